@@ -1,0 +1,67 @@
+"""Every difference between transformers 4.57 and 5."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import transformers
+from transformers import GenerationConfig
+
+_VERSION_4 = transformers.__version__.startswith("4.")
+
+HAS_TENSORFLOW_MODELS = _VERSION_4
+# Beam sampling ranks the drawn candidates by score in 5, and leaves them as drawn in 4.57.
+SORTS_SAMPLED_BEAMS = not _VERSION_4
+# In 4.57 the start token cannot be the first token of a banned sequence.
+BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
+
+
+def pipeline_base_arguments() -> dict[str, Any]:
+    return {"framework": "pt"} if _VERSION_4 else {}
+
+
+@cache
+def generation_defaults() -> dict[str, Any]:
+    """Every option of a `GenerationConfig`, with the value that `generate` uses if it is unset."""
+    blank: Any = GenerationConfig()
+    defaults = {
+        name: value
+        for name, value in vars(blank).items()
+        if not name.startswith("_") and name != "transformers_version"
+    }
+    return defaults if _VERSION_4 else defaults | blank._get_default_generation_params()
+
+
+def stated_options(config: GenerationConfig) -> dict[str, Any]:
+    """The options that a config sets. 4.57 cannot tell a default from a choice."""
+    options = {
+        name: value
+        for name in generation_defaults()
+        if (value := getattr(config, name, None)) is not None
+    }
+    if _VERSION_4 and options.get("max_length") == generation_defaults()["max_length"]:
+        del options["max_length"]
+    return options
+
+
+def generate_arguments(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments under which `generate` uses these settings, and adds none of the model's."""
+    if _VERSION_4:
+        return {"generation_config": GenerationConfig(), "use_model_defaults": False, **settings}
+    config = GenerationConfig()
+    arguments: dict[str, Any] = dict.fromkeys(stated_options(model.generation_config))
+    arguments.update(settings)
+    for name, default in generation_defaults().items():
+        if name in arguments:
+            value = default if arguments[name] is None and name != "max_length" else arguments[name]
+            setattr(config, name, value)
+            # Only an argument can switch off what the model's own config sets.
+            if value is not None or getattr(model.generation_config, name, None) is None:
+                del arguments[name]
+    return {"generation_config": config, **arguments}
+
+
+def t5_scales_output(config: Any) -> bool:
+    if _VERSION_4:
+        return bool(config.tie_word_embeddings)
+    return bool(getattr(config, "scale_decoder_outputs", False))

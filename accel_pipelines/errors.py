@@ -1,0 +1,30 @@
+"""The exceptions and warnings that callers can catch or filter."""
+
+import os
+import sys
+import warnings
+
+
+class UnsupportedError(ValueError):
+    """The accelerator cannot serve a model or an option, and `fallback` is off."""
+
+
+class ExportError(ValueError):
+    """An export is damaged, or was written by a newer release."""
+
+
+class AccelerationWarning(UserWarning):
+    """The answers are right, but come more slowly or in another way than was asked for."""
+
+
+class LengthLimitWarning(UserWarning):
+    """An output stopped at its length limit, and may be incomplete."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,67 @@
+"""What a text-to-text pipeline asks of whatever generates for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Acceleration:
+    """How a pipeline runs. `notes` says why, where that differs from what was asked for."""
+
+    requested: str
+    used: str
+    precision: str
+    device: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    """Tokenized inputs, and the complete `generate` options to run them with."""
+
+    sources: Sequence[Sequence[int]]
+    settings: Mapping[str, Any]
+    with_scores: bool = False
+    batch_size: int | None = None
+    # When sampling, input i draws from the stream (seed, first_index + i).
+    seed: int = 0
+    first_index: int = 0
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """`tokens` begins with the decoder's start token, and has no padding."""
+
+    tokens: list[int]
+    score: float
+
+
+class Runner(Protocol):
+    @property
+    def acceleration(self) -> Acceleration: ...
+
+    def start(self, settings: Mapping[str, Any]) -> None:
+        """Get ready for the pipeline's own settings."""
+
+    def generate(self, job: Job) -> list[list[Hypothesis]]: ...
+
+    def write_modules(self, folder: Path) -> None:
+        """Write the TorchScript files of an export."""
+
+
+def token_list(tokens: Any) -> list[int]:
+    """A token option, which may be None, one id, a sequence or a tensor."""
+    if hasattr(tokens, "tolist"):
+        tokens = tokens.tolist()
+    if tokens is None:
+        return []
+    return list(tokens) if hasattr(tokens, "__iter__") else [tokens]
+
+
+def length_limit(settings: Mapping[str, Any]) -> int:
+    """The most tokens in an output, its start token included."""
+    if settings.get("max_new_tokens") is not None:
+        return int(settings["max_new_tokens"]) + 1
+    return int(settings["max_length"])

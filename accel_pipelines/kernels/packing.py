@@ -1,0 +1,47 @@
+"""Weights in the layout and precision that the fused kernels read."""
+
+import torch
+from torch import Tensor
+
+from accel_pipelines.kernels.memory import allocate
+
+# NumPy has no bfloat16, so those bits travel as int16.
+STORAGE = {"float32": torch.float32, "bfloat16": torch.int16, "int8": torch.int8}
+_ROWS_AT_ONCE = 1024  # Bounds the temporary copies. A multiple of every panel width.
+
+
+def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Levels within 127 of zero, and one scale for each output."""
+    scales = (weight.abs().amax(dim=1) / 127).clamp(min=1e-30)
+    return (weight / scales[:, None]).round_(), scales
+
+
+def pack(
+    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, panel_width: int
+) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] as [panels, depth, panel width, group], and the `columns` of `linear`."""
+    outputs, inputs = weight.shape
+    group = 4 // dtype.itemsize
+    panels, depth = -(-outputs // panel_width), -(-inputs // group)
+    packed = allocate(dtype, panels, depth, panel_width, group)
+    columns = torch.zeros(3, panels * panel_width, dtype=torch.float32)
+    columns[1] = 1.0
+    if bias is not None:
+        columns[0, :outputs] = bias
+
+    for first in range(0, outputs, _ROWS_AT_ONCE):
+        rows = weight[first : first + _ROWS_AT_ONCE].to("cpu", torch.float32)
+        if dtype == torch.int8:
+            rows, scales = quantize(rows)
+            columns[1, first : first + len(rows)] = scales
+            columns[2, first : first + len(rows)] = rows.sum(dim=1)
+        elif dtype == torch.int16:
+            rows = rows.bfloat16().view(torch.int16)
+        padding = (0, -inputs % group, 0, -len(rows) % panel_width)
+        if any(padding):
+            rows = torch.nn.functional.pad(rows, padding)
+        # A group moves as one 32-bit word, which is far quicker than value by value.
+        words = rows.to(dtype).contiguous().view(torch.int32).view(-1, panel_width, depth)
+        start = first // panel_width
+        packed.view(torch.int32)[start : start + len(words), :, :, 0] = words.transpose(1, 2)
+    return packed, columns

@@ -1,0 +1,107 @@
+"""Kernels over a vocabulary's scores, [rows, vocabulary]."""
+
+import numpy as np
+
+from accel_pipelines.kernels.jit import Array, helper, kernel
+from accel_pipelines.kernels.lanes import (
+    LANES,
+    exp,
+    keep_first,
+    largest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+from accel_pipelines.kernels.rows import row_maximum
+
+_BLOCK = 8 * LANES
+
+
+@helper
+def _block_maxima(row: Array, maxima: Array) -> None:
+    whole = len(row) // _BLOCK
+    for block in range(whole):
+        start = block * _BLOCK
+        best = splat(-np.inf)
+        for part in range(_BLOCK // LANES):
+            at = start + part * LANES
+            best = maximum(best, load(row, at, at + LANES))
+        maxima[block] = largest(best)
+    if whole < len(maxima):
+        maxima[whole] = row_maximum(row[whole * _BLOCK :], len(row) - whole * _BLOCK)
+
+
+@helper
+def _offer(values: Array, indices: Array, filled: int, value: float, index: int) -> int:
+    """Insert into a descending list, behind its equals. Returns the list's new length."""
+    place = min(filled, len(values) - 1)
+    if filled == len(values) and not value > values[place]:
+        return filled
+    while place > 0 and value > values[place - 1]:
+        values[place], indices[place] = values[place - 1], indices[place - 1]
+        place -= 1
+    values[place], indices[place] = value, index
+    return min(filled + 1, len(values))
+
+
+@helper
+def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> None:
+    # The k-th best of the blocks' maxima is a floor for the k best values.
+    _block_maxima(row, maxima)
+    filled = 0
+    for block in range(len(maxima)):
+        filled = _offer(values, indices, filled, maxima[block], block)
+    floor = values[-1] if filled == len(values) else -np.inf
+    filled = 0
+    for block in range(len(maxima)):
+        if maxima[block] < floor or (filled == len(values) and maxima[block] <= values[-1]):
+            continue
+        for index in range(block * _BLOCK, min((block + 1) * _BLOCK, len(row))):
+            if not row[index] < floor:
+                filled = _offer(values, indices, filled, row[index], index)
+
+
+@kernel
+def top_k(scores: Array, k: int) -> tuple[Array, Array]:
+    """Each row's best values and their indices, best first. The lower index wins a tie."""
+    rows, width = scores.shape
+    values = np.empty((rows, min(k, width)), np.float32)
+    indices = np.zeros((rows, min(k, width)), np.int64)
+    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    for row in range(rows):
+        _top_of_row(scores[row], maxima, values[row], indices[row])
+    return values, indices
+
+
+@kernel
+def log_softmax(scores: Array) -> None:
+    """In place."""
+    width = scores.shape[1]
+    for index in range(len(scores)):
+        row = scores[index]
+        peak = row_maximum(row, width)
+        if peak == -np.inf:
+            continue
+        sums = splat(0.0)
+        for at in range(0, width, LANES):
+            sums = sums + keep_first(exp(load(row, at, width) - peak), width - at, 0.0)
+        log_total = np.log(total(sums))
+        for at in range(0, width, LANES):
+            store(row, at, width, load(row, at, width) - peak - log_total)
+
+
+@kernel
+def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int) -> None:
+    """Replace each row's `count` best logits with products of the unquantised hidden state."""
+    width = hidden.shape[1]
+    _, candidates = top_k(logits, count)
+    for row in range(len(logits)):
+        for token in candidates[row]:
+            sums = splat(0.0)
+            for at in range(0, width, LANES):
+                weights = load(table[token], at, width)
+                sums = multiply_add(load(hidden[row], at, width), weights, sums)
+            logits[row, token] = total(sums) + bias[token]

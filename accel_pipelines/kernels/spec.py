@@ -1,0 +1,68 @@
+"""What a set of kernels offers, and the descriptions that its layers are made from."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+
+class Transform(IntEnum):
+    """What happens to each row on its way into a linear layer."""
+
+    NONE = 0
+    RMS_NORM = 1
+    LAYER_NORM = 2
+    RELU = 3
+    GELU = 4
+    GELU_TANH = 5
+    SILU = 6
+
+
+@dataclass(frozen=True)
+class Norm:
+    """Layer norm, or root-mean-square norm when there is no bias."""
+
+    weight: Tensor
+    bias: Tensor | None
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Activation:
+    """When gated, a row holds two halves, and the result is function(first) * second."""
+
+    function: Transform
+    gated: bool = False
+
+
+class Kernels(Protocol):
+    """Makes scriptable layers. Activations are float32 [rows, width] between all of them."""
+
+    device: torch.device
+    cache_dtype: torch.dtype
+
+    def norm(self, norm: Norm) -> nn.Module: ...
+
+    def linear(
+        self, weight: Tensor, bias: Tensor | None, before: Norm | Activation | None = None
+    ) -> nn.Module:
+        """A module for `residual + weight @ before(x) + bias`."""
+
+    def embedding(self, table: Tensor, scale: float, positions: Tensor | None) -> nn.Module: ...
+
+    def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
+        """The vocabulary projection, whose result holds until the thread's next one.
+
+        Make it first, and a tied embedding shares its memory.
+        """
+
+    def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
+        """`distance_bias` is [heads, 2 * reach + 1], by key position minus query position."""
+
+    def empty_cache(self, purpose: str, *shape: int) -> Tensor:
+        """It may be the memory that this thread last got for the same purpose."""
+
+    def write_cache(self, target: Tensor, start: int, source: Tensor) -> None:
+        """Copy [layers, 2, n, width] into `target`, from slot `start` on."""

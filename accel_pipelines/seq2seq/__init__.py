@@ -1,0 +1,1 @@
+"""The seq2seq engine: our own encoder, decoder and search, filled from a checkpoint."""

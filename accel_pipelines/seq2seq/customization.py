@@ -1,0 +1,36 @@
+"""Finds changes to a model that copying its weights would lose."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+
+from accel_pipelines.errors import UnsupportedError
+
+# Numbers that a module reads when it runs, and that the engine takes from the config.
+_SETTINGS = ("eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "n_heads")
+
+
+def refuse_customized(model: Any) -> None:
+    """Raise unless the model is what its class builds from its config."""
+    with torch.device("meta"):
+        expected = dict(type(model)(copy.deepcopy(model.config)).named_modules())
+    for name, module in model.named_modules(remove_duplicate=False):
+        if change := _change(module, expected.get(name)):
+            raise UnsupportedError(f"{name or 'the model'} {change}")
+
+
+def _change(module: nn.Module, expected: nn.Module | None) -> str | None:
+    if type(module) is not type(expected):
+        return f"is a custom layer or an adapter ({type(module).__name__})"
+    if any(name in vars(module) for name in ("forward", "generate")):
+        return "has a replaced method"
+    hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
+    # transformers leaves hooks of its own, which only record outputs.
+    if any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):
+        return "has a forward hook"
+    for setting in _SETTINGS:
+        if getattr(module, setting, None) != getattr(expected, setting, None):
+            return f"has a changed {setting}"
+    return None

@@ -1,0 +1,80 @@
+"""One batch on its way through the network: all that search sees of it."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accel_pipelines.kernels.jit import Array
+from accel_pipelines.seq2seq.network import Network
+
+# On a CPU, about this many tokens' activations stay in the cache from layer to layer.
+_ENCODER_TOKENS = {"cpu": 384}
+_ENCODER_TOKENS_ELSEWHERE = 4096
+
+
+class Decoding:
+    """Implements `search.Stepper`, starting with one row for each source.
+
+    Keys and values never move. Each step appends them to the cache, and each row lists the slots
+    of its ancestors, so that reordering beams or dropping sentences touches only that list.
+    """
+
+    def __init__(
+        self, network: Network, sources: Sequence[Sequence[int]], room: int, stop: threading.Event
+    ) -> None:
+        """`room` is the number of cache slots to begin with."""
+        self._network = network
+        self._stop = stop
+        lengths = np.array([len(source) for source in sources], np.int64)
+        self._spans = np.stack([lengths.cumsum() - lengths, lengths], axis=1)
+        self._memory = self._encode(np.fromiter(chain.from_iterable(sources), np.int64))
+        self._cache = self._empty("cache", room)
+        self._slots: Array = np.empty((len(sources), 0), np.int64)
+        self._used = 0
+
+    def step(self, tokens: Array) -> Array:
+        if self._stop.is_set():
+            raise CancelledError
+        new_slots = np.arange(self._used, self._used + len(tokens))
+        if new_slots[-1] >= self._cache.shape[2]:
+            larger = self._empty("cache", 2 * (self._used + len(tokens)))
+            larger[:, :, : self._used] = self._cache[:, :, : self._used].clone()
+            self._cache = larger
+        self._used += len(tokens)
+        self._slots = np.column_stack([self._slots, new_slots])
+        tokens_in, spans, slots = map(self._tensor, (tokens, self._spans, self._slots))
+        logits = self._network.decoder(tokens_in, self._memory, spans, self._cache, slots)
+        scores: Array = logits.cpu().numpy()
+        if not np.isfinite(scores[:, 0]).all():
+            raise FloatingPointError(
+                "The model's scores are not finite: its weights are damaged, or they overflow "
+                "this precision."
+            )
+        return scores
+
+    def select(self, parents: Array, survivors: Array) -> None:
+        self._slots = self._slots[parents]
+        self._spans = self._spans[survivors]
+
+    def _encode(self, tokens: Array) -> Tensor:
+        network = self._network
+        memory = self._empty("memory", len(tokens))
+        limit = _ENCODER_TOKENS.get(network.kernels.device.type, _ENCODER_TOKENS_ELSEWHERE)
+        boundaries = np.flatnonzero(np.diff(self._spans[:, 0] // limit)) + 1
+        for spans in np.split(self._spans, boundaries):
+            start, end = int(spans[0, 0]), int(spans[-1].sum())
+            encoded = network.encoder(self._tensor(tokens[start:end]), self._tensor(spans[:, 1]))
+            network.kernels.write_cache(memory, start, encoded)
+        return memory
+
+    def _empty(self, purpose: str, slots: int) -> Tensor:
+        layers, width = self._network.decoder_layers, self._network.inner_width
+        return self._network.kernels.empty_cache(purpose, layers, 2, slots, width)
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self._network.kernels.device)

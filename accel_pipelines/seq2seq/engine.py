@@ -1,0 +1,105 @@
+"""Runs a job: batches, worker threads, and results in input order."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from accel_pipelines.batching import BatchLimits, plan_batches
+from accel_pipelines.generation import Hypothesis, Job
+from accel_pipelines.kernels.crew import crew
+from accel_pipelines.seq2seq.decoding import Decoding
+from accel_pipelines.seq2seq.network import Network
+from accel_pipelines.seq2seq.search import search
+from accel_pipelines.seq2seq.search.options import SearchOptions
+
+_CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
+_MOST_ROWS = 128  # Beyond this the matrix products get no faster.
+_SCORE_BYTES = 2**27
+
+
+class Engine:
+    """Holds no state of a call, so threads can share it."""
+
+    def __init__(self, network: Network, threads: int) -> None:
+        self.network = network
+        self._threads = threads if network.kernels.device.type == "cpu" else 1
+        slot_values = network.decoder_layers * 2 * network.inner_width
+        self._cache_slots = _CACHE_BYTES // (slot_values * network.kernels.cache_dtype.itemsize)
+
+    def generate(self, job: Job) -> list[list[Hypothesis]]:
+        options = self._checked_options(job)
+        if options.processors:
+            # A caller's processor may keep state, so it meets the inputs as it does in
+            # transformers' pipeline: one at a time, in order.
+            batches, workers = [[index] for index in range(len(job.sources))], 1
+        else:
+            lengths = [len(source) for source in job.sources]
+            batches = plan_batches(lengths, self._limits(job, options), self._threads)
+            workers = max(min(self._threads, len(batches)), 1)
+
+        results: list[list[Hypothesis]] = [[] for _ in job.sources]
+        stop = threading.Event()
+
+        def run(batch: Sequence[int]) -> None:
+            with crew(self._threads // workers, stop):
+                found = self._search(job, options, batch, stop)
+            for index, hypotheses in zip(batch, found, strict=True):
+                results[index] = hypotheses
+
+        _run_all(run, batches, workers, stop)
+        return results
+
+    def _search(
+        self, job: Job, options: SearchOptions, batch: Sequence[int], stop: threading.Event
+    ) -> list[list[Hypothesis]]:
+        streams = [
+            np.random.default_rng([job.seed, job.first_index + index])
+            for index in (batch if options.do_sample else ())
+        ]
+        room = min(len(batch) * options.rows * options.max_length, self._cache_slots)
+        # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            decoding = Decoding(self.network, [job.sources[index] for index in batch], room, stop)
+            return search(decoding, len(batch), options, streams)
+
+    def _limits(self, job: Job, options: SearchOptions) -> BatchLimits:
+        rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * self.network.target_vocabulary))
+        inputs = min(max(rows // options.rows, 1), job.batch_size or rows)
+        return BatchLimits(inputs, self._cache_slots, options.rows * options.max_length)
+
+    def _checked_options(self, job: Job) -> SearchOptions:
+        """The kernels check no bounds, so every index is checked here."""
+        network = self.network
+        options = SearchOptions.from_settings(job.settings, network.target_vocabulary)
+        positions = network.positions or np.inf
+        for index, source in enumerate(job.sources, job.first_index):
+            if not 0 < len(source) <= positions:
+                raise ValueError(f"The model cannot read the {len(source)} tokens of input {index}.")
+            if not 0 <= min(source) <= max(source) < network.source_vocabulary:
+                raise ValueError(f"Input {index} has a token that the model does not know.")
+        max_length = int(min(options.max_length, positions + 1))
+        return replace(options, max_length=max_length, with_scores=job.with_scores)
+
+
+def _run_all(
+    run: Callable[[Sequence[int]], None],
+    batches: Sequence[Sequence[int]],
+    workers: int,
+    stop: threading.Event,
+) -> None:
+    """The threads end with the call, so a fork finds none. An error or Ctrl-C stops them all."""
+    pool = ThreadPoolExecutor(workers, "accel_pipelines")
+    try:
+        pending = {pool.submit(run, batch) for batch in batches}
+        while pending:
+            # Windows delivers Ctrl-C only between waits.
+            done, pending = wait(pending, timeout=0.5, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)

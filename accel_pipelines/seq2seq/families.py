@@ -1,0 +1,191 @@
+"""The model families that the engine runs, each as a short description."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from accel_pipelines.compat import t5_scales_output
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.spec import Activation, Transform
+
+_ACTIVATIONS = {
+    "relu": Transform.RELU,
+    "gelu": Transform.GELU,
+    "gelu_python": Transform.GELU,
+    "gelu_new": Transform.GELU_TANH,
+    "gelu_fast": Transform.GELU_TANH,
+    "gelu_pytorch_tanh": Transform.GELU_TANH,
+    "silu": Transform.SILU,
+    "swish": Transform.SILU,
+}
+
+
+@dataclass(frozen=True)
+class Block:
+    """Weight names within a layer. `inputs` are joined into one matrix, in this order."""
+
+    norm: str
+    inputs: tuple[str, ...]
+    output: str
+
+
+@dataclass(frozen=True)
+class Stack:
+    """An encoder or a decoder. Names are relative to `prefix`, and None where there is none."""
+
+    prefix: str
+    layer: str
+    layers: int
+    heads: int
+    self_attention: Block
+    cross_attention: Block | None
+    feed_forward: Block
+    final_norm: str | None = None
+    embedding_norm: str | None = None
+    positions: str | None = None
+    distance_bias: str | None = None
+
+
+@dataclass(frozen=True)
+class Family:
+    encoder: Stack
+    decoder: Stack
+    activation: Activation
+    norm_first: bool
+    centered_norm: bool
+    epsilon: float
+    scaled_queries: bool
+    embedding_scale: float = 1.0
+    output_scale: float = 1.0
+    output_bias: str | None = None
+    first_position: int = 0
+    # This token takes no position of its own, and reads the row at its id.
+    unpositioned_token: int = -1
+    max_distance: int = 0
+    unused: tuple[str, ...] = ()
+
+
+def _activation(name: str, gated: bool = False) -> Activation:
+    if name not in _ACTIVATIONS:
+        raise UnsupportedError(f"the engine has no {name!r} activation")
+    return Activation(_ACTIVATIONS[name], gated)
+
+
+def _t5(config: Any) -> Family:
+    def block(place: int, module: str, inputs: tuple[str, ...], output: str) -> Block:
+        names = tuple(f"layer.{place}.{module}.{name}" for name in inputs)
+        return Block(f"layer.{place}.layer_norm", names, f"layer.{place}.{module}.{output}")
+
+    def stack(side: str, layers: int) -> Stack:
+        crossed = side == "decoder"
+        expand = ("wi_0", "wi_1") if config.is_gated_act else ("wi",)
+        return Stack(
+            prefix=f"{side}.",
+            layer="block.{}.",
+            layers=layers,
+            heads=config.num_heads,
+            self_attention=block(0, "SelfAttention", ("q", "k", "v"), "o"),
+            cross_attention=block(1, "EncDecAttention", ("q", "k", "v"), "o") if crossed else None,
+            feed_forward=block(2 if crossed else 1, "DenseReluDense", expand, "wo"),
+            final_norm="final_layer_norm",
+            distance_bias="block.0.layer.0.SelfAttention.relative_attention_bias.weight",
+        )
+
+    return Family(
+        encoder=stack("encoder", config.num_layers),
+        decoder=stack("decoder", config.num_decoder_layers),
+        activation=_activation(config.dense_act_fn, config.is_gated_act),
+        norm_first=True,
+        centered_norm=False,
+        epsilon=config.layer_norm_epsilon,
+        scaled_queries=False,
+        output_scale=config.d_model**-0.5 if t5_scales_output(config) else 1.0,
+        max_distance=config.relative_attention_max_distance,
+        unused=("shared.weight",),
+    )
+
+
+def _bart_like(
+    config: Any,
+    *,
+    norm_first: bool,
+    embedding_norm: bool = False,
+    first_position: int = 0,
+    positions: str = "embed_positions.weight",
+) -> Family:
+    def attention(module: str) -> Block:
+        inputs = tuple(f"{module}.{name}_proj" for name in "qkv")
+        return Block(f"{module}_layer_norm", inputs, f"{module}.out_proj")
+
+    def stack(side: str) -> Stack:
+        return Stack(
+            prefix=f"model.{side}.",
+            layer="layers.{}.",
+            layers=getattr(config, f"{side}_layers"),
+            heads=getattr(config, f"{side}_attention_heads"),
+            self_attention=attention("self_attn"),
+            cross_attention=attention("encoder_attn") if side == "decoder" else None,
+            feed_forward=Block("final_layer_norm", ("fc1",), "fc2"),
+            final_norm="layer_norm" if norm_first else None,
+            embedding_norm="layernorm_embedding" if embedding_norm else None,
+            positions=positions,
+        )
+
+    return Family(
+        encoder=stack("encoder"),
+        decoder=stack("decoder"),
+        activation=_activation(config.activation_function),
+        norm_first=norm_first,
+        centered_norm=True,
+        epsilon=1e-5,
+        scaled_queries=True,
+        embedding_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
+        output_bias="final_logits_bias",
+        first_position=first_position,
+        unused=("model.shared.weight",),
+    )
+
+
+def _bart(config: Any) -> Family:
+    return _bart_like(config, norm_first=False, embedding_norm=True, first_position=2)
+
+
+def _mbart(config: Any) -> Family:
+    return _bart_like(config, norm_first=True, embedding_norm=True, first_position=2)
+
+
+def _marian(config: Any) -> Family:
+    return _bart_like(config, norm_first=False)
+
+
+def _pegasus(config: Any) -> Family:
+    return _bart_like(config, norm_first=True)
+
+
+def _m2m100(config: Any) -> Family:
+    padding = config.pad_token_id
+    family = _bart_like(
+        config, norm_first=True, first_position=padding + 1, positions="embed_positions.weights"
+    )
+    return replace(family, output_bias=None, unpositioned_token=padding)
+
+
+_FAMILIES: dict[str, Callable[[Any], Family]] = {
+    "T5ForConditionalGeneration": _t5,
+    "MT5ForConditionalGeneration": _t5,
+    "BartForConditionalGeneration": _bart,
+    "MBartForConditionalGeneration": _mbart,
+    "MarianMTModel": _marian,
+    "M2M100ForConditionalGeneration": _m2m100,
+    "PegasusForConditionalGeneration": _pegasus,
+}
+
+
+def family_of(model: Any) -> Family:
+    kind = type(model)
+    if kind.__name__ not in _FAMILIES or not kind.__module__.startswith("transformers.models."):
+        raise UnsupportedError(
+            f"the engine does not run {kind.__name__} "
+            "(it runs transformers' T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus)"
+        )
+    return _FAMILIES[kind.__name__](model.config)

@@ -1,0 +1,122 @@
+"""One encoder and one decoder for every family. They run scripted or as they are.
+
+Sentences lie end to end, without padding. Keys and values are [layers, 2, slots, inner].
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+class Projections(nn.Module):
+    """The two linear layers around an attention or an activation, with the residual and norm."""
+
+    def __init__(self, inputs: nn.Module, output: nn.Module, norm_after: nn.Module) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.output = output
+        self.norm_after = norm_after
+
+    def finish(self, inner: Tensor, x: Tensor) -> Tensor:
+        return self.norm_after(self.output(inner, x))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.finish(self.inputs(x), x)
+
+
+class Embedder(nn.Module):
+    def __init__(
+        self, embedding: nn.Module, norm: nn.Module, first_position: int, unpositioned_token: int
+    ) -> None:
+        super().__init__()
+        self.embedding = embedding
+        self.norm = norm
+        self.first_position = first_position
+        self.unpositioned_token = unpositioned_token
+
+    def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        places = positions + self.first_position
+        if self.unpositioned_token >= 0:
+            places = torch.where(tokens == self.unpositioned_token, tokens, places)
+        return self.norm(self.embedding(tokens, places))
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, self_attention: Projections, feed_forward: Projections) -> None:
+        super().__init__()
+        self.self_attention = self_attention
+        self.feed_forward = feed_forward
+
+
+class DecoderLayer(nn.Module):
+    def __init__(
+        self, self_attention: Projections, cross_attention: Projections, feed_forward: Projections
+    ) -> None:
+        super().__init__()
+        self.self_attention = self_attention
+        self.cross_attention = cross_attention
+        self.feed_forward = feed_forward
+
+
+class Encoder(nn.Module):
+    def __init__(
+        self,
+        embedder: Embedder,
+        attention: nn.Module,
+        layers: list[EncoderLayer],
+        to_memory: nn.Module,
+        decoder_layers: int,
+    ) -> None:
+        super().__init__()
+        self.embedder = embedder
+        self.attention = attention
+        self.layers = nn.ModuleList(layers)
+        self.to_memory = to_memory
+        self.decoder_layers = decoder_layers
+
+    def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """[all tokens] and [sentences] to the keys and values for every cross-attention."""
+        counted = (tokens != self.embedder.unpositioned_token).long()
+        before = counted.cumsum(0) - counted
+        starts = before[lengths.cumsum(0) - lengths]
+        sentences = torch.bucketize(
+            torch.arange(tokens.shape[0], device=tokens.device), lengths.cumsum(0), right=True
+        )
+        x = self.embedder(tokens, before - starts[sentences])
+        for layer in self.layers:
+            attended = self.attention.within(layer.self_attention.inputs(x), lengths)
+            x = layer.feed_forward(layer.self_attention.finish(attended, x))
+        return self.to_memory(x).view(x.shape[0], self.decoder_layers, 2, -1).permute(1, 2, 0, 3)
+
+
+class Decoder(nn.Module):
+    def __init__(
+        self,
+        embedder: Embedder,
+        attention: nn.Module,
+        layers: list[DecoderLayer],
+        final_norm: nn.Module,
+        output: nn.Module,
+    ) -> None:
+        super().__init__()
+        self.embedder = embedder
+        self.attention = attention
+        self.layers = nn.ModuleList(layers)
+        self.final_norm = final_norm
+        self.output = output
+
+    def forward(
+        self, tokens: Tensor, memory: Tensor, spans: Tensor, cache: Tensor, slots: Tensor
+    ) -> Tensor:
+        """One step: each row's newest token, [rows], to logits, [rows, vocabulary].
+
+        spans: [sentences, (start, length)] in `memory`. Each has equally many rows, together.
+        slots: [rows, positions], each row's history in `cache`. The last column is written now.
+        """
+        x = self.embedder(tokens, torch.full_like(tokens, slots.shape[1] - 1))
+        for index, layer in enumerate(self.layers):
+            attended = self.attention.to_past(layer.self_attention.inputs(x), cache[index], slots)
+            x = layer.self_attention.finish(attended, x)
+            queries = layer.cross_attention.inputs(x)
+            attended = self.attention.to_source(queries, memory[index], spans)
+            x = layer.feed_forward(layer.cross_attention.finish(attended, x))
+        return self.output(self.final_norm(x))

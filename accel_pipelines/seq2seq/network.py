@@ -1,0 +1,204 @@
+"""Fills the encoder and the decoder from a transformers model."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.spec import Activation, Kernels, Norm
+from accel_pipelines.seq2seq.customization import refuse_customized
+from accel_pipelines.seq2seq.families import Block, Family, Stack, family_of
+from accel_pipelines.seq2seq.modules import (
+    Decoder,
+    DecoderLayer,
+    Embedder,
+    Encoder,
+    EncoderLayer,
+    Projections,
+)
+from accel_pipelines.seq2seq.weights import Weights
+
+
+@dataclass(frozen=True)
+class Network:
+    """The modules, and the sizes that their inputs must keep to: kernels check no bounds."""
+
+    encoder: nn.Module
+    decoder: nn.Module
+    kernels: Kernels
+    decoder_layers: int
+    inner_width: int
+    source_vocabulary: int
+    target_vocabulary: int
+    positions: int | None
+
+    def scripted(self) -> "Network":
+        with torchscript_quietly():
+            encoder, decoder = torch.jit.script(self.encoder), torch.jit.script(self.decoder)
+        return replace(self, encoder=encoder, decoder=decoder)
+
+
+@contextmanager
+def torchscript_quietly() -> Iterator[None]:
+    """That TorchScript is deprecated is our concern, and nothing a user can act on."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.")
+        yield
+
+
+def build_network(model: Any, kernels: Kernels) -> Network:
+    """Copy the model's weights into new modules, or raise `UnsupportedError`."""
+    family = family_of(model)
+    refuse_customized(model)
+    return _Builder(family, Weights(model), kernels).network()
+
+
+def _distance_buckets(reach: int, buckets: int, both_ways: bool) -> Tensor:
+    """T5's bucket for each key position minus query position, from -reach to reach."""
+    distances = torch.arange(-reach, reach + 1)
+    per_side = buckets // 2 if both_ways else buckets
+    sizes = distances.abs() if both_ways else (-distances).clamp(min=0)
+    exact = per_side // 2
+    growth = torch.log(sizes.clamp(min=exact) / exact) / math.log(reach / exact)
+    coarse = (exact + (growth * (per_side - exact)).long()).clamp(max=per_side - 1)
+    return torch.where(sizes < exact, sizes, coarse) + per_side * (both_ways & (distances > 0))
+
+
+class _Builder:
+    def __init__(self, family: Family, weights: Weights, kernels: Kernels) -> None:
+        self.family = family
+        self.weights = weights
+        self.kernels = kernels
+
+    def network(self) -> Network:
+        family, take = self.family, self.weights.take
+        head = take("lm_head.weight")
+        target_vocabulary = len(take(f"{family.decoder.prefix}embed_tokens.weight"))
+        if len(head) != target_vocabulary:
+            raise UnsupportedError("the output layer and the embeddings differ in size")
+        decoder, encoder = self.decoder(head), self.encoder()
+        self.weights.refuse_left_overs(family.unused)
+
+        first_layer = family.decoder.prefix + family.decoder.layer.format(0)
+        positions = [
+            len(take(stack.prefix + stack.positions)) - family.first_position
+            for stack in (family.encoder, family.decoder)
+            if stack.positions
+        ]
+        return Network(
+            encoder,
+            decoder,
+            self.kernels,
+            decoder_layers=family.decoder.layers,
+            inner_width=len(take(f"{first_layer}{family.decoder.self_attention.inputs[0]}.weight")),
+            source_vocabulary=len(take(f"{family.encoder.prefix}embed_tokens.weight")),
+            target_vocabulary=target_vocabulary,
+            positions=min(positions, default=None),
+        )
+
+    def encoder(self) -> Encoder:
+        stack, decoder = self.family.encoder, self.family.decoder
+        layers = [
+            EncoderLayer(
+                self.projections(prefix, stack.self_attention, stack.heads),
+                self.projections(prefix, stack.feed_forward),
+            )
+            for prefix in _layer_prefixes(stack)
+        ]
+        assert decoder.cross_attention is not None
+        keys_and_values = [
+            prefix + name
+            for prefix in _layer_prefixes(decoder)
+            for name in decoder.cross_attention.inputs[1:]
+        ]
+        to_memory = self.linear(keys_and_values, self.norm(stack.prefix, stack.final_norm))
+        attention = self.attention(stack, both_ways=True)
+        return Encoder(self.embedder(stack), attention, layers, to_memory, decoder.layers)
+
+    def decoder(self, head: Tensor) -> Decoder:
+        family, stack = self.family, self.family.decoder
+        bias = self.weights.take(family.output_bias).flatten() if family.output_bias else None
+        output = self.kernels.output(head, bias)
+        assert stack.cross_attention is not None
+        queries_only = replace(stack.cross_attention, inputs=stack.cross_attention.inputs[:1])
+        layers = [
+            DecoderLayer(
+                self.projections(prefix, stack.self_attention, stack.heads),
+                self.projections(prefix, queries_only, stack.heads),
+                self.projections(prefix, stack.feed_forward),
+            )
+            for prefix in _layer_prefixes(stack)
+        ]
+        norm = self.norm(stack.prefix, stack.final_norm)
+        if norm is not None:
+            norm = replace(norm, weight=norm.weight.float() * family.output_scale)
+        attention = self.attention(stack, both_ways=False)
+        return Decoder(self.embedder(stack), attention, layers, self.norm_layer(norm), output)
+
+    def embedder(self, stack: Stack) -> Embedder:
+        family = self.family
+        embedding = self.kernels.embedding(
+            self.weights.take(f"{stack.prefix}embed_tokens.weight"),
+            family.embedding_scale,
+            self.weights.take(stack.prefix + stack.positions) if stack.positions else None,
+        )
+        norm = self.norm_layer(self.norm(stack.prefix, stack.embedding_norm))
+        return Embedder(embedding, norm, family.first_position, family.unpositioned_token)
+
+    def attention(self, stack: Stack, both_ways: bool) -> nn.Module:
+        if stack.distance_bias is None:
+            return self.kernels.attention(stack.heads, None)
+        by_bucket = self.weights.take(stack.prefix + stack.distance_bias)  # [buckets, heads]
+        buckets = _distance_buckets(self.family.max_distance, len(by_bucket), both_ways)
+        return self.kernels.attention(stack.heads, by_bucket[buckets].T)
+
+    def projections(self, prefix: str, block: Block, heads: int | None = None) -> Projections:
+        """`heads` is given for attention, and not for a feed-forward block."""
+        family = self.family
+        norm = self.norm(prefix, block.norm)
+        before, after = (norm, None) if family.norm_first else (None, norm)
+        scale = 1.0
+        if heads and family.scaled_queries:
+            scale = (len(self.weights.take(f"{prefix}{block.inputs[0]}.weight")) // heads) ** -0.5
+        return Projections(
+            self.linear([prefix + name for name in block.inputs], before, scale),
+            self.linear([prefix + block.output], None if heads else family.activation),
+            self.norm_layer(after),
+        )
+
+    def linear(
+        self, names: Sequence[str], before: Norm | Activation | None, first_scale: float = 1.0
+    ) -> nn.Module:
+        """The named layers as one, with the first one's outputs scaled."""
+        weights = [self.weights.take(f"{name}.weight") for name in names]
+        biases = [self.weights.take_if_present(f"{name}.bias") for name in names]
+        weight = torch.cat(weights).float()
+        bias = torch.cat(
+            [
+                part.new_zeros(len(part)) if bias is None else bias
+                for part, bias in zip(weights, biases, strict=True)
+            ]
+        ).float()
+        if first_scale != 1.0:
+            weight[: len(weights[0])] *= first_scale
+            bias[: len(weights[0])] *= first_scale
+        return self.kernels.linear(weight, bias if bias.any() else None, before)
+
+    def norm(self, prefix: str, name: str | None) -> Norm | None:
+        if name is None:
+            return None
+        bias = self.weights.take(f"{prefix}{name}.bias") if self.family.centered_norm else None
+        return Norm(self.weights.take(f"{prefix}{name}.weight"), bias, self.family.epsilon)
+
+    def norm_layer(self, norm: Norm | None) -> nn.Module:
+        return nn.Identity() if norm is None else self.kernels.norm(norm)
+
+
+def _layer_prefixes(stack: Stack) -> list[str]:
+    return [stack.prefix + stack.layer.format(index) for index in range(stack.layers)]

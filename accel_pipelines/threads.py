@@ -1,0 +1,55 @@
+"""How many threads to use, and keeping torch to that number."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+_IMPORTING_PROCESS = os.getpid()
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within its container's quota."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    quotas = cpu_quotas(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))
+    return min([cores, *map(math.ceil, quotas)])
+
+
+def cpu_quotas(membership: Path, root: Path) -> Iterator[float]:
+    """The quotas, in cores, of this process's control groups and of those above them."""
+    for line in _read(membership).splitlines():
+        _, controllers, path = line.split(":", 2)
+        group = Path(path.lstrip("/"))
+        for level in (group, *group.parents):
+            folder = root / controllers / level
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            fields = " ".join(_read(folder / name) for name in files).split()
+            if len(fields) == 2 and fields[0].isdigit():  # "max" and -1 mean no quota.
+                yield int(fields[0]) / int(fields[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """Hold torch to `count` threads. After a fork it gets one, since OpenMP would hang."""
+    if os.getpid() != _IMPORTING_PROCESS:
+        count = 1
+    before = torch.get_num_threads()
+    if count is None or count == before:
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
