@@ -1,7 +1,9 @@
 """Every difference between transformers 4.57 and 5."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -61,7 +63,23 @@ def generate_arguments(model: Any, settings: Mapping[str, Any]) -> dict[str, Any
     return {"generation_config": config, **arguments}
 
 
+def keep_generation_options_out(config: Any) -> None:
+    """Version 5 refuses to save a model config that holds any."""
+    if not _VERSION_4:
+        for name in config._get_generation_parameters():
+            delattr(config, name)
+
+
 def t5_scales_output(config: Any) -> bool:
     if _VERSION_4:
         return bool(config.tie_word_embeddings)
     return bool(getattr(config, "scale_decoder_outputs", False))
+
+
+def make_config_portable(file: Path, model: Any) -> None:
+    """Version 5 saves every T5 as tied, which 4.57 would then tie and scale."""
+    head, table = model.get_output_embeddings().weight, model.get_input_embeddings().weight
+    untied = head.data_ptr() != table.data_ptr()
+    if model.config.model_type in ("t5", "mt5") and untied and not t5_scales_output(model.config):
+        config = json.loads(file.read_text(encoding="utf-8")) | {"tie_word_embeddings": False}
+        file.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")

@@ -1,8 +1,10 @@
 """The exceptions and warnings that callers can catch or filter."""
 
+import difflib
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 
 
 class UnsupportedError(ValueError):
@@ -19,6 +21,12 @@ class AccelerationWarning(UserWarning):
 
 class LengthLimitWarning(UserWarning):
     """An output stopped at its length limit, and may be incomplete."""
+
+
+def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.7) -> str:
+    """A sentence that names the nearest choice, or nothing."""
+    nearest = difflib.get_close_matches(str(word).lower(), list(choices), 1, cutoff)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
+
 
 @dataclass(frozen=True)
 class Acceleration:
@@ -25,9 +27,6 @@ class Job:
     settings: Mapping[str, Any]
     with_scores: bool = False
     batch_size: int | None = None
-    # When sampling, input i draws from the stream (seed, first_index + i).
-    seed: int = 0
-    first_index: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Runner(Protocol):
     @property
     def acceleration(self) -> Acceleration: ...
 
-    def start(self, settings: Mapping[str, Any]) -> None:
+    def start(self, settings: Mapping[str, Any], device: torch.device) -> None:
         """Get ready for the pipeline's own settings."""
 
     def generate(self, job: Job) -> list[list[Hypothesis]]: ...

@@ -184,9 +184,7 @@ def tile_rows(typing: Any, weights: Any) -> Any:
 
 
 @intrinsic
-def multiply_tile(
-    typing: Any, inputs: Any, panel: Any, results: Any, turn: Any, turns: Any
-) -> Any:
+def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any, turns: Any) -> Any:
     """results[:rows, :width] = inputs @ panel, for `tile_rows` rows at most.
 
     The panel is used `turns` times in a row, and each turn prefetches its share of the next one.

@@ -15,7 +15,7 @@ _SETTINGS = ("eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "
 def refuse_customized(model: Any) -> None:
     """Raise unless the model is what its class builds from its config."""
     with torch.device("meta"):
-        expected = dict(type(model)(copy.deepcopy(model.config)).named_modules())
+        expected = dict(type(model)(copy.deepcopy(model.config)).named_modules(remove_duplicate=False))
     for name, module in model.named_modules(remove_duplicate=False):
         if change := _change(module, expected.get(name)):
             raise UnsupportedError(f"{name or 'the model'} {change}")
@@ -30,6 +30,9 @@ def _change(module: nn.Module, expected: nn.Module | None) -> str | None:
     # transformers leaves hooks of its own, which only record outputs.
     if any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):
         return "has a forward hook"
+    for name, tensor in module.named_parameters(recurse=False):
+        if tensor.shape != getattr(getattr(expected, name, None), "shape", tensor.shape):
+            return f"has a {name} of another shape than its config gives"
     for setting in _SETTINGS:
         if getattr(module, setting, None) != getattr(expected, setting, None):
             return f"has a changed {setting}"

@@ -13,8 +13,8 @@ from accel_pipelines.generation import Hypothesis, Job
 from accel_pipelines.kernels.crew import crew
 from accel_pipelines.seq2seq.decoding import Decoding
 from accel_pipelines.seq2seq.network import Network
+from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search import search
-from accel_pipelines.seq2seq.search.options import SearchOptions
 
 _CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
 _MOST_ROWS = 128  # Beyond this the matrix products get no faster.
@@ -30,6 +30,11 @@ class Engine:
         slot_values = network.decoder_layers * 2 * network.inner_width
         self._cache_slots = _CACHE_BYTES // (slot_values * network.kernels.cache_dtype.itemsize)
 
+    def warm_up(self) -> None:
+        """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
+        options = SearchOptions(start_token=0, max_length=2, num_beams=2)
+        self._search([[0, 0]], options, [], threading.Event())
+
     def generate(self, job: Job) -> list[list[Hypothesis]]:
         options = self._checked_options(job)
         if options.processors:
@@ -41,12 +46,15 @@ class Engine:
             batches = plan_batches(lengths, self._limits(job, options), self._threads)
             workers = max(min(self._threads, len(batches)), 1)
 
+        # One draw for each input, so that neither batches nor threads change what it samples.
+        seeds = torch.randint(2**62, [len(job.sources)]).tolist() if options.do_sample else []
         results: list[list[Hypothesis]] = [[] for _ in job.sources]
         stop = threading.Event()
 
         def run(batch: Sequence[int]) -> None:
+            streams = [np.random.default_rng(seeds[index]) for index in batch if seeds]
             with crew(self._threads // workers, stop):
-                found = self._search(job, options, batch, stop)
+                found = self._search([job.sources[i] for i in batch], options, streams, stop)
             for index, hypotheses in zip(batch, found, strict=True):
                 results[index] = hypotheses
 
@@ -54,17 +62,17 @@ class Engine:
         return results
 
     def _search(
-        self, job: Job, options: SearchOptions, batch: Sequence[int], stop: threading.Event
+        self,
+        sources: Sequence[Sequence[int]],
+        options: SearchOptions,
+        streams: Sequence[np.random.Generator],
+        stop: threading.Event,
     ) -> list[list[Hypothesis]]:
-        streams = [
-            np.random.default_rng([job.seed, job.first_index + index])
-            for index in (batch if options.do_sample else ())
-        ]
-        room = min(len(batch) * options.rows * options.max_length, self._cache_slots)
+        room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):
-            decoding = Decoding(self.network, [job.sources[index] for index in batch], room, stop)
-            return search(decoding, len(batch), options, streams)
+            decoding = Decoding(self.network, sources, room, stop)
+            return search(decoding, len(sources), options, streams)
 
     def _limits(self, job: Job, options: SearchOptions) -> BatchLimits:
         rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * self.network.target_vocabulary))
@@ -76,11 +84,11 @@ class Engine:
         network = self.network
         options = SearchOptions.from_settings(job.settings, network.target_vocabulary)
         positions = network.positions or np.inf
-        for index, source in enumerate(job.sources, job.first_index):
+        for source in job.sources:
             if not 0 < len(source) <= positions:
-                raise ValueError(f"The model cannot read the {len(source)} tokens of input {index}.")
+                raise ValueError(f"The model cannot read an input of {len(source)} tokens.")
             if not 0 <= min(source) <= max(source) < network.source_vocabulary:
-                raise ValueError(f"Input {index} has a token that the model does not know.")
+                raise ValueError("An input has a token that the model does not know.")
         max_length = int(min(options.max_length, positions + 1))
         return replace(options, max_length=max_length, with_scores=job.with_scores)
 

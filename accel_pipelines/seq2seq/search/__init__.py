@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from numpy.random import Generator
 
 from accel_pipelines.generation import Hypothesis
+from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.beam import beam_search
-from accel_pipelines.seq2seq.search.options import SearchOptions, Stepper
 from accel_pipelines.seq2seq.search.single import single_path_search
+from accel_pipelines.seq2seq.search.stepper import Stepper
 
 
 def search(

@@ -9,9 +9,10 @@ from accel_pipelines.compat import SORTS_SAMPLED_BEAMS
 from accel_pipelines.generation import Hypothesis
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.kernels.scores import log_softmax, top_k
-from accel_pipelines.seq2seq.search.options import SearchOptions, Stepper
+from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.rules import Rules
 from accel_pipelines.seq2seq.search.sampling import draw
+from accel_pipelines.seq2seq.search.stepper import Stepper
 
 _DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
 

@@ -10,7 +10,7 @@ from transformers import LogitsProcessorList
 from accel_pipelines.compat import BAD_WORDS_SEE_START_TOKEN
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.kernels.scores import log_softmax
-from accel_pipelines.seq2seq.search.options import SearchOptions
+from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.sampling import narrow
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from accel_pipelines.kernels.jit import Array
-from accel_pipelines.seq2seq.search.options import SearchOptions
+from accel_pipelines.seq2seq.options import SearchOptions
 
 
 def narrow(scores: Array, options: SearchOptions) -> None:

@@ -7,9 +7,10 @@ from numpy.random import Generator
 
 from accel_pipelines.generation import Hypothesis
 from accel_pipelines.kernels.scores import log_softmax, top_k
-from accel_pipelines.seq2seq.search.options import SearchOptions, Stepper
+from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.rules import Rules
 from accel_pipelines.seq2seq.search.sampling import draw
+from accel_pipelines.seq2seq.search.stepper import Stepper
 
 
 def single_path_search(

@@ -1,14 +1,13 @@
-"""The `generate` options that search implements, and how it sees a model."""
+"""The `generate` options that search implements."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from torch import Tensor
 
 from accel_pipelines.compat import generation_defaults
 from accel_pipelines.generation import length_limit, token_list
-from accel_pipelines.kernels.jit import Array
 
 _PLAIN = {
     "num_beams", "num_return_sequences", "min_length", "length_penalty", "early_stopping",
@@ -34,16 +33,6 @@ _PROCESSOR_OPTIONS = {
     "ForcedEOSTokenLogitsProcessor": ("forced_eos_token_id",),
     "SuppressTokensLogitsProcessor": ("suppress_tokens",),
 }
-
-
-class Stepper(Protocol):
-    """A model in the middle of a batch. It starts with one row for each sentence."""
-
-    def step(self, tokens: Array) -> Array:
-        """Each row's newest token to float32 logits, which are the caller's until the next step."""
-
-    def select(self, parents: Array, survivors: Array) -> None:
-        """Row i now continues row `parents[i]`, and the rows are split evenly over `survivors`."""
 
 
 def unsupported_options(settings: Mapping[str, Any]) -> list[str]:

@@ -1,0 +1,41 @@
+"""Pipelines that transformers builds and runs, with a report that says so."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+
+from accel_pipelines.accelerators.registry import AUTO, NONE
+from accel_pipelines.accelerators.request import Request, dtype_name
+from accel_pipelines.generation import Acceleration
+from accel_pipelines.threads import torch_threads
+
+
+def transformers_pipeline(task: str | None, arguments: Mapping[str, Any], request: Request) -> Any:
+    if request.float_dtype is not None and not request.dtype_given:
+        arguments = {**arguments, "dtype": request.float_dtype}
+    pipe = transformers.pipeline(task, **arguments)
+    return unaccelerated(pipe, request, f"no accelerator serves this {pipe.task} pipeline yet")
+
+
+def unaccelerated(pipe: Any, request: Request, reason: str) -> Any:
+    precision = dtype_name(getattr(pipe.model.dtype, "name", pipe.model.dtype))
+    notes = () if request.accelerator == NONE else (reason,)
+    if request.precision not in (None, precision) and not request.dtype_given:
+        notes = (f"{reason}, so it runs in {precision} and not in {request.precision}",)
+        request.fall_back(notes[0])
+    elif request.accelerator not in (AUTO, NONE) or request.options:
+        request.fall_back(reason)
+    if request.threads is not None:
+        pipe.get_inference_context = partial(partial, _inference, request.threads)
+    pipe.acceleration = Acceleration(request.accelerator, NONE, precision, str(pipe.device), notes)
+    return pipe
+
+
+@contextmanager
+def _inference(threads: int) -> Iterator[None]:
+    with torch.no_grad(), torch_threads(threads):
+        yield

@@ -1,0 +1,136 @@
+"""The five keywords that `pipeline` adds, checked before anything is loaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from accel_pipelines.accelerators.registry import ACCELERATORS, AUTO, NONE, for_seq2seq
+from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
+from accel_pipelines.manifest import PRECISIONS, Manifest
+
+_KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback")
+
+
+def dtype_name(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@dataclass(frozen=True)
+class Request:
+    accelerator: str
+    options: Mapping[str, Any]
+    precision: str | None  # as asked for, by `precision` or by `dtype`
+    dtype_given: bool
+    exported_precision: str | None
+    threads: int | None
+    fallback: bool
+
+    @classmethod
+    def parse(
+        cls,
+        accelerator: str,
+        options: Mapping[str, Any] | None,
+        precision: object,
+        threads: int | None,
+        fallback: bool,
+        arguments: Mapping[str, Any],
+        export: Manifest | None,
+    ) -> "Request":
+        """`arguments` are those meant for transformers."""
+        for name in arguments:
+            if hint := suggestion(name, _KEYWORDS, cutoff=0.8):
+                raise ValueError(f"Unknown keyword {name!r}.{hint}")
+        _choose("accelerator", accelerator, (AUTO, NONE, *ACCELERATORS))
+        _check_options(accelerator, options)
+        if threads is not None and not (isinstance(threads, Integral) and threads > 0):
+            raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}.")
+        if not isinstance(fallback, bool):
+            raise ValueError(f"fallback must be True or False, not {fallback!r}.")
+
+        dtype = _given_dtype(arguments)
+        if precision is not None:
+            precision = dtype_name(precision)
+            _check_precision(precision, dtype, accelerator, arguments.get("device"))
+        return cls(
+            accelerator,
+            dict(options or {}),
+            precision or dtype,
+            dtype is not None,
+            export.precision if export else None,
+            threads and int(threads),
+            fallback,
+        )
+
+    @property
+    def float_dtype(self) -> torch.dtype | None:
+        """What a transformers model must be converted to, to run in the precision asked for."""
+        return None if self.precision in (None, "int8") else getattr(torch, str(self.precision))
+
+    @property
+    def load_dtype(self) -> torch.dtype | None:
+        """None means the checkpoint's own, from which the engine makes any precision best."""
+        return self.float_dtype if self.dtype_given or self.accelerator == NONE else None
+
+    @property
+    def default_device(self) -> str | None:
+        """None leaves it to transformers, which takes any accelerator that it finds."""
+        on_gpu = torch.cuda.is_available() and (self.precision or self.exported_precision) != "int8"
+        return None if on_gpu or self.accelerator == NONE else "cpu"
+
+    def fall_back(self, reason: str) -> None:
+        if not self.fallback:
+            raise UnsupportedError(
+                f"Cannot accelerate: {reason}. With fallback=True it runs the slow way."
+            )
+        warn(f"Running the slow way, through transformers: {reason}.", AccelerationWarning)
+
+
+def _choose(what: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices)) or "none"
+        raise ValueError(
+            f"Unknown {what} {value!r}. The choices are: {listed}.{suggestion(value, choices)}"
+        )
+
+
+def _check_options(accelerator: str, options: Mapping[str, Any] | None) -> None:
+    if options is not None and not isinstance(options, Mapping):
+        raise ValueError(f"accelerator_options must be a mapping, not {options!r}.")
+    chosen = for_seq2seq(accelerator)
+    types = {} if chosen == NONE else ACCELERATORS[chosen].option_types
+    for name, value in (options or {}).items():
+        _choose(f"{chosen!r} accelerator option", name, tuple(types))
+        if not isinstance(value, types[name]):
+            raise ValueError(f"The option {name!r} takes a {types[name].__name__}, not {value!r}.")
+
+
+def _given_dtype(arguments: Mapping[str, Any]) -> str | None:
+    given = set()
+    for place in (arguments, arguments.get("model_kwargs") or {}):
+        for value in (place.get("dtype"), place.get("torch_dtype")):
+            if value not in (None, "auto"):
+                dtype = getattr(torch, dtype_name(value), None)
+                if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
+                    raise ValueError(
+                        f"dtype={value!r} is not a floating-point type. To quantise, pass "
+                        "precision='int8'."
+                    )
+                given.add(dtype_name(dtype))
+    if len(given) > 1:
+        raise ValueError(f"dtype is given twice, as {' and '.join(sorted(given))}.")
+    return next(iter(given), None)
+
+
+def _check_precision(precision: str, dtype: str | None, accelerator: str, device: object) -> None:
+    _choose("precision", precision, PRECISIONS)
+    if dtype not in (None, precision):
+        raise ValueError(f"precision={precision!r} conflicts with dtype={dtype}. Pass only one.")
+    if precision == "int8" and accelerator == NONE:
+        raise ValueError("precision='int8' needs an accelerator, and accelerator='none' has none.")
+    by_number = device is None or isinstance(device, int)
+    on_cpu = str(device) in ("cpu", "-1") or (by_number and not torch.accelerator.is_available())
+    if precision == "float16" and on_cpu:
+        raise ValueError("precision='float16' needs a GPU. On a CPU, use 'bfloat16' or 'int8'.")

@@ -1,0 +1,62 @@
+"""The slow way: the model's own `generate`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from accel_pipelines.compat import generate_arguments
+from accel_pipelines.generation import Hypothesis, Job, token_list
+
+
+def generate(model: Any, job: Job) -> list[list[Hypothesis]]:
+    size = job.batch_size or 1
+    with torch.no_grad(), _without_dropout(model):
+        return [
+            hypotheses
+            for first in range(0, len(job.sources), size)
+            for hypotheses in _generate_batch(model, job, job.sources[first : first + size])
+        ]
+
+
+@contextmanager
+def _without_dropout(model: Any) -> Iterator[None]:
+    training = [module for module in model.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+def _generate_batch(
+    model: Any, job: Job, sources: Sequence[Sequence[int]]
+) -> list[list[Hypothesis]]:
+    rows = [torch.tensor(source, device=model.device) for source in sources]
+    settings = {**job.settings, "return_dict_in_generate": True, "output_scores": job.with_scores}
+    output = model.generate(
+        input_ids=pad_sequence(rows, True, settings.get("pad_token_id") or 0),
+        attention_mask=pad_sequence([torch.ones_like(row) for row in rows], True),
+        **generate_arguments(model, settings),
+    )
+    ends = token_list(settings.get("eos_token_id"))
+    hypotheses = []
+    for row, tokens in enumerate(output.sequences.tolist()):
+        if len(output.sequences) > 1:  # Only then is there padding.
+            length = next((at + 1 for at in range(1, len(tokens)) if tokens[at] in ends), None)
+            tokens = tokens[:length]
+        hypotheses.append(Hypothesis(tokens, _score(output, row, tokens) if job.with_scores else 0))
+    each = len(hypotheses) // len(sources)
+    return [hypotheses[first : first + each] for first in range(0, len(hypotheses), each)]
+
+
+def _score(output: Any, row: int, tokens: list[int]) -> float:
+    if getattr(output, "sequences_scores", None) is not None:
+        return float(output.sequences_scores[row])
+    generated = tokens[output.sequences.shape[1] - len(output.scores) :]
+    steps = zip(output.scores, generated, strict=False)
+    return sum(float(step[row].log_softmax(0)[token]) for step, token in steps) / len(generated)

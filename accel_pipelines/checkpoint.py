@@ -1,0 +1,143 @@
+"""A pipeline's transformers model, which need not be in memory while an engine stands in for it."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from accel_pipelines.compat import keep_generation_options_out
+from accel_pipelines.threads import torch_threads
+
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the very same weights can be read again: a pinned hub id, or a stamped folder."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    stamp: object
+
+    def load(self) -> Any:
+        if weights_stamp(self.name, self.arguments) != self.stamp:
+            raise OSError(
+                f"The weights in {self.name} were changed or removed after the pipeline was built "
+                "from them. Build it again."
+            )
+        return transformers.AutoModelForSeq2SeqLM.from_pretrained(self.name, **self.arguments)
+
+
+def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
+    if not os.path.isabs(name):
+        return None
+    files = Path(name, arguments.get("subfolder") or "").glob("*")
+    found = {file.name: file.stat() for file in files if file.suffix in _WEIGHT_SUFFIXES}
+    return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}
+
+
+class Checkpoint:
+    def __init__(self, model: Any, source: Source | None = None) -> None:
+        self._revision = 0
+        self.replace(model, source)
+
+    def replace(self, model: Any, source: Source | None = None) -> None:
+        self._model, self._source, self._state = model, source, None
+        self._remember(model)
+        self._revision += 1
+
+    @property
+    def model(self) -> Any:
+        """The model, which stays in memory from now on."""
+        if self._model is None:
+            self._model = self.borrow()
+            self._state = _state_of(self._model)
+        return self._model
+
+    def borrow(self) -> Any:
+        """The model, without keeping it in memory if it was not."""
+        if self._model is not None:
+            return self._model
+        assert self._source is not None
+        with torch_threads(None):
+            model = self._source.load().to(self._device)
+        model.config, model.generation_config = self._config, self._generation_config
+        return model
+
+    def release(self) -> None:
+        """Drop the model if it can be loaded again. Only for one that no caller has seen."""
+        if self._source is not None and self._model is not None:
+            self._remember(self._model)
+            self._model = None
+
+    @property
+    def config(self) -> Any:
+        return self._config if self._model is None else self._model.config
+
+    @property
+    def generation_config(self) -> Any:
+        return self._generation_config if self._model is None else self._model.generation_config
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self._dtype if self._model is None else self._model.dtype
+
+    def revision(self) -> int:
+        """A number that grows when the model is replaced, trained, adapted or converted."""
+        if self._model is not None:
+            state = _state_of(self._model)
+            self._revision += self._state is not None and state != self._state
+            self._state = state
+        return self._revision
+
+    @property
+    def forced_first_token(self) -> int | None:
+        """`forced_bos_token_id`, which people set on either of the model's two configs."""
+        generation = self.generation_config
+        on_model = getattr(self.config, "forced_bos_token_id", None)
+        token: int | None = generation.forced_bos_token_id
+        if on_model is None or on_model == token:
+            return token
+        as_loaded = hash(generation) == getattr(generation, "_original_object_hash", None)
+        return on_model if token is None or as_loaded else token
+
+    def save(self, folder: str | os.PathLike[str], **arguments: Any) -> None:
+        # Saving edits a model's configs, so it gets copies of them.
+        model = copy.copy(self.model)
+        model.config = copy.deepcopy(self.config)
+        model.generation_config = copy.deepcopy(self.generation_config)
+        model.generation_config.forced_bos_token_id = self.forced_first_token
+        keep_generation_options_out(model.config)
+        if hasattr(model.config, "forced_bos_token_id"):
+            model.config.forced_bos_token_id = None
+        model.save_pretrained(folder, **arguments)
+
+    def _remember(self, model: Any) -> None:
+        self._config, self._generation_config = model.config, model.generation_config
+        self._dtype: torch.dtype = model.dtype
+        self._device = model.device
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_state": None}
+
+
+def _state_of(model: Any) -> object:
+    """Cheap enough for every call. Writes through `.data` show only in the sampled values."""
+    parts: list[object] = []
+    for module in model.modules():
+        hooks = (*module._forward_hooks, *module._forward_pre_hooks)
+        parts.append((id(module), hooks, "forward" in vars(module), "generate" in vars(module)))
+        for tensor in chain(module._parameters.values(), module._buffers.values()):
+            if tensor is None:
+                continue
+            parts.append((id(tensor), tensor.dtype, tensor.is_inference() or tensor._version))
+            if tensor.is_cpu and tensor.is_contiguous() and tensor.is_floating_point():
+                sample = tensor.detach().view(-1)[:: tensor.numel() // 16 + 1]
+                parts.append(sample.float().numpy().tobytes())
+    return parts

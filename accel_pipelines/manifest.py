@@ -1,0 +1,89 @@
+"""The manifest that makes a folder an export. docs/export.md describes the format."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.errors import ExportError
+
+MANIFEST = "accel_pipelines.json"
+MODULES = ("encoder.pt", "decoder.pt")
+FORMAT_VERSION = 1
+PRECISIONS = ("float32", "bfloat16", "int8", "float16")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    task: str
+    precision: str
+    options: dict[str, Any]
+    prefix: str | None
+
+    def write(self, folder: Path) -> None:
+        """Write it last: it lists the files that the folder holds."""
+        # Text files get no checksum, since editors and git change them harmlessly.
+        files = {
+            file.name: None if file.suffix in (".json", ".txt", ".jinja") else _checksum(file)
+            for file in sorted(folder.iterdir())
+            if file.is_file() and file.name not in MODULES
+        }
+        record = {"format_version": FORMAT_VERSION, **asdict(self), "files": files}
+        (folder / MANIFEST).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+
+
+def read_export(model: object) -> Manifest | None:
+    """The manifest of an export that is whole, or None if `model` names no export."""
+    if not isinstance(model, str) or not os.path.isdir(model):
+        return None
+    folder = Path(model)
+    if not any((folder / name).exists() for name in (MANIFEST, *MODULES)):
+        return None
+
+    def damaged(cause: str) -> ExportError:
+        return ExportError(f"The export in {folder} is damaged: {cause}. Copy or export it again.")
+
+    def read_json(name: str, encoding: str = "utf-8") -> Any:
+        try:
+            return json.loads((folder / name).read_text(encoding=encoding))
+        except FileNotFoundError:
+            raise damaged(f"{name} is missing") from None
+        except ValueError as error:
+            raise damaged(f"{name} is not JSON in plain UTF-8 ({error})") from None
+
+    match read_json(MANIFEST, "utf-8-sig"):
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise ExportError(
+                f"The export in {folder} has format version {version}, which is newer than the "
+                f"{FORMAT_VERSION} that this release reads. Upgrade accel_pipelines."
+            )
+        case {
+            "format_version": 1,
+            "task": str(task),
+            "precision": str(precision),
+            "options": dict(options),
+            "prefix": str() | None as prefix,
+            "files": dict(files),
+        } if precision in PRECISIONS:
+            manifest = Manifest(task, precision, options, prefix)
+        case _:
+            raise damaged(f"{MANIFEST} lacks a field or has a wrong one")
+
+    for name, checksum in files.items():
+        if not (folder / name).is_file():
+            raise damaged(f"{name} is missing")
+        if name.endswith(".json"):
+            read_json(name)
+        elif checksum is not None and _checksum(folder / name) != checksum:
+            raise damaged(f"{name} does not match its checksum")
+    return manifest
+
+
+def _checksum(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

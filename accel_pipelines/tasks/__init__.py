@@ -1,0 +1,1 @@
+"""The pipelines that transformers 5 dropped."""

@@ -1,0 +1,127 @@
+"""From what the caller passes to token ids, within the model's limits."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from typing import Any
+
+# For models with relative positions, whose cost still grows with the square of the length.
+_TOKEN_LIMIT = 4096
+_TOKEN_LIMITS = {"longt5": 16384}
+_CHARACTERS_PER_TOKEN = 32  # Far more than ordinary text has.
+_LARGEST_WINDOW = 4096
+
+# A call changes a tokenizer's truncation and language, and pipelines may share a tokenizer.
+TOKENIZER_LOCK = threading.RLock()
+
+
+def positions_of(config: Any, side: str) -> int | None:
+    """`side` is "encoder" or "decoder"."""
+    limit: int | None = getattr(config, f"max_{side}_position_embeddings", None)
+    return limit or getattr(getattr(config, side, config), "max_position_embeddings", None)
+
+
+def check_collection(inputs: object) -> None:
+    """Iterating over a mapping or a table would translate its keys, and a set has no order."""
+    keyed = isinstance(inputs, Mapping) or hasattr(inputs, "columns")
+    if keyed or isinstance(inputs, bytes | Set) or not isinstance(inputs, Iterable):
+        raise TypeError(
+            "The input must be a string, or a list, iterator or dataset of strings, not "
+            f"{type(inputs).__name__}.{' Pass one of its columns.' if keyed else ''}"
+        )
+
+
+def checked_text(text: object, index: int) -> str:
+    if not isinstance(text, str):
+        raise TypeError(
+            f"The input at index {index} must be a string, but it is {text!r:.40} "
+            f"({type(text).__name__})."
+        )
+    try:
+        text.encode()
+    except UnicodeError as error:
+        raise ValueError(f"The input at index {index} is not valid Unicode: {error}.") from None
+    return str(text)
+
+
+def windows(inputs: Iterable[Any]) -> Iterator[list[Any]]:
+    """Ever larger runs: the first result comes at once, and later ones batch well.
+
+    What was read before the source failed is still handed on.
+    """
+    window: list[Any] = []
+    size, iterator = 1, iter(inputs)
+    while True:
+        try:
+            window.append(next(iterator))
+        except Exception as error:
+            if window:
+                yield window
+            if isinstance(error, StopIteration):
+                return
+            raise
+        if len(window) == size:
+            yield window
+            window, size = [], min(4 * size, _LARGEST_WINDOW)
+
+
+class TextEncoder:
+    def __init__(self, tokenizer: Any, config: Any, truncation: Any, source: str | None) -> None:
+        self._tokenizer = tokenizer
+        self._source = source
+        self._vocabulary = getattr(config, "src_vocab_size", getattr(config, "vocab_size", None))
+        self._limit = positions_of(config, "encoder") or _TOKEN_LIMITS.get(
+            config.model_type, _TOKEN_LIMIT
+        )
+        self._truncation: dict[str, Any] = {"truncation": False}
+        if truncation not in (None, False, "do_not_truncate"):
+            self._limit = min(self._limit, tokenizer.model_max_length)
+            self._truncation = {"truncation": truncation, "max_length": self._limit}
+
+    def encode(self, texts: Sequence[str], first_index: int) -> list[list[int]]:
+        with TOKENIZER_LOCK, self._source_language():
+            sources = self._tokenize([self._enough_of(text) for text in texts], **self._truncation)
+        for index, source in enumerate(sources, first_index):
+            self._check(source, index)
+        return sources
+
+    def _tokenize(self, texts: list[str], **arguments: Any) -> list[list[int]]:
+        encoded = self._tokenizer(texts, return_attention_mask=False, verbose=False, **arguments)
+        return list(encoded["input_ids"])
+
+    def _enough_of(self, text: str) -> str:
+        """A part of a huge text that is well past the limit by itself, and quick to tokenize."""
+        size = self._limit * _CHARACTERS_PER_TOKEN
+        while size < len(text):
+            part = text[-size:] if self._tokenizer.truncation_side == "left" else text[:size]
+            if len(self._tokenize([part])[0]) > 2 * self._limit:
+                return part
+            size *= 8
+        return text
+
+    def _check(self, source: list[int], index: int) -> None:
+        if len(source) > self._limit:
+            raise ValueError(
+                f"The input at index {index} is too long: this model reads at most {self._limit} "
+                "tokens. Split the text into sentences or paragraphs, or pass truncation=True to "
+                "drop what does not fit."
+            )
+        if not source:
+            raise ValueError(f"The input at index {index} gives this tokenizer no token at all.")
+        if self._vocabulary is not None and max(source) >= self._vocabulary:
+            raise ValueError(
+                f"The input at index {index} has the token "
+                f"{self._tokenizer.convert_ids_to_tokens(max(source))!r}, which the tokenizer "
+                "knows but the model does not."
+            )
+
+    @contextmanager
+    def _source_language(self) -> Iterator[None]:
+        if self._source is None:
+            yield
+            return
+        before, self._tokenizer.src_lang = self._tokenizer.src_lang, self._source
+        try:
+            yield
+        finally:
+            self._tokenizer.src_lang = before

@@ -1,0 +1,235 @@
+"""How each kind of model is told which languages to translate between."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from accel_pipelines.errors import warn
+from accel_pipelines.tasks.language_codes import (
+    fitting,
+    language_of,
+    names_one_language,
+    resolve_code,
+)
+from accel_pipelines.tasks.task import ANY_PAIR, Task
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The languages that the caller named, and what the model's configs say."""
+
+    source: str | None
+    target: str | None
+    forced_token: int | None  # given as an argument
+    configured_token: int | None
+    start_token: int | None
+    own_prefix: bool
+
+
+@dataclass(frozen=True)
+class Direction:
+    """What makes the model translate that way."""
+
+    task_params: Mapping[str, Any] = field(default_factory=dict)
+    source: str | None = None  # for the tokenizer
+    forced_token: int | None = None
+    tag: str | None = None
+    tags: Collection[str] = ()
+
+
+class Languages(Protocol):
+    forces_target: bool  # whether `forced_bos_token_id` names a language
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        """Unless `complete`, a language may still be missing: a call can bring it."""
+
+
+def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
+    pairs = {
+        Task.parse(name): params
+        for name, params in (getattr(config, "task_specific_params", None) or {}).items()
+        if re.fullmatch("translation_.+_to_.+", name)
+    }
+    if hasattr(tokenizer, "src_lang") and (codes := _language_tokens(tokenizer)):
+        return _LanguageTokens(tokenizer, codes, config.name_or_path)
+    if hasattr(tokenizer, "supported_language_codes"):
+        return _Marian(tokenizer.source_lang, tokenizer.target_lang, _marian_tags(tokenizer))
+    if pairs:
+        return _Prefixes(pairs, optional=task.name == ANY_PAIR)
+    if len(getattr(config, "langs", None) or ()) == 2:  # FSMT
+        return _Marian(config.langs[0], config.langs[1], [])
+    return _Undeclared()
+
+
+class _Unchosen(str):
+    """A tokenizer's built-in source language, until someone assigns one."""
+
+
+def mark_unchosen_source(tokenizer: Any) -> None:
+    """Multilingual tokenizers start out as English, whether or not anyone meant that."""
+    source = getattr(tokenizer, "src_lang", None)
+    if isinstance(source, str) and language_of(source) in ("en", "eng"):
+        tokenizer.src_lang = _Unchosen(source)
+
+
+def _language_tokens(tokenizer: Any) -> dict[str, int]:
+    added = {
+        token: index
+        for token, index in tokenizer.get_added_vocab().items()
+        if re.fullmatch("[a-z]{2,3}_[A-Z][A-Za-z]{1,3}", token)
+    }
+    return {**getattr(tokenizer, "lang_code_to_id", {}), **added}
+
+
+class _LanguageTokens:
+    """mBART, M2M100 and NLLB: a token marks the source, and another is forced first."""
+
+    forces_target = True
+
+    def __init__(self, tokenizer: Any, codes: Mapping[str, int], model_name: str) -> None:
+        self._tokenizer = tokenizer
+        self._codes = codes
+        self._by_token = {token: code for code, token in codes.items()}
+        # These mBART-50 checkpoints keep all fifty codes, and say only by name which they learnt.
+        name, english = model_name.rstrip("/").rpartition("/")[2], fitting("en", codes)
+        self._sources = english if "one-to-many" in name else list(codes)
+        self._targets = english if "many-to-one" in name else list(codes)
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        # An mBART tuned for one pair starts its output with that language's token.
+        built_in = self._by_token.get(wanted.start_token or -1)
+        targets = [built_in] if built_in else self._targets
+
+        source = wanted.source or self._tokenizer.src_lang
+        needs_source = wanted.target and len(self._sources) > 1 and not built_in
+        if isinstance(source, _Unchosen) and needs_source:
+            source = None
+        if source or complete:
+            source = resolve_code(source, self._sources, "src_lang")
+
+        if wanted.target is None and wanted.forced_token is not None:
+            if wanted.forced_token in self._by_token:
+                resolve_code(self._by_token[wanted.forced_token], targets, "tgt_lang")
+            return Direction(source=source, forced_token=wanted.forced_token)
+        if wanted.target is not None:
+            target = self._agreed(wanted.target, wanted.forced_token, targets, "tgt_lang")
+        elif not complete or (built_in and not self._tokenizer.tgt_lang):
+            return Direction(source=source)
+        else:
+            target = self._standing_target(wanted.configured_token, targets)
+        return Direction(source=source, forced_token=self._codes[target])
+
+    def _standing_target(self, configured: int | None, targets: list[str]) -> str:
+        if configured not in self._by_token:
+            configured = None
+        if self._tokenizer.tgt_lang:
+            return self._agreed(self._tokenizer.tgt_lang, configured, targets, "tokenizer.tgt_lang")
+        if configured is not None:
+            return resolve_code(self._by_token[configured], targets, "tgt_lang")
+        return resolve_code(targets[0] if len(targets) == 1 else None, targets, "tgt_lang")
+
+    def _agreed(self, code: str, token: int | None, targets: list[str], keyword: str) -> str:
+        target = resolve_code(code, targets, keyword)
+        if token not in (None, self._codes[target]):
+            raise ValueError(
+                f"{keyword}={code!r} conflicts with forced_bos_token_id={token} "
+                f"({self._by_token.get(token or -1, 'no language')}). Set only one of them."
+            )
+        return target
+
+
+def _marian_tags(tokenizer: Any) -> list[str]:
+    """The tokenizer's own list is empty when source and target have separate vocabularies."""
+    return [token for token in tokenizer.encoder if re.fullmatch(">>.+<<", token)]
+
+
+class _Marian:
+    """One pair, or several targets that a `>>xxx<<` tag before the text chooses from."""
+
+    forces_target = False
+
+    def __init__(self, source: str | None, target: str | None, tags: list[str]) -> None:
+        self._source, self._target, self._tags = source, target, tags
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        _check_declared(wanted.source, self._source, "src_lang")
+        if len(self._tags) > 1 or (self._tags and fitting(wanted.target or "", self._tags)):
+            tag = wanted.target and resolve_code(wanted.target, self._tags, "tgt_lang")
+            return Direction(tag=tag, tags=self._tags)
+        _check_declared(wanted.target, self._target, "tgt_lang")
+        return Direction()
+
+
+def _check_declared(code: str | None, declared: object, keyword: str) -> None:
+    choices = declared.split("+") if isinstance(declared, str) else []
+    if code is not None and choices and all(map(names_one_language, choices)):
+        resolve_code(language_of(code) if isinstance(code, str) else code, choices, keyword)
+
+
+def with_tag(text: str, direction: Direction, index: int) -> str:
+    """A text that brings its own tag keeps it, if that is the language asked for."""
+    if not direction.tags:
+        return text
+    own = re.match(r">>\w+<<", text)
+    if own is None:
+        return f"{resolve_code(direction.tag, direction.tags, 'tgt_lang')} {text}"
+    allowed = [direction.tag] if direction.tag else direction.tags
+    if own[0] not in allowed:
+        raise ValueError(
+            f"The input at index {index} starts with {own[0]}, but the target language must be "
+            f"{' or '.join(allowed)}."
+        )
+    return text
+
+
+class _Prefixes:
+    """T5: the config lists its pairs, each with a prefix and settings."""
+
+    forces_target = False
+
+    def __init__(self, pairs: Mapping[Task, Mapping[str, Any]], optional: bool) -> None:
+        self._pairs, self._optional = pairs, optional
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        if (self._optional or wanted.own_prefix) and not (wanted.source or wanted.target):
+            return Direction()
+        fits = [
+            pair
+            for pair in self._pairs
+            if _fits(wanted.source, pair.source) and _fits(wanted.target, pair.target)
+        ]
+        if len(fits) == 1:
+            return Direction(task_params=self._pairs[fits[0]])
+        if fits and not complete:
+            return Direction()
+        problem = "needs src_lang and tgt_lang"
+        if not fits:
+            problem = f"has no pair from {wanted.source or 'any'} to {wanted.target or 'any'}"
+        raise ValueError(
+            f"This model {problem}. It has: {', '.join(pair.name for pair in self._pairs)}. "
+            f"For text that carries its own prefix, use the task {ANY_PAIR!r} as spelt here."
+        )
+
+
+def _fits(code: str | None, choice: str | None) -> bool:
+    return code is None or bool(fitting(str(code), [str(choice)]))
+
+
+class _Undeclared:
+    """A model that says nothing of its languages is taken to have one pair."""
+
+    forces_target = False
+
+    def __init__(self) -> None:
+        self._warned_of: tuple[str | None, str | None] | None = None
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        pair = wanted.source, wanted.target
+        if any(pair) and not wanted.own_prefix and pair != self._warned_of:
+            self._warned_of = pair
+            warn(
+                f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
+                "neither checked nor chosen. If it needs an instruction, set `pipe.prefix`."
+            )
+        return Direction()

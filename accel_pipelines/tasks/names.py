@@ -1,0 +1,79 @@
+"""Which of our tasks a call means, if any."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import huggingface_hub
+import transformers
+
+from accel_pipelines.errors import warn
+from accel_pipelines.tasks.loading import hub_arguments, is_seq2seq
+from accel_pipelines.tasks.task import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION, Task
+from accel_pipelines.tasks.text2text import SummarizationPipeline, Text2TextGenerationPipeline
+from accel_pipelines.tasks.translation import TranslationPipeline
+
+PIPELINE_CLASSES: dict[str, type[Text2TextGenerationPipeline]] = {
+    TRANSLATION: TranslationPipeline,
+    SUMMARIZATION: SummarizationPipeline,
+    TEXT_TO_TEXT: Text2TextGenerationPipeline,
+}
+_TRANSLATION_FAMILIES = ("marian", "m2m_100", "mbart", "fsmt", "nllb-moe")
+
+
+def resolve_task(name: str | None, arguments: Mapping[str, Any]) -> Task | None:
+    """None leaves the task, or the inferring of it, to transformers."""
+    if name is None:
+        return _infer(arguments)
+    if re.match(r"translation($|_)", name) or name in PIPELINE_CLASSES:
+        return Task.parse(name)
+    return None
+
+
+def _infer(arguments: Mapping[str, Any]) -> Task | None:
+    model = arguments.get("model")
+    if model is None:
+        return None
+    tag = _hub_tag(model, arguments)
+    if tag is not None and tag not in PIPELINE_CLASSES:
+        return None
+    config = _config(model, arguments)
+    if tag is None and (config is None or not is_seq2seq(config)):
+        return None
+
+    declared = list(getattr(config, "task_specific_params", None) or ())
+    kinds = {name.split("_")[0] for name in declared} & PIPELINE_CLASSES.keys()
+    if tag is None and config.model_type in _TRANSLATION_FAMILIES:
+        tag = TRANSLATION
+    elif tag is None and len(kinds) > 1:
+        tag = TEXT_TO_TEXT
+        warn(f"No task was given, so this is {tag}, with no prefix. The model also has {declared}.")
+    elif tag is None:
+        tag = next(iter(kinds), TEXT_TO_TEXT)
+
+    pairs = [name for name in declared if name.startswith(f"{TRANSLATION}_")]
+    if tag == TRANSLATION and len(pairs) > 1 and not {"src_lang", "tgt_lang"} & arguments.keys():
+        warn(f"No task was given, so this is {pairs[0]}. The model has {', '.join(pairs)}.")
+        return Task.parse(pairs[0])
+    return Task.parse(tag)
+
+
+def _hub_tag(model: object, arguments: Mapping[str, Any]) -> str | None:
+    if isinstance(model, str) and not os.path.exists(model):
+        hub = hub_arguments(arguments)
+        # The hub's client raises its HTTP library's own errors, and that library varies.
+        with suppress(Exception):
+            if not hub.get("local_files_only"):
+                return huggingface_hub.model_info(model, token=hub.get("token")).pipeline_tag
+    return None
+
+
+def _config(model: Any, arguments: Mapping[str, Any]) -> Any:
+    if not isinstance(model, str):
+        return getattr(model, "config", None)
+    hub = {**hub_arguments(arguments), "trust_remote_code": False}
+    with suppress(OSError, ValueError):  # transformers then says what is wrong.
+        return transformers.AutoConfig.from_pretrained(model, **hub)
+    return None

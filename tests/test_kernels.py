@@ -1,0 +1,185 @@
+"""Each fused kernel against its plain twin, on seeded random shapes."""
+
+import os
+import random
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from accel_pipelines.kernels.crew import crew
+from accel_pipelines.kernels.fused import FusedKernels
+from accel_pipelines.kernels.jit import CPU_FEATURES
+from accel_pipelines.kernels.plain import PlainKernels
+from accel_pipelines.kernels.scores import log_softmax, top_k
+from accel_pipelines.kernels.spec import Activation, Norm, Transform
+
+pytestmark = pytest.mark.version_independent
+TOLERANCES = {"float32": 3e-6, "bfloat16": 6e-3, "int8": 2.5e-2}
+each_precision = pytest.mark.parametrize("precision", TOLERANCES)
+
+
+def twins(precision):
+    return FusedKernels(precision), PlainKernels(torch.float32, torch.device("cpu"))
+
+
+def cases(count):
+    for seed in range(count):
+        torch.manual_seed(seed)
+        yield random.Random(seed)
+
+
+def assert_near(found, expected, precision):
+    assert found.shape == expected.shape
+    assert (found - expected).norm() <= TOLERANCES[precision] * expected.norm() + 1e-6
+
+
+def random_before(choose, width):
+    functions = [Transform.RELU, Transform.GELU, Transform.GELU_TANH, Transform.SILU]
+    return choose.choice(
+        [
+            None,
+            Norm(torch.randn(width), None, 1e-6),
+            Norm(torch.randn(width), torch.randn(width), 1e-5),
+            Activation(choose.choice(functions), gated=False),
+            Activation(choose.choice(functions), gated=True),
+        ]
+    )
+
+
+@each_precision
+def test_linear(precision):
+    for choose in cases(80):
+        rows, outputs = choose.choice([1, 2, 5, 6, 7, 13, 250]), choose.randint(30, 200)
+        inputs = choose.choice([17, 30, 64, 131, 1030])
+        weight, before = torch.randn(outputs, inputs), random_before(choose, inputs)
+        bias = choose.choice([None, torch.randn(outputs)])
+        residual = choose.choice([None, torch.randn(rows, outputs)])
+        x = 2 * torch.randn(rows, inputs * (2 if getattr(before, "gated", False) else 1))
+        fused, plain = (kernels.linear(weight, bias, before) for kernels in twins(precision))
+        found = fused(x, residual)
+        assert_near(found, plain(x, residual), precision)
+        row = slice(start := choose.randrange(rows), start + 1)
+        assert torch.equal(fused(x[row], None if residual is None else residual[row]), found[row])
+
+
+@each_precision
+def test_spreading_over_threads_changes_no_bit(precision):
+    torch.manual_seed(0)
+    kernels = FusedKernels(precision)
+    layer, attention = kernels.linear(torch.randn(3 * 320, 900), None), kernels.attention(5, None)
+    x, lengths = torch.randn(400, 900), torch.tensor([400])
+    alone = attention.within(layer(x), lengths)
+    with crew(3, threading.Event()):
+        assert torch.equal(attention.within(layer(x), lengths), alone)
+        assert threading.active_count() > 1
+
+
+def test_int8_does_not_saturate():
+    torch.manual_seed(0)
+    weight = torch.randn(70, 512).sign()
+    found = FusedKernels("int8").linear(weight, None)(weight[:9].clone())
+    torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=5e-3)
+
+
+@each_precision
+def test_rows_of_zeros_stay_zero_and_rows_of_nan_stay_nan(precision):
+    x = torch.zeros(2, 40)
+    x[1] = torch.nan
+    found = FusedKernels(precision).linear(torch.randn(8, 40), None)(x)
+    assert (found[0] == 0).all()
+    assert found[1].isnan().all()
+
+
+@pytest.mark.parametrize("function", list(Transform)[3:])
+def test_activations_over_their_whole_range(function):
+    x = torch.cat([torch.linspace(-12, 12, 250), torch.tensor([-1e6, -200, -90, 90, 200, 1e6])])
+    fused, plain = (k.linear(torch.eye(256), None, Activation(function)) for k in twins("float32"))
+    torch.testing.assert_close(fused(x[None]), plain(x[None]), atol=2e-6, rtol=1e-6)
+
+
+def test_norm():
+    for choose in cases(20):
+        width = choose.randint(2, 100)
+        norm = Norm(torch.randn(width), choose.choice([None, torch.randn(width)]), 1e-5)
+        x = torch.randn(7, width) + 1
+        assert_near(*(kernels.norm(norm)(x) for kernels in twins("float32")), "float32")
+
+
+@each_precision
+def test_tied_embedding_and_output(precision):
+    for choose in cases(10):
+        width, size = choose.randint(20, 70), choose.randint(30, 1300)
+        table, bias, positions = torch.randn(size, width), torch.randn(size), torch.randn(9, width)
+        tokens, places = torch.randint(size, [11]), torch.randint(9, [11])
+        results = []
+        for kernels in twins(precision):
+            output = kernels.output(table, bias)
+            embedded = kernels.embedding(table, 1.5, positions)(tokens, places)
+            results.append((embedded, output(embedded)))
+        for found, expected in zip(*results, strict=True):
+            assert_near(found, expected, precision)
+
+
+def test_int8_rescores_the_best_logits():
+    torch.manual_seed(0)
+    table, x = torch.randn(900, 64).bfloat16().float(), torch.randn(5, 64)
+    found, expected = (kernels.output(table, None)(x).topk(8) for kernels in twins("int8"))
+    assert torch.equal(found.indices, expected.indices)
+    assert_near(found.values, expected.values, "float32")
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_attention(precision):
+    for choose in cases(25):
+        heads, beams = choose.randint(1, 4), choose.randint(1, 3)
+        inner = heads * choose.choice([3, 16, 24, 64, 150])
+        bias = choose.choice([None, torch.randn(heads, 11)])
+        lengths = torch.tensor([choose.choice([1, 2, 7, 33, 70]) for _ in range(3)])
+        spans = torch.stack([lengths.cumsum(0) - lengths, lengths], dim=1)
+        qkv = torch.randn(int(lengths.sum()), 3 * inner) * inner**-0.25
+        stored, step = torch.randn(1, 2, 300, inner), torch.randn(3 * beams, 3 * inner) / inner**0.5
+        slots = torch.randperm(300)[: len(step) * choose.randint(1, 20)].view(len(step), -1)
+        results = []
+        for kernels in twins(precision):
+            attention, cache = kernels.attention(heads, bias), kernels.empty_cache("", *stored.shape)
+            kernels.write_cache(cache, 0, stored)
+            results.append(
+                [
+                    attention.within(qkv, lengths),
+                    attention.to_past(step, cache[0], slots),
+                    attention.to_source(step[:, :inner].contiguous(), cache[0], spans),
+                ]
+            )
+        for found, expected in zip(*results, strict=True):
+            assert_near(found, expected, precision)
+
+
+def test_scores():
+    for choose in cases(100):
+        scores = torch.randn(3, choose.choice([1, 5, 127, 128, 129, 3000])) * 8
+        if choose.random() < 0.5:
+            scores = scores.round()
+        scores[torch.rand_like(scores) < choose.choice([0, 0.5, 0.999])] = -torch.inf
+        scores[:, -1] = 0.0
+        k = choose.randint(1, 20)
+        values, indices = top_k(scores.numpy(), k)
+        expected = scores.sort(descending=True, stable=True)
+        assert np.array_equal(values, expected.values[:, :k])
+        assert np.array_equal(indices, expected.indices[:, :k])
+        normalized = scores.clone()
+        log_softmax(normalized.numpy())
+        torch.testing.assert_close(normalized, scores.log_softmax(1), atol=1e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
+def test_on_older_cpus(features):
+    """Numba picks its instructions once, so each CPU needs a process of its own."""
+    usable = [feature for feature in features.split(",") if feature[1:] in CPU_FEATURES]
+    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ",".join(usable)}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not older_cpus"]
+    done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
