@@ -37,7 +37,9 @@ def test_every_family_loads_again_and_runs_in_bare_torch(folder_of, tmp_path, ru
         pipe = pipeline("text2text-generation", original)
         pipe.export(tmp_path / family)
         expected = pipe(TEXTS, **OPTIONS)
-        greedy = pipe(TEXTS, num_beams=1, max_length=9, forced_eos_token_id=None, return_tensors=True)
+        greedy = pipe(
+            TEXTS, num_beams=1, max_length=9, forced_eos_token_id=None, return_tensors=True
+        )
         cases.append([family, pipe.tokenizer(TEXTS).input_ids, tokens_of(greedy)])
         shutil.rmtree(original)
         assert pipeline(model=tmp_path / family, fallback=False)(TEXTS, **OPTIONS) == expected

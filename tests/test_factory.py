@@ -26,7 +26,9 @@ def expected(model, tokenizer, **options):
 
 def count_models():
     gc.collect()
-    return sum(type(each) is transformers.MBartForConditionalGeneration for each in gc.get_objects())
+    return sum(
+        type(each) is transformers.MBartForConditionalGeneration for each in gc.get_objects()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +172,7 @@ def test_an_adapters_folder_is_honoured(load, tmp_path):
 
 def test_another_family_falls_back(load):
     _, tokenizer = load("t5")
-    config = transformers.UMT5Config(len(tokenizer), d_model=16, d_ff=16, num_layers=1)
+    config = transformers.UMT5Config(vocab_size=len(tokenizer), d_model=16, d_ff=16, num_layers=1)
     model = transformers.UMT5ForConditionalGeneration(config).eval()
     with pytest.warns(AccelerationWarning, match="UMT5"):
         pipe = pipeline(TASK, model, tokenizer=tokenizer)

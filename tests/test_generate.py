@@ -132,7 +132,9 @@ def test_scores_do_not_depend_on_neighbours_batch_size_or_threads(family, precis
 @pytest.mark.parametrize("family", FAMILIES)
 def test_lower_precisions_are_close_but_really_used(family, precision, engine):
     options = {"num_beams": 1, "return_scores": True, "max_new_tokens": 6}
-    exact, rough = (engine(family, precision=p)(sentences(40), **options) for p in (None, precision))
+    exact, rough = (
+        engine(family, precision=p)(sentences(40), **options) for p in (None, precision)
+    )
     same = [
         abs(a["score"] - b["score"])
         for a, b in zip(exact, rough, strict=True)

@@ -145,7 +145,10 @@ def test_attention(precision):
         slots = torch.randperm(300)[: len(step) * choose.randint(1, 20)].view(len(step), -1)
         results = []
         for kernels in twins(precision):
-            attention, cache = kernels.attention(heads, bias), kernels.empty_cache("", *stored.shape)
+            attention, cache = (
+                kernels.attention(heads, bias),
+                kernels.empty_cache("", *stored.shape),
+            )
             kernels.write_cache(cache, 0, stored)
             results.append(
                 [

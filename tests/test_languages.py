@@ -84,7 +84,9 @@ def test_unknown_missing_and_conflicting_codes(family, folder_of):
         with pytest.raises(ValueError, match=f"{message}.*{target}"):
             pipe(TEXT, **options)
     with pytest.raises(ValueError, match="conflicts with forced_bos_token_id"):
-        pipe(TEXT, src_lang="en", tgt_lang="de", forced_bos_token_id=token_of(pipe.tokenizer, other))
+        pipe(
+            TEXT, src_lang="en", tgt_lang="de", forced_bos_token_id=token_of(pipe.tokenizer, other)
+        )
     with pytest.raises(ValueError, match="has no tgt_lang"):
         pipeline("translation_en_to_qq", folder_of(family))
     with pytest.raises(ValueError, match="conflicts with the task"):

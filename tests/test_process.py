@@ -31,10 +31,12 @@ def test_threads_share_a_pipeline_and_keep_their_languages(folder_of):
         assert list(pool.map(translate, pairs)) == list(map(translate, pairs))
 
 
-def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch):
+def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, request):
     pipe = pipeline("text2text-generation", folder_of("t5"), threads=2)
     expected, threads = pipe(TEXTS), threading.active_count()
     steps, step = [], Decoding.step
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
     def interrupting(self, tokens):
         steps.append(None)
@@ -123,6 +125,7 @@ def test_offline_and_with_nowhere_to_write(run_python, tmp_path):
     hidden = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HF_HOME")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     environment |= {"HOME": f"{tmp_path}/home", "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": HF_HUB_CACHE}
+    environment["HF_TOKEN_PATH"] = str(tmp_path / "no token")
     code = """
         import os, accel_pipelines
         assert os.path.abspath(accel_pipelines.__file__).startswith(os.getcwd())

@@ -1,11 +1,13 @@
 """The five keywords that `pipeline` adds, checked before anything is loaded."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import torch
+import transformers
 
 from accel_pipelines.accelerators.registry import ACCELERATORS, AUTO, NONE, for_seq2seq
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
@@ -40,7 +42,7 @@ class Request:
         export: Manifest | None,
     ) -> "Request":
         """`arguments` are those meant for transformers."""
-        for name in arguments:
+        for name in arguments.keys() - inspect.signature(transformers.pipeline).parameters.keys():
             if hint := suggestion(name, _KEYWORDS, cutoff=0.8):
                 raise ValueError(f"Unknown keyword {name!r}.{hint}")
         _choose("accelerator", accelerator, (AUTO, NONE, *ACCELERATORS))

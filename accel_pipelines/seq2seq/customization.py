@@ -15,7 +15,9 @@ _SETTINGS = ("eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "
 def refuse_customized(model: Any) -> None:
     """Raise unless the model is what its class builds from its config."""
     with torch.device("meta"):
-        expected = dict(type(model)(copy.deepcopy(model.config)).named_modules(remove_duplicate=False))
+        expected = dict(
+            type(model)(copy.deepcopy(model.config)).named_modules(remove_duplicate=False)
+        )
     for name, module in model.named_modules(remove_duplicate=False):
         if change := _change(module, expected.get(name)):
             raise UnsupportedError(f"{name or 'the model'} {change}")

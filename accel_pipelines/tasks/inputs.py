@@ -23,7 +23,9 @@ def positions_of(config: Any, side: str) -> int | None:
 
 def check_collection(inputs: object) -> None:
     """Iterating over a mapping or a table would translate its keys, and a set has no order."""
-    keyed = isinstance(inputs, Mapping) or hasattr(inputs, "columns")
+    keyed = isinstance(inputs, Mapping) or any(
+        hasattr(inputs, name) for name in ("columns", "column_names")
+    )
     if keyed or isinstance(inputs, bytes | Set) or not isinstance(inputs, Iterable):
         raise TypeError(
             "The input must be a string, or a list, iterator or dataset of strings, not "

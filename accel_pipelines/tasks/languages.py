@@ -51,14 +51,14 @@ def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
         for name, params in (getattr(config, "task_specific_params", None) or {}).items()
         if re.fullmatch("translation_.+_to_.+", name)
     }
-    if hasattr(tokenizer, "src_lang") and (codes := _language_tokens(tokenizer)):
-        return _LanguageTokens(tokenizer, codes, config.name_or_path)
+    if len(getattr(config, "langs", None) or ()) == 2:  # FSMT
+        return _Marian(config.langs[0], config.langs[1], [])
+    if hasattr(tokenizer, "src_lang"):
+        return _LanguageTokens(tokenizer, _language_tokens(tokenizer), config.name_or_path)
     if hasattr(tokenizer, "supported_language_codes"):
         return _Marian(tokenizer.source_lang, tokenizer.target_lang, _marian_tags(tokenizer))
     if pairs:
         return _Prefixes(pairs, optional=task.name == ANY_PAIR)
-    if len(getattr(config, "langs", None) or ()) == 2:  # FSMT
-        return _Marian(config.langs[0], config.langs[1], [])
     return _Undeclared()
 
 
@@ -79,7 +79,9 @@ def _language_tokens(tokenizer: Any) -> dict[str, int]:
         for token, index in tokenizer.get_added_vocab().items()
         if re.fullmatch("[a-z]{2,3}_[A-Z][A-Za-z]{1,3}", token)
     }
-    return {**getattr(tokenizer, "lang_code_to_id", {}), **added}
+    if codes := {**getattr(tokenizer, "lang_code_to_id", {}), **added}:
+        return codes
+    raise ValueError(f"This {type(tokenizer).__name__} has no language tokens to translate with.")
 
 
 class _LanguageTokens:
