@@ -1,0 +1,96 @@
+"""What bfloat16 and int8 lose against float32: chrF, and top-1 agreement under teacher forcing."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sacrebleu
+import transformers
+
+from accel_pipelines import pipeline
+from accel_pipelines.kernels.fused import FusedKernels
+from accel_pipelines.seq2seq.decoding import Decoding
+from accel_pipelines.seq2seq.network import Network, build_network
+from accel_pipelines.threads import usable_cores
+from benchmarks.corpus import PREFIX, TASK, argument_parser, chrf, decoding, read_lines
+
+Pair = tuple[list[int], list[int]]
+
+
+def bootstrap_interval(
+    outputs: Sequence[str], baseline: Sequence[str], references: Sequence[str]
+) -> tuple[float, float]:
+    """The 95% interval of the chrF difference, over 1,000 paired resamples of the lines."""
+    metric = sacrebleu.CHRF()
+    counts = np.array(
+        [metric._extract_corpus_statistics(texts, [references]) for texts in (outputs, baseline)]
+    )
+    differences = []
+    for lines in np.random.default_rng(0).integers(len(outputs), size=(1000, len(outputs))):
+        ours, base = (metric._compute_score_from_stats(each[lines].sum(0)) for each in counts)
+        differences.append(ours.score - base.score)
+    low, high = np.percentile(differences, [2.5, 97.5])
+    return low, high
+
+
+def _agreeing_steps(network: Network, pairs: Sequence[Pair]) -> int:
+    targets = [target for _, target in pairs]
+    state = Decoding(network, [source for source, _ in pairs], 4096, threading.Event())
+    agreeing, position = 0, 1
+    while targets:
+        logits = state.step(np.array([target[position - 1] for target in targets]))
+        agreeing += int((logits.argmax(1) == [target[position] for target in targets]).sum())
+        position += 1
+        going = np.flatnonzero([len(target) > position for target in targets])
+        targets = [targets[row] for row in going]
+        state.select(going, going)
+    return agreeing
+
+
+def top_1_agreement(model: Any, precision: str, pairs: Sequence[Pair]) -> float:
+    """The share of float32's greedy tokens that are also the best here, after the same prefix."""
+    network = build_network(model, FusedKernels(precision))
+    ordered = sorted(pairs, key=lambda pair: len(pair[1]))
+    batches = [ordered[first : first + 64] for first in range(0, len(ordered), 64)]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        agreeing = sum(pool.map(partial(_agreeing_steps, network), batches))
+    return agreeing / sum(len(target) - 1 for _, target in pairs)
+
+
+def main() -> None:
+    arguments = argument_parser(__doc__, "google-t5/t5-small").parse_args()
+    transformers.utils.logging.disable_progress_bar()
+    texts, references = (read_lines(arguments.data / name) for name in ("en.txt", "de.txt"))
+    exact = pipeline(TASK, arguments.model, precision="float32", fallback=False)
+    sources = exact.tokenizer([PREFIX + text for text in texts]).input_ids
+    print(f"{arguments.model}, {len(texts)} lines\n")
+    print("| Beams | Precision | chrF | Difference (95% interval) | Top-1 agreement |")
+    print("|---" * 5 + "|")
+
+    for beams in arguments.beams:
+        records = exact(texts, return_tensors=True, **decoding(beams))
+        targets = [record["translation_token_ids"].tolist() for record in records]
+        baseline = exact.tokenizer.batch_decode(
+            targets, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+        base_score = chrf(baseline, references)
+        print(f"| {beams} | float32 | {base_score:.2f} | | |", flush=True)
+        for precision in "bfloat16", "int8":
+            pipe = pipeline(TASK, arguments.model, precision=precision, fallback=False)
+            outputs = [record["translation_text"] for record in pipe(texts, **decoding(beams))]
+            score = chrf(outputs, references)
+            low, high = bootstrap_interval(outputs, baseline, references)
+            pairs = list(zip(sources, targets, strict=True))
+            top_1 = f"{top_1_agreement(exact.model, precision, pairs):.2%}" if beams == 1 else ""
+            print(
+                f"| {beams} | {precision} | {score:.2f} "
+                f"| {score - base_score:+.2f} ({low:+.2f} to {high:+.2f}) | {top_1} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
