@@ -48,7 +48,8 @@ class Checkpoint:
         self.replace(model, source)
 
     def replace(self, model: Any, source: Source | None = None) -> None:
-        self._model, self._source, self._state = model, source, None
+        self._model, self._source = model, source
+        self._state: object = None
         self._remember(model)
         self._revision += 1
 

@@ -50,7 +50,8 @@ def tune(setup: Setup, texts: Sequence[str], cpu: str) -> list[Setup]:
         "workers": sorted({1, max(setup.cores // 2, 1), setup.cores}),
     }
     first = {"CT2_USE_MKL": "1" if "GenuineIntel" in cpu else "0"}
-    first |= {"CT2_FORCE_CPU_ISA": name for name in instruction_sets}
+    if instruction_sets:
+        first["CT2_FORCE_CPU_ISA"] = instruction_sets[-1]
     tried: list[tuple[float, Setup]] = []
     setup = replace(setup, environment=first)
     for name, values in choices.items():

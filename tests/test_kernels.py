@@ -86,9 +86,9 @@ def test_int8_does_not_saturate():
 
 
 @each_precision
-def test_rows_of_zeros_stay_zero_and_rows_of_nan_stay_nan(precision):
+def test_rows_of_zeros_stay_zero_and_a_nan_spreads(precision):
     x = torch.zeros(2, 40)
-    x[1] = torch.nan
+    x[1, 21] = torch.nan
     found = FusedKernels(precision).linear(torch.randn(8, 40), None)(x)
     assert (found[0] == 0).all()
     assert found[1].isnan().all()

@@ -129,7 +129,8 @@ def test_offline_and_with_nowhere_to_write(run_python, tmp_path):
     code = """
         import os, accel_pipelines
         assert os.path.abspath(accel_pipelines.__file__).startswith(os.getcwd())
-        pipe = accel_pipelines.pipeline("translation_en_to_de", "google-t5/t5-small", fallback=False)
+        from accel_pipelines import pipeline
+        pipe = pipeline("translation_en_to_de", "google-t5/t5-small", fallback=False)
         assert pipe.model.num_parameters() > 6e7
         print(pipe("Good morning."))
     """

@@ -150,13 +150,13 @@ def total(typing: Any, vector: Any) -> Any:
 def four_totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """The totals in the first four lanes, for far fewer instructions than one at a time."""
 
-    def emit(builder: Any, *vectors: Any) -> Any:
+    def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         def add_halves(left: Any, right: Any, half: int) -> Any:
             low = [lane for lane in range(2 * LANES) if lane % (2 * half) < half]
             picks = (_INTS([lane + offset for lane in low]) for offset in (0, half))
             return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
 
-        sums = add_halves(add_halves(*vectors[:2], 8), add_halves(*vectors[2:], 8), 4)
+        sums = add_halves(add_halves(a, b, 8), add_halves(c, d, 8), 4)
         sums = add_halves(sums, sums, 2)
         return add_halves(sums, sums, 1)
 

@@ -13,6 +13,7 @@ from accel_pipelines.kernels.lanes import (
     prefetch,
     splat,
     store,
+    total,
 )
 from accel_pipelines.kernels.rows import copy_row, transform_row
 from accel_pipelines.kernels.tile import INT8_INPUTS_ARE_UNSIGNED, multiply_tile, tile_rows
@@ -25,17 +26,18 @@ _LOWEST_LEVEL = 0.0 if INT8_INPUTS_ARE_UNSIGNED else -127.0
 def _quantize(row: Array, levels: Array) -> tuple[float, float]:
     """Spread the row over 255 levels, one of them exactly zero. Returns (step, zero's level)."""
     width = len(row)
-    above, below = splat(0.0), splat(0.0)
+    above = below = spoilt = splat(0.0)
     for at in range(0, width, LANES):
         values = load(row, at, width)
         above, below = maximum(above, values), maximum(below, 0.0 - values)
+        spoilt = multiply_add(values, 0.0, spoilt)  # Zero, unless a value is not finite.
     # 253 steps, so that rounding both a value and zero's level stays within 254.
     step = max((largest(above) + largest(below)) / 253.0, 1e-30)
     zero = np.ceil(largest(below) / step) + _LOWEST_LEVEL
     inverse = 1.0 / step
     for at in range(0, width, LANES):
         store(levels, at, width, nearest(load(row, at, width) * inverse) + zero)
-    return step + 0.0 * row[0], zero  # A row of NaN stays NaN.
+    return step + total(spoilt), zero
 
 
 @helper

@@ -70,7 +70,7 @@ class Engine:
     ) -> list[list[Hypothesis]]:
         room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
-        with torch.no_grad(), torch.jit.optimized_execution(False):
+        with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             decoding = Decoding(self.network, sources, room, stop)
             return search(decoding, len(sources), options, streams)
 

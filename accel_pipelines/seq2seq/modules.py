@@ -3,6 +3,8 @@
 Sentences lie end to end, without padding. Keys and values are [layers, 2, slots, inner].
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -68,8 +70,8 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.embedder = embedder
-        self.attention = attention
-        self.layers = nn.ModuleList(layers)
+        self.attention: Any = attention
+        self.layers: Any = nn.ModuleList(layers)
         self.to_memory = to_memory
         self.decoder_layers = decoder_layers
 
@@ -99,8 +101,8 @@ class Decoder(nn.Module):
     ) -> None:
         super().__init__()
         self.embedder = embedder
-        self.attention = attention
-        self.layers = nn.ModuleList(layers)
+        self.attention: Any = attention
+        self.layers: Any = nn.ModuleList(layers)
         self.final_norm = final_norm
         self.output = output
 

@@ -33,7 +33,7 @@ _RIVALS = (("max_new_tokens", "max_length"), ("min_new_tokens", "min_length"))
 
 
 def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
-    return f"a whole number from {least} up", lambda n: isinstance(n, Integral) and n >= least
+    return f"a whole number from {least} up", lambda n: isinstance(n, Integral) and int(n) >= least
 
 
 def _token_lists(words: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -118,13 +118,9 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         if isinstance(inputs, str):
             return self._run([inputs], call)[0]
         if isinstance(inputs, torch.utils.data.Dataset):
-            if not isinstance(inputs, Sized):
-                return self._stream(inputs, call)
-            indexed = not isinstance(inputs, Iterable)
-            items = map(inputs.__getitem__, range(len(inputs))) if indexed else inputs
-            return _Results(self._stream(items, call), len(inputs))
+            return self._stream_dataset(inputs, call)
         check_collection(inputs)
-        if not isinstance(inputs, Sized):
+        if not hasattr(inputs, "__len__"):
             return self._stream(inputs, call)
         results = self._run(list(inputs), call)
         return [each[0] for each in results] if all(len(each) == 1 for each in results) else results
@@ -212,6 +208,13 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         for sources in windows(encoded):
             yield from self._answer(sources, call, done)
             done += len(sources)
+
+    def _stream_dataset(self, dataset: Any, call: _Call) -> Iterator[list[Record]]:
+        if not hasattr(dataset, "__len__"):
+            return self._stream(dataset, call)
+        indexed = not hasattr(dataset, "__iter__")
+        items = map(dataset.__getitem__, range(len(dataset))) if indexed else dataset
+        return _Results(self._stream(items, call), len(dataset))
 
     # transformers' three steps for one input, for callers that take them by hand.
 

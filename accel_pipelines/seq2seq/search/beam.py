@@ -31,7 +31,7 @@ class _Finished:
         kept.sort(key=lambda other: -other.score)
         del kept[self._beams :]
         if len(kept) == self._beams:
-            self.to_beat[sentence] = max(kept[-1].score, _DEAD)
+            self.to_beat[sentence] = max(kept[-1].score, float(_DEAD))
 
 
 def beam_search(
@@ -39,7 +39,7 @@ def beam_search(
 ) -> list[list[Hypothesis]]:
     beams, rules = options.num_beams, Rules(options)
     finished = _Finished(sentences, beams)
-    active = np.arange(sentences)  # the original index of each sentence still in the batch
+    active: Array = np.arange(sentences)  # the original index of each sentence still here
     sequences = np.full((sentences * beams, 1), options.start_token, np.int64)
     totals = np.full((sentences, beams), _DEAD)
     totals[:, 0] = 0.0

@@ -27,7 +27,7 @@ def single_path_search(
         scores = stepper.step(sequences[:, -1])
         rules.apply(sequences, scores)
         if options.do_sample:
-            rows = zip(scores, outputs // copies, strict=True)
+            rows = zip(scores, (outputs // copies).tolist(), strict=True)
             tokens = np.concatenate([draw(row, 1, streams[sentence]) for row, sentence in rows])
         else:
             tokens = top_k(scores, 1)[1][:, 0]
