@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -42,6 +43,20 @@ def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
     return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}
 
 
+def translation_directions(config: Any) -> str | None:
+    """Two mBART-50 checkpoints keep all fifty codes, and say only by name which they learnt."""
+    name = re.sub(r"[/\\]snapshots[/\\]\w+$", "", config.name_or_path.rstrip("/\\"))
+    named = re.search("one-to-many|many-to-one", os.path.basename(name))
+    return getattr(config, "translation_directions", named and named[0])
+
+
+def _as_loaded(generation_config: Any, forced_token: int) -> bool:
+    """Whether the config is as it was loaded, once it has this token."""
+    config = copy.copy(generation_config)
+    config.forced_bos_token_id = forced_token
+    return hash(config) == getattr(config, "_original_object_hash", None)
+
+
 class Checkpoint:
     def __init__(self, model: Any, source: Source | None = None) -> None:
         self._revision = 0
@@ -51,6 +66,7 @@ class Checkpoint:
         self._model, self._source = model, source
         self._state: object = None
         self._remember(model)
+        self._first_forced_tokens = self._forced_tokens()
         self._revision += 1
 
     @property
@@ -100,13 +116,27 @@ class Checkpoint:
     @property
     def forced_first_token(self) -> int | None:
         """`forced_bos_token_id`, which people set on either of the model's two configs."""
-        generation = self.generation_config
-        on_model = getattr(self.config, "forced_bos_token_id", None)
-        token: int | None = generation.forced_bos_token_id
+        on_model, token = self._forced_tokens()
+        first_on_model, first_token = self._first_forced_tokens
         if on_model is None or on_model == token:
             return token
-        as_loaded = hash(generation) == getattr(generation, "_original_object_hash", None)
-        return on_model if token is None or as_loaded else token
+        if (on_model != first_on_model) != (token != first_token):
+            return token if token != first_token else on_model
+        if token is None:
+            return on_model
+        if token == first_token:  # They came like this, so look for the one that was edited.
+            if self._source is not None or _as_loaded(self.generation_config, on_model):
+                return token
+            if _as_loaded(self.generation_config, token):
+                return on_model
+        raise ValueError(
+            f"forced_bos_token_id is {on_model} on the model's config, but {token} on its "
+            "generation_config. Set both to the one that you mean."
+        )
+
+    def _forced_tokens(self) -> tuple[int | None, int | None]:
+        on_model = getattr(self.config, "forced_bos_token_id", None)
+        return on_model, self.generation_config.forced_bos_token_id
 
     def save(self, folder: str | os.PathLike[str], **arguments: Any) -> None:
         # Saving edits a model's configs, so it gets copies of them.
@@ -117,6 +147,8 @@ class Checkpoint:
         keep_generation_options_out(model.config)
         if hasattr(model.config, "forced_bos_token_id"):
             model.config.forced_bos_token_id = None
+        if directions := translation_directions(self.config):
+            model.config.translation_directions = directions
         model.save_pretrained(folder, **arguments)
 
     def _remember(self, model: Any) -> None:

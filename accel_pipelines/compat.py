@@ -1,7 +1,8 @@
 """Every difference between transformers 4.57 and 5."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -76,10 +77,21 @@ def t5_scales_output(config: Any) -> bool:
     return bool(getattr(config, "scale_decoder_outputs", False))
 
 
-def make_config_portable(file: Path, model: Any) -> None:
-    """Version 5 saves every T5 as tied, which 4.57 would then tie and scale."""
+def make_portable(folder: Path, model: Any) -> None:
+    """Edit what version 5 saved, so that 4.57 reads it too."""
+    # Every T5 is saved as tied, which 4.57 would then tie and scale.
     head, table = model.get_output_embeddings().weight, model.get_input_embeddings().weight
     untied = head.data_ptr() != table.data_ptr()
     if model.config.model_type in ("t5", "mt5") and untied and not t5_scales_output(model.config):
-        config = json.loads(file.read_text(encoding="utf-8")) | {"tie_word_embeddings": False}
-        file.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+        with _edited(folder / "config.json") as config:
+            config["tie_word_embeddings"] = False
+    with _edited(folder / "tokenizer_config.json") as config:
+        if isinstance(config.get("extra_special_tokens"), list):
+            config["additional_special_tokens"] = config.pop("extra_special_tokens")
+
+
+@contextmanager
+def _edited(file: Path) -> Iterator[dict[str, Any]]:
+    content = json.loads(file.read_text(encoding="utf-8"))
+    yield content
+    file.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

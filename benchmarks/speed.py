@@ -46,7 +46,7 @@ def tune(setup: Setup, texts: Sequence[str], cpu: str) -> list[Setup]:
         "CT2_FORCE_CPU_ISA": instruction_sets,
         "CT2_USE_MKL": ["0", "1"],
         "CT2_PACKED_GEMM": ["0", "1"],
-        "batch_size": [16, 32, 64],
+        "batch_size": [16, 32, 64, 128],
         "workers": sorted({1, max(setup.cores // 2, 1), setup.cores}),
     }
     first = {"CT2_USE_MKL": "1" if "GenuineIntel" in cpu else "0"}

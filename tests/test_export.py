@@ -98,6 +98,12 @@ def test_a_manifest_saved_with_a_byte_order_mark(export):
     assert pipeline(model=export).task == "translation_en_to_de"
 
 
+def test_the_tokenizer_is_stored_as_both_versions_read_it(export):
+    stored = json.loads((export / "tokenizer_config.json").read_text())
+    assert "<extra_id_0>" in stored["additional_special_tokens"]
+    assert not isinstance(stored.get("extra_special_tokens"), list)
+
+
 def test_a_newer_export(export):
     edit_manifest(export, format_version=2)
     with pytest.raises(ExportError, match=r"format version 2.*Upgrade"):

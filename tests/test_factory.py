@@ -294,6 +294,8 @@ def test_the_task_is_inferred(folder_of, load):
         pipeline("translation_en_to_sw")
     with pytest.raises(KeyError, match="translation_en_to_de"):
         pipeline("translation_en_de", folder_of("t5"))
+    with pytest.raises(KeyError, match="Did you mean 'translation'"):
+        pipeline("translaton", folder_of("t5"))
 
 
 def test_other_tasks_go_to_transformers(classifier):

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import transformers
 
 from accel_pipelines import pipeline
 from accel_pipelines.tasks.language_codes import resolve_code
@@ -66,9 +67,49 @@ def test_a_token_set_on_the_config_replaces_the_checkpoints_own(load, tmp_path):
     model.save_pretrained(tmp_path / "first")
     pipe = pipeline("translation", tmp_path / "first", tokenizer=tokenizer)
     pipe.model.config.forced_bos_token_id = german = token_of(tokenizer, "de_DE")
+    pipe.model.generation_config.max_length = 50
     assert run(pipe)[0][1] == german
-    pipe.save_pretrained(tmp_path / "second")
+    pipe.save_pretrained(tmp_path / "second", True)
     assert run(pipeline("translation", tmp_path / "second"))[0][1] == german
+    pipe.model.generation_config.forced_bos_token_id = token_of(tokenizer, "fr_XX")
+    with pytest.raises(ValueError, match="Set both"):
+        pipe(TEXT)
+
+
+@multilingual
+def test_a_forced_token_must_be_a_language(family, folder_of):
+    pipe = pipeline("translation", folder_of(family), src_lang="en")
+    _, target, other = CODES[family]
+    for token in pipe.tokenizer.unk_token_id, 9:
+        with pytest.raises(ValueError, match=f"not a language's token.*{target}"):
+            pipe(TEXT, forced_bos_token_id=token)
+    with pytest.raises(ValueError, match="goes in tgt_lang"):
+        pipe(TEXT, forced_bos_token_id=target)
+    token = token_of(pipe.tokenizer, other)
+    assert run(pipe, forced_bos_token_id=[token]) == run(pipe, tgt_lang=other)
+    assert other not in pipe(TEXT, tgt_lang=other, **SHORT)[0]["translation_text"]
+    config = transformers.GenerationConfig(forced_bos_token_id=token)
+    with pytest.raises(ValueError, match="conflicts with forced_bos_token_id"):
+        pipeline("translation_en_to_de", folder_of(family))(TEXT, generation_config=config)
+
+
+def test_an_exports_languages(folder_of, load, tmp_path):
+    pipe = pipeline("translation", folder_of("mbart50"), tgt_lang="de")
+    pipe.tokenizer.src_lang = "en_XX"
+    pipe.export(tmp_path)
+    assert run(pipeline(model=tmp_path)) == run(pipe)
+    _, tokenizer = load("mbart50")
+    tokenizer.src_lang, tokenizer.tgt_lang = "ro_RO", "fr_XX"
+    expected = run(pipe, src_lang="ro", tgt_lang="fr")
+    assert run(pipeline(model=tmp_path, tokenizer=tokenizer)) == expected
+
+
+def test_an_exported_prefix_belongs_to_its_pair(folder_of, tmp_path):
+    pipe = pipeline("translation_en_to_de", folder_of("t5"))
+    pipe.prefix = "zebra "
+    pipe.export(tmp_path)
+    assert pipeline("translation_en_to_de", tmp_path).prefix == "zebra "
+    assert pipeline("translation_en_to_fr", tmp_path).prefix == "stone "
 
 
 @multilingual
@@ -111,9 +152,11 @@ def test_an_mbart_for_one_pair(load):
 def test_an_mbart_into_english_only(folder_of, tmp_path):
     folder = shutil.copytree(folder_of("mbart50"), tmp_path / "mbart-large-50-many-to-one-mmt")
     pipe = pipeline("translation", folder, src_lang="fr")
-    assert run(pipe) == run(pipe, tgt_lang="en")
-    with pytest.raises(ValueError, match="Choose from: en_XX"):
-        pipe(TEXT, tgt_lang="de")
+    pipe.export(tmp_path / "export")
+    for each in pipe, pipeline(model=tmp_path / "export"):
+        assert run(each) == run(pipe, tgt_lang="en")
+        with pytest.raises(ValueError, match="Choose from: en_XX"):
+            each(TEXT, tgt_lang="de")
 
 
 def test_a_marian_for_one_pair(folder_of):
@@ -123,6 +166,17 @@ def test_a_marian_for_one_pair(folder_of):
     for task, choice in ("translation_en_to_fr", "de"), ("translation_de_to_en", "en"):
         with pytest.raises(ValueError, match=f"Choose from: {choice}"):
             pipeline(task, folder_of("marian"))
+
+
+def test_a_marians_tokenizer(load):
+    model, tokenizer = load("marian")
+    tokenizer.src_lang, tokenizer.tgt_lang = "en", "fr"
+    with pytest.raises(ValueError, match="Choose from: de"):
+        pipeline("translation", model, tokenizer=tokenizer)
+    tokenizer.target_lang = "ceb"
+    with pytest.raises(ValueError, match="Choose from: ceb"):
+        pipeline("translation_en_to_de", model, tokenizer=tokenizer)
+    assert run(pipeline("translation_en_to_ceb", model, tokenizer=tokenizer))
 
 
 def test_a_marian_for_several_targets(folder_of, load):

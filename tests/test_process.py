@@ -88,6 +88,43 @@ def test_datasets_map_in_forked_processes_after_use(run_python):
     assert run_python(code).split() == ["True"]
 
 
+def test_a_fork_while_another_thread_is_in_a_call(folder_of, run_python):
+    code = """
+        import os, signal, sys, threading, time
+        from accel_pipelines import pipeline
+        from accel_pipelines.tasks.inputs import TOKENIZER_LOCK
+        pipe = pipeline("summarization", sys.argv[1])
+        expected, held = pipe("far"), threading.Event()
+
+        def hold():
+            with pipe._runner._lock:
+                with TOKENIZER_LOCK:
+                    held.set()
+                    time.sleep(0.5)
+                time.sleep(0.5)
+
+        threading.Thread(target=hold).start()
+        held.wait()
+        if not os.fork():
+            signal.alarm(100)
+            os._exit(pipe("far") != expected)
+        print(os.wait()[1])
+    """
+    assert run_python(code, folder_of("t5")).strip() == "0"
+
+
+def test_a_long_list_is_tokenized_in_parts_that_ctrl_c_can_come_between(folder_of, monkeypatch):
+    pipe = pipeline("summarization", folder_of("t5"))
+
+    def interrupted(tokenizer, texts, **options):
+        raise KeyboardInterrupt(len(texts))
+
+    monkeypatch.setattr(type(pipe.tokenizer), "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        pipe(TEXTS * 1000)
+    assert caught.value.args[0] <= 1000
+
+
 def test_global_state_is_left_as_it_was(folder_of, run_python):
     code = """
         import os, sys, threading, warnings

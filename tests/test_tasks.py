@@ -174,8 +174,10 @@ def test_a_huge_text_is_not_tokenized_whole(pipe, monkeypatch):
         return tokenize(self, texts, **options)
 
     monkeypatch.setattr(type(pipe.tokenizer), "__call__", counting)
-    with pytest.raises(ValueError, match="too long"):
-        pipe("far " * 2_500_000)
+    for text in "far ", "中", " ":
+        with pytest.raises(ValueError, match="too long"):
+            pipe(text * 2_500_000)
+    assert pipe("far " * 2_500_000, truncation=True, max_new_tokens=2)
     assert 0 < sum(sizes) < 500_000
 
 

@@ -66,6 +66,7 @@ def _tokenizer(family, folder):
         kind = {"mbart": "MBart", "mbart50": "MBart50", "m2m100": "M2M100", "nllb": "Nllb"}[family]
         if family == "m2m100":
             _write_vocabulary(folder, ["<s>", "<pad>", "</s>", "<unk>", *pieces])
+            options["additional_special_tokens"] = ["__en__", "__de__", "__fr__", "__ro__"]
         if family == "nllb":
             languages = ["eng_Latn", "deu_Latn", "fra_Latn", "ron_Latn", "zho_Hans", "zho_Hant"]
             options["additional_special_tokens"] = languages

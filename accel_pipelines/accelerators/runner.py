@@ -1,7 +1,6 @@
 """Sends each job to the accelerator or to the model's own `generate`, and reports which."""
 
 import copy
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from accel_pipelines.checkpoint import Checkpoint
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.generation import Acceleration, Hypothesis, Job
 from accel_pipelines.seq2seq.export import write_modules
-from accel_pipelines.threads import torch_threads, usable_cores
+from accel_pipelines.threads import ProcessLock, torch_threads, usable_cores
 
 
 class Seq2SeqRunner:
@@ -32,7 +31,7 @@ class Seq2SeqRunner:
         self._reset()
 
     def _reset(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = ProcessLock()
         self._revision: int | None = None
         self._accelerated: Accelerated | str | None = None  # A string says why there is none.
         self._converted: Any = None

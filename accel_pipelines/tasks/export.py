@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.checkpoint import Checkpoint
-from accel_pipelines.compat import make_config_portable
+from accel_pipelines.compat import make_portable
 from accel_pipelines.errors import warn
 from accel_pipelines.generation import Runner
 from accel_pipelines.manifest import MANIFEST, Manifest
@@ -33,8 +33,8 @@ def write_export(
         staging = Path(name)
         runner.write_modules(staging)
         checkpoint.save(staging, max_shard_size="10000GB")
-        make_config_portable(staging / "config.json", checkpoint.model)
         tokenizer.save_pretrained(staging)
+        make_portable(staging, checkpoint.model)
         manifest.write(staging)
         (folder / MANIFEST).unlink(missing_ok=True)
         for file in sorted(staging.iterdir(), key=lambda file: file.name == MANIFEST):

@@ -1,5 +1,6 @@
 """From what the caller passes to token ids, within the model's limits."""
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -8,11 +9,18 @@ from typing import Any
 # For models with relative positions, whose cost still grows with the square of the length.
 _TOKEN_LIMIT = 4096
 _TOKEN_LIMITS = {"longt5": 16384}
-_CHARACTERS_PER_TOKEN = 32  # Far more than ordinary text has.
+_CHARACTERS_PER_TOKEN = 64  # Far more than text has, so a huge string needs no tokenizing.
+_TEXTS_AT_ONCE = 256  # Ctrl-C does not reach into a tokenizer's call.
 _LARGEST_WINDOW = 4096
 
 # A call changes a tokenizer's truncation and language, and pipelines may share a tokenizer.
 TOKENIZER_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=TOKENIZER_LOCK.acquire,
+        after_in_parent=TOKENIZER_LOCK.release,
+        after_in_child=TOKENIZER_LOCK.release,
+    )
 
 
 def positions_of(config: Any, side: str) -> int | None:
@@ -44,6 +52,13 @@ def checked_text(text: object, index: int) -> str:
     except UnicodeError as error:
         raise ValueError(f"The input at index {index} is not valid Unicode: {error}.") from None
     return str(text)
+
+
+def too_long(index: int, limit: int, remedy: str = "truncation=True") -> ValueError:
+    return ValueError(
+        f"The input at index {index} is too long: this model reads at most {limit} tokens. Split "
+        f"the text into sentences or paragraphs, or pass {remedy} to drop what does not fit."
+    )
 
 
 def windows(inputs: Iterable[Any]) -> Iterator[list[Any]]:
@@ -81,33 +96,29 @@ class TextEncoder:
             self._truncation = {"truncation": truncation, "max_length": self._limit}
 
     def encode(self, texts: Sequence[str], first_index: int) -> list[list[int]]:
-        with TOKENIZER_LOCK, self._source_language():
-            sources = self._tokenize([self._enough_of(text) for text in texts], **self._truncation)
+        parts = [self._part_to_read(text, index) for index, text in enumerate(texts, first_index)]
+        sources: list[list[int]] = []
+        for first in range(0, len(parts), _TEXTS_AT_ONCE):
+            with TOKENIZER_LOCK, self._source_language():
+                sources += self._tokenizer(
+                    parts[first : first + _TEXTS_AT_ONCE],
+                    return_attention_mask=False,
+                    verbose=False,
+                    **self._truncation,
+                )["input_ids"]
         for index, source in enumerate(sources, first_index):
             self._check(source, index)
         return sources
 
-    def _tokenize(self, texts: list[str], **arguments: Any) -> list[list[int]]:
-        encoded = self._tokenizer(texts, return_attention_mask=False, verbose=False, **arguments)
-        return list(encoded["input_ids"])
-
-    def _enough_of(self, text: str) -> str:
-        """A part of a huge text that is well past the limit by itself, and quick to tokenize."""
+    def _part_to_read(self, text: str, index: int) -> str:
         size = self._limit * _CHARACTERS_PER_TOKEN
-        while size < len(text):
-            part = text[-size:] if self._tokenizer.truncation_side == "left" else text[:size]
-            if len(self._tokenize([part])[0]) > 2 * self._limit:
-                return part
-            size *= 8
-        return text
+        if len(text) > size and not self._truncation["truncation"]:
+            raise too_long(index, self._limit)
+        return text[-size:] if self._tokenizer.truncation_side == "left" else text[:size]
 
     def _check(self, source: list[int], index: int) -> None:
         if len(source) > self._limit:
-            raise ValueError(
-                f"The input at index {index} is too long: this model reads at most {self._limit} "
-                "tokens. Split the text into sentences or paragraphs, or pass truncation=True to "
-                "drop what does not fit."
-            )
+            raise too_long(index, self._limit)
         if not source:
             raise ValueError(f"The input at index {index} gives this tokenizer no token at all.")
         if self._vocabulary is not None and max(source) >= self._vocabulary:

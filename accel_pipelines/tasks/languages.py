@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from accel_pipelines.checkpoint import translation_directions
 from accel_pipelines.errors import warn
 from accel_pipelines.tasks.language_codes import (
     fitting,
@@ -52,11 +53,13 @@ def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
         if re.fullmatch("translation_.+_to_.+", name)
     }
     if len(getattr(config, "langs", None) or ()) == 2:  # FSMT
-        return _Marian(config.langs[0], config.langs[1], [])
-    if hasattr(tokenizer, "src_lang"):
-        return _LanguageTokens(tokenizer, _language_tokens(tokenizer), config.name_or_path)
+        return _Marian(tokenizer, config.langs[0], config.langs[1], [])
     if hasattr(tokenizer, "supported_language_codes"):
-        return _Marian(tokenizer.source_lang, tokenizer.target_lang, _marian_tags(tokenizer))
+        tags = _marian_tags(tokenizer)
+        return _Marian(tokenizer, tokenizer.source_lang, tokenizer.target_lang, tags)
+    if hasattr(tokenizer, "src_lang"):
+        codes = _language_tokens(tokenizer)
+        return _LanguageTokens(tokenizer, codes, translation_directions(config))
     if pairs:
         return _Prefixes(pairs, optional=task.name == ANY_PAIR)
     return _Undeclared()
@@ -71,6 +74,12 @@ def mark_unchosen_source(tokenizer: Any) -> None:
     source = getattr(tokenizer, "src_lang", None)
     if isinstance(source, str) and language_of(source) in ("en", "eng"):
         tokenizer.src_lang = _Unchosen(source)
+
+
+def chosen_on(tokenizer: Any) -> dict[str, str]:
+    """The languages that someone set on a tokenizer, by keyword."""
+    codes = {name: getattr(tokenizer, name, None) for name in ("src_lang", "tgt_lang")}
+    return {name: code for name, code in codes.items() if type(code) is str}
 
 
 def _language_tokens(tokenizer: Any) -> dict[str, int]:
@@ -89,14 +98,13 @@ class _LanguageTokens:
 
     forces_target = True
 
-    def __init__(self, tokenizer: Any, codes: Mapping[str, int], model_name: str) -> None:
+    def __init__(self, tokenizer: Any, codes: Mapping[str, int], directions: str | None) -> None:
         self._tokenizer = tokenizer
         self._codes = codes
         self._by_token = {token: code for code, token in codes.items()}
-        # These mBART-50 checkpoints keep all fifty codes, and say only by name which they learnt.
-        name, english = model_name.rstrip("/").rpartition("/")[2], fitting("en", codes)
-        self._sources = english if "one-to-many" in name else list(codes)
-        self._targets = english if "many-to-one" in name else list(codes)
+        english = fitting("en", codes)
+        self._sources = english if directions == "one-to-many" else list(codes)
+        self._targets = english if directions == "many-to-one" else list(codes)
 
     def direct(self, wanted: Wanted, complete: bool) -> Direction:
         # An mBART tuned for one pair starts its output with that language's token.
@@ -111,8 +119,7 @@ class _LanguageTokens:
             source = resolve_code(source, self._sources, "src_lang")
 
         if wanted.target is None and wanted.forced_token is not None:
-            if wanted.forced_token in self._by_token:
-                resolve_code(self._by_token[wanted.forced_token], targets, "tgt_lang")
+            self._check_forced(wanted.forced_token, targets)
             return Direction(source=source, forced_token=wanted.forced_token)
         if wanted.target is not None:
             target = self._agreed(wanted.target, wanted.forced_token, targets, "tgt_lang")
@@ -122,7 +129,22 @@ class _LanguageTokens:
             target = self._standing_target(wanted.configured_token, targets)
         return Direction(source=source, forced_token=self._codes[target])
 
+    def _check_forced(self, token: int, targets: list[str]) -> None:
+        """A token that was added to the vocabulary may be a language of the caller's own."""
+        tokenizer = self._tokenizer
+        if token in self._by_token:
+            resolve_code(self._by_token[token], targets, "tgt_lang")
+        elif token not in tokenizer.get_added_vocab().values() or token in (
+            getattr(tokenizer, f"{name}_token_id") for name in ("unk", "pad", "bos", "eos")
+        ):
+            raise ValueError(
+                f"forced_bos_token_id={token} is not a language's token. Pass tgt_lang, and choose "
+                f"from: {', '.join(sorted(targets))}."
+            )
+
     def _standing_target(self, configured: int | None, targets: list[str]) -> str:
+        if configured == self._tokenizer.unk_token_id:
+            self._check_forced(configured, targets)
         if configured not in self._by_token:
             configured = None
         if self._tokenizer.tgt_lang:
@@ -151,21 +173,29 @@ class _Marian:
 
     forces_target = False
 
-    def __init__(self, source: str | None, target: str | None, tags: list[str]) -> None:
-        self._source, self._target, self._tags = source, target, tags
+    def __init__(
+        self, tokenizer: Any, source: str | None, target: str | None, tags: list[str]
+    ) -> None:
+        self._tokenizer, self._tags = tokenizer, tags
+        self._sources, self._targets = (
+            declared.split("+") if isinstance(declared, str) else []
+            for declared in (source, target)
+        )
 
     def direct(self, wanted: Wanted, complete: bool) -> Direction:
-        _check_declared(wanted.source, self._source, "src_lang")
-        if len(self._tags) > 1 or (self._tags and fitting(wanted.target or "", self._tags)):
-            tag = wanted.target and resolve_code(wanted.target, self._tags, "tgt_lang")
+        source = wanted.source or getattr(self._tokenizer, "src_lang", None)
+        target = wanted.target or getattr(self._tokenizer, "tgt_lang", None)
+        if all(map(names_one_language, self._sources)):  # A group's members are not listed.
+            _check_declared(source, self._sources, "src_lang")
+        if len(self._tags) > 1 or (self._tags and fitting(target or "", self._tags)):
+            tag = target and resolve_code(target, self._tags, "tgt_lang")
             return Direction(tag=tag, tags=self._tags)
-        _check_declared(wanted.target, self._target, "tgt_lang")
+        _check_declared(target, self._targets, "tgt_lang")
         return Direction()
 
 
-def _check_declared(code: str | None, declared: object, keyword: str) -> None:
-    choices = declared.split("+") if isinstance(declared, str) else []
-    if code is not None and choices and all(map(names_one_language, choices)):
+def _check_declared(code: str | None, choices: list[str], keyword: str) -> None:
+    if code is not None and choices and code not in choices:
         resolve_code(language_of(code) if isinstance(code, str) else code, choices, keyword)
 
 

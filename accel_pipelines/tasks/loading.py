@@ -16,9 +16,9 @@ from accel_pipelines.checkpoint import Checkpoint, Source, weights_stamp
 from accel_pipelines.compat import HAS_TENSORFLOW_MODELS
 from accel_pipelines.errors import warn
 from accel_pipelines.manifest import Manifest
-from accel_pipelines.tasks.languages import mark_unchosen_source
+from accel_pipelines.tasks.languages import chosen_on, mark_unchosen_source
 from accel_pipelines.tasks.options import check_keywords
-from accel_pipelines.tasks.task import Task
+from accel_pipelines.tasks.task import TRANSLATION, Task
 
 _HUB = ("revision", "token", "trust_remote_code", "local_files_only", "code_revision")
 _HUB_IN_MODEL_KWARGS = (*_HUB, "cache_dir", "subfolder", "proxies", "force_download")
@@ -98,6 +98,10 @@ def load(
             checkpoint = Checkpoint(model)
         remaining["tokenizer"] = _load_tokenizer(arguments, model, model_kwargs, hub)
 
+    own_tokenizer = export is not None and arguments.get("tokenizer") is not None
+    if own_tokenizer and task.kind == TRANSLATION:  # Its languages beat the stored ones.
+        chosen = chosen_on(remaining["tokenizer"])
+        remaining = chosen | remaining if "tgt_lang" in chosen else remaining
     if remaining.get("device") is None and not hasattr(checkpoint.model, "hf_device_map"):
         placed = "device_map" in model_kwargs or checkpoint.model.device.type != "cpu"
         remaining["device"] = checkpoint.model.device if placed else default_device

@@ -9,7 +9,7 @@ from typing import Any
 import huggingface_hub
 import transformers
 
-from accel_pipelines.errors import warn
+from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.tasks.loading import hub_arguments, is_seq2seq
 from accel_pipelines.tasks.task import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION, Task
 from accel_pipelines.tasks.text2text import SummarizationPipeline, Text2TextGenerationPipeline
@@ -29,6 +29,8 @@ def resolve_task(name: str | None, arguments: Mapping[str, Any]) -> Task | None:
         return _infer(arguments)
     if re.match(r"translation($|_)", name) or name in PIPELINE_CLASSES:
         return Task.parse(name)
+    if hint := suggestion(name, PIPELINE_CLASSES, cutoff=0.88):
+        raise KeyError(f"Unknown task {name!r}.{hint}")
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from accel_pipelines.compat import generation_defaults
 from accel_pipelines.errors import suggestion
+from accel_pipelines.generation import token_list
 from accel_pipelines.tasks.task import TRANSLATION, Task
 
 Options = Mapping[str, Any]
@@ -42,6 +43,11 @@ def _token_lists(words: Any) -> bool:
     )
 
 
+def _one_token(token: Any) -> bool:
+    tokens = token_list(token)
+    return len(tokens) == 1 and isinstance(tokens[0], Integral)
+
+
 _POSITIVE = "a number above 0", lambda x: isinstance(x, Real) and float(x) > 0
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "batch_size": _whole(1),
@@ -57,6 +63,7 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "repetition_penalty": _POSITIVE,
     "length_penalty": ("a number", lambda x: isinstance(x, Real)),
     "early_stopping": ("True, False or 'never'", lambda x: isinstance(x, bool) or x == "never"),
+    "forced_bos_token_id": ("one token id (a language's code goes in tgt_lang)", _one_token),
     "bad_words_ids": ("a list of lists of token ids", _token_lists),
 }
 

@@ -21,6 +21,7 @@ from accel_pipelines.tasks.loading import check_model_kind
 from accel_pipelines.tasks.options import (
     BASE_KEYWORDS,
     INPUT_KEYWORDS,
+    LANGUAGE_KEYWORDS,
     OUTPUT_KEYWORDS,
     Options,
     check_keywords,
@@ -83,7 +84,11 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         call = self._prepare({}, complete=False)
         # Callers may edit these two, and what then differs from the first state counts.
         self._first_prefix = call.prefix or None
-        self.prefix = export.prefix if export and export.prefix is not None else self._first_prefix
+        self.prefix = self._first_prefix
+        if export and export.prefix is not None:
+            languages = {name: self._options[1].get(name) for name in LANGUAGE_KEYWORDS}
+            if all(code in (None, export.options.get(name)) for name, code in languages.items()):
+                self.prefix = export.prefix
         self.generation_config = as_generation_config(call.settings)
         self._first_config = copy.deepcopy(self.generation_config)
         runner.start(call.settings, self.device)
@@ -127,17 +132,22 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `pipeline(task, model=folder)` loads, with TorchScript modules."""
-        options = self._merged([*self._options, self._edits()])
-        if options.pop("generation_config", None) is not None:
-            options = {**self._prepare({}, complete=False).settings, **options}
-        prefix = self._edited_prefix()
-        manifest = Manifest(self.task, self.acceleration.precision, storable(options), prefix)
+        options, prefix = storable(self._exported_options()), self._edited_prefix()
+        manifest = Manifest(self.task, self.acceleration.precision, options, prefix)
         write_export(Path(folder), manifest, self._checkpoint, self.tokenizer, self._runner)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], safe_serialization: bool = True, **kwargs: Any
+    ) -> None:
         os.makedirs(save_directory, exist_ok=True)
-        self._checkpoint.save(save_directory, **kwargs)
+        self._checkpoint.save(save_directory, safe_serialization=safe_serialization, **kwargs)
         self.tokenizer.save_pretrained(save_directory, **kwargs)
+
+    def _exported_options(self) -> dict[str, Any]:
+        options = self._merged([*self._options, self._edits()])
+        if options.pop("generation_config", None) is not None:
+            return {**self._prepare({}, complete=False).settings, **options}
+        return options
 
     def _own(self, options: Options) -> Options:
         return options

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from accel_pipelines.generation import token_list
 from accel_pipelines.tasks.inputs import TOKENIZER_LOCK
 from accel_pipelines.tasks.language_codes import fitting
-from accel_pipelines.tasks.languages import Direction, Languages, Wanted, languages_of
+from accel_pipelines.tasks.languages import Direction, Languages, Wanted, chosen_on, languages_of
 from accel_pipelines.tasks.options import LANGUAGE_KEYWORDS, Options, overlay
 from accel_pipelines.tasks.text2text import Text2TextGenerationPipeline
 
@@ -40,15 +41,25 @@ class TranslationPipeline(Text2TextGenerationPipeline):
             merged = overlay(merged, stated)
         return merged
 
+    def _exported_options(self) -> dict[str, Any]:
+        """A saved tokenizer does not say whether anyone chose its languages."""
+        options, chosen = super()._exported_options(), chosen_on(self.tokenizer)
+        if "forced_bos_token_id" in options:
+            chosen.pop("tgt_lang", None)
+        return chosen | options
+
     def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
         options, checkpoint = self._merged(layers), self._checkpoint
-        configured = getattr(options.get("generation_config"), "forced_bos_token_id", None)
+        forced, configured = options.get("forced_bos_token_id"), checkpoint.forced_first_token
+        passed = getattr(options.get("generation_config"), "forced_bos_token_id", None)
+        if forced is None and passed != configured:
+            forced = passed
         start = options.get("decoder_start_token_id")
         wanted = Wanted(
             options.get("src_lang"),
             options.get("tgt_lang"),
-            options.get("forced_bos_token_id"),
-            checkpoint.forced_first_token if configured is None else configured,
+            None if forced is None else token_list(forced)[0],
+            configured,
             checkpoint.generation_config.decoder_start_token_id if start is None else start,
             own_prefix=self._edited_prefix() is not None,
         )
