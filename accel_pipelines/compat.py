@@ -17,6 +17,11 @@ HAS_TENSORFLOW_MODELS = _VERSION_4
 SORTS_SAMPLED_BEAMS = not _VERSION_4
 # In 4.57 the start token cannot be the first token of a banned sequence.
 BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
+# Version 5 renamed ViT's modules after the other models'.
+VIT_HAS_COMMON_NAMES = not _VERSION_4
+DROPPED_IMAGE_TASKS = (
+    () if _VERSION_4 else ("image-to-text", "image-to-image", "visual-question-answering", "vqa")
+)
 
 
 def pipeline_base_arguments() -> dict[str, Any]:

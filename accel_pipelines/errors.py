@@ -1,10 +1,11 @@
 """The exceptions and warnings that callers can catch or filter."""
 
 import difflib
-import os
 import sys
 import warnings
 from collections.abc import Iterable
+
+_LIBRARIES = ("accel_pipelines", "transformers", "torch")
 
 
 class UnsupportedError(ValueError):
@@ -20,7 +21,7 @@ class AccelerationWarning(UserWarning):
 
 
 class LengthLimitWarning(UserWarning):
-    """An output stopped at its length limit, and may be incomplete."""
+    """An output stopped at its length limit, or an input was cut, so something may be missing."""
 
 
 def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.7) -> str:
@@ -30,9 +31,8 @@ def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.7) -> str
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the line that called into this package."""
-    package = os.path.dirname(__file__) + os.sep
+    """Warn at the caller's own line, beyond this package and transformers."""
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

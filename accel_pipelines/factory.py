@@ -1,25 +1,32 @@
 """`pipeline`: resolve the task, load the model, accelerate it, build the pipeline."""
 
-import inspect
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import transformers
 
+from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_exported
 from accel_pipelines.accelerators.passthrough import transformers_pipeline, unaccelerated
+from accel_pipelines.accelerators.registry import AUTO, NONE, ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
-from accel_pipelines.accelerators.runner import Seq2SeqRunner
-from accel_pipelines.manifest import read_export
-from accel_pipelines.tasks.loading import load, wants_tensorflow
-from accel_pipelines.tasks.names import PIPELINE_CLASSES, resolve_task
+from accel_pipelines.accelerators.runners import EncoderRunner, Seq2SeqRunner
+from accel_pipelines.manifest import Manifest, read_export
+from accel_pipelines.models.checkpoint import Checkpoint
+from accel_pipelines.optimization import optimized
+from accel_pipelines.tasks.arguments import by_name
+from accel_pipelines.tasks.loading import hub_arguments, load, wants_tensorflow
+from accel_pipelines.tasks.names import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES, resolve_task
+from accel_pipelines.tasks.stock_loading import build_in_transformers
+from accel_pipelines.tasks.task import Task
+
+_CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
 
 
 def pipeline(
     task: str | None = None,
     model: Any = None,
     *args: Any,
-    accelerator: str = "auto",
+    accelerator: str | None = "auto",
     accelerator_options: Mapping[str, Any] | None = None,
     precision: str | None = None,
     threads: int | None = None,
@@ -29,41 +36,73 @@ def pipeline(
     """Build a `transformers.Pipeline` from all that `transformers.pipeline` takes, and these:
 
     Args:
-        accelerator: "auto", "none" or "torchscript".
+        accelerator: "auto", "none", "torchscript", "bettertransformer", "ipex", "compile", or
+            "onnxruntime" ("ort").
         accelerator_options: The chosen accelerator's own settings.
         precision: "float32", "bfloat16", "int8", or "float16" on a GPU. It follows `dtype` by
             default.
         threads: By default, the cores that this process may use.
-        fallback: Whether to warn and run the slow way when the accelerator cannot serve a model
+        fallback: Whether to warn and run another way when the accelerator cannot serve a model
             or an option. If false, `UnsupportedError` is raised.
 
     The result's `acceleration` says how it runs.
     """
-    arguments = _by_name(task, model, *args, **kwargs)
+    arguments = by_name(task, model, *args, **kwargs)
     export = read_export(arguments.get("model"))
     request = Request.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
-
     resolved = resolve_task(task or (export.task if export else None), arguments)
-    if resolved is None or wants_tensorflow(arguments):
+    if wants_tensorflow(arguments) or resolved is None:
         return transformers_pipeline(task, arguments, request)
+    arguments = _with_onnx_opened(resolved, arguments, request)
+    if resolved.kind in SEQ2SEQ_PIPELINES:
+        return _seq2seq_pipeline(resolved, arguments, request, export)
+    return _other_pipeline(resolved, arguments, request)
 
-    loaded = load(resolved, arguments, request.load_dtype, request.default_device, export)
+
+def _seq2seq_pipeline(
+    task: Task, arguments: Mapping[str, Any], request: Request, export: Manifest | None
+) -> Any:
+    loaded = load(task, arguments, request.load_dtype, request.default_device, export)
     if custom_class := arguments.get("pipeline_class"):
-        pipe = custom_class(model=loaded.checkpoint.model, task=resolved.name, **loaded.arguments)
-        return unaccelerated(pipe, request, "a custom pipeline_class calls the model itself")
+        pipe = custom_class(model=loaded.checkpoint.model, task=task.name, **loaded.arguments)
+        return unaccelerated(pipe, request, _CUSTOM_CLASS)
     runner = Seq2SeqRunner(request, loaded.checkpoint)
-    pipeline_class = PIPELINE_CLASSES[resolved.kind]
-    return pipeline_class(resolved, loaded.checkpoint, runner, export, **loaded.arguments)
+    return SEQ2SEQ_PIPELINES[task.kind](task, loaded.checkpoint, runner, export, **loaded.arguments)
 
 
-def _by_name(*args: Any, **kwargs: Any) -> dict[str, Any]:
-    """All but the task, with positions read as the installed transformers orders them."""
-    arguments = dict(inspect.signature(transformers.pipeline).bind(*args, **kwargs).arguments)
-    arguments.update(arguments.pop("kwargs", {}))
-    del arguments["task"]
-    return {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in arguments.items()
-    }
+def _other_pipeline(task: Task, arguments: Mapping[str, Any], request: Request) -> Any:
+    own_class = ENCODER_PIPELINES.get(task.kind)
+    pipe = build_in_transformers(
+        task, own_class, arguments, request.load_dtype, request.default_device
+    )
+    if type(pipe) is own_class:
+        checkpoint = Checkpoint(pipe.model)
+        runner = EncoderRunner(request, checkpoint)
+        runner.prepare()
+        pipe.attach(checkpoint, runner)
+        return pipe
+    if type(pipe) is not transformers.TextGenerationPipeline:
+        return unaccelerated(pipe, request, _CUSTOM_CLASS)
+    if request.named in (AUTO, NONE) and request.precision is None:
+        return unaccelerated(pipe, request, "transformers' own generate is the quickest here")
+    pipe.model = optimized(pipe.model, request)
+    if not hasattr(pipe.model, "acceleration"):
+        return unaccelerated(pipe, request.unasked(), "the model cannot be accelerated")
+    pipe.acceleration = pipe.model.acceleration
+    return pipe
+
+
+def _with_onnx_opened(task: Task, arguments: dict[str, Any], request: Request) -> dict[str, Any]:
+    name, hub = arguments.get("model"), hub_arguments(arguments)
+    options = dict(arguments.get("model_kwargs") or {})
+    asked = request.named == ONNX_RUNTIME
+    if asked and options.pop("export", None):  # optimum's word for what happens here anyway
+        return {**arguments, "model_kwargs": options}
+    if not isinstance(name, str) or not comes_as_onnx(name, options, hub, asked):
+        return {**arguments, "model_kwargs": options}
+    model = open_exported(task.kind, name, hub | options, arguments.get("device"), request.threads)
+    preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
+    named = {preprocessor: arguments.get(preprocessor) or name}
+    return {**arguments, **named, "model": model, "model_kwargs": {}, "device": model.device}

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import torch
-
 
 @dataclass(frozen=True)
 class Acceleration:
@@ -37,11 +35,11 @@ class Hypothesis:
     score: float
 
 
-class Runner(Protocol):
+class GenerationRunner(Protocol):
     @property
     def acceleration(self) -> Acceleration: ...
 
-    def start(self, settings: Mapping[str, Any], device: torch.device) -> None:
+    def start(self, settings: Mapping[str, Any]) -> None:
         """Get ready for the pipeline's own settings."""
 
     def generate(self, job: Job) -> list[list[Hypothesis]]: ...

@@ -56,13 +56,17 @@ class ProcessLock:
         return ProcessLock, ()
 
 
+def allowed_torch_threads(count: int) -> int:
+    """After a fork torch gets one, since OpenMP would hang."""
+    return count if os.getpid() == _IMPORTING_PROCESS else 1
+
+
 @contextmanager
 def torch_threads(count: int | None) -> Iterator[None]:
-    """Hold torch to `count` threads. After a fork it gets one, since OpenMP would hang."""
-    if os.getpid() != _IMPORTING_PROCESS:
-        count = 1
+    """Hold torch to `count` threads, or to those that it has."""
     before = torch.get_num_threads()
-    if count is None or count == before:
+    count = allowed_torch_threads(count or before)
+    if count == before:
         yield
         return
     torch.set_num_threads(count)

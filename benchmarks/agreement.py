@@ -9,6 +9,8 @@ from accel_pipelines import pipeline
 from benchmarks.contenders import Setup, stock
 from benchmarks.corpus import PREFIX, TASK, argument_parser, decoding, read_articles, read_lines
 
+_BATCH = 16
+
 
 @torch.no_grad()
 def closeness(model: Any, source: list[int], ours: list[int], theirs: list[int]) -> str:
@@ -54,9 +56,14 @@ def main() -> None:
     texts = read_lines(arguments.data / "en.txt", arguments.lines)
     pipe = pipeline(TASK, arguments.model, fallback=False)
     for beams in arguments.beams:
-        setup = Setup("stock", arguments.model, "float32", beams, torch.get_num_threads(), 8)
-        results = zip(texts, pipe(texts, **decoding(beams)), stock(setup)(texts), strict=True)
-        suspects = [text for text, ours, theirs in results if ours["translation_text"] != theirs]
+        ours = [record["translation_text"] for record in pipe(texts, **decoding(beams))]
+        setup = Setup("stock", arguments.model, "float32", beams, torch.get_num_threads(), _BATCH)
+        translate, suspects = stock(setup), []
+        # One looping output keeps a whole batch of `generate` going, so like goes with like.
+        order = sorted(range(len(texts)), key=lambda index: len(ours[index]))
+        for batch in (order[first : first + _BATCH] for first in range(0, len(order), _BATCH)):
+            theirs = zip(batch, translate([texts[index] for index in batch]), strict=True)
+            suspects += [texts[index] for index, text in theirs if text != ours[index]]
         alone = compare_alone(pipe, suspects, PREFIX, **decoding(beams))
         print(
             f"{arguments.model}, {beams} beams: {len(texts) - len(suspects)} of {len(texts)} lines "

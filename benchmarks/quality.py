@@ -1,6 +1,5 @@
 """What bfloat16 and int8 lose against float32: chrF, and top-1 agreement under teacher forcing."""
 
-import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -38,7 +37,7 @@ def bootstrap_interval(
 
 def _agreeing_steps(network: Network, pairs: Sequence[Pair]) -> int:
     targets = [target for _, target in pairs]
-    state = Decoding(network, [source for source, _ in pairs], 4096, threading.Event())
+    state = Decoding(network, [source for source, _ in pairs], 4096)
     agreeing, position = 0, 1
     while targets:
         logits = state.step(np.array([target[position - 1] for target in targets]))

@@ -1,4 +1,5 @@
 import functools
+import os
 import subprocess
 import sys
 import textwrap
@@ -6,9 +7,19 @@ import textwrap
 import pytest
 import transformers
 
-from tests import tiny
+from tests import tiny, tiny_heads
 
 transformers.utils.logging.disable_progress_bar()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_onnx_cache(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("assets"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ASSETS_CACHE", folder)
+        patch.setattr("accel_pipelines.accelerators.onnx.cache.HF_ASSETS_CACHE", folder)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +31,17 @@ def folder_of(tmp_path_factory):
         return str(folder)
 
     return folder_of
+
+
+@pytest.fixture(scope="session")
+def head_of(tmp_path_factory):
+    @functools.cache
+    def head_of(task, model_type):
+        folder = tmp_path_factory.mktemp(model_type)
+        tiny_heads.build(task, model_type, folder)
+        return str(folder)
+
+    return head_of
 
 
 @pytest.fixture

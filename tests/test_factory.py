@@ -31,14 +31,9 @@ def count_models():
     )
 
 
-@pytest.fixture(scope="module")
-def classifier(tmp_path_factory, folder_of):
-    folder = tmp_path_factory.mktemp("classifier")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder_of("bart"))
-    config = transformers.DistilBertConfig(vocab_size=len(tokenizer), dim=24, n_layers=1)
-    transformers.DistilBertForSequenceClassification(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return str(folder)
+@pytest.fixture
+def classifier(head_of):
+    return head_of("text-classification", "distilbert")
 
 
 def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch):
@@ -50,7 +45,7 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     }  # fmt: skip
     monkeypatch.setattr(transformers.T5ForConditionalGeneration, "forward", None)
     assert pipe("far", **SHORT)[0]["generated_text"]
-    network = pipe._runner._accelerated.generate.__self__.network
+    network = pipe._runner._accelerated.run.__self__.network
     assert isinstance(network.encoder, torch.jit.ScriptModule)
     assert "accel_pipelines::linear" in str(network.decoder.inlined_graph)
 
@@ -298,25 +293,29 @@ def test_the_task_is_inferred(folder_of, load):
         pipeline("translaton", folder_of("t5"))
 
 
-def test_other_tasks_go_to_transformers(classifier):
-    stock = transformers.pipeline("text-classification", classifier, top_k=2)
-    pipe = pipeline("text-classification", classifier, top_k=2, fallback=False)
+def test_other_tasks_go_to_transformers(tmp_path):
+    config = transformers.Wav2Vec2Config(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, conv_dim=[8] * 7
+    )
+    transformers.Wav2Vec2ForSequenceClassification(config).save_pretrained(tmp_path)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    task, sound = "audio-classification", torch.linspace(0, 900, 4000).sin().numpy()
+    stock, pipe = transformers.pipeline(task, str(tmp_path)), pipeline(task, tmp_path)
     assert type(pipe) is type(stock)
-    assert pipe(TEXTS) == stock(TEXTS)
+    assert pipe(sound) == stock(sound)
     assert (pipe.acceleration.used, pipe.acceleration.precision) == ("none", "float32")
     for asked in {"accelerator": "torchscript"}, {"precision": "int8"}:
-        with pytest.warns(AccelerationWarning, match="text-classification"):
-            assert pipeline("text-classification", classifier, **asked)(TEXTS)
+        with pytest.warns(AccelerationWarning, match=task):
+            assert pipeline(task, tmp_path, **asked)(sound)
         with pytest.raises(UnsupportedError):
-            pipeline("text-classification", classifier, fallback=False, **asked)
-    half = pipeline("text-classification", classifier, precision="bfloat16")
-    assert half.model.dtype == torch.bfloat16
+            pipeline(task, tmp_path, fallback=False, **asked)
+    assert pipeline(task, tmp_path, precision="bfloat16").model.dtype == torch.bfloat16
 
 
 def test_threads_hold_on_the_slow_paths_too(classifier, folder_of):
     before, seen = torch.get_num_threads(), set()
     for pipe in [
-        pipeline("text-classification", classifier, threads=before + 1),
+        pipeline("text-classification", classifier, accelerator="none", threads=before + 1),
         pipeline(TASK, folder_of("t5"), accelerator="none", threads=before + 1, **SHORT),
     ]:
         pipe.model.register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))

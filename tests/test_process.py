@@ -13,6 +13,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 import accel_pipelines
 from accel_pipelines import pipeline
+from accel_pipelines.kernels.crew import stop_signal
 from accel_pipelines.seq2seq.decoding import Decoding
 from tests.tiny import sentences
 
@@ -43,7 +44,7 @@ def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, req
         if len(steps) == 5:
             os.kill(os.getpid(), signal.SIGINT)
         if len(steps) >= 5:
-            assert self._stop.wait(60)
+            assert stop_signal().wait(60)
         return step(self, tokens)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

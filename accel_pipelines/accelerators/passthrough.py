@@ -18,7 +18,7 @@ def transformers_pipeline(task: str | None, arguments: Mapping[str, Any], reques
     if request.float_dtype is not None and not request.dtype_given:
         arguments = {**arguments, "dtype": request.float_dtype}
     pipe = transformers.pipeline(task, **arguments)
-    return unaccelerated(pipe, request, f"no accelerator serves this {pipe.task} pipeline yet")
+    return unaccelerated(pipe, request, f"no accelerator serves this {pipe.task} pipeline")
 
 
 def unaccelerated(pipe: Any, request: Request, reason: str) -> Any:
@@ -27,7 +27,7 @@ def unaccelerated(pipe: Any, request: Request, reason: str) -> Any:
     if request.precision not in (None, precision) and not request.dtype_given:
         notes = (f"{reason}, so it runs in {precision} and not in {request.precision}",)
         request.fall_back(notes[0])
-    elif request.accelerator not in (AUTO, NONE) or request.options:
+    elif request.named not in (AUTO, NONE):
         request.fall_back(reason)
     if request.threads is not None:
         pipe.get_inference_context = partial(partial, _inference, request.threads)

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 import torch
 
-from accel_pipelines.generation import Hypothesis, Job
+from accel_pipelines.errors import UnsupportedError
+
+
+class Deferred(UnsupportedError):
+    """Another accelerator does this work by design, which calls for a note and no warning."""
 
 
 @dataclass(frozen=True)
@@ -16,21 +20,52 @@ class Plan:
     threads: int
     options: Mapping[str, Any]
 
+    @property
+    def float_dtype(self) -> torch.dtype:
+        if self.precision == "int8":
+            raise UnsupportedError("it has no int8")
+        return getattr(torch, self.precision)
+
+
+def _nothing(arguments: Mapping[str, Any]) -> list[str]:
+    return []
+
 
 @dataclass(frozen=True)
 class Accelerated:
-    generate: Callable[[Job], list[list[Hypothesis]]]
+    """`run` takes a `Job` for seq2seq and `forward`'s keywords for an encoder. For a decoder it is
+    a model with `generate`."""
+
+    run: Any
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    # The names, among a call's settings or arguments, that `run` cannot honour.
+    unsupported: Callable[[Mapping[str, Any]], list[str]] = _nothing
+    # Whether it runs on our kernels, which want a worker on each core.
+    on_kernels: bool = False
+    # Whether torch's operators alternate with the kernels, whose threads they would then fight.
+    interleaved: bool = False
+    survives_fork: bool = True
 
 
-class Accelerator(Protocol):
-    @property
-    def option_types(self) -> Mapping[str, type]:
-        """What `accelerator_options` may hold."""
+class Accelerator:
+    """Each method leaves the model as it is, or raises `UnsupportedError` with the reason."""
 
-    def unsupported_settings(self, settings: Mapping[str, Any]) -> list[str]:
-        """The `generate` options among these that it cannot honour."""
+    option_types: ClassVar[Mapping[str, type]] = {}  # what `accelerator_options` may hold
 
-    def accelerate_seq2seq(self, model: Any, plan: Plan) -> Accelerated:
-        """Leave the model as it is, or raise `UnsupportedError` with the reason."""
+    def obstacle(self) -> str | None:
+        """Why it is not usable on this machine, with the remedy."""
+        return None
+
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        raise UnsupportedError("it does not run sequence-to-sequence models")
+
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        raise UnsupportedError("it does not run encoder models")
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        raise UnsupportedError("it does not run text generation")
+
+    def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any] | None:
+        """None if training runs on the model's own modules."""
+        return None

@@ -1,11 +1,43 @@
-"""Accelerators by name."""
+"""Accelerators by name, and the order in which they are tried."""
 
-from accel_pipelines.accelerators.protocol import Accelerator
+from typing import Any
+
+from torch import nn
+
+from accel_pipelines.accelerators.bettertransformer import BetterTransformerAccelerator
+from accel_pipelines.accelerators.compile import Compile
+from accel_pipelines.accelerators.ipex import Ipex
+from accel_pipelines.accelerators.linears import KernelLinears
+from accel_pipelines.accelerators.onnx.accelerator import OnnxRuntime
+from accel_pipelines.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.accelerators.torchscript import TorchScript
+from accel_pipelines.encoders.families import encoders_in
+from accel_pipelines.models.kinds import Kind
 
-AUTO, NONE = "auto", "none"
-ACCELERATORS: dict[str, Accelerator] = {"torchscript": TorchScript()}
+AUTO, NONE, ONNX_RUNTIME = "auto", "none", "onnxruntime"
+ALIASES = {"ort": ONNX_RUNTIME}
+ACCELERATORS: dict[str, Accelerator] = {
+    "torchscript": TorchScript(),
+    "bettertransformer": BetterTransformerAccelerator(),
+    "ipex": Ipex(),
+    "compile": Compile(),
+    ONNX_RUNTIME: OnnxRuntime(),
+}
+_CHOSEN_ONLY_BY_AUTO: dict[str, Accelerator] = {"kernels": KernelLinears()}
 
 
-def for_seq2seq(requested: str) -> str:
-    return "torchscript" if requested == AUTO else requested
+def accelerator_named(name: str) -> Accelerator:
+    return (ACCELERATORS | _CHOSEN_ONLY_BY_AUTO)[name]
+
+
+def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
+    """What "auto" tries, best first. IPEX and ONNX Runtime are slower than these, so never."""
+    if not isinstance(model, nn.Module):
+        return [ONNX_RUNTIME]
+    if kind == "seq2seq":
+        return ["torchscript"]
+    # On a GPU, and for plain float32 layers, torch's own operators are as good as ours.
+    on_cpu = plan.device.type == "cpu"
+    fused = on_cpu and kind == "encoder" and encoders_in(model)
+    lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
+    return [*["bettertransformer"] * bool(fused), *["kernels"] * lowered]

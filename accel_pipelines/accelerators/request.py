@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import torch
 import transformers
 
-from accel_pipelines.accelerators.registry import ACCELERATORS, AUTO, NONE, for_seq2seq
+from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
 from accel_pipelines.manifest import PRECISIONS, Manifest
 
@@ -22,7 +22,8 @@ def dtype_name(dtype: object) -> str:
 
 @dataclass(frozen=True)
 class Request:
-    accelerator: str
+    accelerator: str  # as the caller spelt it
+    named: str  # the one to try first
     options: Mapping[str, Any]
     precision: str | None  # as asked for, by `precision` or by `dtype`
     dtype_given: bool
@@ -33,20 +34,24 @@ class Request:
     @classmethod
     def parse(
         cls,
-        accelerator: str,
+        accelerator: str | None,
         options: Mapping[str, Any] | None,
         precision: object,
         threads: int | None,
         fallback: bool,
         arguments: Mapping[str, Any],
-        export: Manifest | None,
+        export: Manifest | None = None,
     ) -> "Request":
         """`arguments` are those meant for transformers."""
         for name in arguments.keys() - inspect.signature(transformers.pipeline).parameters.keys():
             if hint := suggestion(name, _KEYWORDS, cutoff=0.8):
                 raise ValueError(f"Unknown keyword {name!r}.{hint}")
-        _choose("accelerator", accelerator, (AUTO, NONE, *ACCELERATORS))
-        _check_options(accelerator, options)
+        accelerator = AUTO if accelerator is None else accelerator
+        _choose("accelerator", accelerator, (AUTO, NONE, *ACCELERATORS, *ALIASES))
+        named = ALIASES.get(accelerator, accelerator)
+        if named == AUTO and options:  # "auto" has none of its own, and stands for the engine.
+            named = "torchscript"
+        _check_options(named, options)
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}.")
         if not isinstance(fallback, bool):
@@ -58,6 +63,7 @@ class Request:
             _check_precision(precision, dtype, accelerator, arguments.get("device"))
         return cls(
             accelerator,
+            named,
             dict(options or {}),
             precision or dtype,
             dtype is not None,
@@ -82,12 +88,15 @@ class Request:
         on_gpu = torch.cuda.is_available() and (self.precision or self.exported_precision) != "int8"
         return None if on_gpu or self.accelerator == NONE else "cpu"
 
-    def fall_back(self, reason: str) -> None:
+    def unasked(self) -> "Request":
+        """The same, once it has been said that neither accelerator nor precision can be had."""
+        return replace(self, named=AUTO, options={}, precision=None)
+
+    def fall_back(self, reason: str, instead: str = NONE) -> None:
         if not self.fallback:
-            raise UnsupportedError(
-                f"Cannot accelerate: {reason}. With fallback=True it runs the slow way."
-            )
-        warn(f"Running the slow way, through transformers: {reason}.", AccelerationWarning)
+            raise UnsupportedError(f"Cannot accelerate with fallback=False: {reason}.")
+        way = "the slow way, through transformers" if instead == NONE else f"on {instead!r} instead"
+        warn(f"Running {way}: {reason}", AccelerationWarning)
 
 
 def _choose(what: str, value: object, choices: tuple[str, ...]) -> None:
@@ -98,11 +107,10 @@ def _choose(what: str, value: object, choices: tuple[str, ...]) -> None:
         )
 
 
-def _check_options(accelerator: str, options: Mapping[str, Any] | None) -> None:
+def _check_options(chosen: str, options: Mapping[str, Any] | None) -> None:
     if options is not None and not isinstance(options, Mapping):
         raise ValueError(f"accelerator_options must be a mapping, not {options!r}.")
-    chosen = for_seq2seq(accelerator)
-    types = {} if chosen == NONE else ACCELERATORS[chosen].option_types
+    types = {} if chosen in (AUTO, NONE) else ACCELERATORS[chosen].option_types
     for name, value in (options or {}).items():
         _choose(f"{chosen!r} accelerator option", name, tuple(types))
         if not isinstance(value, types[name]):

@@ -1,45 +1,50 @@
-"""Sends each job to the accelerator or to the model's own `generate`, and reports which."""
+"""Chooses the accelerator, falls back where it cannot serve, and reports which."""
 
-import copy
+import os
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import torch
+from torch import nn
 
-from accel_pipelines.accelerators import stock
-from accel_pipelines.accelerators.protocol import Accelerated, Plan
-from accel_pipelines.accelerators.registry import ACCELERATORS, NONE, for_seq2seq
+from accel_pipelines.accelerators.protocol import Accelerated, Deferred, Plan
+from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named, automatic
 from accel_pipelines.accelerators.request import Request, dtype_name
-from accel_pipelines.checkpoint import Checkpoint
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
-from accel_pipelines.generation import Acceleration, Hypothesis, Job
-from accel_pipelines.seq2seq.export import write_modules
+from accel_pipelines.generation import Acceleration
+from accel_pipelines.models.checkpoint import Checkpoint
+from accel_pipelines.models.copies import twin_of
+from accel_pipelines.models.customization import refuse_hooked
+from accel_pipelines.models.kinds import Kind
 from accel_pipelines.threads import ProcessLock, torch_threads, usable_cores
 
+_DERIVED = ("_revision", "_process", "_accelerated", "_converted")
+_inherited: list[Accelerated] = []  # Freeing one would wait for threads that the fork left behind.
 
-class Seq2SeqRunner:
-    """Implements `Runner`. What it derives from the model is made again when the model changes."""
+
+class Runner:
+    """What it derives from the model is made again when the model changes."""
+
+    kind: ClassVar[Kind]
 
     def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
         self._request = request
         self._checkpoint = checkpoint
-        self._name = for_seq2seq(request.accelerator)
-        self._device = torch.device("cpu")
-        self._serves_model = self._serves_own_settings = self._name != NONE
+        self._lock = ProcessLock()
+        self._used = NONE
         self._notes: list[str] = []
         self._reset()
 
     def _reset(self) -> None:
-        self._lock = ProcessLock()
         self._revision: int | None = None
-        self._accelerated: Accelerated | str | None = None  # A string says why there is none.
+        self._process = os.getpid()
+        self._accelerated: Accelerated | None = None
         self._converted: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Packed weights suit one kind of CPU, so they are made again where they arrive."""
-        derived = ("_lock", "_revision", "_accelerated", "_converted")
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -47,83 +52,102 @@ class Seq2SeqRunner:
 
     @property
     def acceleration(self) -> Acceleration:
-        if self._serves_model and self._serves_own_settings:
-            used, precision = self._name, self._precision()
-        else:
-            used, precision = NONE, self._slow_precision()
-        requested, notes = self._request.accelerator, tuple(self._notes)
-        return Acceleration(requested, used, precision, str(self._device), notes)
+        return self._report(self._used)
 
-    def start(self, settings: Mapping[str, Any], device: torch.device) -> None:
-        self._device = device
-        self._serves_own_settings = self._serves(settings)
-        if self._serves_own_settings and self._current() is not None:
-            self._checkpoint.release()
+    def prepare(self) -> None:
+        self.serving({})
 
-    def generate(self, job: Job) -> list[list[Hypothesis]]:
+    def serving(self, arguments: Mapping[str, Any]) -> Accelerated | None:
+        """What runs a call with these settings or arguments. None means the slow way."""
         with self._lock:
-            accelerated = self._current() if self._serves(job.settings) else None
-            if accelerated is None:
-                with torch_threads(self._request.threads):
-                    return stock.generate(self._slow_model(), job)
-        return accelerated.generate(job)
+            self._follow_model()
+            accelerated = self._accelerated
+            if accelerated is not None and (lacking := accelerated.unsupported(arguments)):
+                self.fall_back(f"the {self._used} accelerator does not have {', '.join(lacking)}")
+                return None
+            return accelerated
 
-    def write_modules(self, folder: Path) -> None:
-        try:
-            write_modules(self._checkpoint.model, folder)
-        except UnsupportedError as error:
-            raise UnsupportedError(f"Cannot export: {error}.") from None
+    def slow_model(self) -> Any:
+        model, dtype = self._checkpoint.model, self._request.float_dtype
+        if dtype in (None, model.dtype) or not isinstance(model, nn.Module):
+            return model
+        if self._converted is None:
+            self._converted = twin_of(model, dtype)
+        return self._converted
 
-    def _serves(self, settings: Mapping[str, Any]) -> bool:
-        if self._name == NONE:
-            return False
-        if unsupported := ACCELERATORS[self._name].unsupported_settings(settings):
-            self._fall_back(f"the {self._name} accelerator does not have {', '.join(unsupported)}")
-        return not unsupported
+    def fall_back(self, reason: str, instead: str = NONE) -> None:
+        if instead == NONE and self._slow_precision() != self._precision():
+            reason += f" (the slow way runs in {self._slow_precision()}, not {self._precision()})"
+        if not self._request.fallback or self._note(f"fell back: {reason}"):
+            self._request.fall_back(reason, instead)
 
-    def _current(self) -> Accelerated | None:
-        self._follow_model()
-        if self._accelerated is None:
-            self._accelerated = self._accelerate()
-        self._serves_model = not isinstance(self._accelerated, str)
-        if isinstance(self._accelerated, str):
-            self._fall_back(self._accelerated)
-            return None
-        return self._accelerated
-
-    def _accelerate(self) -> Accelerated | str:
+    def plan(self) -> Plan:
         request = self._request
-        plan = Plan(
-            self._precision(), self._device, request.threads or usable_cores(), request.options
-        )
-        try:
-            with torch_threads(min(plan.threads, torch.get_num_threads())):
-                model = self._checkpoint.borrow()
-                accelerated = ACCELERATORS[self._name].accelerate_seq2seq(model, plan)
-        except UnsupportedError as error:
-            return str(error)
-        if plan.precision != (preferred := self._preferred_precision()):
-            self._note(f"{preferred} needs a GPU, so these weights run in {plan.precision}")
+        threads = request.threads or usable_cores()
+        return Plan(self._precision(), self._checkpoint.device, threads, request.options)
+
+    def _report(self, used: str) -> Acceleration:
+        precision = self._slow_precision() if used == NONE else self._precision()
+        device = str(self._checkpoint.device)
+        return Acceleration(self._request.accelerator, used, precision, device, tuple(self._notes))
+
+    def _follow_model(self) -> None:
+        revision, held = self._checkpoint.revision(), self._accelerated
+        if held is not None and not held.survives_fork and self._process != os.getpid():
+            _inherited.append(held)
+        elif revision == self._revision:
+            return
+        self._reset()
+        if self._request.accelerator != NONE:
+            with torch_threads(min(self.plan().threads, torch.get_num_threads())):
+                self._used, self._accelerated = self._choose(self._checkpoint.borrow())
+        self._revision = revision
+
+    def _choose(self, model: Any) -> tuple[str, Accelerated | None]:
+        plan, named = self.plan(), self._request.named
+        reasons: list[str] = []
+        for name in dict.fromkeys([*[named] * (named != AUTO), *automatic(self.kind, model, plan)]):
+            try:
+                own = plan if name == named else replace(plan, options={})
+                accelerated = self._accelerate(name, model, own)
+            except Deferred as error:
+                self._note(str(error))
+            except UnsupportedError as error:
+                reasons.append(f"the {name} accelerator cannot be used: {error}")
+                if name == named and not self._request.fallback:
+                    break
+            else:
+                if reasons:
+                    self._explain(reasons[0], name)
+                self._tell_of(accelerated)
+                return name, accelerated
+        if reasons:
+            self._explain(reasons[0], NONE)
+        return NONE, None
+
+    def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
+        if isinstance(model, nn.Module):
+            refuse_hooked(model)
+        elif name not in automatic(self.kind, model, plan):
+            raise UnsupportedError("the model is an ONNX export")
+        accelerated: Accelerated = getattr(accelerator_named(name), self.kind)(model, plan)
+        return accelerated
+
+    def _explain(self, reason: str, instead: str) -> None:
+        """That "auto" took its second choice is worth a note, and no warning."""
+        if self._request.named == AUTO and instead != NONE:
+            self._note(reason)
+        else:
+            self.fall_back(reason, instead)
+
+    def _tell_of(self, accelerated: Accelerated) -> None:
+        if self._precision() != (preferred := self._preferred_precision()):
+            self._note(f"{preferred} needs a GPU, so these weights run in {self._precision()}")
         for note in accelerated.notes:
             self._note(note)
         for caution in accelerated.warnings:
             if self._note(caution):
                 warn(f"{caution}.", AccelerationWarning)
-        return accelerated
-
-    def _follow_model(self) -> None:
-        revision = self._checkpoint.revision()
-        if revision != self._revision:
-            self._revision, self._accelerated, self._converted = revision, None, None
-
-    def _slow_model(self) -> Any:
-        model, dtype = self._checkpoint.model, self._request.float_dtype
-        if dtype in (None, model.dtype):
-            return model
-        self._follow_model()
-        if self._converted is None:
-            self._converted = copy.deepcopy(model).to(dtype)
-        return self._converted
 
     def _preferred_precision(self) -> str:
         request = self._request
@@ -132,16 +156,11 @@ class Seq2SeqRunner:
     def _precision(self) -> str:
         precision = self._preferred_precision()
         stored_as_half = precision == "float16" and self._request.precision is None
-        return "float32" if stored_as_half and self._device.type == "cpu" else precision
+        return "float32" if stored_as_half and self._checkpoint.device.type == "cpu" else precision
 
     def _slow_precision(self) -> str:
-        return dtype_name(self._request.float_dtype or self._checkpoint.dtype)
-
-    def _fall_back(self, reason: str) -> None:
-        if self._slow_precision() != self._precision():
-            reason += f" (the slow way runs in {self._slow_precision()}, not {self._precision()})"
-        if not self._request.fallback or self._note(f"fell back: {reason}"):
-            self._request.fall_back(reason)
+        convertible = self._checkpoint.is_torch and self._request.float_dtype
+        return dtype_name(convertible or self._checkpoint.dtype)
 
     def _note(self, note: str) -> bool:
         """Returns whether it is news."""

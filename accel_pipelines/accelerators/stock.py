@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from accel_pipelines.batching import BatchLimits, padded_batches
 from accel_pipelines.compat import generate_arguments
 from accel_pipelines.generation import Hypothesis, Job, token_list
+
+_MOST_ROWS, _MOST_TOKENS = 32, 4096
 
 
 def generate(model: Any, job: Job) -> list[list[Hypothesis]]:
@@ -21,9 +25,21 @@ def generate(model: Any, job: Job) -> list[list[Hypothesis]]:
         ]
 
 
+def generate_sorted(model: Any, job: Job) -> list[list[Hypothesis]]:
+    """The same in length-sorted batches."""
+    rows = max(job.settings.get(name) or 1 for name in ("num_beams", "num_return_sequences"))
+    limits = BatchLimits(job.batch_size or max(_MOST_ROWS // rows, 1), _MOST_TOKENS // rows)
+    found: dict[int, list[Hypothesis]] = {}
+    for batch in padded_batches([len(source) for source in job.sources], limits):
+        part = replace(job, sources=[job.sources[index] for index in batch], batch_size=len(batch))
+        found.update(zip(batch, generate(model, part), strict=True))
+    return [found[index] for index in range(len(found))]
+
+
 @contextmanager
 def _without_dropout(model: Any) -> Iterator[None]:
-    training = [module for module in model.modules() if module.training]
+    modules = model.modules() if isinstance(model, torch.nn.Module) else ()
+    training = [module for module in modules if module.training]
     try:
         for module in training:
             module.training = False

@@ -1,60 +1,30 @@
-"""The "torchscript" accelerator: the seq2seq engine.
+"""The "torchscript" accelerator: the engine for seq2seq, and one trace for an encoder."""
 
-Numba is imported and the operators are registered only when it is used.
-"""
-
-import sys
-import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
-import torch
-
-from accel_pipelines.accelerators.protocol import Accelerated, Plan
-from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.plain import PlainKernels
-from accel_pipelines.kernels.spec import Kernels
-from accel_pipelines.seq2seq.network import build_network
-from accel_pipelines.seq2seq.options import unsupported_options
+from accel_pipelines.accelerators.engine import on_engine, without_torchscript
+from accel_pipelines.accelerators.linears import KernelLinears
+from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
+from accel_pipelines.accelerators.tracing import Trace
+from accel_pipelines.kernels.choice import kernels_for
+from accel_pipelines.models.copies import twin_of
 
 
-class TorchScript:
-    option_types: Mapping[str, type] = {"jit": bool}
+class TorchScript(Accelerator):
+    option_types: ClassVar[Mapping[str, type]] = {"jit": bool}
 
-    def unsupported_settings(self, settings: Mapping[str, Any]) -> list[str]:
-        return unsupported_options(settings)
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        return on_engine(model, plan, *kernels_for(plan.precision, plan.device))
 
-    def accelerate_seq2seq(self, model: Any, plan: Plan) -> Accelerated:
-        with warnings.catch_warnings():  # Numba adds filters when it is imported.
-            from accel_pipelines.seq2seq.engine import Engine
-
-            kernels, cautions = _kernels(plan)
-        network = build_network(model, kernels)
-        notes = []
-        if not plan.options.get("jit", True):
-            notes.append("the modules run unscripted, as asked")
-        elif sys.version_info >= (3, 14):
-            notes.append("the modules run unscripted: TorchScript does not support this Python")
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        lowered = plan.precision != "float32" and plan.device.type == "cpu"
+        if lowered or plan.precision == "int8":
+            eager = KernelLinears().encoder(model, plan)
         else:
-            network = network.scripted()
-        engine = Engine(network, plan.threads)
-        engine.warm_up()
-        return Accelerated(engine.generate, tuple(notes), cautions)
-
-
-def _kernels(plan: Plan) -> tuple[Kernels, tuple[str, ...]]:
-    from accel_pipelines.kernels.fused import FusedKernels
-
-    device, precision = plan.device.type, plan.precision
-    if device == "cuda" and precision in ("float32", "bfloat16", "float16"):
-        return PlainKernels(getattr(torch, precision), plan.device), ()
-    if device != "cpu" or precision not in ("float32", "bfloat16", "int8"):
-        raise UnsupportedError(f"the engine has no {precision} kernels for the device {device!r}")
-    kernels = FusedKernels(precision)
-    if not kernels.emulated:
-        return kernels, ()
-    faster = "float32" if FusedKernels("int8").emulated else "int8"
-    return kernels, (
-        f"{precision} is slow on this CPU, which has no instructions for it that the kernels use; "
-        f"precision={faster!r} is faster",
-    )
+            eager = Accelerated(twin_of(model, plan.float_dtype).eval())
+        if notes := without_torchscript(plan):
+            return replace(eager, notes=eager.notes + notes)
+        trace = Trace(eager.run, exact=plan.precision == "float32")
+        return replace(eager, run=trace, unsupported=trace.unsupported)

@@ -28,13 +28,26 @@ def crew(size: int, stop: threading.Event) -> Iterator[None]:
             _crew.stop, _crew.assistants, _crew.size = None, None, 1
 
 
+def crew_size() -> int:
+    """Zero outside a crew."""
+    return 0 if _crew.stop is None else _crew.size
+
+
+def stop_signal() -> threading.Event | None:
+    return _crew.stop
+
+
+def check_stop() -> None:
+    if _crew.stop is not None and _crew.stop.is_set():
+        raise CancelledError
+
+
 def run_in_parts(kernel: Callable[..., None], work: int, *arguments: object) -> None:
     """Call `kernel(*arguments, part, parts)` for each part. `work` is about the bytes it reads.
 
     Parts write separate results, so their number changes no bit.
     """
-    if _crew.stop is not None and _crew.stop.is_set():
-        raise CancelledError
+    check_stop()
     parts = min(_crew.size, work // _BYTES_PER_PART)
     if parts < 2 or _crew.assistants is None:
         kernel(*arguments, 0, 1)

@@ -21,7 +21,8 @@ def _own_copy(tensor: Tensor | None, width: int = 0) -> Tensor:
     return tensor.to("cpu", torch.float32, copy=True).contiguous()
 
 
-def _describe(before: Norm | Activation | None) -> tuple[int, Tensor, float]:
+def describe(before: Norm | Activation | None) -> tuple[int, Tensor, float]:
+    """As the kernels take it: (transform, affine, epsilon)."""
     if not isinstance(before, Norm):
         return int(before.function if before else Transform.NONE), _own_copy(None), 0.0
     transform = Transform.RMS_NORM if before.bias is None else Transform.LAYER_NORM
@@ -32,10 +33,12 @@ def _describe(before: Norm | Activation | None) -> tuple[int, Tensor, float]:
 class FusedNorm(nn.Module):
     def __init__(self, norm: Norm) -> None:
         super().__init__()
-        self.transform, self.affine, self.epsilon = _describe(norm)
+        self.transform, self.affine, self.epsilon = describe(norm)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.ops.accel_pipelines.normalize(x, self.affine, self.transform, self.epsilon)
+        return torch.ops.accel_pipelines.transform(
+            x, self.affine, self.transform, self.epsilon, x.shape[1]
+        )
 
 
 class FusedLinear(nn.Module):
@@ -51,7 +54,7 @@ class FusedLinear(nn.Module):
         self.logits = logits
         self.outputs, self.inputs = weight.shape
         self.weights, self.columns = pack(weight, bias, dtype, TILES[dtype.itemsize].width)
-        self.transform, self.affine, self.epsilon = _describe(before)
+        self.transform, self.affine, self.epsilon = describe(before)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return torch.ops.accel_pipelines.linear(

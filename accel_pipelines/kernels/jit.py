@@ -12,11 +12,8 @@ Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # What Numba compiles for, which may be less than the CPU has. LLVM aborts on anything else.
-CPU_FEATURES = frozenset(
-    feature[1:]
-    for feature in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-    if feature.startswith("+")
-)
+_, CPU_NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+CPU_FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
 
 
 def kernel(function: _Function) -> _Function:

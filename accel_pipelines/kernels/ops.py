@@ -60,10 +60,10 @@ def _linear(
     return result
 
 
-@_operator("normalize(Tensor x, Tensor affine, int transform, float epsilon) -> Tensor")
-def _normalize(x: Tensor, affine: Tensor, transform: int, epsilon: float) -> Tensor:
-    result, out = _result(*x.shape)
-    rows.normalize(x.numpy(), transform, affine.numpy(), epsilon, out)
+@_operator("transform(Tensor x, Tensor affine, int transform, float epsilon, int width) -> Tensor")
+def _transform(x: Tensor, affine: Tensor, transform: int, epsilon: float, width: int) -> Tensor:
+    result, out = _result(len(x), width)
+    rows.transform_rows(x.numpy(), transform, affine.numpy(), epsilon, out)
     return result
 
 

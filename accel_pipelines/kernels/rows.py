@@ -107,9 +107,9 @@ def transform_row(row: Array, out: Array, transform: int, affine: Array, epsilon
 
 
 @kernel
-def normalize(x: Array, transform: int, affine: Array, epsilon: float, out: Array) -> None:
+def transform_rows(x: Array, transform: int, affine: Array, epsilon: float, out: Array) -> None:
     for row in range(len(x)):
-        _normalize(x[row], out[row], transform == _LAYER_NORM, affine, epsilon)
+        transform_row(x[row], out[row], transform, affine, epsilon)
 
 
 @kernel

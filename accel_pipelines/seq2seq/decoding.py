@@ -1,14 +1,13 @@
 """One batch on its way through the network: all that search sees of it."""
 
-import threading
 from collections.abc import Sequence
-from concurrent.futures import CancelledError
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from accel_pipelines.kernels.crew import check_stop
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.seq2seq.network import Network
 
@@ -24,12 +23,9 @@ class Decoding:
     of its ancestors, so that reordering beams or dropping sentences touches only that list.
     """
 
-    def __init__(
-        self, network: Network, sources: Sequence[Sequence[int]], room: int, stop: threading.Event
-    ) -> None:
+    def __init__(self, network: Network, sources: Sequence[Sequence[int]], room: int) -> None:
         """`room` is the number of cache slots to begin with."""
         self._network = network
-        self._stop = stop
         lengths = np.array([len(source) for source in sources], np.int64)
         self._spans = np.stack([lengths.cumsum() - lengths, lengths], axis=1)
         self._memory = self._encode(np.fromiter(chain.from_iterable(sources), np.int64))
@@ -38,8 +34,7 @@ class Decoding:
         self._used = 0
 
     def step(self, tokens: Array) -> Array:
-        if self._stop.is_set():
-            raise CancelledError
+        check_stop()
         new_slots = np.arange(self._used, self._used + len(tokens))
         if new_slots[-1] >= self._cache.shape[2]:
             larger = self._empty("cache", 2 * (self._used + len(tokens)))

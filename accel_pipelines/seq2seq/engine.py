@@ -1,8 +1,6 @@
 """Runs a job: batches, worker threads, and results in input order."""
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +8,7 @@ import torch
 
 from accel_pipelines.batching import BatchLimits, plan_batches
 from accel_pipelines.generation import Hypothesis, Job
-from accel_pipelines.kernels.crew import crew
+from accel_pipelines.kernels.workers import spread
 from accel_pipelines.seq2seq.decoding import Decoding
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.options import SearchOptions
@@ -24,8 +22,10 @@ _SCORE_BYTES = 2**27
 class Engine:
     """Holds no state of a call, so threads can share it."""
 
-    def __init__(self, network: Network, threads: int) -> None:
+    def __init__(self, network: Network, threads: int, torch_threads: int | None = None) -> None:
+        """`torch_threads` is for kernels that call torch's threaded operators."""
         self.network = network
+        self._torch_threads = torch_threads
         self._threads = threads if network.kernels.device.type == "cpu" else 1
         slot_values = network.decoder_layers * 2 * network.inner_width
         self._cache_slots = _CACHE_BYTES // (slot_values * network.kernels.cache_dtype.itemsize)
@@ -33,10 +33,11 @@ class Engine:
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
-        self._search([[0, 0]], options, [], threading.Event())
+        self._search([[0, 0]], options, [])
 
     def generate(self, job: Job) -> list[list[Hypothesis]]:
         options = self._checked_options(job)
+        workers = None
         if options.processors:
             # A caller's processor may keep state, so it meets the inputs as it does in
             # transformers' pipeline: one at a time, in order.
@@ -44,21 +45,18 @@ class Engine:
         else:
             lengths = [len(source) for source in job.sources]
             batches = plan_batches(lengths, self._limits(job, options), self._threads)
-            workers = max(min(self._threads, len(batches)), 1)
 
         # One draw for each input, so that neither batches nor threads change what it samples.
         seeds = torch.randint(2**62, [len(job.sources)]).tolist() if options.do_sample else []
         results: list[list[Hypothesis]] = [[] for _ in job.sources]
-        stop = threading.Event()
 
         def run(batch: Sequence[int]) -> None:
             streams = [np.random.default_rng(seeds[index]) for index in batch if seeds]
-            with crew(self._threads // workers, stop):
-                found = self._search([job.sources[i] for i in batch], options, streams, stop)
+            found = self._search([job.sources[index] for index in batch], options, streams)
             for index, hypotheses in zip(batch, found, strict=True):
                 results[index] = hypotheses
 
-        _run_all(run, batches, workers, stop)
+        spread(run, batches, self._threads, workers, self._torch_threads)
         return results
 
     def _search(
@@ -66,12 +64,11 @@ class Engine:
         sources: Sequence[Sequence[int]],
         options: SearchOptions,
         streams: Sequence[np.random.Generator],
-        stop: threading.Event,
     ) -> list[list[Hypothesis]]:
         room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            decoding = Decoding(self.network, sources, room, stop)
+            decoding = Decoding(self.network, sources, room)
             return search(decoding, len(sources), options, streams)
 
     def _limits(self, job: Job, options: SearchOptions) -> BatchLimits:
@@ -91,23 +88,3 @@ class Engine:
                 raise ValueError("An input has a token that the model does not know.")
         max_length = int(min(options.max_length, positions + 1))
         return replace(options, max_length=max_length, with_scores=job.with_scores)
-
-
-def _run_all(
-    run: Callable[[Sequence[int]], None],
-    batches: Sequence[Sequence[int]],
-    workers: int,
-    stop: threading.Event,
-) -> None:
-    """The threads end with the call, so a fork finds none. An error or Ctrl-C stops them all."""
-    pool = ThreadPoolExecutor(workers, "accel_pipelines")
-    try:
-        pending = {pool.submit(run, batch) for batch in batches}
-        while pending:
-            # Windows delivers Ctrl-C only between waits.
-            done, pending = wait(pending, timeout=0.5, return_when=FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)

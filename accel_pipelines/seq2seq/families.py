@@ -6,27 +6,14 @@ from typing import Any
 
 from accel_pipelines.compat import t5_scales_output
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.spec import Activation, Transform
-
-_ACTIVATIONS = {
-    "relu": Transform.RELU,
-    "gelu": Transform.GELU,
-    "gelu_python": Transform.GELU,
-    "gelu_new": Transform.GELU_TANH,
-    "gelu_fast": Transform.GELU_TANH,
-    "gelu_pytorch_tanh": Transform.GELU_TANH,
-    "silu": Transform.SILU,
-    "swish": Transform.SILU,
-}
-
-
-@dataclass(frozen=True)
-class Block:
-    """Weight names within a layer. `inputs` are joined into one matrix, in this order."""
-
-    norm: str
-    inputs: tuple[str, ...]
-    output: str
+from accel_pipelines.layers.description import (
+    BART_FEED_FORWARD,
+    Block,
+    Style,
+    activation_named,
+    bart_attention,
+)
+from accel_pipelines.models.kinds import is_stock
 
 
 @dataclass(frozen=True)
@@ -50,11 +37,7 @@ class Stack:
 class Family:
     encoder: Stack
     decoder: Stack
-    activation: Activation
-    norm_first: bool
-    centered_norm: bool
-    epsilon: float
-    scaled_queries: bool
+    style: Style
     embedding_scale: float = 1.0
     output_scale: float = 1.0
     output_bias: str | None = None
@@ -63,12 +46,6 @@ class Family:
     unpositioned_token: int = -1
     max_distance: int = 0
     unused: tuple[str, ...] = ()
-
-
-def _activation(name: str, gated: bool = False) -> Activation:
-    if name not in _ACTIVATIONS:
-        raise UnsupportedError(f"the engine has no {name!r} activation")
-    return Activation(_ACTIVATIONS[name], gated)
 
 
 def _t5(config: Any) -> Family:
@@ -94,11 +71,13 @@ def _t5(config: Any) -> Family:
     return Family(
         encoder=stack("encoder", config.num_layers),
         decoder=stack("decoder", config.num_decoder_layers),
-        activation=_activation(config.dense_act_fn, config.is_gated_act),
-        norm_first=True,
-        centered_norm=False,
-        epsilon=config.layer_norm_epsilon,
-        scaled_queries=False,
+        style=Style(
+            activation_named(config.dense_act_fn, config.is_gated_act),
+            norm_first=True,
+            epsilon=config.layer_norm_epsilon,
+            centered_norm=False,
+            scaled_queries=False,
+        ),
         output_scale=config.d_model**-0.5 if t5_scales_output(config) else 1.0,
         max_distance=config.relative_attention_max_distance,
         unused=("shared.weight",),
@@ -113,19 +92,15 @@ def _bart_like(
     first_position: int = 0,
     positions: str = "embed_positions.weight",
 ) -> Family:
-    def attention(module: str) -> Block:
-        inputs = tuple(f"{module}.{name}_proj" for name in "qkv")
-        return Block(f"{module}_layer_norm", inputs, f"{module}.out_proj")
-
     def stack(side: str) -> Stack:
         return Stack(
             prefix=f"model.{side}.",
             layer="layers.{}.",
             layers=getattr(config, f"{side}_layers"),
             heads=getattr(config, f"{side}_attention_heads"),
-            self_attention=attention("self_attn"),
-            cross_attention=attention("encoder_attn") if side == "decoder" else None,
-            feed_forward=Block("final_layer_norm", ("fc1",), "fc2"),
+            self_attention=bart_attention("self_attn"),
+            cross_attention=bart_attention("encoder_attn") if side == "decoder" else None,
+            feed_forward=BART_FEED_FORWARD,
             final_norm="layer_norm" if norm_first else None,
             embedding_norm="layernorm_embedding" if embedding_norm else None,
             positions=positions,
@@ -134,11 +109,7 @@ def _bart_like(
     return Family(
         encoder=stack("encoder"),
         decoder=stack("decoder"),
-        activation=_activation(config.activation_function),
-        norm_first=norm_first,
-        centered_norm=True,
-        epsilon=1e-5,
-        scaled_queries=True,
+        style=Style(activation_named(config.activation_function), norm_first, epsilon=1e-5),
         embedding_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
         output_bias="final_logits_bias",
         first_position=first_position,
@@ -183,7 +154,7 @@ _FAMILIES: dict[str, Callable[[Any], Family]] = {
 
 def family_of(model: Any) -> Family:
     kind = type(model)
-    if kind.__name__ not in _FAMILIES or not kind.__module__.startswith("transformers.models."):
+    if kind.__name__ not in _FAMILIES or not is_stock(model):
         raise UnsupportedError(
             f"the engine does not run {kind.__name__} "
             "(it runs transformers' T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus)"

@@ -8,21 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-
-class Projections(nn.Module):
-    """The two linear layers around an attention or an activation, with the residual and norm."""
-
-    def __init__(self, inputs: nn.Module, output: nn.Module, norm_after: nn.Module) -> None:
-        super().__init__()
-        self.inputs = inputs
-        self.output = output
-        self.norm_after = norm_after
-
-    def finish(self, inner: Tensor, x: Tensor) -> Tensor:
-        return self.norm_after(self.output(inner, x))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.finish(self.inputs(x), x)
+from accel_pipelines.layers.building import EncoderLayer, Projections
 
 
 class Embedder(nn.Module):
@@ -40,13 +26,6 @@ class Embedder(nn.Module):
         if self.unpositioned_token >= 0:
             places = torch.where(tokens == self.unpositioned_token, tokens, places)
         return self.norm(self.embedding(tokens, places))
-
-
-class EncoderLayer(nn.Module):
-    def __init__(self, self_attention: Projections, feed_forward: Projections) -> None:
-        super().__init__()
-        self.self_attention = self_attention
-        self.feed_forward = feed_forward
 
 
 class DecoderLayer(nn.Module):

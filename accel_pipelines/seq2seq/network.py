@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,18 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.spec import Activation, Kernels, Norm
-from accel_pipelines.seq2seq.customization import refuse_customized
-from accel_pipelines.seq2seq.families import Block, Family, Stack, family_of
-from accel_pipelines.seq2seq.modules import (
-    Decoder,
-    DecoderLayer,
-    Embedder,
-    Encoder,
-    EncoderLayer,
-    Projections,
-)
-from accel_pipelines.seq2seq.weights import Weights
+from accel_pipelines.kernels.spec import Kernels
+from accel_pipelines.layers.building import LayerBuilder
+from accel_pipelines.layers.weights import Weights
+from accel_pipelines.models.customization import refuse_customized
+from accel_pipelines.seq2seq.families import Family, Stack, family_of
+from accel_pipelines.seq2seq.modules import Decoder, DecoderLayer, Embedder, Encoder
 
 
 @dataclass(frozen=True)
@@ -70,11 +64,10 @@ def _distance_buckets(reach: int, buckets: int, both_ways: bool) -> Tensor:
     return torch.where(sizes < exact, sizes, coarse) + per_side * (both_ways & (distances > 0))
 
 
-class _Builder:
+class _Builder(LayerBuilder):
     def __init__(self, family: Family, weights: Weights, kernels: Kernels) -> None:
+        super().__init__(family.style, weights, kernels)
         self.family = family
-        self.weights = weights
-        self.kernels = kernels
 
     def network(self) -> Network:
         family, take = self.family, self.weights.take
@@ -105,10 +98,7 @@ class _Builder:
     def encoder(self) -> Encoder:
         stack, decoder = self.family.encoder, self.family.decoder
         layers = [
-            EncoderLayer(
-                self.projections(prefix, stack.self_attention, stack.heads),
-                self.projections(prefix, stack.feed_forward),
-            )
+            self.encoder_layer(prefix, stack.self_attention, stack.feed_forward, stack.heads)
             for prefix in _layer_prefixes(stack)
         ]
         assert decoder.cross_attention is not None
@@ -157,47 +147,6 @@ class _Builder:
         by_bucket = self.weights.take(stack.prefix + stack.distance_bias)  # [buckets, heads]
         buckets = _distance_buckets(self.family.max_distance, len(by_bucket), both_ways)
         return self.kernels.attention(stack.heads, by_bucket[buckets].T)
-
-    def projections(self, prefix: str, block: Block, heads: int | None = None) -> Projections:
-        """`heads` is given for attention, and not for a feed-forward block."""
-        family = self.family
-        norm = self.norm(prefix, block.norm)
-        before, after = (norm, None) if family.norm_first else (None, norm)
-        scale = 1.0
-        if heads and family.scaled_queries:
-            scale = (len(self.weights.take(f"{prefix}{block.inputs[0]}.weight")) // heads) ** -0.5
-        return Projections(
-            self.linear([prefix + name for name in block.inputs], before, scale),
-            self.linear([prefix + block.output], None if heads else family.activation),
-            self.norm_layer(after),
-        )
-
-    def linear(
-        self, names: Sequence[str], before: Norm | Activation | None, first_scale: float = 1.0
-    ) -> nn.Module:
-        """The named layers as one, with the first one's outputs scaled."""
-        weights = [self.weights.take(f"{name}.weight") for name in names]
-        biases = [self.weights.take_if_present(f"{name}.bias") for name in names]
-        weight = torch.cat(weights).float()
-        bias = torch.cat(
-            [
-                part.new_zeros(len(part)) if bias is None else bias
-                for part, bias in zip(weights, biases, strict=True)
-            ]
-        ).float()
-        if first_scale != 1.0:
-            weight[: len(weights[0])] *= first_scale
-            bias[: len(weights[0])] *= first_scale
-        return self.kernels.linear(weight, bias if bias.any() else None, before)
-
-    def norm(self, prefix: str, name: str | None) -> Norm | None:
-        if name is None:
-            return None
-        bias = self.weights.take(f"{prefix}{name}.bias") if self.family.centered_norm else None
-        return Norm(self.weights.take(f"{prefix}{name}.weight"), bias, self.family.epsilon)
-
-    def norm_layer(self, norm: Norm | None) -> nn.Module:
-        return nn.Identity() if norm is None else self.kernels.norm(norm)
 
 
 def _layer_prefixes(stack: Stack) -> list[str]:

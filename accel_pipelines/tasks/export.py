@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.checkpoint import Checkpoint
 from accel_pipelines.compat import make_portable
 from accel_pipelines.errors import warn
-from accel_pipelines.generation import Runner
+from accel_pipelines.generation import GenerationRunner
 from accel_pipelines.manifest import MANIFEST, Manifest
+from accel_pipelines.models.checkpoint import Checkpoint
 
 
 def storable(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,7 +25,11 @@ def storable(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_export(
-    folder: Path, manifest: Manifest, checkpoint: Checkpoint, tokenizer: Any, runner: Runner
+    folder: Path,
+    manifest: Manifest,
+    checkpoint: Checkpoint,
+    tokenizer: Any,
+    runner: GenerationRunner,
 ) -> None:
     """All is written aside first, so that a failure leaves an earlier export whole."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ _TOKEN_LIMIT = 4096
 _TOKEN_LIMITS = {"longt5": 16384}
 _CHARACTERS_PER_TOKEN = 64  # Far more than text has, so a huge string needs no tokenizing.
 _TEXTS_AT_ONCE = 256  # Ctrl-C does not reach into a tokenizer's call.
-_LARGEST_WINDOW = 4096
+LARGEST_WINDOW = 4096
 
 # A call changes a tokenizer's truncation and language, and pipelines may share a tokenizer.
 TOKENIZER_LOCK = threading.RLock()
@@ -61,13 +61,38 @@ def too_long(index: int, limit: int, remedy: str = "truncation=True") -> ValueEr
     )
 
 
-def windows(inputs: Iterable[Any]) -> Iterator[list[Any]]:
+def refuse_huge(text: str, index: int, limit: int, remedy: str = "truncation=True") -> None:
+    if len(text) > limit * _CHARACTERS_PER_TOKEN:
+        raise too_long(index, limit, remedy)
+
+
+def items_of(dataset: Any) -> Iterable[Any]:
+    """A torch dataset may have only a length and indices."""
+    if hasattr(dataset, "__iter__") or not hasattr(dataset, "__len__"):
+        return dataset
+    return map(dataset.__getitem__, range(len(dataset)))
+
+
+class LazyResults(Iterator[Any]):
+    """Results with a length, for progress bars."""
+
+    def __init__(self, results: Iterator[Any], length: int) -> None:
+        self._results, self._length = results, length
+
+    def __next__(self) -> Any:
+        return next(self._results)
+
+    def __len__(self) -> int:
+        return self._length
+
+
+def windows(inputs: Iterable[Any], size: int = 1) -> Iterator[list[Any]]:
     """Ever larger runs: the first result comes at once, and later ones batch well.
 
     What was read before the source failed is still handed on.
     """
     window: list[Any] = []
-    size, iterator = 1, iter(inputs)
+    iterator = iter(inputs)
     while True:
         try:
             window.append(next(iterator))
@@ -79,7 +104,7 @@ def windows(inputs: Iterable[Any]) -> Iterator[list[Any]]:
             raise
         if len(window) == size:
             yield window
-            window, size = [], min(4 * size, _LARGEST_WINDOW)
+            window, size = [], min(4 * size, LARGEST_WINDOW)
 
 
 class TextEncoder:
@@ -111,9 +136,9 @@ class TextEncoder:
         return sources
 
     def _part_to_read(self, text: str, index: int) -> str:
+        if not self._truncation["truncation"]:
+            refuse_huge(text, index, self._limit)
         size = self._limit * _CHARACTERS_PER_TOKEN
-        if len(text) > size and not self._truncation["truncation"]:
-            raise too_long(index, self._limit)
         return text[-size:] if self._tokenizer.truncation_side == "left" else text[:size]
 
     def _check(self, source: list[int], index: int) -> None:

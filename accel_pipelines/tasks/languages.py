@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from accel_pipelines.checkpoint import translation_directions
 from accel_pipelines.errors import warn
+from accel_pipelines.models.checkpoint import translation_directions
 from accel_pipelines.tasks.language_codes import (
     fitting,
     language_of,
@@ -143,7 +143,7 @@ class _LanguageTokens:
             )
 
     def _standing_target(self, configured: int | None, targets: list[str]) -> str:
-        if configured == self._tokenizer.unk_token_id:
+        if configured is not None and configured == self._tokenizer.unk_token_id:
             self._check_forced(configured, targets)
         if configured not in self._by_token:
             configured = None

@@ -12,10 +12,10 @@ import huggingface_hub
 import torch
 import transformers
 
-from accel_pipelines.checkpoint import Checkpoint, Source, weights_stamp
 from accel_pipelines.compat import HAS_TENSORFLOW_MODELS
 from accel_pipelines.errors import warn
 from accel_pipelines.manifest import Manifest
+from accel_pipelines.models.checkpoint import Checkpoint, Source, weights_stamp
 from accel_pipelines.tasks.languages import chosen_on, mark_unchosen_source
 from accel_pipelines.tasks.options import check_keywords
 from accel_pipelines.tasks.task import TRANSLATION, Task

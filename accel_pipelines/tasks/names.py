@@ -9,16 +9,45 @@ from typing import Any
 import huggingface_hub
 import transformers
 
+from accel_pipelines.compat import DROPPED_IMAGE_TASKS
 from accel_pipelines.errors import suggestion, warn
+from accel_pipelines.tasks import encoders
 from accel_pipelines.tasks.loading import hub_arguments, is_seq2seq
-from accel_pipelines.tasks.task import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION, Task
+from accel_pipelines.tasks.question_answering import QuestionAnsweringPipeline
+from accel_pipelines.tasks.task import (
+    QUESTION_ANSWERING,
+    SUMMARIZATION,
+    TEXT_GENERATION,
+    TEXT_TO_TEXT,
+    TRANSLATION,
+    Task,
+)
 from accel_pipelines.tasks.text2text import SummarizationPipeline, Text2TextGenerationPipeline
 from accel_pipelines.tasks.translation import TranslationPipeline
 
-PIPELINE_CLASSES: dict[str, type[Text2TextGenerationPipeline]] = {
+SEQ2SEQ_PIPELINES: dict[str, type[Text2TextGenerationPipeline]] = {
     TRANSLATION: TranslationPipeline,
     SUMMARIZATION: SummarizationPipeline,
     TEXT_TO_TEXT: Text2TextGenerationPipeline,
+}
+ENCODER_PIPELINES: dict[str, type[Any]] = {
+    "text-classification": encoders.TextClassificationPipeline,
+    "token-classification": encoders.TokenClassificationPipeline,
+    "zero-shot-classification": encoders.ZeroShotClassificationPipeline,
+    "fill-mask": encoders.FillMaskPipeline,
+    "feature-extraction": encoders.FeatureExtractionPipeline,
+    "image-classification": encoders.ImageClassificationPipeline,
+    QUESTION_ANSWERING: QuestionAnsweringPipeline,
+}
+_ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
+_TASKS_BY_HEAD = {
+    "ForSequenceClassification": "text-classification",
+    "ForTokenClassification": "token-classification",
+    "ForQuestionAnswering": QUESTION_ANSWERING,
+    "ForMaskedLM": "fill-mask",
+    "ForImageClassification": "image-classification",
+    "ForCausalLM": TEXT_GENERATION,
+    "GPT2LMHeadModel": TEXT_GENERATION,
 }
 _TRANSLATION_FAMILIES = ("marian", "m2m_100", "mbart", "fsmt", "nllb-moe")
 
@@ -27,11 +56,24 @@ def resolve_task(name: str | None, arguments: Mapping[str, Any]) -> Task | None:
     """None leaves the task, or the inferring of it, to transformers."""
     if name is None:
         return _infer(arguments)
-    if re.match(r"translation($|_)", name) or name in PIPELINE_CLASSES:
+    if re.match(r"translation($|_)", name) or name in SEQ2SEQ_PIPELINES:
         return Task.parse(name)
-    if hint := suggestion(name, PIPELINE_CLASSES, cutoff=0.88):
+    if (kind := _ALIASES.get(name, name)) in (*ENCODER_PIPELINES, TEXT_GENERATION):
+        return Task(name, kind)
+    if name in DROPPED_IMAGE_TASKS:
+        raise KeyError(
+            f"transformers {transformers.__version__} has no {name} pipeline. The last version "
+            "with it is 4.57: pip install 'transformers==4.57.*'"
+        )
+    if hint := suggestion(name, [*SEQ2SEQ_PIPELINES, QUESTION_ANSWERING], cutoff=0.88):
         raise KeyError(f"Unknown task {name!r}.{hint}")
     return None
+
+
+def in_transformers(name: str) -> bool:
+    """Whether the installed transformers has this task's pipeline."""
+    supported = transformers.pipelines.get_supported_tasks()
+    return (TRANSLATION if name.startswith(f"{TRANSLATION}_") else name) in supported
 
 
 def _infer(arguments: Mapping[str, Any]) -> Task | None:
@@ -39,14 +81,14 @@ def _infer(arguments: Mapping[str, Any]) -> Task | None:
     if model is None:
         return None
     tag = _hub_tag(model, arguments)
-    if tag is not None and tag not in PIPELINE_CLASSES:
-        return None
+    if tag is not None and tag not in SEQ2SEQ_PIPELINES:
+        return resolve_task(tag, arguments)
     config = _config(model, arguments)
     if tag is None and (config is None or not is_seq2seq(config)):
-        return None
+        return _by_head(model, config, arguments)
 
     declared = list(getattr(config, "task_specific_params", None) or ())
-    kinds = {name.split("_")[0] for name in declared} & PIPELINE_CLASSES.keys()
+    kinds = {name.split("_")[0] for name in declared} & SEQ2SEQ_PIPELINES.keys()
     if tag is None and config.model_type in _TRANSLATION_FAMILIES:
         tag = TRANSLATION
     elif tag is None and len(kinds) > 1:
@@ -60,6 +102,15 @@ def _infer(arguments: Mapping[str, Any]) -> Task | None:
         warn(f"No task was given, so this is {pairs[0]}. The model has {', '.join(pairs)}.")
         return Task.parse(pairs[0])
     return Task.parse(tag)
+
+
+def _by_head(model: object, config: Any, arguments: Mapping[str, Any]) -> Task | None:
+    if getattr(config, "custom_pipelines", None):
+        return None
+    stored = getattr(config, "architectures", None) or [""]
+    name = stored[0] if isinstance(model, str) else type(model).__name__
+    tasks = [task for head, task in _TASKS_BY_HEAD.items() if name.endswith(head)]
+    return resolve_task(tasks[0], arguments) if tasks else None
 
 
 def _hub_tag(model: object, arguments: Mapping[str, Any]) -> str | None:

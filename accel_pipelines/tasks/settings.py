@@ -5,10 +5,10 @@ from typing import Any
 
 import transformers
 
-from accel_pipelines.checkpoint import Checkpoint
 from accel_pipelines.compat import generation_defaults, stated_options
 from accel_pipelines.errors import warn
 from accel_pipelines.generation import length_limit
+from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.tasks.inputs import TOKENIZER_LOCK, positions_of
 from accel_pipelines.tasks.options import (
     INPUT_KEYWORDS,
@@ -54,7 +54,7 @@ def call_settings(
             options["eos_token_id"] = _stop_token(tokenizer, stop)
         settings = overlay(settings, options)
 
-    if settings.get("pad_token_id") is None:
+    if settings.get("pad_token_id") is None and tokenizer is not None:
         settings["pad_token_id"] = tokenizer.pad_token_id
     if settings.get("stop_strings") or settings.get("assistant_tokenizer") is not None:
         settings.setdefault("tokenizer", tokenizer)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT = "translation", "summarization", "text2text-generation"
+QUESTION_ANSWERING, TEXT_GENERATION = "question-answering", "text-generation"
 # transformers' tutorials use this very name, for text that carries its own prefix.
 ANY_PAIR = "translation_xx_to_yy"
 
@@ -11,6 +12,7 @@ _T5_BASE = ("google-t5/t5-base", "a9723ea7f1b39c1eae772870f3b547bf6ef7e6c1")
 _DEFAULT_MODELS = {
     SUMMARIZATION: ("sshleifer/distilbart-cnn-12-6", "a4f8f3e"),
     TEXT_TO_TEXT: _T5_BASE,
+    QUESTION_ANSWERING: ("distilbert/distilbert-base-cased-distilled-squad", "564e9b5"),
     "translation_en_to_de": _T5_BASE,
     "translation_en_to_fr": _T5_BASE,
     "translation_en_to_ro": _T5_BASE,

@@ -10,12 +10,19 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.checkpoint import Checkpoint
 from accel_pipelines.compat import generation_defaults, pipeline_base_arguments
-from accel_pipelines.generation import Acceleration, Hypothesis, Job, Runner
+from accel_pipelines.generation import Acceleration, GenerationRunner, Hypothesis, Job
 from accel_pipelines.manifest import Manifest
+from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.tasks.export import storable, write_export
-from accel_pipelines.tasks.inputs import TextEncoder, check_collection, checked_text, windows
+from accel_pipelines.tasks.inputs import (
+    LazyResults,
+    TextEncoder,
+    check_collection,
+    checked_text,
+    items_of,
+    windows,
+)
 from accel_pipelines.tasks.languages import Direction, with_tag
 from accel_pipelines.tasks.loading import check_model_kind
 from accel_pipelines.tasks.options import (
@@ -40,19 +47,6 @@ class _Call:
     settings: Options
 
 
-class _Results(Iterator[list[Record]]):
-    """Lazy results with a length, for progress bars."""
-
-    def __init__(self, results: Iterator[list[Record]], length: int) -> None:
-        self._results, self._length = results, length
-
-    def __next__(self) -> list[Record]:
-        return next(self._results)
-
-    def __len__(self) -> int:
-        return self._length
-
-
 class Text2TextGenerationPipeline(transformers.Pipeline):
     """Built by `accel_pipelines.pipeline`. docs/reference.md lists the keywords of a call."""
 
@@ -62,7 +56,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         self,
         task: Task,
         checkpoint: Checkpoint,
-        runner: Runner,
+        runner: GenerationRunner,
         export: Manifest | None,
         tokenizer: Any,
         **options: Any,
@@ -91,7 +85,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
                 self.prefix = export.prefix
         self.generation_config = as_generation_config(call.settings)
         self._first_config = copy.deepcopy(self.generation_config)
-        runner.start(call.settings, self.device)
+        runner.start(call.settings)
 
     @property
     def model(self) -> Any:
@@ -220,11 +214,8 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
             done += len(sources)
 
     def _stream_dataset(self, dataset: Any, call: _Call) -> Iterator[list[Record]]:
-        if not hasattr(dataset, "__len__"):
-            return self._stream(dataset, call)
-        indexed = not hasattr(dataset, "__iter__")
-        items = map(dataset.__getitem__, range(len(dataset))) if indexed else dataset
-        return _Results(self._stream(items, call), len(dataset))
+        results = self._stream(items_of(dataset), call)
+        return LazyResults(results, len(dataset)) if hasattr(dataset, "__len__") else results
 
     # transformers' three steps for one input, for callers that take them by hand.
 

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 import transformers
 
 from accel_pipelines.compat import keep_generation_options_out
+from accel_pipelines.models.watch import ModelWatch
 from accel_pipelines.threads import torch_threads
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
@@ -64,7 +64,7 @@ class Checkpoint:
 
     def replace(self, model: Any, source: Source | None = None) -> None:
         self._model, self._source = model, source
-        self._state: object = None
+        self._watch: ModelWatch | None = None
         self._remember(model)
         self._first_forced_tokens = self._forced_tokens()
         self._revision += 1
@@ -74,7 +74,7 @@ class Checkpoint:
         """The model, which stays in memory from now on."""
         if self._model is None:
             self._model = self.borrow()
-            self._state = _state_of(self._model)
+            self._watch = ModelWatch(self._model)
         return self._model
 
     def borrow(self) -> Any:
@@ -91,7 +91,7 @@ class Checkpoint:
         """Drop the model if it can be loaded again. Only for one that no caller has seen."""
         if self._source is not None and self._model is not None:
             self._remember(self._model)
-            self._model = None
+            self._model = self._watch = None
 
     @property
     def config(self) -> Any:
@@ -99,18 +99,26 @@ class Checkpoint:
 
     @property
     def generation_config(self) -> Any:
-        return self._generation_config if self._model is None else self._model.generation_config
+        return getattr(self._model, "generation_config", self._generation_config)
 
     @property
     def dtype(self) -> torch.dtype:
         return self._dtype if self._model is None else self._model.dtype
 
+    @property
+    def device(self) -> torch.device:
+        return self._device if self._model is None else self._model.device
+
+    @property
+    def is_torch(self) -> bool:
+        """False for an ONNX export."""
+        return self._model is None or isinstance(self._model, torch.nn.Module)
+
     def revision(self) -> int:
         """A number that grows when the model is replaced, trained, adapted or converted."""
-        if self._model is not None:
-            state = _state_of(self._model)
-            self._revision += self._state is not None and state != self._state
-            self._state = state
+        if self._model is not None and (self._watch is None or self._watch.changed()):
+            self._revision += self._watch is not None
+            self._watch = ModelWatch(self._model)
         return self._revision
 
     @property
@@ -136,7 +144,7 @@ class Checkpoint:
 
     def _forced_tokens(self) -> tuple[int | None, int | None]:
         on_model = getattr(self.config, "forced_bos_token_id", None)
-        return on_model, self.generation_config.forced_bos_token_id
+        return on_model, getattr(self.generation_config, "forced_bos_token_id", None)
 
     def save(self, folder: str | os.PathLike[str], **arguments: Any) -> None:
         # Saving edits a model's configs, so it gets copies of them.
@@ -152,25 +160,10 @@ class Checkpoint:
         model.save_pretrained(folder, **arguments)
 
     def _remember(self, model: Any) -> None:
-        self._config, self._generation_config = model.config, model.generation_config
+        self._config = model.config
+        self._generation_config = getattr(model, "generation_config", None)
         self._dtype: torch.dtype = model.dtype
-        self._device = model.device
+        self._device: torch.device = model.device
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_state": None}
-
-
-def _state_of(model: Any) -> object:
-    """Cheap enough for every call. Writes through `.data` show only in the sampled values."""
-    parts: list[object] = []
-    for module in model.modules():
-        hooks = (*module._forward_hooks, *module._forward_pre_hooks)
-        parts.append((id(module), hooks, "forward" in vars(module), "generate" in vars(module)))
-        for tensor in chain(module._parameters.values(), module._buffers.values()):
-            if tensor is None:
-                continue
-            parts.append((id(tensor), tensor.dtype, tensor.is_inference() or tensor._version))
-            if tensor.is_cpu and tensor.is_contiguous() and tensor.is_floating_point():
-                sample = tensor.detach().view(-1)[:: tensor.numel() // 16 + 1]
-                parts.append(sample.float().numpy().tobytes())
-    return parts
+        return {**vars(self), "_watch": None}

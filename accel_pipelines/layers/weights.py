@@ -33,4 +33,4 @@ class Weights:
 
     def refuse_left_overs(self, unused: Iterable[str]) -> None:
         if left := sorted(self._left.difference(unused)):
-            raise UnsupportedError(f"the engine has no place for the weight {left[0]}")
+            raise UnsupportedError(f"the kernels have no place for the weight {left[0]}")

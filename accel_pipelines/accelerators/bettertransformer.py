@@ -1,0 +1,70 @@
+"""The "bettertransformer" accelerator: fused layers that spend nothing on padding."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from accel_pipelines.accelerators.engine import on_engine
+from accel_pipelines.accelerators.linears import KernelLinears
+from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
+from accel_pipelines.encoders.families import NAMES, encoders_in
+from accel_pipelines.encoders.forward import FusedForward
+from accel_pipelines.encoders.linears import put_linears_on
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.forwarding import READS_PADDING
+from accel_pipelines.kernels.choice import kernels_for
+from accel_pipelines.models.copies import twin_of
+from accel_pipelines.models.kinds import is_stock
+
+_DECODERS = (
+    "bart", "falcon", "gemma", "gpt2", "gpt_bigcode", "gpt_neox", "llama", "mistral", "opt", "phi",
+    "qwen2",
+)  # fmt: skip
+_FIRST_POSITION_HEADS = ("ForSequenceClassification", "ForImageClassification")
+
+
+def decoders_in(model: Any) -> list[Any]:
+    """The outermost models that torch's fused attention can serve."""
+    if is_stock(model) and hasattr(model, "set_attn_implementation"):
+        return [model] if model.config.model_type in _DECODERS else []
+    return [decoder for child in model.children() for decoder in decoders_in(child)]
+
+
+def unsupported_model(model: Any) -> str:
+    return (
+        f"{type(model).__name__} has no fused path. The encoders of {NAMES} have one, and so have "
+        f"decoders of the types {', '.join(_DECODERS)}"
+    )
+
+
+def _values_for_padding(arguments: Mapping[str, Any]) -> list[str]:
+    return ["values for padded positions"] if arguments.get(READS_PADDING) else []
+
+
+class BetterTransformerAccelerator(Accelerator):
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        engine = on_engine(model, plan, *kernels_for(plan.precision, plan.device))
+        return replace(engine, notes=(*engine.notes, "for seq2seq the fused path is the engine"))
+
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        if not encoders_in(model):
+            return self.decoder(model, plan)
+        kernels, cautions = kernels_for(plan.precision, plan.device)
+        twin = twin_of(model).eval()
+        first_only = is_stock(twin) and type(twin).__name__.endswith(_FIRST_POSITION_HEADS)
+        for encoder in encoders_in(twin):
+            FusedForward(encoder, kernels, first_only and encoder is twin.base_model)
+        on_cpu = plan.device.type == "cpu"
+        interleaved = on_cpu and twin.config.is_encoder_decoder and put_linears_on(kernels, twin)
+        return Accelerated(twin, (), cautions, _values_for_padding, on_cpu, bool(interleaved))
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        if not decoders_in(model):
+            raise UnsupportedError(unsupported_model(model))
+        if plan.precision == "int8":
+            accelerated = KernelLinears().decoder(model, plan)
+        else:
+            accelerated = Accelerated(twin_of(model, plan.float_dtype).eval())
+        for decoder in decoders_in(accelerated.run):
+            decoder.set_attn_implementation("sdpa")
+        return accelerated

@@ -1,0 +1,35 @@
+"""The seq2seq engine, which several accelerators use."""
+
+import sys
+import warnings
+from typing import Any
+
+from accel_pipelines.accelerators.protocol import Accelerated, Plan
+from accel_pipelines.kernels.spec import Kernels
+from accel_pipelines.seq2seq.network import build_network
+from accel_pipelines.seq2seq.options import unsupported_options
+
+
+def without_torchscript(plan: Plan) -> tuple[str, ...]:
+    """The note that says why, if TorchScript is not to be used."""
+    if not plan.options.get("jit", True):
+        return ("the modules run unscripted, as asked",)
+    if sys.version_info >= (3, 14):
+        return ("the modules run unscripted: TorchScript does not support this Python",)
+    return ()
+
+
+def on_engine(
+    model: Any,
+    plan: Plan,
+    kernels: Kernels,
+    cautions: tuple[str, ...] = (),
+    torch_threads: int | None = None,
+) -> Accelerated:
+    with warnings.catch_warnings():  # Numba adds filters when it is imported.
+        from accel_pipelines.seq2seq.engine import Engine
+
+    network, notes = build_network(model, kernels), without_torchscript(plan)
+    engine = Engine(network if notes else network.scripted(), plan.threads, torch_threads)
+    engine.warm_up()
+    return Accelerated(engine.generate, notes, cautions, unsupported_options, on_kernels=True)

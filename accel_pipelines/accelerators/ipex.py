@@ -1,0 +1,98 @@
+"""The "ipex" accelerator: intel-extension-for-pytorch."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import torch
+
+from accel_pipelines.accelerators.engine import on_engine, without_torchscript
+from accel_pipelines.accelerators.examples import failing_as_unsupported
+from accel_pipelines.accelerators.packages import install_command, installed_version
+from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Deferred, Plan
+from accel_pipelines.accelerators.tracing import Trace
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.copies import twin_of
+from accel_pipelines.models.shortcut import Shortcut
+
+
+def ipex_obstacle() -> str | None:
+    """Beside another torch, importing IPEX would end the process."""
+    version = installed_version("intel-extension-for-pytorch")
+    remedy = f"to get it with its torch 2.8, on x86-64 Linux, run: {install_command('ipex')}"
+    if version is None:
+        return f"IPEX is not installed; {remedy}"
+    if version.split(".")[:2] != torch.__version__.split(".")[:2]:
+        return f"IPEX {version} does not work with torch {torch.__version__}; {remedy}"
+    return None
+
+
+def import_ipex(plan: Plan) -> Any:
+    if obstacle := ipex_obstacle():
+        raise UnsupportedError(obstacle)
+    if plan.precision == "int8":
+        raise Deferred("int8 runs on our own kernels, and not on IPEX")
+    if plan.device.type != "cpu" or plan.precision == "float16":
+        raise UnsupportedError("IPEX runs float32 and bfloat16 on a CPU only")
+    if plan.precision == "bfloat16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        raise UnsupportedError("IPEX has no bfloat16 on this CPU, which lacks AVX-512")
+    with failing_as_unsupported("importing IPEX"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import intel_extension_for_pytorch
+    return intel_extension_for_pytorch
+
+
+def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
+    ipex = import_ipex(plan)
+    # IPEX rewrites weights in place, so it gets its own.
+    own = copy.deepcopy(twin_of(model)).to(plan.float_dtype).eval()
+    with failing_as_unsupported("ipex.optimize"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # oneDNN is at least as quick as the default, MKL, and alone has the fusions.
+        return ipex.optimize(
+            own, plan.float_dtype, inplace=True, auto_kernel_selection=True, **options
+        )
+
+
+class _Autocast(Shortcut):
+    """IPEX trains in bfloat16 only under autocast."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.original(*args, **kwargs)
+
+
+class Ipex(Accelerator):
+    option_types: ClassVar[Mapping[str, type]] = {"jit": bool}
+
+    def obstacle(self) -> str | None:
+        return ipex_obstacle()
+
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        import_ipex(plan)
+        with warnings.catch_warnings():  # Numba adds filters when it is imported.
+            from accel_pipelines.kernels.ipex import IpexKernels
+
+        with failing_as_unsupported("packing the weights"):
+            # With one thread for each product, the thread count changes no bit.
+            return on_engine(model, plan, IpexKernels(plan.precision), torch_threads=1)
+
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        eager = self.decoder(model, plan)
+        if notes := without_torchscript(plan):
+            return replace(eager, notes=notes)
+        trace = Trace(eager.run, exact=plan.precision == "float32", fusing=True)
+        return Accelerated(trace, unsupported=trace.unsupported)
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        return Accelerated(ipex_optimized(model, plan))
+
+    def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any]:
+        ipex = import_ipex(plan)
+        with failing_as_unsupported("ipex.optimize"):
+            model, optimizer = ipex.optimize(twin_of(model).train(), plan.float_dtype, optimizer)
+        if plan.precision == "bfloat16":
+            _Autocast(model)
+        return model, optimizer

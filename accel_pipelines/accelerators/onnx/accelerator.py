@@ -1,0 +1,70 @@
+"""The "onnxruntime" accelerator."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from torch import nn
+
+from accel_pipelines.accelerators import stock
+from accel_pipelines.accelerators.examples import check_against, failing_as_unsupported
+from accel_pipelines.accelerators.onnx.cache import default_folder, exported
+from accel_pipelines.accelerators.onnx.library import (
+    onnx_obstacle,
+    ort_class,
+    session_arguments,
+    task_of,
+)
+from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
+from accel_pipelines.accelerators.tracing import beyond, completed
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.copies import twin_of
+from accel_pipelines.seq2seq.options import unsupported_options
+
+
+class OnnxRuntime(Accelerator):
+    option_types: ClassVar[Mapping[str, type]] = {"cache_dir": str}
+
+    def obstacle(self) -> str | None:
+        return onnx_obstacle()
+
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        accelerated = self.decoder(model, plan)
+        return replace(accelerated, run=partial(_generate, accelerated.run))
+
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        accelerated = self.decoder(model, plan)
+        run = partial(_forward, accelerated.run)
+        if isinstance(model, nn.Module):
+            with failing_as_unsupported("running the export"):
+                check_against(twin_of(model).eval(), run, exact=True)
+        inputs = {**accelerated.run.input_names, "token_type_ids": None}
+        return replace(accelerated, run=run, unsupported=partial(beyond, inputs))
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        if not isinstance(model, nn.Module):
+            if plan.precision != "float32":
+                raise UnsupportedError("an exported model runs in the precision that it has")
+            return Accelerated(model, ("the model was exported already",))
+        task = task_of(model)
+        runtime_class = ort_class(task)
+        if plan.precision != "float32":
+            raise UnsupportedError(f"it exports float32, and not {plan.precision}")
+        arguments = session_arguments(plan.device, plan.threads)
+        cache = Path(plan.options.get("cache_dir") or default_folder())
+        with failing_as_unsupported("the ONNX export"), exported(model, task, cache) as entry:
+            session = runtime_class.from_pretrained(entry, **arguments)
+        return Accelerated(session, survives_fork=False)
+
+
+def _forward(session: Any, **arguments: Any) -> Any:
+    inputs = completed(session.input_names, arguments)
+    return session(**{name: tensor.contiguous() for name, tensor in inputs.items()})
+
+
+def _generate(session: Any, job: Any) -> Any:
+    """Options that search does not know may hold one input's state, so they get no batches."""
+    alone = unsupported_options(job.settings) or job.settings.get("logits_processor")
+    return stock.generate(session, job) if alone else stock.generate_sorted(session, job)

@@ -1,0 +1,45 @@
+"""Opens a model that comes as ONNX files."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.utils import cached_file
+
+from accel_pipelines.accelerators.onnx.library import CLASSES, ort_class, session_arguments
+from accel_pipelines.threads import usable_cores
+
+_TORCH_WEIGHTS = (
+    "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+    "pytorch_model.bin.index.json", "adapter_config.json",
+)  # fmt: skip
+_OPTIMUMS_TASKS = {
+    "translation": "text2text-generation",
+    "summarization": "text2text-generation",
+    "zero-shot-classification": "text-classification",
+}
+
+
+def comes_as_onnx(name: str, options: Mapping[str, Any], hub: Mapping[str, Any], ask: bool) -> bool:
+    """Whether there are no torch weights to go by. The hub is asked only if `ask`."""
+    if any(option.endswith("file_name") for option in options):
+        return True
+    folder = Path(name, hub.get("subfolder", ""))
+    if not (any(folder.rglob("*.onnx")) if os.path.isdir(name) else ask):
+        return False
+    quietly = {"_raise_exceptions_for_missing_entries": False}
+    return not any(cached_file(name, file, **hub, **quietly) for file in _TORCH_WEIGHTS)
+
+
+def open_exported(
+    task: str, name: str, options: Mapping[str, Any], device: Any, threads: int | None
+) -> Any:
+    task = _OPTIMUMS_TASKS.get(task, task)
+    if task not in CLASSES:
+        raise ValueError(f"{name} holds an ONNX model, which the task {task} cannot run.")
+    runtime_class = ort_class(task)
+    place = torch.device("cpu" if device in (None, -1) else device)
+    arguments = session_arguments(place, threads or usable_cores())
+    return runtime_class.from_pretrained(name, **{**arguments, **options})

@@ -1,0 +1,139 @@
+"""A runner for each kind of model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from accel_pipelines.accelerators import stock
+from accel_pipelines.accelerators.examples import tensors_of
+from accel_pipelines.accelerators.padding import Padder, split
+from accel_pipelines.accelerators.protocol import Accelerated
+from accel_pipelines.accelerators.registry import NONE
+from accel_pipelines.accelerators.runner import Runner
+from accel_pipelines.batching import BatchLimits
+from accel_pipelines.encoders.stack import GROUP_TOKENS
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.forwarding import READS_PADDING, ForwardJob
+from accel_pipelines.generation import Acceleration, Hypothesis, Job
+from accel_pipelines.kernels.workers import spread
+from accel_pipelines.seq2seq.export import write_modules
+from accel_pipelines.threads import torch_threads
+
+_Batch = TypeVar("_Batch")
+_TOKENS_ON_TORCH = 1024
+_TOKENS_ON_A_GPU = 8192
+
+
+class Seq2SeqRunner(Runner):
+    """Implements `generation.GenerationRunner`."""
+
+    kind = "seq2seq"
+    _serves_own_settings = True
+
+    @property
+    def acceleration(self) -> Acceleration:
+        return self._report(self._used if self._serves_own_settings else NONE)
+
+    def start(self, settings: Mapping[str, Any]) -> None:
+        served = self.serving(settings) is not None
+        self._serves_own_settings = served or self._used == NONE
+        if served:
+            self._checkpoint.release()
+
+    def generate(self, job: Job) -> list[list[Hypothesis]]:
+        accelerated = self.serving(job.settings)
+        if accelerated is not None and accelerated.on_kernels:
+            return accelerated.run(job)
+        with self._lock, torch_threads(self._request.threads):
+            return accelerated.run(job) if accelerated else stock.generate(self.slow_model(), job)
+
+    def write_modules(self, folder: Path) -> None:
+        try:
+            write_modules(self._checkpoint.model, folder)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"Cannot export: {error}.") from None
+
+
+class _WholeModelRunner(Runner):
+    def _run_each(
+        self, accelerated: Accelerated | None, run: Callable[[_Batch], Any], batches: list[_Batch]
+    ) -> list[Any]:
+        threads = self.plan().threads
+        if accelerated is not None and accelerated.on_kernels:
+            return spread(run, batches, threads, None, 1 if accelerated.interleaved else threads)
+        with self._lock, torch.no_grad(), torch_threads(self._threads_for_torch()):
+            return list(map(run, batches))
+
+    def _threads_for_torch(self) -> int:
+        return self._request.threads or min(self.plan().threads, torch.get_num_threads())
+
+
+class EncoderRunner(_WholeModelRunner):
+    """Implements `forwarding.ForwardRunner`."""
+
+    kind = "encoder"
+
+    def forward(self, inputs: Mapping[str, Any], original: Callable[..., Any] | None = None) -> Any:
+        """`original` is the model's own `forward`, if a stand-in has taken its place."""
+
+        def run(model: Any, batch: Mapping[str, Any]) -> Any:
+            own = original is not None and model is self._checkpoint.model
+            return (original if own else model)(**batch)  # type: ignore[misc]
+
+        return self._run_or_fall_back(self.serving(inputs), run, [inputs])[0]
+
+    def forward_each(self, job: ForwardJob) -> None:
+        names = {name: value for item in job.items for name, value in item.items()}
+        accelerated = self.serving({**names, READS_PADDING: job.reads_padding})
+        padder, device = Padder(self._checkpoint.model), self._checkpoint.device
+        tokens = _TOKENS_ON_TORCH if device.type == "cpu" else _TOKENS_ON_A_GPU
+        if accelerated is not None and accelerated.on_kernels:
+            tokens = GROUP_TOKENS
+
+        def run(model: Any, batch: Sequence[int]) -> None:
+            items = [job.items[index] for index in batch]
+            outputs = model(**{name: each.to(device) for name, each in padder.join(items).items()})
+            on_cpu = {name: tensor.cpu() for name, tensor in tensors_of(outputs).items()}
+            for index, own in zip(batch, split(on_cpu, items), strict=True):
+                job.deliver(index, own)
+
+        limits = BatchLimits(job.batch_size or tokens, tokens)
+        self._run_or_fall_back(accelerated, run, padder.batches(job.items, limits))
+
+    def _run_or_fall_back(
+        self,
+        accelerated: Accelerated | None,
+        run: Callable[[Any, _Batch], Any],
+        batches: list[_Batch],
+    ) -> list[Any]:
+        """Some batches show only on their way through the model that they cannot be served."""
+        if accelerated is None:
+            return self._run_each(None, partial(run, self.slow_model()), batches)
+
+        def attempt(batch: _Batch) -> Any:
+            try:
+                return run(accelerated.run, batch)
+            except UnsupportedError as error:
+                return error
+
+        results = self._run_each(accelerated, attempt, batches)
+        for index, result in enumerate(results):
+            if isinstance(result, UnsupportedError):
+                self.fall_back(str(result))
+                [results[index]] = self._run_or_fall_back(None, run, [batches[index]])
+        return results
+
+
+class DecoderRunner(_WholeModelRunner):
+    kind = "decoder"
+
+    def generate(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """`original` is the model's own `generate`."""
+        accelerated, own = self.serving({}), self._checkpoint.model
+        model = accelerated.run if accelerated else self.slow_model()
+        model.generation_config = own.generation_config
+        generate = original if model is own else model.generate
+        return self._run_each(accelerated, lambda _: generate(*args, **kwargs), [None])[0]

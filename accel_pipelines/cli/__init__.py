@@ -1,0 +1,1 @@
+"""The `accel-pipelines` command: arguments in, progress and messages out."""

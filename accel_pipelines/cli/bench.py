@@ -1,0 +1,143 @@
+"""Try each usable accelerator and precision on your own text."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accel_pipelines.accelerators.registry import ACCELERATORS, AUTO
+from accel_pipelines.cli import values
+from accel_pipelines.cli.samples import read_samples
+from accel_pipelines.cli.table import print_table
+from accel_pipelines.cli.trial import Outcome, Trial, attempt
+from accel_pipelines.manifest import PRECISIONS
+from accel_pipelines.tasks.task import TEXT_GENERATION
+
+_SAME_DIRECTION = 0.999  # the cosine at which two feature vectors agree
+_HEADINGS = ["accelerator", "precision", "used", "inputs/s", "to stock", "start-up", "MB", "same"]
+
+
+@dataclass(frozen=True)
+class Row:
+    accelerator: str
+    precision: str | None
+    used: str | None = None
+    inputs_per_second: float | None = None
+    speedup: float | None = None
+    startup_seconds: float | None = None
+    peak_megabytes: float | None = None
+    agreement: float | None = None
+    call: str | None = None
+    error: str | None = None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("task", metavar="TASK", help="such as translation_en_to_de or text-classification")
+    add("--model", required=True, help="a hub id or a folder")
+    add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
+    add("--limit", type=values.count, default=100, help="the most lines to read (default: 100)")
+    add("--accelerator", action="append", choices=[AUTO, *ACCELERATORS], help="only these")
+    add("--precision", action="append", choices=PRECISIONS, help="only these")
+    add("--threads", type=values.count)
+    add("--device", type=values.device)
+    add("--set", action="append", type=values.keyword, default=[], metavar="NAME=VALUE",
+        help="a further argument of pipeline(), such as num_beams=1")  # fmt: skip
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    rows = list(_rows(arguments, read_samples(arguments.input, arguments.limit)))
+    worked = sorted((row for row in rows[1:] if not row.error), key=lambda row: -(row.speedup or 0))
+    fastest = next(iter(worked), None)
+    exact = next((row for row in worked if row.agreement == 1 and row.precision == "float32"), None)
+    if arguments.json:
+        calls = {"fastest": fastest and fastest.call, "fastest_exact": exact and exact.call}
+        print(json.dumps({"rows": list(map(asdict, rows)), **calls}, indent=2))
+        return int(not worked)
+    print_table([_HEADINGS, *map(_cells, rows)])
+    if exact is not None:
+        print(f"\nThe fastest in float32 with the same answers:\n    {exact.call}")
+    if fastest is not None and fastest is not exact:
+        print(f"\nThe fastest, with {fastest.agreement:.1%} the same:\n    {fastest.call}")
+    return int(not worked)
+
+
+def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Row]:
+    given = {name: vars(arguments)[name] for name in ("threads", "device")}
+    common = {name: value for name, value in given.items() if value is not None}
+    if arguments.task == TEXT_GENERATION:
+        common["do_sample"] = False  # Samples could not be compared.
+    common.update(arguments.set)
+    if fixed := common.keys() & {"accelerator", "precision", "fallback"}:
+        raise ValueError(f"--set cannot set {fixed.pop()}, which bench itself varies.")
+
+    print(f"Trying stock on {len(samples)} inputs", file=sys.stderr)
+    stock = attempt(Trial(arguments.task, arguments.model, common, stock=True), samples)
+    if isinstance(stock, str):
+        raise ValueError(f"The stock pipeline fails, so there is nothing to compare with: {stock}")
+    yield _row("stock", stock, stock, None)
+
+    on_cpu = common.get("device") in (None, -1, "cpu")
+    precisions = ["float32", "bfloat16", "int8" if on_cpu else "float16"]
+    for name in arguments.accelerator or [AUTO, *ACCELERATORS]:
+        if name != AUTO and (obstacle := ACCELERATORS[name].obstacle()):
+            yield Row(name, None, error=obstacle)
+            continue
+        for precision in arguments.precision or precisions:
+            print(f"Trying {name} in {precision}", file=sys.stderr)
+            keywords = {"accelerator": name, "precision": precision, **common}
+            trial = Trial(arguments.task, arguments.model, keywords)
+            outcome = attempt(trial, samples)
+            if isinstance(outcome, str):
+                yield Row(name, precision, error=outcome)
+            else:
+                yield _row(name, outcome, stock, _call(trial))
+
+
+def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> Row:
+    agreeing = sum(map(_agree, outcome.answers, stock.answers))
+    return Row(
+        name,
+        outcome.precision,
+        outcome.used,
+        outcome.inputs_per_second,
+        outcome.inputs_per_second / stock.inputs_per_second,
+        outcome.startup_seconds,
+        outcome.peak_megabytes,
+        agreeing / len(stock.answers),
+        call,
+    )
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, np.ndarray):
+        lengths = np.linalg.norm(ours) * np.linalg.norm(theirs)
+        return bool(ours @ theirs >= _SAME_DIRECTION * lengths)
+    return bool(ours == theirs)
+
+
+def _call(trial: Trial) -> str:
+    keywords = {"model": trial.model, **trial.arguments}
+    listed = ", ".join(f"{name}={value!r}" for name, value in keywords.items())
+    return f"pipeline({trial.task!r}, {listed})"
+
+
+def _cells(row: Row) -> list[str]:
+    if row.error:
+        return [row.accelerator, row.precision or "", row.error]
+    return [
+        row.accelerator,
+        f"{row.precision}",
+        f"{row.used}",
+        f"{row.inputs_per_second:.1f}",
+        f"{row.speedup:.2f}x",
+        f"{row.startup_seconds:.1f} s",
+        "" if row.peak_megabytes is None else f"{row.peak_megabytes:.0f}",
+        f"{row.agreement:.1%}",
+    ]

@@ -1,0 +1,114 @@
+"""One row of `bench`, in a process of its own, so that its start-up and memory are its own."""
+
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+import transformers
+
+from accel_pipelines.factory import pipeline
+from accel_pipelines.tasks.names import in_transformers
+
+_WARM_UP_INPUTS = 4
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: str
+    model: str
+    arguments: Mapping[str, Any]  # for `pipeline`
+    stock: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    used: str
+    precision: str
+    inputs_per_second: float
+    startup_seconds: float
+    peak_megabytes: float | None
+    answers: list[Any]
+
+
+def attempt(trial: Trial, samples: Sequence[Any]) -> Outcome | str:
+    """The outcome, or why there is none."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(trial, samples, sender))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        process.join()
+        return f"its process ended with code {process.exitcode}, perhaps for lack of memory"
+    finally:
+        process.kill()
+        process.join()
+
+
+def _report(trial: Trial, samples: Sequence[Any], sender: Connection) -> None:
+    os.dup2(2, 1)  # Libraries print, and standard output is the table's.
+    transformers.utils.logging.set_verbosity_error()
+    transformers.utils.logging.disable_progress_bar()
+    try:
+        sender.send(_measure(trial, list(samples)))
+    except KeyboardInterrupt:
+        pass
+    except Exception as error:
+        sender.send(" ".join(str(error).split())[:500] or type(error).__name__)
+
+
+def _measure(trial: Trial, samples: list[Any]) -> Outcome:
+    start = time.perf_counter()
+    pipe = _build(trial)
+    pipe(samples[0])
+    started = time.perf_counter()
+    pipe(samples[:_WARM_UP_INPUTS])
+    warm = time.perf_counter()
+    results = pipe(samples)
+    speed = len(samples) / (time.perf_counter() - warm)
+    if len(samples) == 1 and not (isinstance(results, list) and len(results) == 1):
+        results = [results]
+    report = getattr(pipe, "acceleration", None)
+    used = report.used if report else "none"
+    precision = report.precision if report else str(pipe.model.dtype).removeprefix("torch.")
+    answers = [_answer(result, trial.task) for result in results]
+    return Outcome(used, precision, speed, started - start, _peak_megabytes(), answers)
+
+
+def _build(trial: Trial) -> Any:
+    arguments = dict(trial.arguments)
+    if not trial.stock:
+        return pipeline(trial.task, trial.model, fallback=False, **arguments)
+    if not in_transformers(trial.task):
+        return pipeline(trial.task, trial.model, accelerator="none", batch_size=1, **arguments)
+    torch.set_num_threads(arguments.pop("threads", torch.get_num_threads()))
+    return transformers.pipeline(trial.task, trial.model, **arguments)
+
+
+def _answer(result: Any, task: str) -> Any:
+    """What must agree: all but the scores, or the mean of the features."""
+    if task == "feature-extraction":
+        features = torch.as_tensor(result)
+        return features.reshape(-1, features.shape[-1]).float().mean(0).numpy()
+    if isinstance(result, Mapping):
+        return {key: _answer(value, task) for key, value in result.items() if "score" not in key}
+    if isinstance(result, list | tuple):
+        return [_answer(each, task) for each in result]
+    return result.tolist() if hasattr(result, "tolist") else result
+
+
+def _peak_megabytes() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,0 +1,26 @@
+"""The types of the commands' arguments."""
+
+import argparse
+import ast
+from typing import Any
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def device(text: str) -> int | str:
+    return int(text) if text.lstrip("-").isdecimal() else text
+
+
+def keyword(text: str) -> tuple[str, Any]:
+    """NAME=VALUE, where a value that is no Python literal is a string."""
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    try:
+        return name, ast.literal_eval(value)
+    except (SyntaxError, ValueError):
+        return name, value

@@ -1,0 +1,1 @@
+"""The fused, unpadded path for encoder models."""

@@ -1,0 +1,60 @@
+"""The fused kernels, with the matrix products on IPEX's operators. Import IPEX first."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from accel_pipelines.kernels.fused import FusedKernels, FusedNorm, describe
+from accel_pipelines.kernels.spec import Activation, Norm
+
+_TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
+
+
+class FusedActivation(nn.Module):
+    def __init__(self, activation: Activation) -> None:
+        super().__init__()
+        self.transform, self.affine, _ = describe(activation)
+        self.parts = 2 if activation.gated else 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        width = x.shape[1] // self.parts
+        return torch.ops.accel_pipelines.transform(x, self.affine, self.transform, 0.0, width)
+
+
+class IpexLinear(nn.Module):
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, before: nn.Module, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.before = before
+        self.halved = dtype == torch.bfloat16
+        weight = weight.to("cpu", dtype).contiguous()
+        bias = None if bias is None else bias.to("cpu", dtype, copy=True)
+        self.packed: Any = torch.ops.ipex_prepack.linear_prepack(weight, bias, _TYPICAL_ROWS)
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        x = self.before(x)
+        if self.halved:
+            x = x.to(torch.bfloat16)
+        y: Tensor = torch.ops.ipex_prepack.linear_run(x, self.packed).float()
+        return y if residual is None else y.add_(residual)
+
+
+class IpexKernels(FusedKernels):
+    """Implements `Kernels` in float32 and bfloat16."""
+
+    def __init__(self, precision: str) -> None:
+        super().__init__(precision)
+        self._float_dtype: torch.dtype = getattr(torch, precision)
+
+    def linear(
+        self, weight: Tensor, bias: Tensor | None, before: Norm | Activation | None = None
+    ) -> nn.Module:
+        first: nn.Module = nn.Identity()
+        if before is not None:
+            first = FusedNorm(before) if isinstance(before, Norm) else FusedActivation(before)
+        return IpexLinear(weight, bias, first, self._float_dtype)
+
+    def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
+        return self.linear(weight, bias)

@@ -1,0 +1,59 @@
+"""Runs batches side by side, one on each core."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+import torch
+
+from accel_pipelines.kernels.crew import crew, stop_signal
+from accel_pipelines.threads import allowed_torch_threads
+
+_Batch = TypeVar("_Batch")
+_Result = TypeVar("_Result")
+
+
+def spread(
+    run: Callable[[_Batch], _Result],
+    batches: Sequence[_Batch],
+    threads: int,
+    workers: int | None = None,
+    torch_threads: int | None = None,
+) -> list[_Result]:
+    """Spare cores join the workers' crews. `torch_threads` caps torch's operators in a worker.
+
+    The threads end with the call, so a fork finds none. An error or Ctrl-C stops them all.
+    """
+    workers = workers or max(min(threads, len(batches)), 1)
+    share, stop = threads // workers, stop_signal() or threading.Event()
+    callers_torch_threads = torch.get_num_threads()
+
+    def start_worker() -> None:
+        if torch_threads is not None:
+            torch.get_num_threads()  # Or else a thread's first operator resets the number.
+            torch.set_num_threads(allowed_torch_threads(min(share, torch_threads)))
+
+    def work(batch: _Batch) -> _Result:
+        with crew(share, stop), torch.no_grad():
+            return run(batch)
+
+    pool = ThreadPoolExecutor(workers, "accel_pipelines", start_worker)
+    try:
+        futures = [pool.submit(work, batch) for batch in batches]
+        pending = set(futures)
+        while pending:
+            # Windows delivers Ctrl-C only between waits.
+            done, pending = wait(pending, timeout=0.5, return_when=FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            if stop.is_set():
+                raise CancelledError
+        return [future.result() for future in futures]
+    except BaseException:
+        stop.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        if torch_threads is not None:  # A worker's number also became the default of new threads.
+            torch.set_num_threads(callers_torch_threads)

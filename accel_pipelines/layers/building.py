@@ -1,0 +1,88 @@
+"""Makes a block's modules from its description."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from accel_pipelines.kernels.spec import Activation, Kernels, Norm
+from accel_pipelines.layers.description import Block, Style
+from accel_pipelines.layers.weights import Weights
+
+
+class Projections(nn.Module):
+    """The two linear layers around an attention or an activation, with the residual and norm."""
+
+    def __init__(self, inputs: nn.Module, output: nn.Module, norm_after: nn.Module) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.output = output
+        self.norm_after = norm_after
+
+    def finish(self, inner: Tensor, x: Tensor) -> Tensor:
+        return self.norm_after(self.output(inner, x))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.finish(self.inputs(x), x)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, self_attention: Projections, feed_forward: Projections) -> None:
+        super().__init__()
+        self.self_attention = self_attention
+        self.feed_forward = feed_forward
+
+
+class LayerBuilder:
+    def __init__(self, style: Style, weights: Weights, kernels: Kernels) -> None:
+        self.style = style
+        self.weights = weights
+        self.kernels = kernels
+
+    def encoder_layer(
+        self, prefix: str, attention: Block, feed_forward: Block, heads: int
+    ) -> EncoderLayer:
+        return EncoderLayer(
+            self.projections(prefix, attention, heads), self.projections(prefix, feed_forward)
+        )
+
+    def projections(self, prefix: str, block: Block, heads: int | None = None) -> Projections:
+        """`heads` is given for attention, and not for a feed-forward block."""
+        style = self.style
+        norm = self.norm(prefix, block.norm)
+        before, after = (norm, None) if style.norm_first else (None, norm)
+        scale = 1.0
+        if heads and style.scaled_queries:
+            scale = (len(self.weights.take(f"{prefix}{block.inputs[0]}.weight")) // heads) ** -0.5
+        return Projections(
+            self.linear([prefix + name for name in block.inputs], before, scale),
+            self.linear([prefix + block.output], None if heads else style.activation),
+            self.norm_layer(after),
+        )
+
+    def linear(
+        self, names: Sequence[str], before: Norm | Activation | None, first_scale: float = 1.0
+    ) -> nn.Module:
+        """The named layers as one, with the first one's outputs scaled."""
+        weights = [self.weights.take(f"{name}.weight") for name in names]
+        biases = [self.weights.take_if_present(f"{name}.bias") for name in names]
+        weight = torch.cat(weights).float()
+        bias = torch.cat(
+            [
+                part.new_zeros(len(part)) if bias is None else bias
+                for part, bias in zip(weights, biases, strict=True)
+            ]
+        ).float()
+        if first_scale != 1.0:
+            weight[: len(weights[0])] *= first_scale
+            bias[: len(weights[0])] *= first_scale
+        return self.kernels.linear(weight, bias if bias.any() else None, before)
+
+    def norm(self, prefix: str, name: str | None) -> Norm | None:
+        if name is None:
+            return None
+        bias = self.weights.take(f"{prefix}{name}.bias") if self.style.centered_norm else None
+        return Norm(self.weights.take(f"{prefix}{name}.weight"), bias, self.style.epsilon)
+
+    def norm_layer(self, norm: Norm | None) -> nn.Module:
+        return nn.Identity() if norm is None else self.kernels.norm(norm)

@@ -1,0 +1,1 @@
+"""Holding, copying and watching transformers models."""

@@ -1,0 +1,149 @@
+"""`optimize`: what the factory does to a model, for people with their own loop."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+import transformers
+
+from accel_pipelines.accelerators.protocol import Deferred
+from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named
+from accel_pipelines.accelerators.request import Request
+from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
+from accel_pipelines.encoders.forward import needs_gradients
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.generation import Acceleration, Job
+from accel_pipelines.models.checkpoint import Checkpoint
+from accel_pipelines.models.copies import twin_of
+from accel_pipelines.models.customization import refuse_hooked
+from accel_pipelines.models.kinds import kind_of
+from accel_pipelines.models.shortcut import Shortcut
+from accel_pipelines.seq2seq.options import unsupported_options
+from accel_pipelines.tasks.options import overlay
+from accel_pipelines.tasks.outputs import padded
+from accel_pipelines.tasks.settings import call_settings
+
+
+def optimize(
+    model: Any,
+    accelerator: str = "auto",
+    optimizer: torch.optim.Optimizer | None = None,
+    *,
+    accelerator_options: Mapping[str, Any] | None = None,
+    precision: str | None = None,
+    threads: int | None = None,
+    fallback: bool = True,
+) -> Any:
+    """Return a model of the same class, whose `generate`, or else its `forward`, is accelerated.
+
+    Given an optimizer, return the model and the optimizer, ready to train. Use the returned ones.
+    The keywords are those of `pipeline`, and the model's `acceleration` says how it runs.
+    """
+    if not isinstance(getattr(model, "config", None), transformers.PretrainedConfig):
+        raise TypeError(f"optimize takes a loaded transformers model, not {type(model).__name__}.")
+    request = Request.parse(
+        accelerator, accelerator_options, precision, threads, fallback, {"device": model.device}
+    )
+    if optimizer is None:
+        return optimized(model, request)
+    return _for_training(model, optimizer, request)
+
+
+def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
+    try:
+        refuse_hooked(model)
+    except UnsupportedError as error:  # A twin would copy whatever the hooks belong to.
+        if request.accelerator != NONE:
+            request.fall_back(str(error))
+        return model
+    twin = twin_of(model)
+    stand_in = _STAND_INS[kind_of(twin)](twin, request)
+    stand_in.runner.prepare()
+    report = stand_in.runner.acceleration
+    twin.acceleration = replace(report, notes=report.notes + notes)
+    return twin
+
+
+def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, Any]:
+    name, notes = request.named, ["training runs on the model's own modules, in its own dtype"]
+    if name not in (AUTO, NONE):
+        plan = EncoderRunner(request, Checkpoint(model)).plan()
+        try:
+            trainable = accelerator_named(name).for_training(model, optimizer, plan)
+        except UnsupportedError as error:
+            reason = f"the {name} accelerator cannot train: {error}"
+            if not isinstance(error, Deferred):
+                request.fall_back(reason)
+            trainable, request = None, replace(request, named=AUTO, options={})
+            notes.append(reason)
+        if trainable is not None:
+            report = Acceleration(request.accelerator, name, plan.precision, str(plan.device))
+            trainable[0].acceleration = report
+            return trainable[0].train(), trainable[1]
+    return optimized(model, request, tuple(notes)).train(), optimizer
+
+
+class _Forward(Shortcut):
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model)
+        self.runner = EncoderRunner(request, Checkpoint(model))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = self.by_name(args, kwargs)
+        tracked = any(getattr(value, "requires_grad", False) for value in arguments.values())
+        if self.module.training or tracked or needs_gradients(self.module):
+            return self.original(*args, **kwargs)
+        return self.runner.forward(arguments, self.original)
+
+
+class _GenerateText(Shortcut):
+    method = "generate"
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model)
+        self.runner = DecoderRunner(request, Checkpoint(model))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.module.training:
+            return self.original(*args, **kwargs)
+        return self.runner.generate(self.original, *args, **kwargs)
+
+
+class _GenerateSeq2Seq(Shortcut):
+    method = "generate"
+
+    def __init__(self, model: Any, request: Request) -> None:
+        super().__init__(model)
+        self._checkpoint = Checkpoint(model)
+        self.runner = Seq2SeqRunner(request, self._checkpoint)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.module.training or self.runner.serving({}) is None:
+            return self.original(*args, **kwargs)
+        options = self.by_name(args, kwargs)
+        tokens = options.pop("inputs" if "inputs" in options else "input_ids", None)
+        mask = options.pop("attention_mask", None)
+        for name in "labels", "token_type_ids":  # `generate` passes over them too.
+            options.pop(name, None)
+        layer = overlay({"generation_config": self.module.generation_config}, options)
+        settings = call_settings(self._checkpoint, None, {}, [layer])
+        # A processor expects the caller's batch, which the engine does not keep.
+        lacking = unsupported_options(settings) + ["logits_processor"] * bool(
+            settings.get("logits_processor")
+        )
+        if lacking or tokens is None:
+            self.runner.fall_back(f"generate is not accelerated with {', '.join(lacking)}")
+            return self.original(*args, **kwargs)
+        if mask is None:
+            mask = tokens != settings["pad_token_id"]
+        sources = [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
+        found = self.runner.generate(Job(sources, settings))
+        return padded([each for group in found for each in group], settings).to(tokens.device)
+
+
+_STAND_INS: dict[str, Any] = {
+    "encoder": _Forward,
+    "decoder": _GenerateText,
+    "seq2seq": _GenerateSeq2Seq,
+}

@@ -1,0 +1,147 @@
+"""`optimize`, and the accelerators that trace or compile."""
+
+import pytest
+import torch
+import transformers
+
+from accel_pipelines import AccelerationWarning, UnsupportedError, optimize, pipeline
+from tests.answers import TEXTS, assert_stock_answers
+
+CLASSIFY = "text-classification"
+
+
+@pytest.fixture
+def classifier(head_of):
+    """(model, batch)"""
+    stock = transformers.pipeline(CLASSIFY, head_of(CLASSIFY, "bert"))
+    return stock.model, stock.tokenizer(TEXTS, padding=True, return_tensors="pt")
+
+
+@pytest.mark.parametrize("accelerator", ["auto", "torchscript", "bettertransformer", "none"])
+def test_an_encoder_in_ones_own_loop(accelerator, classifier):
+    model, batch = classifier
+    fast = optimize(model, accelerator, fallback=False)
+    assert type(fast) is type(model)
+    assert fast.acceleration.used == accelerator.replace("auto", "bettertransformer")
+    with torch.no_grad():
+        torch.testing.assert_close(fast(**batch).logits, model(**batch).logits, atol=1e-4, rtol=0)
+        tokens = batch["input_ids"][:1]
+        torch.testing.assert_close(fast(tokens).logits, model(tokens).logits, atol=1e-4, rtol=0)
+    assert fast(**batch).logits.requires_grad
+
+
+@pytest.mark.parametrize("accelerator", ["auto", "torchscript"])
+def test_outputs_that_the_accelerator_lacks_fall_back_aloud(accelerator, classifier):
+    model, batch = classifier
+    with torch.no_grad(), pytest.warns(AccelerationWarning, match="output_hidden_states"):
+        found = optimize(model, accelerator)(**batch, output_hidden_states=True)
+        expected = model(**batch, output_hidden_states=True)
+    torch.testing.assert_close(found.hidden_states, expected.hidden_states)
+
+
+@pytest.mark.parametrize("family", ["t5", "marian"])
+@pytest.mark.parametrize("options", [{}, {"num_beams": 3, "num_return_sequences": 2}], ids=str)
+def test_generate_runs_on_the_engine(family, options, load, monkeypatch):
+    model, tokenizer = load(family)
+    batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
+    expected, fast = model.generate(**batch, **options), optimize(model, fallback=False)
+    monkeypatch.setattr(type(model), "forward", None)
+    assert fast.generate(**batch, **options).equal(expected)
+
+
+def test_generate_with_other_options_falls_back_aloud(load):
+    model, tokenizer = load("t5")
+    batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
+    with pytest.warns(AccelerationWarning, match="return_dict_in_generate"):
+        found = optimize(model).generate(**batch, return_dict_in_generate=True)
+    assert found.sequences.equal(model.generate(**batch))
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "options"),
+    [("auto", None), ("torchscript", None), ("compile", {"backend": "eager"})],
+)
+def test_with_an_optimizer_it_trains_and_then_answers_anew(accelerator, options, classifier):
+    model, batch = classifier
+    labels = torch.arange(len(TEXTS)) % 3
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
+    fast, optimizer = optimize(model, accelerator, optimizer, accelerator_options=options)
+    with torch.no_grad():
+        before = model(**batch, labels=labels).loss
+    for _ in range(8):
+        fast(**batch, labels=labels).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    with torch.no_grad():
+        assert model(**batch, labels=labels).loss < before
+        found = fast.eval()(**batch).logits
+        torch.testing.assert_close(found, model(**batch).logits, atol=1e-4, rtol=0)
+
+
+def test_it_takes_only_models():
+    with pytest.raises(TypeError, match="loaded transformers model"):
+        optimize("google-t5/t5-small")
+
+
+def test_a_trace_that_holds_at_one_shape_only_is_not_trusted(head_of):
+    class ByLength(transformers.BertForSequenceClassification):
+        def forward(self, input_ids, attention_mask=None, token_type_ids=None):
+            output = super().forward(input_ids, attention_mask, token_type_ids)
+            output["logits"] = output.logits * (1 + len(attention_mask.T) // 100 + len(input_ids))
+            return output
+
+    folder = head_of(CLASSIFY, "bert")
+    with pytest.raises(UnsupportedError, match="differ from the model's at another shape"):
+        optimize(ByLength.from_pretrained(folder), "torchscript", fallback=False)
+
+
+def test_compile_makes_no_graph_for_each_length(head_of):
+    graphs = []
+
+    @torch._dynamo.register_backend
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    folder = head_of(CLASSIFY, "bert")
+    pipe = pipeline(
+        CLASSIFY, folder, accelerator="compile", accelerator_options={"backend": "counting"}
+    )
+    assert_stock_answers(pipe, transformers.pipeline(CLASSIFY, folder), CLASSIFY)
+    warm = len(graphs)
+    for count in range(1, 25):
+        pipe(["far " * count] * (1 + count % 3) + ["blue"] * (count % 2))
+    assert 0 < warm == len(graphs) <= 3
+
+
+@pytest.mark.parametrize("options", [{"backend": "inductr"}, {"mode": "fastest"}], ids=str)
+def test_compile_passes_its_options_on(options, head_of):
+    with pytest.raises(ValueError, match=next(iter(options.values()))):
+        pipeline(
+            CLASSIFY, head_of(CLASSIFY, "bert"), accelerator="compile", accelerator_options=options
+        )
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "version", "cause"),
+    [
+        ("ipex", None, r'not installed.*pip install "accel-pipelines\[ipex\]"'),
+        ("ipex", "2.1.0", r'2.1.0 does not work with torch.*"accel-pipelines\[ipex\]"'),
+        ("ort", None, r'not installed.*pip install "accel-pipelines\[onnxruntime\]"'),
+    ],
+)
+def test_a_missing_extra_is_never_imported(
+    accelerator, version, cause, folder_of, monkeypatch, tmp_path
+):
+    (tmp_path / "intel_extension_for_pytorch.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    for module in "ipex", "onnx.library":
+        target = f"accel_pipelines.accelerators.{module}.installed_version"
+        monkeypatch.setattr(target, lambda *names: version)
+    with pytest.warns(AccelerationWarning, match=cause) as caught:
+        pipe = pipeline("summarization", folder_of("t5"), accelerator=accelerator)
+        pipe(TEXTS)
+    assert [each.category for each in caught].count(AccelerationWarning) == 1
+    assert (pipe.acceleration.requested, pipe.acceleration.used) == (accelerator, "torchscript")
+    with pytest.raises(UnsupportedError, match=cause):
+        pipeline("summarization", folder_of("t5"), accelerator=accelerator, fallback=False)
