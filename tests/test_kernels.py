@@ -83,6 +83,12 @@ def test_int8_does_not_saturate():
     weight = torch.randn(70, 512).sign()
     found = FusedKernels("int8").linear(weight, None)(weight[:9].clone())
     torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=5e-3)
+    for choose in cases(20):  # The highest level meets the largest pairs of weights.
+        weight = (torch.rand(40, choose.randint(1, 99)) + 9) * choose.choice([1, -1])
+        x = torch.ones(2, weight.shape[1])
+        x[1, 0] = -1e-3
+        found = FusedKernels("int8").linear(weight, None)(x)
+        torch.testing.assert_close(found, x @ weight.T, atol=0.1, rtol=1e-2)
 
 
 @each_precision

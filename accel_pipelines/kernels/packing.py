@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.kernels.memory import allocate
+from accel_pipelines.kernels.tile import INT8_PAIRS_CAN_SATURATE
 
 # NumPy has no bfloat16, so those bits travel as int16.
 STORAGE = {"float32": torch.float32, "bfloat16": torch.int16, "int8": torch.int8}
@@ -13,6 +14,10 @@ _ROWS_AT_ONCE = 1024  # Bounds the temporary copies. A multiple of every panel w
 def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
     """Levels within 127 of zero, and one scale for each output."""
     scales = (weight.abs().amax(dim=1) / 127).clamp(min=1e-30)
+    if INT8_PAIRS_CAN_SATURATE and weight.shape[1] > 1:
+        # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
+        pairs = weight[:, :-1:2] + weight[:, 1::2]
+        scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
     return (weight / scales[:, None]).round_(), scales
 
 

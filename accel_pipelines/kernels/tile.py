@@ -62,14 +62,10 @@ def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
 
 
 def _int8_avx2(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    # With the inputs' signs moved to the weights, a pair of products cannot saturate 16 bits.
-    inputs, weights = (_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights))
-    sizes, signed = (
-        call(builder, "llvm.x86.avx2.psign.b", inputs.type, [values, inputs])
-        for values in (inputs, weights)
-    )
+    # Pairs of products are added in 16 bits, so `packing` keeps each pair of weights small enough.
+    factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
     shorts = ir.VectorType(ir.IntType(16), 16)
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, [sizes, signed])
+    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, factors)
     return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, [pairs, shorts(1)]))
 
 
@@ -127,7 +123,8 @@ def _choose_tiles() -> dict[int, Tile]:
 
 
 TILES = _choose_tiles()  # by the bytes in one weight
-INT8_INPUTS_ARE_UNSIGNED = TILES[1].multiply_add is _int8_vnni
+INT8_INPUTS_ARE_UNSIGNED = TILES[1].multiply_add in (_int8_vnni, _int8_avx2)
+INT8_PAIRS_CAN_SATURATE = TILES[1].multiply_add is _int8_avx2
 
 
 @dataclass(frozen=True)

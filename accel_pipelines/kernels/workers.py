@@ -30,8 +30,10 @@ def spread(
     callers_torch_threads = torch.get_num_threads()
 
     def start_worker() -> None:
+        # This sets the thread up in torch, under the GIL. Left to its first operator, that would
+        # reset the number below, and after a fork it would race with the other workers.
+        torch.get_num_threads()
         if torch_threads is not None:
-            torch.get_num_threads()  # Or else a thread's first operator resets the number.
             torch.set_num_threads(allowed_torch_threads(min(share, torch_threads)))
 
     def work(batch: _Batch) -> _Result:
