@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 import transformers
 
 from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_exported
 from accel_pipelines.accelerators.passthrough import transformers_pipeline, unaccelerated
 from accel_pipelines.accelerators.registry import AUTO, NONE, ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
-from accel_pipelines.accelerators.runners import EncoderRunner, Seq2SeqRunner
+from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.manifest import Manifest, read_export
 from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.optimization import optimized
@@ -85,6 +86,15 @@ def _other_pipeline(task: Task, arguments: Mapping[str, Any], request: Request) 
         return pipe
     if type(pipe) is not transformers.TextGenerationPipeline:
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
+    return _with_decoder_accelerated(pipe, request)
+
+
+def _with_decoder_accelerated(pipe: Any, request: Request) -> Any:
+    if not isinstance(pipe.model, torch.nn.Module):
+        exported = DecoderRunner(request, Checkpoint(pipe.model))
+        exported.prepare()
+        pipe.acceleration = exported.acceleration
+        return pipe
     if request.named in (AUTO, NONE) and request.precision is None:
         return unaccelerated(pipe, request, "transformers' own generate is the quickest here")
     pipe.model = optimized(pipe.model, request)

@@ -1,4 +1,4 @@
-"""Fine-tune a summariser on IPEX with `Seq2SeqTrainer`. It needs the `ipex` extra and accelerate."""
+"""Fine-tune a summariser on IPEX with `Seq2SeqTrainer`. Needs the `ipex` extra and accelerate."""
 
 import sys
 

@@ -12,7 +12,6 @@ import transformers
 from accel_pipelines import AccelerationWarning, LengthLimitWarning, UnsupportedError, pipeline
 from accel_pipelines.accelerators.padding import BLIND_TO_PADDING
 from accel_pipelines.batching import BatchLimits, padded_batches
-from accel_pipelines.compat import DROPPED_IMAGE_TASKS
 from tests.answers import TEXTS, assert_same, assert_stock_answers, inputs_for, stock_pipeline
 from tests.tiny import sentences
 from tests.tiny_heads import ENCODERS
@@ -204,7 +203,8 @@ def test_those_arguments_give_4_57s_results(task, old, head_of):
         assert_same(ours(inputs, **old), stock(inputs, **old))
 
 
-@pytest.mark.parametrize("task", DROPPED_IMAGE_TASKS)
+@pytest.mark.version_independent
+@pytest.mark.parametrize("task", ["image-to-text", "image-to-image", "visual-question-answering"])
 def test_a_dropped_image_task_names_the_version_that_has_it(task):
     with pytest.raises(KeyError, match=r"4\.57"):
         pipeline(task, "any")

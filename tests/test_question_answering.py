@@ -62,7 +62,12 @@ def test_options_give_4_57s_answers(model_type, options, head_of):
         make(TASK, head_of(TASK, model_type)) for make in (pipeline, transformers.pipeline)
     )
     asked = {"question": QUESTIONS, "context": CONTEXTS}
-    assert_same(ours(**asked, **options), stock(**asked, **options))
+    # Where a context has too few spans, 4.57 fills up with ones that break its own limits.
+    expected = [
+        [answer for answer in each if answer["score"]] if isinstance(each, list) else each
+        for each in stock(**asked, **options)
+    ]
+    assert_same(ours(**asked, **options), expected)
 
 
 def test_every_way_to_ask(head_of):

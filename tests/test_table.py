@@ -15,7 +15,11 @@ MANUAL = (Path(__file__).parents[1] / "docs/accelerators.md").read_text()
     [cell.strip() for cell in line.strip("|").split("|")]
     for line in MANUAL[MANUAL.index("| Task |") :].split("\n\n")[0].strip().splitlines()
 ]
-MARKS = {"ipex": [pytest.mark.ipex], "onnxruntime": [pytest.mark.transformers4]}
+MARKS = {
+    "ipex": [pytest.mark.ipex],
+    "onnxruntime": [pytest.mark.transformers4],
+    "compile": [pytest.mark.version_independent],  # It is too slow to run twice.
+}
 MODEL_TYPES = {
     "text-classification": "distilbert", "zero-shot-classification": "bart", "fill-mask": "roberta",
     "image-classification": "vit", "text-generation": "gpt2",

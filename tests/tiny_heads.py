@@ -48,6 +48,8 @@ def _tokenizer(model_type, folder):
         tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *".?,", *pieces]
         (folder / "vocab.txt").write_text("\n".join([*tokens, *(f"##{each}" for each in letters)]))
     options = {"tokenizer_class": f"{kind}Tokenizer", "model_max_length": POSITIONS}
+    if model_type in ("modernbert", "mpnet", "fnet"):
+        options["model_input_names"] = ["input_ids", *["attention_mask"] * (model_type != "fnet")]
     if kind == "GPT2":
         options |= {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(options))
@@ -72,6 +74,7 @@ def _config(model_type, task, folder):
     sizes |= {"vocab_size": len(tokenizer), "max_position_embeddings": POSITIONS + unused}
     sizes |= {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "eos")}
     own = {
+        "roberta": {"intermediate_size": 40, "type_vocab_size": 1},
         "distilbert": {"hidden_dim": 40},
         "electra": {"intermediate_size": 40, "embedding_size": 16},
         "gpt2": {"bos_token_id": 0},

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from accel_pipelines.compat import generate_arguments
 from accel_pipelines.errors import UnsupportedError
 
 # Rows, and the length of the first and of each other one. The first example is the one traced.
@@ -68,11 +69,27 @@ def check_against(
     for inputs in examples_for(model)[:shapes]:
         with torch.no_grad():
             expected, found = tensors_of(model(**inputs)), tensors_of(run(**inputs))
-        for name in expected.keys() & found.keys():
-            theirs, ours = expected[name].float(), found[name].float()
-            allowed = (1e-3 if exact else 0.1) * theirs.norm() + 1e-5
-            if ours.shape != theirs.shape or not (ours - theirs).norm() <= allowed:
-                raise UnsupportedError(f"its {name} differ from the model's at another shape")
+        _compare(expected, found, exact)
+
+
+def check_generation(model: Any, other: Any) -> None:
+    """The same for the first steps of `generate`, which pass through the key/value cache."""
+    settings = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    arguments = generate_arguments(model, {**settings, "pad_token_id": 0, "bos_token_id": 0})
+    inputs = examples_for(model)[-1]
+    expected, found = (
+        {"logits": torch.stack(each.generate(**inputs, **arguments).logits)}
+        for each in (model, other)
+    )
+    _compare(expected, found, exact=True)
+
+
+def _compare(expected: Mapping[str, Tensor], found: Mapping[str, Tensor], exact: bool) -> None:
+    for name in expected.keys() & found.keys():
+        theirs, ours = expected[name].float(), found[name].float()
+        allowed = (1e-3 if exact else 0.1) * theirs.norm() + 1e-5
+        if ours.shape != theirs.shape or not (ours - theirs).norm() <= allowed:
+            raise UnsupportedError(f"its {name} differ from the model's at another shape")
 
 
 @contextmanager

@@ -101,7 +101,7 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Row
 
 
 def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> Row:
-    agreeing = sum(map(_agree, outcome.answers, stock.answers))
+    agreeing = sum(map(agree, outcome.answers, stock.answers))
     return Row(
         name,
         outcome.precision,
@@ -115,7 +115,7 @@ def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> Row:
     )
 
 
-def _agree(ours: Any, theirs: Any) -> bool:
+def agree(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, np.ndarray):
         lengths = np.linalg.norm(ours) * np.linalg.norm(theirs)
         return bool(ours @ theirs >= _SAME_DIRECTION * lengths)

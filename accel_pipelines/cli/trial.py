@@ -79,7 +79,7 @@ def _measure(trial: Trial, samples: list[Any]) -> Outcome:
     report = getattr(pipe, "acceleration", None)
     used = report.used if report else "none"
     precision = report.precision if report else str(pipe.model.dtype).removeprefix("torch.")
-    answers = [_answer(result, trial.task) for result in results]
+    answers = [answer_in(result, trial.task) for result in results]
     return Outcome(used, precision, speed, started - start, _peak_megabytes(), answers)
 
 
@@ -93,15 +93,15 @@ def _build(trial: Trial) -> Any:
     return transformers.pipeline(trial.task, trial.model, **arguments)
 
 
-def _answer(result: Any, task: str) -> Any:
+def answer_in(result: Any, task: str) -> Any:
     """What must agree: all but the scores, or the mean of the features."""
     if task == "feature-extraction":
         features = torch.as_tensor(result)
         return features.reshape(-1, features.shape[-1]).float().mean(0).numpy()
     if isinstance(result, Mapping):
-        return {key: _answer(value, task) for key, value in result.items() if "score" not in key}
+        return {key: answer_in(value, task) for key, value in result.items() if "score" not in key}
     if isinstance(result, list | tuple):
-        return [_answer(each, task) for each in result]
+        return [answer_in(each, task) for each in result]
     return result.tolist() if hasattr(result, "tolist") else result
 
 

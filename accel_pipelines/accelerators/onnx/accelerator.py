@@ -9,7 +9,11 @@ from typing import Any, ClassVar
 from torch import nn
 
 from accel_pipelines.accelerators import stock
-from accel_pipelines.accelerators.examples import check_against, failing_as_unsupported
+from accel_pipelines.accelerators.examples import (
+    check_against,
+    check_generation,
+    failing_as_unsupported,
+)
 from accel_pipelines.accelerators.onnx.cache import default_folder, exported
 from accel_pipelines.accelerators.onnx.library import (
     onnx_obstacle,
@@ -35,7 +39,7 @@ class OnnxRuntime(Accelerator):
         return replace(accelerated, run=partial(_generate, accelerated.run))
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
-        accelerated = self.decoder(model, plan)
+        accelerated = self._session(model, plan)
         run = partial(_forward, accelerated.run)
         if isinstance(model, nn.Module):
             with failing_as_unsupported("running the export"):
@@ -44,6 +48,16 @@ class OnnxRuntime(Accelerator):
         return replace(accelerated, run=run, unsupported=partial(beyond, inputs))
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        accelerated = self._session(model, plan)
+        if hasattr(model.config, "d_kv"):  # optimum takes T5's heads to fill the model's width.
+            for part in accelerated.run.parts:
+                part.embed_size_per_head = model.config.d_kv
+        if isinstance(model, nn.Module):
+            with failing_as_unsupported("running the export"):
+                check_generation(twin_of(model).eval(), accelerated.run)
+        return accelerated
+
+    def _session(self, model: Any, plan: Plan) -> Accelerated:
         if not isinstance(model, nn.Module):
             if plan.precision != "float32":
                 raise UnsupportedError("an exported model runs in the precision that it has")
