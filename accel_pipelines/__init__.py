@@ -3,19 +3,27 @@
 from accel_pipelines.bettertransformer import BetterTransformer
 from accel_pipelines.errors import (
     AccelerationWarning,
+    BadRowError,
     ExportError,
     LengthLimitWarning,
+    ResumeError,
     UnsupportedError,
 )
 from accel_pipelines.factory import pipeline
+from accel_pipelines.jobs.files import translate_file
+from accel_pipelines.jobs.texts import translate_texts
 from accel_pipelines.optimization import optimize
 
 __all__ = [
     "AccelerationWarning",
+    "BadRowError",
     "BetterTransformer",
     "ExportError",
     "LengthLimitWarning",
+    "ResumeError",
     "UnsupportedError",
     "optimize",
     "pipeline",
+    "translate_file",
+    "translate_texts",
 ]

@@ -16,6 +16,14 @@ class ExportError(ValueError):
     """An export is damaged, or was written by a newer release."""
 
 
+class BadRowError(ValueError):
+    """A row of a file cannot be read. The work before it is kept."""
+
+
+class ResumeError(ValueError):
+    """An unfinished job stands in the way: it is still running, or it is not this job."""
+
+
 class AccelerationWarning(UserWarning):
     """The answers are right, but come more slowly or in another way than was asked for."""
 

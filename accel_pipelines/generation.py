@@ -39,6 +39,12 @@ class GenerationRunner(Protocol):
     @property
     def acceleration(self) -> Acceleration: ...
 
+    @property
+    def threads(self) -> int | None:
+        """As the caller gave them."""
+
+    def use_threads(self, threads: int) -> None: ...
+
     def start(self, settings: Mapping[str, Any]) -> None:
         """Get ready for the pipeline's own settings."""
 

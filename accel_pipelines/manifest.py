@@ -26,7 +26,7 @@ class Manifest:
         """Write it last: it lists the files that the folder holds."""
         # Text files get no checksum, since editors and git change them harmlessly.
         files = {
-            file.name: None if file.suffix in (".json", ".txt", ".jinja") else _checksum(file)
+            file.name: None if file.suffix in (".json", ".txt", ".jinja") else checksum_of(file)
             for file in sorted(folder.iterdir())
             if file.is_file() and file.name not in MODULES
         }
@@ -76,12 +76,12 @@ def read_export(model: object) -> Manifest | None:
             raise damaged(f"{name} is missing")
         if name.endswith(".json"):
             read_json(name)
-        elif checksum is not None and _checksum(folder / name) != checksum:
+        elif checksum is not None and checksum_of(folder / name) != checksum:
             raise damaged(f"{name} does not match its checksum")
     return manifest
 
 
-def _checksum(file: Path) -> str:
+def checksum_of(file: Path) -> str:
     digest = hashlib.sha256()
     with file.open("rb") as stream:
         while block := stream.read(2**20):

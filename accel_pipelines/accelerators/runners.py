@@ -1,6 +1,7 @@
 """A runner for each kind of model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +37,15 @@ class Seq2SeqRunner(Runner):
     @property
     def acceleration(self) -> Acceleration:
         return self._report(self._used if self._serves_own_settings else NONE)
+
+    @property
+    def threads(self) -> int | None:
+        return self._request.threads
+
+    def use_threads(self, threads: int) -> None:
+        with self._lock:
+            self._request = replace(self._request, threads=threads)
+            self._reset()
 
     def start(self, settings: Mapping[str, Any]) -> None:
         served = self.serving(settings) is not None

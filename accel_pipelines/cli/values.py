@@ -24,3 +24,8 @@ def keyword(text: str) -> tuple[str, Any]:
         return name, ast.literal_eval(value)
     except (SyntaxError, ValueError):
         return name, value
+
+
+def character(text: str) -> str:
+    """A tab is hard to type."""
+    return "\t" if text in ("tab", r"\t") else text

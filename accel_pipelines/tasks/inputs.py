@@ -29,6 +29,11 @@ def positions_of(config: Any, side: str) -> int | None:
     return limit or getattr(getattr(config, side, config), "max_position_embeddings", None)
 
 
+def token_limit(config: Any) -> int:
+    """The most tokens in an input."""
+    return positions_of(config, "encoder") or _TOKEN_LIMITS.get(config.model_type, _TOKEN_LIMIT)
+
+
 def check_collection(inputs: object) -> None:
     """Iterating over a mapping or a table would translate its keys, and a set has no order."""
     keyed = isinstance(inputs, Mapping) or any(
@@ -112,9 +117,7 @@ class TextEncoder:
         self._tokenizer = tokenizer
         self._source = source
         self._vocabulary = getattr(config, "src_vocab_size", getattr(config, "vocab_size", None))
-        self._limit = positions_of(config, "encoder") or _TOKEN_LIMITS.get(
-            config.model_type, _TOKEN_LIMIT
-        )
+        self._limit = token_limit(config)
         self._truncation: dict[str, Any] = {"truncation": False}
         if truncation not in (None, False, "do_not_truncate"):
             self._limit = min(self._limit, tokenizer.model_max_length)

@@ -33,6 +33,12 @@ def language_of(code: str) -> str:
     return _normal(code).split("_")[0]
 
 
+def short_code(code: str) -> str:
+    """The language's two letters, if it has them."""
+    language = language_of(code)
+    return next((short for short, codes in _THREE_LETTERS.items() if language in codes), language)
+
+
 def names_one_language(code: str) -> bool:
     """False for a group, such as `ROMANCE` or `mul`, and for a rare language not in the table."""
     return bool(re.fullmatch("[a-z]{2}", code)) or code in _TWO_LETTERS
@@ -56,3 +62,8 @@ def resolve_code(code: object, choices: Collection[str], keyword: str) -> str:
         raise ValueError(f"{keyword}={code!r} is ambiguous. Choose from: {', '.join(fits)}.")
     problem = f"needs {keyword}" if code is None else f"has no {keyword}={code!r}"
     raise ValueError(f"This model {problem}. Choose from: {', '.join(sorted(choices))}.")
+
+
+def is_listed(code: str) -> bool:
+    """Whether it is the two letters of a language that models commonly have."""
+    return code in _THREE_LETTERS

@@ -37,6 +37,7 @@ class Direction:
     forced_token: int | None = None
     tag: str | None = None
     tags: Collection[str] = ()
+    pair: tuple[str | None, str | None] = (None, None)  # the languages, as far as they are known
 
 
 class Languages(Protocol):
@@ -120,14 +121,15 @@ class _LanguageTokens:
 
         if wanted.target is None and wanted.forced_token is not None:
             self._check_forced(wanted.forced_token, targets)
-            return Direction(source=source, forced_token=wanted.forced_token)
+            pair = source, self._by_token.get(wanted.forced_token)
+            return Direction(source=source, forced_token=wanted.forced_token, pair=pair)
         if wanted.target is not None:
             target = self._agreed(wanted.target, wanted.forced_token, targets, "tgt_lang")
         elif not complete or (built_in and not self._tokenizer.tgt_lang):
-            return Direction(source=source)
+            return Direction(source=source, pair=(source, built_in))
         else:
             target = self._standing_target(wanted.configured_token, targets)
-        return Direction(source=source, forced_token=self._codes[target])
+        return Direction(source=source, forced_token=self._codes[target], pair=(source, target))
 
     def _check_forced(self, token: int, targets: list[str]) -> None:
         """A token that was added to the vocabulary may be a language of the caller's own."""
@@ -151,7 +153,7 @@ class _LanguageTokens:
             return self._agreed(self._tokenizer.tgt_lang, configured, targets, "tokenizer.tgt_lang")
         if configured is not None:
             return resolve_code(self._by_token[configured], targets, "tgt_lang")
-        return resolve_code(targets[0] if len(targets) == 1 else None, targets, "tgt_lang")
+        return resolve_code(_only(targets), targets, "tgt_lang")
 
     def _agreed(self, code: str, token: int | None, targets: list[str], keyword: str) -> str:
         target = resolve_code(code, targets, keyword)
@@ -187,11 +189,16 @@ class _Marian:
         target = wanted.target or getattr(self._tokenizer, "tgt_lang", None)
         if all(map(names_one_language, self._sources)):  # A group's members are not listed.
             _check_declared(source, self._sources, "src_lang")
+        source = source or _only(self._sources)
         if len(self._tags) > 1 or (self._tags and fitting(target or "", self._tags)):
             tag = target and resolve_code(target, self._tags, "tgt_lang")
-            return Direction(tag=tag, tags=self._tags)
+            return Direction(tag=tag, tags=self._tags, pair=(source, target))
         _check_declared(target, self._targets, "tgt_lang")
-        return Direction()
+        return Direction(pair=(source, target or _only(self._targets)))
+
+
+def _only(codes: list[str]) -> str | None:
+    return codes[0] if len(codes) == 1 else None
 
 
 def _check_declared(code: str | None, choices: list[str], keyword: str) -> None:
@@ -232,7 +239,7 @@ class _Prefixes:
             if _fits(wanted.source, pair.source) and _fits(wanted.target, pair.target)
         ]
         if len(fits) == 1:
-            return Direction(task_params=self._pairs[fits[0]])
+            return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
         if fits and not complete:
             return Direction()
         problem = "needs src_lang and tgt_lang"
@@ -264,4 +271,4 @@ class _Undeclared:
                 f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
                 "neither checked nor chosen. If it needs an instruction, set `pipe.prefix`."
             )
-        return Direction()
+        return Direction(pair=pair)

@@ -30,17 +30,7 @@ def records(
     if return_type == "TENSORS" or (return_type is None and shape.get("return_tensors")):
         results = [{f"{name}_token_ids": row} for row in padded(hypotheses, settings)]
     else:
-        clean_up = bool(shape.get("clean_up_tokenization_spaces"))
-        with TOKENIZER_LOCK:
-            texts = [
-                tokenizer.decode(
-                    hypothesis.tokens,
-                    skip_special_tokens=True,
-                    clean_up_tokenization_spaces=clean_up,
-                )
-                for hypothesis in hypotheses
-            ]
-        results = [{f"{name}_text": text} for text in texts]
+        results = [{f"{name}_text": text_of(each, tokenizer, shape)} for each in hypotheses]
     if not shape.get("return_scores"):
         return results
     return [
@@ -49,21 +39,33 @@ def records(
     ]
 
 
-def warn_if_cut(found: Sequence[Sequence[Hypothesis]], settings: Options, first_index: int) -> None:
-    limit = length_limit(settings)
+def text_of(hypothesis: Hypothesis, tokenizer: Any, shape: Options) -> str:
+    clean_up = bool(shape.get("clean_up_tokenization_spaces"))
+    with TOKENIZER_LOCK:
+        return tokenizer.decode(
+            hypothesis.tokens, skip_special_tokens=True, clean_up_tokenization_spaces=clean_up
+        )
+
+
+def is_cut(hypothesis: Hypothesis, settings: Options) -> bool:
+    if len(hypothesis.tokens) < length_limit(settings):
+        return False
     # An end token that was forced in the last place is no sign of a finished text.
     forced = settings.get("forced_eos_token_id") is not None
-    ends = [] if forced else token_list(settings.get("eos_token_id"))
+    return forced or hypothesis.tokens[-1] not in token_list(settings.get("eos_token_id"))
+
+
+def warn_if_cut(found: Sequence[Sequence[Hypothesis]], settings: Options, first_index: int) -> None:
     cut = [
         str(index)
         for index, hypotheses in enumerate(found, first_index)
-        if any(len(each.tokens) >= limit and each.tokens[-1] not in ends for each in hypotheses)
+        if any(is_cut(each, settings) for each in hypotheses)
     ]
     if cut:
         more = f" and {len(cut) - 10} more" if len(cut) > 10 else ""
         warn(
             f"The output for the input at index {', '.join(cut[:10])}{more} hit the length limit "
-            f"of {limit - 1} new tokens, and may be cut short. Raise max_new_tokens or max_length, "
-            "or split the text.",
+            f"of {length_limit(settings) - 1} new tokens, and may be cut short. Raise "
+            "max_new_tokens or max_length, or split the text.",
             LengthLimitWarning,
         )

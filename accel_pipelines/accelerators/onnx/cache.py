@@ -15,6 +15,7 @@ from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from accel_pipelines.accelerators.packages import installed_version
 from accel_pipelines.models.copies import twin_of
+from accel_pipelines.models.digests import tensor_digests
 
 _FORMAT = "1"
 _EXPORTERS = ("torch", "transformers", "optimum", "optimum-onnx", "onnx")
@@ -52,9 +53,7 @@ def _key(model: Any, task: str) -> str:
     digest = hashlib.sha256(
         repr((_FORMAT, task, versions, sorted(config.items()), model, adapters, disabled)).encode()
     )
-    for name, tensor in model.state_dict().items():
-        digest.update(repr((name, tensor.dtype, tensor.shape)).encode())
-        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    digest.update(repr(tensor_digests(model)).encode())
     return digest.hexdigest()[:40]
 
 

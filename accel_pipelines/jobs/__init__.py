@@ -1,0 +1,1 @@
+"""Texts and whole files through a translation pipeline, with nothing lost."""

@@ -1,0 +1,1 @@
+"""Each file format, as records that can be written again with their translations."""

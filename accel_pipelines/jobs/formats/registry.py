@@ -1,0 +1,48 @@
+"""The formats by name, and by a file's suffix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import IO
+
+from accel_pipelines.jobs.formats import jsonl, parquet, plain, subtitles, tables
+from accel_pipelines.jobs.formats.lines import TextWriter
+from accel_pipelines.jobs.formats.records import Reading, Record, Writer
+from accel_pipelines.tasks.language_codes import is_listed
+
+
+@dataclass(frozen=True)
+class Format:
+    suffixes: tuple[str, ...]
+    read: Callable[[IO[bytes], str, Reading], Iterator[Record]]
+    has_columns: bool = False
+    writer: Callable[[IO[bytes]], Writer] = TextWriter
+
+
+FORMATS = {
+    "text": Format((".txt", ".text"), plain.read),
+    "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
+    "csv": Format((".csv",), tables.read_csv, True),
+    "tsv": Format((".tsv", ".tab"), tables.read_tsv, True),
+    "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),
+    "srt": Format((".srt",), subtitles.read_srt),
+    "vtt": Format((".vtt",), subtitles.read_webvtt),
+}
+
+
+def is_gzipped(path: PurePath | None) -> bool:
+    return path is not None and path.suffix.lower() == ".gz"
+
+
+def suffix_of(path: PurePath) -> str:
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def format_of(path: PurePath | None) -> str | None:
+    suffix = suffix_of(path) if path else ""
+    return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)
+
+
+def is_corpus_name(path: PurePath) -> bool:
+    """As in `train.en`, or with no suffix at all."""
+    return not suffix_of(path) or is_listed(suffix_of(path)[1:])

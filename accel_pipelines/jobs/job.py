@@ -1,0 +1,156 @@
+"""One run of a file job. Each run writes its outputs anew: first from the state, then the model."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from itertools import chain, islice
+
+from accel_pipelines.errors import BadRowError, ResumeError, warn
+from accel_pipelines.jobs.formats.glossary import glossary_from
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.tables import FORMULAS
+from accel_pipelines.jobs.inputs import Entry, entries
+from accel_pipelines.jobs.memory import Memory, temporary_database
+from accel_pipelines.jobs.options import Options
+from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.paths import STANDARD, plan_paths
+from accel_pipelines.jobs.progress import Progress
+from accel_pipelines.jobs.ray_session import check_ray
+from accel_pipelines.jobs.ray_workers import ray_workers
+from accel_pipelines.jobs.report import Report
+from accel_pipelines.jobs.scheduler import Scheduler
+from accel_pipelines.jobs.state import START_AGAIN, State
+from accel_pipelines.jobs.steps import Steps, together
+from accel_pipelines.jobs.surroundings import surroundings
+from accel_pipelines.jobs.text.translator import TextTranslator, Translation
+from accel_pipelines.jobs.workers import ThisProcess, Workers
+from accel_pipelines.jobs.workplace import workplace
+from accel_pipelines.models.digests import digest_of
+from accel_pipelines.tasks.sentence_model import SentenceModel
+
+
+class Job:
+    def __init__(self, source: str, target: str, options: Options) -> None:
+        self._options, self._paths = options, plan_paths(source, target, options.format)
+        self._glossary = glossary_from(options.glossary)
+        formats = {each.format for each in self._paths.documents}
+        if options.columns and not any(FORMATS[name].has_columns for name in formats):
+            raise ValueError(
+                f"The input is read as {min(formats)}, which has no columns. Leave out --column, "
+                "or name its format with --format."
+            )
+        if options.separator and not formats & {"csv", "tsv"}:
+            raise ValueError("--separator is for CSV and TSV. Name the format with --format.")
+        if options.ray:
+            check_ray()
+
+    def run(
+        self, find_target: Callable[[], str | None], load: Callable[[], SentenceModel]
+    ) -> Report:
+        """All that can be checked is checked before `load` is called."""
+        paths, options = self._paths, self._options
+        with ExitStack() as stack:
+            folder = paths.work_folder
+            place = stack.enter_context(workplace(folder, paths.resumable)) if folder else None
+            state = place.state if place else None
+            self._claim(state)
+            reading = options.reading(find_target())
+            total = self._count_rows(reading) if paths.rereadable else None
+            outputs = stack.enter_context(closing(Outputs(paths, place)))
+            remaining = entries(paths.documents, reading, options.skip_bad)
+            if state is not None:
+                _replay(state, remaining, outputs)
+            remaining, resumed = chain(list(islice(remaining, 1)), remaining), outputs.rows
+
+            model = load()
+            if state is not None:
+                state.agree("model", model.description(), options.restart)
+                state.note_surroundings(surroundings(model))
+            workers = stack.enter_context(self._workers(model))
+            start = time.monotonic()
+            with closing(Progress(total, resumed, options.progress)) as progress:
+                sentences = self._translate(remaining, model, workers, state, outputs, progress)
+            outputs.finish()
+            if place is not None:
+                place.publish()
+            return Report(
+                outputs=[str(each.target or STANDARD) for each in paths.documents],
+                rows=outputs.rows,
+                resumed_rows=resumed,
+                sentences=sentences,
+                seconds=time.monotonic() - start,
+                flags=dict(outputs.flags.most_common()),
+                flag_files=outputs.flag_files,
+                guarded_formulas=reading.tally[FORMULAS],
+                passed_over=list(map(str, paths.passed_over)),
+            )
+
+    def _claim(self, state: State | None) -> None:
+        options, terms = self._options, sorted(self._glossary.terms.items())
+        if not options.overwrite and not (state and state.is_publishing):
+            self._paths.check_free()
+        if state is not None:
+            if options.restart or not state.has_work:
+                state.forget_records()
+            glossary = digest_of(terms) if terms else None
+            state.agree("job", {**options.description(), "--glossary": glossary})
+
+    def _count_rows(self, reading: Reading) -> int:
+        """This first reading also finds what would otherwise stop the job in the night."""
+        rows, has_text = 0, False
+        stop: BadRowError | None = None
+        for entry in entries(self._paths.documents, reading, skip_bad=True):
+            rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.cells)
+            if entry.record.problem and not self._options.skip_bad and stop is None:
+                if not has_text:
+                    raise entry.error()
+                stop = entry.error()
+                warn(f"The job will stop early, with its work kept. {stop}")
+        return rows
+
+    def _workers(self, model: SentenceModel) -> AbstractContextManager[Workers]:
+        if ray := self._options.ray:
+            return ray_workers(model, ray if isinstance(ray, str) else None)
+        return nullcontext(ThisProcess(model))
+
+    def _translate(
+        self,
+        remaining: Iterator[Entry],
+        model: SentenceModel,
+        workers: Workers,
+        state: State | None,
+        outputs: Outputs,
+        progress: Progress,
+    ) -> int:
+        def before_batch() -> None:
+            outputs.flush()
+            progress.reach(outputs.rows + scheduler.finished_early)
+
+        translator = TextTranslator(model, self._glossary, self._options.split)
+        work = ((_steps(translator, entry), entry.size) for entry in remaining)
+        with nullcontext(state.database) if state else closing(temporary_database()) as database:
+            scheduler = Scheduler(work, workers, Memory(database), before_batch)
+            for entry, translations in scheduler:
+                if state is not None:
+                    state.add(entry.content, translations)
+                outputs.write(entry, translations)
+        progress.reach(outputs.rows)
+        return scheduler.translated
+
+
+def _steps(translator: TextTranslator, entry: Entry) -> Steps[tuple[Entry, list[Translation]]]:
+    return entry, (yield from together([translator.translate(c.text) for c in entry.record.cells]))
+
+
+def _replay(state: State, remaining: Iterator[Entry], outputs: Outputs) -> None:
+    for number in range(1, state.stored_records + 1):
+        entry = next(remaining, None)
+        translations = entry and state.stored(number, entry.content)
+        if entry is None or translations is None:
+            change = f"has changed at {entry.place}" if entry else "has become shorter"
+            raise ResumeError(
+                f"The unfinished job cannot resume, as the input that it had done {change}. "
+                f"Change that back, or {START_AGAIN}, which reuses the sentences done so far."
+            )
+        outputs.write(entry, translations)

@@ -1,0 +1,57 @@
+"""A file job's options, checked before anything is read."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from accel_pipelines.jobs.formats.glossary import GlossarySource
+from accel_pipelines.jobs.formats.records import Reading
+
+
+@dataclass(frozen=True)
+class Options:
+    """Named as `translate_file` takes them."""
+
+    columns: Sequence[str]
+    format: str | None
+    encoding: str
+    separator: str | None
+    split: bool
+    glossary: GlossarySource
+    limit: int | None
+    overwrite: bool
+    replace_columns: bool
+    restart: bool
+    skip_bad: bool
+    formula_guard: bool
+    ray: bool | str
+    progress: bool
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(column, str) for column in self.columns):
+            raise TypeError(f"Columns are given by name, not as {self.columns!r}.")
+        if self.limit is not None and not (isinstance(self.limit, Integral) and self.limit > 0):
+            raise ValueError(f"limit must be a whole number from 1 up, not {self.limit!r}.")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"The separator must be one character, not {self.separator!r}.")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise ValueError(f"Unknown encoding {self.encoding!r}.") from None
+
+    def reading(self, target: str | None) -> Reading:
+        return Reading(
+            self.columns,
+            target,
+            self.encoding,
+            self.separator,
+            self.limit,
+            self.replace_columns,
+            self.formula_guard,
+        )
+
+    def description(self) -> dict[str, Any]:
+        """Those that decide the stored results. The others act on each run's reading or writing."""
+        return {"--column": list(self.columns), "--no-split": not self.split, "--limit": self.limit}

@@ -1,0 +1,93 @@
+"""Writes each document of a job, and its flags."""
+
+import gzip
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import IO, Any
+
+from accel_pipelines.jobs.formats.jsonl import on_one_line
+from accel_pipelines.jobs.formats.records import Record, Writer
+from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
+from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.paths import Document, Paths
+from accel_pipelines.jobs.text.translator import Translation
+from accel_pipelines.jobs.workplace import Workplace
+
+
+class Outputs:
+    """Entries come in the order of their documents. One without any gets an empty file."""
+
+    def __init__(self, paths: Paths, place: Workplace | None) -> None:
+        self._documents, self._place = iter(paths.documents), place
+        self._flags_in_files = paths.resumable
+        self._files = ExitStack()
+        self._document: Document | None = None
+        self._flags: IO[str] | None = None
+        self.rows = 0
+        self.flags: Counter[str] = Counter()
+        self.flag_files: list[str] = []
+
+    def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
+        while self._document is not entry.document:
+            self._turn_to(next(self._documents))
+        record = entry.record
+        self._writer.write(record.render([translation.text for translation in translations]))
+        self.rows += record.rows
+        for flag in _flags(record, translations):
+            self.flags[flag["reason"]] += 1
+            print(on_one_line(flag), file=self._flag_stream())
+
+    def flush(self) -> None:
+        if self._document is not None and self._document.target is None:
+            self._stream.flush()
+
+    def finish(self) -> None:
+        for document in self._documents:
+            self._turn_to(document)
+        self._files.close()
+
+    def close(self) -> None:
+        """After a failure, whose error should stand."""
+        with suppress(OSError):
+            self._files.close()
+
+    def _turn_to(self, document: Document) -> None:
+        self._files.close()
+        self._document, self._flags = document, None
+        stream: Any = sys.stdout.buffer
+        if self._place is not None and document.target and document.flags:
+            if self._flags_in_files:  # They get their name first, so a whole output has them.
+                self._flags_draft = self._place.draft_of(document.flags)
+            stream = self._files.enter_context(self._place.draft_of(document.target).open("wb"))
+        if is_gzipped(document.target):
+            stream = self._files.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+        self._stream = stream
+        self._writer: Writer = FORMATS[document.format].writer(stream)
+        self._files.callback(self._writer.close)
+
+    def _flag_stream(self) -> IO[str]:
+        if not self._flags_in_files:
+            return sys.stderr
+        if self._flags is None:
+            assert self._document is not None
+            self.flag_files.append(str(self._document.flags))
+            self._flags = self._files.enter_context(
+                self._flags_draft.open("w", encoding="utf-8", errors="replace", newline="\n")
+            )
+        return self._flags
+
+
+def _flags(record: Record, translations: Sequence[Translation]) -> Iterator[dict[str, Any]]:
+    def flag(column: str | None, source: str, output: str | None, reason: str) -> dict[str, Any]:
+        where = {"row": record.row, "line": record.line, "column": column}
+        return {**where, "source": source, "output": output, "reason": reason}
+
+    if record.problem:
+        yield {**flag(None, record.content, None, "bad_row"), "problem": record.problem}
+    for reason, column in record.oddities:
+        yield flag(column, record.content, None, reason)
+    for cell, translation in zip(record.cells, translations, strict=True):
+        for doubt in translation.doubts:
+            yield flag(cell.column, doubt.source, doubt.output, doubt.reason)

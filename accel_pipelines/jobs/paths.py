@@ -1,0 +1,126 @@
+"""Which files a job reads and writes, and whether it may."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from accel_pipelines.jobs.formats.registry import FORMATS, format_of, is_corpus_name
+
+STANDARD = "-"
+FLAGS_SUFFIX, WORK_SUFFIX = ".flags.jsonl", ".partial"
+
+
+@dataclass(frozen=True)
+class Document:
+    source: Path | None  # None is standard input, or standard output
+    target: Path | None
+    format: str
+    key: str = ""  # its path within the input's folder
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.source is None else str(self.source)
+
+    @property
+    def flags(self) -> Path | None:
+        return self.target and self.target.with_name(self.target.name + FLAGS_SUFFIX)
+
+
+@dataclass(frozen=True)
+class Paths:
+    documents: list[Document]
+    target: Path | None
+    rereadable: bool  # False for a pipe
+    passed_over: list[Path] = field(default_factory=list)
+
+    @property
+    def resumable(self) -> bool:
+        return self.rereadable and self.target is not None
+
+    @property
+    def work_folder(self) -> Path | None:
+        if self.target is None:
+            return None
+        real = self.target.resolve()
+        return real.with_name(real.name + WORK_SUFFIX)
+
+    def check_free(self) -> None:
+        for document in self.documents:
+            if document.target is not None and document.target.exists():
+                raise FileExistsError(f"{document.target} exists. Pass --overwrite to replace it.")
+
+
+def plan_paths(source: str, target: str, named_format: str | None) -> Paths:
+    if named_format not in (None, *FORMATS):
+        raise ValueError(f"Unknown format {named_format!r}. The choices are: {', '.join(FORMATS)}.")
+    read, written = (None if each == STANDARD else Path(each) for each in (source, target))
+    if read is not None and not read.exists():
+        raise FileNotFoundError(f"The input {read} does not exist.")
+    if written is not None and not written.resolve().parent.is_dir():
+        raise FileNotFoundError(f"The output's folder, {written.parent}, does not exist.")
+    if read is not None and read.is_dir():
+        paths = _folder(read, written, named_format)
+    else:
+        document = Document(read, written, named_format or _format_between(read, written))
+        paths = Paths([document], written, read is not None and read.is_file())
+    _check_outputs(paths)
+    return paths
+
+
+def _format_between(source: Path | None, target: Path | None) -> str:
+    own, other = format_of(source), format_of(target)
+    if source is None or (own is None and not source.is_file()):
+        return other or "text"
+    if own is None and not is_corpus_name(source):
+        raise ValueError(
+            f"The format of {source} is not known by its name. If it is one of "
+            f"{', '.join(FORMATS)}, say so with --format."
+        )
+    if other not in (None, own := own or "text"):
+        raise ValueError(f"The output keeps the input's format, {own}, but {target} names {other}.")
+    return own
+
+
+def _folder(source: Path, target: Path | None, named_format: str | None) -> Paths:
+    if target is None or (target.exists() and not target.is_dir()):
+        raise ValueError(f"The input {source} is a folder, so the output must be one.")
+    if target.resolve().is_relative_to(source.resolve()):
+        raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
+    documents, passed_over = [], []
+    for file in _files_in(source):
+        key, own = file.relative_to(source), format_of(file)
+        if file.is_file() and (own or named_format) and not file.name.endswith(FLAGS_SUFFIX):
+            documents.append(Document(file, target / key, named_format or str(own), key.as_posix()))
+        else:
+            passed_over.append(file)
+    if not documents:
+        raise ValueError(f"{source} has no file in a known format. Name theirs with --format.")
+    return Paths(documents, target, True, passed_over)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """All but the hidden. A link to a folder is listed, and not followed."""
+    files = []
+    for entry in sorted(folder.iterdir()):
+        if not entry.name.startswith("."):
+            files += _files_in(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
+    return files
+
+
+def _check_outputs(paths: Paths) -> None:
+    sources = [each.source for each in paths.documents if each.source is not None]
+    identities = {_identity(source) for source in sources}
+    work = paths.work_folder
+    if work is not None and any(source.resolve().is_relative_to(work) for source in sources):
+        raise ValueError(f"The input is in {work}, where the job keeps its state. Move it.")
+    for document in paths.documents:
+        for output in filter(None, (document.target, document.flags)):
+            if output.exists() and _identity(output) in identities:
+                raise ValueError(f"{output} is the input, which is never overwritten.")
+            if output.exists() and not output.is_file():
+                raise ValueError(f"The output {output} is not a file. For standard output, use -.")
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    status = os.stat(file)
+    return status.st_dev, status.st_ino

@@ -1,0 +1,125 @@
+"""Reads ahead just far enough to fill the workers' batches, and gives results in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from accel_pipelines.jobs.memory import Memory
+from accel_pipelines.jobs.steps import Steps
+from accel_pipelines.jobs.workers import Workers
+from accel_pipelines.tasks.sentence_model import Output
+
+_Result = TypeVar("_Result")
+_FIRST_TASKS, _MOST_TASKS, _GROWTH = 64, 50_000, 16
+_MOST_CHARACTERS = 32_000_000
+
+
+@dataclass(eq=False)
+class _Task:
+    steps: Steps[Any]
+    size: int
+    outputs: dict[str, Output] = field(default_factory=dict)
+    missing: int = 0
+    result: Any = None
+
+
+class Scheduler(Generic[_Result]):
+    """A second try at a sentence joins the next batch, so no batch is small but the last ones."""
+
+    def __init__(
+        self,
+        work: Iterable[tuple[Steps[_Result], int]],
+        workers: Workers,
+        memory: Memory,
+        before_batch: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Each piece of work comes with the number of characters that it holds in memory."""
+        self._work: Iterator[tuple[Steps[_Result], int]] | None = iter(work)
+        self._workers, self._memory = workers, memory
+        self._before_batch = before_batch
+        self._error: Exception | None = None
+        self._open: deque[_Task] = deque()
+        self._held, self._most_tasks = 0, _FIRST_TASKS
+        self._queue: deque[str] = deque()
+        self._queued = 0
+        self._waiting: dict[str, list[_Task]] = {}
+        self.translated = 0  # sentences that the model ran on
+
+    def __iter__(self) -> Iterator[_Result]:
+        """If reading the work fails, all that came before is finished first."""
+        while self._work is not None or self._open:
+            self._memory.save()
+            self._before_batch()
+            if done := self._workers.run(self._take):
+                self._receive(*done)
+            while self._open and not self._open[0].missing:
+                task = self._open.popleft()
+                self._held -= task.size
+                yield task.result
+            self._most_tasks = min(_GROWTH * self._most_tasks, _MOST_TASKS)
+        if self._error is not None:
+            raise self._error
+
+    @property
+    def finished_early(self) -> int:
+        """Results that wait only for their turn."""
+        return sum(not task.missing for task in self._open)
+
+    def _take(self, characters: int) -> list[str]:
+        # Looking further shows whether a small rest would be left, which then joins this batch.
+        enough = characters * 5 // 4
+        while self._queued <= enough and self._has_room() and self._read():
+            pass
+        keep = self._queued - characters if self._queued > enough else 0
+        batch = []
+        while self._queued > keep:
+            batch.append(self._queue.popleft())
+            self._queued -= len(batch[-1]) + 1
+        return batch
+
+    def _has_room(self) -> bool:
+        return len(self._open) < self._most_tasks and self._held < _MOST_CHARACTERS
+
+    def _read(self) -> bool:
+        try:
+            task = _Task(*next(self._work or iter(())))
+        except Exception as error:
+            if not isinstance(error, StopIteration):
+                self._error = error
+            self._work = None
+            return False
+        self._open.append(task)
+        self._held += task.size
+        self._advance(task, first=True)
+        return True
+
+    def _advance(self, task: _Task, first: bool = False) -> None:
+        while not task.missing:
+            try:
+                needed = next(task.steps) if first else task.steps.send(task.outputs)
+            except StopIteration as stop:
+                task.result, task.outputs = stop.value, {}
+                return
+            task.outputs, first = {}, False
+            for sentence in dict.fromkeys(needed):
+                if (output := self._memory.get(sentence)) is not None:
+                    task.outputs[sentence] = output
+                else:
+                    self._ask(sentence, task)
+
+    def _ask(self, sentence: str, task: _Task) -> None:
+        if sentence not in self._waiting:
+            self._queue.append(sentence)
+            self._queued += len(sentence) + 1
+        self._waiting.setdefault(sentence, []).append(task)
+        task.missing += 1
+
+    def _receive(self, sentences: list[str], outputs: list[Output]) -> None:
+        self._memory.add(sentences, outputs)
+        self.translated += len(sentences)
+        for sentence, output in zip(sentences, outputs, strict=True):
+            for task in self._waiting.pop(sentence):
+                task.outputs[sentence] = output
+                task.missing -= 1
+                self._advance(task)

@@ -1,0 +1,140 @@
+"""What a job has done so far, in one SQLite file. docs/files.md describes the format."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.errors import ResumeError, warn
+from accel_pipelines.jobs import memory
+from accel_pipelines.jobs.text.translator import Doubt, Translation
+
+FORMAT_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE records (number INTEGER PRIMARY KEY, digest BLOB, translations TEXT);
+{memory.SCHEMA};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+START_AGAIN = "pass --restart to start from the first row"
+
+
+class State:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self.database = sqlite3.connect(file)
+        self._discarded = False
+        try:
+            self._open()
+        except BaseException:
+            self.database.close()
+            raise
+        self.stored_records: int = self._one("SELECT coalesce(max(number), 0) FROM records")
+
+    def _open(self) -> None:
+        # The job has a lock already, and network drives are slow to give SQLite its own.
+        self.database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        version = self._one("PRAGMA user_version")
+        if version > FORMAT_VERSION:
+            raise ResumeError(
+                f"{self._file} has format version {version}, newer than the {FORMAT_VERSION} that "
+                "this release reads. Upgrade accel_pipelines, or delete it to start again."
+            )
+        if not version:
+            self.database.executescript(_SCHEMA)
+
+    def discard(self) -> None:
+        self._discarded = True
+
+    def close(self) -> None:
+        """Saves what it can: on a full disk, the last commit stands."""
+        with closing(self.database), suppress(sqlite3.Error):
+            self.database.commit()
+            self._discarded |= not self.has_work and not self.is_publishing
+        if self._discarded:
+            self._file.unlink()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._one("SELECT EXISTS (SELECT 1 FROM sentences)"))
+
+    @property
+    def is_publishing(self) -> bool:
+        """Whether an output under its name may be this job's own."""
+        return bool(self._fact("publishing"))
+
+    def start_publishing(self) -> None:
+        self._set_fact("publishing", True)
+
+    def forget_records(self) -> None:
+        """The model's outputs stay, since they do not depend on the input."""
+        self.database.execute("DELETE FROM records")
+        self.database.execute("DELETE FROM facts WHERE name IN ('job', 'publishing')")
+        self.database.commit()
+        self.stored_records = 0
+
+    def agree(self, group: str, settings: Mapping[str, Any], restart: bool = False) -> None:
+        """Record the settings, unless work was done under others."""
+        changes = _changes(self._fact(group), settings)
+        if changes and self.has_work and not restart:
+            raise ResumeError(
+                f"The unfinished job in {self._file.parent} cannot resume, as {changes}. Change "
+                f"that back, or {START_AGAIN}."
+            )
+        if changes:
+            self.database.execute("DELETE FROM sentences")
+        self._set_fact(group, settings)
+
+    def note_surroundings(self, surroundings: Mapping[str, Any]) -> None:
+        if self.has_work and (changes := _changes(self._fact("surroundings"), surroundings)):
+            warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
+        self._set_fact("surroundings", surroundings)
+
+    def add(self, content: str, translations: Sequence[Translation]) -> None:
+        """It is saved by the next commit."""
+        row = _digest(content), json.dumps(translations, ensure_ascii=False)
+        self.database.execute("INSERT INTO records (digest, translations) VALUES (?, ?)", row)
+
+    def stored(self, number: int, content: str) -> list[Translation] | None:
+        """A record's translations, or None if it has changed. `number` counts from 1."""
+        query = "SELECT translations FROM records WHERE number = ? AND digest = ?"
+        if (stored := self._one(query, number, _digest(content))) is None:
+            return None
+        return [
+            Translation(text, [Doubt(*doubt) for doubt in doubts])
+            for text, doubts in json.loads(stored)
+        ]
+
+    def _one(self, query: str, *values: object) -> Any:
+        row = self.database.execute(query, values).fetchone()
+        return row and row[0]
+
+    def _fact(self, name: str) -> Any:
+        return json.loads(self._one("SELECT value FROM facts WHERE name = ?", name) or "null")
+
+    def _set_fact(self, name: str, value: object) -> None:
+        self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+        self.database.commit()
+
+
+def _digest(content: str) -> bytes:
+    return hashlib.sha256(content.encode(errors="surrogatepass")).digest()[:12]
+
+
+def _changes(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
+    if before is None:
+        return ""
+    return ", and ".join(
+        f"{name} has changed from {_shown(before.get(name))} to {_shown(now.get(name))}"
+        for name in dict.fromkeys([*before, *now])
+        if before.get(name) != now.get(name)
+    )
+
+
+def _shown(value: object) -> str:
+    return "the default" if value is None else f"{value!r:.80}"

@@ -1,0 +1,1 @@
+"""One text: its protected spans, its sentences, and the checks on their translations."""

@@ -1,0 +1,64 @@
+"""Characters that the model's vocabulary lacks: each gets a likeness, or is kept from the model."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+import regex
+
+from accel_pipelines.jobs.text.scripts import IN_WORD
+from accel_pipelines.jobs.text.spans import Role, Span
+
+_LIKENESSES = (
+    (regex.compile(r"[\u2018-\u201b\u2032\u2039\u203a\u02bc\u00b4`]"), "'"),
+    (regex.compile(r"[\p{Quotation_Mark}\u2033]"), '"'),
+    (regex.compile(r"[\p{Pd}\u2212]"), "\N{EN DASH}-"),
+    (regex.compile(r"\p{Zs}"), " "),
+)
+_INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # These only guide line breaking.
+_PIECE = regex.compile(rf"(?P<word>{IN_WORD}+)|\X", regex.V1)
+
+
+class Alphabet:
+    def __init__(self, can_read: Callable[[str], bool], special_tokens: Sequence[str]) -> None:
+        self._can_read = cache(can_read)  # of single characters
+        self._special = regex.compile(r"\L<tokens>", tokens=[*filter(None, special_tokens), "\0\0"])
+
+    def has(self, text: str) -> bool:
+        return all(map(self._can_read, set(text)))
+
+    def readable(self, text: str) -> str:
+        """The text in the vocabulary's own quotes and dashes."""
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text).translate(dict.fromkeys(map(ord, _INVISIBLE)))
+        return text if self.has(text) else "".join(map(self._likeness, text))
+
+    def foreign_spans(self, text: str, start: int, end: int) -> Iterator[Span]:
+        """What has no likeness: names, other scripts, signs, and the model's special tokens."""
+        for token in self._special.finditer(text, start, end):
+            yield from self._unreadable(text, start, token.start())
+            yield Span(*token.span(), Role.WORD, token[0])
+            start = token.end()
+        yield from self._unreadable(text, start, end)
+
+    def _unreadable(self, text: str, start: int, end: int) -> Iterator[Span]:
+        if self.has(text[start:end]):
+            return
+        for piece in _PIECE.finditer(text, start, end):
+            if not self._gets_by(piece[0], bool(piece["word"])):
+                is_ornament = unicodedata.category(piece[0][0]) in ("So", "Cf", "Co")
+                yield Span(*piece.span(), Role.ORNAMENT if is_ornament else Role.WORD, piece[0])
+
+    def _gets_by(self, piece: str, is_word: bool) -> bool:
+        """A word in lower case is no name, and is better translated without its accents."""
+        if is_word and not piece.islower():
+            return self.has(unicodedata.normalize("NFC", piece))
+        return piece.isspace() or self.has(self.readable(piece))
+
+    def _likeness(self, character: str) -> str:
+        if self._can_read(character):
+            return character
+        choices = next((each for kind, each in _LIKENESSES if kind.match(character)), "")
+        if not choices and regex.match(r"\p{Latin}", character):
+            choices = unicodedata.normalize("NFD", character)[0]
+        return next(filter(self._can_read, choices), character)

@@ -1,0 +1,35 @@
+"""What depends on a script or a language: spaces between words, and capitals."""
+
+import regex
+
+# The inside of a character class, for scripts that put no spaces between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+# A character that continues a word, so that no term can end before it or start after it.
+IN_WORD = rf"[[\w]--[{UNSPACED}]]"
+LINE_BREAKS = r"\p{Cc}\u2028\u2029"  # Tabs and other control characters part a text as well.
+LETTER = regex.compile(r"\p{L}")
+
+_WITHOUT_SPACES_BETWEEN_SENTENCES = ("zh", "ja", "yue")
+_DOTTED_I = ("tr", "az")
+
+
+def sentence_gap(own: str, before: str, target: str | None) -> str:
+    """What stands between two sentences. `before` is the last character of the first's source."""
+    if target in _WITHOUT_SPACES_BETWEEN_SENTENCES:
+        return "" if own == " " else own
+    unspaced = not own and target and (not before.isascii() or before.isalpha())
+    return " " if unspaced else own
+
+
+def in_capitals(text: str) -> bool:
+    return text.isupper() and sum(map(str.isupper, text)) > 1
+
+
+def lowered(text: str, language: str | None) -> str:
+    if language in _DOTTED_I:
+        text = text.replace("I", "\N{LATIN SMALL LETTER DOTLESS I}").replace("İ", "i")
+    return regex.sub(r"\bi\b", "I", text.lower()) if language == "en" else text.lower()
+
+
+def raised(text: str, language: str | None) -> str:
+    return (text.replace("i", "İ") if language in _DOTTED_I else text).upper()

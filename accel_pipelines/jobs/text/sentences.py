@@ -1,0 +1,116 @@
+"""Where a text's sentences are. What lies between them is copied."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+
+import regex
+import sentencex
+
+from accel_pipelines.jobs.text.scripts import LETTER, LINE_BREAKS
+from accel_pipelines.jobs.text.spans import WORDS, Role, Span, gaps, partners
+
+Range = tuple[int, int]
+
+_LINE = regex.compile(rf"[^{LINE_BREAKS}]+")
+_BULLET = regex.compile(r"\s*(?:(?:[-*+•>\u2013\u2014]|#{1,6}|\d{1,2}\)|\[[ x]\])\s+)*")
+_NUMBERING = regex.compile(r"\d{1,2}\.\s+(?=\p{Lu})")
+# The splitter would not look inside these. An apostrophe within a word is none of them.
+_ENCLOSING = regex.compile(r"(?<!\p{L})['\u2019]|['\u2019](?!\p{L})|[[\p{QMark}()]--['\u2019]]", regex.V1)
+_OPENS_NEXT = regex.compile(r"""(?r)(?<=\s)(?:«\s|[\p{QMark}(])+|[\p{Ps}\p{Pi}]+""")
+# As in: "Why?" she asked. Or in: Yahoo! is a firm, and: wait... what.
+_GOES_ON = regex.compile(r"(?<=(?:[\p{QMark})]|\.\.|…)\s*)\p{Ll}")
+_DOUBLE_QUOTE = regex.compile(r'["“”„«»]')
+_CUTS = [
+    regex.compile(pattern)
+    for pattern in (
+        r"(?<=[;:\u2013\u2014]|\s-)\s+|(?<=[\uff1b\uff1a])",
+        r"(?<=,)\s+|(?<=[\uff0c\u3001\u060c])",
+        r"\s+",
+        r"(?!\p{M})",
+    )
+]
+
+
+class Layout:
+    def __init__(self, text: str, spans: Sequence[Span]) -> None:
+        self.text, self._spans = text, spans
+        self._starts = [span.start for span in spans]
+        self._partners = partners(spans)
+        pieces = [text[start:end] for start, end in gaps(spans, 0, len(text))]
+        # The text with a plain word, spaces or line breaks in each span's place.
+        self._shadow = "".join(map(str.__add__, pieces, [*map(_filler, spans), ""]))
+
+    def spans_in(self, start: int, end: int) -> Sequence[Span]:
+        return self._spans[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+
+    def has_words(self, start: int, end: int) -> bool:
+        """Whether there is anything to translate."""
+        stretches = gaps(self.spans_in(start, end), start, end)
+        return any(LETTER.search(self.text, *stretch) for stretch in stretches)
+
+    def lines(self) -> Iterator[Range]:
+        for line in _LINE.finditer(self._shadow):
+            start = _BULLET.match(self._shadow, *line.span()).end()
+            numbering = _NUMBERING.match(self._shadow, start, line.end())
+            yield numbering.end() if numbering else start, line.end()
+
+    def sentences(self, start: int, end: int, language: str) -> Iterator[Range]:
+        line = self._shadow[start:end]
+        pieces = sentencex.segment(language, _ENCLOSING.sub(" ", line))
+        cuts = [
+            opening.start() if (opening := _OPENS_NEXT.match(line, 0, cut)) else cut
+            for cut in accumulate(map(len, pieces[:-1]))
+            if not _GOES_ON.match(line, cut)
+        ]
+        return pairwise([start, *(start + cut for cut in cuts), end])
+
+    def fitting(self, start: int, end: int, fits: Callable[[int, int], bool]) -> Iterator[Range]:
+        """The stretch without its edges, and in halves for as long as it does not fit."""
+        start, end = self._trimmed(start, end)
+        if not self.has_words(start, end):
+            return
+        if fits(start, end) or (cut := self._middle(start, end)) is None:
+            yield start, end
+        else:
+            yield from self.fitting(start, cut, fits)
+            yield from self.fitting(cut, end, fits)
+
+    def _trimmed(self, start: int, end: int) -> Range:
+        """Spaces, ornaments and what opens or closes elsewhere stay out of the model's way."""
+        first, last = self._stripped(start, end)
+        quotes = _DOUBLE_QUOTE.findall(self._shadow, first, last)
+        if len(quotes) == 1 and quotes[0] in (self._shadow[first], self._shadow[last - 1]):
+            leads = self._shadow[first] == quotes[0]
+            first, last = self._stripped(first + leads, last - (not leads))
+        for span in self.spans_in(first, last):
+            partner = self._partners.get(span)
+            if partner and start <= partner.start and partner.end <= end:
+                first, last = min(first, partner.start), max(last, partner.end)
+        return first, last
+
+    def _stripped(self, start: int, end: int) -> Range:
+        stretch = self._shadow[start:end]
+        first = end - len(stretch.lstrip())
+        return first, first + len(stretch.strip())
+
+    def _middle(self, start: int, end: int) -> int | None:
+        """The best place to cut: a clause near the middle, or else any word, or any character."""
+        quarter, middle = (end - start) // 4, (start + end) // 2
+        for pattern, margin in zip([*_CUTS, _CUTS[-1]], [*[quarter] * 4, 0], strict=True):
+            matches = pattern.finditer(self._shadow, start + margin, end - margin)
+            cuts = [each.start() for each in matches if start < each.start() < end]
+            if cuts := [cut for cut in cuts if not self._inside_span(cut)]:
+                return min(cuts, key=lambda cut: abs(cut - middle))
+        return None
+
+    def _inside_span(self, place: int) -> bool:
+        before = bisect_left(self._starts, place) - 1
+        return before >= 0 and place < self._spans[before].end
+
+
+def _filler(span: Span) -> str:
+    length = span.end - span.start
+    if span.role in WORDS:
+        return "X".ljust(length, "x")
+    return ("\n" if span.role is Role.BREAK else " ") * length

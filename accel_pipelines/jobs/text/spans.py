@@ -1,0 +1,110 @@
+"""Finds what must come out as it went in."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import regex
+
+
+class Role(Enum):
+    WORD = auto()  # stands for a word of the sentence, and may move
+    POSITIONAL = auto()  # the same, but keeps its order among its kind
+    TERM = auto()  # from the glossary
+    OPENING = auto()
+    CLOSING = auto()
+    ORNAMENT = auto()  # no part of the grammar, such as an emoji
+    BREAK = auto()  # ends a sentence
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    role: Role
+    output: str
+
+
+WORDS = (Role.WORD, Role.POSITIONAL, Role.TERM)
+TAGS = (Role.OPENING, Role.CLOSING)
+
+_ATTRIBUTES = r"""(?:\s(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^<>]){0,2000}+)?"""
+_BLOCK = "br|p|div|li|[uod]l|d[td]|t[rdh]|table|t(?:head|body)|h[1-6r]|blockquote|title|option"
+_BBCODE = "[bius]|url|color|size|quote|code"
+_PRINTF = r"[-+#0']{0,3}(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh?|ll?|z)?[sdifuxXeEgGcpr@]"
+_ADDRESS_CHARACTER = r"""[^\s<>"`()\[\]\p{Cc}\p{Pi}\p{Pf}\p{ExtPict}\u3000-\u303f\uff00-\uffef]"""
+_ADDRESS = (
+    rf"(?:{_ADDRESS_CHARACTER}|\({_ADDRESS_CHARACTER}*+\)|\[{_ADDRESS_CHARACTER}*+\])+"
+    r"(?<![.,;:!?'*…])"
+)
+_DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|info|eu|uk|de|fr"
+_PLURAL_CASE = r"[=\w]{1,30}\s*\{"
+# The first that matches at a place wins. Every repeat is bounded or cannot start again inside
+# itself, so that the search takes linear time.
+_PATTERNS: tuple[tuple[Role, str], ...] = (
+    (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
+    (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
+    (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
+    (Role.WORD, r"``[^\n]{1,500}?``|`[^`\n]++`"),
+    (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
+    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrt])++"),
+    (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
+    (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
+    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]|!?\[(?=[^\[\]]++\]\([^\s()]++\))"),
+    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]\([^\s()]++\)"),
+    (Role.OPENING, r"(?<![\w*])\*\*(?=[^\s*])"),
+    (Role.CLOSING, r"(?<=[^\s*])\*\*(?![\w*])"),
+    (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
+    (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
+    (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
+    # The syntax of an ICU message, around the texts of its cases.
+    (Role.BREAK, rf"\{{\s*\w++\s*,\s*(?:plural|select\w*)\s*,\s*(?:offset:\d\s*)?{_PLURAL_CASE}"),
+    (Role.BREAK, rf"\}}\s*{_PLURAL_CASE}|\}}\s*\}}|\{{%[^{{}}]*%\}}"),
+    (Role.POSITIONAL, r"\{(?:[:!][^{}]{0,20})?\}"),
+    (Role.WORD, r"\$?\{\{\{?[^{}]++\}?\}\}|[$%#]?\{[^{}\n]{1,100}+\}"),
+    (Role.WORD, rf"%(?:\d+\$|\([^()\s]++\)){_PRINTF}|%[A-Z_][A-Z_\d]++%|%%"),
+    # "5%off" holds no placeholder.
+    (Role.POSITIONAL, rf"(?<!\d)%{_PRINTF}|%{_PRINTF}(?!\p{{L}})"),
+    (Role.WORD, r"(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+|&#?\w{2,8};"),
+    (Role.WORD, r"(?<![\w&])[@#]\p{L}\w++"),
+    # Footnote marks, and whatever else would pass for a stand-in or a language's tag.
+    (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
+    (Role.ORNAMENT, r"(?:(?=[\p{ExtPict}\p{Regional_Indicator}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
+)
+_ANY = regex.compile(
+    "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(_PATTERNS)), regex.V1
+)
+# Every pattern needs one of these, and most sentences have none.
+_SIGN = regex.compile(
+    r"[`<{}\\\[\]*@%$&#♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]|:[/\w]|\w\.\w|(?i:[XQ]\d)"
+)
+
+
+def marked_spans(text: str) -> list[Span]:
+    """Addresses, placeholders, tags, code and emoji."""
+    if not _SIGN.search(text):
+        return []
+    return [
+        Span(*match.span(), _PATTERNS[int(match.lastgroup[1:])][0], match[0])
+        for match in _ANY.finditer(text)
+    ]
+
+
+def gaps(spans: Sequence[Span], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The stretches before, between and after the spans, empty ones included."""
+    for span in spans:
+        yield start, span.start
+        start = span.end
+    yield start, end
+
+
+def partners(spans: Sequence[Span]) -> dict[Span, Span]:
+    """Each tag that is both opened and closed, in both directions."""
+    found: dict[Span, Span] = {}
+    opened: list[Span] = []
+    for span in spans:
+        if span.role is Role.OPENING:
+            opened.append(span)
+        elif span.role is Role.CLOSING and opened:
+            found[span] = opened.pop()
+            found[found[span]] = span
+    return found

@@ -1,0 +1,48 @@
+"""What runs the model, in batches that take about as long as may be lost to a crash."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from accel_pipelines.tasks.sentence_model import Output, SentenceModel
+
+_SECONDS = 22
+_FIRST_CHARACTERS, _MOST_CHARACTERS, _GROWTH = 3000, 2_000_000, 16
+
+# Gives sentences of about that many characters in all, or none.
+Take = Callable[[int], list[str]]
+Done = tuple[list[str], list[Output]]
+
+
+class Workers(Protocol):
+    def run(self, take: Take) -> Done | None:
+        """Give each idle worker a batch, and wait for one. None if there is none to wait for."""
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.characters = _FIRST_CHARACTERS
+
+    def note(self, batch: list[str], seconds: float) -> None:
+        size = sum(map(len, batch))
+        fitting = int(size * _SECONDS / max(seconds, 1e-6))
+        if seconds < _SECONDS and size < self.characters:  # A short batch runs at a poor rate.
+            fitting = max(fitting, self.characters)
+        self.characters = min(fitting, _GROWTH * self.characters, _MOST_CHARACTERS) or 1
+
+
+def timed(model: SentenceModel, batch: list[str]) -> tuple[list[Output], float]:
+    start = time.monotonic()
+    return model.translate(batch), time.monotonic() - start
+
+
+class ThisProcess:
+    def __init__(self, model: SentenceModel) -> None:
+        self._model, self._pace = model, Pace()
+
+    def run(self, take: Take) -> Done | None:
+        if not (batch := take(self._pace.characters)):
+            return None
+        outputs, seconds = timed(self._model, batch)
+        self._pace.note(batch, seconds)
+        return batch, outputs
