@@ -7,7 +7,10 @@ import textwrap
 import pytest
 import transformers
 
+from accel_pipelines import pipeline
+from accel_pipelines.tasks.sentence_model import Output, SentenceModel
 from tests import tiny, tiny_heads
+from tests.cipher import enciphered
 
 transformers.utils.logging.disable_progress_bar()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -54,6 +57,36 @@ def load(folder_of):
         return model, transformers.AutoTokenizer.from_pretrained(folder)
 
     return load
+
+
+@pytest.fixture(scope="session")
+def t5_small():
+    return pipeline("translation_en_to_de", "google-t5/t5-small", num_beams=1)
+
+
+@pytest.fixture
+def answer_with(monkeypatch):
+    """Put a function in the model's place. Returns the list of the sentences that it is given."""
+
+    def answer_with(function):
+        asked = []
+
+        def translate(self, sentences):
+            asked.extend(sentences)
+            outputs = map(function, sentences)
+            return [Output(each) if isinstance(each, str) else each for each in outputs]
+
+        monkeypatch.setattr(SentenceModel, "translate", translate)
+        return asked
+
+    return answer_with
+
+
+@pytest.fixture
+def cipher(t5_small, answer_with):
+    """A pipeline whose every answer is known, for the tests of what surrounds the model."""
+    answer_with(enciphered)
+    return t5_small
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 """A job's records, from all its documents in turn."""
 
 import gzip
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,12 +49,7 @@ def entries(documents: list[Document], reading: Reading, skip_bad: bool) -> Iter
 
 
 def _records(document: Document, reading: Reading) -> Iterator[Record]:
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(
-            open(sys.stdin.fileno(), "rb", closefd=False)
-            if document.source is None
-            else document.source.open("rb")
-        )
-        if is_gzipped(document.source):
-            stream = stack.enter_context(gzip.open(stream))
+    source = document.source
+    opener: Any = gzip.open if is_gzipped(source) else open
+    with opener(source or os.dup(sys.stdin.fileno()), "rb") as stream:
         yield from FORMATS[document.format].read(stream, document.name, reading)

@@ -146,7 +146,7 @@ def _steps(translator: TextTranslator, entry: Entry) -> Steps[tuple[Entry, list[
 def _replay(state: State, remaining: Iterator[Entry], outputs: Outputs) -> None:
     for number in range(1, state.stored_records + 1):
         entry = next(remaining, None)
-        translations = entry and state.stored(number, entry.content)
+        translations = state.stored(number, entry.content) if entry else None
         if entry is None or translations is None:
             change = f"has changed at {entry.place}" if entry else "has become shorter"
             raise ResumeError(

@@ -18,7 +18,10 @@ class Progress:
         hidden = not shown or self._in_log
         self._bar = tqdm(total=total, initial=resumed, unit=" rows", smoothing=0, disable=hidden)
         if self._in_log:
-            print(self._count() + f", {resumed:,} from an earlier run" * bool(resumed), file=sys.stderr)
+            print(
+                self._count() + f", {resumed:,} from an earlier run" * bool(resumed),
+                file=sys.stderr,
+            )
 
     def reach(self, done: int) -> None:
         done = min(done, self._total or done)
@@ -26,7 +29,9 @@ class Progress:
         self._done, now = done, time.monotonic()
         if self._in_log and done > self._resumed and now > self._last_line + _SECONDS_BETWEEN_LINES:
             self._last_line, rate = now, (done - self._resumed) / (now - self._start)
-            left = f", {tqdm.format_interval((self._total - done) / rate)} left" if self._total else ""
+            left = (
+                f", {tqdm.format_interval((self._total - done) / rate)} left" if self._total else ""
+            )
             print(f"{self._count()}, {rate:,.1f} rows/s{left}", file=sys.stderr, flush=True)
 
     def close(self) -> None:

@@ -64,7 +64,8 @@ def _times(text: str) -> tuple[int, int] | None:
 def _runs(lines: Lines, is_webvtt: bool) -> Iterator[list[Line]]:
     """The lines of each block. Players let a cue lack its empty line, and in SRT hold one."""
     run: list[Line] = []
-    size, timed, filled = 0, False, []  # `filled` has the places of the lines with text
+    filled: list[int] = []  # the places of the lines with text
+    size, timed = 0, False
     for line in lines:
         cut = None
         if _is_timing(line):

@@ -136,7 +136,9 @@ def _edit(
 def _render(line: Line, edits: Sequence[_Edit], translations: Sequence[str]) -> str:
     texts, text = iter(translations), line.whole
     values = [edit.fixed or on_one_line(next(texts)) for edit in edits]
-    for edit, value in sorted(zip(edits, values, strict=True), key=lambda pair: pair[0].start)[::-1]:
+    for edit, value in sorted(zip(edits, values, strict=True), key=lambda pair: pair[0].start)[
+        ::-1
+    ]:
         text = text[: edit.start] + edit.lead + value + text[edit.end :]
     return text
 

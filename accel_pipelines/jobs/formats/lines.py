@@ -36,7 +36,10 @@ class Lines:
         # The output is UTF-8, which spreadsheets and players know only by its mark.
         self.mark = "" if is_utf_8 else BYTE_ORDER_MARK
         self._stream = io.TextIOWrapper(
-            stream, "utf-8" if is_utf_8 else encoding, "surrogateescape", "" if lone_returns else "\n"
+            stream,
+            "utf-8" if is_utf_8 else encoding,
+            "surrogateescape",
+            "" if lone_returns else "\n",
         )
         self._count = 0
 

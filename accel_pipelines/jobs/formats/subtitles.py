@@ -56,7 +56,9 @@ def _read(lines: Lines, is_webvtt: bool, limit: int | None) -> Iterator[Record]:
             group.append(block)
         else:
             text = "".join(line.whole for line in block.head)
-            yield copied(text, block.head[0].number, count if block.problem else None, block.problem)
+            yield copied(
+                text, block.head[0].number, count if block.problem else None, block.problem
+            )
     if group:
         yield _record(group, count)
 

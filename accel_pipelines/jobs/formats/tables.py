@@ -50,7 +50,9 @@ class _Table:
         names = header.cells
         self._sources = reading.chosen(names, lines.name)
         self._new = [reading.new_name(names[index], names, lines.name) for index in self._sources]
-        self._replaced = {names.index(name): at for at, name in enumerate(self._new) if name in names}
+        self._replaced = {
+            names.index(name): at for at, name in enumerate(self._new) if name in names
+        }
 
     def head(self, above: str) -> str:
         return self._lines.mark + above + self._render(self._header, self._new)
@@ -79,7 +81,9 @@ class _Table:
         ]
         if self._replaced:
             own = [
-                new[self._replaced[index]] if index in self._replaced else self._quoted(cell, cell, row)
+                new[self._replaced[index]]
+                if index in self._replaced
+                else self._quoted(cell, cell, row)
                 for index, cell in enumerate(cells)
             ]
         else:  # Empty cells at its end are added or dropped, to fit the header.
@@ -97,7 +101,9 @@ class _Table:
     def _quoted(self, text: str, source: str, row: Row) -> str:
         """In the manner of its source cell, so that whatever read that reads this."""
         separator = self._separator
-        was_quoted = f"{separator}{_in_quotes(source)}{separator}" in separator + row.text + separator
+        was_quoted = (
+            f"{separator}{_in_quotes(source)}{separator}" in separator + row.text + separator
+        )
         needs_quotes = any(mark in text for mark in (separator, "\r", "\n"))
         if separator != "\t":
             needs_quotes |= '"' in text

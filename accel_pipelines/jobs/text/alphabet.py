@@ -37,7 +37,7 @@ class Alphabet:
         """What has no likeness: names, other scripts, signs, and the model's special tokens."""
         for token in self._special.finditer(text, start, end):
             yield from self._unreadable(text, start, token.start())
-            yield Span(*token.span(), Role.WORD, token[0])
+            yield Span(token.start(), token.end(), Role.WORD, token[0])
             start = token.end()
         yield from self._unreadable(text, start, end)
 
@@ -47,7 +47,8 @@ class Alphabet:
         for piece in _PIECE.finditer(text, start, end):
             if not self._gets_by(piece[0], bool(piece["word"])):
                 is_ornament = unicodedata.category(piece[0][0]) in ("So", "Cf", "Co")
-                yield Span(*piece.span(), Role.ORNAMENT if is_ornament else Role.WORD, piece[0])
+                role = Role.ORNAMENT if is_ornament else Role.WORD
+                yield Span(piece.start(), piece.end(), role, piece[0])
 
     def _gets_by(self, piece: str, is_word: bool) -> bool:
         """A word in lower case is no name, and is better translated without its accents."""

@@ -39,5 +39,5 @@ class Glossary:
             output = self.terms[term] or found
             if found[0].isupper() and term[0].islower():
                 output = output[0].upper() + output[1:]
-            yield Span(*match.span(), Role.TERM, output)
+            yield Span(match.start(), match.end(), Role.TERM, output)
             start = match.end()

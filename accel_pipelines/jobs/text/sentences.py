@@ -16,7 +16,9 @@ _LINE = regex.compile(rf"[^{LINE_BREAKS}]+")
 _BULLET = regex.compile(r"\s*(?:(?:[-*+•>\u2013\u2014]|#{1,6}|\d{1,2}\)|\[[ x]\])\s+)*")
 _NUMBERING = regex.compile(r"\d{1,2}\.\s+(?=\p{Lu})")
 # The splitter would not look inside these. An apostrophe within a word is none of them.
-_ENCLOSING = regex.compile(r"(?<!\p{L})['\u2019]|['\u2019](?!\p{L})|[[\p{QMark}()]--['\u2019]]", regex.V1)
+_ENCLOSING = regex.compile(
+    r"(?<!\p{L})['\u2019]|['\u2019](?!\p{L})|[[\p{QMark}()]--['\u2019]]", regex.V1
+)
 _OPENS_NEXT = regex.compile(r"""(?r)(?<=\s)(?:«\s|[\p{QMark}(])+|[\p{Ps}\p{Pi}]+""")
 # As in: "Why?" she asked. Or in: Yahoo! is a firm, and: wait... what.
 _GOES_ON = regex.compile(r"(?<=(?:[\p{QMark})]|\.\.|…)\s*)\p{Ll}")

@@ -84,7 +84,7 @@ def marked_spans(text: str) -> list[Span]:
     if not _SIGN.search(text):
         return []
     return [
-        Span(*match.span(), _PATTERNS[int(match.lastgroup[1:])][0], match[0])
+        Span(match.start(), match.end(), _PATTERNS[int(match.lastgroup[1:])][0], match[0])
         for match in _ANY.finditer(text)
     ]
 

@@ -18,6 +18,7 @@ from accel_pipelines.tasks.sentence_model import Output, SentenceModel
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
+_HELPED_BY_ANOTHER_STYLE = frozenset(["copy", "empty", "loop"])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
 
@@ -44,7 +45,8 @@ class TextTranslator:
         layout = Layout(text, self._spans(text))
         ranges = list(self._ranges(layout))
         done = yield from together([self._sentence(layout, *each) for each in ranges])
-        parts, place = [], 0
+        parts: list[str] = []
+        place = 0
         for (start, end), translation in zip(ranges, done, strict=True):
             between = self._copied(layout, place, start)
             if parts:
@@ -96,15 +98,17 @@ class TextTranslator:
             masked = Masked(layout.text, start, end, [self._in_capitals(span) for span in spans])
         stretches = self._as_read(masked.stretches)
 
+        tries = []
         for style in self._styles if masked.holes else STYLES[:1]:
             prompt = masked.prompt(stretches, style)
             output = (yield [prompt])[prompt]
-            text = masked.restored(self._as_written(output, capitals), style)
-            if text is not None:
-                reasons = list(_doubts_without(style, prompt, output))
-                break
-        else:
-            text, reasons = yield from self._around(masked, stretches, capitals)
+            if (text := masked.restored(self._as_written(output, capitals), style)) is not None:
+                tries.append((text, list(_doubts_without(style, prompt, output))))
+                if _HELPED_BY_ANOTHER_STYLE.isdisjoint(tries[-1][1]):
+                    break
+        if not tries:
+            tries.append((yield from self._around(masked, stretches, capitals)))
+        text, reasons = min(tries, key=lambda each: len(each[1]))
         return Translation(text, [Doubt(reason, source, text) for reason in reasons])
 
     def _around(

@@ -1,0 +1,7 @@
+"""A translation that can be predicted and undone."""
+
+import codecs
+
+
+def enciphered(text):
+    return codecs.encode(text, "rot13")

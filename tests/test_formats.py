@@ -1,0 +1,214 @@
+"""Plain text, tables, JSONL, Parquet and glossaries, as people save them."""
+
+import csv
+import gzip
+import io
+import json
+import random
+
+import pytest
+
+from accel_pipelines import BadRowError, translate_file, translate_texts
+from tests.cipher import enciphered
+
+pytestmark = pytest.mark.version_independent
+CELLS = ["", " ", "far", "007", "a, b", "a;b", 'say "so"', "one\ntwo", "a\r\nb", "a\tb", "a\u2028b"]
+
+
+@pytest.fixture
+def through(cipher, tmp_path):
+    """The output for a file's content. `through.report` is then the job's."""
+
+    def through(name, content, **options):
+        source, target = tmp_path / name, tmp_path / f"de.{name}"
+        source.write_bytes(content if isinstance(content, bytes) else content.encode())
+        through.report = translate_file(cipher, source, target, overwrite=True, **options)
+        return target.read_bytes() if isinstance(content, bytes) else target.read_bytes().decode()
+
+    return through
+
+
+def test_line_n_is_line_n(through):
+    generator = random.Random(0)
+    odd = ["far", " ", "\x0b", "\x0c", "\x1c", "\x85", "\u2028", "\rso", "\0so", "\x1b", "\t"]
+    for _ in range(30):
+        lines = [
+            "far" + "".join(generator.choices(odd, k=generator.randrange(5))) for _ in range(9)
+        ]
+        text = generator.choice(["\n", "\r\n", "\n\n"]).join(lines) + generator.choice(["", "\n"])
+        assert through("a.txt", generator.choice(["", "\ufeff"]) + text) == enciphered(text)
+    assert through("a.txt", "") == ""
+
+
+def test_a_line_break_from_the_model_adds_no_line(through, answer_with):
+    answer_with(lambda _: "eins\nzwei")
+    assert through("a.txt", "one two\n") == "eins zwei\n"
+
+
+def test_gzip(through):
+    assert gzip.decompress(through("a.csv.gz", gzip.compress(b"a\nfar\n"))) == b"a,a_de\nfar,sne\n"
+    with pytest.raises(ValueError, match="gzip is damaged"):
+        through("a.txt.gz", gzip.compress(b"far\n")[:-5])
+
+
+def test_encodings(through):
+    with pytest.raises(BadRowError, match=r"Line 1 of .* is not UTF-8 .* --encoding"):
+        through("a.txt", "café\n".encode("cp1252"))
+    for encoding in "cp1252", "utf-16":
+        output = through("a.csv", "a\ncafé\n".encode(encoding), encoding=encoding)
+        assert output.decode() == "\ufeffa,a_de\ncafé,pnsé\n"
+    for encoding in "utf-16", "utf-16-le":
+        with pytest.raises(ValueError, match="--encoding"):
+            through("a.txt", "far\n".encode(encoding), skip_bad=True)
+
+
+def test_tables_keep_every_cell(through):
+    generator = random.Random(0)
+    for _ in range(100):
+        dialect = {
+            "delimiter": generator.choice(",;\t"),
+            "lineterminator": generator.choice(["\n", "\r\n"]),
+            "quoting": generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        }
+        rows = [generator.choices(CELLS, k=3) for _ in range(generator.randint(0, 8))]
+        text, mark = io.StringIO(), generator.choice(["", "\ufeff"])
+        csv.writer(text, **dialect).writerows([["id", "Text", "more"], *rows])
+        name = generator.choice(["a.csv", "a.tsv"])
+        output = through(name, mark + text.getvalue(), columns="text", formula_guard=False)
+        assert output.startswith(mark)
+        assert list(csv.reader(io.StringIO(output[len(mark) :], newline=""), **dialect)) == [
+            ["id", "Text", "more", "Text_de"],
+            *([*row, enciphered(row[1])] for row in rows),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", "Text\n\nid,text\n\n1,far\n,\n", "Text\n\nid,text,text_de\n\n1,far,sne\n,,\n"),
+        ("a.csv", "Reviews;\nid;text\n1;a, b", "Reviews;\nid;text;text_de\n1;a, b;n, o"),
+        ("a.csv", "sep=;\nid; TEXT \n1;far\n", "sep=;\nid; TEXT ;TEXT_de\n1;far;sne\n"),
+        ("a.csv", "text,id\rfar\r", "text,id,text_de\rfar,,sne\r"),
+        (
+            "a.tsv",
+            'id\ttext\n1\t"so far\n2\tfar"\n',
+            'id\ttext\ttext_de\n1\t"so far\t"fb sne\n2\tfar"\tsne"\n',
+        ),
+    ],
+    ids=range(5),
+)
+def test_untidy_tables(through, name, content, expected):
+    assert through(name, content, columns="text") == expected
+
+
+def test_an_existing_column_is_replaced_only_when_asked(through):
+    content = "a,A_DE,b\nfar,old,so\n"
+    with pytest.raises(ValueError, match="already has the column 'A_DE'"):
+        through("a.csv", content, columns="a")
+    output = through("a.csv", content, columns=["a", "b"], replace_columns=True)
+    assert output == "a,A_DE,b,b_de\nfar,sne,so,fb\n"
+
+
+def test_formulas_stay_text(through):
+    cells = ["=far", "+far", "- far", "@ far", "-5", "+3.5", "-"]
+    content = "\n".join(["a", *cells])
+    new = [row[1] for row in csv.reader(through("a.csv", content).splitlines()[1:])]
+    assert new == ["'=sne", "'+sne", "'- sne", "'@ sne", "-5", "+3.5", "-"]
+    assert through.report.guarded_formulas == 4
+    assert "'" not in through("a.csv", content, formula_guard=False)
+
+
+def test_jsonl_keeps_its_own_text(through):
+    content = (
+        '{"n": 1.10, "a": {"Text": "far\\nso"}, "big": 1e999}\r\n\n{"a":{"Text":null}}\n{"b": 1}'
+    )
+    assert through("a.jsonl", "\ufeff" + content, columns="a.text") == (
+        '{"n": 1.10, "a": {"Text": "far\\nso", "Text_de": "sne\\nfb"}, "big": 1e999}\r\n\n'
+        '{"a":{"Text":null,"Text_de":null}}\n{"b": 1}'
+    )
+    assert through.report.flags == {"missing_column": 1}
+
+
+def test_jsonl_of_any_shape(through):
+    generator = random.Random(0)
+    rows = [
+        {"a": generator.choice([*CELLS, None, 7, True]), "m": [{"b.c": generator.choice(CELLS)}]}
+        for _ in range(200)
+    ]
+    content = "\n".join(json.dumps(row, ensure_ascii=generator.random() < 0.5) for row in rows)
+    output = through("a.jsonl", content, columns=["a", "m.0.b.c"])
+    for row in rows:
+        row["a_de"] = enciphered(row["a"]) if isinstance(row["a"], str) else row["a"]
+        row["m"][0]["b.c_de"] = enciphered(row["m"][0]["b.c"])
+    assert list(map(json.loads, output.split("\n"))) == rows
+
+
+def test_parquet_keeps_types_and_nulls(through):
+    import pyarrow.parquet
+
+    texts = ["far", None, "007"] * 400
+    columns = {
+        "text": pyarrow.array(texts, pyarrow.large_string()),
+        "kind": pyarrow.array(texts).dictionary_encode(),
+        "when": pyarrow.array(range(1200), pyarrow.timestamp("ns", "UTC")),
+        "list": [[1, None], None, []] * 400,
+    }
+    table, file = pyarrow.table(columns, metadata={"by": "us"}), io.BytesIO()
+    pyarrow.parquet.write_table(table, file, row_group_size=700)
+    output = through("a.parquet", file.getvalue(), columns=["TEXT", "kind"])
+    written = pyarrow.parquet.ParquetFile(io.BytesIO(output)).read()
+    assert written.select(list(columns)).to_pylist() == table.to_pylist()
+    assert written.select(list(columns)).schema == table.schema
+    assert written["text_de"].to_pylist() == written["kind_de"].to_pylist()
+    assert written["text_de"].to_pylist() == ["sne", None, "007"] * 400
+    assert written.schema.metadata[b"by"] == b"us"
+    with pytest.raises(ValueError, match="not text"):
+        through("a.parquet", file.getvalue(), columns="when")
+    with pytest.raises(ValueError, match="damaged"):
+        through("a.parquet", file.getvalue()[:-9], columns="text")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "id,texts\n1,far\n", "no column 'text'.*Did you mean 'texts'"),
+        ("a.csv", "text,text\na,b\n", "2 columns named"),
+        ("a.csv", "", "no header"),
+        ("a.csv", "id,text\n1,a, b\n", "Line 2 .* has 3 cells"),
+        ("a.csv", 'id,text\n1,"far\n2,so\n', "Line 2 .* quotation mark"),
+        ("a.csv", 'id,text\n1,"far\n' + "2,so\n" * 300_000, "from line 2 .* 1,000,000 characters"),
+        ("a.jsonl", '{"body": "far"}\n', "no column 'text'. It has: 'body'"),
+        ("a.jsonl", '[\n{"text": "far"}\n]', "Line 1 .* not JSON"),
+        ("a.jsonl", '{"text": ["far"]}', "Line 1 .* a list"),
+        ("a.jsonl", '{"text": "far", "text_de": ""}', "already has"),
+        ("a.jsonl", "x" * 3_000_000, "Line 1 .* 1,000,000 characters"),
+        ("a.txt", "far", "has no columns"),
+        ("a.xlsx", "far", "--format"),
+    ],
+    ids=range(13),
+)
+def test_the_cause_is_named(through, name, content, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        through(name, content, columns="text")
+    assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "cart,Korb\nApple\n",
+        "\ufeffSource;Target\r\n\r\ncart; Korb\r\nApple;\r\n",
+        "en\tde\ncart\tKorb\nApple\tApple",
+        'Our terms,,\nnote,translation,term\n"a, b",Korb,cart\n,,Apple\n',
+    ],
+    ids=range(4),
+)
+def test_glossary_files(cipher, content, tmp_path):
+    (file := tmp_path / "terms.csv").write_bytes(content.encode())
+    assert list(translate_texts(cipher, ["an Apple cart"], glossary=file)) == ["na Apple Korb"]
+
+
+def test_a_glossary_that_contradicts_itself(cipher, tmp_path):
+    (file := tmp_path / "terms.csv").write_text("cart,Korb\ncart,Wagen\n")
+    with pytest.raises(ValueError, match=r"Line 2 .* second translation"):
+        translate_texts(cipher, ["cart"], glossary=file)
