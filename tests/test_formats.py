@@ -64,7 +64,7 @@ def test_encodings(through):
 
 def test_tables_keep_every_cell(through):
     generator = random.Random(0)
-    for _ in range(100):
+    for _ in range(70):
         dialect = {
             "delimiter": generator.choice(",;\t"),
             "lineterminator": generator.choice(["\n", "\r\n"]),

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from accel_pipelines import pipeline, translate_texts
-from accel_pipelines.tasks.sentence_model import Output
+from accel_pipelines.tasks.sentence_model import Output, SentenceModel
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -98,16 +98,18 @@ def test_text_without_words_passes_through(t5_small, answer_with, text):
 @pytest.mark.parametrize("unit", ["and so on, ", "river ", "abc", "{a} b "])
 def test_a_long_sentence_is_split_and_never_cut(t5_small, answer_with, unit):
     asked = answer_with(str)
-    assert translated(t5_small, unit * 2000, split=False)[0] == unit * 2000
+    output, _ = translated(t5_small, unit * 2000, split=False)
+    assert (output if " " in unit else output.replace(" ", "")) == unit * 2000
     assert max(map(len, t5_small.tokenizer(asked).input_ids)) <= 512
     assert unit != "and so on, " or all(each.endswith(",") for each in asked)
 
 
-def test_the_target_script_decides_the_spacing(folder_of, answer_with):
-    pipe = pipeline("translation", folder_of("mbart50"), src_lang="en")
-    answer_with(lambda text: "好。")
-    assert translated(pipe, "blue river.\nfar", tgt_lang="zh")[0] == "好。\n好。"
-    assert translated(pipe, "blue river! far stone", tgt_lang="zh", split=True)[0].count(" ") == 0
+def test_the_target_script_decides_the_spacing(folder_of, answer_with, monkeypatch):
+    pipe = pipeline("translation", folder_of("mbart50"))
+    monkeypatch.setattr(SentenceModel, "can_read", lambda *_: True)
+    answer_with(lambda text: "好。" if text.isascii() else "Good.")
+    assert translated(pipe, "Go. Now.\nSo.", src_lang="en", tgt_lang="zh")[0] == "好。好。\n好。"
+    assert translated(pipe, "走吧。现在。", src_lang="zh", tgt_lang="en")[0] == "Good. Good."
 
 
 def test_the_glossary(cipher):

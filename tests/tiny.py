@@ -8,6 +8,7 @@ import sentencepiece
 import tokenizers
 import torch
 import transformers
+from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
 
 WORDS = [
     "river", "stone", "light", "garden", "window", "quiet", "morning", "bread", "yellow", "horse",
@@ -66,7 +67,8 @@ def _tokenizer(family, folder):
         kind = {"mbart": "MBart", "mbart50": "MBart50", "m2m100": "M2M100", "nllb": "Nllb"}[family]
         if family == "m2m100":
             _write_vocabulary(folder, ["<s>", "<pad>", "</s>", "<unk>", *pieces])
-            options["additional_special_tokens"] = ["__en__", "__de__", "__fr__", "__ro__"]
+            codes = FAIRSEQ_LANGUAGE_CODES["m2m100"]  # All, in order, or their ids would differ.
+            options["additional_special_tokens"] = [f"__{code}__" for code in codes]
         if family == "nllb":
             languages = ["eng_Latn", "deu_Latn", "fra_Latn", "ron_Latn", "zho_Hans", "zho_Hant"]
             options["additional_special_tokens"] = languages

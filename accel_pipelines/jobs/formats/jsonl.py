@@ -77,8 +77,8 @@ def _record(line: Line, row: int, lines: Lines, reading: Reading) -> Record:
         found = _find(line.text, line.text.index("{"), column)
         if found is None:
             missing.append(("missing_column", column))
-        elif found[0] not in edits:
-            edits[found[0]] = _edit(line.text, column, *found, reading, place)
+        elif found[0].start not in edits:
+            edits[found[0].start] = _edit(line.text, column, *found, reading, place)
             cells += [Cell(column, found[0].value)] * isinstance(found[0].value, str)
     render = partial(_render, line, list(edits.values()))
     return Record(line.number, row, line.text, render, cells, oddities=missing)

@@ -36,7 +36,7 @@ class Rows:
         self._taken = []
         cells, problem = self._parse()
         first, *rest = self._taken
-        if self._separator == "\t" and self._quotes_are_text(problem):
+        if self._separator == "\t" and self._quotes_are_text(None if problem else cells):
             cells, problem = first.text.split("\t"), None
         elif problem is None:
             text = "".join(line.whole for line in self._taken[:-1]) + self._taken[-1].text
@@ -68,9 +68,13 @@ class Rows:
                 raise too_large(f"The row, or open quotation, from line {start} of {self._name}")
             yield line.whole
 
-    def _quotes_are_text(self, problem: str | None) -> bool:
-        """Spreadsheets quote the cells of a TSV file, and most other programs never do."""
+    def _quotes_are_text(self, cells: list[str] | None) -> bool:
+        """Spreadsheets quote the cells of a TSV file, and most other programs never do.
+
+        `cells` is what reading the quotation marks as such gave, or None if that failed.
+        """
         whole = [line.text.count("\t") + 1 == self.width for line in self._taken if line.text]
-        if problem is not None:
+        if cells is None:
             return self.width is None or whole[0]
-        return len(whole) > 1 and self.width != 1 and all(whole)
+        joins_rows = len(cells) != self.width or any("\t" in c and "\n" in c for c in cells)
+        return len(whole) > 1 and all(whole) and joins_rows

@@ -1,0 +1,198 @@
+"""Stopping and resuming a job, and what it may write."""
+
+import errno
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from accel_pipelines import BadRowError, ResumeError, pipeline, translate_file
+from accel_pipelines.jobs import surroundings
+from accel_pipelines.jobs.formats.lines import TextWriter
+from tests import tiny
+from tests.cipher import enciphered
+
+pytestmark = pytest.mark.version_independent
+ROWS = [f"Item {number} is here" for number in range(300)]
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.csv").write_text("\n".join(["text", *ROWS, ""]))
+    return tmp_path / "in.csv"
+
+
+@pytest.fixture
+def target(tmp_path):
+    return tmp_path / "out.csv"
+
+
+@pytest.fixture
+def stopped(t5_small, answer_with, source, target):
+    """A job that Ctrl-C ended after its first batch. Gives what the model is asked from then on."""
+
+    def interrupting(text):
+        if text == ROWS[-1]:
+            raise KeyboardInterrupt
+        return enciphered(text)
+
+    answer_with(interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        translate_file(t5_small, source, target)
+    return answer_with(enciphered)
+
+
+def whole(rows=ROWS):
+    return "".join(["text,text_de\n", *(f"{row},{enciphered(row)}\n" for row in rows)])
+
+
+def edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_a_stopped_job_carries_on(t5_small, stopped, source, target, tmp_path):
+    assert not target.exists()
+    report = translate_file(t5_small, source, target)
+    assert (report.rows, target.read_text()) == (300, whole())
+    assert report.resumed_rows > 0 and stopped == ROWS[report.resumed_rows :]
+    assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"num_beams": 2}, "num_beams"),
+        ({"tgt_lang": "fr"}, "target language|has changed at line 1"),
+        ({"split": False}, "--no-split"),
+        ({"glossary": {"Item": None}}, "--glossary"),
+        ({"limit": 200}, "--limit"),
+    ],
+)
+def test_another_setting_is_refused(t5_small, stopped, source, target, options, named):
+    with pytest.raises(ResumeError, match=named):
+        translate_file(t5_small, source, target, **options)
+    assert not stopped
+    assert translate_file(t5_small, source, target, restart=True, **options).resumed_rows == 0
+
+
+def test_other_weights_or_precision_are_refused(load, source, target):
+    model, tokenizer = load("marian")
+    source.write_text("\n".join(["text", *tiny.sentences(3), 'a "bad", row']))
+
+    def run(skip_bad=True, **options):
+        pipe = pipeline("translation", model, tokenizer=tokenizer, **options)
+        translate_file(pipe, source, target, skip_bad=skip_bad)
+
+    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError):
+        run(skip_bad=False)
+    with pytest.raises(ResumeError, match="precision has changed from 'float32' to 'int8'"):
+        run(precision="int8")
+    model.lm_head.weight.data[5, 0] += 1
+    with pytest.raises(ResumeError, match="model has changed"):
+        run()
+
+
+def test_only_the_rows_not_yet_done_may_change(t5_small, stopped, source, target):
+    edit(source, "Item 3 ", "Thing 3 ")
+    with pytest.raises(ResumeError, match="changed at line 5"):
+        translate_file(t5_small, source, target)
+    edit(source, "Thing 3 ", "Item 3 ")
+    edit(source, "Item 299", "Thing 299")
+    assert translate_file(t5_small, source, target).resumed_rows > 0
+    assert target.read_text() == whole([*ROWS[:-1], "Thing 299 is here"])
+
+
+def test_other_versions_draw_a_warning(t5_small, stopped, source, target, monkeypatch):
+    monkeypatch.setattr(surroundings, "installed_version", lambda name: "99")
+    with pytest.warns(UserWarning, match="version of torch has changed"):
+        translate_file(t5_small, source, target)
+    assert target.read_text() == whole()
+
+
+def test_a_newer_or_damaged_state(t5_small, stopped, source, target, tmp_path):
+    state = tmp_path / "out.csv.partial" / "state.sqlite"
+    with closing(sqlite3.connect(state)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(ResumeError, match="format version 2"):
+        translate_file(t5_small, source, target)
+    state.write_bytes(b"rubbish" * 100)
+    with pytest.raises(ResumeError, match="damaged"):
+        translate_file(t5_small, source, target)
+
+
+@pytest.mark.parametrize("remedy", ["mend", "skip"])
+def test_a_bad_row_stops_the_job_with_its_work_kept(cipher, source, target, remedy, tmp_path):
+    edit(source, "Item 250 ", "Item, 250 ")
+    with (
+        pytest.warns(UserWarning, match="stop early"),
+        pytest.raises(BadRowError, match="Line 252"),
+    ):
+        translate_file(cipher, source, target)
+    if remedy == "mend":
+        edit(source, "Item, ", "Item ")
+    report = translate_file(cipher, source, target, skip_bad=remedy == "skip")
+    assert report.resumed_rows == 250
+    if remedy == "mend":
+        assert (target.read_text(), report.flags) == (whole(), {})
+        return
+    assert target.read_text() == whole().replace(
+        "Item 250 is here,Vgrz 250 vf urer", "Item, 250 is here"
+    )
+    flag = json.loads((tmp_path / "out.csv.flags.jsonl").read_text())
+    assert (flag["row"], flag["line"], flag["reason"]) == (251, 252, "bad_row")
+
+
+def test_a_full_disk(cipher, source, target, monkeypatch):
+    write = TextWriter.write
+
+    def failing(self, text):
+        if "Item 200 " in text:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(self, text)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TextWriter, "write", failing)
+        with pytest.raises(OSError, match="No space"):
+            translate_file(cipher, source, target)
+    assert not target.exists()
+    assert translate_file(cipher, source, target).resumed_rows >= 200
+    assert target.read_text() == whole()
+
+
+def test_two_runs_cannot_write_one_output(t5_small, answer_with, source, target):
+    def second_run(text):
+        with pytest.raises(ResumeError, match="Another run"):
+            translate_file(t5_small, source, target)
+        return enciphered(text)
+
+    answer_with(second_run)
+    translate_file(t5_small, source, target, limit=2)
+    assert target.read_text() == whole(ROWS[:2])
+
+
+def test_what_may_be_overwritten(cipher, source, target, tmp_path):
+    (tmp_path / "link.csv").symlink_to(source)
+    for same in source, tmp_path / "link.csv":
+        with pytest.raises(ValueError, match="never overwritten"):
+            translate_file(cipher, source, same, overwrite=True)
+    target.write_text("mine")
+    (stale := tmp_path / "out.csv.flags.jsonl").write_text("{}")
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        translate_file(cipher, source, target)
+    translate_file(cipher, source, target, overwrite=True)
+    assert target.read_text() == whole() and not stale.exists()
+
+
+def test_a_folder(t5_small, answer_with, tmp_path):
+    asked = answer_with(enciphered)
+    files = {"a.txt": "far\n", "deep/b.csv": "x\nfar\n", "deep/empty.txt": "", "c.png": "far"}
+    for name, content in files.items():
+        (tmp_path / "in" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "in" / name).write_text(content)
+    report = translate_file(t5_small, tmp_path / "in", tmp_path / "out")
+    written = {file.name: file.read_text() for file in (tmp_path / "out").rglob("*.*")}
+    assert written == {"a.txt": "sne\n", "b.csv": "x,x_de\nfar,sne\n", "empty.txt": ""}
+    assert asked == ["far"] and report.passed_over == [str(tmp_path / "in" / "c.png")]
