@@ -13,6 +13,7 @@ pytestmark = pytest.mark.version_independent
 SPANS = [
     "https://example.com/A.B?c=d", "a.b@example.org", "{name}", "{{n}}", "%s", "%1$s", "%(x)d",
     "$VAR", "`a. B`", "[1]", "X1X", "🎉", "👨‍👩‍👧", "Łukasz", "</s>", '<img alt="A. B">', "田中",
+    "\x1b[32m",
 ]  # fmt: skip
 WORDS = ["river", "Stone", "light,", "far.", "why?", '"Blue', 'sky."', "(so)", "7", "3.26", "-"]
 GAPS = [" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u2028", "\x85", " \x0c "]
@@ -121,6 +122,14 @@ def test_the_glossary(cipher):
     )
     assert translated(cipher, "MY CART", glossary=terms)[0] == "ZL KORB"
     assert translated(cipher, "cart", glossary=terms)[0] == "Korb"
+    for term, text in ("cafe\u0301 bar", "café\xa0bar"), ("café\xa0bar", "cafe\u0301 bar"):
+        assert translated(cipher, text, glossary={term: "Kneipe"})[0] == "Kneipe"
+
+
+def test_a_script_that_the_model_cannot_read_is_flagged(cipher):
+    for text in "今天天气很好。", "Καλημέρα σε όλους":
+        assert translated(cipher, text) == (text, ["copy"])
+    assert translated(cipher, "Our customer 田中 asked for it")[1] == []
 
 
 SOURCE = "The price rose by 3.26 percent to 1,250 euros at 3 pm on Monday."

@@ -6,7 +6,7 @@ from functools import cache
 
 import regex
 
-from accel_pipelines.jobs.text.scripts import IN_WORD
+from accel_pipelines.jobs.text.scripts import IN_WORD, LETTER
 from accel_pipelines.jobs.text.spans import Role, Span
 
 _LIKENESSES = (
@@ -15,6 +15,7 @@ _LIKENESSES = (
     (regex.compile(r"[\p{Pd}\u2212]"), "\N{EN DASH}-"),
     (regex.compile(r"\p{Zs}"), " "),
 )
+_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # These only guide line breaking.
 _PIECE = regex.compile(rf"(?P<word>{IN_WORD}+)|\X", regex.V1)
 
@@ -32,6 +33,11 @@ class Alphabet:
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).translate(dict.fromkeys(map(ord, _INVISIBLE)))
         return text if self.has(text) else "".join(map(self._likeness, text))
+
+    def lacks_script_of(self, text: str) -> bool:
+        """Whether many of the letters are of a script that the model cannot read."""
+        unreadable = [letter for letter in _NOT_LATIN.findall(text) if not self._can_read(letter)]
+        return len(unreadable) > 1 and 4 * len(unreadable) > len(LETTER.findall(text))
 
     def foreign_spans(self, text: str, start: int, end: int) -> Iterator[Span]:
         """What has no likeness: names, other scripts, signs, and the model's special tokens."""

@@ -1,5 +1,6 @@
 """Terms with a fixed translation."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 
 import regex
@@ -17,14 +18,17 @@ class Glossary:
             if not isinstance(term, str) or not isinstance(translation, str | None):
                 raise TypeError(f"A glossary holds strings, not {term!r}: {translation!r}.")
             if not term.strip() or regex.search(f"[{LINE_BREAKS}]", term + (translation or "")):
-                raise ValueError(f"The glossary's term {term!r} is blank, or has a line break.")
+                raise ValueError(
+                    f"The glossary's term {term!r} is blank, or has a control character."
+                )
         self.terms = {term.strip(): (fixed or "").strip() for term, fixed in terms.items()}
-        self._spellings = {term.upper(): term for term in self.terms} | {t: t for t in self.terms}
-        self._any_case = {term.casefold(): term for term in self.terms if term.islower()}
+        forms = {form: term for term in self.terms for form in _forms(term)}
+        self._spellings = {form.upper(): term for form, term in forms.items()} | forms
+        self._any_case = {form.casefold(): term for form, term in forms.items() if term.islower()}
         self._pattern = regex.compile(
             rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))\L<terms>(?:(?!{IN_WORD})|(?<!{IN_WORD}))",
             regex.V1 | regex.IGNORECASE,
-            terms=[*self.terms] or ["\0\0"],
+            terms=[*forms] or ["\0\0"],
         )
 
     def spans(self, text: str, start: int, end: int) -> Iterator[Span]:
@@ -41,3 +45,11 @@ class Glossary:
                 output = output[0].upper() + output[1:]
             yield Span(match.start(), match.end(), Role.TERM, output)
             start = match.end()
+
+
+def _forms(term: str) -> set[str]:
+    """The ways to type a term that look the same."""
+    spaced = {term, *(space.join(term.split()) for space in " \N{NO-BREAK SPACE}")}
+    return spaced | {
+        unicodedata.normalize(kind, each) for kind in ("NFC", "NFD") for each in spaced
+    }

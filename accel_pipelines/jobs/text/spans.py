@@ -46,6 +46,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
     (Role.WORD, r"``[^\n]{1,500}?``|`[^`\n]++`"),
     (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
+    (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
     (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrt])++"),
     (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
     (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),

@@ -54,7 +54,10 @@ class TextTranslator:
             parts += [between, translation.text]
             place = end
         parts.append(self._copied(layout, place, len(text)))
-        return Translation("".join(parts), [doubt for each in done for doubt in each.doubts])
+        output, found = "".join(parts), [doubt for each in done for doubt in each.doubts]
+        if self._alphabet.lacks_script_of(text):
+            found.append(Doubt("copy", text, output))
+        return Translation(output, found)
 
     def _spans(self, text: str) -> list[Span]:
         spans = marked_spans(text)
