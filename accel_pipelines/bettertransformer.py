@@ -19,11 +19,17 @@ class BetterTransformer:
     """A transformed model keeps its classes and weights, so it trains and saves as before."""
 
     @staticmethod
-    def transform(model: _Model, keep_original_model: bool = False) -> _Model:
+    def transform(
+        model: _Model,
+        keep_original_model: bool = False,
+        max_memory: object = None,
+        offload_dir: object = None,
+    ) -> _Model:
         """Give encoders a fused path without padding, and decoders fused attention.
 
         It changes and returns `model`, or a copy with `keep_original_model`. An unsupported model
-        raises `UnsupportedError`.
+        raises `UnsupportedError`. The last two arguments are optimum's, for moving the weights
+        back to their devices. Here the weights never move.
         """
         if not encoders_in(model) and not decoders_in(model):
             raise UnsupportedError(f"Cannot transform: {unsupported_model(model)}.")

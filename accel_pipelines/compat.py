@@ -1,6 +1,7 @@
 """Every difference between transformers 4.57 and 5."""
 
 import json
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,7 @@ SORTS_SAMPLED_BEAMS = not _VERSION_4
 BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
 # Version 5 renamed ViT's modules after the other models'.
 VIT_HAS_COMMON_NAMES = not _VERSION_4
+HAS_SLOW_TOKENIZERS = _VERSION_4
 DROPPED_IMAGE_TASKS = (
     () if _VERSION_4 else ("image-to-text", "image-to-image", "visual-question-answering", "vqa")
 )
@@ -26,6 +28,18 @@ DROPPED_IMAGE_TASKS = (
 
 def pipeline_base_arguments() -> dict[str, Any]:
     return {"framework": "pt"} if _VERSION_4 else {}
+
+
+def fast_form(tokenizer: Any) -> Any:
+    """The tokenizer on the `tokenizers` library. In 4.57 most have a slow form as well."""
+    if tokenizer.is_fast:
+        return tokenizer
+    name = type(tokenizer).__name__
+    if not _VERSION_4 or not hasattr(transformers, f"{name}Fast"):
+        raise ValueError(f"This needs a fast tokenizer, and {name} has no such form.")
+    with tempfile.TemporaryDirectory() as folder:
+        tokenizer.save_pretrained(folder)
+        return getattr(transformers, f"{name}Fast").from_pretrained(folder)
 
 
 @cache

@@ -6,9 +6,18 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_exported
-from accel_pipelines.accelerators.passthrough import transformers_pipeline, unaccelerated
-from accel_pipelines.accelerators.registry import AUTO, NONE, ONNX_RUNTIME
+from accel_pipelines.accelerators.onnx.exported import (
+    comes_as_onnx,
+    open_exported,
+    with_session_options,
+)
+from accel_pipelines.accelerators.onnx.library import session_options
+from accel_pipelines.accelerators.passthrough import (
+    TextGenerationPipeline,
+    transformers_pipeline,
+    unaccelerated,
+)
+from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.manifest import Manifest, read_export
@@ -17,7 +26,7 @@ from accel_pipelines.optimization import optimized
 from accel_pipelines.tasks.arguments import by_name
 from accel_pipelines.tasks.loading import hub_arguments, load, wants_tensorflow
 from accel_pipelines.tasks.names import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES, resolve_task
-from accel_pipelines.tasks.stock_loading import build_in_transformers
+from accel_pipelines.tasks.stock_loading import PREPROCESSORS, build_in_transformers
 from accel_pipelines.tasks.task import Task
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
@@ -50,6 +59,8 @@ def pipeline(
     """
     arguments = by_name(task, model, *args, **kwargs)
     export = read_export(arguments.get("model"))
+    if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
+        accelerator_options = with_session_options(accelerator_options, arguments)
     request = Request.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
@@ -98,9 +109,7 @@ def _with_decoder_accelerated(pipe: Any, request: Request) -> Any:
     if request.named in (AUTO, NONE) and request.precision is None:
         return unaccelerated(pipe, request, "transformers' own generate is the quickest here")
     pipe.model = optimized(pipe.model, request)
-    if not hasattr(pipe.model, "acceleration"):
-        return unaccelerated(pipe, request.unasked(), "the model cannot be accelerated")
-    pipe.acceleration = pipe.model.acceleration
+    pipe.__class__ = TextGenerationPipeline
     return pipe
 
 
@@ -108,11 +117,12 @@ def _with_onnx_opened(task: Task, arguments: dict[str, Any], request: Request) -
     name, hub = arguments.get("model"), hub_arguments(arguments)
     options = dict(arguments.get("model_kwargs") or {})
     asked = request.named == ONNX_RUNTIME
-    if asked and options.pop("export", None):  # optimum's word for what happens here anyway
+    if options.pop("export", None):  # optimum's word for what happens here anyway
         return {**arguments, "model_kwargs": options}
     if not isinstance(name, str) or not comes_as_onnx(name, options, hub, asked):
         return {**arguments, "model_kwargs": options}
-    model = open_exported(task.kind, name, hub | options, arguments.get("device"), request.threads)
+    options |= {**hub, **session_options(request.options)}
+    model = open_exported(task.kind, name, options, arguments.get("device"), request.threads)
     preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
-    named = {preprocessor: arguments.get(preprocessor) or name}
+    named = {} if any(map(arguments.get, PREPROCESSORS)) else {preprocessor: name}
     return {**arguments, **named, "model": model, "model_kwargs": {}, "device": model.device}

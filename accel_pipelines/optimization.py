@@ -1,19 +1,21 @@
 """`optimize`: what the factory does to a model, for people with their own loop."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import transformers
 
 from accel_pipelines.accelerators.protocol import Deferred
 from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named
-from accel_pipelines.accelerators.request import Request
+from accel_pipelines.accelerators.request import Request, dtype_name
+from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.encoders.forward import needs_gradients
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.generation import Acceleration, Job
+from accel_pipelines.generation import Acceleration, Job, token_list
 from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.models.copies import twin_of
 from accel_pipelines.models.customization import refuse_hooked
@@ -56,12 +58,15 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
     except UnsupportedError as error:  # A twin would copy whatever the hooks belong to.
         if request.accelerator != NONE:
             request.fall_back(str(error))
-        return model
+        slow = copy.copy(model)
+        precision = dtype_name(getattr(model, "dtype", torch.float32))
+        where, notes = str(model.device), (f"fell back: {error}", *notes)
+        slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
+        return slow
     twin = twin_of(model)
-    stand_in = _STAND_INS[kind_of(twin)](twin, request)
+    stand_in = _STAND_INS[kind_of(twin)](twin, request, notes)
     stand_in.runner.prepare()
-    report = stand_in.runner.acceleration
-    twin.acceleration = replace(report, notes=report.notes + notes)
+    stand_in.report()
     return twin
 
 
@@ -84,42 +89,53 @@ def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, An
     return optimized(model, request, tuple(notes)).train(), optimizer
 
 
-class _Forward(Shortcut):
-    def __init__(self, model: Any, request: Request) -> None:
+class _StandIn(Shortcut):
+    runner_class: ClassVar[type[Runner]]
+
+    def __init__(self, model: Any, request: Request, notes: tuple[str, ...]) -> None:
         super().__init__(model)
-        self.runner = EncoderRunner(request, Checkpoint(model))
+        self._checkpoint, self._notes = Checkpoint(model), notes
+        self.runner: Any = self.runner_class(request, self._checkpoint)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.module.training or torch.jit.is_tracing():  # type: ignore[attr-defined]
+            return self.original(*args, **kwargs)
+        try:
+            return self._run(*args, **kwargs)
+        finally:
+            self.report()
+
+    def report(self) -> None:
+        report = self.runner.acceleration
+        self.module.acceleration = replace(report, notes=report.notes + self._notes)
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+class _Forward(_StandIn):
+    runner_class = EncoderRunner
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
         arguments = self.by_name(args, kwargs)
         tracked = any(getattr(value, "requires_grad", False) for value in arguments.values())
-        if self.module.training or tracked or needs_gradients(self.module):
+        if tracked or needs_gradients(self.module):
             return self.original(*args, **kwargs)
         return self.runner.forward(arguments, self.original)
 
 
-class _GenerateText(Shortcut):
-    method = "generate"
+class _GenerateText(_StandIn):
+    method, runner_class = "generate", DecoderRunner
 
-    def __init__(self, model: Any, request: Request) -> None:
-        super().__init__(model)
-        self.runner = DecoderRunner(request, Checkpoint(model))
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.module.training:
-            return self.original(*args, **kwargs)
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
         return self.runner.generate(self.original, *args, **kwargs)
 
 
-class _GenerateSeq2Seq(Shortcut):
-    method = "generate"
+class _GenerateSeq2Seq(_StandIn):
+    method, runner_class = "generate", Seq2SeqRunner
 
-    def __init__(self, model: Any, request: Request) -> None:
-        super().__init__(model)
-        self._checkpoint = Checkpoint(model)
-        self.runner = Seq2SeqRunner(request, self._checkpoint)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.module.training or self.runner.serving({}) is None:
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        if self.runner.serving({}) is None:
             return self.original(*args, **kwargs)
         options = self.by_name(args, kwargs)
         tokens = options.pop("inputs" if "inputs" in options else "input_ids", None)
@@ -136,7 +152,9 @@ class _GenerateSeq2Seq(Shortcut):
             self.runner.fall_back(f"generate is not accelerated with {', '.join(lacking)}")
             return self.original(*args, **kwargs)
         if mask is None:
-            mask = tokens != settings["pad_token_id"]
+            pad = settings.get("pad_token_id")
+            is_padding = pad is not None and pad not in token_list(settings.get("eos_token_id"))
+            mask = tokens != pad if is_padding else torch.ones_like(tokens)
         sources = [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
         found = self.runner.generate(Job(sources, settings))
         return padded([each for group in found for each in group], settings).to(tokens.device)

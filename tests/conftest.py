@@ -77,7 +77,6 @@ def answer_with(monkeypatch):
             return [Output(each) if isinstance(each, str) else each for each in outputs]
 
         monkeypatch.setattr(SentenceModel, "translate", translate)
-        monkeypatch.setattr("accel_pipelines.tasks.sentence_model.weights_digest", lambda _: "")
         return asked
 
     return answer_with

@@ -58,7 +58,8 @@ def test_bench_prints_a_table_for_a_task_that_transformers_dropped(folder_of, li
     assert main([*command, "--accelerator=auto", "--precision=float32"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("100.0%") == 2
-    assert "same answers:\n    pipeline('translation_en_to_de', model=" in printed
+    ending = "None was faster", "same answers:\n    pipeline('translation_en_to_de', model="
+    assert sum(each in printed for each in ending) == 1
 
 
 @pytest.mark.parametrize(

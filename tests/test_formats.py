@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+from datetime import datetime
 
 import pytest
 
@@ -58,8 +59,11 @@ def test_encodings(through):
         output = through("a.csv", "a\ncafé\n".encode(encoding), encoding=encoding)
         assert output.decode() == "\ufeffa,a_de\ncafé,pnsé\n"
     for encoding in "utf-16", "utf-16-le":
-        with pytest.raises(ValueError, match="--encoding"):
-            through("a.txt", "far\n".encode(encoding), skip_bad=True)
+        for text in "far\n", "\r\nfar", "Привет":
+            with pytest.raises(ValueError, match="--encoding"):
+                through("a.txt", text.encode(encoding), skip_bad=True)
+    with pytest.raises(ValueError, match="Leave out --encoding"):
+        through("a.txt", "\ufefffar", encoding="cp1252")
 
 
 def test_tables_keep_every_cell(through):
@@ -88,6 +92,9 @@ def test_tables_keep_every_cell(through):
         ("a.csv", "Text\n\nid,text\n\n1,far\n,\n", "Text\n\nid,text,text_de\n\n1,far,sne\n,,\n"),
         ("a.csv", "Reviews;\nid;text\n1;a, b", "Reviews;\nid;text;text_de\n1;a, b;n, o"),
         ("a.csv", "sep=;\nid; TEXT \n1;far\n", "sep=;\nid; TEXT ;TEXT_de\n1;far;sne\n"),
+        ("a.csv", ",text\n0,Text\n1,far", ",text,text_de\n0,Text,Grkg\n1,far,sne"),
+        ("a.csv", "a,text\ntext,far,\nb,so,", "a,text,text_de\ntext,far,sne\nb,so,fb"),
+        ("a.csv", '"text"\n"far",""', '"text","text_de"\n"far","sne"'),
         ("a.csv", "text,id\rfar\r", "text,id,text_de\rfar,,sne\r"),
         (
             "a.tsv",
@@ -95,7 +102,7 @@ def test_tables_keep_every_cell(through):
             'id\ttext\ttext_de\n1\t"so far\t"fb sne\n2\tfar"\tsne"\n',
         ),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_untidy_tables(through, name, content, expected):
     assert through(name, content, columns="text") == expected
@@ -168,6 +175,25 @@ def test_parquet_keeps_types_and_nulls(through):
         through("a.parquet", file.getvalue()[:-9], columns="text")
 
 
+def test_parquet_from_spark_and_pandas(through):
+    import pandas
+    import pyarrow.parquet
+
+    table, file = pyarrow.table({"a": ["far"], "until": [datetime(9999, 12, 31)]}), io.BytesIO()
+    pyarrow.parquet.write_table(
+        table, file, use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    output = io.BytesIO(through("a.parquet.gz", file.getvalue(), columns="a"))
+    written = pyarrow.parquet.ParquetFile(output, coerce_int96_timestamp_unit="us").read()
+    assert written["until"].to_pylist() == [datetime(9999, 12, 31)]
+
+    kinds = pandas.Categorical([f"{number:0200}" for number in range(10_000)])
+    content = pandas.DataFrame({"a": "far", "a_de": 1, "kind": kinds}).convert_dtypes().to_parquet()
+    output = through("a.parquet", content, columns="a", replace_columns=True)
+    assert set(pandas.read_parquet(io.BytesIO(output))["a_de"]) == {"sne"}
+    assert pyarrow.parquet.ParquetFile(io.BytesIO(output)).num_row_groups == 1
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -176,7 +202,9 @@ def test_parquet_keeps_types_and_nulls(through):
         ("a.csv", "", "no header"),
         ("a.csv", "id,text\n1,a, b\n", "Line 2 .* has 3 cells"),
         ("a.csv", 'id,text\n1,"far\n2,so\n', "Line 2 .* quotation mark"),
-        ("a.csv", 'id,text\n1,"far\n' + "2,so\n" * 300_000, "from line 2 .* 1,000,000 characters"),
+        ("a.csv", 'id,text\n1,"far\n' + "2,so\n" * 300_000, "Line 2 .* 1,000,000 characters"),
+        ("a.csv", ",kind,body\n0,text,far\n1,a,so\n", "Check --column"),
+        ("a.csv", "kind,body\r\r\ntext,far\r\r\na,so\r\r\n", "Check --column"),
         ("a.jsonl", '{"body": "far"}\n', "no column 'text'. It has: 'body'"),
         ("a.jsonl", '[\n{"text": "far"}\n]', "Line 1 .* not JSON"),
         ("a.jsonl", '{"text": ["far"]}', "Line 1 .* a list"),
@@ -185,7 +213,7 @@ def test_parquet_keeps_types_and_nulls(through):
         ("a.txt", "far", "has no columns"),
         ("a.xlsx", "far", "--format"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_the_cause_is_named(through, name, content, message, tmp_path):
     with pytest.raises(ValueError, match=message):
@@ -197,15 +225,19 @@ def test_the_cause_is_named(through, name, content, message, tmp_path):
     "content",
     [
         "cart,Korb\nApple\n",
+        "English,German\ncart,Korb\nApple\n",
+        "cart;Korb\nApple\nA, B, C;A, B\nx,y,z",
         "\ufeffSource;Target\r\n\r\ncart; Korb\r\nApple;\r\n",
         "en\tde\ncart\tKorb\nApple\tApple",
         'Our terms,,\nnote,translation,term\n"a, b",Korb,cart\n,,Apple\n',
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_glossary_files(cipher, content, tmp_path):
     (file := tmp_path / "terms.csv").write_bytes(content.encode())
-    assert list(translate_texts(cipher, ["an Apple cart"], glossary=file)) == ["na Apple Korb"]
+    assert list(translate_texts(cipher, ["en English Apple cart"], glossary=file)) == [
+        "ra Ratyvfu Apple Korb"
+    ]
 
 
 def test_a_glossary_that_contradicts_itself(cipher, tmp_path):

@@ -173,12 +173,17 @@ def test_two_runs_cannot_write_one_output(t5_small, answer_with, source, target)
     assert target.read_text() == whole(ROWS[:2])
 
 
-def test_what_may_be_overwritten(cipher, source, target, tmp_path):
+def test_what_may_be_overwritten(cipher, source, target, tmp_path, monkeypatch):
     (tmp_path / "link.csv").symlink_to(source)
     for same in source, tmp_path / "link.csv":
         with pytest.raises(ValueError, match="never overwritten"):
             translate_file(cipher, source, same, overwrite=True)
     target.write_text("mine")
+    with pytest.raises(ValueError, match="never overwritten"):
+        translate_file(cipher, source, target, glossary=target, overwrite=True)
+    with target.open() as stream, pytest.raises(ValueError, match="never overwritten"):
+        monkeypatch.setattr("sys.stdin", stream)
+        translate_file(cipher, "-", target, overwrite=True)
     (stale := tmp_path / "out.csv.flags.jsonl").write_text("{}")
     with pytest.raises(FileExistsError, match="--overwrite"):
         translate_file(cipher, source, target)

@@ -93,9 +93,16 @@ def test_any_translation_leaves_every_cue_with_text(through, answer_with):
             assert re.findall("</?i>", own) == re.findall("</?i>", cue)
 
 
-def test_unreadable_times_are_a_bad_row(through, answer_with):
+def test_an_unseen_mark_before_the_times(through, answer_with):
     answer_with(enciphered)
-    broken = SRT.replace("00:00:09,000", "00:00:9.0.0")
+    marked = SRT.replace("00:00:02,100", "\u200f00:00:02,100")
+    assert through("a.srt", marked).replace("\u200f", "") == through("a.srt", SRT)
+
+
+@pytest.mark.parametrize("times", ["00:00:9.0.0 -->", "00: 00: 09,000 -->", "00:00:09,000"])
+def test_unreadable_times_are_a_bad_row(through, answer_with, times):
+    answer_with(enciphered)
+    broken = SRT.replace("00:00:09,000 -->", times)
     with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError, match="Line 10"):
         through("a.srt", broken)
     output = through("a.srt", broken, skip_bad=True)

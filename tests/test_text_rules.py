@@ -13,7 +13,8 @@ pytestmark = pytest.mark.version_independent
 SPANS = [
     "https://example.com/A.B?c=d", "a.b@example.org", "{name}", "{{n}}", "%s", "%1$s", "%(x)d",
     "$VAR", "`a. B`", "[1]", "X1X", "🎉", "👨‍👩‍👧", "Łukasz", "</s>", '<img alt="A. B">', "田中",
-    "\x1b[32m",
+    "\x1b[32m", "C:\\new\\table", "bit.ly/abc", "$(VAR)", "{user:{width}}",
+    f'<img src="data:image/png;base64,{"A" * 3000}">',
 ]  # fmt: skip
 WORDS = ["river", "Stone", "light,", "far.", "why?", '"Blue', 'sky."', "(so)", "7", "3.26", "-"]
 GAPS = [" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u2028", "\x85", " \x0c "]
@@ -75,6 +76,10 @@ def test_a_copy_is_tried_in_another_way(t5_small, answer_with):
             ['He said, "Go home.', "It is late.", "We went."],
         ),
         ('"Why?" she asked. Mr. Li knew.', ['"Why?" she asked.', "Mr. Li knew."]),
+        ("It`s so, that`s all", ["It's so, that's all"]),
+        ("<Press any key>", ["[1] Press any key>"]),
+        ("Note: DO NOT OPEN it at the BBC", ["Note: do not open it at the BBC"]),
+        ("PLEASE CALL US TODAY, Jo", ["Please call us today, jo"]),
         ("No stop\nhere", ["No stop", "here"]),
         ("Type `a. B` now. Then wait.", ["Type [1] now.", "Then wait."]),
         ("- One thing\n2. Another", ["One thing", "Another"]),
@@ -82,7 +87,7 @@ def test_a_copy_is_tried_in_another_way(t5_small, answer_with):
         ("It\u2019s \u2018so\u2019\u00a0far", ["It\u2019s \u2018so\u2019\u00a0far"]),
         ("From 1\u20102 caf\u00e9 na\u00efve", ["From 1\u20132 caf\u00e9 naive"]),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_what_the_model_is_asked(t5_small, answer_with, text, sentences):
     asked = answer_with(enciphered)
@@ -122,6 +127,8 @@ def test_the_glossary(cipher):
     )
     assert translated(cipher, "MY CART", glossary=terms)[0] == "ZL KORB"
     assert translated(cipher, "cart", glossary=terms)[0] == "Korb"
+    sites = {"Amazon.com": "Amazon.de", "it's": "es ist", "to": "zu"}
+    assert translated(cipher, "it\u2019s to Amazon.com", glossary=sites)[0] == "es ist zu Amazon.de"
     for term, text in ("cafe\u0301 bar", "café\xa0bar"), ("café\xa0bar", "cafe\u0301 bar"):
         assert translated(cipher, text, glossary={term: "Kneipe"})[0] == "Kneipe"
 
@@ -148,10 +155,18 @@ GOOD = "Der Preis stieg am Montag um 15 Uhr um 3,26 Prozent auf 1.250 Euro."
         ("3,26 auf 1250 um 3.", ["strange_length"]),
         (GOOD + " " + enciphered(SOURCE) + " " + SOURCE[::-1], ["strange_length"]),
         (GOOD.replace("3,26", "3,62"), ["changed_number"]),
+        (GOOD.replace("3,26", "26,3"), ["changed_number"]),
+        (GOOD.replace("3,26", "3,026"), ["changed_number"]),
         (GOOD.replace("1.250 ", ""), ["changed_number"]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_planted_faults_are_flagged(t5_small, answer_with, output, reasons):
     answer_with(lambda _: output)
     assert translated(t5_small, SOURCE)[1] == reasons
+
+
+def test_a_lost_sign_is_flagged(t5_small, answer_with):
+    answer_with(lambda text: "Es sind 5 Grad" if "-5" in text else "Es sind minus 6 Grad")
+    assert translated(t5_small, "It is -5 degrees")[1] == ["changed_number"]
+    assert translated(t5_small, "It is -6 degrees")[1] == []

@@ -26,14 +26,18 @@ _FIRST_POSITION_HEADS = ("ForSequenceClassification", "ForImageClassification")
 def decoders_in(model: Any) -> list[Any]:
     """The outermost models that torch's fused attention can serve."""
     if is_stock(model) and hasattr(model, "set_attn_implementation"):
-        return [model] if model.config.model_type in _DECODERS else []
+        config = model.config
+        # GPT-2's fused attention in transformers 4.57 ignores these two.
+        rescaled = getattr(config, "scale_attn_by_inverse_layer_idx", False)
+        rescaled |= not getattr(config, "scale_attn_weights", True)
+        return [model] if config.model_type in _DECODERS and not rescaled else []
     return [decoder for child in model.children() for decoder in decoders_in(child)]
 
 
 def unsupported_model(model: Any) -> str:
     return (
         f"{type(model).__name__} has no fused path. The encoders of {NAMES} have one, and so have "
-        f"decoders of the types {', '.join(_DECODERS)}"
+        f"decoders of the types {', '.join(_DECODERS)}, with the usual scaling of attention"
     )
 
 
@@ -68,3 +72,8 @@ class BetterTransformerAccelerator(Accelerator):
         for decoder in decoders_in(accelerated.run):
             decoder.set_attn_implementation("sdpa")
         return accelerated
+
+    def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any] | None:
+        if encoders_in(model) or not decoders_in(model) or plan.float_dtype != model.dtype:
+            return None
+        return self.decoder(model, plan).run, optimizer

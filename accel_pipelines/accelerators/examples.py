@@ -58,6 +58,10 @@ def _images(
     return {"pixel_values": pixels.to(model.dtype)}
 
 
+def gives_tuples(config: Any) -> bool:
+    return not getattr(config, "return_dict", True) or getattr(config, "torchscript", False)
+
+
 def tensors_of(output: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name: value for name, value in output.items() if isinstance(value, Tensor)}
 

@@ -1,4 +1,4 @@
-"""Pipelines that transformers builds and runs, with a report that says so."""
+"""Pipelines that transformers builds and runs, with a report of how."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +12,15 @@ from accel_pipelines.accelerators.registry import AUTO, NONE
 from accel_pipelines.accelerators.request import Request, dtype_name
 from accel_pipelines.generation import Acceleration
 from accel_pipelines.threads import torch_threads
+
+
+class TextGenerationPipeline(transformers.TextGenerationPipeline):
+    """With a model from `optimize`, whose report it gives."""
+
+    @property
+    def acceleration(self) -> Acceleration:
+        replaced = Acceleration(NONE, NONE, dtype_name(self.model.dtype), str(self.model.device))
+        return getattr(self.model, "acceleration", replaced)
 
 
 def transformers_pipeline(task: str | None, arguments: Mapping[str, Any], request: Request) -> Any:

@@ -51,7 +51,7 @@ class Accelerated:
 class Accelerator:
     """Each method leaves the model as it is, or raises `UnsupportedError` with the reason."""
 
-    option_types: ClassVar[Mapping[str, type]] = {}  # what `accelerator_options` may hold
+    option_types: ClassVar[Mapping[str, Any]] = {}  # what `accelerator_options` may hold
 
     def obstacle(self) -> str | None:
         """Why it is not usable on this machine, with the remedy."""

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -88,10 +88,6 @@ class Request:
         on_gpu = torch.cuda.is_available() and (self.precision or self.exported_precision) != "int8"
         return None if on_gpu or self.accelerator == NONE else "cpu"
 
-    def unasked(self) -> "Request":
-        """The same, once it has been said that neither accelerator nor precision can be had."""
-        return replace(self, named=AUTO, options={}, precision=None)
-
     def fall_back(self, reason: str, instead: str = NONE) -> None:
         if not self.fallback:
             raise UnsupportedError(f"Cannot accelerate with fallback=False: {reason}.")
@@ -114,7 +110,8 @@ def _check_options(chosen: str, options: Mapping[str, Any] | None) -> None:
     for name, value in (options or {}).items():
         _choose(f"{chosen!r} accelerator option", name, tuple(types))
         if not isinstance(value, types[name]):
-            raise ValueError(f"The option {name!r} takes a {types[name].__name__}, not {value!r}.")
+            kind = getattr(types[name], "__name__", types[name])
+            raise ValueError(f"The option {name!r} takes a {kind}, not {value!r}.")
 
 
 def _given_dtype(arguments: Mapping[str, Any]) -> str | None:

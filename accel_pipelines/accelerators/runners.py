@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 from accel_pipelines.accelerators import stock
-from accel_pipelines.accelerators.examples import tensors_of
+from accel_pipelines.accelerators.examples import gives_tuples, tensors_of
 from accel_pipelines.accelerators.padding import Padder, split
 from accel_pipelines.accelerators.protocol import Accelerated
 from accel_pipelines.accelerators.registry import NONE
@@ -24,6 +24,7 @@ from accel_pipelines.seq2seq.export import write_modules
 from accel_pipelines.threads import torch_threads
 
 _Batch = TypeVar("_Batch")
+_ASKED_IN_CONFIGS = ("output_attentions", "output_hidden_states")
 _TOKENS_ON_TORCH = 1024
 _TOKENS_ON_A_GPU = 8192
 
@@ -93,7 +94,9 @@ class EncoderRunner(_WholeModelRunner):
             own = original is not None and model is self._checkpoint.model
             return (original if own else model)(**batch)  # type: ignore[misc]
 
-        return self._run_or_fall_back(self.serving(inputs), run, [inputs])[0]
+        config = self._checkpoint.config
+        asked = {name: True for name in _ASKED_IN_CONFIGS if getattr(config, name, False)}
+        return self._run_or_fall_back(self.serving({**asked, **inputs}), run, [inputs])[0]
 
     def forward_each(self, job: ForwardJob) -> None:
         names = {name: value for item in job.items for name, value in item.items()}
@@ -103,9 +106,12 @@ class EncoderRunner(_WholeModelRunner):
         if accelerated is not None and accelerated.on_kernels:
             tokens = GROUP_TOKENS
 
+        named_outputs = {"return_dict": True} if gives_tuples(self._checkpoint.config) else {}
+
         def run(model: Any, batch: Sequence[int]) -> None:
             items = [job.items[index] for index in batch]
-            outputs = model(**{name: each.to(device) for name, each in padder.join(items).items()})
+            inputs = {name: each.to(device) for name, each in padder.join(items).items()}
+            outputs = model(**inputs, **named_outputs)
             on_cpu = {name: tensor.cpu() for name, tensor in tensors_of(outputs).items()}
             for index, own in zip(batch, split(on_cpu, items), strict=True):
                 job.deliver(index, own)

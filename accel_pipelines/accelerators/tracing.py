@@ -11,6 +11,7 @@ from accel_pipelines.accelerators.examples import (
     check_against,
     examples_for,
     failing_as_unsupported,
+    gives_tuples,
     ignores_types,
     tensors_of,
 )
@@ -56,7 +57,8 @@ class Trace:
         fixed_size = "pixel_values" in example and hasattr(model.config, "image_size")
         self._image_shape = example["pixel_values"].shape[1:] if fixed_size else None
         self._inputs = {**example, **dict.fromkeys(["token_type_ids"] * ignores_types(model))}
-        model.config.use_cache = False
+        as_tuple, self._as_tuple = gives_tuples(model.config), False
+        model.config.update({"use_cache": False, "return_dict": True, "torchscript": False})
         for part in model.modules():  # The tracer reads every property, and this one would log.
             if getattr(part, "loss_type", "") is None:
                 part.loss_type = "ForCausalLM"
@@ -70,10 +72,13 @@ class Trace:
             for _ in range(2 * fusing):  # The optimiser rewrites the graph on its second run.
                 self(**example)
             check_against(model, self, exact)
+        self._as_tuple = as_tuple
 
     def __call__(self, **arguments: Any) -> Any:
         with torch.jit.optimized_execution(self._fusing):  # type: ignore[attr-defined]
             outputs = self.module(*completed(self._example, arguments).values())
+        if self._as_tuple and not arguments.get("return_dict"):
+            return outputs
         return self._output_type(**dict(zip(self._output_names, outputs, strict=True)))
 
     def unsupported(self, arguments: Mapping[str, Any]) -> list[str]:

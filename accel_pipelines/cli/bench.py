@@ -61,6 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps({"rows": list(map(asdict, rows)), **calls}, indent=2))
         return int(not worked)
     print_table([_HEADINGS, *map(_cells, rows)])
+    if fastest is not None and (fastest.speedup or 1) < 1:
+        print("\nNone was faster than stock on this text.")
+        return 0
     if exact is not None:
         print(f"\nThe fastest in float32 with the same answers:\n    {exact.call}")
     if fastest is not None and fastest is not exact:

@@ -61,7 +61,7 @@ class FusedForward(Shortcut):
         asked = {name for name, value in given.items() if value is not False and value is not None}
         if others := asked - _ALWAYS_SERVED - set(inputs):
             return ", ".join(sorted(others))
-        if not config.return_dict:
+        if not config.return_dict and not arguments.get("return_dict"):
             return "return_dict=False in the config"
         main, mask = arguments.get(inputs[0]), arguments.get("attention_mask")
         if main is None or not main.numel():

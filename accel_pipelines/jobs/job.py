@@ -32,7 +32,10 @@ from accel_pipelines.tasks.sentence_model import SentenceModel
 
 class Job:
     def __init__(self, source: str, target: str, options: Options) -> None:
-        self._options, self._paths = options, plan_paths(source, target, options.format)
+        self._options, self._paths = (
+            options,
+            plan_paths(source, target, options.format, options.glossary),
+        )
         self._glossary = glossary_from(options.glossary)
         formats = {each.format for each in self._paths.documents}
         if options.columns and not any(FORMATS[name].has_columns for name in formats):

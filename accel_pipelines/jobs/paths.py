@@ -1,6 +1,8 @@
 """Which files a job reads and writes, and whether it may."""
 
 import os
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,7 +52,7 @@ class Paths:
                 raise FileExistsError(f"{document.target} exists. Pass --overwrite to replace it.")
 
 
-def plan_paths(source: str, target: str, named_format: str | None) -> Paths:
+def plan_paths(source: str, target: str, named_format: str | None, glossary: object) -> Paths:
     if named_format not in (None, *FORMATS):
         raise ValueError(f"Unknown format {named_format!r}. The choices are: {', '.join(FORMATS)}.")
     read, written = (None if each == STANDARD else Path(each) for each in (source, target))
@@ -60,10 +62,12 @@ def plan_paths(source: str, target: str, named_format: str | None) -> Paths:
         raise FileNotFoundError(f"The output's folder, {written.parent}, does not exist.")
     if read is not None and read.is_dir():
         paths = _folder(read, written, named_format)
+    elif target.endswith(("/", os.sep)):
+        raise ValueError(f"The input is one file, so the output must be one, and not {target}.")
     else:
         document = Document(read, written, named_format or _format_between(read, written))
         paths = Paths([document], written, read is not None and read.is_file())
-    _check_outputs(paths)
+    _check_outputs(paths, [Path(glossary)] if isinstance(glossary, str | os.PathLike) else [])
     return paths
 
 
@@ -107,20 +111,25 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _check_outputs(paths: Paths) -> None:
-    sources = [each.source for each in paths.documents if each.source is not None]
+def _check_outputs(paths: Paths, further_inputs: list[Path]) -> None:
+    sources = [*filter(None, (each.source for each in paths.documents)), *further_inputs]
     identities = {_identity(source) for source in sources}
+    if paths.documents[0].source is None:
+        with suppress(OSError):
+            identities.add(_identity(sys.stdin.fileno()))
     work = paths.work_folder
     if work is not None and any(source.resolve().is_relative_to(work) for source in sources):
         raise ValueError(f"The input is in {work}, where the job keeps its state. Move it.")
     for document in paths.documents:
         for output in filter(None, (document.target, document.flags)):
             if output.exists() and _identity(output) in identities:
-                raise ValueError(f"{output} is the input, which is never overwritten.")
+                raise ValueError(f"{output} is an input, which is never overwritten.")
             if output.exists() and not output.is_file():
                 raise ValueError(f"The output {output} is not a file. For standard output, use -.")
+            if not next(filter(Path.exists, output.resolve().parents)).is_dir():
+                raise NotADirectoryError(f"A file stands where the folder of {output} must be.")
 
 
-def _identity(file: Path) -> tuple[int, int]:
+def _identity(file: Path | int) -> tuple[int, int]:
     status = os.stat(file)
     return status.st_dev, status.st_ino

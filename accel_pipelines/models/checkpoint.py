@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from accel_pipelines.compat import keep_generation_options_out
+from accel_pipelines.models.digests import weights_digest
 from accel_pipelines.models.watch import ModelWatch
 from accel_pipelines.threads import torch_threads
 
@@ -60,6 +61,7 @@ def _as_loaded(generation_config: Any, forced_token: int) -> bool:
 class Checkpoint:
     def __init__(self, model: Any, source: Source | None = None) -> None:
         self._revision = 0
+        self._digests: dict[int, str] = {}  # by revision
         self.replace(model, source)
 
     def replace(self, model: Any, source: Source | None = None) -> None:
@@ -120,6 +122,11 @@ class Checkpoint:
             self._revision += self._watch is not None
             self._watch = ModelWatch(self._model)
         return self._revision
+
+    def digest(self) -> str:
+        if (revision := self.revision()) not in self._digests:
+            self._digests = {revision: weights_digest(self.borrow())}
+        return self._digests[revision]
 
     @property
     def forced_first_token(self) -> int | None:

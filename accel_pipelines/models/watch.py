@@ -1,10 +1,12 @@
-"""Notices that a model was trained, adapted, hooked or converted."""
+"""Notices that a model was trained, adapted, hooked, converted or configured."""
 
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from accel_pipelines.models.kinds import kind_of
 
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _SAMPLES = 16
@@ -15,6 +17,10 @@ class ModelWatch:
 
     def __init__(self, model: object) -> None:
         self._modules = list(model.modules()) if isinstance(model, nn.Module) else []
+        config = getattr(model, "config", None)
+        # The engine's options are read on each call, and those of a twin only when it is made.
+        has_twin = self._modules and hasattr(model, "can_generate") and kind_of(model) != "seq2seq"
+        self._settings = vars(config) if has_twin else {}
         self._tensors = [
             tensor
             for module in self._modules
@@ -33,6 +39,7 @@ class ModelWatch:
 
     def _read(self) -> object:
         return (
+            [each for each in self._settings.items() if isinstance(each[1], int | float | str)],
             [_structure(module) for module in self._modules],
             [(each.data_ptr(), each.is_inference() or each._version) for each in self._tensors],
             np.concatenate(self._samples).tobytes() if self._samples else None,

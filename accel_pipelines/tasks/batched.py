@@ -115,7 +115,8 @@ class Batched(Accelerated):
         return chunks
 
     def _takes_any_length(self, before: Options) -> bool:
-        truncates = before.get("tokenizer_kwargs", before).get("truncation")
+        options = before.get("tokenizer_kwargs", before)
+        truncates = options.get("truncation", options.get("max_length"))
         return bool(truncates) or isinstance(self, ChunkPipeline)
 
     def _position_limit(self) -> int | None:

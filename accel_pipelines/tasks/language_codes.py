@@ -21,6 +21,11 @@ wo:wol xh:xho yi:yid,ydd yo:yor zh:zho,cmn zu:zul
 """
 _THREE_LETTERS = {entry[:2]: entry[3:].split(",") for entry in _TABLE.split()}
 _TWO_LETTERS = {codes[0]: short for short, codes in _THREE_LETTERS.items()}
+_NAMES = """
+ar:Arabic cs:Czech da:Danish de:German el:Greek en:English es:Spanish fi:Finnish fr:French hi:Hindi
+it:Italian ja:Japanese ko:Korean nl:Dutch pl:Polish pt:Portuguese ro:Romanian ru:Russian sv:Swedish
+tr:Turkish uk:Ukrainian zh:Chinese
+""".lower().split()
 
 
 def _normal(code: str) -> str:
@@ -37,6 +42,11 @@ def short_code(code: str) -> str:
     """The language's two letters, if it has them."""
     language = language_of(code)
     return next((short for short, codes in _THREE_LETTERS.items() if language in codes), language)
+
+
+def stands_for(word: str, short: str | None) -> bool:
+    """Whether it is a code of the language, or the English name of a common one."""
+    return short_code(word) == short or f"{short}:{word.lower()}" in _NAMES
 
 
 def names_one_language(code: str) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from transformers.pipelines.base import ChunkPipeline
 
-from accel_pipelines.errors import suggestion
+from accel_pipelines.compat import fast_form
+from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.tasks.batched import Batched
 from accel_pipelines.tasks.options import Options
 from accel_pipelines.tasks.spans import Span, best_spans
@@ -63,10 +64,8 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
         if not self.tokenizer.is_fast:
-            raise ValueError(
-                "question-answering needs a fast tokenizer, which knows where each token is in "
-                "the text. Leave out use_fast=False."
-            )
+            self.tokenizer = fast_form(self.tokenizer)
+            warn("question-answering uses the tokenizer's fast form, which knows where tokens are.")
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         """One question gives its answer, several a list, and a lazy source an iterator."""
@@ -78,6 +77,9 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
         given = {name: value for name, value in keywords.items() if value is not None}
         if "topk" in given:
             given.setdefault("top_k", given.pop("topk"))
+        for name in given.keys() & {"truncation", "max_length"}:  # 4.57 ignores them.
+            warn(f"{name} has no effect: a long context is read whole, in windows of max_seq_len.")
+            del given[name]
         for name, value in given.items():
             if name not in (*_BEFORE, *_AFTER):
                 hint = suggestion(name, (*_BEFORE, *_AFTER))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from accel_pipelines.compat import generation_defaults
 from accel_pipelines.generation import Job, length_limit
-from accel_pipelines.models.digests import digest_of, weights_digest
+from accel_pipelines.models.digests import digest_of
 from accel_pipelines.tasks.inputs import TOKENIZER_LOCK, positions_of, token_limit
 from accel_pipelines.tasks.language_codes import short_code
 from accel_pipelines.tasks.options import Options, check_keywords, overlay
@@ -94,7 +94,7 @@ class SentenceModel:
             if value not in (None, defaults.get(name)) and name != "use_cache"
         }
         return {
-            "model": weights_digest(self.pipe._checkpoint.borrow()),
+            "model": self.pipe._checkpoint.digest(),
             "tokenizer": digest_of(sorted(self.pipe.tokenizer.get_vocab().items())),
             "source language": call.direction.source or self.source,
             "target language": self.target_name,

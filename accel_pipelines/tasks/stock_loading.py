@@ -13,6 +13,8 @@ from accel_pipelines.models.kinds import is_stock
 from accel_pipelines.tasks.loading import hub_arguments
 from accel_pipelines.tasks.task import QUESTION_ANSWERING, Task
 
+PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")
+
 
 def build_in_transformers(
     task: Task,
@@ -29,7 +31,7 @@ def build_in_transformers(
             place.pop("torch_dtype", None)
         given["dtype"] = dtype
     model: Any = given.get("model")
-    if not isinstance(model, str | None) and not {"tokenizer", "image_processor"} & given.keys():
+    if not isinstance(model, str | None) and all(given.get(name) is None for name in PREPROCESSORS):
         preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
         given[preprocessor] = model.config.name_or_path or None
     placed = given.get("device_map") or model_kwargs.get("device_map")

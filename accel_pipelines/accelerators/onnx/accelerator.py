@@ -1,5 +1,6 @@
 """The "onnxruntime" accelerator."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,9 +17,11 @@ from accel_pipelines.accelerators.examples import (
 )
 from accel_pipelines.accelerators.onnx.cache import default_folder, exported
 from accel_pipelines.accelerators.onnx.library import (
+    SESSION_OPTIONS,
     onnx_obstacle,
     ort_class,
     session_arguments,
+    session_options,
     task_of,
 )
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
@@ -29,7 +32,10 @@ from accel_pipelines.seq2seq.options import unsupported_options
 
 
 class OnnxRuntime(Accelerator):
-    option_types: ClassVar[Mapping[str, type]] = {"cache_dir": str}
+    option_types: ClassVar[Mapping[str, Any]] = {
+        "cache_dir": str | os.PathLike,
+        **dict.fromkeys(SESSION_OPTIONS, object),
+    }
 
     def obstacle(self) -> str | None:
         return onnx_obstacle()
@@ -66,7 +72,7 @@ class OnnxRuntime(Accelerator):
         runtime_class = ort_class(task)
         if plan.precision != "float32":
             raise UnsupportedError(f"it exports float32, and not {plan.precision}")
-        arguments = session_arguments(plan.device, plan.threads)
+        arguments = session_arguments(plan.device, plan.threads) | session_options(plan.options)
         cache = Path(plan.options.get("cache_dir") or default_folder())
         with failing_as_unsupported("the ONNX export"), exported(model, task, cache) as entry:
             session = runtime_class.from_pretrained(entry, **arguments)

@@ -8,7 +8,12 @@ from typing import Any
 import torch
 from transformers.utils import cached_file
 
-from accel_pipelines.accelerators.onnx.library import CLASSES, ort_class, session_arguments
+from accel_pipelines.accelerators.onnx.library import (
+    CLASSES,
+    ort_class,
+    session_arguments,
+    session_options,
+)
 from accel_pipelines.threads import usable_cores
 
 _TORCH_WEIGHTS = (
@@ -20,6 +25,15 @@ _OPTIMUMS_TASKS = {
     "summarization": "text2text-generation",
     "zero-shot-classification": "text-classification",
 }
+
+
+def with_session_options(options: Any, arguments: dict[str, Any]) -> Any:
+    """The accelerator's options, with those of optimum moved out of `model_kwargs`."""
+    given = arguments.get("model_kwargs") or {}
+    if not (moved := session_options(given)):
+        return options
+    arguments["model_kwargs"] = {name: given[name] for name in given.keys() - moved.keys()}
+    return {**moved, **(options or {})}
 
 
 def comes_as_onnx(name: str, options: Mapping[str, Any], hub: Mapping[str, Any], ask: bool) -> bool:

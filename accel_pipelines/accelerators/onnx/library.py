@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.kinds import is_stock, kind_of
 
 RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
+SESSION_OPTIONS = ("provider", "providers", "provider_options", "session_options", "use_io_binding")
 # By optimum's name for the task.
 CLASSES = {
     "text2text-generation": "ORTModelForSeq2SeqLM",
@@ -56,6 +58,10 @@ def task_of(model: Any) -> str:
     if is_stock(model) and model.base_model is model and model.main_input_name == "input_ids":
         return "feature-extraction"
     raise UnsupportedError(f"optimum has no class for {type(model).__name__}")
+
+
+def session_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in SESSION_OPTIONS if name in options}
 
 
 def session_arguments(device: torch.device, threads: int) -> dict[str, Any]:

@@ -11,7 +11,10 @@ from webvtt.vtt import WebVTTCueBlock
 
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line, Lines, too_large
 
-_LIKE_TIMES = re.compile(r"\s*-?\d+[:.]\d+[:.,][\d:.,]+\s*[-\u2013\u2014 ]+>")
+_LIKE_TIMES = re.compile(
+    r"\W*\d+[:.] ?\d[\d:., ]*[-\u2013\u2014 ]+>|\W*\d+:\d+:\d+[.,]\d+\W+\d+:\d+:\d+[.,]\d+"
+)
+_UNSEEN = " \t\u200e\u200f\ufeff"  # Files that were joined have a byte-order mark within.
 _NO_CUES = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
 
 
@@ -34,7 +37,7 @@ def blocks(lines: Lines, is_webvtt: bool) -> Iterator[Block]:
     for run in _runs(lines, is_webvtt):
         problem = lines.problem_in("".join(line.text for line in run))
         at = next((at for at, line in enumerate(run) if _is_timing(line)), None)
-        times = None if at is None else _times(run[at].text)
+        times = None if at is None else _times(run[at].text.lstrip(_UNSEEN))
         if at is not None and times is None:
             problem = problem or f"starts a cue whose times cannot be read: {run[at].text!r:.80}"
         elif at is None and run[0].text.strip() and not _NO_CUES.match(run[0].text):
@@ -69,7 +72,7 @@ def _runs(lines: Lines, is_webvtt: bool) -> Iterator[list[Line]]:
     for line in lines:
         cut = None
         if _is_timing(line):
-            label = run[filled[-1]].text.strip() if filled else ""
+            label = run[filled[-1]].text.strip(_UNSEEN) if filled else ""
             is_name = is_webvtt and len(filled) == len(run) == 1 and not timed
             is_label = label.isdecimal() or (is_name and not label.startswith("WEBVTT"))
             cut = filled[-1] if is_label else len(run)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows
 from accel_pipelines.jobs.text.glossary import Glossary
-from accel_pipelines.tasks.language_codes import is_listed
 
 GlossarySource = Mapping[str, str | None] | str | os.PathLike[str] | None
 _MOST_LINES = 100_000
@@ -14,24 +13,25 @@ _TITLE_ROWS = 5
 _SOURCES, _TARGETS = ("source", "term"), ("target", "translation")
 
 
-def glossary_from(source: GlossarySource, encoding: str = "utf-8") -> Glossary:
+def glossary_from(source: GlossarySource) -> Glossary:
     if source is None or isinstance(source, Mapping):
         return Glossary(source or {})
     with open(source, "rb") as stream:
-        lines = Lines(stream, os.fspath(source), encoding, lone_returns=True)
+        lines = Lines(stream, os.fspath(source), "utf-8", True, remedy="Save it as UTF-8")
         read = [line for line, _ in zip(lines, range(_MOST_LINES + 1), strict=False)]
     if len(read) > _MOST_LINES:
         raise ValueError(f"{lines.name} has more than {_MOST_LINES:,} lines, which is the limit.")
     read = [line for line in read if not line.text.lower().startswith("sep=")]
-    separator = max(SEPARATORS, key=lambda each: sum(each in line.text for line in read))
-    rows = [row for row in Rows(read, separator, lines.name) if row.filled or row.problem]
+    # A term is likelier to hold a comma than any of the others.
+    separator = max(reversed(SEPARATORS), key=lambda each: sum(each in line.text for line in read))
+    rows = [row for row in Rows(read, separator) if row.filled or row.problem]
     return Glossary(_terms(rows, lines))
 
 
 def _terms(rows: list[Row], lines: Lines) -> dict[str, str | None]:
     width, columns = 2, (0, 1)
     for at, row in enumerate(rows[:_TITLE_ROWS]):
-        if named := _named_columns(row, first=at == 0):
+        if named := _named_columns(row):
             rows, width, columns = rows[at + 1 :], len(row.cells), named
             break
     terms: dict[str, str | None] = {}
@@ -49,14 +49,11 @@ def _terms(rows: list[Row], lines: Lines) -> dict[str, str | None]:
     return terms
 
 
-def _named_columns(row: Row, first: bool) -> tuple[int, int] | None:
-    """A header is optional: source and target, term and translation, or two languages' codes."""
+def _named_columns(row: Row) -> tuple[int, int] | None:
+    """A header is optional: source and target, or term and translation."""
     names = [cell.strip().lower() for cell in row.cells]
     source, target = (
         [index for index, name in enumerate(names) if name in words]
         for words in (_SOURCES, _TARGETS)
     )
-    if source and target:
-        return source[0], target[0]
-    is_pair = len(names) > 1 and names[0] != names[1] and all(map(is_listed, row.cells[:2]))
-    return (0, 1) if first and is_pair else None
+    return (source[0], target[0]) if source and target else None

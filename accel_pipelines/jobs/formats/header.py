@@ -1,6 +1,7 @@
 """Finds a table's header and separator, below whatever title it has."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from statistics import mode
 
 from accel_pipelines.jobs.formats.lines import Line, Lines
@@ -15,7 +16,7 @@ def find_header(
     tables = {
         separator: rows
         for separator in separators
-        if (rows := [row for row in Rows(start, separator, lines.name) if row.filled])
+        if (rows := [row for row in Rows(start, separator) if row.filled])
     }
     if not tables:
         raise ValueError(f"{lines.name} has no header.")
@@ -26,8 +27,8 @@ def find_header(
         if any(matching(name, row.cells) for name in reading.columns)
     ]
     if named:
-        separator, header = min(named, key=lambda each: _rank(each[1], tables[each[0]]))
-        _check_titles([row for row in tables[separator] if row.line < header.line], header, lines)
+        separator, header = min(named, key=lambda each: _rank(each[1]))
+        _check_titles(tables[separator], header, lines)
     else:
         separator, header = _likeliest(tables)
     if problem := lines.problem_in(header.text):
@@ -39,19 +40,22 @@ def _width(rows: Sequence[Row]) -> int:
     return mode(len(row.cells) for row in reversed(rows))
 
 
-def _rank(row: Row, rows: Sequence[Row]) -> tuple[bool, int]:
-    """A title may be a column's very name, so a row that heads others like it comes first."""
-    below = [each for each in rows if each.line >= row.line]
-    return row.filled == 1 or len(row.cells) != _width(below), row.line
+def _rank(row: Row) -> tuple[bool, int]:
+    """A title, alone in its first cell, may be a column's very name."""
+    return row.filled == 1 and bool(row.cells[0].strip()), row.line
 
 
-def _check_titles(above: Sequence[Row], header: Row, lines: Lines) -> None:
+def _check_titles(rows: Sequence[Row], header: Row, lines: Lines) -> None:
     """Rows of data above the name would go untranslated."""
-    set_off = bool(above) and above[-1].line + above[-1].text.count("\n") + 1 < header.line
-    if not set_off and any(row.filled >= header.filled for row in above):
+    above, last = rows[: rows.index(header)], len(header.cells) - 1
+    gaps = [one.line + one.text.count("\n") + 1 < other.line for one, other in pairwise(rows)]
+    double_spaced = len(gaps) > 1 and all(gaps)
+    if not above or (gaps[len(above) - 1] and not double_spaced):
+        return
+    if any(row.filled >= header.filled or (last and any(row.cells[last:])) for row in above):
         raise ValueError(
             f"{lines.place(header.line)} has the column's name, but the lines above it look like "
-            "rows. If they are a title, put an empty line below them."
+            "rows. Check --column. If they are a title, put an empty line below them."
         )
 
 

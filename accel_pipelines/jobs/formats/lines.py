@@ -11,6 +11,9 @@ from typing import IO, NamedTuple
 LONGEST_RECORD = 1_000_000  # in characters
 BYTE_ORDER_MARK = "\ufeff"
 _UNDECODED = re.compile("[\udc80-\udcff]")
+# UTF-16 can pass for UTF-8, with a control character beside each letter.
+_WIDE = re.compile("\udcff\udcfe|\udcfe\udcff|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
+_FIRST_LINES = 5
 _REMEDY = "Name the file's encoding with --encoding, such as cp1252 or utf-16"
 
 
@@ -29,9 +32,11 @@ def too_large(place: str) -> ValueError:
 
 
 class Lines:
-    def __init__(self, stream: IO[bytes], name: str, encoding: str, lone_returns: bool) -> None:
+    def __init__(
+        self, stream: IO[bytes], name: str, encoding: str, lone_returns: bool, remedy: str = _REMEDY
+    ) -> None:
         """`lone_returns` says whether a carriage return ends a line by itself."""
-        self.name, self._encoding = name, encoding
+        self.name, self._encoding, self._remedy = name, encoding, remedy
         is_utf_8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         # The output is UTF-8, which spreadsheets and players know only by its mark.
         self.mark = "" if is_utf_8 else BYTE_ORDER_MARK
@@ -55,10 +60,11 @@ class Lines:
             raise ValueError(f"{place}, or one soon after it, {self._not_text}.") from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{place} cannot be read, as the gzip is damaged: {error}") from None
+        if self._count <= _FIRST_LINES and _WIDE.match(whole):
+            raise ValueError(f"{place} {self._not_text}.")
         if self._count == 1:
-            # UTF-16 can pass for UTF-8, with a zero byte beside each letter.
-            if whole.startswith(("\udcff\udcfe", "\udcfe\udcff")) or _is_wide(whole):
-                raise ValueError(f"{place} {self._not_text}.")
+            if self.mark and whole.startswith(codecs.BOM_UTF8.decode("cp1252")):
+                raise ValueError(f"{self.name} begins with UTF-8's mark. Leave out --encoding.")
             if whole.startswith(BYTE_ORDER_MARK):
                 whole, self.mark = whole.lstrip(BYTE_ORDER_MARK), BYTE_ORDER_MARK
         if not whole:
@@ -76,11 +82,7 @@ class Lines:
 
     @property
     def _not_text(self) -> str:
-        return f"is not {self._encoding.upper()} text. {_REMEDY}"
-
-
-def _is_wide(line: str) -> bool:
-    return len(line) > 3 and line.count("\0") >= len(line) // 2
+        return f"is not {self._encoding.upper()} text. {self._remedy}"
 
 
 class TextWriter:

@@ -1,5 +1,6 @@
 """Parquet, through pyarrow."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,7 @@ _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
 class _Plan:
     schema: Any  # the output's
     targets: list[str]
-    compression: str
+    options: dict[str, Any]  # the writer's
 
 
 def _arrow() -> Any:
@@ -32,7 +33,10 @@ def read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
     if not stream.seekable():
         raise ValueError("Parquet cannot be read from a pipe. Name its file.")
     try:
-        file = arrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        # Spark's timestamps run from the year 1 to 9999, which nanoseconds cannot hold.
+        file = arrow.parquet.ParquetFile(
+            stream, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
         yield from _records(file, name, reading)
     except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise ValueError(f"{name} is damaged, or is not Parquet: {error}") from None
@@ -46,7 +50,7 @@ def _records(file: Any, name: str, reading: Reading) -> Iterator[Record]:
     for whole in file.iter_batches(_BATCH_ROWS, use_threads=False):
         batch = whole if reading.limit is None else whole.slice(0, reading.limit - number)
         # Each row bears its part of the batch, which stays in memory until all are written.
-        share = whole.nbytes // max(len(batch), 1)
+        share = _size_of(whole) // max(len(batch), 1)
         for texts in zip(*(batch.column(index).to_pylist() for index in sources), strict=True):
             number += 1
             if any(len(text or "") > LONGEST_RECORD for text in texts):
@@ -70,7 +74,25 @@ def _plan(file: Any, sources: Sequence[int], name: str, reading: Reading) -> _Pl
         new, at = arrow.field(targets[-1], kind), schema.get_field_index(targets[-1])
         schema = schema.append(new) if at < 0 else schema.set(at, new)
     codec = file.metadata.row_group(0).column(0).compression if file.num_row_groups else "SNAPPY"
-    return _Plan(schema, targets, {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec))
+    options = {
+        "compression": {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec),
+        "use_deprecated_int96_timestamps": any(c.physical_type == "INT96" for c in file.schema),
+    }
+    return _Plan(_without_pandas_types(schema, targets), targets, options)
+
+
+def _without_pandas_types(schema: Any, names: Sequence[str]) -> Any:
+    """pandas would read a replaced column as the type that the old one had."""
+    if b"pandas" not in (schema.metadata or {}):
+        return schema
+    notes = schema.pandas_metadata
+    notes["columns"] = [each for each in notes["columns"] if each["name"] not in names]
+    return schema.with_metadata({**schema.metadata, b"pandas": json.dumps(notes)})
+
+
+def _size_of(batch: Any) -> int:
+    """Without its dictionaries, which batches share."""
+    return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
 
 
 def _render(batch: Any, texts: Sequence[str | None], translations: Sequence[str]) -> Any:
@@ -91,7 +113,7 @@ class ParquetWriter:
         if isinstance(rendered, _Plan):
             self._plan = rendered
             self._file = self._arrow.parquet.ParquetWriter(
-                self._stream, rendered.schema, compression=rendered.compression
+                self._stream, rendered.schema, **rendered.options
             )
             return
         batch, values = rendered
@@ -109,7 +131,7 @@ class ParquetWriter:
             at = schema.get_field_index(target)
             columns[at] = self._arrow.array(values, schema.field(at).type)
         self._batches.append(self._arrow.record_batch(list(columns.values()), schema=schema))
-        self._rows, self._size = [], self._size + self._batches[-1].nbytes
+        self._rows, self._size = [], self._size + _size_of(self._batches[-1])
         if self._size > _GROUP_BYTES:
             self._write_group()
 

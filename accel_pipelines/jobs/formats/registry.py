@@ -31,11 +31,13 @@ FORMATS = {
 
 
 def is_gzipped(path: PurePath | None) -> bool:
-    return path is not None and path.suffix.lower() == ".gz"
+    """In `a.parquet.gz`, the suffix names the compression within the file."""
+    name = path.name.lower() if path else ""
+    return name.endswith(".gz") and not name[:-3].endswith(FORMATS["parquet"].suffixes)
 
 
 def suffix_of(path: PurePath) -> str:
-    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()
 
 
 def format_of(path: PurePath | None) -> str | None:

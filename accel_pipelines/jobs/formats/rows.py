@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line, too_large
+from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line
 
 SEPARATORS = ",;\t|"
 
@@ -23,8 +23,8 @@ class Row(NamedTuple):
 
 
 class Rows:
-    def __init__(self, lines: Iterable[Line], separator: str, name: str) -> None:
-        self._lines, self._separator, self._name = iter(lines), separator, name
+    def __init__(self, lines: Iterable[Line], separator: str) -> None:
+        self._lines, self._separator = iter(lines), separator
         self._returned: deque[Line] = deque()
         self._taken: list[Line] = []
         self.width: int | None = None  # the header's, once it is known
@@ -51,8 +51,8 @@ class Rows:
             return next(csv.reader(lines, delimiter=self._separator, strict=True)), None
         except csv.Error:
             return [], (
-                "has a quotation mark that opens a cell and does not close it. Inside a quoted "
-                'cell, write "" for each'
+                "has a quotation mark that opens a cell, and none that closes it within "
+                f'{LONGEST_RECORD:,} characters. Inside a quoted cell, write "" for each'
             )
         finally:
             csv.field_size_limit(before)
@@ -62,10 +62,7 @@ class Rows:
         while line := self._returned.popleft() if self._returned else next(self._lines, None):
             self._taken.append(line)
             if (size := size + len(line.text) + 1) > LONGEST_RECORD + 1:
-                if self._separator == "\t" and self._quotes_are_text(None):
-                    return
-                start = self._taken[0].number
-                raise too_large(f"The row, or open quotation, from line {start} of {self._name}")
+                return
             yield line.whole
 
     def _quotes_are_text(self, cells: list[str] | None) -> bool:

@@ -20,6 +20,7 @@ _STANDS_ALONE = regex.compile(r"[\[(]|[\p{Lu} ]{2,20}:")  # as in "[music]" and 
 _ENDS = regex.compile(r"(?:[\p{STerm}…\]]|^\(.*\))[\p{QMark})]*$")
 _GOES_ON = regex.compile(r"(?:\.\.\.|…)?\s*\p{Ll}")
 _TITLE = regex.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St)\.$")
+_INITIALS = regex.compile(r"\b\p{L}\.\p{L}\.$")
 _NO_SPACE = regex.compile(rf"[{UNSPACED}]{{2}}")
 
 
@@ -87,7 +88,7 @@ def _continues(one: _Styled, other: _Styled) -> bool:
         return False
     if _STANDS_ALONE.match(other.text):
         return False
-    if one.text.endswith(("...", "…")):
+    if one.text.endswith(("...", "…")) or _INITIALS.search(one.text):
         return bool(_GOES_ON.match(other.text))
     return not _ENDS.search(one.text) or bool(_TITLE.search(one.text))
 

@@ -32,7 +32,7 @@ def _read(lines: Lines, separators: str, reading: Reading) -> Iterator[Record]:
     above = "".join(line.whole for line in start[: header.line - 1])
     yield Record(header.line, None, repr(header.cells), lambda _: table.head(above), rows=0)
 
-    rows, count = Rows(chain(start[header.line - 1 :], lines), separator, lines.name), 0
+    rows, count = Rows(chain(start[header.line - 1 :], lines), separator), 0
     next(rows)
     rows.width = len(header.cells)
     while count != reading.limit and (row := next(rows, None)):
@@ -87,7 +87,9 @@ class _Table:
                 for index, cell in enumerate(cells)
             ]
         else:  # Empty cells at its end are added or dropped, to fit the header.
-            own = [row.text.removesuffix(separator * (len(row.cells) - width))]
+            own = [row.text]
+            for _ in row.cells[width:]:
+                own[0] = own[0].removesuffix('""').removesuffix(separator)
             own += [""] * (width - len(row.cells))
         added = [text for at, text in enumerate(new) if at not in self._replaced.values()]
         return separator.join([*own, *added]) + row.ending

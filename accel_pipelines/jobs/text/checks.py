@@ -17,6 +17,8 @@ _REPEATS = regex.compile(r"(?=.{0,3}\p{L})(?:(.{2,11}?)\1{3}|(.{12,120}?)\2{2})"
 _THOUSANDS = regex.compile(r"(?<=\d)[.,'\u2019\s\u066c] ?(?=\d{3}(?!\d))")
 _NO_FRACTION = regex.compile(r"(?<=\d)[:.,]00(?!\d)")
 _CLOCK = regex.compile(r"(?i)(?<![\d:.])(\d{1,2})(?:[:.]\d\d)? ?(?:[ap]\.? ?m\b|o'clock|Uhr|h\b)")
+_DECIMAL = regex.compile(r"(?<![\d.,])([0-9]{1,9})[.,]([0-9]{0,9}[1-9])0*(?![.,]?\d)")
+_NEGATIVE = regex.compile(r"(?<=^|[^\d\s]\s|\()[-\u2212]([0-9]+)")
 _SHORTEST, _LONGEST, _LEEWAY = 0.6, 2.0, 12  # ratios of lengths, and characters beyond them
 _COPIED_SHARE, _COPIED_WORDS = 0.8, 3
 _OFTEN_SPELT_OUT = 12
@@ -74,7 +76,19 @@ def _changes_a_number(source: str, text: str) -> bool:
             if lost[str(one)] and new[str(other)]:
                 lost, new = lost - Counter([str(one)]), new - Counter([str(other)])
     large = any(len(number) > 2 or int(number) > _OFTEN_SPELT_OUT for number in lost)
-    return large or bool(lost and new)
+    return large or bool(lost and new) or _changes_a_fraction_or_sign(source, text)
+
+
+def _changes_a_fraction_or_sign(source: str, text: str) -> bool:
+    source, text = (_THOUSANDS.sub("", each) for each in (_CLOCK.sub("", source), text))
+    for whole, fraction in _DECIMAL.findall(source):
+        written = rf"(?<!\d)0*{whole.lstrip('0')}\D{{1,2}}{fraction}0*(?!\d)"
+        if not regex.search(written, text) and regex.search("[0-9]", text):
+            return True
+    return any(
+        not regex.search(rf"(?:[\p{{Pd}}\u2212]|(?i:minus|moins|menos)) ?{number}", text)
+        for number in _NEGATIVE.findall(source)
+    )
 
 
 def _numbers(text: str) -> Counter[str]:

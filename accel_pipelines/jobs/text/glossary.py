@@ -1,12 +1,18 @@
 """Terms with a fixed translation."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 import regex
 
 from accel_pipelines.jobs.text.scripts import IN_WORD, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import Role, Span
+from accel_pipelines.tasks.language_codes import stands_for
+
+_EDGE = rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))"
+_START, _END = regex.compile(rf"{_EDGE}\S", regex.V1), regex.compile(_EDGE, regex.V1)
+_ALIKE = str.maketrans("\u2019\u00a0\u202f\u2010\u2011", "'  --")
 
 
 class Glossary:
@@ -22,34 +28,40 @@ class Glossary:
                     f"The glossary's term {term!r} is blank, or has a control character."
                 )
         self.terms = {term.strip(): (fixed or "").strip() for term, fixed in terms.items()}
-        forms = {form: term for term in self.terms for form in _forms(term)}
+        forms = {
+            unicodedata.normalize(kind, term.translate(_ALIKE)): term
+            for term in self.terms
+            for kind in ("NFC", "NFD")
+        }
         self._spellings = {form.upper(): term for form, term in forms.items()} | forms
         self._any_case = {form.casefold(): term for form, term in forms.items() if term.islower()}
-        self._pattern = regex.compile(
-            rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))\L<terms>(?:(?!{IN_WORD})|(?<!{IN_WORD}))",
-            regex.V1 | regex.IGNORECASE,
-            terms=[*forms] or ["\0\0"],
-        )
+        self._lengths: dict[str, set[int]] = defaultdict(set)  # by the first letter
+        for form in self._spellings:
+            self._lengths[form[0].casefold()].add(len(form))
+
+    def without_heading(self, source: str | None, target: str | None) -> "Glossary":
+        """A first row that names the two languages is no term."""
+        entries = list(self.terms.items())
+        if entries and all(map(stands_for, entries[0], (source, target))):
+            return Glossary(dict(entries[1:]))
+        return self
 
     def spans(self, text: str, start: int, end: int) -> Iterator[Span]:
+        while self.terms and (first := _START.search(text, start, end)):
+            span = self.span_at(text, first.start(), end)
+            yield from filter(None, [span])
+            start = span.end if span else first.end()
+
+    def span_at(self, text: str, start: int, end: int) -> Span | None:
         """Of two terms that start at one place, the longer wins."""
-        while self.terms and (match := self._pattern.search(text, start, end)):
-            found = match[0]
-            term = self._spellings.get(found) or self._any_case.get(found.casefold())
-            if term is None:  # A shorter term may still fit.
-                yield from (shorter := [*self.spans(text, match.start(), match.end() - 1)][:1])
-                start = shorter[0].end if shorter else match.start() + 1
-                continue
-            output = self.terms[term] or found
-            if found[0].isupper() and term[0].islower():
-                output = output[0].upper() + output[1:]
-            yield Span(match.start(), match.end(), Role.TERM, output)
-            start = match.end()
-
-
-def _forms(term: str) -> set[str]:
-    """The ways to type a term that look the same."""
-    spaced = {term, *(space.join(term.split()) for space in " \N{NO-BREAK SPACE}")}
-    return spaced | {
-        unicodedata.normalize(kind, each) for kind in ("NFC", "NFD") for each in spaced
-    }
+        lengths = self._lengths.get(text[start].translate(_ALIKE).casefold(), ())
+        for stop in sorted((start + n for n in lengths if start + n <= end), reverse=True):
+            found = text[start:stop]
+            plain = found.translate(_ALIKE)
+            term = self._spellings.get(plain) or self._any_case.get(plain.casefold())
+            if term is not None and _END.match(text, stop, end):
+                output = self.terms[term] or found
+                if found[0].isupper() and term[0].islower():
+                    output = output[0].upper() + output[1:]
+                return Span(start, stop, Role.TERM, output)
+        return None

@@ -10,6 +10,7 @@ LINE_BREAKS = r"\p{Cc}\u2028\u2029"  # Tabs and other control characters part a 
 LETTER = regex.compile(r"\p{L}")
 
 _WITHOUT_SPACES_BETWEEN_SENTENCES = ("zh", "ja", "yue")
+_SHOUTED = regex.compile(r"\b(?=[\p{Lu} ']{0,12}\p{Lu}{4})\p{Lu}++(?:[ ']\p{Lu}++){2,}+\b")
 _DOTTED_I = ("tr", "az")
 
 
@@ -22,7 +23,14 @@ def sentence_gap(own: str, before: str, target: str | None) -> str:
 
 
 def in_capitals(text: str) -> bool:
-    return text.isupper() and sum(map(str.isupper, text)) > 1
+    """Wholly, or but for a word."""
+    capitals, small = sum(map(str.isupper, text)), sum(map(str.islower, text))
+    return capitals > 1 and (not small or (capitals > 4 * small and bool(_SHOUTED.search(text))))
+
+
+def without_shouting(text: str, language: str | None) -> str:
+    """Several words in capitals are lowered, unless all may be abbreviations."""
+    return _SHOUTED.sub(lambda run: lowered(run[0], language), text)
 
 
 def lowered(text: str, language: str | None) -> str:

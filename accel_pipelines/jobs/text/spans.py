@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import regex
 
+from accel_pipelines.jobs.text.scripts import UNSPACED
+
 
 class Role(Enum):
     WORD = auto()  # stands for a word of the sentence, and may move
@@ -27,11 +29,20 @@ class Span(NamedTuple):
 WORDS = (Role.WORD, Role.POSITIONAL, Role.TERM)
 TAGS = (Role.OPENING, Role.CLOSING)
 
-_ATTRIBUTES = r"""(?:\s(?:"[^"]{0,2000}"|'[^']{0,2000}'|[^<>]){0,2000}+)?"""
+_VALUE = r"""(?:"[^"<]*+"|"[^"]{0,2000}"|'[^'<]*+'|'[^']{0,2000}')"""
+_PROSE = r"(?: [\p{L}',]++){2,}+[.!?]?>"  # as in "<Press any key>" and "if a<b and if c>d"
+_ATTRIBUTES = rf"""(?:(?!{_PROSE})\s(?:{_VALUE}|[^<>"']++|["']){{0,200}}+)?"""
 _BLOCK = "br|p|div|li|[uod]l|d[td]|t[rdh]|table|t(?:head|body)|h[1-6r]|blockquote|title|option"
 _BBCODE = "[bius]|url|color|size|quote|code"
-_PRINTF = r"[-+#0']{0,3}(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh?|ll?|z)?[sdifuxXeEgGcpr@]"
-_ADDRESS_CHARACTER = r"""[^\s<>"`()\[\]\p{Cc}\p{Pi}\p{Pf}\p{ExtPict}\u3000-\u303f\uff00-\uffef]"""
+_PRINTF = (
+    r"[-+#0']{0,3}(?:,(?=[\d.]*[df]))?(?:\d+|\*)?(?:\.(?:\d+|\*))?"
+    r"(?:hh?|ll?|z)?(?:[sdifuxXeEgGcpr@]|[So]\b)"
+)
+_ADDRESS_CHARACTER = (
+    r"""(?:[^\s<>"`()\[\]\p{Cc}\p{Pi}\p{Pf}\p{ExtPict}\u3000-\u303f\uff00-\uffef"""
+    rf"{UNSPACED}]"
+    rf"|(?<=[/=#_-])[{UNSPACED}]++)"  # In such scripts, the sentence goes on without a space.
+)
 _ADDRESS = (
     rf"(?:{_ADDRESS_CHARACTER}|\({_ADDRESS_CHARACTER}*+\)|\[{_ADDRESS_CHARACTER}*+\])+"
     r"(?<![.,;:!?'*…])"
@@ -44,10 +55,11 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
     (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
     (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
-    (Role.WORD, r"``[^\n]{1,500}?``|`[^`\n]++`"),
+    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`"),
     (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
     (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
-    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrt])++"),
+    (Role.WORD, rf"\b[A-Z]:\\{_ADDRESS}|\bdata:\w++/{_ADDRESS}"),
+    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
     (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
     (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
     (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]|!?\[(?=[^\[\]]++\]\([^\s()]++\))"),
@@ -57,11 +69,13 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
     (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
     (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
+    (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{2,63}}\.){{1,8}}[a-z]{{2,6}}/{_ADDRESS}"),
     # The syntax of an ICU message, around the texts of its cases.
     (Role.BREAK, rf"\{{\s*\w++\s*,\s*(?:plural|select\w*)\s*,\s*(?:offset:\d\s*)?{_PLURAL_CASE}"),
     (Role.BREAK, rf"\}}\s*{_PLURAL_CASE}|\}}\s*\}}|\{{%[^{{}}]*%\}}"),
     (Role.POSITIONAL, r"\{(?:[:!][^{}]{0,20})?\}"),
     (Role.WORD, r"\$?\{\{\{?[^{}]++\}?\}\}|[$%#]?\{[^{}\n]{1,100}+\}"),
+    (Role.WORD, r"\{\w++:[^{}\s]{0,9}\{\w++\}[^{}\s]{0,9}\}|\$\(\w++\)"),
     (Role.WORD, rf"%(?:\d+\$|\([^()\s]++\)){_PRINTF}|%[A-Z_][A-Z_\d]++%|%%"),
     # "5%off" holds no placeholder.
     (Role.POSITIONAL, rf"(?<!\d)%{_PRINTF}|%{_PRINTF}(?!\p{{L}})"),

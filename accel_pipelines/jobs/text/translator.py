@@ -36,7 +36,8 @@ class Translation(NamedTuple):
 
 class TextTranslator:
     def __init__(self, model: SentenceModel, glossary: Glossary, split: bool) -> None:
-        self._model, self._glossary, self._split = model, glossary, split
+        self._model, self._split = model, split
+        self._glossary = glossary.without_heading(model.source, model.target)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._styles = [each for each in STYLES if self._alphabet.has(each.stand_in(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
@@ -60,11 +61,16 @@ class TextTranslator:
         return Translation(output, found)
 
     def _spans(self, text: str) -> list[Span]:
-        spans = marked_spans(text)
+        spans = [self._term_for(text, span) for span in marked_spans(text)]
         for find in self._glossary.spans, self._alphabet.foreign_spans:
             found = [span for gap in gaps(spans, 0, len(text)) for span in find(text, *gap)]
             spans = sorted([*spans, *found], key=lambda span: span.start)
         return spans
+
+    def _term_for(self, text: str, span: Span) -> Span:
+        """The glossary holds for a whole span too, such as a site's name."""
+        term = self._glossary.span_at(text, span.start, span.end)
+        return term if term and term.end == span.end else span
 
     def _ranges(self, layout: Layout) -> Iterator[Range]:
         fits, language = partial(self._fits, layout), self._model.source or "en"
@@ -91,7 +97,8 @@ class TextTranslator:
             lower = [scripts.lowered(stretch, self._model.source) for stretch in stretches]
             first = partial(scripts.raised, language=self._model.source)
             stretches = [scripts.LETTER.sub(lambda each: first(each[0]), lower[0], 1), *lower[1:]]
-        return [self._alphabet.readable(stretch) for stretch in stretches]
+        calm = (scripts.without_shouting(stretch, self._model.source) for stretch in stretches)
+        return [self._alphabet.readable(stretch) for stretch in calm]
 
     def _sentence(self, layout: Layout, start: int, end: int) -> Steps[Translation]:
         source, spans = layout.text[start:end], layout.spans_in(start, end)
