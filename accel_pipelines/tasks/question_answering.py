@@ -60,6 +60,7 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
     _load_video_processor = False
     _load_tokenizer = True
     truncation_argument = "a smaller max_seq_len"
+    tokenizer: Any
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
