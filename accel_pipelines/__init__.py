@@ -13,6 +13,7 @@ from accel_pipelines.factory import pipeline
 from accel_pipelines.jobs.files import translate_file
 from accel_pipelines.jobs.texts import translate_texts
 from accel_pipelines.optimization import optimize
+from accel_pipelines.shortlist import Shortlist, build_shortlist
 
 __all__ = [
     "AccelerationWarning",
@@ -21,7 +22,9 @@ __all__ = [
     "ExportError",
     "LengthLimitWarning",
     "ResumeError",
+    "Shortlist",
     "UnsupportedError",
+    "build_shortlist",
     "optimize",
     "pipeline",
     "translate_file",

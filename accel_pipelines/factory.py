@@ -1,7 +1,9 @@
 """`pipeline`: resolve the task, load the model, accelerate it, build the pipeline."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import torch
 import transformers
@@ -20,9 +22,10 @@ from accel_pipelines.accelerators.passthrough import (
 from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
-from accel_pipelines.manifest import Manifest, read_export
+from accel_pipelines.manifest import SHORTLIST, Manifest, read_export
 from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.optimization import optimized
+from accel_pipelines.shortlist import Shortlist, fitted
 from accel_pipelines.tasks.arguments import by_name
 from accel_pipelines.tasks.loading import hub_arguments, load, wants_tensorflow
 from accel_pipelines.tasks.names import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES, resolve_task
@@ -41,6 +44,7 @@ def pipeline(
     precision: str | None = None,
     threads: int | None = None,
     fallback: bool = True,
+    shortlist: Shortlist | str | os.PathLike[str] | Literal[False] | None = None,
     **kwargs: Any,
 ) -> Any:
     """Build a `transformers.Pipeline` from all that `transformers.pipeline` takes, and these:
@@ -54,6 +58,8 @@ def pipeline(
         threads: By default, the cores that this process may use.
         fallback: Whether to warn and run another way when the accelerator cannot serve a model
             or an option. If false, `UnsupportedError` is raised.
+        shortlist: From `build_shortlist`, or its file. Only those tokens, the special ones and an
+            input's own are scored. `False` turns an export's off.
 
     The result's `acceleration` says how it runs.
     """
@@ -65,18 +71,43 @@ def pipeline(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
     resolved = resolve_task(task or (export.task if export else None), arguments)
+    listed = _shortlist(shortlist, arguments, export)
+    if listed and (
+        getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or wants_tensorflow(arguments)
+    ):
+        raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
     if wants_tensorflow(arguments) or resolved is None:
         return transformers_pipeline(task, arguments, request)
     arguments = _with_onnx_opened(resolved, arguments, request)
     if resolved.kind in SEQ2SEQ_PIPELINES:
-        return _seq2seq_pipeline(resolved, arguments, request, export)
+        return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
     return _other_pipeline(resolved, arguments, request)
+
+
+def _shortlist(
+    given: object, arguments: Mapping[str, Any], export: Manifest | None
+) -> Shortlist | None:
+    if given is None and export is not None and export.has_shortlist:
+        given = os.path.join(arguments["model"], SHORTLIST)
+    if isinstance(given, str | os.PathLike):
+        return Shortlist.load(given)
+    if given is not False and not isinstance(given, Shortlist | None):
+        raise TypeError(
+            f"shortlist takes what build_shortlist made, or its file, not {given!r:.40}."
+        )
+    return given or None
 
 
 def _seq2seq_pipeline(
     task: Task, arguments: Mapping[str, Any], request: Request, export: Manifest | None
 ) -> Any:
     loaded = load(task, arguments, request.load_dtype, request.default_device, export)
+    if request.shortlist is not None:
+        if arguments.get("pipeline_class") or not loaded.checkpoint.is_torch:
+            raise ValueError("A shortlist needs a torch model, and no custom pipeline_class.")
+        request = replace(
+            request, shortlist=fitted(request.shortlist, loaded.arguments["tokenizer"])
+        )
     if custom_class := arguments.get("pipeline_class"):
         pipe = custom_class(model=loaded.checkpoint.model, task=task.name, **loaded.arguments)
         return unaccelerated(pipe, request, _CUSTOM_CLASS)

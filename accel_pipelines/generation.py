@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from accel_pipelines.shortlist import Shortlist
+
+# The options whose tokens an output may have, whatever a shortlist says.
+FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
+
 
 @dataclass(frozen=True)
 class Acceleration:
@@ -15,6 +20,7 @@ class Acceleration:
     precision: str
     device: str
     notes: tuple[str, ...] = ()
+    shortlist: int | None = None  # its tokens, with the special ones
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ class GenerationRunner(Protocol):
     @property
     def threads(self) -> int | None:
         """As the caller gave them."""
+
+    @property
+    def shortlist(self) -> Shortlist | None: ...
 
     def use_threads(self, threads: int) -> None: ...
 

@@ -10,6 +10,7 @@ from typing import Any
 from accel_pipelines.errors import ExportError
 
 MANIFEST = "accel_pipelines.json"
+SHORTLIST = "shortlist.json"
 MODULES = ("encoder.pt", "decoder.pt")
 FORMAT_VERSION = 1
 PRECISIONS = ("float32", "bfloat16", "int8", "float16")
@@ -21,6 +22,7 @@ class Manifest:
     precision: str
     options: dict[str, Any]
     prefix: str | None
+    has_shortlist: bool
 
     def write(self, folder: Path) -> None:
         """Write it last: it lists the files that the folder holds."""
@@ -31,6 +33,7 @@ class Manifest:
             if file.is_file() and file.name not in MODULES
         }
         record = {"format_version": FORMAT_VERSION, **asdict(self), "files": files}
+        del record["has_shortlist"]  # The files say so.
         (folder / MANIFEST).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
@@ -67,7 +70,7 @@ def read_export(model: object) -> Manifest | None:
             "prefix": str() | None as prefix,
             "files": dict(files),
         } if precision in PRECISIONS:
-            manifest = Manifest(task, precision, options, prefix)
+            manifest = Manifest(task, precision, options, prefix, SHORTLIST in files)
         case _:
             raise damaged(f"{MANIFEST} lacks a field or has a wrong one")
 

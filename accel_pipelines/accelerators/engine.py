@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from accel_pipelines.accelerators.protocol import Accelerated, Plan
@@ -29,7 +30,14 @@ def on_engine(
     with warnings.catch_warnings():  # Numba adds filters when it is imported.
         from accel_pipelines.seq2seq.engine import Engine
 
-    network, notes = build_network(model, kernels), without_torchscript(plan)
+    network, notes = build_network(model, kernels, plan.shortlist), without_torchscript(plan)
     engine = Engine(network if notes else network.scripted(), plan.threads, torch_threads)
     engine.warm_up()
-    return Accelerated(engine.generate, notes, cautions, unsupported_options, on_kernels=True)
+    unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options
+    return Accelerated(engine.generate, notes, cautions, unsupported, on_kernels=True)
+
+
+def _beyond_a_shortlist(settings: Mapping[str, Any]) -> list[str]:
+    """A caller's processor expects a column for every token."""
+    processors = ["logits_processor beside a shortlist"] * bool(settings.get("logits_processor"))
+    return unsupported_options(settings) + processors

@@ -19,6 +19,7 @@ class Plan:
     device: torch.device
     threads: int
     options: Mapping[str, Any]
+    shortlist: tuple[int, ...] = ()
 
     @property
     def float_dtype(self) -> torch.dtype:

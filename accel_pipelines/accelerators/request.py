@@ -1,4 +1,4 @@
-"""The five keywords that `pipeline` adds, checked before anything is loaded."""
+"""The keywords that `pipeline` adds, checked before anything is loaded."""
 
 import inspect
 from collections.abc import Mapping
@@ -12,8 +12,9 @@ import transformers
 from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
 from accel_pipelines.manifest import PRECISIONS, Manifest
+from accel_pipelines.shortlist import Shortlist
 
-_KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback")
+_KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback", "shortlist")
 
 
 def dtype_name(dtype: object) -> str:
@@ -30,6 +31,7 @@ class Request:
     exported_precision: str | None
     threads: int | None
     fallback: bool
+    shortlist: Shortlist | None = None  # with the special tokens
 
     @classmethod
     def parse(

@@ -84,12 +84,15 @@ class Runner:
     def plan(self) -> Plan:
         request = self._request
         threads = request.threads or usable_cores()
-        return Plan(self._precision(), self._checkpoint.device, threads, request.options)
+        shortlist = request.shortlist.tokens if request.shortlist else ()
+        return Plan(self._precision(), self._checkpoint.device, threads, request.options, shortlist)
 
     def _report(self, used: str) -> Acceleration:
         precision = self._slow_precision() if used == NONE else self._precision()
         device = str(self._checkpoint.device)
-        return Acceleration(self._request.accelerator, used, precision, device, tuple(self._notes))
+        request, notes = self._request, tuple(self._notes)
+        listed = len(request.shortlist) if request.shortlist else None
+        return Acceleration(request.accelerator, used, precision, device, notes, listed)
 
     def _follow_model(self) -> None:
         revision, held = self._checkpoint.revision(), self._accelerated

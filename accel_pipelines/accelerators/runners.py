@@ -21,6 +21,7 @@ from accel_pipelines.forwarding import READS_PADDING, ForwardJob
 from accel_pipelines.generation import Acceleration, Hypothesis, Job
 from accel_pipelines.kernels.workers import spread
 from accel_pipelines.seq2seq.export import write_modules
+from accel_pipelines.shortlist import Shortlist
 from accel_pipelines.threads import torch_threads
 
 _Batch = TypeVar("_Batch")
@@ -43,6 +44,10 @@ class Seq2SeqRunner(Runner):
     def threads(self) -> int | None:
         return self._request.threads
 
+    @property
+    def shortlist(self) -> Shortlist | None:
+        return self._request.shortlist
+
     def use_threads(self, threads: int) -> None:
         with self._lock:
             self._request = replace(self._request, threads=threads)
@@ -59,7 +64,11 @@ class Seq2SeqRunner(Runner):
         if accelerated is not None and accelerated.on_kernels:
             return accelerated.run(job)
         with self._lock, torch_threads(self._request.threads):
-            return accelerated.run(job) if accelerated else stock.generate(self.slow_model(), job)
+            if accelerated is not None:
+                return accelerated.run(job)
+            if self.shortlist is not None:
+                return stock.generate_within(self.slow_model(), job, self.shortlist.tokens)
+            return stock.generate(self.slow_model(), job)
 
     def write_modules(self, folder: Path) -> None:
         try:

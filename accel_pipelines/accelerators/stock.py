@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.batching import BatchLimits, padded_batches
 from accel_pipelines.compat import generate_arguments
-from accel_pipelines.generation import Hypothesis, Job, token_list
+from accel_pipelines.generation import FORCED_TOKENS, Hypothesis, Job, token_list
 
 _MOST_ROWS, _MOST_TOKENS = 32, 4096
 
@@ -34,6 +34,23 @@ def generate_sorted(model: Any, job: Job) -> list[list[Hypothesis]]:
         part = replace(job, sources=[job.sources[index] for index in batch], batch_size=len(batch))
         found.update(zip(batch, generate(model, part), strict=True))
     return [found[index] for index in range(len(found))]
+
+
+def generate_within(model: Any, job: Job, shortlist: Sequence[int]) -> list[list[Hypothesis]]:
+    """With the engine's answers for a shortlist, though all tokens are scored."""
+
+    def hide_others(module: Any, inputs: Any, output: Any) -> None:
+        shown = torch.zeros(output.logits.shape[-1], dtype=torch.bool, device=model.device)
+        shown[allowed[allowed < len(shown)]] = True
+        output.logits.masked_fill_(~shown, -torch.inf)
+
+    forced = [token for name in FORCED_TOKENS for token in token_list(job.settings.get(name))]
+    found = []
+    with model.register_forward_hook(hide_others):
+        for source in job.sources:
+            allowed = torch.tensor([*shortlist, *forced, *source])
+            found += generate(model, replace(job, sources=[source]))
+    return found
 
 
 @contextmanager

@@ -8,10 +8,16 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from accel_pipelines.cli import bench, export, info, translate
+from accel_pipelines.cli import bench, export, info, shortlist, translate
 from accel_pipelines.errors import BadRowError, ResumeError
 
-_COMMANDS = {"translate": translate, "export": export, "info": info, "bench": bench}
+_COMMANDS = {
+    "translate": translate,
+    "export": export,
+    "shortlist": shortlist,
+    "info": info,
+    "bench": bench,
+}
 _FAILED, _WRONG_INPUT, _BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)

@@ -10,7 +10,16 @@ from accel_pipelines.cli import values
 from accel_pipelines.factory import pipeline
 from accel_pipelines.manifest import PRECISIONS
 
-_KEYWORDS = ("src_lang", "tgt_lang", "precision", "num_beams", "accelerator", "threads", "device")
+_KEYWORDS = (
+    "src_lang",
+    "tgt_lang",
+    "precision",
+    "num_beams",
+    "accelerator",
+    "threads",
+    "device",
+    "shortlist",
+)
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, running: bool) -> None:
@@ -21,6 +30,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, running: bool) -> None:
     add("--to", dest="tgt_lang", metavar="LANGUAGE", help="such as de")
     add("--precision", choices=PRECISIONS, help="int8 is the fastest")
     add("--beams", dest="num_beams", metavar="N", type=values.count, help="4 for most models")
+    add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
     if running:
         add("--accelerator", choices=[AUTO, NONE, *ACCELERATORS, *ALIASES])
         add("--threads", metavar="N", type=values.count, help="all usable cores by default")

@@ -2,7 +2,10 @@
 
 import argparse
 import ast
+import codecs
 from typing import Any
+
+from accel_pipelines.shortlist import Shortlist
 
 
 def count(text: str) -> int:
@@ -13,6 +16,21 @@ def count(text: str) -> int:
 
 def device(text: str) -> int | str:
     return int(text) if text.lstrip("-").isdecimal() else text
+
+
+def encoding(name: str) -> str:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"unknown encoding {name!r}") from None
+    return name
+
+
+def shortlist(file: str) -> Shortlist:
+    try:
+        return Shortlist.load(file)
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def keyword(text: str) -> tuple[str, Any]:

@@ -15,7 +15,7 @@ from accel_pipelines.kernels.lanes import (
     store,
     total,
 )
-from accel_pipelines.kernels.rows import row_maximum
+from accel_pipelines.kernels.rows import copy_row, row_maximum
 
 _BLOCK = 8 * LANES
 
@@ -105,3 +105,23 @@ def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int)
                 weights = load(table[token], at, width)
                 sums = multiply_add(load(hidden[row], at, width), weights, sums)
             logits[row, token] = total(sums) + bias[token]
+
+
+@kernel
+def append_own_scores(
+    shared: Array, hidden: Array, vectors: Array, biases: Array, sentences: Array
+) -> Array:
+    """Each row's `shared` scores, and then those of its sentence's own tokens.
+
+    vectors: [sentences, tokens, width]. biases: [sentences, tokens], -inf where there is none.
+    """
+    width, first = hidden.shape[1], shared.shape[1]
+    scores = np.empty((len(shared), first + biases.shape[1]), np.float32)
+    for row in range(len(shared)):
+        copy_row(shared[row], scores[row], first)
+        for token in range(biases.shape[1]):
+            sums, vector = splat(0.0), vectors[sentences[row], token]
+            for at in range(0, width, LANES):
+                sums = multiply_add(load(hidden[row], at, width), load(vector, at, width), sums)
+            scores[row, first + token] = total(sums) + biases[sentences[row], token]
+    return scores

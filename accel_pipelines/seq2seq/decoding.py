@@ -34,6 +34,13 @@ class Decoding:
         self._used = 0
 
     def step(self, tokens: Array) -> Array:
+        return self._checked(self._decode(tokens))
+
+    def select(self, parents: Array, survivors: Array) -> None:
+        self._slots = self._slots[parents]
+        self._spans = self._spans[survivors]
+
+    def _decode(self, tokens: Array) -> Tensor:
         check_stop()
         new_slots = np.arange(self._used, self._used + len(tokens))
         if new_slots[-1] >= self._cache.shape[2]:
@@ -43,7 +50,9 @@ class Decoding:
         self._used += len(tokens)
         self._slots = np.column_stack([self._slots, new_slots])
         tokens_in, spans, slots = map(self._tensor, (tokens, self._spans, self._slots))
-        logits = self._network.decoder(tokens_in, self._memory, spans, self._cache, slots)
+        return self._network.decoder(tokens_in, self._memory, spans, self._cache, slots)
+
+    def _checked(self, logits: Tensor) -> Array:
         scores: Array = logits.cpu().numpy()
         if not np.isfinite(scores[:, 0]).all():
             raise FloatingPointError(
@@ -51,10 +60,6 @@ class Decoding:
                 "this precision."
             )
         return scores
-
-    def select(self, parents: Array, survivors: Array) -> None:
-        self._slots = self._slots[parents]
-        self._spans = self._spans[survivors]
 
     def _encode(self, tokens: Array) -> Tensor:
         network = self._network

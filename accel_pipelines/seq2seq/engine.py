@@ -13,6 +13,7 @@ from accel_pipelines.seq2seq.decoding import Decoding
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search import search
+from accel_pipelines.seq2seq.shortlisting import ShortlistDecoding
 
 _CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
 _MOST_ROWS = 128  # Beyond this the matrix products get no faster.
@@ -68,11 +69,15 @@ class Engine:
         room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            decoding = Decoding(self.network, sources, room)
-            return search(decoding, len(sources), options, streams)
+            if self.network.head is None:
+                return search(Decoding(self.network, sources, room), len(sources), options, streams)
+            decoding = ShortlistDecoding(self.network, sources, room, options)
+            return decoding.in_tokens(search(decoding, len(sources), decoding.options, streams))
 
     def _limits(self, job: Job, options: SearchOptions) -> BatchLimits:
-        rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * self.network.target_vocabulary))
+        head = self.network.head
+        scored = len(head.tokens) if head else self.network.target_vocabulary
+        rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
         inputs = min(max(rows // options.rows, 1), job.batch_size or rows)
         return BatchLimits(inputs, self._cache_slots, options.rows * options.max_length)
 

@@ -2,11 +2,12 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +18,17 @@ from accel_pipelines.layers.weights import Weights
 from accel_pipelines.models.customization import refuse_customized
 from accel_pipelines.seq2seq.families import Family, Stack, family_of
 from accel_pipelines.seq2seq.modules import Decoder, DecoderLayer, Embedder, Encoder
+
+
+@dataclass(frozen=True)
+class ShortHead:
+    """The output layer for a shortlist, and what scores any other token."""
+
+    tokens: np.ndarray
+    columns: dict[int, int]  # by token
+    output: nn.Module
+    vectors: nn.Module  # an embedding of the whole output layer
+    bias: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class Network:
     source_vocabulary: int
     target_vocabulary: int
     positions: int | None
+    head: ShortHead | None  # With one, the decoder gives hidden states.
 
     def scripted(self) -> "Network":
         with torchscript_quietly():
@@ -46,11 +59,11 @@ def torchscript_quietly() -> Iterator[None]:
         yield
 
 
-def build_network(model: Any, kernels: Kernels) -> Network:
+def build_network(model: Any, kernels: Kernels, shortlist: Sequence[int] = ()) -> Network:
     """Copy the model's weights into new modules, or raise `UnsupportedError`."""
     family = family_of(model)
     refuse_customized(model)
-    return _Builder(family, Weights(model), kernels).network()
+    return _Builder(family, Weights(model), kernels).network(shortlist)
 
 
 def _distance_buckets(reach: int, buckets: int, both_ways: bool) -> Tensor:
@@ -69,13 +82,16 @@ class _Builder(LayerBuilder):
         super().__init__(family.style, weights, kernels)
         self.family = family
 
-    def network(self) -> Network:
+    def network(self, shortlist: Sequence[int]) -> Network:
         family, take = self.family, self.weights.take
         head = take("lm_head.weight")
         target_vocabulary = len(take(f"{family.decoder.prefix}embed_tokens.weight"))
         if len(head) != target_vocabulary:
             raise UnsupportedError("the output layer and the embeddings differ in size")
-        decoder, encoder = self.decoder(head), self.encoder()
+        bias = take(family.output_bias).flatten() if family.output_bias else None
+        short_head = self.short_head(head, bias, shortlist) if shortlist else None
+        output = nn.Identity() if short_head else self.kernels.output(head, bias)
+        decoder, encoder = self.decoder(output), self.encoder()
         self.weights.refuse_left_overs(family.unused)
 
         first_layer = family.decoder.prefix + family.decoder.layer.format(0)
@@ -93,6 +109,18 @@ class _Builder(LayerBuilder):
             source_vocabulary=len(take(f"{family.encoder.prefix}embed_tokens.weight")),
             target_vocabulary=target_vocabulary,
             positions=min(positions, default=None),
+            head=short_head,
+        )
+
+    def short_head(self, head: Tensor, bias: Tensor | None, shortlist: Sequence[int]) -> ShortHead:
+        tokens = [token for token in shortlist if token < len(head)]
+        self._rows = head[tokens]  # Kernels know a table by its address, which must not be reused.
+        return ShortHead(
+            np.array(tokens),
+            {token: column for column, token in enumerate(tokens)},
+            self.kernels.output(self._rows, None if bias is None else bias[tokens]),
+            self.kernels.embedding(head, 1.0, None),
+            np.zeros(len(head)) if bias is None else bias.float().cpu().numpy().copy(),
         )
 
     def encoder(self) -> Encoder:
@@ -111,10 +139,8 @@ class _Builder(LayerBuilder):
         attention = self.attention(stack, both_ways=True)
         return Encoder(self.embedder(stack), attention, layers, to_memory, decoder.layers)
 
-    def decoder(self, head: Tensor) -> Decoder:
+    def decoder(self, output: nn.Module) -> Decoder:
         family, stack = self.family, self.family.decoder
-        bias = self.weights.take(family.output_bias).flatten() if family.output_bias else None
-        output = self.kernels.output(head, bias)
         assert stack.cross_attention is not None
         queries_only = replace(stack.cross_attention, inputs=stack.cross_attention.inputs[:1])
         layers = [

@@ -10,7 +10,7 @@ from typing import Any
 from accel_pipelines.compat import make_portable
 from accel_pipelines.errors import warn
 from accel_pipelines.generation import GenerationRunner
-from accel_pipelines.manifest import MANIFEST, Manifest
+from accel_pipelines.manifest import MANIFEST, SHORTLIST, Manifest
 from accel_pipelines.models.checkpoint import Checkpoint
 
 
@@ -39,6 +39,8 @@ def write_export(
         checkpoint.save(staging, max_shard_size="10000GB")
         tokenizer.save_pretrained(staging)
         make_portable(staging, checkpoint.model)
+        if runner.shortlist is not None:
+            runner.shortlist.save(staging / SHORTLIST)
         manifest.write(staging)
         (folder / MANIFEST).unlink(missing_ok=True)
         for file in sorted(staging.iterdir(), key=lambda file: file.name == MANIFEST):

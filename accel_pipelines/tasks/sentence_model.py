@@ -101,6 +101,7 @@ class SentenceModel:
             "prefix": call.prefix,
             "accelerator": acceleration.used,
             "precision": acceleration.precision,
+            "shortlist": self.runner.shortlist and digest_of(self.runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
             **settings,
         }

@@ -127,7 +127,9 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `pipeline(task, model=folder)` loads, with TorchScript modules."""
         options, prefix = storable(self._exported_options()), self._edited_prefix()
-        manifest = Manifest(self.task, self.acceleration.precision, options, prefix)
+        manifest = Manifest(
+            self.task, self.acceleration.precision, options, prefix, bool(self._runner.shortlist)
+        )
         write_export(Path(folder), manifest, self._checkpoint, self.tokenizer, self._runner)
 
     def save_pretrained(

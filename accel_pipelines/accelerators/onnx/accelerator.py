@@ -41,6 +41,8 @@ class OnnxRuntime(Accelerator):
         return onnx_obstacle()
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        if plan.shortlist:
+            raise UnsupportedError("it has no shortlist")
         accelerated = self.decoder(model, plan)
         return replace(accelerated, run=partial(_generate, accelerated.run))
 
