@@ -53,7 +53,8 @@ class FusedForward(Shortcut):
         pooler = getattr(encoder, "pooler", None)
         pooled = {} if pooler is None else {"pooler_output": pooler(hidden)}
         output = family.output(last_hidden_state=hidden, **pooled)
-        return output if arguments.get("return_dict", True) else output.to_tuple()
+        named = arguments.get("return_dict", encoder.config.return_dict)
+        return output if named else output.to_tuple()
 
     def _lacking(self, arguments: dict[str, Any]) -> str | None:
         config, inputs = self.module.config, self._family.inputs
@@ -61,8 +62,6 @@ class FusedForward(Shortcut):
         asked = {name for name, value in given.items() if value is not False and value is not None}
         if others := asked - _ALWAYS_SERVED - set(inputs):
             return ", ".join(sorted(others))
-        if not config.return_dict and not arguments.get("return_dict"):
-            return "return_dict=False in the config"
         main, mask = arguments.get(inputs[0]), arguments.get("attention_mask")
         if main is None or not main.numel():
             return "empty inputs"
