@@ -70,6 +70,7 @@ def reduce_train_vocab_and_context(
     reduced = tokenizers.reduced_copy(fast, backend, new_ids)
     tokenizers.check_same_pieces(tokenizer, reduced, sample, new_ids)
 
+    tables.clear_other_optimizers(optimizer)
     saved = tables.reduce(used, optimizer, _empties_cache(empty_cuda_cache, tables))
     _renumber(model, tables, new_ids, len(used))
     vars(model)[_PRIVATE] = _Whole(used, tables=saved, optimizer=optimizer)
@@ -87,26 +88,43 @@ def recreate_vocab(
     empty_cuda_cache: bool | None = None,
 ) -> None:
     """Restore both in place, with the trained rows merged into the whole tables."""
+    _restore(model, tokenizer, used_tokens, saved_embeddings, empty_cuda_cache, in_place=False)
+
+
+def _restore(
+    model: Any,
+    tokenizer: Any,
+    used: list[int],
+    embeddings: Tensor,
+    empty_cuda_cache: bool | None,
+    in_place: bool,
+) -> None:
+    """Copies of a reduced model share what was saved, so only a block may write into that."""
     of_model, of_tokenizer = (vars(each).get(_PRIVATE) for each in (model, tokenizer))
     if of_model is None or of_tokenizer is None:
         raise ValueError(
             "Only the objects that were reduced can be restored, once. Load a reduced checkpoint's "
             "weights into a model that you have reduced with the same texts."
         )
-    tables, used = Tables(model), list(used_tokens)
-    size = len(of_model.tables[tables.name, VALUES]) if tables.fit(of_model.tables) else None
-    if not used == of_model.used == of_tokenizer.used or len(saved_vocab) < len(used):
-        raise ValueError("The tokens and the vocabulary are not those of this reduction.")
-    if not size or not tables.size == len(tokenizer) == len(used):
-        raise ValueError("Tokens or their layers were changed after reducing. Do that before.")
-    if saved_embeddings.shape != (size, tables.embeddings.shape[1]):
-        raise ValueError(f"saved_embeddings has the wrong shape, {tuple(saved_embeddings.shape)}.")
+    tables = Tables(model, dict.fromkeys(name for name, _ in of_model.tables))
+    whole = of_model.tables[tables.name, VALUES]
+    if not list(used) == of_model.used == of_tokenizer.used or embeddings.shape != whole.shape:
+        raise ValueError("The tokens and the embeddings are not those of this reduction.")
+    if tables.size < len(used):
+        raise UnsupportedError("The model lost tokens while it was reduced.")
 
-    saved = {**of_model.tables, (tables.name, VALUES): saved_embeddings.detach()}
-    tables.restore(saved, used, size, of_model.optimizer, _empties_cache(empty_cuda_cache, tables))
-    _renumber(model, tables, dict(enumerate(used)), size)
+    saved = {**of_model.tables, (tables.name, VALUES): embeddings.detach()}
+    saved = {key: full if in_place else full.clone() for key, full in saved.items()}
     del vars(model)[_PRIVATE], vars(tokenizer)[_PRIVATE]
-    tokenizers.restore(tokenizer, of_tokenizer.tokenizer, used)
+    ids = tokenizers.restore(tokenizer, of_tokenizer.tokenizer, used)
+    # A table that was resized may have spare rows, which go to the end.
+    end = max(len(whole), len(tokenizer))
+    ids += range(end, end + tables.size - len(ids))
+    rows = ids[: tables.size]
+    size = max(len(whole), max(rows) + 1)
+    tables.clear_other_optimizers(of_model.optimizer)
+    tables.restore(saved, rows, size, of_model.optimizer, _empties_cache(empty_cuda_cache, tables))
+    _renumber(model, tables, dict(enumerate(ids)), size)
 
 
 @contextmanager
@@ -122,15 +140,23 @@ def reduce_train_vocab(
     try:
         yield
     finally:
-        recreate_vocab(model, tokenizer, *context, empty_cuda_cache)
+        try:
+            _restore(model, tokenizer, context[0], context[2], empty_cuda_cache, in_place=True)
+        except UnsupportedError as cause:
+            error = UnsupportedError(
+                f"{cause} So the model is still reduced. Undo that, as by merging adapters, and "
+                "call recreate_vocab(model, tokenizer, *error.context)."
+            )
+            vars(error)["context"] = context
+            raise error from cause
 
 
 def _always_kept(model: Any, tokenizer: Any, size: int) -> set[int]:
     languages = getattr(tokenizer, "lang_code_to_id", {}).values()
     kept = {*ids_in_configs(model), *tokenizer.all_special_ids, *languages}
     # RoBERTa and its kin count positions from the padding token's id, so it must not move.
-    padding = getattr(model.config, "pad_token_id", None) or 0
-    kept.update(range(padding if padding < _LOW_PADDING else 0))
+    paddings = [getattr(module, "padding_idx", None) or 0 for module in model.modules()]
+    kept.update(range(max(each for each in paddings if each < _LOW_PADDING) + 1), paddings)
     return {token for token in kept if 0 <= token < size}
 
 

@@ -15,7 +15,7 @@ _IN_TOKENIZERS = re.compile(
     r"cur_lang_\w+|(?:prefix|suffix)_tokens|\w+_to_ids?|_added_tokens_encoder"
 )
 _KEYED_BY_ID = re.compile(r"\w*ids?_to_\w+|_added_tokens_decoder")
-_SIZES = ("vocab_size", "decoder_vocab_size")
+_SIZES = ("vocab_size", "decoder_vocab_size", "n_words")
 
 
 def renumbered(value: Any, renumber: Renumber) -> Any:
@@ -50,10 +50,9 @@ def renumber_model(model: nn.Module, renumber: Renumber, old_size: int, new_size
     for settings in _settings_of(model):
         for name in filter(_IN_CONFIGS.fullmatch, settings):
             settings[name] = renumbered(settings[name], renumber)
-        settings.update({name: new_size for name in _SIZES if settings.get(name) == old_size})
+        _resize(settings, old_size, new_size)
     for module in model.modules():
-        if getattr(module, "vocab_size", None) == old_size:
-            vars(module)["vocab_size"] = new_size
+        _resize(vars(module), old_size, new_size)
         if not isinstance(module, nn.Embedding) and "padding_idx" in vars(module):
             module.padding_idx = renumbered(module.padding_idx, renumber)
 
@@ -66,6 +65,10 @@ def renumber_tokenizer(tokenizer: Any, renumber: Renumber) -> None:
             attributes[name] = {renumber(token): piece for token, piece in value.items()}
         elif _IN_TOKENIZERS.fullmatch(name):
             attributes[name] = renumbered(value, renumber)
+
+
+def _resize(attributes: dict[str, Any], old_size: int, new_size: int) -> None:
+    attributes.update({name: new_size for name in _SIZES if attributes.get(name) == old_size})
 
 
 def _settings_of(model: nn.Module) -> Iterator[dict[str, Any]]:

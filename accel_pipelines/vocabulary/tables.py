@@ -1,6 +1,7 @@
 """A model's tensors that have a row for each token, and an optimizer's state for them."""
 
-from collections.abc import Iterator, Mapping
+import gc
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -16,28 +17,48 @@ VALUES, _GRADIENT = "values", "gradient"
 class Tables:
     """Each keeps its identity, so tied weights stay tied and an optimizer stays pointed at it."""
 
-    def __init__(self, model: Any) -> None:
-        self._layers = _layers_of(model)
+    def __init__(self, model: Any, names: Collection[str] = ()) -> None:
+        """`names` are those that an earlier search found."""
+        self._model, self._layers = model, _layers_of(model)
         self.embeddings: Tensor = self._layers[0].weight
         self.size = len(self.embeddings)
+        self._everything = dict([*model.named_parameters(), *model.named_buffers()])
+        if lost := [name for name in names if name not in self._everything]:
+            raise UnsupportedError(f"The model no longer has {lost[0]}.")
+        self._tensors = {name: self._everything[name] for name in names or self._found()}
+        self.name = next(name for name, each in self._tensors.items() if each is self.embeddings)
+
+    def _found(self) -> list[str]:
         own = {id(tensor) for layer in self._layers for tensor in layer.parameters()}
         # Beside the output layer, a head may hold its bias again, or another.
-        heads = [model, *(m for m in model.modules() if self._layers[-1] in m.children())]
-        for head in heads:
+        model, output = self._model, self._layers[-1]
+        for head in model, *(each for each in model.modules() if output in each.children()):
             tensors = *head.named_parameters(recurse=False), *head.named_buffers(recurse=False)
             own |= {id(t) for name, t in tensors if "bias" in name and t.numel() == self.size}
-        everything = *model.named_parameters(), *model.named_buffers()
-        self._tensors = {name: tensor for name, tensor in everything if id(tensor) in own}
-        self.name = next(name for name, each in self._tensors.items() if each is self.embeddings)
-        for name, module in model.named_modules():
-            is_table = isinstance(module, nn.Embedding) and "position" not in name
-            if is_table and module.num_embeddings == self.size and id(module.weight) not in own:
-                raise UnsupportedError(f"The model has a further table of tokens, {name}.")
+        return [name for name, tensor in self._everything.items() if id(tensor) in own]
 
     def check(self, optimizer: Any) -> None:
-        for name, tensor in self._tensors.items():
-            if not all(each.is_floating_point() for _, each in self._companions(tensor, optimizer)):
-                raise UnsupportedError(f"The optimizer's state for {name} is quantised.")
+        sizes = self._model.config.to_dict().items()
+        by_chance = any(size == self.size and "vocab" not in name for name, size in sizes)
+        for name, tensor in self._everything.items():
+            if self.size in tensor.shape and name not in self._tensors and not by_chance:
+                raise UnsupportedError(f"The model has a further table of tokens, {name}.")
+        states = [
+            state for each in self._tensors.values() for state in self._companions(each, optimizer)
+        ]
+        quantised = not all(state.is_floating_point() for _, state in states)
+        if quantised or isinstance(optimizer, torch.optim.LBFGS | torch.optim.Rprop):
+            raise UnsupportedError(f"The state of {type(optimizer).__name__} cannot be reduced.")
+
+    def clear_other_optimizers(self, own: Any) -> None:
+        """A fused optimizer checks no shapes, and would crash the process with its old state."""
+        for each in gc.get_objects():
+            if issubclass(type(each), torch.optim.Optimizer):
+                state = vars(each).get("state", {})
+                for table in (
+                    self._tensors.values() if state is not getattr(own, "state", None) else ()
+                ):
+                    state.pop(table, None)
 
     def reduce(self, used: list[int], optimizer: Any, empty_cache: bool) -> Saved:
         saved: Saved = {}
@@ -53,19 +74,17 @@ class Tables:
     def restore(
         self, saved: Saved, used: list[int], size: int, optimizer: Any, empty_cache: bool
     ) -> None:
-        """State that the optimizer made meanwhile is zero for the tokens that were left out."""
+        """`saved` is written into. State that came meanwhile is zero for the tokens left out."""
         for name, table in self._tensors.items():
             axis, merged = self._axis(table), {}
             for part, rows in (VALUES, table.data), *self._companions(table, optimizer):
-                full = saved.get((name, part))
-                if full is None or part == _GRADIENT:
-                    full = torch.zeros(*rows.shape[:axis], size, *rows.shape[axis + 1 :])
-                merged[part] = full.to("cpu", rows.dtype)
-                merged[part].index_copy_(axis, torch.tensor(used), rows.cpu())
+                full = saved.get((name, part)) if part != _GRADIENT else None
+                full = (rows.narrow(axis, 0, 0) if full is None else full).to("cpu", rows.dtype)
+                if missing := size - full.shape[axis]:
+                    shape = *rows.shape[:axis], missing, *rows.shape[axis + 1 :]
+                    full = torch.cat([full, full.new_zeros(shape)], axis)
+                merged[part] = full.index_copy_(axis, torch.tensor(used), rows.cpu())
             _replace(table, merged, table.device, optimizer, empty_cache)
-
-    def fit(self, saved: Saved) -> bool:
-        return {name for name, _ in saved} == self._tensors.keys()
 
     def resize_layers(self, renumber: Renumber) -> None:
         for layer in set(self._layers):
@@ -98,7 +117,7 @@ def _layers_of(model: Any) -> list[Any]:
         is_plain = isinstance(layer, nn.Embedding | nn.Linear) and not any(layer.children())
         if not is_plain or type(layer.weight) is not nn.Parameter or layer.weight.is_meta:
             raise UnsupportedError(
-                f"The model's {type(layer).__name__} cannot be reduced. That takes plain layers, "
+                f"The model's {type(layer).__name__} cannot be resized. That takes plain layers, "
                 "which are not adapted, quantised, sharded or offloaded."
             )
         if len(layer.weight) != len(layers[0].weight):

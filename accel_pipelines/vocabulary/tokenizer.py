@@ -13,12 +13,9 @@ from accel_pipelines.vocabulary.texts import Text, tokenized
 # Forms of the whole vocabulary that nothing reads, and that would be saved.
 _LEFT_OVERS = {"vocab_file", "_vocab", "_vocab_scores", "_merges"}
 _SETTINGS = {
-    "_special_tokens_map",
-    "padding_side",
-    "truncation_side",
-    "model_max_length",
-    "tgt_lang",
-}
+    "_special_tokens_map", "padding_side", "truncation_side", "model_max_length", "tgt_lang",
+    "chat_template", "clean_up_tokenization_spaces", "model_input_names", "split_special_tokens",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -51,18 +48,28 @@ def become(tokenizer: Any, other: Any) -> Original:
     return original
 
 
-def restore(tokenizer: Any, original: Original, used: Sequence[int]) -> None:
-    """Settings made while it was reduced, such as a padding token or a language, stay."""
+def restore(tokenizer: Any, original: Original, used: Sequence[int]) -> list[int]:
+    """Settings made and tokens added while it was reduced stay. Returns each token's whole id."""
     now, before = dict(vars(tokenizer)), original.attributes
-    if original.kind is type(tokenizer):
-        old_ids = dict(enumerate(used))
-        carry_template(tokenizer._tokenizer, before["_tokenizer"], old_ids)
+    added = dict(sorted(tokenizer.added_tokens_decoder.items()))
+    is_fast = original.kind is type(tokenizer)
+    if not is_fast:
+        _set(tokenizer, original.kind, before | {n: now[n] for n in now.keys() & _SETTINGS})
+    whole = before["_tokenizer"] if is_fast else tokenizer
+    known = whole.get_added_tokens_decoder() if is_fast else whole.added_tokens_decoder
+    contents = {token.content for token in known.values()}
+    if new := [token for token in added.values() if token.content not in contents]:
+        whole.add_tokens(new)
+    id_of = whole.token_to_id if is_fast else whole.convert_tokens_to_ids
+    ids = [*used, *(id_of(token.content) for at, token in added.items() if at >= len(used))]
+    if is_fast:
+        old_ids = dict(enumerate(ids))
+        carry_template(tokenizer._tokenizer, whole, old_ids)
         renumber_tokenizer(tokenizer, lambda token: old_ids.get(token, token))
         vars(tokenizer).update({n: before[n] for n in before.keys() & {"_tokenizer", *_LEFT_OVERS}})
-        return
-    _set(tokenizer, original.kind, before | {name: now[name] for name in now.keys() & _SETTINGS})
-    if "_src_lang" in before:
+    elif "_src_lang" in before:
         tokenizer.src_lang = now["_src_lang"]
+    return ids
 
 
 def _set(tokenizer: Any, kind: type, attributes: Mapping[str, Any]) -> None:
