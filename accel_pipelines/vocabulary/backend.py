@@ -32,7 +32,7 @@ class Backend:
             kept |= {token for piece, token in ids.items() if _BYTE.fullmatch(piece)}
         if model["type"] != "BPE":
             return kept
-        parts = defaultdict(list)
+        parts: defaultdict[int, list[int]] = defaultdict(list)
         for pair in model["merges"]:
             parts[ids[self._merged(pair)]] += [ids[piece] for piece in pair]
         if not model.get("unk_token") or "ByteLevel" in json.dumps(self._layout["pre_tokenizer"]):
