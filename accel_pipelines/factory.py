@@ -9,27 +9,30 @@ import torch
 import transformers
 
 from accel_pipelines.accelerators.onnx.exported import (
-    comes_as_onnx,
-    open_exported,
     with_session_options,
 )
-from accel_pipelines.accelerators.onnx.library import session_options
 from accel_pipelines.accelerators.passthrough import (
     TextGenerationPipeline,
     transformers_pipeline,
     unaccelerated,
 )
-from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME
+from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
+from accel_pipelines.foreign import (
+    wants_tensorflow,
+    with_onnx_opened,
+    with_tensorflow_loaded,
+    with_torch_twin,
+)
 from accel_pipelines.manifest import SHORTLIST, Manifest, read_export
 from accel_pipelines.models.checkpoint import Checkpoint
 from accel_pipelines.optimization import optimized
 from accel_pipelines.shortlist import Shortlist, fitted
 from accel_pipelines.tasks.arguments import by_name
-from accel_pipelines.tasks.loading import hub_arguments, load, wants_tensorflow
+from accel_pipelines.tasks.loading import load
 from accel_pipelines.tasks.names import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES, resolve_task
-from accel_pipelines.tasks.stock_loading import PREPROCESSORS, build_in_transformers
+from accel_pipelines.tasks.stock_loading import build_in_transformers
 from accel_pipelines.tasks.task import Task
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
@@ -50,8 +53,8 @@ def pipeline(
     """Build a `transformers.Pipeline` from all that `transformers.pipeline` takes, and these:
 
     Args:
-        accelerator: "auto", "none", "torchscript", "bettertransformer", "ipex", "compile", or
-            "onnxruntime" ("ort").
+        accelerator: "auto", "none", "torchscript", "bettertransformer", "ipex", "compile",
+            "onnxruntime" ("ort"), or "xla".
         accelerator_options: The chosen accelerator's own settings.
         precision: "float32", "bfloat16", "int8", or "float16" on a GPU. It follows `dtype` by
             default.
@@ -72,13 +75,16 @@ def pipeline(
     )
     resolved = resolve_task(task or (export.task if export else None), arguments)
     listed = _shortlist(shortlist, arguments, export)
-    if listed and (
-        getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or wants_tensorflow(arguments)
-    ):
+    own_tensorflow = wants_tensorflow(arguments) and request.named != XLA
+    if listed and (getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or own_tensorflow):
         raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
-    if wants_tensorflow(arguments) or resolved is None:
+    if resolved is None:
         return transformers_pipeline(task, arguments, request)
-    arguments = _with_onnx_opened(resolved, arguments, request)
+    if own_tensorflow:
+        return transformers_pipeline(
+            resolved.name, with_tensorflow_loaded(resolved, arguments), request
+        )
+    arguments = with_onnx_opened(resolved, with_torch_twin(resolved, arguments, request), request)
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
     return _other_pipeline(resolved, arguments, request)
@@ -142,18 +148,3 @@ def _with_decoder_accelerated(pipe: Any, request: Request) -> Any:
     pipe.model = optimized(pipe.model, request)
     pipe.__class__ = TextGenerationPipeline
     return pipe
-
-
-def _with_onnx_opened(task: Task, arguments: dict[str, Any], request: Request) -> dict[str, Any]:
-    name, hub = arguments.get("model"), hub_arguments(arguments)
-    options = dict(arguments.get("model_kwargs") or {})
-    asked = request.named == ONNX_RUNTIME
-    if options.pop("export", None):  # optimum's word for what happens here anyway
-        return {**arguments, "model_kwargs": options}
-    if not isinstance(name, str) or not comes_as_onnx(name, options, hub, asked):
-        return {**arguments, "model_kwargs": options}
-    options |= {**hub, **session_options(request.options)}
-    model = open_exported(task.kind, name, options, arguments.get("device"), request.threads)
-    preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
-    named = {} if any(map(arguments.get, PREPROCESSORS)) else {preprocessor: name}
-    return {**arguments, **named, "model": model, "model_kwargs": {}, "device": model.device}

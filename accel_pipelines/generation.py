@@ -21,6 +21,7 @@ class Acceleration:
     device: str
     notes: tuple[str, ...] = ()
     shortlist: int | None = None  # its tokens, with the special ones
+    compiled_shapes: tuple[tuple[int, ...], ...] = ()  # an entry for each XLA compilation
 
 
 @dataclass(frozen=True)

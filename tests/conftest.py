@@ -9,6 +9,7 @@ import transformers
 
 from accel_pipelines import pipeline
 from accel_pipelines.tasks.sentence_model import Output, SentenceModel
+from accel_pipelines.xla.library import tensorflow
 from tests import tiny, tiny_heads
 from tests.cipher import enciphered
 
@@ -57,6 +58,19 @@ def load(folder_of):
         return model, transformers.AutoTokenizer.from_pretrained(folder)
 
     return load
+
+
+@pytest.fixture(scope="session")
+def tf():
+    """With two CPU devices, and no TPU in the environment for a strategy to look for."""
+    tf = tensorflow()
+    [cpu] = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "TPU_NAME", "COLAB_TPU_ADDR", "TPU_ACCELERATOR_TYPE":
+            patch.delenv(name, raising=False)
+        patch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", None)
+        yield tf
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from accel_pipelines import (
     UnsupportedError,
     optimize,
     pipeline,
+    xla,
 )
 from accel_pipelines.compat import HAS_SLOW_TOKENIZERS
 from tests.answers import TEXTS, assert_same, assert_stock_answers, images
@@ -122,3 +123,15 @@ def test_optimums_model_kwargs(head_of, tmp_path):
     )
     assert_stock_answers(pipe, transformers.pipeline(CLASSIFY, folder), CLASSIFY)
     assert (tmp_path / "seen.onnx").exists()
+
+
+def test_tensorflow_says_what_to_install(head_of):
+    folder, remedy = head_of(CLASSIFY, "bert"), r"pip install .accel-pipelines\[tensorflow\]"
+    with pytest.raises(ValueError, match=remedy):
+        pipeline(CLASSIFY, folder, framework="tf")
+    with pytest.warns(AccelerationWarning, match=remedy):
+        assert (
+            pipeline(CLASSIFY, folder, accelerator="xla").acceleration.used == "bettertransformer"
+        )
+    with pytest.raises(UnsupportedError, match=remedy):
+        xla.strategy()

@@ -73,7 +73,7 @@ def check_against(
     for inputs in examples_for(model)[:shapes]:
         with torch.no_grad():
             expected, found = tensors_of(model(**inputs)), tensors_of(run(**inputs))
-        _compare(expected, found, exact)
+        compare(expected, found, exact)
 
 
 def check_generation(model: Any, other: Any) -> None:
@@ -85,10 +85,10 @@ def check_generation(model: Any, other: Any) -> None:
         {"logits": torch.stack(each.generate(**inputs, **arguments).logits)}
         for each in (model, other)
     )
-    _compare(expected, found, exact=True)
+    compare(expected, found, exact=True)
 
 
-def _compare(expected: Mapping[str, Tensor], found: Mapping[str, Tensor], exact: bool) -> None:
+def compare(expected: Mapping[str, Tensor], found: Mapping[str, Tensor], exact: bool) -> None:
     for name in expected.keys() & found.keys():
         theirs, ours = expected[name].float(), found[name].float()
         allowed = (1e-3 if exact else 0.1) * theirs.norm() + 1e-5

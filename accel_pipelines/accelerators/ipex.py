@@ -10,12 +10,12 @@ import torch
 
 from accel_pipelines.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.accelerators.examples import failing_as_unsupported
-from accel_pipelines.accelerators.packages import install_command, installed_version
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Deferred, Plan
 from accel_pipelines.accelerators.tracing import Trace
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.copies import twin_of
 from accel_pipelines.models.shortcut import Shortcut
+from accel_pipelines.packages import install_command, installed_version
 
 
 def ipex_obstacle() -> str | None:

@@ -18,7 +18,7 @@ BLIND_TO_PADDING = (
     "albert", "bart", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gpt2",
     "modernbert", "mpnet", "roberta", "xlm-roberta",
 )  # fmt: skip
-_BY_POSITION = ("start_logits", "end_logits")
+BY_POSITION = ("start_logits", "end_logits")
 
 
 class Padder:
@@ -67,7 +67,7 @@ def split(outputs: Mapping[str, Tensor], items: Sequence[Item]) -> list[dict[str
     return [
         {
             name: value[row : row + 1, : item["input_ids"].shape[1]]
-            if value.dim() == 3 or name in _BY_POSITION
+            if value.dim() == 3 or name in BY_POSITION
             else value[row : row + 1]
             for name, value in outputs.items()
         }

@@ -1,6 +1,6 @@
 """What an accelerator provides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -47,6 +47,7 @@ class Accelerated:
     # Whether torch's operators alternate with the kernels, whose threads they would then fight.
     interleaved: bool = False
     survives_fork: bool = True
+    shapes: Sequence[tuple[int, ...]] = ()  # It grows with each compilation.
 
 
 class Accelerator:

@@ -11,10 +11,11 @@ from accel_pipelines.accelerators.linears import KernelLinears
 from accel_pipelines.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.accelerators.torchscript import TorchScript
+from accel_pipelines.accelerators.xla.accelerator import Xla
 from accel_pipelines.encoders.families import encoders_in
 from accel_pipelines.models.kinds import Kind
 
-AUTO, NONE, ONNX_RUNTIME = "auto", "none", "onnxruntime"
+AUTO, NONE, ONNX_RUNTIME, XLA = "auto", "none", "onnxruntime", "xla"
 ALIASES = {"ort": ONNX_RUNTIME}
 ACCELERATORS: dict[str, Accelerator] = {
     "torchscript": TorchScript(),
@@ -22,6 +23,7 @@ ACCELERATORS: dict[str, Accelerator] = {
     "ipex": Ipex(),
     "compile": Compile(),
     ONNX_RUNTIME: OnnxRuntime(),
+    XLA: Xla(),
 }
 _CHOSEN_ONLY_BY_AUTO: dict[str, Accelerator] = {"kernels": KernelLinears()}
 

@@ -92,7 +92,8 @@ class Runner:
         device = str(self._checkpoint.device)
         request, notes = self._request, tuple(self._notes)
         listed = len(request.shortlist) if request.shortlist else None
-        return Acceleration(request.accelerator, used, precision, device, notes, listed)
+        shapes = tuple(self._accelerated.shapes) if self._accelerated else ()
+        return Acceleration(request.accelerator, used, precision, device, notes, listed, shapes)
 
     def _follow_model(self) -> None:
         revision, held = self._checkpoint.revision(), self._accelerated

@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from accel_pipelines.accelerators.packages import installed_version
 from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.table import print_table
 from accel_pipelines.kernels.choice import kernels_for
+from accel_pipelines.packages import installed_version
 from accel_pipelines.threads import usable_cores
 
 _PACKAGES = (
     "accel-pipelines", "torch", "transformers", "numba", "intel-extension-for-pytorch",
-    "optimum-onnx", "onnxruntime", "onnxruntime-gpu",
+    "optimum-onnx", "onnxruntime", "onnxruntime-gpu", "tensorflow", "tf-keras",
 )  # fmt: skip
 _VECTOR_FEATURES = ("avx", "amx", "fma", "sse4", "neon", "sve", "dotprod", "i8mm", "bf16")
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
-from accel_pipelines.accelerators.packages import install_command, installed_version
+from accel_pipelines.packages import install_command, installed_version
 from accel_pipelines.threads import usable_cores
 
 _ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

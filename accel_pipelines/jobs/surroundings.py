@@ -1,6 +1,6 @@
 """What may change a result's last bits, though no setting did."""
 
-from accel_pipelines.accelerators.packages import installed_version
+from accel_pipelines.packages import installed_version
 from accel_pipelines.tasks.sentence_model import SentenceModel
 
 _LIBRARIES = ("accel-pipelines", "torch", "transformers", "tokenizers", "numba", "sentencex")

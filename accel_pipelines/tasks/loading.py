@@ -12,7 +12,6 @@ import huggingface_hub
 import torch
 import transformers
 
-from accel_pipelines.compat import HAS_TENSORFLOW_MODELS
 from accel_pipelines.errors import warn
 from accel_pipelines.manifest import Manifest
 from accel_pipelines.models.checkpoint import Checkpoint, Source, weights_stamp
@@ -33,15 +32,6 @@ _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel
 class Loaded:
     checkpoint: Checkpoint
     arguments: dict[str, Any]  # for the pipeline's constructor
-
-
-def wants_tensorflow(arguments: Mapping[str, Any]) -> bool:
-    framework = arguments.get("framework")
-    if framework not in (None, "pt") and not (framework == "tf" and HAS_TENSORFLOW_MODELS):
-        raise ValueError(
-            f"framework={framework!r} is not available. Use 'pt', or 'tf' with transformers 4.57."
-        )
-    return framework == "tf" or getattr(arguments.get("model"), "framework", None) == "tf"
 
 
 def is_seq2seq(config: Any) -> bool:

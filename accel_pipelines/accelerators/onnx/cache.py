@@ -13,9 +13,9 @@ import torch
 from filelock import FileLock
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
-from accel_pipelines.accelerators.packages import installed_version
 from accel_pipelines.models.copies import twin_of
 from accel_pipelines.models.digests import tensor_digests
+from accel_pipelines.packages import installed_version
 
 _FORMAT = "1"
 _EXPORTERS = ("torch", "transformers", "optimum", "optimum-onnx", "onnx")

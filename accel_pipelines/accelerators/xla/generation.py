@@ -1,0 +1,91 @@
+"""Runs a job in a few shapes: by its inputs' lengths, and by the room for its outputs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from accel_pipelines.accelerators.xla.compiled import Compiled, length_bucket
+from accel_pipelines.generation import Hypothesis, Job
+from accel_pipelines.seq2seq.options import SearchOptions, unsupported_options
+
+_MOST_ROWS, _MOST_TOKENS = 16, 4096  # of beams, in a batch
+_FEW = 3  # So few inputs run one by one.
+
+
+def unsupported(settings: Mapping[str, Any]) -> list[str]:
+    uncompiled = [name for name in ("do_sample", "logits_processor") if settings.get(name)]
+    return unsupported_options(settings) + uncompiled
+
+
+class _Constant:
+    """Options, as a key to their compilations."""
+
+    def __init__(self, options: SearchOptions) -> None:
+        self.options = options
+
+    def __hash__(self) -> int:
+        return hash(repr(self.options))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Constant) and self.options == other.options
+
+
+class Generation:
+    def __init__(self, converted: Any, strategy: Any) -> None:
+        from accel_pipelines.accelerators.xla.search import search
+
+        self._config = converted.config
+        self._positions: int | None = getattr(self._config, "max_position_embeddings", None)
+        self.compiled = Compiled(
+            lambda constant, room, inputs: search(converted, constant.options, room, inputs),
+            strategy,
+        )
+
+    def __call__(self, job: Job) -> list[list[Hypothesis]]:
+        options = SearchOptions.from_settings(job.settings, self._config.vocab_size)
+        longest = min(options.max_length, (self._positions or options.max_length) + 1)
+        options = replace(options, max_length=longest, with_scores=job.with_scores)
+        groups = defaultdict(list)
+        for index in sorted(range(len(job.sources)), key=lambda index: len(job.sources[index])):
+            groups[length_bucket(len(job.sources[index]), self._positions)].append(index)
+
+        found: dict[int, list[Hypothesis]] = {}
+        for bucket, indices in groups.items():
+            rows = max(min(_MOST_ROWS, _MOST_TOKENS // bucket) // options.num_beams, 1)
+            rows = 1 if len(job.sources) <= _FEW else min(rows, job.batch_size or rows)
+            # Every step pays for all the room, so only the few that run out of it get the whole.
+            likely = min(longest, max(bucket * 3 // 2, 2 * options.min_length))
+            found |= self._search(job.sources, indices, options, (rows, bucket, likely))
+        if left := [index for index in range(len(job.sources)) if index not in found]:
+            found |= self._search(job.sources, left, options, (1, max(groups), longest))
+        return [found[index] for index in range(len(job.sources))]
+
+    def _search(
+        self,
+        sources: Sequence[Sequence[int]],
+        indices: Sequence[int],
+        options: SearchOptions,
+        shape: tuple[int, int, int],
+    ) -> dict[int, list[Hypothesis]]:
+        rows, bucket, room = shape
+        mask = np.arange(bucket) < np.array([len(sources[index]) for index in indices])[:, None]
+        tokens = np.full(mask.shape, self._config.pad_token_id or 0, np.int32)
+        tokens[mask] = np.concatenate([sources[index] for index in indices])
+        if tokens.max() >= self._config.vocab_size:  # XLA checks no bounds.
+            raise ValueError("An input has a token that the model does not know.")
+        inputs = {"input_ids": tokens, "attention_mask": mask.astype(np.int32)}
+        ends = self.compiled(inputs, rows, _Constant(options), max(room, 3))
+        return {
+            index: [
+                Hypothesis(
+                    ends["sequences"][row, rank, : ends["lengths"][row, rank]].tolist(),
+                    float(ends["scores"][row, rank]),
+                )
+                for rank in range(options.num_return_sequences)
+            ]
+            for row, index in enumerate(indices)
+            if not ends["going"][row]
+        }

@@ -1,0 +1,28 @@
+"""Imports TensorFlow, or says how to get it."""
+
+import warnings
+from typing import Any
+
+import transformers
+
+from accel_pipelines.compat import HAS_TENSORFLOW_MODELS
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.packages import install_command, installed_version
+
+
+def tensorflow_obstacle() -> str | None:
+    remedy = f"to get it with tf-keras and transformers 4.57, run: {install_command('tensorflow')}"
+    if not HAS_TENSORFLOW_MODELS:
+        return f"transformers {transformers.__version__} has no TensorFlow; {remedy}"
+    if not transformers.is_tf_available() or installed_version("tf-keras") is None:
+        return f"TensorFlow is not installed, or USE_TF or USE_TORCH turns it off; {remedy}"
+    return None
+
+
+def tensorflow() -> Any:
+    if obstacle := tensorflow_obstacle():
+        raise UnsupportedError(obstacle)
+    with warnings.catch_warnings():
+        import tensorflow
+        import transformers.modeling_tf_utils  # noqa: F401 - chooses the Keras that it needs
+    return tensorflow
