@@ -65,7 +65,8 @@ def main() -> None:
             ratios = sorted(turn["eager"][0] / turn[name][0] for turn in turns)
             same = sum(map(str.__eq__, turns[0][name][1], turns[0]["engine"][1]))
             print(
-                f"| {beams} | {name} | {len(texts) / seconds:.1f} | {statistics.median(ratios):.1f} "
+                f"| {beams} | {name} | {len(texts) / seconds:.1f} "
+                f"| {statistics.median(ratios):.1f} "
                 f"({ratios[0]:.1f} to {ratios[-1]:.1f}) | {same} of {len(texts)} |"
             )
         compiling = cold - min(turn["xla"][0] for turn in turns)

@@ -28,7 +28,7 @@ def compile_model(model: Any, optimizer: Any, jit_compile: bool = False, **optio
     """Compile it, with its own loss, inside the scope that it was loaded in. Returns the model.
 
     Args:
-        optimizer: A name such as "adam", or a `tf_keras` optimizer, which is made anew in the scope.
+        optimizer: A name such as "adam", or a `tf_keras` optimizer, which is remade in the scope.
         options: For Keras's `compile`.
     """
     import tf_keras
