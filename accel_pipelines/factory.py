@@ -8,9 +8,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.accelerators.onnx.exported import (
-    with_session_options,
-)
+from accel_pipelines.accelerators.onnx.exported import with_session_options
 from accel_pipelines.accelerators.passthrough import (
     TextGenerationPipeline,
     transformers_pipeline,

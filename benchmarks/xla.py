@@ -49,7 +49,7 @@ def main() -> None:
     arguments = parser.parse_args()
     texts = read_lines(arguments.data / "en.txt", arguments.lines)
     for beams in arguments.beams:
-        options = {"fallback": False, **decoding(beams)}
+        options: dict[str, Any] = {"fallback": False, **decoding(beams)}
         pipe = pipeline(TASK, arguments.model, accelerator="xla", **options)
         cold, _ = timed(through(pipe), texts)
         shapes = pipe.acceleration.compiled_shapes

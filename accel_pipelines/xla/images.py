@@ -25,7 +25,7 @@ def from_images(
     seed: int | None = None,
 ) -> Any:
     """As `from_arrays`, with `pixel_values` from JPEG, PNG, GIF or BMP files."""
-    tf, paths = tensorflow(), list(map(os.fspath, files))
+    tf, paths = tensorflow(), [os.fspath(file) for file in files]
     batching = Batching.of(strategy, batch_size, training, seed)
     batching.refuse_local(paths)
     if missing := [path for path in paths if "://" not in path and not tf.io.gfile.exists(path)]:

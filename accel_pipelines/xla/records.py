@@ -31,7 +31,7 @@ def write_records(
         arrays = checked_arrays(rows)
         rows = (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
     tf.io.gfile.makedirs(folder)
-    count, layout = 0, {}
+    count, layout = 0, dict[str, Any]()
     with ExitStack() as stack:
         writers = [stack.enter_context(tf.io.TFRecordWriter(f)) for f in _files(tf, folder, shards)]
         for count, row in enumerate(rows, 1):
@@ -106,5 +106,5 @@ def _read_index(tf: Any, folder: str) -> tuple[int, list[str], dict[str, Any]]:
             files = _files(tf, folder, shards)
             if missing := [each for each in files if not tf.io.gfile.exists(each)]:
                 raise FileNotFoundError(f"The shard {missing[0]} is missing.")
-            return count, files, own
+            return count, files, {str(name): each for name, each in own.items()}
     raise ValueError(f"{file} is damaged. Write the records again.")

@@ -40,8 +40,9 @@ class Compiled:
         if (key := (*shapes.items(), constants)) not in self._by_shape:
             function = partial(self._function, *constants)
             compiled = tf.function(lambda own: function(own), jit_compile=True, autograph=False)
+            # Given `compiled` itself, `run` would compile all CPU replicas for the first device.
             self._by_shape[key] = tf.function(
-                lambda values: strategy.run(compiled, (values,)), autograph=False
+                lambda values: strategy.run(lambda own: compiled(own), (values,)), autograph=False
             )
             self.shapes.append(next(iter(shapes.values())))
         values = strategy.experimental_distribute_values_from_function(
