@@ -1,5 +1,6 @@
 """`transformers.pipeline`, with the same answers many times faster."""
 
+from accel_pipelines import xla
 from accel_pipelines.bettertransformer import BetterTransformer
 from accel_pipelines.errors import (
     AccelerationWarning,
@@ -29,4 +30,5 @@ __all__ = [
     "pipeline",
     "translate_file",
     "translate_texts",
+    "xla",
 ]

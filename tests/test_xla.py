@@ -93,7 +93,8 @@ def test_replicas_lose_no_partial_batch(folder_of, head_of):
     texts, folder = tiny.sentences(37), head_of(CLASSIFY, "bert")
     pipe = pipeline(CLASSIFY, folder, **options)
     assert_same(pipe(texts), stock_pipeline(CLASSIFY, folder)(texts))
-    assert "CPU:1" in pipe.acceleration.notes[0] and len(pipe.acceleration.compiled_shapes) == 2
+    assert "CPU:1" in pipe.acceleration.notes[0]
+    assert pipe.acceleration.compiled_shapes == ((16, 32),)
     pipe, slow = pipeline(GENERATE, folder_of("t5"), **options), pipeline(GENERATE, folder_of("t5"))
     assert pipe(texts, max_new_tokens=9) == slow(texts, max_new_tokens=9)
 
