@@ -41,7 +41,7 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     assert isinstance(pipe, transformers.Pipeline)
     assert vars(pipe.acceleration) == {
         "requested": "auto", "used": "torchscript", "precision": "float32", "device": "cpu",
-        "notes": (),
+        "notes": (), "shortlist": None, "compiled_shapes": (),
     }  # fmt: skip
     monkeypatch.setattr(transformers.T5ForConditionalGeneration, "forward", None)
     assert pipe("far", **SHORT)[0]["generated_text"]
