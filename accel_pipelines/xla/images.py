@@ -12,6 +12,8 @@ from accel_pipelines.xla.sources import checked_arrays
 _METHODS = {0: "nearest", 1: "lanczos3", 2: "bilinear", 3: "bicubic"}  # by Pillow's number
 _FURTHER_STEPS = ("do_pad", "do_flip_channel_order", "include_top", "rescale_offset")
 _UNCROPPED_FROM = 384  # ConvNeXt's and ResNet's processor only squeezes to such sizes.
+_FORMATS = ("JPEG", "MPO", "PNG", "GIF", "BMP", "WEBP")  # MPO is a camera's JPEG.
+_ORIENTATION, _UPRIGHT = 0x0112, 1  # EXIF's tag, and its plain value
 
 
 def from_images(
@@ -24,22 +26,76 @@ def from_images(
     training: bool = True,
     seed: int | None = None,
 ) -> Any:
-    """As `from_arrays`, with `pixel_values` from JPEG, PNG, GIF or BMP files."""
+    """As `from_arrays`, with `pixel_values` from JPEG, PNG, GIF, BMP or WebP files."""
     tf, paths = tensorflow(), [os.fspath(file) for file in files]
     batching = Batching.of(strategy, batch_size, training, seed)
     batching.refuse_local(paths)
-    if missing := [path for path in paths if "://" not in path and not tf.io.gfile.exists(path)]:
-        raise FileNotFoundError(f"The image {missing[0]} does not exist.")
     if labels is not None and len(labels) != len(paths):
         raise ValueError(f"There are {len(paths)} images, but {len(labels)} labels.")
     others = {} if labels is None else checked_arrays({"labels": labels})
     preparation = _Preparation(tf, image_processor)
+    # A request for each file in a bucket would take too long.
+    orientations = [_UPRIGHT if "://" in path else _checked_orientation(path) for path in paths]
 
-    def prepared(path: Any, others: dict[str, Any]) -> dict[str, Any]:
-        return {"pixel_values": preparation(tf.io.read_file(path)), **others}
+    def prepared(path: Any, orientation: Any, others: dict[str, Any]) -> dict[str, Any]:
+        image = _upright(tf, _decoded(tf, tf.io.read_file(path)), orientation)
+        return {"pixel_values": preparation(image), **others}
 
-    rows = tf.data.Dataset.from_tensor_slices((tf.constant(paths, tf.string), others))
-    return batching.batches(rows, len(paths), prepared)
+    columns = tf.constant(paths, tf.string), tf.constant(orientations, tf.int32), others
+    return batching.batches(tf.data.Dataset.from_tensor_slices(columns), len(paths), prepared)
+
+
+def _checked_orientation(path: str) -> int:
+    """Reads the header. TensorFlow's own errors come during training, and name no file."""
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        image = Image.open(path)
+    except UnidentifiedImageError:
+        raise ValueError(f"{path} is not an image.") from None
+    with image:
+        if kind := _unlike_pillow(image):
+            raise ValueError(
+                f"{path} is {kind}, which TensorFlow does not read as a pipeline does. Save it as "
+                "an RGB PNG or JPEG."
+            )
+        found = image.getexif().get(_ORIENTATION) if "exif" in image.info else None
+    return int(found) if found and found in range(1, 9) else _UPRIGHT
+
+
+def _unlike_pillow(image: Any) -> str | None:
+    if image.format not in _FORMATS:
+        return f"a {image.format} file"
+    if image.mode.startswith("I"):
+        return "a 16-bit grey image"
+    if image.format == "BMP" and image.mode in ("P", "1"):
+        return "a BMP with a palette"
+    if image.format == "GIF" and "transparency" in image.info:
+        return "a GIF with transparency"
+    if image.format == "WEBP" and image.is_animated:
+        return "an animated WebP"
+    return None
+
+
+def _decoded(tf: Any, content: Any) -> Any:
+    def jpeg() -> Any:
+        return tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE")  # as in Pillow
+
+    def webp() -> Any:  # Its decoder refuses to drop an alpha channel.
+        return tf.io.decode_image(content, expand_animations=False)[..., :3]
+
+    is_webp = tf.strings.substr(content, 0, 4) == b"RIFF"
+    return tf.case(
+        [(tf.io.is_jpeg(content), jpeg), (is_webp, webp)],
+        lambda: tf.io.decode_image(content, 3, expand_animations=False),
+    )
+
+
+def _upright(tf: Any, image: Any, orientation: Any) -> Any:
+    """A pipeline turns a photo as its EXIF tag says, so training must see it that way too."""
+    image = tf.cond(orientation >= 5, lambda: tf.transpose(image, [1, 0, 2]), lambda: image)
+    flips = tf.stack([tf.reduce_any(orientation == own) for own in ([3, 4, 7, 8], [2, 3, 6, 7])])
+    return tf.reverse(image, tf.where(flips)[:, 0])
 
 
 class _Preparation:
@@ -69,13 +125,8 @@ class _Preparation:
                 "shape. Run it yourself, and use write_records."
             )
 
-    def __call__(self, content: Any) -> Any:
+    def __call__(self, image: Any) -> Any:
         tf, processor = self._tf, self._processor
-        image = tf.cond(
-            tf.io.is_jpeg(content),
-            lambda: tf.io.decode_jpeg(content, 3, dct_method="INTEGER_ACCURATE"),  # as in Pillow
-            lambda: tf.io.decode_image(content, 3, expand_animations=False),
-        )
         sides = tf.shape(image)[:2]
         size = sides * self._edge // tf.reduce_min(sides) if self._edge else self._size
         image = tf.image.resize(image, size, _METHODS[processor.resample], antialias=True)

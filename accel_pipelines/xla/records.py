@@ -32,8 +32,9 @@ def write_records(
         rows = (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
     tf.io.gfile.makedirs(folder)
     count, layout = 0, dict[str, Any]()
+    files = _files(tf, folder, shards)
     with ExitStack() as stack:
-        writers = [stack.enter_context(tf.io.TFRecordWriter(f)) for f in _files(tf, folder, shards)]
+        writers = [stack.enter_context(tf.io.TFRecordWriter(file)) for file in files]
         for count, row in enumerate(rows, 1):
             own = checked_arrays({name: [value] for name, value in row.items()})
             found = {name: [each.dtype.name, list(each.shape[1:])] for name, each in own.items()}
@@ -42,7 +43,10 @@ def write_records(
                     f"The row at index {count - 1} has {found}, but the first {layout}."
                 )
             writers[(count - 1) % shards].write(_example(tf, own))
-    index = {"format_version": FORMAT_VERSION, "rows": count, "shards": shards, "features": layout}
+    if not count:
+        raise ValueError("There are no rows to write.")
+    sizes = [tf.io.gfile.stat(file).length for file in files]
+    index = {"format_version": FORMAT_VERSION, "rows": count, "shards": sizes, "features": layout}
     with tf.io.gfile.GFile(index_file, "w") as stream:  # Last, so that it vouches for the shards.
         stream.write(json.dumps(index, indent=2) + "\n")
     return count
@@ -102,9 +106,26 @@ def _read_index(tf: Any, folder: str) -> tuple[int, list[str], dict[str, Any]]:
                 f"{file} has format version {version}, newer than the {FORMAT_VERSION} that this "
                 "release reads. Upgrade accel_pipelines."
             )
-        case {"format_version": 1, "rows": int(count), "shards": int(shards), "features": {**own}}:
-            files = _files(tf, folder, shards)
-            if missing := [each for each in files if not tf.io.gfile.exists(each)]:
-                raise FileNotFoundError(f"The shard {missing[0]} is missing.")
-            return count, files, {str(name): each for name, each in own.items()}
+        case {"format_version": 1, "rows": int(count), "shards": [*sizes], "features": {**own}}:
+            if sizes and own and all(map(_is_feature, own.values())):
+                files = _whole_shards(tf, folder, sizes)
+                return count, files, {str(name): each for name, each in own.items()}
     raise ValueError(f"{file} is damaged. Write the records again.")
+
+
+def _is_feature(entry: object) -> bool:
+    match entry:
+        case ["int32" | "float32", [*shape]]:
+            return all(isinstance(side, int) and side >= 0 for side in shape)
+    return False
+
+
+def _whole_shards(tf: Any, folder: str, sizes: list[Any]) -> list[str]:
+    """TensorFlow would find a cut shard only during training, and not say which."""
+    files = _files(tf, folder, len(sizes))
+    for file, size in zip(files, sizes, strict=True):
+        if not tf.io.gfile.exists(file):
+            raise FileNotFoundError(f"The shard {file} is missing.")
+        if (found := tf.io.gfile.stat(file).length) != size:
+            raise ValueError(f"The shard {file} has {found} bytes, but {_INDEX} says {size!r}.")
+    return files

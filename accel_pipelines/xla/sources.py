@@ -22,6 +22,8 @@ def encode_texts(
     truncation: bool = False,
 ) -> dict[str, np.ndarray]:
     """Arrays of `length` tokens. `texts` may hold pairs, and `labels` numbers or target texts."""
+    if isinstance(texts, str) or isinstance(labels, str):
+        raise TypeError("texts and labels are lists, with an item for each row.")
 
     def encoded(keyword: str, given: Sequence[Any]) -> Mapping[str, Any]:
         options = {"padding": "max_length", "max_length": length, "truncation": truncation}
@@ -79,14 +81,26 @@ def from_dataset(
     if isinstance(dataset, Mapping) or not hasattr(dataset, "__len__"):
         raise TypeError("from_dataset takes one split of a dataset that is not streamed.")
     chosen, generator = dataset.select_columns(list(columns)), np.random.default_rng(seed)
+    if chosen.format["type"] != "custom":  # A transform changes values, and a format only types.
+        chosen = chosen.with_format(None)
     if not len(chosen):
         raise ValueError("The source has 0 rows.")
     first = checked_arrays(chosen[:1000])
     shapes = {name: tf.TensorSpec(each.shape[1:], each.dtype) for name, each in first.items()}
 
+    def row_at(index: int) -> dict[str, np.ndarray]:
+        row = {name: each[0] for name, each in checked_arrays(chosen[index : index + 1]).items()}
+        for name, each in row.items():
+            if each.shape != first[name].shape[1:]:
+                raise ValueError(
+                    f"The row at index {index} has {name!r} of shape {each.shape}, but the first "
+                    f"{first[name].shape[1:]}. Pad them to one."
+                )
+        return row
+
     def read() -> Iterator[dict[str, np.ndarray]]:
-        for index in generator.permutation(len(chosen)) if training else range(len(chosen)):
-            yield {_LOSSES_NAME.get(name, name): own for name, own in chosen[int(index)].items()}
+        count = len(chosen)
+        return map(row_at, generator.permutation(count).tolist() if training else range(count))
 
     rows = tf.data.Dataset.from_generator(read, output_signature=shapes)
     return batching.batches(rows, len(chosen), shuffled=True)
@@ -94,6 +108,8 @@ def from_dataset(
 
 def checked_arrays(features: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """In the two types that a TPU computes with."""
+    if "label" in features and "labels" in features:
+        raise ValueError("'label' becomes 'labels', which is there already. Pass only one.")
     arrays = {}
     for name, values in features.items():
         try:
