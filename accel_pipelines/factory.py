@@ -79,9 +79,10 @@ def pipeline(
     if resolved is None:
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
-        return transformers_pipeline(
-            resolved.name, with_tensorflow_loaded(resolved, arguments), request
-        )
+        arguments = with_tensorflow_loaded(resolved, arguments, request)
+        pipe = transformers.pipeline(resolved.name, **arguments)
+        unheeded = replace(request, dtype_given=False)  # TensorFlow's models take no dtype.
+        return unaccelerated(pipe, unheeded, "transformers' own TensorFlow pipeline is eager")
     arguments = with_onnx_opened(resolved, with_torch_twin(resolved, arguments, request), request)
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)

@@ -8,14 +8,18 @@ from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_expor
 from accel_pipelines.accelerators.onnx.library import session_options
 from accel_pipelines.accelerators.registry import ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
+from accel_pipelines.errors import warn
 from accel_pipelines.tasks.loading import hub_arguments
+from accel_pipelines.tasks.names import SEQ2SEQ_PIPELINES
 from accel_pipelines.tasks.stock_loading import PREPROCESSORS
-from accel_pipelines.tasks.task import Task
-from accel_pipelines.xla.conversion import has_only_tensorflow_weights, in_torch, twin_class
-from accel_pipelines.xla.library import tensorflow, tensorflow_obstacle
+from accel_pipelines.tasks.task import QUESTION_ANSWERING, Task
+from accel_pipelines.threads import usable_cores
+from accel_pipelines.xla.conversion import has_only_tensorflow_weights, in_tensorflow, in_torch
+from accel_pipelines.xla.library import limit_threads, tensorflow, tensorflow_obstacle
 from accel_pipelines.xla.models import load_model
 
 Arguments = dict[str, Any]
+_DTYPES = ("dtype", "torch_dtype")
 
 
 def wants_tensorflow(arguments: Arguments) -> bool:
@@ -24,17 +28,21 @@ def wants_tensorflow(arguments: Arguments) -> bool:
         raise ValueError(f"framework={framework!r} is not available. Use 'pt' or 'tf'.")
     if framework == "tf" and (obstacle := tensorflow_obstacle()):
         raise ValueError(f"framework='tf' is not available: {obstacle}")
-    return framework == "tf" or getattr(arguments.get("model"), "framework", None) == "tf"
+    return (framework or getattr(arguments.get("model"), "framework", None)) == "tf"
 
 
-def with_tensorflow_loaded(task: Task, arguments: Arguments) -> Arguments:
+def with_tensorflow_loaded(task: Task, arguments: Arguments, request: Request) -> Arguments:
     """For transformers' own TensorFlow pipeline, which cannot load safetensors or take a dtype."""
-    arguments, name = {**arguments, "dtype": None}, arguments.get("model")
-    if not isinstance(name, str):
-        return arguments
-    classes = transformers.pipelines.check_task(task.name)[1]["tf"]
-    options = {**(arguments.get("model_kwargs") or {}), **hub_arguments(arguments)}
-    return _with_model(task, arguments, load_model(classes[0], name, **options))
+    if request.threads and not limit_threads(request.threads):
+        warn(f"TensorFlow had started already, so threads={request.threads} has no effect.")
+    arguments, model = {**arguments, **dict.fromkeys(_DTYPES)}, arguments.get("model")
+    if arguments.get("device") is None and not tensorflow().config.list_logical_devices("GPU"):
+        arguments["device"] = -1  # It would claim the first GPU, even where there is none.
+    if isinstance(model, str):
+        model = _loaded_in_tensorflow(task, arguments)
+    elif getattr(model, "framework", None) == "pt":
+        model = in_tensorflow(model)
+    return arguments if model is None else _with_model(task, arguments, model)
 
 
 def with_torch_twin(task: Task, arguments: Arguments, request: Request) -> Arguments:
@@ -44,10 +52,14 @@ def with_torch_twin(task: Task, arguments: Arguments, request: Request) -> Argum
     if isinstance(model, str) and request.named != ONNX_RUNTIME and not tensorflow_obstacle():
         if not has_only_tensorflow_weights(model, hub):
             return arguments
-        tensorflow()
-        [stored] = transformers.AutoConfig.from_pretrained(model, **hub).architectures
-        options = {**(arguments.get("model_kwargs") or {}), **hub}
-        model = twin_class(stored.removeprefix("TF")).from_pretrained(model, **options)
+        limit_threads(request.threads or usable_cores())  # Loading starts TensorFlow.
+        model, report = _loaded_in_tensorflow(task, arguments, output_loading_info=True)
+        missing = sorted(report["missing_keys"])
+        if missing and task.kind in (*SEQ2SEQ_PIPELINES, QUESTION_ANSWERING):  # as for torch's
+            raise ValueError(
+                f"{arguments['model']} was not trained for {task.name}: it lacks weights, such as "
+                f"{missing[0]}."
+            )
     if getattr(model, "framework", None) != "tf":
         return arguments
     return _with_model(task, arguments, in_torch(model))
@@ -66,10 +78,23 @@ def with_onnx_opened(task: Task, arguments: Arguments, request: Request) -> Argu
     return {**_with_model(task, arguments, model), "device": model.device}
 
 
+def _loaded_in_tensorflow(task: Task, arguments: Arguments, **options: Any) -> Any:
+    """In the task's class, as the one that the checkpoint names may have another head."""
+    hub, own = hub_arguments(arguments), arguments.get("model_kwargs") or {}
+    options |= {name: value for name, value in own.items() if name not in _DTYPES} | hub
+    if isinstance(config := arguments.get("config"), str):
+        config = transformers.AutoConfig.from_pretrained(config, **hub)
+    if config is not None:
+        options["config"] = config
+    classes = transformers.pipelines.check_task(task.kind)[1]["tf"]
+    return load_model(classes[0], arguments["model"], **options)
+
+
 def _with_model(task: Task, arguments: Arguments, model: Any) -> Arguments:
     """The name that it was loaded by still says where its tokenizer is."""
-    name = arguments.get("model")
+    given = arguments.get("model")
+    name = given if isinstance(given, str) else model.config.name_or_path
     preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
-    unsaid = isinstance(name, str) and all(arguments.get(each) is None for each in PREPROCESSORS)
+    unsaid = name and all(arguments.get(each) is None for each in PREPROCESSORS)
     named = {preprocessor: name} if unsaid else {}
     return {**arguments, **named, "model": model, "model_kwargs": {}}

@@ -40,7 +40,8 @@ def unaccelerated(pipe: Any, request: Request, reason: str) -> Any:
         request.fall_back(reason)
     if request.threads is not None:
         pipe.get_inference_context = partial(partial, _inference, request.threads)
-    pipe.acceleration = Acceleration(request.accelerator, NONE, precision, str(pipe.device), notes)
+    device = "cpu" if pipe.device == -1 else str(pipe.device)  # TensorFlow's is a number.
+    pipe.acceleration = Acceleration(request.accelerator, NONE, precision, device, notes)
     return pipe
 
 

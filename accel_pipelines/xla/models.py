@@ -2,7 +2,12 @@
 
 from typing import Any
 
-from accel_pipelines.xla.conversion import has_only_tensorflow_weights, in_tensorflow, twin_class
+from accel_pipelines.xla.conversion import (
+    has_only_tensorflow_weights,
+    in_tensorflow,
+    quietly,
+    twin_class,
+)
 from accel_pipelines.xla.strategies import as_strategy
 
 _HUB = ("revision", "token", "cache_dir", "subfolder", "local_files_only")
@@ -18,7 +23,7 @@ def load_model(model_class: Any, name: str, strategy: Any = None, **options: Any
     scope, hub = as_strategy(strategy).scope(), {n: options[n] for n in options.keys() & {*_HUB}}
     if not getattr(model_class, "__name__", "").startswith("TF"):
         raise TypeError(f"model_class is a TensorFlow class of transformers, not {model_class!r}.")
-    with scope:
+    with scope, quietly():
         if has_only_tensorflow_weights(str(name), hub):
             return model_class.from_pretrained(name, **options)
         return in_tensorflow(twin_class(model_class.__name__).from_pretrained(name, **options))
@@ -35,12 +40,16 @@ def compile_model(model: Any, optimizer: Any, jit_compile: bool = False, **optio
 
     if type(optimizer).__module__.startswith("keras."):
         raise TypeError("transformers needs an optimizer from tf_keras, and not from Keras 3.")
-    with model.distribute_strategy.scope():
-        if not isinstance(
-            optimizer, str
-        ) and not model.distribute_strategy.extended.variable_created_in_scope(
-            optimizer.iterations
-        ):
+    strategy = model.distribute_strategy
+    replicated = jit_compile and strategy.num_replicas_in_sync > 1
+    if replicated and all("CPU:" in device for device in strategy.extended.worker_devices):
+        raise ValueError(
+            "TensorFlow cannot compile a training step for several CPU devices. Leave out "
+            "jit_compile=True, or use the strategy 'cpu'."
+        )
+    with strategy.scope():
+        is_in_scope = strategy.extended.variable_created_in_scope
+        if not isinstance(optimizer, str) and not is_in_scope(optimizer.iterations):
             optimizer = type(optimizer).from_config(optimizer.get_config())
         model.compile(tf_keras.optimizers.get(optimizer), jit_compile=jit_compile, **options)
     return model

@@ -1,7 +1,6 @@
 """Converts a model, and checks its TensorFlow twin against it."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, ClassVar
 
 import torch
@@ -19,7 +18,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.copies import twin_of
 from accel_pipelines.models.customization import refuse_customized
 from accel_pipelines.xla.conversion import in_tensorflow
-from accel_pipelines.xla.library import tensorflow, tensorflow_obstacle
+from accel_pipelines.xla.library import limit_threads, tensorflow, tensorflow_obstacle
 from accel_pipelines.xla.strategies import as_strategy
 
 
@@ -44,7 +43,7 @@ class Xla(Accelerator):
             )
         run = generation.Generation(converted, strategy)
         return Accelerated(
-            run, _notes(strategy), (), generation.unsupported, shapes=run.compiled.shapes
+            run, _notes(strategy, plan), (), generation.unsupported, shapes=run.compiled.shapes
         )
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
@@ -52,16 +51,17 @@ class Xla(Accelerator):
         run = Forward(twin, converted, strategy)
         with failing_as_unsupported("compiling"):
             check_against(twin, run, exact=True, shapes=1)
-        return Accelerated(run, _notes(strategy), (), run.unsupported, shapes=run.compiled.shapes)
+        return Accelerated(
+            run, _notes(strategy, plan), (), run.unsupported, shapes=run.compiled.shapes
+        )
 
 
 def _converted(model: Any, plan: Plan) -> tuple[Any, Any, Any]:
-    tf = tensorflow()
+    tensorflow()
     if plan.precision != "float32":
         raise UnsupportedError(f"it runs in float32, and not in {plan.precision}")
     refuse_customized(model)
-    with suppress(RuntimeError):  # TensorFlow takes this only before it starts.
-        tf.config.threading.set_intra_op_parallelism_threads(plan.threads)
+    limit_threads(plan.threads)
     strategy = as_strategy(
         plan.options.get("strategy", "gpu" if plan.device.type == "cuda" else "cpu")
     )
@@ -70,5 +70,8 @@ def _converted(model: Any, plan: Plan) -> tuple[Any, Any, Any]:
         return twin, in_tensorflow(twin), strategy
 
 
-def _notes(strategy: Any) -> tuple[str, ...]:
-    return (f"TensorFlow runs it on {', '.join(strategy.extended.worker_devices)}",)
+def _notes(strategy: Any, plan: Plan) -> tuple[str, ...]:
+    place = f"TensorFlow runs it on {', '.join(strategy.extended.worker_devices)}"
+    if limit_threads(plan.threads):
+        return (place,)
+    return place, f"TensorFlow had started already, so it is not held to {plan.threads} threads"

@@ -38,12 +38,12 @@ class Compiled:
         tf, strategy = tensorflow(), self._strategy
         shapes = {name: array.shape for name, array in parts[0].items()}
         if (key := (*shapes.items(), constants)) not in self._by_shape:
-            function = partial(self._function, *constants)
-            compiled = tf.function(lambda own: function(own), jit_compile=True, autograph=False)
+            # TensorFlow counts traces by a function's code, and warns of many. A partial has none.
+            function = partial(lambda own: self._function(*constants, own))
+            compiled = tf.function(function, jit_compile=True, autograph=False)
             # Given `compiled` itself, `run` would compile all CPU replicas for the first device.
-            self._by_shape[key] = tf.function(
-                lambda values: strategy.run(lambda own: compiled(own), (values,)), autograph=False
-            )
+            on_each = partial(lambda values: strategy.run(lambda own: compiled(own), (values,)))
+            self._by_shape[key] = tf.function(on_each, autograph=False)
             self.shapes.append(next(iter(shapes.values())))
         values = strategy.experimental_distribute_values_from_function(
             lambda replica: tf.nest.map_structure(

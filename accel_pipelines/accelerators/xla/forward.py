@@ -40,6 +40,8 @@ class Forward:
         if "input_ids" not in inputs:
             outputs = self.compiled(inputs, _IMAGES if count > 1 else 1)
         else:
+            if inputs["input_ids"].max() >= self._config.vocab_size:  # XLA checks no bounds.
+                raise ValueError("An input has a token that the model does not know.")
             positions = getattr(self._config, "max_position_embeddings", None)
             bucket = length_bucket(length, positions and positions - _UNUSED_POSITIONS)
             fills, edges = {"input_ids": self._config.pad_token_id}, [(0, 0), (0, bucket - length)]
