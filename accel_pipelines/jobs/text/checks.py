@@ -13,7 +13,9 @@ LAST_RESORT = "last_resort"
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _DENSE_WEIGHT = 2.5  # the Latin letters that say as much as one of those
-_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(?:(.{2,11}?)\1{3}|(.{12,120}?)\2{2})")
+_SHORT_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{2,11}?)\1{3}")
+_LONG_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{12,120}?)\1{2}")
+_RECURRING = 24  # A long repeat has this many characters twice over.
 _THOUSANDS = regex.compile(r"(?<=\d)[.,'\u2019\s\u066c] ?(?=\d{3}(?!\d))")
 _NO_FRACTION = regex.compile(r"(?<=\d)[:.,]00(?!\d)")
 _CLOCK = regex.compile(r"(?i)(?<![\d:.])(\d{1,2})(?:[:.]\d\d)? ?(?:[ap]\.? ?m\b|o'clock|Uhr|h\b)")
@@ -45,7 +47,11 @@ def doubts(source: str, output: Output) -> Iterator[str]:
 
 
 def _loops(text: str) -> bool:
-    return bool(_REPEATS.search(regex.sub(r"\W+", " ", text.lower()) + " "))
+    plain = regex.sub(r"\W+", " ", text.lower()) + " "
+    # The search for long repeats is slow, and few texts can have one.
+    windows = [plain[end - _RECURRING : end] for end in range(_RECURRING, len(plain) + 1)]
+    recurs = len(set(windows)) < len(windows)
+    return bool(_SHORT_REPEATS.search(plain) or (recurs and _LONG_REPEATS.search(plain)))
 
 
 def _has_strange_length(source: str, text: str) -> bool:

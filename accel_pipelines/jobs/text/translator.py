@@ -84,7 +84,9 @@ class TextTranslator:
             return False
         stretches = self._as_read(masked.stretches)
         prompts = {masked.prompt(stretches, style) for style in self._styles or STYLES}
-        return all(len(self._model.tokens(prompt)) <= self._longest for prompt in prompts)
+        # ASCII takes a token for each character at most, and one for the leading space.
+        unsure = (each for each in prompts if len(each) >= self._longest or not each.isascii())
+        return all(len(self._model.tokens(prompt)) <= self._longest for prompt in unsure)
 
     def _copied(self, layout: Layout, start: int, end: int) -> str:
         """Text with nothing to translate, in which the glossary still holds."""
