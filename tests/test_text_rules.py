@@ -150,6 +150,7 @@ GOOD = "Der Preis stieg am Montag um 15 Uhr um 3,26 Prozent auf 1.250 Euro."
         (Output(GOOD, cut=True), ["length_limit"]),
         (Output(GOOD, has_unknown=True), ["unknown_token"]),
         (GOOD + " und so" * 4, ["loop"]),
+        (GOOD + " wie die Bank sagte" * 3, ["loop"]),
         (" .", ["empty"]),
         (SOURCE.replace("The", "Der"), ["copy"]),
         ("3,26 auf 1250 um 3.", ["strange_length"]),
@@ -159,7 +160,7 @@ GOOD = "Der Preis stieg am Montag um 15 Uhr um 3,26 Prozent auf 1.250 Euro."
         (GOOD.replace("3,26", "3,026"), ["changed_number"]),
         (GOOD.replace("1.250 ", ""), ["changed_number"]),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_planted_faults_are_flagged(t5_small, answer_with, output, reasons):
     answer_with(lambda _: output)
