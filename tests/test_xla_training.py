@@ -188,3 +188,10 @@ def test_the_examples(source, real, head_of, pictures, tmp_path, monkeypatch, ca
     monkeypatch.setattr("sys.argv", ["", data, "trained", *[folder] * (not real)])
     runpy.run_path(str(EXAMPLES / f"xla_{source}.py"))
     assert "'score'" in capsys.readouterr().out and Path("trained/tf_model.h5").exists()
+
+
+def test_records_on_a_file_system_that_only_tensorflow_has(tf):
+    assert "gs" in tf.io.gfile.get_registered_schemes()
+    xla.write_records({"a": [[1], [2], [3]]}, "ram://records", shards=2)
+    [batch] = xla.from_records("ram://records", 3, training=False)
+    assert batch["a"].numpy().tolist() == [[1], [2], [3]]
