@@ -29,12 +29,13 @@ class Stack:
             raise UnsupportedError("the model has pruned heads")
         layers = encoder.get_submodule(family.layers)
         builder = LayerBuilder(family.style, Weights(layers), kernels)
-        self._layers = [
+        *body, self._last = [
             builder.encoder_layer(f"{index}.", family.attention, family.feed_forward, family.heads)
             for index in range(len(layers))
         ]
         builder.weights.refuse_left_overs(())
         self._attention: Any = kernels.attention(family.heads, None)
+        self._body: Any = builder.stack(body, self._attention)
 
     def __call__(self, x: Tensor, lengths: Tensor, first_only: bool) -> Tensor:
         """[all tokens, width] to the same, or to each sentence's first row."""
@@ -50,13 +51,13 @@ class Stack:
         return torch.cat(list(map(run, groups)) if inline else spread(run, groups, threads))
 
     def _run(self, x: Tensor, lengths: Tensor, first_only: bool) -> Tensor:
-        for layer in self._layers:
-            attended = self._attention.within(layer.self_attention.inputs(x), lengths)
-            if first_only and layer is self._layers[-1]:
-                starts = lengths.cumsum(0) - lengths
-                attended, x = attended[starts], x[starts]
-            x = layer.feed_forward(layer.self_attention.finish(attended, x))
-        return x
+        attention, feed_forward = self._last
+        x = self._body.encode(x, lengths)
+        attended = self._attention.within(attention.inputs(x), lengths)
+        if first_only:
+            starts = lengths.cumsum(0) - lengths
+            attended, x = attended[starts], x[starts]
+        return feed_forward(attention.finish(attended, x))
 
 
 def _groups(x: Tensor, lengths: Tensor, threads: int) -> list[tuple[Tensor, Tensor]]:

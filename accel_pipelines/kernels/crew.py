@@ -5,32 +5,38 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 
-_BYTES_PER_PART = 1_000_000  # Less work than this is done before another thread has woken.
+import numpy as np
+
+_BYTES_PER_PART = 500_000  # Less work than this is done before another thread has woken.
+_MOST_PARTS = 16  # Each part prepares all the rows for itself, so more would gain nothing.
+
+# The places on a board, where the threads in one kernel keep count. `tickets` reads it.
+PARTS, TAKEN, DONE, FAILED = range(4)
 
 
 class _Crew(threading.local):
     stop: threading.Event | None = None
     assistants: ThreadPoolExecutor | None = None
-    size: int = 1
+    size: Callable[[], int] | None = None
 
 
 _crew = _Crew()
 
 
 @contextmanager
-def crew(size: int, stop: threading.Event) -> Iterator[None]:
-    """Let this thread's large kernels spread over `size` threads, until `stop` is set."""
-    with ThreadPoolExecutor(max(size - 1, 1), "accel_pipelines") as assistants:
+def crew(size: Callable[[], int], stop: threading.Event) -> Iterator[None]:
+    """Let this thread's large kernels spread over `size()` threads, until `stop` is set."""
+    with ThreadPoolExecutor(_MOST_PARTS - 1, "accel_pipelines") as assistants:
         _crew.stop, _crew.assistants, _crew.size = stop, assistants, size
         try:
             yield
         finally:
-            _crew.stop, _crew.assistants, _crew.size = None, None, 1
+            _crew.stop = _crew.assistants = _crew.size = None
 
 
 def crew_size() -> int:
     """Zero outside a crew."""
-    return 0 if _crew.stop is None else _crew.size
+    return _crew.size() if _crew.size else 0
 
 
 def stop_signal() -> threading.Event | None:
@@ -43,16 +49,29 @@ def check_stop() -> None:
 
 
 def run_in_parts(kernel: Callable[..., None], work: int, *arguments: object) -> None:
-    """Call `kernel(*arguments, part, parts)` for each part. `work` is about the bytes it reads.
+    """Call `kernel(*arguments, board, leads)` in several threads. `work` is about the bytes read.
 
-    Parts write separate results, so their number changes no bit.
+    Parts write separate results, so their number changes no bit. The leading call returns when all
+    parts are done, and does those itself that no assistant wakes in time for.
     """
     check_stop()
-    parts = min(_crew.size, work // _BYTES_PER_PART)
-    if parts < 2 or _crew.assistants is None:
-        kernel(*arguments, 0, 1)
+    parts = max(min(crew_size(), work // _BYTES_PER_PART, _MOST_PARTS), 1)
+    board = np.zeros(FAILED + 1, np.int64)
+    board[PARTS] = parts
+    if parts == 1 or _crew.assistants is None:
+        kernel(*arguments, board, True)
         return
-    others = [_crew.assistants.submit(kernel, *arguments, part, parts) for part in range(1, parts)]
-    kernel(*arguments, 0, parts)
-    for other in others:
-        other.result()
+    errors: list[BaseException] = []
+
+    def take_part(leads: bool) -> None:
+        try:
+            kernel(*arguments, board, leads)
+        except BaseException as error:
+            errors.append(error)
+            board[FAILED] = 1
+
+    for _ in range(1, parts):
+        _crew.assistants.submit(take_part, False)
+    take_part(True)
+    if errors:
+        raise errors[0]

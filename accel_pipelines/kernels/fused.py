@@ -1,13 +1,19 @@
 """Layers on the fused CPU kernels. `plain` has a twin of each."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 import accel_pipelines.kernels.ops  # noqa: F401 - registers the operators
-from accel_pipelines.kernels import rows
+from accel_pipelines.kernels.chunks import CHUNK
+from accel_pipelines.kernels.heads import write_cache
+from accel_pipelines.kernels.joined import JoinedLayers
+from accel_pipelines.kernels.lanes import LANES
 from accel_pipelines.kernels.memory import reuse
 from accel_pipelines.kernels.packing import STORAGE, pack
-from accel_pipelines.kernels.spec import Activation, Norm, Transform
+from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
 from accel_pipelines.kernels.tile import TILES
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
@@ -53,8 +59,9 @@ class FusedLinear(nn.Module):
         super().__init__()
         self.logits = logits
         self.outputs, self.inputs = weight.shape
-        self.weights, self.columns = pack(weight, bias, dtype, TILES[dtype.itemsize].width)
         self.transform, self.affine, self.epsilon = describe(before)
+        panel_width = TILES[dtype.itemsize].width
+        self.weights, self.columns = pack(weight, bias, dtype, panel_width, self.transform)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return torch.ops.accel_pipelines.linear(
@@ -94,6 +101,8 @@ class FusedAttention(nn.Module):
     def __init__(self, heads: int, distance_bias: Tensor | None) -> None:
         super().__init__()
         self.heads = heads
+        if distance_bias is not None:
+            distance_bias = nn.functional.pad(distance_bias.float(), (LANES, LANES), "replicate")
         self.bias = _own_copy(distance_bias)
 
     def within(self, qkv: Tensor, lengths: Tensor) -> Tensor:
@@ -141,11 +150,15 @@ class FusedKernels:
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return FusedAttention(heads, distance_bias)
 
-    def empty_cache(self, purpose: str, *shape: int) -> Tensor:
-        return reuse(purpose, self.cache_dtype, *shape)
+    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+        return JoinedLayers(layers, attention)
 
-    def write_cache(self, target: Tensor, start: int, source: Tensor) -> None:
-        rows.write_cache(source.numpy(), target.numpy(), start)
+    def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:
+        width = shape.heads * -(-shape.head_width // CHUNK) * CHUNK
+        return reuse(purpose, self.cache_dtype, shape.layers, 2, slots, width)
+
+    def write_cache(self, target: Tensor, shape: CacheShape, start: int, source: Tensor) -> None:
+        write_cache(source.numpy(), shape.heads, target.numpy(), start)
 
     def _table(self, weight: Tensor) -> Tensor:
         if weight.data_ptr() not in self._tables:

@@ -1,5 +1,6 @@
 """The fused kernels, with the matrix products on IPEX's operators. Import IPEX first."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -58,3 +59,6 @@ class IpexKernels(FusedKernels):
 
     def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
         return self.linear(weight, bias)
+
+    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+        return None

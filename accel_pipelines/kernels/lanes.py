@@ -19,8 +19,8 @@ LANES = 16
 Lanes = Any
 
 _INT = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTS = ir.VectorType(_INT, LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INTS = ir.VectorType(_INT, LANES)
 
 
 class _LanesType(types.Type):
@@ -28,13 +28,13 @@ class _LanesType(types.Type):
         super().__init__(name="Lanes")
 
 
-_lanes = _LanesType()
+LANES_TYPE = _LanesType()
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
 def call(builder: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
@@ -65,7 +65,7 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
             value
-            if kind == _lanes
+            if kind == LANES_TYPE
             else broadcast(builder, context.cast(builder, value, kind, types.float32))
             for value, kind in zip(arguments, signature.args, strict=True)
         ]
@@ -76,11 +76,11 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:
     def typer(left: Any, right: Any) -> Any:
-        return _lanes if _lanes in (left, right) else None
+        return LANES_TYPE if LANES_TYPE in (left, right) else None
 
     type_callable(function)(lambda context: typer)
     lower = _lowering(lambda builder, left, right: getattr(builder, instruction)(left, right))
-    for operands in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
+    for operands in (LANES_TYPE, LANES_TYPE), (LANES_TYPE, types.Number), (types.Number, LANES_TYPE):
         lower_builtin(function, *operands)(lower)
 
 
@@ -106,37 +106,47 @@ def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
 
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    return _lanes(value), _lowering(lambda builder, vector: vector)
+    return LANES_TYPE(value), _lowering(lambda builder, vector: vector)
 
 
 @intrinsic
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _lanes(left, right, addend), _lowering(
-        lambda builder, *vectors: call(builder, "llvm.fmuladd.v16f32", _FLOATS, vectors)
+    return LANES_TYPE(left, right, addend), _lowering(
+        lambda builder, *vectors: call(builder, "llvm.fmuladd.v16f32", FLOATS, vectors)
     )
 
 
 @intrinsic
 def maximum(typing: Any, left: Any, right: Any) -> Any:
     """A NaN on the left is kept."""
-    return _lanes(left, right), _lowering(_larger)
+    return LANES_TYPE(left, right), _lowering(_larger)
+
+
+@intrinsic
+def minimum(typing: Any, left: Any, right: Any) -> Any:
+    """A NaN on the left is kept."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", right, left), right, left)
+
+    return LANES_TYPE(left, right), _lowering(emit)
 
 
 @intrinsic
 def zero_below(typing: Any, value: Any, tested: Any, bound: Any) -> Any:
     def emit(builder: Any, value: Any, tested: Any, bound: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", tested, bound), _FLOATS(None), value)
+        return builder.select(builder.fcmp_ordered("<", tested, bound), FLOATS(None), value)
 
-    return _lanes(value, tested, bound), _lowering(emit)
+    return LANES_TYPE(value, tested, bound), _lowering(emit)
 
 
 @intrinsic
 def _power_of_two(typing: Any, exponent: Any) -> Any:
     def emit(builder: Any, exponent: Any) -> Any:
-        biased = builder.add(builder.fptosi(exponent, _INTS), _INTS(127))
-        return builder.bitcast(builder.shl(biased, _INTS(23)), _FLOATS)
+        biased = builder.add(builder.fptosi(exponent, INTS), INTS(127))
+        return builder.bitcast(builder.shl(biased, INTS(23)), FLOATS)
 
-    return _lanes(exponent), _lowering(emit)
+    return LANES_TYPE(exponent), _lowering(emit)
 
 
 @intrinsic
@@ -153,14 +163,14 @@ def four_totals(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -
     def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         def add_halves(left: Any, right: Any, half: int) -> Any:
             low = [lane for lane in range(2 * LANES) if lane % (2 * half) < half]
-            picks = (_INTS([lane + offset for lane in low]) for offset in (0, half))
+            picks = (INTS([lane + offset for lane in low]) for offset in (0, half))
             return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
 
         sums = add_halves(add_halves(a, b, 8), add_halves(c, d, 8), 4)
         sums = add_halves(sums, sums, 2)
         return add_halves(sums, sums, 1)
 
-    return _lanes(first, second, third, fourth), _lowering(emit)
+    return LANES_TYPE(first, second, third, fourth), _lowering(emit)
 
 
 @intrinsic
@@ -172,7 +182,7 @@ def largest(typing: Any, vector: Any) -> Any:
 
 def _first_lanes(builder: Any, count: Any) -> Any:
     limit = broadcast(builder, builder.trunc(count, _INT))
-    return builder.icmp_signed("<", _INTS(list(range(LANES))), limit)
+    return builder.icmp_signed("<", INTS(list(range(LANES))), limit)
 
 
 @intrinsic
@@ -183,7 +193,7 @@ def keep_first(typing: Any, vector: Any, count: Any, fill: Any) -> Any:
         vector, count, fill = arguments
         return builder.select(_first_lanes(builder, count), vector, broadcast(builder, fill))
 
-    return _lanes(vector, types.intp, types.float32), lower
+    return LANES_TYPE(vector, types.intp, types.float32), lower
 
 
 def _locate(context: Any, builder: Any, array_type: Any, arguments: Any) -> tuple[Any, Any, Any]:
@@ -217,16 +227,16 @@ def load(typing: Any, array: Any, start: Any, stop: Any) -> Any:
                 builder.store(call(builder, _masked("load", array), stored, operands), result)
         vector = builder.load(result)
         if array.dtype == types.int16:
-            return builder.bitcast(builder.shl(builder.zext(vector, _INTS), _INTS(16)), _FLOATS)
+            return builder.bitcast(builder.shl(builder.zext(vector, INTS), INTS(16)), FLOATS)
         return vector
 
-    return _lanes(array, types.intp, types.intp), lower
+    return LANES_TYPE(array, types.intp, types.intp), lower
 
 
-def _round_to_bfloat16(builder: Any, vector: Any) -> Any:
-    bits = builder.bitcast(vector, _INTS)
-    odd = builder.and_(builder.lshr(bits, _INTS(16)), _INTS(1))  # Ties go to the even neighbour.
-    return builder.lshr(builder.add(bits, builder.add(odd, _INTS(0x7FFF))), _INTS(16))
+def round_to_bfloat16(builder: Any, vector: Any) -> Any:
+    bits = builder.bitcast(vector, INTS)
+    odd = builder.and_(builder.lshr(bits, INTS(16)), INTS(1))  # Ties go to the even neighbour.
+    return builder.lshr(builder.add(bits, builder.add(odd, INTS(0x7FFF))), INTS(16))
 
 
 @intrinsic
@@ -237,9 +247,9 @@ def store(typing: Any, array: Any, start: Any, stop: Any, vector: Any) -> Any:
         address, count, full = _locate(context, builder, array, arguments)
         value = arguments[3]
         if array.dtype == types.int16:
-            value = builder.trunc(_round_to_bfloat16(builder, value), address.type.pointee)
+            value = builder.trunc(round_to_bfloat16(builder, value), address.type.pointee)
         elif array.dtype == types.int8:
-            value = builder.trunc(builder.fptosi(value, _INTS), address.type.pointee)
+            value = builder.trunc(builder.fptosi(value, INTS), address.type.pointee)
         with builder.if_else(full, likely=True) as (whole, part):
             with whole:
                 builder.store(value, address, align=1)
@@ -268,11 +278,11 @@ def nearest(x: Lanes) -> Lanes:
 @helper
 def exp(x: Lanes) -> Lanes:
     """Exactly zero below -60, which keeps slow denormal numbers out of later products."""
-    bounded = 0.0 - maximum(0.0 - maximum(x, -60.0), -80.0)
+    bounded = minimum(maximum(x, -60.0), 80.0)
     exponent = nearest(bounded * 1.4426950408889634)
     rest = multiply_add(exponent, -0.693359375, bounded)  # ln 2, in two parts
     rest = multiply_add(exponent, 2.1219444005469057e-4, rest)
-    series = splat(1 / 5040)
-    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 0.5, 1.0, 1.0):
-        series = multiply_add(series, rest, coefficient)
+    series = multiply_add(multiply_add(rest, 1 / 5040, 1 / 720), rest, 1 / 120)
+    series = multiply_add(multiply_add(series, rest, 1 / 24), rest, 1 / 6)
+    series = multiply_add(multiply_add(multiply_add(series, rest, 0.5), rest, 1.0), rest, 1.0)
     return zero_below(series * _power_of_two(exponent), x, -60.0)

@@ -2,42 +2,16 @@
 
 import numpy as np
 
-from accel_pipelines.kernels.jit import Array, helper, kernel
-from accel_pipelines.kernels.lanes import (
-    LANES,
-    largest,
-    load,
-    maximum,
-    multiply_add,
-    nearest,
-    prefetch,
-    splat,
-    store,
-    total,
-)
+from accel_pipelines.kernels.chunks import CHUNK
+from accel_pipelines.kernels.crew import PARTS
+from accel_pipelines.kernels.jit import Array, helper, kernel, routine
+from accel_pipelines.kernels.lanes import LANES, load, multiply_add, prefetch, store
+from accel_pipelines.kernels.levels import UNROTATED, quantize_row, rotate
 from accel_pipelines.kernels.rows import copy_row, transform_row
-from accel_pipelines.kernels.tile import INT8_INPUTS_ARE_UNSIGNED, multiply_tile, tile_rows
+from accel_pipelines.kernels.tickets import next_ticket, share, take_ticket
+from accel_pipelines.kernels.tile import multiply_tile, tile_rows
 
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
-_LOWEST_LEVEL = 0.0 if INT8_INPUTS_ARE_UNSIGNED else -127.0
-
-
-@helper
-def _quantize(row: Array, levels: Array) -> tuple[float, float]:
-    """Spread the row over 255 levels, one of them exactly zero. Returns (step, zero's level)."""
-    width = len(row)
-    above = below = spoilt = splat(0.0)
-    for at in range(0, width, LANES):
-        values = load(row, at, width)
-        above, below = maximum(above, values), maximum(below, 0.0 - values)
-        spoilt = multiply_add(values, 0.0, spoilt)  # Zero, unless a value is not finite.
-    # 253 steps, so that rounding both a value and zero's level stays within 254.
-    step = max((largest(above) + largest(below)) / 253.0, 1e-30)
-    zero = np.ceil(largest(below) / step) + _LOWEST_LEVEL
-    inverse = 1.0 / step
-    for at in range(0, width, LANES):
-        store(levels, at, width, nearest(load(row, at, width) * inverse) + zero)
-    return step + total(spoilt), zero
 
 
 @helper
@@ -83,8 +57,8 @@ def _multiply_panel(
         _finish_tile(sums, quantization[top:], columns, residual[top:], out[top:bottom], start)
 
 
-@kernel
-def linear(
+@routine
+def linear_part(
     x: Array,
     before: tuple[int, int, float],
     affine: Array,
@@ -107,23 +81,44 @@ def linear(
     blocks = -(-tiles * height * depth * 4 // _BLOCK_BYTES)
     block = -(-tiles // blocks) * height
 
+    padded = -(-width // CHUNK) * CHUNK
     # The spare cache line keeps a tile's rows out of each other's cache sets.
-    inputs = np.empty((min(block, len(x)), (depth + 16) * group), weights.dtype)
+    inputs = np.empty((min(block, len(x)), padded + 16 * group), weights.dtype)
     quantization = np.ones((block, 2), np.float32)
-    transformed = np.empty(width, np.float32)
+    whole_chunks = np.zeros(padded, np.float32)
+    transformed = whole_chunks[:width]
     sums = np.empty((height, panel_width), np.float32)
-    inputs[:, width : depth * group] = 0
 
     for first in range(0, len(x), block):
         rows = min(block, len(x) - first)
         for row in range(rows):
             transform_row(x[first + row], transformed, transform, affine, epsilon)
             if group == 4:
-                quantization[row, 0], quantization[row, 1] = _quantize(transformed, inputs[row])
+                if transform != UNROTATED:
+                    rotate(transformed)
+                quantization[row, 0], quantization[row, 1] = quantize_row(whole_chunks, inputs[row])
             else:
-                copy_row(transformed, inputs[row], width)
-        for panel in range(panels * part // parts, panels * (part + 1) // parts):
+                copy_row(whole_chunks, inputs[row], padded)
+        for panel in range(*share(panels, part, parts)):
             _multiply_panel(
                 inputs[:rows], quantization, weights[panel], columns, sums,
                 residual[first:], out[first:], panel * panel_width,
             )  # fmt: skip
+
+
+@kernel
+def linear(
+    x: Array,
+    before: tuple[int, int, float],
+    affine: Array,
+    weights: Array,
+    columns: Array,
+    residual: Array,
+    out: Array,
+    board: Array,
+    leads: bool,
+) -> None:
+    phase, part = take_ticket(board, 1, leads)
+    while phase >= 0:
+        linear_part(x, before, affine, weights, columns, residual, out, part, board[PARTS])
+        phase, part = next_ticket(board, 1, leads)

@@ -21,11 +21,19 @@ def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
 
 def reuse(purpose: str, dtype: torch.dtype, *shape: int) -> Tensor:
     """Memory that is this thread's until it asks for the same purpose again, or ends."""
-    size = math.prod(shape) * dtype.itemsize
+    return _view(_kept_block(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
+
+
+def reuse_array(purpose: str, count: int) -> Array:
+    """The same, for `count` float32 values that torch need not see."""
+    return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count))
+
+
+def _kept_block(purpose: str, size: int) -> Array:
     blocks = vars(_of_thread)
     if purpose not in blocks or len(blocks[purpose]) < size:
         blocks[purpose] = _block(size)
-    return _view(blocks[purpose], dtype, shape)
+    return blocks[purpose]
 
 
 def _block(size: int) -> Array:

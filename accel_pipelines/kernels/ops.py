@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels import attention, rows, scores
+from accel_pipelines.kernels import attention, cached, rows, scores, stack
 from accel_pipelines.kernels.crew import run_in_parts
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.kernels.linear import linear
-from accel_pipelines.kernels.memory import reuse
+from accel_pipelines.kernels.memory import reuse, reuse_array
 
 # Library.impl holds the GIL for half as long as torch.library.custom_op does.
 _library = torch.library.Library("accel_pipelines", "DEF")
 _NO_RESIDUAL = np.empty((0, 0), np.float32)
+_WORK_AT_ONCE = 2 * 10**9  # A fraction of a second, after which Ctrl-C has its turn.
 
 
 def _operator(schema: str) -> Callable[[Callable[..., Any]], None]:
@@ -28,6 +29,50 @@ def _operator(schema: str) -> Callable[[Callable[..., Any]], None]:
 def _result(height: int, width: int) -> tuple[Tensor, Array]:
     tensor = torch.empty(height, width, dtype=torch.float32, device="cpu")
     return tensor, tensor.numpy()
+
+
+def _work(weight_bytes: int, rows: int) -> int:
+    """Multiplying a few rows takes as long as reading the weights."""
+    return weight_bytes * (1 + rows // 8)
+
+
+@_operator(
+    "layers(Tensor x, Tensor(a!)[] context, Tensor[] arrays, Tensor shapes, Tensor norms, int norm,"
+    " float epsilon, int heads, Tensor bias, Tensor schedule) -> Tensor"
+)
+def _layers(
+    x: Tensor,
+    context: list[Tensor],
+    arrays: list[Tensor],
+    shapes: Tensor,
+    norms: Tensor,
+    norm: int,
+    epsilon: float,
+    heads: int,
+    bias: Tensor,
+    schedule: Tensor,
+) -> Tensor:
+    sizes, phases, views = shapes.numpy(), schedule.numpy(), tuple(map(Tensor.numpy, arrays))
+    count, height = len(sizes), x.shape[0]
+    layers = stack.Layers(
+        views[:count], views[count:-count], views[-count:], sizes, norms.numpy(), norm, epsilon,
+        heads, bias.numpy(),
+    )  # fmt: skip
+    result, hidden = _result(*x.shape)
+    hidden[:] = x.numpy()
+    # Only one block's results are alive at a time, so they share their memory.
+    widths, inner = sizes[::2, 2].tolist(), int(sizes[1, 1])
+    room = reuse_array("projected", height * max(widths))
+    projected = tuple(room[: height * width].reshape(height, width) for width in widths)
+    attended = reuse_array("attended", height * inner).reshape(height, inner)
+
+    kernel = stack.encode if len(context) == 1 else stack.decode
+    arguments = layers, hidden, projected, attended, *map(Tensor.numpy, context)
+    work = _work(sum(weights.nbytes for weights in layers.weights), height)
+    at_once = max(len(phases) * _WORK_AT_ONCE // work, 1)
+    for first in range(0, len(phases), at_once):
+        run_in_parts(kernel, work // len(views[0]), *arguments, phases[first : first + at_once])
+    return result
 
 
 @_operator(
@@ -53,7 +98,7 @@ def _linear(
     else:
         result, out = _result(len(source), outputs)
     run_in_parts(
-        linear, packed.nbytes * (1 + len(source) // 8),
+        linear, _work(packed.nbytes, len(source)),
         source, (transform, inputs, epsilon), affine.numpy(), packed, columns.numpy(),
         _NO_RESIDUAL if residual is None else residual.numpy(), out,
     )  # fmt: skip
@@ -96,13 +141,13 @@ def _attend_within(qkv: Tensor, lengths: Tensor, heads: int, bias: Tensor) -> Te
     "attend_to_past(Tensor qkv, Tensor(a!) cache, Tensor slots, int heads, Tensor bias) -> Tensor"
 )
 def _attend_to_past(qkv: Tensor, cache: Tensor, slots: Tensor, heads: int, bias: Tensor) -> Tensor:
-    result, out = _result(qkv.shape[0], cache.shape[2])
-    attention.attend_to_past(qkv.numpy(), cache.numpy(), slots.numpy(), heads, bias.numpy(), out)
+    result, out = _result(qkv.shape[0], qkv.shape[1] // 3)
+    cached.attend_to_past(qkv.numpy(), cache.numpy(), slots.numpy(), heads, bias.numpy(), out)
     return result
 
 
 @_operator("attend_to_source(Tensor queries, Tensor memory, Tensor spans, int heads) -> Tensor")
 def _attend_to_source(queries: Tensor, memory: Tensor, spans: Tensor, heads: int) -> Tensor:
     result, out = _result(*queries.shape)
-    attention.attend_to_source(queries.numpy(), memory.numpy(), spans.numpy(), heads, out)
+    cached.attend_to_source(queries.numpy(), memory.numpy(), spans.numpy(), heads, out)
     return result

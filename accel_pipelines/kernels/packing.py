@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from accel_pipelines.kernels.levels import UNROTATED, rotate_rows
 from accel_pipelines.kernels.memory import allocate
 from accel_pipelines.kernels.tile import INT8_PAIRS_CAN_SATURATE
 
@@ -22,7 +23,7 @@ def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def pack(
-    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, panel_width: int
+    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, panel_width: int, transform: int = 0
 ) -> tuple[Tensor, Tensor]:
     """[outputs, inputs] as [panels, depth, panel width, group], and the `columns` of `linear`."""
     outputs, inputs = weight.shape
@@ -37,6 +38,9 @@ def pack(
     for first in range(0, outputs, _ROWS_AT_ONCE):
         rows = weight[first : first + _ROWS_AT_ONCE].to("cpu", torch.float32)
         if dtype == torch.int8:
+            if transform != UNROTATED:
+                rows = rows.clone(memory_format=torch.contiguous_format)
+                rotate_rows(rows.numpy())
             rows, scales = quantize(rows)
             columns[1, first : first + len(rows)] = scales
             columns[2, first : first + len(rows)] = rows.sum(dim=1)

@@ -1,10 +1,13 @@
 """The fused layers' twins in plain torch: the tests' reference, the GPU path, and exports."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.spec import Activation, Norm, Transform
+from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
 
 
 class PlainNorm(nn.Module):
@@ -146,10 +149,14 @@ class PlainKernels:
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return PlainAttention(heads, self._optional(distance_bias))
 
-    def empty_cache(self, purpose: str, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=self.cache_dtype, device=self.device)
+    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+        return None
 
-    def write_cache(self, target: Tensor, start: int, source: Tensor) -> None:
+    def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:
+        size = shape.layers, 2, slots, shape.heads * shape.head_width
+        return torch.empty(size, dtype=self.cache_dtype, device=self.device)
+
+    def write_cache(self, target: Tensor, shape: CacheShape, start: int, source: Tensor) -> None:
         target[:, :, start : start + source.shape[2]] = source
 
     def _copy(self, tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

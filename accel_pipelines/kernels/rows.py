@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from accel_pipelines.kernels.chunks import CHUNK, load_chunk, load_padded_chunk
 from accel_pipelines.kernels.jit import Array, helper, kernel
 from accel_pipelines.kernels.lanes import (
     LANES,
@@ -37,28 +38,21 @@ def row_maximum(row: Array, width: int) -> float:
 
 
 @helper
-def softmax_row(row: Array, width: int) -> None:
-    peak = row_maximum(row, width)
-    sums = splat(0.0)
-    for at in range(0, width, LANES):
-        values = keep_first(exp(load(row, at, width) - peak), width - at, 0.0)
-        store(row, at, width, values)
-        sums = sums + values
-    share = 1.0 / total(sums)
-    for at in range(0, width, LANES):
-        store(row, at, width, load(row, at, width) * share)
-
-
-@helper
 def _normalize(row: Array, out: Array, centered: bool, affine: Array, epsilon: float) -> None:
     width = len(row)
-    sums = splat(0.0)
+    mean = np.float32(0.0)
     if centered:
-        for at in range(0, width, LANES):
-            sums = sums + load(row, at, width)
-    mean = total(sums) / width
-    squares = splat(0.0)
-    for at in range(0, width, LANES):
+        sums = splat(0.0)
+        for at in range(0, width, CHUNK):
+            a, b, c, d = load_padded_chunk(row, at, width)
+            sums = sums + ((a + b) + (c + d))
+        mean = total(sums) / np.float32(width)
+    squares, whole = splat(0.0), width // CHUNK * CHUNK
+    for at in range(0, whole, CHUNK):
+        a, b, c, d = load_chunk(row, at)
+        a, b, c, d = a - mean, b - mean, c - mean, d - mean
+        squares = squares + (multiply_add(a, a, b * b) + multiply_add(c, c, d * d))
+    for at in range(whole, width, LANES):
         deviation = keep_first(load(row, at, width) - mean, width - at, 0.0)
         squares = multiply_add(deviation, deviation, squares)
     scale = 1.0 / np.sqrt(total(squares) / width + epsilon)
@@ -73,9 +67,8 @@ def _gelu(x: Lanes) -> Lanes:
     # The normal distribution's tail by Abramowitz and Stegun 7.1.26, good to 1e-7.
     size = maximum(x, 0.0 - x)
     t = 1.0 / multiply_add(size, 0.3275911 * 0.5**0.5, 1.0)
-    series = splat(1.061405429)
-    for coefficient in (-1.453152027, 1.421413741, -0.284496736, 0.254829592):
-        series = multiply_add(series, t, coefficient)
+    series = multiply_add(multiply_add(t, 1.061405429, -1.453152027), t, 1.421413741)
+    series = multiply_add(multiply_add(series, t, -0.284496736), t, 0.254829592)
     return maximum(x, 0.0) - size * series * t * exp(x * x * -0.5) * 0.5
 
 
@@ -98,6 +91,9 @@ def transform_row(row: Array, out: Array, transform: int, affine: Array, epsilon
         copy_row(row, out, width)
     elif transform <= _LAYER_NORM:
         _normalize(row, out, transform == _LAYER_NORM, affine, epsilon)
+    elif transform == _RELU and len(row) == width:  # So cheap that choosing would be its main cost.
+        for at in range(0, width, LANES):
+            store(out, at, width, maximum(load(row, at, width), 0.0))
     else:
         for at in range(0, width, LANES):
             values = _activate(load(row, at, width), transform)
@@ -130,13 +126,3 @@ def embed(
             if len(positions):
                 values = values + load(positions[places[row]], at, width)
             store(out[row], at, width, values)
-
-
-@kernel
-def write_cache(source: Array, target: Array, start: int) -> None:
-    """Both are [layers, 2, slots, width], and contiguous along the width."""
-    layers, halves, slots, width = source.shape
-    for slot in range(slots):
-        for layer in range(layers):
-            for half in range(halves):
-                copy_row(source[layer, half, slot], target[layer, half, start + slot], width)

@@ -50,7 +50,6 @@ def _offer(values: Array, indices: Array, filled: int, value: float, index: int)
 @helper
 def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> None:
     # The k-th best of the blocks' maxima is a floor for the k best values.
-    _block_maxima(row, maxima)
     filled = 0
     for block in range(len(maxima)):
         filled = _offer(values, indices, filled, maxima[block], block)
@@ -59,9 +58,21 @@ def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> Non
     for block in range(len(maxima)):
         if maxima[block] < floor or (filled == len(values) and maxima[block] <= values[-1]):
             continue
-        for index in range(block * _BLOCK, min((block + 1) * _BLOCK, len(row))):
-            if not row[index] < floor:
-                filled = _offer(values, indices, filled, row[index], index)
+        for at in range(block * _BLOCK, min((block + 1) * _BLOCK, len(row)), LANES):
+            if largest(load(row, at, len(row))) < floor:
+                continue
+            for index in range(at, min(at + LANES, len(row))):
+                if not row[index] < floor:
+                    filled = _offer(values, indices, filled, row[index], index)
+
+
+@helper
+def _log_total(row: Array, peak: float) -> float:
+    sums, whole = splat(0.0), len(row) // LANES * LANES
+    for at in range(0, whole, LANES):
+        sums = sums + exp(load(row, at, at + LANES) - peak)
+    rest = keep_first(exp(load(row, whole, len(row)) - peak), len(row) - whole, 0.0)
+    return np.log(total(sums + rest))
 
 
 @kernel
@@ -72,7 +83,36 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
     indices = np.zeros((rows, min(k, width)), np.int64)
     maxima = np.empty(-(-width // _BLOCK), np.float32)
     for row in range(rows):
+        _block_maxima(scores[row], maxima)
         _top_of_row(scores[row], maxima, values[row], indices[row])
+    return values, indices
+
+
+@kernel
+def top_log_probabilities(logits: Array, k: int, banned: Array) -> tuple[Array, Array]:
+    """`log_softmax`, bans and `top_k`, for one reading of each row from memory.
+
+    `banned` has rising indices into the flattened `logits`, which become -inf there.
+    """
+    rows, width = logits.shape
+    values = np.empty((rows, min(k, width)), np.float32)
+    indices = np.zeros((rows, min(k, width)), np.int64)
+    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    ban = 0
+    for index in range(rows):
+        row = logits[index]
+        _block_maxima(row, maxima)
+        peak = row_maximum(maxima, len(maxima))
+        log_total = _log_total(row, peak)
+        while ban < len(banned) and banned[ban] < (index + 1) * width:
+            token = banned[ban] - index * width
+            row[token] = -np.inf
+            block = token // _BLOCK
+            _block_maxima(row[block * _BLOCK : (block + 1) * _BLOCK], maxima[block : block + 1])
+            ban += 1
+        _top_of_row(row, maxima, values[index], indices[index])
+        for place in range(values.shape[1]):
+            values[index, place] = values[index, place] - peak - log_total
     return values, indices
 
 
@@ -85,10 +125,7 @@ def log_softmax(scores: Array) -> None:
         peak = row_maximum(row, width)
         if peak == -np.inf:
             continue
-        sums = splat(0.0)
-        for at in range(0, width, LANES):
-            sums = sums + keep_first(exp(load(row, at, width) - peak), width - at, 0.0)
-        log_total = np.log(total(sums))
+        log_total = _log_total(row, peak)
         for at in range(0, width, LANES):
             store(row, at, width, load(row, at, width) - peak - log_total)
 

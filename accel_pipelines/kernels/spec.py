@@ -1,8 +1,9 @@
 """What a set of kernels offers, and the descriptions that its layers are made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -37,6 +38,13 @@ class Activation:
     gated: bool = False
 
 
+@dataclass(frozen=True)
+class CacheShape:
+    layers: int
+    heads: int
+    head_width: int
+
+
 class Kernels(Protocol):
     """Makes scriptable layers. Activations are float32 [rows, width] between all of them."""
 
@@ -61,8 +69,11 @@ class Kernels(Protocol):
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         """`distance_bias` is [heads, 2 * reach + 1], by key position minus query position."""
 
-    def empty_cache(self, purpose: str, *shape: int) -> Tensor:
-        """It may be the memory that this thread last got for the same purpose."""
+    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+        """A faster twin of `layers.stack.Stack` from the same parts, where there is one."""
 
-    def write_cache(self, target: Tensor, start: int, source: Tensor) -> None:
-        """Copy [layers, 2, n, width] into `target`, from slot `start` on."""
+    def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:
+        """[layers, 2, slots, width]. It may be what this thread last got for the same purpose."""
+
+    def write_cache(self, target: Tensor, shape: CacheShape, start: int, source: Tensor) -> None:
+        """Copy [layers, 2, n, heads * head_width] into `target`, from slot `start` on."""

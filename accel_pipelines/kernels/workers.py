@@ -21,7 +21,7 @@ def spread(
     workers: int | None = None,
     torch_threads: int | None = None,
 ) -> list[_Result]:
-    """Spare cores join the workers' crews. `torch_threads` caps torch's operators in a worker.
+    """Idle cores join the workers' crews. `torch_threads` caps torch's operators in a worker.
 
     The threads end with the call, so a fork finds none. An error or Ctrl-C stops them all.
     """
@@ -36,9 +36,16 @@ def spread(
         if torch_threads is not None:
             torch.set_num_threads(allowed_torch_threads(min(share, torch_threads)))
 
+    finished: list[_Batch] = []
+
+    def crew_size() -> int:
+        return threads // min(workers, len(batches) - len(finished))
+
     def work(batch: _Batch) -> _Result:
-        with crew(share, stop), torch.no_grad():
-            return run(batch)
+        with crew(crew_size, stop), torch.no_grad():
+            result = run(batch)
+        finished.append(batch)
+        return result
 
     pool = ThreadPoolExecutor(workers, "accel_pipelines", start_worker)
     try:

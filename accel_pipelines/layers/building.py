@@ -3,34 +3,12 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from accel_pipelines.kernels.spec import Activation, Kernels, Norm
 from accel_pipelines.layers.description import Block, Style
+from accel_pipelines.layers.stack import Projections, Stack
 from accel_pipelines.layers.weights import Weights
-
-
-class Projections(nn.Module):
-    """The two linear layers around an attention or an activation, with the residual and norm."""
-
-    def __init__(self, inputs: nn.Module, output: nn.Module, norm_after: nn.Module) -> None:
-        super().__init__()
-        self.inputs = inputs
-        self.output = output
-        self.norm_after = norm_after
-
-    def finish(self, inner: Tensor, x: Tensor) -> Tensor:
-        return self.norm_after(self.output(inner, x))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.finish(self.inputs(x), x)
-
-
-class EncoderLayer(nn.Module):
-    def __init__(self, self_attention: Projections, feed_forward: Projections) -> None:
-        super().__init__()
-        self.self_attention = self_attention
-        self.feed_forward = feed_forward
 
 
 class LayerBuilder:
@@ -39,12 +17,14 @@ class LayerBuilder:
         self.weights = weights
         self.kernels = kernels
 
+    def stack(self, layers: Sequence[Sequence[Projections]], attention: nn.Module) -> nn.Module:
+        joined = self.kernels.join(layers, attention) if layers else None
+        return Stack(layers, attention) if joined is None else joined
+
     def encoder_layer(
         self, prefix: str, attention: Block, feed_forward: Block, heads: int
-    ) -> EncoderLayer:
-        return EncoderLayer(
-            self.projections(prefix, attention, heads), self.projections(prefix, feed_forward)
-        )
+    ) -> list[Projections]:
+        return [self.projections(prefix, attention, heads), self.projections(prefix, feed_forward)]
 
     def projections(self, prefix: str, block: Block, heads: int | None = None) -> Projections:
         """`heads` is given for attention, and not for a feed-forward block."""

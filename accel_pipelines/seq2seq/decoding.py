@@ -14,6 +14,7 @@ from accel_pipelines.seq2seq.network import Network
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
 _ENCODER_TOKENS = {"cpu": 384}
 _ENCODER_TOKENS_ELSEWHERE = 4096
+_STEPS_TOGETHER = 8  # A sentence's keys of this many steps lie side by side, which reads faster.
 
 
 class Decoding:
@@ -32,6 +33,7 @@ class Decoding:
         self._cache = self._empty("cache", room)
         self._slots: Array = np.empty((len(sources), 0), np.int64)
         self._used = 0
+        self._free: Array = np.empty((len(sources), 0), np.int64)  # set aside for each sentence
 
     def step(self, tokens: Array) -> Array:
         return self._checked(self._decode(tokens))
@@ -39,18 +41,26 @@ class Decoding:
     def select(self, parents: Array, survivors: Array) -> None:
         self._slots = self._slots[parents]
         self._spans = self._spans[survivors]
+        self._free = self._free[survivors]
 
     def _decode(self, tokens: Array) -> Tensor:
         check_stop()
-        new_slots = np.arange(self._used, self._used + len(tokens))
-        if new_slots[-1] >= self._cache.shape[2]:
-            larger = self._empty("cache", 2 * (self._used + len(tokens)))
-            larger[:, :, : self._used] = self._cache[:, :, : self._used].clone()
-            self._cache = larger
-        self._used += len(tokens)
-        self._slots = np.column_stack([self._slots, new_slots])
+        self._slots = np.column_stack([self._slots, self._take_slots(len(tokens))])
         tokens_in, spans, slots = map(self._tensor, (tokens, self._spans, self._slots))
         return self._network.decoder(tokens_in, self._memory, spans, self._cache, slots)
+
+    def _take_slots(self, rows: int) -> Array:
+        sentences = len(self._spans)
+        beams = rows // sentences
+        if self._free.shape[1] < beams:
+            used, self._used = self._used, self._used + rows * _STEPS_TOGETHER
+            self._free = np.arange(used, self._used).reshape(sentences, -1)
+            if self._used > self._cache.shape[2]:
+                larger = self._empty("cache", 2 * self._used)
+                larger[:, :, :used] = self._cache[:, :, :used].clone()
+                self._cache = larger
+        taken, self._free = self._free[:, :beams], self._free[:, beams:]
+        return taken.ravel()
 
     def _checked(self, logits: Tensor) -> Array:
         scores: Array = logits.cpu().numpy()
@@ -69,12 +79,11 @@ class Decoding:
         for spans in np.split(self._spans, boundaries):
             start, end = int(spans[0, 0]), int(spans[-1].sum())
             encoded = network.encoder(self._tensor(tokens[start:end]), self._tensor(spans[:, 1]))
-            network.kernels.write_cache(memory, start, encoded)
+            network.kernels.write_cache(memory, network.cache_shape, start, encoded)
         return memory
 
     def _empty(self, purpose: str, slots: int) -> Tensor:
-        layers, width = self._network.decoder_layers, self._network.inner_width
-        return self._network.kernels.empty_cache(purpose, layers, 2, slots, width)
+        return self._network.kernels.empty_cache(purpose, self._network.cache_shape, slots)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self._network.kernels.device)

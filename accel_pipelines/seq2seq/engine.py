@@ -28,8 +28,8 @@ class Engine:
         self.network = network
         self._torch_threads = torch_threads
         self._threads = threads if network.kernels.device.type == "cpu" else 1
-        slot_values = network.decoder_layers * 2 * network.inner_width
-        self._cache_slots = _CACHE_BYTES // (slot_values * network.kernels.cache_dtype.itemsize)
+        slot = network.kernels.empty_cache("cache", network.cache_shape, 1)
+        self._cache_slots = _CACHE_BYTES // slot.nbytes
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""

@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.layers.building import EncoderLayer, Projections
-
 
 class Embedder(nn.Module):
     def __init__(
@@ -28,29 +26,13 @@ class Embedder(nn.Module):
         return self.norm(self.embedding(tokens, places))
 
 
-class DecoderLayer(nn.Module):
-    def __init__(
-        self, self_attention: Projections, cross_attention: Projections, feed_forward: Projections
-    ) -> None:
-        super().__init__()
-        self.self_attention = self_attention
-        self.cross_attention = cross_attention
-        self.feed_forward = feed_forward
-
-
 class Encoder(nn.Module):
     def __init__(
-        self,
-        embedder: Embedder,
-        attention: nn.Module,
-        layers: list[EncoderLayer],
-        to_memory: nn.Module,
-        decoder_layers: int,
+        self, embedder: Embedder, layers: nn.Module, to_memory: nn.Module, decoder_layers: int
     ) -> None:
         super().__init__()
         self.embedder = embedder
-        self.attention: Any = attention
-        self.layers: Any = nn.ModuleList(layers)
+        self.layers: Any = layers
         self.to_memory = to_memory
         self.decoder_layers = decoder_layers
 
@@ -62,26 +44,17 @@ class Encoder(nn.Module):
         sentences = torch.bucketize(
             torch.arange(tokens.shape[0], device=tokens.device), lengths.cumsum(0), right=True
         )
-        x = self.embedder(tokens, before - starts[sentences])
-        for layer in self.layers:
-            attended = self.attention.within(layer.self_attention.inputs(x), lengths)
-            x = layer.feed_forward(layer.self_attention.finish(attended, x))
+        x = self.layers.encode(self.embedder(tokens, before - starts[sentences]), lengths)
         return self.to_memory(x).view(x.shape[0], self.decoder_layers, 2, -1).permute(1, 2, 0, 3)
 
 
 class Decoder(nn.Module):
     def __init__(
-        self,
-        embedder: Embedder,
-        attention: nn.Module,
-        layers: list[DecoderLayer],
-        final_norm: nn.Module,
-        output: nn.Module,
+        self, embedder: Embedder, layers: nn.Module, final_norm: nn.Module, output: nn.Module
     ) -> None:
         super().__init__()
         self.embedder = embedder
-        self.attention: Any = attention
-        self.layers: Any = nn.ModuleList(layers)
+        self.layers: Any = layers
         self.final_norm = final_norm
         self.output = output
 
@@ -94,10 +67,4 @@ class Decoder(nn.Module):
         slots: [rows, positions], each row's history in `cache`. The last column is written now.
         """
         x = self.embedder(tokens, torch.full_like(tokens, slots.shape[1] - 1))
-        for index, layer in enumerate(self.layers):
-            attended = self.attention.to_past(layer.self_attention.inputs(x), cache[index], slots)
-            x = layer.self_attention.finish(attended, x)
-            queries = layer.cross_attention.inputs(x)
-            attended = self.attention.to_source(queries, memory[index], spans)
-            x = layer.feed_forward(layer.cross_attention.finish(attended, x))
-        return self.output(self.final_norm(x))
+        return self.output(self.final_norm(self.layers.decode(x, memory, spans, cache, slots)))

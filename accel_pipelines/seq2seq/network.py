@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.spec import Kernels
+from accel_pipelines.kernels.spec import CacheShape, Kernels
 from accel_pipelines.layers.building import LayerBuilder
 from accel_pipelines.layers.weights import Weights
 from accel_pipelines.models.customization import refuse_customized
 from accel_pipelines.seq2seq.families import Family, Stack, family_of
-from accel_pipelines.seq2seq.modules import Decoder, DecoderLayer, Embedder, Encoder
+from accel_pipelines.seq2seq.modules import Decoder, Embedder, Encoder
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ class Network:
     encoder: nn.Module
     decoder: nn.Module
     kernels: Kernels
-    decoder_layers: int
-    inner_width: int
+    cache_shape: CacheShape
     source_vocabulary: int
     target_vocabulary: int
     positions: int | None
@@ -95,6 +94,8 @@ class _Builder(LayerBuilder):
         self.weights.refuse_left_overs(family.unused)
 
         first_layer = family.decoder.prefix + family.decoder.layer.format(0)
+        queries = f"{first_layer}{family.decoder.self_attention.inputs[0]}.weight"
+        heads = family.decoder.heads
         positions = [
             len(take(stack.prefix + stack.positions)) - family.first_position
             for stack in (family.encoder, family.decoder)
@@ -104,8 +105,7 @@ class _Builder(LayerBuilder):
             encoder,
             decoder,
             self.kernels,
-            decoder_layers=family.decoder.layers,
-            inner_width=len(take(f"{first_layer}{family.decoder.self_attention.inputs[0]}.weight")),
+            CacheShape(family.decoder.layers, heads, len(take(queries)) // heads),
             source_vocabulary=len(take(f"{family.encoder.prefix}embed_tokens.weight")),
             target_vocabulary=target_vocabulary,
             positions=min(positions, default=None),
@@ -136,15 +136,15 @@ class _Builder(LayerBuilder):
             for name in decoder.cross_attention.inputs[1:]
         ]
         to_memory = self.linear(keys_and_values, self.norm(stack.prefix, stack.final_norm))
-        attention = self.attention(stack, both_ways=True)
-        return Encoder(self.embedder(stack), attention, layers, to_memory, decoder.layers)
+        joined = self.stack(layers, self.attention(stack, both_ways=True))
+        return Encoder(self.embedder(stack), joined, to_memory, decoder.layers)
 
     def decoder(self, output: nn.Module) -> Decoder:
         family, stack = self.family, self.family.decoder
         assert stack.cross_attention is not None
         queries_only = replace(stack.cross_attention, inputs=stack.cross_attention.inputs[:1])
         layers = [
-            DecoderLayer(
+            (
                 self.projections(prefix, stack.self_attention, stack.heads),
                 self.projections(prefix, queries_only, stack.heads),
                 self.projections(prefix, stack.feed_forward),
@@ -154,8 +154,8 @@ class _Builder(LayerBuilder):
         norm = self.norm(stack.prefix, stack.final_norm)
         if norm is not None:
             norm = replace(norm, weight=norm.weight.float() * family.output_scale)
-        attention = self.attention(stack, both_ways=False)
-        return Decoder(self.embedder(stack), attention, layers, self.norm_layer(norm), output)
+        joined = self.stack(layers, self.attention(stack, both_ways=False))
+        return Decoder(self.embedder(stack), joined, self.norm_layer(norm), output)
 
     def embedder(self, stack: Stack) -> Embedder:
         family = self.family

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from accel_pipelines.compat import SORTS_SAMPLED_BEAMS
 from accel_pipelines.generation import Hypothesis
 from accel_pipelines.kernels.jit import Array
-from accel_pipelines.kernels.scores import log_softmax, top_k
+from accel_pipelines.kernels.scores import log_softmax, top_k, top_log_probabilities
 from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.rules import Rules
 from accel_pipelines.seq2seq.search.sampling import draw
@@ -38,6 +38,9 @@ def beam_search(
     stepper: Stepper, sentences: int, options: SearchOptions, streams: Sequence[Generator]
 ) -> list[list[Hypothesis]]:
     beams, rules = options.num_beams, Rules(options)
+    ends = np.array(options.eos_token_id, np.int64)
+    # Enough candidates that a full set of beams goes on, even if each also ends in every way.
+    count = max(2, 1 + len(ends)) * beams
     finished = _Finished(sentences, beams)
     active: Array = np.arange(sentences)  # the original index of each sentence still here
     sequences = np.full((sentences * beams, 1), options.start_token, np.int64)
@@ -48,19 +51,23 @@ def beam_search(
         # At first all of a sentence's beams are alike, and one row stands for them.
         alike = beams if generated == 1 else 1
         scores = stepper.step(sequences[::alike, -1])
-        log_softmax(scores)
-        if alike > 1:
-            scores = scores.repeat(alike, axis=0)
-        rules.apply(sequences, scores)
-        if options.do_sample:
-            candidates = _drawn_candidates(scores, totals, options, [streams[i] for i in active])
+        if rules.only_ban(generated):
+            banned = rules.banned(sequences[::alike], scores.shape[1])
+            best = top_log_probabilities(scores, count, banned)
+            candidates = _best_candidates(*(each.repeat(alike, axis=0) for each in best), totals, count)
         else:
-            candidates = _best_candidates(scores, totals, options)
+            log_softmax(scores)
+            scores = scores.repeat(alike, axis=0) if alike > 1 else scores
+            rules.apply(sequences, scores)
+            if options.do_sample:
+                candidates = _drawn_candidates(scores, totals, count, [streams[i] for i in active])
+            else:
+                candidates = _best_candidates(*top_k(scores, count), totals, count)
         values, parents, tokens = candidates  # [sentences, candidates]
         parents += np.arange(len(active))[:, None] * beams
 
         last = generated + 1 == options.max_length
-        ended = np.isin(tokens, options.eos_token_id) | last
+        ended = (tokens[:, :, None] == ends).any(axis=2) | last
         for place, rank in zip(*np.nonzero(ended[:, :beams]), strict=True):
             if last or values[place, rank] > _DEAD:
                 path = [*sequences[parents[place, rank]].tolist(), int(tokens[place, rank])]
@@ -69,9 +76,8 @@ def beam_search(
 
         values = values + ended * _DEAD
         ranks = np.argsort(-values, axis=1, kind="stable")[:, :beams]
-        totals, parents, tokens = (
-            np.take_along_axis(array, ranks, axis=1) for array in (values, parents, tokens)
-        )
+        kept = np.arange(len(active))[:, None], ranks
+        totals, parents, tokens = values[kept], parents[kept], tokens[kept]
         going = _can_improve(totals[:, 0], finished.to_beat[active], generated, options)
         for place in np.flatnonzero(~going):
             # Rules that leave too few ways to end still owe the caller a full list.
@@ -87,16 +93,10 @@ def beam_search(
     return [kept[: options.num_return_sequences] for kept in finished.hypotheses]
 
 
-def _candidate_count(options: SearchOptions) -> int:
-    """Enough that a full set of beams goes on, even if each also ends in every way."""
-    return max(2, 1 + len(options.eos_token_id)) * options.num_beams
-
-
 def _best_candidates(
-    scores: Array, totals: Array, options: SearchOptions
+    values: Array, tokens: Array, totals: Array, count: int
 ) -> tuple[Array, Array, Array]:
-    count = _candidate_count(options)
-    values, tokens = top_k(scores, count)
+    """From each beam's best values and tokens."""
     per_beam = values.shape[1]
     values = (values + totals.reshape(-1, 1)).reshape(len(totals), -1)
     values, picks = top_k(values, count)
@@ -105,10 +105,10 @@ def _best_candidates(
 
 
 def _drawn_candidates(
-    scores: Array, totals: Array, options: SearchOptions, streams: Sequence[Generator]
+    scores: Array, totals: Array, count: int, streams: Sequence[Generator]
 ) -> tuple[Array, Array, Array]:
     joint = (scores + totals.reshape(-1, 1)).reshape(len(totals), -1)
-    count = min(_candidate_count(options), joint.shape[1])
+    count = min(count, joint.shape[1])
     picks = np.stack([draw(row, count, stream) for row, stream in zip(joint, streams, strict=True)])
     if SORTS_SAMPLED_BEAMS:
         order = np.argsort(-np.take_along_axis(joint, picks, axis=1), axis=1, kind="stable")

@@ -1,6 +1,7 @@
 """Bans, penalties and forced tokens, applied to one step's scores in `generate`'s order."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -22,29 +23,40 @@ class Rules:
             by_length[len(word)].append(word)
         self._bad_words = [np.array(words) for words in by_length.values()]
 
+    def only_ban(self, length: int) -> bool:
+        """Whether `banned` says all that `apply` would do at this length."""
+        options = self._options
+        edits = options.processors or options.do_sample or options.renormalize_logits
+        return not (edits or options.repetition_penalty != 1.0 or self._forced(length))
+
+    def banned(self, sequences: Array, vocabulary: int) -> Array:
+        """Rising indices into the flattened scores."""
+        options, length = self._options, sequences.shape[1]
+        starts = np.arange(len(sequences)) * vocabulary
+        phrases = [
+            np.broadcast_to(words, (len(sequences), *words.shape))
+            for words in self._bad_words
+            if words.shape[1] <= length + BAD_WORDS_SEE_START_TOKEN
+        ]
+        if 0 < options.no_repeat_ngram_size <= length:
+            phrases.append(sliding_window_view(sequences, options.no_repeat_ngram_size, axis=1))
+        ends = options.eos_token_id if length < options.min_length else ()
+        found = [(starts[:, None] + np.array([*options.suppress_tokens, *ends], np.int64)).ravel()]
+        for each in phrases:
+            rows, tokens = _completions(sequences, each)
+            found.append(starts[rows] + tokens)
+        return np.sort(np.concatenate(found))
+
     def apply(self, sequences: Array, scores: Array) -> None:
         """Edit `scores`, [rows, vocabulary], for what follows `sequences`, [rows, length]."""
-        options, length = self._options, sequences.shape[1]
+        options = self._options
         if options.repetition_penalty != 1.0:
             _penalize_repeats(sequences, scores, options.repetition_penalty)
-        if 0 < options.no_repeat_ngram_size <= length:
-            ngrams = sliding_window_view(sequences, options.no_repeat_ngram_size, axis=1)
-            _ban_completions(sequences, scores, ngrams)
-        for words in self._bad_words:
-            if words.shape[1] <= length + BAD_WORDS_SEE_START_TOKEN:
-                every_row = np.broadcast_to(words, (len(scores), *words.shape))
-                _ban_completions(sequences, scores, every_row)
-        if length < options.min_length:
-            scores[:, list(options.eos_token_id)] = -np.inf
-        for forced, at_length in (
-            (options.forced_bos_token_id, 1),
-            (options.forced_eos_token_id, options.max_length - 1),
-        ):
-            if forced and length == at_length:
-                scores.fill(-np.inf)
-                scores[:, list(forced)] = 0.0
-        if options.suppress_tokens:
-            scores[:, list(options.suppress_tokens)] = -np.inf
+        if forced := self._forced(sequences.shape[1]):
+            scores.fill(-np.inf)
+            scores[:, [token for token in forced if token not in options.suppress_tokens]] = 0.0
+        else:
+            scores.put(self.banned(sequences, scores.shape[1]), -np.inf)
         if options.processors:
             processors = LogitsProcessorList(options.processors)
             scores[:] = processors(torch.tensor(sequences), torch.from_numpy(scores)).numpy()
@@ -53,14 +65,20 @@ class Rules:
         if options.renormalize_logits:
             log_softmax(scores)
 
+    def _forced(self, length: int) -> Sequence[int]:
+        options = self._options
+        if options.forced_eos_token_id and length == options.max_length - 1:
+            return options.forced_eos_token_id
+        return options.forced_bos_token_id if length == 1 else ()
+
 
 def _penalize_repeats(sequences: Array, scores: Array, penalty: float) -> None:
     seen = np.take_along_axis(scores, sequences, axis=1)
     np.put_along_axis(scores, sequences, np.where(seen < 0, seen * penalty, seen / penalty), axis=1)
 
 
-def _ban_completions(sequences: Array, scores: Array, phrases: Array) -> None:
-    """Ban the last token of each phrase, [rows, count, n], whose other tokens end the row."""
+def _completions(sequences: Array, phrases: Array) -> tuple[Array, Array]:
+    """(rows, tokens): the last of each phrase, [rows, count, n], whose other tokens end the row."""
     tails = sequences[:, None, sequences.shape[1] - phrases.shape[2] + 1 :]
     rows, matches = np.nonzero((phrases[:, :, :-1] == tails).all(axis=2))
-    scores[rows, phrases[rows, matches, -1]] = -np.inf
+    return rows, phrases[rows, matches, -1]

@@ -20,6 +20,7 @@ def single_path_search(
     outputs = np.arange(sentences * copies)  # which output each row will become
     stepper.select(outputs // copies, outputs // copies)
     sequences = np.full((len(outputs), 1), options.start_token, np.int64)
+    ends = np.array(options.eos_token_id, np.int64)
     totals = np.zeros(len(outputs))
     finished: dict[int, Hypothesis] = {}
 
@@ -37,7 +38,7 @@ def single_path_search(
         sequences = np.column_stack([sequences, tokens])
 
         length = sequences.shape[1]
-        ended = np.isin(tokens, options.eos_token_id) | (length >= options.max_length)
+        ended = (tokens[:, None] == ends).any(axis=1) | (length >= options.max_length)
         if ended.any():
             for row in np.flatnonzero(ended):
                 score = float(totals[row]) / (length - 1)
