@@ -18,9 +18,9 @@ from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNT
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.foreign import (
+    eager_tensorflow_pipeline,
     wants_tensorflow,
     with_onnx_opened,
-    with_tensorflow_loaded,
     with_torch_twin,
 )
 from accel_pipelines.manifest import SHORTLIST, Manifest, read_export
@@ -79,10 +79,7 @@ def pipeline(
     if resolved is None:
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
-        arguments = with_tensorflow_loaded(resolved, arguments, request)
-        pipe = transformers.pipeline(resolved.name, **arguments)
-        unheeded = replace(request, dtype_given=False)  # TensorFlow's models take no dtype.
-        return unaccelerated(pipe, unheeded, "transformers' own TensorFlow pipeline is eager")
+        return eager_tensorflow_pipeline(resolved, arguments, request)
     arguments = with_onnx_opened(resolved, with_torch_twin(resolved, arguments, request), request)
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)

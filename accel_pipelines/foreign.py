@@ -1,11 +1,13 @@
-"""Checkpoints that are not torch's. Each function takes and returns `pipeline`'s arguments."""
+"""Checkpoints that are not torch's. Each `with_` function rewrites `pipeline`'s arguments."""
 
+from dataclasses import replace
 from typing import Any
 
 import transformers
 
 from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_exported
 from accel_pipelines.accelerators.onnx.library import session_options
+from accel_pipelines.accelerators.passthrough import unaccelerated
 from accel_pipelines.accelerators.registry import ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.errors import warn
@@ -31,8 +33,8 @@ def wants_tensorflow(arguments: Arguments) -> bool:
     return (framework or getattr(arguments.get("model"), "framework", None)) == "tf"
 
 
-def with_tensorflow_loaded(task: Task, arguments: Arguments, request: Request) -> Arguments:
-    """For transformers' own TensorFlow pipeline, which cannot load safetensors or take a dtype."""
+def eager_tensorflow_pipeline(task: Task, arguments: Arguments, request: Request) -> Any:
+    """transformers' own TensorFlow pipeline, which cannot load safetensors or take a dtype."""
     if request.threads and not limit_threads(request.threads):
         warn(f"TensorFlow had started already, so threads={request.threads} has no effect.")
     arguments, model = {**arguments, **dict.fromkeys(_DTYPES)}, arguments.get("model")
@@ -42,7 +44,10 @@ def with_tensorflow_loaded(task: Task, arguments: Arguments, request: Request) -
         model = _loaded_in_tensorflow(task, arguments)
     elif getattr(model, "framework", None) == "pt":
         model = in_tensorflow(model)
-    return arguments if model is None else _with_model(task, arguments, model)
+    arguments = arguments if model is None else _with_model(task, arguments, model)
+    pipe = transformers.pipeline(task.name, **arguments)
+    reason = "transformers' own TensorFlow pipeline is eager"
+    return unaccelerated(pipe, replace(request, dtype_given=False), reason)
 
 
 def with_torch_twin(task: Task, arguments: Arguments, request: Request) -> Arguments:

@@ -57,7 +57,10 @@ def main() -> None:
     pipe = pipeline(TASK, arguments.model, fallback=False)
     for beams in arguments.beams:
         ours = [record["translation_text"] for record in pipe(texts, **decoding(beams))]
-        setup = Setup("stock", arguments.model, "float32", beams, torch.get_num_threads(), _BATCH)
+        setup = Setup(
+            "stock", arguments.model, "float32", torch.get_num_threads(),
+            prefix=PREFIX, settings=decoding(beams), batch_size=_BATCH,
+        )  # fmt: skip
         translate, suspects = stock(setup), []
         # One looping output keeps a whole batch of `generate` going, so like goes with like.
         order = sorted(range(len(texts)), key=lambda index: len(ours[index]))

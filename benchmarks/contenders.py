@@ -4,14 +4,15 @@ Tokenizing and detokenizing are timed for all of them, and loading for none.
 """
 
 import json
+import os
+import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
-
-from benchmarks.corpus import MAX_LENGTH, PREFIX, TASK, decoding
 
 Translate = Callable[[Sequence[str]], list[str]]
 
@@ -21,11 +22,35 @@ class Setup:
     contender: str
     model: str
     precision: str
-    beams: int
     cores: int
+    task: str = "text2text-generation"
+    prefix: str = ""  # what the task puts before a text
+    settings: dict[str, Any] = field(default_factory=dict)  # as `generate` names them
+    alone: bool = False
     batch_size: int = 32
     workers: int = 1
     environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Run:
+    speed: float
+    share_of_limit: float
+    megabytes: float
+    outputs: list[str]
+
+
+def run(setup: Setup, texts: Sequence[str]) -> Run:
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks.contenders"],
+        input=json.dumps({"setup": asdict(setup), "texts": texts}),
+        env=os.environ | setup.environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(f"{setup} failed:\n{done.stderr}")
+    return Run(**json.loads(done.stdout))
 
 
 def stock(setup: Setup) -> Translate:
@@ -42,9 +67,11 @@ def stock(setup: Setup) -> Translate:
         results: dict[int, str] = {}
         for first in range(0, len(order), setup.batch_size):
             batch = order[first : first + setup.batch_size]
-            prompts = [PREFIX + texts[index] for index in batch]
-            inputs = tokenizer(prompts, padding=True, return_tensors="pt")
-            outputs = model.generate(**inputs, **decoding(setup.beams))
+            prompts = [setup.prefix + texts[index] for index in batch]
+            inputs = tokenizer(
+                prompts, padding=True, truncation=setup.task == "summarization", return_tensors="pt"
+            )
+            outputs = model.generate(**inputs, **setup.settings)
             results.update(zip(batch, _decode(tokenizer, outputs.tolist()), strict=True))
         return [results[index] for index in range(len(texts))]
 
@@ -58,6 +85,10 @@ def ctranslate2(setup: Setup) -> Translate:
     import tokenizers
 
     tokenizer = tokenizers.Tokenizer.from_file(f"{setup.model}/tokenizer.json")
+    settings, first = setup.settings, setup.settings.get("forced_bos_token_id")
+    if setup.task == "summarization":
+        limit = json.loads(Path(setup.model, "tokenizer_config.json").read_text())
+        tokenizer.enable_truncation(min(limit["model_max_length"], 1024))
     translator = ctranslate2.Translator(
         setup.model,
         compute_type=setup.precision,
@@ -66,11 +97,16 @@ def ctranslate2(setup: Setup) -> Translate:
     )
 
     def translate(texts: Sequence[str]) -> list[str]:
+        encoded = tokenizer.encode_batch([setup.prefix + text for text in texts])
         results = translator.translate_batch(
-            [each.tokens for each in tokenizer.encode_batch([PREFIX + text for text in texts])],
+            [each.tokens for each in encoded],
+            None if first is None else [[tokenizer.id_to_token(first)]] * len(texts),
             max_batch_size=setup.batch_size,
-            beam_size=setup.beams,
-            max_decoding_length=MAX_LENGTH - 1,
+            beam_size=settings["num_beams"],
+            max_decoding_length=settings["max_length"] - 1,
+            min_decoding_length=settings.get("min_length", 2) - 1,
+            length_penalty=settings.get("length_penalty", 1.0),
+            no_repeat_ngram_size=settings.get("no_repeat_ngram_size", 0),
         )
         known = ([tokenizer.token_to_id(token) for token in each.hypotheses[0]] for each in results)
         ids = [[token for token in tokens if token is not None] for tokens in known]
@@ -82,9 +118,11 @@ def ctranslate2(setup: Setup) -> Translate:
 def accel_pipelines(setup: Setup) -> Translate:
     from accel_pipelines import pipeline
 
-    options: dict[str, Any] = {"precision": setup.precision, **decoding(setup.beams)}
-    pipe = pipeline(TASK, setup.model, threads=setup.cores, fallback=False, **options)
-    return lambda texts: [record["translation_text"] for record in pipe(texts)]
+    options: dict[str, Any] = {"precision": setup.precision, **setup.settings}
+    if setup.task == "summarization":
+        options["truncation"] = True
+    pipe = pipeline(setup.task, setup.model, threads=setup.cores, fallback=False, **options)
+    return lambda texts: [text for record in pipe(texts) for text in record.values()]
 
 
 def _decode(tokenizer: Any, outputs: list[list[int]]) -> list[str]:
@@ -92,10 +130,10 @@ def _decode(tokenizer: Any, outputs: list[list[int]]) -> list[str]:
     return list(tokenizer.batch_decode(outputs, **options))
 
 
-def _peak_megabytes() -> float:
-    """From /proc, since `getrusage` would include the parent's peak."""
+def megabytes(kind: str) -> float:
+    """VmRSS or VmHWM. From /proc, since `getrusage` would include the parent's peak."""
     status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return int(status.split(f"{kind}:")[1].split()[0]) / 1024
 
 
 def main() -> None:
@@ -103,11 +141,21 @@ def main() -> None:
     setup, texts = Setup(**request["setup"]), request["texts"]
     makers = {make.__name__: make for make in (stock, ctranslate2, accel_pipelines)}
     translate = makers[setup.contender](setup)
-    translate(texts[: 2 * setup.cores])
-    start = time.perf_counter()
-    outputs = translate(texts)
-    speed = len(texts) / (time.perf_counter() - start)
-    json.dump({"speed": speed, "megabytes": _peak_megabytes(), "outputs": outputs}, sys.stdout)
+    translate([text[:200] for text in texts[: 2 * setup.cores]])
+    products = None
+    if setup.contender == "accel_pipelines":
+        from benchmarks.limit import Products
+
+        products = Products(setup.model)
+
+    outputs, times = [], []
+    for call in [[text] for text in texts] if setup.alone else [texts]:
+        start = time.perf_counter()
+        outputs += translate(call)
+        times.append(time.perf_counter() - start)
+    speed, peak = len(call) / statistics.median(times), megabytes("VmHWM")
+    share = products.seconds(setup.precision, setup.cores) / sum(times) if products else 0.0
+    json.dump(asdict(Run(speed, share, peak, outputs)), sys.stdout)
 
 
 if __name__ == "__main__":

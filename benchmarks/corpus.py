@@ -1,6 +1,7 @@
 """The benchmark text, and the score that outputs get on it."""
 
 import argparse
+import statistics
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -37,6 +38,10 @@ def read_articles(folder: Path, count: int) -> list[str]:
 
 def decoding(beams: int) -> dict[str, int]:
     return {"num_beams": beams, "max_length": MAX_LENGTH, "early_stopping": beams > 1}
+
+
+def spread_of(ratios: Sequence[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def chrf(outputs: Sequence[str], references: Sequence[str]) -> float:

@@ -1,6 +1,5 @@
 """Shortlists against the whole vocabulary: on a real model, and at mBART-50's size."""
 
-import statistics
 import time
 import warnings
 from argparse import Namespace
@@ -8,14 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 import transformers
 
 from accel_pipelines import LengthLimitWarning, build_shortlist, pipeline
 from accel_pipelines.shortlist import commonest
-from benchmarks.corpus import TASK, argument_parser, chrf, decoding, read_lines
-
-_MBART_50 = {"vocab_size": 250_054, "scale_embedding": True, "activation_function": "relu"}
+from benchmarks.corpus import TASK, argument_parser, chrf, decoding, read_lines, spread_of
+from benchmarks.sized import OUTPUT_TOKENS, sized_model
 
 
 def speed_ups(
@@ -31,9 +28,8 @@ def speed_ups(
             seconds[name].append(time.perf_counter() - start)
     whole, results = next(iter(seconds.values())), {}
     for name, own in seconds.items():
-        ratios = sorted(theirs / ours for ours, theirs in zip(own, whole, strict=True))
-        speed = f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-        results[name] = speed, outputs[name]
+        ratios = [theirs / ours for ours, theirs in zip(own, whole, strict=True)]
+        results[name] = spread_of(ratios), outputs[name]
     return results
 
 
@@ -54,18 +50,15 @@ def real(arguments: Namespace, beams: int) -> None:
 
 
 def large(arguments: Namespace, beams: int) -> None:
-    """Random weights, with outputs of one length. XLM-R has the same pieces as mBART-50."""
-    torch.manual_seed(0)
-    tokenizer = transformers.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
-    model = transformers.MBartForConditionalGeneration(transformers.MBartConfig(**_MBART_50))
+    model, tokenizer = sized_model("mbart-50-size")
     options = {"tokenizer": tokenizer, "precision": arguments.precision, "fallback": False}
     lists = {"whole": None, "32,000": commonest(tokenizer, Counter(range(32_000)), 32_000)}
     pipes = {
-        name: pipeline("text2text-generation", model.eval(), shortlist=listed, **options)
+        name: pipeline("text2text-generation", model, shortlist=listed, **options)
         for name, listed in lists.items()
     }
     texts = read_lines(arguments.data / "en.txt", 32)
-    lengths = {"min_new_tokens": 32, "max_new_tokens": 32, "decoder_start_token_id": 2}
+    lengths = {"min_new_tokens": OUTPUT_TOKENS, "max_new_tokens": OUTPUT_TOKENS}
     results = speed_ups(pipes, texts, arguments.rounds, num_beams=beams, **lengths)
     for name, (speed, _) in results.items():
         print(f"| mBART-50's size | {beams} | {name} | {speed} | |", flush=True)

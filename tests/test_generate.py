@@ -6,8 +6,15 @@ import random
 import pytest
 import torch
 import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from accel_pipelines import pipeline
+from accel_pipelines.generation import Job
+from accel_pipelines.kernels.plain import PlainKernels
+from accel_pipelines.seq2seq.engine import Engine
+from accel_pipelines.seq2seq.network import build_network
+from accel_pipelines.seq2seq.search.device import STEPS_AHEAD
 from tests.reference import assert_matches_generate, generated, tokens_of
 from tests.tiny import FAMILIES, sentences
 
@@ -15,7 +22,22 @@ TEXTS = [*sentences(7, longest=14), "", "far <pad> horse"]
 
 
 @pytest.fixture
-def engine(folder_of):
+def chooser(request, monkeypatch):
+    """With "device", the CPU runs what a GPU would."""
+    if getattr(request, "param", "host") == "device":
+        monkeypatch.setattr("accel_pipelines.seq2seq.engine._CHOOSE_ON_HOST", ())
+        monkeypatch.setattr(
+            "accel_pipelines.accelerators.torchscript.kernels_for",
+            lambda precision, device: (PlainKernels(getattr(torch, precision), device), ()),
+        )
+
+
+each_chooser = pytest.mark.parametrize("chooser", ["host", "device"], indirect=True)
+on_a_device = pytest.mark.parametrize("chooser", ["device"], indirect=True)
+
+
+@pytest.fixture
+def engine(folder_of, chooser):
     def engine(family, **options):
         return pipeline("text2text-generation", folder_of(family), fallback=False, **options)
 
@@ -64,7 +86,11 @@ def common_tokens(pipe):
     return [token for token, _ in counts.most_common(8)]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "chooser"),
+    [*((family, "host") for family in FAMILIES), ("t5", "device"), ("mbart", "device")],
+    indirect=["chooser"],
+)
 def test_random_mixes_of_options(family, engine, load):
     pipe, (model, tokenizer) = engine(family), load(family)
     choose, common = random.Random(family), common_tokens(pipe)
@@ -82,6 +108,7 @@ def test_stopping_rules(early_stopping, length_penalty, engine, load):
     )  # fmt: skip
 
 
+@each_chooser
 def test_bad_word_that_begins_with_the_start_token(engine, load):
     pipe = engine("t5")
     [tokens] = tokens_of(pipe(TEXTS[:1], num_beams=1, return_tensors=True))
@@ -103,6 +130,7 @@ class BanByCallCount(transformers.LogitsProcessor):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
+@each_chooser
 def test_a_callers_processor_sees_what_it_sees_in_generate(beams, engine, load):
     options = {"num_beams": beams, "max_length": 15, "repetition_penalty": 1.2}
     ours, theirs = BanByCallCount(), BanByCallCount()
@@ -152,10 +180,11 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
         {"num_beams": 2, "temperature": 2.0, "top_k": 5},
     ],
 )
+@each_chooser
 def test_sampling_has_generates_distribution(options, engine, load):
     options = {**options, "do_sample": True, "max_new_tokens": 2}
     model, tokenizer = load("flan")
-    texts = [TEXTS[0]] * 4000
+    texts = [TEXTS[0]] * 8000
     torch.manual_seed(0)
     ours = tokens_of(engine("flan")(texts, return_tensors=True, **options))
     theirs = model.generate(**tokenizer(texts, return_tensors="pt"), **options).tolist()
@@ -165,6 +194,7 @@ def test_sampling_has_generates_distribution(options, engine, load):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
+@each_chooser
 def test_sampling_is_seeded_with_a_stream_for_each_input(beams, engine):
     texts = [TEXTS[0]] * 12
     options = {"do_sample": True, "num_beams": beams, "num_return_sequences": 2, "temperature": 3.0}
@@ -188,9 +218,69 @@ def test_unscripted_modules_give_the_same_bits(engine):
     assert plain(TEXTS, **options) == engine("mbart")(TEXTS, **options)
 
 
+@each_chooser
 def test_rules_that_leave_one_way_still_give_every_sequence_asked_for(engine):
     options = {"num_beams": 3, "num_return_sequences": 3, "return_tensors": True}
     pipe = engine("t5")
     results = pipe("far", forced_bos_token_id=pipe.tokenizer.eos_token_id, **options)
     assert len(results) == 3
     assert tokens_of(results)[0][:2] == [0, pipe.tokenizer.eos_token_id]
+
+
+class Readings(TorchDispatchMode):
+    """Counts the operators whose result or shape the host takes from what a matrix product gave."""
+
+    def __init__(self):
+        super().__init__()
+        self.computed, self.count = {}, 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result, name = operator(*args, **(kwargs or {})), operator.overloadpacket.__name__
+        inputs = tree_leaves((args, kwargs))
+        if name in ("mm", "addmm") or any(id(each) in self.computed for each in inputs):
+            self.computed |= {
+                id(each): each for each in tree_leaves(result) if torch.is_tensor(each)
+            }
+            masks = name.startswith("index") and any(
+                getattr(each, "dtype", None) == torch.bool for each in inputs
+            )
+            self.count += masks or name in ("_local_scalar_dense", "nonzero", "masked_select")
+        return result
+
+
+@on_a_device
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_host_does_not_wait_for_a_device_at_each_token(beams, sampled, engine, monkeypatch):
+    pipe = engine("bart", accelerator_options={"jit": False})
+    monkeypatch.setattr(
+        "accel_pipelines.seq2seq.engine.spread", lambda run, batches, *_: list(map(run, batches))
+    )
+    fetches, fetch = [], torch.Tensor.numpy
+    monkeypatch.setattr(torch.Tensor, "numpy", lambda self: fetches.append(1) or fetch(self))
+    options = {
+        "num_beams": beams, "no_repeat_ngram_size": 3, "repetition_penalty": 1.2,
+        "bad_words_ids": [[7, 8]], **({"do_sample": True, "top_p": 0.9} if sampled else {}),
+    }  # fmt: skip
+    counts = []
+    for tokens in 1, STEPS_AHEAD, 3 * STEPS_AHEAD:
+        fetches.clear()
+        with Readings() as readings:
+            pipe(TEXTS[0], min_new_tokens=tokens, max_new_tokens=tokens, **options)
+        counts.append((readings.count, len(fetches)))
+    readings, fetched = counts[0]
+    assert readings > 0, "the encoder has some, so the count must see them"
+    assert counts[1:] == [(readings, fetched), (readings, 3 * fetched)]
+
+
+@on_a_device
+@pytest.mark.parametrize(
+    "options", [{"num_beams": 1}, {"num_beams": 2}, {"logits_processor": [lambda ids, x: x]}]
+)
+def test_a_score_that_overflows_float16_is_an_error(options, load, chooser):
+    model, _ = load("bart")
+    model.final_logits_bias[0, 9] = 1e5
+    network = build_network(model, PlainKernels(torch.float16, torch.device("cpu")))
+    job = Job([[5, 6, 2]], {"decoder_start_token_id": 2, "max_length": 5, **options})
+    with pytest.raises(FloatingPointError, match="not finite"):
+        Engine(network, 1).generate(job)

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 import torch
 
-from accel_pipelines.kernels.crew import crew
+from accel_pipelines.kernels.crew import FAILED, crew, run_in_parts
 from accel_pipelines.kernels.fused import FusedKernels
 from accel_pipelines.kernels.jit import CPU_FEATURES
 from accel_pipelines.kernels.plain import PlainKernels
-from accel_pipelines.kernels.scores import log_softmax, top_k
-from accel_pipelines.kernels.spec import Activation, Norm, Transform
+from accel_pipelines.kernels.scores import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
+from accel_pipelines.layers.stack import Projections, Stack
 
 pytestmark = pytest.mark.version_independent
 TOLERANCES = {"float32": 3e-6, "bfloat16": 6e-3, "int8": 2.5e-2}
@@ -73,7 +74,7 @@ def test_spreading_over_threads_changes_no_bit(precision):
     layer, attention = kernels.linear(torch.randn(3 * 320, 900), None), kernels.attention(5, None)
     x, lengths = torch.randn(400, 900), torch.tensor([400])
     alone = attention.within(layer(x), lengths)
-    with crew(3, threading.Event()):
+    with crew(lambda: 3, threading.Event()):
         assert torch.equal(attention.within(layer(x), lengths), alone)
         assert threading.active_count() > 1
 
@@ -142,7 +143,8 @@ def test_int8_rescores_the_best_logits():
 def test_attention(precision):
     for choose in cases(25):
         heads, beams = choose.randint(1, 4), choose.randint(1, 3)
-        inner = heads * choose.choice([3, 16, 24, 64, 150])
+        shape = CacheShape(1, heads, choose.choice([3, 16, 24, 64, 150]))
+        inner = heads * shape.head_width
         bias = choose.choice([None, torch.randn(heads, 11)])
         lengths = torch.tensor([choose.choice([1, 2, 7, 33, 70]) for _ in range(3)])
         spans = torch.stack([lengths.cumsum(0) - lengths, lengths], dim=1)
@@ -151,11 +153,8 @@ def test_attention(precision):
         slots = torch.randperm(300)[: len(step) * choose.randint(1, 20)].view(len(step), -1)
         results = []
         for kernels in twins(precision):
-            attention, cache = (
-                kernels.attention(heads, bias),
-                kernels.empty_cache("", *stored.shape),
-            )
-            kernels.write_cache(cache, 0, stored)
+            attention, cache = kernels.attention(heads, bias), kernels.empty_cache("", shape, 300)
+            kernels.write_cache(cache, shape, 0, stored)
             results.append(
                 [
                     attention.within(qkv, lengths),
@@ -165,6 +164,90 @@ def test_attention(precision):
             )
         for found, expected in zip(*results, strict=True):
             assert_near(found, expected, precision)
+
+
+def random_layers(kernels, seed, blocks, width, shape):
+    choose, inner = random.Random(seed), shape.heads * shape.head_width
+    norm_first, centered, gated = (choose.random() < 0.5 for _ in range(3))
+    activation = Activation(choose.choice([Transform.RELU, Transform.GELU]), gated)
+    sizes = [*[(3 * inner, inner), (inner, inner)][: blocks - 1], (300 * (1 + gated), 300)]
+    torch.manual_seed(seed)
+
+    def linear(outputs, inputs, before):
+        weight = torch.randn(outputs, inputs) / inputs**0.5
+        return kernels.linear(weight, torch.randn(outputs), before)
+
+    def block(index, wide, narrow):
+        norm = Norm(torch.rand(width), torch.randn(width) if centered else None, 1e-5)
+        return Projections(
+            linear(wide, width, norm if norm_first else None),
+            linear(width, narrow, activation if index == blocks - 1 else None),
+            torch.nn.Identity() if norm_first else kernels.norm(norm),
+        )
+
+    return [[block(i, *size) for i, size in enumerate(sizes)] for _ in range(shape.layers)]
+
+
+@each_precision
+@pytest.mark.parametrize("threads", [1, 3])
+def test_joined_layers_give_the_bits_of_their_parts(precision, threads, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.kernels.crew._BYTES_PER_PART", 1)
+    monkeypatch.setattr("accel_pipelines.kernels.ops._WORK_AT_ONCE", 10**6)
+    kernels = FusedKernels(precision)
+    for seed, choose in enumerate(cases(12)):
+        shape = CacheShape(choose.randint(1, 3), choose.randint(1, 4), choose.choice([8, 64]))
+        width, rows = choose.choice([40, 260]), 2 * choose.randint(1, 3)
+        attention = kernels.attention(shape.heads, torch.randn(shape.heads, 9))
+        stored = torch.randn(shape.layers, 2, 60, shape.heads * shape.head_width)
+        memory, cache = (kernels.empty_cache(name, shape, 60) for name in ("memory", "cache"))
+        for each in memory, cache:
+            kernels.write_cache(each, shape, 0, stored)
+        spans, slots = torch.tensor([[3, 9], [20, 1]]), torch.randperm(60).view(rows, -1)
+        x = torch.randn(rows, width)
+        for method, context in (
+            ("encode", [torch.tensor([rows - 1, 1])]),
+            ("decode", [memory, spans, cache, slots]),
+        ):
+            layers = random_layers(kernels, seed, 2 + (method == "decode"), width, shape)
+            expected = getattr(Stack(layers, attention), method)(x, *context)
+            with crew(lambda: threads, threading.Event()):
+                found = getattr(kernels.join(layers, attention), method)(x, *context)
+            assert torch.equal(found, expected)
+
+
+def test_an_assistants_error_reaches_the_leader():
+    def kernel(board, leads):
+        if not leads:
+            raise MemoryError
+        while not board[FAILED]:
+            pass
+
+    with crew(lambda: 2, threading.Event()), pytest.raises(MemoryError):
+        run_in_parts(kernel, 10**9)
+
+
+def test_int8_keeps_small_inputs_beside_a_large_one():
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, 512), torch.randn(20, 512)
+    x[:, 7], weight[:, 7] = 200.0, 0.0
+    error = FusedKernels("int8").linear(weight, None)(x) - x @ weight.T
+    assert error.norm() < 0.2 * (x @ weight.T).norm()
+
+
+def test_top_log_probabilities():
+    for choose in cases(60):
+        logits = torch.randn(4, choose.choice([1, 5, 128, 129, 3000])) * 4
+        k, renormalize = choose.randint(1, 12), choose.random() < 0.5
+        banned = (torch.rand_like(logits) < choose.choice([0, 0.1])) | (logits > 9)
+        banned[3] = True
+        expected = logits.log_softmax(1).masked_fill(banned, -torch.inf)
+        if renormalize:
+            expected = expected.log_softmax(1).masked_fill(banned, -torch.inf)
+        expected = expected.sort(descending=True, stable=True)
+        places = np.flatnonzero(banned.numpy()).repeat(2)
+        values, indices = top_log_probabilities(logits.numpy(), k, places, renormalize)
+        assert np.array_equal(indices, expected.indices[:, :k])
+        np.testing.assert_allclose(values, expected.values[:, :k], atol=1e-5)
 
 
 def test_scores():

@@ -80,7 +80,8 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
 
     type_callable(function)(lambda context: typer)
     lower = _lowering(lambda builder, left, right: getattr(builder, instruction)(left, right))
-    for operands in (LANES_TYPE, LANES_TYPE), (LANES_TYPE, types.Number), (types.Number, LANES_TYPE):
+    vector, number = LANES_TYPE, types.Number
+    for operands in (vector, vector), (vector, number), (number, vector):
         lower_builtin(function, *operands)(lower)
 
 

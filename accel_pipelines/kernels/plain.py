@@ -67,9 +67,9 @@ class PlainEmbedding(nn.Module):
         return x
 
 
-def _padded(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+def _padded(starts: Tensor, lengths: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     """Each sentence's indices as [sentences, longest], and which of them are real."""
-    steps = torch.arange(int(lengths.max()), device=lengths.device)
+    steps = torch.arange(longest, device=lengths.device)
     real = steps < lengths[:, None]
     return starts[:, None] + steps * real, real
 
@@ -81,7 +81,7 @@ class PlainAttention(nn.Module):
         self.bias = None if distance_bias is None else nn.Buffer(distance_bias)
 
     def within(self, qkv: Tensor, lengths: Tensor) -> Tensor:
-        indices, real = _padded(lengths.cumsum(0) - lengths, lengths)
+        indices, real = _padded(lengths.cumsum(0) - lengths, lengths, int(lengths.max()))
         queries, keys, values = qkv[indices].chunk(3, dim=2)
         return self._attend(queries, keys, values, real, True)[real]
 
@@ -92,7 +92,9 @@ class PlainAttention(nn.Module):
         return self._attend(query[:, None], cache[0][slots], cache[1][slots], real, True)[:, 0]
 
     def to_source(self, queries: Tensor, memory: Tensor, spans: Tensor) -> Tensor:
-        indices, real = _padded(spans[:, 0], spans[:, 1])
+        longest = int(spans[:, 1].max())  # Spans on the host spare a wait for the device.
+        spans = spans.to(queries.device, non_blocking=True)
+        indices, real = _padded(spans[:, 0], spans[:, 1], longest)
         grouped = queries.view(spans.shape[0], -1, queries.shape[1])
         keys, values = memory[0][indices], memory[1][indices]
         return self._attend(grouped, keys, values, real, False).flatten(0, 1)

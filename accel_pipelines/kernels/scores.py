@@ -1,5 +1,7 @@
 """Kernels over a vocabulary's scores, [rows, vocabulary]."""
 
+from typing import Any
+
 import numpy as np
 
 from accel_pipelines.kernels.jit import Array, helper, kernel
@@ -18,6 +20,7 @@ from accel_pipelines.kernels.lanes import (
 from accel_pipelines.kernels.rows import copy_row, row_maximum
 
 _BLOCK = 8 * LANES
+_ZERO: Any = np.float32(0.0)
 
 
 @helper
@@ -67,12 +70,16 @@ def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> Non
 
 
 @helper
-def _log_total(row: Array, peak: float) -> float:
+def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
+    """The two numbers to subtract for log-probabilities. `maxima` includes the row's own."""
+    peak = row_maximum(maxima, len(maxima))
+    if peak == -np.inf:
+        return _ZERO, _ZERO
     sums, whole = splat(0.0), len(row) // LANES * LANES
     for at in range(0, whole, LANES):
         sums = sums + exp(load(row, at, at + LANES) - peak)
     rest = keep_first(exp(load(row, whole, len(row)) - peak), len(row) - whole, 0.0)
-    return np.log(total(sums + rest))
+    return peak, np.log(total(sums + rest))
 
 
 @kernel
@@ -89,10 +96,13 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
 
 
 @kernel
-def top_log_probabilities(logits: Array, k: int, banned: Array) -> tuple[Array, Array]:
+def top_log_probabilities(
+    logits: Array, k: int, banned: Array, renormalize: bool
+) -> tuple[Array, Array]:
     """`log_softmax`, bans and `top_k`, for one reading of each row from memory.
 
-    `banned` has rising indices into the flattened `logits`, which become -inf there.
+    `banned` has rising indices into the flattened `logits`, which become -inf there. To
+    `renormalize` is to ban first.
     """
     rows, width = logits.shape
     values = np.empty((rows, min(k, width)), np.float32)
@@ -102,14 +112,15 @@ def top_log_probabilities(logits: Array, k: int, banned: Array) -> tuple[Array, 
     for index in range(rows):
         row = logits[index]
         _block_maxima(row, maxima)
-        peak = row_maximum(maxima, len(maxima))
-        log_total = _log_total(row, peak)
+        peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
         while ban < len(banned) and banned[ban] < (index + 1) * width:
             token = banned[ban] - index * width
             row[token] = -np.inf
             block = token // _BLOCK
             _block_maxima(row[block * _BLOCK : (block + 1) * _BLOCK], maxima[block : block + 1])
             ban += 1
+        if renormalize:
+            peak, log_total = _normalizer(row, maxima)
         _top_of_row(row, maxima, values[index], indices[index])
         for place in range(values.shape[1]):
             values[index, place] = values[index, place] - peak - log_total
@@ -122,10 +133,7 @@ def log_softmax(scores: Array) -> None:
     width = scores.shape[1]
     for index in range(len(scores)):
         row = scores[index]
-        peak = row_maximum(row, width)
-        if peak == -np.inf:
-            continue
-        log_total = _log_total(row, peak)
+        peak, log_total = _normalizer(row, row)
         for at in range(0, width, LANES):
             store(row, at, width, load(row, at, width) - peak - log_total)
 

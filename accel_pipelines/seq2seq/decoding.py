@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from accel_pipelines.kernels.crew import check_stop
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.seq2seq.network import Network
+from accel_pipelines.seq2seq.search.protocols import not_finite
 
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
 _ENCODER_TOKENS = {"cpu": 384}
@@ -31,23 +33,26 @@ class Decoding:
         self._spans = np.stack([lengths.cumsum() - lengths, lengths], axis=1)
         self._memory = self._encode(np.fromiter(chain.from_iterable(sources), np.int64))
         self._cache = self._empty("cache", room)
-        self._slots: Array = np.empty((len(sources), 0), np.int64)
+        self._slots: Any = np.empty((len(sources), 0), np.int64)
         self._used = 0
         self._free: Array = np.empty((len(sources), 0), np.int64)  # set aside for each sentence
 
-    def step(self, tokens: Array) -> Array:
+    def step(self, tokens: Any) -> Any:
         return self._checked(self._decode(tokens))
 
-    def select(self, parents: Array, survivors: Array) -> None:
+    def select(self, parents: Any, survivors: Array) -> None:
         self._slots = self._slots[parents]
         self._spans = self._spans[survivors]
         self._free = self._free[survivors]
 
     def _decode(self, tokens: Array) -> Tensor:
-        check_stop()
         self._slots = np.column_stack([self._slots, self._take_slots(len(tokens))])
-        tokens_in, spans, slots = map(self._tensor, (tokens, self._spans, self._slots))
-        return self._network.decoder(tokens_in, self._memory, spans, self._cache, slots)
+        return self._run(self._tensor(tokens), self._tensor(self._slots))
+
+    def _run(self, tokens: Tensor, slots: Tensor) -> Tensor:
+        check_stop()
+        spans = torch.from_numpy(self._spans)  # On the host, which reads the longest from them.
+        return self._network.decoder(tokens, self._memory, spans, self._cache, slots)
 
     def _take_slots(self, rows: int) -> Array:
         sentences = len(self._spans)
@@ -64,11 +69,10 @@ class Decoding:
 
     def _checked(self, logits: Tensor) -> Array:
         scores: Array = logits.cpu().numpy()
-        if not np.isfinite(scores[:, 0]).all():
-            raise FloatingPointError(
-                "The model's scores are not finite: its weights are damaged, or they overflow "
-                "this precision."
-            )
+        # In float32 an overflow reaches every score, so one of each row tells.
+        telling = scores.max(axis=1) if self._cache.dtype == torch.float16 else scores[:, 0]
+        if not np.isfinite(telling).all():
+            raise not_finite()
         return scores
 
     def _encode(self, tokens: Array) -> Tensor:
@@ -86,4 +90,18 @@ class Decoding:
         return self._network.kernels.empty_cache(purpose, self._network.cache_shape, slots)
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self._network.kernels.device)
+        device = self._network.kernels.device
+        return torch.from_numpy(np.ascontiguousarray(array)).to(device, non_blocking=True)
+
+
+class DeviceDecoding(Decoding):
+    """Tokens, parents and logits are tensors, which stay on the device."""
+
+    def __init__(self, network: Network, sources: Sequence[Sequence[int]], room: int) -> None:
+        super().__init__(network, sources, room)
+        self._slots = self._tensor(self._slots)
+
+    def step(self, tokens: Tensor) -> Tensor:
+        new_slots = self._tensor(self._take_slots(len(tokens)))
+        self._slots = torch.cat([self._slots, new_slots[:, None]], dim=1)
+        return self._run(tokens, self._slots)

@@ -9,15 +9,19 @@ import torch
 from accel_pipelines.batching import BatchLimits, plan_batches
 from accel_pipelines.generation import Hypothesis, Job
 from accel_pipelines.kernels.workers import spread
-from accel_pipelines.seq2seq.decoding import Decoding
+from accel_pipelines.seq2seq.decoding import Decoding, DeviceDecoding
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search import search
+from accel_pipelines.seq2seq.search.device import DeviceChooser
+from accel_pipelines.seq2seq.search.host import HostChooser
+from accel_pipelines.seq2seq.search.protocols import Chooser
 from accel_pipelines.seq2seq.shortlisting import ShortlistDecoding
 
 _CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
-_MOST_ROWS = 128  # Beyond this the matrix products get no faster.
+_MOST_ROWS = 256  # More would take memory, and save little.
 _SCORE_BYTES = 2**27
+_CHOOSE_ON_HOST = ("cpu",)
 
 
 class Engine:
@@ -69,10 +73,17 @@ class Engine:
         room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            if self.network.head is None:
-                return search(Decoding(self.network, sources, room), len(sources), options, streams)
-            decoding = ShortlistDecoding(self.network, sources, room, options)
-            return decoding.in_tokens(search(decoding, len(sources), decoding.options, streams))
+            network, count = self.network, len(sources)
+            if network.head is not None:
+                short = ShortlistDecoding(network, sources, room, options)
+                chooser: Chooser = HostChooser(short, short.options, streams)
+                return short.in_tokens(search(chooser, count, short.options))
+            if network.kernels.device.type in _CHOOSE_ON_HOST or options.processors:
+                chooser = HostChooser(Decoding(network, sources, room), options, streams)
+            else:
+                decoding = DeviceDecoding(network, sources, room)
+                chooser = DeviceChooser(decoding, count, options, streams, network.kernels.device)
+            return search(chooser, count, options)
 
     def _limits(self, job: Job, options: SearchOptions) -> BatchLimits:
         head = self.network.head

@@ -86,6 +86,21 @@ class SearchOptions:
         """The most rows that one sentence has in a step."""
         return max(self.num_beams, self.num_return_sequences)
 
+    @property
+    def candidates(self) -> int:
+        """Enough that a full set of beams goes on, even if each also ends in every way."""
+        return max(2, 1 + len(self.eos_token_id)) * self.num_beams
+
+    @property
+    def fewest_to_sample(self) -> int:
+        """A beam must keep one way to go on, beside every way to end."""
+        return 1 if self.num_beams == 1 else self.candidates // self.num_beams
+
+    def forced_at(self, length: int) -> Sequence[int]:
+        if self.forced_eos_token_id and length == self.max_length - 1:
+            return self.forced_eos_token_id
+        return self.forced_bos_token_id if length == 1 else ()
+
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], vocabulary: int) -> "SearchOptions":
         given = {name: value for name, value in settings.items() if value is not None}

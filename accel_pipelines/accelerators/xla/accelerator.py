@@ -18,7 +18,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.copies import twin_of
 from accel_pipelines.models.customization import refuse_customized
 from accel_pipelines.xla.conversion import in_tensorflow
-from accel_pipelines.xla.library import limit_threads, tensorflow, tensorflow_obstacle
+from accel_pipelines.xla.library import limit_threads, tensorflow_obstacle
 from accel_pipelines.xla.strategies import as_strategy
 
 
@@ -29,7 +29,7 @@ class Xla(Accelerator):
         return tensorflow_obstacle()
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
-        twin, converted, strategy = _converted(model, plan)
+        twin, converted, strategy, notes = _converted(model, plan)
         if plan.shortlist or not converted.supports_xla_generation:
             raise UnsupportedError(
                 "it has no shortlist" if plan.shortlist else "the model does not compile"
@@ -42,36 +42,27 @@ class Xla(Accelerator):
                 {"logits": twin(**inputs).logits}, {"logits": torch.tensor(found.numpy())}, True
             )
         run = generation.Generation(converted, strategy)
-        return Accelerated(
-            run, _notes(strategy, plan), (), generation.unsupported, shapes=run.compiled.shapes
-        )
+        return Accelerated(run, notes, (), generation.unsupported, shapes=run.compiled.shapes)
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
-        twin, converted, strategy = _converted(model, plan)
+        twin, converted, strategy, notes = _converted(model, plan)
         run = Forward(twin, converted, strategy)
         with failing_as_unsupported("compiling"):
             check_against(twin, run, exact=True, shapes=1)
-        return Accelerated(
-            run, _notes(strategy, plan), (), run.unsupported, shapes=run.compiled.shapes
-        )
+        return Accelerated(run, notes, (), run.unsupported, shapes=run.compiled.shapes)
 
 
-def _converted(model: Any, plan: Plan) -> tuple[Any, Any, Any]:
-    tensorflow()
+def _converted(model: Any, plan: Plan) -> tuple[Any, Any, Any, tuple[str, ...]]:
     if plan.precision != "float32":
         raise UnsupportedError(f"it runs in float32, and not in {plan.precision}")
     refuse_customized(model)
-    limit_threads(plan.threads)
+    held = limit_threads(plan.threads)
     strategy = as_strategy(
         plan.options.get("strategy", "gpu" if plan.device.type == "cuda" else "cpu")
     )
+    notes = [f"TensorFlow runs it on {', '.join(strategy.extended.worker_devices)}"]
+    if not held:
+        notes.append(f"TensorFlow had started already, so it is not held to {plan.threads} threads")
     twin = twin_of(model, torch.float32).eval()
     with failing_as_unsupported("converting to TensorFlow"), strategy.scope():
-        return twin, in_tensorflow(twin), strategy
-
-
-def _notes(strategy: Any, plan: Plan) -> tuple[str, ...]:
-    place = f"TensorFlow runs it on {', '.join(strategy.extended.worker_devices)}"
-    if limit_threads(plan.threads):
-        return (place,)
-    return place, f"TensorFlow had started already, so it is not held to {plan.threads} threads"
+        return twin, in_tensorflow(twin), strategy, tuple(notes)

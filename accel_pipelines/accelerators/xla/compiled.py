@@ -17,6 +17,11 @@ def length_bucket(length: int, positions: int | None) -> int:
     return min(bucket, max(length, positions or bucket))
 
 
+def check_tokens(tokens: np.ndarray, vocabulary: int) -> None:
+    if tokens.max() >= vocabulary:  # XLA checks no bounds.
+        raise ValueError("An input has a token that the model does not know.")
+
+
 class Compiled:
     def __init__(self, function: Callable[..., Mapping[str, Any]], strategy: Any) -> None:
         """`function` takes constants, and then tensors by name."""

@@ -9,7 +9,7 @@ import torch
 from accel_pipelines.accelerators.examples import examples_for, ignores_types, tensors_of
 from accel_pipelines.accelerators.padding import BLIND_TO_PADDING, BY_POSITION
 from accel_pipelines.accelerators.tracing import beyond, completed
-from accel_pipelines.accelerators.xla.compiled import Compiled, length_bucket
+from accel_pipelines.accelerators.xla.compiled import Compiled, check_tokens, length_bucket
 from accel_pipelines.errors import UnsupportedError
 
 _TOKENS, _IMAGES = 512, 4  # in a batch
@@ -40,8 +40,7 @@ class Forward:
         if "input_ids" not in inputs:
             outputs = self.compiled(inputs, _IMAGES if count > 1 else 1)
         else:
-            if inputs["input_ids"].max() >= self._config.vocab_size:  # XLA checks no bounds.
-                raise ValueError("An input has a token that the model does not know.")
+            check_tokens(inputs["input_ids"], self._config.vocab_size)
             positions = getattr(self._config, "max_position_embeddings", None)
             bucket = length_bucket(length, positions and positions - _UNUSED_POSITIONS)
             fills, edges = {"input_ids": self._config.pad_token_id}, [(0, 0), (0, bucket - length)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from accel_pipelines.accelerators.xla.compiled import Compiled, length_bucket
+from accel_pipelines.accelerators.xla.compiled import Compiled, check_tokens, length_bucket
 from accel_pipelines.generation import Hypothesis, Job
 from accel_pipelines.seq2seq.options import SearchOptions, unsupported_options
 
@@ -74,8 +74,7 @@ class Generation:
         mask = np.arange(bucket) < np.array([len(sources[index]) for index in indices])[:, None]
         tokens = np.full(mask.shape, self._config.pad_token_id or 0, np.int32)
         tokens[mask] = np.concatenate([sources[index] for index in indices])
-        if tokens.max() >= self._config.vocab_size:  # XLA checks no bounds.
-            raise ValueError("An input has a token that the model does not know.")
+        check_tokens(tokens, self._config.vocab_size)
         inputs = {"input_ids": tokens, "attention_mask": mask.astype(np.int32)}
         ends = self.compiled(inputs, rows, _Constant(options), max(room, 3))
         return {

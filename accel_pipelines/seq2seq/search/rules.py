@@ -15,19 +15,23 @@ from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search.sampling import narrow
 
 
+def words_by_length(words: Sequence[Sequence[int]]) -> list[list[Sequence[int]]]:
+    by_length = defaultdict(list)
+    for word in words:
+        by_length[len(word)].append(word)
+    return list(by_length.values())
+
+
 class Rules:
     def __init__(self, options: SearchOptions) -> None:
         self._options = options
-        by_length = defaultdict(list)
-        for word in options.bad_words_ids:
-            by_length[len(word)].append(word)
-        self._bad_words = [np.array(words) for words in by_length.values()]
+        self._bad_words = list(map(np.array, words_by_length(options.bad_words_ids)))
 
     def only_ban(self, length: int) -> bool:
-        """Whether `banned` says all that `apply` would do at this length."""
+        """Whether `apply` would only ban at this length, and perhaps renormalize."""
         options = self._options
-        edits = options.processors or options.do_sample or options.renormalize_logits
-        return not (edits or options.repetition_penalty != 1.0 or self._forced(length))
+        edits = options.processors or options.do_sample
+        return not (edits or options.repetition_penalty != 1.0 or options.forced_at(length))
 
     def banned(self, sequences: Array, vocabulary: int) -> Array:
         """Rising indices into the flattened scores."""
@@ -52,7 +56,7 @@ class Rules:
         options = self._options
         if options.repetition_penalty != 1.0:
             _penalize_repeats(sequences, scores, options.repetition_penalty)
-        if forced := self._forced(sequences.shape[1]):
+        if forced := options.forced_at(sequences.shape[1]):
             scores.fill(-np.inf)
             scores[:, [token for token in forced if token not in options.suppress_tokens]] = 0.0
         else:
@@ -64,12 +68,6 @@ class Rules:
             narrow(scores, options)
         if options.renormalize_logits:
             log_softmax(scores)
-
-    def _forced(self, length: int) -> Sequence[int]:
-        options = self._options
-        if options.forced_eos_token_id and length == options.max_length - 1:
-            return options.forced_eos_token_id
-        return options.forced_bos_token_id if length == 1 else ()
 
 
 def _penalize_repeats(sequences: Array, scores: Array, penalty: float) -> None:

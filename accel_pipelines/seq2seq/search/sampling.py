@@ -5,11 +5,11 @@ from numpy.random import Generator
 
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.seq2seq.options import SearchOptions
+from accel_pipelines.seq2seq.search.protocols import nothing_to_sample
 
 
 def narrow(scores: Array, options: SearchOptions) -> None:
-    # A beam must keep one way to go on, beside every way to end.
-    fewest = 1 if options.num_beams == 1 else max(len(options.eos_token_id), 1) + 1
+    fewest = options.fewest_to_sample
     if options.temperature != 1.0:
         scores /= options.temperature
     kept = max(options.top_k, fewest)
@@ -31,7 +31,7 @@ def draw(scores: Array, count: int, stream: Generator) -> Array:
     possible = scores > -np.inf
     live = np.flatnonzero(possible)
     if not len(live):
-        raise ValueError("The generation options leave no token to sample.")
+        raise nothing_to_sample()
     keys = -(scores[live] + stream.gumbel(size=len(live)))
     if len(live) < count:
         return np.concatenate([live[np.argsort(keys)], np.flatnonzero(~possible)])[:count]

@@ -1,0 +1,77 @@
+"""The time that a job's matrix products alone would take, at the best rate of this CPU."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import torch
+import transformers
+
+from accel_pipelines.kernels.jit import Array
+from accel_pipelines.kernels.memory import allocate
+from accel_pipelines.kernels.packing import STORAGE
+from accel_pipelines.kernels.tile import TILES, multiply_tile
+from accel_pipelines.seq2seq.decoding import Decoding
+
+_DEPTH, _REPEATS = 64, 200_000  # A panel that stays in the first-level cache.
+
+
+class Products:
+    """Counts the source tokens and decoder rows that the engine runs from now on."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._tokens: list[int] = []
+        self._rows: list[int] = []
+        for name, counts in ("_encode", self._tokens), ("_decode", self._rows):
+            setattr(Decoding, name, _counting(getattr(Decoding, name), counts))
+
+    def seconds(self, precision: str, cores: int) -> float:
+        config = transformers.AutoConfig.from_pretrained(self._model)
+        with torch.device("meta"):
+            model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+        on_source = ("EncDecAttention.k", "EncDecAttention.v", "encoder_attn.k", "encoder_attn.v")
+        operations = 0
+        for name, layer in model.named_modules():
+            if isinstance(layer, torch.nn.Linear):
+                per_token = "encoder" in name.split(".") or any(part in name for part in on_source)
+                operations += (
+                    2 * layer.weight.numel() * sum(self._tokens if per_token else self._rows)
+                )
+        return operations / best_rate(precision, cores)
+
+
+def _counting(method: Any, counts: list[int]) -> Callable[[Any, Array], Any]:
+    def counted(self: Any, tokens: Array) -> Any:
+        counts.append(len(tokens))
+        return method(self, tokens)
+
+    return counted
+
+
+@numba.njit(nogil=True)
+def _repeat_tile(inputs: Array, panel: Array, sums: Array, repeats: int) -> None:
+    for _ in range(repeats):
+        multiply_tile(inputs, panel, sums, 0, 64)
+
+
+def best_rate(precision: str, cores: int) -> float:
+    """Operations a second on all cores, for products that never wait for memory."""
+    dtype = STORAGE[precision]
+    tile, group = TILES[dtype.itemsize], 4 // dtype.itemsize
+
+    def rate(_: int) -> float:
+        inputs = allocate(dtype, tile.rows, (_DEPTH + 16) * group).zero_().numpy()
+        panel = allocate(dtype, _DEPTH, tile.width, group).zero_().numpy()
+        sums = allocate(torch.float32, tile.rows, tile.width).numpy()
+        times = []
+        for _ in range(5):
+            start = time.perf_counter()
+            _repeat_tile(inputs, panel, sums, _REPEATS)
+            times.append(time.perf_counter() - start)
+        return 2 * tile.rows * panel.size * _REPEATS / min(times)
+
+    with ThreadPoolExecutor(cores) as pool:
+        return sum(pool.map(rate, range(cores)))
