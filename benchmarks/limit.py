@@ -67,7 +67,7 @@ def best_rate(precision: str, cores: int) -> float:
         panel = allocate(dtype, _DEPTH, tile.width, group).zero_().numpy()
         sums = allocate(torch.float32, tile.rows, tile.width).numpy()
         times = []
-        for _ in range(5):
+        for _ in range(30):  # until the threads have settled on cores of their own
             start = time.perf_counter()
             _repeat_tile(inputs, panel, sums, _REPEATS)
             times.append(time.perf_counter() - start)

@@ -119,6 +119,7 @@ def start(arguments: Namespace) -> None:
 
 def _python(code: str, **environment: str) -> tuple[float, str]:
     begun = time.perf_counter()
+    code += "import os, sys; sys.stdout.flush(); os._exit(0)"  # Shutting down is not starting.
     output = subprocess.check_output(
         [sys.executable, "-c", code],
         env=os.environ | environment | {"HF_HUB_OFFLINE": "1"},

@@ -211,15 +211,17 @@ def test_joined_layers_give_the_bits_of_their_parts(precision, threads, monkeypa
             layers = random_layers(kernels, seed, 2 + (method == "decode"), width, shape)
             expected = getattr(Stack(layers, attention), method)(x, *context)
             with crew(lambda: threads, threading.Event()):
-                found = getattr(kernels.join(layers, attention), method)(x, *context)
+                found = getattr(kernels.join(len(layers), layers.__getitem__, attention), method)(
+                    x, *context
+                )
             assert torch.equal(found, expected)
 
 
 def test_an_assistants_error_reaches_the_leader():
-    def kernel(board, leads):
-        if not leads:
+    def kernel(seat):
+        if not seat.leads:
             raise MemoryError
-        while not board[FAILED]:
+        while not seat.board[FAILED]:
             pass
 
     with crew(lambda: 2, threading.Event()), pytest.raises(MemoryError):

@@ -13,6 +13,7 @@ from accel_pipelines.kernels.crew import crew_size
 from accel_pipelines.kernels.spec import Kernels
 from accel_pipelines.kernels.workers import spread
 from accel_pipelines.layers.building import LayerBuilder
+from accel_pipelines.layers.stack import Projections
 from accel_pipelines.layers.weights import Weights
 from accel_pipelines.models.customization import refuse_customized
 from accel_pipelines.threads import allowed_torch_threads
@@ -29,13 +30,17 @@ class Stack:
             raise UnsupportedError("the model has pruned heads")
         layers = encoder.get_submodule(family.layers)
         builder = LayerBuilder(family.style, Weights(layers), kernels)
-        *body, self._last = [
-            builder.encoder_layer(f"{index}.", family.attention, family.feed_forward, family.heads)
-            for index in range(len(layers))
-        ]
-        builder.weights.refuse_left_overs(())
+
+        def layer(index: int) -> list[Projections]:
+            prefix = f"{index}."
+            return builder.encoder_layer(
+                prefix, family.attention, family.feed_forward, family.heads
+            )
+
         self._attention: Any = kernels.attention(family.heads, None)
-        self._body: Any = builder.stack(body, self._attention)
+        self._body: Any = builder.stack(len(layers) - 1, layer, self._attention)
+        self._last = layer(len(layers) - 1)  # Apart, since some heads need only its first row.
+        builder.weights.refuse_left_overs(())
 
     def __call__(self, x: Tensor, lengths: Tensor, first_only: bool) -> Tensor:
         """[all tokens, width] to the same, or to each sentence's first row."""

@@ -6,7 +6,7 @@ furthest at both ends.
 
 import numpy as np
 
-from accel_pipelines.kernels.crew import PARTS
+from accel_pipelines.kernels.crew import PARTS, Seat
 from accel_pipelines.kernels.jit import Array, helper, kernel, routine
 from accel_pipelines.kernels.lanes import (
     LANES,
@@ -99,9 +99,9 @@ def attend_within_part(
 
 @kernel
 def attend_within(
-    qkv: Array, lengths: Array, heads: int, bias: Array, out: Array, board: Array, leads: bool
+    qkv: Array, lengths: Array, heads: int, bias: Array, out: Array, seat: Seat
 ) -> None:
-    phase, part = take_ticket(board, 1, leads)
+    phase, part = take_ticket(seat, 1)
     while phase >= 0:
-        attend_within_part(qkv, lengths, heads, bias, out, part, board[PARTS])
-        phase, part = next_ticket(board, 1, leads)
+        attend_within_part(qkv, lengths, heads, bias, out, part, seat.board[PARTS])
+        phase, part = next_ticket(seat, 1)

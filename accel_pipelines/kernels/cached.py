@@ -114,10 +114,12 @@ def attend_to_past(
     """Store each row's key and value in its last slot, and attend to all of its slots."""
     inner = out.shape[1]
     for row in range(len(qkv)):
+        upcoming = slots[min(row + 1, len(qkv) - 1)]
         for half in range(2):
+            for at in range(0, cache.shape[2], CHUNK):
+                prefetch_chunk(cache[half, upcoming[-1]], at)
             new = qkv[row, (half + 1) * inner :]
             pad_heads(new, heads, inner // heads, cache[half, slots[row, -1]])
-        upcoming = slots[min(row + 1, len(qkv) - 1)]
         _attend(qkv[row : row + 1], cache, slots[row], upcoming, heads, bias, out[row : row + 1])
 
 

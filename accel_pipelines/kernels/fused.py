@@ -1,7 +1,6 @@
 """Layers on the fused CPU kernels. `plain` has a twin of each."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,7 @@ from accel_pipelines.kernels.joined import JoinedLayers
 from accel_pipelines.kernels.lanes import LANES
 from accel_pipelines.kernels.memory import reuse
 from accel_pipelines.kernels.packing import STORAGE, pack
-from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
+from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Transform
 from accel_pipelines.kernels.tile import TILES
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
@@ -150,8 +149,10 @@ class FusedKernels:
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return FusedAttention(heads, distance_bias)
 
-    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
-        return JoinedLayers(layers, attention)
+    def join(
+        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
+    ) -> nn.Module | None:
+        return JoinedLayers(count, make_layer, attention)
 
     def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:
         width = shape.heads * -(-shape.head_width // CHUNK) * CHUNK

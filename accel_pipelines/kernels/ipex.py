@@ -1,13 +1,13 @@
 """The fused kernels, with the matrix products on IPEX's operators. Import IPEX first."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.fused import FusedKernels, FusedNorm, describe
-from accel_pipelines.kernels.spec import Activation, Norm
+from accel_pipelines.kernels.spec import Activation, Layer, Norm
 
 _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
 
@@ -30,7 +30,7 @@ class IpexLinear(nn.Module):
         super().__init__()
         self.before = before
         self.halved = dtype == torch.bfloat16
-        weight = weight.to("cpu", dtype).contiguous()
+        weight = weight.to("cpu", dtype, copy=True).contiguous()
         bias = None if bias is None else bias.to("cpu", dtype, copy=True)
         self.packed: Any = torch.ops.ipex_prepack.linear_prepack(weight, bias, _TYPICAL_ROWS)
 
@@ -60,5 +60,7 @@ class IpexKernels(FusedKernels):
     def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
         return self.linear(weight, bias)
 
-    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+    def join(
+        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
+    ) -> nn.Module | None:
         return None

@@ -1,56 +1,51 @@
 """A stack of fused layers as one module, which the kernels in `stack` run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.memory import allocate
+from accel_pipelines.kernels.spec import Layer
 from accel_pipelines.kernels.stack import Stage
 
 
-def _stacked(modules: Sequence[Any], name: str) -> Tensor:
-    """Each module is left with a view, so that the weights never stand in memory twice."""
-    first = getattr(modules[0], name)
-    stacked = allocate(first.dtype, len(modules), *first.shape)
-    for module, place in zip(modules, stacked, strict=True):
-        place.numpy()[...] = getattr(module, name).numpy()
-        setattr(module, name, place)
-    return stacked
+def _linears(layer: Layer) -> list[Any]:
+    return [linear for block in layer for linear in (block.inputs, block.output)]
+
+
+def _tensors(layer: Layer) -> list[Tensor]:
+    """In the order of `stack.Layers`, and last the norms that follow the blocks, if any."""
+    names = "weights", "columns", "affine"
+    norms = [getattr(block.norm_after, "affine", torch.empty(0, 0).float()) for block in layer]
+    return [*(getattr(x, name) for name in names for x in _linears(layer)), torch.stack(norms)]
 
 
 class JoinedLayers(nn.Module):
-    """The twin of `layers.stack.Stack`, from the same parts."""
+    """The twin of `layers.stack.Stack`. It makes one layer at a time, and keeps only its copy."""
 
-    def __init__(self, layers: Sequence[Sequence[Any]], attention: Any) -> None:
+    def __init__(self, count: int, make_layer: Callable[[int], Layer], attention: Any) -> None:
         super().__init__()
-        blocks = len(layers[0])
-        linears = [
-            [getattr(layer[block], side) for layer in layers]
-            for block in range(blocks)
-            for side in ("inputs", "output")
-        ]
-        self.arrays = [
-            _stacked(same, name) for name in ("weights", "columns", "affine") for same in linears
-        ]
-        self.shapes = torch.tensor([(x.transform, x.inputs, x.outputs) for x, *_ in linears])
+        first = make_layer(0)
+        self.arrays = [allocate(each.dtype, count, *each.shape) for each in _tensors(first)]
+        for index in range(count):
+            tensors = _tensors(make_layer(index) if index else first)
+            for stacked, tensor in zip(self.arrays, tensors, strict=True):
+                stacked.numpy()[index] = tensor.numpy()
+        self.norms = self.arrays.pop()
+        self.shapes = torch.tensor([(x.transform, x.inputs, x.outputs) for x in _linears(first)])
         self.heads: int = attention.heads
         self.bias: Tensor = attention.bias
 
-        norms = [block.norm_after for layer in layers for block in layer]
-        norm_first = isinstance(norms[0], nn.Identity)
-        any_norm = linears[0][0] if norm_first else norms[0]
+        blocks, norm_first = len(first), not self.norms.numel()
+        any_norm = first[0].inputs if norm_first else first[0].norm_after
         self.norm: int = any_norm.transform
         self.epsilon: float = any_norm.epsilon
-        self.norms = torch.empty(0, 0, 0, 0, dtype=torch.float32)
-        if not norm_first:
-            self.norms = _stacked(norms, "affine").unflatten(0, (len(layers), blocks))
-
         self.schedule = torch.tensor(
             [
                 (layer, block, stage)
-                for layer in range(len(layers))
+                for layer in range(count)
                 for block in range(blocks)
                 for stage in (Stage.INPUTS, Stage.ATTENTION, Stage.OUTPUT, Stage.NORM)
                 if not (stage == Stage.ATTENTION and block == blocks - 1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from accel_pipelines.kernels.chunks import CHUNK
-from accel_pipelines.kernels.crew import PARTS
+from accel_pipelines.kernels.crew import PARTS, Seat
 from accel_pipelines.kernels.jit import Array, helper, kernel, routine
 from accel_pipelines.kernels.lanes import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.levels import UNROTATED, quantize_row, rotate
@@ -115,10 +115,9 @@ def linear(
     columns: Array,
     residual: Array,
     out: Array,
-    board: Array,
-    leads: bool,
+    seat: Seat,
 ) -> None:
-    phase, part = take_ticket(board, 1, leads)
+    phase, part = take_ticket(seat, 1)
     while phase >= 0:
-        linear_part(x, before, affine, weights, columns, residual, out, part, board[PARTS])
-        phase, part = next_ticket(board, 1, leads)
+        linear_part(x, before, affine, weights, columns, residual, out, part, seat.board[PARTS])
+        phase, part = next_ticket(seat, 1)

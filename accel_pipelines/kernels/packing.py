@@ -9,7 +9,7 @@ from accel_pipelines.kernels.tile import INT8_PAIRS_CAN_SATURATE
 
 # NumPy has no bfloat16, so those bits travel as int16.
 STORAGE = {"float32": torch.float32, "bfloat16": torch.int16, "int8": torch.int8}
-_ROWS_AT_ONCE = 1024  # Bounds the temporary copies. A multiple of every panel width.
+_ROWS_AT_ONCE = 256  # Bounds the temporary copies. A multiple of every panel width.
 
 
 def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,13 +1,12 @@
 """The fused layers' twins in plain torch: the tests' reference, the GPU path, and exports."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
+from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Transform
 
 
 class PlainNorm(nn.Module):
@@ -151,7 +150,9 @@ class PlainKernels:
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return PlainAttention(heads, self._optional(distance_bias))
 
-    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+    def join(
+        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
+    ) -> nn.Module | None:
         return None
 
     def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:

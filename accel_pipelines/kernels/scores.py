@@ -13,6 +13,7 @@ from accel_pipelines.kernels.lanes import (
     load,
     maximum,
     multiply_add,
+    prefetch,
     splat,
     store,
     total,
@@ -77,6 +78,7 @@ def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
         return _ZERO, _ZERO
     sums, whole = splat(0.0), len(row) // LANES * LANES
     for at in range(0, whole, LANES):
+        prefetch(row, len(row) + at)  # The next row arrives while this one's sum is taken.
         sums = sums + exp(load(row, at, at + LANES) - peak)
     rest = keep_first(exp(load(row, whole, len(row)) - peak), len(row) - whole, 0.0)
     return peak, np.log(total(sums + rest))
@@ -144,6 +146,9 @@ def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int)
     width = hidden.shape[1]
     _, candidates = top_k(logits, count)
     for row in range(len(logits)):
+        for token in candidates[min(row + 1, len(logits) - 1)]:
+            for at in range(0, width, 2 * LANES):
+                prefetch(table, token * table.shape[1] + at)
         for token in candidates[row]:
             sums = splat(0.0)
             for at in range(0, width, LANES):

@@ -1,12 +1,14 @@
 """What a set of kernels offers, and the descriptions that its layers are made from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+
+Layer = Sequence[Any]  # its blocks, each a `layers.stack.Projections`
 
 
 class Transform(IntEnum):
@@ -69,7 +71,9 @@ class Kernels(Protocol):
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         """`distance_bias` is [heads, 2 * reach + 1], by key position minus query position."""
 
-    def join(self, layers: Sequence[Sequence[Any]], attention: nn.Module) -> nn.Module | None:
+    def join(
+        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
+    ) -> nn.Module | None:
         """A faster twin of `layers.stack.Stack` from the same parts, where there is one."""
 
     def empty_cache(self, purpose: str, shape: CacheShape, slots: int) -> Tensor:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from accel_pipelines.kernels.attention import attend_within_part
 from accel_pipelines.kernels.cached import attend_to_past, attend_to_source
-from accel_pipelines.kernels.crew import PARTS
+from accel_pipelines.kernels.crew import PARTS, Seat
 from accel_pipelines.kernels.jit import Array, kernel, routine
 from accel_pipelines.kernels.linear import linear_part
 from accel_pipelines.kernels.rows import transform_row
@@ -66,18 +66,17 @@ def encode(
     attended: Array,
     lengths: Array,
     schedule: Array,
-    board: Array,
-    leads: bool,
+    seat: Seat,
 ) -> None:
-    index, part = take_ticket(board, len(schedule), leads)
+    index, part = take_ticket(seat, len(schedule))
     while index >= 0:
-        phase, parts = schedule[index], board[PARTS]
+        phase, parts = schedule[index], seat.board[PARTS]
         if phase[2] == Stage.ATTENTION.value:
             qkv = projected[0]
             attend_within_part(qkv, lengths, layers.heads, layers.bias, attended, part, parts)
         else:
             _run_stage(layers, phase, x, projected[phase[1]], attended, part, parts)
-        index, part = next_ticket(board, len(schedule), leads)
+        index, part = next_ticket(seat, len(schedule))
 
 
 @kernel
@@ -91,13 +90,12 @@ def decode(
     cache: Array,
     slots: Array,
     schedule: Array,
-    board: Array,
-    leads: bool,
+    seat: Seat,
 ) -> None:
     """`memory` and `cache` are [layers, 2, slots, padded heads]."""
-    index, part = take_ticket(board, len(schedule), leads)
+    index, part = take_ticket(seat, len(schedule))
     while index >= 0:
-        phase, parts = schedule[index], board[PARTS]
+        phase, parts = schedule[index], seat.board[PARTS]
         layer, block, stage = phase
         if stage != Stage.ATTENTION.value:
             _run_stage(layers, phase, x, projected[block], attended, part, parts)
@@ -110,4 +108,4 @@ def decode(
             rows = slice(first * len(x) // len(spans), last * len(x) // len(spans))
             queries, out = projected[1][rows], attended[rows]
             attend_to_source(queries, memory[layer], spans[first:last], layers.heads, out)
-        index, part = next_ticket(board, len(schedule), leads)
+        index, part = next_ticket(seat, len(schedule))

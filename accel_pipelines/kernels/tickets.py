@@ -4,15 +4,19 @@ The work is a row of phases, each in `board[PARTS]` parts. A ticket is one part 
 handed out only when the phase before is done. So no thread waits for one that holds no work.
 """
 
+import os
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.crew import DONE, FAILED, PARTS, TAKEN
-from accel_pipelines.kernels.jit import CPU_FEATURES, Array, helper
+from accel_pipelines.kernels.crew import CALL, DONE, FAILED, PARTS, TAKEN, Seat
+from accel_pipelines.kernels.jit import CPU_FEATURES, helper
 from accel_pipelines.kernels.lanes import call, data_pointer
+
+_WAITS_BEFORE_GIVING_WAY = 200
+_WAITS_FOR_NEXT_CALL = 8000  # a few milliseconds
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -49,28 +53,53 @@ def _pause(typing: Any) -> Any:
     return types.void(), lower
 
 
+@intrinsic
+def _give_way(typing: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if os.name == "posix":
+            call(builder, "sched_yield", ir.IntType(32), [])
+
+    return types.void(), lower
+
+
 @helper
-def take_ticket(board: Array, phases: int, leads: bool) -> tuple[int, int]:
-    """The next (phase, part), or a phase of -1 at the end, which the leader sees last."""
-    parts = board[PARTS]
+def _wait(waits: int) -> int:
+    """The thread that is waited for may need this very core."""
+    _pause()
+    if waits >= _WAITS_BEFORE_GIVING_WAY:
+        _give_way()
+    return waits + 1
+
+
+@helper
+def take_ticket(seat: Seat, phases: int) -> tuple[int, int]:
+    """The next (phase, part), or a phase of -1 at the end."""
+    board, bell, leads = seat
+    parts, waits = board[PARTS], 0
+    if leads and bell[0] < board[CALL]:
+        _count_up(bell, 0, bell[0])
     while not _read(board, FAILED):
         ticket = _read(board, TAKEN)
         phase, part = divmod(ticket, parts)
-        ready = _read(board, DONE) >= phase * parts
-        if phase == phases and (ready or not leads):
-            break
-        if ready and _count_up(board, TAKEN, ticket):
-            return phase, part
-        _pause()
+        if _read(board, DONE) >= phase * parts:
+            if phase == phases:
+                break
+            if _count_up(board, TAKEN, ticket):
+                return phase, part
+        waits = _wait(waits)
+    # An assistant stays until its leader is in the next kernel, and so the GIL is free. Had it to
+    # sleep for the GIL or for work, it would wake late, and often on the leader's core.
+    while not leads and _read(bell, 0) <= board[CALL] and waits < _WAITS_FOR_NEXT_CALL:
+        waits = _wait(waits)
     return -1, 0
 
 
 @helper
-def next_ticket(board: Array, phases: int, leads: bool) -> tuple[int, int]:
+def next_ticket(seat: Seat, phases: int) -> tuple[int, int]:
     """Count this thread's part as done, and take another."""
-    while not _count_up(board, DONE, _read(board, DONE)):
+    while not _count_up(seat.board, DONE, _read(seat.board, DONE)):
         _pause()
-    return take_ticket(board, phases, leads)
+    return take_ticket(seat, phases)
 
 
 @helper

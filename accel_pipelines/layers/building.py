@@ -1,11 +1,11 @@
 """Makes a block's modules from its description."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import nn
 
-from accel_pipelines.kernels.spec import Activation, Kernels, Norm
+from accel_pipelines.kernels.spec import Activation, Kernels, Layer, Norm
 from accel_pipelines.layers.description import Block, Style
 from accel_pipelines.layers.stack import Projections, Stack
 from accel_pipelines.layers.weights import Weights
@@ -17,9 +17,11 @@ class LayerBuilder:
         self.weights = weights
         self.kernels = kernels
 
-    def stack(self, layers: Sequence[Sequence[Projections]], attention: nn.Module) -> nn.Module:
-        joined = self.kernels.join(layers, attention) if layers else None
-        return Stack(layers, attention) if joined is None else joined
+    def stack(
+        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
+    ) -> nn.Module:
+        joined = self.kernels.join(count, make_layer, attention) if count else None
+        return Stack(list(map(make_layer, range(count))), attention) if joined is None else joined
 
     def encoder_layer(
         self, prefix: str, attention: Block, feed_forward: Block, heads: int
@@ -46,7 +48,8 @@ class LayerBuilder:
         """The named layers as one, with the first one's outputs scaled."""
         weights = [self.weights.take(f"{name}.weight") for name in names]
         biases = [self.weights.take_if_present(f"{name}.bias") for name in names]
-        weight = torch.cat(weights).float()
+        as_it_is = len(weights) == 1 and first_scale == 1.0  # Kernels make their own copy.
+        weight = weights[0].float() if as_it_is else torch.cat(weights).float()
         bias = torch.cat(
             [
                 part.new_zeros(len(part)) if bias is None else bias

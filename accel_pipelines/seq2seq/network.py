@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.spec import CacheShape, Kernels
+from accel_pipelines.kernels.spec import CacheShape, Kernels, Layer
 from accel_pipelines.layers.building import LayerBuilder
 from accel_pipelines.layers.weights import Weights
 from accel_pipelines.models.customization import refuse_customized
@@ -125,10 +125,11 @@ class _Builder(LayerBuilder):
 
     def encoder(self) -> Encoder:
         stack, decoder = self.family.encoder, self.family.decoder
-        layers = [
-            self.encoder_layer(prefix, stack.self_attention, stack.feed_forward, stack.heads)
-            for prefix in _layer_prefixes(stack)
-        ]
+
+        def layer(index: int) -> Layer:
+            prefix = _layer_prefixes(stack)[index]
+            return self.encoder_layer(prefix, stack.self_attention, stack.feed_forward, stack.heads)
+
         assert decoder.cross_attention is not None
         keys_and_values = [
             prefix + name
@@ -136,25 +137,26 @@ class _Builder(LayerBuilder):
             for name in decoder.cross_attention.inputs[1:]
         ]
         to_memory = self.linear(keys_and_values, self.norm(stack.prefix, stack.final_norm))
-        joined = self.stack(layers, self.attention(stack, both_ways=True))
+        joined = self.stack(stack.layers, layer, self.attention(stack, both_ways=True))
         return Encoder(self.embedder(stack), joined, to_memory, decoder.layers)
 
     def decoder(self, output: nn.Module) -> Decoder:
         family, stack = self.family, self.family.decoder
         assert stack.cross_attention is not None
         queries_only = replace(stack.cross_attention, inputs=stack.cross_attention.inputs[:1])
-        layers = [
-            (
+
+        def layer(index: int) -> Layer:
+            prefix = _layer_prefixes(stack)[index]
+            return (
                 self.projections(prefix, stack.self_attention, stack.heads),
                 self.projections(prefix, queries_only, stack.heads),
                 self.projections(prefix, stack.feed_forward),
             )
-            for prefix in _layer_prefixes(stack)
-        ]
+
         norm = self.norm(stack.prefix, stack.final_norm)
         if norm is not None:
             norm = replace(norm, weight=norm.weight.float() * family.output_scale)
-        joined = self.stack(layers, self.attention(stack, both_ways=False))
+        joined = self.stack(stack.layers, layer, self.attention(stack, both_ways=False))
         return Decoder(self.embedder(stack), joined, self.norm_layer(norm), output)
 
     def embedder(self, stack: Stack) -> Embedder:

@@ -65,7 +65,7 @@ class DeviceChooser:
 
     def _run_ahead(self, host_sequences: Array, host_totals: Array) -> None:
         options, (groups, beams), length = self._options, host_totals.shape, host_sequences.shape[1]
-        steps = min(STEPS_AHEAD, options.max_length - length)
+        steps = min(STEPS_AHEAD, max(options.max_length - length, 1))
         rows = self._going[:, None] * beams + np.arange(beams)
         rows = rows // beams if length == 1 else rows  # The stepper starts with one for each.
         self._stepper.select(self._send(rows.ravel()), self._going)
