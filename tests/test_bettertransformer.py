@@ -47,19 +47,21 @@ def test_a_transformed_model_works_in_a_stock_pipeline(task, model_type, head_of
 
 
 def test_padding_costs_nothing(head_of, monkeypatch):
-    from accel_pipelines.kernels.fused import FusedLinear
+    from accel_pipelines.kernels.fused import FusedLinear, JoinedLayers
 
-    folder, rows, forward = head_of(CLASSIFY, "bert"), [], FusedLinear.forward
+    folder, rows = head_of(CLASSIFY, "bert"), []
     model, batch = BetterTransformer.transform(load(folder, CLASSIFY)), batch_for(folder)
-    monkeypatch.setattr(
-        FusedLinear,
-        "forward",
-        lambda self, x, *rest: rows.append(len(x)) or forward(self, x, *rest),
-    )
+
+    def counting(method):
+        return lambda self, x, *rest: rows.append(len(x)) or method(self, x, *rest)
+
+    monkeypatch.setattr(FusedLinear, "forward", counting(FusedLinear.forward))
+    monkeypatch.setattr(JoinedLayers, "encode", counting(JoinedLayers.encode))
     with torch.no_grad():
         model(**batch)
     real = batch["attention_mask"].sum()
-    assert sum(rows) == 2 * 4 * real < 2 * 4 * batch["input_ids"].numel()
+    assert real < batch["input_ids"].numel()
+    assert rows == [real] * 5  # the first layer whole, and the last one's four linear layers
 
 
 @pytest.mark.parametrize(("task", "model_type"), [(CLASSIFY, "bert"), ("text-generation", "gpt2")])

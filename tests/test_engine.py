@@ -76,6 +76,18 @@ def test_a_cache_that_must_grow_changes_nothing(load, monkeypatch):
     assert engine.Engine(network, 1).generate(job) == roomy
 
 
+@pytest.mark.parametrize("beams", [1, 2, 4, 9])
+def test_outputs_at_their_limit_fit_the_planned_cache(beams, load, monkeypatch):
+    model, tokenizer = load("t5")
+    kernels, asked = FusedKernels("float32"), []
+    runner, empty = engine.Engine(build_network(model, kernels), 1), kernels.empty_cache
+    monkeypatch.setattr(kernels, "empty_cache", lambda *args: asked.append(args[0]) or empty(*args))
+    for length in range(2, 20):
+        asked.clear()
+        runner.generate(job_for(model, tokenizer, num_beams=beams, max_length=length))
+        assert asked == ["memory", "cache"]
+
+
 def test_missing_and_left_over_weights_are_refused(load):
     model, _ = load("bart")
     model.model.encoder.register_buffer("extra", torch.ones(3))

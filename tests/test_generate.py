@@ -284,3 +284,12 @@ def test_a_score_that_overflows_float16_is_an_error(options, load, chooser):
     job = Job([[5, 6, 2]], {"decoder_start_token_id": 2, "max_length": 5, **options})
     with pytest.raises(FloatingPointError, match="not finite"):
         Engine(network, 1).generate(job)
+
+
+@each_chooser
+def test_the_lowest_token_wins_a_greedy_tie(load, chooser):
+    model, tokenizer = load("flan")
+    model.lm_head.weight = torch.nn.Parameter(torch.zeros_like(model.lm_head.weight))
+    pipe = pipeline("text2text-generation", model, tokenizer=tokenizer, fallback=False)
+    options = {"num_beams": 1, "max_length": 3, "suppress_tokens": [0, 1], "return_tensors": True}
+    assert tokens_of(pipe(["far"], **options)) == [[0, 2, 2]]

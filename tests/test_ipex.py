@@ -39,7 +39,7 @@ def test_t5_small_translates_on_ipexs_operators():
     assert texts_of(pipe("Good morning.")) == ["Guten Morgen."]
     operators = operators_in(lambda: pipe("Good morning."))
     assert "ipex_prepack::linear_run" in operators
-    assert "accel_pipelines::linear" not in operators
+    assert not {"accel_pipelines::linear", "accel_pipelines::layers"} & set(operators)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,11 @@ _ENCODER_TOKENS_ELSEWHERE = 4096
 _STEPS_TOGETHER = 8  # A sentence's keys of this many steps lie side by side, which reads faster.
 
 
+def most_slots(rows: int, max_length: int) -> int:
+    """What one sentence can take of the cache. Its first and last slots may stay unused."""
+    return rows * (max_length + 2 * _STEPS_TOGETHER)
+
+
 class Decoding:
     """Implements `search.Stepper`, starting with one row for each source.
 

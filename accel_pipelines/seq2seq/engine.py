@@ -9,7 +9,7 @@ import torch
 from accel_pipelines.batching import BatchLimits, plan_batches
 from accel_pipelines.generation import Hypothesis, Job
 from accel_pipelines.kernels.workers import spread
-from accel_pipelines.seq2seq.decoding import Decoding, DeviceDecoding
+from accel_pipelines.seq2seq.decoding import Decoding, DeviceDecoding, most_slots
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.options import SearchOptions
 from accel_pipelines.seq2seq.search import search
@@ -37,7 +37,7 @@ class Engine:
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
-        options = SearchOptions(start_token=0, max_length=2, num_beams=2)
+        options = SearchOptions(start_token=0, max_length=3, num_beams=2, forced_bos_token_id=[0])
         self._search([[0, 0]], options, [])
 
     def generate(self, job: Job) -> list[list[Hypothesis]]:
@@ -70,7 +70,7 @@ class Engine:
         options: SearchOptions,
         streams: Sequence[np.random.Generator],
     ) -> list[list[Hypothesis]]:
-        room = min(len(sources) * options.rows * options.max_length, self._cache_slots)
+        room = min(len(sources) * most_slots(options.rows, options.max_length), self._cache_slots)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             network, count = self.network, len(sources)
@@ -90,7 +90,7 @@ class Engine:
         scored = len(head.tokens) if head else self.network.target_vocabulary
         rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
         inputs = min(max(rows // options.rows, 1), job.batch_size or rows)
-        return BatchLimits(inputs, self._cache_slots, options.rows * options.max_length)
+        return BatchLimits(inputs, self._cache_slots, most_slots(options.rows, options.max_length))
 
     def _checked_options(self, job: Job) -> SearchOptions:
         """The kernels check no bounds, so every index is checked here."""

@@ -100,7 +100,10 @@ class DeviceChooser:
             scores = self._rules.apply(sequences, logits.log_softmax(1)) + totals.view(-1, 1)
         joint = scores.view(groups, -1)
         count = min(self._options.candidates, joint.shape[1]) if beams > 1 else 1
-        values, picks = joint.topk(count) if chances is None else drawn(joint, chances[:, :count])
+        if chances is not None:
+            values, picks = drawn(joint, chances[:, :count])
+        else:  # As in `generate`, the lowest token wins a greedy tie, which `topk` leaves open.
+            values, picks = joint.topk(count) if beams > 1 else joint.max(1, keepdim=True)
         if chances is not None and SORTS_SAMPLED_BEAMS:
             values, order = values.sort(descending=True, stable=True)
             picks = picks.gather(1, order)
