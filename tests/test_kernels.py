@@ -81,7 +81,7 @@ def test_spreading_over_threads_changes_no_bit(precision):
 
 def test_int8_does_not_saturate():
     torch.manual_seed(0)
-    weight = torch.randn(70, 512).sign()
+    weight = torch.randn(70, 254).sign()  # too narrow to be rotated, which would soften it
     found = FusedKernels("int8").linear(weight, None)(weight[:9].clone())
     torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=5e-3)
     for choose in cases(20):  # The highest level meets the largest pairs of weights.

@@ -24,6 +24,8 @@ T5 = ["--model", "google-t5/t5-small", "--from", "en", "--to", "de"]
 # Each line of its input starts the command in a fork, which saves the imports. Batches are short,
 # so that a brief job has many.
 FORKING = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
 import json, os, sys
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs import workers
