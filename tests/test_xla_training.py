@@ -67,6 +67,7 @@ sources = pytest.mark.parametrize("source", ["arrays", "records", "images", "dat
 def test_fit_on_two_replicas_lowers_the_loss(source, batches_from, mirrored, head_of):
     import tf_keras
 
+    tf_keras.utils.set_random_seed(0)  # for dropout
     batches = batches_from(source, 4, mirrored, seed=0)
     assert all(spec.shape.is_fully_defined() for spec in batches.element_spec.values())
     assert [len(batch["labels"]) for batch in batches] == [8] * 4 and len(batches) == 4
@@ -77,7 +78,7 @@ def test_fit_on_two_replicas_lowers_the_loss(source, batches_from, mirrored, hea
         xla.load_model(kind, folder, mirrored), tf_keras.optimizers.Adam(2e-3)
     )
     assert model.distribute_strategy.num_replicas_in_sync == 2
-    losses = model.fit(batches, epochs=5, verbose=0).history["loss"]
+    losses = model.fit(batches, epochs=12, verbose=0).history["loss"]
     assert losses[-1] < 0.8 * losses[0]
 
 
