@@ -54,9 +54,12 @@ def our_setups(arguments: Namespace, model: str) -> list[Setup]:
 def compare(
     setups: Sequence[Setup], texts: Sequence[str], references: Sequence[str], rounds: int
 ) -> None:
-    """If the first setup is stock `generate`, all are checked against its text."""
-    turns = [[run(setup, texts) for setup in setups] for _ in range(rounds)]
-    results = list(zip(setups, zip(*turns, strict=True), strict=True))
+    """If the first setup is stock `generate`, it runs once, and all are checked against it."""
+    results: list[tuple[Setup, list[Run]]] = [(setup, []) for setup in setups]
+    for turn in range(rounds):
+        for setup, runs in results:
+            if turn == 0 or setup.contender != "stock":
+                runs.append(run(setup, texts))
 
     def median_speed(runs: Sequence[Run]) -> float:
         return statistics.median(each.speed for each in runs)
@@ -67,12 +70,12 @@ def compare(
             for rival, others in results
             if rival.contender == "ctranslate2" and rival.precision == setup.precision
         ]
-        best = max(rivals, key=median_speed, default=())
+        best = max(rivals, key=median_speed, default=[])
         if setup.contender == "ctranslate2" and runs is not best:
             continue
         ratios = [ours.speed / theirs.speed for ours, theirs in zip(runs, best, strict=False)]
         share = statistics.median(each.share_of_limit for each in runs)
-        same = sum(a == b for a, b in zip(runs[0].outputs, turns[0][0].outputs, strict=True))
+        same = sum(a == b for a, b in zip(runs[0].outputs, results[0][1][0].outputs, strict=True))
         cells = (
             setup.settings["num_beams"], setup.precision, setup.contender,
             f"{median_speed(runs):.3g}",
