@@ -43,10 +43,10 @@ class Products:
         return operations / best_rate(precision, cores)
 
 
-def _counting(method: Any, counts: list[int]) -> Callable[[Any, Array], Any]:
-    def counted(self: Any, tokens: Array) -> Any:
+def _counting(method: Any, counts: list[int]) -> Callable[..., Any]:
+    def counted(self: Any, tokens: Array, *rest: Any) -> Any:
         counts.append(len(tokens))
-        return method(self, tokens)
+        return method(self, tokens, *rest)
 
     return counted
 

@@ -44,3 +44,7 @@ def assert_matches_generate(pipe, model, texts, **options):
         for record, (tokens, score) in zip(found, expected, strict=True):
             assert record["generated_token_ids"].tolist()[: len(tokens)] == tokens, options
             assert abs(record["score"] - score) <= 2e-4 * max(1, abs(score)), options
+    if options.get("num_beams") == 1:  # Without scores, greedy search takes a shorter way.
+        assert tokens_of(pipe(texts, return_tensors=True, **options)) == [
+            record["generated_token_ids"].tolist() for record in results
+        ], options

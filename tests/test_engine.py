@@ -1,6 +1,8 @@
 """The engine's parts that the pipelines' results do not show."""
 
 import random
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -66,6 +68,25 @@ def test_the_gpu_precisions_on_a_cpu(dtype, load):
         for kind in (torch.float32, dtype)
     )
     assert [h.score for [h] in rough] == pytest.approx([h.score for [h] in exact], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("settings", "scored", "screened"),
+    [
+        ({"num_beams": 1, "no_repeat_ngram_size": 2}, False, True),
+        ({"num_beams": 1}, True, False),
+        ({"num_beams": 1, "repetition_penalty": 1.2}, False, False),
+        ({"num_beams": 1, "do_sample": True}, False, False),
+        ({"num_beams": 2}, False, False),
+    ],
+)
+def test_only_greedy_search_without_scores_is_screened(settings, scored, screened, load):
+    model, tokenizer = load("t5")
+    network = build_network(model, FusedKernels("float32"))
+    screen = Mock(wraps=network.screen)
+    job = replace(job_for(model, tokenizer, **settings), with_scores=scored)
+    engine.Engine(replace(network, screen=screen), 1).generate(job)
+    assert screen.best.called == screen.prepare.called == screened
 
 
 def test_a_cache_that_must_grow_changes_nothing(load, monkeypatch):

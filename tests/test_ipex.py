@@ -50,6 +50,15 @@ def test_families_match_generate_whatever_the_batch(family, folder_of, load):
     assert_matches_generate(pipe, load(family)[0], TEXTS, num_beams=3, max_length=12)
 
 
+def test_the_thread_count_changes_no_bit():
+    one, many = (
+        pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="ipex", threads=threads)
+        for threads in (1, 8)
+    )
+    text = "Where is the station?"
+    assert one(text, return_scores=True) == many(text, return_scores=True)
+
+
 def test_bfloat16(folder_of, head_of):
     options = {"accelerator": "ipex", "precision": "bfloat16", "fallback": False}
     for task, model in (TEXT_TO_TEXT, folder_of("t5")), (CLASSIFY, head_of(CLASSIFY, "bert")):

@@ -269,6 +269,34 @@ def test_scores():
         torch.testing.assert_close(normalized, scores.log_softmax(1), atol=1e-5, rtol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["plain", "twins", "shared", "outliers", "biased", "zeros"])
+def test_the_screen_chooses_as_the_whole_layer_does(kind):
+    for choose in cases(25):
+        tokens, width = choose.choice([3, 64, 131, 2500]), choose.choice([5, 64, 300, 512])
+        weight, hidden, bias = torch.randn(tokens, width), torch.randn(40, width), None
+        if kind == "twins":  # Ties, and gaps far below what int8 can tell.
+            gaps = torch.randn(tokens, 1) * choose.choice([0, 1e-6, 1e-3])
+            weight = weight[torch.randint(3, [tokens])] + gaps * weight
+        elif kind == "shared":  # float32's own rounding decides.
+            weight = weight * 1e-6 + torch.randn(width)
+        elif kind == "outliers":
+            weight, hidden = weight * torch.randn(tokens, 1) ** 3, hidden**5
+        elif kind == "biased":
+            weight, bias = weight * 1e-3, torch.randn(tokens) * 1e-2 + 1e5
+        elif kind == "zeros":
+            weight[:, ::2], hidden[::2] = 0.0, 0.0
+        kernels = FusedKernels("float32")
+        exact = kernels.output(weight, bias)(hidden).numpy().copy()
+        screen = kernels.screen(weight, bias)
+        if screen is None:
+            assert FusedKernels("int8").emulated
+            return
+        rough = screen.rough_logits(hidden).numpy()
+        banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
+        exact[banned] = rough[banned] = -np.inf
+        assert screen.best(hidden, rough).tolist() == exact.argmax(axis=1).tolist()
+
+
 @pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
 def test_on_older_cpus(features):
     """Numba picks its instructions once, so each CPU needs a process of its own."""

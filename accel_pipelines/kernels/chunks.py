@@ -15,6 +15,7 @@ from accel_pipelines.kernels.lanes import (
     INTS,
     LANES,
     LANES_TYPE,
+    ROUNDER,
     Lanes,
     data_pointer,
     emit_prefetch,
@@ -68,8 +69,7 @@ def store_chunk(typing: Any, array: Any, start: Any, chunk: Any) -> Any:
             halves = [round_to_bfloat16(builder, vector) for vector in vectors]
             words = [builder.or_(halves[n], builder.shl(halves[n + 1], INTS(16))) for n in (0, 2)]
         elif array.dtype == types.int8:
-            # Beside 1.5 * 2**23, float32 has no room for a fraction.
-            whole = [builder.bitcast(builder.fadd(v, FLOATS(12582912.0)), INTS) for v in vectors]
+            whole = [builder.bitcast(builder.fadd(v, FLOATS(ROUNDER)), INTS) for v in vectors]
             words = [builder.trunc(each, ir.VectorType(ir.IntType(8), LANES)) for each in whole]
         start = _addresses(context, builder, signature, arguments)[0]
         first = builder.bitcast(start, words[0].type.as_pointer())

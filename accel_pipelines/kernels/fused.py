@@ -12,7 +12,8 @@ from accel_pipelines.kernels.joined import JoinedLayers
 from accel_pipelines.kernels.lanes import LANES
 from accel_pipelines.kernels.memory import reuse
 from accel_pipelines.kernels.packing import STORAGE, pack
-from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Transform
+from accel_pipelines.kernels.screen import Int8Screen
+from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Screen, Transform
 from accel_pipelines.kernels.tile import TILES
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
@@ -145,6 +146,12 @@ class FusedKernels:
             return RescoredOutput(layer, self._table(weight))
         self._tables[weight.data_ptr()] = layer.weights
         return layer
+
+    def screen(self, weight: Tensor, bias: Tensor | None) -> Screen | None:
+        if self._dtype != torch.float32 or TILES[1].emulated:
+            return None
+        bias = weight.new_zeros(len(weight)) if bias is None else bias
+        return Int8Screen(self._table(weight), _own_copy(bias))
 
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return FusedAttention(heads, distance_bias)

@@ -1,4 +1,4 @@
-"""The fused kernels, with the matrix products on IPEX's operators. Import IPEX first."""
+"""The fused kernels, with the matrix products and norms on IPEX's operators. Import IPEX first."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.fused import FusedKernels, FusedNorm, describe
-from accel_pipelines.kernels.spec import Activation, Layer, Norm
+from accel_pipelines.kernels.fused import FusedKernels, describe
+from accel_pipelines.kernels.spec import Activation, Layer, Norm, Transform
 
 _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
 
@@ -23,7 +23,21 @@ class FusedActivation(nn.Module):
         return torch.ops.accel_pipelines.transform(x, self.affine, self.transform, 0.0, width)
 
 
+class IpexNorm(nn.Module):
+    def __init__(self, norm: Norm) -> None:
+        super().__init__()
+        _, (self.gain, self.shift), self.epsilon = describe(norm)
+        self.centered = norm.bias is not None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.centered:
+            return torch.layer_norm(x, [x.shape[1]], self.gain, self.shift, self.epsilon)
+        return torch.ops.torch_ipex.rmsnorm(x, self.gain, self.epsilon)
+
+
 class IpexLinear(nn.Module):
+    """It may overwrite `x` and `residual`, which a stack has no more use for."""
+
     def __init__(
         self, weight: Tensor, bias: Tensor | None, before: nn.Module, dtype: torch.dtype
     ) -> None:
@@ -37,9 +51,11 @@ class IpexLinear(nn.Module):
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = self.before(x)
         if self.halved:
-            x = x.to(torch.bfloat16)
-        y: Tensor = torch.ops.ipex_prepack.linear_run(x, self.packed).float()
-        return y if residual is None else y.add_(residual)
+            y: Tensor = torch.ops.ipex_prepack.linear_run(x.to(torch.bfloat16), self.packed).float()
+            return y if residual is None else y.add_(residual)
+        if residual is None:
+            return torch.ops.ipex_prepack.linear_run(x, self.packed)
+        return torch.ops.ipex_prepack.linear_add_run(x, residual, alpha=1, W_prepack=self.packed)
 
 
 class IpexKernels(FusedKernels):
@@ -49,15 +65,24 @@ class IpexKernels(FusedKernels):
         super().__init__(precision)
         self._float_dtype: torch.dtype = getattr(torch, precision)
 
+    def norm(self, norm: Norm) -> nn.Module:
+        return IpexNorm(norm)
+
     def linear(
         self, weight: Tensor, bias: Tensor | None, before: Norm | Activation | None = None
     ) -> nn.Module:
         first: nn.Module = nn.Identity()
-        if before is not None:
-            first = FusedNorm(before) if isinstance(before, Norm) else FusedActivation(before)
+        if isinstance(before, Norm):
+            first = self.norm(before)
+        elif before == Activation(Transform.RELU):
+            first = nn.ReLU(inplace=True)
+        elif before is not None:
+            first = FusedActivation(before)
         return IpexLinear(weight, bias, first, self._float_dtype)
 
     def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
+        if self._dtype == torch.float32:
+            super().output(weight, bias)  # The table that `screen` and a tied embedding read.
         return self.linear(weight, bias)
 
     def join(

@@ -6,6 +6,7 @@ stands. An int16 array holds bfloat16 values.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from accel_pipelines.kernels.jit import helper
 
+ROUNDER = 1.5 * 2**23  # Adding it rounds, as float32 then has no room for a fraction.
 LANES = 16
 Lanes = Any
 
@@ -91,8 +93,11 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _larger(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", right, left), right, left)
+def _beyond(comparison: str, builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, right, left), right, left)
+
+
+_larger, _smaller = partial(_beyond, ">"), partial(_beyond, "<")
 
 
 def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
@@ -126,11 +131,7 @@ def maximum(typing: Any, left: Any, right: Any) -> Any:
 @intrinsic
 def minimum(typing: Any, left: Any, right: Any) -> Any:
     """A NaN on the left is kept."""
-
-    def emit(builder: Any, left: Any, right: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", right, left), right, left)
-
-    return LANES_TYPE(left, right), _lowering(emit)
+    return LANES_TYPE(left, right), _lowering(_smaller)
 
 
 @intrinsic
@@ -271,16 +272,10 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @helper
-def nearest(x: Lanes) -> Lanes:
-    """Round by adding 1.5 * 2**23, beside which float32 has no room for a fraction."""
-    return (x + 12582912.0) - 12582912.0
-
-
-@helper
 def exp(x: Lanes) -> Lanes:
     """Exactly zero below -60, which keeps slow denormal numbers out of later products."""
     bounded = minimum(maximum(x, -60.0), 80.0)
-    exponent = nearest(bounded * 1.4426950408889634)
+    exponent = (bounded * 1.4426950408889634 + ROUNDER) - ROUNDER
     rest = multiply_add(exponent, -0.693359375, bounded)  # ln 2, in two parts
     rest = multiply_add(exponent, 2.1219444005469057e-4, rest)
     series = multiply_add(multiply_add(rest, 1 / 5040, 1 / 720), rest, 1 / 120)

@@ -28,6 +28,7 @@ from accel_pipelines.kernels.spec import Transform
 from accel_pipelines.kernels.tile import INT8_INPUTS_ARE_UNSIGNED
 
 UNROTATED = int(Transform.RELU)  # Its results are mostly zeros, which have no error as they are.
+STEPS = np.float32(253)  # Rounding both a value and zero's level then stays within 254.
 _VECTORS = 16
 _LOWEST_LEVEL = np.float32(0 if INT8_INPUTS_ARE_UNSIGNED else -127)
 
@@ -73,9 +74,8 @@ def quantize_row(row: Array, levels: Array) -> tuple[float, float]:
         low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
         spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)  # Zero, unless a value is not finite.
     below = largest(0.0 - low)
-    # 253 steps, so that rounding both a value and zero's level stays within 254.
     span = max(largest(high) + below, np.float32(1e-30))
-    inverse = np.float32(253.0) / span
+    inverse = STEPS / span
     zero = np.ceil(below * inverse) + _LOWEST_LEVEL
     for at in range(0, len(row), CHUNK):
         a, b, c, d = load_chunk(row, at)
@@ -84,4 +84,4 @@ def quantize_row(row: Array, levels: Array) -> tuple[float, float]:
             multiply_add(c, inverse, zero), multiply_add(d, inverse, zero),
         )  # fmt: skip
         store_chunk(levels, at, scaled)
-    return span / np.float32(253.0) + total(spoilt), zero
+    return span / STEPS + total(spoilt), zero

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Transform
+from accel_pipelines.kernels.spec import Activation, CacheShape, Layer, Norm, Screen, Transform
 
 
 class PlainNorm(nn.Module):
@@ -146,6 +146,9 @@ class PlainKernels:
     def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
         bias = self._optional(bias, self.cache_dtype)
         return PlainLinear(self._table(weight), bias, nn.Identity())
+
+    def screen(self, weight: Tensor, bias: Tensor | None) -> Screen | None:
+        return None
 
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return PlainAttention(heads, self._optional(distance_bias))

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, Protocol
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 Layer = Sequence[Any]  # its blocks, each a `layers.stack.Projections`
@@ -47,6 +48,18 @@ class CacheShape:
     head_width: int
 
 
+class Screen(Protocol):
+    """Finds each row's best token in less time than the output layer takes."""
+
+    def prepare(self) -> None:
+        """Do the work of the first use now, where Ctrl-C reaches it."""
+
+    def rough_logits(self, hidden: Tensor) -> Tensor: ...
+
+    def best(self, hidden: Tensor, logits: NDArray[Any]) -> NDArray[Any]:
+        """The output layer's own choice among the tokens whose rough `logits` are not -inf."""
+
+
 class Kernels(Protocol):
     """Makes scriptable layers. Activations are float32 [rows, width] between all of them."""
 
@@ -67,6 +80,9 @@ class Kernels(Protocol):
 
         Make it first, and a tied embedding shares its memory.
         """
+
+    def screen(self, weight: Tensor, bias: Tensor | None) -> Screen | None:
+        """For the `output` of the same weights, where one pays."""
 
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         """`distance_bias` is [heads, 2 * reach + 1], by key position minus query position."""

@@ -1,6 +1,6 @@
 """One batch on its way through the network: all that search sees of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from accel_pipelines.kernels.crew import check_stop
 from accel_pipelines.kernels.jit import Array
+from accel_pipelines.kernels.spec import Screen
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.search.protocols import not_finite
 
@@ -43,21 +44,26 @@ class Decoding:
         self._free: Array = np.empty((len(sources), 0), np.int64)  # set aside for each sentence
 
     def step(self, tokens: Any) -> Any:
-        return self._checked(self._decode(tokens))
+        return self._checked(self._decode(tokens, self._network.decoder))
+
+    def rough_step(self, tokens: Array, screen: Screen) -> tuple[Tensor, Array]:
+        """The hidden states, and the screen's logits for them."""
+        hidden = self._decode(tokens, self._network.decoder.hidden)
+        return hidden, self._checked(screen.rough_logits(hidden))
 
     def select(self, parents: Any, survivors: Array) -> None:
         self._slots = self._slots[parents]
         self._spans = self._spans[survivors]
         self._free = self._free[survivors]
 
-    def _decode(self, tokens: Array) -> Tensor:
+    def _decode(self, tokens: Array, decoder: Callable[..., Tensor]) -> Tensor:
         self._slots = np.column_stack([self._slots, self._take_slots(len(tokens))])
-        return self._run(self._tensor(tokens), self._tensor(self._slots))
+        return self._run(decoder, self._tensor(tokens), self._tensor(self._slots))
 
-    def _run(self, tokens: Tensor, slots: Tensor) -> Tensor:
+    def _run(self, decoder: Callable[..., Tensor], tokens: Tensor, slots: Tensor) -> Tensor:
         check_stop()
         spans = torch.from_numpy(self._spans)  # On the host, which reads the longest from them.
-        return self._network.decoder(tokens, self._memory, spans, self._cache, slots)
+        return decoder(tokens, self._memory, spans, self._cache, slots)
 
     def _take_slots(self, rows: int) -> Array:
         sentences = len(self._spans)
@@ -109,4 +115,4 @@ class DeviceDecoding(Decoding):
     def step(self, tokens: Tensor) -> Tensor:
         new_slots = self._tensor(self._take_slots(len(tokens)))
         self._slots = torch.cat([self._slots, new_slots[:, None]], dim=1)
-        return self._run(tokens, self._slots)
+        return self._run(self._network.decoder, tokens, self._slots)

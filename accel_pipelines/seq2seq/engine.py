@@ -12,6 +12,7 @@ from accel_pipelines.kernels.workers import spread
 from accel_pipelines.seq2seq.decoding import Decoding, DeviceDecoding, most_slots
 from accel_pipelines.seq2seq.network import Network
 from accel_pipelines.seq2seq.options import SearchOptions
+from accel_pipelines.seq2seq.screening import ScreenedChooser, needs_only_the_best
 from accel_pipelines.seq2seq.search import search
 from accel_pipelines.seq2seq.search.device import DeviceChooser
 from accel_pipelines.seq2seq.search.host import HostChooser
@@ -42,6 +43,8 @@ class Engine:
 
     def generate(self, job: Job) -> list[list[Hypothesis]]:
         options = self._checked_options(job)
+        if self.network.screen and needs_only_the_best(options):
+            self.network.screen.prepare()
         workers = None
         if options.processors:
             # A caller's processor may keep state, so it meets the inputs as it does in
@@ -78,7 +81,9 @@ class Engine:
                 short = ShortlistDecoding(network, sources, room, options)
                 chooser: Chooser = HostChooser(short, short.options, streams)
                 return short.in_tokens(search(chooser, count, short.options))
-            if network.kernels.device.type in _CHOOSE_ON_HOST or options.processors:
+            if network.screen and needs_only_the_best(options):
+                chooser = ScreenedChooser(Decoding(network, sources, room), options, network.screen)
+            elif network.kernels.device.type in _CHOOSE_ON_HOST or options.processors:
                 chooser = HostChooser(Decoding(network, sources, room), options, streams)
             else:
                 decoding = DeviceDecoding(network, sources, room)

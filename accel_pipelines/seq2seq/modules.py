@@ -66,5 +66,10 @@ class Decoder(nn.Module):
         spans: [sentences, (start, length)] in `memory`. Each has equally many rows, together.
         slots: [rows, positions], each row's history in `cache`. The last column is written now.
         """
+        return self.output(self.hidden(tokens, memory, spans, cache, slots))
+
+    def hidden(
+        self, tokens: Tensor, memory: Tensor, spans: Tensor, cache: Tensor, slots: Tensor
+    ) -> Tensor:
         x = self.embedder(tokens, torch.full_like(tokens, slots.shape[1] - 1))
-        return self.output(self.final_norm(self.layers.decode(x, memory, spans, cache, slots)))
+        return self.final_norm(self.layers.decode(x, memory, spans, cache, slots))

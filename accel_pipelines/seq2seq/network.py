@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.spec import CacheShape, Kernels, Layer
+from accel_pipelines.kernels.spec import CacheShape, Kernels, Layer, Screen
 from accel_pipelines.layers.building import LayerBuilder
 from accel_pipelines.layers.weights import Weights
 from accel_pipelines.models.customization import refuse_customized
@@ -36,13 +36,14 @@ class Network:
     """The modules, and the sizes that their inputs must keep to: kernels check no bounds."""
 
     encoder: nn.Module
-    decoder: nn.Module
+    decoder: Any
     kernels: Kernels
     cache_shape: CacheShape
     source_vocabulary: int
     target_vocabulary: int
     positions: int | None
     head: ShortHead | None  # With one, the decoder gives hidden states.
+    screen: Screen | None
 
     def scripted(self) -> "Network":
         with torchscript_quietly():
@@ -110,6 +111,7 @@ class _Builder(LayerBuilder):
             target_vocabulary=target_vocabulary,
             positions=min(positions, default=None),
             head=short_head,
+            screen=None if short_head else self.kernels.screen(head, bias),
         )
 
     def short_head(self, head: Tensor, bias: Tensor | None, shortlist: Sequence[int]) -> ShortHead:

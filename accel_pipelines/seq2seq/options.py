@@ -96,6 +96,11 @@ class SearchOptions:
         """A beam must keep one way to go on, beside every way to end."""
         return 1 if self.num_beams == 1 else self.candidates // self.num_beams
 
+    @property
+    def edits_scores(self) -> bool:
+        """Beyond banning and forcing tokens."""
+        return bool(self.processors or self.do_sample or self.repetition_penalty != 1.0)
+
     def forced_at(self, length: int) -> Sequence[int]:
         if self.forced_eos_token_id and length == self.max_length - 1:
             return self.forced_eos_token_id

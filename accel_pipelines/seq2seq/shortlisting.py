@@ -50,7 +50,7 @@ class ShortlistDecoding(Decoding):
         self._sentences: Array = np.arange(len(sources))  # of each row
 
     def step(self, tokens: Array) -> Array:
-        hidden = self._decode(self._tokens(self._sentences, tokens))
+        hidden = self._decode(self._tokens(self._sentences, tokens), self._network.decoder)
         shared = self._checked(self._head.output(hidden))
         return append_own_scores(
             shared, hidden.cpu().numpy(), self._vectors, self._biases, self._sentences

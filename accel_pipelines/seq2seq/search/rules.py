@@ -29,9 +29,7 @@ class Rules:
 
     def only_ban(self, length: int) -> bool:
         """Whether `apply` would only ban at this length, and perhaps renormalize."""
-        options = self._options
-        edits = options.processors or options.do_sample
-        return not (edits or options.repetition_penalty != 1.0 or options.forced_at(length))
+        return not (self._options.edits_scores or self._options.forced_at(length))
 
     def banned(self, sequences: Array, vocabulary: int) -> Array:
         """Rising indices into the flattened scores."""
