@@ -32,6 +32,13 @@ class LengthLimitWarning(UserWarning):
     """An output stopped at its length limit, or an input was cut, so something may be missing."""
 
 
+def newer_format(what: object, version: int, known: int) -> str:
+    return (
+        f"{what} has format version {version}, newer than the {known} that this release reads. "
+        "Upgrade accel_pipelines."
+    )
+
+
 def suggestion(word: object, choices: Iterable[str], cutoff: float = 0.7) -> str:
     """A sentence that names the nearest choice, or nothing."""
     nearest = difflib.get_close_matches(str(word).lower(), list(choices), 1, cutoff)

@@ -13,7 +13,7 @@ from accel_pipelines.accelerators.request import Request
 from accel_pipelines.errors import warn
 from accel_pipelines.tasks.loading import hub_arguments
 from accel_pipelines.tasks.names import SEQ2SEQ_PIPELINES
-from accel_pipelines.tasks.stock_loading import PREPROCESSORS
+from accel_pipelines.tasks.stock_loading import PREPROCESSORS, refuse_untrained
 from accel_pipelines.tasks.task import QUESTION_ANSWERING, Task
 from accel_pipelines.threads import usable_cores
 from accel_pipelines.xla.conversion import has_only_tensorflow_weights, in_tensorflow, in_torch
@@ -59,12 +59,8 @@ def with_torch_twin(task: Task, arguments: Arguments, request: Request) -> Argum
             return arguments
         limit_threads(request.threads or usable_cores())  # Loading starts TensorFlow.
         model, report = _loaded_in_tensorflow(task, arguments, output_loading_info=True)
-        missing = sorted(report["missing_keys"])
-        if missing and task.kind in (*SEQ2SEQ_PIPELINES, QUESTION_ANSWERING):  # as for torch's
-            raise ValueError(
-                f"{arguments['model']} was not trained for {task.name}: it lacks weights, such as "
-                f"{missing[0]}."
-            )
+        if task.kind in (*SEQ2SEQ_PIPELINES, QUESTION_ANSWERING):  # as for torch's
+            refuse_untrained(arguments["model"], task, report["missing_keys"])
     if getattr(model, "framework", None) != "tf":
         return arguments
     return _with_model(task, arguments, in_torch(model))

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.errors import ExportError
+from accel_pipelines.errors import ExportError, newer_format
 
 MANIFEST = "accel_pipelines.json"
 SHORTLIST = "shortlist.json"
@@ -58,10 +58,7 @@ def read_export(model: object) -> Manifest | None:
 
     match read_json(MANIFEST, "utf-8-sig"):
         case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise ExportError(
-                f"The export in {folder} has format version {version}, which is newer than the "
-                f"{FORMAT_VERSION} that this release reads. Upgrade accel_pipelines."
-            )
+            raise ExportError(newer_format(f"The export in {folder}", version, FORMAT_VERSION))
         case {
             "format_version": 1,
             "task": str(task),

@@ -11,6 +11,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.errors import newer_format
+
 FORMAT_VERSION = 1
 DEFAULT_SIZE = 32_000
 _BATCH = 1000
@@ -42,10 +44,7 @@ class Shortlist:
             raise ValueError(f"{file} is not a shortlist, as it is not JSON: {error}") from None
         match record:
             case {"format_version": int(version)} if version > FORMAT_VERSION:
-                raise ValueError(
-                    f"The shortlist {file} has format version {version}, newer than the "
-                    f"{FORMAT_VERSION} that this release reads. Upgrade accel_pipelines."
-                )
+                raise ValueError(newer_format(f"The shortlist {file}", version, FORMAT_VERSION))
             case {"format_version": 1, "pieces_digest": str(digest), "tokens": [_, *_] as tokens}:
                 if all(type(token) is int and 0 <= token < 2**31 for token in tokens):
                     return cls(tuple(sorted(set(tokens))), digest)

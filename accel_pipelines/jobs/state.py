@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.errors import ResumeError, warn
+from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.jobs import memory
 from accel_pipelines.jobs.text.translator import Doubt, Translation
 
@@ -41,10 +41,8 @@ class State:
         self.database.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = self._one("PRAGMA user_version")
         if version > FORMAT_VERSION:
-            raise ResumeError(
-                f"{self._file} has format version {version}, newer than the {FORMAT_VERSION} that "
-                "this release reads. Upgrade accel_pipelines, or delete it to start again."
-            )
+            newer = newer_format(self._file, version, FORMAT_VERSION)
+            raise ResumeError(f"{newer} Or delete the file to start again.")
         if not version:
             self.database.executescript(_SCHEMA)
 

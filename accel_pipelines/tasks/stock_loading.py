@@ -1,7 +1,7 @@
 """Has `transformers.pipeline` load what the tasks without seq2seq need."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -71,9 +71,14 @@ def _question_answering_model(task: Task, given: Mapping[str, Any]) -> dict[str,
     loaded, report = transformers.AutoModelForQuestionAnswering.from_pretrained(
         model, output_loading_info=True, **options
     )
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(
-            f"{model} was not trained for {task.name}: it lacks weights, such as {missing[0]}."
-        )
+    refuse_untrained(model, task, report["missing_keys"])
     tokenizer = model if given.get("tokenizer") is None else given["tokenizer"]
     return {"model": loaded, "tokenizer": tokenizer, "revision": hub.get("revision")}
+
+
+def refuse_untrained(name: str, task: Task, missing_weights: Collection[str]) -> None:
+    if missing_weights:
+        raise ValueError(
+            f"{name} was not trained for {task.name}: it lacks weights, such as "
+            f"{min(missing_weights)}."
+        )

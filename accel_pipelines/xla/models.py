@@ -23,10 +23,11 @@ def load_model(model_class: Any, name: str, strategy: Any = None, **options: Any
     scope, hub = as_strategy(strategy).scope(), {n: options[n] for n in options.keys() & {*_HUB}}
     if not getattr(model_class, "__name__", "").startswith("TF"):
         raise TypeError(f"model_class is a TensorFlow class of transformers, not {model_class!r}.")
-    with scope, quietly():
-        if has_only_tensorflow_weights(str(name), hub):
+    with scope:
+        if not has_only_tensorflow_weights(str(name), hub):
+            return in_tensorflow(twin_class(model_class.__name__).from_pretrained(name, **options))
+        with quietly():
             return model_class.from_pretrained(name, **options)
-        return in_tensorflow(twin_class(model_class.__name__).from_pretrained(name, **options))
 
 
 def compile_model(model: Any, optimizer: Any, jit_compile: bool = False, **options: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from accel_pipelines.errors import newer_format
 from accel_pipelines.xla.batches import Batching
 from accel_pipelines.xla.library import tensorflow
 from accel_pipelines.xla.sources import checked_arrays
@@ -102,10 +103,7 @@ def _read_index(tf: Any, folder: str) -> tuple[int, list[str], dict[str, Any]]:
             raise ValueError(f"{file} is not JSON: {error}") from None
     match index:
         case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise ValueError(
-                f"{file} has format version {version}, newer than the {FORMAT_VERSION} that this "
-                "release reads. Upgrade accel_pipelines."
-            )
+            raise ValueError(newer_format(file, version, FORMAT_VERSION))
         case {"format_version": 1, "rows": int(count), "shards": [*sizes], "features": {**own}}:
             if sizes and own and all(map(_is_feature, own.values())):
                 files = _whole_shards(tf, folder, sizes)
