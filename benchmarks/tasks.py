@@ -86,7 +86,8 @@ def best_stock(task: str, lines: list[str], alone: bool) -> tuple[str, Run]:
 
 
 def compare(task: str, lines: list[str], arguments: argparse.Namespace) -> None:
-    inputs, runs = inputs_for(task, lines), dict([best_stock(task, lines, arguments.alone)])
+    inputs = inputs_for(task, lines)
+    runs = {} if arguments.no_stock else dict([best_stock(task, lines, arguments.alone)])
     for name in arguments.contenders:
         accelerator, _, precision = name.partition(":")
         options = {"accelerator": accelerator, "precision": precision or None, "fallback": False}
@@ -102,10 +103,10 @@ def compare(task: str, lines: list[str], arguments: argparse.Namespace) -> None:
             speed, results = timed(run, inputs)
             speeds[name].append(speed)
             answers[name] = [answer_in(result, task) for result in results]
-    stock = next(iter(runs))
+    first = next(iter(runs))
     for name, own in speeds.items():
-        ratios = np.divide(own, speeds[stock])
-        same = np.mean(list(map(agree, answers[name], answers[stock])))
+        ratios = np.divide(own, speeds[first])
+        same = np.mean(list(map(agree, answers[name], answers[first])))
         print(
             f"| {task} | {name} | {statistics.median(own):.1f} | {np.median(ratios):.2f} "
             f"({ratios.min():.2f} to {ratios.max():.2f}) | {same:.1%} |",
@@ -121,10 +122,11 @@ def main() -> None:
     parser.add_argument("--lines", type=int, help="all of them by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="one input in each call")
+    parser.add_argument("--no-stock", action="store_true", help="compare with the first contender")
     arguments = parser.parse_args()
     transformers.utils.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
-    print("| Task | | Inputs/s | To stock | Same answers |\n|---|---|---|---|---|")
+    print("| Task | | Inputs/s | To the first | Same answers |\n|---|---|---|---|---|")
     for task in arguments.tasks:
         compare(task, read_lines(arguments.data / "en.txt", arguments.lines), arguments)
 
