@@ -95,7 +95,6 @@ def _with_model(task: Task, arguments: Arguments, model: Any) -> Arguments:
     """The name that it was loaded by still says where its tokenizer is."""
     given = arguments.get("model")
     name = given if isinstance(given, str) else model.config.name_or_path
-    preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
     unsaid = name and all(arguments.get(each) is None for each in PREPROCESSORS)
-    named = {preprocessor: name} if unsaid else {}
+    named = {task.preprocessor: name} if unsaid else {}
     return {**arguments, **named, "model": model, "model_kwargs": {}}

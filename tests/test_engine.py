@@ -89,6 +89,26 @@ def test_only_greedy_search_without_scores_is_screened(settings, scored, screene
     assert screen.best.called == screen.prepare.called == screened
 
 
+@pytest.mark.parametrize("token", [1, 70])
+def test_a_damaged_output_layer_is_an_error_under_the_screen(token, load, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.kernels.screen._PANELS_AT_ONCE", 4)
+    model, tokenizer = load("flan")
+    model.resize_token_embeddings(1000, mean_resizing=False)
+    model.lm_head.weight.data[token, 0] = torch.inf
+    job = replace(job_for(model, tokenizer, num_beams=1), with_scores=False)
+    with pytest.raises(FloatingPointError):
+        engine.Engine(build_network(model, FusedKernels("float32")), 1).generate(job)
+
+
+def test_the_screen_is_made_whatever_the_default_device(load):
+    model, tokenizer = load("t5")
+    runner = engine.Engine(build_network(model, FusedKernels("float32")), 1)
+    job = job_for(model, tokenizer, num_beams=1)
+    with torch.device("meta"):
+        found = runner.generate(replace(job, with_scores=False))
+    assert [h.tokens for [h] in found] == [h.tokens for [h] in runner.generate(job)]
+
+
 def test_a_cache_that_must_grow_changes_nothing(load, monkeypatch):
     model, tokenizer = load("t5")
     network, job = build_network(model, FusedKernels("float32")), job_for(model, tokenizer)

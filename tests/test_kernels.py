@@ -291,6 +291,7 @@ def test_the_screen_chooses_as_the_whole_layer_does(kind):
         if screen is None:
             assert FusedKernels("int8").emulated
             return
+        screen.prepare()
         rough = screen.rough_logits(hidden).numpy()
         banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
         exact[banned] = rough[banned] = -np.inf

@@ -89,6 +89,20 @@ def test_datasets_map_in_forked_processes_after_use(run_python):
     assert run_python(code).split() == ["True"]
 
 
+def test_the_first_greedy_call_in_a_forked_process(run_python):
+    code = """
+        import os, signal, torch
+        from accel_pipelines import pipeline
+        torch.set_num_threads(2)
+        pipe = pipeline("translation_en_to_de", "google-t5/t5-small", num_beams=1, threads=2)
+        if not os.fork():
+            signal.alarm(200)
+            os._exit(pipe(["Good morning."] * 200) != [{"translation_text": "Guten Morgen."}] * 200)
+        print(os.wait()[1])
+    """
+    assert run_python(code).strip() == "0"
+
+
 def test_a_fork_while_another_thread_is_in_a_call(folder_of, run_python):
     code = """
         import os, signal, sys, threading, time

@@ -151,7 +151,7 @@ class FusedKernels:
         if self._dtype != torch.float32 or TILES[1].emulated:
             return None
         bias = weight.new_zeros(len(weight)) if bias is None else bias
-        return Int8Screen(self._table(weight), _own_copy(bias))
+        return Int8Screen(self._table(weight, TILES[4].width), _own_copy(bias))
 
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         return FusedAttention(heads, distance_bias)
@@ -168,7 +168,7 @@ class FusedKernels:
     def write_cache(self, target: Tensor, shape: CacheShape, start: int, source: Tensor) -> None:
         write_cache(source.numpy(), shape.heads, target.numpy(), start)
 
-    def _table(self, weight: Tensor) -> Tensor:
+    def _table(self, weight: Tensor, panel_width: int = 1) -> Tensor:
         if weight.data_ptr() not in self._tables:
-            self._tables[weight.data_ptr()], _ = pack(weight, None, self.cache_dtype, 1)
+            self._tables[weight.data_ptr()], _ = pack(weight, None, self.cache_dtype, panel_width)
         return self._tables[weight.data_ptr()]

@@ -81,8 +81,6 @@ class IpexKernels(FusedKernels):
         return IpexLinear(weight, bias, first, self._float_dtype)
 
     def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
-        if self._dtype == torch.float32:
-            super().output(weight, bias)  # The table that `screen` and a tied embedding read.
         return self.linear(weight, bias)
 
     def join(

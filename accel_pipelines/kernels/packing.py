@@ -30,7 +30,7 @@ def pack(
     group = 4 // dtype.itemsize
     panels, depth = -(-outputs // panel_width), -(-inputs // group)
     packed = allocate(dtype, panels, depth, panel_width, group)
-    columns = torch.zeros(3, panels * panel_width, dtype=torch.float32)
+    columns = torch.zeros(3, panels * panel_width, dtype=torch.float32, device="cpu")
     columns[1] = 1.0
     if bias is not None:
         columns[0, :outputs] = bias

@@ -4,7 +4,6 @@ An int8 copy scores every token, each within a known bound of its float32 score.
 that could then hold the best are multiplied in float32, so the token is the whole layer's own.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from accel_pipelines.kernels.levels import STEPS, rotate
 from accel_pipelines.kernels.memory import allocate
 from accel_pipelines.kernels.packing import pack
 from accel_pipelines.kernels.tile import TILES, multiply_tile
+from accel_pipelines.threads import ProcessLock
 
 _PANEL = TILES[4].width
 _PANELS_AT_ONCE = 32
@@ -34,40 +34,44 @@ _ROUNDING = 2.0**-24
 
 
 class _RoughLayer(NamedTuple):
-    spread: Tensor  # what each input is multiplied by
+    spread: Array  # what each input is multiplied by
     weights: Tensor
     columns: Tensor
     bounds: Array  # [3, tokens]: the error for an input's summed sizes, for its step, and for any
 
 
 class Int8Screen:
-    """Implements `Screen`, from a packed float32 layer. The copy is made on first use."""
+    """Implements `Screen`, from a packed float32 layer."""
+
+    _rough: _RoughLayer
 
     def __init__(self, weights: Tensor, bias: Tensor) -> None:
         self._weights, self._bias = weights, bias
+        self._lock = ProcessLock()
 
     def prepare(self) -> None:
-        if "_rough" not in vars(self):
-            hidden = self._rough.spread[None]
-            self.best(hidden, self.rough_logits(hidden).numpy())
+        with self._lock:
+            if not hasattr(self, "_rough"):
+                self._rough = self._rough_layer()
+                hidden = self._weights[0, None, :, 0, 0].contiguous()  # to load the kernels with
+                self.best(hidden, self.rough_logits(hidden).numpy())
 
     def rough_logits(self, hidden: Tensor) -> Tensor:
         rough = self._rough
+        spread_rows = torch.from_numpy(hidden.numpy() * rough.spread)
         logits: Tensor = torch.ops.accel_pipelines.linear(
-            hidden * rough.spread, None, rough.weights, rough.columns, hidden[:0],
+            spread_rows, None, rough.weights, rough.columns, hidden[:0],
             0, 0.0, hidden.shape[1], len(self._bias), True,
         )  # fmt: skip
         return logits
 
     def best(self, hidden: Tensor, logits: Array) -> Array:
-        rough = self._rough
+        rows, rough, exact = hidden.numpy(), self._rough, self._weights.numpy()
         return _best_tokens(
-            hidden.numpy(), (hidden * rough.spread).numpy(), logits, rough.bounds,
-            self._weights.numpy(), self._bias.numpy(),
-        )  # fmt: skip
+            rows, rows * rough.spread, logits, rough.bounds, exact, self._bias.numpy()
+        )
 
-    @cached_property
-    def _rough(self) -> _RoughLayer:
+    def _rough_layer(self) -> _RoughLayer:
         exact, width = self._weights[..., 0].transpose(1, 2), TILES[1].width
         panels, _, inputs = exact.shape
         # What all tokens share changes no choice, and inputs of one spread have the least error.
@@ -87,10 +91,13 @@ class Int8Screen:
             half_steps = own[1, : len(rows)] * _HALF_A_STEP
             summing = (rows / spread).norm(dim=1) * (inputs + 16) * _ROUNDING
             sizes = levels.abs().sum(dim=(1, 3), dtype=torch.float32).flatten()[: len(rows)]
+            adding = bias.nan_to_num(np.nan, np.inf).abs() * (4 * _ROUNDING)
             bounds[:, start : start + len(rows)] = torch.stack(
-                [half_steps + summing, half_steps * sizes, bias.nan_to_num().abs() * 4 * _ROUNDING]
+                [half_steps + summing, half_steps * sizes, adding]
             )
-        return _RoughLayer(spread, weights, columns, bounds.numpy())
+        if not bounds.isfinite().all():
+            spread.fill_(np.nan)  # Damaged weights then show in every score.
+        return _RoughLayer(spread.numpy(), weights, columns, bounds.numpy())
 
 
 @helper

@@ -52,7 +52,7 @@ class Screen(Protocol):
     """Finds each row's best token in less time than the output layer takes."""
 
     def prepare(self) -> None:
-        """Do the work of the first use now, where Ctrl-C reaches it."""
+        """Call it before the others. Only the first call takes time and memory."""
 
     def rough_logits(self, hidden: Tensor) -> Tensor: ...
 
@@ -82,7 +82,7 @@ class Kernels(Protocol):
         """
 
     def screen(self, weight: Tensor, bias: Tensor | None) -> Screen | None:
-        """For the `output` of the same weights, where one pays."""
+        """For the `output` of the same weights, where one pays. Make it before embeddings."""
 
     def attention(self, heads: int, distance_bias: Tensor | None) -> nn.Module:
         """`distance_bias` is [heads, 2 * reach + 1], by key position minus query position."""

@@ -18,6 +18,7 @@ from accel_pipelines.seq2seq.search.device import DeviceChooser
 from accel_pipelines.seq2seq.search.host import HostChooser
 from accel_pipelines.seq2seq.search.protocols import Chooser
 from accel_pipelines.seq2seq.shortlisting import ShortlistDecoding
+from accel_pipelines.threads import torch_threads
 
 _CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
 _MOST_ROWS = 256  # More would take memory, and save little.
@@ -44,7 +45,8 @@ class Engine:
     def generate(self, job: Job) -> list[list[Hypothesis]]:
         options = self._checked_options(job)
         if self.network.screen and needs_only_the_best(options):
-            self.network.screen.prepare()
+            with torch_threads(min(self._threads, torch.get_num_threads())):
+                self.network.screen.prepare()
         workers = None
         if options.processors:
             # A caller's processor may keep state, so it meets the inputs as it does in

@@ -91,6 +91,7 @@ class _Builder(LayerBuilder):
         bias = take(family.output_bias).flatten() if family.output_bias else None
         short_head = self.short_head(head, bias, shortlist) if shortlist else None
         output = nn.Identity() if short_head else self.kernels.output(head, bias)
+        screen = None if short_head else self.kernels.screen(head, bias)
         decoder, encoder = self.decoder(output), self.encoder()
         self.weights.refuse_left_overs(family.unused)
 
@@ -111,7 +112,7 @@ class _Builder(LayerBuilder):
             target_vocabulary=target_vocabulary,
             positions=min(positions, default=None),
             head=short_head,
-            screen=None if short_head else self.kernels.screen(head, bias),
+            screen=screen,
         )
 
     def short_head(self, head: Tensor, bias: Tensor | None, shortlist: Sequence[int]) -> ShortHead:

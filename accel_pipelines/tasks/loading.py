@@ -49,6 +49,18 @@ def hub_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def model_or_default(task: Task, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The model or its name, and the hub's arguments for it."""
+    model, hub = arguments.get("model"), hub_arguments(arguments)
+    if model is None:
+        if arguments.get("tokenizer") is not None:
+            raise ValueError("A tokenizer was given without a model. Pass the model it belongs to.")
+        model, revision = task.default_model(arguments.get("src_lang"), arguments.get("tgt_lang"))
+        hub.setdefault("revision", revision)
+        warn(f"No model was given, so {task.name} uses {model}.")
+    return model, hub
+
+
 def load(
     task: Task,
     arguments: Mapping[str, Any],
@@ -59,13 +71,7 @@ def load(
     remaining = {name: value for name, value in arguments.items() if name not in _LOADING}
     if not arguments.get("pipeline_class"):
         check_keywords(task, remaining, building=True)
-    hub, model = hub_arguments(arguments), arguments.get("model")
-    if model is None:
-        if arguments.get("tokenizer") is not None:
-            raise ValueError("A tokenizer was given without a model. Pass the model it belongs to.")
-        model, revision = task.default_model(arguments.get("src_lang"), arguments.get("tgt_lang"))
-        hub.setdefault("revision", revision)
-        warn(f"No model was given, so {task.name} uses {model}.")
+    model, hub = model_or_default(task, arguments)
     if export is not None:
         hub["trust_remote_code"] = False
 

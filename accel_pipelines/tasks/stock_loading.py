@@ -8,9 +8,8 @@ import torch
 import transformers
 
 from accel_pipelines.compat import pipeline_base_arguments
-from accel_pipelines.errors import warn
 from accel_pipelines.models.kinds import is_stock
-from accel_pipelines.tasks.loading import hub_arguments
+from accel_pipelines.tasks.loading import model_or_default
 from accel_pipelines.tasks.task import QUESTION_ANSWERING, Task
 
 PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")
@@ -32,8 +31,7 @@ def build_in_transformers(
         given["dtype"] = dtype
     model: Any = given.get("model")
     if not isinstance(model, str | None) and all(given.get(name) is None for name in PREPROCESSORS):
-        preprocessor = "image_processor" if task.kind == "image-classification" else "tokenizer"
-        given[preprocessor] = model.config.name_or_path or None
+        given[task.preprocessor] = model.config.name_or_path or None
     placed = given.get("device_map") or model_kwargs.get("device_map")
     if given.get("device") is None and not placed and not hasattr(model, "hf_device_map"):
         on_cpu = isinstance(model, str | None) or model.device.type == "cpu"
@@ -51,13 +49,7 @@ def build_in_transformers(
 
 
 def _question_answering_model(task: Task, given: Mapping[str, Any]) -> dict[str, Any]:
-    model, hub = given.get("model"), hub_arguments(given)
-    if model is None:
-        if given.get("tokenizer") is not None:
-            raise ValueError("A tokenizer was given without a model. Pass the model it belongs to.")
-        model, revision = task.default_model(None, None)
-        hub.setdefault("revision", revision)
-        warn(f"No model was given, so {task.name} uses {model}.")
+    model, hub = model_or_default(task, given)
     if not isinstance(model, str):
         if is_stock(model) and "QuestionAnswering" not in type(model).__name__:
             raise ValueError(f"{task.name} needs a model for it, not a {type(model).__name__}.")

@@ -36,6 +36,10 @@ class Task:
             return cls(name, TRANSLATION, pair[1], pair[2])
         raise KeyError(f"Unknown task {name!r}. Name the languages as in 'translation_en_to_de'.")
 
+    @property
+    def preprocessor(self) -> str:
+        return "image_processor" if self.kind == "image-classification" else "tokenizer"
+
     def default_model(self, source: str | None, target: str | None) -> tuple[str, str]:
         """The hub id and revision that transformers 4.57 uses."""
         name = f"translation_{source}_to_{target}" if self.name == TRANSLATION else self.name
