@@ -1,6 +1,7 @@
 """The engine's parts that the pipelines' results do not show."""
 
 import random
+import time
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -10,8 +11,10 @@ import torch
 from accel_pipelines import UnsupportedError
 from accel_pipelines.batching import BatchLimits, plan_batches
 from accel_pipelines.generation import Job
+from accel_pipelines.kernels.crew import crew_size, lend_crew_to_torch
 from accel_pipelines.kernels.fused import FusedKernels
 from accel_pipelines.kernels.plain import PlainKernels
+from accel_pipelines.kernels.workers import spread
 from accel_pipelines.seq2seq import engine
 from accel_pipelines.seq2seq.network import build_network
 from accel_pipelines.threads import cpu_quotas
@@ -127,6 +130,19 @@ def test_outputs_at_their_limit_fit_the_planned_cache(beams, load, monkeypatch):
         asked.clear()
         runner.generate(job_for(model, tokenizer, num_beams=beams, max_length=length))
         assert asked == ["memory", "cache"]
+
+
+@pytest.mark.parametrize("cap", [1, 2])
+def test_the_last_batch_lends_idle_cores_to_torch_up_to_its_cap(cap):
+    def run(last):
+        while last and crew_size() < 2:
+            time.sleep(0.01)
+        lend_crew_to_torch()
+        return torch.get_num_threads()
+
+    before = torch.get_num_threads()
+    assert spread(run, [False, True], 2, torch_threads=cap) == [1, cap]
+    assert torch.get_num_threads() == before
 
 
 def test_missing_and_left_over_weights_are_refused(load):

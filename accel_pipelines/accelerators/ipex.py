@@ -75,9 +75,10 @@ class Ipex(Accelerator):
         with warnings.catch_warnings():  # Numba adds filters when it is imported.
             from accel_pipelines.kernels.ipex import IpexKernels
 
+        # The thread count must change no bit, which only the float32 layers see to.
+        threads = plan.threads if plan.precision == "float32" else 1
         with failing_as_unsupported("packing the weights"):
-            # With one thread for each product, the thread count changes no bit.
-            return on_engine(model, plan, IpexKernels(plan.precision), torch_threads=1)
+            return on_engine(model, plan, IpexKernels(plan.precision), torch_threads=threads)
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         eager = self.decoder(model, plan)

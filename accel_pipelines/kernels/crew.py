@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+
+from accel_pipelines.threads import allowed_torch_threads
 
 _BYTES_PER_PART = 500_000  # Less work than this is done before another thread has woken.
 _MOST_PARTS = 16  # Each part prepares all the rows for itself, so more would gain nothing.
@@ -28,6 +31,7 @@ class _Crew(threading.local):
     def __init__(self) -> None:
         self.stop: threading.Event | None = None
         self.size: Callable[[], int] | None = None
+        self.torch_threads: int | None = None
         self.assistants: list[ThreadPoolExecutor] = []
         self.bell = np.zeros(1, np.int64)
 
@@ -36,13 +40,15 @@ _crew = _Crew()
 
 
 @contextmanager
-def crew(size: Callable[[], int], stop: threading.Event) -> Iterator[None]:
+def crew(
+    size: Callable[[], int], stop: threading.Event, torch_threads: int | None = None
+) -> Iterator[None]:
     """Let this thread's large kernels spread over `size()` threads, until `stop` is set."""
-    _crew.stop, _crew.size = stop, size
+    _crew.stop, _crew.size, _crew.torch_threads = stop, size, torch_threads
     try:
         yield
     finally:
-        _crew.stop = _crew.size = None
+        _crew.stop = _crew.size = _crew.torch_threads = None
         _crew.bell += 1
         while _crew.assistants:
             _crew.assistants.pop().shutdown(cancel_futures=True)
@@ -60,6 +66,14 @@ def stop_signal() -> threading.Event | None:
 def check_stop() -> None:
     if _crew.stop is not None and _crew.stop.is_set():
         raise CancelledError
+
+
+def lend_crew_to_torch() -> None:
+    """Give torch's operators the cores that have joined the crew, where it has a cap for them."""
+    if _crew.torch_threads is not None:
+        count = allowed_torch_threads(min(crew_size(), _crew.torch_threads))
+        if count > torch.get_num_threads():
+            torch.set_num_threads(count)
 
 
 def run_in_parts(kernel: Callable[..., None], work: int, *arguments: object) -> None:

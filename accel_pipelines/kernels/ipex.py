@@ -10,6 +10,7 @@ from accel_pipelines.kernels.fused import FusedKernels, describe
 from accel_pipelines.kernels.spec import Activation, Layer, Norm, Transform
 
 _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
+_MOST_INPUTS = 1024  # It shares a longer float32 sum among threads, which changes its bits.
 
 
 class FusedActivation(nn.Module):
@@ -35,6 +36,23 @@ class IpexNorm(nn.Module):
         return torch.ops.torch_ipex.rmsnorm(x, self.gain, self.epsilon)
 
 
+class _Product(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.halved = dtype == torch.bfloat16
+        weight = weight.to("cpu", dtype, copy=True).contiguous()
+        bias = None if bias is None else bias.to("cpu", dtype, copy=True)
+        self.packed: Any = torch.ops.ipex_prepack.linear_prepack(weight, bias, _TYPICAL_ROWS)
+
+    def forward(self, x: Tensor, sums: Tensor | None) -> Tensor:
+        if self.halved:
+            y: Tensor = torch.ops.ipex_prepack.linear_run(x.to(torch.bfloat16), self.packed).float()
+            return y if sums is None else y.add_(sums)
+        if sums is None:
+            return torch.ops.ipex_prepack.linear_run(x, self.packed)
+        return torch.ops.ipex_prepack.linear_add_run(x, sums, alpha=1, W_prepack=self.packed)
+
+
 class IpexLinear(nn.Module):
     """It may overwrite `x` and `residual`, which a stack has no more use for."""
 
@@ -43,19 +61,17 @@ class IpexLinear(nn.Module):
     ) -> None:
         super().__init__()
         self.before = before
-        self.halved = dtype == torch.bfloat16
-        weight = weight.to("cpu", dtype, copy=True).contiguous()
-        bias = None if bias is None else bias.to("cpu", dtype, copy=True)
-        self.packed: Any = torch.ops.ipex_prepack.linear_prepack(weight, bias, _TYPICAL_ROWS)
+        self.width = _MOST_INPUTS if dtype == torch.float32 else weight.shape[1]
+        first, *others = weight.split(self.width, dim=1)
+        self.first = _Product(first, bias, dtype)
+        self.others = nn.ModuleList(_Product(part, None, dtype) for part in others)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        x = self.before(x)
-        if self.halved:
-            y: Tensor = torch.ops.ipex_prepack.linear_run(x.to(torch.bfloat16), self.packed).float()
-            return y if residual is None else y.add_(residual)
-        if residual is None:
-            return torch.ops.ipex_prepack.linear_run(x, self.packed)
-        return torch.ops.ipex_prepack.linear_add_run(x, residual, alpha=1, W_prepack=self.packed)
+        parts = self.before(x).split(self.width, dim=1)
+        y: Tensor = self.first(parts[0].contiguous(), residual)
+        for index, product in enumerate(self.others):
+            y = product(parts[index + 1].contiguous(), y)
+        return y
 
 
 class IpexKernels(FusedKernels):

@@ -42,7 +42,7 @@ def spread(
         return threads // min(workers, len(batches) - len(finished))
 
     def work(batch: _Batch) -> _Result:
-        with crew(crew_size, stop), torch.no_grad():
+        with crew(crew_size, stop, torch_threads), torch.no_grad():
             result = run(batch)
         finished.append(batch)
         return result

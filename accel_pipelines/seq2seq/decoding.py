@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels.crew import check_stop
+from accel_pipelines.kernels.crew import check_stop, lend_crew_to_torch
 from accel_pipelines.kernels.jit import Array
 from accel_pipelines.kernels.spec import Screen
 from accel_pipelines.seq2seq.network import Network
@@ -62,6 +62,7 @@ class Decoding:
 
     def _run(self, decoder: Callable[..., Tensor], tokens: Tensor, slots: Tensor) -> Tensor:
         check_stop()
+        lend_crew_to_torch()
         spans = torch.from_numpy(self._spans)  # On the host, which reads the longest from them.
         return decoder(tokens, self._memory, spans, self._cache, slots)
 
