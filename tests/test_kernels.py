@@ -298,7 +298,7 @@ def test_the_screen_chooses_as_the_whole_layer_does(kind):
         assert screen.best(hidden, rough).tolist() == exact.argmax(axis=1).tolist()
 
 
-@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", ""])
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma,+avx512f,+avx512bw", "+avx,+avx2,+fma", ""])
 def test_on_older_cpus(features):
     """Numba picks its instructions once, so each CPU needs a process of its own."""
     usable = [feature for feature in features.split(",") if feature[1:] in CPU_FEATURES]

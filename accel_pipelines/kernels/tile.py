@@ -61,12 +61,16 @@ def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return call(builder, name, sums.type, [sums, *factors])
 
 
-def _int8_avx2(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     # Pairs of products are added in 16 bits, so `packing` keeps each pair of weights small enough.
     factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
-    shorts = ir.VectorType(ir.IntType(16), 16)
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, factors)
-    return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, [pairs, shorts(1)]))
+    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
+    to_shorts, to_words = {
+        8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+        16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    }[sums.type.count]
+    pairs = call(builder, to_shorts, shorts, factors)
+    return builder.add(sums, call(builder, to_words, sums.type, [pairs, shorts(1)]))
 
 
 def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -115,16 +119,18 @@ def _choose_tiles() -> dict[int, Tile]:
         int8 = Tile(_int8_vnni, 16, 4, 6)
     elif "avxvnni" in CPU_FEATURES:
         int8 = Tile(_int8_vnni, 8, 2, 6)
+    elif "avx512bw" in CPU_FEATURES:
+        int8 = Tile(_int8_in_pairs, 16, 4, 6)
     elif "avx2" in CPU_FEATURES:
-        int8 = Tile(_int8_avx2, 8, 2, 4)
+        int8 = Tile(_int8_in_pairs, 8, 2, 4)
     else:
         int8 = Tile(_int8_widened, lanes, vectors, 4)
     return {4: Tile(_float32, lanes, vectors, 6), 2: bfloat16, 1: int8}
 
 
 TILES = _choose_tiles()  # by the bytes in one weight
-INT8_INPUTS_ARE_UNSIGNED = TILES[1].multiply_add in (_int8_vnni, _int8_avx2)
-INT8_PAIRS_CAN_SATURATE = TILES[1].multiply_add is _int8_avx2
+INT8_INPUTS_ARE_UNSIGNED = TILES[1].multiply_add in (_int8_vnni, _int8_in_pairs)
+INT8_PAIRS_CAN_SATURATE = TILES[1].multiply_add is _int8_in_pairs
 
 
 @dataclass(frozen=True)
