@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from accel_pipelines import xla
-from accel_pipelines.bettertransformer import BetterTransformer
-from accel_pipelines.errors import (
-    AccelerationWarning,
-    BadRowError,
-    ExportError,
-    LengthLimitWarning,
-    ResumeError,
-    UnsupportedError,
-)
-from accel_pipelines.factory import pipeline
-from accel_pipelines.optimization import optimize
-from accel_pipelines.shortlist import Shortlist, build_shortlist
+from accel_pipelines.collector import making_lasting_objects as _making_lasting_objects
+
+with _making_lasting_objects():
+    from accel_pipelines import xla
+    from accel_pipelines.bettertransformer import BetterTransformer
+    from accel_pipelines.errors import (
+        AccelerationWarning,
+        BadRowError,
+        ExportError,
+        LengthLimitWarning,
+        ResumeError,
+        UnsupportedError,
+    )
+    from accel_pipelines.factory import pipeline
+    from accel_pipelines.optimization import optimize
+    from accel_pipelines.shortlist import Shortlist, build_shortlist
 
 # File jobs take a while to import, which a plain pipeline should not wait for.
 _IMPORTED_ON_USE = {"translate_file": "jobs.files", "translate_texts": "jobs.texts"}

@@ -142,7 +142,7 @@ def test_a_long_list_is_tokenized_in_parts_that_ctrl_c_can_come_between(folder_o
 
 def test_global_state_is_left_as_it_was(folder_of, run_python):
     code = """
-        import os, sys, threading, warnings
+        import gc, os, sys, threading, warnings
         import torch, transformers
         transformers.pipeline
 
@@ -150,7 +150,7 @@ def test_global_state_is_left_as_it_was(folder_of, run_python):
             return (
                 torch.get_num_threads(), torch.is_grad_enabled(), list(warnings.filters),
                 dict(os.environ), torch.get_rng_state().tolist(),
-                transformers.logging.get_verbosity(),
+                transformers.logging.get_verbosity(), gc.isenabled(), gc.get_freeze_count(),
             )
 
         torch.set_num_threads(3)
@@ -161,6 +161,19 @@ def test_global_state_is_left_as_it_was(folder_of, run_python):
         print([index for index, part in enumerate(state()) if part != before[index]])
     """
     assert run_python(code, folder_of("t5")).strip() == "[]"
+
+
+@pytest.mark.version_independent
+def test_a_program_that_froze_and_stopped_the_collector_finds_it_so(run_python):
+    code = """
+        import gc
+        frozen = []
+        gc.disable()
+        gc.freeze()
+        import accel_pipelines
+        print(gc.isenabled(), any(each is frozen for each in gc.get_objects()))
+    """
+    assert run_python(code).split() == ["False", "False"]
 
 
 def test_offline_and_with_nowhere_to_write(run_python, tmp_path):
