@@ -1,6 +1,8 @@
 """How translation uses a machine: cores, the GIL, memory and start-up. Linux only."""
 
 import os
+import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import time
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,7 @@ from benchmarks.contenders import Setup, run
 from benchmarks.corpus import PREFIX, TASK, argument_parser, decoding, read_lines, spread_of
 from benchmarks.sized import saved_model
 
+_SAMPLES_A_SECOND = 500
 _OURS = """
 from accel_pipelines import pipeline
 pipe = pipeline({task!r}, {model!r}, precision={precision!r}, fallback=False)
@@ -58,11 +62,14 @@ def cores(arguments: Namespace) -> None:
 
 
 def gil(arguments: Namespace) -> None:
-    """An upper bound: all of a worker's time outside the kernels counts as holding the GIL."""
     texts = read_lines(arguments.data / "en.txt", arguments.lines)
     pipe = pipeline(TASK, arguments.model, precision="int8", threads=1, fallback=False)
     for beams in arguments.beams:
-        pipe(texts[:2], **decoding(beams))  # Numba cannot compile calls to the wrappers below.
+        pipe(texts[:2], **decoding(beams))
+        share = _share_with_the_gil(partial(pipe, texts, **decoding(beams)))
+        print(f"{beams} beams: the GIL is held for {share:.1%} of the call")
+
+    # As a check on the samples, an upper bound. Some of torch's own code runs without the GIL too.
     free: list[float] = []
     working: list[float] = []
     setattr(Engine, "_search", _timed(Engine._search, working))  # noqa: B010 - mypy forbids `=`
@@ -77,9 +84,26 @@ def gil(arguments: Namespace) -> None:
         pipe(texts, **decoding(beams))
         outside = 1 - sum(working) / (time.perf_counter() - start)
         print(
-            f"{beams} beams: a worker holds the GIL for at most {1 - sum(free) / sum(working):.1%} "
-            f"of its time, and {outside:.1%} of the call is outside the workers"
+            f"{beams} beams: {1 - sum(free) / sum(working):.1%} of a worker's time is outside the "
+            f"kernels, and {outside:.1%} of the call is outside the workers"
         )
+
+
+def _share_with_the_gil(call: Callable[[], object]) -> float:
+    """py-spy needs the right to read this process. A sample that it fails to read counts too."""
+    with tempfile.NamedTemporaryFile() as stacks:
+        command = [
+            f"{Path(sys.executable).parent}/py-spy", "record", "--gil", "--nonblocking",
+            f"--rate={_SAMPLES_A_SECOND}", f"--pid={os.getpid()}", f"--output={stacks.name}",
+        ]  # fmt: skip
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as spy:
+            assert spy.stdout is not None
+            spy.stdout.readline()  # It has begun.
+            seconds: list[float] = []
+            _timed(call, seconds)()
+            spy.send_signal(signal.SIGINT)
+            (counts,) = re.findall(r"Samples: (\d+) Errors: (\d+)", spy.stdout.read())
+    return sum(map(int, counts)) / _SAMPLES_A_SECOND / seconds[0]
 
 
 def _timed(function: Callable[..., Any], times: list[float]) -> Callable[..., Any]:
@@ -133,7 +157,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (cores, memory, start, gil)}
     parser = argument_parser(__doc__, "google-t5/t5-small")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--lines", type=int, default=400)
+    parser.add_argument("--lines", type=int, help="all of them by default")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder for the large model")
     arguments = parser.parse_args()
