@@ -93,9 +93,10 @@ def test_int8_does_not_saturate():
 
 
 @each_precision
-def test_rows_of_zeros_stay_zero_and_a_nan_spreads(precision):
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0x7F800001, -1])
+def test_rows_of_zeros_stay_zero_and_a_nan_spreads(precision, bits):
     x = torch.zeros(2, 40)
-    x[1, 21] = torch.nan
+    x.view(torch.int32)[1, 21] = bits
     found = FusedKernels(precision).linear(torch.randn(8, 40), None)(x)
     assert (found[0] == 0).all()
     assert found[1].isnan().all()

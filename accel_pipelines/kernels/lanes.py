@@ -238,7 +238,9 @@ def load(typing: Any, array: Any, start: Any, stop: Any) -> Any:
 def round_to_bfloat16(builder: Any, vector: Any) -> Any:
     bits = builder.bitcast(vector, INTS)
     odd = builder.and_(builder.lshr(bits, INTS(16)), INTS(1))  # Ties go to the even neighbour.
-    return builder.lshr(builder.add(bits, builder.add(odd, INTS(0x7FFF))), INTS(16))
+    rounded = builder.lshr(builder.add(bits, builder.add(odd, INTS(0x7FFF))), INTS(16))
+    # A NaN with all its bits set, as torch makes some, would carry over into a zero.
+    return builder.select(builder.fcmp_unordered("uno", vector, vector), INTS(0x7FC0), rounded)
 
 
 @intrinsic
