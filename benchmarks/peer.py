@@ -63,7 +63,7 @@ def tuned(setup: Setup, texts: Sequence[str], isas: Sequence[str], intel: bool) 
 
 def _tune(setup: Setup, texts: Sequence[str], isas: Sequence[str], intel: bool) -> list[Setup]:
     """Vary one setting at a time."""
-    useful = [size for size in (4, 8, 16, 32, 64, 128) if size * setup.cores < 2 * len(texts)]
+    useful = [2**power for power in range(8) if 2**power * setup.cores < 2 * len(texts)]
     choices: dict[str, Sequence[object]] = {
         "CT2_FORCE_CPU_ISA": isas,
         "CT2_USE_MKL": ["0", "1"],
