@@ -11,7 +11,7 @@ _DOCS = Path(__file__).parents[1] / "docs"
 
 def main() -> None:
     manual = (_DOCS / "performance.md").read_text()
-    table = manual[manual.index("| Work |") :].split("\n\n")[0].splitlines()[2:]
+    table = manual[manual.index("| Work") :].split("\n\n")[0].splitlines()[2:]
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in table]
     names = [row[0] for row in rows]
     ratios, lows, highs = zip(*(map(float, re.findall(r"[\d.]+", r[1])) for r in rows), strict=True)
