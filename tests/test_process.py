@@ -200,7 +200,7 @@ def test_offline_and_with_nowhere_to_write(run_python, tmp_path):
         print(pipe("Good morning."))
     """
     assert run_python(code, env=environment).strip() == str(expected)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @pytest.mark.version_independent

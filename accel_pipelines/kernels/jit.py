@@ -1,7 +1,6 @@
 """How the kernels are compiled, and for which instructions."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -12,6 +11,8 @@ from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
 from numpy.typing import NDArray
+
+from accel_pipelines.kernels.code_cache import enable_caching
 
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -52,8 +53,7 @@ _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True
 def kernel(function: _Function) -> _Function:
     """Compile an entry point that runs without the GIL and is cached on disk."""
     compiled = _compile(nogil=True, no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # No folder is writable: each process compiles for itself.
-        compiled.enable_caching()
+    enable_caching(compiled)
     return cast(_Function, compiled)
 
 
