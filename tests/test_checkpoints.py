@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import torch
 import transformers
 
 from accel_pipelines import pipeline
@@ -88,12 +89,19 @@ def test_a_model_of_mbart_50s_size(load, tmp_path):
     german = tokenizer.convert_tokens_to_ids("de_DE")
     inputs = tokenizer("far blue horse", return_tensors="pt")
     [expected] = model.generate(**inputs, forced_bos_token_id=german, num_beams=4, max_length=10)
-    del model
     for precision in "float32", "int8":
         pipe = pipeline(
             "translation", tmp_path, tokenizer=tokenizer, src_lang="en", tgt_lang="de",
             precision=precision, fallback=False,
         )  # fmt: skip
-        [record] = pipe("far blue horse", max_length=10, return_tensors=True)
-        assert record["translation_token_ids"][1] == german
-        assert precision == "int8" or record["translation_token_ids"].equal(expected)
+        [record] = pipe("far blue horse", max_length=10, return_tensors=True, return_scores=True)
+        tokens = record["translation_token_ids"]
+        assert tokens[1] == german
+        if precision == "float32":
+            assert tokens.equal(expected)
+        # Random weights tie too often for int8 to choose alike, so the model scores its choice.
+        with torch.no_grad():
+            logits = model(**inputs, decoder_input_ids=tokens[None, :-1]).logits[0]
+        free = logits.log_softmax(1)[range(1, 8), tokens[2:-1]]  # The others are forced.
+        tolerance = {"float32": 1e-4, "int8": 0.03}[precision]
+        assert record["score"] == pytest.approx(float(free.sum()) / 9, rel=tolerance)

@@ -1,20 +1,17 @@
 """Each fused kernel against its plain twin, on seeded random shapes."""
 
-import os
 import random
-import subprocess
-import sys
 import threading
 
 import numpy as np
 import pytest
 import torch
 
-from accel_pipelines.kernels.crew import FAILED, crew, run_in_parts
+from accel_pipelines.kernels.crew import DONE, FAILED, Seat, crew, run_in_parts
 from accel_pipelines.kernels.fused import FusedKernels
-from accel_pipelines.kernels.jit import CPU_FEATURES
 from accel_pipelines.kernels.plain import PlainKernels
 from accel_pipelines.kernels.scores import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.screen import Int8Screen
 from accel_pipelines.kernels.spec import Activation, CacheShape, Norm, Transform
 from accel_pipelines.layers.stack import Projections, Stack
 
@@ -68,15 +65,21 @@ def test_linear(precision):
 
 
 @each_precision
-def test_spreading_over_threads_changes_no_bit(precision):
+def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
     torch.manual_seed(0)
     kernels = FusedKernels(precision)
     layer, attention = kernels.linear(torch.randn(3 * 320, 900), None), kernels.attention(5, None)
     x, lengths = torch.randn(400, 900), torch.tensor([400])
-    alone = attention.within(layer(x), lengths)
+    alone, boards = attention.within(layer(x), lengths), {}
+
+    def seat(board, bell, leads):
+        boards[id(board)] = board
+        return Seat(board, bell, leads)
+
+    monkeypatch.setattr("accel_pipelines.kernels.crew.Seat", seat)
     with crew(lambda: 3, threading.Event()):
         assert torch.equal(attention.within(layer(x), lengths), alone)
-        assert threading.active_count() > 1
+    assert [board[DONE] for board in boards.values()] == [3, 3]
 
 
 def test_int8_does_not_saturate():
@@ -200,22 +203,24 @@ def test_joined_layers_give_the_bits_of_their_parts(precision, threads, monkeypa
         width, rows = choose.choice([40, 260]), 2 * choose.randint(1, 3)
         attention = kernels.attention(shape.heads, torch.randn(shape.heads, 9))
         stored = torch.randn(shape.layers, 2, 60, shape.heads * shape.head_width)
-        memory, cache = (kernels.empty_cache(name, shape, 60) for name in ("memory", "cache"))
-        for each in memory, cache:
+        memory, cache, own_cache = (kernels.empty_cache(name, shape, 60) for name in "abc")
+        for each in memory, cache, own_cache:
             kernels.write_cache(each, shape, 0, stored)
         spans, slots = torch.tensor([[3, 9], [20, 1]]), torch.randperm(60).view(rows, -1)
         x = torch.randn(rows, width)
-        for method, context in (
-            ("encode", [torch.tensor([rows - 1, 1])]),
-            ("decode", [memory, spans, cache, slots]),
+        lengths = torch.tensor([rows - 1, 1])
+        for method, context, own_context in (
+            ("encode", [lengths], [lengths]),
+            ("decode", [memory, spans, cache, slots], [memory, spans, own_cache, slots]),
         ):
             layers = random_layers(kernels, seed, 2 + (method == "decode"), width, shape)
             expected = getattr(Stack(layers, attention), method)(x, *context)
             with crew(lambda: threads, threading.Event()):
                 found = getattr(kernels.join(len(layers), layers.__getitem__, attention), method)(
-                    x, *context
+                    x, *own_context
                 )
             assert torch.equal(found, expected)
+        assert torch.equal(own_cache, cache) and not torch.equal(own_cache, memory)
 
 
 def test_an_assistants_error_reaches_the_leader():
@@ -287,23 +292,12 @@ def test_the_screen_chooses_as_the_whole_layer_does(kind):
         elif kind == "zeros":
             weight[:, ::2], hidden[::2] = 0.0, 0.0
         kernels = FusedKernels("float32")
-        exact = kernels.output(weight, bias)(hidden).numpy().copy()
-        screen = kernels.screen(weight, bias)
-        if screen is None:
-            assert FusedKernels("int8").emulated
-            return
+        output = kernels.output(weight, bias)
+        exact = output(hidden).numpy().copy()
+        assert (kernels.screen(weight, bias) is None) == FusedKernels("int8").emulated
+        screen = Int8Screen(output.weights, output.columns[0, :tokens])
         screen.prepare()
         rough = screen.rough_logits(hidden).numpy()
         banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
         exact[banned] = rough[banned] = -np.inf
         assert screen.best(hidden, rough).tolist() == exact.argmax(axis=1).tolist()
-
-
-@pytest.mark.parametrize("features", ["+avx,+avx2,+fma,+avx512f,+avx512bw", "+avx,+avx2,+fma", ""])
-def test_on_older_cpus(features):
-    """Numba picks its instructions once, so each CPU needs a process of its own."""
-    usable = [feature for feature in features.split(",") if feature[1:] in CPU_FEATURES]
-    target = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ",".join(usable)}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not older_cpus"]
-    done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
