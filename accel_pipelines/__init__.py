@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from accel_pipelines.collector import making_lasting_objects as _making_lasting_objects
+from accel_pipelines.common.imports import making_lasting_objects as _making_lasting_objects
 
 with _making_lasting_objects():
     from accel_pipelines import xla

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 from torch import nn
 
 from accel_pipelines.accelerators.bettertransformer import decoders_in, unsupported_model
-from accel_pipelines.encoders.families import encoders_in
-from accel_pipelines.encoders.forward import FollowingForward
+from accel_pipelines.engine.encoder_forward import FollowingForward
+from accel_pipelines.engine.specs.encoders import encoders_in
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.shortcut import shortcuts_in
+from accel_pipelines.hf.patching import patches_in
 
 _Model = TypeVar("_Model", bound=nn.Module)
 _OWN_ATTENTION = "_attention_before_bettertransformer"
@@ -48,9 +48,9 @@ class BetterTransformer:
     @staticmethod
     def reverse(bt_model: _Model) -> _Model:
         """Restore the model's own paths, with its current weights, and return it."""
-        for shortcut in list(shortcuts_in(bt_model)):
-            if isinstance(shortcut, FollowingForward):
-                shortcut.remove()
+        for patch in list(patches_in(bt_model)):
+            if isinstance(patch, FollowingForward):
+                patch.remove()
         for decoder in decoders_in(bt_model):
             attention: Any = vars(decoder).pop(_OWN_ATTENTION, None)
             if attention is not None:

@@ -17,21 +17,23 @@ from accel_pipelines.accelerators.passthrough import (
 from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
-from accel_pipelines.foreign import (
+from accel_pipelines.common.tasks import Task
+from accel_pipelines.loading.arguments import by_name
+from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.loading.manifest import SHORTLIST, Manifest, read_export
+from accel_pipelines.loading.seq2seq import LOADING_KEYWORDS, load
+from accel_pipelines.loading.stock import build_in_transformers
+from accel_pipelines.loading.task_inference import resolve_task
+from accel_pipelines.optimization import optimized
+from accel_pipelines.pipelines.foreign import (
     eager_tensorflow_pipeline,
     wants_tensorflow,
     with_onnx_opened,
     with_torch_twin,
 )
-from accel_pipelines.manifest import SHORTLIST, Manifest, read_export
-from accel_pipelines.models.checkpoint import Checkpoint
-from accel_pipelines.optimization import optimized
+from accel_pipelines.pipelines.options import check_keywords
+from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
 from accel_pipelines.shortlist import Shortlist, fitted
-from accel_pipelines.tasks.arguments import by_name
-from accel_pipelines.tasks.loading import load
-from accel_pipelines.tasks.names import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES, resolve_task
-from accel_pipelines.tasks.stock_loading import build_in_transformers
-from accel_pipelines.tasks.task import Task
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
 
@@ -103,6 +105,9 @@ def _shortlist(
 def _seq2seq_pipeline(
     task: Task, arguments: Mapping[str, Any], request: Request, export: Manifest | None
 ) -> Any:
+    if not arguments.get("pipeline_class"):
+        own = {name: value for name, value in arguments.items() if name not in LOADING_KEYWORDS}
+        check_keywords(task, own, building=True)
     loaded = load(task, arguments, request.load_dtype, request.default_device, export)
     if request.shortlist is not None:
         if arguments.get("pipeline_class") or not loaded.checkpoint.is_torch:

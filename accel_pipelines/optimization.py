@@ -10,21 +10,22 @@ import transformers
 
 from accel_pipelines.accelerators.protocol import Deferred
 from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named
+from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request, dtype_name
 from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
-from accel_pipelines.encoders.forward import needs_gradients
+from accel_pipelines.engine.encoder_forward import needs_gradients
+from accel_pipelines.engine.options import unsupported_options
+from accel_pipelines.engine.request import GenerationRequest, token_list
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.generation import Acceleration, Job, token_list
-from accel_pipelines.models.checkpoint import Checkpoint
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.customization import refuse_hooked
-from accel_pipelines.models.kinds import kind_of
-from accel_pipelines.models.shortcut import Shortcut
-from accel_pipelines.seq2seq.options import unsupported_options
-from accel_pipelines.tasks.options import overlay
-from accel_pipelines.tasks.outputs import padded
-from accel_pipelines.tasks.settings import call_settings
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.customization import refuse_hooked
+from accel_pipelines.hf.kinds import kind_of
+from accel_pipelines.hf.patching import MethodPatch
+from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.pipelines.options import overlay
+from accel_pipelines.pipelines.outputs import padded
+from accel_pipelines.pipelines.settings import call_settings
 
 
 def optimize(
@@ -63,10 +64,10 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
         where, notes = str(model.device), (f"fell back: {error}", *notes)
         slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
         return slow
-    twin = twin_of(model)
-    stand_in = _STAND_INS[kind_of(twin)](twin, request, notes)
-    stand_in.runner.prepare()
-    stand_in.report()
+    twin = shared_copy(model)
+    patch = _PATCHES[kind_of(twin)](twin, request, notes)
+    patch.runner.prepare()
+    patch.report()
     return twin
 
 
@@ -89,7 +90,7 @@ def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, An
     return optimized(model, request, tuple(notes)).train(), optimizer
 
 
-class _StandIn(Shortcut):
+class _AcceleratedMethod(MethodPatch):
     runner_class: ClassVar[type[Runner]]
 
     def __init__(self, model: Any, request: Request, notes: tuple[str, ...]) -> None:
@@ -113,7 +114,7 @@ class _StandIn(Shortcut):
         raise NotImplementedError
 
 
-class _Forward(_StandIn):
+class _Forward(_AcceleratedMethod):
     runner_class = EncoderRunner
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
@@ -124,14 +125,14 @@ class _Forward(_StandIn):
         return self.runner.forward(arguments, self.original)
 
 
-class _GenerateText(_StandIn):
+class _GenerateText(_AcceleratedMethod):
     method, runner_class = "generate", DecoderRunner
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         return self.runner.generate(self.original, *args, **kwargs)
 
 
-class _GenerateSeq2Seq(_StandIn):
+class _GenerateSeq2Seq(_AcceleratedMethod):
     method, runner_class = "generate", Seq2SeqRunner
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
@@ -156,11 +157,11 @@ class _GenerateSeq2Seq(_StandIn):
             is_padding = pad is not None and pad not in token_list(settings.get("eos_token_id"))
             mask = tokens != pad if is_padding else torch.ones_like(tokens)
         sources = [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
-        found = self.runner.generate(Job(sources, settings))
+        found = self.runner.generate(GenerationRequest(sources, settings))
         return padded([each for group in found for each in group], settings).to(tokens.device)
 
 
-_STAND_INS: dict[str, Any] = {
+_PATCHES: dict[str, Any] = {
     "encoder": _Forward,
     "decoder": _GenerateText,
     "seq2seq": _GenerateSeq2Seq,

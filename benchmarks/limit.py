@@ -9,11 +9,11 @@ import numba
 import torch
 import transformers
 
-from accel_pipelines.kernels.jit import Array
-from accel_pipelines.kernels.memory import allocate
-from accel_pipelines.kernels.packing import STORAGE
-from accel_pipelines.kernels.tile import TILES, multiply_tile
-from accel_pipelines.seq2seq.decoding import Decoding
+from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.kernels.cpu.gemm.microkernel import TILES, multiply_tile
+from accel_pipelines.kernels.cpu.gemm.packing import STORAGE
+from accel_pipelines.kernels.cpu.jit import Array
+from accel_pipelines.kernels.cpu.workspace import allocate
 
 _DEPTH, _REPEATS = 64, 200_000  # A panel that stays in the first-level cache.
 
@@ -26,7 +26,7 @@ class Products:
         self._tokens: list[int] = []
         self._rows: list[int] = []
         for name, counts in ("_encode", self._tokens), ("_decode", self._rows):
-            setattr(Decoding, name, _counting(getattr(Decoding, name), counts))
+            setattr(DecodeState, name, _counting(getattr(DecodeState, name), counts))
 
     def seconds(self, precision: str, cores: int) -> float:
         config = transformers.AutoConfig.from_pretrained(self._model)

@@ -10,10 +10,10 @@ import sacrebleu
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.kernels.fused import FusedKernels
-from accel_pipelines.seq2seq.decoding import Decoding
-from accel_pipelines.seq2seq.network import Network, build_network
-from accel_pipelines.threads import usable_cores
+from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.model.builder import Model, build_model
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import PREFIX, TASK, argument_parser, chrf, decoding, read_lines
 
 Pair = tuple[list[int], list[int]]
@@ -35,9 +35,9 @@ def bootstrap_interval(
     return low, high
 
 
-def _agreeing_steps(network: Network, pairs: Sequence[Pair]) -> int:
+def _agreeing_steps(network: Model, pairs: Sequence[Pair]) -> int:
     targets = [target for _, target in pairs]
-    state = Decoding(network, [source for source, _ in pairs], 4096)
+    state = DecodeState(network, [source for source, _ in pairs], 4096)
     agreeing, position = 0, 1
     while targets:
         logits = state.step(np.array([target[position - 1] for target in targets]))
@@ -51,7 +51,7 @@ def _agreeing_steps(network: Network, pairs: Sequence[Pair]) -> int:
 
 def top_1_agreement(model: Any, precision: str, pairs: Sequence[Pair]) -> float:
     """The share of float32's greedy tokens that are also the best here, after the same prefix."""
-    network = build_network(model, FusedKernels(precision))
+    network = build_model(model, CpuKernels(precision))
     ordered = sorted(pairs, key=lambda pair: len(pair[1]))
     batches = [ordered[first : first + 64] for first in range(0, len(ordered), 64)]
     with ThreadPoolExecutor(usable_cores()) as pool:

@@ -19,8 +19,8 @@ import transformers
 from numba.core.dispatcher import Dispatcher
 
 from accel_pipelines import LengthLimitWarning, pipeline
-from accel_pipelines.seq2seq.engine import Engine
-from accel_pipelines.threads import usable_cores
+from accel_pipelines.engine.engine import Engine
+from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.contenders import Setup, run
 from benchmarks.corpus import PREFIX, TASK, argument_parser, decoding, read_lines, spread_of
 from benchmarks.sized import saved_model

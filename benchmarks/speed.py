@@ -12,7 +12,7 @@ from pathlib import Path
 
 import transformers
 
-from accel_pipelines.threads import usable_cores
+from accel_pipelines.parallel.cores import usable_cores
 from benchmarks import peer
 from benchmarks.contenders import Run, Setup, run
 from benchmarks.corpus import (

@@ -8,7 +8,7 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.tasks.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from accel_pipelines.xla.library import tensorflow
 from tests import tiny, tiny_heads
 from tests.cipher import enciphered

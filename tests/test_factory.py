@@ -49,7 +49,7 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     assert isinstance(network.encoder, torch.jit.ScriptModule)
     assert "accel_pipelines::linear" in str(network.decoder.inlined_graph)
     for module in network.encoder, network.decoder:
-        assert module.layers.original_name == "JoinedLayers"
+        assert module.layers.original_name == "FusedStack"
 
 
 def test_positions_are_those_of_the_installed_transformers(folder_of):

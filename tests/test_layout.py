@@ -1,6 +1,7 @@
-"""Holds the imports to the table in docs/architecture.md."""
+"""Holds every file's imports to the table in docs/architecture.md."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -9,37 +10,47 @@ import pytest
 pytestmark = pytest.mark.version_independent
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "accel_pipelines"
+FILES = [file.relative_to(PACKAGE) for file in sorted(PACKAGE.rglob("*.py"))]
 
 
-def allowed_imports():
-    """By part. The top-level modules that the table does not name are the leaves."""
+def parts_from_the_top():
     manual = (ROOT / "docs/architecture.md").read_text()
-    table = manual[manual.index("| Part |") :].split("\n\n")[0].splitlines()[2:-1]
-    rows = [line.strip("|").split("|") for line in table]
-    names = [re.findall(r"`(\w+)", row[0]) for row in rows]
-    leaves = {file.stem for file in PACKAGE.glob("[a-z]*.py")}.difference(*names)
-    allowed = dict.fromkeys(leaves, leaves)
-    for index, row in enumerate(rows):
-        below = names[index:] if "all below" in row[2] else [re.findall(r"`(\w+)", row[2])]
-        allowed |= dict.fromkeys(names[index], leaves.union(*below))
-    return allowed
+    rows = manual[manual.index("| Part |") :].split("\n\n")[0].splitlines()[2:]
+    return [Path(name) for row in rows for name in re.findall("`(.+?)`", row.split("|")[1])]
 
 
-def imported_parts(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+def part_of(file):
+    return file.parent if file.parent.name else file
+
+
+def imported_files(file):
+    for node in ast.walk(ast.parse((PACKAGE / file).read_text())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{file} has a relative import"
             for alias in node.names:
-                path = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-                if path[0] == PACKAGE.name:
-                    yield path[1] if len(path) > 1 else "__init__"
+                top, *names = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                if top == PACKAGE.name:
+                    paths = ["/".join(names), "/".join(names[:-1])]
+                    forms = [form for x in paths for form in (f"{x}.py", Path(x, "__init__.py"))]
+                    yield next(Path(form) for form in forms if Path(form) in FILES)
 
 
-def test_imports_point_the_way_that_the_table_says():
-    allowed, found = allowed_imports(), set()
-    for file in PACKAGE.rglob("*.py"):
-        part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        if not part.startswith("__"):
-            found |= {(part, other) for other in imported_parts(file) if other != part}
-    assert ("seq2seq", "kernels") in found
-    assert [(part, other) for part, other in sorted(found) if other not in allowed[part]] == []
+def test_the_table_names_every_part():
+    assert sorted(parts_from_the_top()) == sorted(set(map(part_of, FILES)))
+
+
+def test_imports_point_down_the_table():
+    rank = parts_from_the_top().index
+    upward = [
+        (file, other)
+        for file in FILES
+        for other in imported_files(file)
+        if rank(part_of(other)) < rank(part_of(file)) and part_of(other) not in file.parents
+    ]
+    assert upward == []
+
+
+def test_no_modules_import_each_other():
+    graph = {file: set(imported_files(file)) for file in FILES}
+    assert Path("kernels/cpu/simd/vec.py") in graph[Path("kernels/cpu/gemm/microkernel.py")]
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)

@@ -13,8 +13,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 import accel_pipelines
 from accel_pipelines import pipeline
-from accel_pipelines.kernels.crew import stop_signal
-from accel_pipelines.seq2seq.decoding import Decoding
+from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.parallel.team import stop_signal
 from tests.tiny import sentences
 
 TEXTS = sentences(20)
@@ -35,7 +35,7 @@ def test_threads_share_a_pipeline_and_keep_their_languages(folder_of):
 def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, request):
     pipe = pipeline("text2text-generation", folder_of("t5"), threads=2)
     expected, threads = pipe(TEXTS), threading.active_count()
-    steps, step = [], Decoding.step
+    steps, step = [], DecodeState.step
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
@@ -48,7 +48,7 @@ def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, req
         return step(self, tokens)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Decoding, "step", interrupting)
+        patch.setattr(DecodeState, "step", interrupting)
         pipe(TEXTS * 50, min_length=200)
     assert len(steps) <= 6
     assert threading.active_count() == threads
@@ -107,7 +107,7 @@ def test_a_fork_while_another_thread_is_in_a_call(folder_of, run_python):
     code = """
         import os, signal, sys, threading, time
         from accel_pipelines import pipeline
-        from accel_pipelines.tasks.inputs import TOKENIZER_LOCK
+        from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
         pipe = pipeline("summarization", sys.argv[1])
         expected, held = pipe("far"), threading.Event()
 
@@ -184,7 +184,8 @@ def test_offline_and_with_nowhere_to_write(run_python, tmp_path):
         tmp_path / "accel_pipelines",
         ignore=shutil.ignore_patterns("__pycache__"),
     )
-    (package / "kernels" / "__pycache__").touch()
+    for folder in (package / "kernels").glob("**/"):
+        (folder / "__pycache__").touch()
     (tmp_path / "home").touch()
 
     hidden = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HF_HOME")

@@ -7,14 +7,14 @@ from typing import Any
 from accel_pipelines.accelerators.engine import on_engine
 from accel_pipelines.accelerators.linears import KernelLinears
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
-from accel_pipelines.encoders.families import NAMES, encoders_in
-from accel_pipelines.encoders.forward import FusedForward
-from accel_pipelines.encoders.linears import put_linears_on
+from accel_pipelines.accelerators.runner_protocols import READS_PADDING
+from accel_pipelines.engine.encoder_forward import FusedForward
+from accel_pipelines.engine.linears import put_linears_on
+from accel_pipelines.engine.specs.encoders import NAMES, encoders_in
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.forwarding import READS_PADDING
-from accel_pipelines.kernels.choice import kernels_for
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.kinds import is_stock
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.kinds import is_stock
+from accel_pipelines.kernels.selection import kernels_for
 
 _DECODERS = (
     "bart", "falcon", "gemma", "gpt2", "gpt_bigcode", "gpt_neox", "llama", "mistral", "opt", "phi",
@@ -54,7 +54,7 @@ class BetterTransformerAccelerator(Accelerator):
         if not encoders_in(model):
             return self.decoder(model, plan)
         kernels, cautions = kernels_for(plan.precision, plan.device)
-        twin = twin_of(model).eval()
+        twin = shared_copy(model).eval()
         first_only = is_stock(twin) and type(twin).__name__.endswith(_FIRST_POSITION_HEADS)
         for encoder in encoders_in(twin):
             FusedForward(encoder, kernels, first_only and encoder is twin.base_model)
@@ -68,7 +68,7 @@ class BetterTransformerAccelerator(Accelerator):
         if plan.precision == "int8":
             accelerated = KernelLinears().decoder(model, plan)
         else:
-            accelerated = Accelerated(twin_of(model, plan.float_dtype).eval())
+            accelerated = Accelerated(shared_copy(model, plan.float_dtype).eval())
         for decoder in decoders_in(accelerated.run):
             decoder.set_attn_implementation("sdpa")
         return accelerated

@@ -18,16 +18,16 @@ from accel_pipelines.accelerators.examples import (
 from accel_pipelines.accelerators.ipex import import_ipex, ipex_optimized
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.shortcut import Shortcut
-from accel_pipelines.threads import torch_threads
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.patching import MethodPatch
+from accel_pipelines.parallel.cores import torch_threads
 
 
 def _call(forward: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return forward(*args, **kwargs)
 
 
-class _Compiled(Shortcut):
+class _Compiled(MethodPatch):
     def __init__(self, model: Any, options: Mapping[str, Any]) -> None:
         super().__init__(model)
         self._options = options
@@ -71,7 +71,7 @@ class Compile(Accelerator):
         twin = self._compiled(model, plan)
         twin.config.use_cache = False
         with failing_as_unsupported("torch.compile"), torch_threads(plan.threads):
-            reference = twin_of(model).eval()
+            reference = shared_copy(model).eval()
             check_against(reference, twin, exact=plan.precision == "float32", shapes=2)
         return Accelerated(twin)
 
@@ -85,12 +85,12 @@ class Compile(Accelerator):
     def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any]:
         if plan.float_dtype != model.dtype:
             raise UnsupportedError("it trains only in the model's own dtype")
-        return self._compile(twin_of(model), plan), optimizer
+        return self._compile(shared_copy(model), plan), optimizer
 
     def _compiled(self, model: Any, plan: Plan) -> Any:
         if plan.options.get("backend") == "ipex":
             return self._compile(ipex_optimized(model, plan, weights_prepack=False), plan)
-        return self._compile(twin_of(model, plan.float_dtype).eval(), plan)
+        return self._compile(shared_copy(model, plan.float_dtype).eval(), plan)
 
     def _compile(self, twin: Any, plan: Plan) -> Any:
         backend = plan.options.get("backend", "inductor")

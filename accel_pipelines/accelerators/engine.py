@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel_pipelines.accelerators.protocol import Accelerated, Plan
-from accel_pipelines.kernels.spec import Kernels
-from accel_pipelines.seq2seq.network import build_network
-from accel_pipelines.seq2seq.options import unsupported_options
+from accel_pipelines.engine.model.builder import build_model
+from accel_pipelines.engine.options import unsupported_options
+from accel_pipelines.kernels.interface import Kernels
 
 
 def without_torchscript(plan: Plan) -> tuple[str, ...]:
@@ -28,9 +28,9 @@ def on_engine(
     torch_threads: int | None = None,
 ) -> Accelerated:
     with warnings.catch_warnings():  # Numba adds filters when it is imported.
-        from accel_pipelines.seq2seq.engine import Engine
+        from accel_pipelines.engine.engine import Engine
 
-    network, notes = build_network(model, kernels, plan.shortlist), without_torchscript(plan)
+    network, notes = build_model(model, kernels, plan.shortlist), without_torchscript(plan)
     engine = Engine(network if notes else network.scripted(), plan.threads, torch_threads)
     engine.warm_up()
     unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options

@@ -12,10 +12,10 @@ from accel_pipelines.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.accelerators.examples import failing_as_unsupported
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Deferred, Plan
 from accel_pipelines.accelerators.tracing import Trace
+from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.shortcut import Shortcut
-from accel_pipelines.packages import install_command, installed_version
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.patching import MethodPatch
 
 
 def ipex_obstacle() -> str | None:
@@ -47,7 +47,7 @@ def import_ipex(plan: Plan) -> Any:
 def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
     ipex = import_ipex(plan)
     # IPEX rewrites weights in place, so it gets its own.
-    own = copy.deepcopy(twin_of(model)).to(plan.float_dtype).eval()
+    own = copy.deepcopy(shared_copy(model)).to(plan.float_dtype).eval()
     with failing_as_unsupported("ipex.optimize"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # oneDNN is at least as quick as the default, MKL, and alone has the fusions.
@@ -56,7 +56,7 @@ def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
         )
 
 
-class _Autocast(Shortcut):
+class _Autocast(MethodPatch):
     """IPEX trains in bfloat16 only under autocast."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -93,7 +93,9 @@ class Ipex(Accelerator):
     def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any]:
         ipex = import_ipex(plan)
         with failing_as_unsupported("ipex.optimize"):
-            model, optimizer = ipex.optimize(twin_of(model).train(), plan.float_dtype, optimizer)
+            model, optimizer = ipex.optimize(
+                shared_copy(model).train(), plan.float_dtype, optimizer
+            )
         if plan.precision == "bfloat16":
             _Autocast(model)
         return model, optimizer

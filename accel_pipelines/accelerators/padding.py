@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from accel_pipelines.batching import BatchLimits, padded_batches
-from accel_pipelines.models.kinds import is_stock
+from accel_pipelines.common.batching import BatchLimits, padded_batches
+from accel_pipelines.hf.kinds import is_stock
 
 Item = Mapping[str, Tensor]
 

@@ -9,9 +9,9 @@ import torch
 import transformers
 
 from accel_pipelines.accelerators.registry import AUTO, NONE
+from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request, dtype_name
-from accel_pipelines.generation import Acceleration
-from accel_pipelines.threads import torch_threads
+from accel_pipelines.parallel.cores import torch_threads
 
 
 class TextGenerationPipeline(transformers.TextGenerationPipeline):

@@ -34,8 +34,8 @@ def _nothing(arguments: Mapping[str, Any]) -> list[str]:
 
 @dataclass(frozen=True)
 class Accelerated:
-    """`run` takes a `Job` for seq2seq and `forward`'s keywords for an encoder. For a decoder it is
-    a model with `generate`."""
+    """`run` takes a `GenerationRequest` for seq2seq and `forward`'s keywords for an encoder. For a
+    decoder it is a model with `generate`."""
 
     run: Any
     notes: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ import transformers
 
 from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
-from accel_pipelines.manifest import PRECISIONS, Manifest
+from accel_pipelines.loading.manifest import PRECISIONS, Manifest
 from accel_pipelines.shortlist import Shortlist
 
 _KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback", "shortlist")

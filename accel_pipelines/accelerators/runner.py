@@ -10,14 +10,14 @@ from torch import nn
 
 from accel_pipelines.accelerators.protocol import Accelerated, Deferred, Plan
 from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named, automatic
+from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request, dtype_name
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
-from accel_pipelines.generation import Acceleration
-from accel_pipelines.models.checkpoint import Checkpoint
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.customization import refuse_hooked
-from accel_pipelines.models.kinds import Kind
-from accel_pipelines.threads import ProcessLock, torch_threads, usable_cores
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.customization import refuse_hooked
+from accel_pipelines.hf.kinds import Kind
+from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_cores
 
 _DERIVED = ("_revision", "_process", "_accelerated", "_converted")
 _inherited: list[Accelerated] = []  # Freeing one would wait for threads that the fork left behind.
@@ -72,7 +72,7 @@ class Runner:
         if dtype in (None, model.dtype) or not isinstance(model, nn.Module):
             return model
         if self._converted is None:
-            self._converted = twin_of(model, dtype)
+            self._converted = shared_copy(model, dtype)
         return self._converted
 
     def fall_back(self, reason: str, instead: str = NONE) -> None:

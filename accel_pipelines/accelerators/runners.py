@@ -13,16 +13,17 @@ from accel_pipelines.accelerators.examples import gives_tuples, tensors_of
 from accel_pipelines.accelerators.padding import Padder, split
 from accel_pipelines.accelerators.protocol import Accelerated
 from accel_pipelines.accelerators.registry import NONE
+from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.runner import Runner
-from accel_pipelines.batching import BatchLimits
-from accel_pipelines.encoders.stack import GROUP_TOKENS
+from accel_pipelines.accelerators.runner_protocols import READS_PADDING, ForwardRequest
+from accel_pipelines.common.batching import BatchLimits
+from accel_pipelines.engine.model.encoder_stack import GROUP_TOKENS
+from accel_pipelines.engine.model.export import write_modules
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.forwarding import READS_PADDING, ForwardJob
-from accel_pipelines.generation import Acceleration, Hypothesis, Job
-from accel_pipelines.kernels.workers import spread
-from accel_pipelines.seq2seq.export import write_modules
+from accel_pipelines.parallel.cores import torch_threads
+from accel_pipelines.parallel.pool import parallel_map
 from accel_pipelines.shortlist import Shortlist
-from accel_pipelines.threads import torch_threads
 
 _Batch = TypeVar("_Batch")
 _ASKED_IN_CONFIGS = ("output_attentions", "output_hidden_states")
@@ -59,7 +60,7 @@ class Seq2SeqRunner(Runner):
         if served:
             self._checkpoint.release()
 
-    def generate(self, job: Job) -> list[list[Hypothesis]]:
+    def generate(self, job: GenerationRequest) -> list[list[Hypothesis]]:
         accelerated = self.serving(job.settings)
         if accelerated is not None and accelerated.on_kernels:
             return accelerated.run(job)
@@ -83,7 +84,9 @@ class _WholeModelRunner(Runner):
     ) -> list[Any]:
         threads = self.plan().threads
         if accelerated is not None and accelerated.on_kernels:
-            return spread(run, batches, threads, None, 1 if accelerated.interleaved else threads)
+            return parallel_map(
+                run, batches, threads, None, 1 if accelerated.interleaved else threads
+            )
         with self._lock, torch.no_grad(), torch_threads(self._threads_for_torch()):
             return list(map(run, batches))
 
@@ -107,7 +110,7 @@ class EncoderRunner(_WholeModelRunner):
         asked = {name: True for name in _ASKED_IN_CONFIGS if getattr(config, name, False)}
         return self._run_or_fall_back(self.serving({**asked, **inputs}), run, [inputs])[0]
 
-    def forward_each(self, job: ForwardJob) -> None:
+    def forward_each(self, job: ForwardRequest) -> None:
         names = {name: value for item in job.items for name, value in item.items()}
         accelerated = self.serving({**names, READS_PADDING: job.reads_padding})
         padder, device = Padder(self._checkpoint.model), self._checkpoint.device

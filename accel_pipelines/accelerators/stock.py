@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from accel_pipelines.batching import BatchLimits, padded_batches
-from accel_pipelines.compat import generate_arguments
-from accel_pipelines.generation import FORCED_TOKENS, Hypothesis, Job, token_list
+from accel_pipelines.common.batching import BatchLimits, padded_batches
+from accel_pipelines.common.compat import generate_arguments
+from accel_pipelines.engine.request import FORCED_TOKENS, GenerationRequest, Hypothesis, token_list
 
 _MOST_ROWS, _MOST_TOKENS = 32, 4096
 
 
-def generate(model: Any, job: Job) -> list[list[Hypothesis]]:
+def generate(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
     size = job.batch_size or 1
     with torch.no_grad(), _without_dropout(model):
         return [
@@ -25,7 +25,7 @@ def generate(model: Any, job: Job) -> list[list[Hypothesis]]:
         ]
 
 
-def generate_sorted(model: Any, job: Job) -> list[list[Hypothesis]]:
+def generate_sorted(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
     """The same in length-sorted batches."""
     rows = max(job.settings.get(name) or 1 for name in ("num_beams", "num_return_sequences"))
     limits = BatchLimits(job.batch_size or max(_MOST_ROWS // rows, 1), _MOST_TOKENS // rows)
@@ -36,7 +36,9 @@ def generate_sorted(model: Any, job: Job) -> list[list[Hypothesis]]:
     return [found[index] for index in range(len(found))]
 
 
-def generate_within(model: Any, job: Job, shortlist: Sequence[int]) -> list[list[Hypothesis]]:
+def generate_within(
+    model: Any, job: GenerationRequest, shortlist: Sequence[int]
+) -> list[list[Hypothesis]]:
     """With the engine's answers for a shortlist, though all tokens are scored."""
 
     def hide_others(module: Any, inputs: Any, output: Any) -> None:
@@ -67,7 +69,7 @@ def _without_dropout(model: Any) -> Iterator[None]:
 
 
 def _generate_batch(
-    model: Any, job: Job, sources: Sequence[Sequence[int]]
+    model: Any, job: GenerationRequest, sources: Sequence[Sequence[int]]
 ) -> list[list[Hypothesis]]:
     rows = [torch.tensor(source, device=model.device) for source in sources]
     settings = {**job.settings, "return_dict_in_generate": True, "output_scores": job.with_scores}

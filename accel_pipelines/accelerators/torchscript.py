@@ -8,8 +8,8 @@ from accel_pipelines.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.accelerators.linears import KernelLinears
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.tracing import Trace
-from accel_pipelines.kernels.choice import kernels_for
-from accel_pipelines.models.copies import twin_of
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.kernels.selection import kernels_for
 
 
 class TorchScript(Accelerator):
@@ -23,7 +23,7 @@ class TorchScript(Accelerator):
         if lowered or plan.precision == "int8":
             eager = KernelLinears().encoder(model, plan)
         else:
-            eager = Accelerated(twin_of(model, plan.float_dtype).eval())
+            eager = Accelerated(shared_copy(model, plan.float_dtype).eval())
         if notes := without_torchscript(plan):
             return replace(eager, notes=eager.notes + notes)
         trace = Trace(eager.run, exact=plan.precision == "float32")

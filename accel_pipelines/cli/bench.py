@@ -15,15 +15,15 @@ from accel_pipelines.cli import values
 from accel_pipelines.cli.samples import read_samples
 from accel_pipelines.cli.table import print_table
 from accel_pipelines.cli.trial import Outcome, Trial, attempt
-from accel_pipelines.manifest import PRECISIONS
-from accel_pipelines.tasks.task import TEXT_GENERATION
+from accel_pipelines.common.tasks import TEXT_GENERATION
+from accel_pipelines.loading.manifest import PRECISIONS
 
 _SAME_DIRECTION = 0.999  # the cosine at which two feature vectors agree
 _HEADINGS = ["accelerator", "precision", "used", "inputs/s", "to stock", "start-up", "MB", "same"]
 
 
 @dataclass(frozen=True)
-class Row:
+class BenchRow:
     accelerator: str
     precision: str | None
     used: str | None = None
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(not worked)
 
 
-def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Row]:
+def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[BenchRow]:
     given = {name: vars(arguments)[name] for name in ("threads", "device")}
     common = {name: value for name, value in given.items() if value is not None}
     if arguments.task == TEXT_GENERATION:
@@ -90,7 +90,7 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Row
     precisions = ["float32", "bfloat16", "int8" if on_cpu else "float16"]
     for name in arguments.accelerator or [AUTO, *ACCELERATORS]:
         if name != AUTO and (obstacle := ACCELERATORS[name].obstacle()):
-            yield Row(name, None, error=obstacle)
+            yield BenchRow(name, None, error=obstacle)
             continue
         for precision in arguments.precision or precisions:
             print(f"Trying {name} in {precision}", file=sys.stderr)
@@ -98,14 +98,14 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Row
             trial = Trial(arguments.task, arguments.model, keywords)
             outcome = attempt(trial, samples)
             if isinstance(outcome, str):
-                yield Row(name, precision, error=outcome)
+                yield BenchRow(name, precision, error=outcome)
             else:
                 yield _row(name, outcome, stock, _call(trial))
 
 
-def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> Row:
+def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> BenchRow:
     agreeing = sum(map(agree, outcome.answers, stock.answers))
-    return Row(
+    return BenchRow(
         name,
         outcome.precision,
         outcome.used,
@@ -131,7 +131,7 @@ def _call(trial: Trial) -> str:
     return f"pipeline({trial.task!r}, {listed})"
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: BenchRow) -> list[str]:
     if row.error:
         return [row.accelerator, row.precision or "", row.error]
     return [

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from accel_pipelines.cli.model import add_model_arguments, load_pipeline
-from accel_pipelines.tasks.task import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
+from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,9 @@ import torch
 
 from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.table import print_table
-from accel_pipelines.kernels.choice import kernels_for
-from accel_pipelines.packages import installed_version
-from accel_pipelines.threads import usable_cores
+from accel_pipelines.common.imports import installed_version
+from accel_pipelines.kernels.selection import kernels_for
+from accel_pipelines.parallel.cores import usable_cores
 
 _PACKAGES = (
     "accel-pipelines", "torch", "transformers", "numba", "intel-extension-for-pytorch",
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _facts() -> dict[str, Any]:
-    from accel_pipelines.kernels.jit import CPU_FEATURES, CPU_NAME  # It imports Numba.
+    from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, CPU_NAME  # It imports Numba.
 
     obstacles = {name: accelerator.obstacle() for name, accelerator in ACCELERATORS.items()}
     return {

@@ -8,7 +8,7 @@ import transformers
 from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
 from accel_pipelines.cli import values
 from accel_pipelines.factory import pipeline
-from accel_pipelines.manifest import PRECISIONS
+from accel_pipelines.loading.manifest import PRECISIONS
 
 _KEYWORDS = (
     "src_lang",

@@ -7,13 +7,13 @@ from dataclasses import asdict, fields
 
 from accel_pipelines.cli import values
 from accel_pipelines.cli.model import add_model_arguments, load_pipeline
+from accel_pipelines.common.tasks import TRANSLATION
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import STANDARD
-from accel_pipelines.tasks.foresight import foreseen_target
-from accel_pipelines.tasks.sentence_model import SentenceModel
-from accel_pipelines.tasks.task import TRANSLATION
+from accel_pipelines.loading.preflight import preflight_target
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options = Options(**{field.name: vars(arguments)[field.name] for field in fields(Options)})
     report = Job(arguments.input, arguments.output, options).run(
-        lambda: foreseen_target(arguments.model, arguments.src_lang, arguments.tgt_lang),
+        lambda: preflight_target(arguments.model, arguments.src_lang, arguments.tgt_lang),
         lambda: SentenceModel(load_pipeline(TRANSLATION, arguments), {}),
     )
     summary = json.dumps(asdict(report)) if arguments.json else report

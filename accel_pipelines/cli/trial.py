@@ -13,7 +13,7 @@ import torch
 import transformers
 
 from accel_pipelines.factory import pipeline
-from accel_pipelines.tasks.names import in_transformers
+from accel_pipelines.loading.task_inference import in_transformers
 
 _WARM_UP_INPUTS = 4
 

@@ -8,7 +8,7 @@ from accel_pipelines.jobs.formats.glossary import GlossarySource
 from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.report import Report
-from accel_pipelines.tasks.sentence_model import SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 
 def translate_file(

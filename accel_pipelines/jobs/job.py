@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from itertools import chain, islice
 
 from accel_pipelines.errors import BadRowError, ResumeError, warn
+from accel_pipelines.jobs.environment import environment
 from accel_pipelines.jobs.formats.glossary import glossary_from
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.registry import FORMATS
@@ -16,18 +17,17 @@ from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.outputs import Outputs
 from accel_pipelines.jobs.paths import STANDARD, plan_paths
 from accel_pipelines.jobs.progress import Progress
-from accel_pipelines.jobs.ray_session import check_ray
-from accel_pipelines.jobs.ray_workers import ray_workers
+from accel_pipelines.jobs.ray.session import check_ray
+from accel_pipelines.jobs.ray.workers import ray_workers
 from accel_pipelines.jobs.report import Report
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.state import START_AGAIN, State
 from accel_pipelines.jobs.steps import Steps, together
-from accel_pipelines.jobs.surroundings import surroundings
 from accel_pipelines.jobs.text.translator import TextTranslator, Translation
+from accel_pipelines.jobs.work_directory import work_directory
 from accel_pipelines.jobs.workers import ThisProcess, Workers
-from accel_pipelines.jobs.workplace import workplace
-from accel_pipelines.models.digests import digest_of
-from accel_pipelines.tasks.sentence_model import SentenceModel
+from accel_pipelines.loading.digests import digest_of
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 
 class Job:
@@ -55,7 +55,7 @@ class Job:
         paths, options = self._paths, self._options
         with ExitStack() as stack:
             folder = paths.work_folder
-            place = stack.enter_context(workplace(folder, paths.resumable)) if folder else None
+            place = stack.enter_context(work_directory(folder, paths.resumable)) if folder else None
             state = place.state if place else None
             self._claim(state)
             reading = options.reading(find_target())
@@ -69,7 +69,7 @@ class Job:
             model = load()
             if state is not None:
                 state.agree("model", model.description(), options.restart)
-                state.note_surroundings(surroundings(model))
+                state.note_surroundings(environment(model))
             workers = stack.enter_context(self._workers(model))
             start = time.monotonic()
             with closing(Progress(total, resumed, options.progress)) as progress:

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Sequence
 
-from accel_pipelines.tasks.sentence_model import Output
+from accel_pipelines.pipelines.sentence_model import Output
 
 SCHEMA = """CREATE TABLE IF NOT EXISTS sentences (
     key BLOB PRIMARY KEY, text TEXT, cut INTEGER, has_unknown INTEGER

@@ -13,13 +13,13 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.text.translator import Translation
-from accel_pipelines.jobs.workplace import Workplace
+from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
 class Outputs:
     """Entries come in the order of their documents. One without any gets an empty file."""
 
-    def __init__(self, paths: Paths, place: Workplace | None) -> None:
+    def __init__(self, paths: Paths, place: WorkDirectory | None) -> None:
         self._documents, self._place = iter(paths.documents), place
         self._flags_in_files = paths.resumable
         self._files = ExitStack()
@@ -89,5 +89,5 @@ def _flags(record: Record, translations: Sequence[Translation]) -> Iterator[dict
     for reason, column in record.oddities:
         yield flag(column, record.content, None, reason)
     for cell, translation in zip(record.cells, translations, strict=True):
-        for doubt in translation.doubts:
-            yield flag(cell.column, doubt.source, doubt.output, doubt.reason)
+        for each in translation.flags:
+            yield flag(cell.column, each.source, each.output, each.reason)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from accel_pipelines.jobs.memory import Memory
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.workers import Workers
-from accel_pipelines.tasks.sentence_model import Output
+from accel_pipelines.pipelines.sentence_model import Output
 
 _Result = TypeVar("_Result")
 _FIRST_TASKS, _MOST_TASKS, _GROWTH = 64, 50_000, 16

@@ -10,7 +10,7 @@ from typing import Any
 
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.jobs import memory
-from accel_pipelines.jobs.text.translator import Doubt, Translation
+from accel_pipelines.jobs.text.translator import Flag, Translation
 
 FORMAT_VERSION = 1
 _SCHEMA = f"""
@@ -104,8 +104,7 @@ class State:
         if (stored := self._one(query, number, _digest(content))) is None:
             return None
         return [
-            Translation(text, [Doubt(*doubt) for doubt in doubts])
-            for text, doubts in json.loads(stored)
+            Translation(text, [Flag(*flag) for flag in flags]) for text, flags in json.loads(stored)
         ]
 
     def _one(self, query: str, *values: object) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from accel_pipelines.tasks.sentence_model import Output
+from accel_pipelines.pipelines.sentence_model import Output
 
 _Result = TypeVar("_Result")
 # Yields the sentences that it needs, and is sent their outputs.

@@ -14,8 +14,8 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.translator import TextTranslator, Translation
 from accel_pipelines.jobs.workers import ThisProcess
-from accel_pipelines.tasks.inputs import check_collection, checked_text, items_of
-from accel_pipelines.tasks.sentence_model import SentenceModel
+from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 OnFlag = Callable[[dict[str, Any]], object]
 
@@ -53,11 +53,11 @@ def _results(
     reasons: Counter[str] = Counter()
     with closing(temporary_database()) as database:
         for index, result in enumerate(Scheduler(work, ThisProcess(model), Memory(database))):
-            for doubt in result.doubts:
+            for flag in result.flags:
                 if on_flag is None:
-                    reasons[doubt.reason] += 1
+                    reasons[flag.reason] += 1
                 else:
-                    on_flag({"index": index, **doubt._asdict()})
+                    on_flag({"index": index, **flag._asdict()})
             yield result.text
     if reasons:
         warn(f"Some translations are doubtful ({counted(reasons)}). Pass on_flag to see which.")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from accel_pipelines.tasks.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 _SECONDS = 22
 _FIRST_CHARACTERS, _MOST_CHARACTERS, _GROWTH = 3000, 2_000_000, 16

@@ -1,1 +1,1 @@
-"""The layers that the engine is built from: fused CPU kernels, and their plain torch twins."""
+"""Linear layers, attention and logits: one interface, and its back ends."""

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.fused import FusedKernels, describe
-from accel_pipelines.kernels.spec import Activation, Layer, Norm, Transform
+from accel_pipelines.kernels.cpu.backend import CpuKernels, describe
+from accel_pipelines.kernels.interface import Activation, Layer, Norm, Prologue
 
 _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
 _MOST_INPUTS = 1024  # It shares a longer float32 sum among threads, which changes its bits.
@@ -74,7 +74,7 @@ class IpexLinear(nn.Module):
         return y
 
 
-class IpexKernels(FusedKernels):
+class IpexKernels(CpuKernels):
     """Implements `Kernels` in float32 and bfloat16."""
 
     def __init__(self, precision: str) -> None:
@@ -90,7 +90,7 @@ class IpexKernels(FusedKernels):
         first: nn.Module = nn.Identity()
         if isinstance(before, Norm):
             first = self.norm(before)
-        elif before == Activation(Transform.RELU):
+        elif before == Activation(Prologue.RELU):
             first = nn.ReLU(inplace=True)
         elif before is not None:
             first = FusedActivation(before)

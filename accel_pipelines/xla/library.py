@@ -8,9 +8,9 @@ from typing import Any
 
 import transformers
 
-from accel_pipelines.compat import HAS_TENSORFLOW_MODELS
+from accel_pipelines.common.compat import HAS_TENSORFLOW_MODELS
+from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.packages import install_command, installed_version
 
 
 def tensorflow_obstacle() -> str | None:

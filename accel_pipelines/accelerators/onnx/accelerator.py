@@ -26,9 +26,9 @@ from accel_pipelines.accelerators.onnx.library import (
 )
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.tracing import beyond, completed
+from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.seq2seq.options import unsupported_options
+from accel_pipelines.hf.copies import shared_copy
 
 
 class OnnxRuntime(Accelerator):
@@ -51,7 +51,7 @@ class OnnxRuntime(Accelerator):
         run = partial(_forward, accelerated.run)
         if isinstance(model, nn.Module):
             with failing_as_unsupported("running the export"):
-                check_against(twin_of(model).eval(), run, exact=True)
+                check_against(shared_copy(model).eval(), run, exact=True)
         inputs = {**accelerated.run.input_names, "token_type_ids": None}
         return replace(accelerated, run=run, unsupported=partial(beyond, inputs))
 
@@ -62,7 +62,7 @@ class OnnxRuntime(Accelerator):
                 part.embed_size_per_head = model.config.d_kv
         if isinstance(model, nn.Module):
             with failing_as_unsupported("running the export"):
-                check_generation(twin_of(model).eval(), accelerated.run)
+                check_generation(shared_copy(model).eval(), accelerated.run)
         return accelerated
 
     def _session(self, model: Any, plan: Plan) -> Accelerated:

@@ -13,9 +13,9 @@ import torch
 from filelock import FileLock
 from huggingface_hub.constants import HF_ASSETS_CACHE
 
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.digests import tensor_digests
-from accel_pipelines.packages import installed_version
+from accel_pipelines.common.imports import installed_version
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.loading.digests import tensor_digests
 
 _FORMAT = "1"
 _EXPORTERS = ("torch", "transformers", "optimum", "optimum-onnx", "onnx")
@@ -60,7 +60,7 @@ def _key(model: Any, task: str) -> str:
 def _export(model: Any, task: str, folder: Path) -> None:
     from optimum.exporters.onnx import onnx_export_from_model
 
-    twin = twin_of(model, torch.float32).eval()
+    twin = shared_copy(model, torch.float32).eval()
     twin.config.name_or_path = str(folder)  # Or optimum fetches every preprocessor from the hub.
     with warnings.catch_warnings(), torch.random.fork_rng([]):
         warnings.simplefilter("ignore")

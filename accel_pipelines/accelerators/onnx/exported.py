@@ -14,7 +14,7 @@ from accel_pipelines.accelerators.onnx.library import (
     session_arguments,
     session_options,
 )
-from accel_pipelines.threads import usable_cores
+from accel_pipelines.parallel.cores import usable_cores
 
 _TORCH_WEIGHTS = (
     "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",

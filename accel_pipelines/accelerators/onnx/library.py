@@ -8,9 +8,9 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.kinds import is_stock, kind_of
-from accel_pipelines.packages import install_command, installed_version
+from accel_pipelines.hf.kinds import is_stock, kind_of
 
 RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 SESSION_OPTIONS = ("provider", "providers", "provider_options", "session_options", "use_io_binding")

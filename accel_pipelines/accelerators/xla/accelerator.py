@@ -15,8 +15,8 @@ from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.xla import generation
 from accel_pipelines.accelerators.xla.forward import Forward
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.copies import twin_of
-from accel_pipelines.models.customization import refuse_customized
+from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.customization import refuse_customized
 from accel_pipelines.xla.conversion import in_tensorflow
 from accel_pipelines.xla.library import limit_threads, tensorflow_obstacle
 from accel_pipelines.xla.strategies import as_strategy
@@ -63,6 +63,6 @@ def _converted(model: Any, plan: Plan) -> tuple[Any, Any, Any, tuple[str, ...]]:
     notes = [f"TensorFlow runs it on {', '.join(strategy.extended.worker_devices)}"]
     if not held:
         notes.append(f"TensorFlow had started already, so it is not held to {plan.threads} threads")
-    twin = twin_of(model, torch.float32).eval()
+    twin = shared_copy(model, torch.float32).eval()
     with failing_as_unsupported("converting to TensorFlow"), strategy.scope():
         return twin, in_tensorflow(twin), strategy, tuple(notes)

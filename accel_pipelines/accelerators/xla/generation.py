@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.accelerators.xla.compiled import Compiled, check_tokens, length_bucket
-from accel_pipelines.generation import Hypothesis, Job
-from accel_pipelines.seq2seq.options import SearchOptions, unsupported_options
+from accel_pipelines.engine.options import SearchOptions, unsupported_options
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 
 _MOST_ROWS, _MOST_TOKENS = 16, 4096  # of beams, in a batch
 _FEW = 3  # So few inputs run one by one.
@@ -44,7 +44,7 @@ class Generation:
             strategy,
         )
 
-    def __call__(self, job: Job) -> list[list[Hypothesis]]:
+    def __call__(self, job: GenerationRequest) -> list[list[Hypothesis]]:
         options = SearchOptions.from_settings(job.settings, self._config.vocab_size)
         longest = min(options.max_length, (self._positions or options.max_length) + 1)
         options = replace(options, max_length=longest, with_scores=job.with_scores)

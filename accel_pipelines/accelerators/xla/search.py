@@ -9,8 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from accel_pipelines.accelerators.xla.rules import applied
-from accel_pipelines.seq2seq.options import SearchOptions
+from accel_pipelines.accelerators.xla.logits_processors import applied
+from accel_pipelines.engine.options import SearchOptions
 
 _DEAD = -1e9  # `generate`'s score for a beam that only fills a place
 _CACHE = ("past_key_values", "decoder_attention_mask")

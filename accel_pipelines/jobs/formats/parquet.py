@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
+from accel_pipelines.common.imports import install_command
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, too_large
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record
-from accel_pipelines.packages import install_command
 
 _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
 

@@ -8,7 +8,7 @@ from typing import IO
 from accel_pipelines.jobs.formats import jsonl, parquet, plain, subtitles, tables
 from accel_pipelines.jobs.formats.lines import TextWriter
 from accel_pipelines.jobs.formats.records import Reading, Record, Writer
-from accel_pipelines.tasks.language_codes import is_listed
+from accel_pipelines.languages.codes import is_listed
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import regex
 
-from accel_pipelines.tasks.sentence_model import Output
+from accel_pipelines.pipelines.sentence_model import Output
 
 LAST_RESORT = "last_resort"
 
@@ -26,8 +26,8 @@ _COPIED_SHARE, _COPIED_WORDS = 0.8, 3
 _OFTEN_SPELT_OUT = 12
 
 
-def doubts(source: str, output: Output) -> Iterator[str]:
-    """Both texts are as the model had them, less their stand-ins."""
+def flag_reasons(source: str, output: Output) -> Iterator[str]:
+    """Both texts are as the model had them, less their placeholders."""
     text = output.text
     if output.cut:
         yield "length_limit"

@@ -8,7 +8,7 @@ import regex
 
 from accel_pipelines.jobs.text.scripts import IN_WORD, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import Role, Span
-from accel_pipelines.tasks.language_codes import stands_for
+from accel_pipelines.languages.codes import stands_for
 
 _EDGE = rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))"
 _START, _END = regex.compile(rf"{_EDGE}\S", regex.V1), regex.compile(_EDGE, regex.V1)

@@ -81,7 +81,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.POSITIONAL, rf"(?<!\d)%{_PRINTF}|%{_PRINTF}(?!\p{{L}})"),
     (Role.WORD, r"(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+|&#?\w{2,8};"),
     (Role.WORD, r"(?<![\w&])[@#]\p{L}\w++"),
-    # Footnote marks, and whatever else would pass for a stand-in or a language's tag.
+    # Footnote marks, and whatever else would pass for a placeholder or a language's tag.
     (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
     (Role.ORNAMENT, r"(?:(?=[\p{ExtPict}\p{Regional_Indicator}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
 )

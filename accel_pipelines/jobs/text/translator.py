@@ -9,12 +9,12 @@ import regex
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text import scripts
 from accel_pipelines.jobs.text.alphabet import Alphabet
-from accel_pipelines.jobs.text.checks import LAST_RESORT, doubts
+from accel_pipelines.jobs.text.checks import LAST_RESORT, flag_reasons
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.placeholders import STYLES, Masked, PlaceholderStyle
 from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span, gaps, marked_spans
-from accel_pipelines.jobs.text.stand_ins import STYLES, Masked, Style
-from accel_pipelines.tasks.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
@@ -23,7 +23,7 @@ _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
 
 
-class Doubt(NamedTuple):
+class Flag(NamedTuple):
     reason: str
     source: str
     output: str
@@ -31,7 +31,7 @@ class Doubt(NamedTuple):
 
 class Translation(NamedTuple):
     text: str
-    doubts: Sequence[Doubt] = ()
+    flags: Sequence[Flag] = ()
 
 
 class TextTranslator:
@@ -39,7 +39,7 @@ class TextTranslator:
         self._model, self._split = model, split
         self._glossary = glossary.without_heading(model.source, model.target)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
-        self._styles = [each for each in STYLES if self._alphabet.has(each.stand_in(1234567889))]
+        self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
 
     def translate(self, text: str) -> Steps[Translation]:
@@ -55,9 +55,9 @@ class TextTranslator:
             parts += [between, translation.text]
             place = end
         parts.append(self._copied(layout, place, len(text)))
-        output, found = "".join(parts), [doubt for each in done for doubt in each.doubts]
+        output, found = "".join(parts), [flag for each in done for flag in each.flags]
         if self._alphabet.lacks_script_of(text):
-            found.append(Doubt("copy", text, output))
+            found.append(Flag("copy", text, output))
         return Translation(output, found)
 
     def _spans(self, text: str) -> list[Span]:
@@ -115,13 +115,13 @@ class TextTranslator:
             prompt = masked.prompt(stretches, style)
             output = (yield [prompt])[prompt]
             if (text := masked.restored(self._as_written(output, capitals), style)) is not None:
-                tries.append((text, list(_doubts_without(style, prompt, output))))
+                tries.append((text, list(_flag_reasons_without(style, prompt, output))))
                 if _HELPED_BY_ANOTHER_STYLE.isdisjoint(tries[-1][1]):
                     break
         if not tries:
             tries.append((yield from self._around(masked, stretches, capitals)))
         text, reasons = min(tries, key=lambda each: len(each[1]))
-        return Translation(text, [Doubt(reason, source, text) for reason in reasons])
+        return Translation(text, [Flag(reason, source, text) for reason in reasons])
 
     def _around(
         self, masked: Masked, stretches: Sequence[str], capitals: bool
@@ -138,7 +138,7 @@ class TextTranslator:
             output = outputs[core[0]]
             text = self._as_written(output, capitals).rstrip(".") or core[0]
             written[index] = core.string[: core.start()] + text + core.string[core.end() :]
-            reasons += doubts(core[0], output)
+            reasons += flag_reasons(core[0], output)
         return masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons))
 
     def _as_written(self, output: Output, capitals: bool) -> str:
@@ -151,6 +151,6 @@ class TextTranslator:
         return span._replace(output=scripts.raised(span.output, self._model.target))
 
 
-def _doubts_without(style: Style, prompt: str, output: Output) -> Iterator[str]:
+def _flag_reasons_without(style: PlaceholderStyle, prompt: str, output: Output) -> Iterator[str]:
     bare = output._replace(text=style.pattern.sub("", output.text))
-    return doubts(style.pattern.sub("", prompt), bare)
+    return flag_reasons(style.pattern.sub("", prompt), bare)

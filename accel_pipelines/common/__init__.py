@@ -1,0 +1,1 @@
+"""Version differences, imports, batching and the tasks' names."""

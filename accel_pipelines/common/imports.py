@@ -1,0 +1,33 @@
+"""Finding what is installed without importing it, and importing quickly."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+
+
+def installed_version(*distributions: str) -> str | None:
+    """The version of the first of these that is installed."""
+    for name in distributions:
+        for distribution in metadata.distributions(name=name):
+            return distribution.version
+    return None
+
+
+def install_command(extra: str) -> str:
+    return f'pip install "accel-pipelines[{extra}]"'
+
+
+@contextmanager
+def making_lasting_objects() -> Iterator[None]:
+    """Spares imports the garbage collector's scans, which are a fifth of their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # What the program has frozen must stay so.
+            gc.freeze()
+            gc.unfreeze()  # Into the oldest generation, without a scan of each younger one.
+        if was_enabled:
+            gc.enable()

@@ -1,1 +1,0 @@
-"""The fused, unpadded path for encoder models."""

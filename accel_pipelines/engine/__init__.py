@@ -1,0 +1,1 @@
+"""The inference engine: our own transformer and search, filled from a checkpoint."""

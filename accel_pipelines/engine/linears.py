@@ -1,0 +1,44 @@
+"""Any model's linear layers on the kernels, with its other modules as they are."""
+
+from typing import Any
+
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from accel_pipelines.engine.encoder_forward import FusedForward
+from accel_pipelines.engine.specs.encoders import family_of
+from accel_pipelines.hf.patching import MethodPatch, patches_in
+from accel_pipelines.kernels.interface import Kernels
+
+
+class KernelLinear(MethodPatch):
+    def __init__(self, module: Any, kernels: Kernels) -> None:
+        super().__init__(module)
+        weight = module.weight.T if isinstance(module, Conv1D) else module.weight
+        bias = None if module.bias is None else module.bias.detach()
+        self._linear = kernels.linear(weight.detach(), bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not x.numel():
+            return self.original(x)
+        rows = x.detach().reshape(-1, x.shape[-1]).float().contiguous()
+        return self._linear(rows).unflatten(0, x.shape[:-1]).to(x.dtype)
+
+
+def put_linears_on(kernels: Kernels, model: Any) -> int:
+    """Returns their number. Heads and poolers keep their precision: they cost little."""
+    fused = {
+        id(part)
+        for patch in patches_in(model)
+        if isinstance(patch, FusedForward)
+        for part in patch.module.get_submodule(family_of(patch.module).layers).modules()
+    }
+    linears = [
+        module
+        for name, module in model.base_model.named_modules()
+        if type(module) in (nn.Linear, Conv1D) and id(module) not in fused
+        if type(module.weight) is nn.Parameter and "pooler" not in name and "embed" not in name
+    ]
+    for module in linears:
+        KernelLinear(module, kernels)
+    return len(linears)

@@ -1,0 +1,1 @@
+"""The engine's modules, built from a spec and weights on any set of kernels."""

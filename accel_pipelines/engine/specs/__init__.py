@@ -1,0 +1,1 @@
+"""The model families, each as a short typed description."""

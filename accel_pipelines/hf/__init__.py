@@ -1,0 +1,1 @@
+"""Copying, patching and watching a transformers model."""

@@ -1,0 +1,41 @@
+"""Patches one method of one module with a faster one, and leaves its class and weights alone."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from torch import nn
+
+
+class MethodPatch:
+    """Set on the module in the method's place. It is copied and pickled with the module."""
+
+    method: ClassVar[str] = "forward"
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module: Any = module
+        setattr(module, self.method, self)
+
+    def remove(self) -> None:
+        delattr(self.module, self.method)
+
+    @property
+    def original(self) -> Any:
+        return getattr(type(self.module), self.method).__get__(self.module)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """`Trainer` and `generate` choose their arguments by it."""
+        return inspect.signature(self.original)
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments, without those that are None."""
+        named = dict(zip(self.__signature__.parameters, args, strict=False)) if args else {}
+        return {name: value for name, value in (named | kwargs).items() if value is not None}
+
+
+def patches_in(model: nn.Module) -> Iterator[MethodPatch]:
+    for module in model.modules():
+        for method in "forward", "generate":
+            if isinstance(patch := vars(module).get(method), MethodPatch):
+                yield patch

@@ -1,0 +1,1 @@
+"""A job's sentences on a Ray cluster."""

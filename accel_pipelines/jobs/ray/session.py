@@ -1,0 +1,48 @@
+"""Joins a Ray cluster, or starts one that talks to nothing beyond this machine."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from unittest import mock
+
+from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.parallel.cores import usable_cores
+
+_ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+def check_ray() -> None:
+    if installed_version("ray") is None:
+        raise ValueError(f"--ray needs Ray. Run: {install_command('ray')}")
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """For starting Ray. Its API server asks clouds' metadata hosts, even with statistics off."""
+    with (
+        mock.patch.dict(os.environ, _ON_LOOPBACK),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        mock.patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[Any]:
+    """Gives the `ray` module. A caller's own session is used, and left open."""
+    import ray
+
+    if ray.is_initialized():
+        if address not in (None, "auto", ray.get_runtime_context().gcs_address):
+            raise ValueError(f"This process has joined another Ray than {address}. Pass ray=True.")
+        yield ray
+        return
+    local = {} if address else {"num_cpus": usable_cores(), "include_dashboard": False}
+    with nullcontext() if address else on_loopback():
+        ray.init(address or "local", log_to_driver=False, logging_level=logging.ERROR, **local)
+    try:
+        yield ray
+    finally:
+        ray.shutdown()

@@ -1,0 +1,133 @@
+"""Ray actors that each hold the model. A batch whose actor dies goes to another."""
+
+import pickle
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from accel_pipelines.errors import warn
+from accel_pipelines.jobs.ray.session import ray_session
+from accel_pipelines.jobs.workers import Done, Pace, Take, Workers, timed
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+
+_MOST_DEATHS = 3  # of one worker's successors, with no batch done between them
+_SECONDS_TO_WARN = 120
+
+
+class _Actor:
+    def load(self, pickled: bytes, threads: int) -> None:
+        self._model: SentenceModel = pickle.loads(pickled)
+        self._model.runner.use_threads(threads)
+        self._model.translate(["."])  # The engine is built on first use.
+
+    def translate(self, batch: list[str]) -> tuple[list[Output], float]:
+        return timed(self._model, batch)
+
+
+@dataclass(eq=False)
+class _Worker:
+    actor: Any
+    threads: int
+    node: str
+    deaths: int
+    batch: list[str] = field(default_factory=list)
+    pace: Pace = field(default_factory=Pace)
+
+
+@contextmanager
+def ray_workers(model: SentenceModel, address: str | None) -> Iterator[Workers]:
+    with ray_session(address) as ray:
+        pool = _Pool(ray, model)
+        try:
+            yield pool
+        finally:
+            pool.close()
+
+
+class _Pool:
+    def __init__(self, ray: Any, model: SentenceModel) -> None:
+        self._ray, self._actor_class = ray, ray.remote(_Actor)
+        self._threads, self._on_gpu = model.runner.threads, model.pipe.device.type == "cuda"
+        model.pipe.model  # noqa: B018  # Once loaded it is pickled too, so nodes need no files.
+        self._model = ray.put(pickle.dumps(model))
+        self._nodes: set[str] = set()
+        self._idle: list[_Worker] = []
+        self._busy: dict[Any, _Worker] = {}  # by the reference to a batch's result, or to loading
+        self._lost: deque[list[str]] = deque()
+        self._last_result = time.monotonic()
+
+    def run(self, take: Take) -> Done | None:
+        while True:
+            self._staff_new_nodes()
+            while self._idle and (batch := self._next_batch(take, self._idle[-1].pace)):
+                worker = self._idle.pop()
+                worker.batch = batch
+                self._busy[worker.actor.translate.remote(batch)] = worker
+            if self._idle and not any(worker.batch for worker in self._busy.values()):
+                return None
+            ready, _ = self._ray.wait(list(self._busy), timeout=1) if self._busy else ([], [])
+            if ready and (done := self._collect(ready[0])):
+                return done
+            if not ready:
+                self._mind_the_wait()
+
+    def close(self) -> None:
+        for worker in (*self._idle, *self._busy.values()):
+            self._ray.kill(worker.actor)
+
+    def _next_batch(self, take: Take, pace: Pace) -> list[str]:
+        return self._lost.popleft() if self._lost else take(pace.characters)
+
+    def _staff_new_nodes(self) -> None:
+        """One worker for each node, or for each GPU, or as many as `threads` goes into it."""
+        for node in self._ray.nodes():
+            cores, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
+            if node["Alive"] and cores and node["NodeID"] not in self._nodes:
+                self._nodes.add(node["NodeID"])
+                threads = min(self._threads or (1 if self._on_gpu else cores), cores)
+                for _ in range(min(cores // threads, gpus) if self._on_gpu else cores // threads):
+                    self._start(threads, node["NodeID"], deaths=0)
+
+    def _start(self, threads: int, node: str, deaths: int) -> None:
+        near = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+        actor = self._actor_class.options(
+            num_cpus=threads, num_gpus=int(self._on_gpu), scheduling_strategy=near
+        ).remote()
+        self._busy[actor.load.remote(self._model, threads)] = _Worker(actor, threads, node, deaths)
+
+    def _collect(self, reference: Any) -> Done | None:
+        worker, errors = self._busy[reference], self._ray.exceptions
+        self._last_result = time.monotonic()
+        try:
+            result = self._ray.get(reference)
+        except errors.RayTaskError as error:
+            raise error.cause from error
+        except errors.RayError as error:
+            self._replace(self._busy.pop(reference), error)
+            return None
+        self._idle.append(self._busy.pop(reference))
+        batch, worker.batch = worker.batch, []
+        if not batch:
+            return None
+        worker.deaths = 0
+        worker.pace.note(batch, result[1])
+        return batch, result[0]
+
+    def _replace(self, worker: _Worker, error: Exception) -> None:
+        self._ray.kill(worker.actor)
+        if worker.deaths + 1 == _MOST_DEATHS:
+            raise ChildProcessError(f"A Ray worker died {_MOST_DEATHS} times in a row: {error}")
+        warn("A Ray worker died. Its batch goes to another.")
+        if worker.batch:
+            self._lost.append(worker.batch)
+        self._start(worker.threads, worker.node, worker.deaths + 1)
+
+    def _mind_the_wait(self) -> None:
+        if not self._busy:
+            time.sleep(1)
+        if time.monotonic() > self._last_result + _SECONDS_TO_WARN:
+            self._last_result = time.monotonic()
+            warn("Still waiting for Ray. If others use its cores, ask for fewer with --threads.")

@@ -1,0 +1,122 @@
+"""Shows the model a placeholder for each protected span, and puts the spans back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import regex
+
+from accel_pipelines.jobs.text.scripts import IN_WORD
+from accel_pipelines.jobs.text.spans import TAGS, Role, Span
+
+_IN_WORD = regex.compile(IN_WORD, regex.V1)
+
+
+@dataclass(frozen=True)
+class PlaceholderStyle:
+    template: str
+    pattern: regex.Pattern  # as the model may write it
+
+    def placeholder(self, index: int) -> str:
+        return self.template.format(index + 1)
+
+
+# Best first. `spans.py` protects a text's own likenesses of these.
+STYLES = (
+    PlaceholderStyle("[{}]", regex.compile(r"\[ ?(\d{1,4}) ?\]")),
+    PlaceholderStyle("X{}X", regex.compile(r"(?i)X ?(\d{1,4}) ?X")),
+    PlaceholderStyle("ZQ{}", regex.compile(r"(?i)ZQ ?(\d{1,4})")),
+)
+
+
+@dataclass(frozen=True)
+class Hole:
+    """Spans with no words between them, which one placeholder serves."""
+
+    output: str
+    roles: tuple[Role, ...]
+    before: str  # the source's text on either side, as far as the next hole
+    after: str
+
+    def set_between(self, left: str, right: str) -> tuple[str, str]:
+        """The translation's text on either side, with the source's spacing."""
+        inner = self.roles[0] is Role.CLOSING, self.roles[-1] is Role.OPENING
+        space_before = _spacing(self.before[::-1], left[::-1], inner[0])[::-1]
+        space_after = _spacing(self.after, right, inner[1])
+        return left.rstrip() + space_before, space_after + right.lstrip()
+
+
+def _spacing(source: str, output: str, inside_tag: bool) -> str:
+    """Both texts lead away from the hole."""
+    own, written = (text[: len(text) - len(text.lstrip())] for text in (source, output))
+    neighbour = output.lstrip()[:1]
+    if inside_tag:
+        return own
+    if own:
+        return own if written or _IN_WORD.match(neighbour) else ""
+    if _IN_WORD.match(source) or (source and source[0] == neighbour):
+        return ""
+    return written or (" " if _IN_WORD.match(neighbour) else "")
+
+
+class Masked:
+    """A sentence as stretches of text, with a hole between each two."""
+
+    def __init__(self, text: str, start: int, end: int, spans: Sequence[Span]) -> None:
+        groups: list[list[Span]] = []
+        for span in spans:
+            if groups and not text[groups[-1][-1].end : span.start].strip():
+                groups[-1].append(span)
+            else:
+                groups.append([span])
+        edges = [start, *(at for group in groups for at in (group[0].start, group[-1].end)), end]
+        self.stretches = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+        self.holes = [
+            Hole(_output(text, group), tuple(span.role for span in group), *around)
+            for group, around in zip(groups, pairwise(self.stretches), strict=True)
+        ]
+
+    def prompt(self, stretches: Sequence[str], style: PlaceholderStyle) -> str:
+        """`stretches` are the sentence's own, as the model should read them."""
+        text = stretches[0]
+        for index, stretch in enumerate(stretches[1:]):
+            before, after = (" " * bool(_IN_WORD.match(each)) for each in (text[-1:], stretch))
+            text += before + style.placeholder(index) + after + stretch
+        return text
+
+    def restored(self, output: str, style: PlaceholderStyle) -> str | None:
+        """None if the model lost, repeated, invented or disordered a placeholder."""
+        if not self.holes:
+            return output
+        parts = style.pattern.split(output)
+        stretches, order = parts[::2], [int(number) - 1 for number in parts[1::2]]
+        if sorted(order) != list(range(len(self.holes))) or not self._is_sound(order, stretches):
+            return None
+        for place, index in enumerate(order):
+            around = self.holes[index].set_between(stretches[place], stretches[place + 1])
+            stretches[place : place + 2] = around
+            if place and not stretches[place]:  # The source had words between the two.
+                stretches[place] = " "
+        return self.joined(stretches, order).strip()
+
+    def joined(self, stretches: Sequence[str], order: Sequence[int]) -> str:
+        outputs = [self.holes[index].output for index in order]
+        return "".join(map(str.__add__, stretches, [*outputs, ""]))
+
+    def _is_sound(self, order: Sequence[int], stretches: Sequence[str]) -> bool:
+        for roles in {*TAGS}, {Role.POSITIONAL}:
+            ordered = [index for index in order if roles.intersection(self.holes[index].roles)]
+            if ordered != sorted(ordered):
+                return False
+        # A pair of tags must still have its text.
+        return not any(
+            self.holes[left].roles[-1] is Role.OPENING
+            and self.holes[right].roles[0] is Role.CLOSING
+            and not between.strip()
+            for (left, right), between in zip(pairwise(order), stretches[1:], strict=False)
+        )
+
+
+def _output(text: str, group: Sequence[Span]) -> str:
+    between = [text[left.end : right.start] for left, right in pairwise(group)]
+    return "".join(span.output + gap for span, gap in zip(group, [*between, ""], strict=True))

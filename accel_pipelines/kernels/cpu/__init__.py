@@ -1,0 +1,1 @@
+"""The fused CPU kernels, written in Numba."""

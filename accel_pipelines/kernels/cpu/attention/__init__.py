@@ -1,0 +1,1 @@
+"""Varlen attention, and paged attention over the KV cache."""

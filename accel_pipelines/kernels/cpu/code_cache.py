@@ -1,0 +1,67 @@
+"""The kernels' machine code on disk, keyed by a hash of all their sources.
+
+Numba's own index notices a change only in a kernel's own file, and trusts whatever it reads.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.serialize import dumps
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def _sources_digest() -> str:
+    digest = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+SOURCES_DIGEST = _sources_digest()
+
+
+class CodeFiles:
+    """A checksummed file for each signature and CPU. A missing or damaged one is compiled again."""
+
+    def __init__(self, folder: str, kernel_name: str) -> None:
+        self._folder, self._name = Path(folder), kernel_name
+
+    def load(self, key: object) -> Any:
+        with suppress(OSError):
+            content = self._file(key).read_bytes()
+            checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if hashlib.sha256(code).digest() == checksum:
+                return pickle.loads(code)
+        return None
+
+    def save(self, key: object, compiled: object) -> None:
+        code, unfinished = dumps(compiled), self._folder / f"{uuid.uuid4().hex}.unfinished"
+        try:
+            unfinished.write_bytes(hashlib.sha256(code).digest() + code)
+            os.replace(unfinished, self._file(key))
+        finally:
+            unfinished.unlink(missing_ok=True)
+        for file in self._folder.glob(f"{self._name}-*.nbc"):
+            if SOURCES_DIGEST not in file.name:
+                file.unlink(missing_ok=True)
+
+    def _file(self, key: object) -> Path:
+        variant = hashlib.sha256(repr((key, numba.__version__, sys.version)).encode())
+        return self._folder / f"{self._name}-{SOURCES_DIGEST}-{variant.hexdigest()[:16]}.nbc"
+
+
+def enable_caching(dispatcher: Any) -> None:
+    """Where nothing can be written, each process compiles for itself."""
+    with suppress(RuntimeError):  # Numba found no writable folder.
+        dispatcher.enable_caching()
+        cache = dispatcher._cache
+        cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__)
+        cache._guard_against_spurious_io_errors = lambda: suppress(OSError)

@@ -1,0 +1,125 @@
+"""Fused GEMM: a prologue (norm or activation, quantisation) and an epilogue (bias, residual)."""
+
+import numpy as np
+
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile, tile_rows
+from accel_pipelines.kernels.cpu.gemm.quantization import UNROTATED, quantize_row, rotate
+from accel_pipelines.kernels.cpu.jit import Array, helper, kernel, routine
+from accel_pipelines.kernels.cpu.rowwise import apply_prologue, copy_row
+from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
+from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
+from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.parallel.team import CHUNKS, ThreadContext
+
+_BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
+
+
+@helper
+def _finish_tile(
+    sums: Array, quantization: Array, epilogue: Array, residual: Array, out: Array, start: int
+) -> None:
+    """Columns from `start` on, for all the rows of `out`."""
+    width, panel_width = out.shape[1], sums.shape[1]
+    for lane in range(0, min(panel_width, width - start), LANES):
+        column = start + lane
+        bias = load(epilogue[0], column, column + LANES)
+        scale = load(epilogue[1], column, column + LANES)
+        weight_sum = load(epilogue[2], column, column + LANES)
+        for row in range(len(out)):
+            at = row * panel_width + lane
+            values = multiply_add(weight_sum, -quantization[row, 1], load(sums, at, at + LANES))
+            values = multiply_add(values * scale, quantization[row, 0], bias)
+            at = row * width + column
+            if len(residual):
+                values = values + load(residual, at, at + width - column)
+            store(out, at, at + width - column, values)
+
+
+@helper
+def _multiply_panel(
+    inputs: Array,
+    quantization: Array,
+    panel: Array,
+    epilogue: Array,
+    sums: Array,
+    residual: Array,
+    out: Array,
+    start: int,
+) -> None:
+    height = tile_rows(panel)
+    turns = -(-len(inputs) // height)
+    for turn in range(turns):
+        top, bottom = turn * height, min((turn + 1) * height, len(inputs))
+        for row in range(top, bottom):
+            for lane in range(0, sums.shape[1], LANES):
+                prefetch(out, row * out.shape[1] + start + lane)
+        multiply_tile(inputs[top:bottom], panel, sums, turn, turns)
+        _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
+
+
+@routine
+def linear_chunk(
+    x: Array,
+    before: tuple[int, int, float],
+    affine: Array,
+    weights: Array,
+    epilogue: Array,
+    residual: Array,
+    out: Array,
+    chunk: int,
+    chunks: int,
+) -> None:
+    """Fill one of `chunks` ranges of `out`'s columns.
+
+    `before` is (transform, width after it, epsilon). `epilogue` holds each output's bias, and for
+    int8 its scale and the sum of its weights. `residual` may be empty.
+    """
+    transform, width, epsilon = before
+    panels, depth, panel_width, group = weights.shape
+    height = tile_rows(weights)
+    tiles = -(-len(x) // height)
+    blocks = -(-tiles * height * depth * 4 // _BLOCK_BYTES)
+    block = -(-tiles // blocks) * height
+
+    padded = -(-width // VEC4) * VEC4
+    # The spare cache line keeps a tile's rows out of each other's cache sets.
+    inputs = np.empty((min(block, len(x)), padded + 16 * group), weights.dtype)
+    quantization = np.ones((block, 2), np.float32)
+    padded_row = np.zeros(padded, np.float32)
+    transformed = padded_row[:width]
+    sums = np.empty((height, panel_width), np.float32)
+
+    for first in range(0, len(x), block):
+        rows = min(block, len(x) - first)
+        for row in range(rows):
+            apply_prologue(x[first + row], transformed, transform, affine, epsilon)
+            if group == 4:
+                if transform != UNROTATED:
+                    rotate(transformed)
+                quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
+            else:
+                copy_row(padded_row, inputs[row], padded)
+        for panel in range(*chunk_range(panels, chunk, chunks)):
+            _multiply_panel(
+                inputs[:rows], quantization, weights[panel], epilogue, sums,
+                residual[first:], out[first:], panel * panel_width,
+            )  # fmt: skip
+
+
+@kernel
+def linear(
+    x: Array,
+    before: tuple[int, int, float],
+    affine: Array,
+    weights: Array,
+    epilogue: Array,
+    residual: Array,
+    out: Array,
+    thread: ThreadContext,
+) -> None:
+    phase, chunk = take_work(thread, 1)
+    while phase >= 0:
+        linear_chunk(
+            x, before, affine, weights, epilogue, residual, out, chunk, thread.sync[CHUNKS]
+        )
+        phase, chunk = next_work(thread, 1)

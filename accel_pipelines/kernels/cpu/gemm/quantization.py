@@ -1,0 +1,87 @@
+"""Dynamic asymmetric per-row int8 quantisation, after a Hadamard rotation.
+
+A few outliers would leave the rest of a row with few quantised values. So inputs and weights are
+first rotated alike, which spreads each value over sixteen others and keeps their product.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from accel_pipelines.kernels.cpu.gemm.microkernel import INT8_INPUTS_ARE_UNSIGNED
+from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.kernels.cpu.simd.vec import (
+    FLOATS,
+    LANES,
+    data_pointer,
+    maximum,
+    minimum,
+    multiply_add,
+    reduce_max,
+    reduce_sum,
+    splat,
+)
+from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_vec4
+from accel_pipelines.kernels.interface import Prologue
+
+UNROTATED = int(Prologue.RELU)  # Its results are mostly zeros, which have no error as they are.
+STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
+_VECTORS = 16
+_LOWEST_VALUE = np.float32(0 if INT8_INPUTS_ARE_UNSIGNED else -127)
+
+
+@intrinsic
+def _hadamard(typing: Any, row: Any, start: Any) -> Any:
+    """In place, over the vectors from `start` on. No value leaves its lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = builder.gep(data_pointer(context, builder, row, arguments[0]), [arguments[1]])
+        first = builder.bitcast(data, FLOATS.as_pointer())
+        addresses = [builder.gep(first, [ir.IntType(32)(index)]) for index in range(_VECTORS)]
+        vectors = [builder.load(address, align=1) for address in addresses]
+        for _ in range(_VECTORS.bit_length() - 1):
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [join(*pair) for join in (builder.fadd, builder.fsub) for pair in pairs]
+        for vector, address in zip(vectors, addresses, strict=True):
+            builder.store(builder.fmul(vector, FLOATS(_VECTORS**-0.5)), address, align=1)
+
+    return types.void(row, types.intp), lower
+
+
+@helper
+def rotate(row: Array) -> None:
+    """What is left after the whole blocks stays as it is."""
+    for block in range(len(row) // (_VECTORS * LANES)):
+        _hadamard(row, block * _VECTORS * LANES)
+
+
+@kernel
+def rotate_rows(rows: Array) -> None:
+    for row in range(len(rows)):
+        rotate(rows[row])
+
+
+@helper
+def quantize_row(row: Array, quantized: Array) -> tuple[float, float]:
+    """`row` and `quantized` are [whole Vec4s]. Returns (scale, zero point)."""
+    high = low = spoilt = splat(0.0)
+    for at in range(0, len(row), VEC4):
+        a, b, c, d = load_vec4(row, at)
+        high = maximum(high, maximum(maximum(a, b), maximum(c, d)))
+        low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
+        spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)  # Zero, unless a value is not finite.
+    below = reduce_max(0.0 - low)
+    span = max(reduce_max(high) + below, np.float32(1e-30))
+    inverse = STEPS / span
+    zero = np.ceil(below * inverse) + _LOWEST_VALUE
+    for at in range(0, len(row), VEC4):
+        a, b, c, d = load_vec4(row, at)
+        scaled = (
+            multiply_add(a, inverse, zero), multiply_add(b, inverse, zero),
+            multiply_add(c, inverse, zero), multiply_add(d, inverse, zero),
+        )  # fmt: skip
+        store_vec4(quantized, at, scaled)
+    return span / STEPS + reduce_sum(spoilt), zero

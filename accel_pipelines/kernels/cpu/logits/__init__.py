@@ -1,0 +1,1 @@
+"""Top-k, log-softmax and argmax over a vocabulary."""

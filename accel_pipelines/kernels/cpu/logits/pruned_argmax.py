@@ -1,0 +1,164 @@
+"""Pruned argmax: a float32 output layer's best token, without most of its products.
+
+An int8 copy gives token t an approximate logit a[t], with |a[t] + c - logit[t]| <= e[t] for one c
+that all of a row's tokens share. With x the row as int8 sees it, and w[t] the rounded weights,
+
+    e[t] = (scale[t] / 2) * sum|x| + (scale of x / 2) * sum|w[t]| + float32's own rounding.
+
+So t can be the best only if a[t] + e[t] >= max(a - e). Only the panels that hold such a token are
+multiplied in float32, and the choice is the whole layer's own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accel_pipelines.kernels.cpu.gemm.microkernel import TILES, multiply_tile
+from accel_pipelines.kernels.cpu.gemm.packing import pack
+from accel_pipelines.kernels.cpu.gemm.quantization import STEPS, rotate
+from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.kernels.cpu.simd.vec import (
+    LANES,
+    keep_first,
+    load,
+    maximum,
+    multiply_add,
+    reduce_max,
+    reduce_sum,
+    splat,
+)
+from accel_pipelines.kernels.cpu.workspace import allocate
+from accel_pipelines.parallel.cores import ProcessLock
+
+_PANEL = TILES[4].width
+_PANELS_AT_ONCE = 32
+_HALF = 0.51  # with room for float32's rounding on the way
+_ROUNDING = 2.0**-24
+
+
+class _ApproximateLayer(NamedTuple):
+    spread: Array  # what each input is multiplied by
+    weights: Tensor
+    epilogue: Tensor
+    bounds: Array  # [3, tokens]: the error for an input's summed sizes, for its scale, and for any
+
+
+class Int8PrunedArgmax:
+    """Implements `PrunedArgmax`, from a packed float32 layer."""
+
+    _approximate: _ApproximateLayer
+
+    def __init__(self, weights: Tensor, bias: Tensor) -> None:
+        self._weights, self._bias = weights, bias
+        self._lock = ProcessLock()
+
+    def prepare(self) -> None:
+        with self._lock:
+            if not hasattr(self, "_approximate"):
+                self._approximate = self._approximate_layer()
+                hidden = self._weights[0, None, :, 0, 0].contiguous()  # to load the kernels with
+                self.best(hidden, self.approximate_logits(hidden).numpy())
+
+    def approximate_logits(self, hidden: Tensor) -> Tensor:
+        approximate = self._approximate
+        spread_rows = torch.from_numpy(hidden.numpy() * approximate.spread)
+        logits: Tensor = torch.ops.accel_pipelines.linear(
+            spread_rows, None, approximate.weights, approximate.epilogue, hidden[:0],
+            0, 0.0, hidden.shape[1], len(self._bias), True,
+        )  # fmt: skip
+        return logits
+
+    def best(self, hidden: Tensor, logits: Array) -> Array:
+        rows, approximate, exact = hidden.numpy(), self._approximate, self._weights.numpy()
+        return _best_tokens(
+            rows, rows * approximate.spread, logits, approximate.bounds, exact, self._bias.numpy()
+        )
+
+    def _approximate_layer(self) -> _ApproximateLayer:
+        exact, width = self._weights[..., 0].transpose(1, 2), TILES[1].width
+        panels, _, inputs = exact.shape
+        # What all tokens share changes no choice, and inputs of one spread have the least error.
+        sample = exact[:: -(-panels // _PANELS_AT_ONCE)].reshape(-1, inputs)
+        centre, spread = sample.mean(dim=0), sample.std(dim=0)
+        spread = spread.clamp(min=float(spread.max()) / 100 or 1.0)
+
+        tokens = -(-len(self._bias) // width) * width
+        weights = allocate(torch.int8, tokens // width, -(-inputs // 4), width, 4)
+        epilogue, bounds = exact.new_zeros(2, 3, tokens)
+        for first in range(0, panels, _PANELS_AT_ONCE):
+            start, bias = first * _PANEL, self._bias[first * _PANEL :][: _PANELS_AT_ONCE * _PANEL]
+            rows = exact[first : first + _PANELS_AT_ONCE].reshape(-1, inputs)[: len(bias)]
+            quantized, own = pack((rows - centre) / spread, bias, torch.int8, width)
+            weights[start // width :][: len(quantized)] = quantized
+            epilogue[:, start : start + own.shape[1]] = own
+            half_scales = own[1, : len(rows)] * _HALF
+            summing = (rows / spread).norm(dim=1) * (inputs + 16) * _ROUNDING
+            sizes = quantized.abs().sum(dim=(1, 3), dtype=torch.float32).flatten()[: len(rows)]
+            adding = bias.nan_to_num(np.nan, np.inf).abs() * (4 * _ROUNDING)
+            bounds[:, start : start + len(rows)] = torch.stack(
+                [half_scales + summing, half_scales * sizes, adding]
+            )
+        if not bounds.isfinite().all():
+            spread.fill_(np.nan)  # Damaged weights then show in every score.
+        return _ApproximateLayer(spread.numpy(), weights, epilogue, bounds.numpy())
+
+
+@helper
+def _size_and_scale(row: Array) -> tuple[float, float]:
+    """The summed sizes of the values that `linear` rounds, and the scale that it gives them."""
+    rotate(row)
+    sizes = above = below = splat(0.0)
+    for at in range(0, len(row), LANES):
+        values = load(row, at, len(row))
+        above, below = maximum(above, values), maximum(below, 0.0 - values)
+        sizes = sizes + maximum(values, 0.0 - values)
+    return reduce_sum(sizes), (reduce_max(above) + reduce_max(below)) / STEPS
+
+
+@helper
+def _fill_upper_bounds(
+    logits: Array, spread_row: Array, bounds: Array, upper_bounds: Array
+) -> float:
+    """The most that each panel's best can score. Returns the least that the very best does."""
+    size, scale = _size_and_scale(spread_row)
+    tokens, lower = len(logits), splat(-np.inf)
+    for panel in range(len(upper_bounds)):
+        upper = splat(-np.inf)
+        for at in range(panel * _PANEL, min((panel + 1) * _PANEL, tokens), LANES):
+            error = multiply_add(load(bounds[0], at, tokens), size, load(bounds[2], at, tokens))
+            error = multiply_add(load(bounds[1], at, tokens), scale, error)
+            scores = keep_first(load(logits, at, tokens), tokens - at, -np.inf)
+            upper, lower = maximum(upper, scores + error), maximum(lower, scores - error)
+        upper_bounds[panel] = reduce_max(upper)
+    return reduce_max(lower)
+
+
+@kernel
+def _best_tokens(
+    hidden: Array, spread_rows: Array, logits: Array, bounds: Array, weights: Array, bias: Array
+) -> Array:
+    """The lower token wins a tie. `spread_rows` is overwritten."""
+    rows, tokens = logits.shape
+    upper_bounds, lower_bounds = (
+        np.empty((rows, len(weights)), np.float32),
+        np.empty(rows, np.float32),
+    )
+    for row in range(rows):
+        lower_bounds[row] = _fill_upper_bounds(
+            logits[row], spread_rows[row], bounds, upper_bounds[row]
+        )
+
+    best, scores = np.zeros(rows, np.int64), np.full(rows, -np.inf, np.float32)
+    sums = np.empty((1, _PANEL), np.float32)
+    for panel in range(len(weights)):  # Each is read from memory once, for all the rows.
+        for row in range(rows):
+            if upper_bounds[row, panel] < lower_bounds[row]:
+                continue
+            multiply_tile(hidden[row : row + 1], weights[panel], sums, 0, _PANEL)
+            for token in range(panel * _PANEL, min((panel + 1) * _PANEL, tokens)):
+                score = sums[0, token % _PANEL] + bias[token]
+                if score > scores[row] and logits[row, token] != -np.inf:
+                    best[row], scores[row] = token, score
+    return best

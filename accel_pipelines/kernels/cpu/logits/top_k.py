@@ -1,0 +1,177 @@
+"""Top-k and log-softmax over a vocabulary's scores, [rows, vocabulary]."""
+
+from typing import Any
+
+import numpy as np
+
+from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.kernels.cpu.rowwise import copy_row, row_maximum
+from accel_pipelines.kernels.cpu.simd.vec import (
+    LANES,
+    exp,
+    keep_first,
+    load,
+    maximum,
+    multiply_add,
+    prefetch,
+    reduce_max,
+    reduce_sum,
+    splat,
+    store,
+)
+
+_BLOCK = 8 * LANES
+_ZERO: Any = np.float32(0.0)
+
+
+@helper
+def _block_maxima(row: Array, maxima: Array) -> None:
+    whole = len(row) // _BLOCK
+    for block in range(whole):
+        start = block * _BLOCK
+        best = splat(-np.inf)
+        for part in range(_BLOCK // LANES):
+            at = start + part * LANES
+            best = maximum(best, load(row, at, at + LANES))
+        maxima[block] = reduce_max(best)
+    if whole < len(maxima):
+        maxima[whole] = row_maximum(row[whole * _BLOCK :], len(row) - whole * _BLOCK)
+
+
+@helper
+def _offer(values: Array, indices: Array, filled: int, value: float, index: int) -> int:
+    """Insert into a descending list, behind its equals. Returns the list's new length."""
+    place = min(filled, len(values) - 1)
+    if filled == len(values) and not value > values[place]:
+        return filled
+    while place > 0 and value > values[place - 1]:
+        values[place], indices[place] = values[place - 1], indices[place - 1]
+        place -= 1
+    values[place], indices[place] = value, index
+    return min(filled + 1, len(values))
+
+
+@helper
+def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> None:
+    # The k-th best of the blocks' maxima is a floor for the k best values.
+    filled = 0
+    for block in range(len(maxima)):
+        filled = _offer(values, indices, filled, maxima[block], block)
+    floor = values[-1] if filled == len(values) else -np.inf
+    filled = 0
+    for block in range(len(maxima)):
+        if maxima[block] < floor or (filled == len(values) and maxima[block] <= values[-1]):
+            continue
+        for at in range(block * _BLOCK, min((block + 1) * _BLOCK, len(row)), LANES):
+            if reduce_max(load(row, at, len(row))) < floor:
+                continue
+            for index in range(at, min(at + LANES, len(row))):
+                if not row[index] < floor:
+                    filled = _offer(values, indices, filled, row[index], index)
+
+
+@helper
+def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
+    """The two numbers to subtract for log-probabilities. `maxima` includes the row's own."""
+    peak = row_maximum(maxima, len(maxima))
+    if peak == -np.inf:
+        return _ZERO, _ZERO
+    sums, whole = splat(0.0), len(row) // LANES * LANES
+    for at in range(0, whole, LANES):
+        prefetch(row, len(row) + at)  # The next row arrives while this one's sum is taken.
+        sums = sums + exp(load(row, at, at + LANES) - peak)
+    rest = keep_first(exp(load(row, whole, len(row)) - peak), len(row) - whole, 0.0)
+    return peak, np.log(reduce_sum(sums + rest))
+
+
+@kernel
+def top_k(scores: Array, k: int) -> tuple[Array, Array]:
+    """Each row's best values and their indices, best first. The lower index wins a tie."""
+    rows, width = scores.shape
+    values = np.empty((rows, min(k, width)), np.float32)
+    indices = np.zeros((rows, min(k, width)), np.int64)
+    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    for row in range(rows):
+        _block_maxima(scores[row], maxima)
+        _top_of_row(scores[row], maxima, values[row], indices[row])
+    return values, indices
+
+
+@kernel
+def top_log_probabilities(
+    logits: Array, k: int, banned: Array, renormalize: bool
+) -> tuple[Array, Array]:
+    """`log_softmax`, bans and `top_k`, for one reading of each row from memory.
+
+    `banned` has rising indices into the flattened `logits`, which become -inf there. To
+    `renormalize` is to ban first.
+    """
+    rows, width = logits.shape
+    values = np.empty((rows, min(k, width)), np.float32)
+    indices = np.zeros((rows, min(k, width)), np.int64)
+    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    ban = 0
+    for index in range(rows):
+        row = logits[index]
+        _block_maxima(row, maxima)
+        peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
+        while ban < len(banned) and banned[ban] < (index + 1) * width:
+            token = banned[ban] - index * width
+            row[token] = -np.inf
+            block = token // _BLOCK
+            _block_maxima(row[block * _BLOCK : (block + 1) * _BLOCK], maxima[block : block + 1])
+            ban += 1
+        if renormalize:
+            peak, log_total = _normalizer(row, maxima)
+        _top_of_row(row, maxima, values[index], indices[index])
+        for place in range(values.shape[1]):
+            values[index, place] = values[index, place] - peak - log_total
+    return values, indices
+
+
+@kernel
+def log_softmax(scores: Array) -> None:
+    """In place."""
+    width = scores.shape[1]
+    for index in range(len(scores)):
+        row = scores[index]
+        peak, log_total = _normalizer(row, row)
+        for at in range(0, width, LANES):
+            store(row, at, width, load(row, at, width) - peak - log_total)
+
+
+@kernel
+def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int) -> None:
+    """Replace each row's `count` best logits with products of the unquantised hidden state."""
+    width = hidden.shape[1]
+    _, candidates = top_k(logits, count)
+    for row in range(len(logits)):
+        for token in candidates[min(row + 1, len(logits) - 1)]:
+            for at in range(0, width, 2 * LANES):
+                prefetch(table, token * table.shape[1] + at)
+        for token in candidates[row]:
+            sums = splat(0.0)
+            for at in range(0, width, LANES):
+                weights = load(table[token], at, width)
+                sums = multiply_add(load(hidden[row], at, width), weights, sums)
+            logits[row, token] = reduce_sum(sums) + bias[token]
+
+
+@kernel
+def append_own_scores(
+    shared: Array, hidden: Array, vectors: Array, biases: Array, sentences: Array
+) -> Array:
+    """Each row's `shared` scores, and then those of its sentence's own tokens.
+
+    vectors: [sentences, tokens, width]. biases: [sentences, tokens], -inf where there is none.
+    """
+    width, first = hidden.shape[1], shared.shape[1]
+    scores = np.empty((len(shared), first + biases.shape[1]), np.float32)
+    for row in range(len(shared)):
+        copy_row(shared[row], scores[row], first)
+        for token in range(biases.shape[1]):
+            sums, vector = splat(0.0), vectors[sentences[row], token]
+            for at in range(0, width, LANES):
+                sums = multiply_add(load(hidden[row], at, width), load(vector, at, width), sums)
+            scores[row, first + token] = reduce_sum(sums) + biases[sentences[row], token]
+    return scores

@@ -1,0 +1,128 @@
+"""Row-wise kernels: layer norm, RMS norm, activations and embedding look-up."""
+
+import numpy as np
+
+from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.kernels.cpu.simd.vec import (
+    LANES,
+    Vec,
+    exp,
+    keep_first,
+    load,
+    maximum,
+    multiply_add,
+    reduce_max,
+    reduce_sum,
+    splat,
+    store,
+)
+from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_padded_vec4, load_vec4
+from accel_pipelines.kernels.interface import Prologue
+
+_NONE, _LAYER_NORM = int(Prologue.NONE), int(Prologue.LAYER_NORM)
+_RELU, _GELU, _SILU = int(Prologue.RELU), int(Prologue.GELU), int(Prologue.SILU)
+
+
+@helper
+def copy_row(source: Array, target: Array, width: int) -> None:
+    for at in range(0, width, LANES):
+        store(target, at, width, load(source, at, width))
+
+
+@helper
+def row_maximum(row: Array, width: int) -> float:
+    best = splat(-np.inf)
+    for at in range(0, width, LANES):
+        best = maximum(best, keep_first(load(row, at, width), width - at, -np.inf))
+    return reduce_max(best)
+
+
+@helper
+def _normalize(row: Array, out: Array, centered: bool, affine: Array, epsilon: float) -> None:
+    width = len(row)
+    mean = np.float32(0.0)
+    if centered:
+        sums = splat(0.0)
+        for at in range(0, width, VEC4):
+            a, b, c, d = load_padded_vec4(row, at, width)
+            sums = sums + ((a + b) + (c + d))
+        mean = reduce_sum(sums) / np.float32(width)
+    squares, whole = splat(0.0), width // VEC4 * VEC4
+    for at in range(0, whole, VEC4):
+        a, b, c, d = load_vec4(row, at)
+        a, b, c, d = a - mean, b - mean, c - mean, d - mean
+        squares = squares + (multiply_add(a, a, b * b) + multiply_add(c, c, d * d))
+    for at in range(whole, width, LANES):
+        deviation = keep_first(load(row, at, width) - mean, width - at, 0.0)
+        squares = multiply_add(deviation, deviation, squares)
+    scale = 1.0 / np.sqrt(reduce_sum(squares) / width + epsilon)
+    gain, shift = affine[0], affine[1]
+    for at in range(0, width, LANES):
+        scaled = (load(row, at, width) - mean) * scale
+        store(out, at, width, multiply_add(scaled, load(gain, at, width), load(shift, at, width)))
+
+
+@helper
+def _gelu(x: Vec) -> Vec:
+    # The normal distribution's tail by Abramowitz and Stegun 7.1.26, good to 1e-7.
+    size = maximum(x, 0.0 - x)
+    t = 1.0 / multiply_add(size, 0.3275911 * 0.5**0.5, 1.0)
+    series = multiply_add(multiply_add(t, 1.061405429, -1.453152027), t, 1.421413741)
+    series = multiply_add(multiply_add(series, t, -0.284496736), t, 0.254829592)
+    return maximum(x, 0.0) - size * series * t * exp(x * x * -0.5) * 0.5
+
+
+@helper
+def _activate(x: Vec, function: int) -> Vec:
+    if function == _RELU:
+        return maximum(x, 0.0)
+    if function == _GELU:
+        return _gelu(x)
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u.
+    gate = x if function == _SILU else x * multiply_add(x * x, 0.044715, 1.0) * 1.5957691216057308
+    return x / (exp(0.0 - gate) + 1.0)
+
+
+@helper
+def apply_prologue(row: Array, out: Array, transform: int, affine: Array, epsilon: float) -> None:
+    """`affine` is a norm's [gain, shift]. A row twice as wide as `out` is gated."""
+    width = len(out)
+    if transform == _NONE:
+        copy_row(row, out, width)
+    elif transform <= _LAYER_NORM:
+        _normalize(row, out, transform == _LAYER_NORM, affine, epsilon)
+    elif transform == _RELU and len(row) == width:  # So cheap that choosing would be its main cost.
+        for at in range(0, width, LANES):
+            store(out, at, width, maximum(load(row, at, width), 0.0))
+    else:
+        for at in range(0, width, LANES):
+            values = _activate(load(row, at, width), transform)
+            if len(row) > width:
+                values = values * load(row, width + at, 2 * width)
+            store(out, at, width, values)
+
+
+@kernel
+def prologue_rows(x: Array, transform: int, affine: Array, epsilon: float, out: Array) -> None:
+    for row in range(len(x)):
+        apply_prologue(x[row], out[row], transform, affine, epsilon)
+
+
+@kernel
+def embed(
+    tokens: Array, position_ids: Array, table: Array, scale: float, positions: Array, out: Array
+) -> None:
+    """`table` is packed as a linear layer's weights are. `positions` may be empty."""
+    _, depth, panel_width, group = table.shape
+    width = out.shape[1]
+    gathered = np.empty(depth * group, table.dtype)
+    for row in range(len(tokens)):
+        panel, column = divmod(tokens[row], panel_width)
+        for step in range(depth):
+            for member in range(group):
+                gathered[step * group + member] = table[panel, step, column, member]
+        for at in range(0, width, LANES):
+            values = load(gathered, at, width) * scale
+            if len(positions):
+                values = values + load(positions[position_ids[row]], at, width)
+            store(out[row], at, width, values)

@@ -1,0 +1,1 @@
+"""SIMD vectors as Numba values."""

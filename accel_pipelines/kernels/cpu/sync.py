@@ -1,0 +1,108 @@
+"""Lock-free work sharing within a thread team, without the GIL.
+
+The work is a row of phases, each in `sync[CHUNKS]` chunks. A work item is one chunk of one phase,
+handed out only when the phase before is done. So no thread waits for one that holds no work.
+"""
+
+import os
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper
+from accel_pipelines.kernels.cpu.simd.vec import call, data_pointer
+from accel_pipelines.parallel.team import CALL, CHUNKS, DONE, FAILED, TAKEN, ThreadContext
+
+_SPINS_BEFORE_YIELD = 200
+_WAITS_FOR_NEXT_CALL = 8000  # a few milliseconds
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = data_pointer(context, builder, signature.args[0], arguments[0])
+    return builder.gep(data, [arguments[1]])
+
+
+@intrinsic
+def _read(typing: Any, sync: Any, place: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+
+    return types.int64(sync, types.intp), lower
+
+
+@intrinsic
+def _count_up(typing: Any, sync: Any, place: Any, expected: Any) -> Any:
+    """Add one, unless the value is no longer the expected one. Returns whether it did."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, old = _address(context, builder, signature, arguments), arguments[2]
+        outcome = builder.cmpxchg(address, old, builder.add(old, old.type(1)), "seq_cst")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(sync, types.intp, types.int64), lower
+
+
+@intrinsic
+def _pause(typing: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if "sse2" in CPU_FEATURES:
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType(), [])
+
+    return types.void(), lower
+
+
+@intrinsic
+def _yield_core(typing: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if os.name == "posix":
+            call(builder, "sched_yield", ir.IntType(32), [])
+
+    return types.void(), lower
+
+
+@helper
+def _wait(waits: int) -> int:
+    """The thread that is waited for may need this very core."""
+    _pause()
+    if waits >= _SPINS_BEFORE_YIELD:
+        _yield_core()
+    return waits + 1
+
+
+@helper
+def take_work(thread: ThreadContext, phases: int) -> tuple[int, int]:
+    """The next (phase, chunk), or a phase of -1 at the end."""
+    sync, epoch, is_leader = thread
+    chunks, waits = sync[CHUNKS], 0
+    if is_leader and epoch[0] < sync[CALL]:
+        _count_up(epoch, 0, epoch[0])
+    while not _read(sync, FAILED):
+        item = _read(sync, TAKEN)
+        phase, chunk = divmod(item, chunks)
+        if _read(sync, DONE) >= phase * chunks:
+            if phase == phases:
+                break
+            if _count_up(sync, TAKEN, item):
+                return phase, chunk
+        waits = _wait(waits)
+    # A helper stays until its leader is in the next kernel, and so the GIL is free. Had it to
+    # sleep for the GIL or for work, it would wake late, and often on the leader's core.
+    while not is_leader and _read(epoch, 0) <= sync[CALL] and waits < _WAITS_FOR_NEXT_CALL:
+        waits = _wait(waits)
+    return -1, 0
+
+
+@helper
+def next_work(thread: ThreadContext, phases: int) -> tuple[int, int]:
+    """Count this thread's chunk as done, and take another."""
+    while not _count_up(thread.sync, DONE, _read(thread.sync, DONE)):
+        _pause()
+    return take_work(thread, phases)
+
+
+@helper
+def chunk_range(count: int, chunk: int, chunks: int) -> tuple[int, int]:
+    """The range of `count` items that falls to one chunk."""
+    return count * chunk // chunks, count * (chunk + 1) // chunks

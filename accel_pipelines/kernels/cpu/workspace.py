@@ -1,0 +1,46 @@
+"""Aligned buffers that a thread reuses. Touching fresh pages is slow, above all in a VM."""
+
+import math
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accel_pipelines.kernels.cpu.jit import Array
+
+_CACHE_LINE = 64
+_NUMPY = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
+_of_thread = threading.local()
+
+
+def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
+    """Aligned memory from NumPy, which asks the system for huge pages where torch does not."""
+    return _view(_block(math.prod(shape) * dtype.itemsize), dtype, shape)
+
+
+def reuse(purpose: str, dtype: torch.dtype, *shape: int) -> Tensor:
+    """Memory that is this thread's until it asks for the same purpose again, or ends."""
+    return _view(_kept_block(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
+
+
+def reuse_array(purpose: str, count: int) -> Array:
+    """The same, for `count` float32 values that torch need not see."""
+    return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count))
+
+
+def _kept_block(purpose: str, size: int) -> Array:
+    blocks = vars(_of_thread)
+    if purpose not in blocks or len(blocks[purpose]) < size:
+        blocks[purpose] = _block(size)
+    return blocks[purpose]
+
+
+def _block(size: int) -> Array:
+    block = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % _CACHE_LINE
+    return block[start : start + size]
+
+
+def _view(block: Array, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
+    return torch.from_numpy(np.ndarray(shape, _NUMPY[dtype], block))

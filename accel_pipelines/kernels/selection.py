@@ -1,0 +1,28 @@
+"""The kernels for a device and a precision. Numba is imported only when they are needed."""
+
+import warnings
+
+import torch
+
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.kernels.reference import ReferenceKernels
+
+
+def kernels_for(precision: str, device: torch.device) -> tuple[Kernels, tuple[str, ...]]:
+    """The kernels, and what to warn of."""
+    if device.type == "cuda" and precision in ("float32", "bfloat16", "float16"):
+        return ReferenceKernels(getattr(torch, precision), device), ()
+    if device.type != "cpu" or precision not in ("float32", "bfloat16", "int8"):
+        raise UnsupportedError(f"there are no {precision} kernels for the device {device.type!r}")
+    with warnings.catch_warnings():  # Numba adds filters when it is imported.
+        from accel_pipelines.kernels.cpu.backend import CpuKernels
+
+    kernels = CpuKernels(precision)
+    if not kernels.emulated:
+        return kernels, ()
+    faster = "float32" if CpuKernels("int8").emulated else "int8"
+    return kernels, (
+        f"{precision} is slow on this CPU, which has no instructions for it that the kernels use; "
+        f"precision={faster!r} is faster",
+    )

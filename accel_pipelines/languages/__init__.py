@@ -1,0 +1,1 @@
+"""Language codes, and how each family of models is told its languages."""

@@ -1,0 +1,281 @@
+"""How each kind of model is told which languages to translate between."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from accel_pipelines.common.tasks import ANY_PAIR, Task
+from accel_pipelines.errors import warn
+from accel_pipelines.languages.codes import (
+    fitting,
+    language_of,
+    names_one_language,
+    resolve_code,
+)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The languages that the caller named, and what the model's configs say."""
+
+    source: str | None
+    target: str | None
+    forced_token: int | None  # given as an argument
+    configured_token: int | None
+    start_token: int | None
+    own_prefix: bool
+
+
+@dataclass(frozen=True)
+class Direction:
+    """What makes the model translate that way."""
+
+    task_params: Mapping[str, Any] = field(default_factory=dict)
+    source: str | None = None  # for the tokenizer
+    forced_token: int | None = None
+    tag: str | None = None
+    tags: Collection[str] = ()
+    pair: tuple[str | None, str | None] = (None, None)  # the languages, as far as they are known
+
+
+class Languages(Protocol):
+    forces_target: bool  # whether `forced_bos_token_id` names a language
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        """Unless `complete`, a language may still be missing: a call can bring it."""
+
+
+def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
+    pairs = {
+        Task.parse(name): params
+        for name, params in (getattr(config, "task_specific_params", None) or {}).items()
+        if re.fullmatch("translation_.+_to_.+", name)
+    }
+    if len(getattr(config, "langs", None) or ()) == 2:  # FSMT
+        return _Marian(tokenizer, config.langs[0], config.langs[1], [])
+    if hasattr(tokenizer, "supported_language_codes"):
+        tags = _marian_tags(tokenizer)
+        return _Marian(tokenizer, tokenizer.source_lang, tokenizer.target_lang, tags)
+    if hasattr(tokenizer, "src_lang"):
+        codes = _language_tokens(tokenizer)
+        return _LanguageTokens(tokenizer, codes, translation_directions(config))
+    if pairs:
+        return _Prefixes(pairs, optional=task.name == ANY_PAIR)
+    return _Undeclared()
+
+
+class _Unchosen(str):
+    """A tokenizer's built-in source language, until someone assigns one."""
+
+
+def mark_unchosen_source(tokenizer: Any) -> None:
+    """Multilingual tokenizers start out as English, whether or not anyone meant that."""
+    source = getattr(tokenizer, "src_lang", None)
+    if isinstance(source, str) and language_of(source) in ("en", "eng"):
+        tokenizer.src_lang = _Unchosen(source)
+
+
+def chosen_on(tokenizer: Any) -> dict[str, str]:
+    """The languages that someone set on a tokenizer, by keyword."""
+    codes = {name: getattr(tokenizer, name, None) for name in ("src_lang", "tgt_lang")}
+    return {name: code for name, code in codes.items() if type(code) is str}
+
+
+def _language_tokens(tokenizer: Any) -> dict[str, int]:
+    added = {
+        token: index
+        for token, index in tokenizer.get_added_vocab().items()
+        if re.fullmatch("[a-z]{2,3}_[A-Z][A-Za-z]{1,3}", token)
+    }
+    if codes := {**getattr(tokenizer, "lang_code_to_id", {}), **added}:
+        return codes
+    raise ValueError(f"This {type(tokenizer).__name__} has no language tokens to translate with.")
+
+
+class _LanguageTokens:
+    """mBART, M2M100 and NLLB: a token marks the source, and another is forced first."""
+
+    forces_target = True
+
+    def __init__(self, tokenizer: Any, codes: Mapping[str, int], directions: str | None) -> None:
+        self._tokenizer = tokenizer
+        self._codes = codes
+        self._by_token = {token: code for code, token in codes.items()}
+        english = fitting("en", codes)
+        self._sources = english if directions == "one-to-many" else list(codes)
+        self._targets = english if directions == "many-to-one" else list(codes)
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        # An mBART tuned for one pair starts its output with that language's token.
+        built_in = self._by_token.get(wanted.start_token or -1)
+        targets = [built_in] if built_in else self._targets
+
+        source = wanted.source or self._tokenizer.src_lang
+        needs_source = wanted.target and len(self._sources) > 1 and not built_in
+        if isinstance(source, _Unchosen) and needs_source:
+            source = None
+        if source or complete:
+            source = resolve_code(source, self._sources, "src_lang")
+
+        if wanted.target is None and wanted.forced_token is not None:
+            self._check_forced(wanted.forced_token, targets)
+            pair = source, self._by_token.get(wanted.forced_token)
+            return Direction(source=source, forced_token=wanted.forced_token, pair=pair)
+        if wanted.target is not None:
+            target = self._agreed(wanted.target, wanted.forced_token, targets, "tgt_lang")
+        elif not complete or (built_in and not self._tokenizer.tgt_lang):
+            return Direction(source=source, pair=(source, built_in))
+        else:
+            target = self._standing_target(wanted.configured_token, targets)
+        return Direction(source=source, forced_token=self._codes[target], pair=(source, target))
+
+    def _check_forced(self, token: int, targets: list[str]) -> None:
+        """A token that was added to the vocabulary may be a language of the caller's own."""
+        tokenizer = self._tokenizer
+        if token in self._by_token:
+            resolve_code(self._by_token[token], targets, "tgt_lang")
+        elif token not in tokenizer.get_added_vocab().values() or token in (
+            getattr(tokenizer, f"{name}_token_id") for name in ("unk", "pad", "bos", "eos")
+        ):
+            raise ValueError(
+                f"forced_bos_token_id={token} is not a language's token. Pass tgt_lang, and choose "
+                f"from: {', '.join(sorted(targets))}."
+            )
+
+    def _standing_target(self, configured: int | None, targets: list[str]) -> str:
+        if configured is not None and configured == self._tokenizer.unk_token_id:
+            self._check_forced(configured, targets)
+        if configured not in self._by_token:
+            configured = None
+        if self._tokenizer.tgt_lang:
+            return self._agreed(self._tokenizer.tgt_lang, configured, targets, "tokenizer.tgt_lang")
+        if configured is not None:
+            return resolve_code(self._by_token[configured], targets, "tgt_lang")
+        return resolve_code(_only(targets), targets, "tgt_lang")
+
+    def _agreed(self, code: str, token: int | None, targets: list[str], keyword: str) -> str:
+        target = resolve_code(code, targets, keyword)
+        if token not in (None, self._codes[target]):
+            raise ValueError(
+                f"{keyword}={code!r} conflicts with forced_bos_token_id={token} "
+                f"({self._by_token.get(token or -1, 'no language')}). Set only one of them."
+            )
+        return target
+
+
+def _marian_tags(tokenizer: Any) -> list[str]:
+    """The tokenizer's own list is empty when source and target have separate vocabularies."""
+    return [token for token in tokenizer.encoder if re.fullmatch(">>.+<<", token)]
+
+
+class _Marian:
+    """One pair, or several targets that a `>>xxx<<` tag before the text chooses from."""
+
+    forces_target = False
+
+    def __init__(
+        self, tokenizer: Any, source: str | None, target: str | None, tags: list[str]
+    ) -> None:
+        self._tokenizer, self._tags = tokenizer, tags
+        self._sources, self._targets = (
+            declared.split("+") if isinstance(declared, str) else []
+            for declared in (source, target)
+        )
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        source = wanted.source or getattr(self._tokenizer, "src_lang", None)
+        target = wanted.target or getattr(self._tokenizer, "tgt_lang", None)
+        if all(map(names_one_language, self._sources)):  # A group's members are not listed.
+            _check_declared(source, self._sources, "src_lang")
+        source = source or _only(self._sources)
+        if len(self._tags) > 1 or (self._tags and fitting(target or "", self._tags)):
+            tag = target and resolve_code(target, self._tags, "tgt_lang")
+            return Direction(tag=tag, tags=self._tags, pair=(source, target))
+        _check_declared(target, self._targets, "tgt_lang")
+        return Direction(pair=(source, target or _only(self._targets)))
+
+
+def _only(codes: list[str]) -> str | None:
+    return codes[0] if len(codes) == 1 else None
+
+
+def _check_declared(code: str | None, choices: list[str], keyword: str) -> None:
+    if code is not None and choices and code not in choices:
+        resolve_code(language_of(code) if isinstance(code, str) else code, choices, keyword)
+
+
+def with_tag(text: str, direction: Direction, index: int) -> str:
+    """A text that brings its own tag keeps it, if that is the language asked for."""
+    if not direction.tags:
+        return text
+    own = re.match(r">>\w+<<", text)
+    if own is None:
+        return f"{resolve_code(direction.tag, direction.tags, 'tgt_lang')} {text}"
+    allowed = [direction.tag] if direction.tag else direction.tags
+    if own[0] not in allowed:
+        raise ValueError(
+            f"The input at index {index} starts with {own[0]}, but the target language must be "
+            f"{' or '.join(allowed)}."
+        )
+    return text
+
+
+class _Prefixes:
+    """T5: the config lists its pairs, each with a prefix and settings."""
+
+    forces_target = False
+
+    def __init__(self, pairs: Mapping[Task, Mapping[str, Any]], optional: bool) -> None:
+        self._pairs, self._optional = pairs, optional
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        if (self._optional or wanted.own_prefix) and not (wanted.source or wanted.target):
+            return Direction()
+        fits = [
+            pair
+            for pair in self._pairs
+            if _fits(wanted.source, pair.source) and _fits(wanted.target, pair.target)
+        ]
+        if len(fits) == 1:
+            return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
+        if fits and not complete:
+            return Direction()
+        problem = "needs src_lang and tgt_lang"
+        if not fits:
+            problem = f"has no pair from {wanted.source or 'any'} to {wanted.target or 'any'}"
+        raise ValueError(
+            f"This model {problem}. It has: {', '.join(pair.name for pair in self._pairs)}. "
+            f"For text that carries its own prefix, use the task {ANY_PAIR!r} as spelt here."
+        )
+
+
+def _fits(code: str | None, choice: str | None) -> bool:
+    return code is None or bool(fitting(str(code), [str(choice)]))
+
+
+class _Undeclared:
+    """A model that says nothing of its languages is taken to have one pair."""
+
+    forces_target = False
+
+    def __init__(self) -> None:
+        self._warned_of: tuple[str | None, str | None] | None = None
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        pair = wanted.source, wanted.target
+        if any(pair) and not wanted.own_prefix and pair != self._warned_of:
+            self._warned_of = pair
+            warn(
+                f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
+                "neither checked nor chosen. If it needs an instruction, set `pipe.prefix`."
+            )
+        return Direction(pair=pair)
+
+
+def translation_directions(config: Any) -> str | None:
+    """Two mBART-50 checkpoints keep all fifty codes, and say only by name which they learnt."""
+    name = re.sub(r"[/\\]snapshots[/\\]\w+$", "", config.name_or_path.rstrip("/\\"))
+    named = re.search("one-to-many|many-to-one", os.path.basename(name))
+    return getattr(config, "translation_directions", named and named[0])

@@ -1,1 +1,0 @@
-"""Transformer blocks on any set of kernels, filled from a model's weights."""

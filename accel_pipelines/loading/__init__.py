@@ -1,0 +1,1 @@
+"""From `pipeline`'s arguments to a checkpoint and a tokenizer."""

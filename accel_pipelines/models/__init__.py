@@ -1,1 +1,0 @@
-"""Holding, copying and watching transformers models."""

@@ -1,0 +1,108 @@
+"""The thread team that shares the current thread's kernel calls, and its stop signal."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from accel_pipelines.parallel.cores import allowed_torch_threads
+
+_BYTES_PER_CHUNK = 500_000  # Less work than this is done before another thread has woken.
+_MOST_CHUNKS = 16  # Each chunk prepares all the rows for itself, so more would gain nothing.
+
+# The counters in a kernel call's sync state, which `kernels.cpu.sync` reads.
+CHUNKS, CALL, TAKEN, DONE, FAILED = range(5)
+
+
+class ThreadContext(NamedTuple):
+    """A thread's place in one call of a kernel."""
+
+    sync: NDArray[np.int64]
+    epoch: NDArray[np.int64]  # the number of the team's latest call that has begun
+    is_leader: bool
+
+
+class _Team(threading.local):
+    def __init__(self) -> None:
+        self.stop: threading.Event | None = None
+        self.size: Callable[[], int] | None = None
+        self.torch_threads: int | None = None
+        self.helpers: list[ThreadPoolExecutor] = []
+        self.epoch = np.zeros(1, np.int64)
+
+
+_team = _Team()
+
+
+@contextmanager
+def team(
+    size: Callable[[], int], stop: threading.Event, torch_threads: int | None = None
+) -> Iterator[None]:
+    """Let this thread's large kernels spread over `size()` threads, until `stop` is set."""
+    _team.stop, _team.size, _team.torch_threads = stop, size, torch_threads
+    try:
+        yield
+    finally:
+        _team.stop = _team.size = _team.torch_threads = None
+        _team.epoch += 1
+        while _team.helpers:
+            _team.helpers.pop().shutdown(cancel_futures=True)
+
+
+def team_size() -> int:
+    """Zero outside a team."""
+    return _team.size() if _team.size else 0
+
+
+def stop_signal() -> threading.Event | None:
+    return _team.stop
+
+
+def check_stop() -> None:
+    if _team.stop is not None and _team.stop.is_set():
+        raise CancelledError
+
+
+def lend_team_to_torch() -> None:
+    """Give torch's operators the cores that have joined the team, where it has a cap for them."""
+    if _team.torch_threads is not None:
+        count = allowed_torch_threads(min(team_size(), _team.torch_threads))
+        if count > torch.get_num_threads():
+            torch.set_num_threads(count)
+
+
+def run_in_team(kernel: Callable[..., None], work: int, *arguments: object) -> None:
+    """Call `kernel(*arguments, thread)` in several threads. `work` is about the bytes read.
+
+    Chunks write separate results, so their number changes no bit. The leading call returns when all
+    chunks are done, and does those itself that no helper wakes in time for.
+    """
+    check_stop()
+    chunks = max(min(team_size(), work // _BYTES_PER_CHUNK, _MOST_CHUNKS), 1)
+    sync, epoch = np.zeros(FAILED + 1, np.int64), _team.epoch
+    sync[CHUNKS] = chunks
+    if chunks == 1:
+        kernel(*arguments, ThreadContext(sync, epoch, True))
+        return
+    sync[CALL] = epoch[0] + 1
+    errors: list[BaseException] = []
+
+    def take_work(is_leader: bool) -> None:
+        try:
+            kernel(*arguments, ThreadContext(sync, epoch, is_leader))
+        except BaseException as error:
+            errors.append(error)
+            sync[FAILED] = 1
+
+    while len(_team.helpers) < chunks - 1:
+        _team.helpers.append(ThreadPoolExecutor(1, "accel_pipelines"))
+    for helper in _team.helpers[: chunks - 1]:
+        helper.submit(take_work, False)
+    take_work(True)
+    if errors:
+        raise errors[0]

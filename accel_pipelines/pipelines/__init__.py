@@ -1,0 +1,1 @@
+"""The `Pipeline` classes, with their inputs, options and outputs."""

@@ -1,0 +1,76 @@
+"""The translation pipeline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from accel_pipelines.engine.request import token_list
+from accel_pipelines.languages.codes import fitting
+from accel_pipelines.languages.schemes import Direction, Languages, Wanted, chosen_on, languages_of
+from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
+from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, overlay
+from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
+
+_TARGET_KEYWORDS = ("tgt_lang", "forced_bos_token_id")
+
+
+class TranslationPipeline(Text2TextGenerationPipeline):
+    return_name = "translation"
+
+    def _own(self, options: Options) -> Options:
+        """The constructor's options, with the languages of the task's name."""
+        options = dict(options)
+        for keyword, named in ("src_lang", self._task.source), ("tgt_lang", self._task.target):
+            given = options.get(keyword)
+            if named and given and not (fitting(named, [given]) or fitting(given, [named])):
+                raise ValueError(f"{keyword}={given!r} conflicts with the task {self.task!r}.")
+            options[keyword] = given or named
+        return options
+
+    def _merged(self, layers: Sequence[Options]) -> dict[str, Any]:
+        """Where the forced token is a language, either way to name a target replaces the other."""
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            stated = {
+                name: value
+                for name, value in layer.items()
+                if value is not None or name not in LANGUAGE_KEYWORDS
+            }
+            names_target = any(layer.get(name) is not None for name in _TARGET_KEYWORDS)
+            if names_target and self._languages().forces_target:
+                merged = {name: merged[name] for name in merged if name not in _TARGET_KEYWORDS}
+            merged = overlay(merged, stated)
+        return merged
+
+    def _exported_options(self) -> dict[str, Any]:
+        """A saved tokenizer does not say whether anyone chose its languages."""
+        options, chosen = super()._exported_options(), chosen_on(self.tokenizer)
+        if "forced_bos_token_id" in options:
+            chosen.pop("tgt_lang", None)
+        return chosen | options
+
+    def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
+        options, checkpoint = self._merged(layers), self._checkpoint
+        forced, configured = options.get("forced_bos_token_id"), checkpoint.forced_first_token
+        passed = getattr(options.get("generation_config"), "forced_bos_token_id", None)
+        if forced is None and passed != configured:
+            forced = passed
+        start = options.get("decoder_start_token_id")
+        wanted = Wanted(
+            options.get("src_lang"),
+            options.get("tgt_lang"),
+            None if forced is None else token_list(forced)[0],
+            configured,
+            checkpoint.generation_config.decoder_start_token_id if start is None else start,
+            own_prefix=self._edited_prefix() is not None,
+        )
+        with TOKENIZER_LOCK:  # Another thread's call may have set the tokenizer's language.
+            return self._languages().direct(wanted, complete)
+
+    def _languages(self) -> Languages:
+        """Read again only when the caller has swapped the tokenizer or the config, or grown it."""
+        config, tokenizer = self._checkpoint.config, self.tokenizer
+        made_from = id(config), id(tokenizer), len(tokenizer.get_added_vocab())
+        if made_from != vars(self).get("_languages_made_from"):
+            self._known_languages = languages_of(self._task, config, tokenizer)
+            self._languages_made_from = made_from
+        return self._known_languages

@@ -1,1 +1,0 @@
-"""The seq2seq engine: our own encoder, decoder and search, filled from a checkpoint."""

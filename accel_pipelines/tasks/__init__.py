@@ -1,1 +1,0 @@
-"""The pipelines that transformers 5 dropped."""

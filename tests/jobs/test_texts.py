@@ -1,0 +1,102 @@
+"""`translate_texts` on a real model."""
+
+import itertools
+import re
+from pathlib import Path
+
+import datasets
+import pandas
+import pytest
+
+from accel_pipelines import pipeline, translate_texts
+from tests import tiny
+
+STRINGS = Path(__file__).parents[2] / "benchmarks" / "interface_strings.txt"
+
+
+def translated(pipe, *texts, **options):
+    flags = []
+    return list(translate_texts(pipe, texts, on_flag=flags.append, **options)), flags
+
+
+def test_a_paragraph_is_its_sentences(t5_small):
+    sentences = ["The train left at noon.", "Dr. Smith was late.", "Will he come tomorrow?"]
+    one, two, three = (each["translation_text"] for each in t5_small(sentences))
+    outputs, flags = translated(t5_small, " {}  {}\r\n\n{} ".format(*sentences))
+    assert (outputs, flags) == ([f" {one}  {two}\r\n\n{three} "], [])
+
+
+def test_capitals_quotes_and_the_glossary(t5_small):
+    texts = [
+        "GOOD MORNING, {name}",
+        "It\u2019s a “good” day",
+        "I like the Garden app and my basket.",
+    ]
+    outputs, flags = translated(t5_small, *texts, glossary={"Garden": None, "basket": "Warenkorb"})
+    assert outputs[0] == "GUTEN MORGEN, {name}"
+    assert "ist ein" in outputs[1] and "Garden" in outputs[2] and "Warenkorb" in outputs[2]
+    assert not flags
+
+
+@pytest.mark.version_independent
+def test_every_span_of_the_interface_strings_survives(t5_small):
+    marked = STRINGS.read_text(encoding="utf-8").splitlines()
+    outputs, flags = translated(t5_small, *(re.sub("[⟦⟧]", "", each) for each in marked))
+    for source, output in zip(marked, outputs, strict=True):
+        for span in (spans := re.findall("⟦(.*?)⟧", source)):
+            assert output.count(span) >= spans.count(span), output
+    assert len({flag["index"] for flag in flags if flag["reason"] == "last_resort"}) <= 10
+
+
+def test_a_letter_that_the_model_cannot_write_is_flagged(t5_small):
+    [_, output], [flag] = translated(t5_small, "Good morning.", "Hello. We drove to Austria.")
+    assert " sterreich" in output and output.endswith(flag.pop("output"))
+    assert flag == {"index": 1, "reason": "unknown_token", "source": "We drove to Austria."}
+    with pytest.warns(UserWarning, match="1 unknown_token"):
+        list(translate_texts(t5_small, ["We drove to Austria."]))
+
+
+def test_an_output_has_room_whatever_the_pipelines_limit(t5_small):
+    text = "The children played in the garden until their mother called them in for dinner."
+    assert translated(t5_small, text, max_new_tokens=3) == translated(t5_small, text)
+
+
+def test_pandas_and_datasets(t5_small):
+    column = pandas.Series(["Good morning.", None, "", "42"], index=[9, 3, 5, 1])
+    first, missing, *rest = translate_texts(t5_small, column)
+    assert (first, pandas.isna(missing), rest) == ("Guten Morgen.", True, ["", "42"])
+    mapped = datasets.Dataset.from_dict({"text": ["Good morning.", None]}).map(
+        lambda batch: {"de": list(translate_texts(t5_small, batch["text"]))},
+        batched=True,
+        new_fingerprint="test",
+    )
+    assert list(mapped["de"]) == ["Guten Morgen.", None]
+
+
+def test_an_endless_input_is_read_lazily(cipher):
+    for endless in (f"Item {n}" for n in itertools.count()), itertools.repeat("Item 0"):
+        assert next(translate_texts(cipher, endless)) == "Vgrz 0"
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ("One text", {}, "in a list"),
+        (["a", 7], {}, "index 1"),
+        (["a" * 1_000_001], {}, "1,000,000 characters"),
+        (["a"], {"num_beam": 2}, "num_beams"),
+        (["a"], {"num_return_sequences": 2}, "no use here"),
+        (["a"], {"tgt_lang": "ja"}, "ja"),
+    ],
+    ids=range(6),
+)
+def test_bad_input(cipher, texts, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        list(translate_texts(cipher, texts, **options))
+
+
+@pytest.mark.parametrize("family", ["marian", "mbart50", "m2m100", "nllb"])
+def test_other_families_give_the_pipelines_text(family, folder_of):
+    pipe = pipeline("translation", folder_of(family), src_lang="en", tgt_lang="de", num_beams=2)
+    texts = tiny.sentences(6)
+    assert translated(pipe, *texts)[0] == [each["translation_text"].strip() for each in pipe(texts)]

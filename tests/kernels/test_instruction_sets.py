@@ -1,0 +1,54 @@
+"""Other CPUs' code. Numba picks its instructions once, so each needs a process of its own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
+from tests.kernels import test_kernels
+
+pytestmark = pytest.mark.version_independent
+AVX2 = "sse2 avx avx2 fma"
+AVX512 = f"{AVX2} avx512f avx512bw"
+# The features, and the instruction and register that the int8 microkernel then uses.
+TARGETS = {
+    "avx512_vnni": (f"{AVX512} avx512vnni", r"\tvpdpbusd\s.*%zmm"),
+    "avx512": (AVX512, r"vpmaddubsw\s.*%zmm"),
+    "avx_vnni": (f"{AVX2} avxvnni", r"\{vex\}\s+vpdpbusd\s.*%ymm"),
+    "avx2": (AVX2, r"vpmaddubsw\s.*%ymm"),
+    "portable": ("", r"pmul|pmadd"),
+}
+
+
+def compiling_for(target):
+    features = ",".join(f"+{name}" for name in TARGETS[target][0].split())
+    return os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+
+
+@pytest.mark.skipif("sse2" not in CPU_FEATURES, reason="these are x86's instructions")
+@pytest.mark.parametrize("target", TARGETS)
+def test_each_target_compiles_to_its_own_instructions(target, run_python):
+    """Nothing is run, so any x86 CPU checks them all."""
+    code = """
+        import re, sys
+        import numba
+        from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
+
+        @numba.njit("void(int8[:, ::1], int8[:, :, ::1], float32[:, ::1])")
+        def tile(inputs, panel, sums):
+            multiply_tile(inputs, panel, sums, 0, 1)
+
+        print(bool(re.search(sys.argv[1], *tile.inspect_asm().values())))
+    """
+    assert run_python(code, TARGETS[target][1], env=compiling_for(target)).strip() == "True"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_kernels_on_each_target_that_this_cpu_can_run(target):
+    if lacking := set(TARGETS[target][0].split()) - CPU_FEATURES:
+        pytest.skip(f"this CPU has no {', '.join(sorted(lacking))}")
+    command = [sys.executable, "-m", "pytest", "-q", test_kernels.__file__]
+    done = subprocess.run(command, env=compiling_for(target), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
