@@ -18,10 +18,10 @@ from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNT
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.common.tasks import Task
-from accel_pipelines.loading.arguments import by_name
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.manifest import SHORTLIST, Manifest, read_export
-from accel_pipelines.loading.seq2seq import LOADING_KEYWORDS, load
+from accel_pipelines.loading.seq2seq import load
 from accel_pipelines.loading.stock import build_in_transformers
 from accel_pipelines.loading.task_inference import resolve_task
 from accel_pipelines.optimization import optimized
@@ -29,7 +29,7 @@ from accel_pipelines.pipelines.foreign import (
     eager_tensorflow_pipeline,
     wants_tensorflow,
     with_onnx_opened,
-    with_torch_twin,
+    with_torch_model,
 )
 from accel_pipelines.pipelines.options import check_keywords
 from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
@@ -66,10 +66,10 @@ def pipeline(
 
     The result's `acceleration` says how it runs.
     """
-    arguments = by_name(task, model, *args, **kwargs)
-    export = read_export(arguments.get("model"))
+    arguments = PipelineArguments.parse(task, model, *args, **kwargs)
+    export = read_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
-        accelerator_options = with_session_options(accelerator_options, arguments)
+        accelerator_options, arguments = with_session_options(accelerator_options, arguments)
     request = Request.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
@@ -82,17 +82,18 @@ def pipeline(
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
         return eager_tensorflow_pipeline(resolved, arguments, request)
-    arguments = with_onnx_opened(resolved, with_torch_twin(resolved, arguments, request), request)
+    arguments = with_onnx_opened(resolved, with_torch_model(resolved, arguments, request), request)
+    arguments = request.applied_to(arguments)
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
     return _other_pipeline(resolved, arguments, request)
 
 
 def _shortlist(
-    given: object, arguments: Mapping[str, Any], export: Manifest | None
+    given: object, arguments: PipelineArguments, export: Manifest | None
 ) -> Shortlist | None:
     if given is None and export is not None and export.has_shortlist:
-        given = os.path.join(arguments["model"], SHORTLIST)
+        given = os.path.join(arguments.model, SHORTLIST)
     if isinstance(given, str | os.PathLike):
         return Shortlist.load(given)
     if given is not False and not isinstance(given, Shortlist | None):
@@ -103,30 +104,27 @@ def _shortlist(
 
 
 def _seq2seq_pipeline(
-    task: Task, arguments: Mapping[str, Any], request: Request, export: Manifest | None
+    task: Task, arguments: PipelineArguments, request: Request, export: Manifest | None
 ) -> Any:
-    if not arguments.get("pipeline_class"):
-        own = {name: value for name, value in arguments.items() if name not in LOADING_KEYWORDS}
-        check_keywords(task, own, building=True)
-    loaded = load(task, arguments, request.load_dtype, request.default_device, export)
+    if not arguments.pipeline_class:
+        check_keywords(task, arguments.options, building=True)
+    loaded = load(task, arguments, export)
     if request.shortlist is not None:
-        if arguments.get("pipeline_class") or not loaded.checkpoint.is_torch:
+        if arguments.pipeline_class or not loaded.checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and no custom pipeline_class.")
         request = replace(
             request, shortlist=fitted(request.shortlist, loaded.arguments["tokenizer"])
         )
-    if custom_class := arguments.get("pipeline_class"):
+    if custom_class := arguments.pipeline_class:
         pipe = custom_class(model=loaded.checkpoint.model, task=task.name, **loaded.arguments)
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
     runner = Seq2SeqRunner(request, loaded.checkpoint)
     return SEQ2SEQ_PIPELINES[task.kind](task, loaded.checkpoint, runner, export, **loaded.arguments)
 
 
-def _other_pipeline(task: Task, arguments: Mapping[str, Any], request: Request) -> Any:
+def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) -> Any:
     own_class = ENCODER_PIPELINES.get(task.kind)
-    pipe = build_in_transformers(
-        task, own_class, arguments, request.load_dtype, request.default_device
-    )
+    pipe = build_in_transformers(task, own_class, arguments)
     if type(pipe) is own_class:
         checkpoint = Checkpoint(pipe.model)
         runner = EncoderRunner(request, checkpoint)

@@ -11,7 +11,7 @@ import transformers
 from accel_pipelines.accelerators.protocol import Deferred
 from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named
 from accel_pipelines.accelerators.report import Acceleration
-from accel_pipelines.accelerators.request import Request, dtype_name
+from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.engine.encoder_forward import needs_gradients
@@ -22,6 +22,7 @@ from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import kind_of
 from accel_pipelines.hf.patching import MethodPatch
+from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.options import overlay
 from accel_pipelines.pipelines.outputs import padded
@@ -46,7 +47,12 @@ def optimize(
     if not isinstance(getattr(model, "config", None), transformers.PretrainedConfig):
         raise TypeError(f"optimize takes a loaded transformers model, not {type(model).__name__}.")
     request = Request.parse(
-        accelerator, accelerator_options, precision, threads, fallback, {"device": model.device}
+        accelerator,
+        accelerator_options,
+        precision,
+        threads,
+        fallback,
+        PipelineArguments(device=model.device),
     )
     if optimizer is None:
         return optimized(model, request)

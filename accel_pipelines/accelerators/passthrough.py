@@ -1,7 +1,8 @@
 """Pipelines that transformers builds and runs, with a report of how."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ import transformers
 
 from accel_pipelines.accelerators.registry import AUTO, NONE
 from accel_pipelines.accelerators.report import Acceleration
-from accel_pipelines.accelerators.request import Request, dtype_name
+from accel_pipelines.accelerators.request import Request
+from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.parallel.cores import torch_threads
 
 
@@ -23,10 +25,9 @@ class TextGenerationPipeline(transformers.TextGenerationPipeline):
         return getattr(self.model, "acceleration", replaced)
 
 
-def transformers_pipeline(task: str | None, arguments: Mapping[str, Any], request: Request) -> Any:
-    if request.float_dtype is not None and not request.dtype_given:
-        arguments = {**arguments, "dtype": request.float_dtype}
-    pipe = transformers.pipeline(task, **arguments)
+def transformers_pipeline(task: str | None, arguments: PipelineArguments, request: Request) -> Any:
+    arguments = replace(arguments, dtype=request.float_dtype or arguments.dtype)
+    pipe = transformers.pipeline(task, **arguments.for_transformers())
     return unaccelerated(pipe, request, f"no accelerator serves this {pipe.task} pipeline")
 
 

@@ -1,24 +1,19 @@
 """The keywords that `pipeline` adds, checked before anything is loaded."""
 
-import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import torch
-import transformers
 
 from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
+from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.manifest import PRECISIONS, Manifest
 from accel_pipelines.shortlist import Shortlist
 
 _KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback", "shortlist")
-
-
-def dtype_name(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,10 @@ class Request:
         precision: object,
         threads: int | None,
         fallback: bool,
-        arguments: Mapping[str, Any],
+        arguments: PipelineArguments,
         export: Manifest | None = None,
     ) -> "Request":
-        """`arguments` are those meant for transformers."""
-        for name in arguments.keys() - inspect.signature(transformers.pipeline).parameters.keys():
+        for name in arguments.options:
             if hint := suggestion(name, _KEYWORDS, cutoff=0.8):
                 raise ValueError(f"Unknown keyword {name!r}.{hint}")
         accelerator = AUTO if accelerator is None else accelerator
@@ -59,10 +53,10 @@ class Request:
         if not isinstance(fallback, bool):
             raise ValueError(f"fallback must be True or False, not {fallback!r}.")
 
-        dtype = _given_dtype(arguments)
+        dtype = dtype_name(arguments.dtype) if isinstance(arguments.dtype, torch.dtype) else None
         if precision is not None:
             precision = dtype_name(precision)
-            _check_precision(precision, dtype, accelerator, arguments.get("device"))
+            _check_precision(precision, dtype, accelerator, arguments.device)
         return cls(
             accelerator,
             named,
@@ -79,16 +73,12 @@ class Request:
         """What a transformers model must be converted to, to run in the precision asked for."""
         return None if self.precision in (None, "int8") else getattr(torch, str(self.precision))
 
-    @property
-    def load_dtype(self) -> torch.dtype | None:
-        """None means the checkpoint's own, from which the engine makes any precision best."""
-        return self.float_dtype if self.dtype_given or self.accelerator == NONE else None
-
-    @property
-    def default_device(self) -> str | None:
-        """None leaves it to transformers, which takes any accelerator that it finds."""
+    def applied_to(self, arguments: PipelineArguments) -> PipelineArguments:
+        """The dtype and the device to load with. Accelerators start from the stored dtype."""
+        if self.accelerator == NONE:  # transformers takes any GPU that it finds.
+            return replace(arguments, dtype=self.float_dtype or arguments.dtype).with_device(None)
         on_gpu = torch.cuda.is_available() and (self.precision or self.exported_precision) != "int8"
-        return None if on_gpu or self.accelerator == NONE else "cpu"
+        return arguments.with_device(None if on_gpu else "cpu")
 
     def fall_back(self, reason: str, instead: str = NONE) -> None:
         if not self.fallback:
@@ -114,23 +104,6 @@ def _check_options(chosen: str, options: Mapping[str, Any] | None) -> None:
         if not isinstance(value, types[name]):
             kind = getattr(types[name], "__name__", types[name])
             raise ValueError(f"The option {name!r} takes a {kind}, not {value!r}.")
-
-
-def _given_dtype(arguments: Mapping[str, Any]) -> str | None:
-    given = set()
-    for place in (arguments, arguments.get("model_kwargs") or {}):
-        for value in (place.get("dtype"), place.get("torch_dtype")):
-            if value not in (None, "auto"):
-                dtype = getattr(torch, dtype_name(value), None)
-                if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
-                    raise ValueError(
-                        f"dtype={value!r} is not a floating-point type. To quantise, pass "
-                        "precision='int8'."
-                    )
-                given.add(dtype_name(dtype))
-    if len(given) > 1:
-        raise ValueError(f"dtype is given twice, as {' and '.join(sorted(given))}.")
-    return next(iter(given), None)
 
 
 def _check_precision(precision: str, dtype: str | None, accelerator: str, device: object) -> None:

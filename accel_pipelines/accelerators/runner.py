@@ -11,11 +11,12 @@ from torch import nn
 from accel_pipelines.accelerators.protocol import Accelerated, Deferred, Plan
 from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named, automatic
 from accel_pipelines.accelerators.report import Acceleration
-from accel_pipelines.accelerators.request import Request, dtype_name
+from accel_pipelines.accelerators.request import Request
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import Kind
+from accel_pipelines.loading.arguments import dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_cores
 

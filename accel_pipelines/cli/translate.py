@@ -13,7 +13,7 @@ from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import STANDARD
 from accel_pipelines.loading.preflight import preflight_target
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.pipelines.translation import sentence_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = Options(**{field.name: vars(arguments)[field.name] for field in fields(Options)})
     report = Job(arguments.input, arguments.output, options).run(
         lambda: preflight_target(arguments.model, arguments.src_lang, arguments.tgt_lang),
-        lambda: SentenceModel(load_pipeline(TRANSLATION, arguments), {}),
+        lambda: sentence_model(load_pipeline(TRANSLATION, arguments), {}),
     )
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)

@@ -10,4 +10,4 @@ def environment(model: SentenceModel) -> dict[str, str | None]:
     from accel_pipelines.kernels.cpu.jit import CPU_NAME  # It imports Numba.
 
     versions = {f"the version of {name}": installed_version(name) for name in _LIBRARIES}
-    return {"the CPU": CPU_NAME, "the device": model.pipe.device.type, **versions}
+    return {"the CPU": CPU_NAME, "the device": model.device_type, **versions}

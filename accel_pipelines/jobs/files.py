@@ -8,7 +8,7 @@ from accel_pipelines.jobs.formats.glossary import GlossarySource
 from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.report import Report
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.pipelines.translation import sentence_model
 
 
 def translate_file(
@@ -43,5 +43,5 @@ def translate_file(
         skip_bad, formula_guard, ray, progress,
     )  # fmt: skip
     job = Job(os.fspath(source), os.fspath(target), options)
-    model = SentenceModel(pipe, keywords)
+    model = sentence_model(pipe, keywords)
     return job.run(lambda: model.target_name, lambda: model)

@@ -16,6 +16,7 @@ from accel_pipelines.jobs.text.translator import TextTranslator, Translation
 from accel_pipelines.jobs.workers import ThisProcess
 from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.pipelines.translation import sentence_model
 
 OnFlag = Callable[[dict[str, Any]], object]
 
@@ -41,7 +42,7 @@ def translate_texts(
     if isinstance(texts, str):
         raise TypeError("translate_texts takes several texts. Put a single one in a list.")
     check_collection(texts)
-    model = SentenceModel(pipe, keywords)
+    model = sentence_model(pipe, keywords)
     translator = TextTranslator(model, glossary_from(glossary), split)
     work = (_work(translator, text, index) for index, text in enumerate(items_of(texts)))
     return _results(work, model, on_flag)

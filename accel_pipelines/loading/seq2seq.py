@@ -1,29 +1,22 @@
-"""Loads the model and the tokenizer that `transformers.pipeline`'s arguments name."""
+"""Loads a sequence-to-sequence checkpoint and its tokenizer."""
 
 import copy
 import os
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import torch
 import transformers
 
 from accel_pipelines.common.tasks import TRANSLATION, Task
-from accel_pipelines.errors import warn
 from accel_pipelines.languages.schemes import chosen_on, mark_unchosen_source
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint, Source, weights_stamp
 from accel_pipelines.loading.manifest import Manifest
 
-_HUB = ("revision", "token", "trust_remote_code", "local_files_only", "code_revision")
-_HUB_IN_MODEL_KWARGS = (*_HUB, "cache_dir", "subfolder", "proxies", "force_download")
-LOADING_KEYWORDS = {
-    *_HUB, "model", "config", "tokenizer", "use_fast", "device_map", "dtype", "torch_dtype",
-    "model_kwargs", "pipeline_class", "framework", "_commit_hash",
-}  # fmt: skip
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
 
 
@@ -38,67 +31,30 @@ def is_seq2seq(config: Any) -> bool:
     return known and not any(name.endswith(_OTHER_HEADS) for name in config.architectures or ())
 
 
-def hub_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    in_model_kwargs = arguments.get("model_kwargs") or {}
-    return {
-        name: place[name]
-        for place, names in ((in_model_kwargs, _HUB_IN_MODEL_KWARGS), (arguments, _HUB))
-        for name in names
-        if place.get(name) is not None
-    }
-
-
-def model_or_default(task: Task, arguments: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The model or its name, and the hub's arguments for it."""
-    model, hub = arguments.get("model"), hub_arguments(arguments)
-    if model is None:
-        if arguments.get("tokenizer") is not None:
-            raise ValueError("A tokenizer was given without a model. Pass the model it belongs to.")
-        model, revision = task.default_model(arguments.get("src_lang"), arguments.get("tgt_lang"))
-        hub.setdefault("revision", revision)
-        warn(f"No model was given, so {task.name} uses {model}.")
-    return model, hub
-
-
-def load(
-    task: Task,
-    arguments: Mapping[str, Any],
-    dtype: torch.dtype | None,
-    default_device: str | None,
-    export: Manifest | None,
-) -> Loaded:
-    remaining = {name: value for name, value in arguments.items() if name not in LOADING_KEYWORDS}
-    model, hub = model_or_default(task, arguments)
+def load(task: Task, arguments: PipelineArguments, export: Manifest | None) -> Loaded:
+    arguments = arguments.with_default_model(task)
     if export is not None:
-        hub["trust_remote_code"] = False
-
-    model_kwargs = {
-        name: value
-        for name, value in (arguments.get("model_kwargs") or {}).items()
-        if name not in ("dtype", "torch_dtype")
-    }
-    if arguments.get("device_map") is not None:
-        model_kwargs["device_map"] = arguments["device_map"]
+        safe = {**arguments.hub_keywords, "trust_remote_code": False}
+        arguments = replace(arguments, hub_keywords=safe)
 
     with warnings.catch_warnings():  # Modules that transformers imports late add filters.
-        if isinstance(model, str):
-            options = {**model_kwargs, **hub, "dtype": dtype or arguments.get("dtype", "auto")}
-            if export is not None:
-                options["use_safetensors"] = True
-            checkpoint = _load_model(task, model, arguments.get("config"), options)
+        if arguments.name is not None:
+            checkpoint = _load_model(task, arguments, export is not None)
         else:
-            check_model_kind(task, model)
-            checkpoint = Checkpoint(model)
-        remaining["tokenizer"] = _load_tokenizer(arguments, model, model_kwargs, hub)
+            check_model_kind(task, arguments.model)
+            checkpoint = Checkpoint(arguments.model)
+        tokenizer = _load_tokenizer(arguments)
 
-    own_tokenizer = export is not None and arguments.get("tokenizer") is not None
+    options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer}
+    own_tokenizer = export is not None and "tokenizer" in arguments.preprocessors
     if own_tokenizer and task.kind == TRANSLATION:  # Its languages beat the stored ones.
-        chosen = chosen_on(remaining["tokenizer"])
-        remaining = chosen | remaining if "tgt_lang" in chosen else remaining
-    if remaining.get("device") is None and not hasattr(checkpoint.model, "hf_device_map"):
-        placed = "device_map" in model_kwargs or checkpoint.model.device.type != "cpu"
-        remaining["device"] = checkpoint.model.device if placed else default_device
-    return Loaded(checkpoint, remaining)
+        chosen = chosen_on(tokenizer)
+        options = chosen | options if "tgt_lang" in chosen else options
+    options["device"] = arguments.device
+    if arguments.device is None and arguments.is_mapped:  # A map onto one device leaves no trace.
+        model = checkpoint.model
+        options["device"] = None if hasattr(model, "hf_device_map") else model.device
+    return Loaded(checkpoint, options)
 
 
 def _wrong_kind(task: Task, what: str) -> ValueError:
@@ -115,15 +71,13 @@ def check_model_kind(task: Task, model: Any) -> None:
         raise _wrong_kind(task, f"the model is a {type(model).__name__}")
 
 
-def _load_model(task: Task, name: str, config: Any, options: dict[str, Any]) -> Checkpoint:
+def _load_model(task: Task, arguments: PipelineArguments, is_export: bool) -> Checkpoint:
+    name, hub, options = arguments.model, arguments.hub, arguments.from_pretrained()
     if os.path.isdir(name):
         name = os.path.abspath(name)
-    hub = {key: options[key] for key in _HUB_IN_MODEL_KWARGS if key in options}
-    if isinstance(config, str):
-        config = transformers.AutoConfig.from_pretrained(config, **hub)
-    if config is not None:
-        options["config"] = config
-    else:
+    if is_export:
+        options["use_safetensors"] = True
+    if (config := options.get("config")) is None:
         # An adapter's folder has no config, and remote code has one that only it can read.
         stored, _ = transformers.PretrainedConfig.get_config_dict(name, **hub)
         if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
@@ -163,20 +117,18 @@ def _is_plain(value: object) -> bool:
     return isinstance(value, str | int | float | None)
 
 
-def _load_tokenizer(
-    arguments: Mapping[str, Any], model: Any, model_kwargs: Mapping[str, Any], hub: dict[str, Any]
-) -> Any:
-    tokenizer = arguments.get("tokenizer")
+def _load_tokenizer(arguments: PipelineArguments) -> Any:
+    tokenizer = arguments.preprocessors.get("tokenizer")
     if tokenizer is None:
-        names = [name for name in (model, arguments.get("config")) if isinstance(name, str)]
-        tokenizer = next(iter(names), None) or model.config.name_or_path
+        names = [name for name in (arguments.model, arguments.config) if isinstance(name, str)]
+        tokenizer = next(iter(names), None) or arguments.model.config.name_or_path
     if tokenizer == "":
         raise ValueError("The model does not say which tokenizer it uses. Pass tokenizer=.")
     if not isinstance(tokenizer, str | tuple):
         return tokenizer
-    shared = {key: value for key, value in model_kwargs.items() if _is_plain(value)}
+    shared = {key: value for key, value in arguments.model_kwargs.items() if _is_plain(value)}
     name, own = tokenizer if isinstance(tokenizer, tuple) else (tokenizer, shared)
-    options = {"use_fast": arguments.get("use_fast", True), **hub, **own}
+    options = {"use_fast": arguments.use_fast, **arguments.hub, **own}
     loaded = transformers.AutoTokenizer.from_pretrained(name, **options)
     if "src_lang" not in options:
         mark_unchosen_source(loaded)

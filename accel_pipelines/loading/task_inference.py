@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +19,8 @@ from accel_pipelines.common.tasks import (
     Task,
 )
 from accel_pipelines.errors import suggestion, warn
-from accel_pipelines.loading.seq2seq import hub_arguments, is_seq2seq
+from accel_pipelines.loading.arguments import PipelineArguments
+from accel_pipelines.loading.seq2seq import is_seq2seq
 
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _TASKS_BY_HEAD = {
@@ -35,7 +35,7 @@ _TASKS_BY_HEAD = {
 _TRANSLATION_FAMILIES = ("marian", "m2m_100", "mbart", "fsmt", "nllb-moe")
 
 
-def resolve_task(name: str | None, arguments: Mapping[str, Any]) -> Task | None:
+def resolve_task(name: str | None, arguments: PipelineArguments) -> Task | None:
     """None leaves the task, or the inferring of it, to transformers."""
     if name is None:
         return _infer(arguments)
@@ -59,8 +59,8 @@ def in_transformers(name: str) -> bool:
     return (TRANSLATION if name.startswith(f"{TRANSLATION}_") else name) in supported
 
 
-def _infer(arguments: Mapping[str, Any]) -> Task | None:
-    model = arguments.get("model")
+def _infer(arguments: PipelineArguments) -> Task | None:
+    model = arguments.model
     if model is None:
         return None
     tag = _hub_tag(model, arguments)
@@ -81,13 +81,14 @@ def _infer(arguments: Mapping[str, Any]) -> Task | None:
         tag = next(iter(kinds), TEXT_TO_TEXT)
 
     pairs = [name for name in declared if name.startswith(f"{TRANSLATION}_")]
-    if tag == TRANSLATION and len(pairs) > 1 and not {"src_lang", "tgt_lang"} & arguments.keys():
+    has_languages = not arguments.options.keys().isdisjoint({"src_lang", "tgt_lang"})
+    if tag == TRANSLATION and len(pairs) > 1 and not has_languages:
         warn(f"No task was given, so this is {pairs[0]}. The model has {', '.join(pairs)}.")
         return Task.parse(pairs[0])
     return Task.parse(tag)
 
 
-def _by_head(model: object, config: Any, arguments: Mapping[str, Any]) -> Task | None:
+def _by_head(model: object, config: Any, arguments: PipelineArguments) -> Task | None:
     if getattr(config, "custom_pipelines", None):
         return None
     stored = getattr(config, "architectures", None) or [""]
@@ -96,9 +97,9 @@ def _by_head(model: object, config: Any, arguments: Mapping[str, Any]) -> Task |
     return resolve_task(tasks[0], arguments) if tasks else None
 
 
-def _hub_tag(model: object, arguments: Mapping[str, Any]) -> str | None:
+def _hub_tag(model: object, arguments: PipelineArguments) -> str | None:
     if isinstance(model, str) and not os.path.exists(model):
-        hub = hub_arguments(arguments)
+        hub = arguments.hub
         # The hub's client raises its HTTP library's own errors, and that library varies.
         with suppress(Exception):
             if not hub.get("local_files_only"):
@@ -106,10 +107,10 @@ def _hub_tag(model: object, arguments: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _config(model: Any, arguments: Mapping[str, Any]) -> Any:
+def _config(model: Any, arguments: PipelineArguments) -> Any:
     if not isinstance(model, str):
         return getattr(model, "config", None)
-    hub = {**hub_arguments(arguments), "trust_remote_code": False}
+    hub = {**arguments.hub, "trust_remote_code": False}
     with suppress(OSError, ValueError):  # transformers then says what is wrong.
         return transformers.AutoConfig.from_pretrained(model, **hub)
     return None

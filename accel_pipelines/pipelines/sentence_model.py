@@ -1,23 +1,24 @@
 """A translation pipeline as jobs use it: sentences in, and text with its warning signs out."""
 
 import json
+import pickle
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.engine.request import GenerationRequest, length_limit
 from accel_pipelines.languages.codes import short_code
+from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
+from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
-from accel_pipelines.pipelines.options import Options, check_keywords, overlay
+from accel_pipelines.pipelines.options import overlay
 from accel_pipelines.pipelines.outputs import is_cut, text_of
-from accel_pipelines.pipelines.translation import TranslationPipeline
 
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
-_FIXED = {"num_return_sequences": 1, "truncation": False}
-_NOT_FOR_JOBS = {*_FIXED, "return_tensors", "return_type", "return_scores"}
 
 
 class Output(NamedTuple):
@@ -27,44 +28,59 @@ class Output(NamedTuple):
 
 
 class SentenceModel:
-    def __init__(self, pipe: Any, keywords: Options) -> None:
-        """`keywords` are those of a call."""
-        if not isinstance(pipe, TranslationPipeline):
-            raise TypeError(
-                "This needs a translation pipeline from accel_pipelines.pipeline, not a "
-                f"{type(pipe).__module__}.{type(pipe).__name__}."
-            )
-        check_keywords(pipe._task, keywords)
-        if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
-            raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
-        self.pipe, self.runner = pipe, pipe._runner
-        self._call = pipe._prepare({**keywords, **_FIXED})
-        source, target = self._call.direction.pair
-        self.target_name: str | None = self._call.options.get("tgt_lang") or target
+    """All that jobs see of a pipeline."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        runner: GenerationRunner,
+        tokenizer: Any,
+        call: Call,
+    ) -> None:
+        self._checkpoint, self._runner, self._tokenizer = checkpoint, runner, tokenizer
+        self._call = call
+        source, target = call.direction.pair
+        self.target_name: str | None = call.options.get("tgt_lang") or target
         self.source, self.target = (code and short_code(code) for code in (source, target))
 
-        config = pipe._checkpoint.config
-        limits = [token_limit(config), pipe.tokenizer.model_max_length]
-        if positions := positions_of(config, "decoder"):
+        limits = [token_limit(checkpoint.config), tokenizer.model_max_length]
+        if positions := positions_of(checkpoint.config, "decoder"):
             limits.append((positions - _SPARE_TOKENS) // 2)
         # The prefix and the special tokens take their share.
-        self.longest: int = min(limits) - len(pipe._encode(["."], self._call, 0)[0])
+        self.longest: int = min(limits) - len(self._encode(["."])[0])
 
     @property
     def special_tokens(self) -> list[str]:
-        return [str(token) for token in self.pipe.tokenizer.all_special_tokens]
+        return [str(token) for token in self._tokenizer.all_special_tokens]
+
+    @property
+    def device_type(self) -> str:
+        return self._checkpoint.device.type
+
+    @property
+    def threads(self) -> int | None:
+        """As the caller gave them."""
+        return self._runner.threads
+
+    def use_threads(self, threads: int) -> None:
+        self._runner.use_threads(threads)
+
+    def pickled(self) -> bytes:
+        """With the weights, so that another machine needs no files."""
+        self._checkpoint.model  # noqa: B018 - loads them
+        return pickle.dumps(self)
 
     def tokens(self, text: str) -> list[int]:
         with TOKENIZER_LOCK:
-            return self.pipe.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+            return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def can_read(self, text: str) -> bool:
-        return self.pipe.tokenizer.unk_token_id not in self.tokens(text)
+        return self._tokenizer.unk_token_id not in self.tokens(text)
 
     def translate(self, sentences: Sequence[str]) -> list[Output]:
         """A sentence's length limit follows from its own length, and not from its neighbours'."""
-        call, tokenizer = self._call, self.pipe.tokenizer
-        sources, unknown = self.pipe._encode(sentences, call, 0), tokenizer.unk_token_id
+        call, tokenizer = self._call, self._tokenizer
+        sources, unknown = self._encode(sentences), tokenizer.unk_token_id
         by_room = defaultdict(list)
         for index, source in enumerate(sources):
             by_room[self._room_for(len(source))].append(index)
@@ -72,36 +88,39 @@ class SentenceModel:
         for room, indices in by_room.items():
             settings = overlay(call.settings, {"max_new_tokens": room})
             job = GenerationRequest([sources[index] for index in indices], settings)
-            found = self.runner.generate(replace(job, batch_size=call.options.get("batch_size")))
+            found = self._runner.generate(replace(job, batch_size=call.options.get("batch_size")))
             for index, [best] in zip(indices, found, strict=True):
                 text = text_of(best, tokenizer, call.options)
                 outputs[index] = Output(text, is_cut(best, settings), unknown in best.tokens[1:])
         return [outputs[index] for index in range(len(sources))]
+
+    def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
 
     def _room_for(self, tokens: int) -> int:
         own, needed = length_limit(self._call.settings) - 1, 2 * tokens + _SPARE_TOKENS
         if needed <= own:
             return own
         rounded = 1 << (needed - 1).bit_length()  # Few limits make for few, large batches.
-        return min(rounded, positions_of(self.pipe._checkpoint.config, "decoder") or rounded)
+        return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
 
     def description(self) -> dict[str, Any]:
         """All that decides the outputs, as JSON values."""
-        call, acceleration, defaults = self._call, self.pipe.acceleration, generation_defaults()
+        call, acceleration, defaults = self._call, self._runner.acceleration, generation_defaults()
         settings = {
             name: value
             for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
             if value not in (None, defaults.get(name)) and name != "use_cache"
         }
         return {
-            "model": self.pipe._checkpoint.digest(),
-            "tokenizer": digest_of(sorted(self.pipe.tokenizer.get_vocab().items())),
+            "model": self._checkpoint.digest(),
+            "tokenizer": digest_of(sorted(self._tokenizer.get_vocab().items())),
             "source language": call.direction.source or self.source,
             "target language": self.target_name,
             "prefix": call.prefix,
             "accelerator": acceleration.used,
             "precision": acceleration.precision,
-            "shortlist": self.runner.shortlist and digest_of(self.runner.shortlist.tokens),
+            "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
             **settings,
         }

@@ -3,7 +3,6 @@
 import copy
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +14,15 @@ from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
 from accel_pipelines.common.tasks import Task
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.languages.schemes import Direction, with_tag
+from accel_pipelines.languages.schemes import Direction
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.manifest import Manifest
 from accel_pipelines.loading.seq2seq import check_model_kind
+from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.export import storable, write_export
 from accel_pipelines.pipelines.inputs import (
     LazyResults,
-    TextEncoder,
     check_collection,
-    checked_text,
     items_of,
     windows,
 )
@@ -39,14 +37,6 @@ from accel_pipelines.pipelines.options import (
 )
 from accel_pipelines.pipelines.outputs import Record, padded, records, warn_if_cut
 from accel_pipelines.pipelines.settings import as_generation_config, call_settings
-
-
-@dataclass(frozen=True)
-class _Call:
-    options: Options
-    direction: Direction
-    prefix: str
-    settings: Options
 
 
 class Text2TextGenerationPipeline(transformers.Pipeline):
@@ -168,7 +158,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     def _edited_prefix(self) -> str | None:
         return None if self.prefix == self._first_prefix else self.prefix or ""
 
-    def _prepare(self, keywords: Options, complete: bool = True) -> _Call:
+    def _prepare(self, keywords: Options, complete: bool = True) -> Call:
         layers = [*self._options, self._edits(), keywords]
         direction = self._direct(layers, complete)
         settings = call_settings(self._checkpoint, self.tokenizer, direction.task_params, layers)
@@ -178,19 +168,13 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         if prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
             on_config = getattr(self._checkpoint.config, "prefix", None)
             prefix = direction.task_params.get("prefix", on_config)
-        return _Call(overlay(*layers), direction, prefix or "", settings)
+        return Call(overlay(*layers), direction, prefix or "", settings)
 
-    def _encode(self, inputs: Sequence[Any], call: _Call, first_index: int) -> list[list[int]]:
-        texts = [
-            with_tag(call.prefix + checked_text(text, index), call.direction, index)
-            for index, text in enumerate(inputs, first_index)
-        ]
-        config, truncation = self._checkpoint.config, call.options.get("truncation")
-        encoder = TextEncoder(self.tokenizer, config, truncation, call.direction.source)
-        return encoder.encode(texts, first_index) if texts else []
+    def _encode(self, inputs: Sequence[Any], call: Call, first_index: int) -> list[list[int]]:
+        return call.encode(inputs, self.tokenizer, self._checkpoint.config, first_index)
 
     def _generate(
-        self, sources: Sequence[Sequence[int]], call: _Call, first_index: int
+        self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Hypothesis]]:
         with_scores = bool(call.options.get("return_scores"))
         job = GenerationRequest(sources, call.settings, with_scores, call.options.get("batch_size"))
@@ -199,17 +183,17 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         return found
 
     def _answer(
-        self, sources: Sequence[Sequence[int]], call: _Call, first_index: int
+        self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Record]]:
         return [
             records(hypotheses, self.return_name, self.tokenizer, call.settings, call.options)
             for hypotheses in self._generate(sources, call, first_index)
         ]
 
-    def _run(self, inputs: Sequence[Any], call: _Call) -> list[list[Record]]:
+    def _run(self, inputs: Sequence[Any], call: Call) -> list[list[Record]]:
         return self._answer(self._encode(inputs, call, 0), call, 0)
 
-    def _stream(self, inputs: Iterable[Any], call: _Call) -> Iterator[list[Record]]:
+    def _stream(self, inputs: Iterable[Any], call: Call) -> Iterator[list[Record]]:
         """Every result before a bad input arrives, and then the error."""
         encoded = (self._encode([text], call, index)[0] for index, text in enumerate(inputs))
         done = 0
@@ -217,7 +201,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
             yield from self._answer(sources, call, done)
             done += len(sources)
 
-    def _stream_dataset(self, dataset: Any, call: _Call) -> Iterator[list[Record]]:
+    def _stream_dataset(self, dataset: Any, call: Call) -> Iterator[list[Record]]:
         results = self._stream(items_of(dataset), call)
         return LazyResults(results, len(dataset)) if hasattr(dataset, "__len__") else results
 

@@ -7,14 +7,24 @@ from accel_pipelines.engine.request import token_list
 from accel_pipelines.languages.codes import fitting
 from accel_pipelines.languages.schemes import Direction, Languages, Wanted, chosen_on, languages_of
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
-from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, overlay
+from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, check_keywords, overlay
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
 
 _TARGET_KEYWORDS = ("tgt_lang", "forced_bos_token_id")
+_FIXED_FOR_JOBS = {"num_return_sequences": 1, "truncation": False}
+_NOT_FOR_JOBS = {*_FIXED_FOR_JOBS, "return_tensors", "return_type", "return_scores"}
 
 
 class TranslationPipeline(Text2TextGenerationPipeline):
     return_name = "translation"
+
+    def _sentence_model(self, keywords: Options) -> SentenceModel:
+        check_keywords(self._task, keywords)
+        if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
+            raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
+        call = self._prepare({**keywords, **_FIXED_FOR_JOBS})
+        return SentenceModel(self._checkpoint, self._runner, self.tokenizer, call)
 
     def _own(self, options: Options) -> Options:
         """The constructor's options, with the languages of the task's name."""
@@ -74,3 +84,13 @@ class TranslationPipeline(Text2TextGenerationPipeline):
             self._known_languages = languages_of(self._task, config, tokenizer)
             self._languages_made_from = made_from
         return self._known_languages
+
+
+def sentence_model(pipe: object, keywords: Options) -> SentenceModel:
+    """`keywords` are those of a call."""
+    if not isinstance(pipe, TranslationPipeline):
+        raise TypeError(
+            "This needs a translation pipeline from accel_pipelines.pipeline, not a "
+            f"{type(pipe).__module__}.{type(pipe).__name__}."
+        )
+    return pipe._sentence_model(keywords)

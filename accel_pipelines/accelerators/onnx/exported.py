@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from accel_pipelines.accelerators.onnx.library import (
     session_arguments,
     session_options,
 )
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.parallel.cores import usable_cores
 
 _TORCH_WEIGHTS = (
@@ -27,13 +29,15 @@ _OPTIMUMS_TASKS = {
 }
 
 
-def with_session_options(options: Any, arguments: dict[str, Any]) -> Any:
-    """The accelerator's options, with those of optimum moved out of `model_kwargs`."""
-    given = arguments.get("model_kwargs") or {}
+def with_session_options(
+    options: Any, arguments: PipelineArguments
+) -> tuple[Any, PipelineArguments]:
+    """Moves optimum's session options from `model_kwargs` to the accelerator's."""
+    given = arguments.model_kwargs
     if not (moved := session_options(given)):
-        return options
-    arguments["model_kwargs"] = {name: given[name] for name in given.keys() - moved.keys()}
-    return {**moved, **(options or {})}
+        return options, arguments
+    rest = {name: given[name] for name in given.keys() - moved.keys()}
+    return {**moved, **(options or {})}, replace(arguments, model_kwargs=rest)
 
 
 def comes_as_onnx(name: str, options: Mapping[str, Any], hub: Mapping[str, Any], ask: bool) -> bool:

@@ -20,7 +20,7 @@ _SECONDS_TO_WARN = 120
 class _Actor:
     def load(self, pickled: bytes, threads: int) -> None:
         self._model: SentenceModel = pickle.loads(pickled)
-        self._model.runner.use_threads(threads)
+        self._model.use_threads(threads)
         self._model.translate(["."])  # The engine is built on first use.
 
     def translate(self, batch: list[str]) -> tuple[list[Output], float]:
@@ -50,9 +50,8 @@ def ray_workers(model: SentenceModel, address: str | None) -> Iterator[Workers]:
 class _Pool:
     def __init__(self, ray: Any, model: SentenceModel) -> None:
         self._ray, self._actor_class = ray, ray.remote(_Actor)
-        self._threads, self._on_gpu = model.runner.threads, model.pipe.device.type == "cuda"
-        model.pipe.model  # noqa: B018  # Once loaded it is pickled too, so nodes need no files.
-        self._model = ray.put(pickle.dumps(model))
+        self._threads, self._on_gpu = model.threads, model.device_type == "cuda"
+        self._model = ray.put(model.pickled())
         self._nodes: set[str] = set()
         self._idle: list[_Worker] = []
         self._busy: dict[Any, _Worker] = {}  # by the reference to a batch's result, or to loading
