@@ -9,7 +9,8 @@ import pytest
 
 from accel_pipelines import pipeline, translate_file
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs import ray_workers, workers
+from accel_pipelines.jobs import workers
+from accel_pipelines.jobs.ray import workers as ray_workers
 from accel_pipelines.jobs.ray.session import on_loopback
 from tests import tiny
 
