@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import partial
 from itertools import chain, islice
 
-from accel_pipelines.errors import BadRowError, ResumeError, warn
+from accel_pipelines.errors import BadRowError, warn
 from accel_pipelines.jobs.environment import environment
+from accel_pipelines.jobs.fingerprint import Fingerprint
 from accel_pipelines.jobs.formats.glossary import glossary_from
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.registry import FORMATS
@@ -20,8 +22,9 @@ from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.ray.session import check_ray
 from accel_pipelines.jobs.ray.workers import ray_workers
 from accel_pipelines.jobs.report import Report
+from accel_pipelines.jobs.resuming import Resumption
 from accel_pipelines.jobs.scheduler import Scheduler
-from accel_pipelines.jobs.state import START_AGAIN, State
+from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.translator import TextTranslator, Translation
 from accel_pipelines.jobs.work_directory import work_directory
@@ -36,7 +39,7 @@ class Job:
             options,
             plan_paths(source, target, options.format, options.glossary),
         )
-        self._glossary = glossary_from(options.glossary)
+        self._source, self._glossary = source, glossary_from(options.glossary)
         formats = {each.format for each in self._paths.documents}
         if options.columns and not any(FORMATS[name].has_columns for name in formats):
             raise ValueError(
@@ -59,17 +62,20 @@ class Job:
             state = place.state if place else None
             self._claim(state)
             reading = options.reading(find_target())
-            total = self._count_rows(reading) if paths.rereadable else None
+            fingerprint = Fingerprint(self._source, paths, self._settings())
+            total = self._count_rows(reading, fingerprint) if paths.rereadable else None
             outputs = stack.enter_context(closing(Outputs(paths, place)))
             remaining = entries(paths.documents, reading, options.skip_bad)
-            if state is not None:
-                _replay(state, remaining, outputs)
-            remaining, resumed = chain(list(islice(remaining, 1)), remaining), outputs.rows
+            read = partial(entries, paths.documents, reading, skip_bad=True)
+            resumption = Resumption(state, fingerprint, read) if state else None
+            resumed = resumption.replay(remaining, outputs) if resumption else 0
+            remaining = chain(list(islice(remaining, 1)), remaining)
 
             model = load()
-            if state is not None:
+            if state and resumption:
                 state.agree("model", model.description(), options.restart)
-                state.note_surroundings(environment(model))
+                resumption.settle(TextTranslator(model, self._glossary, options.split))
+                state.note_environment(environment(model))
             workers = stack.enter_context(self._workers(model))
             start = time.monotonic()
             with closing(Progress(total, resumed, options.progress)) as progress:
@@ -90,20 +96,23 @@ class Job:
             )
 
     def _claim(self, state: State | None) -> None:
-        options, terms = self._options, sorted(self._glossary.terms.items())
+        options = self._options
         if not options.overwrite and not (state and state.is_publishing):
             self._paths.check_free()
         if state is not None:
             if options.restart or not state.has_work:
                 state.forget_records()
-            glossary = digest_of(terms) if terms else None
-            state.agree("job", {**options.description(), "--glossary": glossary})
+            state.agree("job", self._settings())
 
-    def _count_rows(self, reading: Reading) -> int:
+    def _settings(self) -> dict[str, object]:
+        terms = sorted(self._glossary.terms.items())
+        return {**self._options.description(), "--glossary": digest_of(terms) if terms else None}
+
+    def _count_rows(self, reading: Reading, fingerprint: Fingerprint) -> int:
         """This first reading also finds what would otherwise stop the job in the night."""
         rows, has_text = 0, False
         stop: BadRowError | None = None
-        for entry in entries(self._paths.documents, reading, skip_bad=True):
+        for entry in fingerprint.taking_in(entries(self._paths.documents, reading, skip_bad=True)):
             rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.cells)
             if entry.record.problem and not self._options.skip_bad and stop is None:
                 if not has_text:
@@ -144,16 +153,3 @@ class Job:
 
 def _steps(translator: TextTranslator, entry: Entry) -> Steps[tuple[Entry, list[Translation]]]:
     return entry, (yield from together([translator.translate(c.text) for c in entry.record.cells]))
-
-
-def _replay(state: State, remaining: Iterator[Entry], outputs: Outputs) -> None:
-    for number in range(1, state.stored_records + 1):
-        entry = next(remaining, None)
-        translations = state.stored(number, entry.content) if entry else None
-        if entry is None or translations is None:
-            change = f"has changed at {entry.place}" if entry else "has become shorter"
-            raise ResumeError(
-                f"The unfinished job cannot resume, as the input that it had done {change}. "
-                f"Change that back, or {START_AGAIN}, which reuses the sentences done so far."
-            )
-        outputs.write(entry, translations)

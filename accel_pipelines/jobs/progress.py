@@ -24,7 +24,7 @@ class Progress:
             )
 
     def reach(self, done: int) -> None:
-        done = min(done, self._total or done)
+        done = max(min(done, self._total or done), self._resumed)
         self._bar.update(done - self._done)
         self._done, now = done, time.monotonic()
         if self._in_log and done > self._resumed and now > self._last_line + _SECONDS_BETWEEN_LINES:

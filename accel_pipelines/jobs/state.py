@@ -10,6 +10,7 @@ from typing import Any
 
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.jobs import memory
+from accel_pipelines.jobs.setting_keys import differ_only_in_keys
 from accel_pipelines.jobs.text.translator import Flag, Translation
 
 FORMAT_VERSION = 1
@@ -27,10 +28,13 @@ START_AGAIN = "pass --restart to start from the first row"
 class State:
     def __init__(self, file: Path) -> None:
         self._file = file
+        saved = file.stat().st_mtime if file.exists() else 0
         self.database = sqlite3.connect(file)
         self._discarded = False
         try:
             self._open()
+            if self.input is None:  # The first release did not store it.
+                self._set_fact("input", {"saved": saved})
         except BaseException:
             self.database.close()
             raise
@@ -69,6 +73,16 @@ class State:
     def start_publishing(self) -> None:
         self._set_fact("publishing", True)
 
+    @property
+    def input(self) -> Any:
+        """The fingerprint of what the records were read from."""
+        return self._fact("input")
+
+    def start_records(self, fingerprint: Mapping[str, Any]) -> None:
+        self.database.execute("DELETE FROM records")
+        self._set_fact("input", fingerprint)
+        self.stored_records = 0
+
     def forget_records(self) -> None:
         """The model's outputs stay, since they do not depend on the input."""
         self.database.execute("DELETE FROM records")
@@ -78,20 +92,22 @@ class State:
 
     def agree(self, group: str, settings: Mapping[str, Any], restart: bool = False) -> None:
         """Record the settings, unless work was done under others."""
-        changes = _changes(self._fact(group), settings)
+        changes = _changes(before := self._fact(group), settings)
         if changes and self.has_work and not restart:
-            raise ResumeError(
-                f"The unfinished job in {self._file.parent} cannot resume, as {changes}. Change "
-                f"that back, or {START_AGAIN}."
-            )
-        if changes:
+            if not differ_only_in_keys(before, settings):
+                raise ResumeError(
+                    f"The unfinished job in {self._file.parent} cannot resume, as {changes}. "
+                    f"Change that back, or {START_AGAIN}."
+                )
+            warn(f"The job resumes, but this release stores other settings: {changes}.")
+        elif changes:
             self.database.execute("DELETE FROM sentences")
         self._set_fact(group, settings)
 
-    def note_surroundings(self, surroundings: Mapping[str, Any]) -> None:
-        if self.has_work and (changes := _changes(self._fact("surroundings"), surroundings)):
+    def note_environment(self, environment: Mapping[str, Any]) -> None:
+        if self.has_work and (changes := _changes(self._fact("surroundings"), environment)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
-        self._set_fact("surroundings", surroundings)
+        self._set_fact("surroundings", environment)
 
     def add(self, content: str, translations: Sequence[Translation]) -> None:
         """It is saved by the next commit."""

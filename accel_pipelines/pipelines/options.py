@@ -68,11 +68,14 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-def check_keywords(task: Task, options: Options, building: bool = False) -> None:
+def known_keywords(kind: str, building: bool = False) -> set[str]:
     known = {*generation_defaults(), *_GENERATE_KEYWORDS, *_CALL_KEYWORDS}
     known |= INPUT_KEYWORDS | OUTPUT_KEYWORDS | (BASE_KEYWORDS if building else set())
-    if task.kind != TRANSLATION:
-        known -= LANGUAGE_KEYWORDS
+    return known if kind == TRANSLATION else known - LANGUAGE_KEYWORDS
+
+
+def check_keywords(task: Task, options: Options, building: bool = False) -> None:
+    known = known_keywords(task.kind, building)
     for name in options:
         if name not in known:
             raise ValueError(f"Unknown keyword {name!r} for {task.name}.{suggestion(name, known)}")

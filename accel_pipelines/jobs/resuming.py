@@ -1,0 +1,65 @@
+"""How a run takes up the work of earlier ones, which another release may have done."""
+
+from collections.abc import Callable, Iterator
+
+from accel_pipelines.errors import ResumeError, warn
+from accel_pipelines.jobs.fingerprint import Fingerprint
+from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.memory import Memory
+from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.state import START_AGAIN, State
+from accel_pipelines.jobs.text.translator import TextTranslator
+
+
+class Resumption:
+    """Stored records serve only an input that is read exactly as before, since equal content
+    may now give other cells. Any other is translated from its start, out of the stored sentences.
+    """
+
+    def __init__(
+        self, state: State, fingerprint: Fingerprint, read: Callable[[], Iterator[Entry]]
+    ) -> None:
+        self._state, self._fingerprint, self._read = state, fingerprint, read
+        self._stored = state.input
+        self._is_as_before = self._stored == fingerprint.as_fact()
+        self._change: str | None = None
+
+    def replay(self, remaining: Iterator[Entry], outputs: Outputs) -> int:
+        """Writes the stored records, if they serve. Returns the rows that are known to be done."""
+        rows, entries = 0, remaining if self._is_as_before else self._read()
+        for number in range(1, self._state.stored_records + 1):
+            entry = next(entries, None)
+            translations = self._state.stored(number, entry.content) if entry else None
+            if entry is None or translations is None:
+                self._change = f"has changed at {entry.place}" if entry else "has become shorter"
+                if self._is_as_before or not self._fingerprint.has_the_files_of(self._stored):
+                    raise self._refusal()
+                break
+            rows += entry.record.rows
+            if self._is_as_before:
+                outputs.write(entry, translations)
+        return rows
+
+    def settle(self, translator: TextTranslator) -> None:
+        """Call it once the model is accepted, so that a refused run leaves the records."""
+        if self._change:
+            # By its time alone, any older file would pass for the job's input.
+            if "files" not in self._stored and not self._has_a_stored_sentence(translator):
+                raise self._refusal()
+            warn(
+                f"As this release reads it, the input that the job had done {self._change}. The "
+                "job goes through it again, and reuses the sentences done so far."
+            )
+        if not self._is_as_before:
+            self._state.start_records(self._fingerprint.as_fact())
+
+    def _has_a_stored_sentence(self, translator: TextTranslator) -> bool:
+        memory = Memory(self._state.database)
+        texts = (cell.text for entry in self._read() for cell in entry.record.cells)
+        return any(memory.get(s) for text in texts for s in next(translator.translate(text), ()))
+
+    def _refusal(self) -> ResumeError:
+        return ResumeError(
+            f"The unfinished job cannot resume, as the input that it had done {self._change}. "
+            f"Change that back, or {START_AGAIN}, which reuses the sentences done so far."
+        )

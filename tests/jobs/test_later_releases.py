@@ -1,0 +1,213 @@
+"""A job resumes under a release that reads in another way, but not if its user changed it."""
+
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from accel_pipelines import ResumeError, pipeline
+from accel_pipelines.jobs import paths, workers
+from accel_pipelines.jobs.formats import subtitles
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.options import Options
+from accel_pipelines.jobs.setting_keys import differ_only_in_keys
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from tests.stored.jobs import JOBS, STORED, HalfDone
+
+pytestmark = [
+    pytest.mark.version_independent,
+    pytest.mark.filterwarnings("ignore:The job resumes", "ignore:As this release reads it"),
+]
+
+
+@pytest.fixture(scope="module")
+def pipe():
+    return pipeline(model=STORED / "export")
+
+
+@pytest.fixture(params=["e647cbe", "this release"])
+def half_done(request, pipe, tmp_path, monkeypatch):
+    def half_done(name):
+        job = HalfDone(name, pipe, tmp_path)
+        if name == "folder":
+            (unknown := job.source / "a.md").write_text("blue light\n")
+            for path in unknown, job.source:
+                os.utime(path, (1e8, 1e8))
+        if request.param == "this release":
+            shutil.rmtree(f"{job.target}.partial")
+            monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 200)
+            with pytest.raises(KeyboardInterrupt):
+                job.run(batches=1)
+            job.done = job.asked
+            os.utime(job.source, (4e9, 4e9))  # As after a copy. Its checksums decide.
+        return job
+
+    return half_done
+
+
+@pytest.fixture
+def read_with(monkeypatch):
+    """Puts each record of every reader through a function, which gives those in its place."""
+
+    def read_with(change):
+        for name, each in FORMATS.items():
+
+            def read(*arguments, read=each.read):
+                return (new for record in read(*arguments) for new in change(record))
+
+            monkeypatch.setitem(FORMATS, name, replace(each, read=read))
+
+    return read_with
+
+
+@pytest.fixture
+def store_with(monkeypatch):
+    """Gives the settings other keys. None drops one."""
+
+    def store_with(names, **added):
+        for kind in Options, SentenceModel:
+
+            def description(self, description=kind.description):
+                renamed = {names.get(key, key): value for key, value in description(self).items()}
+                return {key: value for key, value in renamed.items() if key} | added
+
+            monkeypatch.setattr(kind, "description", description)
+
+    return store_with
+
+
+def other_content(record):
+    return [replace(record, content=f"v2 {record.content}")]
+
+
+def more_records(record):
+    return [record, replace(record, content="", cells=(), render=lambda _: "", rows=0)]
+
+
+def edit(file):
+    file.write_text(file.read_text().replace("far far", "far blue", 1))
+
+
+@pytest.mark.parametrize("change", [other_content, more_records])
+@pytest.mark.parametrize("name", JOBS)
+def test_other_records(half_done, read_with, name, change):
+    job = half_done(name)
+    read_with(change)
+    with pytest.warns(UserWarning, match="As this release reads it"):
+        job.check_resumes()
+
+
+def test_other_cells_from_the_same_content_are_not_swapped(half_done, read_with):
+    job = half_done("table")
+    read_with(lambda r: [replace(r, cells=r.cells[::-1], render=lambda t: r.render(t[::-1]))])
+    assert job.check_resumes().resumed_rows > 0
+
+
+def test_cues_in_other_groups(half_done, monkeypatch):
+    job = half_done("subtitles")
+    monkeypatch.setattr(subtitles, "_MOST_CUES", 1)
+    job.check_resumes()
+
+
+def test_a_folder_with_more_suffixes(half_done, monkeypatch):
+    job = half_done("folder")
+    monkeypatch.setitem(FORMATS, "text", replace(FORMATS["text"], suffixes=(".txt", ".md")))
+    assert str(job.target / "a.md") in job.check_resumes().outputs
+
+
+def test_a_folder_in_another_order(half_done, monkeypatch):
+    job, files_in = half_done("folder"), paths._files_in
+    monkeypatch.setattr(paths, "_files_in", lambda folder: files_in(folder)[::-1])
+    assert job.check_resumes().outputs[0] == str(job.target / "d.txt")
+
+
+def test_a_job_that_fell_back_can_stop_again(half_done, read_with, monkeypatch):
+    job = half_done("table")
+    read_with(other_content)
+    monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 50)
+    with pytest.raises(KeyboardInterrupt):
+        job.run(batches=1)
+    job.done = [*job.done, *job.asked]
+    assert job.check_resumes().resumed_rows > 6
+
+
+@pytest.mark.parametrize("reader_changed", [False, True])
+@pytest.mark.parametrize("name", JOBS)
+def test_an_edited_input_is_refused(half_done, read_with, name, reader_changed):
+    job = half_done(name)
+    if reader_changed:
+        read_with(other_content)
+    edit(job.source / "a.txt" if name == "folder" else job.source)
+    for _ in range(2):  # The first refusal writes to the state.
+        with pytest.raises(ResumeError, match="input that it had done has changed at line"):
+            job.run()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda folder: (folder / "0.txt").write_text("blue\n"),
+        lambda folder: (folder / "b" / "c.csv").unlink(),
+    ],
+    ids=["added", "removed"],
+)
+def test_a_folder_with_other_files_is_refused(half_done, change):
+    job = half_done("folder")
+    change(job.source)
+    with pytest.raises(ResumeError, match="input that it had done has changed"):
+        job.run()
+
+
+def test_another_input_that_is_older_than_the_job_is_refused(half_done):
+    job = half_done("table")
+    job.source.write_text("title,text\nblue,kind\n")
+    os.utime(job.source, (1e8, 1e8))
+    with pytest.raises(ResumeError, match="input that it had done has changed"):
+        job.run()
+
+
+RENAMED = {"--column": "columns", "precision": "arithmetic", "num_beams": "beams"}
+DROPPED = {"--no-split": None, "accelerator": None}
+
+
+@pytest.mark.parametrize(
+    ("names", "added"),
+    [({}, {"rules": 2}), (RENAMED, {}), (DROPPED, {}), (RENAMED | DROPPED, {"rules": 2})],
+    ids=["added", "renamed", "dropped", "all"],
+)
+def test_other_keys(half_done, store_with, names, added):
+    job = half_done("table")
+    store_with(names, **added)
+    with pytest.warns(UserWarning, match="this release stores other settings"):
+        job.check_resumes()
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"precision": "int8"}, "arithmetic has changed from the default to 'int8'"),
+        ({"num_beams": 3}, "beams has changed from the default to 3"),
+        ({"min_length": 2}, "min_length has changed"),
+        ({"tgt_lang": "fr"}, "target language has changed"),
+    ],
+)
+def test_other_keys_hide_no_changed_setting(half_done, store_with, options, named):
+    job = half_done("subtitles")
+    store_with(RENAMED | DROPPED, rules="new")
+    with pytest.raises(ResumeError, match=named):
+        job.run(pipeline("translation", STORED / "export", **options))
+
+
+def test_other_keys_hide_no_other_weights(half_done, store_with):
+    job, other = half_done("subtitles"), pipeline(model=STORED / "export")
+    store_with({"model": "weights"})
+    other.model.lm_head.weight.data[5, 0] += 1
+    with pytest.raises(ResumeError, match="weights has changed"):
+        job.run(other)
+
+
+def test_other_keys_hide_no_swapped_languages():
+    before = {"source language": "en", "target language": "de"}
+    assert differ_only_in_keys(before, {"from": "en", "to": "de"})
+    assert not differ_only_in_keys(before, {"from": "de", "to": "en"})
