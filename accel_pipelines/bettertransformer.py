@@ -7,7 +7,7 @@ from torch import nn
 
 from accel_pipelines.accelerators.bettertransformer import decoders_in, unsupported_model
 from accel_pipelines.engine.encoder_forward import FollowingForward
-from accel_pipelines.engine.specs.encoders import encoders_in
+from accel_pipelines.engine.specs.registry import encoders_in
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.patching import patches_in
 

@@ -30,6 +30,7 @@ class Setup:
     batch_size: int = 32
     workers: int = 1
     environment: dict[str, str] = field(default_factory=dict)
+    checkout: str | None = None  # of another version of accel_pipelines
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,8 @@ def ctranslate2(setup: Setup) -> Translate:
 
 
 def accel_pipelines(setup: Setup) -> Translate:
+    if setup.checkout:
+        sys.path.insert(0, setup.checkout)
     from accel_pipelines import pipeline
 
     options: dict[str, Any] = {"precision": setup.precision, **setup.settings}
@@ -143,7 +146,7 @@ def main() -> None:
     translate = makers[setup.contender](setup)
     translate([text[:200] for text in texts[: 2 * setup.cores]])
     products = None
-    if setup.contender == "accel_pipelines":
+    if setup.contender == "accel_pipelines" and not setup.checkout:
         from benchmarks.limit import Products
 
         products = Products(setup.model)

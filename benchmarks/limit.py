@@ -9,10 +9,10 @@ import numba
 import torch
 import transformers
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.decode_state import DecodeState
-from accel_pipelines.kernels.cpu.gemm.microkernel import TILES, multiply_tile
-from accel_pipelines.kernels.cpu.gemm.packing import STORAGE
-from accel_pipelines.kernels.cpu.jit import Array
+from accel_pipelines.kernels.cpu.gemm.formats import FORMATS
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.workspace import allocate
 
 _DEPTH, _REPEATS = 64, 200_000  # A panel that stays in the first-level cache.
@@ -25,8 +25,12 @@ class Products:
         self._model = model
         self._tokens: list[int] = []
         self._rows: list[int] = []
-        for name, counts in ("_encode", self._tokens), ("_decode", self._rows):
-            setattr(DecodeState, name, _counting(getattr(DecodeState, name), counts))
+        counters = {
+            "add": (self._tokens, lambda sources: sum(map(len, sources))),
+            "forward": (self._rows, len),
+        }
+        for name, (counts, count) in counters.items():
+            setattr(DecodeState, name, _counting(getattr(DecodeState, name), counts, count))
 
     def seconds(self, precision: str, cores: int) -> float:
         config = transformers.AutoConfig.from_pretrained(self._model)
@@ -43,10 +47,10 @@ class Products:
         return operations / best_rate(precision, cores)
 
 
-def _counting(method: Any, counts: list[int]) -> Callable[..., Any]:
-    def counted(self: Any, tokens: Array, *rest: Any) -> Any:
-        counts.append(len(tokens))
-        return method(self, tokens, *rest)
+def _counting(method: Any, counts: list[int], count: Any) -> Callable[..., Any]:
+    def counted(self: Any, first: Any, *args: Any, **kwargs: Any) -> Any:
+        counts.append(count(first))
+        return method(self, first, *args, **kwargs)
 
     return counted
 
@@ -59,8 +63,8 @@ def _repeat_tile(inputs: Array, panel: Array, sums: Array, repeats: int) -> None
 
 def best_rate(precision: str, cores: int) -> float:
     """Operations a second on all cores, for products that never wait for memory."""
-    dtype = STORAGE[precision]
-    tile, group = TILES[dtype.itemsize], 4 // dtype.itemsize
+    own = FORMATS[precision]
+    dtype, tile, group = own.storage, own.tile, own.group
 
     def rate(_: int) -> float:
         inputs = allocate(dtype, tile.rows, (_DEPTH + 16) * group).zero_().numpy()

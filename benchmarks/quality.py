@@ -11,6 +11,8 @@ import transformers
 
 from accel_pipelines import pipeline
 from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.kv_cache import KVCache
+from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import Model, build_model
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.parallel.cores import usable_cores
@@ -35,27 +37,21 @@ def bootstrap_interval(
     return low, high
 
 
-def _agreeing_steps(network: Model, pairs: Sequence[Pair]) -> int:
-    targets = [target for _, target in pairs]
-    state = DecodeState(network, [source for source, _ in pairs], 4096)
-    agreeing, position = 0, 1
-    while targets:
-        logits = state.step(np.array([target[position - 1] for target in targets]))
-        agreeing += int((logits.argmax(1) == [target[position] for target in targets]).sum())
-        position += 1
-        going = np.flatnonzero([len(target) > position for target in targets])
-        targets = [targets[row] for row in going]
-        state.select(going, going)
-    return agreeing
+def _agreeing_steps(model: Model, pairs: Sequence[Pair]) -> int:
+    sources, targets = zip(*pairs, strict=True)
+    state = DecodeState(model, KVCache(model, 0), lanes=1)
+    state.add(sources)
+    counts = np.array([len(target) - 1 for target in targets])
+    logits = state.forward(np.concatenate([target[:-1] for target in targets]), counts)
+    return int((logits.argmax() == np.concatenate([target[1:] for target in targets])).sum())
 
 
 def top_1_agreement(model: Any, precision: str, pairs: Sequence[Pair]) -> float:
     """The share of float32's greedy tokens that are also the best here, after the same prefix."""
-    network = build_model(model, CpuKernels(precision))
-    ordered = sorted(pairs, key=lambda pair: len(pair[1]))
-    batches = [ordered[first : first + 64] for first in range(0, len(ordered), 64)]
+    built = build_model(bind_module(model), CpuKernels(precision))
+    batches = [pairs[first : first + 8] for first in range(0, len(pairs), 8)]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        agreeing = sum(pool.map(partial(_agreeing_steps, network), batches))
+        agreeing = sum(pool.map(partial(_agreeing_steps, built), batches))
     return agreeing / sum(len(target) - 1 for _, target in pairs)
 
 

@@ -72,7 +72,7 @@ def gil(arguments: Namespace) -> None:
     # As a check on the samples, an upper bound. Some of torch's own code runs without the GIL too.
     free: list[float] = []
     working: list[float] = []
-    setattr(Engine, "_search", _timed(Engine._search, working))  # noqa: B010 - mypy forbids `=`
+    setattr(Engine, "_work", _timed(Engine._work, working))  # noqa: B010 - mypy forbids `=`
     for name, module in list(sys.modules.items()):
         for member, value in vars(module).items() if name.startswith("accel_pipelines") else ():
             if isinstance(value, Dispatcher) and value.targetoptions.get("nogil"):

@@ -5,8 +5,11 @@ from typing import Any
 
 import transformers
 
-OUTPUT_TOKENS = 32  # Random weights know no end, so every output is held to this length.
-SIZES = ("opus-mt-size", "mbart-50-size")
+# Random weights know no end. So the end token always wins, and `min_length` bans it until then.
+OUTPUT_TOKENS = 32
+_END_BIAS = 50.0
+MAX_LENGTHS = {"opus-mt-size": 512, "mbart-50-size": 200}  # as the real checkpoints set them
+SIZES = tuple(MAX_LENGTHS)
 
 
 def sized_model(name: str) -> tuple[Any, Any]:
@@ -18,7 +21,7 @@ def sized_model(name: str) -> tuple[Any, Any]:
             decoder_start_token_id=2, forced_eos_token_id=None,
         )  # fmt: skip
         tokenizer = transformers.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
-        return transformers.MBartForConditionalGeneration(config).eval(), tokenizer
+        return _ending(transformers.MBartForConditionalGeneration(config)), tokenizer
 
     config = transformers.MarianConfig(
         vocab_size=58_101, d_model=512, scale_embedding=True, activation_function="swish",
@@ -26,10 +29,15 @@ def sized_model(name: str) -> tuple[Any, Any]:
         decoder_layers=6, decoder_attention_heads=8, decoder_ffn_dim=2048,
         eos_token_id=1, forced_eos_token_id=None,
     )  # fmt: skip
-    model = transformers.MarianMTModel(config).eval()
+    model = _ending(transformers.MarianMTModel(config))
     # As OPUS-MT's checkpoints have them.
     model.generation_config.update(bad_words_ids=[[config.pad_token_id]], renormalize_logits=True)
     return model, transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+
+
+def _ending(model: Any) -> Any:
+    model.final_logits_bias[0, model.config.eos_token_id] = _END_BIAS
+    return model.eval()
 
 
 def saved_model(name: str, folder: Path) -> str:

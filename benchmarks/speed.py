@@ -25,7 +25,7 @@ from benchmarks.corpus import (
     read_lines,
     spread_of,
 )
-from benchmarks.sized import OUTPUT_TOKENS, SIZES, saved_model
+from benchmarks.sized import MAX_LENGTHS, OUTPUT_TOKENS, SIZES, saved_model
 
 _AVX2_ONLY = {
     "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+sse2",
@@ -45,10 +45,25 @@ def our_setups(arguments: Namespace, model: str) -> list[Setup]:
         settings = {name: own[name] for name in _OWN_SETTINGS if name in own}
         return [replace(base, task="summarization", settings=settings)]
     if arguments.model in SIZES:
-        length = {"min_length": OUTPUT_TOKENS + 1, "max_length": OUTPUT_TOKENS + 1}
+        length = {"min_length": OUTPUT_TOKENS, "max_length": MAX_LENGTHS[arguments.model]}
         return [replace(base, settings=decoding(beams) | length) for beams in arguments.beams]
     base = replace(base, task=TASK, prefix=PREFIX)
     return [replace(base, settings=decoding(beams)) for beams in arguments.beams]
+
+
+def baselines(arguments: Namespace, ours: Setup) -> list[Setup]:
+    """Another version of this package, and both with a limit that tells where outputs end."""
+    others = [replace(ours, checkout=str(arguments.against))] if arguments.against else []
+    if arguments.model not in SIZES or not arguments.known_length:
+        return others
+    known = ours.settings | {"max_length": OUTPUT_TOKENS + 1}
+    return others + [replace(each, settings=known) for each in (ours, *others)]
+
+
+def describe(setup: Setup) -> str:
+    if setup.contender == "ctranslate2":
+        return peer.describe(setup)
+    return f"max_length {setup.settings.get('max_length')} {setup.checkout or ''}"
 
 
 def compare(
@@ -73,18 +88,27 @@ def compare(
         best = max(rivals, key=median_speed, default=[])
         if setup.contender == "ctranslate2" and runs is not best:
             continue
-        ratios = [ours.speed / theirs.speed for ours, theirs in zip(runs, best, strict=False)]
+        ours = (
+            next(
+                own
+                for each, own in results
+                if (each.contender, each.precision) == ("accel_pipelines", setup.precision)
+            )
+            if setup.contender != "stock"
+            else runs
+        )
+        ratios = [own.speed / theirs.speed for own, theirs in zip(ours, runs, strict=True)]
         share = statistics.median(each.share_of_limit for each in runs)
         same = sum(a == b for a, b in zip(runs[0].outputs, results[0][1][0].outputs, strict=True))
         cells = (
             setup.settings["num_beams"], setup.precision, setup.contender,
             f"{median_speed(runs):.3g}",
-            spread_of(ratios) if ratios and runs is not best else "",
+            spread_of(ratios) if runs is not ours else "",
             f"{share:.0%}" if share else "",
             f"{max(each.megabytes for each in runs):.0f}",
             f"{chrf(runs[0].outputs, references):.1f}" if references else "",
             f"{same / len(texts):.1%}" if setups[0].contender == "stock" else "",
-            peer.describe(setup) if setup.contender == "ctranslate2" else "",
+            describe(setup),
         )  # fmt: skip
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -108,9 +132,7 @@ def measure(arguments: Namespace, folder: Path) -> None:
     print(f"{name}, {arguments.cores} cores")
     print(", ".join(f"{package} {version(package)}" for package in packages))
     print(f"{arguments.model}, {len(texts)} texts, median of {arguments.rounds} rounds\n")
-    print(
-        "| Beams | Precision | | Texts/s | To CTranslate2 | Of the limit | Peak MB | chrF", end=""
-    )
+    print("| Beams | Precision | | Texts/s | Ours to it | Of the limit | Peak MB | chrF", end="")
     print(" | Same text | |\n" + "|---" * 10 + "|")
 
     model = saved_model(arguments.model, folder)
@@ -118,12 +140,13 @@ def measure(arguments: Namespace, folder: Path) -> None:
         batch = 16 if base.settings["num_beams"] > 1 else 32
         setups = [] if arguments.no_stock else [replace(base, contender="stock", batch_size=batch)]
         for precision in arguments.precisions:
-            print(f"Tuning CTranslate2: {precision}, {base.settings}", file=sys.stderr)
-            ours = replace(base, precision=precision)
-            path = peer.converted(model, precision, folder)
-            rival = replace(ours, contender="ctranslate2", model=path)
-            best, second = peer.tuned(rival, texts, isas, "GenuineIntel" in cpu)
-            setups += [best, ours, second]
+            ours, rivals = replace(base, precision=precision), []
+            if not arguments.no_peer:
+                print(f"Tuning CTranslate2: {precision}, {base.settings}", file=sys.stderr)
+                path = peer.converted(model, precision, folder)
+                rival = replace(ours, contender="ctranslate2", model=path)
+                rivals = peer.tuned(rival, texts, isas, "GenuineIntel" in cpu)
+            setups += [*rivals[:1], ours, *rivals[1:], *baselines(arguments, ours)]
         compare(setups, texts, references, arguments.rounds)
 
 
@@ -137,6 +160,11 @@ def main() -> None:
     add("--alone", action="store_true", help="one text in each call, and the median latency")
     add("--avx2", action="store_true", help="hold every library to AVX2")
     add("--no-stock", action="store_true")
+    add("--no-peer", action="store_true", help="leave CTranslate2 out")
+    add("--against", type=Path, help="a checkout of another version, to compare with")
+    add(
+        "--known-length", action="store_true", help="compare with a limit of a sized model's length"
+    )
     add("--keep", type=Path, help="a folder for converted models and tuning, on this machine")
     add("--rounds", type=int, default=3)
     add("--cores", type=int, default=usable_cores())

@@ -45,11 +45,11 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     }  # fmt: skip
     monkeypatch.setattr(transformers.T5ForConditionalGeneration, "forward", None)
     assert pipe("far", **SHORT)[0]["generated_text"]
-    network = pipe._runner._accelerated.run.__self__.network
-    assert isinstance(network.encoder, torch.jit.ScriptModule)
-    assert "accel_pipelines::linear" in str(network.decoder.inlined_graph)
-    for module in network.encoder, network.decoder:
-        assert module.layers.original_name == "FusedStack"
+    named = pipeline(TASK, folder_of("t5"), accelerator="torchscript")
+    plain, scripted = (each._runner._accelerated.run.__self__.model for each in (pipe, named))
+    assert type(plain.encoder.stack).__name__ == type(plain.decoder.stack).__name__ == "FusedStack"
+    for module in scripted.encoder, scripted.decoder:
+        assert "accel_pipelines::layers" in str(module.inlined_graph)
 
 
 def test_positions_are_those_of_the_installed_transformers(folder_of):

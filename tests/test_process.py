@@ -35,23 +35,23 @@ def test_threads_share_a_pipeline_and_keep_their_languages(folder_of):
 def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, request):
     pipe = pipeline("text2text-generation", folder_of("t5"), threads=2)
     expected, threads = pipe(TEXTS), threading.active_count()
-    steps, step = [], DecodeState.step
+    steps, step = [], DecodeState.forward
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
-    def interrupting(self, tokens):
+    def interrupting(self, tokens, **options):
         steps.append(None)
         if len(steps) == 5:
             os.kill(os.getpid(), signal.SIGINT)
         if len(steps) >= 5:
             assert stop_signal().wait(60)
-        return step(self, tokens)
+        return step(self, tokens, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(DecodeState, "step", interrupting)
+        patch.setattr(DecodeState, "forward", interrupting)
         pipe(TEXTS * 50, min_length=200)
     assert len(steps) <= 6
-    assert threading.active_count() == threads
+    assert threading.active_count() <= threads
     assert pipe(TEXTS) == expected
 
 

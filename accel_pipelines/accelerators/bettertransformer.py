@@ -10,7 +10,7 @@ from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.runner_protocols import READS_PADDING
 from accel_pipelines.engine.encoder_forward import FusedForward
 from accel_pipelines.engine.linears import put_linears_on
-from accel_pipelines.engine.specs.encoders import NAMES, encoders_in
+from accel_pipelines.engine.specs.registry import ENCODER_NAMES, encoders_in
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.kinds import is_stock
@@ -36,8 +36,9 @@ def decoders_in(model: Any) -> list[Any]:
 
 def unsupported_model(model: Any) -> str:
     return (
-        f"{type(model).__name__} has no fused path. The encoders of {NAMES} have one, and so have "
-        f"decoders of the types {', '.join(_DECODERS)}, with the usual scaling of attention"
+        f"{type(model).__name__} has no fused path. The encoders of {ENCODER_NAMES} have one, "
+        f"and so have decoders of the types {', '.join(_DECODERS)}, with the usual scaling of "
+        "attention"
     )
 
 

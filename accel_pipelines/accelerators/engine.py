@@ -1,11 +1,12 @@
 """The seq2seq engine, which several accelerators use."""
 
 import sys
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from accel_pipelines.accelerators.protocol import Accelerated, Plan
+from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import build_model
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.kernels.interface import Kernels
@@ -27,11 +28,11 @@ def on_engine(
     cautions: tuple[str, ...] = (),
     torch_threads: int | None = None,
 ) -> Accelerated:
-    with warnings.catch_warnings():  # Numba adds filters when it is imported.
-        from accel_pipelines.engine.engine import Engine
-
-    network, notes = build_model(model, kernels, plan.shortlist), without_torchscript(plan)
-    engine = Engine(network if notes else network.scripted(), plan.threads, torch_threads)
+    built = build_model(bind_module(model), kernels, plan.shortlist)
+    # Scripting gains nothing, since a whole stack is one kernel call. So only a name gets it.
+    notes = without_torchscript(plan) if plan.by_name else ()
+    scripted = plan.by_name and not notes
+    engine = Engine(built.scripted() if scripted else built, plan.threads, torch_threads)
     engine.warm_up()
     unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options
     return Accelerated(engine.generate, notes, cautions, unsupported, on_kernels=True)

@@ -20,6 +20,7 @@ class Plan:
     threads: int
     options: Mapping[str, Any]
     shortlist: tuple[int, ...] = ()
+    by_name: bool = True  # whether the caller asked for this accelerator
 
     @property
     def float_dtype(self) -> torch.dtype:

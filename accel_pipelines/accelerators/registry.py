@@ -12,7 +12,7 @@ from accel_pipelines.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.accelerators.torchscript import TorchScript
 from accel_pipelines.accelerators.xla.accelerator import Xla
-from accel_pipelines.engine.specs.encoders import encoders_in
+from accel_pipelines.engine.specs.registry import encoders_in
 from accel_pipelines.hf.kinds import Kind
 
 AUTO, NONE, ONNX_RUNTIME, XLA = "auto", "none", "onnxruntime", "xla"

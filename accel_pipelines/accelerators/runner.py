@@ -113,7 +113,7 @@ class Runner:
         reasons: list[str] = []
         for name in dict.fromkeys([*[named] * (named != AUTO), *automatic(self.kind, model, plan)]):
             try:
-                own = plan if name == named else replace(plan, options={})
+                own = plan if name == named else replace(plan, options={}, by_name=False)
                 accelerated = self._accelerate(name, model, own)
             except Deferred as error:
                 self._note(str(error))

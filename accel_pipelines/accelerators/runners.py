@@ -19,7 +19,7 @@ from accel_pipelines.accelerators.runner_protocols import READS_PADDING, Forward
 from accel_pipelines.common.batching import BatchLimits
 from accel_pipelines.engine.model.encoder_stack import GROUP_TOKENS
 from accel_pipelines.engine.model.export import write_modules
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, with_limit
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
@@ -32,7 +32,7 @@ _TOKENS_ON_A_GPU = 8192
 
 
 class Seq2SeqRunner(Runner):
-    """Implements `generation.GenerationRunner`."""
+    """Implements `GenerationRunner`."""
 
     kind = "seq2seq"
     _serves_own_settings = True
@@ -66,10 +66,11 @@ class Seq2SeqRunner(Runner):
             return accelerated.run(job)
         with self._lock, torch_threads(self._request.threads):
             if accelerated is not None:
-                return accelerated.run(job)
+                return _by_limit(accelerated.run, job)
             if self.shortlist is not None:
-                return stock.generate_within(self.slow_model(), job, self.shortlist.tokens)
-            return stock.generate(self.slow_model(), job)
+                within = partial(stock.generate_within, shortlist=self.shortlist.tokens)
+                return _by_limit(partial(within, self.slow_model()), job)
+            return _by_limit(partial(stock.generate, self.slow_model()), job)
 
     def write_modules(self, folder: Path) -> None:
         try:
@@ -78,15 +79,31 @@ class Seq2SeqRunner(Runner):
             raise UnsupportedError(f"Cannot export: {error}.") from None
 
 
+def _by_limit(
+    generate: Callable[[GenerationRequest], list[list[Hypothesis]]], job: GenerationRequest
+) -> list[list[Hypothesis]]:
+    """For a way to generate that has one limit for all of its inputs."""
+    if job.new_tokens is None:
+        return generate(job)
+    found: dict[int, list[Hypothesis]] = {}
+    for limit in dict.fromkeys(job.new_tokens):
+        indices = [index for index, own in enumerate(job.new_tokens) if own == limit]
+        sources, settings = (
+            [job.sources[index] for index in indices],
+            with_limit(job.settings, limit),
+        )
+        part = replace(job, sources=sources, settings=settings, new_tokens=None)
+        found.update(zip(indices, generate(part), strict=True))
+    return [found[index] for index in range(len(found))]
+
+
 class _WholeModelRunner(Runner):
     def _run_each(
         self, accelerated: Accelerated | None, run: Callable[[_Batch], Any], batches: list[_Batch]
     ) -> list[Any]:
         threads = self.plan().threads
         if accelerated is not None and accelerated.on_kernels:
-            return parallel_map(
-                run, batches, threads, None, 1 if accelerated.interleaved else threads
-            )
+            return parallel_map(run, batches, threads, 1 if accelerated.interleaved else threads)
         with self._lock, torch.no_grad(), torch_threads(self._threads_for_torch()):
             return list(map(run, batches))
 
@@ -95,12 +112,12 @@ class _WholeModelRunner(Runner):
 
 
 class EncoderRunner(_WholeModelRunner):
-    """Implements `forwarding.ForwardRunner`."""
+    """Implements `ForwardRunner`."""
 
     kind = "encoder"
 
     def forward(self, inputs: Mapping[str, Any], original: Callable[..., Any] | None = None) -> Any:
-        """`original` is the model's own `forward`, if a stand-in has taken its place."""
+        """`original` is the model's own `forward`, if a patch has taken its place."""
 
         def run(model: Any, batch: Mapping[str, Any]) -> Any:
             own = original is not None and model is self._checkpoint.model

@@ -1,119 +1,157 @@
-"""One batch on its way through the network: all that search sees of it."""
+"""The sequences that a worker is decoding, and their slot table. It is all that search sees."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain, pairwise
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
+from accel_pipelines.engine.batch import encoder_batch, on_device
+from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
-from accel_pipelines.engine.search.protocols import not_finite
-from accel_pipelines.kernels.cpu.jit import Array
-from accel_pipelines.kernels.interface import PrunedArgmax
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.output import Logits
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
 _ENCODER_TOKENS = {"cpu": 384}
 _ENCODER_TOKENS_ELSEWHERE = 4096
-_STEPS_TOGETHER = 8  # A sentence's keys of this many steps lie side by side, which reads faster.
-
-
-def most_slots(rows: int, max_length: int) -> int:
-    """What one sentence can take of the cache. Its first and last slots may stay unused."""
-    return rows * (max_length + 2 * _STEPS_TOGETHER)
 
 
 class DecodeState:
-    """Implements `search.Steppable`, starting with one row for each source.
+    """Keys and values never move. Each sequence lists the slots of its ancestors, so that
+    reordering beams, or adding and dropping prompts, touches only that table.
 
-    Keys and values never move. Each step appends them to the cache, and each row lists the slots
-    of its ancestors, so that reordering beams or dropping sentences touches only that list.
+    A prompt's sequences lie together, and the n-th of them writes into the prompt's n-th lane of
+    blocks. So those of one prompt must keep to one length, if they are ever reordered.
     """
 
-    def __init__(self, network: Model, sources: Sequence[Sequence[int]], room: int) -> None:
-        """`room` is the number of cache slots to begin with."""
-        self._network = network
+    def __init__(self, model: Model, cache: KVCache, lanes: int) -> None:
+        self._model, self.cache, self._lanes = model, cache, lanes
+        self._device = model.kernels.device
+        # By prompt. All tables are padded with -1.
+        self._source_slots: Array = np.empty((0, 0), np.int64)
+        self._source_lengths: Array = np.empty(0, np.int64)
+        self._blocks: Array = np.empty((0, lanes, 0), np.int64)
+        # By sequence.
+        self._slot_table: Array = np.empty((0, 0), np.int64)
+        self._lengths: Array = np.empty(0, np.int64)
+        self._group(self._lengths)
+
+    def add(self, sources: Sequence[Sequence[int]], sequences_each: int = 1) -> None:
+        """Encode further prompts, whose empty sequences come last."""
         lengths = np.array([len(source) for source in sources], np.int64)
-        self._spans = np.stack([lengths.cumsum() - lengths, lengths], axis=1)
-        self._memory = self._encode(np.fromiter(chain.from_iterable(sources), np.int64))
-        self._cache = self._empty("cache", room)
-        self._slots: Any = np.empty((len(sources), 0), np.int64)
-        self._used = 0
-        self._free: Array = np.empty((len(sources), 0), np.int64)  # set aside for each sentence
+        blocks = (lengths + BLOCK - 1) // BLOCK
+        taken = (self.cache.allocate(int(blocks.sum()))[:, None] + np.arange(BLOCK)).ravel()
+        firsts = starts_of(blocks)[:-1] * BLOCK
+        slots = [taken[first : first + n] for first, n in zip(firsts, lengths, strict=True)]
+        self._encode(sources, lengths, np.concatenate(slots))
 
-    def step(self, tokens: Any) -> Any:
-        return self._checked(self._decode(tokens, self._network.decoder))
+        new = len(sources) * sequences_each
+        self._source_slots = with_rows(self._source_slots, slots, -1)
+        self._source_lengths = np.concatenate([self._source_lengths, lengths])
+        no_blocks = np.full((len(sources), *self._blocks.shape[1:]), -1)
+        self._blocks = np.concatenate([self._blocks, no_blocks])
+        self._slot_table = with_rows(self._slot_table, [()] * new, -1)
+        self._lengths = np.concatenate([self._lengths, np.zeros(new, np.int64)])
+        self._group(np.concatenate([np.diff(self._starts), [sequences_each] * len(sources)]))
 
-    def approximate_step(self, tokens: Array, screen: PrunedArgmax) -> tuple[Tensor, Array]:
-        """The hidden states, and the screen's logits for them."""
-        hidden = self._decode(tokens, self._network.decoder.hidden)
-        return hidden, self._checked(screen.approximate_logits(hidden))
+    def forward(
+        self,
+        tokens: Array,
+        counts: Array | None = None,
+        output_rows: Array | None = None,
+        argmax_only: bool = False,
+    ) -> Logits:
+        """Append `counts` tokens to each sequence, or else one. Their next tokens' scores result.
 
-    def select(self, parents: Any, survivors: Array) -> None:
-        self._slots = self._slots[parents]
-        self._spans = self._spans[survivors]
-        self._free = self._free[survivors]
-
-    def _decode(self, tokens: Array, decoder: Callable[..., Tensor]) -> Tensor:
-        self._slots = np.column_stack([self._slots, self._take_slots(len(tokens))])
-        return self._run(decoder, self._tensor(tokens), self._tensor(self._slots))
-
-    def _run(self, decoder: Callable[..., Tensor], tokens: Tensor, slots: Tensor) -> Tensor:
+        To prefill, name each sequence's last entry in `output_rows`. To score, leave it out.
+        """
         check_stop()
         lend_team_to_torch()
-        spans = torch.from_numpy(self._spans)  # On the host, which reads the longest from them.
-        return decoder(tokens, self._memory, spans, self._cache, slots)
+        sequence_ids, positions, starts = np.arange(len(self._lengths)), self._lengths, self._starts
+        if counts is not None:
+            sequence_ids, starts = sequence_ids.repeat(counts), starts_of(counts)[starts]
+            positions = positions[sequence_ids] + ranks_within(counts)
+        self._lengths = self._lengths + (1 if counts is None else counts)
+        write_slots, device = self._reserve(sequence_ids, positions), self._device
+        batch = Batch(
+            on_device(self._model_tokens(tokens, sequence_ids), device),
+            on_device(positions, device),
+            on_device(starts, device),
+            self._most_sequences if counts is None else int(np.diff(starts).max()),
+            on_device(write_slots, device),
+            on_device(sequence_ids, device),
+            on_device(self._slot_table, device),
+            on_device(self._source_slots, device),
+            on_device(self._source_lengths, device),
+            None if output_rows is None else on_device(output_rows, device),
+        )
+        hidden = self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
+        owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
+        return self._logits(hidden, owners, argmax_only)
 
-    def _take_slots(self, rows: int) -> Array:
-        sentences = len(self._spans)
-        beams = rows // sentences
-        if self._free.shape[1] < beams:
-            used, self._used = self._used, self._used + rows * _STEPS_TOGETHER
-            self._free = np.arange(used, self._used).reshape(sentences, -1)
-            if self._used > self._cache.shape[2]:
-                larger = self._empty("cache", 2 * self._used)
-                larger[:, :, :used] = self._cache[:, :, :used].clone()
-                self._cache = larger
-        taken, self._free = self._free[:, :beams], self._free[:, beams:]
-        return taken.ravel()
+    def select(self, parents: Array) -> None:
+        """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
+        self._lengths, self._slot_table = self._lengths[parents], self._slot_table[parents]
+        counts = np.bincount(self._prompts[parents], minlength=len(self._source_lengths))
+        if not (going := counts > 0).all():
+            self.cache.free(self._source_slots[~going, ::BLOCK])
+            self.cache.free(self._blocks[~going])
+            self._keep(going)
+        elif len(parents) == len(self._prompts) and counts.min() == self._most_sequences:
+            return
+        self._group(counts[going])
 
-    def _checked(self, logits: Tensor) -> Array:
-        scores: Array = logits.cpu().numpy()
-        # In float32 an overflow reaches every score, so one of each row tells.
-        telling = scores.max(axis=1) if self._cache.dtype == torch.float16 else scores[:, 0]
-        if not np.isfinite(telling).all():
-            raise not_finite()
-        return scores
+    def output_tokens(self, source: Sequence[int], columns: list[int]) -> list[int]:
+        """The tokens that these columns of the logits stand for."""
+        return columns
 
-    def _encode(self, tokens: Array) -> Tensor:
-        network = self._network
-        memory = self._empty("memory", len(tokens))
-        limit = _ENCODER_TOKENS.get(network.kernels.device.type, _ENCODER_TOKENS_ELSEWHERE)
-        boundaries = np.flatnonzero(np.diff(self._spans[:, 0] // limit)) + 1
-        for spans in np.split(self._spans, boundaries):
-            start, end = int(spans[0, 0]), int(spans[-1].sum())
-            encoded = network.encoder(self._tensor(tokens[start:end]), self._tensor(spans[:, 1]))
-            network.kernels.write_cache(memory, network.cache_shape, start, encoded)
-        return memory
+    def _model_tokens(self, columns: Array, sequence_ids: Array) -> Array:
+        return columns
 
-    def _empty(self, purpose: str, slots: int) -> Tensor:
-        return self._network.kernels.empty_cache(purpose, self._network.cache_shape, slots)
+    def _logits(self, hidden: Tensor, sequence_ids: Array, argmax_only: bool) -> Logits:
+        return self._model.output_layer(hidden, argmax_only)
 
-    def _tensor(self, array: Array) -> Tensor:
-        device = self._network.kernels.device
-        return torch.from_numpy(np.ascontiguousarray(array)).to(device, non_blocking=True)
+    def _keep(self, going: Array) -> None:
+        pages = (self._lengths.max(initial=0) + BLOCK - 1) // BLOCK
+        self._slot_table = self._slot_table[:, : pages * BLOCK].copy()
+        # A prompt keeps the blocks of its longest sequence, even if that has ended.
+        pages = (self._blocks[going] >= 0).any(axis=(0, 1)).sum()
+        self._blocks = self._blocks[going, :, :pages]
+        self._source_lengths = self._source_lengths[going]
+        self._source_slots = self._source_slots[going, : self._source_lengths.max(initial=0)]
 
+    def _group(self, counts: Array) -> None:
+        """`counts` has each prompt's number of sequences."""
+        self._starts, self._most_sequences = starts_of(counts), int(counts.max(initial=0))
+        self._prompts = np.arange(len(counts)).repeat(counts)
+        self._lane_ids = self._prompts * self._lanes + ranks_within(counts)
 
-class DeviceDecodeState(DecodeState):
-    """Tokens, parents and logits are tensors, which stay on the device."""
+    def _reserve(self, sequence_ids: Array, positions: Array) -> Array:
+        """Each entry's slot, which now stands in the slot table too."""
+        pages, offsets = np.divmod(positions, BLOCK)
+        needed = int(pages.max()) + 1
+        self._blocks = widened(self._blocks, needed, -1)
+        self._slot_table = widened(self._slot_table, needed * BLOCK, -1)
+        cells = self._lane_ids[sequence_ids] * self._blocks.shape[2] + pages
+        if len(missing := cells[self._blocks.take(cells) < 0]):
+            missing = np.unique(missing)
+            self._blocks.put(missing, self.cache.allocate(len(missing)))
+        slots: Array = self._blocks.take(cells) + offsets
+        self._slot_table[sequence_ids, positions] = slots
+        return slots
 
-    def __init__(self, network: Model, sources: Sequence[Sequence[int]], room: int) -> None:
-        super().__init__(network, sources, room)
-        self._slots = self._tensor(self._slots)
-
-    def step(self, tokens: Tensor) -> Tensor:
-        new_slots = self._tensor(self._take_slots(len(tokens)))
-        self._slots = torch.cat([self._slots, new_slots[:, None]], dim=1)
-        return self._run(self._network.decoder, tokens, self._slots)
+    def _encode(self, sources: Sequence[Sequence[int]], lengths: Array, slots: Array) -> None:
+        model, starts = self._model, starts_of(lengths)
+        tokens = np.fromiter(chain.from_iterable(sources), np.int64)
+        positions, heads = model.spec.encoder.positions, model.spec.decoder.stack.layer.heads
+        unpositioned = positions.unpositioned_token if positions else -1
+        at_once = _ENCODER_TOKENS.get(self._device.type, _ENCODER_TOKENS_ELSEWHERE)
+        cuts = np.flatnonzero(np.diff(starts[:-1] // at_once)) + 1
+        for first, last in pairwise([0, *cuts, len(sources)]):
+            entries = slice(starts[first], starts[last])
+            batch = encoder_batch(lengths[first:last], self._device, tokens[entries], unpositioned)
+            own_slots = on_device(slots[entries], self._device)
+            model.kernels.write_cache(self.cache.tensor, heads, own_slots, model.encoder(batch))

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import modeling_outputs
 
 from accel_pipelines.engine.model.encoder_stack import EncoderStack
-from accel_pipelines.engine.specs.encoders import family_of
+from accel_pipelines.engine.specs.registry import encoder_spec
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.hf.patching import MethodPatch
 from accel_pipelines.hf.watch import ModelWatch
@@ -30,8 +31,8 @@ class FusedForward(MethodPatch):
 
     def __init__(self, encoder: Any, kernels: Kernels, first_only: bool = False) -> None:
         """With `first_only`, the result holds only each sentence's first position."""
-        self._family = family_of(encoder)
-        self._stack: EncoderStack | None = EncoderStack(encoder, self._family, kernels)
+        self._spec = encoder_spec(encoder)
+        self._stack: EncoderStack | None = EncoderStack(encoder, self._spec, kernels)
         self._first_only = first_only
         super().__init__(encoder)
 
@@ -43,21 +44,21 @@ class FusedForward(MethodPatch):
         return self._run(self._stack, arguments)
 
     def _run(self, stack: EncoderStack, arguments: dict[str, Any]) -> Any:
-        family, encoder = self._family, self.module
-        inputs = {name: arguments[name] for name in family.inputs if name in arguments}
+        spec, encoder = self._spec, self.module
+        inputs = {name: arguments[name] for name in spec.inputs if name in arguments}
         hidden = self._through(
-            stack, family.embed(encoder, **inputs), arguments.get("attention_mask")
+            stack, spec.embed(encoder, **inputs), arguments.get("attention_mask")
         )
-        if family.final_norm:
-            hidden = encoder.get_submodule(family.final_norm)(hidden)
+        if spec.final_norm:
+            hidden = encoder.get_submodule(spec.final_norm)(hidden)
         pooler = getattr(encoder, "pooler", None)
         pooled = {} if pooler is None else {"pooler_output": pooler(hidden)}
-        output = family.output(last_hidden_state=hidden, **pooled)
+        output = getattr(modeling_outputs, spec.output)(last_hidden_state=hidden, **pooled)
         named = arguments.get("return_dict", encoder.config.return_dict)
         return output if named else output.to_tuple()
 
     def _lacking(self, arguments: dict[str, Any]) -> str | None:
-        config, inputs = self.module.config, self._family.inputs
+        config, inputs = self.module.config, self._spec.inputs
         given = {name: getattr(config, name) for name in _SET_ON_CONFIG} | arguments
         asked = {name for name, value in given.items() if value is not False and value is not None}
         if others := asked - _ALWAYS_SERVED - set(inputs):
@@ -75,7 +76,8 @@ class FusedForward(MethodPatch):
         if mask is None:
             mask = torch.ones(embedded.shape[:2], dtype=torch.bool, device=embedded.device)
         real = mask.bool()
-        rows = stack(embedded[real].float(), real.sum(dim=1), self._first_only).to(embedded.dtype)
+        lengths = real.sum(dim=1).cpu().numpy()
+        rows = stack(embedded[real].float(), lengths, self._first_only).to(embedded.dtype)
         if self._first_only:
             return rows[:, None]
         return torch.zeros_like(embedded).index_put_((real,), rows)
@@ -105,7 +107,7 @@ class FollowingForward(FusedForward):
         if self._watch is None or self._watch.changed():
             served, self._stack = self._stack is not None or self._watch is None, None
             try:
-                self._stack = EncoderStack(self.module, self._family, _own_kernels(self.module))
+                self._stack = EncoderStack(self.module, self._spec, _own_kernels(self.module))
             except UnsupportedError as error:
                 if served:
                     warn(f"Running without the fused path: {error}.", AccelerationWarning)

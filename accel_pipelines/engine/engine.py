@@ -1,115 +1,112 @@
-"""Runs a job: batches, worker threads, and results in input order."""
+"""Runs a request: a queue of prompts, a scheduler on each core, and results in input order."""
 
-from collections.abc import Sequence
+from collections import deque
 from dataclasses import replace
 
-import numpy as np
 import torch
 
-from accel_pipelines.common.batching import BatchLimits, plan_batches
-from accel_pipelines.engine.decode_state import DecodeState, DeviceDecodeState, most_slots
+from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.engine.search import search
-from accel_pipelines.engine.search.device import DeviceSampler
-from accel_pipelines.engine.search.host import HostSampler
-from accel_pipelines.engine.search.protocols import Sampler
-from accel_pipelines.engine.search.pruned import PrunedSampler, needs_only_the_best
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
+from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
+from accel_pipelines.engine.search.beam import BeamSearch
+from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
-_CACHE_BYTES = 2**30  # For one worker's keys and values, if every output runs to its limit.
+_CACHE_BYTES = 2**30  # for one worker's keys and values
 _MOST_ROWS = 256  # More would take memory, and save little.
 _SCORE_BYTES = 2**27
-_CHOOSE_ON_HOST = ("cpu",)
+_NO_LIMIT = 2**62
 
 
 class Engine:
     """Holds no state of a call, so threads can share it."""
 
-    def __init__(self, network: Model, threads: int, torch_threads: int | None = None) -> None:
+    def __init__(self, model: Model, threads: int, torch_threads: int | None = None) -> None:
         """`torch_threads` is for kernels that call torch's threaded operators."""
-        self.network = network
+        self.model = model
         self._torch_threads = torch_threads
-        self._threads = threads if network.kernels.device.type == "cpu" else 1
-        slot = network.kernels.empty_cache("cache", network.cache_shape, 1)
-        self._cache_slots = _CACHE_BYTES // slot.nbytes
+        self._threads = threads if model.kernels.device.type == "cpu" else 1
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
-        options = SearchOptions(start_token=0, max_length=3, num_beams=2, forced_bos_token_id=[0])
-        self._search([[0, 0]], options, [])
+        options = SearchOptions(start_token=0, max_length=2, num_beams=2)
+        self._work(deque([Prompt(0, [0, 0], 2)]), options, Budget(1, 1, 1), 0)
 
-    def generate(self, job: GenerationRequest) -> list[list[Hypothesis]]:
-        options = self._checked_options(job)
-        if self.network.screen and needs_only_the_best(options):
+    def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
+        options = SearchOptions.from_settings(request.settings, self.model.spec.decoder.vocabulary)
+        options = replace(options, with_scores=request.with_scores)
+        if not (prompts := self._prompts(request, options)):
+            return []
+        if options.argmax_only and self.model.shortlist is None:
             with torch_threads(min(self._threads, torch.get_num_threads())):
-                self.network.screen.prepare()
-        workers = None
+                self.model.output_layer.prepare_argmax()
+
         if options.processors:
             # A caller's processor may keep state, so it meets the inputs as it does in
             # transformers' pipeline: one at a time, in order.
-            batches, workers = [[index] for index in range(len(job.sources))], 1
+            workers, at_once = 1, 1
         else:
-            lengths = [len(source) for source in job.sources]
-            batches = plan_batches(lengths, self._limits(job, options), self._threads)
+            workers, at_once = (
+                min(self._threads, len(prompts)),
+                self._most_prompts(request, options),
+            )
+            prompts.sort(key=lambda prompt: -len(prompt.source))
+        share = sum(len(prompt.source) for prompt in prompts) / workers
+        budget = Budget(at_once, share, max(_CACHE_BYTES // slot_bytes(self.model), 1))
+        # Room costs nothing until it is touched, and growing copies the cache.
+        slots = min(
+            2 * sum(expected_slots(each, options.rows) for each in prompts[:at_once]), budget.slots
+        )
 
-        # One draw for each input, so that neither batches nor threads change what it samples.
-        seeds = torch.randint(2**62, [len(job.sources)]).tolist() if options.do_sample else []
-        results: list[list[Hypothesis]] = [[] for _ in job.sources]
+        waiting = deque(prompts)
+        results: dict[int, list[Hypothesis]] = {}
+        for own in parallel_map(
+            lambda _: self._work(waiting, options, budget, slots),
+            range(workers),
+            self._threads,
+            self._torch_threads,
+        ):
+            results |= own
+        return [results[index] for index in range(len(prompts))]
 
-        def run(batch: Sequence[int]) -> None:
-            streams = [np.random.default_rng(seeds[index]) for index in batch if seeds]
-            found = self._search([job.sources[index] for index in batch], options, streams)
-            for index, hypotheses in zip(batch, found, strict=True):
-                results[index] = hypotheses
-
-        parallel_map(run, batches, self._threads, workers, self._torch_threads)
-        return results
-
-    def _search(
-        self,
-        sources: Sequence[Sequence[int]],
-        options: SearchOptions,
-        streams: Sequence[np.random.Generator],
-    ) -> list[list[Hypothesis]]:
-        room = min(len(sources) * most_slots(options.rows, options.max_length), self._cache_slots)
+    def _work(
+        self, waiting: deque[Prompt], options: SearchOptions, budget: Budget, slots: int
+    ) -> dict[int, list[Hypothesis]]:
+        cache = KVCache(self.model, slots)
+        if self.model.shortlist is None:
+            state = DecodeState(self.model, cache, options.rows)
+        else:
+            state = listed = ShortlistDecodeState(self.model, cache, options)
+            options = listed.options
+        search = BeamSearch(options) if options.num_beams > 1 else SinglePathSearch(options)
         # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-            network, count = self.network, len(sources)
-            if network.head is not None:
-                short = ShortlistDecodeState(network, sources, room, options)
-                sampler: Sampler = HostSampler(short, short.options, streams)
-                return short.in_tokens(search(sampler, count, short.options))
-            if network.screen and needs_only_the_best(options):
-                sampler = PrunedSampler(
-                    DecodeState(network, sources, room), options, network.screen
-                )
-            elif network.kernels.device.type in _CHOOSE_ON_HOST or options.processors:
-                sampler = HostSampler(DecodeState(network, sources, room), options, streams)
-            else:
-                decoding = DeviceDecodeState(network, sources, room)
-                sampler = DeviceSampler(decoding, count, options, streams, network.kernels.device)
-            return search(sampler, count, options)
+            results = Scheduler(state, search, waiting, budget).results()
+            return {prompt.index: hypotheses for prompt, hypotheses in results}
 
-    def _limits(self, job: GenerationRequest, options: SearchOptions) -> BatchLimits:
-        head = self.network.head
-        scored = len(head.tokens) if head else self.network.target_vocabulary
+    def _most_prompts(self, request: GenerationRequest, options: SearchOptions) -> int:
+        listed = self.model.shortlist
+        scored = len(listed.tokens) if listed else self.model.spec.decoder.vocabulary
         rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
-        inputs = min(max(rows // options.rows, 1), job.batch_size or rows)
-        return BatchLimits(inputs, self._cache_slots, most_slots(options.rows, options.max_length))
+        return min(max(rows // options.rows, 1), request.batch_size or _MOST_ROWS)
 
-    def _checked_options(self, job: GenerationRequest) -> SearchOptions:
+    def _prompts(self, request: GenerationRequest, options: SearchOptions) -> list[Prompt]:
         """The kernels check no bounds, so every index is checked here."""
-        network = self.network
-        options = SearchOptions.from_settings(job.settings, network.target_vocabulary)
-        positions = network.positions or np.inf
-        for source in job.sources:
+        sources, positions = request.sources, self.model.positions or _NO_LIMIT
+        for source in sources:
             if not 0 < len(source) <= positions:
                 raise ValueError(f"The model cannot read an input of {len(source)} tokens.")
-            if not 0 <= min(source) <= max(source) < network.source_vocabulary:
+            if not 0 <= min(source) <= max(source) < self.model.spec.encoder.vocabulary:
                 raise ValueError("An input has a token that the model does not know.")
-        max_length = int(min(options.max_length, positions + 1))
-        return replace(options, max_length=max_length, with_scores=job.with_scores)
+        new_tokens = request.new_tokens or [options.max_length - 1] * len(sources)
+        # One draw for each input, so that neither batches nor threads change what it samples.
+        seeds = torch.randint(2**62, [len(sources)]).tolist() if options.do_sample else None
+        return [
+            Prompt(index, source, min(new, positions) + 1, seeds[index] if seeds else None)
+            for index, (source, new) in enumerate(zip(sources, new_tokens, strict=True))
+        ]

@@ -6,8 +6,9 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from accel_pipelines.engine.encoder_forward import FusedForward
-from accel_pipelines.engine.specs.encoders import family_of
+from accel_pipelines.engine.specs.registry import encoder_spec
 from accel_pipelines.hf.patching import MethodPatch, patches_in
+from accel_pipelines.kernels.descriptions import Linear
 from accel_pipelines.kernels.interface import Kernels
 
 
@@ -16,7 +17,7 @@ class KernelLinear(MethodPatch):
         super().__init__(module)
         weight = module.weight.T if isinstance(module, Conv1D) else module.weight
         bias = None if module.bias is None else module.bias.detach()
-        self._linear = kernels.linear(weight.detach(), bias)
+        self._linear = kernels.linear(Linear(weight.detach(), bias))
 
     def __call__(self, x: Tensor) -> Tensor:
         if not x.numel():
@@ -31,7 +32,7 @@ def put_linears_on(kernels: Kernels, model: Any) -> int:
         id(part)
         for patch in patches_in(model)
         if isinstance(patch, FusedForward)
-        for part in patch.module.get_submodule(family_of(patch.module).layers).modules()
+        for part in patch.module.get_submodule(encoder_spec(patch.module).layers).modules()
     }
     linears = [
         module

@@ -98,13 +98,15 @@ class SearchOptions:
 
     @property
     def edits_scores(self) -> bool:
-        """Beyond banning and forcing tokens."""
-        return bool(self.processors or self.do_sample or self.repetition_penalty != 1.0)
+        """Beyond banning tokens, and forcing one."""
+        forces_several = max(len(self.forced_bos_token_id), len(self.forced_eos_token_id)) > 1
+        penalizes = self.repetition_penalty != 1.0
+        return bool(self.processors or self.do_sample or penalizes or forces_several)
 
-    def forced_at(self, length: int) -> Sequence[int]:
-        if self.forced_eos_token_id and length == self.max_length - 1:
-            return self.forced_eos_token_id
-        return self.forced_bos_token_id if length == 1 else ()
+    @property
+    def argmax_only(self) -> bool:
+        """Whether search needs only each row's best token, and no score."""
+        return self.num_beams == 1 and not self.with_scores and not self.edits_scores
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], vocabulary: int) -> "SearchOptions":

@@ -16,6 +16,19 @@ class GenerationRequest:
     settings: Mapping[str, Any]
     with_scores: bool = False
     batch_size: int | None = None
+    # Each input's own `max_new_tokens`, in place of the settings' limit. Only the engine reads it.
+    new_tokens: Sequence[int] | None = None
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One input of a request."""
+
+    index: int
+    source: Sequence[int]
+    limit: int  # the most tokens in its output, with the start token
+    seed: int | None = None  # for sampling
+    was_preempted: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,3 +53,8 @@ def length_limit(settings: Mapping[str, Any]) -> int:
     if settings.get("max_new_tokens") is not None:
         return int(settings["max_new_tokens"]) + 1
     return int(settings["max_length"])
+
+
+def with_limit(settings: Mapping[str, Any], new_tokens: int) -> dict[str, Any]:
+    others = {name: value for name, value in settings.items() if name != "max_length"}
+    return others | {"max_new_tokens": new_tokens}

@@ -1,7 +1,7 @@
-"""Search over a shortlist. It runs on columns of scores, which each sentence maps to tokens.
+"""Search over a shortlist. It runs on columns of scores, which each prompt maps to tokens.
 
-The columns are the shortlist, then the tokens that options name, then a sentence's own. A
-sentence's columns do not depend on its neighbours, and so neither do its sums.
+The columns are the shortlist, then the tokens that options name, then a prompt's own. A prompt's
+columns do not depend on its neighbours, and so neither do its sums.
 """
 
 from collections.abc import Sequence
@@ -9,71 +9,70 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+from torch import Tensor
 
+from accel_pipelines.common.arrays import Array, with_rows
 from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import FORCED_TOKENS, Hypothesis
-from accel_pipelines.kernels.cpu.jit import Array
-from accel_pipelines.kernels.cpu.logits.top_k import append_own_scores
+from accel_pipelines.engine.request import FORCED_TOKENS
+from accel_pipelines.kernels.output import Logits
 
 
 class ShortlistDecodeState(DecodeState):
-    def __init__(
-        self, network: Model, sources: Sequence[Sequence[int]], room: int, options: SearchOptions
-    ) -> None:
-        super().__init__(network, sources, room)
-        assert network.head is not None
-        self._head = head = network.head
-        forced = {token for name in FORCED_TOKENS for token in getattr(options, name)}
+    def __init__(self, model: Model, cache: KVCache, options: SearchOptions) -> None:
+        super().__init__(model, cache, options.rows)
+        assert model.shortlist is not None
+        self._listed = listed = model.shortlist
+        self._forced = {token for name in FORCED_TOKENS for token in getattr(options, name)}
         banned = chain(options.suppress_tokens, *options.bad_words_ids)
-        named = sorted({options.start_token, *forced, *banned} - head.columns.keys())
-        self._named = {token: column for column, token in enumerate(named, len(head.tokens))}
+        named = sorted({options.start_token, *self._forced, *banned} - listed.columns.keys())
+        self._named = {token: column for column, token in enumerate(named, len(listed.tokens))}
         self.options = self._in_columns(options)
+        # By prompt: the tokens beyond the shortlist, with a bias of -inf for those that it lacks.
+        self._further: Array = np.empty((0, 1), np.int64)
+        self._biases: Array = np.empty((0, 1), np.float32)
 
-        allowed = [
-            {token for token in forced.union(source) if token < network.target_vocabulary}
-            for source in sources
+    def add(self, sources: Sequence[Sequence[int]], sequences_each: int = 1) -> None:
+        super().add(sources, sequences_each)
+        further, bias = list(map(self._further_tokens, sources)), self._listed.whole_bias
+        biases = [
+            [bias[token] if token in allowed else -np.inf for token in tokens]
+            for tokens, allowed in zip(further, map(self._forced.union, sources), strict=True)
         ]
-        further = [
-            [*named, *sorted(t for t in own if t not in head.columns and t not in self._named)]
-            for own in allowed
-        ]
-        self._further = np.zeros((len(sources), max(1, *map(len, further))), np.int64)
-        self._biases = np.full(self._further.shape, -np.inf, np.float32)
-        for sentence, (tokens, own) in enumerate(zip(further, allowed, strict=True)):
-            self._further[sentence, : len(tokens)] = tokens
-            biases = [head.bias[token] if token in own else -np.inf for token in tokens]
-            self._biases[sentence, : len(tokens)] = biases
-        flat = self._tensor(self._further.ravel())
-        self._vectors = head.vectors(flat, flat).cpu().numpy().reshape(*self._further.shape, -1)
-        self._sentences: Array = np.arange(len(sources))  # of each row
+        self._further = with_rows(self._further, further, 0)
+        self._biases = with_rows(self._biases, biases, -np.inf)
 
-    def step(self, tokens: Array) -> Array:
-        hidden = self._decode(self._tokens(self._sentences, tokens), self._network.decoder)
-        shared = self._checked(self._head.output(hidden))
-        return append_own_scores(
-            shared, hidden.cpu().numpy(), self._vectors, self._biases, self._sentences
-        )
+    def output_tokens(self, source: Sequence[int], columns: list[int]) -> list[int]:
+        further = with_rows(self._further[:0], [self._further_tokens(source)], 0)
+        return self._tokens(np.array(columns), further, 0).tolist()
 
-    def select(self, parents: Array, survivors: Array) -> None:
-        super().select(parents, survivors)
-        self._sentences = self._sentences[parents]
+    def _model_tokens(self, columns: Array, sequence_ids: Array) -> Array:
+        return self._tokens(columns, self._further, self._prompts[sequence_ids])
 
-    def in_tokens(self, found: Sequence[Sequence[Hypothesis]]) -> list[list[Hypothesis]]:
-        return [
-            [replace(h, tokens=self._tokens(sentence, np.array(h.tokens)).tolist()) for h in own]
-            for sentence, own in enumerate(found)
-        ]
+    def _logits(self, hidden: Tensor, sequence_ids: Array, argmax_only: bool) -> Logits:
+        prompts, shared = self._prompts[sequence_ids], self._model.output_layer(hidden)
+        table = self._listed.whole_table
+        return shared.extended(hidden, table, self._further[prompts], self._biases[prompts])
 
-    def _tokens(self, sentences: Array | int, columns: Array) -> Array:
-        shared = len(self._head.tokens)
-        own = self._further[sentences, np.maximum(columns - shared, 0)]
-        return np.where(columns < shared, self._head.tokens[np.minimum(columns, shared - 1)], own)
+    def _keep(self, going: Array) -> None:
+        super()._keep(going)
+        self._further, self._biases = self._further[going], self._biases[going]
+
+    def _further_tokens(self, source: Sequence[int]) -> list[int]:
+        own = {token for token in source if token < len(self._listed.whole_bias)}
+        unlisted = (t for t in own if t not in self._listed.columns and t not in self._named)
+        return [*self._named, *sorted(unlisted)]
+
+    def _tokens(self, columns: Array, further: Array, prompts: Array | int) -> Array:
+        listed = self._listed.tokens
+        own = further[prompts, np.maximum(columns - len(listed), 0)]
+        return np.where(columns < len(listed), listed[np.minimum(columns, len(listed) - 1)], own)
 
     def _in_columns(self, options: SearchOptions) -> SearchOptions:
         def columns(tokens: Sequence[int]) -> list[int]:
-            return [self._named.get(token) or self._head.columns[token] for token in tokens]
+            return [self._named.get(token) or self._listed.columns[token] for token in tokens]
 
         return replace(
             options,

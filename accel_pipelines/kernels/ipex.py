@@ -1,33 +1,27 @@
 """The fused kernels, with the matrix products and norms on IPEX's operators. Import IPEX first."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.cpu.backend import CpuKernels, describe
-from accel_pipelines.kernels.interface import Activation, Layer, Norm, Prologue
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32
+from accel_pipelines.kernels.cpu.gemm.packing import affine_of
+from accel_pipelines.kernels.cpu.layers import FusedLinear, FusedPrologue
+from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Stack, Weight
+from accel_pipelines.kernels.output import OutputLayer
+from accel_pipelines.kernels.unfused_stack import UnfusedStack
 
 _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
 _MOST_INPUTS = 1024  # It shares a longer float32 sum among threads, which changes its bits.
 
 
-class FusedActivation(nn.Module):
-    def __init__(self, activation: Activation) -> None:
-        super().__init__()
-        self.transform, self.affine, _ = describe(activation)
-        self.parts = 2 if activation.gated else 1
-
-    def forward(self, x: Tensor) -> Tensor:
-        width = x.shape[1] // self.parts
-        return torch.ops.accel_pipelines.transform(x, self.affine, self.transform, 0.0, width)
-
-
 class IpexNorm(nn.Module):
     def __init__(self, norm: Norm) -> None:
         super().__init__()
-        _, (self.gain, self.shift), self.epsilon = describe(norm)
+        (self.gain, self.shift), self.epsilon = affine_of(norm), norm.epsilon
         self.centered = norm.bias is not None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,18 +50,17 @@ class _Product(nn.Module):
 class IpexLinear(nn.Module):
     """It may overwrite `x` and `residual`, which a stack has no more use for."""
 
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None, before: nn.Module, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, linear: Linear, prologue: nn.Module, dtype: torch.dtype) -> None:
         super().__init__()
-        self.before = before
+        self.prologue = prologue
+        weight, bias = linear.weight[:], None if linear.bias is None else linear.bias[:]
         self.width = _MOST_INPUTS if dtype == torch.float32 else weight.shape[1]
         first, *others = weight.split(self.width, dim=1)
         self.first = _Product(first, bias, dtype)
         self.others = nn.ModuleList(_Product(part, None, dtype) for part in others)
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        parts = self.before(x).split(self.width, dim=1)
+        parts = self.prologue(x).split(self.width, dim=1)
         y: Tensor = self.first(parts[0].contiguous(), residual)
         for index, product in enumerate(self.others):
             y = product(parts[index + 1].contiguous(), y)
@@ -84,22 +77,22 @@ class IpexKernels(CpuKernels):
     def norm(self, norm: Norm) -> nn.Module:
         return IpexNorm(norm)
 
-    def linear(
-        self, weight: Tensor, bias: Tensor | None, before: Norm | Activation | None = None
-    ) -> nn.Module:
-        first: nn.Module = nn.Identity()
-        if isinstance(before, Norm):
-            first = self.norm(before)
-        elif before == Activation(Prologue.RELU):
-            first = nn.ReLU(inplace=True)
-        elif before is not None:
-            first = FusedActivation(before)
-        return IpexLinear(weight, bias, first, self._float_dtype)
+    def linear(self, linear: Linear) -> nn.Module:
+        prologue: nn.Module = nn.Identity()
+        if isinstance(linear.prologue, Norm):
+            prologue = self.norm(linear.prologue)
+        elif linear.prologue == Activation(Prologue.RELU):
+            prologue = nn.ReLU(inplace=True)
+        elif linear.prologue is not None:
+            prologue = FusedPrologue(linear.prologue)
+        return IpexLinear(linear, prologue, self._float_dtype)
 
-    def output(self, weight: Tensor, bias: Tensor | None) -> nn.Module:
-        return self.linear(weight, bias)
+    def output_layer(self, weight: Weight, bias: Weight | None) -> OutputLayer:
+        projection = self.linear(linear := Linear(weight, bias))
+        if self._format is not FLOAT32:
+            return CpuOutputLayer(projection, None)
+        own = FusedLinear(linear, FLOAT32, self._store)
+        return CpuOutputLayer(projection, own.weights, pruned_argmax_of(own))
 
-    def join(
-        self, count: int, make_layer: Callable[[int], Layer], attention: nn.Module
-    ) -> nn.Module | None:
-        return None
+    def stack(self, stack: Stack) -> nn.Module:
+        return UnfusedStack(stack, self, self.attention)

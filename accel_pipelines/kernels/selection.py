@@ -6,7 +6,7 @@ import torch
 
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.interface import Kernels
-from accel_pipelines.kernels.reference import ReferenceKernels
+from accel_pipelines.kernels.reference.backend import ReferenceKernels
 
 
 def kernels_for(precision: str, device: torch.device) -> tuple[Kernels, tuple[str, ...]]:

@@ -1,1 +1,1 @@
-"""Usable cores, the worker pool, and the thread team that shares one kernel call."""
+"""Usable cores, lasting workers, and the thread team that shares one kernel call."""

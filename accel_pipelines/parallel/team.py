@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from accel_pipelines.parallel.cores import allowed_torch_threads
+from accel_pipelines.parallel.workers import Worker
 
 _BYTES_PER_CHUNK = 500_000  # Less work than this is done before another thread has woken.
 _MOST_CHUNKS = 16  # Each chunk prepares all the rows for itself, so more would gain nothing.
@@ -32,7 +34,7 @@ class _Team(threading.local):
         self.stop: threading.Event | None = None
         self.size: Callable[[], int] | None = None
         self.torch_threads: int | None = None
-        self.helpers: list[ThreadPoolExecutor] = []
+        self.helpers: list[Worker] = []
         self.epoch = np.zeros(1, np.int64)
 
 
@@ -51,7 +53,7 @@ def team(
         _team.stop = _team.size = _team.torch_threads = None
         _team.epoch += 1
         while _team.helpers:
-            _team.helpers.pop().shutdown(cancel_futures=True)
+            _team.helpers.pop().release(as_helper=True)
 
 
 def team_size() -> int:
@@ -100,9 +102,12 @@ def run_in_team(kernel: Callable[..., None], work: int, *arguments: object) -> N
             sync[FAILED] = 1
 
     while len(_team.helpers) < chunks - 1:
-        _team.helpers.append(ThreadPoolExecutor(1, "accel_pipelines"))
+        _team.helpers.append(Worker.acquire(as_helper=True))
     for helper in _team.helpers[: chunks - 1]:
-        helper.submit(take_work, False)
+        helper.submit(partial(take_work, False))
     take_work(True)
     if errors:
+        _team.epoch += 1
+        for helper in _team.helpers:  # One may still be writing to this thread's buffers.
+            helper.wait()
         raise errors[0]

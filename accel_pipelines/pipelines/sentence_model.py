@@ -2,20 +2,17 @@
 
 import json
 import pickle
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.compat import generation_defaults
-from accel_pipelines.engine.request import GenerationRequest, length_limit
+from accel_pipelines.engine.request import GenerationRequest, length_limit, with_limit
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
-from accel_pipelines.pipelines.options import overlay
 from accel_pipelines.pipelines.outputs import is_cut, text_of
 
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
@@ -81,18 +78,18 @@ class SentenceModel:
         """A sentence's length limit follows from its own length, and not from its neighbours'."""
         call, tokenizer = self._call, self._tokenizer
         sources, unknown = self._encode(sentences), tokenizer.unk_token_id
-        by_room = defaultdict(list)
-        for index, source in enumerate(sources):
-            by_room[self._room_for(len(source))].append(index)
-        outputs = {}
-        for room, indices in by_room.items():
-            settings = overlay(call.settings, {"max_new_tokens": room})
-            job = GenerationRequest([sources[index] for index in indices], settings)
-            found = self._runner.generate(replace(job, batch_size=call.options.get("batch_size")))
-            for index, [best] in zip(indices, found, strict=True):
-                text = text_of(best, tokenizer, call.options)
-                outputs[index] = Output(text, is_cut(best, settings), unknown in best.tokens[1:])
-        return [outputs[index] for index in range(len(sources))]
+        limits = [self._room_for(len(source)) for source in sources]
+        job = GenerationRequest(
+            sources, call.settings, False, call.options.get("batch_size"), limits
+        )
+        return [
+            Output(
+                text_of(best, tokenizer, call.options),
+                is_cut(best, with_limit(call.settings, limit)),
+                unknown in best.tokens[1:],
+            )
+            for [best], limit in zip(self._runner.generate(job), limits, strict=True)
+        ]
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
         return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
@@ -101,7 +98,7 @@ class SentenceModel:
         own, needed = length_limit(self._call.settings) - 1, 2 * tokens + _SPARE_TOKENS
         if needed <= own:
             return own
-        rounded = 1 << (needed - 1).bit_length()  # Few limits make for few, large batches.
+        rounded = 1 << (needed - 1).bit_length()  # Outside the engine, a batch has one limit.
         return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
 
     def description(self) -> dict[str, Any]:

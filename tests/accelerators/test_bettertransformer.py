@@ -47,7 +47,7 @@ def test_a_transformed_model_works_in_a_stock_pipeline(task, model_type, head_of
 
 
 def test_padding_costs_nothing(head_of, monkeypatch):
-    from accel_pipelines.kernels.cpu.backend import FusedLinear, FusedStack
+    from accel_pipelines.kernels.cpu.fused_stack import FusedStack
 
     folder, rows = head_of(CLASSIFY, "bert"), []
     model, batch = BetterTransformer.transform(load(folder, CLASSIFY)), batch_for(folder)
@@ -55,13 +55,12 @@ def test_padding_costs_nothing(head_of, monkeypatch):
     def counting(method):
         return lambda self, x, *rest: rows.append(len(x)) or method(self, x, *rest)
 
-    monkeypatch.setattr(FusedLinear, "forward", counting(FusedLinear.forward))
-    monkeypatch.setattr(FusedStack, "encode", counting(FusedStack.encode))
+    monkeypatch.setattr(FusedStack, "forward", counting(FusedStack.forward))
     with torch.no_grad():
         model(**batch)
     real = batch["attention_mask"].sum()
     assert real < batch["input_ids"].numel()
-    assert rows == [real] * 5  # the first layer whole, and the last one's four linear layers
+    assert rows == [real]
 
 
 @pytest.mark.parametrize(("task", "model_type"), [(CLASSIFY, "bert"), ("text-generation", "gpt2")])

@@ -6,15 +6,13 @@ import random
 import pytest
 import torch
 import transformers
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from accel_pipelines import pipeline
 from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import build_model
 from accel_pipelines.engine.request import GenerationRequest
-from accel_pipelines.engine.search.device import STEPS_AHEAD
-from accel_pipelines.kernels.reference import ReferenceKernels
+from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from tests.reference import assert_matches_generate, generated, tokens_of
 from tests.tiny import FAMILIES, sentences
 
@@ -22,22 +20,21 @@ TEXTS = [*sentences(7, longest=14), "", "far <pad> horse"]
 
 
 @pytest.fixture
-def sampler(request, monkeypatch):
+def back_end(request, monkeypatch):
     """With "device", the CPU runs what a GPU would."""
     if getattr(request, "param", "host") == "device":
-        monkeypatch.setattr("accel_pipelines.engine.engine._CHOOSE_ON_HOST", ())
         monkeypatch.setattr(
             "accel_pipelines.accelerators.torchscript.kernels_for",
-            lambda precision, device: (ReferenceKernels(getattr(torch, precision), device), ()),
+            lambda precision, device, *_: (ReferenceKernels(getattr(torch, precision), device), ()),
         )
 
 
-each_sampler = pytest.mark.parametrize("sampler", ["host", "device"], indirect=True)
-on_a_device = pytest.mark.parametrize("sampler", ["device"], indirect=True)
+each_back_end = pytest.mark.parametrize("back_end", ["host", "device"], indirect=True)
+on_a_device = pytest.mark.parametrize("back_end", ["device"], indirect=True)
 
 
 @pytest.fixture
-def engine(folder_of, sampler):
+def engine(folder_of, back_end):
     def engine(family, **options):
         return pipeline("text2text-generation", folder_of(family), fallback=False, **options)
 
@@ -87,9 +84,9 @@ def common_tokens(pipe):
 
 
 @pytest.mark.parametrize(
-    ("family", "sampler"),
+    ("family", "back_end"),
     [*((family, "host") for family in FAMILIES), ("t5", "device"), ("mbart", "device")],
-    indirect=["sampler"],
+    indirect=["back_end"],
 )
 def test_random_mixes_of_options(family, engine, load):
     pipe, (model, tokenizer) = engine(family), load(family)
@@ -108,12 +105,21 @@ def test_stopping_rules(early_stopping, length_penalty, engine, load):
     )  # fmt: skip
 
 
-@each_sampler
+@each_back_end
 def test_bad_word_that_begins_with_the_start_token(engine, load):
     pipe = engine("t5")
     [tokens] = tokens_of(pipe(TEXTS[:1], num_beams=1, return_tensors=True))
     options = {"num_beams": 1, "max_length": 20, "bad_words_ids": [tokens[:2]]}
     assert_matches_generate(pipe, load("t5")[0], TEXTS[:1], **options)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_several_forced_end_tokens_score_as_in_generate(beams, engine, load):
+    """They tie, so only the score is fixed."""
+    options = {"num_beams": beams, "max_length": 4, "forced_eos_token_id": [1, 21]}
+    [found] = engine("t5")(TEXTS[0], return_scores=True, **options)
+    [(_, score)] = generated(*load("t5"), TEXTS[0], **options)
+    assert found["score"] == pytest.approx(score, abs=1e-4)
 
 
 class BanByCallCount(transformers.LogitsProcessor):
@@ -130,7 +136,7 @@ class BanByCallCount(transformers.LogitsProcessor):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-@each_sampler
+@each_back_end
 def test_a_callers_processor_sees_what_it_sees_in_generate(beams, engine, load):
     options = {"num_beams": beams, "max_length": 15, "repetition_penalty": 1.2}
     ours, theirs = BanByCallCount(), BanByCallCount()
@@ -160,12 +166,12 @@ def test_scores_do_not_depend_on_neighbours_batch_size_or_threads(family, precis
 @pytest.mark.parametrize("family", FAMILIES)
 def test_lower_precisions_are_close_but_really_used(family, precision, engine):
     options = {"num_beams": 1, "return_scores": True, "max_new_tokens": 6}
-    exact, rough = (
+    exact, lowered = (
         engine(family, precision=p)(sentences(40), **options) for p in (None, precision)
     )
     same = [
         abs(a["score"] - b["score"])
-        for a, b in zip(exact, rough, strict=True)
+        for a, b in zip(exact, lowered, strict=True)
         if a["generated_text"] == b["generated_text"]
     ]
     assert len(same) >= 30
@@ -180,7 +186,7 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
         {"num_beams": 2, "temperature": 2.0, "top_k": 5},
     ],
 )
-@each_sampler
+@each_back_end
 def test_sampling_has_generates_distribution(options, engine, load):
     options = {**options, "do_sample": True, "max_new_tokens": 2}
     model, tokenizer = load("flan")
@@ -194,7 +200,7 @@ def test_sampling_has_generates_distribution(options, engine, load):
 
 
 @pytest.mark.parametrize("beams", [1, 3])
-@each_sampler
+@each_back_end
 def test_sampling_is_seeded_with_a_stream_for_each_input(beams, engine):
     texts = [TEXTS[0]] * 12
     options = {"do_sample": True, "num_beams": beams, "num_return_sequences": 2, "temperature": 3.0}
@@ -215,10 +221,10 @@ def test_unscripted_modules_give_the_same_bits(engine):
     plain = engine("mbart", accelerator_options={"jit": False})
     assert "unscripted" in plain.acceleration.notes[0]
     options = {"return_scores": True, "max_new_tokens": 20}
-    assert plain(TEXTS, **options) == engine("mbart")(TEXTS, **options)
+    assert plain(TEXTS, **options) == engine("mbart", accelerator="torchscript")(TEXTS, **options)
 
 
-@each_sampler
+@each_back_end
 def test_rules_that_leave_one_way_still_give_every_sequence_asked_for(engine):
     options = {"num_beams": 3, "num_return_sequences": 3, "return_tensors": True}
     pipe = engine("t5")
@@ -227,68 +233,37 @@ def test_rules_that_leave_one_way_still_give_every_sequence_asked_for(engine):
     assert tokens_of(results)[0][:2] == [0, pipe.tokenizer.eos_token_id]
 
 
-class Readings(TorchDispatchMode):
-    """Counts the operators whose result or shape the host takes from what a matrix product gave."""
-
-    def __init__(self):
-        super().__init__()
-        self.computed, self.count = {}, 0
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        result, name = operator(*args, **(kwargs or {})), operator.overloadpacket.__name__
-        inputs = tree_leaves((args, kwargs))
-        if name in ("mm", "addmm") or any(id(each) in self.computed for each in inputs):
-            self.computed |= {
-                id(each): each for each in tree_leaves(result) if torch.is_tensor(each)
-            }
-            masks = name.startswith("index") and any(
-                getattr(each, "dtype", None) == torch.bool for each in inputs
-            )
-            self.count += masks or name in ("_local_scalar_dense", "nonzero", "masked_select")
-        return result
-
-
 @on_a_device
 @pytest.mark.parametrize("beams", [1, 3])
 @pytest.mark.parametrize("sampled", [False, True])
-def test_the_host_does_not_wait_for_a_device_at_each_token(beams, sampled, engine, monkeypatch):
-    pipe = engine("bart", accelerator_options={"jit": False})
-    monkeypatch.setattr(
-        "accel_pipelines.engine.engine.parallel_map",
-        lambda run, batches, *_: list(map(run, batches)),
-    )
-    fetches, fetch = [], torch.Tensor.numpy
-    monkeypatch.setattr(torch.Tensor, "numpy", lambda self: fetches.append(1) or fetch(self))
+def test_a_device_sends_the_host_no_whole_logits(beams, sampled, engine, monkeypatch):
+    pipe, sizes = engine("bart"), []
+    for name in "numpy", "tolist":
+        fetch = getattr(torch.Tensor, name)
+        monkeypatch.setattr(torch.Tensor, name, lambda x, f=fetch: sizes.append(x.numel()) or f(x))
     options = {
         "num_beams": beams, "no_repeat_ngram_size": 3, "repetition_penalty": 1.2,
-        "bad_words_ids": [[7, 8]], **({"do_sample": True, "top_p": 0.9} if sampled else {}),
+        "bad_words_ids": [[7, 8]], **({"do_sample": True, "top_k": 0} if sampled else {}),
     }  # fmt: skip
-    counts = []
-    for tokens in 1, STEPS_AHEAD, 3 * STEPS_AHEAD:
-        fetches.clear()
-        with Readings() as readings:
-            pipe(TEXTS[0], min_new_tokens=tokens, max_new_tokens=tokens, **options)
-        counts.append((readings.count, len(fetches)))
-    readings, fetched = counts[0]
-    assert readings > 0, "the encoder has some, so the count must see them"
-    assert counts[1:] == [(readings, fetched), (readings, 3 * fetched)]
+    pipe(TEXTS[0], min_new_tokens=8, max_new_tokens=8, return_scores=True, **options)
+    assert len(sizes) >= 8 and max(sizes) <= 8 * beams < len(pipe.tokenizer) / 10
 
 
 @on_a_device
 @pytest.mark.parametrize(
     "options", [{"num_beams": 1}, {"num_beams": 2}, {"logits_processor": [lambda ids, x: x]}]
 )
-def test_a_score_that_overflows_float16_is_an_error(options, load, sampler):
+def test_a_score_that_overflows_float16_is_an_error(options, load, back_end):
     model, _ = load("bart")
     model.final_logits_bias[0, 9] = 1e5
-    network = build_model(model, ReferenceKernels(torch.float16, torch.device("cpu")))
+    built = build_model(bind_module(model), ReferenceKernels(torch.float16, torch.device("cpu")))
     job = GenerationRequest([[5, 6, 2]], {"decoder_start_token_id": 2, "max_length": 5, **options})
     with pytest.raises(FloatingPointError, match="not finite"):
-        Engine(network, 1).generate(job)
+        Engine(built, 1).generate(job)
 
 
-@each_sampler
-def test_the_lowest_token_wins_a_greedy_tie(load, sampler):
+@each_back_end
+def test_the_lowest_token_wins_a_greedy_tie(load, back_end):
     model, tokenizer = load("flan")
     model.lm_head.weight = torch.nn.Parameter(torch.zeros_like(model.lm_head.weight))
     pipe = pipeline("text2text-generation", model, tokenizer=tokenizer, fallback=False)

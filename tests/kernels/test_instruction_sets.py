@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
-from tests.kernels import test_kernels
+from tests.kernels import test_linear, test_logits, test_stacks
 
 pytestmark = pytest.mark.version_independent
 AVX2 = "sse2 avx avx2 fma"
@@ -49,6 +49,7 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
 def test_the_kernels_on_each_target_that_this_cpu_can_run(target):
     if lacking := set(TARGETS[target][0].split()) - CPU_FEATURES:
         pytest.skip(f"this CPU has no {', '.join(sorted(lacking))}")
-    command = [sys.executable, "-m", "pytest", "-q", test_kernels.__file__]
+    files = [module.__file__ for module in (test_linear, test_logits, test_stacks)]
+    command = [sys.executable, "-m", "pytest", "-q", *files]
     done = subprocess.run(command, env=compiling_for(target), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

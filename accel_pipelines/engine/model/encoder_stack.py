@@ -1,5 +1,7 @@
 """An encoder's layers on the kernels. Sentences lie end to end, without padding."""
 
+import math
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -7,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.engine.model.layers import LayerBuilder
-from accel_pipelines.engine.model.stack import Projections
-from accel_pipelines.engine.model.weights import Weights
-from accel_pipelines.engine.specs.encoders import EncoderSpec
+from accel_pipelines.common.arrays import Array, starts_of
+from accel_pipelines.engine.batch import encoder_batch
+from accel_pipelines.engine.model.binding import bind_stack
+from accel_pipelines.engine.model.weights import weights_of
+from accel_pipelines.engine.specs.schema import EncoderSpec
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.customization import refuse_customized
 from accel_pipelines.kernels.interface import Kernels
@@ -23,53 +26,38 @@ _FEWEST_TOKENS = 48  # With fewer for each core, reading the weights is the cost
 
 
 class EncoderStack:
-    def __init__(self, encoder: Any, family: EncoderSpec, kernels: Kernels) -> None:
+    def __init__(self, encoder: Any, spec: EncoderSpec, kernels: Kernels) -> None:
         """Copy the encoder's weights, or raise `UnsupportedError`."""
-        refuse_customized(encoder, within=family.layers.partition(".")[0])
+        refuse_customized(encoder, within=spec.layers.partition(".")[0])
         if getattr(encoder.config, "pruned_heads", None):
             raise UnsupportedError("the model has pruned heads")
-        layers = encoder.get_submodule(family.layers)
-        builder = LayerBuilder(family.style, Weights(layers), kernels)
+        layers = encoder.get_submodule(spec.layers)
+        weights = weights_of(layers, spec.layers)
+        stack = bind_stack(replace(spec.stack, layers=len(layers)), weights)  # Some may be cut off.
+        weights.refuse_left_overs()
+        self._stack = kernels.stack(stack)
 
-        def layer(index: int) -> list[Projections]:
-            prefix = f"{index}."
-            return builder.encoder_layer(
-                prefix, family.attention, family.feed_forward, family.heads
-            )
-
-        self._attention: Any = kernels.attention(family.heads, None)
-        self._body: Any = builder.stack(len(layers) - 1, layer, self._attention)
-        self._last = layer(len(layers) - 1)  # Apart, since some heads need only its first row.
-        builder.weights.refuse_left_overs(())
-
-    def __call__(self, x: Tensor, lengths: Tensor, first_only: bool) -> Tensor:
+    def __call__(self, x: Tensor, lengths: Array, first_only: bool) -> Tensor:
         """[all tokens, width] to the same, or to each sentence's first row."""
+
+        def run(group: tuple[Tensor, Array]) -> Tensor:
+            batch = encoder_batch(group[1], x.device)
+            rows = batch.prompt_starts[:-1] if first_only else None
+            return self._stack(group[0], batch._replace(output_rows=rows))
+
         if not x.is_cpu:
-            return self._run(x, lengths, first_only)
+            return run((x, lengths))
         threads = team_size() or allowed_torch_threads(torch.get_num_threads())
         groups = _groups(x, lengths, threads)
-
-        def run(group: tuple[Tensor, Tensor]) -> Tensor:
-            return self._run(*group, first_only)
-
         inline = threads == 1 or (len(groups) == 1 and team_size())
         return torch.cat(list(map(run, groups)) if inline else parallel_map(run, groups, threads))
 
-    def _run(self, x: Tensor, lengths: Tensor, first_only: bool) -> Tensor:
-        attention, feed_forward = self._last
-        x = self._body.encode(x, lengths)
-        attended = self._attention.varlen(attention.inputs(x), lengths)
-        if first_only:
-            starts = lengths.cumsum(0) - lengths
-            attended, x = attended[starts], x[starts]
-        return feed_forward(attention.finish(attended, x))
 
-
-def _groups(x: Tensor, lengths: Tensor, threads: int) -> list[tuple[Tensor, Tensor]]:
+def _groups(x: Tensor, lengths: Array, threads: int) -> list[tuple[Tensor, Array]]:
     """Runs of whole sentences, about equally long, that keep every thread busy."""
     count = max(round(len(x) / GROUP_TOKENS), 1)
     if len(x) >= threads * _FEWEST_TOKENS and len(lengths) >= 2 * threads:
-        count = -(-count // threads) * threads
-    edges = np.concatenate([[0], lengths.numpy().cumsum()])
+        count = math.ceil(count / threads) * threads
+    edges = starts_of(lengths)
     cuts = np.abs(edges - np.linspace(0, len(x), count + 1)[:, None]).argmin(axis=1)
     return [(x[edges[a] : edges[b]], lengths[a:b]) for a, b in pairwise(cuts) if a < b]

@@ -1,36 +1,101 @@
-"""A model's tensors, handed out so that a missing or left-over one is noticed."""
+"""A model's weights by name, handed out so that a missing, odd or left-over one is noticed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.descriptions import Weight
+
+_GATHERED_WINDOW = 1024
 
 
 class Weights:
-    def __init__(self, model: nn.Module) -> None:
-        self._tensors: dict[str, Tensor] = dict(
-            chain(
-                model.named_parameters(remove_duplicate=False),
-                model.named_buffers(remove_duplicate=False),
-            )
-        )
-        self._left = set(self._tensors)
+    def __init__(self, by_name: Mapping[str, Weight]) -> None:
+        """Tied names have one and the same object."""
+        self._by_name, self._left = by_name, set(by_name)
 
-    def take(self, name: str) -> Tensor:
-        if name not in self._tensors:
+    def take(self, name: str, *shape: int | None) -> Weight:
+        """The kernels check no bounds. A size of None may be any."""
+        if name not in self._by_name:
             raise UnsupportedError(f"the model has no weight {name}")
-        tensor = self._tensors[name]
+        weight = self._by_name[name]
+        sizes = zip(shape, weight.shape, strict=False)
+        if len(shape) != len(weight.shape) or any(own not in (None, size) for own, size in sizes):
+            raise UnsupportedError(f"the weight {name} has another shape than its config gives")
+        self._left.discard(name)
+        return weight
+
+    def refuse_left_overs(self, unused: Iterable[str | None] = ()) -> None:
+        if left := sorted(self._left.difference(unused)):
+            raise UnsupportedError(f"the kernels have no place for the weight {left[0]}")
+
+
+def weights_of(module: nn.Module, prefix: str = "") -> Weights:
+    by_name: dict[str, Weight] = {}
+    by_memory: dict[object, Tensor] = {}
+    for name, tensor in chain(
+        module.named_parameters(prefix, remove_duplicate=False),
+        module.named_buffers(prefix, remove_duplicate=False),
+    ):
         ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.is_floating_point()
         if not ordinary or tensor.is_meta:
             raise UnsupportedError(f"the weight {name} is quantised or offloaded")
-        self._left.discard(name)
-        return tensor.detach()
+        memory = tensor.data_ptr(), tensor.shape, tensor.stride()
+        by_name[name] = by_memory.setdefault(memory, tensor.detach())
+    return Weights(by_name)
 
-    def take_if_present(self, name: str) -> Tensor | None:
-        return self.take(name) if name in self._tensors else None
 
-    def refuse_left_overs(self, unused: Iterable[str]) -> None:
-        if left := sorted(self._left.difference(unused)):
-            raise UnsupportedError(f"the kernels have no place for the weight {left[0]}")
+@dataclass(frozen=True)
+class Joined:
+    """Weights one below the other, in float32, with the first one scaled."""
+
+    parts: Sequence[Weight]
+    first_scale: float = 1.0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return sum(part.shape[0] for part in self.parts), *self.parts[0].shape[1:]
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        (start, stop, _), pieces = rows.indices(self.shape[0]), []
+        for index, part in enumerate(self.parts):
+            if start < part.shape[0] and stop > 0:
+                piece = part[max(start, 0) : min(stop, part.shape[0])].float()
+                pieces.append(piece if index or self.first_scale == 1 else piece * self.first_scale)
+            start, stop = start - part.shape[0], stop - part.shape[0]
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Some rows of a weight, of which only a short run is read at a time."""
+
+    weight: Weight
+    rows: Array  # rising
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), *self.weight.shape[1:]
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        wanted = self.rows[rows]
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted // _GATHERED_WINDOW)) + 1)
+        return torch.cat([self.weight[int(r[0]) : int(r[-1]) + 1][r - r[0]] for r in runs])
+
+
+@dataclass(frozen=True)
+class FirstRow:
+    weight: Weight
+
+    @property
+    def shape(self) -> Sequence[int]:
+        return self.weight.shape[1:]
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.weight[:][0, rows]

@@ -1,71 +1,92 @@
 """Beam search with `generate`'s candidates, float32 scores and stopping rule."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import Hypothesis
-from accel_pipelines.engine.search.protocols import DEAD, Sampler
-from accel_pipelines.kernels.cpu.jit import Array
+from accel_pipelines.engine.request import Hypothesis, Prompt
+from accel_pipelines.engine.search.base import Running, Search
+from accel_pipelines.engine.search.sampler import best_first
+from accel_pipelines.kernels.output import Logits
+
+_DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
 
 
-class _Finished:
-    """Each sentence's best complete hypotheses."""
+class BeamSearch(Search):
+    def __init__(self, options: SearchOptions) -> None:
+        super().__init__(options)
+        self._beams = options.num_beams
+        self._rows: Array = np.empty((0, self._beams), np.int64)  # each beam's
+        self._totals: Array = np.empty((0, self._beams), np.float32)
+        self._to_beat: Array = np.empty(0, np.float32)  # the worst score, once all places are taken
 
-    def __init__(self, sentences: int, beams: int) -> None:
-        self.hypotheses: list[list[Hypothesis]] = [[] for _ in range(sentences)]
-        self.to_beat = np.full(sentences, DEAD)  # the worst score, once all places are taken
-        self._beams = beams
+    def add(self, prompts: Sequence[Prompt]) -> None:
+        """At first one row stands for all of a prompt's beams."""
+        rows = len(self.sequences.lengths) + np.arange(len(prompts))
+        super().add(prompts)
+        totals = np.full((len(prompts), self._beams), _DEAD)
+        totals[:, 0] = 0.0
+        self._rows = np.concatenate([self._rows, rows[:, None].repeat(self._beams, axis=1)])
+        self._totals = np.concatenate([self._totals, totals])
+        self._to_beat = np.concatenate([self._to_beat, np.full(len(prompts), _DEAD)])
 
-    def add(self, sentence: int, hypothesis: Hypothesis) -> None:
-        kept = self.hypotheses[sentence]
-        kept.append(hypothesis)
+    def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
+        beams, sequences = self._beams, self.sequences
+        streams = [each.stream for each in self.running if each.stream]
+        values, parents, tokens = self._sampler.candidates(
+            logits, sequences, self._rows, self._totals, streams
+        )
+        generated, limits = sequences.lengths[self._rows[:, 0]], sequences.limits[self._rows[:, 0]]
+        last = generated + 1 >= limits
+        ended = (tokens[:, :, None] == self._ends).any(axis=2) | last[:, None]
+        for place, rank in np.argwhere(ended[:, :beams]).tolist():
+            if last[place] or values[place, rank] > _DEAD:
+                score = values[place, rank] / int(generated[place]) ** self.options.length_penalty
+                self._finish(place, parents[place, rank], tokens[place, rank], score)
+
+        values = values + ended * _DEAD
+        kept = np.arange(len(values))[:, None], best_first(values)[:, :beams]
+        self._totals, parents, tokens = values[kept], parents[kept], tokens[kept]
+        going, done = self._can_improve(generated, limits) & ~last, []
+        for place in np.flatnonzero(~going).tolist():
+            done.append(running := self.running[place])
+            # Bans that leave too few ways to end still owe the caller a full list.
+            for beam in range(beams - len(running.hypotheses)):
+                self._finish(place, parents[place, beam], tokens[place, beam], _DEAD)
+            del running.hypotheses[self.options.num_return_sequences :]
+        if done:
+            self._keep(going)
+            parents, tokens = parents[going], tokens[going]
+        self.sequences = sequences.rows(parents.ravel()).continued(tokens.ravel())
+        self._rows = np.arange(parents.size).reshape(parents.shape)
+        return parents.ravel(), done
+
+    def drop_newest(self) -> Array:
+        rows = np.arange(self._rows[-1, 0])
+        self._keep(np.arange(len(self.running)) < len(self.running) - 1)
+        self.sequences = self.sequences.rows(rows)
+        return rows
+
+    def _keep(self, going: Array) -> None:
+        self.running = list(compress(self.running, going))
+        self._rows, self._totals = self._rows[going], self._totals[going]
+        self._to_beat = self._to_beat[going]
+
+    def _finish(self, place: int, parent: int, token: int, score: np.floating) -> None:
+        kept = self.running[place].hypotheses
+        kept.append(Hypothesis([*self.sequences.tokens_of(parent), int(token)], float(score)))
         kept.sort(key=lambda other: -other.score)
         del kept[self._beams :]
         if len(kept) == self._beams:
-            self.to_beat[sentence] = max(kept[-1].score, float(DEAD))
+            self._to_beat[place] = max(kept[-1].score, float(_DEAD))
 
-
-def beam_search(sampler: Sampler, sentences: int, options: SearchOptions) -> list[list[Hypothesis]]:
-    beams, ends = options.num_beams, np.array(options.eos_token_id, np.int64)
-    finished = _Finished(sentences, beams)
-    active: Array = np.arange(sentences)  # the original index of each sentence still here
-    sequences = np.full((sentences * beams, 1), options.start_token, np.int64)
-    totals = np.full((sentences, beams), DEAD)
-    totals[:, 0] = 0.0
-
-    for generated in range(1, options.max_length):
-        values, parents, tokens = sampler.candidates(sequences, totals)
-        parents += np.arange(len(active))[:, None] * beams
-
-        last = generated + 1 == options.max_length
-        ended = (tokens[:, :, None] == ends).any(axis=2) | last
-        for place, rank in zip(*np.nonzero(ended[:, :beams]), strict=True):
-            if last or values[place, rank] > DEAD:
-                path = [*sequences[parents[place, rank]].tolist(), int(tokens[place, rank])]
-                score = values[place, rank] / generated**options.length_penalty
-                finished.add(active[place], Hypothesis(path, float(score)))
-
-        values = values + ended * DEAD
-        ranks = np.argsort(-values, axis=1, kind="stable")[:, :beams]
-        kept = np.arange(len(active))[:, None], ranks
-        totals, parents, tokens = values[kept], parents[kept], tokens[kept]
-        going = _can_improve(totals[:, 0], finished.to_beat[active], generated, options)
-        for place in np.flatnonzero(~going):
-            # Bans that leave too few ways to end still owe the caller a full list.
-            for beam in range(beams - len(finished.hypotheses[active[place]])):
-                path = [*sequences[parents[place, beam]].tolist(), int(tokens[place, beam])]
-                finished.add(active[place], Hypothesis(path, float(DEAD)))
-        if last or not going.any():
-            break
-        active, totals, parents = active[going], totals[going], parents[going].ravel()
-        sequences = np.column_stack([sequences[parents], tokens[going].ravel()])
-        sampler.select(parents, np.flatnonzero(going))
-
-    return [kept[: options.num_return_sequences] for kept in finished.hypotheses]
-
-
-def _can_improve(best: Array, to_beat: Array, generated: int, options: SearchOptions) -> Array:
-    never = options.early_stopping == "never" and options.length_penalty > 0
-    horizon = options.max_length - 1 if never else generated
-    hopeful: Array = (best / horizon**options.length_penalty > to_beat) & (best > DEAD)
-    return hopeful & (to_beat == DEAD) if options.early_stopping is True else hopeful
+    def _can_improve(self, generated: Array, limits: Array) -> Array:
+        options, best = self.options, self._totals[:, 0]
+        never = options.early_stopping == "never" and options.length_penalty > 0
+        horizons = (limits - 1 if never else generated).tolist()
+        penalties = np.array([each**options.length_penalty for each in horizons], np.float32)
+        hopeful: Array = (best / penalties > self._to_beat) & (best > _DEAD)
+        return hopeful & (self._to_beat == _DEAD) if options.early_stopping is True else hopeful

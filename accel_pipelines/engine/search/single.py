@@ -1,40 +1,53 @@
 """Search along one path for each output: greedy, or sampled."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import Hypothesis
-from accel_pipelines.engine.search.protocols import Sampler
+from accel_pipelines.engine.request import Hypothesis, Prompt
+from accel_pipelines.engine.search.base import Running, Search
+from accel_pipelines.kernels.output import Logits
 
 
-def single_path_search(
-    sampler: Sampler, sentences: int, options: SearchOptions
-) -> list[list[Hypothesis]]:
-    copies = options.num_return_sequences
-    outputs = np.arange(sentences * copies)  # which output each row will become
-    sampler.select(outputs // copies, outputs // copies)
-    sequences = np.full((len(outputs), 1), options.start_token, np.int64)
-    ends = np.array(options.eos_token_id, np.int64)
-    totals = np.zeros(len(outputs))
-    finished: dict[int, Hypothesis] = {}
+class SinglePathSearch(Search):
+    def __init__(self, options: SearchOptions) -> None:
+        super().__init__(options)
+        self.rows_at_start = options.num_return_sequences
+        self._outputs: list[tuple[Running, int]] = []  # what each row will become
+        self._totals: Array = np.empty(0)
 
-    while len(outputs):
-        tokens, scores = sampler.tokens(sequences)
-        if options.with_scores:
-            totals += scores
-        sequences = np.column_stack([sequences, tokens])
+    def add(self, prompts: Sequence[Prompt]) -> None:
+        super().add(prompts)
+        copies = range(self.rows_at_start)
+        for running in self.running[-len(prompts) :]:
+            running.hypotheses = [Hypothesis([], 0.0) for _ in copies]
+            self._outputs += [(running, copy) for copy in copies]
+        self._totals = np.concatenate([self._totals, np.zeros(len(prompts) * len(copies))])
 
-        length = sequences.shape[1]
-        ended = (tokens[:, None] == ends).any(axis=1) | (length >= options.max_length)
-        if ended.any():
-            for row in np.flatnonzero(ended):
-                score = float(totals[row]) / (length - 1)
-                finished[outputs[row]] = Hypothesis(sequences[row].tolist(), score)
-            going = np.flatnonzero(~ended)
-            outputs, sequences, totals = outputs[going], sequences[going], totals[going]
-            sampler.select(going, going)
+    def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
+        streams = [own.stream for own, _ in self._outputs if own.stream]
+        tokens, scores = self._sampler.tokens(logits, self.sequences, streams)
+        self._totals += scores
+        self.sequences = sequences = self.sequences.continued(tokens)
+        ended = (tokens[:, None] == self._ends).any(axis=1) | (
+            sequences.lengths >= sequences.limits
+        )
+        if not ended.any():
+            return None, []
+        for row in np.flatnonzero(ended).tolist():
+            (running, copy), path = self._outputs[row], sequences.tokens_of(row)
+            running.hypotheses[copy] = Hypothesis(path, float(self._totals[row]) / (len(path) - 1))
+        before, going = self.running, self._keep(np.flatnonzero(~ended))
+        still = set(self.running)
+        return going, [each for each in before if each not in still]
 
-    return [
-        [finished[sentence * copies + copy] for copy in range(copies)]
-        for sentence in range(sentences)
-    ]
+    def drop_newest(self) -> Array:
+        return self._keep(np.flatnonzero([own is not self.running[-1] for own, _ in self._outputs]))
+
+    def _keep(self, rows: Array) -> Array:
+        self.sequences, self._totals = self.sequences.rows(rows), self._totals[rows]
+        self._outputs = [self._outputs[row] for row in rows.tolist()]
+        self.running = list(dict.fromkeys(running for running, _ in self._outputs))
+        return rows

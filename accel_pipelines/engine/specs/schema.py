@@ -1,9 +1,12 @@
-"""How a family of models builds a block."""
+"""One typed description for encoders and decoders: their structure, and their weights' names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.interface import Activation, Prologue
+from accel_pipelines.kernels.descriptions import Activation, Heads, Mixer, Prologue
 
 _ACTIVATIONS = {
     "relu": Prologue.RELU,
@@ -19,15 +22,23 @@ _ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class BlockSpec:
-    """Weight names within a layer. `inputs` are joined into one matrix, in this order."""
+    """Modules' names within a layer. `inputs` are joined into one matrix, in this order."""
 
+    mixer: Mixer
     norm: str
     inputs: tuple[str, ...]
     output: str
+    source_inputs: tuple[str, ...] = ()  # cross-attention's keys and values
+    input_bias: bool = True
+    output_bias: bool = True
 
 
 @dataclass(frozen=True)
 class LayerSpec:
+    blocks: tuple[BlockSpec, ...]
+    width: int
+    heads: Heads
+    feed_forward_width: int
     activation: Activation
     norm_first: bool
     epsilon: float
@@ -35,15 +46,81 @@ class LayerSpec:
     scaled_queries: bool = True
 
 
-BART_FEED_FORWARD = BlockSpec("final_layer_norm", ("fc1",), "fc2")
+@dataclass(frozen=True)
+class RelativeBiasSpec:
+    """T5's bias by bucketed distance, which all of a stack's layers share."""
+
+    name: str
+    buckets: int
+    max_distance: int
+    bidirectional: bool
 
 
-def bart_attention(module: str) -> BlockSpec:
-    inputs = tuple(f"{module}.{name}_proj" for name in "qkv")
-    return BlockSpec(f"{module}_layer_norm", inputs, f"{module}.out_proj")
+@dataclass(frozen=True)
+class StackSpec:
+    prefix: str  # of a layer's names, with {} for its number
+    layers: int
+    layer: LayerSpec
+    relative_bias: RelativeBiasSpec | None = None
+
+
+@dataclass(frozen=True)
+class PositionsSpec:
+    name: str
+    rows: int
+    first: int = 0
+    unpositioned_token: int = -1  # It takes no position of its own, and reads the row at its id.
+    generate: Callable[[], Tensor] | None = None  # for a checkpoint that leaves the table out
+    is_state: bool = True  # False for a table that is never stored, and that a model may lengthen
+
+
+@dataclass(frozen=True)
+class TransformerSpec:
+    """An encoder or a decoder, from its tokens to its last hidden state."""
+
+    embedding: str
+    vocabulary: int
+    stack: StackSpec
+    embedding_scale: float = 1.0
+    positions: PositionsSpec | None = None
+    embedding_norm: str | None = None
+    final_norm: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    encoder: TransformerSpec
+    decoder: TransformerSpec
+    shared_embedding: str | None  # a further name of the one table that both sides have, if they do
+    output: str = "lm_head.weight"
+    output_bias: str | None = None  # [1, vocabulary], and zeros if a checkpoint leaves it out
+    output_scale: float = 1.0
+    base_prefix: str = ""  # A checkpoint of the model without its head lacks it.
+    ignored: tuple[str, ...] = ()  # what old checkpoints hold, and no model reads
+    never_float16: tuple[str, ...] = ()  # endings of the names that load as float32 instead
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """A stack within a transformers model, whose own modules do what comes before and after."""
+
+    stack: StackSpec
+    inputs: tuple[str, ...]  # what `embed` takes, the main input first
+    embed: Callable[..., Tensor]
+    output: str = "BaseModelOutput"  # the class in `transformers.modeling_outputs`
+    final_norm: str | None = None
+
+    @property
+    def layers(self) -> str:
+        """The name of their list."""
+        return self.stack.prefix.removesuffix(".{}.")
 
 
 def activation_named(name: str, gated: bool = False) -> Activation:
     if name not in _ACTIVATIONS:
         raise UnsupportedError(f"the kernels have no {name!r} activation")
     return Activation(_ACTIVATIONS[name], gated)
+
+
+def even_heads(num_heads: int, width: int) -> Heads:
+    return Heads(num_heads, width // num_heads)

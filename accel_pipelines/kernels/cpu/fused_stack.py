@@ -1,68 +1,83 @@
-"""A stack of fused layers as one module, which the kernels in `stack` run."""
+"""A stack as one module: its schedule, and all of its weights in two flat arrays."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.cpu.schedule import Stage
-from accel_pipelines.kernels.cpu.workspace import allocate
-from accel_pipelines.kernels.interface import Layer
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
+from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
+from accel_pipelines.kernels.cpu.layers import batch_arrays, padded_bias
+from accel_pipelines.kernels.cpu.schedule import MIXER_OPERATIONS, PHASE, Operation
+from accel_pipelines.kernels.cpu.store import WeightStore
+from accel_pipelines.kernels.descriptions import Activation, Block, Linear, Mixer, Norm, Stack
 
 
-def _linears(layer: Layer) -> list[Any]:
-    return [linear for block in layer for linear in (block.inputs, block.output)]
-
-
-def _tensors(layer: Layer) -> list[Tensor]:
-    """In the order of `stack.Layers`, and last the norms that follow the blocks, if any."""
-    names = "weights", "epilogue", "affine"
-    norms = [getattr(block.norm_after, "affine", torch.empty(0, 0).float()) for block in layer]
-    return [*(getattr(x, name) for name in names for x in _linears(layer)), torch.stack(norms)]
+def _operations(block: Block) -> Iterator[tuple[Operation, Linear | Norm | None]]:
+    yield Operation.PROJECT, block.inputs
+    for operation in MIXER_OPERATIONS[block.mixer]:
+        yield operation, None
+    attends = block.mixer != Mixer.FEED_FORWARD
+    yield Operation.ADD_ATTENDED if attends else Operation.ADD_PROJECTED, block.output
+    if block.norm_after is not None:
+        yield Operation.NORM, block.norm_after
 
 
 class FusedStack(nn.Module):
-    """The twin of `layers.stack.Stack`. It makes one layer at a time, and keeps only its copy."""
-
-    def __init__(self, count: int, make_layer: Callable[[int], Layer], attention: Any) -> None:
+    def __init__(
+        self, stack: Stack, weight_format: WeightFormat, store: WeightStore, no_cache: Tensor
+    ) -> None:
+        """`no_cache` stands in for a cache of the same type, so that one kernel serves all."""
         super().__init__()
-        first = make_layer(0)
-        self.arrays = [allocate(each.dtype, count, *each.shape) for each in _tensors(first)]
-        for index in range(count):
-            tensors = _tensors(make_layer(index) if index else first)
-            for stacked, tensor in zip(self.arrays, tensors, strict=True):
-                stacked.numpy()[index] = tensor.numpy()
-        self.norms = self.arrays.pop()
-        self.shapes = torch.tensor([(x.transform, x.inputs, x.outputs) for x in _linears(first)])
-        self.heads: int = attention.heads
-        self.bias: Tensor = attention.bias
+        self.heads, self.bias, self.no_cache = list(stack.heads), padded_bias(stack), no_cache
+        steps = [(block, *step) for block in stack.blocks for step in _operations(block)]
+        width = stack.blocks[0].inputs.weight.shape[1]
 
-        blocks, norm_first = len(first), not self.norms.numel()
-        any_norm = first[0].inputs if norm_first else first[0].norm_after
-        self.norm: int = any_norm.transform
-        self.epsilon: float = any_norm.epsilon
-        self.schedule = torch.tensor(
-            [
-                (layer, block, stage)
-                for layer in range(count)
-                for block in range(blocks)
-                for stage in (Stage.INPUTS, Stage.ATTENTION, Stage.OUTPUT, Stage.NORM)
-                if not (stage == Stage.ATTENTION and block == blocks - 1)
-                if not (stage == Stage.NORM and norm_first)
-            ]
-        )
+        phases, weights_at, vectors_at = np.zeros(len(steps), PHASE), 0, 0
+        for phase, (block, operation, part) in zip(phases, steps, strict=True):
+            phase["operation"], phase["layer"] = operation, block.layer
+            phase["projected"] = block.inputs.weight.shape[0]
+            phase["weights_at"], phase["vectors_at"] = weights_at, vectors_at
+            phase["prologue"], phase["epsilon"] = prologue_code(_prologue_of(part))
+            vectors_at += 0 if part is None else 2 * width
+            if isinstance(part, Linear):
+                panels, _, panel_width, _ = shape = packed_shape(part.weight, weight_format)
+                phase["inputs"], phase["panels"] = part.weight.shape[1], panels
+                weights_at += math.prod(shape)
+                vectors_at += 3 * panels * panel_width
 
-    def encode(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return self._run(x, [lengths])
+        self.schedule = torch.from_numpy(phases.view(np.uint8))
+        self.weights = store.allocate(weight_format.storage, weights_at)
+        self.vectors = store.allocate(torch.float32, vectors_at)
+        if not store.is_filled:
+            self.vectors.zero_()
+            for phase, (_, _, part) in zip(phases, steps, strict=True):
+                weights = self.weights[int(phase["weights_at"]) :]
+                vectors = self.vectors[int(phase["vectors_at"]) :]
+                affine = affine_of(_prologue_of(part)).flatten()
+                vectors[: len(affine)] = affine
+                if isinstance(part, Linear):
+                    panels, _, panel_width, _ = shape = packed_shape(part.weight, weight_format)
+                    epilogue = _first(vectors[2 * width :], (3, panels * panel_width))
+                    pack(part, weight_format, _first(weights, shape), epilogue)
 
-    def decode(
-        self, x: Tensor, memory: Tensor, spans: Tensor, cache: Tensor, slots: Tensor
+    def forward(
+        self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
     ) -> Tensor:
-        return self._run(x, [memory, spans, cache, slots])
-
-    def _run(self, x: Tensor, context: list[Tensor]) -> Tensor:
         return torch.ops.accel_pipelines.layers(
-            x, context, self.arrays, self.shapes, self.norms, self.norm, self.epsilon,
-            self.heads, self.bias, self.schedule,
+            x, batch_arrays(batch), batch.output_rows,
+            self.no_cache if self_kv is None else self_kv,
+            self.no_cache if cross_kv is None else cross_kv,
+            self.schedule, self.weights, self.vectors, self.heads, self.bias,
         )  # fmt: skip
+
+
+def _prologue_of(part: Linear | Norm | None) -> Norm | Activation | None:
+    return part.prologue if isinstance(part, Linear) else part
+
+
+def _first(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return flat[: math.prod(shape)].view(shape)

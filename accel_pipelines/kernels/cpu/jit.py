@@ -10,11 +10,9 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering
-from numpy.typing import NDArray
 
 from accel_pipelines.kernels.cpu.code_cache import enable_caching
 
-Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # What Numba compiles for, which may be less than the CPU has. LLVM aborts on anything else.

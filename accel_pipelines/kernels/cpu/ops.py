@@ -7,13 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu import rowwise
-from accel_pipelines.kernels.cpu import schedule as fused
-from accel_pipelines.kernels.cpu.attention import paged, varlen
+from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
 from accel_pipelines.kernels.cpu.gemm.linear import linear
-from accel_pipelines.kernels.cpu.jit import Array
-from accel_pipelines.kernels.cpu.logits import top_k
+from accel_pipelines.kernels.cpu.schedule import (
+    MIXER_OPERATIONS,
+    PHASE,
+    Operation,
+    StackArrays,
+    run_attention,
+    run_stack,
+)
 from accel_pipelines.kernels.cpu.workspace import reuse, reuse_array
+from accel_pipelines.kernels.descriptions import Heads, Mixer
 from accel_pipelines.parallel.team import run_in_team
 
 # Library.impl holds the GIL for half as long as torch.library.custom_op does.
@@ -40,47 +47,73 @@ def _work(weight_bytes: int, rows: int) -> int:
 
 
 @_operator(
-    "layers(Tensor x, Tensor(a!)[] context, Tensor[] arrays, Tensor shapes, Tensor norms, int norm,"
-    " float epsilon, int heads, Tensor bias, Tensor schedule) -> Tensor"
+    "layers(Tensor x, Tensor[] batch, Tensor? output_rows, Tensor(a!) self_kv, Tensor cross_kv,"
+    " Tensor schedule, Tensor weights, Tensor vectors, int[] heads, Tensor bias) -> Tensor"
 )
 def _layers(
     x: Tensor,
-    context: list[Tensor],
-    arrays: list[Tensor],
-    shapes: Tensor,
-    norms: Tensor,
-    norm: int,
-    epsilon: float,
-    heads: int,
-    bias: Tensor,
+    batch: list[Tensor],
+    output_rows: Tensor | None,
+    self_kv: Tensor,
+    cross_kv: Tensor,
     schedule: Tensor,
+    weights: Tensor,
+    vectors: Tensor,
+    heads: list[int],
+    bias: Tensor,
 ) -> Tensor:
-    sizes, phases, views = shapes.numpy(), schedule.numpy(), tuple(map(Tensor.numpy, arrays))
-    count, height = len(sizes), x.shape[0]
-    layers = fused.Layers(
-        views[:count], views[count:-count], views[-count:], sizes, norms.numpy(), norm, epsilon,
-        heads, bias.numpy(),
-    )  # fmt: skip
-    result, hidden = _result(*x.shape)
-    hidden[:] = x.numpy()
-    # Only one block's results are alive at a time, so they share their memory.
-    widths, inner = sizes[::2, 2].tolist(), int(sizes[1, 1])
-    room = reuse_array("projected", height * max(widths))
-    projected = tuple(room[: height * width].reshape(height, width) for width in widths)
-    attended = reuse_array("attended", height * inner).reshape(height, inner)
+    phases, hidden = schedule.numpy().view(PHASE), x.numpy().copy()
+    stack = StackArrays(weights.numpy(), vectors.numpy(), Heads(*heads), bias.numpy())
+    context = stack, BatchArrays(*map(Tensor.numpy, batch)), self_kv.numpy(), cross_kv.numpy()
+    entries, layers = len(hidden), int(phases["layer"][-1]) + 1
+    projected = reuse_array("projected", entries * int(phases["projected"].max()))
+    attended = reuse_array("attended", entries * stack.heads.inner).reshape(entries, -1)
 
-    kernel = fused.encode if len(context) == 1 else fused.decode
-    arguments = layers, hidden, projected, attended, *map(Tensor.numpy, context)
-    work = _work(sum(weights.nbytes for weights in layers.weights), height)
-    at_once = max(len(phases) * _WORK_AT_ONCE // work, 1)
-    for first in range(0, len(phases), at_once):
-        run_in_team(kernel, work // len(views[0]), *arguments, phases[first : first + at_once])
+    def run(some: Array, hidden: Array, attended: Array) -> None:
+        work = _work(stack.weights.nbytes, len(hidden))
+        at_once = max(len(phases) * _WORK_AT_ONCE // work, 1)
+        for first in range(0, len(some), at_once):
+            own = some[first : first + at_once]
+            run_in_team(run_stack, work // layers, own, *context, hidden, projected, attended)
+
+    if output_rows is not None:  # After the last attention, only those rows need go on.
+        cut = np.flatnonzero(phases["operation"] == Operation.ADD_ATTENDED)[-1]
+        run(phases[:cut], hidden, attended)
+        hidden, attended = hidden[output_rows.numpy()], attended[output_rows.numpy()]
+        run(phases[cut:], hidden, attended)
+    else:
+        run(phases, hidden, attended)
+    return torch.from_numpy(hidden)
+
+
+@_operator(
+    "attention(int mixer, Tensor projected, Tensor[] batch, Tensor(a!) cache, int[] heads,"
+    " Tensor bias) -> Tensor"
+)
+def _attention(
+    mixer: int,
+    projected: Tensor,
+    batch: list[Tensor],
+    cache: Tensor,
+    heads: list[int],
+    bias: Tensor,
+) -> Tensor:
+    source, arrays, shape = projected.numpy(), BatchArrays(*map(Tensor.numpy, batch)), Heads(*heads)
+    result, out = _result(len(source), shape.inner)
+    # A decoding step's attention is over before a helper has a core back from torch's threads.
+    work = (
+        source.nbytes * int(arrays.prompt_starts[1]) // 8 if mixer == Mixer.VARLEN_ATTENTION else 0
+    )
+    operations = np.array(MIXER_OPERATIONS[Mixer(mixer)], np.int64)
+    run_in_team(
+        run_attention, work, operations, source, arrays, cache.numpy(), shape, bias.numpy(), out
+    )
     return result
 
 
 @_operator(
     "linear(Tensor x, Tensor? residual, Tensor weights, Tensor epilogue, Tensor affine,"
-    " int transform, float epsilon, int inputs, int outputs, bool logits) -> Tensor"
+    " int prologue, float epsilon, int inputs, int outputs, bool logits) -> Tensor"
 )
 def _linear(
     x: Tensor,
@@ -88,7 +121,7 @@ def _linear(
     weights: Tensor,
     epilogue: Tensor,
     affine: Tensor,
-    transform: int,
+    prologue: int,
     epsilon: float,
     inputs: int,
     outputs: int,
@@ -102,61 +135,35 @@ def _linear(
         result, out = _result(len(source), outputs)
     run_in_team(
         linear, _work(packed.nbytes, len(source)),
-        source, (transform, inputs, epsilon), affine.numpy(), packed, epilogue.numpy(),
+        source, (prologue, inputs, epsilon), affine.numpy(), packed, epilogue.numpy(),
         _NO_RESIDUAL if residual is None else residual.numpy(), out,
     )  # fmt: skip
     return result
 
 
-@_operator("transform(Tensor x, Tensor affine, int transform, float epsilon, int width) -> Tensor")
-def _transform(x: Tensor, affine: Tensor, transform: int, epsilon: float, width: int) -> Tensor:
+@_operator("prologue(Tensor x, Tensor affine, int kind, float epsilon, int width) -> Tensor")
+def _prologue(x: Tensor, affine: Tensor, kind: int, epsilon: float, width: int) -> Tensor:
     result, out = _result(len(x), width)
-    rowwise.prologue_rows(x.numpy(), transform, affine.numpy(), epsilon, out)
+    rowwise.prologue_rows(x.numpy(), kind, affine.numpy(), epsilon, out)
     return result
 
 
 @_operator(
-    "embed(Tensor tokens, Tensor position_ids, Tensor table, float scale, Tensor positions)"
-    " -> Tensor"
+    "embed(Tensor tokens, Tensor positions, Tensor table, float scale, Tensor by_position,"
+    " int first_position, int unpositioned_token) -> Tensor"
 )
 def _embed(
-    tokens: Tensor, position_ids: Tensor, table: Tensor, scale: float, positions: Tensor
+    tokens: Tensor,
+    positions: Tensor,
+    table: Tensor,
+    scale: float,
+    by_position: Tensor,
+    first_position: int,
+    unpositioned_token: int,
 ) -> Tensor:
-    result, out = _result(len(tokens), positions.shape[1])
+    result, out = _result(len(tokens), by_position.shape[1])
     rowwise.embed(
-        tokens.numpy(), position_ids.numpy(), table.numpy(), scale, positions.numpy(), out
-    )
-    return result
-
-
-@_operator("rescore(Tensor(a!) logits, Tensor hidden, Tensor table, Tensor bias, int count) -> ()")
-def _rescore(logits: Tensor, hidden: Tensor, table: Tensor, bias: Tensor, count: int) -> None:
-    top_k.rescore(logits.numpy(), hidden.numpy(), table.numpy(), bias.numpy(), count)
-
-
-@_operator("varlen_attention(Tensor qkv, Tensor lengths, int heads, Tensor bias) -> Tensor")
-def _attend_within(qkv: Tensor, lengths: Tensor, heads: int, bias: Tensor) -> Tensor:
-    source, counts = qkv.numpy(), lengths.numpy()
-    result, out = _result(len(source), source.shape[1] // 3)
-    work = source.nbytes * int(counts[0]) // 8
-    run_in_team(varlen.varlen_attention, work, source, counts, heads, bias.numpy(), out)
-    return result
-
-
-@_operator(
-    "decode_self_attention(Tensor qkv, Tensor(a!) cache, Tensor slots, int heads, Tensor bias)"
-    " -> Tensor"
-)
-def _attend_to_past(qkv: Tensor, cache: Tensor, slots: Tensor, heads: int, bias: Tensor) -> Tensor:
-    result, out = _result(qkv.shape[0], qkv.shape[1] // 3)
-    paged.decode_self_attention(qkv.numpy(), cache.numpy(), slots.numpy(), heads, bias.numpy(), out)
-    return result
-
-
-@_operator(
-    "decode_cross_attention(Tensor queries, Tensor memory, Tensor spans, int heads) -> Tensor"
-)
-def _attend_to_source(queries: Tensor, memory: Tensor, spans: Tensor, heads: int) -> Tensor:
-    result, out = _result(*queries.shape)
-    paged.decode_cross_attention(queries.numpy(), memory.numpy(), spans.numpy(), heads, out)
+        tokens.numpy(), positions.numpy(), table.numpy(), scale, by_position.numpy(),
+        first_position, unpositioned_token, out,
+    )  # fmt: skip
     return result

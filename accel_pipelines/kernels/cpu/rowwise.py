@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     Vec,
@@ -17,7 +18,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     store,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_padded_vec4, load_vec4
-from accel_pipelines.kernels.interface import Prologue
+from accel_pipelines.kernels.descriptions import Prologue
 
 _NONE, _LAYER_NORM = int(Prologue.NONE), int(Prologue.LAYER_NORM)
 _RELU, _GELU, _SILU = int(Prologue.RELU), int(Prologue.GELU), int(Prologue.SILU)
@@ -84,45 +85,54 @@ def _activate(x: Vec, function: int) -> Vec:
 
 
 @helper
-def apply_prologue(row: Array, out: Array, transform: int, affine: Array, epsilon: float) -> None:
-    """`affine` is a norm's [gain, shift]. A row twice as wide as `out` is gated."""
+def apply_prologue(row: Array, out: Array, kind: int, affine: Array, epsilon: float) -> None:
+    """`kind` is a `Prologue`, and `affine` a norm's [gain, shift]. A double-width row is gated."""
     width = len(out)
-    if transform == _NONE:
+    if kind == _NONE:
         copy_row(row, out, width)
-    elif transform <= _LAYER_NORM:
-        _normalize(row, out, transform == _LAYER_NORM, affine, epsilon)
-    elif transform == _RELU and len(row) == width:  # So cheap that choosing would be its main cost.
+    elif kind <= _LAYER_NORM:
+        _normalize(row, out, kind == _LAYER_NORM, affine, epsilon)
+    elif kind == _RELU and len(row) == width:  # So cheap that choosing would be its main cost.
         for at in range(0, width, LANES):
             store(out, at, width, maximum(load(row, at, width), 0.0))
     else:
         for at in range(0, width, LANES):
-            values = _activate(load(row, at, width), transform)
+            values = _activate(load(row, at, width), kind)
             if len(row) > width:
                 values = values * load(row, width + at, 2 * width)
             store(out, at, width, values)
 
 
 @kernel
-def prologue_rows(x: Array, transform: int, affine: Array, epsilon: float, out: Array) -> None:
+def prologue_rows(x: Array, kind: int, affine: Array, epsilon: float, out: Array) -> None:
     for row in range(len(x)):
-        apply_prologue(x[row], out[row], transform, affine, epsilon)
+        apply_prologue(x[row], out[row], kind, affine, epsilon)
 
 
 @kernel
 def embed(
-    tokens: Array, position_ids: Array, table: Array, scale: float, positions: Array, out: Array
+    tokens: Array,
+    positions: Array,
+    table: Array,
+    scale: float,
+    by_position: Array,
+    first_position: int,
+    unpositioned_token: int,
+    out: Array,
 ) -> None:
-    """`table` is packed as a linear layer's weights are. `positions` may be empty."""
+    """`table` is packed as a linear layer's weights are. `by_position` may be empty."""
     _, depth, panel_width, group = table.shape
     width = out.shape[1]
     gathered = np.empty(depth * group, table.dtype)
     for row in range(len(tokens)):
-        panel, column = divmod(tokens[row], panel_width)
+        token = tokens[row]
+        position = token if token == unpositioned_token else first_position + positions[row]
+        panel, column = divmod(token, panel_width)
         for step in range(depth):
             for member in range(group):
                 gathered[step * group + member] = table[panel, step, column, member]
         for at in range(0, width, LANES):
             values = load(gathered, at, width) * scale
-            if len(positions):
-                values = values + load(positions[position_ids[row]], at, width)
+            if len(by_position):
+                values = values + load(by_position[position], at, width)
             store(out[row], at, width, values)

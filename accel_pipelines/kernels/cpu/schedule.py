@@ -1,120 +1,173 @@
-"""Many layers in one call, so that Python has no part in them.
+"""A whole stack in one call, so that Python has no part in it.
 
-A layer is two or three blocks, and the last is the feed-forward one. `schedule` has a row for each
-phase: (layer, block, stage). The hidden state `x` changes in place.
+The schedule is a row of phases, each with its operation code. The hidden state `x` changes in
+place, and a block's results pass through two buffers, `projected` and `attended`.
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.attention.kv_layout import write_slots
 from accel_pipelines.kernels.cpu.attention.paged import (
-    decode_cross_attention,
-    decode_self_attention,
+    BatchArrays,
+    cross_attention,
+    paged_attention,
 )
-from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention_chunk
+from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
+from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
 from accel_pipelines.kernels.cpu.gemm.linear import linear_chunk
-from accel_pipelines.kernels.cpu.jit import Array, kernel, routine
+from accel_pipelines.kernels.cpu.jit import kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.kernels.descriptions import Heads, Mixer
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 
-class Stage(IntEnum):
-    INPUTS = 0
-    OUTPUT = 1
-    ATTENTION = 2
-    NORM = 3
+class Operation(IntEnum):
+    PROJECT = 0  # projected = linear(x)
+    ADD_PROJECTED = 1  # x += linear(projected)
+    ADD_ATTENDED = 2  # x += linear(attended)
+    NORM = 3  # x = norm(x)
+    # The rest read `projected`, and all but the first fill `attended`.
+    WRITE_KV = 4  # A phase of its own, since an entry may attend to another's new key.
+    VARLEN_ATTENTION = 5
+    PAGED_ATTENTION = 6
+    CROSS_ATTENTION = 7
 
 
-class Layers(NamedTuple):
-    """Block b has the linear layers 2b and 2b + 1. Each array of theirs is [layers, ...]."""
+MIXER_OPERATIONS = {
+    Mixer.FEED_FORWARD: (),
+    Mixer.VARLEN_ATTENTION: (Operation.VARLEN_ATTENTION,),
+    Mixer.PAGED_ATTENTION: (Operation.WRITE_KV, Operation.PAGED_ATTENTION),
+    Mixer.CROSS_ATTENTION: (Operation.CROSS_ATTENTION,),
+}
 
-    weights: tuple[Array, ...]
-    epilogue: tuple[Array, ...]
-    affines: tuple[Array, ...]
-    shapes: Array  # [linear layers, (transform, inputs, outputs)]
-    norms: Array  # [layers, blocks, 2, width], where a norm follows each block
-    norm: int
-    epsilon: float
-    heads: int
+PHASE = np.dtype(
+    [
+        ("operation", np.int64),
+        ("layer", np.int64),
+        ("projected", np.int64),  # the width of the block's projection
+        ("prologue", np.int64),
+        ("epsilon", np.float64),
+        ("inputs", np.int64),
+        ("panels", np.int64),
+        ("weights_at", np.int64),
+        ("vectors_at", np.int64),  # a norm's [2, width], and then the epilogue
+    ]
+)
+
+
+class StackArrays(NamedTuple):
+    weights: Array  # every packed matrix, end to end
+    vectors: Array  # the same for what stays float32
+    heads: Heads
     bias: Array
 
 
 @routine
-def _run_stage(
-    layers: Layers,
-    phase: Array,
+def _attention_chunk(
+    operation: int,
+    projected: Array,
+    batch: BatchArrays,
+    cache: Array,
+    heads: Heads,
+    bias: Array,
+    out: Array,
+    chunk: int,
+    chunks: int,
+) -> None:
+    first, last = chunk_range(len(projected), chunk, chunks)
+    if operation == Operation.WRITE_KV.value:
+        slots, inner = batch.write_slots[first:last], heads.num_heads * heads.head_dim
+        write_slots(projected[first:last], inner, heads, cache, slots)
+    elif operation == Operation.PAGED_ATTENTION.value:
+        paged_attention(projected, cache, batch, (first, last), heads.num_heads, bias, out)
+    elif operation == Operation.CROSS_ATTENTION.value:
+        prompts = chunk_range(len(batch.source_lengths), chunk, chunks)
+        cross_attention(projected, cache, batch, prompts, heads.num_heads, out)
+    else:
+        some_heads = chunk_range(heads.num_heads, chunk, chunks)
+        varlen_attention(projected, batch.prompt_starts, heads, some_heads, bias, out)
+
+
+@routine
+def _dense_chunk(
+    phase: Any,
+    stack: StackArrays,
     x: Array,
     projected: Array,
     attended: Array,
     chunk: int,
     chunks: int,
 ) -> None:
-    """Any stage but attention, which goes from `projected` to `attended`."""
-    layer, block, stage = phase
-    if stage == Stage.NORM.value:
+    width, vectors = x.shape[1], stack.vectors[phase.vectors_at :]
+    affine = vectors[: 2 * width].reshape(2, width)
+    if phase.operation == Operation.NORM.value:
         for row in range(*chunk_range(len(x), chunk, chunks)):
-            apply_prologue(x[row], x[row], layers.norm, layers.norms[layer, block], layers.epsilon)
+            apply_prologue(x[row], x[row], phase.prologue, affine, phase.epsilon)
         return
-    index = 2 * block + stage
+
+    panel_width, group = panel_width_of(stack.weights), group_of(stack.weights)
+    depth, outputs = (phase.inputs + group - 1) // group, phase.panels * panel_width
+    packed = stack.weights[phase.weights_at : phase.weights_at + outputs * depth * group]
+    epilogue = vectors[2 * width : 2 * width + 3 * outputs].reshape(3, outputs)
     source, residual, out = x, x[:0], projected
-    if stage == Stage.OUTPUT.value:
-        source, residual, out = projected if index + 1 == len(layers.shapes) else attended, x, x
-    before = layers.shapes[index, 0], layers.shapes[index, 1], layers.epsilon
+    if phase.operation == Operation.ADD_PROJECTED.value:
+        source, residual, out = projected, x, x
+    elif phase.operation == Operation.ADD_ATTENDED.value:
+        source, residual, out = attended, x, x
     linear_chunk(
-        source, before, layers.affines[index][layer], layers.weights[index][layer],
-        layers.epilogue[index][layer], residual, out, chunk, chunks,
+        source, (phase.prologue, phase.inputs, phase.epsilon), affine,
+        packed.reshape(phase.panels, depth, panel_width, group), epilogue, residual, out,
+        chunk, chunks,
     )  # fmt: skip
 
 
 @kernel
-def encode(
-    layers: Layers,
+def run_stack(
+    phases: Array,
+    stack: StackArrays,
+    batch: BatchArrays,
+    self_kv: Array,
+    cross_kv: Array,
     x: Array,
-    projected: tuple[Array, ...],
+    flat_projected: Array,
     attended: Array,
-    lengths: Array,
-    schedule: Array,
     thread: ThreadContext,
 ) -> None:
-    index, chunk = take_work(thread, len(schedule))
+    """x: [entries, width]. attended: [entries, inner]. Caches: [layers, 2, slots, padded heads]."""
+    index, chunk = take_work(thread, len(phases))
     while index >= 0:
-        phase, chunks = schedule[index], thread.sync[CHUNKS]
-        if phase[2] == Stage.ATTENTION.value:
-            qkv = projected[0]
-            varlen_attention_chunk(qkv, lengths, layers.heads, layers.bias, attended, chunk, chunks)
+        phase, chunks = phases[index], thread.sync[CHUNKS]
+        projected = flat_projected[: len(x) * phase.projected].reshape(len(x), phase.projected)
+        if phase.operation < Operation.WRITE_KV.value:
+            _dense_chunk(phase, stack, x, projected, attended, chunk, chunks)
         else:
-            _run_stage(layers, phase, x, projected[phase[1]], attended, chunk, chunks)
-        index, chunk = next_work(thread, len(schedule))
+            cache = cross_kv if phase.operation == Operation.CROSS_ATTENTION.value else self_kv
+            _attention_chunk(
+                phase.operation, projected, batch, cache[phase.layer], stack.heads, stack.bias,
+                attended, chunk, chunks,
+            )  # fmt: skip
+        index, chunk = next_work(thread, len(phases))
 
 
 @kernel
-def decode(
-    layers: Layers,
-    x: Array,
-    projected: tuple[Array, ...],
-    attended: Array,
-    memory: Array,
-    spans: Array,
+def run_attention(
+    operations: Array,
+    projected: Array,
+    batch: BatchArrays,
     cache: Array,
-    slots: Array,
-    schedule: Array,
+    heads: Heads,
+    bias: Array,
+    out: Array,
     thread: ThreadContext,
 ) -> None:
-    """`memory` and `cache` are [layers, 2, slots, padded heads]."""
-    index, chunk = take_work(thread, len(schedule))
+    """One block's mixer alone, on one layer's cache."""
+    index, chunk = take_work(thread, len(operations))
     while index >= 0:
-        phase, chunks = schedule[index], thread.sync[CHUNKS]
-        layer, block, stage = phase
-        if stage != Stage.ATTENTION.value:
-            _run_stage(layers, phase, x, projected[block], attended, chunk, chunks)
-        elif block == 0:
-            rows = slice(*chunk_range(len(x), chunk, chunks))
-            qkv, out = projected[0][rows], attended[rows]
-            decode_self_attention(qkv, cache[layer], slots[rows], layers.heads, layers.bias, out)
-        else:
-            first, last = chunk_range(len(spans), chunk, chunks)
-            rows = slice(first * len(x) // len(spans), last * len(x) // len(spans))
-            queries, out = projected[1][rows], attended[rows]
-            decode_cross_attention(queries, memory[layer], spans[first:last], layers.heads, out)
-        index, chunk = next_work(thread, len(schedule))
+        operation, chunks = operations[index], thread.sync[CHUNKS]
+        _attention_chunk(operation, projected, batch, cache, heads, bias, out, chunk, chunks)
+        index, chunk = next_work(thread, len(operations))

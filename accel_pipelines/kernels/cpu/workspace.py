@@ -2,15 +2,16 @@
 
 import math
 import threading
+import weakref
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels.cpu.jit import Array
+from accel_pipelines.common.arrays import Array
 
 _CACHE_LINE = 64
-_NUMPY = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
+NUMPY_TYPES = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
 _of_thread = threading.local()
 
 
@@ -29,6 +30,18 @@ def reuse_array(purpose: str, count: int) -> Array:
     return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count))
 
 
+def lease(dtype: torch.dtype, planes: int, rows: int, width: int) -> Tensor:
+    """[planes, `rows` or more, width]: the thread's last lease again, once nothing holds that."""
+    row_bytes, last = planes * width * dtype.itemsize, getattr(_of_thread, "last_lease", None)
+    if last is not None and last() is not None:
+        vars(_of_thread).pop("leased", None)
+    block = _kept_block("leased", rows * row_bytes)
+    # With all the rows that fit, each plane starts where it did before, on pages already touched.
+    array: Array = np.ndarray((planes, len(block) // row_bytes, width), NUMPY_TYPES[dtype], block)
+    _of_thread.last_lease = weakref.ref(array)
+    return torch.from_numpy(array)
+
+
 def _kept_block(purpose: str, size: int) -> Array:
     blocks = vars(_of_thread)
     if purpose not in blocks or len(blocks[purpose]) < size:
@@ -43,4 +56,4 @@ def _block(size: int) -> Array:
 
 
 def _view(block: Array, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
-    return torch.from_numpy(np.ndarray(shape, _NUMPY[dtype], block))
+    return torch.from_numpy(np.ndarray(shape, NUMPY_TYPES[dtype], block))

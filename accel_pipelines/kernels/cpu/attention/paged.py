@@ -3,11 +3,14 @@
 Queries arrive already scaled. Keys, and then values, stream past four at a time.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.attention.kv_layout import pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel, routine
+from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     Vec,
@@ -19,6 +22,18 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, Vec4, load_vec4, prefetch_vec4, store_vec4
 
 _AHEAD = 8  # Rows that are fetched before their turn.
+
+
+class BatchArrays(NamedTuple):
+    """What attention reads of a `Batch`."""
+
+    positions: Array
+    prompt_starts: Array
+    write_slots: Array
+    sequence_ids: Array
+    slot_table: Array
+    source_slots: Array
+    source_lengths: Array
 
 
 @helper
@@ -44,7 +59,7 @@ def _fetch(cache: Array, route: Array, place: int, at: int) -> Vec4:
 @helper
 def _score(queries: Array, cache: Array, route: Array, count: int, scores: Array) -> None:
     width, heads, stride = queries.shape[1], scores.shape[1], scores.shape[2]
-    room = width // heads
+    padded_dim = width // heads
     for place in range(0, count, 4):
         head = offset = 0
         for vec4 in range(width // VEC4):
@@ -58,13 +73,13 @@ def _score(queries: Array, cache: Array, route: Array, count: int, scores: Array
                 if offset:
                     totals = totals + load(scores, target, target + 4)
                 store(scores, target, target + 4, totals)
-            head, offset = (head + 1, 0) if offset + VEC4 == room else (head, offset + VEC4)
+            head, offset = (head + 1, 0) if offset + VEC4 == padded_dim else (head, offset + VEC4)
 
 
 @helper
 def _mix(weights: Array, cache: Array, route: Array, count: int, mixed: Array) -> None:
     width, heads = mixed.shape[1], weights.shape[1]
-    room = width // heads
+    padded_dim = width // heads
     for place in range(0, count, 4):
         head = offset = 0
         for vec4 in range(width // VEC4):
@@ -76,7 +91,7 @@ def _mix(weights: Array, cache: Array, route: Array, count: int, mixed: Array) -
                 sums = _add_weighted(load_vec4(mixed, index * width + at), a, own[0])
                 sums = _add_weighted(_add_weighted(sums, b, own[1]), c, own[2])
                 store_vec4(mixed, index * width + at, _add_weighted(sums, d, own[3]))
-            head, offset = (head + 1, 0) if offset + VEC4 == room else (head, offset + VEC4)
+            head, offset = (head + 1, 0) if offset + VEC4 == padded_dim else (head, offset + VEC4)
 
 
 @routine
@@ -107,32 +122,37 @@ def _attend(
         unpad_heads(padded[index], heads, out[index])
 
 
-@kernel
-def decode_self_attention(
-    qkv: Array, cache: Array, slots: Array, heads: int, bias: Array, out: Array
+@routine
+def paged_attention(
+    queries: Array,
+    cache: Array,
+    batch: BatchArrays,
+    entries: tuple[int, int],
+    heads: int,
+    bias: Array,
+    out: Array,
 ) -> None:
-    """Store each row's key and value in its last slot, and attend to all of its slots."""
-    inner = out.shape[1]
-    for row in range(len(qkv)):
-        upcoming = slots[min(row + 1, len(qkv) - 1)]
-        for half in range(2):
-            for at in range(0, cache.shape[2], VEC4):
-                prefetch_vec4(cache[half, upcoming[-1]], at)
-            new = qkv[row, (half + 1) * inner :]
-            pad_heads(new, heads, inner // heads, cache[half, slots[row, -1]])
-        _attend(qkv[row : row + 1], cache, slots[row], upcoming, heads, bias, out[row : row + 1])
+    """Each of a range of entries attends to its sequence's slots, up to its own."""
+    for entry in range(*entries):
+        slots = batch.slot_table[batch.sequence_ids[entry], : batch.positions[entry] + 1]
+        upcoming = batch.slot_table[batch.sequence_ids[min(entry + 1, entries[1] - 1)]]
+        rows = slice(entry, entry + 1)
+        _attend(queries[rows], cache, slots, upcoming, heads, bias, out[rows])
 
 
-@kernel
-def decode_cross_attention(
-    queries: Array, memory: Array, spans: Array, heads: int, out: Array
+@routine
+def cross_attention(
+    queries: Array,
+    cache: Array,
+    batch: BatchArrays,
+    prompts: tuple[int, int],
+    heads: int,
+    out: Array,
 ) -> None:
-    """spans: [sentences, (start, length)] in `memory`. Each has equally many rows, together."""
+    """The entries of each of a range of prompts share one reading of its source."""
     no_bias = np.empty((0, 0), np.float32)
-    for sentence in range(len(spans)):
-        beams = len(queries) // len(spans)
-        start, following = spans[sentence, 0], spans[min(sentence + 1, len(spans) - 1), 0]
-        slots = np.arange(start, start + spans[sentence, 1])
-        upcoming = np.arange(following, following + _AHEAD)
-        rows = slice(sentence * beams, (sentence + 1) * beams)
-        _attend(queries[rows], memory, slots, upcoming, heads, no_bias, out[rows])
+    for prompt in range(*prompts):
+        slots = batch.source_slots[prompt, : batch.source_lengths[prompt]]
+        upcoming = batch.source_slots[min(prompt + 1, prompts[1] - 1)]
+        rows = slice(batch.prompt_starts[prompt], batch.prompt_starts[prompt + 1])
+        _attend(queries[rows], cache, slots, upcoming, heads, no_bias, out[rows])

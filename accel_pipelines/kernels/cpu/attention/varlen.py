@@ -6,8 +6,10 @@ furthest at both ends.
 
 import numpy as np
 
-from accel_pipelines.kernels.cpu.gemm.microkernel import TILES, multiply_tile
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel, routine
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.instructions import FLOAT32_TILE
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
+from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.rowwise import copy_row
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -20,10 +22,9 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
     store,
 )
-from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
-from accel_pipelines.parallel.team import CHUNKS, ThreadContext
+from accel_pipelines.kernels.descriptions import Heads
 
-_PANEL_WIDTH, _TILE_ROWS = TILES[4].width, TILES[4].rows
+_PANEL_WIDTH, _TILE_ROWS = FLOAT32_TILE.width, FLOAT32_TILE.rows
 
 
 @helper
@@ -50,8 +51,8 @@ def biased_softmax(scores: Array, count: int, bias: Array, head: int, query_posi
 
 
 @helper
-def _pack_head(qkv: Array, start: int, head_dim: int, keys: Array, values: Array) -> None:
-    inner = qkv.shape[1] // 3
+def _pack_head(qkv: Array, start: int, heads: Heads, keys: Array, values: Array) -> None:
+    head_dim, inner = heads.head_dim, heads.num_heads * heads.head_dim
     for position in range(len(qkv)):
         row = qkv[position]
         panel, column = position // _PANEL_WIDTH, position % _PANEL_WIDTH
@@ -64,24 +65,28 @@ def _pack_head(qkv: Array, start: int, head_dim: int, keys: Array, values: Array
 
 
 @routine
-def varlen_attention_chunk(
-    qkv: Array, lengths: Array, heads: int, bias: Array, out: Array, chunk: int, chunks: int
+def varlen_attention(
+    qkv: Array, starts: Array, heads: Heads, some_heads: tuple[int, int], bias: Array, out: Array
 ) -> None:
-    """Every token attends to its own sentence, in one of `chunks` ranges of the heads."""
-    head_dim = out.shape[1] // heads
-    longest = lengths.max()
+    """Every token attends to its own sentence, in a range of the heads.
+
+    qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner].
+    """
+    head_dim, longest = heads.head_dim, 0
+    for index in range(len(starts) - 1):
+        longest = max(longest, starts[index + 1] - starts[index])
     key_panels, value_panels = -(-longest // _PANEL_WIDTH), -(-head_dim // _PANEL_WIDTH)
     keys = np.zeros((key_panels, head_dim, _PANEL_WIDTH), np.float32)
     values = np.zeros((value_panels, longest, _PANEL_WIDTH), np.float32)
     scores = np.empty((_TILE_ROWS, key_panels * _PANEL_WIDTH), np.float32)
     mixed = np.empty((_TILE_ROWS, value_panels * _PANEL_WIDTH), np.float32)
 
-    first = 0
-    for length in lengths:
+    for index in range(len(starts) - 1):
+        first, length = starts[index], starts[index + 1] - starts[index]
         sentence = qkv[first : first + length]
-        for head in range(*chunk_range(heads, chunk, chunks)):
+        for head in range(*some_heads):
             start = head * head_dim
-            _pack_head(sentence, start, head_dim, keys, values)
+            _pack_head(sentence, start, heads, keys, values)
             for top in range(0, length, _TILE_ROWS):
                 queries = sentence[top : top + _TILE_ROWS, start:]
                 rows = len(queries)
@@ -94,14 +99,3 @@ def varlen_attention_chunk(
                     multiply_tile(scores[:rows], values[panel, :length], target, 0, 64)
                 for row in range(rows):
                     copy_row(mixed[row], out[first + top + row, start:], head_dim)
-        first += length
-
-
-@kernel
-def varlen_attention(
-    qkv: Array, lengths: Array, heads: int, bias: Array, out: Array, thread: ThreadContext
-) -> None:
-    phase, chunk = take_work(thread, 1)
-    while phase >= 0:
-        varlen_attention_chunk(qkv, lengths, heads, bias, out, chunk, thread.sync[CHUNKS])
-        phase, chunk = next_work(thread, 1)

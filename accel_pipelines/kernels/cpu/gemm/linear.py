@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile, tile_rows
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.formats import input_type, is_quantized, tile_rows
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.quantization import UNROTATED, quantize_row, rotate
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel, routine
+from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
@@ -60,7 +62,7 @@ def _multiply_panel(
 @routine
 def linear_chunk(
     x: Array,
-    before: tuple[int, int, float],
+    prologue: tuple[int, int, float],
     affine: Array,
     weights: Array,
     epilogue: Array,
@@ -71,10 +73,10 @@ def linear_chunk(
 ) -> None:
     """Fill one of `chunks` ranges of `out`'s columns.
 
-    `before` is (transform, width after it, epsilon). `epilogue` holds each output's bias, and for
-    int8 its scale and the sum of its weights. `residual` may be empty.
+    `prologue` is (`Prologue`, width after it, epsilon). `epilogue` holds each output's bias, and
+    for int8 its scale and the sum of its weights. `residual` may be empty.
     """
-    transform, width, epsilon = before
+    kind, width, epsilon = prologue
     panels, depth, panel_width, group = weights.shape
     height = tile_rows(weights)
     tiles = -(-len(x) // height)
@@ -83,7 +85,7 @@ def linear_chunk(
 
     padded = -(-width // VEC4) * VEC4
     # The spare cache line keeps a tile's rows out of each other's cache sets.
-    inputs = np.empty((min(block, len(x)), padded + 16 * group), weights.dtype)
+    inputs = np.empty((min(block, len(x)), padded + 16 * group), input_type(weights))
     quantization = np.ones((block, 2), np.float32)
     padded_row = np.zeros(padded, np.float32)
     transformed = padded_row[:width]
@@ -92,9 +94,9 @@ def linear_chunk(
     for first in range(0, len(x), block):
         rows = min(block, len(x) - first)
         for row in range(rows):
-            apply_prologue(x[first + row], transformed, transform, affine, epsilon)
-            if group == 4:
-                if transform != UNROTATED:
+            apply_prologue(x[first + row], transformed, kind, affine, epsilon)
+            if is_quantized(weights):
+                if kind != UNROTATED:
                     rotate(transformed)
                 quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
             else:
@@ -109,7 +111,7 @@ def linear_chunk(
 @kernel
 def linear(
     x: Array,
-    before: tuple[int, int, float],
+    prologue: tuple[int, int, float],
     affine: Array,
     weights: Array,
     epilogue: Array,
@@ -120,6 +122,6 @@ def linear(
     phase, chunk = take_work(thread, 1)
     while phase >= 0:
         linear_chunk(
-            x, before, affine, weights, epilogue, residual, out, chunk, thread.sync[CHUNKS]
+            x, prologue, affine, weights, epilogue, residual, out, chunk, thread.sync[CHUNKS]
         )
         phase, chunk = next_work(thread, 1)

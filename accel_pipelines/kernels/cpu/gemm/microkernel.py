@@ -5,132 +5,20 @@ bits: one float32, two bfloat16 or four int8. One loop then serves every precisi
 multiply-add differs. Each result is summed in depth order, whatever the number of rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import llvmlite.binding
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
-from accel_pipelines.kernels.cpu.simd.vec import broadcast, call, data_pointer, emit_prefetch
+from accel_pipelines.kernels.cpu.gemm.formats import format_of
+from accel_pipelines.kernels.cpu.gemm.instructions import Tile
+from accel_pipelines.kernels.cpu.simd.vec import broadcast, data_pointer, emit_prefetch
 
 _WORD = ir.IntType(32)
 _INDEX = ir.IntType(64)
-
-
-def _view(builder: Any, words: Any, element: Any, per_word: int = 1) -> Any:
-    return builder.bitcast(words, ir.VectorType(element, words.type.count * per_word))
-
-
-def _float32(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    factors = [_view(builder, words, ir.FloatType()) for words in (inputs, weights)]
-    return call(builder, f"llvm.fmuladd.v{sums.type.count}f32", sums.type, [*factors, sums])
-
-
-def _bfloat16_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    shift, upper = inputs.type(16), inputs.type(-0x10000)
-    sums = _float32(builder, sums, builder.shl(inputs, shift), builder.shl(weights, shift))
-    return _float32(builder, sums, builder.and_(inputs, upper), builder.and_(weights, upper))
-
-
-class _BFloat16(ir.Type):
-    def _to_string(self) -> str:
-        return "bfloat"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _BFloat16)
-
-    def __hash__(self) -> int:
-        return hash(_BFloat16)
-
-
-def _bfloat16_native(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    factors = [_view(builder, words, _BFloat16(), 2) for words in (inputs, weights)]
-    return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, [sums, *factors])
-
-
-def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    factors = [inputs, weights]
-    if llvmlite.binding.llvm_version_info >= (22,):
-        factors = [_view(builder, words, ir.IntType(8), 4) for words in factors]
-    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
-    return call(builder, name, sums.type, [sums, *factors])
-
-
-def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    # Pairs of products are added in 16 bits, so `packing` keeps each pair of weights small enough.
-    factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
-    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
-    to_shorts, to_words = {
-        8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-        16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-    }[sums.type.count]
-    pairs = call(builder, to_shorts, shorts, factors)
-    return builder.add(sums, call(builder, to_words, sums.type, [pairs, shorts(1)]))
-
-
-def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    for shift in 24, 16, 8, 0:
-        factors = (
-            builder.ashr(builder.shl(words, words.type(shift)), words.type(24))
-            for words in (inputs, weights)
-        )
-        sums = builder.add(sums, builder.mul(*factors))
-    return sums
-
-
-@dataclass(frozen=True)
-class Tile:
-    """`rows` by `vectors` registers of `lanes` sums each."""
-
-    multiply_add: Callable[[Any, Any, Any, Any], Any]
-    lanes: int
-    vectors: int
-    rows: int
-
-    @property
-    def width(self) -> int:
-        return self.lanes * self.vectors
-
-    @property
-    def emulated(self) -> bool:
-        """Whether the CPU lacks this precision, which then runs slower than float32."""
-        return self.multiply_add in (_bfloat16_widened, _int8_widened)
-
-
-def _choose_tiles() -> dict[int, Tile]:
-    if "avx512f" in CPU_FEATURES:
-        lanes, vectors = 16, 4
-    elif "avx" in CPU_FEATURES:
-        lanes, vectors = 8, 2
-    else:
-        lanes, vectors = 4, 4
-
-    if "avx512bf16" in CPU_FEATURES:
-        bfloat16 = Tile(_bfloat16_native, 16, 4, 6)
-    else:
-        bfloat16 = Tile(_bfloat16_widened, lanes, vectors, 4)
-
-    if "avx512vnni" in CPU_FEATURES:
-        int8 = Tile(_int8_vnni, 16, 4, 6)
-    elif "avxvnni" in CPU_FEATURES:
-        int8 = Tile(_int8_vnni, 8, 2, 6)
-    elif "avx512bw" in CPU_FEATURES:
-        int8 = Tile(_int8_in_pairs, 16, 4, 6)
-    elif "avx2" in CPU_FEATURES:
-        int8 = Tile(_int8_in_pairs, 8, 2, 4)
-    else:
-        int8 = Tile(_int8_widened, lanes, vectors, 4)
-    return {4: Tile(_float32, lanes, vectors, 6), 2: bfloat16, 1: int8}
-
-
-TILES = _choose_tiles()  # by the bytes in one weight
-INT8_INPUTS_ARE_UNSIGNED = TILES[1].multiply_add in (_int8_vnni, _int8_in_pairs)
-INT8_PAIRS_CAN_SATURATE = TILES[1].multiply_add is _int8_in_pairs
 
 
 @dataclass(frozen=True)
@@ -181,18 +69,13 @@ def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Op
 
 
 @intrinsic
-def tile_rows(typing: Any, weights: Any) -> Any:
-    rows = TILES[weights.dtype.bitwidth // 8].rows
-    return types.intp(weights), lambda context, builder, signature, arguments: _INDEX(rows)
-
-
-@intrinsic
 def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any, turns: Any) -> Any:
     """results[:rows, :width] = inputs @ panel, for `tile_rows` rows at most.
 
     The panel is used `turns` times in a row, and each turn prefetches its share of the next one.
     """
-    tile = TILES[panel.dtype.bitwidth // 8]
+    weight_format = format_of(panel)
+    tile = weight_format.tile
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def words_of(position: int) -> tuple[Any, Any, Any]:
@@ -223,7 +106,7 @@ def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any,
             block = builder.append_basic_block()
             switch.add_case(rows, block)
             builder.position_at_end(block)
-            _emit_tile(builder, tile, rows, panel.dtype == types.int8, operands)
+            _emit_tile(builder, tile, rows, weight_format.quantized, operands)
             builder.branch(done)
         builder.position_at_end(done)
 

@@ -1,56 +1,68 @@
-"""Weight packing into GEMM panels, with symmetric per-output int8 quantisation."""
+"""Weight packing into GEMM panels, a few rows at a time."""
 
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels.cpu.gemm.microkernel import INT8_PAIRS_CAN_SATURATE
-from accel_pipelines.kernels.cpu.gemm.quantization import UNROTATED, rotate_rows
-from accel_pipelines.kernels.cpu.workspace import allocate
+from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Weight
 
-# NumPy has no bfloat16, so those bits travel as int16.
-STORAGE = {"float32": torch.float32, "bfloat16": torch.int16, "int8": torch.int8}
-_ROWS_AT_ONCE = 256  # Bounds the temporary copies. A multiple of every panel width.
+_VALUES_AT_ONCE = 2**19  # Bounds the temporary copies.
+_ROWS = 64  # a multiple of every panel width
 
 
-def quantize(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
-    scales = (weight.abs().amax(dim=1) / 127).clamp(min=1e-30)
-    if INT8_PAIRS_CAN_SATURATE and weight.shape[1] > 1:
-        # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
-        pairs = weight[:, :-1:2] + weight[:, 1::2]
-        scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
-    return (weight / scales[:, None]).round_(), scales
+def prologue_code(prologue: Norm | Activation | None) -> tuple[int, float]:
+    """As the kernels take it: (`Prologue`, epsilon)."""
+    if not isinstance(prologue, Norm):
+        return int(prologue.function if prologue else Prologue.NONE), 0.0
+    kind = Prologue.RMS_NORM if prologue.bias is None else Prologue.LAYER_NORM
+    return int(kind), prologue.epsilon
+
+
+def affine_of(prologue: Norm | Activation | None) -> Tensor:
+    """A norm's [gain, shift], or an empty tensor."""
+    if not isinstance(prologue, Norm):
+        return torch.empty(0, 0, dtype=torch.float32, device="cpu")
+    gain = prologue.weight[:].float()
+    shift = torch.zeros_like(gain) if prologue.bias is None else prologue.bias[:].float()
+    return torch.stack([gain, shift]).cpu()
+
+
+def packed_shape(
+    weight: Weight, weight_format: WeightFormat, panel_width: int | None = None
+) -> tuple[int, int, int, int]:
+    """[outputs, inputs] becomes [panels, depth, panel width, group]."""
+    (outputs, inputs), group = weight.shape, weight_format.group
+    panel_width = panel_width or weight_format.tile.width
+    return (
+        (outputs + panel_width - 1) // panel_width,
+        (inputs + group - 1) // group,
+        panel_width,
+        group,
+    )
 
 
 def pack(
-    weight: Tensor, bias: Tensor | None, dtype: torch.dtype, panel_width: int, transform: int = 0
-) -> tuple[Tensor, Tensor]:
-    """[outputs, inputs] as [panels, depth, panel width, group], and the `epilogue` of `linear`."""
-    outputs, inputs = weight.shape
-    group = 4 // dtype.itemsize
-    panels, depth = -(-outputs // panel_width), -(-inputs // group)
-    packed = allocate(dtype, panels, depth, panel_width, group)
-    epilogue = torch.zeros(3, panels * panel_width, dtype=torch.float32, device="cpu")
-    epilogue[1] = 1.0
-    if bias is not None:
-        epilogue[0, :outputs] = bias
+    linear: Linear, weight_format: WeightFormat, packed: Tensor, epilogue: Tensor | None = None
+) -> None:
+    """Fill `packed`, and the [3, padded outputs] `epilogue` that `linear_chunk` describes."""
+    (outputs, inputs), (_, depth, panel_width, group) = linear.weight.shape, packed.shape
+    prologue, _ = prologue_code(linear.prologue)
+    if epilogue is not None:
+        epilogue.zero_()[1] = 1.0
+        if linear.bias is not None:
+            epilogue[0, :outputs] = linear.bias[:]
 
-    for first in range(0, outputs, _ROWS_AT_ONCE):
-        rows = weight[first : first + _ROWS_AT_ONCE].to("cpu", torch.float32)
-        if dtype == torch.int8:
-            if transform != UNROTATED:
-                rows = rows.clone(memory_format=torch.contiguous_format)
-                rotate_rows(rows.numpy())
-            rows, scales = quantize(rows)
+    at_once = max(_VALUES_AT_ONCE // inputs // _ROWS, 1) * _ROWS
+    for first in range(0, outputs, at_once):
+        rows = linear.weight[first : first + at_once].to("cpu", torch.float32)
+        rows, scales = weight_format.encode(rows, prologue)
+        if epilogue is not None and scales is not None:
             epilogue[1, first : first + len(rows)] = scales
             epilogue[2, first : first + len(rows)] = rows.sum(dim=1)
-        elif dtype == torch.int16:
-            rows = rows.bfloat16().view(torch.int16)
         padding = (0, -inputs % group, 0, -len(rows) % panel_width)
         if any(padding):
             rows = torch.nn.functional.pad(rows, padding)
         # A group moves as one 32-bit word, which is far quicker than value by value.
-        words = rows.to(dtype).contiguous().view(torch.int32).view(-1, panel_width, depth)
+        words = rows.to(packed.dtype).contiguous().view(torch.int32).view(-1, panel_width, depth)
         start = first // panel_width
         packed.view(torch.int32)[start : start + len(words), :, :, 0] = words.transpose(1, 2)
-    return packed, epilogue

@@ -1,4 +1,5 @@
-"""Dynamic asymmetric per-row int8 quantisation, after a Hadamard rotation.
+"""int8 quantisation after a Hadamard rotation: symmetric for weights, and dynamic asymmetric for
+inputs, each with a scale for every row.
 
 A few outliers would leave the rest of a row with few quantised values. So inputs and weights are
 first rotated alike, which spreads each value over sixteen others and keeps their product.
@@ -7,12 +8,18 @@ first rotated alike, which spreads each value over sixteen others and keeps thei
 from typing import Any
 
 import numpy as np
+import torch
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from torch import Tensor
 
-from accel_pipelines.kernels.cpu.gemm.microkernel import INT8_INPUTS_ARE_UNSIGNED
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    INT8_INPUTS_ARE_UNSIGNED,
+    INT8_PAIRS_CAN_SATURATE,
+)
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
     FLOATS,
     LANES,
@@ -25,7 +32,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_vec4
-from accel_pipelines.kernels.interface import Prologue
+from accel_pipelines.kernels.descriptions import Prologue
 
 UNROTATED = int(Prologue.RELU)  # Its results are mostly zeros, which have no error as they are.
 STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
@@ -59,9 +66,22 @@ def rotate(row: Array) -> None:
 
 
 @kernel
-def rotate_rows(rows: Array) -> None:
+def _rotate_rows(rows: Array) -> None:
     for row in range(len(rows)):
         rotate(rows[row])
+
+
+def quantize_weights(rows: Tensor, prologue: int) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
+    rows = rows.clone(memory_format=torch.contiguous_format)
+    if prologue != UNROTATED:
+        _rotate_rows(rows.numpy())
+    scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
+    if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
+        # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
+        pairs = rows[:, :-1:2] + rows[:, 1::2]
+        scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
+    return rows.div_(scales[:, None]).round_(), scales
 
 
 @helper

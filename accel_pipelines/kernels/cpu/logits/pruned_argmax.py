@@ -15,10 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels.cpu.gemm.microkernel import TILES, multiply_tile
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.packing import pack
 from accel_pipelines.kernels.cpu.gemm.quantization import STEPS, rotate
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     keep_first,
@@ -30,9 +32,10 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
 )
 from accel_pipelines.kernels.cpu.workspace import allocate
+from accel_pipelines.kernels.descriptions import Linear
 from accel_pipelines.parallel.cores import ProcessLock
 
-_PANEL = TILES[4].width
+_PANEL = FLOAT32.tile.width
 _PANELS_AT_ONCE = 32
 _HALF = 0.51  # with room for float32's rounding on the way
 _ROUNDING = 2.0**-24
@@ -45,8 +48,8 @@ class _ApproximateLayer(NamedTuple):
     bounds: Array  # [3, tokens]: the error for an input's summed sizes, for its scale, and for any
 
 
-class Int8PrunedArgmax:
-    """Implements `PrunedArgmax`, from a packed float32 layer."""
+class PrunedArgmax:
+    """From a packed float32 layer. Call `prepare` first."""
 
     _approximate: _ApproximateLayer
 
@@ -71,13 +74,14 @@ class Int8PrunedArgmax:
         return logits
 
     def best(self, hidden: Tensor, logits: Array) -> Array:
+        """The whole layer's own choice among the tokens whose `logits` are not -inf."""
         rows, approximate, exact = hidden.numpy(), self._approximate, self._weights.numpy()
         return _best_tokens(
             rows, rows * approximate.spread, logits, approximate.bounds, exact, self._bias.numpy()
         )
 
     def _approximate_layer(self) -> _ApproximateLayer:
-        exact, width = self._weights[..., 0].transpose(1, 2), TILES[1].width
+        exact, width = self._weights[..., 0].transpose(1, 2), INT8.tile.width
         panels, _, inputs = exact.shape
         # What all tokens share changes no choice, and inputs of one spread have the least error.
         sample = exact[:: -(-panels // _PANELS_AT_ONCE)].reshape(-1, inputs)
@@ -90,9 +94,9 @@ class Int8PrunedArgmax:
         for first in range(0, panels, _PANELS_AT_ONCE):
             start, bias = first * _PANEL, self._bias[first * _PANEL :][: _PANELS_AT_ONCE * _PANEL]
             rows = exact[first : first + _PANELS_AT_ONCE].reshape(-1, inputs)[: len(bias)]
-            quantized, own = pack((rows - centre) / spread, bias, torch.int8, width)
-            weights[start // width :][: len(quantized)] = quantized
-            epilogue[:, start : start + own.shape[1]] = own
+            quantized = weights[start // width :][: -(-len(rows) // width)]
+            own = epilogue[:, start : start + len(quantized) * width]
+            pack(Linear((rows - centre) / spread, bias), INT8, quantized, own)
             half_scales = own[1, : len(rows)] * _HALF
             summing = (rows / spread).norm(dim=1) * (inputs + 16) * _ROUNDING
             sizes = quantized.abs().sum(dim=(1, 3), dtype=torch.float32).flatten()[: len(rows)]

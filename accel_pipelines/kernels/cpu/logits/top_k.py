@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from accel_pipelines.kernels.cpu.jit import Array, helper, kernel
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.rowwise import copy_row, row_maximum
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -140,6 +141,14 @@ def log_softmax(scores: Array) -> None:
             store(row, at, width, load(row, at, width) - peak - log_total)
 
 
+@helper
+def _dot(left: Array, right: Array, width: int) -> float:
+    sums = splat(0.0)
+    for at in range(0, width, LANES):
+        sums = multiply_add(load(left, at, width), load(right, at, width), sums)
+    return reduce_sum(sums)
+
+
 @kernel
 def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int) -> None:
     """Replace each row's `count` best logits with products of the unquantised hidden state."""
@@ -150,28 +159,19 @@ def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int)
             for at in range(0, width, 2 * LANES):
                 prefetch(table, token * table.shape[1] + at)
         for token in candidates[row]:
-            sums = splat(0.0)
-            for at in range(0, width, LANES):
-                weights = load(table[token], at, width)
-                sums = multiply_add(load(hidden[row], at, width), weights, sums)
-            logits[row, token] = reduce_sum(sums) + bias[token]
+            logits[row, token] = _dot(hidden[row], table[token], width) + bias[token]
 
 
 @kernel
-def append_own_scores(
-    shared: Array, hidden: Array, vectors: Array, biases: Array, sentences: Array
+def append_scores(
+    shared: Array, hidden: Array, table: Array, tokens: Array, biases: Array
 ) -> Array:
-    """Each row's `shared` scores, and then those of its sentence's own tokens.
-
-    vectors: [sentences, tokens, width]. biases: [sentences, tokens], -inf where there is none.
-    """
+    """Each row's `shared` scores, and then those of its own `tokens`, [rows, n]."""
     width, first = hidden.shape[1], shared.shape[1]
-    scores = np.empty((len(shared), first + biases.shape[1]), np.float32)
+    scores = np.empty((len(shared), first + tokens.shape[1]), np.float32)
     for row in range(len(shared)):
         copy_row(shared[row], scores[row], first)
-        for token in range(biases.shape[1]):
-            sums, vector = splat(0.0), vectors[sentences[row], token]
-            for at in range(0, width, LANES):
-                sums = multiply_add(load(hidden[row], at, width), load(vector, at, width), sums)
-            scores[row, first + token] = reduce_sum(sums) + biases[sentences[row], token]
+        for column in range(tokens.shape[1]):
+            product = _dot(hidden[row], table[tokens[row, column]], width)
+            scores[row, first + column] = product + biases[row, column]
     return scores

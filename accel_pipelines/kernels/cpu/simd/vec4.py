@@ -9,7 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.cpu.jit import Array, helper
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.jit import helper
 from accel_pipelines.kernels.cpu.simd.vec import (
     FLOATS,
     INTS,

@@ -3,23 +3,21 @@
 import numpy as np
 from numpy.random import Generator
 
-from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.search.protocols import nothing_to_sample
-from accel_pipelines.kernels.cpu.jit import Array
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.output import nothing_to_sample
 
 
-def narrow(scores: Array, options: SearchOptions) -> None:
-    fewest = options.fewest_to_sample
-    if options.temperature != 1.0:
-        scores /= options.temperature
-    kept = max(options.top_k, fewest)
+def truncate(scores: Array, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
+    if temperature != 1.0:
+        scores /= temperature
+    kept = max(top_k, fewest)
     for row in scores:
-        if options.top_k and kept < len(row):
+        if top_k and kept < len(row):
             row[row < np.partition(row, -kept)[-kept]] = -np.inf
-        if options.top_p < 1.0 and len(live := np.flatnonzero(row > -np.inf)):
+        if top_p < 1.0 and len(live := np.flatnonzero(row > -np.inf)):
             rising = live[np.argsort(row[live], kind="stable")]
             mass = np.exp(row[rising] - row[rising[-1]], dtype=np.float64).cumsum()
-            in_tail = mass <= (1.0 - options.top_p) * mass[-1]
+            in_tail = mass <= (1.0 - top_p) * mass[-1]
             row[rising[:-fewest][in_tail[:-fewest]]] = -np.inf
 
 

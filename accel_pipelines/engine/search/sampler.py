@@ -1,0 +1,92 @@
+"""From a step's logits to the few tokens that search goes on with."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.compat import SORTS_SAMPLED_BEAMS
+from accel_pipelines.engine.options import SearchOptions
+from accel_pipelines.engine.search.logits_processors import LogitsProcessors
+from accel_pipelines.engine.search.sequences import Sequences
+from accel_pipelines.kernels.output import Logits
+
+
+class Sampler:
+    """`streams` has the random stream of each choice, when sampling."""
+
+    def __init__(self, options: SearchOptions) -> None:
+        self._options, self._processors = options, LogitsProcessors(options)
+
+    def tokens(
+        self, logits: Logits, sequences: Sequences, streams: Sequence[Generator]
+    ) -> tuple[Array, Array | float]:
+        """Each row's next token, and its log-probability if scores are asked for."""
+        self._processors.apply(logits, sequences)
+        if self._options.do_sample:
+            tokens = logits.draw(np.zeros((len(streams), 1), np.float32), 1, streams)[1][:, 0]
+        else:
+            tokens = logits.argmax()
+        if not self._options.with_scores:
+            return tokens, 0.0
+        logits.log_softmax()
+        return tokens, logits.take(np.arange(len(tokens)) * logits.width + tokens)
+
+    def candidates(
+        self,
+        logits: Logits,
+        sequences: Sequences,
+        rows: Array,
+        totals: Array,
+        streams: Sequence[Generator],
+    ) -> tuple[Array, Array, Array]:
+        """[prompts, candidates] each: the summed score, the row that it continues, and the token.
+
+        `rows` and `totals` are [prompts, beams]. A new prompt's beams all have one row.
+        """
+        options, count = self._options, self._options.candidates
+        if not options.edits_scores:
+            banned = self._processors.force_and_find_bans(logits, sequences)
+            best = logits.top_log_probabilities(count, banned, bool(options.renormalize_logits))
+            return self._best(best[0][rows], best[1][rows], rows, totals)
+
+        logits.log_softmax()
+        if rows.size > len(sequences.lengths):
+            logits, sequences = logits.rows(rows.ravel()), sequences.rows(rows.ravel())
+        self._processors.apply(logits, sequences)
+        if options.do_sample:
+            return self._drawn(logits, rows, totals, streams)
+        values, tokens = (each.reshape(*rows.shape, -1) for each in logits.top_k(count))
+        return self._best(values, tokens, rows, totals)
+
+    def _best(
+        self, values: Array, tokens: Array, rows: Array, totals: Array
+    ) -> tuple[Array, Array, Array]:
+        """From each beam's best, [prompts, beams, n]."""
+        joint = (values + totals[:, :, None]).reshape(len(rows), -1)
+        prompts, picks = (
+            np.arange(len(rows))[:, None],
+            best_first(joint)[:, : self._options.candidates],
+        )
+        beams, ranks = np.divmod(picks, values.shape[2])
+        return joint[prompts, picks], rows[prompts, beams], tokens[prompts, beams, ranks]
+
+    def _drawn(
+        self, logits: Logits, rows: Array, totals: Array, streams: Sequence[Generator]
+    ) -> tuple[Array, Array, Array]:
+        count = min(self._options.candidates, rows.shape[1] * logits.width)
+        prompts, (values, picks) = (
+            np.arange(len(rows))[:, None],
+            logits.draw(totals, count, streams),
+        )
+        if SORTS_SAMPLED_BEAMS:
+            order = prompts, best_first(values)
+            values, picks = values[order], picks[order]
+        beams, tokens = np.divmod(picks, logits.width)
+        return values, rows[prompts, beams], tokens
+
+
+def best_first(values: Array) -> Array:
+    """Each row's indices. The lower one wins a tie."""
+    return np.argsort(-values, axis=1, kind="stable")

@@ -1,0 +1,54 @@
+"""The families that the engine runs, by the names of their classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from accel_pipelines.engine.specs.bart import bart, bart_encoder, mbart
+from accel_pipelines.engine.specs.bert import bert, distilbert, electra
+from accel_pipelines.engine.specs.m2m100 import m2m100
+from accel_pipelines.engine.specs.marian import marian, pegasus
+from accel_pipelines.engine.specs.schema import EncoderSpec, ModelSpec
+from accel_pipelines.engine.specs.t5 import t5
+from accel_pipelines.engine.specs.vit import vit
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.hf.kinds import is_stock
+
+SEQ2SEQ_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
+    "T5ForConditionalGeneration": t5,
+    "MT5ForConditionalGeneration": t5,
+    "BartForConditionalGeneration": bart,
+    "MBartForConditionalGeneration": mbart,
+    "MarianMTModel": marian,
+    "M2M100ForConditionalGeneration": m2m100,
+    "PegasusForConditionalGeneration": pegasus,
+}
+_ENCODER_FAMILIES: dict[str, Callable[[Any], EncoderSpec]] = {
+    "BertModel": bert,
+    "RobertaModel": bert,
+    "CamembertModel": bert,
+    "XLMRobertaModel": bert,
+    "ElectraModel": electra,
+    "DistilBertModel": distilbert,
+    "ViTModel": vit,
+    "BartEncoder": bart_encoder,
+}
+ENCODER_NAMES = "BERT, DistilBERT, RoBERTa, CamemBERT, XLM-R, ELECTRA, ViT and BART"
+
+
+def model_spec(model: Any) -> ModelSpec:
+    name = type(model).__name__
+    if name not in SEQ2SEQ_FAMILIES or not is_stock(model):
+        raise UnsupportedError(
+            f"the engine does not run {name} "
+            "(it runs transformers' T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus)"
+        )
+    return SEQ2SEQ_FAMILIES[name](model.config)
+
+
+def encoders_in(model: Any) -> list[Any]:
+    parts = model.modules()
+    return [part for part in parts if type(part).__name__ in _ENCODER_FAMILIES and is_stock(part)]
+
+
+def encoder_spec(encoder: Any) -> EncoderSpec:
+    return _ENCODER_FAMILIES[type(encoder).__name__](encoder.config)

@@ -1,0 +1,79 @@
+"""Weight formats: one record for each, which the packing and the kernels both read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import torch
+from numba import types
+from numba.core.typing import signature
+from numba.extending import intrinsic
+from torch import Tensor
+
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    BFLOAT16_TILE,
+    FLOAT32_TILE,
+    INT8_TILE,
+    Tile,
+)
+from accel_pipelines.kernels.cpu.gemm.quantization import quantize_weights
+from accel_pipelines.kernels.cpu.workspace import NUMPY_TYPES
+
+
+@dataclass(frozen=True)
+class WeightFormat:
+    storage: torch.dtype  # of the packed array, by which a kernel knows the format
+    input_type: torch.dtype  # what a row becomes before it meets the weights
+    tile: Tile
+    # Float32 rows and their prologue, to the stored values and, if quantised, each row's scale.
+    encode: Callable[[Tensor, int], tuple[Tensor, Tensor | None]]
+    quantized: bool = False
+
+    @property
+    def group(self) -> int:
+        """The values in one 32-bit word."""
+        return 4 // self.storage.itemsize
+
+
+FLOAT32 = WeightFormat(torch.float32, torch.float32, FLOAT32_TILE, lambda rows, _: (rows, None))
+# NumPy has no bfloat16, so those bits travel as int16.
+BFLOAT16 = WeightFormat(
+    torch.int16,
+    torch.int16,
+    BFLOAT16_TILE,
+    lambda rows, _: (rows.bfloat16().view(torch.int16), None),
+)
+INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
+FORMATS = {"float32": FLOAT32, "bfloat16": BFLOAT16, "int8": INT8}
+
+
+def _numba_type(dtype: torch.dtype) -> Any:
+    return numba.from_dtype(NUMPY_TYPES[dtype])
+
+
+def format_of(packed: Any) -> WeightFormat:
+    """From the Numba type of a packed array."""
+    return next(each for each in FORMATS.values() if _numba_type(each.storage) == packed.dtype)
+
+
+def _constant(kind: Any, read: Callable[[WeightFormat], int]) -> Any:
+    """A function for kernels, from a packed array to a fact of its format."""
+
+    def fact(typing: Any, packed: Any) -> Any:
+        value = read(format_of(packed))
+        return kind(packed), lambda context, *_: context.get_constant(kind, value)
+
+    return intrinsic(fact)
+
+
+tile_rows = _constant(types.intp, lambda each: each.tile.rows)
+panel_width_of = _constant(types.intp, lambda each: each.tile.width)
+group_of = _constant(types.intp, lambda each: each.group)
+is_quantized = _constant(types.boolean, lambda each: each.quantized)
+
+
+@intrinsic
+def input_type(typing: Any, packed: Any) -> Any:
+    kind = types.DType(_numba_type(format_of(packed).input_type))
+    return signature(kind, packed), lambda context, *_: context.get_dummy_value()

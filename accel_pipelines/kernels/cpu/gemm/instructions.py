@@ -1,0 +1,122 @@
+"""Each instruction set's multiply-add, and the register tile that suits it on this CPU."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+
+from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
+from accel_pipelines.kernels.cpu.simd.vec import call
+
+
+def _view(builder: Any, words: Any, element: Any, per_word: int = 1) -> Any:
+    return builder.bitcast(words, ir.VectorType(element, words.type.count * per_word))
+
+
+def _float32(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    factors = [_view(builder, words, ir.FloatType()) for words in (inputs, weights)]
+    return call(builder, f"llvm.fmuladd.v{sums.type.count}f32", sums.type, [*factors, sums])
+
+
+def _bfloat16_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    shift, upper = inputs.type(16), inputs.type(-0x10000)
+    sums = _float32(builder, sums, builder.shl(inputs, shift), builder.shl(weights, shift))
+    return _float32(builder, sums, builder.and_(inputs, upper), builder.and_(weights, upper))
+
+
+class _BFloat16(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BFloat16)
+
+    def __hash__(self) -> int:
+        return hash(_BFloat16)
+
+
+def _bfloat16_native(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    factors = [_view(builder, words, _BFloat16(), 2) for words in (inputs, weights)]
+    return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, [sums, *factors])
+
+
+def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    factors = [inputs, weights]
+    if llvmlite.binding.llvm_version_info >= (22,):
+        factors = [_view(builder, words, ir.IntType(8), 4) for words in factors]
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
+    return call(builder, name, sums.type, [sums, *factors])
+
+
+def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    # Pairs of products are added in 16 bits, so each pair of weights is kept small enough.
+    factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
+    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
+    to_shorts, to_words = {
+        8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+        16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+    }[sums.type.count]
+    pairs = call(builder, to_shorts, shorts, factors)
+    return builder.add(sums, call(builder, to_words, sums.type, [pairs, shorts(1)]))
+
+
+def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    for shift in 24, 16, 8, 0:
+        factors = (
+            builder.ashr(builder.shl(words, words.type(shift)), words.type(24))
+            for words in (inputs, weights)
+        )
+        sums = builder.add(sums, builder.mul(*factors))
+    return sums
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`rows` by `vectors` registers of `lanes` sums each."""
+
+    multiply_add: Callable[[Any, Any, Any, Any], Any]
+    lanes: int
+    vectors: int
+    rows: int
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+    @property
+    def emulated(self) -> bool:
+        """Whether the CPU lacks this precision, which then runs slower than float32."""
+        return self.multiply_add in (_bfloat16_widened, _int8_widened)
+
+
+def _float_vectors() -> tuple[int, int]:
+    """(lanes, vectors)"""
+    if "avx512f" in CPU_FEATURES:
+        return 16, 4
+    return (8, 2) if "avx" in CPU_FEATURES else (4, 4)
+
+
+def _bfloat16_tile() -> Tile:
+    if "avx512bf16" in CPU_FEATURES:
+        return Tile(_bfloat16_native, 16, 4, 6)
+    return Tile(_bfloat16_widened, *_float_vectors(), 4)
+
+
+def _int8_tile() -> Tile:
+    if "avx512vnni" in CPU_FEATURES:
+        return Tile(_int8_vnni, 16, 4, 6)
+    if "avxvnni" in CPU_FEATURES:
+        return Tile(_int8_vnni, 8, 2, 6)
+    if "avx512bw" in CPU_FEATURES:
+        return Tile(_int8_in_pairs, 16, 4, 6)
+    if "avx2" in CPU_FEATURES:
+        return Tile(_int8_in_pairs, 8, 2, 4)
+    return Tile(_int8_widened, *_float_vectors(), 4)
+
+
+FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)
+BFLOAT16_TILE, INT8_TILE = _bfloat16_tile(), _int8_tile()
+INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
+INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs

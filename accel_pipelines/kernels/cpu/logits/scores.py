@@ -1,0 +1,77 @@
+"""Scores in the CPU's memory, behind the interface that search uses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.logits import sampling, top_k
+from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
+from accel_pipelines.kernels.output import Logits
+
+
+class CpuLogits:
+    """Implements `Logits`."""
+
+    def __init__(self, scores: Array) -> None:
+        self._scores = scores
+
+    @property
+    def width(self) -> int:
+        return int(self._scores.shape[1])
+
+    def tensor(self) -> Tensor:
+        return torch.from_numpy(self._scores)
+
+    def take(self, indices: Array) -> Array:
+        return self._scores.take(indices)
+
+    def put(self, indices: Array, values: Array | float) -> None:
+        self._scores.put(indices, values)
+
+    def ban_rows(self, rows: Array) -> None:
+        self._scores[rows] = -np.inf
+
+    def rows(self, rows: Array) -> Logits:
+        return CpuLogits(self._scores[rows])
+
+    def extended(self, hidden: Tensor, table: Tensor, tokens: Array, biases: Array) -> Logits:
+        rows = table.numpy().reshape(len(table), -1)
+        return CpuLogits(top_k.append_scores(self._scores, hidden.numpy(), rows, tokens, biases))
+
+    def log_softmax(self) -> None:
+        top_k.log_softmax(self._scores)
+
+    def argmax(self) -> Array:
+        return self.top_k(1)[1][:, 0]
+
+    def top_k(self, k: int) -> tuple[Array, Array]:
+        return top_k.top_k(self._scores, k)
+
+    def top_log_probabilities(
+        self, k: int, banned: Array, renormalize: bool
+    ) -> tuple[Array, Array]:
+        return top_k.top_log_probabilities(self._scores, k, banned, renormalize)
+
+    def truncate(self, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
+        sampling.truncate(self._scores, temperature, top_k, top_p, fewest)
+
+    def draw(self, totals: Array, count: int, streams: Sequence[Generator]) -> tuple[Array, Array]:
+        joint = (self._scores + totals.reshape(-1, 1)).reshape(len(totals), -1)
+        rows = zip(joint, streams, strict=True)
+        picks = np.stack([sampling.draw(row, count, stream) for row, stream in rows])
+        return np.take_along_axis(joint, picks, axis=1), picks
+
+
+class PrunedLogits(CpuLogits):
+    """Approximate scores, with the exact argmax."""
+
+    def __init__(self, scores: Array, hidden: Tensor, pruned: PrunedArgmax) -> None:
+        super().__init__(scores)
+        self._hidden, self._pruned = hidden, pruned
+
+    def argmax(self) -> Array:
+        return self._pruned.best(self._hidden, self._scores)

@@ -1,0 +1,65 @@
+"""The output layer on a CPU."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
+from accel_pipelines.kernels.cpu.layers import FusedLinear
+from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
+from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
+from accel_pipelines.kernels.cpu.logits.top_k import rescore
+from accel_pipelines.kernels.output import Logits, not_finite
+
+# Most of int8's error is in the output layer, so its best candidates are computed again.
+_RESCORED_CANDIDATES = 16
+
+
+class CpuOutputLayer:
+    """Implements `OutputLayer`."""
+
+    def __init__(
+        self,
+        project: Callable[[Tensor], Tensor],
+        table: Tensor | None,
+        pruned: PrunedArgmax | None = None,
+    ) -> None:
+        self._project, self.table, self._pruned = project, table, pruned
+
+    def prepare_argmax(self) -> None:
+        if self._pruned is not None:
+            self._pruned.prepare()
+
+    def __call__(self, hidden: Tensor, argmax_only: bool = False) -> Logits:
+        if argmax_only and self._pruned is not None:
+            approximate = _checked(self._pruned.approximate_logits(hidden))
+            return PrunedLogits(approximate, hidden, self._pruned)
+        return CpuLogits(_checked(self._project(hidden)))
+
+
+def _checked(logits: Tensor) -> Array:
+    scores = logits.numpy()
+    if not np.isfinite(scores[:, 0]).all():  # In float32 an overflow reaches every score.
+        raise not_finite()
+    return scores
+
+
+def pruned_argmax_of(layer: FusedLinear) -> PrunedArgmax | None:
+    """Where one pays."""
+    if layer.weights.dtype != FLOAT32.storage or INT8.tile.emulated:
+        return None
+    return PrunedArgmax(layer.weights, layer.epilogue[0, : layer.outputs])
+
+
+def rescoring(layer: FusedLinear, table: Tensor) -> Callable[[Tensor], Tensor]:
+    rows, bias = torch.flatten(table, 1).numpy(), layer.epilogue[0].numpy()
+
+    def project(hidden: Tensor) -> Tensor:
+        logits: Tensor = layer(hidden)
+        rescore(logits.numpy(), hidden.numpy(), rows, bias, _RESCORED_CANDIDATES)
+        return logits
+
+    return project

@@ -1,0 +1,107 @@
+"""What a back end makes its layers from. A description reads none of its weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+
+class Weight(Protocol):
+    """A tensor, or anything that gives its rows on demand. `weight[:]` reads it whole."""
+
+    @property
+    def shape(self) -> Sequence[int]: ...
+
+    def __getitem__(self, rows: slice, /) -> Tensor: ...
+
+
+class Prologue(IntEnum):
+    """What happens to each row on its way into a linear layer."""
+
+    NONE = 0
+    RMS_NORM = 1
+    LAYER_NORM = 2
+    RELU = 3
+    GELU = 4
+    GELU_TANH = 5
+    SILU = 6
+
+
+@dataclass(frozen=True)
+class Norm:
+    """Layer norm, or root-mean-square norm when there is no bias."""
+
+    weight: Weight
+    bias: Weight | None
+    epsilon: float
+
+
+@dataclass(frozen=True)
+class Activation:
+    """When gated, a row holds two halves, and the result is function(first) * second."""
+
+    function: Prologue
+    gated: bool = False
+
+
+@dataclass(frozen=True)
+class Linear:
+    """weight @ prologue(x) + bias"""
+
+    weight: Weight  # [outputs, inputs]
+    bias: Weight | None = None
+    prologue: Norm | Activation | None = None
+
+
+@dataclass(frozen=True)
+class Positions:
+    """An absolute position embedding. Position 0 reads the row `first`."""
+
+    table: Weight
+    first: int = 0
+    unpositioned_token: int = -1  # This token reads the row at its own id.
+
+
+class Heads(NamedTuple):
+    num_heads: int
+    head_dim: int
+
+    @property
+    def inner(self) -> int:
+        return self.num_heads * self.head_dim
+
+
+class Mixer(IntEnum):
+    """What a block does between its two linear layers. Queries arrive already scaled."""
+
+    FEED_FORWARD = 0  # Nothing: the activation is the second layer's prologue.
+    VARLEN_ATTENTION = 1  # [queries | keys | values]: each entry sees all of its prompt's entries.
+    PAGED_ATTENTION = 2  # The same, written to the cache: an entry sees its sequence up to itself.
+    CROSS_ATTENTION = 3  # [queries]: each entry sees its prompt's encoded source.
+
+
+@dataclass(frozen=True)
+class Block:
+    """norm_after(x + output(mixer(inputs(x))))"""
+
+    mixer: Mixer
+    layer: int  # its place in the KV cache
+    inputs: Linear
+    output: Linear
+    norm_after: Norm | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    blocks: Sequence[Block]
+    heads: Heads
+    # [heads, 2 * reach + 1], by key minus query position. Cross-attention has none.
+    relative_position_bias: Tensor | None = None
+
+    @property
+    def last_attention(self) -> int:
+        """From this block's mixer on, no entry depends on another."""
+        mixing = (i for i, block in enumerate(self.blocks) if block.mixer != Mixer.FEED_FORWARD)
+        return max(mixing, default=-1)

@@ -1,0 +1,83 @@
+"""The output layer, and all that search can do with its scores."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from numpy.random import Generator
+from torch import Tensor
+
+from accel_pipelines.common.arrays import Array
+
+
+class Logits(Protocol):
+    """Float32 [rows, width], edited where they were computed. Only small arrays reach the host.
+
+    An index counts through the flattened scores, and a token within its row.
+    """
+
+    @property
+    def width(self) -> int: ...
+
+    def tensor(self) -> Tensor:
+        """Over the same memory."""
+
+    def take(self, indices: Array) -> Array: ...
+
+    def put(self, indices: Array, values: Array | float) -> None: ...
+
+    def ban_rows(self, rows: Array) -> None: ...
+
+    def rows(self, rows: Array) -> "Logits": ...
+
+    def extended(self, hidden: Tensor, table: Tensor, tokens: Array, biases: Array) -> "Logits":
+        """With further columns for each row's own `tokens`, [rows, n], from a `Kernels.table`."""
+
+    def log_softmax(self) -> None:
+        """A row with every token banned stays so."""
+
+    def argmax(self) -> Array:
+        """The lowest token wins a tie."""
+
+    def top_k(self, k: int) -> tuple[Array, Array]:
+        """(values, tokens), best first."""
+
+    def top_log_probabilities(
+        self, k: int, banned: Array, renormalize: bool
+    ) -> tuple[Array, Array]:
+        """`log_softmax`, bans at rising indices, and `top_k`. To `renormalize` is to ban first."""
+
+    def truncate(self, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
+        """Ready the scores for sampling. At least `fewest` tokens stay."""
+
+    def draw(self, totals: Array, count: int, streams: Sequence[Generator]) -> tuple[Array, Array]:
+        """Gumbel top-k: (values, picks), without replacement, in the order of drawing.
+
+        `totals`, [groups, beams], is added to the rows. A pick counts through its group's rows.
+        """
+
+
+class OutputLayer(Protocol):
+    @property
+    def table(self) -> Tensor | None:
+        """Its weights, if it keeps them in a form that a tied embedding can read."""
+
+    def prepare_argmax(self) -> None:
+        """Call it before asking for `argmax_only`. Only the first call takes time and memory."""
+
+    def __call__(self, hidden: Tensor, argmax_only: bool = False) -> Logits:
+        """The result holds until the thread's next one.
+
+        With `argmax_only` the scores may be approximate. They can be banned, and their `argmax` is
+        still the whole layer's.
+        """
+
+
+def not_finite() -> FloatingPointError:
+    return FloatingPointError(
+        "The model's scores are not finite: its weights are damaged, or they overflow this "
+        "precision."
+    )
+
+
+def nothing_to_sample() -> ValueError:
+    return ValueError("The generation options leave no token to sample.")

@@ -1,0 +1,90 @@
+"""Makes the reference modules from their descriptions."""
+
+import torch
+from torch import Tensor, nn
+
+from accel_pipelines.kernels.descriptions import (
+    Heads,
+    Linear,
+    Mixer,
+    Norm,
+    Positions,
+    Stack,
+    Weight,
+)
+from accel_pipelines.kernels.reference.attention import (
+    CrossAttention,
+    PagedAttention,
+    VarlenAttention,
+)
+from accel_pipelines.kernels.reference.layers import (
+    ReferenceActivation,
+    ReferenceEmbedding,
+    ReferenceLinear,
+    ReferenceNorm,
+)
+from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
+from accel_pipelines.kernels.unfused_stack import UnfusedStack
+
+
+class ReferenceKernels:
+    """Implements `Kernels` on any device, in any floating-point precision."""
+
+    def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
+        self._dtype, self.device = dtype, device
+
+    def norm(self, norm: Norm) -> nn.Module:
+        return ReferenceNorm(self._copy(norm.weight), self._optional(norm.bias), norm.epsilon)
+
+    def linear(self, linear: Linear) -> ReferenceLinear:
+        dtype = self._dtype
+        prologue: nn.Module = nn.Identity()
+        if isinstance(linear.prologue, Norm):
+            prologue = self.norm(linear.prologue)
+        elif linear.prologue is not None:
+            prologue = ReferenceActivation(linear.prologue)
+            if dtype == torch.float16:  # T5's feed-forward outputs overflow it.
+                dtype = torch.float32
+        weight, bias = self._copy(linear.weight, dtype), self._optional(linear.bias, dtype)
+        return ReferenceLinear(weight, bias, prologue)
+
+    def table(self, weight: Weight) -> Tensor:
+        return self._copy(weight, self._dtype)
+
+    def embedding(
+        self, table: Tensor, width: int, scale: float, positions: Positions | None
+    ) -> nn.Module:
+        if positions is None:
+            return ReferenceEmbedding(table, scale, None, 0, -1)
+        by_position = self._copy(positions.table)
+        return ReferenceEmbedding(
+            table, scale, by_position, positions.first, positions.unpositioned_token
+        )
+
+    def output_layer(self, weight: Weight, bias: Weight | None) -> ReferenceOutputLayer:
+        return ReferenceOutputLayer(self.linear(Linear(weight, bias)))
+
+    def stack(self, stack: Stack) -> nn.Module:
+        return UnfusedStack(stack, self, self.attention)
+
+    def attention(self, mixer: Mixer, stack: Stack) -> nn.Module:
+        if mixer == Mixer.CROSS_ATTENTION:
+            return CrossAttention(stack.heads, None)
+        kind = VarlenAttention if mixer == Mixer.VARLEN_ATTENTION else PagedAttention
+        return kind(stack.heads, self._optional(stack.relative_position_bias))
+
+    def slot_bytes(self, layers: int, heads: Heads) -> int:
+        return layers * 2 * heads.inner * self._dtype.itemsize
+
+    def empty_cache(self, layers: int, heads: Heads, slots: int) -> Tensor:
+        return torch.empty(layers, 2, slots, heads.inner, dtype=self._dtype, device=self.device)
+
+    def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
+        by_layer = source.unflatten(1, [-1, 2, heads.inner]).permute(1, 2, 0, 3)
+        cache.index_copy_(2, slots, by_layer.to(cache.dtype))
+
+    def _copy(self, weight: Weight, dtype: torch.dtype = torch.float32) -> Tensor:
+        return weight[:].to(self.device, dtype, copy=True)
+
+    def _optional(self, weight: Weight | None, dtype: torch.dtype = torch.float32) -> Tensor | None:
+        return None if weight is None else self._copy(weight, dtype)

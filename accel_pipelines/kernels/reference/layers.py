@@ -1,0 +1,67 @@
+"""Norms, activations, linear layers and embeddings in plain torch."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from accel_pipelines.kernels.descriptions import Activation, Prologue
+
+
+class ReferenceNorm(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None, epsilon: float) -> None:
+        super().__init__()
+        self.weight = nn.Buffer(weight)
+        self.bias = None if bias is None else nn.Buffer(bias)
+        self.epsilon = epsilon
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.bias is None:
+            return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.epsilon) * self.weight
+        return F.layer_norm(x, [x.shape[1]], self.weight, self.bias, self.epsilon)
+
+
+class ReferenceActivation(nn.Module):
+    def __init__(self, activation: Activation) -> None:
+        super().__init__()
+        self.function = {
+            Prologue.RELU: nn.ReLU(),
+            Prologue.GELU: nn.GELU(),
+            Prologue.GELU_TANH: nn.GELU("tanh"),
+            Prologue.SILU: nn.SiLU(),
+        }[activation.function]
+        self.gated = activation.gated
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.gated:
+            gate, value = x.chunk(2, dim=1)
+            return self.function(gate) * value
+        return self.function(x)
+
+
+class ReferenceLinear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor | None, prologue: nn.Module) -> None:
+        super().__init__()
+        self.weight = nn.Buffer(weight)
+        self.bias = None if bias is None else nn.Buffer(bias)
+        self.prologue = prologue
+
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        y = F.linear(self.prologue(x).to(self.weight.dtype), self.weight, self.bias).float()
+        return y if residual is None else residual + y
+
+
+class ReferenceEmbedding(nn.Module):
+    def __init__(
+        self, table: Tensor, scale: float, by_position: Tensor | None, first: int, unpositioned: int
+    ) -> None:
+        super().__init__()
+        self.table = nn.Buffer(table)
+        self.by_position = None if by_position is None else nn.Buffer(by_position)
+        self.scale, self.first, self.unpositioned = scale, first, unpositioned
+
+    def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        x = self.table[tokens].float() * self.scale
+        if self.by_position is not None:
+            rows = torch.where(tokens == self.unpositioned, tokens, positions + self.first)
+            x = x + self.by_position[rows]
+        return x

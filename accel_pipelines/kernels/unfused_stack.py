@@ -1,0 +1,54 @@
+"""A stack as one module after another, for the back ends that do not fuse it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.descriptions import Block, Mixer, Stack
+from accel_pipelines.kernels.interface import Kernels
+
+
+class _Block(nn.Module):
+    def __init__(
+        self, block: Block, kernels: Kernels, attention: nn.Module | None, narrows: bool
+    ) -> None:
+        super().__init__()
+        self.inputs, self.output = kernels.linear(block.inputs), kernels.linear(block.output)
+        self.norm_after = kernels.norm(block.norm_after) if block.norm_after else nn.Identity()
+        self.attention = attention
+        self.layer, self.narrows = block.layer, narrows
+        self.reads_source = block.mixer == Mixer.CROSS_ATTENTION
+
+    def forward(
+        self, x: Tensor, batch: Batch, self_kv: Tensor | None, cross_kv: Tensor | None
+    ) -> Tensor:
+        inner, rows = self.inputs(x), batch.output_rows
+        if self.attention is not None:
+            cache = cross_kv if self.reads_source else self_kv
+            inner = self.attention(inner, batch, None if cache is None else cache[self.layer])
+        if self.narrows and rows is not None:
+            x, inner = x[rows], inner[rows]
+        return self.norm_after(self.output(inner, x))
+
+
+class UnfusedStack(nn.Module):
+    def __init__(
+        self, stack: Stack, kernels: Kernels, attention: Callable[[Mixer, Stack], nn.Module]
+    ) -> None:
+        """`attention` makes a module for (projected, batch, one layer's cache or None)."""
+        super().__init__()
+        mixers = {block.mixer for block in stack.blocks} - {Mixer.FEED_FORWARD}
+        attentions = {mixer: attention(mixer, stack) for mixer in mixers}
+        self.blocks: Any = nn.ModuleList(
+            _Block(block, kernels, attentions.get(block.mixer), index == stack.last_attention)
+            for index, block in enumerate(stack.blocks)
+        )
+
+    def forward(
+        self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
+    ) -> Tensor:
+        for block in self.blocks:
+            x = block(x, batch, self_kv, cross_kv)
+        return x

@@ -1,0 +1,74 @@
+"""Lasting worker threads. Each keeps its buffers from call to call, and ends when long idle."""
+
+import atexit
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+_IDLE_SECONDS = 10.0
+
+
+class Worker:
+    """It belongs to whoever acquired it, until it is released."""
+
+    def __init__(self) -> None:
+        self._tasks: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="accel_pipelines", daemon=True)
+        self._thread.start()
+
+    @staticmethod
+    def acquire(as_helper: bool = False) -> "Worker":
+        """Helpers need no buffers, so they come from the other end of the idle ones."""
+        with suppress(IndexError):
+            return _idle.popleft() if as_helper else _idle.pop()
+        return Worker()
+
+    def release(self, as_helper: bool = False) -> None:
+        (_idle.appendleft if as_helper else _idle.append)(self)
+
+    def submit(self, task: Callable[[], object]) -> None:
+        """Tasks run in order, and must not raise."""
+        self._tasks.put(task)
+
+    def wait(self) -> None:
+        """Until the tasks so far are done."""
+        done = threading.Event()
+        self.submit(done.set)
+        done.wait()
+
+    def _serve(self) -> None:
+        while self._run_next():
+            pass
+
+    def _run_next(self) -> bool:
+        try:
+            task = self._tasks.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # It was acquired.
+                _idle.remove(self)
+                return False
+            return True
+        if task is not None:
+            task()
+        return task is not None
+
+    def _retire(self) -> None:
+        self._tasks.put(None)
+        self._thread.join()
+
+
+_idle: deque[Worker] = deque()  # Its operations are atomic, so no lock can be held across a fork.
+
+
+def retire_idle_workers() -> None:
+    with suppress(IndexError):
+        while True:
+            _idle.pop()._retire()
+
+
+atexit.register(retire_idle_workers)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=retire_idle_workers, after_in_child=_idle.clear)

@@ -1,0 +1,128 @@
+"""Linear layers, norms and embeddings."""
+
+import threading
+
+import pytest
+import torch
+
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions, Prologue
+from accel_pipelines.parallel.team import DONE, ThreadContext, team
+from tests.kernels.cases import assert_near, back_ends, cases, each_precision
+
+pytestmark = pytest.mark.version_independent
+
+
+def random_prologue(choose, width):
+    functions = [Prologue.RELU, Prologue.GELU, Prologue.GELU_TANH, Prologue.SILU]
+    return choose.choice(
+        [
+            None,
+            Norm(torch.randn(width), None, 1e-6),
+            Norm(torch.randn(width), torch.randn(width), 1e-5),
+            Activation(choose.choice(functions), gated=False),
+            Activation(choose.choice(functions), gated=True),
+        ]
+    )
+
+
+@each_precision
+def test_linear(precision):
+    for choose in cases(80):
+        rows, outputs = choose.choice([1, 2, 5, 6, 7, 13, 250]), choose.randint(30, 200)
+        inputs = choose.choice([17, 30, 64, 131, 1030])
+        weight, prologue = torch.randn(outputs, inputs), random_prologue(choose, inputs)
+        bias = choose.choice([None, torch.randn(outputs)])
+        residual = choose.choice([None, torch.randn(rows, outputs)])
+        x = 2 * torch.randn(rows, inputs * (2 if getattr(prologue, "gated", False) else 1))
+        fused, reference = (
+            kernels.linear(Linear(weight, bias, prologue)) for kernels in back_ends(precision)
+        )
+        found = fused(x, residual)
+        assert_near(found, reference(x, residual), precision)
+        row = slice(start := choose.randrange(rows), start + 1)
+        assert torch.equal(fused(x[row], None if residual is None else residual[row]), found[row])
+
+
+@each_precision
+def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
+    torch.manual_seed(0)
+    layer, x = CpuKernels(precision).linear(Linear(torch.randn(960, 900))), torch.randn(400, 900)
+    alone, states = layer(x), []
+
+    def thread(sync, epoch, is_leader):
+        states.append(sync)
+        return ThreadContext(sync, epoch, is_leader)
+
+    monkeypatch.setattr("accel_pipelines.parallel.team.ThreadContext", thread)
+    with team(lambda: 3, threading.Event()):
+        assert torch.equal(layer(x), alone)
+    assert states[0][DONE] == 3
+
+
+def test_int8_does_not_saturate():
+    torch.manual_seed(0)
+    weight = torch.randn(70, 254).sign()  # too narrow to be rotated, which would soften it
+    found = CpuKernels("int8").linear(Linear(weight))(weight[:9].clone())
+    torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=5e-3)
+    for choose in cases(20):  # The highest level meets the largest pairs of weights.
+        weight = (torch.rand(40, choose.randint(1, 99)) + 9) * choose.choice([1, -1])
+        x = torch.ones(2, weight.shape[1])
+        x[1, 0] = -1e-3
+        found = CpuKernels("int8").linear(Linear(weight))(x)
+        torch.testing.assert_close(found, x @ weight.T, atol=0.1, rtol=1e-2)
+
+
+@each_precision
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7FFFFFFF, 0x7F800001, -1])
+def test_rows_of_zeros_stay_zero_and_a_nan_spreads(precision, bits):
+    x = torch.zeros(2, 40)
+    x.view(torch.int32)[1, 21] = bits
+    found = CpuKernels(precision).linear(Linear(torch.randn(8, 40)))(x)
+    assert (found[0] == 0).all()
+    assert found[1].isnan().all()
+
+
+@pytest.mark.parametrize("function", list(Prologue)[3:])
+def test_activations_over_their_whole_range(function):
+    x = torch.cat([torch.linspace(-12, 12, 250), torch.tensor([-1e6, -200, -90, 90, 200, 1e6])])
+    fused, reference = (
+        k.linear(Linear(torch.eye(256), None, Activation(function))) for k in back_ends("float32")
+    )
+    torch.testing.assert_close(fused(x[None]), reference(x[None]), atol=2e-6, rtol=1e-6)
+
+
+def test_norm():
+    for choose in cases(20):
+        width = choose.randint(2, 100)
+        norm = Norm(torch.randn(width), choose.choice([None, torch.randn(width)]), 1e-5)
+        x = torch.randn(7, width) + 1
+        assert_near(*(kernels.norm(norm)(x) for kernels in back_ends("float32")), "float32")
+
+
+@each_precision
+def test_tied_embedding_and_output(precision):
+    for choose in cases(10):
+        width, size = choose.randint(20, 70), choose.randint(30, 1300)
+        table, bias = torch.randn(size, width), torch.randn(size)
+        tokens, positions = torch.randint(size, [11]), torch.randint(7, [11])
+        tokens[3], by_position = 1, Positions(torch.randn(9, width), 2, choose.choice([-1, 1]))
+        results = []
+        for kernels in back_ends(precision):
+            output = kernels.output_layer(table, bias)
+            embedded, from_own_table = (
+                kernels.embedding(own, width, 1.5, by_position)(tokens, positions)
+                for own in (output.table, kernels.table(table))
+            )
+            assert torch.equal(embedded, from_own_table)
+            results.append((embedded, output(embedded).tensor()))
+        for found, expected in zip(*results, strict=True):
+            assert_near(found, expected, precision)
+
+
+def test_int8_keeps_small_inputs_beside_a_large_one():
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, 512), torch.randn(20, 512)
+    x[:, 7], weight[:, 7] = 200.0, 0.0
+    error = CpuKernels("int8").linear(Linear(weight))(x) - x @ weight.T
+    assert error.norm() < 0.2 * (x @ weight.T).norm()

@@ -1,0 +1,112 @@
+"""The output layer, and what search does with its scores."""
+
+import numpy as np
+import pytest
+import torch
+
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
+from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
+from accel_pipelines.kernels.cpu.logits.top_k import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.reference.logits import ReferenceLogits
+from tests.kernels.cases import assert_near, back_ends, cases, each_precision
+
+pytestmark = pytest.mark.version_independent
+
+
+def test_int8_rescores_the_best_logits():
+    torch.manual_seed(0)
+    table, x = torch.randn(900, 64).bfloat16().float(), torch.randn(5, 64)
+    found, expected = (k.output_layer(table, None)(x).tensor().topk(8) for k in back_ends("int8"))
+    assert torch.equal(found.indices, expected.indices)
+    assert_near(found.values, expected.values, "float32")
+
+
+@each_precision
+def test_further_columns_for_each_rows_own_tokens(precision):
+    torch.manual_seed(0)
+    table, x, tokens = torch.randn(90, 37), torch.randn(5, 37), torch.randint(90, [5, 4]).numpy()
+    biases = torch.randn(5, 4).numpy()
+    found, expected = (
+        k.output_layer(table[:3], None)(x).extended(x, k.table(table), tokens, biases).tensor()
+        for k in back_ends(precision)
+    )
+    assert_near(found, expected, precision)
+
+
+def test_the_cpu_and_the_reference_sample_alike():
+    for seed, choose in enumerate(cases(40)):
+        beams, count = choose.randint(1, 3), choose.randint(1, 2)
+        scores, totals = torch.randn(2 * beams, 300) * 3, torch.randn(2, beams).numpy()
+        limits = choose.choice([0.7, 1.0]), choose.choice([0, 1, 20]), choose.choice([0.3, 1.0]), 2
+        results = []
+        for logits in CpuLogits(scores.numpy().copy()), ReferenceLogits(scores):
+            logits.truncate(*limits)
+            streams = [np.random.default_rng([seed, group]) for group in range(2)]
+            results.append([logits.tensor(), *logits.draw(totals, count, streams)])
+            logits.ban_rows(np.arange(beams))
+            with pytest.raises(ValueError, match="no token to sample"):
+                logits.draw(totals, count, streams)
+        for found, expected in zip(*results, strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_top_log_probabilities():
+    for choose in cases(60):
+        logits = torch.randn(4, choose.choice([1, 5, 128, 129, 3000])) * 4
+        k, renormalize = choose.randint(1, 12), choose.random() < 0.5
+        banned = (torch.rand_like(logits) < choose.choice([0, 0.1])) | (logits > 9)
+        banned[3] = True
+        expected = logits.log_softmax(1).masked_fill(banned, -torch.inf)
+        if renormalize:
+            expected = expected.log_softmax(1).masked_fill(banned, -torch.inf)
+        expected = expected.sort(descending=True, stable=True)
+        flat = np.flatnonzero(banned.numpy()).repeat(2)
+        values, indices = top_log_probabilities(logits.numpy(), k, flat, renormalize)
+        assert np.array_equal(indices, expected.indices[:, :k])
+        np.testing.assert_allclose(values, expected.values[:, :k], atol=1e-5)
+
+
+def test_scores():
+    for choose in cases(100):
+        scores = torch.randn(3, choose.choice([1, 5, 127, 128, 129, 3000])) * 8
+        if choose.random() < 0.5:
+            scores = scores.round()
+        scores[torch.rand_like(scores) < choose.choice([0, 0.5, 0.999])] = -torch.inf
+        scores[:, -1] = 0.0
+        k = choose.randint(1, 20)
+        values, indices = top_k(scores.numpy(), k)
+        expected = scores.sort(descending=True, stable=True)
+        assert np.array_equal(values, expected.values[:, :k])
+        assert np.array_equal(indices, expected.indices[:, :k])
+        normalized = scores.clone()
+        log_softmax(normalized.numpy())
+        torch.testing.assert_close(normalized, scores.log_softmax(1), atol=1e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["plain", "twins", "shared", "outliers", "biased", "zeros"])
+def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
+    for choose in cases(25):
+        tokens, width = choose.choice([3, 64, 131, 2500]), choose.choice([5, 64, 300, 512])
+        weight, hidden, bias = torch.randn(tokens, width), torch.randn(40, width), None
+        if kind == "twins":  # Ties, and gaps far below what int8 can tell.
+            gaps = torch.randn(tokens, 1) * choose.choice([0, 1e-6, 1e-3])
+            weight = weight[torch.randint(3, [tokens])] + gaps * weight
+        elif kind == "shared":  # float32's own rounding decides.
+            weight = weight * 1e-6 + torch.randn(width)
+        elif kind == "outliers":
+            weight, hidden = weight * torch.randn(tokens, 1) ** 3, hidden**5
+        elif kind == "biased":
+            weight, bias = weight * 1e-3, torch.randn(tokens) * 1e-2 + 1e5
+        elif kind == "zeros":
+            weight[:, ::2], hidden[::2] = 0.0, 0.0
+        output = CpuKernels("float32").output_layer(weight, bias)
+        output.prepare_argmax()
+        assert isinstance(output(hidden, True), PrunedLogits) != CpuKernels("int8").emulated
+        exact = output(hidden).tensor().numpy().copy()
+        pruned = PrunedArgmax(output.table, torch.zeros(tokens) if bias is None else bias)
+        pruned.prepare()
+        approximate = pruned.approximate_logits(hidden).numpy()
+        banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
+        exact[banned] = approximate[banned] = -np.inf
+        assert pruned.best(hidden, approximate).tolist() == exact.argmax(axis=1).tolist()

@@ -1,0 +1,153 @@
+"""Attention, and whole stacks, on batches whose sequences differ in position and in entries."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.descriptions import (
+    Activation,
+    Block,
+    Heads,
+    Linear,
+    Mixer,
+    Norm,
+    Prologue,
+    Stack,
+)
+from accel_pipelines.kernels.unfused_stack import UnfusedStack
+from accel_pipelines.parallel.team import team
+from tests.kernels.cases import assert_near, back_ends, cases, each_precision
+
+pytestmark = pytest.mark.version_independent
+SLOTS = 600
+ENCODER = Mixer.VARLEN_ATTENTION, Mixer.FEED_FORWARD
+DECODER = Mixer.PAGED_ATTENTION, Mixer.CROSS_ATTENTION, Mixer.FEED_FORWARD
+
+
+def random_batch(choose):
+    """The slots beyond SLOTS, which pad the tables, hold NaN."""
+    free, starts, entries, tables, sources = torch.randperm(SLOTS).tolist(), [0], [], [], []
+    for _ in range(3):
+        sources.append([free.pop() for _ in range(choose.choice([1, 2, 7, 33]))])
+        for _ in range(choose.randint(1, 3)):
+            past, new = choose.choice([0, 1, 5, 20]), choose.choice([1, 1, 2, 30])
+            tables.append([free.pop() for _ in range(past + new)])
+            entries += [(len(tables) - 1, at, tables[-1][at]) for at in range(past, past + new)]
+        starts.append(len(entries))
+
+    def padded(rows):
+        return torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, SLOTS)
+
+    sequence_ids, positions, write_slots = torch.tensor(entries).T.contiguous()
+    starts = torch.tensor(starts)
+    return Batch(
+        positions, positions, starts, int(starts.diff().max()), write_slots, sequence_ids,
+        padded(tables), padded(sources), torch.tensor(list(map(len, sources))),
+    )  # fmt: skip
+
+
+def filled_cache(kernels, layers, heads, stored, batch):
+    """What the batch has yet to write is NaN too."""
+    stored = torch.cat([stored, stored[:1] * torch.nan]).index_fill(0, batch.write_slots, torch.nan)
+    cache = kernels.empty_cache(layers, heads, SLOTS + 1)[:, :, : SLOTS + 1].contiguous()
+    kernels.write_cache(cache, heads, torch.arange(SLOTS + 1), stored)
+    return cache
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("mixer", set(Mixer) - {Mixer.FEED_FORWARD})
+def test_attention(mixer, precision):
+    for choose in cases(25):
+        heads = Heads(choose.randint(1, 4), choose.choice([3, 16, 24, 64, 150]))
+        stack = random_stack(choose, [mixer], 1, 8, heads)
+        batch, stored = random_batch(choose), torch.randn(SLOTS, 2 * heads.inner)
+        width = stack.blocks[0].inputs.weight.shape[0]
+        projected = torch.randn(len(batch.positions), width) * heads.inner**-0.25
+        found, expected = (
+            kernels.attention(mixer, stack)(
+                projected, batch, filled_cache(kernels, 1, heads, stored, batch)[0]
+            )
+            for kernels in back_ends(precision)
+        )
+        assert_near(found, expected, precision)
+
+
+def random_stack(choose, mixers, layers, width, heads):
+    norm_first, centered, gated = (choose.random() < 0.5 for _ in range(3))
+    activation = Activation(choose.choice([Prologue.RELU, Prologue.GELU]), gated)
+
+    def linear(outputs, inputs, prologue):
+        return Linear(torch.randn(outputs, inputs) / inputs**0.5, torch.randn(outputs), prologue)
+
+    def block(mixer, layer):
+        epsilon = choose.choice([1e-5, 0.1])
+        norm = Norm(torch.rand(width), torch.randn(width) if centered else None, epsilon)
+        attends = mixer != Mixer.FEED_FORWARD
+        inner = heads.inner if attends else 300
+        parts = {Mixer.FEED_FORWARD: 1 + gated, Mixer.CROSS_ATTENTION: 1}.get(mixer, 3)
+        return Block(
+            mixer,
+            layer,
+            linear(parts * inner, width, norm if norm_first else None),
+            linear(width, inner, None if attends else activation),
+            None if norm_first else norm,
+        )
+
+    blocks = [block(mixer, layer) for layer in range(layers) for mixer in mixers]
+    return Stack(blocks, heads, choose.choice([None, torch.randn(heads.num_heads, 11)]))
+
+
+def random_runs(count):
+    """(stack, x, batch, a function from kernels to a cache)"""
+    for choose in cases(count):
+        layers, width = choose.randint(1, 3), choose.choice([40, 260])
+        heads = Heads(choose.randint(1, 4), choose.choice([8, 64]))
+        mixers = choose.choice([ENCODER, DECODER, (Mixer.PAGED_ATTENTION, Mixer.FEED_FORWARD)])
+        batch, stored = random_batch(choose), torch.randn(SLOTS, layers * 2 * heads.inner)
+        x = torch.randn(len(batch.positions), width)
+        batch = batch._replace(output_rows=choose.choice([None, batch.prompt_starts[1:] - 1]))
+
+        def cache(kernels, arguments=(layers, heads, stored, batch)):
+            return filled_cache(kernels, *arguments)
+
+        yield random_stack(choose, mixers, layers, width, heads), x, batch, cache
+
+
+@each_precision
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_fused_stack_gives_the_bits_of_its_parts(precision, threads, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
+    monkeypatch.setattr("accel_pipelines.kernels.cpu.ops._WORK_AT_ONCE", 10**7)
+    kernels = CpuKernels(precision)
+    for stack, x, batch, cache in random_runs(16):
+        source, theirs, ours = (cache(kernels) for _ in range(3))
+        expected = UnfusedStack(stack, kernels, kernels.attention)(x, batch, theirs, source)
+        with team(lambda: threads, threading.Event()):
+            assert torch.equal(kernels.stack(stack)(x, batch, ours, source), expected)
+        assert ours.numpy().tobytes() == theirs.numpy().tobytes()
+        writes = stack.blocks[0].mixer == Mixer.PAGED_ATTENTION
+        assert (ours.numpy().tobytes() != source.numpy().tobytes()) == writes
+
+
+def test_a_fused_stack_gives_the_references_output_rows():
+    for stack, x, batch, cache in random_runs(16):
+        fused, reference = back_ends("float32")
+        stack = replace(stack, blocks=stack.blocks[:4])
+        found = fused.stack(stack)(x, batch, cache(fused), cache(fused))
+        whole = batch._replace(output_rows=None)
+        expected = reference.stack(stack)(x, whole, cache(reference), cache(reference))
+        rows = slice(None) if batch.output_rows is None else batch.output_rows
+        torch.testing.assert_close(found, expected[rows], atol=2e-4, rtol=1e-4)
+
+
+def test_two_caches_in_one_thread_are_apart_and_a_dropped_one_is_reused():
+    kernels, heads = CpuKernels("float32"), Heads(2, 8)
+    first, second = (kernels.empty_cache(2, heads, 64) for _ in range(2))
+    address = second.data_ptr()
+    assert first.data_ptr() != address
+    del second
+    assert kernels.empty_cache(2, heads, 8).data_ptr() == address

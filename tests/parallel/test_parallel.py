@@ -1,0 +1,101 @@
+"""Cores, lasting workers and thread teams."""
+
+import threading
+import time
+
+import pytest
+import torch
+
+from accel_pipelines.parallel import workers
+from accel_pipelines.parallel.cores import cpu_quotas
+from accel_pipelines.parallel.pool import parallel_map
+from accel_pipelines.parallel.team import FAILED, lend_team_to_torch, run_in_team, team, team_size
+
+pytestmark = pytest.mark.version_independent
+
+
+def threads_of_a_call(count):
+    together = threading.Barrier(count)
+    return set(
+        parallel_map(
+            lambda _: (together.wait(60), threading.current_thread())[1], range(count), count
+        )
+    )
+
+
+def test_workers_last_from_call_to_call_and_through_an_error():
+    first = threads_of_a_call(3)
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(lambda x: 1 / x, [1, 0, 2, 3], 3)
+    assert threads_of_a_call(3) == first and len(first) == 3
+
+
+def test_an_idle_worker_ends_and_a_busy_one_does_not(monkeypatch):
+    workers.retire_idle_workers()
+    monkeypatch.setattr(workers, "_IDLE_SECONDS", 0.001)
+    held = workers.Worker.acquire()
+    for thread in threads_of_a_call(2):
+        thread.join(60)
+        assert not thread.is_alive()
+    for value in range(300):  # Calls meet workers that are about to end.
+        time.sleep(value % 3 * 0.0005)
+        assert parallel_map(abs, [-value, value], 2) == [value, value]
+    held.wait()
+    held.release()
+
+
+def test_a_fork_finds_no_idle_thread_and_both_sides_go_on(run_python):
+    code = """
+        import os, signal, threading
+        from accel_pipelines.parallel.pool import parallel_map
+        parallel_map(abs, [1, 2], 2)
+        before, child = threading.active_count(), os.fork()
+        after = threading.active_count()
+        signal.alarm(100)
+        result = parallel_map(abs, [-1, -2], 2)
+        if not child:
+            os._exit(result != [1, 2])
+        print(before > 1, after, result == [1, 2], os.wait()[1])
+    """
+    assert run_python(code).split() == ["True", "1", "True", "0"]
+
+
+def test_a_helpers_error_reaches_the_leader():
+    def kernel(thread):
+        if not thread.is_leader:
+            raise MemoryError
+        while not thread.sync[FAILED]:
+            pass
+
+    with team(lambda: 2, threading.Event()), pytest.raises(MemoryError):
+        run_in_team(kernel, 10**9)
+
+
+@pytest.mark.parametrize("cap", [1, 2])
+def test_the_last_batch_lends_idle_cores_to_torch_up_to_its_cap(cap):
+    def run(last):
+        while last and team_size() < 2:
+            time.sleep(0.01)
+        lend_team_to_torch()
+        return torch.get_num_threads()
+
+    before = torch.get_num_threads()
+    assert parallel_map(run, [False, True], 2, torch_threads=cap) == [1, cap]
+    assert parallel_map(lambda _: torch.get_num_threads(), [0, 1], 2) == [before] * 2
+    assert torch.get_num_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000\n"}, [1.5]),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000\n", "a/cpu.max": "300000 100000\n"}, [3.0]),
+        ("3:cpu:/x", {"cpu/cpu.cfs_quota_us": "500", "cpu/cpu.cfs_period_us": "1000"}, [0.5]),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, []),
+    ],
+)  # fmt: skip
+def test_container_quotas(membership, files, expected, tmp_path):
+    for name, content in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert list(cpu_quotas(tmp_path / "membership", tmp_path)) == expected
