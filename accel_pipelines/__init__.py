@@ -4,36 +4,44 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from accel_pipelines.common.imports import making_lasting_objects as _making_lasting_objects
+from accel_pipelines.errors import (
+    AccelerationWarning,
+    BadRowError,
+    ExportError,
+    LengthLimitWarning,
+    ResumeError,
+    UnsupportedError,
+)
+from accel_pipelines.shortlist import Shortlist, build_shortlist
 
-with _making_lasting_objects():
+# These need torch and transformers, which take seconds to import.
+_MODULES = ("bettertransformer", "factory", "optimization", "xla")
+_MODULES_BY_NAME = {
+    "BetterTransformer": "bettertransformer",
+    "optimize": "optimization",
+    "pipeline": "factory",
+    "translate_file": "jobs.files",
+    "translate_texts": "jobs.texts",
+}
+if TYPE_CHECKING:
     from accel_pipelines import xla
     from accel_pipelines.bettertransformer import BetterTransformer
-    from accel_pipelines.errors import (
-        AccelerationWarning,
-        BadRowError,
-        ExportError,
-        LengthLimitWarning,
-        ResumeError,
-        UnsupportedError,
-    )
     from accel_pipelines.factory import pipeline
-    from accel_pipelines.optimization import optimize
-    from accel_pipelines.shortlist import Shortlist, build_shortlist
-
-# File jobs take a while to import, which a plain pipeline should not wait for.
-_IMPORTED_ON_USE = {"translate_file": "jobs.files", "translate_texts": "jobs.texts"}
-if TYPE_CHECKING:
     from accel_pipelines.jobs.files import translate_file
     from accel_pipelines.jobs.texts import translate_texts
+    from accel_pipelines.optimization import optimize
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _IMPORTED_ON_USE:
+        if name not in _MODULES and name not in _MODULES_BY_NAME:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_IMPORTED_ON_USE[name]}"), name)
+        with _making_lasting_objects():
+            module = import_module(f"{__name__}.{_MODULES_BY_NAME.get(name, name)}")
+        globals()[name] = module if name in _MODULES else getattr(module, name)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*globals(), *_IMPORTED_ON_USE]
+        return list({*globals(), *_MODULES, *_MODULES_BY_NAME})
 
 
 __all__ = [

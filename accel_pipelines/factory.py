@@ -8,13 +8,13 @@ from typing import Any, Literal
 import torch
 import transformers
 
+from accel_pipelines.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.onnx.exported import with_session_options
 from accel_pipelines.accelerators.passthrough import (
     TextGenerationPipeline,
     transformers_pipeline,
     unaccelerated,
 )
-from accel_pipelines.accelerators.registry import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.common.tasks import Task
@@ -108,7 +108,7 @@ def _seq2seq_pipeline(
 ) -> Any:
     if not arguments.pipeline_class:
         check_keywords(task, arguments.options, building=True)
-    loaded = load(task, arguments, export)
+    loaded = load(task, arguments, export, lazily=request.accelerator != NONE)
     if request.shortlist is not None:
         if arguments.pipeline_class or not loaded.checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and no custom pipeline_class.")

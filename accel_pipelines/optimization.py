@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import torch
 import transformers
 
+from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.protocol import Deferred
-from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named
+from accel_pipelines.accelerators.registry import accelerator_named
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner import Runner

@@ -1,4 +1,4 @@
-"""How translation uses a machine: cores, the GIL, memory and start-up. Linux only."""
+"""How translation uses the cores, and how long it holds the GIL. Linux only."""
 
 import os
 import re
@@ -22,26 +22,9 @@ from accel_pipelines import LengthLimitWarning, pipeline
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.contenders import Setup, run
-from benchmarks.corpus import PREFIX, TASK, argument_parser, decoding, read_lines, spread_of
-from benchmarks.sized import saved_model
+from benchmarks.corpus import TASK, argument_parser, decoding, read_lines, spread_of
 
 _SAMPLES_A_SECOND = 500
-_OURS = """
-from accel_pipelines import pipeline
-pipe = pipeline({task!r}, {model!r}, precision={precision!r}, fallback=False)
-pipe("Good morning.", num_beams=4, max_length=20)
-"""
-_STOCK = """
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-tokenizer = AutoTokenizer.from_pretrained({model!r})
-model = AutoModelForSeq2SeqLM.from_pretrained({model!r})
-inputs = tokenizer({prefix!r} + "Good morning.", return_tensors="pt")
-tokenizer.decode(model.generate(**inputs, num_beams=4, max_length=20)[0])
-"""
-_REPORT = """
-from benchmarks.contenders import megabytes
-print(f"{megabytes('VmRSS'):.0f} MB once loaded, and {megabytes('VmHWM'):.0f} MB at the peak")
-"""
 
 
 def cores(arguments: Namespace) -> None:
@@ -116,50 +99,12 @@ def _timed(function: Callable[..., Any], times: list[float]) -> Callable[..., An
     return timed
 
 
-def memory(arguments: Namespace) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        model = saved_model("mbart-50-size", arguments.keep or Path(folder))
-        code = _OURS.format(task="text2text-generation", model=model, precision="int8") + _REPORT
-        print("mBART-50's size in int8:", _python(code)[1], end="")
-
-
-def start(arguments: Namespace) -> None:
-    stock = _STOCK.format(model=arguments.model, prefix=PREFIX)
-    for precision in "float32", "int8":
-        ours = _OURS.format(task=TASK, model=arguments.model, precision=precision)
-        with tempfile.TemporaryDirectory() as cache:
-            first, _ = _python(ours, NUMBA_CACHE_DIR=cache)
-            turns = [
-                [_python(code, NUMBA_CACHE_DIR=cache)[0] for code in (ours, stock)]
-                for _ in range(arguments.rounds)
-            ]
-        print(
-            f"{precision}: {statistics.median(own for own, _ in turns):.1f} s to the first "
-            f"translation, {spread_of([a / b for a, b in turns])} times stock; the very first run "
-            f"takes {first:.0f} s",
-            flush=True,
-        )
-
-
-def _python(code: str, **environment: str) -> tuple[float, str]:
-    begun = time.perf_counter()
-    code += "import os, sys; sys.stdout.flush(); os._exit(0)"  # Shutting down is not starting.
-    output = subprocess.check_output(
-        [sys.executable, "-c", code],
-        env=os.environ | environment | {"HF_HUB_OFFLINE": "1"},
-        stderr=subprocess.DEVNULL,
-        text=True,
-    )
-    return time.perf_counter() - begun, output
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (cores, memory, start, gil)}
+    parts = {part.__name__: part for part in (cores, gil)}
     parser = argument_parser(__doc__, "google-t5/t5-small")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--lines", type=int, help="all of them by default")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="a folder for the large model")
     arguments = parser.parse_args()
     transformers.utils.logging.disable_progress_bar()
     warnings.simplefilter("ignore", LengthLimitWarning)

@@ -18,11 +18,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_onnx_cache(tmp_path_factory):
-    folder = str(tmp_path_factory.mktemp("assets"))
+def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_ASSETS_CACHE", folder)
-        patch.setattr("accel_pipelines.accelerators.onnx.cache.HF_ASSETS_CACHE", folder)
+        patch.setenv("ACCEL_PIPELINES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ACCEL_PIPELINES_CACHE_GB", raising=False)
         yield
 
 

@@ -170,10 +170,22 @@ def test_a_program_that_froze_and_stopped_the_collector_finds_it_so(run_python):
         frozen = []
         gc.disable()
         gc.freeze()
-        import accel_pipelines
+        from accel_pipelines import pipeline
         print(gc.isenabled(), any(each is frozen for each in gc.get_objects()))
     """
     assert run_python(code).split() == ["False", "False"]
+
+
+@pytest.mark.version_independent
+def test_names_that_load_on_first_use_are_all_there(run_python):
+    code = """
+        import accel_pipelines as package
+        listed = set(package.__all__) <= set(dir(package))
+        print(listed, package.xla.strategy.__name__, package.bettertransformer.__name__)
+        print(all(getattr(package, name) for name in package.__all__), hasattr(package, "nothing"))
+    """
+    expected = ["True", "strategy", "accel_pipelines.bettertransformer", "True", "False"]
+    assert run_python(code).split() == expected
 
 
 def test_offline_and_with_nowhere_to_write(run_python, tmp_path):

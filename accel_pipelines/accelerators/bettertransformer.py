@@ -47,6 +47,8 @@ def _values_for_padding(arguments: Mapping[str, Any]) -> list[str]:
 
 
 class BetterTransformerAccelerator(Accelerator):
+    reads_stored_models = True
+
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         engine = on_engine(model, plan, *kernels_for(plan.precision, plan.device))
         return replace(engine, notes=(*engine.notes, "for seq2seq the fused path is the engine"))

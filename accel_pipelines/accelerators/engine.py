@@ -7,9 +7,10 @@ from typing import Any
 from accel_pipelines.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.model.binding import bind_module
-from accel_pipelines.engine.model.builder import build_model
+from accel_pipelines.engine.model.builder import Model, build_model
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.loading.stored_model import StoredModel
 
 
 def without_torchscript(plan: Plan) -> tuple[str, ...]:
@@ -28,14 +29,25 @@ def on_engine(
     cautions: tuple[str, ...] = (),
     torch_threads: int | None = None,
 ) -> Accelerated:
-    built = build_model(bind_module(model), kernels, plan.shortlist)
+    built, notes = _built(model, plan, kernels)
     # Scripting gains nothing, since a whole stack is one kernel call. So only a name gets it.
-    notes = without_torchscript(plan) if plan.by_name else ()
-    scripted = plan.by_name and not notes
-    engine = Engine(built.scripted() if scripted else built, plan.threads, torch_threads)
+    if plan.by_name:
+        notes += (unscripted := without_torchscript(plan))
+        built = built if unscripted else built.scripted()
+    engine = Engine(built, plan.threads, torch_threads)
     engine.warm_up()
     unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options
     return Accelerated(engine.generate, notes, cautions, unsupported, on_kernels=True)
+
+
+def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
+    if not isinstance(model, StoredModel):
+        return build_model(bind_module(model), kernels, plan.shortlist), ()
+    if plan.precision != "int8":
+        return model.build(kernels, plan.shortlist), ()
+    from accel_pipelines.loading.packed_cache import int8_model  # It imports Numba.
+
+    return int8_model(model, plan.shortlist)
 
 
 def _beyond_a_shortlist(settings: Mapping[str, Any]) -> list[str]:

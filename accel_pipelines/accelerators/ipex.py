@@ -66,6 +66,7 @@ class _Autocast(MethodPatch):
 
 class Ipex(Accelerator):
     option_types: ClassVar[Mapping[str, type]] = {"jit": bool}
+    reads_stored_models = True
 
     def obstacle(self) -> str | None:
         return ipex_obstacle()

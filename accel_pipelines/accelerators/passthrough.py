@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.accelerators.registry import AUTO, NONE
+from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name

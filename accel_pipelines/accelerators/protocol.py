@@ -55,6 +55,7 @@ class Accelerator:
     """Each method leaves the model as it is, or raises `UnsupportedError` with the reason."""
 
     option_types: ClassVar[Mapping[str, Any]] = {}  # what `accelerator_options` may hold
+    reads_stored_models: ClassVar[bool] = False  # whether `seq2seq` takes a `StoredModel`
 
     def obstacle(self) -> str | None:
         """Why it is not usable on this machine, with the remedy."""

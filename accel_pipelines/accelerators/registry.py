@@ -8,15 +8,15 @@ from accel_pipelines.accelerators.bettertransformer import BetterTransformerAcce
 from accel_pipelines.accelerators.compile import Compile
 from accel_pipelines.accelerators.ipex import Ipex
 from accel_pipelines.accelerators.linears import KernelLinears
+from accel_pipelines.accelerators.names import ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.accelerators.torchscript import TorchScript
 from accel_pipelines.accelerators.xla.accelerator import Xla
 from accel_pipelines.engine.specs.registry import encoders_in
 from accel_pipelines.hf.kinds import Kind
+from accel_pipelines.loading.stored_model import StoredModel
 
-AUTO, NONE, ONNX_RUNTIME, XLA = "auto", "none", "onnxruntime", "xla"
-ALIASES = {"ort": ONNX_RUNTIME}
 ACCELERATORS: dict[str, Accelerator] = {
     "torchscript": TorchScript(),
     "bettertransformer": BetterTransformerAccelerator(),
@@ -34,7 +34,7 @@ def accelerator_named(name: str) -> Accelerator:
 
 def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     """What "auto" tries, best first. IPEX and ONNX Runtime are slower than these, so never."""
-    if not isinstance(model, nn.Module):
+    if not isinstance(model, nn.Module | StoredModel):
         return [ONNX_RUNTIME]
     if kind == "seq2seq":
         return ["torchscript"]

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from accel_pipelines.accelerators.registry import ACCELERATORS, ALIASES, AUTO, NONE
+from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
+from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.manifest import PRECISIONS, Manifest
@@ -43,7 +44,7 @@ class Request:
             if hint := suggestion(name, _KEYWORDS, cutoff=0.8):
                 raise ValueError(f"Unknown keyword {name!r}.{hint}")
         accelerator = AUTO if accelerator is None else accelerator
-        _choose("accelerator", accelerator, (AUTO, NONE, *ACCELERATORS, *ALIASES))
+        _choose("accelerator", accelerator, (AUTO, NONE, *NAMES, *ALIASES))
         named = ALIASES.get(accelerator, accelerator)
         if named == AUTO and options:  # "auto" has none of its own, and stands for the engine.
             named = "torchscript"

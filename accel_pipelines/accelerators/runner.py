@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 import torch
 from torch import nn
 
+from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.protocol import Accelerated, Deferred, Plan
-from accel_pipelines.accelerators.registry import AUTO, NONE, accelerator_named, automatic
+from accel_pipelines.accelerators.registry import accelerator_named, automatic
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
@@ -18,6 +19,7 @@ from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import Kind
 from accel_pipelines.loading.arguments import dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.loading.stored_model import StoredModel
 from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_cores
 
 _DERIVED = ("_revision", "_process", "_accelerated", "_converted")
@@ -105,7 +107,8 @@ class Runner:
         self._reset()
         if self._request.accelerator != NONE:
             with torch_threads(min(self.plan().threads, torch.get_num_threads())):
-                self._used, self._accelerated = self._choose(self._checkpoint.borrow())
+                model = self._checkpoint.stored or self._checkpoint.borrow()
+                self._used, self._accelerated = self._choose(model)
         self._revision = revision
 
     def _choose(self, model: Any) -> tuple[str, Accelerated | None]:
@@ -131,11 +134,14 @@ class Runner:
         return NONE, None
 
     def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
-        if isinstance(model, nn.Module):
+        accelerator = accelerator_named(name)
+        if isinstance(model, StoredModel):
+            model = model if accelerator.reads_stored_models else self._checkpoint.borrow()
+        elif isinstance(model, nn.Module):
             refuse_hooked(model)
         elif name not in automatic(self.kind, model, plan):
             raise UnsupportedError("the model is an ONNX export")
-        accelerated: Accelerated = getattr(accelerator_named(name), self.kind)(model, plan)
+        accelerated: Accelerated = getattr(accelerator, self.kind)(model, plan)
         return accelerated
 
     def _explain(self, reason: str, instead: str) -> None:

@@ -10,9 +10,9 @@ import torch
 
 from accel_pipelines.accelerators import stock
 from accel_pipelines.accelerators.examples import gives_tuples, tensors_of
+from accel_pipelines.accelerators.names import NONE
 from accel_pipelines.accelerators.padding import Padder, split
 from accel_pipelines.accelerators.protocol import Accelerated
-from accel_pipelines.accelerators.registry import NONE
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.accelerators.runner_protocols import READS_PADDING, ForwardRequest
@@ -59,6 +59,8 @@ class Seq2SeqRunner(Runner):
         self._serves_own_settings = served or self._used == NONE
         if served:
             self._checkpoint.release()
+        else:
+            self.slow_model()  # So that a call does not wait for it.
 
     def generate(self, job: GenerationRequest) -> list[list[Hypothesis]]:
         accelerated = self.serving(job.settings)

@@ -14,6 +14,7 @@ from accel_pipelines.kernels.selection import kernels_for
 
 class TorchScript(Accelerator):
     option_types: ClassVar[Mapping[str, type]] = {"jit": bool}
+    reads_stored_models = True
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         return on_engine(model, plan, *kernels_for(plan.precision, plan.device))

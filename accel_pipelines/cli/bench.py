@@ -1,22 +1,20 @@
-"""Try each usable accelerator and precision on your own text."""
+"""The `bench` command: its rows, and their table."""
 
 import argparse
 import json
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from accel_pipelines.accelerators.registry import ACCELERATORS, AUTO
-from accel_pipelines.cli import values
+from accel_pipelines.accelerators.names import AUTO
+from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.samples import read_samples
 from accel_pipelines.cli.table import print_table
 from accel_pipelines.cli.trial import Outcome, Trial, attempt
 from accel_pipelines.common.tasks import TEXT_GENERATION
-from accel_pipelines.loading.manifest import PRECISIONS
 
 _SAME_DIRECTION = 0.999  # the cosine at which two feature vectors agree
 _HEADINGS = ["accelerator", "precision", "used", "inputs/s", "to stock", "start-up", "MB", "same"]
@@ -34,21 +32,6 @@ class BenchRow:
     agreement: float | None = None
     call: str | None = None
     error: str | None = None
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("task", metavar="TASK", help="such as translation_en_to_de or text-classification")
-    add("--model", required=True, help="a hub id or a folder")
-    add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
-    add("--limit", type=values.count, default=100, help="the most lines to read (default: 100)")
-    add("--accelerator", action="append", choices=[AUTO, *ACCELERATORS], help="only these")
-    add("--precision", action="append", choices=PRECISIONS, help="only these")
-    add("--threads", type=values.count)
-    add("--device", type=values.device)
-    add("--set", action="append", type=values.keyword, default=[], metavar="NAME=VALUE",
-        help="a further argument of pipeline(), such as num_beams=1")  # fmt: skip
-    add("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:

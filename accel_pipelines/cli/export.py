@@ -1,18 +1,8 @@
-"""Write a folder with TorchScript modules, which loads without the original checkpoint."""
+"""The `export` command."""
 
 import argparse
-from pathlib import Path
 
-from accel_pipelines.cli.model import add_model_arguments, load_pipeline
-from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", required=True, type=Path, metavar="FOLDER")
-    add("--task", choices=[TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT], default=TRANSLATION)
-    add("--overwrite", action="store_true", help="write into a folder that is not empty")
-    add_model_arguments(parser, running=False)
+from accel_pipelines.cli.model import load_pipeline
 
 
 def run(arguments: argparse.Namespace) -> int:

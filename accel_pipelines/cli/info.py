@@ -1,4 +1,4 @@
-"""Show the CPU's features, the versions, and which accelerators are usable."""
+"""The `info` command."""
 
 import argparse
 import json
@@ -18,10 +18,6 @@ _PACKAGES = (
     "optimum-onnx", "onnxruntime", "onnxruntime-gpu", "tensorflow", "tf-keras",
 )  # fmt: skip
 _VECTOR_FEATURES = ("avx", "amx", "fma", "sse4", "neon", "sve", "dotprod", "i8mm", "bf16")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,41 +1,30 @@
 """Chooses the command, and turns errors into messages and exit codes."""
 
-import argparse
 import errno
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
-from accel_pipelines.cli import bench, export, info, shortlist, translate
+from accel_pipelines.cli.parser import make_parser
+from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.errors import BadRowError, ResumeError
 
-_COMMANDS = {
-    "translate": translate,
-    "export": export,
-    "shortlist": shortlist,
-    "info": info,
-    "bench": bench,
-}
 _FAILED, _WRONG_INPUT, _BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
 _INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        about = command.__doc__
-        command.add_arguments(
-            commands.add_parser(name, help=about, description=about, allow_abbrev=False)
-        )
-    arguments = parser.parse_args(argv)
+    arguments = make_parser().parse_args(argv)
     try:
+        with making_lasting_objects():
+            command = import_module(f"accel_pipelines.cli.{arguments.command}")
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return int(_COMMANDS[arguments.command].run(arguments))
+            return int(command.run(arguments))
     except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE

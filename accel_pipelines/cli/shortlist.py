@@ -1,30 +1,17 @@
-"""Build a shortlist of target tokens from text in the target language."""
+"""The `shortlist` command, which also measures the list's coverage."""
 
 import argparse
 import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 import transformers
 
-from accel_pipelines.cli import values
 from accel_pipelines.jobs.formats.lines import Lines
-from accel_pipelines.shortlist import DEFAULT_SIZE, commonest, counts_in, special_tokens
+from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
 _ONE_HELD_BACK_IN, _BLOCK = 10, 1000
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("input", type=Path, metavar="TEXT", help="a file with a sentence or a text on each line")
-    add("-o", "--output", required=True, type=Path, metavar="FILE")
-    add("--model", required=True, help="a hub id, a folder or an export, for its tokenizer")
-    add("--size", type=values.count, default=DEFAULT_SIZE, help="the most tokens (%(default)s)")
-    add("--encoding", type=values.encoding, default="utf-8")
-    add("--overwrite", action="store_true", help="replace an existing output")
-    add("--json", action="store_true", help="print the summary as one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:

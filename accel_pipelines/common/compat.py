@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ SORTS_SAMPLED_BEAMS = not _VERSION_4
 BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
 # Version 5 renamed ViT's modules after the other models'.
 VIT_HAS_COMMON_NAMES = not _VERSION_4
+# Version 5 leaves two stored weights apart if they differ, though the config ties them.
+KEEPS_DIFFERENT_TIED_WEIGHTS = not _VERSION_4
 HAS_SLOW_TOKENIZERS = _VERSION_4
 DROPPED_IMAGE_TASKS = (
     () if _VERSION_4 else ("image-to-text", "image-to-image", "visual-question-answering", "vqa")
@@ -64,6 +66,15 @@ def stated_options(config: GenerationConfig) -> dict[str, Any]:
     if _VERSION_4 and options.get("max_length") == generation_defaults()["max_length"]:
         del options["max_length"]
     return options
+
+
+def stored_generation_config(name: str, config: Any, hub: Mapping[str, Any]) -> GenerationConfig:
+    """The one that `from_pretrained` gives the model."""
+    with suppress(OSError):
+        return GenerationConfig.from_pretrained(name, **hub)
+    if _VERSION_4:
+        return GenerationConfig.from_model_config(config)
+    return GenerationConfig.from_pretrained(name, "config.json", _from_model_config=True, **hub)
 
 
 def generate_arguments(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:

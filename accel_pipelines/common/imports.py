@@ -1,9 +1,14 @@
 """Finding what is installed without importing it, and importing quickly."""
 
 import gc
+import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
+from pathlib import Path
+
+IMPORTING_PROCESS = os.getpid()  # Any other process that sees it was forked.
 
 
 def installed_version(*distributions: str) -> str | None:
@@ -12,6 +17,15 @@ def installed_version(*distributions: str) -> str | None:
         for distribution in metadata.distributions(name=name):
             return distribution.version
     return None
+
+
+def sources_digest(*packages: str) -> str:
+    """Of these subpackages' source files, to key what their code makes."""
+    digest = hashlib.sha256()
+    for package in packages:
+        for file in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
 
 
 def install_command(extra: str) -> str:

@@ -13,5 +13,6 @@ def kind_of(model: Any) -> Kind:
 
 
 def is_stock(module: object) -> bool:
-    """Whether its class is transformers' own, and so does what its name says."""
-    return type(module).__module__.startswith("transformers.models.")
+    """Whether a module or a class is transformers' own, and so does what its name says."""
+    kind = module if isinstance(module, type) else type(module)
+    return kind.__module__.startswith("transformers.models.")

@@ -2,46 +2,19 @@
 
 import copy
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 
 from accel_pipelines.common.compat import keep_generation_options_out
 from accel_pipelines.hf.watch import ModelWatch
 from accel_pipelines.languages.schemes import translation_directions
+from accel_pipelines.loading.cache_folder import remembered
 from accel_pipelines.loading.digests import weights_digest
+from accel_pipelines.loading.source import Source
+from accel_pipelines.loading.stored_model import StoredModel
 from accel_pipelines.parallel.cores import torch_threads
-
-_WEIGHT_SUFFIXES = (".safetensors", ".bin")
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where the very same weights can be read again: a pinned hub id, or a stamped folder."""
-
-    name: str
-    arguments: Mapping[str, Any]
-    stamp: object
-
-    def load(self) -> Any:
-        if weights_stamp(self.name, self.arguments) != self.stamp:
-            raise OSError(
-                f"The weights in {self.name} were changed or removed after the pipeline was built "
-                "from them. Build it again."
-            )
-        return transformers.AutoModelForSeq2SeqLM.from_pretrained(self.name, **self.arguments)
-
-
-def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
-    if not os.path.isabs(name):
-        return None
-    files = Path(name, arguments.get("subfolder") or "").glob("*")
-    found = {file.name: file.stat() for file in files if file.suffix in _WEIGHT_SUFFIXES}
-    return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}
 
 
 def _as_loaded(generation_config: Any, forced_token: int) -> bool:
@@ -51,18 +24,45 @@ def _as_loaded(generation_config: Any, forced_token: int) -> bool:
     return hash(config) == getattr(config, "_original_object_hash", None)
 
 
+@dataclass(frozen=True)
+class Placeholder:
+    """What is known of a model that is not in memory."""
+
+    config: Any
+    generation_config: Any
+    dtype: torch.dtype
+    device: torch.device
+
+
 class Checkpoint:
-    def __init__(self, model: Any, source: Source | None = None) -> None:
+    def __init__(
+        self, model: Any, source: Source | None = None, stored: StoredModel | None = None
+    ) -> None:
+        """`model` may be a placeholder for the source's."""
         self._revision = 0
         self._digests: dict[int, str] = {}  # by revision
         self.replace(model, source)
+        self._stored = stored
 
     def replace(self, model: Any, source: Source | None = None) -> None:
-        self._model, self._source = model, source
+        self._model = None if isinstance(model, Placeholder) else model
+        self._source, self._stored = source, None
         self._watch: ModelWatch | None = None
         self._remember(model)
         self._first_forced_tokens = self._forced_tokens()
         self._revision += 1
+
+    @property
+    def model_or_placeholder(self) -> Any:
+        return self._placeholder if self._model is None else self._model
+
+    @property
+    def stored(self) -> StoredModel | None:
+        """The weights in their files, if they can be read there and no model has replaced them."""
+        if self._model is not None or self._source is None or not self._source.is_plain:
+            return None
+        self._stored = self._stored or self._source.stored()
+        return self._stored
 
     @property
     def model(self) -> Any:
@@ -78,8 +78,10 @@ class Checkpoint:
             return self._model
         assert self._source is not None
         with torch_threads(None):
-            model = self._source.load().to(self._device)
-        model.config, model.generation_config = self._config, self._generation_config
+            model = self._source.load().to(self.device)
+        model.generation_config = self.generation_config
+        if not self._source.is_plain:
+            model.config = self.config
         return model
 
     def release(self) -> None:
@@ -90,19 +92,19 @@ class Checkpoint:
 
     @property
     def config(self) -> Any:
-        return self._config if self._model is None else self._model.config
+        return self.model_or_placeholder.config
 
     @property
     def generation_config(self) -> Any:
-        return getattr(self._model, "generation_config", self._generation_config)
+        return getattr(self.model_or_placeholder, "generation_config", None)
 
     @property
     def dtype(self) -> torch.dtype:
-        return self._dtype if self._model is None else self._model.dtype
+        return self.model_or_placeholder.dtype
 
     @property
     def device(self) -> torch.device:
-        return self._device if self._model is None else self._model.device
+        return self.model_or_placeholder.device
 
     @property
     def is_torch(self) -> bool:
@@ -118,8 +120,13 @@ class Checkpoint:
 
     def digest(self) -> str:
         if (revision := self.revision()) not in self._digests:
-            self._digests = {revision: weights_digest(self.borrow())}
+            unloaded = self._source if self._model is None else None
+            key, compute = unloaded and unloaded.identity(), self._compute_digest
+            self._digests = {revision: remembered(("digest", key), compute) if key else compute()}
         return self._digests[revision]
+
+    def _compute_digest(self) -> str:
+        return self.stored.digest() if self.stored else weights_digest(self.borrow())
 
     @property
     def forced_first_token(self) -> int | None:
@@ -160,10 +167,9 @@ class Checkpoint:
         model.save_pretrained(folder, **arguments)
 
     def _remember(self, model: Any) -> None:
-        self._config = model.config
-        self._generation_config = getattr(model, "generation_config", None)
-        self._dtype: torch.dtype = model.dtype
-        self._device: torch.device = model.device
+        generation_config = getattr(model, "generation_config", None)
+        self._placeholder = Placeholder(model.config, generation_config, model.dtype, model.device)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_watch": None}
+        """The files may lie elsewhere where it arrives."""
+        return {**vars(self), "_watch": None, "_stored": None}

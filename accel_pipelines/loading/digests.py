@@ -1,21 +1,34 @@
 """Tells weights apart by their content."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from accel_pipelines.engine.model.weights import in_pieces
+from accel_pipelines.kernels.descriptions import Weight
 from accel_pipelines.loading.manifest import checksum_of
 
 
+def _tensor_digest(shape: Sequence[int], pieces: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for index, piece in enumerate(pieces):
+        if not index:
+            digest.update(repr((piece.dtype, tuple(shape))).encode())
+        digest.update(piece.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
 def tensor_digests(model: Any) -> dict[str, str]:
-    digests = {}
-    for name, tensor in model.state_dict().items():
-        digest = hashlib.sha256(repr((tensor.dtype, tuple(tensor.shape))).encode())
-        digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-        digests[name] = digest.hexdigest()
-    return digests
+    return {name: _tensor_digest(each.shape, [each]) for name, each in model.state_dict().items()}
+
+
+def state_digest(weights: Iterable[Weight]) -> str:
+    """The `weights_digest` of a model with this state."""
+    return digest_of(sorted({_tensor_digest(each.shape, in_pieces(each)) for each in weights}))
 
 
 def weights_digest(model: Any) -> str:

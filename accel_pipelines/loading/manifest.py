@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.errors import ExportError, newer_format
+from accel_pipelines.loading.cache_folder import remembered, stamp_of
 
 MANIFEST = "accel_pipelines.json"
 SHORTLIST = "shortlist.json"
@@ -76,9 +77,13 @@ def read_export(model: object) -> Manifest | None:
             raise damaged(f"{name} is missing")
         if name.endswith(".json"):
             read_json(name)
-        elif checksum is not None and checksum_of(folder / name) != checksum:
+        elif checksum is not None and _known_checksum(folder / name) != checksum:
             raise damaged(f"{name} does not match its checksum")
     return manifest
+
+
+def _known_checksum(file: Path) -> str:
+    return remembered(("sha256", stamp_of(file)), lambda: checksum_of(file))
 
 
 def checksum_of(file: Path) -> str:

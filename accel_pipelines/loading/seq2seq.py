@@ -4,20 +4,28 @@ import copy
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import torch
 import transformers
 
+from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.languages.schemes import chosen_on, mark_unchosen_source
 from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.checkpoint import Checkpoint, Source, weights_stamp
+from accel_pipelines.loading.checkpoint import Checkpoint, Placeholder
 from accel_pipelines.loading.manifest import Manifest
+from accel_pipelines.loading.source import FINDING_FILES, Source, weights_stamp
 
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
+_WITHOUT_EFFECT = (
+    ("trust_remote_code", False), ("force_download", False), ("use_safetensors", True),
+    ("low_cpu_mem_usage", True), ("low_cpu_mem_usage", False),
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,8 @@ def is_seq2seq(config: Any) -> bool:
     return known and not any(name.endswith(_OTHER_HEADS) for name in config.architectures or ())
 
 
-def load(task: Task, arguments: PipelineArguments, export: Manifest | None) -> Loaded:
+def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazily: bool) -> Loaded:
+    """`lazily` leaves a plain checkpoint's weights in their files."""
     arguments = arguments.with_default_model(task)
     if export is not None:
         safe = {**arguments.hub_keywords, "trust_remote_code": False}
@@ -39,7 +48,7 @@ def load(task: Task, arguments: PipelineArguments, export: Manifest | None) -> L
 
     with warnings.catch_warnings():  # Modules that transformers imports late add filters.
         if arguments.name is not None:
-            checkpoint = _load_model(task, arguments, export is not None)
+            checkpoint = _load_model(task, arguments, export is not None, lazily)
         else:
             check_model_kind(task, arguments.model)
             checkpoint = Checkpoint(arguments.model)
@@ -71,7 +80,9 @@ def check_model_kind(task: Task, model: Any) -> None:
         raise _wrong_kind(task, f"the model is a {type(model).__name__}")
 
 
-def _load_model(task: Task, arguments: PipelineArguments, is_export: bool) -> Checkpoint:
+def _load_model(
+    task: Task, arguments: PipelineArguments, is_export: bool, lazily: bool
+) -> Checkpoint:
     name, hub, options = arguments.model, arguments.hub, arguments.from_pretrained()
     if os.path.isdir(name):
         name = os.path.abspath(name)
@@ -86,6 +97,11 @@ def _load_model(task: Task, arguments: PipelineArguments, is_export: bool) -> Ch
         raise _wrong_kind(task, f"{name} is a {(config.architectures or [config.model_type])[0]}")
 
     stamp = weights_stamp(name, options)
+    if lazily and config is not None and _asks_for_plain_loading(arguments):
+        # Whatever is unusual or wrong, transformers loads it or says why not.
+        with suppress(OSError, ValueError):
+            pinned = {**options, **_pinned_revision(name, hub)}
+            return _left_in_its_files(Source(name, pinned, stamp, is_plain=True))
     model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         name, output_loading_info=True, **options
     )
@@ -98,6 +114,22 @@ def _load_model(task: Task, arguments: PipelineArguments, is_export: bool) -> Ch
     if "config" in again:
         again["config"] = copy.deepcopy(again["config"])
     return Checkpoint(model, Source(name, again, stamp))
+
+
+def _asks_for_plain_loading(arguments: PipelineArguments) -> bool:
+    given = {**arguments.model_kwargs, **arguments.hub}
+    unusual = {name for name, value in given.items() if (name, value) not in _WITHOUT_EFFECT}
+    on_cpu = str(arguments.device) in ("cpu", "-1") and not arguments.is_mapped
+    return on_cpu and arguments.config is None and unusual <= set(FINDING_FILES)
+
+
+def _left_in_its_files(source: Source) -> Checkpoint:
+    config = transformers.AutoConfig.from_pretrained(source.name, **source.hub)
+    source = replace(source, arguments={**source.arguments, "config": config})
+    stored = source.stored()
+    generation_config = stored_generation_config(source.name, config, source.hub)
+    placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
+    return Checkpoint(placeholder, source, stored)
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-_IMPORTING_PROCESS = os.getpid()
+from accel_pipelines.common.imports import IMPORTING_PROCESS
 
 
 def usable_cores() -> int:
@@ -58,7 +58,7 @@ class ProcessLock:
 
 def allowed_torch_threads(count: int) -> int:
     """After a fork torch gets one, since OpenMP would hang."""
-    return count if os.getpid() == _IMPORTING_PROCESS else 1
+    return count if os.getpid() == IMPORTING_PROCESS else 1
 
 
 @contextmanager

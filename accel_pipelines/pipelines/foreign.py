@@ -5,10 +5,10 @@ from typing import Any
 
 import transformers
 
+from accel_pipelines.accelerators.names import ONNX_RUNTIME
 from accel_pipelines.accelerators.onnx.exported import comes_as_onnx, open_exported
 from accel_pipelines.accelerators.onnx.library import session_options
 from accel_pipelines.accelerators.passthrough import unaccelerated
-from accel_pipelines.accelerators.registry import ONNX_RUNTIME
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.common.tasks import QUESTION_ANSWERING, Task
 from accel_pipelines.errors import warn

@@ -55,9 +55,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     ) -> None:
         self._task, self._checkpoint, self._runner = task, checkpoint, runner
         base = {name: options.pop(name) for name in BASE_KEYWORDS & options.keys()}
-        super().__init__(
-            checkpoint.model, tokenizer, task=task.name, **base, **pipeline_base_arguments()
-        )
+        super().__init__(self.model, tokenizer, task=task.name, **base, **pipeline_base_arguments())
         if isinstance(assistant := options.get("assistant_model"), str):
             helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(assistant)
             options["assistant_model"] = helper.to(self.device)
@@ -82,7 +80,8 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     @property
     def model(self) -> Any:
         """The ordinary transformers model, loaded on first need."""
-        return self._checkpoint.model
+        is_built = hasattr(self, "_options")  # Until then the base class asks, for the device.
+        return self._checkpoint.model if is_built else self._checkpoint.model_or_placeholder
 
     @model.setter
     def model(self, model: Any) -> None:

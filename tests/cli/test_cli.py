@@ -90,3 +90,18 @@ def test_input_files_as_people_save_them(tmp_path):
         content = generator.choice(["", "\ufeff"]) + end.join(rows) + generator.choice(["", end])
         (tmp_path / name).write_bytes(content.encode())
         assert read_samples(tmp_path / name, 9) == texts
+
+
+@pytest.mark.version_independent
+def test_help_imports_neither_torch_nor_transformers(run_python):
+    code = """
+        import contextlib, sys
+        from accel_pipelines.cli.main import main
+        for command in [], ["translate"], ["bench"]:
+            with contextlib.suppress(SystemExit):
+                main([*command, "--help"])
+        print(sorted({"torch", "transformers", "numba"} & sys.modules.keys()))
+    """
+    printed = run_python(code)
+    assert printed.endswith("[]\n") and all(name in printed for name in ACCELERATORS)
+    assert tuple(ACCELERATORS) == NAMES

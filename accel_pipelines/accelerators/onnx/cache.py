@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from huggingface_hub.constants import HF_ASSETS_CACHE
 
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.loading import cache_folder
 from accel_pipelines.loading.digests import tensor_digests
 
 _FORMAT = "1"
@@ -22,7 +22,7 @@ _EXPORTERS = ("torch", "transformers", "optimum", "optimum-onnx", "onnx")
 
 
 def default_folder() -> Path:
-    return Path(HF_ASSETS_CACHE, "accel_pipelines", "onnx")
+    return cache_folder.root() / "onnx"
 
 
 @contextmanager

@@ -52,7 +52,7 @@ class BoundModel:
 
 def bind_module(model: Any) -> BoundModel:
     """For a transformers model. It raises `UnsupportedError` as `bind_model` does."""
-    spec = model_spec(model)
+    spec = model_spec(type(model), model.config)
     refuse_customized(model)
     return bind_model(spec, weights_of(model))
 

@@ -1,6 +1,6 @@
 """A model's weights by name, handed out so that a missing, odd or left-over one is noticed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,7 +12,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Weight
 
-_GATHERED_WINDOW = 1024
+_ROWS_AT_ONCE = 1024
 
 
 class Weights:
@@ -51,6 +51,11 @@ def weights_of(module: nn.Module, prefix: str = "") -> Weights:
     return Weights(by_name)
 
 
+def in_pieces(weight: Weight) -> Iterator[Tensor]:
+    for first in range(0, weight.shape[0], _ROWS_AT_ONCE):
+        yield weight[first : first + _ROWS_AT_ONCE]
+
+
 @dataclass(frozen=True)
 class Joined:
     """Weights one below the other, in float32, with the first one scaled."""
@@ -85,7 +90,7 @@ class Gathered:
 
     def __getitem__(self, rows: slice) -> Tensor:
         wanted = self.rows[rows]
-        runs = np.split(wanted, np.flatnonzero(np.diff(wanted // _GATHERED_WINDOW)) + 1)
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted // _ROWS_AT_ONCE)) + 1)
         return torch.cat([self.weight[int(r[0]) : int(r[-1]) + 1][r - r[0]] for r in runs])
 
 

@@ -13,7 +13,7 @@ from accel_pipelines.engine.specs.vit import vit
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.kinds import is_stock
 
-SEQ2SEQ_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
+_SEQ2SEQ_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
     "T5ForConditionalGeneration": t5,
     "MT5ForConditionalGeneration": t5,
     "BartForConditionalGeneration": bart,
@@ -35,14 +35,14 @@ _ENCODER_FAMILIES: dict[str, Callable[[Any], EncoderSpec]] = {
 ENCODER_NAMES = "BERT, DistilBERT, RoBERTa, CamemBERT, XLM-R, ELECTRA, ViT and BART"
 
 
-def model_spec(model: Any) -> ModelSpec:
-    name = type(model).__name__
-    if name not in SEQ2SEQ_FAMILIES or not is_stock(model):
+def model_spec(model_class: type, config: Any) -> ModelSpec:
+    name = model_class.__name__
+    if name not in _SEQ2SEQ_FAMILIES or not is_stock(model_class):
         raise UnsupportedError(
             f"the engine does not run {name} "
             "(it runs transformers' T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus)"
         )
-    return SEQ2SEQ_FAMILIES[name](model.config)
+    return _SEQ2SEQ_FAMILIES[name](config)
 
 
 def encoders_in(model: Any) -> list[Any]:

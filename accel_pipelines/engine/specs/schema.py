@@ -1,7 +1,7 @@
 """One typed description for encoders and decoders: their structure, and their weights' names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -70,7 +70,8 @@ class PositionsSpec:
     rows: int
     first: int = 0
     unpositioned_token: int = -1  # It takes no position of its own, and reads the row at its id.
-    generate: Callable[[], Tensor] | None = None  # for a checkpoint that leaves the table out
+    # For a checkpoint that leaves the table out.
+    generate: Callable[[], Tensor] | None = field(default=None, repr=False)
     is_state: bool = True  # False for a table that is never stored, and that a model may lengthen
 
 
@@ -95,6 +96,7 @@ class ModelSpec:
     output: str = "lm_head.weight"
     output_bias: str | None = None  # [1, vocabulary], and zeros if a checkpoint leaves it out
     output_scale: float = 1.0
+    may_untie_output: bool = False  # whether a config that unties it leaves the embeddings tied
     base_prefix: str = ""  # A checkpoint of the model without its head lacks it.
     ignored: tuple[str, ...] = ()  # what old checkpoints hold, and no model reads
     never_float16: tuple[str, ...] = ()  # endings of the names that load as float32 instead

@@ -67,6 +67,7 @@ def t5(config: Any) -> ModelSpec:
         _side(config, "decoder", config.num_decoder_layers, paged, cross),
         shared_embedding="shared.weight",
         output_scale=config.d_model**-0.5 if t5_scales_output(config) else 1.0,
+        may_untie_output=True,
         ignored=("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight",),
         never_float16=(".wo.weight",),
     )

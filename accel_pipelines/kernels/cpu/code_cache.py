@@ -15,17 +15,10 @@ from typing import Any
 import numba
 from numba.core.serialize import dumps
 
+from accel_pipelines.common.imports import sources_digest
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-
-
-def _sources_digest() -> str:
-    digest = hashlib.sha256()
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-SOURCES_DIGEST = _sources_digest()
+SOURCES_DIGEST = sources_digest("kernels", "parallel")
 
 
 class CodeFiles:

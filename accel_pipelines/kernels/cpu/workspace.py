@@ -10,7 +10,7 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 NUMPY_TYPES = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
 _of_thread = threading.local()
 
@@ -50,8 +50,8 @@ def _kept_block(purpose: str, size: int) -> Array:
 
 
 def _block(size: int) -> Array:
-    block = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % _CACHE_LINE
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
     return block[start : start + size]
 
 

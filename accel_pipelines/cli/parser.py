@@ -1,0 +1,115 @@
+"""Every command's options. It imports neither torch nor transformers, so `--help` is quick."""
+
+import argparse
+from pathlib import Path
+
+from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
+from accel_pipelines.cli import values
+from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.loading.manifest import PRECISIONS
+from accel_pipelines.shortlist import DEFAULT_SIZE
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """A command's name is also that of the module whose `run` does it."""
+    parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for add_options in _translate, _export, _shortlist, _info, _bench, _cache:
+        name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
+        add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+    return parser
+
+
+def _model(parser: argparse.ArgumentParser, running: bool) -> None:
+    """`running` adds those that an export does not keep."""
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", required=True, help="a hub id, a folder or an export")
+    add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
+    add("--to", dest="tgt_lang", metavar="LANGUAGE", help="such as de")
+    add("--precision", choices=PRECISIONS, help="int8 is the fastest")
+    add("--beams", dest="num_beams", metavar="N", type=values.count, help="4 for most models")
+    add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
+    if running:
+        add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])
+        add("--threads", metavar="N", type=values.count, help="all usable cores by default")
+        add("--device", type=values.device, help="such as cpu, cuda or 0")
+
+
+def _translate(parser: argparse.ArgumentParser) -> None:
+    """Translate a file or a folder. If it is stopped, the same command carries on."""
+    parser.add_argument("input", metavar="INPUT", help="a file, a folder, or - for standard input")
+    parser.add_argument("-o", "--output", required=True, help="the same, or - for standard output")
+    _model(parser, running=True)
+
+    add = parser.add_argument_group("the input").add_argument
+    add("--column", dest="columns", action="append", default=[], metavar="NAME",
+        help="a column to translate, or a dotted path in JSONL; repeatable")  # fmt: skip
+    add("--format", choices=FORMATS, help="where the file's name does not say")
+    add("--encoding", default="utf-8", help="the input's; the output is UTF-8")
+    add("--separator", type=values.character, help="of a CSV file, where it is not found rightly")
+    add("--limit", type=values.count, metavar="N", help="only the first N rows, for a trial")
+    add("--skip-bad", action="store_true", help="carry bad rows over untranslated, and flag them")
+
+    add = parser.add_argument_group("the text").add_argument
+    add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
+    add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
+
+    add = parser.add_argument_group("the job").add_argument
+    add("--overwrite", action="store_true", help="replace an existing output")
+    add("--replace-columns", action="store_true", help="overwrite a column of the new one's name")
+    add("--restart", action="store_true", help="start from the first row, and do not resume")
+    add("--no-formula-guard", dest="formula_guard", action="store_false",
+        help="leave new cells that a spreadsheet would run as they are")  # fmt: skip
+    add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS",
+        help="spread the job over a Ray cluster, or over a local Ray")  # fmt: skip
+    add("--quiet", dest="progress", action="store_false", help="show no progress")
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    """Write a folder with TorchScript modules, which loads without the original checkpoint."""
+    add = parser.add_argument
+    add("-o", "--output", required=True, type=Path, metavar="FOLDER")
+    add("--task", choices=[TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT], default=TRANSLATION)
+    add("--overwrite", action="store_true", help="write into a folder that is not empty")
+    _model(parser, running=False)
+
+
+def _shortlist(parser: argparse.ArgumentParser) -> None:
+    """Build a shortlist of target tokens from text in the target language."""
+    add = parser.add_argument
+    add("input", type=Path, metavar="TEXT", help="a file with a sentence or a text on each line")
+    add("-o", "--output", required=True, type=Path, metavar="FILE")
+    add("--model", required=True, help="a hub id, a folder or an export, for its tokenizer")
+    add("--size", type=values.count, default=DEFAULT_SIZE, help="the most tokens (%(default)s)")
+    add("--encoding", type=values.encoding, default="utf-8")
+    add("--overwrite", action="store_true", help="replace an existing output")
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _info(parser: argparse.ArgumentParser) -> None:
+    """Show the CPU's features, the versions, and which accelerators are usable."""
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _bench(parser: argparse.ArgumentParser) -> None:
+    """Try each usable accelerator and precision on your own text."""
+    add = parser.add_argument
+    add("task", metavar="TASK", help="such as translation_en_to_de or text-classification")
+    add("--model", required=True, help="a hub id or a folder")
+    add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
+    add("--limit", type=values.count, default=100, help="the most lines to read (default: 100)")
+    add("--accelerator", action="append", choices=[AUTO, *NAMES], help="only these")
+    add("--precision", action="append", choices=PRECISIONS, help="only these")
+    add("--threads", type=values.count)
+    add("--device", type=values.device)
+    add("--set", action="append", type=values.keyword, default=[], metavar="NAME=VALUE",
+        help="a further argument of pipeline(), such as num_beams=1")  # fmt: skip
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def _cache(parser: argparse.ArgumentParser) -> None:
+    """List the cached int8 weights, or clear them."""
+    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")

@@ -1,0 +1,75 @@
+"""A checkpoint's safetensors files, sharded or not, read a few rows at a time."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+
+from accel_pipelines.errors import UnsupportedError
+
+_DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16, "F64": torch.float64}
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    """Implements `Weight`. It maps nothing, since mapped pages would count as the process's."""
+
+    file: Path
+    offset: int
+    shape: tuple[int, ...]
+    stored_dtype: torch.dtype
+    dtype: torch.dtype  # that the model would load it in
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        start, stop, _ = rows.indices(self.shape[0])
+        row_bytes = math.prod(self.shape[1:]) * self.stored_dtype.itemsize
+        size = (stop - start) * row_bytes
+        content = np.fromfile(self.file, np.uint8, size, offset=self.offset + start * row_bytes)
+        if len(content) != size:
+            raise OSError(f"{self.file} was cut short while it was read.")
+        values = torch.from_numpy(content).view(self.stored_dtype)
+        return values.view(-1, *self.shape[1:]).to(self.dtype)
+
+
+def model_file(name: str, file: str, hub: Mapping[str, Any]) -> Path | None:
+    """From a folder or the hub, as transformers would find it."""
+    found = cached_file(name, file, **hub, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if found else None
+
+
+def safetensors_of(name: str, hub: Mapping[str, Any]) -> list[Path]:
+    if whole := model_file(name, SAFE_WEIGHTS_NAME, hub):
+        return [whole]
+    if (index := model_file(name, SAFE_WEIGHTS_INDEX_NAME, hub)) is None:
+        raise UnsupportedError("the checkpoint has no safetensors")
+    match json.loads(index.read_bytes()):
+        case {"weight_map": dict(shards), "metadata": dict(facts)} if "dtype" not in facts:
+            return [Path(cached_file(name, shard, **hub)) for shard in sorted(set(shards.values()))]
+    raise UnsupportedError("the checkpoint's index is unusual")
+
+
+def tensors_in(file: Path) -> dict[str, StoredTensor]:
+    try:
+        safe_open(file, "np")  # It checks the offsets, which it does not give out.
+    except SafetensorError as error:
+        raise UnsupportedError(f"{file} is damaged") from error
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(_LENGTH_BYTES), "little")
+        header = json.loads(stream.read(length))
+    header.pop("__metadata__", None)
+    tensors = {}
+    for name, facts in header.items():
+        if (dtype := _DTYPES.get(facts["dtype"])) is None:
+            raise UnsupportedError(f"the weight {name} is quantised")
+        offset = _LENGTH_BYTES + length + facts["data_offsets"][0]
+        tensors[name] = StoredTensor(file, offset, tuple(facts["shape"]), dtype, dtype)
+    return tensors

@@ -1,0 +1,174 @@
+"""A checkpoint as `from_pretrained` would load it, with no module built and no matrix in memory."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from accel_pipelines.common.compat import KEEPS_DIFFERENT_TIED_WEIGHTS
+from accel_pipelines.engine.model.binding import BoundModel, bind_model
+from accel_pipelines.engine.model.builder import Model, build_model
+from accel_pipelines.engine.model.weights import Weights, in_pieces
+from accel_pipelines.engine.specs.registry import model_spec
+from accel_pipelines.engine.specs.schema import ModelSpec
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.descriptions import Weight
+from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.loading.cache_folder import remembered, stamp_of
+from accel_pipelines.loading.digests import state_digest
+from accel_pipelines.loading.safetensors_files import (
+    StoredTensor,
+    model_file,
+    safetensors_of,
+    tensors_in,
+)
+
+_UNUSUAL_SETTINGS = (
+    "auto_map", "pruned_heads", "quantization_config", "tie_encoder_decoder",
+    "transformers_weights",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Generated:
+    """Implements `Weight`."""
+
+    generate: Callable[[], Tensor]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.generate()[rows].to(self.dtype)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str
+    dtype: torch.dtype
+    bound: BoundModel
+    state: Sequence[Weight]  # what the model's `state_dict` would hold, without repeats
+    stamps: Mapping[Path, object]
+
+    @property
+    def identity(self) -> object:
+        """All that decides the weights' values and places."""
+        tied = self.bound.output.weight is self.bound.decoder.embedding
+        return list(self.stamps.values()), self.bound.spec, tied, self.dtype, torch.__version__
+
+    def build(self, kernels: Kernels, shortlist: Sequence[int]) -> Model:
+        with self._unchanged():
+            return build_model(self.bound, kernels, shortlist)
+
+    def digest(self) -> str:
+        with self._unchanged():
+            return state_digest(self.state)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        def check() -> None:
+            if not all(
+                file.exists() and stamp_of(file) == was for file, was in self.stamps.items()
+            ):
+                raise weights_changed(self.name)
+
+        check()
+        yield
+        check()
+
+
+def weights_changed(name: str) -> OSError:
+    return OSError(
+        f"The weights in {name} were changed or removed after the pipeline was built from them. "
+        "Build it again."
+    )
+
+
+def stored_model(name: str, config: Any, dtype: object, hub: Mapping[str, Any]) -> StoredModel:
+    """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
+    spec = model_spec(transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)], config)
+    if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
+        raise UnsupportedError("the config asks for more than plain loading")
+    if model_file(name, "adapter_config.json", hub):
+        raise UnsupportedError("the checkpoint has an adapter")
+    stamps: dict[Path, object] = {file: stamp_of(file) for file in safetensors_of(name, hub)}
+    stored = _named_as_in_the_model(spec, [tensors_in(file) for file in stamps])
+    loaded_as = _loading_dtype(dtype, config, stored)
+
+    weights: dict[str, Weight] = {}
+    for own, tensor in stored.items():
+        is_kept_whole = loaded_as == torch.float16 and own.endswith(spec.never_float16)
+        weights[own] = replace(tensor, dtype=torch.float32 if is_kept_whole else loaded_as)
+    weights |= _tied(spec, config, weights, key=(list(stamps.values()), loaded_as))
+    left_out = _add_generated(spec, weights, loaded_as)
+    state = {id(weight): weight for own, weight in weights.items() if own not in left_out}
+    bound = bind_model(spec, Weights(weights))
+    return StoredModel(name, loaded_as, bound, list(state.values()), stamps)
+
+
+def _named_as_in_the_model(
+    spec: ModelSpec, shards: Sequence[Mapping[str, StoredTensor]]
+) -> dict[str, StoredTensor]:
+    stored = {name: tensor for shard in shards for name, tensor in shard.items()}
+    if len(stored) != sum(map(len, shards)):
+        raise UnsupportedError("a weight is in several shards")
+    if not any(name.startswith(spec.base_prefix) for name in stored):
+        stored = {spec.base_prefix + name: tensor for name, tensor in stored.items()}
+    return {name: tensor for name, tensor in stored.items() if name not in spec.ignored}
+
+
+def _loading_dtype(asked: object, config: Any, stored: Mapping[str, StoredTensor]) -> torch.dtype:
+    if asked != "auto":
+        return asked if isinstance(asked, torch.dtype) else torch.get_default_dtype()
+    dtypes = {config.dtype} if config.dtype else {tensor.dtype for tensor in stored.values()}
+    if len(dtypes) != 1 or not isinstance(dtype := dtypes.pop(), torch.dtype):
+        raise UnsupportedError("the checkpoint does not say its dtype")
+    return dtype
+
+
+def _tied(
+    spec: ModelSpec, config: Any, weights: Mapping[str, Weight], key: object
+) -> dict[str, Weight]:
+    """One table under all of its names. A checkpoint may hold it under any, or under several."""
+    if spec.shared_embedding is None or not (config.tie_word_embeddings or spec.may_untie_output):
+        raise UnsupportedError("the embeddings are not tied")
+    names = [spec.shared_embedding, spec.encoder.embedding, spec.decoder.embedding]
+    if config.tie_word_embeddings:
+        names.append(spec.output)
+    first, *others = [name for name in names if name in weights] or [""]
+    if not first:
+        raise UnsupportedError("the checkpoint has no embeddings")
+
+    def equals_first(name: str) -> bool:
+        pairs = zip(in_pieces(weights[first]), in_pieces(weights[name]), strict=True)
+        return weights[first].shape == weights[name].shape and all(a.equal(b) for a, b in pairs)
+
+    for name in others:
+        if not remembered(("equal", key, first, name), partial(equals_first, name)):
+            if name != spec.output or not KEEPS_DIFFERENT_TIED_WEIGHTS:
+                raise UnsupportedError(f"{name} is tied to {first}, but differs from it")
+            names.remove(name)
+    return dict.fromkeys(names, weights[first])
+
+
+def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dtype) -> list[str]:
+    """Adds what a checkpoint may leave out. Returns the names that are no part of the state."""
+    if spec.output_bias:
+        shape = 1, spec.decoder.vocabulary
+        weights.setdefault(spec.output_bias, torch.zeros(shape, dtype=dtype, device="cpu"))
+    left_out = []
+    for side in spec.encoder, spec.decoder:
+        if (own := side.positions) is None or own.generate is None:
+            continue
+        if not own.is_state:
+            if own.name in weights:
+                raise UnsupportedError(f"the checkpoint holds {own.name}")
+            left_out.append(own.name)
+        shape = own.rows, side.stack.layer.width
+        weights.setdefault(own.name, _Generated(own.generate, shape, dtype))
+    return left_out
