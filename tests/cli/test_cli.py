@@ -10,6 +10,8 @@ import pytest
 import torch
 
 from accel_pipelines import pipeline
+from accel_pipelines.accelerators.names import NAMES
+from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.main import main
 from accel_pipelines.cli.samples import read_samples
 from tests.answers import TEXTS

@@ -108,6 +108,7 @@ def renamed(old, *new):
 
 
 SHARED, SIDES = "model.shared.weight", [f"model.{x}coder.embed_tokens.weight" for x in ("en", "de")]
+SPARE_BIAS = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
 AS_PEOPLE_STORE_THEM = {
     "every tied name": ("bart", renamed(SHARED, SHARED, *SIDES, "lm_head.weight")),
     "one side's name": ("bart", renamed(SHARED, SIDES[1])),
@@ -116,11 +117,7 @@ AS_PEOPLE_STORE_THEM = {
     "no head": (
         "bart", lambda all_: {n[6:]: x for n, x in all_.items() if n.startswith("model.")}
     ),
-    "T5's spare bias": (
-        "t5",
-        lambda all_: all_
-        | {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight": torch.ones(8, 3)},
-    ),
+    "T5's spare bias": ("t5", lambda all_: all_ | {SPARE_BIAS: torch.ones(8, 3)}),
     "own positions": (
         "marian", lambda all_: all_ | {"model.encoder.embed_positions.weight": torch.rand(300, 40)}
     ),
