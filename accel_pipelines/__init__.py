@@ -1,5 +1,7 @@
 """`transformers.pipeline`, with the same answers many times faster."""
 
+import sys
+from contextlib import nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -35,10 +37,10 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _MODULES and name not in _MODULES_BY_NAME:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        with _making_lasting_objects():
-            module = import_module(f"{__name__}.{_MODULES_BY_NAME.get(name, name)}")
-        globals()[name] = module if name in _MODULES else getattr(module, name)
-        return globals()[name]
+        path = f"{__name__}.{_MODULES_BY_NAME.get(name, name)}"
+        with nullcontext() if path in sys.modules else _making_lasting_objects():
+            module = import_module(path)
+        return module if name in _MODULES else getattr(module, name)
 
     def __dir__() -> list[str]:
         return list({*globals(), *_MODULES, *_MODULES_BY_NAME})

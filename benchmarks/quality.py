@@ -39,7 +39,7 @@ def bootstrap_interval(
 
 def _agreeing_steps(model: Model, pairs: Sequence[Pair]) -> int:
     sources, targets = zip(*pairs, strict=True)
-    state = DecodeState(model, KVCache(model, 0), lanes=1)
+    state = DecodeState(model, KVCache(model, 0), rows=1)
     state.add(sources)
     counts = np.array([len(target) - 1 for target in targets])
     logits = state.forward(np.concatenate([target[:-1] for target in targets]), counts)

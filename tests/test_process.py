@@ -179,9 +179,13 @@ def test_a_program_that_froze_and_stopped_the_collector_finds_it_so(run_python):
 @pytest.mark.version_independent
 def test_names_that_load_on_first_use_are_all_there(run_python):
     code = """
+        from unittest import mock
         import accel_pipelines as package
         listed = set(package.__all__) <= set(dir(package))
         print(listed, package.xla.strategy.__name__, package.bettertransformer.__name__)
+        with mock.patch("accel_pipelines.optimization.optimize"):
+            package.optimize
+        assert package.optimize.__name__ == "optimize"
         print(all(getattr(package, name) for name in package.__all__), hasattr(package, "nothing"))
     """
     expected = ["True", "strategy", "accel_pipelines.bettertransformer", "True", "False"]

@@ -41,6 +41,7 @@ def on_engine(
 
 
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
+    """int8 has only one back end, which the cache makes around its own memory."""
     if not isinstance(model, StoredModel):
         return build_model(bind_module(model), kernels, plan.shortlist), ()
     if plan.precision != "int8":
@@ -52,5 +53,7 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
 
 def _beyond_a_shortlist(settings: Mapping[str, Any]) -> list[str]:
     """A caller's processor expects a column for every token."""
-    processors = ["logits_processor beside a shortlist"] * bool(settings.get("logits_processor"))
-    return unsupported_options(settings) + processors
+    lacking = unsupported_options(settings)
+    if settings.get("logits_processor"):
+        lacking.append("logits_processor beside a shortlist")
+    return lacking

@@ -23,17 +23,18 @@ class DecodeState:
     """Keys and values never move. Each sequence lists the slots of its ancestors, so that
     reordering beams, or adding and dropping prompts, touches only that table.
 
-    A prompt's sequences lie together, and the n-th of them writes into the prompt's n-th lane of
+    A prompt's sequences lie together, and the n-th of them writes into the prompt's n-th row of
     blocks. So those of one prompt must keep to one length, if they are ever reordered.
     """
 
-    def __init__(self, model: Model, cache: KVCache, lanes: int) -> None:
-        self._model, self.cache, self._lanes = model, cache, lanes
+    def __init__(self, model: Model, cache: KVCache, rows: int) -> None:
+        """`rows` is the most sequences that a prompt has."""
+        self._model, self.cache, self._rows = model, cache, rows
         self._device = model.kernels.device
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
         self._source_lengths: Array = np.empty(0, np.int64)
-        self._blocks: Array = np.empty((0, lanes, 0), np.int64)
+        self._blocks: Array = np.empty((0, rows, 0), np.int64)  # each block's first slot
         # By sequence.
         self._slot_table: Array = np.empty((0, 0), np.int64)
         self._lengths: Array = np.empty(0, np.int64)
@@ -127,7 +128,7 @@ class DecodeState:
         """`counts` has each prompt's number of sequences."""
         self._starts, self._most_sequences = starts_of(counts), int(counts.max(initial=0))
         self._prompts = np.arange(len(counts)).repeat(counts)
-        self._lane_ids = self._prompts * self._lanes + ranks_within(counts)
+        self._block_rows = self._prompts * self._rows + ranks_within(counts)
 
     def _reserve(self, sequence_ids: Array, positions: Array) -> Array:
         """Each entry's slot, which now stands in the slot table too."""
@@ -135,7 +136,7 @@ class DecodeState:
         needed = int(pages.max()) + 1
         self._blocks = widened(self._blocks, needed, -1)
         self._slot_table = widened(self._slot_table, needed * BLOCK, -1)
-        cells = self._lane_ids[sequence_ids] * self._blocks.shape[2] + pages
+        cells = self._block_rows[sequence_ids] * self._blocks.shape[2] + pages
         if len(missing := cells[self._blocks.take(cells) < 0]):
             missing = np.unique(missing)
             self._blocks.put(missing, self.cache.allocate(len(missing)))

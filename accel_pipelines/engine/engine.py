@@ -26,10 +26,10 @@ _NO_LIMIT = 2**62
 class Engine:
     """Holds no state of a call, so threads can share it."""
 
-    def __init__(self, model: Model, threads: int, torch_threads: int | None = None) -> None:
-        """`torch_threads` is for kernels that call torch's threaded operators."""
+    def __init__(self, model: Model, threads: int, torch_cap: int | None = None) -> None:
+        """`torch_cap` is for kernels that call torch's threaded operators."""
         self.model = model
-        self._torch_threads = torch_threads
+        self._torch_cap = torch_cap
         self._threads = threads if model.kernels.device.type == "cpu" else 1
 
     def warm_up(self) -> None:
@@ -56,9 +56,9 @@ class Engine:
                 self._most_prompts(request, options),
             )
             prompts.sort(key=lambda prompt: -len(prompt.source))
-        share = sum(len(prompt.source) for prompt in prompts) / workers
-        budget = Budget(at_once, share, max(_CACHE_BYTES // slot_bytes(self.model), 1))
-        # Room costs nothing until it is touched, and growing copies the cache.
+        tokens_each = sum(len(prompt.source) for prompt in prompts) / workers
+        budget = Budget(at_once, tokens_each, max(_CACHE_BYTES // slot_bytes(self.model), 1))
+        # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
         slots = min(
             2 * sum(expected_slots(each, options.rows) for each in prompts[:at_once]), budget.slots
         )
@@ -69,7 +69,7 @@ class Engine:
             lambda _: self._work(waiting, options, budget, slots),
             range(workers),
             self._threads,
-            self._torch_threads,
+            self._torch_cap,
         ):
             results |= own
         return [results[index] for index in range(len(prompts))]

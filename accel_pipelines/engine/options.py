@@ -83,7 +83,7 @@ class SearchOptions:
 
     @property
     def rows(self) -> int:
-        """The most rows that one sentence has in a step."""
+        """The most rows that one prompt has in a step."""
         return max(self.num_beams, self.num_return_sequences)
 
     @property

@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     tokens: Tensor  # [entries]
     positions: Tensor  # [entries]
     prompt_starts: Tensor  # [prompts + 1]: each prompt's first entry, and then their number
-    most_entries: int  # of any one prompt
+    most_entries: int  # of any one prompt, for a back end that pads
     # An encoder leaves these five empty.
     write_slots: Tensor  # [entries]: where in the cache an entry's key and value go
     sequence_ids: Tensor  # [entries]: an entry's row in `slot_table`

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,7 +24,7 @@ def root() -> Path:
     from huggingface_hub.constants import HF_ASSETS_CACHE  # It would slow `--help` down.
 
     named = os.environ.get(FOLDER_VARIABLE)
-    return Path(named).expanduser() if named else Path(HF_ASSETS_CACHE, "accel_pipelines")
+    return Path(os.path.expanduser(named)) if named else Path(HF_ASSETS_CACHE, "accel_pipelines")
 
 
 def size_limit() -> int:
@@ -46,7 +47,8 @@ def stamp_of(file: Path) -> tuple[object, ...]:
     """It changes when the file does, and takes no reading."""
     real = file.resolve()
     status = real.stat()
-    if real.parent.name == "blobs":  # The hub names a file by its content, wherever it is copied.
+    # The hub's cache names a file by its content, wherever it is copied.
+    if real.parent.name == "blobs" and re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", real.name):
         return real.name, status.st_size, int(status.st_mtime)
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -102,7 +104,7 @@ def entries() -> list[Entry]:
     """The last used first."""
     found = []
     for file in _files("*.packed"):
-        with suppress(FileNotFoundError):
+        with suppress(OSError):  # It is gone, or another user's.
             status = file.stat()
             with file.open("rb") as stream:
                 model = str(read_header(stream).get("model", "(damaged)"))

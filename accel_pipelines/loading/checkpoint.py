@@ -35,18 +35,15 @@ class Placeholder:
 
 
 class Checkpoint:
-    def __init__(
-        self, model: Any, source: Source | None = None, stored: StoredModel | None = None
-    ) -> None:
+    def __init__(self, model: Any, source: Source | None = None) -> None:
         """`model` may be a placeholder for the source's."""
         self._revision = 0
         self._digests: dict[int, str] = {}  # by revision
         self.replace(model, source)
-        self._stored = stored
 
     def replace(self, model: Any, source: Source | None = None) -> None:
         self._model = None if isinstance(model, Placeholder) else model
-        self._source, self._stored = source, None
+        self._source, self._identity = source, source and source.identity
         self._watch: ModelWatch | None = None
         self._remember(model)
         self._first_forced_tokens = self._forced_tokens()
@@ -61,8 +58,12 @@ class Checkpoint:
         """The weights in their files, if they can be read there and no model has replaced them."""
         if self._model is not None or self._source is None or not self._source.is_plain:
             return None
-        self._stored = self._stored or self._source.stored()
-        return self._stored
+        return self._source.stored()
+
+    def hand_out(self) -> Any:
+        """The model, for a caller, who may change it in ways that no watch sees."""
+        self._identity = None
+        return self.model
 
     @property
     def model(self) -> Any:
@@ -80,7 +81,7 @@ class Checkpoint:
         with torch_threads(None):
             model = self._source.load().to(self.device)
         model.generation_config = self.generation_config
-        if not self._source.is_plain:
+        if not self._source.is_plain:  # A plain one was built from this very config.
             model.config = self.config
         return model
 
@@ -120,13 +121,13 @@ class Checkpoint:
 
     def digest(self) -> str:
         if (revision := self.revision()) not in self._digests:
-            unloaded = self._source if self._model is None else None
-            key, compute = unloaded and unloaded.identity(), self._compute_digest
-            self._digests = {revision: remembered(("digest", key), compute) if key else compute()}
+            key, compute = ("digest", self._identity), self._compute_digest
+            self._digests = {revision: remembered(key, compute) if self._identity else compute()}
         return self._digests[revision]
 
     def _compute_digest(self) -> str:
-        return self.stored.digest() if self.stored else weights_digest(self.borrow())
+        stored = self.stored
+        return stored.digest() if stored else weights_digest(self.borrow())
 
     @property
     def forced_first_token(self) -> int | None:
@@ -171,5 +172,4 @@ class Checkpoint:
         self._placeholder = Placeholder(model.config, generation_config, model.dtype, model.device)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The files may lie elsewhere where it arrives."""
-        return {**vars(self), "_watch": None, "_stored": None}
+        return {**vars(self), "_watch": None}

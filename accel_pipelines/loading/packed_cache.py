@@ -31,6 +31,7 @@ from accel_pipelines.loading.stored_model import StoredModel
 FORMAT_VERSION = 1
 _LOCK_SECONDS = 300  # Whoever holds it for longer was probably suspended.
 _READ_AT_ONCE = 2**22
+_LAYOUT = INT8_TILE.width, INT8_PAIRS_CAN_SATURATE, sources_digest("kernels", "engine", "loading")
 
 
 class _RecordingStore(WeightStore):
@@ -64,14 +65,8 @@ def int8_model(stored: StoredModel, shortlist: Sequence[int]) -> tuple[Model, tu
 
     if not cache_folder.size_limit():
         return build(WeightStore()), ()
-    layout = (
-        INT8_TILE.width,
-        INT8_PAIRS_CAN_SATURATE,
-        sources_digest("kernels", "engine", "loading"),
-    )
-    file = cache_folder.file_for(
-        (FORMAT_VERSION, stored.identity, tuple(shortlist), layout), ".packed"
-    )
+    key = FORMAT_VERSION, _LAYOUT, stored.identity, tuple(shortlist)
+    file = cache_folder.file_for(key, ".packed")
     if mapped := _open(file):
         return build(mapped), ()
     with ExitStack() as held:

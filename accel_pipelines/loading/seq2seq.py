@@ -17,9 +17,10 @@ from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.languages.schemes import chosen_on, mark_unchosen_source
 from accel_pipelines.loading.arguments import PipelineArguments
+from accel_pipelines.loading.cache_folder import size_limit
 from accel_pipelines.loading.checkpoint import Checkpoint, Placeholder
 from accel_pipelines.loading.manifest import Manifest
-from accel_pipelines.loading.source import FINDING_FILES, Source, weights_stamp
+from accel_pipelines.loading.source import FINDING_FILES, Source, files_identity, weights_stamp
 
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
 _WITHOUT_EFFECT = (
@@ -97,7 +98,9 @@ def _load_model(
         raise _wrong_kind(task, f"{name} is a {(config.architectures or [config.model_type])[0]}")
 
     stamp = weights_stamp(name, options)
-    if lazily and config is not None and _asks_for_plain_loading(arguments):
+    is_plain = config is not None and _asks_for_plain_loading(arguments)
+    size_limit()  # A wrong setting is an error, and no reason to load another way.
+    if lazily and is_plain and _is_for_a_cpu(arguments):
         # Whatever is unusual or wrong, transformers loads it or says why not.
         with suppress(OSError, ValueError):
             pinned = {**options, **_pinned_revision(name, hub)}
@@ -113,14 +116,20 @@ def _load_model(
     again = {**options, **_pinned_revision(name, hub), "force_download": False}
     if "config" in again:
         again["config"] = copy.deepcopy(again["config"])
-    return Checkpoint(model, Source(name, again, stamp))
+    source = Source(name, again, stamp)
+    return Checkpoint(
+        model, replace(source, identity=files_identity(source)) if is_plain else source
+    )
 
 
 def _asks_for_plain_loading(arguments: PipelineArguments) -> bool:
     given = {**arguments.model_kwargs, **arguments.hub}
     unusual = {name for name, value in given.items() if (name, value) not in _WITHOUT_EFFECT}
-    on_cpu = str(arguments.device) in ("cpu", "-1") and not arguments.is_mapped
-    return on_cpu and arguments.config is None and unusual <= set(FINDING_FILES)
+    return arguments.config is None and unusual <= set(FINDING_FILES)
+
+
+def _is_for_a_cpu(arguments: PipelineArguments) -> bool:
+    return str(arguments.device) in ("cpu", "-1") and not arguments.is_mapped
 
 
 def _left_in_its_files(source: Source) -> Checkpoint:
@@ -129,7 +138,7 @@ def _left_in_its_files(source: Source) -> Checkpoint:
     stored = source.stored()
     generation_config = stored_generation_config(source.name, config, source.hub)
     placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
-    return Checkpoint(placeholder, source, stored)
+    return Checkpoint(placeholder, replace(source, identity=files_identity(source)))
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Where a checkpoint's very same weights can be read again."""
 
+import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from accel_pipelines.loading.cache_folder import stamp_of
@@ -23,7 +25,8 @@ class Source:
 
     name: str
     arguments: Mapping[str, Any]  # of `from_pretrained`
-    stamp: object
+    stamp: object  # from `weights_stamp`
+    identity: object = None  # from `files_identity`, if it has one
     is_plain: bool = False  # whether `stored` serves. The arguments then hold the config.
 
     @property
@@ -38,28 +41,32 @@ class Source:
         self._check()
         return stored_model(self.name, self.arguments["config"], self.arguments["dtype"], self.hub)
 
-    def identity(self) -> object | None:
-        """All that decides the weights, or None if some lie elsewhere, as an adapter's do."""
-        self._check()
-        with suppress(OSError):
-            if config := model_file(self.name, "config.json", self.hub):
-                files = {file.name: file for file in sorted(config.parent.iterdir())}
-                if "adapter_config.json" not in files and not self.arguments.get(
-                    "trust_remote_code"
-                ):
-                    stamps = [
-                        stamp_of(file) for file in files.values() if file.suffix in _WEIGHT_SUFFIXES
-                    ]
-                    settings = stamp_of(config), sorted(self.arguments.items())
-                    return stamps, settings, transformers.__version__
-        return None
-
     def _check(self) -> None:
         if weights_stamp(self.name, self.arguments) != self.stamp:
             raise weights_changed(self.name)
 
 
+def files_identity(source: Source) -> object:
+    """A cache's key for plainly loaded weights, or None. An adapter's base lies elsewhere."""
+    with suppress(OSError, ValueError, KeyError):
+        config = model_file(source.name, "config.json", source.hub)
+        if config is None or config.with_name("adapter_config.json").exists():
+            return None
+        files = {config, *(f for f in config.parent.iterdir() if f.suffix in _WEIGHT_SUFFIXES)}
+        for index in config.parent.glob("*.index.json"):
+            shards = json.loads(index.read_bytes())["weight_map"].values()
+            files |= {index, *(config.parent / shard for shard in shards)}
+        stamps = [stamp_of(file) for file in sorted(files)]
+        if weights_stamp(source.name, source.arguments) == source.stamp:
+            dtypes = source.arguments["dtype"], torch.get_default_dtype()
+            return ascii(
+                (stamps, dtypes, source.arguments.get("use_safetensors"), transformers.__version__)
+            )
+    return None
+
+
 def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
+    """Blind to permissions and links, since to find a change here is an error."""
     if not os.path.isabs(name):
         return None
     files = Path(name, arguments.get("subfolder") or "").glob("*")

@@ -71,15 +71,9 @@ class StoredModel:
 
     @contextmanager
     def _unchanged(self) -> Iterator[None]:
-        def check() -> None:
-            if not all(
-                file.exists() and stamp_of(file) == was for file, was in self.stamps.items()
-            ):
-                raise weights_changed(self.name)
-
-        check()
         yield
-        check()
+        if not all(file.exists() and stamp_of(file) == was for file, was in self.stamps.items()):
+            raise weights_changed(self.name)
 
 
 def weights_changed(name: str) -> OSError:
@@ -140,9 +134,9 @@ def _tied(
     names = [spec.shared_embedding, spec.encoder.embedding, spec.decoder.embedding]
     if config.tie_word_embeddings:
         names.append(spec.output)
-    first, *others = [name for name in names if name in weights] or [""]
-    if not first:
+    if not (present := [name for name in names if name in weights]):
         raise UnsupportedError("the checkpoint has no embeddings")
+    first, *others = present
 
     def equals_first(name: str) -> bool:
         pairs = zip(in_pieces(weights[first]), in_pieces(weights[name]), strict=True)

@@ -1,5 +1,8 @@
 """A parallel map: batches side by side, one on each core."""
 
+import atexit
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,10 +13,12 @@ import torch
 
 from accel_pipelines.parallel.cores import allowed_torch_threads
 from accel_pipelines.parallel.team import check_stop, stop_signal, team
-from accel_pipelines.parallel.workers import Worker
+from accel_pipelines.parallel.workers import Worker, retire_idle_workers
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_unfinished: dict[threading.Event, threading.Event] = {}  # a busy worker's stop signal, by its end
+_exiting = threading.Event()
 
 
 def parallel_map(
@@ -26,18 +31,28 @@ def parallel_map(
 
     An error or Ctrl-C stops all the workers.
     """
+    if _exiting.is_set() or sys.is_finalizing():  # No new thread can run any more.
+        if threading.current_thread() is not threading.main_thread():
+            raise RuntimeError("A pipeline cannot run in this thread, as the interpreter exits.")
+        with torch.no_grad():
+            return list(map(run, batches))
+
     stop, callers_threads = stop_signal() or threading.Event(), torch.get_num_threads()
-    waiting, busy = deque(enumerate(batches)), [*range(min(threads, len(batches)))]
-    share = min(threads // max(len(busy), 1), torch_threads) if torch_threads else callers_threads
+    waiting, workers = deque(enumerate(batches)), min(threads, len(batches))
+    busy = [None] * workers  # A list, since `pop` is atomic.
+    own_threads = callers_threads
+    if torch_threads is not None:
+        own_threads = min(threads // max(workers, 1), torch_threads)
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
 
     def work(worker: Worker, done: threading.Event) -> None:
+        _unfinished[done] = stop
         try:
             # Asking sets the thread up in torch, under the GIL. Left to its first operator, that
             # would reset the number, and after a fork it would race with the other workers.
-            if torch.get_num_threads() != allowed_torch_threads(share):
-                torch.set_num_threads(allowed_torch_threads(share))
+            if torch.get_num_threads() != allowed_torch_threads(own_threads):
+                torch.set_num_threads(allowed_torch_threads(own_threads))
             with team(lambda: threads // len(busy), stop, torch_threads), torch.no_grad():
                 for index, batch in taking_from(waiting):
                     check_stop()
@@ -47,11 +62,12 @@ def parallel_map(
             stop.set()
         worker.release()
         busy.pop()
+        _unfinished.pop(done, None)
         done.set()
 
     started = []
     try:
-        for _ in range(len(busy)):
+        for _ in range(workers):
             worker, done = Worker.acquire(), threading.Event()
             worker.submit(partial(work, worker, done))
             started.append(done)
@@ -81,3 +97,18 @@ def _wait_for(events: Sequence[threading.Event]) -> None:
     for event in events:
         while not event.wait(0.5):  # Windows delivers Ctrl-C only between waits.
             pass
+
+
+@atexit.register
+def _stop_workers() -> None:
+    """The interpreter would end a daemon thread's call within torch, which aborts the process."""
+    _exiting.set()
+    unfinished = _unfinished.copy()
+    for stop in unfinished.values():
+        stop.set()
+    _wait_for(list(unfinished))
+    retire_idle_workers()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unfinished.clear)

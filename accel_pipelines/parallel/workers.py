@@ -1,6 +1,5 @@
 """Lasting worker threads. Each keeps its buffers from call to call, and ends when long idle."""
 
-import atexit
 import os
 import threading
 from collections import deque
@@ -22,9 +21,14 @@ class Worker:
     @staticmethod
     def acquire(as_helper: bool = False) -> "Worker":
         """Helpers need no buffers, so they come from the other end of the idle ones."""
-        with suppress(IndexError):
-            return _idle.popleft() if as_helper else _idle.pop()
-        return Worker()
+        try:
+            worker = _idle.popleft() if as_helper else _idle.pop()
+        except IndexError:
+            return Worker()
+        if hasattr(os, "sched_setaffinity"):  # As a new thread would inherit it.
+            with suppress(OSError):
+                os.sched_setaffinity(worker._thread.native_id or 0, os.sched_getaffinity(0))
+        return worker
 
     def release(self, as_helper: bool = False) -> None:
         (_idle.appendleft if as_helper else _idle.append)(self)
@@ -69,6 +73,5 @@ def retire_idle_workers() -> None:
             _idle.pop()._retire()
 
 
-atexit.register(retire_idle_workers)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=retire_idle_workers, after_in_child=_idle.clear)

@@ -43,6 +43,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     """Built by `accel_pipelines.pipeline`. docs/reference.md lists the keywords of a call."""
 
     return_name = "generated"
+    _is_built = False
 
     def __init__(
         self,
@@ -56,6 +57,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         self._task, self._checkpoint, self._runner = task, checkpoint, runner
         base = {name: options.pop(name) for name in BASE_KEYWORDS & options.keys()}
         super().__init__(self.model, tokenizer, task=task.name, **base, **pipeline_base_arguments())
+        self._is_built = True
         if isinstance(assistant := options.get("assistant_model"), str):
             helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(assistant)
             options["assistant_model"] = helper.to(self.device)
@@ -80,12 +82,13 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     @property
     def model(self) -> Any:
         """The ordinary transformers model, loaded on first need."""
-        is_built = hasattr(self, "_options")  # Until then the base class asks, for the device.
-        return self._checkpoint.model if is_built else self._checkpoint.model_or_placeholder
+        if not self._is_built:  # The base class asks, for the device.
+            return self._checkpoint.model_or_placeholder
+        return self._checkpoint.hand_out()
 
     @model.setter
     def model(self, model: Any) -> None:
-        if hasattr(self, "_options"):  # The base class assigns the model that we gave it.
+        if self._is_built:  # The base class assigns what we gave it.
             check_model_kind(self._task, model)
             self._checkpoint.replace(model)
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from accel_pipelines import UnsupportedError
+from accel_pipelines import UnsupportedError, pipeline
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import build_model
@@ -14,6 +14,7 @@ from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
+from tests.reference import assert_matches_generate
 from tests.tiny import FAMILIES, sentences
 
 
@@ -109,3 +110,12 @@ def test_a_weight_of_another_shape_never_reaches_a_kernel(load):
     model.model.encoder.embed_positions.weights = torch.zeros(302, 39)
     with pytest.raises(UnsupportedError, match="weights has another shape"):
         built(model)
+
+
+def test_a_bias_that_was_added_or_removed_is_followed(load):
+    (marian, tokenizer), (t5, t5_tokenizer) = load("marian"), load("t5")
+    marian.model.decoder.layers[0].self_attn.v_proj.bias = None
+    t5.decoder.block[0].layer[2].DenseReluDense.wo.bias = torch.nn.Parameter(torch.randn(40))
+    for model, own in (marian, tokenizer), (t5, t5_tokenizer):
+        pipe = pipeline("text2text-generation", model, tokenizer=own, fallback=False)
+        assert_matches_generate(pipe, model, sentences(3), num_beams=2, max_length=9)

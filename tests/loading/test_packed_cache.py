@@ -82,9 +82,19 @@ def test_all_that_affects_the_weights_is_in_the_key(start, folder_of, tmp_path, 
     os.utime(weights, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert weights.stat().st_size == times.st_size
     assert_packs_anew()
-    for name, value in ("sources_digest", lambda *_: "edited"), ("INT8_PAIRS_CAN_SATURATE", "no"):
-        monkeypatch.setattr(packed_cache, name, value)
-        assert start(folder) == (seen[-1], True)
+    monkeypatch.setattr(packed_cache, "_LAYOUT", "another CPU's, or other code's")
+    assert start(folder) == (seen[-1], True)
+
+
+def test_only_the_hubs_files_are_known_by_their_names(tmp_path):
+    for name, alike in ("model.safetensors", False), ("ab" * 32, True):
+        stamps = set()
+        for copy in "ab":
+            (file := tmp_path / copy / "blobs" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(copy)
+            os.utime(file, (1, 1))
+            stamps.add(cache_folder.stamp_of(file))
+        assert (len(stamps) == 1) == alike
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "header", "weights"])
@@ -150,7 +160,7 @@ def test_it_can_be_turned_off(start, cache, monkeypatch):
     for wrong in "lots", "-1", "nan":
         monkeypatch.setenv(LIMIT, wrong)
         with pytest.raises(ValueError, match=f"{LIMIT} must be a number"):
-            start()
+            start(precision="float32")
 
 
 def test_starts_side_by_side_pack_once(folder_of, monkeypatch):

@@ -187,14 +187,31 @@ def test_a_pickled_pipeline_reads_the_files_again(folder_of, loads):
     assert not loads
 
 
-@pytest.mark.parametrize("pickled", [False, True])
-def test_a_digest_is_remembered_until_the_weights_change(pickled, copy_of, monkeypatch):
+def test_new_permissions_or_links_are_no_change(copy_of, tmp_path):
+    pipe = pipeline(TASK, folder := copy_of("t5"))
+    (folder / WEIGHTS).chmod(0o400)
+    (tmp_path / "backup").hardlink_to(folder / WEIGHTS)
+    assert pipe._checkpoint.digest() == digests.weights_digest(pipe.model)
+
+
+def test_a_model_that_a_caller_has_held_is_hashed_as_it_is(folder_of):
+    stored, pipe = (pipeline(TASK, folder_of("t5")) for _ in range(2))
+    pipe.model.shared.weight.data[7, 7] += 1
+    assert stored._checkpoint.digest() != pipe._checkpoint.digest()
+
+
+@pytest.mark.parametrize(
+    ("pickled", "accelerator"), [(False, "auto"), (True, "auto"), (False, "none")]
+)
+def test_a_digest_is_remembered_until_the_weights_change(
+    pickled, accelerator, copy_of, monkeypatch
+):
     folder = copy_of("t5")
     tensors = {name: each.clone() for name, each in load_file(folder / WEIGHTS).items()}
     (folder / WEIGHTS).unlink()
 
     def digest_of_new_pipeline():
-        return pipeline(TASK, folder)._checkpoint.digest()
+        return pipeline(TASK, folder, accelerator=accelerator)._checkpoint.digest()
 
     def save():
         if pickled:

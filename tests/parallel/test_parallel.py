@@ -1,5 +1,6 @@
 """Cores, lasting workers and thread teams."""
 
+import os
 import threading
 import time
 
@@ -99,3 +100,34 @@ def test_container_quotas(membership, files, expected, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert list(cpu_quotas(tmp_path / "membership", tmp_path)) == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="only Linux has it")
+def test_a_lasting_worker_follows_its_callers_affinity():
+    cores = os.sched_getaffinity(0)
+    try:
+        for own in cores, {min(cores)}, cores:
+            os.sched_setaffinity(0, own)
+            assert parallel_map(os.sched_getaffinity, [0, 0], 2) == [own, own]
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def test_exiting_stops_busy_workers_and_later_calls_need_none(run_python):
+    code = """
+        import atexit, threading, torch
+        atexit.register(lambda: print(ended, parallel_map(abs, [-1, -2], 2)))
+        from accel_pipelines.parallel.pool import parallel_map
+        from accel_pipelines.parallel.team import stop_signal
+        begun, ended = threading.Event(), []
+
+        def busy(_):
+            while not stop_signal().is_set():
+                torch.ones(300, 300) @ torch.ones(300, 300)
+                begun.set()
+            ended.append(True)
+
+        threading.Thread(target=parallel_map, args=(busy, [0], 1), daemon=True).start()
+        begun.wait()
+    """
+    assert run_python(code).splitlines()[0] == "[True] [1, 2]"

@@ -134,8 +134,11 @@ def _linear(
 ) -> Linear:
     """Modules of one shape as one layer, with the first one's outputs scaled."""
     weight = Joined([weights.take(f"{name}.weight", *shape) for name in modules], first_scale)
-    biases = [weights.take(f"{name}.bias", shape[0]) for name in modules if biased]
-    return Linear(weight, Joined(biases, first_scale) if biases else None)
+    biases = [weights.take_bias(f"{name}.bias", shape[0], biased) for name in modules]
+    if all(bias is None for bias in biases):
+        return Linear(weight)
+    zeros = torch.zeros(shape[0], device="cpu")
+    return Linear(weight, Joined([zeros if bias is None else bias for bias in biases], first_scale))
 
 
 def _norm(weights: Weights, module: str, layer: LayerSpec) -> Norm:

@@ -16,9 +16,14 @@ _ROWS_AT_ONCE = 1024
 
 
 class Weights:
-    def __init__(self, by_name: Mapping[str, Weight]) -> None:
+    def __init__(self, by_name: Mapping[str, Weight], of_module: bool = False) -> None:
         """Tied names have one and the same object."""
-        self._by_name, self._left = by_name, set(by_name)
+        self._by_name, self._left, self._of_module = by_name, set(by_name), of_module
+
+    def take_bias(self, name: str, size: int, stated: bool) -> Weight | None:
+        """A module's owner may have added or removed one. A file must have what the spec states."""
+        present = name in self._by_name if self._of_module else stated
+        return self.take(name, size) if present else None
 
     def take(self, name: str, *shape: int | None) -> Weight:
         """The kernels check no bounds. A size of None may be any."""
@@ -48,7 +53,7 @@ def weights_of(module: nn.Module, prefix: str = "") -> Weights:
             raise UnsupportedError(f"the weight {name} is quantised or offloaded")
         memory = tensor.data_ptr(), tensor.shape, tensor.stride()
         by_name[name] = by_memory.setdefault(memory, tensor.detach())
-    return Weights(by_name)
+    return Weights(by_name, of_module=True)
 
 
 def in_pieces(weight: Weight) -> Iterator[Tensor]:
@@ -74,7 +79,11 @@ class Joined:
                 piece = part[max(start, 0) : min(stop, part.shape[0])].float()
                 pieces.append(piece if index or self.first_scale == 1 else piece * self.first_scale)
             start, stop = start - part.shape[0], stop - part.shape[0]
-        return pieces[0] if len(pieces) == 1 else torch.cat(pieces)
+        return (
+            pieces[0]
+            if len(pieces) == 1
+            else torch.cat([each.to(pieces[0].device) for each in pieces])
+        )
 
 
 @dataclass(frozen=True)

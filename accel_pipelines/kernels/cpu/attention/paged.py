@@ -100,7 +100,7 @@ def _attend(
 ) -> None:
     """The rows of `out` share their `slots`, and whatever comes next reads the `upcoming` ones."""
     count, width = len(slots), cache.shape[2]
-    whole = -(-count // 4) * 4  # The last slot repeats, with a weight of zero.
+    whole = (count + 3) // 4 * 4  # The last slot repeats, with a weight of zero.
     route = np.empty(2 * whole + _AHEAD, np.int64)  # where each key starts, then each value
     for place in range(whole):
         route[place] = slots[min(place, count - 1)] * width
@@ -109,7 +109,7 @@ def _attend(
         route[2 * whole + place] = upcoming[min(place, len(upcoming) - 1)] * width
 
     padded = np.empty((len(out), width), np.float32)
-    scores = np.empty((len(out), heads, -(-count // LANES) * LANES), np.float32)
+    scores = np.empty((len(out), heads, (count + LANES - 1) // LANES * LANES), np.float32)
     for index in range(len(out)):
         pad_heads(queries[index], heads, out.shape[1] // heads, padded[index])
     _score(padded, cache, route, count, scores)

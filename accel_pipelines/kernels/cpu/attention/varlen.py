@@ -75,7 +75,10 @@ def varlen_attention(
     head_dim, longest = heads.head_dim, 0
     for index in range(len(starts) - 1):
         longest = max(longest, starts[index + 1] - starts[index])
-    key_panels, value_panels = -(-longest // _PANEL_WIDTH), -(-head_dim // _PANEL_WIDTH)
+    key_panels, value_panels = (
+        (longest + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
+        (head_dim + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
+    )
     keys = np.zeros((key_panels, head_dim, _PANEL_WIDTH), np.float32)
     values = np.zeros((value_panels, longest, _PANEL_WIDTH), np.float32)
     scores = np.empty((_TILE_ROWS, key_panels * _PANEL_WIDTH), np.float32)
@@ -90,7 +93,7 @@ def varlen_attention(
             for top in range(0, length, _TILE_ROWS):
                 queries = sentence[top : top + _TILE_ROWS, start:]
                 rows = len(queries)
-                for panel in range(-(-length // _PANEL_WIDTH)):
+                for panel in range((length + _PANEL_WIDTH - 1) // _PANEL_WIDTH):
                     multiply_tile(queries, keys[panel], scores[:, panel * _PANEL_WIDTH :], 0, 64)
                 for row in range(rows):
                     biased_softmax(scores[row], length, bias, head, top + row)

@@ -49,7 +49,7 @@ def _multiply_panel(
     start: int,
 ) -> None:
     height = tile_rows(panel)
-    turns = -(-len(inputs) // height)
+    turns = (len(inputs) + height - 1) // height
     for turn in range(turns):
         top, bottom = turn * height, min((turn + 1) * height, len(inputs))
         for row in range(top, bottom):
@@ -79,11 +79,11 @@ def linear_chunk(
     kind, width, epsilon = prologue
     panels, depth, panel_width, group = weights.shape
     height = tile_rows(weights)
-    tiles = -(-len(x) // height)
-    blocks = -(-tiles * height * depth * 4 // _BLOCK_BYTES)
-    block = -(-tiles // blocks) * height
+    tiles = (len(x) + height - 1) // height
+    blocks = (tiles * height * depth * 4 + _BLOCK_BYTES - 1) // _BLOCK_BYTES
+    block = (tiles + blocks - 1) // blocks * height
 
-    padded = -(-width // VEC4) * VEC4
+    padded = (width + VEC4 - 1) // VEC4 * VEC4
     # The spare cache line keeps a tile's rows out of each other's cache sets.
     inputs = np.empty((min(block, len(x)), padded + 16 * group), input_type(weights))
     quantization = np.ones((block, 2), np.float32)

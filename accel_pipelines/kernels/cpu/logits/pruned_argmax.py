@@ -84,17 +84,17 @@ class PrunedArgmax:
         exact, width = self._weights[..., 0].transpose(1, 2), INT8.tile.width
         panels, _, inputs = exact.shape
         # What all tokens share changes no choice, and inputs of one spread have the least error.
-        sample = exact[:: -(-panels // _PANELS_AT_ONCE)].reshape(-1, inputs)
+        sample = exact[:: (panels + _PANELS_AT_ONCE - 1) // _PANELS_AT_ONCE].reshape(-1, inputs)
         centre, spread = sample.mean(dim=0), sample.std(dim=0)
         spread = spread.clamp(min=float(spread.max()) / 100 or 1.0)
 
-        tokens = -(-len(self._bias) // width) * width
-        weights = allocate(torch.int8, tokens // width, -(-inputs // 4), width, 4)
+        tokens = (len(self._bias) + width - 1) // width * width
+        weights = allocate(torch.int8, tokens // width, (inputs + 3) // 4, width, 4)
         epilogue, bounds = exact.new_zeros(2, 3, tokens)
         for first in range(0, panels, _PANELS_AT_ONCE):
             start, bias = first * _PANEL, self._bias[first * _PANEL :][: _PANELS_AT_ONCE * _PANEL]
             rows = exact[first : first + _PANELS_AT_ONCE].reshape(-1, inputs)[: len(bias)]
-            quantized = weights[start // width :][: -(-len(rows) // width)]
+            quantized = weights[start // width :][: (len(rows) + width - 1) // width]
             own = epilogue[:, start : start + len(quantized) * width]
             pack(Linear((rows - centre) / spread, bias), INT8, quantized, own)
             half_scales = own[1, : len(rows)] * _HALF

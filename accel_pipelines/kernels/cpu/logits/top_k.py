@@ -91,7 +91,7 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
     rows, width = scores.shape
     values = np.empty((rows, min(k, width)), np.float32)
     indices = np.zeros((rows, min(k, width)), np.int64)
-    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    maxima = np.empty((width + _BLOCK - 1) // _BLOCK, np.float32)
     for row in range(rows):
         _block_maxima(scores[row], maxima)
         _top_of_row(scores[row], maxima, values[row], indices[row])
@@ -110,7 +110,7 @@ def top_log_probabilities(
     rows, width = logits.shape
     values = np.empty((rows, min(k, width)), np.float32)
     indices = np.zeros((rows, min(k, width)), np.int64)
-    maxima = np.empty(-(-width // _BLOCK), np.float32)
+    maxima = np.empty((width + _BLOCK - 1) // _BLOCK, np.float32)
     ban = 0
     for index in range(rows):
         row = logits[index]
