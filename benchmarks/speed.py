@@ -72,7 +72,8 @@ def compare(
     """If the first setup is stock `generate`, it runs once, and all are checked against it."""
     results: list[tuple[Setup, list[Run]]] = [(setup, []) for setup in setups]
     for turn in range(rounds):
-        for setup, runs in results:
+        # In a virtual machine, memory that the run before has just freed is quicker to touch.
+        for setup, runs in results[:: -1 if turn % 2 else 1]:
             if turn == 0 or setup.contender != "stock":
                 runs.append(run(setup, texts))
 

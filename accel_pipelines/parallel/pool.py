@@ -31,9 +31,9 @@ def parallel_map(
 
     An error or Ctrl-C stops all the workers.
     """
-    if _exiting.is_set() or sys.is_finalizing():  # No new thread can run any more.
-        if threading.current_thread() is not threading.main_thread():
-            raise RuntimeError("A pipeline cannot run in this thread, as the interpreter exits.")
+    if _exiting.is_set():  # No new thread can run any more, but an `atexit` handler's own can.
+        if sys.is_finalizing() or threading.current_thread() is not threading.main_thread():
+            raise RuntimeError("A pipeline cannot run here, since the interpreter is exiting.")
         with torch.no_grad():
             return list(map(run, batches))
 
