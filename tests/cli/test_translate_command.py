@@ -29,7 +29,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore i
 import json, os, sys
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs import workers
-from accel_pipelines.kernels import fused
+from accel_pipelines.kernels.cpu import backend
+from accel_pipelines.cli import translate
 from transformers import MarianMTModel
 workers._SECONDS = 0.05
 for line in sys.stdin:
