@@ -1,4 +1,8 @@
-"""Lasting worker threads. Each keeps its buffers from call to call, and ends when long idle."""
+"""Lasting worker threads. Each keeps its buffers from call to call, and frees them when long idle.
+
+A thread ends only with the process. One that ends takes MKL's lock, even after `join` has returned,
+and a process that was forked at that moment would wait for the lock for ever.
+"""
 
 import os
 import threading
@@ -8,6 +12,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 _IDLE_SECONDS = 10.0
+thread_buffers = threading.local()
 
 
 class Worker:
@@ -51,10 +56,8 @@ class Worker:
         try:
             task = self._tasks.get(timeout=_IDLE_SECONDS)
         except Empty:
-            with suppress(ValueError):  # It was acquired.
-                _idle.remove(self)
-                return False
-            return True
+            vars(thread_buffers).clear()
+            task = self._tasks.get()
         if task is not None:
             task()
         return task is not None
@@ -74,4 +77,4 @@ def retire_idle_workers() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=retire_idle_workers, after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_idle.clear)

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 
 import pytest
 import torch
@@ -31,34 +32,38 @@ def test_workers_last_from_call_to_call_and_through_an_error():
     assert threads_of_a_call(3) == first and len(first) == 3
 
 
-def test_an_idle_worker_ends_and_a_busy_one_does_not(monkeypatch):
+def test_an_idle_worker_frees_its_buffers_and_stays(monkeypatch):
     workers.retire_idle_workers()
     monkeypatch.setattr(workers, "_IDLE_SECONDS", 0.001)
-    held = workers.Worker.acquire()
-    for thread in threads_of_a_call(2):
-        thread.join(60)
-        assert not thread.is_alive()
-    for value in range(300):  # Calls meet workers that are about to end.
-        time.sleep(value % 3 * 0.0005)
-        assert parallel_map(abs, [-value, value], 2) == [value, value]
-    held.wait()
-    held.release()
+    freed = threading.Event()
+
+    def keep_a_buffer(_):
+        workers.thread_buffers.own = torch.zeros(1)
+        weakref.finalize(workers.thread_buffers.own, freed.set)
+        return threading.current_thread()
+
+    [thread] = parallel_map(keep_a_buffer, [0], 1)
+    assert freed.wait(60) and threads_of_a_call(1) == {thread}
 
 
-def test_a_fork_finds_no_idle_thread_and_both_sides_go_on(run_python):
+def test_no_thread_ends_at_a_fork_and_both_sides_go_on(run_python):
+    """A thread that ended there left MKL locked in up to a third of the children."""
     code = """
-        import os, signal, threading
+        import os, signal, threading, torch
         from accel_pipelines.parallel.pool import parallel_map
-        parallel_map(abs, [1, 2], 2)
-        before, child = threading.active_count(), os.fork()
-        after = threading.active_count()
-        signal.alarm(100)
-        result = parallel_map(abs, [-1, -2], 2)
-        if not child:
-            os._exit(result != [1, 2])
-        print(before > 1, after, result == [1, 2], os.wait()[1])
+        def products():
+            sides = [torch.ones(64, 64)] * 8
+            return parallel_map(lambda x: int((x @ x)[0, 0]), sides, 2, 2) == [64] * 8
+        torch.set_num_threads(2)
+        for _ in range(20):
+            products()
+            before, child = threading.active_count(), os.fork()
+            signal.alarm(100)
+            if not child:
+                os._exit(not products())
+            print(before == threading.active_count() > 1, products(), os.wait()[1])
     """
-    assert run_python(code).split() == ["True", "1", "True", "0"]
+    assert run_python(code).splitlines() == ["True True 0"] * 20
 
 
 def test_a_helpers_error_reaches_the_leader():

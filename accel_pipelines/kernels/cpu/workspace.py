@@ -1,7 +1,6 @@
 """Aligned buffers that a thread reuses. Touching fresh pages is slow, above all in a VM."""
 
 import math
-import threading
 import weakref
 
 import numpy as np
@@ -9,10 +8,10 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.parallel.workers import thread_buffers
 
 CACHE_LINE = 64
 NUMPY_TYPES = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
-_of_thread = threading.local()
 
 
 def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
@@ -21,7 +20,7 @@ def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
 
 
 def reuse(purpose: str, dtype: torch.dtype, *shape: int) -> Tensor:
-    """Memory that is this thread's until it asks for the same purpose again, or ends."""
+    """Memory that is this thread's until it asks for the same purpose again, or idles."""
     return _view(_kept_block(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
 
 
@@ -32,18 +31,18 @@ def reuse_array(purpose: str, count: int) -> Array:
 
 def lease(dtype: torch.dtype, planes: int, rows: int, width: int) -> Tensor:
     """[planes, `rows` or more, width]: the thread's last lease again, once nothing holds that."""
-    row_bytes, last = planes * width * dtype.itemsize, getattr(_of_thread, "last_lease", None)
+    row_bytes, last = planes * width * dtype.itemsize, getattr(thread_buffers, "last_lease", None)
     if last is not None and last() is not None:
-        vars(_of_thread).pop("leased", None)
+        vars(thread_buffers).pop("leased", None)
     block = _kept_block("leased", rows * row_bytes)
     # With all the rows that fit, each plane starts where it did before, on pages already touched.
     array: Array = np.ndarray((planes, len(block) // row_bytes, width), NUMPY_TYPES[dtype], block)
-    _of_thread.last_lease = weakref.ref(array)
+    thread_buffers.last_lease = weakref.ref(array)
     return torch.from_numpy(array)
 
 
 def _kept_block(purpose: str, size: int) -> Array:
-    blocks = vars(_of_thread)
+    blocks = vars(thread_buffers)
     if purpose not in blocks or len(blocks[purpose]) < size:
         blocks[purpose] = _block(size)
     return blocks[purpose]
