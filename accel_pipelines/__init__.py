@@ -20,8 +20,13 @@ from accel_pipelines.shortlist import Shortlist, build_shortlist
 _MODULES = ("bettertransformer", "factory", "optimization", "xla")
 _MODULES_BY_NAME = {
     "BetterTransformer": "bettertransformer",
+    "QuestionAnsweringPipeline": "pipelines.question_answering",
+    "SummarizationPipeline": "pipelines.text2text",
+    "Text2TextGenerationPipeline": "pipelines.text2text",
+    "TranslationPipeline": "pipelines.translation",
     "optimize": "optimization",
     "pipeline": "factory",
+    "register_tasks": "pipelines.registration",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
@@ -32,6 +37,13 @@ if TYPE_CHECKING:
     from accel_pipelines.jobs.files import translate_file
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
+    from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline
+    from accel_pipelines.pipelines.registration import register_tasks
+    from accel_pipelines.pipelines.text2text import (
+        SummarizationPipeline,
+        Text2TextGenerationPipeline,
+    )
+    from accel_pipelines.pipelines.translation import TranslationPipeline
 else:
 
     def __getattr__(name: str) -> object:
@@ -52,12 +64,17 @@ __all__ = [
     "BetterTransformer",
     "ExportError",
     "LengthLimitWarning",
+    "QuestionAnsweringPipeline",
     "ResumeError",
     "Shortlist",
+    "SummarizationPipeline",
+    "Text2TextGenerationPipeline",
+    "TranslationPipeline",
     "UnsupportedError",
     "build_shortlist",
     "optimize",
     "pipeline",
+    "register_tasks",
     "translate_file",
     "translate_texts",
     "xla",

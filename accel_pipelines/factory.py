@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -11,28 +13,40 @@ import transformers
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.onnx.exported import with_session_options
 from accel_pipelines.accelerators.passthrough import (
-    TextGenerationPipeline,
     transformers_pipeline,
     unaccelerated,
 )
 from accel_pipelines.accelerators.request import Request
-from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
-from accel_pipelines.common.tasks import Task
+from accel_pipelines.accelerators.runners import DecoderRunner, Seq2SeqRunner
+from accel_pipelines.common.compat import generation_defaults
+from accel_pipelines.common.tasks import TEXT_GENERATION, Task
+from accel_pipelines.errors import warn
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint
-from accel_pipelines.loading.manifest import SHORTLIST, Manifest, read_export
+from accel_pipelines.loading.guard import guarded
+from accel_pipelines.loading.manifest import (
+    MANIFEST,
+    SHORTLIST,
+    Manifest,
+    damaged_export,
+    read_export,
+)
 from accel_pipelines.loading.seq2seq import load
 from accel_pipelines.loading.stock import build_in_transformers
 from accel_pipelines.loading.task_inference import resolve_task
 from accel_pipelines.optimization import optimized
+from accel_pipelines.pipelines.base import is_callers
+from accel_pipelines.pipelines.batched import AcceleratedPipeline
 from accel_pipelines.pipelines.foreign import (
     eager_tensorflow_pipeline,
     wants_tensorflow,
     with_onnx_opened,
     with_torch_model,
 )
-from accel_pipelines.pipelines.options import check_keywords
+from accel_pipelines.pipelines.options import check_keywords, check_values, overlay
 from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
+from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
+from accel_pipelines.pipelines.text_generation import TextGenerationPipeline
 from accel_pipelines.shortlist import Shortlist, fitted
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
@@ -67,17 +81,40 @@ def pipeline(
     The result's `acceleration` says how it runs.
     """
     arguments = PipelineArguments.parse(task, model, *args, **kwargs)
-    export = read_export(arguments.model)
+    export = _checked_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
         accelerator_options, arguments = with_session_options(accelerator_options, arguments)
     request = Request.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
+    build = partial(_build, task, arguments, request, export, shortlist)
+    others = arguments.config, *arguments.preprocessors.values()
+    return guarded(build, arguments.model, arguments.hub, [n for n in others if isinstance(n, str)])
+
+
+def _checked_export(model: Any) -> Manifest | None:
+    if (export := read_export(model)) is not None:
+        try:
+            check_values(export.options)
+        except ValueError as error:
+            raise damaged_export(Path(model), f"in {MANIFEST}, {str(error)[:-1]}") from None
+    return export
+
+
+def _build(
+    task: str | None,
+    arguments: PipelineArguments,
+    request: Request,
+    export: Manifest | None,
+    shortlist: object,
+) -> Any:
     resolved = resolve_task(task or (export.task if export else None), arguments)
     listed = _shortlist(shortlist, arguments, export)
     own_tensorflow = wants_tensorflow(arguments) and request.named != XLA
     if listed and (getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or own_tensorflow):
         raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
+    if arguments.generation and getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES:
+        arguments = _with_generation_as_options(resolved, arguments)
     if resolved is None:
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
@@ -87,6 +124,15 @@ def pipeline(
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
     return _other_pipeline(resolved, arguments, request)
+
+
+def _with_generation_as_options(
+    task: Task | None, arguments: PipelineArguments
+) -> PipelineArguments:
+    if task is None or task.kind == TEXT_GENERATION:
+        return replace(arguments, options=overlay(arguments.generation, arguments.options))
+    warn(f"model_kwargs has {', '.join(arguments.generation)}, which {task.name} has no use for.")
+    return arguments
 
 
 def _shortlist(
@@ -106,30 +152,46 @@ def _shortlist(
 def _seq2seq_pipeline(
     task: Task, arguments: PipelineArguments, request: Request, export: Manifest | None
 ) -> Any:
+    chosen = arguments.pipeline_class or SEQ2SEQ_PIPELINES[task.kind]
+    is_ours = isinstance(chosen, type) and issubclass(chosen, Text2TextGenerationPipeline)
     if not arguments.pipeline_class:
         check_keywords(task, arguments.options, building=True)
     loaded = load(task, arguments, export, lazily=request.accelerator != NONE)
+    checkpoint = loaded.checkpoint
+    for name, value in overlay(arguments.generation if arguments.name else {}).items():
+        setattr(checkpoint.generation_config, name, value)
     if request.shortlist is not None:
-        if arguments.pipeline_class or not loaded.checkpoint.is_torch:
-            raise ValueError("A shortlist needs a torch model, and no custom pipeline_class.")
+        if not is_ours or not checkpoint.is_torch:
+            raise ValueError("A shortlist needs a torch model, and one of our pipeline classes.")
         request = replace(
             request, shortlist=fitted(request.shortlist, loaded.arguments["tokenizer"])
         )
-    if custom_class := arguments.pipeline_class:
-        pipe = custom_class(model=loaded.checkpoint.model, task=task.name, **loaded.arguments)
+    if not is_ours:
+        pipe = chosen(model=checkpoint.model, task=task.name, **loaded.arguments)
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
-    runner = Seq2SeqRunner(request, loaded.checkpoint)
-    return SEQ2SEQ_PIPELINES[task.kind](task, loaded.checkpoint, runner, export, **loaded.arguments)
+    if is_callers(chosen.__init__):  # It gets the model itself, and may keep it.
+        checkpoint = Checkpoint(checkpoint.model)
+    runner = Seq2SeqRunner(request, checkpoint)
+    pipe = chosen._built_on(checkpoint, runner, export, task=task.name, **loaded.arguments)
+    _warn_of_overridden(arguments, pipe)
+    return pipe
+
+
+def _warn_of_overridden(arguments: PipelineArguments, pipe: Any) -> None:
+    """As in 4.57, these are the model's own settings, which the task's replace."""
+    given = overlay(arguments.model_kwargs, arguments.generation)
+    for name in sorted((given.keys() & generation_defaults().keys()) - arguments.options.keys()):
+        if (used := getattr(pipe.generation_config, name)) != given[name]:
+            warn(
+                f"model_kwargs has {name}={given[name]!r}, but the pipeline's own settings make it "
+                f"{used!r}. Pass {name} to pipeline() itself."
+            )
 
 
 def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) -> Any:
-    own_class = ENCODER_PIPELINES.get(task.kind)
-    pipe = build_in_transformers(task, own_class, arguments)
-    if type(pipe) is own_class:
-        checkpoint = Checkpoint(pipe.model)
-        runner = EncoderRunner(request, checkpoint)
-        runner.prepare()
-        pipe.attach(checkpoint, runner)
+    pipe = build_in_transformers(task, ENCODER_PIPELINES.get(task.kind), arguments)
+    if isinstance(pipe, AcceleratedPipeline):
+        pipe._attach(request)
         return pipe
     if type(pipe) is not transformers.TextGenerationPipeline:
         return unaccelerated(pipe, request, _CUSTOM_CLASS)

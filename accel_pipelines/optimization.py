@@ -1,6 +1,5 @@
 """`optimize`: what the factory does to a model, for people with their own loop."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -19,15 +18,18 @@ from accel_pipelines.engine.encoder_forward import needs_gradients
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, token_list
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.copies import CopyOnConversion, copy_around, shallow_copy, shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import kind_of
-from accel_pipelines.hf.patching import MethodPatch
+from accel_pipelines.hf.patching import MethodPatch, patches_in
+from accel_pipelines.hf.repairs import repaired_copy
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.options import overlay
 from accel_pipelines.pipelines.outputs import padded
 from accel_pipelines.pipelines.settings import call_settings
+
+_TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
 
 
 def optimize(
@@ -37,27 +39,54 @@ def optimize(
     *,
     accelerator_options: Mapping[str, Any] | None = None,
     precision: str | None = None,
+    dtype: torch.dtype | str | None = None,
     threads: int | None = None,
     fallback: bool = True,
 ) -> Any:
     """Return a model of the same class, whose `generate`, or else its `forward`, is accelerated.
 
     Given an optimizer, return the model and the optimizer, ready to train. Use the returned ones.
-    The keywords are those of `pipeline`, and the model's `acceleration` says how it runs.
+    The keywords are those of `pipeline`, and the model's `acceleration` says how it runs. A module
+    that holds transformers models, such as a `SentenceTransformer`, gets those accelerated.
     """
-    if not isinstance(getattr(model, "config", None), transformers.PretrainedConfig):
+    if not (parts := _models_in(model)):
         raise TypeError(f"optimize takes a loaded transformers model, not {type(model).__name__}.")
+    arguments = PipelineArguments.parse(device=parts[0].device, dtype=dtype or "auto")
     request = Request.parse(
-        accelerator,
-        accelerator_options,
-        precision,
-        threads,
-        fallback,
-        PipelineArguments(device=model.device),
+        accelerator, accelerator_options, precision, threads, fallback, arguments
     )
-    if optimizer is None:
-        return optimized(model, request)
-    return _for_training(model, optimizer, request)
+    if parts[0] is not model:
+        fast = _with_parts_optimized(model, parts, request, training=optimizer is not None)
+    elif optimizer is None:
+        fast = optimized(repaired_copy(model), request)
+    else:
+        return _for_training(model, optimizer, request)
+    if optimizer is not None:  # It holds the shared parameters, which must stay the model's.
+        return fast.train(), optimizer
+    if isinstance(fast, torch.nn.Module):
+        CopyOnConversion.guard(fast, model)
+    return fast
+
+
+def _models_in(model: Any) -> list[Any]:
+    """The outermost ones."""
+    has_config = isinstance(getattr(model, "config", None), transformers.PretrainedConfig)
+    if has_config and hasattr(model, "can_generate"):
+        return [model]
+    children = model.children() if isinstance(model, torch.nn.Module) else ()
+    return [part for child in children for part in _models_in(child)]
+
+
+def _with_parts_optimized(
+    container: Any, parts: list[Any], request: Request, training: bool
+) -> Any:
+    twins = {id(part): optimized(part, request, _TRAINING_NOTES * training) for part in parts}
+    fast, first = copy_around(container, twins), twins[id(parts[0])]
+    fast.acceleration = first.acceleration
+    for patch in patches_in(first):
+        if isinstance(patch, _AcceleratedMethod):
+            patch.reporters.append(fast)
+    return fast
 
 
 def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
@@ -66,7 +95,7 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
     except UnsupportedError as error:  # A twin would copy whatever the hooks belong to.
         if request.accelerator != NONE:
             request.fall_back(str(error))
-        slow = copy.copy(model)
+        slow = shallow_copy(model)
         precision = dtype_name(getattr(model, "dtype", torch.float32))
         where, notes = str(model.device), (f"fell back: {error}", *notes)
         slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
@@ -79,7 +108,7 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
 
 
 def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, Any]:
-    name, notes = request.named, ["training runs on the model's own modules, in its own dtype"]
+    name, notes = request.named, list(_TRAINING_NOTES)
     if name not in (AUTO, NONE):
         plan = EncoderRunner(request, Checkpoint(model)).plan()
         try:
@@ -104,18 +133,31 @@ class _AcceleratedMethod(MethodPatch):
         super().__init__(model)
         self._checkpoint, self._notes = Checkpoint(model), notes
         self.runner: Any = self.runner_class(request, self._checkpoint)
+        self.reporters = [model]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.module.training or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        if torch.jit.is_tracing():  # type: ignore[attr-defined]
+            return self.original(*args, **kwargs)
+        if reason := self._reason_to_bypass(args, kwargs):
+            is_planned = self._notes and self.module.training and self.method == "forward"
+            if not is_planned:
+                self.runner.note_slow_path(reason, is_unexpected=True)
+            self.report(self.runner.acceleration_when_bypassed)
             return self.original(*args, **kwargs)
         try:
             return self._run(*args, **kwargs)
         finally:
             self.report()
 
-    def report(self) -> None:
-        report = self.runner.acceleration
-        self.module.acceleration = replace(report, notes=report.notes + self._notes)
+    def report(self, report: Acceleration | None = None) -> None:
+        report = report or self.runner.acceleration
+        for reporter in self.reporters:
+            reporter.acceleration = replace(report, notes=report.notes + self._notes)
+
+    def _reason_to_bypass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        if self.module.training:
+            return f"in training mode, {self.method} runs on the model's own modules; call eval()"
+        return None
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
@@ -124,12 +166,16 @@ class _AcceleratedMethod(MethodPatch):
 class _Forward(_AcceleratedMethod):
     runner_class = EncoderRunner
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
-        arguments = self.by_name(args, kwargs)
-        tracked = any(getattr(value, "requires_grad", False) for value in arguments.values())
+    def _reason_to_bypass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
+        if reason := super()._reason_to_bypass(args, kwargs):
+            return reason
+        tracked = any(getattr(each, "requires_grad", False) for each in (*args, *kwargs.values()))
         if tracked or needs_gradients(self.module):
-            return self.original(*args, **kwargs)
-        return self.runner.forward(arguments, self.original)
+            return "a call with gradients runs on the model's own modules; use torch.no_grad()"
+        return None
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        return self.runner.forward(self.by_name(args, kwargs), self.original)
 
 
 class _GenerateText(_AcceleratedMethod):

@@ -111,8 +111,10 @@ def test_later_changes_to_the_model_are_followed(change, folder_of, load):
     assert texts_of(pipe(TEXTS, **SHORT)) == expected(model, pipe.tokenizer) != before
 
 
-def with_lora(model):
-    config = peft.LoraConfig(task_type="SEQ_2_SEQ_LM", init_lora_weights=False, lora_alpha=40)
+def with_adapter(model):
+    config = peft.LoraConfig(
+        task_type="SEQ_2_SEQ_LM", init_lora_weights=False, lora_alpha=40, use_dora=True
+    )
     return peft.get_peft_model(model, config).eval()
 
 
@@ -133,7 +135,7 @@ def with_patched_forward(model):
 
 
 @pytest.mark.parametrize(
-    "customize", [with_lora, with_hook, with_other_activation, with_patched_forward]
+    "customize", [with_adapter, with_hook, with_other_activation, with_patched_forward]
 )
 def test_a_customized_model_falls_back_with_one_warning(customize, load):
     model, tokenizer = load("bart")
@@ -156,15 +158,6 @@ def test_a_hook_added_later_is_honoured(folder_of):
     with pytest.warns(AccelerationWarning, match="hook"):
         assert texts_of(pipe(TEXTS, **SHORT)) == expected(pipe.model, pipe.tokenizer)
     assert pipe.acceleration.used == "none"
-
-
-def test_an_adapters_folder_is_honoured(load, tmp_path):
-    model, tokenizer = load("bart")
-    model = with_lora(model)
-    model.save_pretrained(tmp_path)
-    with pytest.warns(AccelerationWarning, match="adapter"):
-        pipe = pipeline(TASK, tmp_path, tokenizer=tokenizer)
-    assert texts_of(pipe(TEXTS, **SHORT)) == expected(model, tokenizer)
 
 
 def test_another_family_falls_back(load):

@@ -1,5 +1,6 @@
 """Idioms of scripts that were written for transformers 4 or for optimum."""
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -135,3 +136,77 @@ def test_tensorflow_says_what_to_install(head_of):
         )
     with pytest.raises(UnsupportedError, match=remedy):
         xla.strategy()
+
+
+@pytest.mark.parametrize("accelerator", ["auto", "none"])
+def test_lengths_and_counts_that_were_computed(accelerator, folder_of):
+    pipe = pipeline("text2text-generation", folder_of("t5"), accelerator=accelerator, num_beams=1.0)
+    endless = {"suppress_tokens": [pipe.tokenizer.eos_token_id], "return_tensors": True}
+    for nine in 9.0, 8.5, torch.tensor(9), torch.tensor([8.2]), np.float32(8.5), np.int64(9):
+        for options, length in ({"max_length": nine}, 9), ({"max_new_tokens": nine}, 10):
+            assert len(pipe("far", **options, **endless)[0]["generated_token_ids"]) == length
+    computed = {
+        "min_length": 5.5,
+        "num_beams": torch.tensor(2),
+        "length_penalty": torch.tensor(2.0),
+    }
+    assert pipe("far", **computed) == pipe("far", min_length=6, num_beams=2, length_penalty=2.0)
+    assert pipe("far", max_length=float("inf")) == pipe("far")
+    for name, value in ("max_length", float("nan")), ("num_beams", 1.5):
+        with pytest.raises(ValueError, match=f"{name} must be a whole number"):
+            pipe("far", **{name: value})
+
+
+def test_a_computed_length_in_generate(load):
+    model, tokenizer = load("t5")
+    tokens = tokenizer("far blue horse river stone", return_tensors="pt").input_ids
+    expected = model.generate(tokens, max_length=4)
+    assert optimize(model).generate(tokens, max_length=3.5).equal(expected)
+
+
+def test_huge_counts_are_refused_and_huge_limits_cost_nothing(folder_of, t5_small):
+    pipe = pipeline("text2text-generation", folder_of("t5"))
+    for name in "num_beams", "num_return_sequences":
+        with pytest.raises(ValueError, match=f"{name} must be .* to 100,000"):
+            pipe("far", do_sample=True, **{name: 10**9})
+    with pytest.raises(ValueError, match="at most 33,420"):
+        t5_small("far", num_beams=50_000)
+    for name in "max_length", "max_new_tokens", "no_repeat_ngram_size", "batch_size", "top_k":
+        assert pipe(["far"], **{name: 10**12}) == pipe(["far"])
+    assert pipe("far", do_sample=True, top_k=10**12, max_length=5)
+
+
+def test_question_answering_passes_over_unknown_keywords_aloud(head_of):
+    pipe, question = (
+        pipeline(ANSWER, head_of(ANSWER, "bert")),
+        {"question": "who?", "context": "far"},
+    )
+    with pytest.warns(UserWarning, match="max_seq_length has no effect.*'max_seq_len'"):
+        assert pipe(**question, max_seq_length=9) == pipe(**question)
+    assert pipe(**question, max_answer_len=2.5, max_seq_len=torch.tensor(30)) == pipe(**question)
+
+
+def test_generation_options_in_model_kwargs(folder_of, head_of):
+    def build(task, folder):
+        return pipeline(task, folder, model_kwargs={"max_length": 9}, fallback=task == GENERATE)
+
+    long, t5 = "far blue horse " * 6, folder_of("t5")
+    expected = pipeline("text2text-generation", t5, max_length=9)(long)
+    assert build("text2text-generation", t5)(long) == expected
+    with pytest.warns(UserWarning, match="max_length=9, but .* 300"):
+        assert build("translation_en_to_de", t5).generation_config.max_length == 300
+    generator = build(GENERATE, head_of(GENERATE, "gpt2"))
+    assert len(generator("far", return_tensors=True)[0]["generated_token_ids"]) <= 9
+    classifier = build(CLASSIFY, head_of(CLASSIFY, "bert"))
+    assert classifier("far") and classifier.framework == generator.framework == "pt"
+
+
+def test_bare_translation_guesses_as_transformers_did(folder_of):
+    with pytest.warns(UserWarning, match="runs translation_en_to_de"):
+        pipe = pipeline("translation", folder_of("t5"))
+    assert pipe.task == "translation_en_to_de"
+    assert pipe._preprocess_params == {"src_lang": "en", "tgt_lang": "de"}
+    expected = pipeline(pipe.task, folder_of("t5"))(TEXTS, return_scores=True)
+    assert pipe(TEXTS, return_scores=True) == expected
+    with pytest.warns(UserWarning, match="Only the first argument"):
+        assert pipe("far", "blue") == pipe("far")

@@ -20,6 +20,17 @@ PREFIXES = {
     "summarization": {"prefix": "light ", "min_length": 6, "no_repeat_ngram_size": 2},
 }
 FAMILIES = ["t5", "flan", "mt5", "bart", "mbart", "mbart50", "marian", "m2m100", "nllb", "pegasus"]
+T5_FAMILIES = ["t5", "flan", "mt5", "madlad"]
+MADLAD_TAGS = [
+    "<2en>",
+    "<2de>",
+    "<2zh>",
+    "<2zh_Hant>",
+    "<2fr>",
+    "<2fr_CA>",
+    "<2CA>",
+    "<2translate>",
+]
 
 
 def sentences(count, seed=0, longest=9):
@@ -46,8 +57,10 @@ def _write_vocabulary(folder, tokens):
 
 def _tokenizer(family, folder):
     options = {}
-    if family in ("t5", "flan", "mt5", "pegasus"):
-        _write_pieces(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    if family in (*T5_FAMILIES, "pegasus"):
+        ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+        tags = {"user_defined_symbols": MADLAD_TAGS} if family == "madlad" else {}
+        _write_pieces(folder / "spiece.model", **ids, **tags)
         kind = "Pegasus" if family == "pegasus" else "T5"
     elif family == "bart":
         pairs = tokenizers.ByteLevelBPETokenizer()
@@ -81,7 +94,7 @@ def _config(family, tokenizer):
     vocabulary = max([*tokenizer.get_vocab().values(), *_language_ids(tokenizer)]) + 1
     pad, end = tokenizer.pad_token_id, tokenizer.eos_token_id
     common = {"vocab_size": vocabulary, "d_model": 40, "pad_token_id": pad, "eos_token_id": end}
-    if family in ("t5", "flan", "mt5"):
+    if family in T5_FAMILIES:
         common |= {
             "d_kv": 18, "d_ff": 70, "num_layers": 3, "num_decoder_layers": 2, "num_heads": 3,
             "relative_attention_num_buckets": 8, "relative_attention_max_distance": 12,
@@ -132,7 +145,7 @@ def build(family, folder):
     torch.manual_seed(0)
     tokenizer = _tokenizer(family, folder)
     model = transformers.AutoModelForSeq2SeqLM.from_config(_config(family, tokenizer))
-    if family in ("flan", "mt5"):  # Version 5 builds these tied, and loads them untied.
+    if family in T5_FAMILIES[1:]:  # Version 5 builds these tied, and loads them untied.
         model.lm_head.weight = torch.nn.Parameter(0.2 * torch.randn_like(model.lm_head.weight))
     _train(model, tokenizer)
     model.save_pretrained(folder)

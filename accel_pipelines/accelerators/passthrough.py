@@ -16,15 +16,6 @@ from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.parallel.cores import torch_threads
 
 
-class TextGenerationPipeline(transformers.TextGenerationPipeline):
-    """With a model from `optimize`, whose report it gives."""
-
-    @property
-    def acceleration(self) -> Acceleration:
-        replaced = Acceleration(NONE, NONE, dtype_name(self.model.dtype), str(self.model.device))
-        return getattr(self.model, "acceleration", replaced)
-
-
 def transformers_pipeline(task: str | None, arguments: PipelineArguments, request: Request) -> Any:
     arguments = replace(arguments, dtype=request.float_dtype or arguments.dtype)
     pipe = transformers.pipeline(task, **arguments.for_transformers())
@@ -39,6 +30,9 @@ def unaccelerated(pipe: Any, request: Request, reason: str) -> Any:
         request.fall_back(notes[0])
     elif request.named not in (AUTO, NONE):
         request.fall_back(reason)
+    elif request.named == AUTO:
+        request.warn_of_slow_path(reason)
+    vars(pipe).setdefault("framework", "pt")  # Version 5 dropped it.
     if request.threads is not None:
         pipe.get_inference_context = partial(partial, _inference, request.threads)
     device = "cpu" if pipe.device == -1 else str(pipe.device)  # TensorFlow's is a number.

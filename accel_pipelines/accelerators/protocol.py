@@ -48,6 +48,7 @@ class Accelerated:
     # Whether torch's operators alternate with the kernels, whose threads they would then fight.
     interleaved: bool = False
     survives_fork: bool = True
+    precision: str | None = None  # where the model brings its own
     shapes: Sequence[tuple[int, ...]] = ()  # It grows with each compilation.
 
 

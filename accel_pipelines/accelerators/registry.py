@@ -43,3 +43,11 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     fused = on_cpu and kind == "encoder" and encoders_in(model)
     lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
     return [*["bettertransformer"] * bool(fused), *["kernels"] * lowered]
+
+
+def why_none_is_automatic(kind: Kind, model: Any, plan: Plan) -> str:
+    if kind == "decoder":
+        return "transformers' own generate is the quickest here"
+    if plan.device.type != "cpu":
+        return "on a GPU, torch's own operators are the quickest"
+    return f"{type(model).__name__} has no fused layers, so it runs on its own modules"

@@ -69,6 +69,10 @@ class Request:
             fallback,
         )
 
+    @classmethod
+    def automatic(cls) -> "Request":
+        return cls.parse(AUTO, None, None, None, True, PipelineArguments())
+
     @property
     def float_dtype(self) -> torch.dtype | None:
         """What a transformers model must be converted to, to run in the precision asked for."""
@@ -86,6 +90,11 @@ class Request:
             raise UnsupportedError(f"Cannot accelerate with fallback=False: {reason}.")
         way = "the slow way, through transformers" if instead == NONE else f"on {instead!r} instead"
         warn(f"Running {way}: {reason}", AccelerationWarning)
+
+    def warn_of_slow_path(self, reason: str, is_unexpected: bool = False) -> None:
+        """For one that is never an error. "auto" may choose it, and then a note is enough."""
+        if is_unexpected or self.named != AUTO or not self.fallback:
+            warn(f"Running the slow way, through transformers: {reason}", AccelerationWarning)
 
 
 def _choose(what: str, value: object, choices: tuple[str, ...]) -> None:

@@ -10,13 +10,18 @@ from torch import nn
 
 from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.protocol import Accelerated, Deferred, Plan
-from accel_pipelines.accelerators.registry import accelerator_named, automatic
+from accel_pipelines.accelerators.registry import (
+    accelerator_named,
+    automatic,
+    why_none_is_automatic,
+)
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import Kind
+from accel_pipelines.hf.lora import with_adapters_merged
 from accel_pipelines.loading.arguments import dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.stored_model import StoredModel
@@ -57,6 +62,11 @@ class Runner:
     def acceleration(self) -> Acceleration:
         return self._report(self._used)
 
+    @property
+    def acceleration_when_bypassed(self) -> Acceleration:
+        """Of a call that runs on the model's own modules."""
+        return replace(self._report(NONE), precision=dtype_name(self._checkpoint.dtype))
+
     def prepare(self) -> None:
         self.serving({})
 
@@ -84,6 +94,10 @@ class Runner:
         if not self._request.fallback or self._note(f"fell back: {reason}"):
             self._request.fall_back(reason, instead)
 
+    def note_slow_path(self, reason: str, is_unexpected: bool = False) -> None:
+        if self._request.accelerator != NONE and self._note(reason):
+            self._request.warn_of_slow_path(reason, is_unexpected)
+
     def plan(self) -> Plan:
         request = self._request
         threads = request.threads or usable_cores()
@@ -92,6 +106,8 @@ class Runner:
 
     def _report(self, used: str) -> Acceleration:
         precision = self._slow_precision() if used == NONE else self._precision()
+        if used != NONE and self._accelerated is not None:
+            precision = self._accelerated.precision or precision
         device = str(self._checkpoint.device)
         request, notes = self._request, tuple(self._notes)
         listed = len(request.shortlist) if request.shortlist else None
@@ -131,6 +147,8 @@ class Runner:
                 return name, accelerated
         if reasons:
             self._explain(reasons[0], NONE)
+        else:
+            self.note_slow_path(why_none_is_automatic(self.kind, model, plan))
         return NONE, None
 
     def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
@@ -139,6 +157,8 @@ class Runner:
             model = model if accelerator.reads_stored_models else self._checkpoint.borrow()
         elif isinstance(model, nn.Module):
             refuse_hooked(model)
+            if self.kind != "decoder":  # Its calls may choose among the adapters.
+                model = with_adapters_merged(model)
         elif name not in automatic(self.kind, model, plan):
             raise UnsupportedError("the model is an ONNX export")
         accelerated: Accelerated = getattr(accelerator, self.kind)(model, plan)

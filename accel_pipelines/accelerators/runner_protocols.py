@@ -25,10 +25,15 @@ class ForwardRequest:
     reads_padding: bool = False
 
 
-class ForwardRunner(Protocol):
+class Reporting(Protocol):
     @property
     def acceleration(self) -> Acceleration: ...
 
+    def note_slow_path(self, reason: str) -> None:
+        """For one that is never an error."""
+
+
+class ForwardRunner(Reporting, Protocol):
     def forward(self, inputs: Mapping[str, Any]) -> Any:
         """One batch, as it is."""
 
@@ -36,10 +41,7 @@ class ForwardRunner(Protocol):
         """Each item gets the outputs that it would get alone."""
 
 
-class GenerationRunner(Protocol):
-    @property
-    def acceleration(self) -> Acceleration: ...
-
+class GenerationRunner(Reporting, Protocol):
     @property
     def threads(self) -> int | None:
         """As the caller gave them."""

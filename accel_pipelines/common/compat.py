@@ -1,8 +1,9 @@
 """Every difference between transformers 4.57 and 5."""
 
 import json
+import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,8 @@ import transformers
 from transformers import GenerationConfig
 
 _VERSION_4 = transformers.__version__.startswith("4.")
+
+_ALSO_ON_MODELS = "(pad|bos|eos|decoder_start)_token_id|use_cache|output_(attentions|hidden_states)"
 
 HAS_TENSORFLOW_MODELS = _VERSION_4
 # Beam sampling ranks the drawn candidates by score in 5, and leaves them as drawn in 4.57.
@@ -54,6 +57,15 @@ def generation_defaults() -> dict[str, Any]:
         if not name.startswith("_") and name != "transformers_version"
     }
     return defaults if _VERSION_4 else defaults | blank._get_default_generation_params()
+
+
+def refused_by_models(keywords: Iterable[str]) -> list[str]:
+    """The generation options that 4.57's `from_pretrained` takes, and version 5's does not."""
+    return [
+        name
+        for name in (() if _VERSION_4 else keywords)
+        if name in generation_defaults() and not re.fullmatch(_ALSO_ON_MODELS, name)
+    ]
 
 
 def stated_options(config: GenerationConfig) -> dict[str, Any]:

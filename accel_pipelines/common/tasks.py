@@ -14,7 +14,7 @@ ENCODER_TASKS = (
 ANY_PAIR = "translation_xx_to_yy"
 
 _T5_BASE = ("google-t5/t5-base", "a9723ea7f1b39c1eae772870f3b547bf6ef7e6c1")
-_DEFAULT_MODELS = {
+DEFAULT_MODELS = {
     SUMMARIZATION: ("sshleifer/distilbart-cnn-12-6", "a4f8f3e"),
     TEXT_TO_TEXT: _T5_BASE,
     QUESTION_ANSWERING: ("distilbert/distilbert-base-cased-distilled-squad", "564e9b5"),
@@ -48,9 +48,9 @@ class Task:
     def default_model(self, source: str | None, target: str | None) -> tuple[str, str]:
         """The hub id and revision that transformers 4.57 uses."""
         name = f"translation_{source}_to_{target}" if self.name == TRANSLATION else self.name
-        if name not in _DEFAULT_MODELS:
+        if name not in DEFAULT_MODELS:
             raise ValueError(
                 f"{self.name} has no default model: pass model=. These tasks have one: "
-                f"{', '.join(_DEFAULT_MODELS)}."
+                f"{', '.join(DEFAULT_MODELS)}."
             )
-        return _DEFAULT_MODELS[name]
+        return DEFAULT_MODELS[name]

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from torch import nn
 
+PATCHED_METHODS = "forward", "generate", "_apply"
+
 
 class MethodPatch:
     """Set on the module in the method's place. It is copied and pickled with the module."""
@@ -36,6 +38,6 @@ class MethodPatch:
 
 def patches_in(model: nn.Module) -> Iterator[MethodPatch]:
     for module in model.modules():
-        for method in "forward", "generate":
+        for method in PATCHED_METHODS:
             if isinstance(patch := vars(module).get(method), MethodPatch):
                 yield patch

@@ -52,5 +52,6 @@ def _structure(module: nn.Module) -> object:
     return (
         *map(id, members), *module._forward_hooks, *module._forward_pre_hooks,
         "forward" in own, "generate" in own,
-        own.get("_active_adapter"), own.get("_disable_adapters"),  # how peft switches adapters
+        # How peft switches and weighs adapters.
+        own.get("_active_adapter"), own.get("_disable_adapters"), str(own.get("scaling")),
     )  # fmt: skip

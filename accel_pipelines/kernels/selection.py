@@ -4,6 +4,7 @@ import warnings
 
 import torch
 
+from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
@@ -15,8 +16,12 @@ def kernels_for(precision: str, device: torch.device) -> tuple[Kernels, tuple[st
         return ReferenceKernels(getattr(torch, precision), device), ()
     if device.type != "cpu" or precision not in ("float32", "bfloat16", "int8"):
         raise UnsupportedError(f"there are no {precision} kernels for the device {device.type!r}")
-    with warnings.catch_warnings():  # Numba adds filters when it is imported.
-        from accel_pipelines.kernels.cpu.backend import CpuKernels
+    try:
+        with warnings.catch_warnings():  # Numba adds filters when it is imported.
+            from accel_pipelines.kernels.cpu.backend import CpuKernels
+    except (ImportError, AttributeError) as error:
+        version = installed_version("numba")
+        raise UnsupportedError(f"the kernels do not work with Numba {version}: {error}") from error
 
     kernels = CpuKernels(precision)
     if not kernels.emulated:

@@ -1,26 +1,15 @@
-"""Matches a plain language code, such as `de`, to a model's own: `de_DE`, `deu_Latn`, `deu`."""
+"""Matches a language or a locale, such as `de` or `zh-TW`, to a model's own code for it."""
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
+from typing import NamedTuple
 
-# ISO 639-1 codes, each with its ISO 639-3 code and the members that models use in its place.
-_TABLE = """
-af:afr ak:aka am:amh an:arg ar:ara,arb as:asm ay:aym,ayr az:aze,azj,azb ba:bak be:bel bg:bul
-bi:bis bm:bam bn:ben bo:bod br:bre bs:bos ca:cat ce:che co:cos cs:ces cv:chv cy:cym da:dan de:deu
-dv:div dz:dzo ee:ewe el:ell en:eng eo:epo es:spa et:est,ekk eu:eus fa:fas,pes ff:ful,fuv fi:fin
-fj:fij fo:fao fr:fra fy:fry ga:gle gd:gla gl:glg gn:grn gu:guj gv:glv ha:hau he:heb hi:hin hr:hrv
-ht:hat hu:hun hy:hye ia:ina id:ind ig:ibo is:isl it:ita ja:jpn jv:jav ka:kat kg:kon ki:kik kk:kaz
-kl:kal km:khm kn:kan ko:kor kr:kau,knc ks:kas ku:kur,kmr,ckb kw:cor ky:kir la:lat lb:ltz lg:lug
-li:lim ln:lin lo:lao lt:lit lv:lav,lvs mg:mlg,plt mi:mri mk:mkd ml:mal mn:mon,khk mr:mar
-ms:msa,zsm mt:mlt my:mya nb:nob ne:nep,npi nl:nld nn:nno no:nor,nob,nno ny:nya oc:oci om:orm,gaz
-or:ori,ory os:oss pa:pan pl:pol ps:pus,pbt pt:por qu:que,quy rm:roh rn:run ro:ron ru:rus rw:kin
-sa:san sc:srd sd:snd se:sme sg:sag si:sin sk:slk sl:slv sm:smo sn:sna so:som sq:sqi,als sr:srp
-ss:ssw st:sot su:sun sv:swe sw:swa,swh ta:tam te:tel tg:tgk th:tha ti:tir tk:tuk tl:tgl tn:tsn
-to:ton tr:tur ts:tso tt:tat tw:twi ty:tah ug:uig uk:ukr ur:urd uz:uzb,uzn ve:ven vi:vie wa:wln
-wo:wol xh:xho yi:yid,ydd yo:yor zh:zho,cmn zu:zul
-"""
-_THREE_LETTERS = {entry[:2]: entry[3:].split(",") for entry in _TABLE.split()}
-_TWO_LETTERS = {codes[0]: short for short, codes in _THREE_LETTERS.items()}
+_MODELS_OWN = {"jap": "ja", "ns": "nso", "pob": "pt-BR"}  # OPUS-MT's and M2M100's
+# Members that models have in a macrolanguage's place, beyond those that CLDR prefers.
+_MACROLANGUAGES = {"fuv": "ff", "nb": "no", "pbt": "ps", "quy": "qu"}
+_LESSER_MEMBERS = {"azb": "az", "ckb": "ku", "nn": "no"}
+_SAME_SCRIPTS = {"Hang": "Kore"}
 _NAMES = """
 ar:Arabic cs:Czech da:Danish de:German el:Greek en:English es:Spanish fi:Finnish fr:French hi:Hindi
 it:Italian ja:Japanese ko:Korean nl:Dutch pl:Polish pt:Portuguese ro:Romanian ru:Russian sv:Swedish
@@ -28,20 +17,56 @@ tr:Turkish uk:Ukrainian zh:Chinese
 """.lower().split()
 
 
-def _normal(code: str) -> str:
-    """Also strips the marks of tokens such as `__de__` and `>>deu<<`."""
-    return code.strip("_<>").replace("-", "_").lower()
+class _Locale(NamedTuple):
+    language: str  # the macrolanguage, for the member that stands for it
+    member: str
+    script: str | None  # as written, or as a region implies it
+    usual_script: str | None
+    region: str | None
+    usual_region: str | None
+
+
+def _bare(code: str) -> str:
+    """Without the marks of tokens such as `__de__`, `>>deu<<` and `<2de>`."""
+    return code.removeprefix("<2").strip("_<>").replace("-", "_")
+
+
+@lru_cache(4096)
+def _parsed(code: str) -> _Locale | None:
+    from langcodes import Language  # A model's own codes spare the start its tables.
+
+    try:
+        tag = Language.get(_MODELS_OWN.get(_bare(code).lower(), _bare(code)))
+    except ValueError:
+        return None
+    if tag.language is None or not Language.make(tag.language).is_valid():
+        return None
+    language = str(tag.prefer_macrolanguage().language)
+    usual, likely = Language.make(language).maximize(), tag.maximize().script
+    script = likely if tag.script or (tag.territory and likely != usual.script) else None
+    return _Locale(
+        "tl" if language == "fil" else _MACROLANGUAGES.get(language, language),
+        tag.language,
+        _SAME_SCRIPTS.get(script or "", script),
+        usual.script,
+        tag.territory,
+        usual.territory,
+    )
 
 
 def language_of(code: str) -> str:
     """The code without its region or script."""
-    return _normal(code).split("_")[0]
+    return _bare(code).lower().split("_")[0]
 
 
 def short_code(code: str) -> str:
     """The language's two letters, if it has them."""
     language = language_of(code)
-    return next((short for short, codes in _THREE_LETTERS.items() if language in codes), language)
+    if len(language) == 2 or (locale := _parsed(language)) is None:
+        return language
+    short = locale.member if len(locale.member) == 2 else locale.language
+    short = _LESSER_MEMBERS.get(language, short)
+    return short if len(short) == 2 else language
 
 
 def stands_for(word: str, short: str | None) -> bool:
@@ -50,17 +75,47 @@ def stands_for(word: str, short: str | None) -> bool:
 
 
 def names_one_language(code: str) -> bool:
-    """False for a group, such as `ROMANCE` or `mul`, and for a rare language not in the table."""
-    return bool(re.fullmatch("[a-z]{2}", code)) or code in _TWO_LETTERS
+    """False for a group, such as `ROMANCE` or `mul`, and for a language without two letters."""
+    return bool(re.fullmatch("[a-z]{2,3}", code)) and len(short_code(code)) == 2
+
+
+def is_listed(code: str) -> bool:
+    """Whether it is a language's current two letters."""
+    return len(code) == 2 and (locale := _parsed(code)) is not None and code in locale[:2]
+
+
+def _distance(wanted: _Locale, offered: _Locale | None) -> tuple[bool, ...] | None:
+    """None for another language or script. What `wanted` leaves open is the usual form."""
+    if offered is None:
+        return None
+    if wanted.language != offered.language and wanted.member != _LESSER_MEMBERS.get(offered.member):
+        return None
+    script, own_script = (
+        wanted.script or wanted.usual_script,
+        offered.script or offered.usual_script,
+    )
+    if wanted.script and own_script != script:
+        return None
+    return (
+        offered.language != wanted.language,
+        own_script != script,
+        offered.region != wanted.region,
+        offered.region is not None,
+        offered.region != wanted.usual_region,
+        offered.script is None,  # Beside `cmn_Hans`, a plain `cmn` is in either script.
+        offered.member != wanted.member,
+    )
 
 
 def fitting(code: str, choices: Collection[str]) -> list[str]:
-    wanted = _normal(code)
-    if exact := [choice for choice in choices if _normal(choice) == wanted]:
-        return exact
-    short = _TWO_LETTERS.get(wanted, wanted)
-    names = {wanted, short, *_THREE_LETTERS.get(short, ())}
-    return [choice for choice in choices if language_of(choice) in names]
+    """The choices that fit best: the very spelling, or else the nearest forms of the language."""
+    for spelling in _bare, lambda each: _bare(each).lower():
+        if exact := [choice for choice in choices if spelling(choice) == spelling(code)]:
+            return exact
+    if (wanted := _parsed(code)) is None:
+        return [choice for choice in choices if language_of(choice) == _bare(code).lower()]
+    distances = {each: found for each in choices if (found := _distance(wanted, _parsed(each)))}
+    return [choice for choice in distances if distances[choice] == min(distances.values())]
 
 
 def resolve_code(code: object, choices: Collection[str], keyword: str) -> str:
@@ -72,8 +127,3 @@ def resolve_code(code: object, choices: Collection[str], keyword: str) -> str:
         raise ValueError(f"{keyword}={code!r} is ambiguous. Choose from: {', '.join(fits)}.")
     problem = f"needs {keyword}" if code is None else f"has no {keyword}={code!r}"
     raise ValueError(f"This model {problem}. Choose from: {', '.join(sorted(choices))}.")
-
-
-def is_listed(code: str) -> bool:
-    """Whether it is the two letters of a language that models commonly have."""
-    return code in _THREE_LETTERS

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from accel_pipelines.common.tasks import ANY_PAIR, Task
@@ -14,30 +13,10 @@ from accel_pipelines.languages.codes import (
     names_one_language,
     resolve_code,
 )
+from accel_pipelines.languages.direction import Direction, Tagging, Wanted
 
-
-@dataclass(frozen=True)
-class Wanted:
-    """The languages that the caller named, and what the model's configs say."""
-
-    source: str | None
-    target: str | None
-    forced_token: int | None  # given as an argument
-    configured_token: int | None
-    start_token: int | None
-    own_prefix: bool
-
-
-@dataclass(frozen=True)
-class Direction:
-    """What makes the model translate that way."""
-
-    task_params: Mapping[str, Any] = field(default_factory=dict)
-    source: str | None = None  # for the tokenizer
-    forced_token: int | None = None
-    tag: str | None = None
-    tags: Collection[str] = ()
-    pair: tuple[str | None, str | None] = (None, None)  # the languages, as far as they are known
+_MARIAN_TAG, _MADLAD_TAG = r">>\w+<<", r"<2[a-z]{2,3}(_\w+)?>"
+_INSTRUCTION = r"(?i)\s*translate\b[^:\n]{1,60}:"
 
 
 class Languages(Protocol):
@@ -61,6 +40,8 @@ def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
     if hasattr(tokenizer, "src_lang"):
         codes = _language_tokens(tokenizer)
         return _LanguageTokens(tokenizer, codes, translation_directions(config))
+    if config.model_type.endswith("t5") and (tags := _madlad_tags(tokenizer)):
+        return _Madlad(tags)
     if pairs:
         return _Prefixes(pairs, optional=task.name == ANY_PAIR)
     return _Undeclared()
@@ -191,10 +172,20 @@ class _Marian:
             _check_declared(source, self._sources, "src_lang")
         source = source or _only(self._sources)
         if len(self._tags) > 1 or (self._tags and fitting(target or "", self._tags)):
-            tag = target and resolve_code(target, self._tags, "tgt_lang")
-            return Direction(tag=tag, tags=self._tags, pair=(source, target))
+            return self._tagged(source, target)
         _check_declared(target, self._targets, "tgt_lang")
         return Direction(pair=(source, target or _only(self._targets)))
+
+    def _tagged(self, source: str | None, target: str | None) -> Direction:
+        """The tags of a model for one pair are that language's scripts and dialects."""
+        tags, declared = self._tags, _only(self._targets)
+        if declared and fitting(declared, tags):
+            target, allowed = target or declared, tags
+        else:
+            allowed = [tag for tag in tags if not target or fitting(target, [tag])]
+        missing = f"This model needs tgt_lang. Choose from: {', '.join(sorted(tags))}."
+        tag = target and resolve_code(target, tags, "tgt_lang")
+        return Direction(tagging=Tagging(_MARIAN_TAG, tag, allowed, missing), pair=(source, target))
 
 
 def _only(codes: list[str]) -> str | None:
@@ -206,20 +197,28 @@ def _check_declared(code: str | None, choices: list[str], keyword: str) -> None:
         resolve_code(language_of(code) if isinstance(code, str) else code, choices, keyword)
 
 
-def with_tag(text: str, direction: Direction, index: int) -> str:
-    """A text that brings its own tag keeps it, if that is the language asked for."""
-    if not direction.tags:
-        return text
-    own = re.match(r">>\w+<<", text)
-    if own is None:
-        return f"{resolve_code(direction.tag, direction.tags, 'tgt_lang')} {text}"
-    allowed = [direction.tag] if direction.tag else direction.tags
-    if own[0] not in allowed:
-        raise ValueError(
-            f"The input at index {index} starts with {own[0]}, but the target language must be "
-            f"{' or '.join(allowed)}."
-        )
-    return text
+def _madlad_tags(tokenizer: Any) -> list[str]:
+    if tokenizer.convert_tokens_to_ids("<2en>") in (None, tokenizer.unk_token_id):
+        return []
+    return sorted(token for token in tokenizer.get_vocab() if re.fullmatch(_MADLAD_TAG, token))
+
+
+class _Madlad:
+    """It finds the source itself, and a `<2xx>` tag before the text names the target."""
+
+    forces_target = False
+
+    def __init__(self, tags: list[str]) -> None:
+        self._tags = tags
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        pair = wanted.source, wanted.target
+        if wanted.own_prefix:
+            return Direction(pair=pair)
+        tag = wanted.target and resolve_code(wanted.target, self._tags, "tgt_lang")
+        missing = "This model needs tgt_lang, or a tag such as <2de> before each text."
+        tagging = Tagging(_MADLAD_TAG, tag, [tag] if tag else [], missing, strict=False)
+        return Direction(tagging=tagging, pair=pair)
 
 
 class _Prefixes:
@@ -228,7 +227,7 @@ class _Prefixes:
     forces_target = False
 
     def __init__(self, pairs: Mapping[Task, Mapping[str, Any]], optional: bool) -> None:
-        self._pairs, self._optional = pairs, optional
+        self._pairs, self._optional, self._has_warned = pairs, optional, False
 
     def direct(self, wanted: Wanted, complete: bool) -> Direction:
         if (self._optional or wanted.own_prefix) and not (wanted.source or wanted.target):
@@ -238,17 +237,28 @@ class _Prefixes:
             for pair in self._pairs
             if _fits(wanted.source, pair.source) and _fits(wanted.target, pair.target)
         ]
-        if len(fits) == 1:
-            return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
-        if fits and not complete:
-            return Direction()
-        problem = "needs src_lang and tgt_lang"
+        listed = f"It has: {', '.join(pair.name for pair in self._pairs)}."
         if not fits:
-            problem = f"has no pair from {wanted.source or 'any'} to {wanted.target or 'any'}"
-        raise ValueError(
-            f"This model {problem}. It has: {', '.join(pair.name for pair in self._pairs)}. "
-            f"For text that carries its own prefix, use the task {ANY_PAIR!r} as spelt here."
+            return self._unlisted(wanted, listed)
+        if len(fits) > 1 and not wanted.may_guess:
+            raise ValueError(f"This model needs src_lang and tgt_lang. {listed}")
+        if len(fits) > 1 and not self._has_warned:
+            self._has_warned = True
+            warn(f"Without tgt_lang, this model runs {fits[0].name}. {listed}")
+        return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
+
+    def _unlisted(self, wanted: Wanted, listed: str) -> Direction:
+        """A model that was tuned for another pair keeps its first config."""
+        pair = wanted.source, wanted.target
+        if wanted.own_prefix:
+            return Direction(pair=pair)
+        missing = (
+            f"This model has no pair from {pair[0] or 'any'} to {pair[1] or 'any'}. {listed} If it "
+            "was tuned for another, set `pipe.prefix` to its instruction, or to ''."
         )
+        if not wanted.may_guess:
+            raise ValueError(missing)
+        return Direction(tagging=Tagging(_INSTRUCTION, missing=missing), pair=pair)
 
 
 def _fits(code: str | None, choice: str | None) -> bool:

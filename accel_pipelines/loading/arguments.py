@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.common.compat import HAS_SLOW_TOKENIZERS
+from accel_pipelines.common.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.common.tasks import Task
 from accel_pipelines.errors import warn
 
@@ -33,6 +33,7 @@ class PipelineArguments:
     use_fast: bool = True
     hub_keywords: Mapping[str, Any] = field(default_factory=dict)
     model_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    generation: Mapping[str, Any] = field(default_factory=dict)  # taken from `model_kwargs`
     dtype: torch.dtype | Literal["auto"] | None = "auto"
     device: Any = None
     device_map: Any = None
@@ -65,6 +66,7 @@ class PipelineArguments:
             preprocessors=take(_PREPROCESSORS),
             hub_keywords=take((*_HUB, "_commit_hash")),
             dtype=_take_dtype(given, model_kwargs),
+            generation={name: model_kwargs.pop(name) for name in refused_by_models(model_kwargs)},
             model_kwargs=model_kwargs,
             options=given,
         )

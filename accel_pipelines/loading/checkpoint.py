@@ -2,12 +2,14 @@
 
 import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from accel_pipelines.common.compat import keep_generation_options_out
+from accel_pipelines.hf.kinds import kind_of
+from accel_pipelines.hf.patching import patches_in
 from accel_pipelines.hf.watch import ModelWatch
 from accel_pipelines.languages.schemes import translation_directions
 from accel_pipelines.loading.cache_folder import remembered
@@ -171,5 +173,20 @@ class Checkpoint:
         generation_config = getattr(model, "generation_config", None)
         self._placeholder = Placeholder(model.config, generation_config, model.dtype, model.device)
 
+    def _is_the_only_holder(self) -> bool:
+        """A patch, or a pipeline for another kind of model, refers to the very same object."""
+        if (model := self._model) is None:
+            return True
+        return self.is_torch and kind_of(model) == "seq2seq" and not any(patches_in(model))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_watch": None}
+        """Without what differs between equal ones, since `datasets` fingerprints the pickle."""
+        state = {**vars(self), "_watch": None, "_digests": {}}
+        config = copy.copy(self.generation_config)
+        if hasattr(config, "_original_object_hash") and self._is_the_only_holder():
+            config._original_object_hash = 0  # Each process salts its hashes.
+            state["_placeholder"] = replace(self._placeholder, generation_config=config)
+            if self._model is not None:
+                state["_model"] = copy.copy(self._model)
+                state["_model"].generation_config = config
+        return state

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import os
+import re
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.tasks import SEQ2SEQ_TASKS
 from accel_pipelines.errors import ExportError, newer_format
 from accel_pipelines.loading.cache_folder import remembered, stamp_of
 
@@ -14,6 +17,7 @@ MANIFEST = "accel_pipelines.json"
 SHORTLIST = "shortlist.json"
 MODULES = ("encoder.pt", "decoder.pt")
 FORMAT_VERSION = 1
+_TASKS = "|".join([*SEQ2SEQ_TASKS, "translation_.+_to_.+"])
 PRECISIONS = ("float32", "bfloat16", "int8", "float16")
 
 
@@ -38,6 +42,10 @@ class Manifest:
         (folder / MANIFEST).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
+def damaged_export(folder: Path, cause: str) -> ExportError:
+    return ExportError(f"The export in {folder} is damaged: {cause}. Copy or export it again.")
+
+
 def read_export(model: object) -> Manifest | None:
     """The manifest of an export that is whole, or None if `model` names no export."""
     if not isinstance(model, str) or not os.path.isdir(model):
@@ -46,8 +54,7 @@ def read_export(model: object) -> Manifest | None:
     if not any((folder / name).exists() for name in (MANIFEST, *MODULES)):
         return None
 
-    def damaged(cause: str) -> ExportError:
-        return ExportError(f"The export in {folder} is damaged: {cause}. Copy or export it again.")
+    damaged = partial(damaged_export, folder)
 
     def read_json(name: str, encoding: str = "utf-8") -> Any:
         try:
@@ -67,7 +74,7 @@ def read_export(model: object) -> Manifest | None:
             "options": dict(options),
             "prefix": str() | None as prefix,
             "files": dict(files),
-        } if precision in PRECISIONS:
+        } if precision in PRECISIONS and re.fullmatch(_TASKS, task):
             manifest = Manifest(task, precision, options, prefix, SHORTLIST in files)
         case _:
             raise damaged(f"{MANIFEST} lacks a field or has a wrong one")
@@ -76,7 +83,8 @@ def read_export(model: object) -> Manifest | None:
         if not (folder / name).is_file():
             raise damaged(f"{name} is missing")
         if name.endswith(".json"):
-            read_json(name)
+            if not isinstance(read_json(name), dict):
+                raise damaged(f"{name} holds no JSON object")
         elif checksum is not None and _known_checksum(folder / name) != checksum:
             raise damaged(f"{name} does not match its checksum")
     return manifest

@@ -9,18 +9,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import torch
 import transformers
 
 from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
-from accel_pipelines.languages.schemes import chosen_on, mark_unchosen_source
+from accel_pipelines.hf.repairs import repair_embeddings, repaired_copy
+from accel_pipelines.languages.schemes import chosen_on
+from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.cache_folder import size_limit
 from accel_pipelines.loading.checkpoint import Checkpoint, Placeholder
+from accel_pipelines.loading.hub import local_folder
 from accel_pipelines.loading.manifest import Manifest
 from accel_pipelines.loading.source import FINDING_FILES, Source, files_identity, weights_stamp
+from accel_pipelines.loading.tokenizer import tokenizer_of
 
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
 _WITHOUT_EFFECT = (
@@ -51,9 +54,8 @@ def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazi
         if arguments.name is not None:
             checkpoint = _load_model(task, arguments, export is not None, lazily)
         else:
-            check_model_kind(task, arguments.model)
-            checkpoint = Checkpoint(arguments.model)
-        tokenizer = _load_tokenizer(arguments)
+            checkpoint = Checkpoint(usable_model(task, arguments.model))
+        tokenizer = tokenizer_of(arguments)
 
     options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer}
     own_tokenizer = export is not None and "tokenizer" in arguments.preprocessors
@@ -74,11 +76,13 @@ def _wrong_kind(task: Task, what: str) -> ValueError:
     )
 
 
-def check_model_kind(task: Task, model: Any) -> None:
+def usable_model(task: Task, model: Any) -> Any:
+    """The caller's model, once it is checked."""
     config = getattr(model, "config", None)
     generates = getattr(config, "is_encoder_decoder", False) and model.can_generate()
     if not generates or model.main_input_name != "input_ids":
         raise _wrong_kind(task, f"the model is a {type(model).__name__}")
+    return repaired_copy(model)
 
 
 def _load_model(
@@ -90,8 +94,9 @@ def _load_model(
     if is_export:
         options["use_safetensors"] = True
     if (config := options.get("config")) is None:
-        # An adapter's folder has no config, and remote code has one that only it can read.
-        stored, _ = transformers.PretrainedConfig.get_config_dict(name, **hub)
+        holder, finding = location_of("config.json", name, hub)
+        stored, _ = transformers.PretrainedConfig.get_config_dict(holder, **finding)
+        # Remote code has a config that only it can read.
         if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
             config = transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
     if config is not None and not is_seq2seq(config) and not hasattr(config, "auto_map"):
@@ -102,13 +107,13 @@ def _load_model(
     size_limit()  # A wrong setting is an error, and no reason to load another way.
     if lazily and is_plain and _is_for_a_cpu(arguments):
         # Whatever is unusual or wrong, transformers loads it or says why not.
-        with suppress(OSError, ValueError):
+        with suppress(Exception):
             pinned = {**options, **_pinned_revision(name, hub)}
             return _left_in_its_files(Source(name, pinned, stamp, is_plain=True))
     model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         name, output_loading_info=True, **options
     )
-    if missing := sorted(report["missing_keys"]):
+    if missing := sorted(name for name in report["missing_keys"] if not _is_generated(model, name)):
         raise ValueError(
             f"{name} lacks {len(missing)} of the weights that {type(model).__name__} needs, such "
             f"as {missing[0]}. With random ones in their place it would write nonsense."
@@ -118,8 +123,15 @@ def _load_model(
         again["config"] = copy.deepcopy(again["config"])
     source = Source(name, again, stamp)
     return Checkpoint(
-        model, replace(source, identity=files_identity(source)) if is_plain else source
+        repair_embeddings(model),
+        replace(source, identity=files_identity(source)) if is_plain else source,
     )
+
+
+def _is_generated(model: Any, weight: str) -> bool:
+    """A table of sinusoids is computed, so pegasus-xsum leaves it out."""
+    modules = dict(model.named_modules())
+    return "Sinusoidal" in type(modules.get(weight.rpartition(".")[0])).__name__
 
 
 def _asks_for_plain_loading(arguments: PipelineArguments) -> bool:
@@ -142,35 +154,7 @@ def _left_in_its_files(source: Source) -> Checkpoint:
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:
-    if os.path.isdir(name):
+    if os.path.isdir(name) or (folder := local_folder(name, hub)) is None:
         return {}
-    inside = Path(hub.get("subfolder", ""), "config.json")
-    cached = huggingface_hub.try_to_load_from_cache(
-        name, inside.as_posix(), hub.get("cache_dir"), hub.get("revision")
-    )
-    if not isinstance(cached, str):
-        return {}
-    return {"revision": Path(cached).parts[-len(inside.parts) - 1]}  # snapshots/<commit>/...
-
-
-def _is_plain(value: object) -> bool:
-    """A tokenizer saves its arguments as JSON, which the model's objects would break."""
-    return isinstance(value, str | int | float | None)
-
-
-def _load_tokenizer(arguments: PipelineArguments) -> Any:
-    tokenizer = arguments.preprocessors.get("tokenizer")
-    if tokenizer is None:
-        names = [name for name in (arguments.model, arguments.config) if isinstance(name, str)]
-        tokenizer = next(iter(names), None) or arguments.model.config.name_or_path
-    if tokenizer == "":
-        raise ValueError("The model does not say which tokenizer it uses. Pass tokenizer=.")
-    if not isinstance(tokenizer, str | tuple):
-        return tokenizer
-    shared = {key: value for key, value in arguments.model_kwargs.items() if _is_plain(value)}
-    name, own = tokenizer if isinstance(tokenizer, tuple) else (tokenizer, shared)
-    options = {"use_fast": arguments.use_fast, **arguments.hub, **own}
-    loaded = transformers.AutoTokenizer.from_pretrained(name, **options)
-    if "src_lang" not in options:
-        mark_unchosen_source(loaded)
-    return loaded
+    depth = len(Path(hub.get("subfolder", "")).parts)
+    return {"revision": folder.parts[-depth - 1]}  # snapshots/<commit>/<subfolder>

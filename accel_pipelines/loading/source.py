@@ -5,14 +5,16 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+from accel_pipelines.hf.repairs import repair_embeddings
 from accel_pipelines.loading.cache_folder import stamp_of
-from accel_pipelines.loading.safetensors_files import model_file
+from accel_pipelines.loading.hub import ADAPTER_CONFIG, from_cache_if_offline, model_file
 from accel_pipelines.loading.stored_model import StoredModel, stored_model, weights_changed
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
@@ -35,11 +37,16 @@ class Source:
 
     def load(self) -> Any:
         self._check()
-        return transformers.AutoModelForSeq2SeqLM.from_pretrained(self.name, **self.arguments)
+        load = partial(transformers.AutoModelForSeq2SeqLM.from_pretrained, **self.arguments)
+        model = from_cache_if_offline(partial(load, self.name), [self.name], self.hub)
+        return repair_embeddings(model)
 
     def stored(self) -> StoredModel:
         self._check()
-        return stored_model(self.name, self.arguments["config"], self.arguments["dtype"], self.hub)
+        given = self.arguments
+        safe = bool(given.get("use_safetensors"))
+        read = partial(stored_model, self.name, given["config"], given["dtype"], self.hub, safe)
+        return from_cache_if_offline(read, [self.name], self.hub)
 
     def _check(self) -> None:
         if weights_stamp(self.name, self.arguments) != self.stamp:
@@ -50,7 +57,7 @@ def files_identity(source: Source) -> object:
     """A cache's key for plainly loaded weights, or None. An adapter's base lies elsewhere."""
     with suppress(OSError, ValueError, KeyError):
         config = model_file(source.name, "config.json", source.hub)
-        if config is None or config.with_name("adapter_config.json").exists():
+        if config is None or config.with_name(ADAPTER_CONFIG).exists():
             return None
         files = {config, *(f for f in config.parent.iterdir() if f.suffix in _WEIGHT_SUFFIXES)}
         for index in config.parent.glob("*.index.json"):

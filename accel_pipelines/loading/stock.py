@@ -11,6 +11,7 @@ from accel_pipelines.common.compat import pipeline_base_arguments
 from accel_pipelines.common.tasks import QUESTION_ANSWERING, Task
 from accel_pipelines.hf.kinds import is_stock
 from accel_pipelines.loading.arguments import PipelineArguments
+from accel_pipelines.loading.tokenizer import tokenizer_of
 
 
 def build_in_transformers(task: Task, own_class: type | None, arguments: PipelineArguments) -> Any:
@@ -41,6 +42,8 @@ def _with_question_answering_model(task: Task, arguments: PipelineArguments) -> 
             name, output_loading_info=True, **arguments.from_pretrained()
         )
         refuse_untrained(name, task, report["missing_keys"])
+        tokenizer = {"tokenizer": tokenizer_of(arguments)}
+        arguments = replace(arguments, preprocessors={**arguments.preprocessors, **tokenizer})
     return arguments.with_model(task, model)
 
 

@@ -22,13 +22,15 @@ from accel_pipelines.kernels.descriptions import Weight
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.loading.cache_folder import remembered, stamp_of
 from accel_pipelines.loading.digests import state_digest
-from accel_pipelines.loading.safetensors_files import (
+from accel_pipelines.loading.hub import ADAPTER_CONFIG, model_file
+from accel_pipelines.loading.weight_files import (
+    PickledTensor,
     StoredTensor,
-    model_file,
-    safetensors_of,
     tensors_in,
+    weight_files_of,
 )
 
+_InFile = StoredTensor | PickledTensor
 _UNUSUAL_SETTINGS = (
     "auto_map", "pruned_heads", "quantization_config", "tie_encoder_decoder",
     "transformers_weights",
@@ -83,14 +85,17 @@ def weights_changed(name: str) -> OSError:
     )
 
 
-def stored_model(name: str, config: Any, dtype: object, hub: Mapping[str, Any]) -> StoredModel:
+def stored_model(
+    name: str, config: Any, dtype: object, hub: Mapping[str, Any], only_safetensors: bool
+) -> StoredModel:
     """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
     spec = model_spec(transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)], config)
     if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
         raise UnsupportedError("the config asks for more than plain loading")
-    if model_file(name, "adapter_config.json", hub):
+    if model_file(name, ADAPTER_CONFIG, hub):
         raise UnsupportedError("the checkpoint has an adapter")
-    stamps: dict[Path, object] = {file: stamp_of(file) for file in safetensors_of(name, hub)}
+    files = weight_files_of(name, hub, only_safetensors)
+    stamps: dict[Path, object] = {file: stamp_of(file) for file in files}
     stored = _named_as_in_the_model(spec, [tensors_in(file) for file in stamps])
     loaded_as = _loading_dtype(dtype, config, stored)
 
@@ -106,8 +111,8 @@ def stored_model(name: str, config: Any, dtype: object, hub: Mapping[str, Any]) 
 
 
 def _named_as_in_the_model(
-    spec: ModelSpec, shards: Sequence[Mapping[str, StoredTensor]]
-) -> dict[str, StoredTensor]:
+    spec: ModelSpec, shards: Sequence[Mapping[str, _InFile]]
+) -> dict[str, _InFile]:
     stored = {name: tensor for shard in shards for name, tensor in shard.items()}
     if len(stored) != sum(map(len, shards)):
         raise UnsupportedError("a weight is in several shards")
@@ -116,7 +121,7 @@ def _named_as_in_the_model(
     return {name: tensor for name, tensor in stored.items() if name not in spec.ignored}
 
 
-def _loading_dtype(asked: object, config: Any, stored: Mapping[str, StoredTensor]) -> torch.dtype:
+def _loading_dtype(asked: object, config: Any, stored: Mapping[str, _InFile]) -> torch.dtype:
     if asked != "auto":
         return asked if isinstance(asked, torch.dtype) else torch.get_default_dtype()
     dtypes = {config.dtype} if config.dtype else {tensor.dtype for tensor in stored.values()}

@@ -19,6 +19,7 @@ from accel_pipelines.common.tasks import (
     Task,
 )
 from accel_pipelines.errors import suggestion, warn
+from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.seq2seq import is_seq2seq
 
@@ -112,5 +113,6 @@ def _config(model: Any, arguments: PipelineArguments) -> Any:
         return getattr(model, "config", None)
     hub = {**arguments.hub, "trust_remote_code": False}
     with suppress(OSError, ValueError):  # transformers then says what is wrong.
-        return transformers.AutoConfig.from_pretrained(model, **hub)
+        holder, hub = location_of("config.json", model, hub)
+        return transformers.AutoConfig.from_pretrained(holder, **hub)
     return None

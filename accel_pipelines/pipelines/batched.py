@@ -4,20 +4,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any, ClassVar
 
-import torch
-import transformers
 from torch import Tensor
 from transformers.pipelines.base import ChunkPipeline
 
 from accel_pipelines.accelerators.report import Acceleration
+from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import ForwardRequest, ForwardRunner
+from accel_pipelines.accelerators.runners import EncoderRunner
 from accel_pipelines.errors import LengthLimitWarning, warn
 from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.pipelines.base import (
+    FORWARD_STEPS,
+    Pipeline,
+    as_transformers_takes,
+    overriding_note,
+)
 from accel_pipelines.pipelines.inputs import (
     LARGEST_WINDOW,
     TOKENIZER_LOCK,
     LazyResults,
-    check_collection,
     checked_text,
     items_of,
     refuse_huge,
@@ -34,11 +39,25 @@ _UNUSED_POSITIONS = {
 }  # fmt: skip
 
 
-class AcceleratedPipeline(transformers.Pipeline):
+class AcceleratedPipeline(Pipeline):
     """The factory attaches the runner, once transformers has built the rest."""
 
-    def attach(self, checkpoint: Checkpoint, runner: ForwardRunner) -> None:
-        self._checkpoint, self._runner = checkpoint, runner
+    def _attach(self, request: Request) -> None:
+        checkpoint = Checkpoint(self.model)
+        runner = EncoderRunner(request, checkpoint)
+        runner.prepare()
+        self._checkpoint, self._attached = checkpoint, runner
+
+    @property
+    def _runner(self) -> ForwardRunner:
+        if "_attached" not in vars(self):  # It was built directly.
+            self._attach(Request.automatic())
+        return self._attached
+
+    def _runs_callers_forward(self) -> bool:
+        if overridden := self._overridden(*FORWARD_STEPS):
+            self._runner.note_slow_path(overriding_note(overridden))
+        return bool(overridden)
 
     @property
     def acceleration(self) -> Acceleration:
@@ -58,9 +77,7 @@ class Batched(AcceleratedPipeline):
     remedy_for_cutting: ClassVar[str | None] = None
 
     def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        if not isinstance(inputs, str | list | dict | torch.utils.data.Dataset):
-            check_collection(inputs)
-            inputs = list(inputs) if hasattr(inputs, "__len__") else (each for each in inputs)
+        inputs = as_transformers_takes(inputs)
         if isinstance(inputs, list) and not inputs:
             return []
         return super().__call__(inputs, *args, **self._with_batch_size(keywords))
@@ -73,6 +90,8 @@ class Batched(AcceleratedPipeline):
         return {**keywords, "batch_size": size or LARGEST_WINDOW}
 
     def run_single(self, inputs: Any, before: Options, during: Options, after: Options) -> Any:
+        if self._runs_callers_forward():
+            return super().run_single(inputs, before, during, after)
         return self._answer([self._chunks(inputs, 0, before)], self._batch_size, after)[0]
 
     def get_iterator(
@@ -85,11 +104,13 @@ class Batched(AcceleratedPipeline):
         after: Options,
     ) -> Iterator[Any]:
         chunked = (self._chunks(each, index, before) for index, each in enumerate(items_of(inputs)))
-        results = (
+        results: Iterator[Any] = (
             result
             for window in windows(chunked, LARGEST_WINDOW if isinstance(inputs, list) else 1)
             for result in self._answer(window, batch_size, after)
         )
+        if self._runs_callers_forward():
+            results = (self.run_single(each, before, during, after) for each in items_of(inputs))
         return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
 
     def _chunks(self, one: Any, index: int, before: Options) -> list[Mapping[str, Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from accel_pipelines.languages.schemes import Direction, with_tag
+from accel_pipelines.languages.direction import Direction
 from accel_pipelines.pipelines.inputs import TextEncoder, checked_text
 from accel_pipelines.pipelines.options import Options
 
@@ -20,9 +20,11 @@ class Call:
         self, inputs: Sequence[Any], tokenizer: Any, config: Any, first_index: int
     ) -> list[list[int]]:
         texts = [
-            with_tag(self.prefix + checked_text(text, index), self.direction, index)
+            self.prefix + checked_text(text, index)
             for index, text in enumerate(inputs, first_index)
         ]
+        if tagging := self.direction.tagging:
+            texts = [tagging.applied(text, index) for index, text in enumerate(texts, first_index)]
         truncation = self.options.get("truncation")
         encoder = TextEncoder(tokenizer, config, truncation, self.direction.source)
         return encoder.encode(texts, first_index) if texts else []

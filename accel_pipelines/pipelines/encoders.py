@@ -64,5 +64,9 @@ class FeatureExtractionPipeline(Batched, transformers.FeatureExtractionPipeline)
 
 
 class ImageClassificationPipeline(AcceleratedPipeline, transformers.ImageClassificationPipeline):
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        self._runs_callers_forward()
+        return super().__call__(*args, **keywords)
+
     def _forward(self, model_inputs: Mapping[str, Any]) -> Any:
         return self._runner.forward(model_inputs)

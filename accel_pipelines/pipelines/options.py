@@ -1,5 +1,6 @@
 """The keywords of the text-to-text pipelines, and how their layers add up."""
 
+import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -17,7 +18,6 @@ OUTPUT_KEYWORDS = {
     "return_tensors", "return_text", "return_type", "return_scores", "clean_up_tokenization_spaces",
 }  # fmt: skip
 
-_CALL_KEYWORDS = {"batch_size", "num_workers", "stop_sequence", "generation_config"}
 # For `transformers.Pipeline` itself.
 BASE_KEYWORDS = {
     "device", "feature_extractor", "image_processor", "video_processor", "processor", "modelcard",
@@ -30,11 +30,15 @@ _GENERATE_KEYWORDS = {
     "negative_prompt_attention_mask", "trust_remote_code", "decoder_input_ids",
     "decoder_attention_mask", "global_attention_mask", "adapter_names",
 }  # fmt: skip
+_MOST_SEQUENCES = 100_000  # for one input
+_MOST_SCORES = 2**30  # in one step for one input, which is 4 GB
+_LONGEST = 2**31
 _RIVALS = (("max_new_tokens", "max_length"), ("min_new_tokens", "min_length"))
 
 
-def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
-    return f"a whole number from {least} up", lambda n: isinstance(n, Integral) and int(n) >= least
+def _whole(least: int, most: float = math.inf) -> tuple[str, Callable[[Any], bool]]:
+    expected = f"a whole number from {least} {'up' if most == math.inf else f'to {most:,}'}"
+    return expected, lambda n: isinstance(n, Integral) and least <= int(n) <= most
 
 
 def _token_lists(words: Any) -> bool:
@@ -51,8 +55,8 @@ def _one_token(token: Any) -> bool:
 _POSITIVE = "a number above 0", lambda x: isinstance(x, Real) and float(x) > 0
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "batch_size": _whole(1),
-    "num_beams": _whole(1),
-    "num_return_sequences": _whole(1),
+    "num_beams": _whole(1, _MOST_SEQUENCES),
+    "num_return_sequences": _whole(1, _MOST_SEQUENCES),
     "max_new_tokens": _whole(1),
     "max_length": _whole(2),
     "min_new_tokens": _whole(0),
@@ -62,14 +66,37 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "top_p": ("a number from 0 to 1", lambda x: isinstance(x, Real) and 0 <= float(x) <= 1),
     "repetition_penalty": _POSITIVE,
     "length_penalty": ("a number", lambda x: isinstance(x, Real)),
-    "early_stopping": ("True, False or 'never'", lambda x: isinstance(x, bool) or x == "never"),
+    "early_stopping": ("True, False or 'never'", lambda x: x in (True, False, "never")),
     "forced_bos_token_id": ("one token id (a language's code goes in tgt_lang)", _one_token),
     "bad_words_ids": ("a list of lists of token ids", _token_lists),
 }
 
 
+def plain_number(value: Any, is_length: bool = False) -> Any:
+    """A tensor's value. A length is rounded up, as `generate` stops once it is reached."""
+    if getattr(value, "ndim", None) == 0 or (is_length and getattr(value, "shape", ()) == (1,)):
+        value = value.item()
+    if is_length and isinstance(value, Real) and float(value) > -math.inf:  # and not NaN
+        return math.ceil(min(float(value), _LONGEST))
+    return value
+
+
+def _with_plain_numbers(options: Options) -> dict[str, Any]:
+    plain = dict(options)
+    for name in plain.keys() & {*_RANGES, "temperature"}:
+        value = plain_number(plain[name], any(name in rivals for rivals in _RIVALS))
+        is_count = name in _RANGES and _RANGES[name][0].startswith("a whole")
+        is_whole = isinstance(value, float) and value.is_integer()
+        plain[name] = int(value) if is_count and is_whole else value
+    return plain
+
+
+def generation_keywords() -> set[str]:
+    return {*generation_defaults(), *_GENERATE_KEYWORDS, "stop_sequence", "generation_config"}
+
+
 def known_keywords(kind: str, building: bool = False) -> set[str]:
-    known = {*generation_defaults(), *_GENERATE_KEYWORDS, *_CALL_KEYWORDS}
+    known = {*generation_keywords(), "batch_size", "num_workers"}
     known |= INPUT_KEYWORDS | OUTPUT_KEYWORDS | (BASE_KEYWORDS if building else set())
     return known if kind == TRANSLATION else known - LANGUAGE_KEYWORDS
 
@@ -79,7 +106,11 @@ def check_keywords(task: Task, options: Options, building: bool = False) -> None
     for name in options:
         if name not in known:
             raise ValueError(f"Unknown keyword {name!r} for {task.name}.{suggestion(name, known)}")
-    _check_ranges(options, _RANGES)
+    check_values(options)
+
+
+def check_values(options: Options) -> None:
+    _check_ranges(_with_plain_numbers(options), _RANGES)
 
 
 def _check_ranges(options: Options, ranges: Mapping[str, Any]) -> None:
@@ -88,10 +119,15 @@ def _check_ranges(options: Options, ranges: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} must be {expected}, not {options[name]!r}.")
 
 
-def check_settings(settings: Options) -> None:
+def check_settings(settings: Options, vocabulary: int) -> None:
     """Check `generate` options once all their layers are added up."""
     _check_ranges(settings, _RANGES)
     beams, wanted = settings.get("num_beams") or 1, settings.get("num_return_sequences") or 1
+    if max(beams, wanted) * vocabulary > _MOST_SCORES:
+        raise ValueError(
+            f"With this model's {vocabulary:,} tokens, num_beams and num_return_sequences may be "
+            f"at most {_MOST_SCORES // vocabulary:,}."
+        )
     if settings.get("do_sample"):
         _check_ranges(settings, {"temperature": _POSITIVE})
     if wanted > beams and (beams > 1 or not settings.get("do_sample")):
@@ -105,7 +141,7 @@ def overlay(*layers: Options) -> dict[str, Any]:
     """Later layers win. A length limit replaces an earlier one of either spelling."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        rest = dict(layer)
+        rest = _with_plain_numbers(layer)
         for rivals in _RIVALS:
             given = [(name, rest.pop(name, None)) for name in rivals]
             if stated := [(name, value) for name, value in given if value is not None]:

@@ -1,17 +1,20 @@
 """Extractive question answering, which transformers 5 dropped."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from transformers.pipelines.base import ChunkPipeline
 
-from accel_pipelines.common.compat import fast_form
+from accel_pipelines.common.compat import fast_form, pipeline_base_arguments
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.pipelines.answer_spans import AnswerSpan, best_spans
+from accel_pipelines.pipelines.base import dropped_class
 from accel_pipelines.pipelines.batched import Batched
-from accel_pipelines.pipelines.options import Options
+from accel_pipelines.pipelines.options import Options, plain_number
 
 _WINDOW, _OVERLAP = 384, 128
 _BEFORE = ("padding", "doc_stride", "max_seq_len", "max_question_len")
@@ -27,7 +30,7 @@ def _examples(args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     if args:
         given = args[0] if len(args) == 1 else args
         if not isinstance(given, Mapping):
-            return given
+            return [given] if hasattr(given, "question_text") else given
         question, context = given.get("question"), given.get("context")
     else:
         question, context = keywords.pop("question", None), keywords.pop("context", None)
@@ -40,22 +43,36 @@ def _examples(args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     return [{"question": q, "context": c} for q, c in zip(questions, contexts, strict=True)]
 
 
-def _texts(example: Any, index: int) -> tuple[str, str]:
-    if hasattr(example, "question_text"):  # a SquadExample
-        example = {"question": example.question_text, "context": example.context_text}
+@dataclass
+class Example:
+    """With the names of transformers 4's `SquadExample`."""
+
+    question_text: str
+    context_text: str
+
+
+class _LongQuestionError(ValueError):
+    pass
+
+
+def _checked(given: Any, index: int) -> Any:
+    example = given
+    if isinstance(given, Mapping):
+        example = Example(*map(given.get, ("question", "context")))  # type: ignore[arg-type]
     for name in "question", "context":
-        text = example.get(name) if isinstance(example, Mapping) else None
+        text = getattr(example, f"{name}_text", None)
         if not isinstance(text, str) or not text.strip():
             raise ValueError(
                 f"The input at index {index} has no {name}. Pass question= and context=, or "
                 "mappings with those two keys, each with a text that is not empty."
             )
-    return example["question"], example["context"]
+    return example
 
 
-class QuestionAnsweringPipeline(Batched, ChunkPipeline):
-    """Built by `accel_pipelines.pipeline`. docs/reference.md lists the keywords of a call."""
+class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipeline", ChunkPipeline)):  # type: ignore[misc]
+    """docs/reference.md lists the keywords of the constructor and of a call."""
 
+    default_input_names = "question,context"
     _load_processor = _load_image_processor = _load_feature_extractor = False
     _load_video_processor = False
     _load_tokenizer = True
@@ -63,10 +80,20 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
     tokenizer: Any
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
-        super().__init__(*args, **keywords)
+        keywords.pop("local_files_only", None)  # `transformers.pipeline` hands it on.
+        keywords.pop("framework", None)
+        super().__init__(*args, **keywords, **pipeline_base_arguments())
+        if self.tokenizer is None:
+            raise TypeError(f"{type(self).__name__} needs a loaded tokenizer. Pass tokenizer=.")
         if not self.tokenizer.is_fast:
             self.tokenizer = fast_form(self.tokenizer)
             warn("question-answering uses the tokenizer's fast form, which knows where tokens are.")
+
+    @staticmethod
+    def create_sample(question: Any, context: Any) -> Any:
+        if isinstance(question, list):
+            return list(map(Example, question, context))
+        return Example(question, context)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         """One question gives its answer, several a list, and a lazy source an iterator."""
@@ -78,32 +105,40 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
         given = {name: value for name, value in keywords.items() if value is not None}
         if "topk" in given:
             given.setdefault("top_k", given.pop("topk"))
-        for name in given.keys() & {"truncation", "max_length"}:  # 4.57 ignores them.
-            warn(f"{name} has no effect: a long context is read whole, in windows of max_seq_len.")
-            del given[name]
         for name, value in given.items():
-            if name not in (*_BEFORE, *_AFTER):
+            if name not in (*_BEFORE, *_AFTER):  # 4.57 ignores them.
                 hint = suggestion(name, (*_BEFORE, *_AFTER))
-                raise ValueError(f"Unknown keyword {name!r} for question-answering.{hint}")
-            if name in _AT_LEAST_ONE and value < 1:
+                if name in ("truncation", "max_length"):
+                    hint = " A long context is read whole, in windows of max_seq_len."
+                warn(f"{name} has no effect on question-answering.{hint}")
+            given[name] = plain_number(value, name in (*_AT_LEAST_ONE, "doc_stride"))
+            if name in _AT_LEAST_ONE and not given[name] >= 1:
                 raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
         before = {name: given[name] for name in _BEFORE if name in given}
         return before, {}, {name: given[name] for name in _AFTER if name in given}
 
+    def run_single(self, inputs: Any, before: Options, during: Options, after: Options) -> Any:
+        return super().run_single(_checked(inputs, 0), before, during, after)
+
     def _chunks(self, one: Any, index: int, before: Options) -> list[Mapping[str, Any]]:
-        return super()._chunks(_texts(one, index), index, {**before, "index": index})
+        try:
+            return super()._chunks(_checked(one, index), index, before)
+        except _LongQuestionError as error:
+            raise ValueError(
+                str(error).replace("question", f"question at index {index}", 1)
+            ) from None
 
     def preprocess(
         self,
-        texts: tuple[str, str],
-        index: int = 0,
+        example: Any,
         padding: Any = False,  # Padding changes no answer, so none is added.
         doc_stride: int | None = None,
         max_seq_len: int | None = None,
         max_question_len: int | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Windows of the context that overlap by `doc_stride` tokens, each with the question."""
-        question, context = texts
+        example = _checked(Example(*example) if isinstance(example, tuple) else example, 0)
+        question, context = example.question_text, example.context_text
         tokenizer = self.tokenizer
         window = max_seq_len or min(tokenizer.model_max_length, _WINDOW)
         overlap = min(window // 2, _OVERLAP) if doc_stride is None else doc_stride
@@ -115,14 +150,14 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
         if room <= overlap:
             whole = tokenizer(context, add_special_tokens=False, verbose=False)["input_ids"]
             if len(whole) > room:
-                raise ValueError(
-                    f"The question at index {index} has {len(asked)} tokens, which leaves no more "
+                raise _LongQuestionError(
+                    f"The question has {len(asked)} tokens, which leaves no more "
                     f"than doc_stride={overlap} of max_seq_len={window} for its context. Shorten "
                     "it, raise max_seq_len or lower doc_stride."
                 )
             overlap = 0
 
-        side = int(tokenizer.padding_side == "right")  # the context's place in the pair
+        side = self._side
         encoded = tokenizer(
             *((question, context) if side else (context, question)),
             truncation="only_second" if side else "only_first",
@@ -133,11 +168,22 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
         for at, encoding in enumerate(encoded.encodings):
             names = tokenizer.model_input_names
             inputs = {name: torch.tensor([encoded[name][at]]) for name in names}
-            yield {**inputs, "encoding": encoding, "side": side, "context": context}
+            is_last = at == len(encoded.encodings) - 1
+            yield {**inputs, "encoding": encoding, "example": example, "is_last": is_last}
 
-    def _forward(self, input_tensors: Mapping[str, Any]) -> Any:
-        inputs = {name: input_tensors[name] for name in self.tokenizer.model_input_names}
-        return self._joined(input_tensors, dict(self._runner.forward(inputs)))
+    def _forward(self, inputs: Mapping[str, Any]) -> Any:
+        tensors = {name: inputs[name] for name in self.tokenizer.model_input_names}
+        return self._joined(inputs, dict(self._runner.forward(tensors)))
+
+    def _joined(self, chunk: Mapping[str, Any], outputs: dict[str, Tensor]) -> Any:
+        """4.57's names for the logits, which an overridden step reads and may edit."""
+        joined = super()._joined(chunk, outputs)
+        return {**joined, "start": joined["start_logits"], "end": joined["end_logits"]}
+
+    @property
+    def _side(self) -> int:
+        """The context's place in the pair."""
+        return int(self.tokenizer.padding_side == "right")
 
     def postprocess(
         self,
@@ -155,17 +201,17 @@ class QuestionAnsweringPipeline(Batched, ChunkPipeline):
         for window in model_outputs:
             encoding, marker = window["encoding"], self.tokenizer.cls_token_id
             spans, null_score = best_spans(
-                window["start_logits"][0].numpy(),
-                window["end_logits"][0].numpy(),
-                np.array([side == window["side"] for side in encoding.sequence_ids]),
+                window["start"][0].float().numpy(),
+                window["end"][0].float().numpy(),
+                np.array([side == self._side for side in encoding.sequence_ids]),
                 encoding.ids.index(marker) if marker in encoding.ids else None,
                 count,
                 max_answer_len,
             )
             null_scores.append(null_score)
             for span in spans:
-                start, end = _characters(span, encoding, window["side"], align_to_words)
-                text = window["context"][start:end]
+                start, end = _characters(span, encoding, self._side, align_to_words)
+                text = window["example"].context_text[start:end]
                 fresh = {"score": 0.0, "start": start, "end": end, "answer": text}
                 answers.setdefault(text.lower(), fresh)["score"] += span.score
         found = list(answers.values())

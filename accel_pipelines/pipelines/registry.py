@@ -27,3 +27,4 @@ ENCODER_PIPELINES: dict[str, type[Any]] = {
     "image-classification": encoders.ImageClassificationPipeline,
     QUESTION_ANSWERING: QuestionAnsweringPipeline,
 }
+RESTORED_PIPELINES = {**SEQ2SEQ_PIPELINES, QUESTION_ANSWERING: QuestionAnsweringPipeline}

@@ -50,15 +50,13 @@ def call_settings(
             # A whole config stands in for the pipeline's settings, as it does in `generate`.
             length = {"max_new_tokens": generation_defaults()["max_length"]}
             settings = overlay(length, _own_settings(checkpoint), stated_options(config))
-        if (stop := options.pop("stop_sequence", None)) is not None:
-            options["eos_token_id"] = _stop_token(tokenizer, stop)
-        settings = overlay(settings, options)
+        settings = overlay(settings, with_stop_token(options, tokenizer))
 
     if settings.get("pad_token_id") is None and tokenizer is not None:
         settings["pad_token_id"] = tokenizer.pad_token_id
     if settings.get("stop_strings") or settings.get("assistant_tokenizer") is not None:
         settings.setdefault("tokenizer", tokenizer)
-    check_settings(settings)
+    check_settings(settings, getattr(checkpoint.config, "vocab_size", 1))
     positions = positions_of(checkpoint.config, "decoder")
     if positions is not None and length_limit(settings) > positions + 1:
         settings = overlay(settings, {"max_new_tokens": positions})
@@ -72,11 +70,15 @@ def as_generation_config(settings: Options) -> transformers.GenerationConfig:
     return config
 
 
-def _stop_token(tokenizer: Any, stop: str) -> int:
+def with_stop_token(options: Options, tokenizer: Any) -> dict[str, Any]:
+    """In place of `stop_sequence`, which `generate` does not know."""
+    options = dict(options)
+    if (stop := options.pop("stop_sequence", None)) is None:
+        return options
     with TOKENIZER_LOCK:
         tokens: list[int] = tokenizer.encode(stop, add_special_tokens=False)
     if not tokens:
         raise ValueError(f"stop_sequence={stop!r} has no token to stop at.")
     if len(tokens) > 1:
         warn(f"stop_sequence={stop!r} has {len(tokens)} tokens, and only the first is used.")
-    return tokens[0]
+    return {**options, "eos_token_id": tokens[0]}

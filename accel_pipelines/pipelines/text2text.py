@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,29 @@ import torch
 import transformers
 
 from accel_pipelines.accelerators.report import Acceleration
+from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
+from accel_pipelines.accelerators.runners import Seq2SeqRunner
 from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
-from accel_pipelines.common.tasks import Task
+from accel_pipelines.common.tasks import (
+    SEQ2SEQ_TASKS,
+    SUMMARIZATION,
+    TEXT_TO_TEXT,
+    TRANSLATION,
+    Task,
+)
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.languages.schemes import Direction
+from accel_pipelines.errors import warn
+from accel_pipelines.languages.direction import Direction
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.manifest import Manifest
-from accel_pipelines.loading.seq2seq import check_model_kind
+from accel_pipelines.loading.seq2seq import usable_model
+from accel_pipelines.pipelines.base import (
+    FORWARD_STEPS,
+    as_transformers_takes,
+    dropped_class,
+    overriding_note,
+)
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.export import storable, write_export
 from accel_pipelines.pipelines.inputs import (
@@ -28,40 +43,72 @@ from accel_pipelines.pipelines.inputs import (
 )
 from accel_pipelines.pipelines.options import (
     BASE_KEYWORDS,
-    INPUT_KEYWORDS,
     LANGUAGE_KEYWORDS,
-    OUTPUT_KEYWORDS,
     Options,
     check_keywords,
+    generation_keywords,
+    known_keywords,
     overlay,
 )
-from accel_pipelines.pipelines.outputs import Record, padded, records, warn_if_cut
+from accel_pipelines.pipelines.outputs import Record, records, text_of, warn_if_cut
 from accel_pipelines.pipelines.settings import as_generation_config, call_settings
+from accel_pipelines.pipelines.steps import OTHER_STEPS, TextToTextSteps
+
+# `transformers.pipeline` hands these on to a class, though they were for loading.
+_FOR_LOADING = ("dtype", "torch_dtype", "framework", "local_files_only", "_commit_hash")
 
 
-class Text2TextGenerationPipeline(transformers.Pipeline):
-    """Built by `accel_pipelines.pipeline`. docs/reference.md lists the keywords of a call."""
+class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGenerationPipeline")):  # type: ignore[misc]
+    """docs/reference.md lists the keywords of the constructor and of a call."""
 
     return_name = "generated"
-    _is_built = False
+    _kind = TEXT_TO_TEXT
+    _is_built = _pipeline_calls_generate = False
+    _load_processor = _load_image_processor = _load_feature_extractor = False
+    _load_tokenizer, _load_video_processor = True, False
+    _runner: GenerationRunner
+    _export: Manifest | None = None
 
-    def __init__(
-        self,
-        task: Task,
+    @classmethod
+    def _built_on(
+        cls,
         checkpoint: Checkpoint,
         runner: GenerationRunner,
         export: Manifest | None,
-        tokenizer: Any,
-        **options: Any,
+        **arguments: Any,
+    ) -> Any:
+        """The factory's way in, which leaves a subclass's constructor its own signature."""
+        pipe = cls.__new__(cls)
+        pipe._checkpoint, pipe._runner, pipe._export = checkpoint, runner, export
+        pipe.__init__(model=checkpoint.model_or_placeholder, **arguments)  # type: ignore[misc]
+        return pipe
+
+    def __init__(
+        self, model: Any, tokenizer: Any = None, *, task: str = "", **options: Any
     ) -> None:
-        self._task, self._checkpoint, self._runner = task, checkpoint, runner
-        base = {name: options.pop(name) for name in BASE_KEYWORDS & options.keys()}
-        super().__init__(self.model, tokenizer, task=task.name, **base, **pipeline_base_arguments())
+        self._task, export = self._task_named(task), self._export
+        if tokenizer is None or isinstance(tokenizer, str):
+            raise TypeError(f"{type(self).__name__} needs a loaded tokenizer. Pass tokenizer=.")
+        if not hasattr(self, "_runner"):
+            self._checkpoint = Checkpoint(usable_model(self._task, model))
+            self._runner = Seq2SeqRunner(Request.automatic(), self._checkpoint)
+        elif model is not self._checkpoint.model_or_placeholder:
+            self._checkpoint.replace(usable_model(self._task, model))
+        base = {name: options.pop(name) for name in sorted(BASE_KEYWORDS & options.keys())}
+        options = {name: value for name, value in options.items() if name not in _FOR_LOADING}
+        for_generate = generation_keywords() & options.keys()
+        check_keywords(self._task, {name: options[name] for name in for_generate})
+        for_steps = {name: value for name, value in options.items() if name not in for_generate}
+        base |= pipeline_base_arguments()
+        super().__init__(self.model, tokenizer, task=task, **base, **for_steps)
         self._is_built = True
+        text_of(Hypothesis([], 0), tokenizer, {})  # Marian's first one changes its fingerprint.
+        known = known_keywords(self._task.kind)  # Others are a subclass's own.
+        options = {name: value for name, value in options.items() if name in known}
         if isinstance(assistant := options.get("assistant_model"), str):
             helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(assistant)
             options["assistant_model"] = helper.to(self.device)
-        if export is not None and Task.parse(export.task).kind != task.kind:
+        if export is not None and Task.parse(export.task).kind != self._task.kind:
             export = None
         self._options: list[Options] = [export.options if export else {}, self._own(options)]
 
@@ -77,7 +124,13 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
                 self.prefix = export.prefix
         self.generation_config = as_generation_config(call.settings)
         self._first_config = copy.deepcopy(self.generation_config)
-        runner.start(call.settings)
+        self._runner.start(call.settings)
+
+    @classmethod
+    def _task_named(cls, name: str) -> Task:
+        """A class that is built directly may have any name for its task, or none."""
+        is_known = name in SEQ2SEQ_TASKS or name.startswith(f"{TRANSLATION}_")
+        return Task(name if is_known else cls._kind, cls._kind)
 
     @property
     def model(self) -> Any:
@@ -89,8 +142,7 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     @model.setter
     def model(self, model: Any) -> None:
         if self._is_built:  # The base class assigns what we gave it.
-            check_model_kind(self._task, model)
-            self._checkpoint.replace(model)
+            self._checkpoint.replace(usable_model(self._task, model))
 
     @property
     def dtype(self) -> torch.dtype:
@@ -103,8 +155,12 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._checkpoint.config.name_or_path}, {self.acceleration})"
 
-    def __call__(self, inputs: Any, **keywords: Any) -> Any:
+    def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
         """A string gives its records, a list a list, and an iterator or a dataset an iterator."""
+        if args:
+            warn(f"Only the first argument is read, and not {args!r:.60}. Pass texts in a list.")
+        if self._overridden(*FORWARD_STEPS, *OTHER_STEPS):
+            return self._call_in_steps(inputs, keywords)
         check_keywords(self._task, keywords)
         call = self._prepare(keywords)
         self.call_count += 1
@@ -115,14 +171,25 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         check_collection(inputs)
         if not hasattr(inputs, "__len__"):
             return self._stream(inputs, call)
-        results = self._run(list(inputs), call)
-        return [each[0] for each in results] if all(len(each) == 1 for each in results) else results
+        return _unnested(self._run(list(inputs), call))
+
+    def _call_in_steps(self, inputs: Any, keywords: Options) -> Any:
+        if overridden := self._overridden(*FORWARD_STEPS):
+            self._runner.note_slow_path(overriding_note(overridden))
+        inputs = as_transformers_takes(inputs)
+        if not isinstance(inputs, list):
+            return super().__call__(inputs, **keywords)
+        return _unnested(super().__call__(inputs, **keywords)) if inputs else []
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `pipeline(task, model=folder)` loads, with TorchScript modules."""
         options, prefix = storable(self._exported_options()), self._edited_prefix()
         manifest = Manifest(
-            self.task, self.acceleration.precision, options, prefix, bool(self._runner.shortlist)
+            self._task.name,
+            self.acceleration.precision,
+            options,
+            prefix,
+            bool(self._runner.shortlist),
         )
         write_export(Path(folder), manifest, self._checkpoint, self.tokenizer, self._runner)
 
@@ -207,30 +274,12 @@ class Text2TextGenerationPipeline(transformers.Pipeline):
         results = self._stream(items_of(dataset), call)
         return LazyResults(results, len(dataset)) if hasattr(dataset, "__len__") else results
 
-    # transformers' three steps for one input, for callers that take them by hand.
 
-    def _sanitize_parameters(self, **keywords: Any) -> tuple[Options, Options, Options]:
-        before = {name: keywords[name] for name in keywords.keys() & INPUT_KEYWORDS}
-        after = {name: keywords[name] for name in keywords.keys() & OUTPUT_KEYWORDS}
-        return before, keywords, after
-
-    def preprocess(self, input_: Any, **keywords: Any) -> dict[str, Any]:
-        tokens = torch.tensor(self._encode([input_], self._prepare(keywords), 0))
-        return {"input_ids": tokens, "attention_mask": torch.ones_like(tokens), "given": keywords}
-
-    def _forward(self, input_tensors: Mapping[str, Any], **keywords: Any) -> dict[str, Any]:
-        call = self._prepare({**input_tensors.get("given", {}), **keywords})
-        [found] = self._generate(input_tensors["input_ids"].tolist(), call, 0)
-        return {
-            "output_ids": padded(found, call.settings)[None],
-            "scores": [h.score for h in found],
-        }
-
-    def postprocess(self, model_outputs: Mapping[str, Any], **keywords: Any) -> list[Record]:
-        found = map(Hypothesis, model_outputs["output_ids"][0].tolist(), model_outputs["scores"])
-        shape = overlay(*self._options, keywords)
-        return records(list(found), self.return_name, self.tokenizer, {}, shape)
-
-
-class SummarizationPipeline(Text2TextGenerationPipeline):
+class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("SummarizationPipeline")):  # type: ignore[misc]
     return_name = "summary"
+    _kind = SUMMARIZATION
+
+
+def _unnested(results: list[Any]) -> list[Any]:
+    is_single = all(isinstance(each, list | tuple) and len(each) == 1 for each in results)
+    return [each[0] for each in results] if is_single else results

@@ -1,14 +1,20 @@
 """The translation pipeline."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
 from accel_pipelines.engine.request import token_list
 from accel_pipelines.languages.codes import fitting
-from accel_pipelines.languages.schemes import Direction, Languages, Wanted, chosen_on, languages_of
+from accel_pipelines.languages.direction import Direction, Wanted
+from accel_pipelines.languages.schemes import Languages, chosen_on, languages_of
+from accel_pipelines.pipelines.base import FORWARD_STEPS, dropped_class
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
 from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, check_keywords, overlay
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.steps import OTHER_STEPS
 from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
 
 _TARGET_KEYWORDS = ("tgt_lang", "forced_bos_token_id")
@@ -16,15 +22,36 @@ _FIXED_FOR_JOBS = {"num_return_sequences": 1, "truncation": False}
 _NOT_FOR_JOBS = {*_FIXED_FOR_JOBS, "return_tensors", "return_type", "return_scores"}
 
 
-class TranslationPipeline(Text2TextGenerationPipeline):
+class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("TranslationPipeline")):  # type: ignore[misc]
     return_name = "translation"
+    task: str
+    _preprocess_params: dict[str, Any]
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        direction = self._direct(self._options, complete=False)
+        named = {name: self._options[1].get(name) for name in sorted(LANGUAGE_KEYWORDS)}
+        if self.task == TRANSLATION and direction.task_params and not any(named.values()):
+            self.task = "translation_{}_to_{}".format(*direction.pair)  # as 4.57 shows its guess
+            named = dict(zip(named, direction.pair, strict=True))
+        self._preprocess_params = self._merged([named, self._preprocess_params])
+
+    @classmethod
+    def _task_named(cls, name: str) -> Task:
+        return Task.parse(name if re.fullmatch("translation(_.+_to_.+)?", name) else ANY_PAIR)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_languages_made_from": None, "_known_languages": None}
 
     def _sentence_model(self, keywords: Options) -> SentenceModel:
         check_keywords(self._task, keywords)
         if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
             raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
         call = self._prepare({**keywords, **_FIXED_FOR_JOBS})
-        return SentenceModel(self._checkpoint, self._runner, self.tokenizer, call)
+        parts = self._checkpoint, self._runner, self.tokenizer, call
+        if not self._overridden("__call__", *FORWARD_STEPS, *OTHER_STEPS):
+            return SentenceModel(*parts)
+        return _ThroughTheCallersSteps(partial(self, **keywords, num_return_sequences=1), *parts)
 
     def _own(self, options: Options) -> Options:
         """The constructor's options, with the languages of the task's name."""
@@ -84,6 +111,22 @@ class TranslationPipeline(Text2TextGenerationPipeline):
             self._known_languages = languages_of(self._task, config, tokenizer)
             self._languages_made_from = made_from
         return self._known_languages
+
+
+class _ThroughTheCallersSteps(SentenceModel):
+    def __init__(self, call_pipeline: Callable[[list[str]], Any], *parts: Any) -> None:
+        super().__init__(*parts)
+        self._call_pipeline = call_pipeline
+
+    def translate(self, sentences: Sequence[str]) -> list[Output]:
+        return [Output(_text_in(result)) for result in self._call_pipeline(list(sentences))]
+
+
+def _text_in(result: object) -> str:
+    match result:
+        case str(text) | {"translation_text": str(text)}:
+            return text
+    raise TypeError(f"A job needs the pipeline's translation_text, but it gave {result!r:.60}.")
 
 
 def sentence_model(pipe: object, keywords: Options) -> SentenceModel:

@@ -1,6 +1,7 @@
 """The tokens that texts use."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -33,10 +34,24 @@ def survey(tokenizer: Any, texts: Iterable[Any]) -> tuple[set[int], list[Text]]:
 def tokenized(tokenizer: Any, texts: Sequence[Text]) -> list[list[int]]:
     """The whole texts' tokens, and then those of the split ones."""
     rows = []
-    for is_split in False, True:
-        if own := [text for text in texts if isinstance(text, list) == is_split]:
-            rows += tokenizer(own, is_split_into_words=is_split, verbose=False)["input_ids"]
+    with _keeping_presets(tokenizer):
+        for is_split in False, True:
+            if own := [text for text in texts if isinstance(text, list) == is_split]:
+                rows += tokenizer(own, is_split_into_words=is_split, verbose=False)["input_ids"]
     return rows
+
+
+@contextmanager
+def _keeping_presets(tokenizer: Any) -> Iterator[None]:
+    """A call clears the truncation and padding that `tokenizer.json` holds."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    presets = {name: getattr(backend, name, None) for name in ("truncation", "padding")}
+    try:
+        yield
+    finally:
+        for name, preset in presets.items():
+            if preset:
+                getattr(backend, f"enable_{name}")(**preset)
 
 
 def _singles(text: Any, index: int, may_be_pair: bool = True) -> list[Text]:

@@ -46,7 +46,7 @@ def encode_texts(
 
 
 def from_arrays(
-    features: Mapping[str, Any],
+    features: Any,
     batch_size: int,
     strategy: Any = None,
     *,
@@ -56,10 +56,22 @@ def from_arrays(
     """A `tf.data.Dataset` of batches, with `batch_size` rows for each of the strategy's replicas.
 
     For training it is shuffled and the remainder is dropped. Otherwise all rows come, in order.
+    `features` is a mapping, an array, or Keras's `(data, labels)`, with or without weights.
     """
-    batching, arrays = Batching.of(strategy, batch_size, training, seed), checked_arrays(features)
+    batching, arrays = Batching.of(strategy, batch_size, training, seed), _structured(features)
     rows = tensorflow().data.Dataset.from_tensor_slices(arrays)
     return batching.batches(rows, len(rows))
+
+
+def _structured(features: Any) -> Any:
+    if isinstance(features, Mapping):
+        return checked_arrays(features)
+    if not isinstance(features, tuple):
+        return checked_arrays({"data": features})["data"]
+    parts = tuple(map(_structured, features))
+    if len(counts := {len(array) for array in tensorflow().nest.flatten(parts)}) != 1:
+        raise ValueError(f"The parts must have equally many rows, but have {sorted(counts)}.")
+    return parts
 
 
 def from_dataset(

@@ -1,5 +1,9 @@
 """`optimize`, and the accelerators that trace or compile."""
 
+import copy
+import warnings
+from functools import partial
+
 import pytest
 import torch
 import transformers
@@ -27,7 +31,92 @@ def test_an_encoder_in_ones_own_loop(accelerator, classifier):
         torch.testing.assert_close(fast(**batch).logits, model(**batch).logits, atol=1e-4, rtol=0)
         tokens = batch["input_ids"][:1]
         torch.testing.assert_close(fast(tokens).logits, model(tokens).logits, atol=1e-4, rtol=0)
-    assert fast(**batch).logits.requires_grad
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert fast(**batch).logits.requires_grad and fast(**batch)
+    told = ["gradients" in str(each.message) for each in caught]
+    assert told == ["gradients" in note for note in fast.acceleration.notes]
+    assert told == [True] * (accelerator != "none") and fast.acceleration.used == "none"
+    with torch.no_grad():
+        fast(**batch)
+    assert fast.acceleration.used == accelerator.replace("auto", "bettertransformer")
+
+
+def test_generate_in_training_mode_says_that_it_is_slow(load):
+    model, tokenizer = load("t5")
+    batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
+    fast = optimize(model, precision="int8", fallback=False).train()
+    with pytest.warns(AccelerationWarning, match="training mode"):
+        assert fast.generate(**batch, max_length=9).equal(model.generate(**batch, max_length=9))
+    assert (fast.acceleration.used, fast.acceleration.precision) == ("none", "float32")
+    fast.eval().generate(**batch, max_length=9)
+    assert (fast.acceleration.used, fast.acceleration.precision) == ("torchscript", "int8")
+
+
+@pytest.mark.parametrize("model_type", ["mpnet", "deberta-v2"])
+def test_an_encoder_without_fused_layers_says_so(model_type, head_of):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(head_of(CLASSIFY, "bert"))
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        model_type, vocab_size=len(tokenizer), num_hidden_layers=1, **sizes
+    )
+    model = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    report = pipeline(CLASSIFY, model, tokenizer=tokenizer).acceleration
+    assert report.used == "none" and "no fused layers" in report.notes[0]
+    for build in optimize, partial(pipeline, CLASSIFY, tokenizer=tokenizer):
+        with pytest.warns(AccelerationWarning, match="no fused layers"):
+            assert build(model, fallback=False).acceleration == report
+
+
+def test_text_generation_says_that_it_is_transformers_own(head_of):
+    with pytest.warns(AccelerationWarning, match="own generate"):
+        pipeline("text-generation", head_of("text-generation", "gpt2"), fallback=False)
+
+
+def test_dtype_is_the_precision(classifier):
+    model, _ = classifier
+    for dtype in torch.bfloat16, "bfloat16":
+        assert optimize(model, dtype=dtype).acceleration.precision == "bfloat16"
+    assert model.dtype == torch.float32
+    with pytest.raises(ValueError, match="conflicts"):
+        optimize(model, dtype=torch.bfloat16, precision="int8")
+
+
+@pytest.mark.filterwarnings("ignore:.*forward hook")
+@pytest.mark.parametrize("part", ["", "decoder", "hooked"])
+def test_converting_it_leaves_the_callers_model_alone(part, load):
+    model, tokenizer = load("t5")
+    if part == "hooked":
+        model.lm_head.register_forward_hook(lambda *_: None)
+    fast, weights = optimize(model).to("cpu"), copy.deepcopy(model.state_dict())
+    assert fast.shared.weight is model.shared.weight  # So the caller's optimizer still trains it.
+    fast.get_submodule(part.replace("hooked", "")).to(torch.bfloat16)
+    torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
+    assert fast.decoder.embed_tokens.weight is fast.lm_head.weight
+    fast.bfloat16().generate(**tokenizer("far", return_tensors="pt"), max_length=4)
+    assert model.dtype == torch.float32
+    assert part == "hooked" or fast.acceleration.precision == "bfloat16"
+
+
+def test_a_module_that_holds_a_model(classifier):
+    class Holder(torch.nn.Module):
+        def __init__(self, model):
+            super().__init__()
+            self.inner, self.head = torch.nn.ModuleList([model]), torch.nn.Linear(3, 2)
+
+        def forward(self, batch):
+            return self.head(self.inner[0](**batch).logits)
+
+    model, batch = classifier
+    holder = Holder(model).eval()
+    fast = optimize(holder, fallback=False)
+    with torch.no_grad():
+        torch.testing.assert_close(fast(batch), holder(batch), atol=1e-4, rtol=0)
+    assert fast.acceleration.used == "bettertransformer" and "forward" not in vars(model)
+    with pytest.warns(AccelerationWarning, match="gradients"):
+        fast(batch)
+    assert fast.acceleration.used == "none"
+    assert fast.double().head.weight.dtype != holder.head.weight.dtype == model.dtype
 
 
 @pytest.mark.parametrize("accelerator", ["auto", "torchscript"])

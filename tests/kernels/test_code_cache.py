@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -50,3 +52,35 @@ def test_damaged_or_unwritable_code_is_compiled_again(run, tmp_path):
     file.mkdir()  # It can be neither read nor replaced, even by root.
     assert run() == "-0.69 compiled"
     assert list(file.parent.iterdir()) == [file]
+
+
+LATER_NUMBAS = {
+    "no cache file": """
+        import numba.core.caching
+        start = numba.core.caching.Cache.__init__
+        numba.core.caching.Cache.__init__ = lambda c, f: (start(c, f), delattr(c, "_cache_file"))[0]
+    """,
+    "other modules": """
+        import sys, numba
+        numba.njit(lambda: 0)()
+        for name in "typed_passes", "registry":
+            sys.modules[f"numba.core.{name}"] = None
+        import accel_pipelines.kernels.cpu.jit as jit
+        assert "pipeline_class" not in jit._compile.keywords and jit.CPU_FEATURES
+        for name in "typed_passes", "registry":
+            sys.modules[f"numba.core.{name}"] = getattr(numba.core, name)
+    """,
+}
+
+
+@pytest.mark.parametrize("change", LATER_NUMBAS)
+def test_a_numba_without_the_internals_that_we_use(change, run_python, tmp_path):
+    code = dedent(LATER_NUMBAS[change]) + dedent(CODE)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert run_python(code, env=environment).strip() == "-0.69 compiled"
+
+
+def test_a_numba_that_cannot_build_the_kernels_falls_back(folder_of, monkeypatch):
+    monkeypatch.setitem(sys.modules, "accel_pipelines.kernels.cpu.backend", None)
+    with pytest.warns(accel_pipelines.AccelerationWarning, match="do not work with Numba"):
+        assert accel_pipelines.pipeline("summarization", folder_of("t5"))("far")

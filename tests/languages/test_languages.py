@@ -200,9 +200,19 @@ def test_t5s_pairs(folder_of):
     assert run(build("translation_en_to_de"), tgt_lang="fr") == french
     assert run(build("translation_xx_to_yy"), f"stone {TEXT}") == french
     assert run(build("translation_en_to_de")) != french
-    for task in "translation", "translation_en_to_es", "translation_de_to_en":
+    for task in "translation_en_to_es", "translation_de_to_en":
         with pytest.raises(ValueError, match="translation_en_to_de, translation_en_to_fr"):
             build(task)(TEXT)
+
+
+def test_a_t5_that_was_tuned_for_another_pair(folder_of):
+    pipe, plain = (
+        pipeline(f"translation_{to}", folder_of("t5")) for to in ("en_to_es", "xx_to_yy")
+    )
+    text = f"translate English to Spanish: {TEXT}"
+    assert run(pipe, text) == run(plain, text)
+    pipe.prefix = ""
+    assert run(pipe) == run(plain)
 
 
 def test_a_model_that_declares_no_languages_says_so(folder_of):
@@ -211,14 +221,49 @@ def test_a_model_that_declares_no_languages_says_so(folder_of):
     assert tokens_of(pipe(TEXT, return_tensors=True))
 
 
+NLLB = "deu_Latn zho_Hans zho_Hant yue_Hant pes_Arab prs_Arab nno_Latn nob_Latn kor_Hang ind_Latn"
+ROMANCE = ">>pt<< >>pt_BR<< >>pt_br<< >>pt_PT<< >>es_MX<< >>es_ES<< >>fr_CA<< >>fr<<"
+
+
 @pytest.mark.parametrize(
-    ("code", "expected"),
-    [("de", "deu_Latn"), ("DEU", "deu_Latn"), ("zho-hant", "zho_Hant"), ("fa", "pes_Arab")],
+    ("choices", "expected"),
+    [
+        (NLLB, "de:deu_Latn DEU:deu_Latn ger:deu_Latn de-AT:deu_Latn zho-hant:zho_Hant"),
+        (NLLB, "zh:zho_Hans zh-TW:zho_Hant zh_HK:zho_Hant zh-Hans-HK:zho_Hans cmn:zho_Hans"),
+        (NLLB, "fa:pes_Arab fa-AF:prs_Arab no:nob_Latn nn-NO:nno_Latn ko-KR:kor_Hang in:ind_Latn"),
+        (ROMANCE, "pt:>>pt<< pt-BR:>>pt_BR<< pt-AO:>>pt<< es:>>es_ES<< es-MX:>>es_MX<<"),
+        (ROMANCE, "fr-FR:>>fr<< fra:>>fr<< por:>>pt<<"),
+        (">>por<< >>pob<<", "pt:>>por<< pt-PT:>>por<< pt-BR:>>pob<<"),
+        ("en_XX pt_XX zh_CN tl_XX", "en-US:en_XX pt-BR:pt_XX zho_Hans:zh_CN fil:tl_XX"),
+        ("jap no ns", "ja:jap ja-JP:jap jpn_Jpan:jap nb:no nso_Latn:ns"),
+    ],
 )
-def test_plain_codes(code, expected):
-    assert resolve_code(code, ["deu_Latn", "zho_Hans", "zho_Hant", "pes_Arab"], "x") == expected
+def test_codes_and_locales(choices, expected):
+    for code, own in (pair.split(":") for pair in expected.split()):
+        assert resolve_code(code, choices.split(), "x") == own
 
 
-def test_an_ambiguous_code_lists_what_fits(folder_of):
-    with pytest.raises(ValueError, match=r"ambiguous. Choose from: zho_Han., zho_Han.\.$"):
-        pipeline("translation", folder_of("nllb"), src_lang="en", tgt_lang="zh")
+@pytest.mark.parametrize(
+    ("code", "choice"),
+    [
+        ("zh-TW", "zh_CN"), ("zh", "yue_Hant"), ("ms", "ind_Latn"), ("sr-Latn", "srp_Cyrl"),
+        ("ary", "ar"), ("nb", "nno_Latn"), ("", "de"), ("German!", "de"), ("x-own", "de"),
+    ],
+)  # fmt: skip
+def test_a_near_language_or_another_script_is_no_match(code, choice):
+    with pytest.raises(ValueError, match="has no x"):
+        resolve_code(code, [choice], "x")
+
+
+def test_an_ambiguous_code_lists_what_fits():
+    with pytest.raises(ValueError, match=r"ambiguous. Choose from: es_MX, es_AR\.$"):
+        resolve_code("es", ["es_MX", "fr", "es_AR"], "x")
+
+
+def test_locales_in_a_tasks_name(folder_of):
+    for family in "t5", "marian", "mbart50":
+        expected = run(pipeline("translation_en_to_de", folder_of(family)))
+        assert run(pipeline("translation_en-US_to_de-DE", folder_of(family))) == expected
+        assert (
+            run(pipeline("translation_en_to_de", folder_of(family), tgt_lang="de-CH")) == expected
+        )

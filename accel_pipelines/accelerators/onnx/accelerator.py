@@ -16,6 +16,7 @@ from accel_pipelines.accelerators.examples import (
     failing_as_unsupported,
 )
 from accel_pipelines.accelerators.onnx.cache import default_folder, exported
+from accel_pipelines.accelerators.onnx.exported import precision_of
 from accel_pipelines.accelerators.onnx.library import (
     SESSION_OPTIONS,
     onnx_obstacle,
@@ -67,9 +68,10 @@ class OnnxRuntime(Accelerator):
 
     def _session(self, model: Any, plan: Plan) -> Accelerated:
         if not isinstance(model, nn.Module):
-            if plan.precision != "float32":
-                raise UnsupportedError("an exported model runs in the precision that it has")
-            return Accelerated(model, ("the model was exported already",))
+            own = precision_of(model)
+            if plan.precision not in ("float32", own):
+                raise UnsupportedError(f"an exported model runs in its own precision, {own}")
+            return Accelerated(model, ("the model was exported already",), precision=own)
         task = task_of(model)
         runtime_class = ort_class(task)
         if plan.precision != "float32":

@@ -27,6 +27,13 @@ _OPTIMUMS_TASKS = {
     "summarization": "text2text-generation",
     "zero-shot-classification": "text-classification",
 }
+# Types of weights, and operators that pack theirs into bytes.
+_PRECISION_SIGNS = {
+    "int4": {"INT4", "UINT4", "MatMulNBits", "MatMulBnb4"},
+    "int8": {"INT8", "UINT8", "QuantizeLinear"},
+    "float16": {"FLOAT16"},
+    "bfloat16": {"BFLOAT16"},
+}
 
 
 def with_session_options(
@@ -61,3 +68,15 @@ def open_exported(
     place = torch.device("cpu" if device in (None, -1) else device)
     arguments = session_arguments(place, threads or usable_cores())
     return runtime_class.from_pretrained(name, **{**arguments, **options})
+
+
+def precision_of(model: Any) -> str:
+    """The lowest among the matrices of one of optimum's models."""
+    import onnx
+
+    found = set()
+    for part in getattr(model, "parts", None) or [model]:
+        graph = onnx.load(part.session._model_path, load_external_data=False).graph
+        types = {tensor.data_type for tensor in graph.initializer if len(tensor.dims) > 1}
+        found |= {*map(onnx.TensorProto.DataType.Name, types), *(n.op_type for n in graph.node)}
+    return next((name for name, signs in _PRECISION_SIGNS.items() if found & signs), "float32")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.model.binding import BoundModel, BoundTransformer
-from accel_pipelines.engine.model.weights import Gathered
+from accel_pipelines.engine.model.weights import Finite, Gathered
 from accel_pipelines.engine.specs.schema import ModelSpec
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import Norm, Weight
@@ -87,6 +87,9 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         embedding = kernels.embedding(table(side.embedding), width, scale, side.positions)
         return Transformer(embedding, norm(side.embedding_norm), kernels.stack(side.stack), head)
 
+    def output(weight: Weight, bias: Weight | None) -> OutputLayer:
+        return kernels.output_layer(Finite(weight), None if bias is None else Finite(bias, True))
+
     weight, bias, listed = bound.output.weight, bound.output.bias, None
     if shortlist:
         tokens = np.array([token for token in shortlist if token < weight.shape[0]])
@@ -94,9 +97,9 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         biases = np.zeros(weight.shape[0]) if bias is None else bias[:].float().cpu().numpy().copy()
         listed = ListedTokens(tokens, columns, table(weight), biases)
         listed_bias = None if bias is None else torch.from_numpy(biases[tokens])
-        output_layer = kernels.output_layer(Gathered(weight, tokens), listed_bias)
+        output_layer = output(Gathered(weight, tokens), listed_bias)
     else:
-        output_layer = kernels.output_layer(weight, bias)
+        output_layer = output(weight, bias)
         if output_layer.table is not None:
             tables[id(weight)] = output_layer.table
 

@@ -104,6 +104,28 @@ class Gathered:
 
 
 @dataclass(frozen=True)
+class Finite:
+    """Checked as it is read. Search would pass over one token's NaN, or choose it."""
+
+    weight: Weight
+    is_bias: bool = False  # in which minus infinity bans a token
+
+    @property
+    def shape(self) -> Sequence[int]:
+        return self.weight.shape
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        values = self.weight[rows]
+        if (
+            not (values.clamp(min=0) if self.is_bias else values)
+            .sum(dtype=torch.float32)
+            .isfinite()
+        ):
+            raise FloatingPointError("The model's output layer has weights that are not finite.")
+        return values
+
+
+@dataclass(frozen=True)
 class FirstRow:
     weight: Weight
 

@@ -8,15 +8,17 @@ import os
 import pickle
 import sys
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.serialize import dumps
 
 from accel_pipelines.common.imports import sources_digest
 
+# What a later Numba raises if it has moved or changed the internals that we use.
+LACKING_INTERNALS = ImportError, AttributeError, TypeError, ValueError
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 SOURCES_DIGEST = sources_digest("kernels", "parallel")
 
@@ -25,7 +27,9 @@ class CodeFiles:
     """A checksummed file for each signature and CPU. A missing or damaged one is compiled again."""
 
     def __init__(self, folder: str, kernel_name: str) -> None:
-        self._folder, self._name = Path(folder), kernel_name
+        from numba.core.serialize import dumps
+
+        self._folder, self._name, self._dumps = Path(folder), kernel_name, dumps
 
     def load(self, key: object) -> Any:
         with suppress(OSError):
@@ -36,7 +40,7 @@ class CodeFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        code, unfinished = dumps(compiled), self._folder / f"{uuid.uuid4().hex}.unfinished"
+        code, unfinished = self._dumps(compiled), self._folder / f"{uuid.uuid4().hex}.unfinished"
         try:
             unfinished.write_bytes(hashlib.sha256(code).digest() + code)
             os.replace(unfinished, self._file(key))
@@ -51,10 +55,14 @@ class CodeFiles:
         return self._folder / f"{self._name}-{SOURCES_DIGEST}-{variant.hexdigest()[:16]}.nbc"
 
 
-def enable_caching(dispatcher: Any) -> None:
-    """Where nothing can be written, each process compiles for itself."""
-    with suppress(RuntimeError):  # Numba found no writable folder.
+def with_caching(compile_: Callable[[], Any]) -> Any:
+    """Each process compiles for itself if nothing can be written, or Numba's cache has changed."""
+    with suppress(RuntimeError, *LACKING_INTERNALS):  # The first is for no writable folder.
+        dispatcher = compile_()
         dispatcher.enable_caching()
         cache = dispatcher._cache
-        cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__)
-        cache._guard_against_spurious_io_errors = lambda: suppress(OSError)
+        if {"load", "save"} <= {*dir(cache._cache_file)}:
+            cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__)
+            cache._guard_against_spurious_io_errors = lambda: suppress(OSError, *LACKING_INTERNALS)
+            return dispatcher
+    return compile_()

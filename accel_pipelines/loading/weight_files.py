@@ -1,7 +1,8 @@
-"""A checkpoint's safetensors files, sharded or not, read a few rows at a time."""
+"""A checkpoint's weight files, sharded or not, read a few rows at a time."""
 
 import json
 import math
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,10 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
+from transformers.utils import SAFE_WEIGHTS_NAME, WEIGHTS_NAME, cached_file
 
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.loading.hub import model_file
 
 _DTYPES = {"F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16, "F64": torch.float64}
 _LENGTH_BYTES = 8
@@ -40,24 +42,57 @@ class StoredTensor:
         return values.view(-1, *self.shape[1:]).to(self.dtype)
 
 
-def model_file(name: str, file: str, hub: Mapping[str, Any]) -> Path | None:
-    """From a folder or the hub, as transformers would find it."""
-    found = cached_file(name, file, **hub, _raise_exceptions_for_missing_entries=False)
-    return Path(found) if found else None
+@dataclass(frozen=True)
+class PickledTensor:
+    """Implements `Weight`, for a `pytorch_model.bin`."""
+
+    values: Tensor
+    dtype: torch.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.values[rows].to(self.dtype, copy=True)
 
 
-def safetensors_of(name: str, hub: Mapping[str, Any]) -> list[Path]:
-    if whole := model_file(name, SAFE_WEIGHTS_NAME, hub):
-        return [whole]
-    if (index := model_file(name, SAFE_WEIGHTS_INDEX_NAME, hub)) is None:
-        raise UnsupportedError("the checkpoint has no safetensors")
+def weight_files_of(name: str, hub: Mapping[str, Any], only_safetensors: bool) -> list[Path]:
+    """In transformers' order of preference."""
+    for whole_name in (
+        [SAFE_WEIGHTS_NAME] if only_safetensors else [SAFE_WEIGHTS_NAME, WEIGHTS_NAME]
+    ):
+        if whole := model_file(name, whole_name, hub):
+            return [whole]
+        if index := model_file(name, f"{whole_name}.index.json", hub):
+            return _shards(name, index, hub)
+    raise UnsupportedError("the checkpoint has no weights for torch")
+
+
+def _shards(name: str, index: Path, hub: Mapping[str, Any]) -> list[Path]:
     match json.loads(index.read_bytes()):
         case {"weight_map": dict(shards), "metadata": dict(facts)} if "dtype" not in facts:
             return [Path(cached_file(name, shard, **hub)) for shard in sorted(set(shards.values()))]
     raise UnsupportedError("the checkpoint's index is unusual")
 
 
-def tensors_in(file: Path) -> dict[str, StoredTensor]:
+def read_pickled(file: Path) -> Any:
+    """It runs no code. The format from before torch 1.6 cannot be mapped, and is read whole."""
+    return torch.load(file, "cpu", weights_only=True, mmap=zipfile.is_zipfile(file))
+
+
+def tensors_in(file: Path) -> Mapping[str, StoredTensor | PickledTensor]:
+    return _pickled_tensors(file) if file.suffix == ".bin" else _safetensors(file)
+
+
+def _pickled_tensors(file: Path) -> dict[str, PickledTensor]:
+    state = read_pickled(file)
+    if not all(type(each) is Tensor and each.is_floating_point() for each in state.values()):
+        raise UnsupportedError(f"{file} holds more than plain weights")
+    return {name: PickledTensor(tensor, tensor.dtype) for name, tensor in state.items()}
+
+
+def _safetensors(file: Path) -> dict[str, StoredTensor]:
     try:
         safe_open(file, "np")  # It checks the offsets, which it does not give out.
     except SafetensorError as error:

@@ -1,0 +1,97 @@
+"""When loading fails, names the checkpoint's file that is at fault."""
+
+import json
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sentencepiece
+import tokenizers
+import transformers
+from safetensors import safe_open
+
+from accel_pipelines.errors import ExportError, UnsupportedError
+from accel_pipelines.loading.hub import local_folder
+from accel_pipelines.loading.manifest import MANIFEST, damaged_export
+from accel_pipelines.loading.weight_files import read_pickled
+
+_LFS_POINTER = b"version https://git-lfs"
+_SLIPS = ArithmeticError, AttributeError, LookupError, TypeError
+
+
+def _read_object(file: Path) -> dict[str, Any]:
+    if not isinstance(content := json.loads(file.read_text(encoding="utf-8")), dict):
+        raise ValueError("it holds no JSON object")
+    return content
+
+
+def _read_config(file: Path) -> None:
+    content = _read_object(file)
+    if not {"model_type", "auto_map", "architecture"} & content.keys():
+        raise ValueError("it names no model_type")
+    if content.get("model_type") in transformers.CONFIG_MAPPING:
+        transformers.CONFIG_MAPPING[content["model_type"]].from_dict(content)
+
+
+# The first pattern that matches a file's name holds.
+_READERS: dict[str, Callable[[Path], object]] = {
+    "config.json": _read_config,
+    "generation_config.json": lambda f: transformers.GenerationConfig.from_dict(_read_object(f)),
+    "tokenizer.json": lambda file: tokenizers.Tokenizer.from_file(str(file)),
+    "*.index.json": lambda file: dict(_read_object(file)["weight_map"]),
+    **dict.fromkeys(["*_config.json", "vocab.json", "*_tokens*.json"], _read_object),
+    "*.safetensors": lambda file: safe_open(file, "np"),
+    "*_model*.bin": read_pickled,
+    **dict.fromkeys(["*.spm", "*.model"], lambda f: sentencepiece.SentencePieceProcessor(str(f))),
+}
+
+
+class _DamagedFileError(OSError, ValueError):
+    """transformers raises either, depending on the file and the task."""
+
+
+@contextmanager
+def naming_damage(name: object, hub: Mapping[str, Any]) -> Iterator[None]:
+    """Each library has errors of its own for a bad file, and few of them say which."""
+    try:
+        yield
+    except (ExportError, UnsupportedError, Warning):
+        raise
+    except Exception as error:
+        if not isinstance(name, str) or (folder := local_folder(name, hub)) is None:
+            raise
+        is_export, damage = (folder / MANIFEST).exists(), next(_damage_in(folder), None)
+        if damage is None and _comes_of_reading_settings(error):
+            damage = f"one of its JSON files has a wrong value ({_brief(error)})"
+        if damage is None:
+            raise
+        if is_export:
+            raise damaged_export(folder, damage) from error
+        remedy = "Copy or download it again."
+        raise _DamagedFileError(f"The model in {folder} is damaged: {damage}. {remedy}") from error
+
+
+def _damage_in(folder: Path) -> Iterator[str]:
+    for file in sorted(filter(Path.is_file, folder.glob("*"))):
+        for read in [read for pattern, read in _READERS.items() if file.match(pattern)][:1]:
+            with file.open("rb") as stream:
+                if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                    yield f"{file.name} is only a Git LFS pointer, which `git lfs pull` replaces"
+            try:
+                read(file)
+            except Exception as error:
+                yield f"{file.name} is cut short or malformed ({_brief(error)})"
+
+
+def _comes_of_reading_settings(error: Exception) -> bool:
+    """Whether it is a slip within transformers, on a value that it took on trust."""
+    frames = traceback.extract_tb(error.__traceback__)
+    is_within = any(frame.name == "from_pretrained" for frame in frames)
+    is_callers = "keyword argument" in str(error)
+    return is_within and not is_callers and isinstance(error, _SLIPS)
+
+
+def _brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:150]}"

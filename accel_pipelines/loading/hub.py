@@ -1,0 +1,97 @@
+"""Finds a model's files, and does without the hub when it cannot be reached."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import huggingface_hub
+import transformers
+from huggingface_hub import constants
+from transformers.utils import cached_file
+
+ADAPTER_CONFIG = "adapter_config.json"
+_PATIENCE_SECONDS, _REMEMBERED_SECONDS = 2, 60
+_Result = TypeVar("_Result")
+
+
+def model_file(name: str, file: str, hub: Mapping[str, Any]) -> Path | None:
+    """From a folder or the hub, as transformers would find it."""
+    found = cached_file(name, file, **hub, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if found else None
+
+
+def local_folder(name: str, hub: Mapping[str, Any]) -> Path | None:
+    """The model's own, or its snapshot in the hub's cache. It asks no server."""
+    inside = hub.get("subfolder") or ""
+    if os.path.isdir(name):
+        return Path(name, inside)
+    for file in "config.json", ADAPTER_CONFIG:
+        with suppress(ValueError):  # It is no hub id.
+            cached = huggingface_hub.try_to_load_from_cache(
+                name, Path(inside, file).as_posix(), hub.get("cache_dir"), hub.get("revision")
+            )
+            if isinstance(cached, str):
+                return Path(cached).parent
+    return None
+
+
+def from_cache_if_offline(
+    load: Callable[[], _Result], names: Iterable[object], hub: Mapping[str, Any]
+) -> _Result:
+    """The hub's client would retry each file for long. A name of None is a default model's."""
+    is_cached = any(
+        name is None or (isinstance(name, str) and _is_cached(name, hub)) for name in names
+    )
+    would_ask = not (constants.HF_HUB_OFFLINE or hub.get("local_files_only"))
+    has_own_way = hub.get("force_download") or hub.get("proxies")
+    period = time.monotonic() // _REMEMBERED_SECONDS
+    if is_cached and would_ask and not has_own_way and not _answers(constants.ENDPOINT, period):
+        with suppress(OSError), offline():  # If a file is missing, the hub may be merely slow.
+            return load()
+    return load()
+
+
+def _is_cached(name: str, hub: Mapping[str, Any]) -> bool:
+    return not os.path.isdir(name) and local_folder(name, hub) is not None
+
+
+@lru_cache(1)
+def _answers(endpoint: str, period: float) -> bool:
+    statuses: list[int] = []
+
+    def ask() -> None:
+        with suppress(Exception):  # The errors are those of an HTTP library, which varies.
+            response = huggingface_hub.get_session().head(endpoint, timeout=_PATIENCE_SECONDS)
+            statuses.append(response.status_code)
+
+    asking = threading.Thread(target=ask, daemon=True)  # No timeout covers a name's lookup.
+    asking.start()
+    asking.join(_PATIENCE_SECONDS)
+    return any(status < 500 for status in statuses)
+
+
+@contextmanager
+def offline() -> Iterator[None]:
+    """As if the process had started with `HF_HUB_OFFLINE=1`."""
+    # The hub's client before 1.0 reads the setting when it makes a session.
+    reset_sessions = getattr(huggingface_hub.utils, "reset_sessions", lambda: None)
+
+    def set_offline(value: bool) -> None:
+        constants.HF_HUB_OFFLINE = value
+        if hasattr(transformers.utils.hub, "_is_offline_mode"):  # 4.57's copy of it
+            transformers.utils.hub._is_offline_mode = value
+        reset_sessions()
+
+    if constants.HF_HUB_OFFLINE:  # Whoever set it, perhaps in another thread, also clears it.
+        yield
+        return
+    set_offline(True)
+    try:
+        yield
+    finally:
+        set_offline(False)

@@ -1,0 +1,67 @@
+"""What makes our pipelines pass for transformers' own, with subclasses and other libraries."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import transformers
+
+from accel_pipelines.pipelines.inputs import check_collection
+
+FORWARD_STEPS = ("forward", "_forward")
+_LIBRARIES = ("accel_pipelines.", "transformers.")
+
+
+class _ModuleName(str):
+    """gradio takes a pipeline by `str` of its class's module. Pickle needs the true name."""
+
+    def __str__(self) -> str:
+        return f"transformers.pipelines.{self.rpartition('.')[2]}"
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (super().__str__(),)
+
+
+class Pipeline(transformers.Pipeline):
+    framework, modelcard = "pt", None  # Version 5 dropped them.
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith(_LIBRARIES):
+            cls.__module__ = _ModuleName(cls.__module__)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`datasets` fingerprints a pipeline by its pickle, which using it must not change."""
+        return {**vars(self), "call_count": 0}
+
+    def _overridden(self, *methods: str) -> list[str]:
+        """Those that a subclass, or an assignment, has replaced with the caller's code."""
+        return [name for name in methods if name in vars(self) or is_callers(getattr(self, name))]
+
+
+def is_callers(method: object) -> bool:
+    """By its globals, since `functools.wraps` copies a function's names."""
+    return not getattr(method, "__globals__", {}).get("__name__", "").startswith(_LIBRARIES)
+
+
+def dropped_class(name: str, parent: type = transformers.Pipeline) -> Any:
+    """A base for `isinstance`: transformers' class where it has it, but without its behaviour."""
+    if (stock := getattr(transformers, name, None)) is None:
+        return parent
+    plain = transformers.Pipeline
+    return type(name, (stock,), {"__init__": plain.__init__, "__call__": plain.__call__})
+
+
+def as_transformers_takes(inputs: Any) -> Any:
+    """It would read any other collection as one input."""
+    if isinstance(inputs, str | list | dict | torch.utils.data.Dataset):
+        return inputs
+    check_collection(inputs)
+    return list(inputs) if hasattr(inputs, "__len__") else (each for each in inputs)
+
+
+def overriding_note(methods: Iterable[str]) -> str:
+    return (
+        f"{' and '.join(methods)} is overridden, so it gets the inputs as in transformers, and "
+        "what it asks of pipe.model is not accelerated"
+    )

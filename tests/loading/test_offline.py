@@ -1,0 +1,78 @@
+"""A cached model starts at once without a network. The hub here is a local server."""
+
+import http.server
+import os
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests import hub_layouts
+
+CODE = """
+    import sys, time
+    from accel_pipelines import pipeline
+    from accel_pipelines.cli.main import main
+
+    def no_waiting(seconds):
+        raise SystemExit("It retried.")
+
+    time.sleep = no_waiting
+    open("in.txt", "w").write("far blue horse\\n")
+    command = "translate in.txt -o out.txt --model tiny/opus --beams 1 --quiet".split()
+    assert main(command + sys.argv[1:]) == 0
+    if not sys.argv[1:]:
+        assert pipeline(model="tiny/opus").model.config.model_type == "marian"
+        assert pipeline("text-classification", "tiny/bert")("far")
+"""
+
+
+class Failing(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.send_error(503)
+
+    do_HEAD = do_GET
+
+
+@pytest.fixture
+def server():
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Failing) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def run(folder_of, head_of, run_python, tmp_path):
+    opus_mt = hub_layouts.opus_mt(Path(folder_of("marian")), tmp_path / "opus", "deu")
+    hub_layouts.in_cache(opus_mt, tmp_path / "hub", "tiny/opus")
+    hub_layouts.in_cache(head_of("text-classification", "bert"), tmp_path / "hub", "tiny/bert")
+
+    def run(port, *options):
+        own = {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_ENDPOINT": f"http://127.0.0.1:{port}"}
+        run_python(CODE, *options, env=os.environ | own | {"no_proxy": "127.0.0.1"})
+        assert (tmp_path / "out.txt").read_text().strip()
+
+    return run
+
+
+@pytest.mark.parametrize("hub", ["refuses", "is silent"])
+def test_a_hub_out_of_reach(hub, run):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        if hub == "is silent":
+            held.listen()
+        run(held.getsockname()[1])
+
+
+def test_a_failing_hub_is_asked_for_no_file(run, server):
+    run(server.server_port)
+    assert set(server.asked) == {"/"}
+
+
+def test_offline_asks_nothing(run, server):
+    run(server.server_port, "--offline")
+    assert not server.asked
