@@ -7,7 +7,7 @@ import pytest
 import transformers
 
 from accel_pipelines import optimize, pipeline
-from tests.answers import assert_same, images
+from tests.answers import assert_same
 from tests.reference import texts_of
 from tests.tiny import sentences
 

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,9 @@ def test_no_modules_import_each_other():
     graph = {file: set(imported_files(file)) for file in FILES}
     assert Path("kernels/cpu/simd/vec.py") in graph[Path("kernels/cpu/gemm/microkernel.py")]
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
+
+
+def test_every_dependency_has_a_floor():
+    requirements = [each for each in metadata.requires("accel-pipelines") if "'test'" not in each]
+    unbounded = [each for each in requirements if not re.search("[>=]=", each.partition(";")[0])]
+    assert len(requirements) > 10 and not unbounded

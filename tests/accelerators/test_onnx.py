@@ -129,3 +129,18 @@ def test_a_fork_after_use(head_of, run_python):
         print(os.wait()[1])
     """
     assert run_python(code, head_of(CLASSIFY, "bert")).split()[-1] == "0"
+
+
+@pytest.mark.parametrize("task", [CLASSIFY, "summarization"])
+def test_a_quantised_export_reports_its_precision(task, on_onnx, folder_of, head_of, tmp_path):
+    source = head_of(task, "bert") if task == CLASSIFY else folder_of("t5")
+    tokenizer = on_onnx(source, task).tokenizer
+    from onnxruntime.quantization import quantize_dynamic
+
+    [folder] = entries(tmp_path)
+    assert pipeline(task, folder, tokenizer=tokenizer).acceleration.precision == "float32"
+    for file in list(folder.glob("*.onnx")):
+        quantize_dynamic(file, file, extra_options={"EnableSubgraph": True})
+    for asked in None, "int8":
+        pipe = pipeline(task, folder, tokenizer=tokenizer, precision=asked, fallback=False)
+        assert pipe("far") and pipe.acceleration.precision == "int8"

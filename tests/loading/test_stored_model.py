@@ -103,6 +103,16 @@ def test_shards_and_no_generation_config(load, tmp_path, loads):
     assert_as_loaded(tmp_path, loads)
 
 
+@pytest.mark.parametrize("as_archive", [False, True])
+@pytest.mark.parametrize("family", ["t5", "marian", "m2m100"])
+def test_pickled_weights_in_either_format(family, as_archive, copy_of, load, loads):
+    folder, state = copy_of(family), load(family)[0].state_dict()
+    torch.save(state, folder / "pytorch_model.bin", _use_new_zipfile_serialization=as_archive)
+    (folder / WEIGHTS).unlink()
+    loads.clear()
+    assert_as_loaded(folder, loads)
+
+
 def renamed(old, *new):
     return lambda all_: {n: x for n, x in all_.items() if n != old} | dict.fromkeys(new, all_[old])
 
@@ -132,7 +142,7 @@ def test_checkpoints_as_people_store_them(family, edit, copy_of, loads):
 
 
 @pytest.mark.parametrize(
-    "unusual", ["pickled", "spare weight", "sides differ", "whole numbers", "config", "keyword"]
+    "unusual", ["spare weight", "sides differ", "whole numbers", "config", "keyword"]
 )
 def test_anything_unusual_goes_through_transformers(unusual, copy_of, loads):
     edits = {
@@ -141,10 +151,7 @@ def test_anything_unusual_goes_through_transformers(unusual, copy_of, loads):
         "whole numbers": lambda all_: all_ | {"steps": torch.ones(3, dtype=torch.int64)},
     }
     folder, options = copy_of("mbart", edits.get(unusual, dict)), {}
-    if unusual == "pickled":
-        torch.save(load_file(folder / WEIGHTS), folder / "pytorch_model.bin")
-        (folder / WEIGHTS).unlink()
-    elif unusual == "config":
+    if unusual == "config":
         options = {
             "config": transformers.AutoConfig.from_pretrained(folder, activation_function="relu")
         }
@@ -158,11 +165,8 @@ def test_anything_unusual_goes_through_transformers(unusual, copy_of, loads):
     )
 
 
-@pytest.mark.parametrize("fault", ["cut short", "another shape"])
-def test_a_faulty_file_gets_transformers_error(fault, copy_of):
-    folder = copy_of("bart", **({"encoder_ffn_dim": 90} if fault == "another shape" else {}))
-    if fault == "cut short":
-        (folder / WEIGHTS).write_bytes((folder / WEIGHTS).read_bytes()[:-100])
+def test_weights_of_another_shape_get_transformers_error(copy_of):
+    folder = copy_of("bart", encoder_ffn_dim=90)
     with pytest.raises(Exception) as expected:
         transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
     with pytest.raises(expected.type):

@@ -94,3 +94,22 @@ def test_a_further_table_or_a_flat_optimizer_is_refused(gpt2):
     model.further = torch.nn.Linear(model.config.vocab_size, 2)
     with pytest.raises(UnsupportedError, match="further"):
         reduce_train_vocab_and_context(model, tokenizer, TEXTS)
+
+
+def test_the_tokenizers_presets_stay(gpt2, tmp_path):
+    model, tokenizer = gpt2
+    last = tokenizer.tokenize(" zebra")
+    tokenizer.backend_tokenizer.enable_truncation(5, stride=1)
+    tokenizer.backend_tokenizer.enable_padding(length=5, pad_id=tokenizer.eos_token_id)
+
+    def presets():
+        backend = tokenizer.backend_tokenizer
+        pads_with_the_end = backend.padding["pad_id"] == tokenizer.eos_token_id
+        return backend.truncation, backend.padding | {"pad_id": pads_with_the_end}
+
+    before = presets()
+    saved = reduce_train_vocab_and_context(model, tokenizer, [TEXTS[0] * 3 + " zebra"])
+    assert presets() == before
+    assert set(last) <= tokenizer.get_vocab().keys()
+    recreate_vocab(model, tokenizer, *saved)
+    assert presets() == before

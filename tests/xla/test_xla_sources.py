@@ -85,3 +85,15 @@ def test_slips_are_refused_early(head_of):
     model = xla.load_model(transformers.TFAutoModelForSequenceClassification, folder, "mirrored")
     with pytest.raises(ValueError, match="several CPU devices"):
         xla.compile_model(model, "adam", jit_compile=True)
+
+
+def test_arrays_as_keras_takes_them():
+    data, labels = np.arange(12.0).reshape(6, 2), [0, 1] * 3
+    x, y = next(iter(xla.from_arrays((data, labels), 3, training=False)))
+    assert (x.dtype.name, y.dtype.name) == ("float32", "int32")
+    assert (x.numpy() == data[: len(x)]).all() and y.numpy().tolist() == labels[: len(y)]
+    for x, y, weights in xla.from_arrays(({"a": data}, data[:, 0], data[:, 1]), 1):
+        assert (x["a"].numpy() == np.stack([y, weights], 1)).all()
+    assert next(iter(xla.from_arrays(data, 1))).shape[1:] == [2]
+    with pytest.raises(ValueError, match="equally many rows"):
+        xla.from_arrays((data, labels[1:]), 1)
