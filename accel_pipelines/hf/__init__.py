@@ -1,1 +1,1 @@
-"""Copying, patching and watching a transformers model."""
+"""Copying, patching, repairing and watching a transformers model."""

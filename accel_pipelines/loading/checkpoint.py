@@ -37,8 +37,11 @@ class Placeholder:
 
 
 class Checkpoint:
-    def __init__(self, model: Any, source: Source | None = None) -> None:
-        """`model` may be a placeholder for the source's."""
+    def __init__(
+        self, model: Any, source: Source | None = None, stored: StoredModel | None = None
+    ) -> None:
+        """`model` may be a placeholder for the source's, whose files `stored` has just opened."""
+        self._just_opened = stored
         self._revision = 0
         self._digests: dict[int, str] = {}  # by revision
         self.replace(model, source)
@@ -58,9 +61,10 @@ class Checkpoint:
     @property
     def stored(self) -> StoredModel | None:
         """The weights in their files, if they can be read there and no model has replaced them."""
-        if self._model is not None or self._source is None or not self._source.is_plain:
+        opened, self._just_opened = self._just_opened, None  # It may hold the weights.
+        if self._model is not None or self._source is None or not self._source.is_direct:
             return None
-        return self._source.stored()
+        return opened or self._source.stored()
 
     def hand_out(self) -> Any:
         """The model, for a caller, who may change it in ways that no watch sees."""
@@ -83,7 +87,7 @@ class Checkpoint:
         with torch_threads(None):
             model = self._source.load().to(self.device)
         model.generation_config = self.generation_config
-        if not self._source.is_plain:  # A plain one was built from this very config.
+        if not self._source.is_direct:  # A direct one was built from this very config.
             model.config = self.config
         return model
 

@@ -109,7 +109,7 @@ def _load_model(
         # Whatever is unusual or wrong, transformers loads it or says why not.
         with suppress(Exception):
             pinned = {**options, **_pinned_revision(name, hub)}
-            return _left_in_its_files(Source(name, pinned, stamp, is_plain=True))
+            return _left_in_its_files(Source(name, pinned, stamp, is_direct=True))
     model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
         name, output_loading_info=True, **options
     )
@@ -150,7 +150,7 @@ def _left_in_its_files(source: Source) -> Checkpoint:
     stored = source.stored()
     generation_config = stored_generation_config(source.name, config, source.hub)
     placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
-    return Checkpoint(placeholder, replace(source, identity=files_identity(source)))
+    return Checkpoint(placeholder, replace(source, identity=files_identity(source)), stored)
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:

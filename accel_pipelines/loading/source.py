@@ -29,7 +29,7 @@ class Source:
     arguments: Mapping[str, Any]  # of `from_pretrained`
     stamp: object  # from `weights_stamp`
     identity: object = None  # from `files_identity`, if it has one
-    is_plain: bool = False  # whether `stored` serves. The arguments then hold the config.
+    is_direct: bool = False  # whether `stored` serves. The arguments then hold the config.
 
     @property
     def hub(self) -> dict[str, Any]:
