@@ -8,32 +8,81 @@ from accel_pipelines.jobs.formats.lines import Line, Lines
 from accel_pipelines.jobs.formats.records import Reading, matching
 from accel_pipelines.jobs.formats.rows import Row, Rows
 
+_Tables = Mapping[str, Sequence[Row]]  # the rows with text, as each separator gives them
+_Header = tuple[str, Row]  # with its separator
 
-def find_header(
-    start: Sequence[Line], separators: str, lines: Lines, reading: Reading
-) -> tuple[str, Row]:
+
+def find_header(start: Sequence[Line], separators: str, lines: Lines, reading: Reading) -> _Header:
     """`start` holds the file's first lines. The caller checks the names in the row returned."""
-    tables = {
-        separator: rows
-        for separator in separators
-        if (rows := [row for row in Rows(start, separator) if row.filled])
-    }
-    if not tables:
+    tables = {each: [row for row in Rows(start, each) if row.filled] for each in separators}
+    if not (tables := {separator: rows for separator, rows in tables.items() if rows}):
         raise ValueError(f"{lines.name} has no header.")
-    named = [
-        (separator, row)
+    counted = [
+        (sum(bool(matching(name, row.cells)) for name in reading.columns), (separator, row))
         for separator, rows in tables.items()
         for row in rows
-        if any(matching(name, row.cells) for name in reading.columns)
     ]
-    if named:
-        separator, header = min(named, key=lambda each: _rank(each[1]))
-        _check_titles(tables[separator], header, lines)
+    most = max(count for count, _ in counted)
+    if named := [each for count, each in counted if count == most > 0]:
+        separator, header = _among(named, tables, lines, reading)
     else:
         separator, header = _likeliest(tables)
     if problem := lines.problem_in(header.text):
         raise ValueError(f"{lines.place(header.line)} {problem}.")
     return separator, header
+
+
+def _among(named: Sequence[_Header], tables: _Tables, lines: Lines, reading: Reading) -> _Header:
+    """The first row with the column's name, unless that is a title above another."""
+    first = chosen = min(named, key=lambda each: _rank(each[1]))
+    for separator, row in sorted(named, key=lambda each: each[1].line):
+        rows, header = tables[separator], chosen[1]
+        above = [each for each in rows if header.line <= each.line < row.line]
+        below = [each for each in rows if each.line > row.line]
+        fits = len(row.cells) == _width(below) if below else separator == chosen[0]
+        if not above or not fits or _is_number(row.cells[0]) or row.cells == header.cells:
+            continue
+        has_gap = _has_gap_above(row, rows)
+        has_numbers = any(map(_is_number, row.cells))
+        if all(_is_sparser(each, row) for each in above):
+            if not has_numbers or has_gap or len(above[0].cells) < len(row.cells):
+                chosen = separator, row
+        elif not has_numbers and (len(above) == 1 or has_gap):
+            stands_out = has_gap or header.filled > len(row.cells) or _heads_numbers(below)
+            if len(above) == 1 and row.filled > 1 and stands_out:
+                chosen = separator, row
+            reading.warn(
+                f"Lines {header.line} and {row.line} of {lines.name} both have the column's "
+                f"name. Line {chosen[1].line} is taken as the header."
+            )
+    if chosen is first:
+        _check_titles(tables[first[0]], first[1], lines)
+    return chosen
+
+
+def _is_number(cell: str) -> bool:
+    """Or a date, a time or a price."""
+    return any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell))
+
+
+def _heads_numbers(below: Sequence[Row]) -> bool:
+    columns = zip(*(row.cells for row in below), strict=False)
+    return any(all(map(_is_number, column)) for column in columns)
+
+
+def _is_sparser(title: Row, header: Row) -> bool:
+    """One empty cell at the start is no sign, since pandas leaves its index unnamed."""
+    last = max(index for index, cell in enumerate(header.cells) if cell.strip())
+    return title.filled < header.filled - 1 or not "".join(title.cells[last:]).strip()
+
+
+def _has_gap_above(row: Row, rows: Sequence[Row]) -> bool:
+    """In a file with an empty line after every row, that means nothing."""
+    gaps = {
+        other.line: one.line + one.text.count("\n") + 1 < other.line
+        for one, other in pairwise(rows)
+    }
+    return gaps[row.line] and not (len(gaps) > 1 and all(gaps.values()))
 
 
 def _width(rows: Sequence[Row]) -> int:
@@ -48,9 +97,7 @@ def _rank(row: Row) -> tuple[bool, int]:
 def _check_titles(rows: Sequence[Row], header: Row, lines: Lines) -> None:
     """Rows of data above the name would go untranslated."""
     above, last = rows[: rows.index(header)], len(header.cells) - 1
-    gaps = [one.line + one.text.count("\n") + 1 < other.line for one, other in pairwise(rows)]
-    double_spaced = len(gaps) > 1 and all(gaps)
-    if not above or (gaps[len(above) - 1] and not double_spaced):
+    if not above or _has_gap_above(header, rows):
         return
     if any(row.filled >= header.filled or (last and any(row.cells[last:])) for row in above):
         raise ValueError(
@@ -59,7 +106,7 @@ def _check_titles(rows: Sequence[Row], header: Row, lines: Lines) -> None:
         )
 
 
-def _likeliest(tables: Mapping[str, Sequence[Row]]) -> tuple[str, Row]:
+def _likeliest(tables: _Tables) -> _Header:
     """The first row that is as wide as most."""
     separator = max(tables, key=lambda each: _width(tables[each]))
     rows = tables[separator]

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import IO, Any, NamedTuple
 
+from accel_pipelines.jobs.formats.json_lines import DECODER, json_lines, parsed
 from accel_pipelines.jobs.formats.lines import Line, Lines
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record, copied, matching, no_column
 
-_DECODER = json.JSONDecoder(parse_int=float)  # Python refuses a very long integer.
 _BETWEEN = re.compile(r"[\s,:]*")
 _NOT_FOR_A_LINE = re.compile("[\x85\u2028\u2029]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -37,7 +37,7 @@ def read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
     lines = Lines(stream, name, reading.encoding, lone_returns=True)
     unseen, rows = set(reading.columns), 0
     first: Line | None = None
-    for line in lines:
+    for line in json_lines(lines):
         if rows == reading.limit:
             break
         if not line.text.strip():
@@ -53,24 +53,24 @@ def read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
             unseen &= {column for _, column in record.oddities}
             yield record
     if first and unseen:
-        raise no_column(min(unseen), list(_paths(_DECODER.decode(first.text))), name)
+        raise no_column(min(unseen), list(_paths(parsed(first.text))), name)
 
 
 def _record(line: Line, row: int, lines: Lines, reading: Reading) -> Record:
     if problem := lines.problem_in(line.text):
         raise _BadRow(problem)
     try:
-        parsed = _DECODER.decode(line.text)
+        value = parsed(line.text)
     except json.JSONDecodeError as error:
         raise _BadRow(f"is not JSON on one line ({error.msg}: column {error.colno})") from None
     except RecursionError:
         raise _BadRow("is nested too deeply") from None
-    if not isinstance(parsed, dict):
+    if not isinstance(value, dict):
         raise _BadRow("is not a JSON object")
 
     place, columns = lines.place(line.number), reading.columns
     if not columns:
-        paths = list(_paths(parsed))
+        paths = list(_paths(value))
         columns = [paths[index] for index in reading.chosen(paths, place)]
     cells, edits, missing = [], {}, []
     for column in columns:
@@ -91,9 +91,9 @@ def _members(text: str, start: int) -> list[_Member]:
     while text[place] not in "]}":
         name = str(len(members))
         if text[start] == "{":
-            name, place = _DECODER.raw_decode(text, place)
+            name, place = DECODER.raw_decode(text, place)
             place = _skip(text, place)
-        value, end = _DECODER.raw_decode(text, place)
+        value, end = DECODER.raw_decode(text, place)
         members.append(_Member(name, value, place, end))
         place = _skip(text, end)
     return members

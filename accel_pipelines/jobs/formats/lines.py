@@ -6,14 +6,17 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, NamedTuple
+
+import webencodings
 
 LONGEST_RECORD = 1_000_000  # in characters
 BYTE_ORDER_MARK = "\ufeff"
 _UNDECODED = re.compile("[\udc80-\udcff]")
-# UTF-16 can pass for UTF-8, with a control character beside each letter.
-_WIDE = re.compile("\udcff\udcfe|\udcfe\udcff|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
-_FIRST_LINES = 5
+# UTF-16 without its mark can pass for UTF-8, with a control character beside each letter.
+_WIDE = re.compile("\0*\udcfe\udcff|\udcff\udcfe|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
+_FIRST_LINES, _CHUNK = 5, 8192
 _REMEDY = "Name the file's encoding with --encoding, such as cp1252 or utf-16"
 
 
@@ -35,17 +38,13 @@ class Lines:
     def __init__(
         self, stream: IO[bytes], name: str, encoding: str, lone_returns: bool, remedy: str = _REMEDY
     ) -> None:
-        """`lone_returns` says whether a carriage return ends a line by itself."""
+        """`encoding` is for a file without a byte-order mark. `lone_returns` says whether a
+        carriage return ends a line by itself."""
         self.name, self._encoding, self._remedy = name, encoding, remedy
-        is_utf_8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         # The output is UTF-8, which spreadsheets and players know only by its mark.
+        is_utf_8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         self.mark = "" if is_utf_8 else BYTE_ORDER_MARK
-        self._stream = io.TextIOWrapper(
-            stream,
-            "utf-8" if is_utf_8 else encoding,
-            "surrogateescape",
-            "" if lone_returns else "\n",
-        )
+        self._lines = _split(self._decoded(stream), "" if lone_returns else "\n")
         self._count = 0
 
     def __iter__(self) -> Iterator[Line]:
@@ -55,18 +54,17 @@ class Lines:
         self._count += 1
         place = self.place(self._count)
         try:
-            whole = self._stream.readline(LONGEST_RECORD + 3)
+            whole = next(self._lines, "")
         except UnicodeError:
             raise ValueError(f"{place}, or one soon after it, {self._not_text}.") from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{place} cannot be read, as the gzip is damaged: {error}") from None
+        if self._count == 1 and self._encoding == "utf-16le" and whole.startswith("\0"):
+            raise ValueError(f"{self.name} is UTF-32. Save it as UTF-8, or pass --encoding utf-32.")
         if self._count <= _FIRST_LINES and _WIDE.match(whole):
             raise ValueError(f"{place} {self._not_text}.")
-        if self._count == 1:
-            if self.mark and whole.startswith(codecs.BOM_UTF8.decode("cp1252")):
-                raise ValueError(f"{self.name} begins with UTF-8's mark. Leave out --encoding.")
-            if whole.startswith(BYTE_ORDER_MARK):
-                whole, self.mark = whole.lstrip(BYTE_ORDER_MARK), BYTE_ORDER_MARK
+        if self._count == 1 and whole.startswith(BYTE_ORDER_MARK):
+            whole, self.mark = whole.lstrip(BYTE_ORDER_MARK), BYTE_ORDER_MARK
         if not whole:
             raise StopIteration
         text = whole.rstrip("\r\n")
@@ -83,6 +81,33 @@ class Lines:
     @property
     def _not_text(self) -> str:
         return f"is not {self._encoding.upper()} text. {self._remedy}"
+
+    def _decoded(self, stream: IO[bytes]) -> Iterator[str]:
+        chunks = iter(partial(getattr(stream, "read1", stream.read), _CHUNK), b"")
+        codec = codecs.lookup(self._encoding)
+        if codec.name.startswith("utf-32"):  # Its mark begins as UTF-16's does.
+            yield from codecs.iterdecode(chunks, codec.name, "surrogateescape")
+            return
+        named = webencodings.Encoding(codec.name, codec)
+        texts, used = webencodings.iter_decode(chunks, named, "surrogateescape")
+        if used is not named:
+            self.mark, self._encoding = BYTE_ORDER_MARK, used.name
+            self._remedy = "Its byte-order mark says that it is, so save the file again as UTF-8"
+        yield from texts
+
+
+def _split(texts: Iterator[str], newline: str) -> Iterator[str]:
+    """Lines with their ends. Of one that is past the limit, only enough to show that."""
+    rest = ""
+    for text in texts:
+        rest += text
+        if "\n" in text or "\r" in text or len(rest) > LONGEST_RECORD:
+            *lines, rest = io.StringIO(rest, newline)
+            yield from lines
+            if rest.endswith("\n") or len(rest) > LONGEST_RECORD + 2:
+                yield rest
+                rest = ""
+    yield from io.StringIO(rest, newline)
 
 
 class TextWriter:

@@ -11,6 +11,11 @@ from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, too_large
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record
 
 _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
+# A file's codec, and the name that writes it. Snappy stands in for any other, such as Hadoop's
+# LZ4, which pyarrow only reads.
+_CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"} | {
+    name: name for name in ("GZIP", "BROTLI", "LZ4", "ZSTD")
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ def read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
     arrow = _arrow()
     if not stream.seekable():
         raise ValueError("Parquet cannot be read from a pipe. Name its file.")
+    if reading.in_folder and not stream.read(1):
+        return
     try:
         # Spark's timestamps run from the year 1 to 9999, which nanoseconds cannot hold.
         file = arrow.parquet.ParquetFile(
@@ -75,9 +82,13 @@ def _plan(file: Any, sources: Sequence[int], name: str, reading: Reading) -> _Pl
         schema = schema.append(new) if at < 0 else schema.set(at, new)
     codec = file.metadata.row_group(0).column(0).compression if file.num_row_groups else "SNAPPY"
     options = {
-        "compression": {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"}.get(codec, codec),
+        "compression": _CODECS.get(codec, "SNAPPY"),
         "use_deprecated_int96_timestamps": any(c.physical_type == "INT96" for c in file.schema),
     }
+    try:
+        arrow.parquet.ParquetWriter(arrow.BufferOutputStream(), schema, **options).close()
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"pyarrow reads {name}, but cannot write its like: {error}") from None
     return _Plan(_without_pandas_types(schema, targets), targets, options)
 
 
@@ -108,6 +119,7 @@ class ParquetWriter:
         self._rows: list[list[str | None]] = []
         self._batches: list[Any] = []
         self._size = 0
+        self._file: Any = None
 
     def write(self, rendered: Any) -> None:
         if isinstance(rendered, _Plan):
@@ -123,7 +135,8 @@ class ParquetWriter:
 
     def close(self) -> None:
         self._write_group()
-        self._file.close()
+        if self._file is not None:
+            self._file.close()
 
     def _add(self, batch: Any) -> None:
         schema, columns = self._plan.schema, dict(enumerate(batch.columns))

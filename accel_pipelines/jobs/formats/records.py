@@ -1,11 +1,15 @@
 """What every format's reader takes and gives."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from accel_pipelines.errors import suggestion
+from accel_pipelines.errors import suggestion, warn
+
+_INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,15 @@ class Reading:
     limit: int | None
     replace_columns: bool
     guard_formulas: bool
+    in_folder: bool = False
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
+    warned: set[str] = field(default_factory=set)
+
+    def warn(self, message: str) -> None:
+        """Once, though a job reads each file several times."""
+        if message not in self.warned:
+            self.warned.add(message)
+            warn(message)
 
     def new_name(self, column: str, existing: Sequence[str], place: str) -> str:
         if self.target is None:
@@ -47,7 +59,7 @@ class Reading:
 
 
 def no_column(column: str, names: Sequence[str], place: str) -> ValueError:
-    hint = suggestion(column, names)
+    hint = suggestion(column, set(names))
     return ValueError(f"{place} has no column {column!r}. It has: {_listed(names)}.{hint}")
 
 
@@ -56,10 +68,26 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def matching(name: str, names: Sequence[str]) -> list[int]:
-    """Exactly, or else in any letter case and whatever the spaces around it."""
-    exact = [index for index, each in enumerate(names) if each == name]
-    loose = name.strip().casefold()
-    return exact or [index for index, each in enumerate(names) if each.strip().casefold() == loose]
+    """Those that are nearest: the same, or but for composition, letter case or spacing."""
+    for form in _FORMS:
+        wanted = form(name)
+        if found := [index for index, each in enumerate(names) if form(each) == wanted]:
+            return found
+    return []
+
+
+def _as_seen(name: str) -> str:
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", name.translate(_INVISIBLE).casefold())
+    return " ".join(name.casefold().split())
+
+
+_FORMS: tuple[Callable[[str], str], ...] = (
+    str,
+    partial(unicodedata.normalize, "NFC"),
+    lambda name: name.strip().casefold(),
+    _as_seen,
+)
 
 
 class Cell(NamedTuple):

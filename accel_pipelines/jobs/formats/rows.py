@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line
+from accel_pipelines.jobs.formats.tsv_quotes import QuotingStyle
 
 SEPARATORS = ",;\t|"
 
@@ -16,10 +17,27 @@ class Row(NamedTuple):
     ending: str
     cells: list[str]
     problem: str | None = None
+    is_guess: bool = False  # Its quotation marks could be read in two ways.
 
     @property
     def filled(self) -> int:
         return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def written_cells(self) -> list[str]:
+        """As they stand in the text, with any quotation marks."""
+        if '"' not in self.text:
+            return list(self.cells)
+        written, start = [], 0
+        for cell in self.cells:
+            quoted = in_quotes(cell)
+            written.append(quoted if self.text.startswith(quoted, start) else cell)
+            start += len(written[-1]) + 1
+        return written
+
+
+def in_quotes(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 class Rows:
@@ -27,6 +45,8 @@ class Rows:
         self._lines, self._separator = iter(lines), separator
         self._returned: deque[Line] = deque()
         self._taken: list[Line] = []
+        self._style = QuotingStyle()
+        self._reached = 0  # the last line that any row has looked at
         self.width: int | None = None  # the header's, once it is known
 
     def __iter__(self) -> Iterator[Row]:
@@ -36,13 +56,17 @@ class Rows:
         self._taken = []
         cells, problem = self._parse()
         first, *rest = self._taken
-        if self._separator == "\t" and self._quotes_are_text(None if problem else cells):
+        self._reached = max(self._reached, self._taken[-1].number)
+        are_text = is_guess = False
+        if self._separator == "\t":
+            are_text, is_guess = self._style.judge(self._taken, cells, self.width)
+        if are_text:
             cells, problem = first.text.split("\t"), None
         elif problem is None:
             text = "".join(line.whole for line in self._taken[:-1]) + self._taken[-1].text
-            return Row(first.number, text, self._taken[-1].ending, cells)
+            return Row(first.number, text, self._taken[-1].ending, cells, None, is_guess)
         self._returned.extendleft(reversed(rest))
-        return Row(*first, cells, problem)
+        return Row(*first, cells, problem, is_guess)
 
     def _parse(self) -> tuple[list[str], str | None]:
         before = csv.field_size_limit(LONGEST_RECORD + 2)
@@ -64,14 +88,6 @@ class Rows:
             if (size := size + len(line.text) + 1) > LONGEST_RECORD + 1:
                 return
             yield line.whole
-
-    def _quotes_are_text(self, cells: list[str] | None) -> bool:
-        """Spreadsheets quote the cells of a TSV file, and most other programs never do.
-
-        `cells` is what reading the quotation marks as such gave, or None if that failed.
-        """
-        whole = [line.text.count("\t") + 1 == self.width for line in self._taken if line.text]
-        if cells is None:
-            return self.width is None or whole[0]
-        joins_rows = len(cells) != self.width or any("\t" in c and "\n" in c for c in cells)
-        return len(whole) > 1 and all(whole) and joins_rows
+            # An earlier row's quotation marks were open here too, and that came to nothing.
+            if line.number < self._reached:
+                return
