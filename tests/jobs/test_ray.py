@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from accel_pipelines import pipeline, translate_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs import workers
 from accel_pipelines.jobs.ray import workers as ray_workers
-from accel_pipelines.jobs.ray.session import on_loopback
+from accel_pipelines.jobs.ray.session import on_loopback, ray_session
 from tests import tiny
 
 pytestmark = pytest.mark.version_independent
@@ -73,6 +74,26 @@ def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of,
     assert len(nodes) == 2
     assert translate_file(pipe, source, "ray.txt", ray=cluster.address).resumed_rows > 0
     assert written("ray.txt") == written("alone.txt")
+
+
+@pytest.mark.parametrize("gone", ["names", "modules"])
+def test_a_ray_without_the_internals_that_we_set(gone, monkeypatch):
+    """Ray is not started, since without them it would reach beyond this machine."""
+    import ray
+
+    started = []
+    monkeypatch.setattr(ray, "init", lambda *_, **__: started.append(dict(os.environ)))
+    if gone == "names":
+        monkeypatch.delattr("ray._private.node.Node.start_api_server")
+        monkeypatch.delattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER")
+    else:
+        for module in "node", "ray_constants":
+            monkeypatch.delattr(f"ray._private.{module}")
+            monkeypatch.setitem(sys.modules, f"ray._private.{module}", None)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with pytest.warns(UserWarning, match="This version of Ray has no") as caught, ray_session(None):
+        assert started[0]["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert len(caught) == 2
 
 
 def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):

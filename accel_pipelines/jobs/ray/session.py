@@ -3,14 +3,23 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
 from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.errors import warn
 from accel_pipelines.parallel.cores import usable_cores
 
 _ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Ray has no public way to these. Each has what to put in its place, and what happens without it.
+_INTERNALS = {
+    "ray._private.ray_constants.ENABLE_RAY_CLUSTER": (False, "listen beyond loopback"),
+    "ray._private.node.Node.start_api_server": (
+        lambda *_, **__: None,
+        "ask clouds' metadata hosts where it runs, even with statistics off",
+    ),
+}
 
 
 def check_ray() -> None:
@@ -20,12 +29,17 @@ def check_ray() -> None:
 
 @contextmanager
 def on_loopback() -> Iterator[None]:
-    """For starting Ray. Its API server asks clouds' metadata hosts, even with statistics off."""
-    with (
-        mock.patch.dict(os.environ, _ON_LOOPBACK),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
+    """For starting Ray."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _ON_LOOPBACK))
+        for name, (value, effect) in _INTERNALS.items():
+            try:
+                stack.enter_context(mock.patch(name, value))
+            except (AttributeError, ImportError):
+                warn(
+                    f"This version of Ray has no {name}, so the local Ray may {effect}. To set it "
+                    "up yourself, start it with `ray start --head` and pass its address."
+                )
         yield
 
 
