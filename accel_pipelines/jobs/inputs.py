@@ -1,16 +1,14 @@
 """A job's records, from all its documents in turn."""
 
-import gzip
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
 
-from accel_pipelines.errors import BadRowError
+from accel_pipelines.errors import BadRowError, ResumeError, warn
 from accel_pipelines.jobs.formats.records import Reading, Record
-from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.paths import Document
+from accel_pipelines.jobs.sources import Source
 
 
 @dataclass(frozen=True)
@@ -39,17 +37,49 @@ class Entry:
         )
 
 
-def entries(documents: list[Document], reading: Reading, skip_bad: bool) -> Iterator[Entry]:
-    for document in documents:
-        for record in _records(document, reading):
-            entry = Entry(document, record)
-            if record.problem and not skip_bad:
-                raise entry.error()
-            yield entry
+class Inputs:
+    def __init__(self, documents: Sequence[Document], reading: Reading) -> None:
+        self._sources = {document: Source(document) for document in documents}
+        self._reading, self._readings = reading, ExitStack()
 
+    def entries(self, skip_bad: bool = True) -> Iterator[Entry]:
+        """A new reading, from the start. `close` ends it, wherever it was left."""
+        return self._readings.enter_context(closing(self._entries(list(self._sources), skip_bad)))
 
-def _records(document: Document, reading: Reading) -> Iterator[Record]:
-    source = document.source
-    opener: Any = gzip.open if is_gzipped(source) else open
-    with opener(source or os.dup(sys.stdin.fileno()), "rb") as stream:
-        yield from FORMATS[document.format].read(stream, document.name, reading)
+    def close(self) -> None:
+        self._readings.close()
+
+    def drop_unreadable(self) -> list[Document]:
+        """Returns the files that no skipping of rows can save. If all are so, that is an error."""
+        errors: dict[Document, Exception] = {}
+        for document in self._sources:
+            try:
+                for _ in self._entries([document], skip_bad=True):
+                    pass
+            except ResumeError:
+                raise
+            except (PermissionError, ValueError) as error:
+                errors[document] = error
+        if len(errors) == len(self._sources):
+            raise next(iter(errors.values()))
+        for document, cause in errors.items():
+            warn(f"{document.name} is passed over. {cause}")
+            del self._sources[document]
+        return list(errors)
+
+    def warn_of_changes(self) -> None:
+        for document, source in self._sources.items():
+            if source.has_changed():
+                warn(
+                    f"The input, {document.name}, changed while the job ran. The output is of "
+                    "the text as it was read."
+                )
+
+    def _entries(self, documents: list[Document], skip_bad: bool) -> Generator[Entry, None, None]:
+        for document in documents:
+            with self._sources[document].open() as stream:
+                for record in FORMATS[document.format].read(stream, document.name, self._reading):
+                    entry = Entry(document, record)
+                    if record.problem and not skip_bad:
+                        raise entry.error()
+                    yield entry

@@ -3,17 +3,15 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
-from functools import partial
 from itertools import chain, islice
 
 from accel_pipelines.errors import BadRowError, warn
 from accel_pipelines.jobs.environment import environment
 from accel_pipelines.jobs.fingerprint import Fingerprint
 from accel_pipelines.jobs.formats.glossary import glossary_from
-from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.tables import FORMULAS
-from accel_pipelines.jobs.inputs import Entry, entries
+from accel_pipelines.jobs.inputs import Entry, Inputs
 from accel_pipelines.jobs.memory import Memory, temporary_database
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.outputs import Outputs
@@ -27,7 +25,7 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.translator import TextTranslator, Translation
-from accel_pipelines.jobs.work_directory import work_directory
+from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
@@ -57,17 +55,18 @@ class Job:
         """All that can be checked is checked before `load` is called."""
         paths, options = self._paths, self._options
         with ExitStack() as stack:
-            folder = paths.work_folder
-            place = stack.enter_context(work_directory(folder, paths.resumable)) if folder else None
+            place = stack.enter_context(work_directory(paths, options)) if paths.target else None
             state = place.state if place else None
-            self._claim(state)
-            reading = options.reading(find_target())
+            self._claim(place)
+            reading = options.reading(find_target(), paths.is_folder)
+            inputs = stack.enter_context(closing(Inputs(paths.documents, reading)))
+            if options.skip_bad and paths.is_folder:
+                paths = paths.without(inputs.drop_unreadable())
             fingerprint = Fingerprint(self._source, paths, self._settings())
-            total = self._count_rows(reading, fingerprint) if paths.rereadable else None
+            total = self._count_rows(inputs, fingerprint) if paths.rereadable else None
             outputs = stack.enter_context(closing(Outputs(paths, place)))
-            remaining = entries(paths.documents, reading, options.skip_bad)
-            read = partial(entries, paths.documents, reading, skip_bad=True)
-            resumption = Resumption(state, fingerprint, read) if state else None
+            remaining = inputs.entries(options.skip_bad)
+            resumption = Resumption(state, fingerprint, inputs.entries) if state else None
             resumed = resumption.replay(remaining, outputs) if resumption else 0
             remaining = chain(list(islice(remaining, 1)), remaining)
 
@@ -81,6 +80,7 @@ class Job:
             with closing(Progress(total, resumed, options.progress)) as progress:
                 sentences = self._translate(remaining, model, workers, state, outputs, progress)
             outputs.finish()
+            inputs.warn_of_changes()
             if place is not None:
                 place.publish()
             return Report(
@@ -95,12 +95,12 @@ class Job:
                 passed_over=list(map(str, paths.passed_over)),
             )
 
-    def _claim(self, state: State | None) -> None:
-        options = self._options
-        if not options.overwrite and not (state and state.is_publishing):
-            self._paths.check_free()
-        if state is not None:
-            if options.restart or not state.has_work:
+    def _claim(self, place: WorkDirectory | None) -> None:
+        if place is None:
+            return
+        place.check_free(self._paths.written)
+        if (state := place.state) is not None:
+            if self._options.restart or not state.has_work:
                 state.forget_records()
             state.agree("job", self._settings())
 
@@ -108,11 +108,11 @@ class Job:
         terms = sorted(self._glossary.terms.items())
         return {**self._options.description(), "--glossary": digest_of(terms) if terms else None}
 
-    def _count_rows(self, reading: Reading, fingerprint: Fingerprint) -> int:
+    def _count_rows(self, inputs: Inputs, fingerprint: Fingerprint) -> int:
         """This first reading also finds what would otherwise stop the job in the night."""
         rows, has_text = 0, False
         stop: BadRowError | None = None
-        for entry in fingerprint.taking_in(entries(self._paths.documents, reading, skip_bad=True)):
+        for entry in fingerprint.taking_in(inputs.entries()):
             rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.cells)
             if entry.record.problem and not self._options.skip_bad and stop is None:
                 if not has_text:

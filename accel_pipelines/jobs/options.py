@@ -41,7 +41,7 @@ class Options:
         except LookupError:
             raise ValueError(f"Unknown encoding {self.encoding!r}.") from None
 
-    def reading(self, target: str | None) -> Reading:
+    def reading(self, target: str | None, in_folder: bool) -> Reading:
         return Reading(
             self.columns,
             target,
@@ -50,6 +50,7 @@ class Options:
             self.limit,
             self.replace_columns,
             self.formula_guard,
+            in_folder,
         )
 
     def description(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Writes each document of a job, and its flags."""
 
+import codecs
 import gzip
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -37,7 +39,10 @@ class Outputs:
         self.rows += record.rows
         for flag in _flags(record, translations):
             self.flags[flag["reason"]] += 1
-            print(on_one_line(flag), file=self._flag_stream())
+            stream = self._flag_stream()
+            # What Python writes for a character that an encoding lacks is no JSON.
+            is_utf_8 = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"
+            print(on_one_line(flag) if is_utf_8 else json.dumps(flag), file=stream)
 
     def flush(self) -> None:
         if self._document is not None and self._document.target is None:

@@ -3,10 +3,12 @@
 import os
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from accel_pipelines.jobs.formats.registry import FORMATS, format_of, is_corpus_name
+from accel_pipelines.jobs.formats.registry import FORMATS, format_of
+from accel_pipelines.jobs.formats.sniffing import is_corpus, is_for_programs
+from accel_pipelines.jobs.publishing import check_writable
 
 STANDARD = "-"
 FLAGS_SUFFIX, WORK_SUFFIX = ".flags.jsonl", ".partial"
@@ -46,10 +48,22 @@ class Paths:
         real = self.target.resolve()
         return real.with_name(real.name + WORK_SUFFIX)
 
-    def check_free(self) -> None:
-        for document in self.documents:
-            if document.target is not None and document.target.exists():
-                raise FileExistsError(f"{document.target} exists. Pass --overwrite to replace it.")
+    @property
+    def is_folder(self) -> bool:
+        return bool(self.documents[0].key)
+
+    @property
+    def written(self) -> list[Path]:
+        """A job on a pipe prints its flags."""
+        targets = [each.target for each in self.documents]
+        flags = [each.flags for each in self.documents if self.resumable]
+        return list(filter(None, [*targets, *flags]))
+
+    def without(self, documents: list[Document]) -> "Paths":
+        gone = set(documents)
+        passed_over = [*self.passed_over, *filter(None, (each.source for each in documents))]
+        kept = [each for each in self.documents if each not in gone]
+        return replace(self, documents=kept, passed_over=passed_over)
 
 
 def plan_paths(source: str, target: str, named_format: str | None, glossary: object) -> Paths:
@@ -68,6 +82,7 @@ def plan_paths(source: str, target: str, named_format: str | None, glossary: obj
         document = Document(read, written, named_format or _format_between(read, written))
         paths = Paths([document], written, read is not None and read.is_file())
     _check_outputs(paths, [Path(glossary)] if isinstance(glossary, str | os.PathLike) else [])
+    check_writable(*paths.written, *filter(None, [paths.work_folder]))
     return paths
 
 
@@ -75,7 +90,7 @@ def _format_between(source: Path | None, target: Path | None) -> str:
     own, other = format_of(source), format_of(target)
     if source is None or (own is None and not source.is_file()):
         return other or "text"
-    if own is None and not is_corpus_name(source):
+    if own is None and not is_corpus(source):
         raise ValueError(
             f"The format of {source} is not known by its name. If it is one of "
             f"{', '.join(FORMATS)}, say so with --format."
@@ -93,12 +108,13 @@ def _folder(source: Path, target: Path | None, named_format: str | None) -> Path
     documents, passed_over = [], []
     for file in _files_in(source):
         key, own = file.relative_to(source), format_of(file)
-        if file.is_file() and (own or named_format) and not file.name.endswith(FLAGS_SUFFIX):
+        is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
+        if is_input and (named_format or (own and not is_for_programs(file, key))):
             documents.append(Document(file, target / key, named_format or str(own), key.as_posix()))
         else:
             passed_over.append(file)
     if not documents:
-        raise ValueError(f"{source} has no file in a known format. Name theirs with --format.")
+        raise ValueError(f"{source} has no text in a known format. Name its format with --format.")
     return Paths(documents, target, True, passed_over)
 
 

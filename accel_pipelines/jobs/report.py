@@ -34,7 +34,7 @@ class Report:
                 "begin with ' now, unless you pass --no-formula-guard."
             )
         if self.passed_over:
-            lines.append(f"Not translated, as the format is unknown: {_some(self.passed_over)}.")
+            lines.append(f"Passed over, and not translated: {_some(self.passed_over)}.")
         return "\n".join(lines)
 
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,12 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 START_AGAIN = "pass --restart to start from the first row"
+# SQLite gives one class to these, and to a missing table or a text that is not UTF-8.
+_FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open", "readonly")
+
+
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    return not any(fault in str(error) for fault in _FAULTS_OF_THE_DISK)
 
 
 class State:
@@ -32,7 +38,8 @@ class State:
         self.database = sqlite3.connect(file)
         self._discarded = False
         try:
-            self._open()
+            with _as_damage():
+                self._open()
             if self.input is None:  # The first release did not store it.
                 self._set_fact("input", {"saved": saved})
         except BaseException:
@@ -49,6 +56,24 @@ class State:
             raise ResumeError(f"{newer} Or delete the file to start again.")
         if not version:
             self.database.executescript(_SCHEMA)
+        self._verify()
+
+    def _verify(self) -> None:
+        """Now, since damage to the sentences would show only when one is looked up."""
+        if (finding := self._one("PRAGMA integrity_check(1)")) != "ok":
+            raise ValueError(" ".join(finding.split()))
+        self._one("SELECT number, digest, translations FROM records")
+        for text, *_ in self.database.execute("SELECT text, key, cut, has_unknown FROM sentences"):
+            if not isinstance(text, str):
+                raise ValueError("a sentence has no text")
+        for name in "job", "model", "surroundings":
+            if not isinstance(self._fact(name), dict | None):
+                raise ValueError(f"its {name} is no object")
+        match self.input:
+            case None | {"files": dict()} | {"saved": int() | float()}:
+                self._fact("publishing")
+            case _:
+                raise ValueError("its input is no fingerprint")
 
     def discard(self) -> None:
         self._discarded = True
@@ -57,7 +82,7 @@ class State:
         """Saves what it can: on a full disk, the last commit stands."""
         with closing(self.database), suppress(sqlite3.Error):
             self.database.commit()
-            self._discarded |= not self.has_work and not self.is_publishing
+            self._discarded |= not self.has_work and not self.published
         if self._discarded:
             self._file.unlink()
 
@@ -66,12 +91,13 @@ class State:
         return bool(self._one("SELECT EXISTS (SELECT 1 FROM sentences)"))
 
     @property
-    def is_publishing(self) -> bool:
-        """Whether an output under its name may be this job's own."""
-        return bool(self._fact("publishing"))
+    def published(self) -> list[str] | bool:
+        """The checksums of the outputs that may have their names. Earlier releases stored True."""
+        checksums = self._fact("publishing")
+        return checksums if isinstance(checksums, list) else bool(checksums)
 
-    def start_publishing(self) -> None:
-        self._set_fact("publishing", True)
+    def start_publishing(self, checksums: list[str] | bool) -> None:
+        self._set_fact("publishing", checksums)
 
     @property
     def input(self) -> Any:
@@ -86,7 +112,7 @@ class State:
     def forget_records(self) -> None:
         """The model's outputs stay, since they do not depend on the input."""
         self.database.execute("DELETE FROM records")
-        self.database.execute("DELETE FROM facts WHERE name IN ('job', 'publishing')")
+        self.database.execute("DELETE FROM facts WHERE name = 'job'")
         self.database.commit()
         self.stored_records = 0
 
@@ -119,9 +145,9 @@ class State:
         query = "SELECT translations FROM records WHERE number = ? AND digest = ?"
         if (stored := self._one(query, number, _digest(content))) is None:
             return None
-        return [
-            Translation(text, [Flag(*flag) for flag in flags]) for text, flags in json.loads(stored)
-        ]
+        with _as_damage():
+            pairs = json.loads(stored)
+            return [Translation(text, [Flag(*flag) for flag in flags]) for text, flags in pairs]
 
     def _one(self, query: str, *values: object) -> Any:
         row = self.database.execute(query, values).fetchone()
@@ -133,6 +159,16 @@ class State:
     def _set_fact(self, name: str, value: object) -> None:
         self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
         self.database.commit()
+
+
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    try:
+        yield
+    except ResumeError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError(error) from None
 
 
 def _digest(content: str) -> bytes:

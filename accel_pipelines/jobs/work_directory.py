@@ -4,21 +4,27 @@ import errno
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from accel_pipelines.errors import ResumeError
-from accel_pipelines.jobs.state import State
+from accel_pipelines.errors import ResumeError, warn
+from accel_pipelines.jobs.options import Options
+from accel_pipelines.jobs.paths import Paths
+from accel_pipelines.jobs.publishing import move, sync
+from accel_pipelines.jobs.state import START_AGAIN, State, is_damage
+from accel_pipelines.loading.manifest import checksum_of
 
 _LOCK, _STATE, _OUTPUTS = "lock", "state.sqlite", "outputs"
 
 
 class WorkDirectory:
-    def __init__(self, folder: Path, state: State | None) -> None:
-        self.state = state
+    def __init__(self, folder: Path, state: State | None, overwrite: bool) -> None:
+        self.state, self._overwrite = state, overwrite
+        self._own = state.published if state else False  # A run was stopped as it published.
         self._outputs = folder / _OUTPUTS
         self._moves: list[tuple[Path, Path]] = []
         shutil.rmtree(self._outputs, ignore_errors=True)  # A killed run leaves them.
@@ -29,40 +35,66 @@ class WorkDirectory:
         self._moves.append((self._outputs / str(len(self._moves)), target.resolve()))
         return self._moves[-1][0]
 
+    def check_free(self, targets: Iterable[Path], remedy: str = "") -> None:
+        if self._overwrite or self._own is True:
+            return
+        for target in filter(Path.exists, targets):
+            if not (self._own and target.is_file() and checksum_of(target) in self._own):
+                raise FileExistsError(f"{target} exists. Pass --overwrite to replace it.{remedy}")
+
     def publish(self) -> None:
+        try:
+            self._publish()
+        except OSError as error:
+            if self.state is not None:
+                raise
+            raise type(error)(f"{error} The translation is in {self._set_aside()}.") from None
+
+    def _publish(self) -> None:
+        drafts = [draft for draft, _ in self._moves if draft.exists()]
+        for draft in drafts:
+            sync(draft)
+        remedy = " It appeared while the job ran, and the job's work is kept."
+        self.check_free((target for _, target in self._moves), remedy)
         if self.state is not None:
-            self.state.start_publishing()
+            own = self._own is True or [*(self._own or ()), *map(checksum_of, drafts)]
+            self.state.start_publishing(own)
         for draft, target in self._moves:
+            self.check_free([target], remedy)
             if draft.exists():
-                with draft.open("rb+") as stream:
-                    os.fsync(stream)
-                if target.exists():
-                    shutil.copymode(target, draft)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(draft, target, shutil.copyfile)
+                move(draft, target)
             else:
                 target.unlink(missing_ok=True)
         if self.state is not None:
             self.state.discard()
 
+    def _set_aside(self) -> Path:
+        """A pipe cannot be read again, so its one draft is all that is left of the work."""
+        [(draft, target)] = self._moves
+        names = (target.with_stem(f"{target.stem}.{number}") for number in count(1))
+        move(draft, free := next(name for name in names if not os.path.lexists(name)))
+        return free
+
 
 @contextmanager
-def work_directory(folder: Path, resumable: bool) -> Iterator[WorkDirectory]:
+def work_directory(paths: Paths, options: Options) -> Iterator[WorkDirectory]:
     """The folder goes when the job is done, or if it holds no work."""
+    folder = paths.work_folder
+    assert folder is not None
     folder.mkdir(exist_ok=True)
     if not all(name.startswith((".", _LOCK, _STATE, _OUTPUTS)) for name in os.listdir(folder)):
         raise FileExistsError(f"The job needs {folder}, which has other files. Move them.")
-    lock, file = FileLock(folder / _LOCK, blocking=False), folder / _STATE
+    lock, file = FileLock(folder / _LOCK, timeout=0), folder / _STATE
     try:
         lock.acquire()
     except Timeout:
         raise ResumeError(f"Another run is writing this output, and holds {folder}.") from None
     try:
-        if resumable:
-            with _as_our_errors(file), closing(State(file)) as state:
-                yield WorkDirectory(folder, state)
+        if paths.resumable:
+            with _as_our_errors(file), closing(_open_state(file, options.restart)) as state:
+                yield WorkDirectory(folder, state, options.overwrite)
         else:
-            yield WorkDirectory(folder, None)
+            yield WorkDirectory(folder, None, options.overwrite)
     finally:
         shutil.rmtree(folder / _OUTPUTS, ignore_errors=True)
         if os.name == "nt":  # Windows deletes no open file.
@@ -74,12 +106,26 @@ def work_directory(folder: Path, resumable: bool) -> Iterator[WorkDirectory]:
         lock.release()
 
 
+def _open_state(file: Path, restart: bool) -> State:
+    try:
+        return State(file)
+    except sqlite3.DatabaseError as error:
+        if not (restart and is_damage(error)):
+            raise
+        warn(f"{file} is damaged ({error}), so the job starts again without its sentences.")
+    for each in file.parent.glob(f"{file.name}*"):  # with its journal
+        each.unlink()
+    return State(file)
+
+
 @contextmanager
 def _as_our_errors(file: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        if is_damage(error):
+            raise ResumeError(
+                f"{file} is damaged ({error}). Delete it, or {START_AGAIN}."
+            ) from None
         number = errno.ENOSPC if "full" in str(error) else errno.EIO
         raise OSError(number, f"Cannot save the job's state in {file}: {error}") from None
-    except sqlite3.DatabaseError as error:
-        raise ResumeError(f"{file} is damaged ({error}). Delete it to start again.") from None

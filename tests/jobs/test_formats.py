@@ -10,6 +10,8 @@ from datetime import datetime
 import pytest
 
 from accel_pipelines import BadRowError, translate_file, translate_texts
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.tables import read_tsv
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -58,12 +60,34 @@ def test_encodings(through):
     for encoding in "cp1252", "utf-16":
         output = through("a.csv", "a\ncafé\n".encode(encoding), encoding=encoding)
         assert output.decode() == "\ufeffa,a_de\ncafé,pnsé\n"
-    for encoding in "utf-16", "utf-16-le":
+    for encoding, mark in ("utf-16-le", ""), ("utf-32-le", "\ufeff"), ("utf-32-be", "\ufeff"):
         for text in "far\n", "\r\nfar", "Привет":
             with pytest.raises(ValueError, match="--encoding"):
-                through("a.txt", text.encode(encoding), skip_bad=True)
-    with pytest.raises(ValueError, match="Leave out --encoding"):
-        through("a.txt", "\ufefffar", encoding="cp1252")
+                through("a.txt", (mark + text).encode(encoding), skip_bad=True)
+    assert through("a.txt", "café".encode("utf-32"), encoding="utf-32").decode() == "pnsé"
+    assert through("a.txt", "\ufeffcafé", encoding="cp1252") == "pnsé"
+    with pytest.raises(ValueError, match=r"is not UTF-16LE text\. Its byte-order mark"):
+        through("a.txt", "far\n".encode("utf-16")[:-1])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "café 🙂\r\nਊfar\r\n"),
+        ("a.tsv", 'text\r\n"café\nso"\r\n'),
+        ("a.jsonl", '{"text": "café"}\r\n'),
+        ("a.srt", "1\r\n00:00:01,000 --> 00:00:02,000\r\ncafé\r\n"),
+        ("a.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\ncafé\n"),
+    ],
+    ids=range(5),
+)
+def test_a_byte_order_mark_decides_the_encoding(through, name, content, encoding):
+    expected, marked = through(name, content), f"\ufeff{content}".encode(encoding)
+    assert "pnsé" in expected
+    assert through(name, marked).decode("utf-8-sig") == expected
+    zipped = through(f"{name}.gz", gzip.compress(marked), encoding="cp1252")
+    assert gzip.decompress(zipped).decode("utf-8-sig") == expected
 
 
 def test_tables_keep_every_cell(through):
@@ -86,6 +110,7 @@ def test_tables_keep_every_cell(through):
         ]
 
 
+@pytest.mark.filterwarnings("ignore:Lines . and . of")
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
@@ -106,6 +131,105 @@ def test_tables_keep_every_cell(through):
 )
 def test_untidy_tables(through, name, content, expected):
     assert through(name, content, columns="text") == expected
+
+
+@pytest.mark.filterwarnings("ignore:Lines . and . of")
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Report,text\n",
+        "Report,text,\n",
+        ",text,\n",
+        ",,Text\n",
+        "Column:,text\nDate:,2024-05-01\n\n",
+        "Report,2024\ntext,English\n",
+        "Sheet,text,May\n",
+        "Sheet,text,May\n\n",
+        "Made,by,us,text\n",
+        "Report;text\n",
+    ],
+)
+def test_a_title_with_the_columns_name(through, title):
+    output = through("a.csv", f"{title}id,text,kind\n1,far,a\n2,text,b\n", columns="text")
+    assert output == f"{title}id,text,kind,text_de\n1,far,a,sne\n2,text,b,grkg\n"
+
+
+def test_two_rows_that_could_be_the_header(through):
+    with pytest.warns(UserWarning, match="Lines 1 and 2 .* Line 1 is taken as the header"):
+        output = through("a.csv", "kind,text\nname,text\nbob,far\n", columns="text")
+    assert output == "kind,text,text_de\nname,text,grkg\nbob,far,sne\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "warning"),
+    [
+        ("Good day.\nfar\n", "Good day.,Tbbq qnl.\nfar,sne\n", "seems to have no header"),
+        ('"so, so far we go"\nfar', '"so, so far we go","fb, fb sne jr tb"\nfar,sne', "no header"),
+        ("Apple\nfar\n", "Apple,Apple_de\nfar,sne\n", "'Apple', is taken as the header"),
+        ("Our list\n\ntext\nfar\n", "Our list\n\ntext,text_de\nfar,sne\n", "Line 3 .* the header"),
+        ("# By us\ntext\nfar\n", "# By us\ntext,text_de\nfar,sne\n", "Line 2 .* the header"),
+    ],
+    ids=range(5),
+)
+def test_a_lone_columns_first_row_is_not_guessed_in_silence(through, content, expected, warning):
+    with pytest.warns(UserWarning, match=warning) as caught:
+        assert through("a.csv", content) == expected
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_lone_column_with_a_header(through):
+    assert through("a.csv", "Review\nfar") == "Review,Review_de\nfar,sne"
+    assert through("a.csv", "text,\nfar,") == "text,,text_de\nfar,,sne"
+    with pytest.raises(BadRowError, match="--separator ';'"):
+        through("a.csv", "text\nso, far\nso\nfar")
+    assert through("a.csv", "Why so.\nfar", columns="why so.") == "Why so.,Why so._de\nfar,sne"
+
+
+@pytest.mark.parametrize(
+    ("rows", "texts", "guesses"),
+    [
+        ('1\t"so\nfar\tgo"\n2\tso\n', ["so\nfar\tgo", "so"], 0),
+        ('1\t"so\n2\tgo"\r\n', ["so\n2\tgo"], 0),
+        ('1\t"a ""b"""\n2\t"so\n3\tgo"\n', ['a "b"', "so\n3\tgo"], 0),
+        ('a\tso "far"\nb\t"so\nc\tgo"\n', ['so "far"', '"so', 'go"'], 0),
+        ('a\t"so\nfar\tgo"\n', ["so\nfar\tgo"], 1),
+        ('r9\t"so\nr10\tgo"\n', ['"so', 'go"'], 1),
+        ('a\t"so\nb\tfar\nc\tfar\nd\tgo"\n', ['"so', "far", "far", 'go"'], 1),
+    ],
+    ids=range(7),
+)
+def test_a_tsv_cell_with_a_line_break_and_a_tab(through, rows, texts, guesses):
+    through("a.tsv", f"id\ttext\n{rows}", columns="text")
+    flags = through.report.flags
+    reading = Reading(["text"], "de", "utf-8", None, None, False, True)
+    records = read_tsv(io.BytesIO(f"id\ttext\n{rows}".encode()), "a.tsv", reading)
+    assert [cell.text for record in records for cell in record.cells] == texts
+    assert flags.get("ambiguous_quotes", 0) == guesses
+
+
+@pytest.mark.parametrize(
+    ("header", "named"),
+    [
+        ("re\u0301sume\u0301", "résumé"),
+        ("résumé", "RE\u0301SUME\u0301"),
+        ("full\xa0 text\u200b", "full text"),
+        ("\uff34\uff45\uff58\uff54", "text"),
+    ],
+    ids=range(4),
+)
+def test_a_name_matches_as_it_looks(through, header, named):
+    assert through("a.csv", f"n,{header}\n1,far", columns=named).endswith("_de\n1,far,sne")
+    assert through("a.jsonl", json.dumps({header: "far"}), columns=named).endswith('_de": "sne"}')
+
+
+def test_a_lone_return_in_jsonl(through):
+    assert through("a.jsonl", '{"a":\r"far"}\r\n') == '{"a":\r"far", "a_de": "sne"}\r\n'
+    assert through("a.jsonl", '{"a":"so"}\r' * 2) == '{"a":"so","a_de":"fb"}\r' * 2
+    assert through("a.jsonl", '\ufeff{"a":"so"}\n' * 2).count('"a_de":"fb"') == 2
+    output = through("a.jsonl", '{"a":"so\rfar"}\n{"a":"so"}', skip_bad=True)
+    assert output == '{"a":"so\rfar"}\n{"a":"so","a_de":"fb"}'
+    assert (through.report.rows, through.report.flags) == (2, {"bad_row": 1})
 
 
 def test_an_existing_column_is_replaced_only_when_asked(through):
@@ -175,6 +299,19 @@ def test_parquet_keeps_types_and_nulls(through):
         through("a.parquet", file.getvalue()[:-9], columns="text")
 
 
+def test_parquet_with_hadoops_lz4(through):
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(
+        pyarrow.table({"a": ["far"]}), file := io.BytesIO(), compression="lz4"
+    )
+    # pyarrow cannot write it. In the footer, the codec follows the column's path: 7 becomes 5.
+    content = file.getvalue().replace(b"\x01a\x15\x0e", b"\x01a\x15\x0a")
+    assert content != file.getvalue()
+    written = pyarrow.parquet.ParquetFile(io.BytesIO(through("a.parquet", content))).read()
+    assert written.to_pylist() == [{"a": "far", "a_de": "sne"}]
+
+
 def test_parquet_from_spark_and_pandas(through):
     import pandas
     import pyarrow.parquet
@@ -238,6 +375,36 @@ def test_glossary_files(cipher, content, tmp_path):
     assert list(translate_texts(cipher, ["en English Apple cart"], glossary=file)) == [
         "ra Ratyvfu Apple Korb"
     ]
+
+
+def test_a_glossary_as_excel_saves_unicode_text(cipher, tmp_path):
+    (file := tmp_path / "terms.txt").write_bytes("cart\tKörbchen\r\n".encode("utf-16"))
+    assert list(translate_texts(cipher, ["far cart"], glossary=file)) == ["sne Körbchen"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("app_de.ts", '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS language="de">\n</TS>\n'),
+        ("main.ts", 'import { a } from "b"\n\nconsole.log(a)\n'),
+        ("run.pl", "use strict;\nmy $a = 1;\n"),
+        ("Program.cs", "using System;\nclass A\n{\n}\n"),
+        ("model.pt", "PK\x03\x04\0\0archive/data.pkl"),
+        ("install", "#!/bin/sh\necho so far\n"),
+        ("Makefile", "all:\n\techo so far\n"),
+    ],
+    ids=range(7),
+)
+def test_a_program_is_no_corpus(through, name, content):
+    with pytest.raises(ValueError, match="--format"):
+        through(name, content)
+    assert through(name, content, format="text").count("\n") == content.count("\n")
+
+
+@pytest.mark.parametrize("name", ["train.en", "news.ts", "train.pl", "test.cs", "notes"])
+def test_a_corpus(through, name):
+    content = "So far, so good.\nuse it well;\nfar (so far)\n"
+    assert through(name, content) == enciphered(content)
 
 
 def test_a_glossary_that_contradicts_itself(cipher, tmp_path):

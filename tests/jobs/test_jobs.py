@@ -111,16 +111,41 @@ def test_other_versions_draw_a_warning(t5_small, stopped, source, target, monkey
     assert target.read_text() == whole()
 
 
-def test_a_newer_or_damaged_state(t5_small, stopped, source, target, tmp_path):
+def test_a_newer_state(t5_small, stopped, source, target, tmp_path):
     state = tmp_path / "out.csv.partial" / "state.sqlite"
     with closing(sqlite3.connect(state)) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (1,)
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(ResumeError, match="format version 2"):
         translate_file(t5_small, source, target)
-    state.write_bytes(b"rubbish" * 100)
-    with pytest.raises(ResumeError, match="damaged"):
+
+
+@pytest.mark.filterwarnings("ignore:.* is damaged")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"rubbish" * 100,
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:-4096] + b"\xff" * 4096,
+        "DROP TABLE sentences",
+        "UPDATE facts SET value = '{'",
+        "UPDATE facts SET value = '7'",
+        "UPDATE records SET translations = '[7]'",
+        "UPDATE sentences SET text = CAST(x'ff' AS TEXT)",
+    ],
+    ids=range(8),
+)
+def test_restart_gets_past_a_damaged_state(t5_small, stopped, source, target, damage, tmp_path):
+    state = tmp_path / "out.csv.partial" / "state.sqlite"
+    if callable(damage):
+        state.write_bytes(damage(state.read_bytes()))
+    else:
+        with closing(sqlite3.connect(state)) as database:
+            database.executescript(damage)
+    with pytest.raises(ResumeError, match=r"damaged .* --restart"):
         translate_file(t5_small, source, target)
+    translate_file(t5_small, source, target, restart=True)
+    assert target.read_text() == whole()
 
 
 @pytest.mark.parametrize("remedy", ["mend", "skip"])
@@ -201,3 +226,45 @@ def test_a_folder(t5_small, answer_with, tmp_path):
     written = {file.name: file.read_text() for file in (tmp_path / "out").rglob("*.*")}
     assert written == {"a.txt": "sne\n", "b.csv": "x,x_de\nfar,sne\n", "empty.txt": ""}
     assert asked == ["far"] and report.passed_over == [str(tmp_path / "in" / "c.png")]
+
+
+def folder_with(tmp_path, files):
+    for name, content in files.items():
+        (file := tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / "in"
+
+
+def test_a_folders_empty_files_are_copied(cipher, tmp_path):
+    empty = {"a.csv": "", "b.tsv": "\r\n\n", "c.csv": ";;\n" * 99, "d.parquet": "", "e.jsonl": ""}
+    folder = folder_with(tmp_path, empty | {"z.csv": "text\nfar\n"})
+    translate_file(cipher, folder, tmp_path / "out", columns="text")
+    written = {file.name: file.read_bytes().decode() for file in (tmp_path / "out").iterdir()}
+    assert written == empty | {"z.csv": "text,text_de\nfar,sne\n"}
+
+
+def test_skip_bad_passes_over_a_file_that_cannot_be_read(cipher, tmp_path):
+    folder = folder_with(tmp_path, {"a.csv": "b,c\n1,2\n", "b.txt.gz": "far", "c.txt": "far"})
+    with pytest.raises(ValueError, match="no column 'text'"):
+        translate_file(cipher, folder, tmp_path / "out", columns="text")
+    with pytest.warns(UserWarning, match="is passed over"):
+        report = translate_file(cipher, folder, tmp_path / "out", columns="text", skip_bad=True)
+    assert report.passed_over == [str(folder / "a.csv"), str(folder / "b.txt.gz")]
+    assert os.listdir(tmp_path / "out") == ["c.txt"]
+
+
+def test_a_folders_files_for_programs_are_passed_over(cipher, tmp_path):
+    prose = {"requirements_for_entry.txt": "A valid passport\n", "words.txt": "far\nso\n"}
+    others = {
+        "requirements.txt": "# So far\nnumpy\n-r base.txt\nrich[all] >= 13 ; os_name == 'nt'\n",
+        "requirements/dev.txt": "pytest\n",
+        "frozen.txt": "numpy==2.0\r\n".encode("utf-16"),
+        "CMakeLists.txt": "project(far)\n",
+        "robots.txt": "User-agent: *\n",
+        "a.egg-info/SOURCES.txt": "setup.py\n",
+        "~$book.csv": b"\x05owner\xff",
+    }
+    folder = folder_with(tmp_path, prose | others)
+    report = translate_file(cipher, folder, tmp_path / "out")
+    assert sorted(report.passed_over) == sorted(str(folder / name) for name in others)
+    assert sorted(os.listdir(tmp_path / "out")) == sorted(prose)

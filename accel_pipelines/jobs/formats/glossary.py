@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows
 from accel_pipelines.jobs.text.glossary import Glossary
 
@@ -16,7 +18,7 @@ _SOURCES, _TARGETS = ("source", "term"), ("target", "translation")
 def glossary_from(source: GlossarySource) -> Glossary:
     if source is None or isinstance(source, Mapping):
         return Glossary(source or {})
-    with open(source, "rb") as stream:
+    with open_file(Path(source)) as stream:
         lines = Lines(stream, os.fspath(source), "utf-8", True, remedy="Save it as UTF-8")
         read = [line for line, _ in zip(lines, range(_MOST_LINES + 1), strict=False)]
     if len(read) > _MOST_LINES:

@@ -1,14 +1,14 @@
 """The formats by name, and by a file's suffix."""
 
+import gzip
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import PurePath
-from typing import IO
+from pathlib import Path, PurePath
+from typing import IO, cast
 
 from accel_pipelines.jobs.formats import jsonl, parquet, plain, subtitles, tables
 from accel_pipelines.jobs.formats.lines import TextWriter
 from accel_pipelines.jobs.formats.records import Reading, Record, Writer
-from accel_pipelines.languages.codes import is_listed
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ def is_gzipped(path: PurePath | None) -> bool:
     return name.endswith(".gz") and not name[:-3].endswith(FORMATS["parquet"].suffixes)
 
 
+def open_file(file: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(file)) if is_gzipped(file) else file.open("rb")
+
+
 def suffix_of(path: PurePath) -> str:
     return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()
 
@@ -43,8 +47,3 @@ def suffix_of(path: PurePath) -> str:
 def format_of(path: PurePath | None) -> str | None:
     suffix = suffix_of(path) if path else ""
     return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)
-
-
-def is_corpus_name(path: PurePath) -> bool:
-    """As in `train.en`, or with no suffix at all."""
-    return not suffix_of(path) or is_listed(suffix_of(path)[1:])

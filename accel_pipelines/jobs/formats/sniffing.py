@@ -1,0 +1,71 @@
+"""Tells prose from the files that programs read, where their names are alike."""
+
+import re
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.registry import format_of, open_file, suffix_of
+from accel_pipelines.languages.codes import is_listed
+
+_LINES, _CHARACTERS = 50, 300
+_SIGNATURE = re.compile(r"<\?(?:xml|php)|<!DOCTYPE|<TS\b|#!\s?/|%!|%PDF|\{\\rtf", re.IGNORECASE)
+# Languages' codes that are also the suffixes of programs, their data or their builds.
+_SHARED_SUFFIX = re.compile(
+    r"\.(?:am|as|br|bs|cs|el|es|gd|gl|gn|gv|hy|ko|ks|la|lo|mk|ml|ms|nb|pl|ps|pt|rm|ru|sc|sl|so|ss"
+    r"|st|sv|tk|ts|tt)"
+)
+_CODE = re.compile(
+    r"^(?://|/\*|\(\*|;;|\((?:def|setq|require|provide)|[\w.$@\[\]]+ *[:+?]?=|[\w.]+\(.*\)$)"
+    r"|^(?:import|export|using|use|let|const|var|my|module|include|require)"
+    r" (?:\S+;$|['\"(]|.*[={]|.* from ['\"])"
+    r"|^\}|(?:\{|[)\]'\"\d];)$|\$\(|=>|\0"
+)
+_BUILD_FILE = re.compile(
+    r"(?:gnu)?makefile|(?:docker|container|jenkins|gem|rake|proc|pip|vagrant)file"
+    r"|cmake(?:lists|cache)\.txt|(?:conanfile|robots|(?:app-)?ads|merges|entry_points|top_level)\.txt"
+    r"|(?:md5|sha\d+|check)sums?(?:\.txt)?|~\$.*"
+)
+_PACKAGE_FOLDER = re.compile(r".*\.(?:egg|dist)-info|node_modules|site-packages|CMakeFiles")
+_REQUIREMENT = re.compile(
+    r"(?:--?[a-z].*|\S*[/\\]\S*|[A-Za-z][\w.-]*(?:\[.*\])? *(?:(?P<version>[<>=!~]=|[<>] *\d).*"
+    r"|[;@].*)?)(?: +#.*)?",
+    re.ASCII,
+)
+
+
+def is_corpus(file: Path) -> bool:
+    """As in `train.en`, or with no suffix at all. `app.ts` is seldom in Tsonga, though."""
+    suffix = suffix_of(file)
+    if (suffix and not is_listed(suffix[1:])) or _BUILD_FILE.fullmatch(file.name.lower()):
+        return False
+    lines = _first_lines(file)
+    if lines and _SIGNATURE.match(lines[0]):
+        return False
+    code = sum(bool(_CODE.search(line)) for line in lines)
+    return not (_SHARED_SUFFIX.fullmatch(suffix) and 3 * code >= len(lines) > 0)
+
+
+def is_for_programs(file: Path, key: Path) -> bool:
+    """Of a folder's file in a known format. `key` is its path within the folder."""
+    in_package = any(map(_PACKAGE_FOLDER.fullmatch, key.parent.parts))
+    if in_package or _BUILD_FILE.fullmatch(file.name.lower()):
+        return True
+    if format_of(file) != "text":
+        return False
+    lines = _first_lines(file)
+    listed = [_REQUIREMENT.fullmatch(line) for line in lines if not line.startswith("#")]
+    is_named = re.search("requirements|constraints", key.as_posix(), re.IGNORECASE)
+    if not lines or not all(listed):
+        return False
+    return bool(is_named or any(each and each["version"] for each in listed))
+
+
+def _first_lines(file: Path) -> list[str]:
+    """Those with text. What is wrong with a file is told when the job reads it."""
+    texts: list[str] = []
+    with suppress(OSError, ValueError), open_file(file) as stream:
+        for line in islice(Lines(stream, file.name, "utf-8", lone_returns=True), _LINES):
+            texts.append(line.text.strip()[:_CHARACTERS])
+    return list(filter(None, texts))
