@@ -14,12 +14,13 @@ from accel_pipelines.errors import (
     ResumeError,
     UnsupportedError,
 )
-from accel_pipelines.shortlist import Shortlist, build_shortlist
 
-# These need torch and transformers, which take seconds to import.
-_MODULES = ("bettertransformer", "factory", "optimization", "xla")
+# Most need torch and transformers, and the command cannot catch Ctrl-C until this file has run.
+_MODULES = ("bettertransformer", "factory", "optimization", "shortlist", "xla")
 _MODULES_BY_NAME = {
     "BetterTransformer": "bettertransformer",
+    "Shortlist": "shortlist",
+    "build_shortlist": "shortlist",
     "optimize": "optimization",
     "pipeline": "factory",
     "translate_file": "jobs.files",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from accel_pipelines.jobs.files import translate_file
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
+    from accel_pipelines.shortlist import Shortlist, build_shortlist
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,18 +1,20 @@
-"""Finding what is installed without importing it, and importing quickly."""
+"""Finding what is installed without importing it, and importing quickly.
+
+It loads with the package, before the command can catch Ctrl-C, so its slow imports come on use.
+"""
 
 import gc
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata
-from pathlib import Path
 
 IMPORTING_PROCESS = os.getpid()  # Any other process that sees it was forked.
 
 
 def installed_version(*distributions: str) -> str | None:
     """The version of the first of these that is installed."""
+    from importlib import metadata
+
     for name in distributions:
         for distribution in metadata.distributions(name=name):
             return distribution.version
@@ -21,6 +23,9 @@ def installed_version(*distributions: str) -> str | None:
 
 def sources_digest(*packages: str) -> str:
     """Of these subpackages' source files, to key what their code makes."""
+    import hashlib
+    from pathlib import Path
+
     digest = hashlib.sha256()
     for package in packages:
         for file in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
