@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
@@ -41,7 +43,8 @@ def attempt(trial: Trial, samples: Sequence[Any]) -> Outcome | str:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_report, args=(trial, samples, sender))
-    process.start()
+    with _hiding_ctrl_c():
+        process.start()
     sender.close()
     try:
         return receiver.recv()
@@ -51,6 +54,17 @@ def attempt(trial: Trial, samples: Sequence[Any]) -> Outcome | str:
     finally:
         process.kill()
         process.join()
+
+
+@contextmanager
+def _hiding_ctrl_c() -> Iterator[None]:
+    """A new process inherits that, and so prints no traceback from its imports."""
+    with ExitStack() as stack:
+        with suppress(ValueError):  # Only the main thread may.
+            stack.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
+        yield
 
 
 def _report(trial: Trial, samples: Sequence[Any], sender: Connection) -> None:
