@@ -1,6 +1,7 @@
 """Chooses the command, and turns errors into messages and exit codes."""
 
 import errno
+import io
 import os
 import sys
 import warnings
@@ -8,32 +9,49 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from accel_pipelines.cli.parser import make_parser
+from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.errors import BadRowError, ResumeError
 
 _FAILED, _WRONG_INPUT, _BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
-_INTERRUPTED, _CLOSED_PIPE = 130, 141  # as a shell reports those signals
+_CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with CtrlC(until_exit=argv is None) as ctrl_c:
+        try:
+            return _run(argv, ctrl_c)
+        except BaseException as error:
+            # Libraries wrap an interrupt in errors of their own.
+            if ctrl_c.was_pressed or isinstance(error, KeyboardInterrupt):
+                sys.stderr.write(MESSAGE)
+                return INTERRUPTED
+            if isinstance(error, BrokenPipeError):  # As after `| head`. Exiting would report it.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return _CLOSED_PIPE
+            if not isinstance(error, OSError | ValueError | FloatingPointError):
+                raise
+            print(f"accel-pipelines: {error}", file=sys.stderr)
+            return _exit_code(error)
+
+
+def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
+    # Imported only now, when Ctrl-C is taken care of.
+    from accel_pipelines.cli.parser import make_parser
+
+    for stream in sys.stdout, sys.stderr:  # On Windows, a redirected one has a small code page.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     arguments = make_parser().parse_args(argv)
-    try:
-        with making_lasting_objects():
-            command = import_module(f"accel_pipelines.cli.{arguments.command}")
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            return int(command.run(arguments))
-    except BrokenPipeError:  # As after `| head`. Python would report it again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _CLOSED_PIPE
-    except (OSError, ValueError, FloatingPointError) as error:
-        print(f"accel-pipelines: {error}", file=sys.stderr)
-        return _exit_code(error)
-    except KeyboardInterrupt:
-        print("\naccel-pipelines: interrupted", file=sys.stderr)
-        return _INTERRUPTED
+    with making_lasting_objects():
+        command = import_module(f"accel_pipelines.cli.{arguments.command}")
+    ctrl_c.unwinds = True
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        code = int(command.run(arguments))
+    print(end="", flush=True)  # A closed pipe shows here, and not as Python exits.
+    return code
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

@@ -46,7 +46,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--column", dest="columns", action="append", default=[], metavar="NAME",
         help="a column to translate, or a dotted path in JSONL; repeatable")  # fmt: skip
     add("--format", choices=FORMATS, help="where the file's name does not say")
-    add("--encoding", default="utf-8", help="the input's; the output is UTF-8")
+    add("--encoding", default="utf-8", help="the input's, if it has no byte-order mark")
     add("--separator", type=values.character, help="of a CSV file, where it is not found rightly")
     add("--limit", type=values.count, metavar="N", help="only the first N rows, for a trial")
     add("--skip-bad", action="store_true", help="carry bad rows over untranslated, and flag them")

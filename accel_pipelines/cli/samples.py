@@ -1,39 +1,37 @@
-"""Reads the inputs that `bench` tries."""
+"""Reads the inputs of `bench` and `shortlist`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-_LONGEST_LINE = 1_000_000
+from accel_pipelines.jobs.formats.json_lines import json_lines
+from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK, Line, Lines
+from accel_pipelines.jobs.formats.registry import format_of, open_file
 
 
 def read_samples(file: Path, limit: int) -> list[Any]:
     """The first lines that are not blank. In a .jsonl file each is a JSON value."""
-    samples = [
-        _json(line, place) if file.suffix.lower() == ".jsonl" else line
-        for place, line in islice(_lines(file), limit)
-    ]
-    if not samples:
+    is_json = format_of(file) == "jsonl"
+    with open_file(file) as stream:
+        lines = Lines(stream, str(file), "utf-8", True, remedy="Save the file as UTF-8")
+        read = list(islice(filled_lines(lines, json_lines(lines) if is_json else lines), limit))
+    if not read:
         raise ValueError(f"{file} has no text.")
-    return samples
+    return [_json(line, lines) if is_json else line.text.strip() for line in read]
 
 
-def _lines(file: Path) -> Iterator[tuple[str, str]]:
-    with file.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE + 1), ""), 1):
-            place = f"Line {number} of {file}"
-            if len(line) > _LONGEST_LINE:
-                raise ValueError(f"{place} has more than {_LONGEST_LINE:,} characters.")
-            if "\0" in line or line != line.encode(errors="replace").decode():
-                raise ValueError(f"{place} is not UTF-8 text. Save the file as UTF-8.")
-            if line.strip():
-                yield place, line.strip()
+def filled_lines(lines: Lines, read: Iterable[Line]) -> Iterator[Line]:
+    for line in read:
+        if problem := lines.problem_in(line.text):
+            raise ValueError(f"{lines.place(line.number)} {problem}.")
+        if line.text.strip():
+            yield line
 
 
-def _json(line: str, place: str) -> Any:
+def _json(line: Line, lines: Lines) -> Any:
     try:
-        return json.loads(line)
-    except ValueError as error:
-        raise ValueError(f"{place} is not JSON: {error}.") from None
+        return json.loads(line.text.strip().lstrip(BYTE_ORDER_MARK))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{lines.place(line.number)} is not JSON: {error}.") from None

@@ -3,12 +3,15 @@
 import argparse
 import json
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import transformers
 
+from accel_pipelines.cli.samples import filled_lines
 from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.registry import open_file
+from accel_pipelines.jobs.publishing import check_writable
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
 _ONE_HELD_BACK_IN, _BLOCK = 10, 1000
@@ -16,12 +19,10 @@ _ONE_HELD_BACK_IN, _BLOCK = 10, 1000
 
 def run(arguments: argparse.Namespace) -> int:
     source, output, size = arguments.input, arguments.output, arguments.size
-    if output.exists() and output.samefile(source):
-        raise ValueError(f"{output} is the input, which is never overwritten.")
-    if output.exists() and not arguments.overwrite:
-        raise FileExistsError(f"{output} exists. Pass --overwrite to replace it.")
-    with source.open("rb") as stream:
-        texts = _texts(Lines(stream, str(source), arguments.encoding, lone_returns=True))
+    _check_output(output, source, arguments.overwrite)
+    with open_file(source) as stream:
+        lines = Lines(stream, str(source), arguments.encoding, lone_returns=True)
+        texts = (line.text for line in filled_lines(lines, lines))
         tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
         seen: Counter[int] = Counter()
         held_back: Counter[int] = Counter()
@@ -35,6 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
     trial = {*commonest(tokenizer, seen, size).tokens, *special_tokens(tokenizer)}
     coverage = sum(held_back[token] for token in trial) / held_back.total()
     shortlist = commonest(tokenizer, seen + held_back, size)
+    _check_output(output, source, arguments.overwrite)  # A large text takes minutes.
     shortlist.save(output)
     if arguments.json:
         print(json.dumps({"output": str(output), "tokens": len(shortlist), "coverage": coverage}))
@@ -44,9 +46,14 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _texts(lines: Lines) -> Iterator[str]:
-    for line in lines:
-        if problem := lines.problem_in(line.text):
-            raise ValueError(f"{lines.place(line.number)} {problem}.")
-        if line.text.strip():
-            yield line.text
+def _check_output(output: Path, source: Path, overwrite: bool) -> None:
+    if not output.resolve().parent.is_dir():
+        raise FileNotFoundError(f"The output's folder, {output.parent}, does not exist.")
+    if not output.exists():
+        check_writable(output)
+    elif output.samefile(source):
+        raise ValueError(f"{output} is the input, which is never overwritten.")
+    elif not overwrite:
+        raise FileExistsError(f"{output} exists. Pass --overwrite to replace it.")
+    elif output.is_file() or output.is_dir():  # It is written in place.
+        output.open("ab").close()

@@ -89,8 +89,8 @@ def test_input_files_as_people_save_them(tmp_path):
         rows = (
             texts if name == "a.txt" else [json.dumps(each, ensure_ascii=False) for each in texts]
         )
-        content = generator.choice(["", "\ufeff"]) + end.join(rows) + generator.choice(["", end])
-        (tmp_path / name).write_bytes(content.encode())
+        encoding = generator.choice(["utf-8", "utf-8-sig", "utf-16"])
+        (tmp_path / name).write_text(end.join(rows) + generator.choice(["", end]), encoding)
         assert read_samples(tmp_path / name, 9) == texts
 
 

@@ -74,9 +74,10 @@ def test_standard_input_and_output(tmp_path):
         (EXAMPLE, ["--column=text", "--encoding=nonsense"], "Unknown encoding"),
         (EXAMPLE, ["--column=text", "--glossary=absent.csv"], "absent.csv"),
         (EXAMPLE, ["--column=text", "-o", "absent/de.csv"], "does not exist"),
+        (EXAMPLE, ["--column=text", "-o", "/proc/de.csv"], "Cannot write /proc/de.csv"),
         ("absent.csv", [], "does not exist"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
