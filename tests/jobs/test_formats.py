@@ -154,6 +154,15 @@ def test_a_title_with_the_columns_name(through, title):
     assert output == f"{title}id,text,kind,text_de\n1,far,a,sne\n2,text,b,grkg\n"
 
 
+@pytest.mark.filterwarnings("ignore:Lines . and . of")
+@pytest.mark.parametrize(
+    "rows", ["text,far,N/A\nlink,so,3", "text,far,\nlink,so,3", "a,far,b;text;c\nb,so,d;e;f"]
+)
+def test_a_first_row_with_the_columns_name(through, rows):
+    output = through("a.csv", f"kind,text,more\n{rows}", columns="text")
+    assert [line.split(",")[-1] for line in output.split("\n")] == ["text_de", "sne", "fb"]
+
+
 def test_two_rows_that_could_be_the_header(through):
     with pytest.warns(UserWarning, match="Lines 1 and 2 .* Line 1 is taken as the header"):
         output = through("a.csv", "kind,text\nname,text\nbob,far\n", columns="text")

@@ -10,6 +10,7 @@ from accel_pipelines.jobs.formats.rows import Row, Rows
 
 _Tables = Mapping[str, Sequence[Row]]  # the rows with text, as each separator gives them
 _Header = tuple[str, Row]  # with its separator
+_NO_VALUE = ("", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null")
 
 
 def find_header(start: Sequence[Line], separators: str, lines: Lines, reading: Reading) -> _Header:
@@ -38,17 +39,14 @@ def _among(named: Sequence[_Header], tables: _Tables, lines: Lines, reading: Rea
     for separator, row in sorted(named, key=lambda each: each[1].line):
         rows, header = tables[separator], chosen[1]
         above = [each for each in rows if header.line <= each.line < row.line]
-        below = [each for each in rows if each.line > row.line]
-        fits = len(row.cells) == _width(below) if below else separator == chosen[0]
-        if not above or not fits or _is_number(row.cells[0]) or row.cells == header.cells:
+        if not above or not _could_head((separator, row), chosen, tables):
             continue
-        has_gap = _has_gap_above(row, rows)
-        has_numbers = any(map(_is_number, row.cells))
+        has_gap, has_numbers = _has_gap_above(row, rows), any(map(_is_number, row.cells))
         if all(_is_sparser(each, row) for each in above):
             if not has_numbers or has_gap or len(above[0].cells) < len(row.cells):
                 chosen = separator, row
         elif not has_numbers and (len(above) == 1 or has_gap):
-            stands_out = has_gap or header.filled > len(row.cells) or _heads_numbers(below)
+            stands_out = has_gap or header.filled > len(row.cells) or _heads_numbers(row, rows)
             if len(above) == 1 and row.filled > 1 and stands_out:
                 chosen = separator, row
             reading.warn(
@@ -60,14 +58,34 @@ def _among(named: Sequence[_Header], tables: _Tables, lines: Lines, reading: Rea
     return chosen
 
 
+def _could_head(later: _Header, earlier: _Header, tables: _Tables) -> bool:
+    """A row of data can hold the column's name too, even between another separator's marks."""
+
+    def fits(separator: str, row: Row) -> bool:
+        below = _below(row, tables[separator])
+        return len(row.cells) == _width(below) if below else separator == earlier[0]
+
+    cells = later[1].cells
+    if _is_number(cells[0]) or cells == earlier[1].cells:
+        return False
+    return fits(*later) and (later[0] == earlier[0] or not fits(*earlier))
+
+
+def _below(row: Row, rows: Sequence[Row]) -> list[Row]:
+    return [each for each in rows if each.line > row.line]
+
+
 def _is_number(cell: str) -> bool:
     """Or a date, a time or a price."""
     return any(map(str.isdigit, cell)) and not any(map(str.isalpha, cell))
 
 
-def _heads_numbers(below: Sequence[Row]) -> bool:
-    columns = zip(*(row.cells for row in below), strict=False)
-    return any(all(map(_is_number, column)) for column in columns)
+def _heads_numbers(row: Row, rows: Sequence[Row]) -> bool:
+    columns = zip(row.cells, *(each.cells for each in _below(row, rows)), strict=False)
+    return any(
+        name.strip().lower() not in _NO_VALUE and cells and all(map(_is_number, cells))
+        for name, *cells in columns
+    )
 
 
 def _is_sparser(title: Row, header: Row) -> bool:

@@ -30,7 +30,7 @@ _BUILD_FILE = re.compile(
 _PACKAGE_FOLDER = re.compile(r".*\.(?:egg|dist)-info|node_modules|site-packages|CMakeFiles")
 _REQUIREMENT = re.compile(
     r"(?:--?[a-z].*|\S*[/\\]\S*|[A-Za-z][\w.-]*(?:\[.*\])? *(?:(?P<version>[<>=!~]=|[<>] *\d).*"
-    r"|[;@].*)?)(?: +#.*)?",
+    r"|[;@=].*)?)(?: +#.*)?",
     re.ASCII,
 )
 
@@ -55,11 +55,11 @@ def is_for_programs(file: Path, key: Path) -> bool:
     if format_of(file) != "text":
         return False
     lines = _first_lines(file)
-    listed = [_REQUIREMENT.fullmatch(line) for line in lines if not line.startswith("#")]
-    is_named = re.search("requirements|constraints", key.as_posix(), re.IGNORECASE)
-    if not lines or not all(listed):
-        return False
-    return bool(is_named or any(each and each["version"] for each in listed))
+    entries = [line for line in lines if not line.startswith("#")]
+    packages = list(filter(None, map(_REQUIREMENT.fullmatch, entries)))
+    if re.search("requirements|constraints", key.as_posix(), re.IGNORECASE):
+        return bool(lines) and 3 * len(packages) >= 2 * len(entries)
+    return len(packages) == len(entries) and any(each["version"] for each in packages)
 
 
 def _first_lines(file: Path) -> list[str]:
