@@ -11,7 +11,7 @@ import transformers
 from accel_pipelines.cli.samples import filled_lines
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.registry import open_file
-from accel_pipelines.jobs.publishing import check_writable
+from accel_pipelines.jobs.publishing import check_writable, free_name_beside
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
 _ONE_HELD_BACK_IN, _BLOCK = 10, 1000
@@ -36,7 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
     trial = {*commonest(tokenizer, seen, size).tokens, *special_tokens(tokenizer)}
     coverage = sum(held_back[token] for token in trial) / held_back.total()
     shortlist = commonest(tokenizer, seen + held_back, size)
-    _check_output(output, source, arguments.overwrite)  # A large text takes minutes.
+    if output.exists() and not arguments.overwrite:
+        shortlist.save(free := free_name_beside(output))
+        raise FileExistsError(f"{output} appeared meanwhile, so the shortlist is in {free}.")
     shortlist.save(output)
     if arguments.json:
         print(json.dumps({"output": str(output), "tokens": len(shortlist), "coverage": coverage}))

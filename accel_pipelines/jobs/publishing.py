@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
@@ -43,6 +44,12 @@ def _check_replaceable(file: Path) -> None:
             file.stat().st_uid,
         ):
             raise
+
+
+def free_name_beside(file: Path) -> Path:
+    """Such as out.1.txt, for finished work whose own name is taken."""
+    names = (file.with_stem(f"{file.stem}.{number}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def sync(file: Path) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -24,10 +25,12 @@ COMMIT;
 """
 START_AGAIN = "pass --restart to start from the first row"
 # SQLite gives one class to these, and to a missing table or a text that is not UTF-8.
-_FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open", "readonly")
+_FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open")
 
 
-def is_damage(error: sqlite3.DatabaseError) -> bool:
+def is_damage(error: sqlite3.DatabaseError, file: Path) -> bool:
+    if "readonly" in str(error):  # A damaged header can say so too.
+        return os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
     return not any(fault in str(error) for fault in _FAULTS_OF_THE_DISK)
 
 
@@ -57,6 +60,7 @@ class State:
         if not version:
             self.database.executescript(_SCHEMA)
         self._verify()
+        self.database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")  # It must be writable.
 
     def _verify(self) -> None:
         """Now, since damage to the sentences would show only when one is looked up."""
@@ -113,6 +117,7 @@ class State:
         """The model's outputs stay, since they do not depend on the input."""
         self.database.execute("DELETE FROM records")
         self.database.execute("DELETE FROM facts WHERE name = 'job'")
+        self.database.execute("DELETE FROM facts WHERE name = 'publishing' AND value = 'true'")
         self.database.commit()
         self.stored_records = 0
 

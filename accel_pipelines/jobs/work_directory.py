@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,7 +13,7 @@ from filelock import FileLock, Timeout
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import Paths
-from accel_pipelines.jobs.publishing import move, sync
+from accel_pipelines.jobs.publishing import free_name_beside, move, sync
 from accel_pipelines.jobs.state import START_AGAIN, State, is_damage
 from accel_pipelines.loading.manifest import checksum_of
 
@@ -71,8 +70,7 @@ class WorkDirectory:
     def _set_aside(self) -> Path:
         """A pipe cannot be read again, so its one draft is all that is left of the work."""
         [(draft, target)] = self._moves
-        names = (target.with_stem(f"{target.stem}.{number}") for number in count(1))
-        move(draft, free := next(name for name in names if not os.path.lexists(name)))
+        move(draft, free := free_name_beside(target))
         return free
 
 
@@ -110,7 +108,7 @@ def _open_state(file: Path, restart: bool) -> State:
     try:
         return State(file)
     except sqlite3.DatabaseError as error:
-        if not (restart and is_damage(error)):
+        if not (restart and is_damage(error, file)):
             raise
         warn(f"{file} is damaged ({error}), so the job starts again without its sentences.")
     for each in file.parent.glob(f"{file.name}*"):  # with its journal
@@ -123,7 +121,7 @@ def _as_our_errors(file: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        if is_damage(error):
+        if is_damage(error, file):
             raise ResumeError(
                 f"{file} is damaged ({error}). Delete it, or {START_AGAIN}."
             ) from None

@@ -56,6 +56,19 @@ def test_saving_over_the_input_stops_the_job_with_its_work_kept(run, text):
     assert run().resumed_rows > 0 and TARGET.read_text() == enciphered(TEXT)
 
 
+def test_saving_over_parquet(run):
+    import pyarrow.parquet
+
+    table = pyarrow.table({"text": TEXT.splitlines() * 2})
+    Path("in").mkdir()
+    pyarrow.parquet.write_table(table, file := Path("in/a.parquet"), 512, compression="none")
+    content = file.read_bytes()
+    with pytest.raises(ResumeError, match="changed while the job ran"):
+        run(lambda: file.write_bytes(b""), "in", "out")
+    file.write_bytes(content)
+    assert run(source="in", target="out").rows == 1800
+
+
 def test_saving_over_redirected_input(run, monkeypatch):
     with SOURCE.open() as stream, pytest.raises(ResumeError, match="standard input, changed"):
         monkeypatch.setattr(sys, "stdin", stream)

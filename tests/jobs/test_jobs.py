@@ -127,13 +127,14 @@ def test_a_newer_state(t5_small, stopped, source, target, tmp_path):
         lambda content: b"rubbish" * 100,
         lambda content: content[: len(content) // 2],
         lambda content: content[:-4096] + b"\xff" * 4096,
+        lambda content: content[:18] + b"\x09" + content[19:],
         "DROP TABLE sentences",
         "UPDATE facts SET value = '{'",
         "UPDATE facts SET value = '7'",
         "UPDATE records SET translations = '[7]'",
         "UPDATE sentences SET text = CAST(x'ff' AS TEXT)",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_restart_gets_past_a_damaged_state(t5_small, stopped, source, target, damage, tmp_path):
     state = tmp_path / "out.csv.partial" / "state.sqlite"

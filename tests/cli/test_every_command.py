@@ -1,4 +1,4 @@
-"""Ctrl-C, and streams that cannot show every character."""
+"""What every command must bear: Ctrl-C, small code pages, and outputs that cannot be written."""
 
 import io
 import json
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from accel_pipelines.cli import translate
+from accel_pipelines import Shortlist
+from accel_pipelines.cli import shortlist, translate
 from accel_pipelines.cli.main import main
 
 pytestmark = pytest.mark.version_independent
@@ -85,6 +86,18 @@ def test_the_other_commands_under_cp1252(under_cp1252, monkeypatch):
     assert "to \\u8a33.json" in under_cp1252(*command, "訳.json")[0]
     monkeypatch.setenv("ACCEL_PIPELINES_CACHE", "訳")
     assert "\\u8a33 holds" in under_cp1252("cache")[0]
+
+
+def test_a_file_that_appears_at_the_shortlists_name_stays(tmp_path, monkeypatch):
+    def counts_in(*arguments, counts_in=shortlist.counts_in):
+        Path("de.json").write_text("mine")
+        return counts_in(*arguments)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(shortlist, "counts_in", counts_in)
+    Path("a.txt").write_text("Guten Morgen\n" * 10)
+    assert main(["shortlist", "a.txt", "--model", T5, "-o", "de.json"]) == 2
+    assert Path("de.json").read_text() == "mine" and len(Shortlist.load("de.1.json")) > 1
 
 
 @pytest.mark.parametrize("command", [["shortlist", "absent.txt"], ["export"]], ids=min)
