@@ -14,16 +14,17 @@ from accel_pipelines.errors import (
     ResumeError,
     UnsupportedError,
 )
-from accel_pipelines.shortlist import Shortlist, build_shortlist
 
-# These need torch and transformers, which take seconds to import.
-_MODULES = ("bettertransformer", "factory", "optimization", "xla")
+# Most need torch and transformers, and the command cannot catch Ctrl-C until this file has run.
+_MODULES = ("bettertransformer", "factory", "optimization", "shortlist", "xla")
 _MODULES_BY_NAME = {
     "BetterTransformer": "bettertransformer",
     "QuestionAnsweringPipeline": "pipelines.question_answering",
+    "Shortlist": "shortlist",
     "SummarizationPipeline": "pipelines.text2text",
     "Text2TextGenerationPipeline": "pipelines.text2text",
     "TranslationPipeline": "pipelines.translation",
+    "build_shortlist": "shortlist",
     "optimize": "optimization",
     "pipeline": "factory",
     "register_tasks": "pipelines.registration",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
         Text2TextGenerationPipeline,
     )
     from accel_pipelines.pipelines.translation import TranslationPipeline
+    from accel_pipelines.shortlist import Shortlist, build_shortlist
 else:
 
     def __getattr__(name: str) -> object:
