@@ -1,7 +1,7 @@
 """`pipeline`: resolve the task, load the model, accelerate it, build the pipeline."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from accel_pipelines.accelerators.passthrough import (
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runners import DecoderRunner, Seq2SeqRunner
 from accel_pipelines.common.compat import generation_defaults
-from accel_pipelines.common.tasks import TEXT_GENERATION, Task
+from accel_pipelines.common.tasks import Task
 from accel_pipelines.errors import warn
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint
@@ -114,7 +114,7 @@ def _build(
     if listed and (getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or own_tensorflow):
         raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
     if arguments.generation and getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES:
-        arguments = _with_generation_as_options(resolved, arguments)
+        _warn_of_no_effect(arguments.generation)
     if resolved is None:
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
@@ -124,15 +124,6 @@ def _build(
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
     return _other_pipeline(resolved, arguments, request)
-
-
-def _with_generation_as_options(
-    task: Task | None, arguments: PipelineArguments
-) -> PipelineArguments:
-    if task is None or task.kind == TEXT_GENERATION:
-        return replace(arguments, options=overlay(arguments.generation, arguments.options))
-    warn(f"model_kwargs has {', '.join(arguments.generation)}, which {task.name} has no use for.")
-    return arguments
 
 
 def _shortlist(
@@ -158,8 +149,6 @@ def _seq2seq_pipeline(
         check_keywords(task, arguments.options, building=True)
     loaded = load(task, arguments, export, lazily=request.accelerator != NONE)
     checkpoint = loaded.checkpoint
-    for name, value in overlay(arguments.generation if arguments.name else {}).items():
-        setattr(checkpoint.generation_config, name, value)
     if request.shortlist is not None:
         if not is_ours or not checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and one of our pipeline classes.")
@@ -173,19 +162,15 @@ def _seq2seq_pipeline(
         checkpoint = Checkpoint(checkpoint.model)
     runner = Seq2SeqRunner(request, checkpoint)
     pipe = chosen._built_on(checkpoint, runner, export, task=task.name, **loaded.arguments)
-    _warn_of_overridden(arguments, pipe)
+    given = overlay(arguments.model_kwargs, arguments.generation)
+    names = (given.keys() & generation_defaults().keys()) - arguments.options.keys()
+    _warn_of_no_effect([n for n in names if getattr(pipe.generation_config, n) != given[n]])
     return pipe
 
 
-def _warn_of_overridden(arguments: PipelineArguments, pipe: Any) -> None:
-    """As in 4.57, these are the model's own settings, which the task's replace."""
-    given = overlay(arguments.model_kwargs, arguments.generation)
-    for name in sorted((given.keys() & generation_defaults().keys()) - arguments.options.keys()):
-        if (used := getattr(pipe.generation_config, name)) != given[name]:
-            warn(
-                f"model_kwargs has {name}={given[name]!r}, but the pipeline's own settings make it "
-                f"{used!r}. Pass {name} to pipeline() itself."
-            )
+def _warn_of_no_effect(names: Iterable[str]) -> None:
+    for name in sorted(names):
+        warn(f"{name} has no effect in model_kwargs, as in 4.57. Pass it to pipeline() itself.")
 
 
 def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) -> Any:

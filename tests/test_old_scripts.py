@@ -1,5 +1,7 @@
 """Idioms of scripts that were written for transformers 4 or for optimum."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -186,19 +188,20 @@ def test_question_answering_passes_over_unknown_keywords_aloud(head_of):
     assert pipe(**question, max_answer_len=2.5, max_seq_len=torch.tensor(30)) == pipe(**question)
 
 
-def test_generation_options_in_model_kwargs(folder_of, head_of):
+def test_generation_options_in_model_kwargs_count_as_they_did(folder_of, head_of, tmp_path):
     def build(task, folder):
-        return pipeline(task, folder, model_kwargs={"max_length": 9}, fallback=task == GENERATE)
+        return pipeline(task, folder, model_kwargs={"max_length": 9})
 
-    long, t5 = "far blue horse " * 6, folder_of("t5")
-    expected = pipeline("text2text-generation", t5, max_length=9)(long)
-    assert build("text2text-generation", t5)(long) == expected
-    with pytest.warns(UserWarning, match="max_length=9, but .* 300"):
-        assert build("translation_en_to_de", t5).generation_config.max_length == 300
-    generator = build(GENERATE, head_of(GENERATE, "gpt2"))
-    assert len(generator("far", return_tensors=True)[0]["generated_token_ids"]) <= 9
-    classifier = build(CLASSIFY, head_of(CLASSIFY, "bert"))
-    assert classifier("far") and classifier.framework == generator.framework == "pt"
+    task, long, t5 = "text2text-generation", "far blue horse " * 6, folder_of("t5")
+    with pytest.warns(UserWarning, match="max_length has no effect in model_kwargs"):
+        assert build(task, t5)(long) == pipeline(task, t5)(long)
+    older = shutil.copytree(t5, tmp_path / "t5", ignore=shutil.ignore_patterns("generation_*"))
+    assert build(task, older)(long) == pipeline(task, t5)(long, max_length=9)
+    for task, family in (GENERATE, "gpt2"), (CLASSIFY, "bert"):
+        pipe = build(task, head_of(task, family))
+        assert pipe.framework == "pt" and pipe(
+            "far", **({"max_new_tokens": 2} if task == GENERATE else {})
+        )
 
 
 def test_bare_translation_guesses_as_transformers_did(folder_of):

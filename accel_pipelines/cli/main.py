@@ -5,7 +5,8 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -47,11 +48,24 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     with making_lasting_objects():
         command = import_module(f"accel_pipelines.cli.{arguments.command}")
     ctrl_c.unwinds = True
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _hub_access(arguments):
         warnings.showwarning = _show_warning
         code = int(command.run(arguments))
     print(end="", flush=True)  # A closed pipe shows here, and not as Python exits.
     return code
+
+
+@contextmanager
+def _hub_access(arguments: object) -> Iterator[None]:
+    if not getattr(arguments, "offline", False):
+        yield
+        return
+    from unittest.mock import patch
+
+    from accel_pipelines.loading.hub import offline
+
+    with offline(), patch.dict(os.environ, HF_HUB_OFFLINE="1"):  # The second is for subprocesses.
+        yield
 
 
 def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:

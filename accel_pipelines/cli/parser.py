@@ -1,6 +1,7 @@
 """Every command's options. It imports neither torch nor transformers, so `--help` is quick."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
@@ -21,10 +22,15 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _offline(add: Callable[..., object]) -> None:
+    add("--offline", action="store_true", help="use only cached files, and ask no server")
+
+
 def _model(parser: argparse.ArgumentParser, running: bool) -> None:
     """`running` adds those that an export does not keep."""
     add = parser.add_argument_group("the model").add_argument
     add("--model", required=True, help="a hub id, a folder or an export")
+    _offline(add)
     add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
     add("--to", dest="tgt_lang", metavar="LANGUAGE", help="such as de")
     add("--precision", choices=PRECISIONS, help="int8 is the fastest")
@@ -82,6 +88,7 @@ def _shortlist(parser: argparse.ArgumentParser) -> None:
     add("input", type=Path, metavar="TEXT", help="a file with a sentence or a text on each line")
     add("-o", "--output", required=True, type=Path, metavar="FILE")
     add("--model", required=True, help="a hub id, a folder or an export, for its tokenizer")
+    _offline(add)
     add("--size", type=values.count, default=DEFAULT_SIZE, help="the most tokens (%(default)s)")
     add("--encoding", type=values.encoding, default="utf-8")
     add("--overwrite", action="store_true", help="replace an existing output")
@@ -98,6 +105,7 @@ def _bench(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help="such as translation_en_to_de or text-classification")
     add("--model", required=True, help="a hub id or a folder")
+    _offline(add)
     add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
     add("--limit", type=values.count, default=100, help="the most lines to read (default: 100)")
     add("--accelerator", action="append", choices=[AUTO, *NAMES], help="only these")

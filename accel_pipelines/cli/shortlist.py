@@ -3,15 +3,16 @@
 import argparse
 import json
 from collections import Counter
+from functools import partial
 from itertools import islice
 from pathlib import Path
-
-import transformers
 
 from accel_pipelines.cli.samples import filled_lines
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.publishing import check_writable, free_name_beside
+from accel_pipelines.loading.guard import guarded
+from accel_pipelines.loading.tokenizer import load_tokenizer
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
 _ONE_HELD_BACK_IN, _BLOCK = 10, 1000
@@ -23,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
     with open_file(source) as stream:
         lines = Lines(stream, str(source), arguments.encoding, lone_returns=True)
         texts = (line.text for line in filled_lines(lines, lines))
-        tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
+        tokenizer = guarded(partial(load_tokenizer, arguments.model, {}), arguments.model, {})
         seen: Counter[int] = Counter()
         held_back: Counter[int] = Counter()
         # The end of each block, since a line shares its rare words with the lines next to it.

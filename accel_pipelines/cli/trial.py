@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -15,6 +16,7 @@ import torch
 import transformers
 
 from accel_pipelines.factory import pipeline
+from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.task_inference import in_transformers
 
 _WARM_UP_INPUTS = 4
@@ -104,7 +106,8 @@ def _build(trial: Trial) -> Any:
     if not in_transformers(trial.task):
         return pipeline(trial.task, trial.model, accelerator="none", batch_size=1, **arguments)
     torch.set_num_threads(arguments.pop("threads", torch.get_num_threads()))
-    return transformers.pipeline(trial.task, trial.model, **arguments)
+    stock = partial(transformers.pipeline, trial.task, trial.model, **arguments)
+    return guarded(stock, trial.model, {})
 
 
 def answer_in(result: Any, task: str) -> Any:

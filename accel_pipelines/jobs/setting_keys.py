@@ -1,9 +1,11 @@
-"""Tells settings that another release stored under other keys from those that a user changed."""
+"""Tells settings that another release stored in another way from those that a user changed."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from accel_pipelines.accelerators.names import NONE, ONNX_RUNTIME
 from accel_pipelines.common.tasks import TRANSLATION
+from accel_pipelines.languages.codes import short_code
 from accel_pipelines.pipelines.options import known_keywords
 
 # The stored sentences are worthless without these, so they can be renamed but not dropped.
@@ -13,7 +15,8 @@ _NEEDED = {
 
 
 def differ_only_in_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    if any(before[name] != now[name] for name in before.keys() & now.keys()):
+    shared = (before.keys() & now.keys()) - _revalued(before, now)
+    if any(before[name] != now[name] for name in shared):
         return False
     new = {name: value for name, value in now.items() if name not in before}
     gone = {name: value for name, value in before.items() if name not in now}
@@ -22,6 +25,19 @@ def differ_only_in_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> bo
     renamed = [value for name, value in gone.items() if name in _NEEDED or _is_chosen(name, value)]
     values = iter(new.values())  # In order, or two swapped languages would pass.
     return all(value in values for value in renamed)
+
+
+def _revalued(before: Mapping[str, Any], now: Mapping[str, Any]) -> set[str]:
+    """Where the first release had another value for the same choice."""
+    names = set()
+    if "adapter" in now and "adapter" not in before and before.get("accelerator") == NONE:
+        names |= {"accelerator", "precision"}  # It fell back.
+    if (before.get("accelerator"), before.get("precision")) == (ONNX_RUNTIME, "float32"):
+        names.add("precision")  # It called each export that, and the digest tells them apart.
+    source = str(before.get("source language"))
+    if source.isalpha() and short_code(source) == now.get("source language"):
+        names.add("source language")
+    return names
 
 
 def _is_chosen(name: str, value: object) -> bool:

@@ -53,6 +53,7 @@ def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazi
     with warnings.catch_warnings():  # Modules that transformers imports late add filters.
         if arguments.name is not None:
             checkpoint = _load_model(task, arguments, export is not None, lazily)
+            _add_generation_options(checkpoint, arguments)
         else:
             checkpoint = Checkpoint(usable_model(task, arguments.model))
         tokenizer = tokenizer_of(arguments)
@@ -67,6 +68,14 @@ def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazi
         model = checkpoint.model
         options["device"] = None if hasattr(model, "hf_device_map") else model.device
     return Loaded(checkpoint, options)
+
+
+def _add_generation_options(checkpoint: Checkpoint, arguments: PipelineArguments) -> None:
+    """In 4.57 those of `model_kwargs` reach only a model that has no generation config's file."""
+    if arguments.generation:
+        folder = local_folder(arguments.model, arguments.hub)
+        if folder is not None and not (folder / "generation_config.json").exists():
+            vars(checkpoint.generation_config).update(arguments.generation)
 
 
 def _wrong_kind(task: Task, what: str) -> ValueError:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import transformers
+from sentencepiece import SentencePieceProcessor
 
 from accel_pipelines.languages.schemes import mark_unchosen_source
 from accel_pipelines.loading.adapters import location_of
@@ -46,7 +47,7 @@ def load_tokenizer(name: str, options: Mapping[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class _WithoutFiles:
-    """Unpickles as its tokenizer. Marian's and M2M100's own pickles hold only their paths."""
+    """Unpickles as its tokenizer. The own pickle of one on SentencePiece holds only paths."""
 
     tokenizer: Any
 
@@ -65,5 +66,5 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
 
 def portable(tokenizer: Any) -> Any:
     """What to pickle in the tokenizer's place."""
-    holds_paths = isinstance(tokenizer, transformers.MarianTokenizer | transformers.M2M100Tokenizer)
-    return _WithoutFiles(tokenizer) if holds_paths else tokenizer
+    has_pieces = any(isinstance(own, SentencePieceProcessor) for own in vars(tokenizer).values())
+    return _WithoutFiles(tokenizer) if has_pieces else tokenizer

@@ -211,3 +211,24 @@ def test_other_keys_hide_no_swapped_languages():
     before = {"source language": "en", "target language": "de"}
     assert differ_only_in_keys(before, {"from": "en", "to": "de"})
     assert not differ_only_in_keys(before, {"from": "de", "to": "en"})
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "resumes"),
+    [
+        ({"accelerator": "none"}, {"accelerator": "torchscript", "adapter": True}, True),
+        ({"accelerator": "none"}, {"accelerator": "torchscript"}, False),
+        ({"accelerator": "none", "adapter": True}, {"accelerator": "ipex", "adapter": True}, False),
+        ({"accelerator": "onnxruntime"}, {"accelerator": "onnxruntime", "precision": "int8"}, True),
+        (
+            {"accelerator": "torchscript"},
+            {"accelerator": "torchscript", "precision": "int8"},
+            False,
+        ),
+        ({"source language": "jap"}, {"source language": "ja"}, True),
+        ({"source language": "jap"}, {"source language": "ko"}, False),
+    ],
+)
+def test_values_that_the_first_release_stored_otherwise(before, now, resumes):
+    usual = {"model": "digest", "precision": "float32"}
+    assert differ_only_in_keys(usual | before, usual | now) == resumes

@@ -222,7 +222,7 @@ def test_a_jobs_model_travels_without_its_files(family, folder_of, tmp_path):
 
 def test_a_folder_without_a_tokenizer_is_refused(load, tmp_path):
     load("t5")[0].save_pretrained(tmp_path)
-    with pytest.raises((OSError, TypeError)):
+    with pytest.raises((OSError, TypeError, ValueError)):  # 4.57 refuses it by itself.
         pipeline(TASK, tmp_path)
 
 

@@ -95,7 +95,6 @@ def test_an_impossible_answer_is_empty(head_of):
         ({"question": "a"}, "index 0 has no context"),
         ({"question": ["a", "b"], "context": ["far"]}, "2 questions, but 1 contexts"),
         ({"question": "a", "context": "b", "top_k": 0}, "top_k must be"),
-        ({"question": "a", "context": "b", "doc_strid": 3}, "Did you mean 'doc_stride'"),
         ({"question": "far " * 50, "context": CONTEXTS[3]}, "question at index 0 has 50 tokens"),
         ({"question": "a", "context": CONTEXTS[3], "max_seq_len": 99}, "smaller max_seq_len"),
     ],

@@ -13,8 +13,8 @@ _LINES, _CHARACTERS = 50, 300
 _SIGNATURE = re.compile(r"<\?(?:xml|php)|<!DOCTYPE|<TS\b|#!\s?/|%!|%PDF|\{\\rtf", re.IGNORECASE)
 # Languages' codes that are also the suffixes of programs, their data or their builds.
 _SHARED_SUFFIX = re.compile(
-    r"\.(?:am|as|br|bs|cs|el|es|gd|gl|gn|gv|hy|ko|ks|la|lo|mk|ml|ms|nb|pl|ps|pt|rm|ru|sc|sl|so|ss"
-    r"|st|sv|tk|ts|tt)"
+    r"\.(?:am|as|br|bs|ch|cr|cs|cu|el|es|gd|gl|gn|gv|hy|ii|io|ko|ks|kv|la|lo|mk|ml|ms|nb|pl|ps|pt"
+    r"|rm|ru|sc|sl|so|ss|st|sv|tk|ts|tt|vo)"
 )
 _CODE = re.compile(
     r"^(?://|/\*|\(\*|;;|\((?:def|setq|require|provide)|[\w.$@\[\]]+ *[:+?]?=|[\w.]+\(.*\)$)"
