@@ -14,8 +14,10 @@ from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
+from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
 
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
+_WITH_CAPITAL_NOUNS = ("de", "lb")
 
 
 class Output(NamedTuple):
@@ -39,6 +41,8 @@ class SentenceModel:
         source, target = call.direction.pair
         self.target_name: str | None = call.options.get("tgt_lang") or target
         self.source, self.target = (code and short_code(code) for code in (source, target))
+        capital_nouns = self.target in _WITH_CAPITAL_NOUNS
+        self._capitals = UnknownCapitals(runner, tokenizer, call, self.tokens, capital_nouns)
 
         limits = [token_limit(checkpoint.config), tokenizer.model_max_length]
         if positions := positions_of(checkpoint.config, "decoder"):
@@ -82,14 +86,16 @@ class SentenceModel:
         job = GenerationRequest(
             sources, call.settings, False, call.options.get("batch_size"), limits
         )
-        return [
-            Output(
-                text_of(best, tokenizer, call.options),
-                is_cut(best, with_limit(call.settings, limit)),
-                unknown in best.tokens[1:],
+        outputs = []
+        for source, [best], limit in zip(sources, self._runner.generate(job), limits, strict=True):
+            if unknown in best.tokens[1:]:
+                text, has_unknown = self._capitals.restored(source, best)
+            else:
+                text, has_unknown = text_of(best, tokenizer, call.options), False
+            outputs.append(
+                Output(text, is_cut(best, with_limit(call.settings, limit)), has_unknown)
             )
-            for [best], limit in zip(self._runner.generate(job), limits, strict=True)
-        ]
+        return outputs
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
         return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)

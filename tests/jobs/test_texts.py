@@ -48,12 +48,34 @@ def test_every_span_of_the_interface_strings_survives(t5_small):
     assert len({flag["index"] for flag in flags if flag["reason"] == "last_resort"}) <= 10
 
 
-def test_a_letter_that_the_model_cannot_write_is_flagged(t5_small):
-    [_, output], [flag] = translated(t5_small, "Good morning.", "Hello. We drove to Austria.")
-    assert " sterreich" in output and output.endswith(flag.pop("output"))
-    assert flag == {"index": 1, "reason": "unknown_token", "source": "We drove to Austria."}
+def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
+    pairs = {
+        "The public knows.": "Die Öffentlichkeit weiß das.",
+        "The doctors need oil.": "Die Ärzte brauchen Öl.",
+        "Open the door.": "Öffnen Sie die Tür.",
+        "I like apples.": "Ich mag Äpfel.",
+    }
+    assert translated(t5_small, *pairs) == (list(pairs.values()), [])
+    assert t5_small("I like apples.")[0]["translation_text"] == "Ich mag pfel."
+
+
+def test_capitals_are_restored_outside_the_engine_too():
+    stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
+    assert translated(stock, "We need more oil.") == (["Wir brauchen mehr Öl."], [])
+
+
+def test_a_letter_with_no_clear_choice_is_flagged(t5_small):
+    [_, output], [flag] = translated(t5_small, "Good morning.", "Hello. Egypt is hot.")
+    assert " gypten" in output and output.endswith(flag.pop("output"))
+    assert flag == {"index": 1, "reason": "unknown_token", "source": "Egypt is hot."}
     with pytest.warns(UserWarning, match="1 unknown_token"):
-        list(translate_texts(t5_small, ["We drove to Austria."]))
+        list(translate_texts(t5_small, ["Egypt is hot."]))
+
+
+def test_a_small_letter_that_the_model_lacks_gets_no_capital():
+    french = pipeline("translation_en_to_fr", "google-t5/t5-small")
+    [output], [flag] = translated(french, "The implementation of the plan is late.")
+    assert "mise en uvre" in output and flag["reason"] == "unknown_token"
 
 
 def test_an_output_has_room_whatever_the_pipelines_limit(t5_small):
