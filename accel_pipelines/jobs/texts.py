@@ -67,7 +67,9 @@ def _results(
 def _work(translator: TextTranslator, text: Any, index: int) -> tuple[Steps[Translation], int]:
     if not isinstance(text, str) and str(text) in ("None", "nan", "<NA>"):
         return _unchanged(text), 1
-    if len(text := checked_text(text, index)) > LONGEST_RECORD:
+    # Half an emoji, which JSON can hold, is kept like any sign that the model lacks.
+    text = str(text) if isinstance(text, str) else checked_text(text, index)
+    if len(text) > LONGEST_RECORD:
         raise ValueError(f"The input at index {index} has more than {LONGEST_RECORD:,} characters.")
     return translator.translate(text), len(text)
 

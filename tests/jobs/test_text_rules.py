@@ -17,7 +17,7 @@ SPANS = [
     f'<img src="data:image/png;base64,{"A" * 3000}">',
 ]  # fmt: skip
 WORDS = ["river", "Stone", "light,", "far.", "why?", '"Blue', 'sky."', "(so)", "7", "3.26", "-"]
-GAPS = [" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u2028", "\x85", " \x0c "]
+GAPS = [" ", " ", " ", "  ", "\n\n", "\r\n\r\n", "\t", "\u2028", "\x85", " \x0c "]
 
 
 def translated(pipe, text, **options):
@@ -154,7 +154,7 @@ GOOD = "Der Preis stieg am Montag um 15 Uhr um 3,26 Prozent auf 1.250 Euro."
         (" .", ["empty"]),
         (SOURCE.replace("The", "Der"), ["copy"]),
         ("3,26 auf 1250 um 3.", ["strange_length"]),
-        (GOOD + " " + enciphered(SOURCE) + " " + SOURCE[::-1], ["strange_length"]),
+        (GOOD + re.sub(r"\d", "", f" {enciphered(SOURCE)} {SOURCE[::-1]}"), ["strange_length"]),
         (GOOD.replace("3,26", "3,62"), ["changed_number"]),
         (GOOD.replace("3,26", "26,3"), ["changed_number"]),
         (GOOD.replace("3,26", "3,026"), ["changed_number"]),

@@ -6,7 +6,7 @@ from functools import cache
 
 import regex
 
-from accel_pipelines.jobs.text.scripts import IN_WORD, LETTER
+from accel_pipelines.jobs.text.scripts import IN_WORD, LETTER, NOT_LATIN
 from accel_pipelines.jobs.text.spans import Role, Span
 
 _LIKENESSES = (
@@ -15,14 +15,14 @@ _LIKENESSES = (
     (regex.compile(r"[\p{Pd}\u2212]"), "\N{EN DASH}-"),
     (regex.compile(r"\p{Zs}"), " "),
 )
-_NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # These only guide line breaking.
+_SURROGATE = regex.compile(r"\p{Cs}")  # No tokenizer takes half an emoji.
 _PIECE = regex.compile(rf"(?P<word>{IN_WORD}+)|\X", regex.V1)
 
 
 class Alphabet:
     def __init__(self, can_read: Callable[[str], bool], special_tokens: Sequence[str]) -> None:
-        self._can_read = cache(can_read)  # of single characters
+        self._can_read = cache(lambda sign: not _SURROGATE.match(sign) and can_read(sign))
         self._special = regex.compile(r"\L<tokens>", tokens=[*filter(None, special_tokens), "\0\0"])
 
     def has(self, text: str) -> bool:
@@ -35,8 +35,11 @@ class Alphabet:
         return text if self.has(text) else "".join(map(self._likeness, text))
 
     def lacks_script_of(self, text: str) -> bool:
-        """Whether many of the letters are of a script that the model cannot read."""
-        unreadable = [letter for letter in _NOT_LATIN.findall(text) if not self._can_read(letter)]
+        """Whether many of the letters are of a script that the model cannot read.
+
+        t5-small has some small Cyrillic letters by chance, and none of their capitals.
+        """
+        unreadable = [each for each in NOT_LATIN.findall(text) if not self.has(each + each.upper())]
         return len(unreadable) > 1 and 4 * len(unreadable) > len(LETTER.findall(text))
 
     def foreign_spans(self, text: str, start: int, end: int) -> Iterator[Span]:
@@ -53,7 +56,7 @@ class Alphabet:
         for piece in _PIECE.finditer(text, start, end):
             if not self._gets_by(piece[0], bool(piece["word"])):
                 is_ornament = unicodedata.category(piece[0][0]) in ("So", "Cf", "Co")
-                role = Role.ORNAMENT if is_ornament else Role.WORD
+                role = Role.ORNAMENT if is_ornament else Role.FOREIGN
                 yield Span(piece.start(), piece.end(), role, piece[0])
 
     def _gets_by(self, piece: str, is_word: bool) -> bool:

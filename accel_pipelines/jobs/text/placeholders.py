@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import regex
 
+from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.scripts import IN_WORD
 from accel_pipelines.jobs.text.spans import TAGS, Role, Span
 
@@ -52,6 +53,8 @@ def _spacing(source: str, output: str, inside_tag: bool) -> str:
     neighbour = output.lstrip()[:1]
     if inside_tag:
         return own
+    if own and neighbour in (".", ",") and neighbour != source.lstrip()[:1]:
+        return ""  # The words that the space led to have moved.
     if own:
         return own if written or _IN_WORD.match(neighbour) else ""
     if _IN_WORD.match(source) or (source and source[0] == neighbour):
@@ -62,7 +65,8 @@ def _spacing(source: str, output: str, inside_tag: bool) -> str:
 class Masked:
     """A sentence as stretches of text, with a hole between each two."""
 
-    def __init__(self, text: str, start: int, end: int, spans: Sequence[Span]) -> None:
+    def __init__(self, plain: PlainText, start: int, end: int, spans: Sequence[Span]) -> None:
+        text, self._escaped = plain.text, plain.escaped
         groups: list[list[Span]] = []
         for span in spans:
             if groups and not text[groups[-1][-1].end : span.start].strip():
@@ -72,7 +76,7 @@ class Masked:
         edges = [start, *(at for group in groups for at in (group[0].start, group[-1].end)), end]
         self.stretches = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
         self.holes = [
-            Hole(_output(text, group), tuple(span.role for span in group), *around)
+            Hole(_output(plain, group), tuple(span.role for span in group), *around)
             for group, around in zip(groups, pairwise(self.stretches), strict=True)
         ]
 
@@ -87,7 +91,7 @@ class Masked:
     def restored(self, output: str, style: PlaceholderStyle) -> str | None:
         """None if the model lost, repeated, invented or disordered a placeholder."""
         if not self.holes:
-            return output
+            return self._escaped(output)
         parts = style.pattern.split(output)
         stretches, order = parts[::2], [int(number) - 1 for number in parts[1::2]]
         if sorted(order) != list(range(len(self.holes))) or not self._is_sound(order, stretches):
@@ -101,7 +105,7 @@ class Masked:
 
     def joined(self, stretches: Sequence[str], order: Sequence[int]) -> str:
         outputs = [self.holes[index].output for index in order]
-        return "".join(map(str.__add__, stretches, [*outputs, ""]))
+        return "".join(map(str.__add__, map(self._escaped, stretches), [*outputs, ""]))
 
     def _is_sound(self, order: Sequence[int], stretches: Sequence[str]) -> bool:
         for roles in {*TAGS}, {Role.POSITIONAL}:
@@ -117,6 +121,6 @@ class Masked:
         )
 
 
-def _output(text: str, group: Sequence[Span]) -> str:
-    between = [text[left.end : right.start] for left, right in pairwise(group)]
-    return "".join(span.output + gap for span, gap in zip(group, [*between, ""], strict=True))
+def _output(plain: PlainText, group: Sequence[Span]) -> str:
+    between = [plain.as_written(left.end, right.start) for left, right in pairwise(group)]
+    return "".join(map(str.__add__, map(plain.output_of, group), [*between, ""]))

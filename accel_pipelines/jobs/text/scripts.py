@@ -8,10 +8,20 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanma
 IN_WORD = rf"[[\w]--[{UNSPACED}]]"
 LINE_BREAKS = r"\p{Cc}\u2028\u2029"  # Tabs and other control characters part a text as well.
 LETTER = regex.compile(r"\p{L}")
+NOT_LATIN = regex.compile(r"[\p{L}--\p{Latin}]", regex.V1)
+# At a line's end, these may well have more of their sentence after them.
+TITLE = regex.compile(r"\b(?:Mrs?|Ms|Dr|Prof|St)\.$")
+ABBREVIATION = regex.compile(rf"{TITLE.pattern}|\b\p{{L}}\.(?:\p{{L}}\.)?$|\b(?:vs|etc|No)\.$")
 
 _WITHOUT_SPACES_BETWEEN_SENTENCES = ("zh", "ja", "yue")
 _SHOUTED = regex.compile(r"\b(?=[\p{Lu} ']{0,12}\p{Lu}{4})\p{Lu}++(?:[ ']\p{Lu}++){2,}+\b")
 _DOTTED_I = ("tr", "az")
+_NO_SPACE = regex.compile(rf"[{UNSPACED}\u3001\u3002\uff0c]{{2}}")
+
+
+def space_between(last: str, first: str) -> str:
+    """What joins two lines, by the characters on either side."""
+    return "" if _NO_SPACE.match(last + first) else " "
 
 
 def sentence_gap(own: str, before: str, target: str | None) -> str:

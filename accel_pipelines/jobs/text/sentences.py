@@ -2,23 +2,24 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 
 import regex
 import sentencex
 
+from accel_pipelines.jobs.text import labels
+from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.scripts import LETTER, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import WORDS, Role, Span, gaps, partners
 
 Range = tuple[int, int]
 
 _LINE = regex.compile(rf"[^{LINE_BREAKS}]+")
-_BULLET = regex.compile(r"\s*(?:(?:[-*+•>\u2013\u2014]|#{1,6}|\d{1,2}\)|\[[ x]\])\s+)*")
-_NUMBERING = regex.compile(r"\d{1,2}\.\s+(?=\p{Lu})")
 # The splitter would not look inside these. An apostrophe within a word is none of them.
 _ENCLOSING = regex.compile(
     r"(?<!\p{L})['\u2019]|['\u2019](?!\p{L})|[[\p{QMark}()]--['\u2019]]", regex.V1
 )
+_WIDE_SPACE = regex.compile(r"[^\S ]")  # The splitter panics at one between a capital and a stop.
 _OPENS_NEXT = regex.compile(r"""(?r)(?<=\s)(?:«\s|[\p{QMark}(])+|[\p{Ps}\p{Pi}]+""")
 # As in: "Why?" she asked. Or in: Yahoo! is a firm, and: wait... what.
 _GOES_ON = regex.compile(r"(?<=(?:[\p{QMark})]|\.\.|…)\s*)\p{Ll}")
@@ -35,16 +36,27 @@ _CUTS = [
 
 
 class Layout:
-    def __init__(self, text: str, spans: Sequence[Span]) -> None:
-        self.text, self._spans = text, spans
+    def __init__(self, plain: PlainText, spans: Sequence[Span]) -> None:
+        self.plain, self._spans = plain, spans
+        self.text = text = plain.text
         self._starts = [span.start for span in spans]
         self._partners = partners(spans)
         pieces = [text[start:end] for start, end in gaps(spans, 0, len(text))]
         # The text with a plain word, spaces or line breaks in each span's place.
-        self._shadow = "".join(map(str.__add__, pieces, [*map(_filler, spans), ""]))
+        self.shadow = "".join(map(str.__add__, pieces, [*map(_filler, spans), ""]))
 
     def spans_in(self, start: int, end: int) -> Sequence[Span]:
         return self._spans[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+
+    def stretches(self, start: int, end: int) -> list[str]:
+        """The text around the spans."""
+        return [self.text[a:b] for a, b in gaps(self.spans_in(start, end), start, end)]
+
+    def copied(self, start: int, end: int) -> str:
+        """Text with nothing to translate, in which the glossary still holds."""
+        spans = self.spans_in(start, end)
+        between = starmap(self.plain.as_written, gaps(spans, start, end))
+        return "".join(map(str.__add__, between, [*map(self.plain.output_of, spans), ""]))
 
     def has_words(self, start: int, end: int) -> bool:
         """Whether there is anything to translate."""
@@ -52,14 +64,17 @@ class Layout:
         return any(LETTER.search(self.text, *stretch) for stretch in stretches)
 
     def lines(self) -> Iterator[Range]:
-        for line in _LINE.finditer(self._shadow):
-            start = _BULLET.match(self._shadow, *line.span()).end()
-            numbering = _NUMBERING.match(self._shadow, start, line.end())
-            yield numbering.end() if numbering else start, line.end()
+        for line in _LINE.finditer(self.shadow):
+            yield labels.LINE_START.match(self.shadow, *line.span()).end(), line.end()
+
+    def after_label(self, start: int, end: int, language: str) -> int:
+        if language == "fr" and labels.MONSIEUR.match(self.shadow, start, end):
+            return start
+        return int(labels.SENTENCE_START.match(self.shadow, start, end).end())
 
     def sentences(self, start: int, end: int, language: str) -> Iterator[Range]:
-        line = self._shadow[start:end]
-        pieces = sentencex.segment(language, _ENCLOSING.sub(" ", line))
+        line = self.shadow[start:end]
+        pieces = sentencex.segment(language, _WIDE_SPACE.sub(" ", _ENCLOSING.sub(" ", line)))
         cuts = [
             opening.start() if (opening := _OPENS_NEXT.match(line, 0, cut)) else cut
             for cut in accumulate(map(len, pieces[:-1]))
@@ -81,9 +96,9 @@ class Layout:
     def _trimmed(self, start: int, end: int) -> Range:
         """Spaces, ornaments and what opens or closes elsewhere stay out of the model's way."""
         first, last = self._stripped(start, end)
-        quotes = _DOUBLE_QUOTE.findall(self._shadow, first, last)
-        if len(quotes) == 1 and quotes[0] in (self._shadow[first], self._shadow[last - 1]):
-            leads = self._shadow[first] == quotes[0]
+        quotes = _DOUBLE_QUOTE.findall(self.shadow, first, last)
+        if len(quotes) == 1 and quotes[0] in (self.shadow[first], self.shadow[last - 1]):
+            leads = self.shadow[first] == quotes[0]
             first, last = self._stripped(first + leads, last - (not leads))
         for span in self.spans_in(first, last):
             partner = self._partners.get(span)
@@ -92,7 +107,7 @@ class Layout:
         return first, last
 
     def _stripped(self, start: int, end: int) -> Range:
-        stretch = self._shadow[start:end]
+        stretch = self.shadow[start:end]
         first = end - len(stretch.lstrip())
         return first, first + len(stretch.strip())
 
@@ -100,7 +115,7 @@ class Layout:
         """The best place to cut: a clause near the middle, or else any word, or any character."""
         quarter, middle = (end - start) // 4, (start + end) // 2
         for pattern, margin in zip([*_CUTS, _CUTS[-1]], [*[quarter] * 4, 0], strict=True):
-            matches = pattern.finditer(self._shadow, start + margin, end - margin)
+            matches = pattern.finditer(self.shadow, start + margin, end - margin)
             cuts = [each.start() for each in matches if start < each.start() < end]
             if cuts := [cut for cut in cuts if not self._inside_span(cut)]:
                 return min(cuts, key=lambda cut: abs(cut - middle))

@@ -1,6 +1,6 @@
 """Finds what must come out as it went in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from accel_pipelines.jobs.text.scripts import UNSPACED
 class Role(Enum):
     WORD = auto()  # stands for a word of the sentence, and may move
     POSITIONAL = auto()  # the same, but keeps its order among its kind
+    FOREIGN = auto()  # a word or sign that the vocabulary lacks
     TERM = auto()  # from the glossary
     OPENING = auto()
     CLOSING = auto()
@@ -26,12 +27,24 @@ class Span(NamedTuple):
     output: str
 
 
-WORDS = (Role.WORD, Role.POSITIONAL, Role.TERM)
+Finder = Callable[[str, int, int], Iterable[Span]]  # in a text, from a start to an end
+WORDS = (Role.WORD, Role.POSITIONAL, Role.FOREIGN, Role.TERM)
 TAGS = (Role.OPENING, Role.CLOSING)
 
 _VALUE = r"""(?:"[^"<]*+"|"[^"]{0,2000}"|'[^'<]*+'|'[^']{0,2000}')"""
 _PROSE = r"(?: [\p{L}',]++){2,}+[.!?]?>"  # as in "<Press any key>" and "if a<b and if c>d"
-_ATTRIBUTES = rf"""(?:(?!{_PROSE})\s(?:{_VALUE}|[^<>"']++|["']){{0,200}}+)?"""
+_ANY_ATTRIBUTES = rf"""\s(?:{_VALUE}|[^<>"']++|["']){{0,200}}+"""
+_BOOLEAN = (
+    "allowfullscreen|async|autofocus|autoplay|checked|contenteditable|controls|crossorigin|default"
+    "|defer|disabled|download|draggable|formnovalidate|hidden|inert|ismap|itemscope|loop|multiple"
+    "|muted|noshade|novalidate|nowrap|open|playsinline|readonly|required|reversed|selected"
+)
+_ATTRIBUTES = rf"(?:(?i: (?:{_BOOLEAN})\b){{1,20}}+(?=>)|(?!{_PROSE}){_ANY_ATTRIBUTES})?"
+# Whatever words follow, these are tags: WebVTT's voice, a custom element, and one that is closed.
+_SURE_NAME = (
+    r"(?<!\w<)v(?:\.[\w.-]++)?|[a-z]++[-:][\w:.-]++"
+    r"|(?P<name>[A-Za-z]\w{0,30}+)(?=\s(?s:.){0,500}?</(?P=name)>)"
+)
 _BLOCK = "br|p|div|li|[uod]l|d[td]|t[rdh]|table|t(?:head|body)|h[1-6r]|blockquote|title|option"
 _BBCODE = "[bius]|url|color|size|quote|code"
 _PRINTF = (
@@ -48,6 +61,18 @@ _ADDRESS = (
     r"(?<![.,;:!?'*…])"
 )
 _DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|info|eu|uk|de|fr"
+_LINK_TEXT = r"(?:[^\[\]]|\[[^\[\]]*+\])++"
+_LINK_TARGET = r"""\((?:[^\s()]|\([^\s()]*+\))++(?: ++(?:"[^"\n]*+"|'[^'\n]*+'))?\)"""
+_LINK_NAME = r"\[[^\[\]\n]{1,100}+\]"
+# Between two prices stand words, or a space before the second, or a digit after its sign.
+_NO_PRICES = r"(?![\d.,]++[a-z]{0,2},? \p{L}{2}|[^$\\]{0,300}?\p{L}{3},? \p{L}{3})"
+_DOLLAR_MATHS = (
+    rf"(?<![\w$\\])\$(?![\s{{]){_NO_PRICES}[^$\n]{{1,300}}+(?<![\s\\])\$(?:th\b)?(?![\w{{(])"
+    rf"|(?<![\w$\\])\$ {_NO_PRICES}(?=[^$\n]{{0,300}}[=^_\\])[^$\n]{{1,300}}+\$(?! ?\d|\w)"
+    rf"|(?<!\$)\$\${_NO_PRICES}(?=[^$]{{0,2000}}[=^_\\]|\S|\s*+\n)[^$]{{1,2000}}+\$\$(?!\$)"
+)
+_TEX_ARGUMENT = r"\{(?:[^{}]|\{[^{}]*+\})*+\}"
+_TEX_COMMAND = r"\\(?:[a-mo-qsu-z][a-z]++|text[a-z]*+|ref|tag)"  # and no "\n" before a word
 _PLURAL_CASE = r"[=\w]{1,30}\s*\{"
 # The first that matches at a place wins. Every repeat is bounded or cannot start again inside
 # itself, so that the search takes linear time.
@@ -55,15 +80,31 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
     (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
     (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
-    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`"),
+    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
+    (Role.WORD, _DOLLAR_MATHS),
+    (Role.WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
+    (Role.BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
+     r"(?:(?!\\(?:begin|end)\{(?P=maths)\}).)*+\\end\{(?P=maths)\})"),
+    (Role.WORD, rf"{_TEX_COMMAND}\*?(?:\[[^\[\]]*+\])?(?:{_TEX_ARGUMENT})++"),
+    (Role.BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
     (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
     (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
     (Role.WORD, rf"\b[A-Z]:\\{_ADDRESS}|\bdata:\w++/{_ADDRESS}"),
+    (Role.WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
     (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
+    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~\[\]]"),
     (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
     (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
-    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]|!?\[(?=[^\[\]]++\]\([^\s()]++\))"),
-    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]\([^\s()]++\)"),
+    (Role.OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
+    # A link's definition, and links whose text is their name. Then footnotes, and indices.
+    (Role.BREAK, rf"""(?m:^) {{0,3}}{_LINK_NAME}: ++(?=\S*[/.#]\w)\S++(?: ++["'(].*+)?(?m:\r?$)"""),
+    (Role.BREAK, r"(?m:^)\[\^[\w-]++\]:"),
+    (Role.WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
+    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
+    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
+    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
+    (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),
+    (Role.CLOSING, rf"\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
     (Role.OPENING, r"(?<![\w*])\*\*(?=[^\s*])"),
     (Role.CLOSING, r"(?<=[^\s*])\*\*(?![\w*])"),
     (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
@@ -79,12 +120,14 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.WORD, rf"%(?:\d+\$|\([^()\s]++\)){_PRINTF}|%[A-Z_][A-Z_\d]++%|%%"),
     # "5%off" holds no placeholder.
     (Role.POSITIONAL, rf"(?<!\d)%{_PRINTF}|%{_PRINTF}(?!\p{{L}})"),
-    (Role.WORD, r"(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+|&#?\w{2,8};"),
+    (Role.WORD, r"(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+|&#?\w{2,32};"),
     (Role.WORD, r"(?<![\w&])[@#]\p{L}\w++"),
     # Footnote marks, and whatever else would pass for a placeholder or a language's tag.
     (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
     (Role.ORNAMENT, r"(?:(?=[\p{ExtPict}\p{Regional_Indicator}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
-)
+)  # fmt: skip
+_DEFINITION = regex.compile(rf" *({_LINK_NAME}): ")
+_BRACKETS = regex.compile(_LINK_NAME)
 _ANY = regex.compile(
     "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(_PATTERNS)), regex.V1
 )
@@ -98,10 +141,26 @@ def marked_spans(text: str) -> list[Span]:
     """Addresses, placeholders, tags, code and emoji."""
     if not _SIGN.search(text):
         return []
-    return [
+    spans = [
         Span(match.start(), match.end(), _PATTERNS[int(match.lastgroup[1:])][0], match[0])
         for match in _ANY.finditer(text)
     ]
+    # A link may be only its name, which its definition shows.
+    definitions = (_DEFINITION.match(span.output) for span in spans if span.role is Role.BREAK)
+    names = {each[1].casefold() for each in definitions if each}
+
+    def links(text: str, start: int, end: int) -> Iterator[Span]:
+        for link in _BRACKETS.finditer(text, start, end):
+            if link[0].casefold() in names:
+                yield Span(link.start(), link.end(), Role.WORD, link[0])
+
+    return with_more(spans, links, text) if names else spans
+
+
+def with_more(spans: Sequence[Span], find: Finder, text: str) -> list[Span]:
+    """The spans, and those that `find` gives between them."""
+    found = [span for gap in gaps(spans, 0, len(text)) for span in find(text, *gap)]
+    return sorted([*spans, *found], key=lambda span: span.start)
 
 
 def gaps(spans: Sequence[Span], start: int, end: int) -> Iterator[tuple[int, int]]:

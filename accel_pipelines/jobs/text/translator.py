@@ -7,19 +7,21 @@ from typing import NamedTuple
 import regex
 
 from accel_pipelines.jobs.steps import Steps, together
-from accel_pipelines.jobs.text import scripts
+from accel_pipelines.jobs.text import labels, scripts
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.checks import LAST_RESORT, flag_reasons
 from accel_pipelines.jobs.text.glossary import Glossary
-from accel_pipelines.jobs.text.placeholders import STYLES, Masked, PlaceholderStyle
+from accel_pipelines.jobs.text.placeholders import STYLES, Masked
+from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.sentences import Layout, Range
-from accel_pipelines.jobs.text.spans import Role, Span, gaps, marked_spans
+from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
 _HELPED_BY_ANOTHER_STYLE = frozenset(["copy", "empty", "loop"])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
+_FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
 
 
@@ -34,52 +36,73 @@ class Translation(NamedTuple):
     flags: Sequence[Flag] = ()
 
 
+_Part = tuple[Range, Translation]
+
+
 class TextTranslator:
     def __init__(self, model: SentenceModel, glossary: Glossary, split: bool) -> None:
         self._model, self._split = model, split
         self._glossary = glossary.without_heading(model.source, model.target)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
+        self._language = model.source or "en"
+        self._reader = Reader(model, self._glossary, self._alphabet, unwraps=split)
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
 
     def translate(self, text: str) -> Steps[Translation]:
-        layout = Layout(text, self._spans(text))
-        ranges = list(self._ranges(layout))
-        done = yield from together([self._sentence(layout, *each) for each in ranges])
-        parts: list[str] = []
+        layout = self._reader.layout(text)
+        sentences = list(self._sentences(layout))
+        parts = [part for sentence in sentences for part in self._parts(layout, *sentence)]
+        done = yield from together(parts)
+        output: list[str] = []
         place = 0
-        for (start, end), translation in zip(ranges, done, strict=True):
-            between = self._copied(layout, place, start)
-            if parts:
-                between = scripts.sentence_gap(between, text[place - 1], self._model.target)
-            parts += [between, translation.text]
+        for (start, end), translation in done:
+            between = layout.copied(place, start)
+            if output:
+                between = scripts.sentence_gap(between, layout.text[place - 1], self._model.target)
+            output += [between, translation.text]
             place = end
-        parts.append(self._copied(layout, place, len(text)))
-        output, found = "".join(parts), [flag for each in done for flag in each.flags]
-        if self._alphabet.lacks_script_of(text):
-            found.append(Flag("copy", text, output))
-        return Translation(output, found)
+        whole = "".join([*output, layout.copied(place, len(layout.text))])
+        flags = [flag for _, translation in done for flag in translation.flags]
+        is_flagged = any(flag.reason == "copy" for flag in flags)
+        if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
+            flags.append(Flag("copy", text, whole))
+        return Translation(whole, flags)
 
-    def _spans(self, text: str) -> list[Span]:
-        spans = [self._term_for(text, span) for span in marked_spans(text)]
-        for find in self._glossary.spans, self._alphabet.foreign_spans:
-            found = [span for gap in gaps(spans, 0, len(text)) for span in find(text, *gap)]
-            spans = sorted([*spans, *found], key=lambda span: span.start)
-        return spans
-
-    def _term_for(self, text: str, span: Span) -> Span:
-        """The glossary holds for a whole span too, such as a site's name."""
-        term = self._glossary.span_at(text, span.start, span.end)
-        return term if term and term.end == span.end else span
-
-    def _ranges(self, layout: Layout) -> Iterator[Range]:
-        fits, language = partial(self._fits, layout), self._model.source or "en"
+    def _sentences(self, layout: Layout) -> Iterator[Range]:
         for line in layout.lines():
-            for sentence in layout.sentences(*line, language) if self._split else [line]:
-                yield from layout.fitting(*sentence, fits)
+            yield from layout.sentences(*line, self._language) if self._split else [line]
+
+    def _lacks_script(self, layout: Layout, start: int, end: int) -> bool:
+        """Code, addresses and the glossary's terms may be in any script."""
+        if layout.text[start:end].isascii():
+            return False
+        foreign = [span.output for span in layout.spans_in(start, end) if span.role is Role.FOREIGN]
+        return self._alphabet.lacks_script_of("".join([*layout.stretches(start, end), *foreign]))
+
+    def _parts(self, layout: Layout, start: int, end: int) -> Iterator[Steps[_Part]]:
+        """A sentence without its label, in as many parts as it needs to fit."""
+        fits, body = partial(self._fits, layout), layout.after_label(start, end, self._language)
+        initials = labels.INITIALS.match(layout.text, start, body)
+        for part in layout.fitting(body, end, fits):
+            if initials and part[0] == body and fits(initials.start(), part[1]):
+                yield self._after_initials(layout, initials.start(), *part)
+            else:
+                yield self._sentence(layout, *part)
+
+    def _after_initials(self, layout: Layout, first: int, start: int, end: int) -> Steps[_Part]:
+        """In "C. Chair" the letter is a label, and in "C. Smith's car" it moves with the name."""
+        initials, name = layout.text[first:start], _FIRST_WORD.match(layout.text, start, end)[0]
+        _, bare = without = yield from self._sentence(layout, start, end)
+        has_moved = name in bare.text and not bare.text.startswith(name)
+        if has_moved or not labels.is_likely_a_label(initials):
+            _, whole = with_initials = yield from self._sentence(layout, first, end)
+            if " ".join([*initials.split(), name]) in whole.text:
+                return with_initials
+        return without
 
     def _fits(self, layout: Layout, start: int, end: int) -> bool:
-        masked = Masked(layout.text, start, end, layout.spans_in(start, end))
+        masked = Masked(layout.plain, start, end, layout.spans_in(start, end))
         if sum(map(len, masked.stretches)) > self._longest * _CHARACTERS_PER_TOKEN:
             return False
         stretches = self._as_read(masked.stretches)
@@ -87,11 +110,6 @@ class TextTranslator:
         # ASCII takes a token for each character at most, and one for the leading space.
         unsure = (each for each in prompts if len(each) >= self._longest or not each.isascii())
         return all(len(self._model.tokens(prompt)) <= self._longest for prompt in unsure)
-
-    def _copied(self, layout: Layout, start: int, end: int) -> str:
-        """Text with nothing to translate, in which the glossary still holds."""
-        masked = Masked(layout.text, start, end, layout.spans_in(start, end))
-        return masked.joined(masked.stretches, range(len(masked.holes)))
 
     def _as_read(self, stretches: Sequence[str]) -> list[str]:
         """Models know little of text in capitals."""
@@ -102,26 +120,31 @@ class TextTranslator:
         calm = (scripts.without_shouting(stretch, self._model.source) for stretch in stretches)
         return [self._alphabet.readable(stretch) for stretch in calm]
 
-    def _sentence(self, layout: Layout, start: int, end: int) -> Steps[Translation]:
-        source, spans = layout.text[start:end], layout.spans_in(start, end)
-        masked = Masked(layout.text, start, end, spans)
+    def _sentence(self, layout: Layout, start: int, end: int) -> Steps[_Part]:
+        plain, spans = layout.plain, layout.spans_in(start, end)
+        masked = Masked(plain, start, end, spans)
         capitals = scripts.in_capitals("".join(masked.stretches))
         if capitals:
-            masked = Masked(layout.text, start, end, [self._in_capitals(span) for span in spans])
+            masked = Masked(plain, start, end, [self._in_capitals(span) for span in spans])
         stretches = self._as_read(masked.stretches)
 
         tries = []
         for style in self._styles if masked.holes else STYLES[:1]:
             prompt = masked.prompt(stretches, style)
             output = (yield [prompt])[prompt]
-            if (text := masked.restored(self._as_written(output, capitals), style)) is not None:
-                tries.append((text, list(_flag_reasons_without(style, prompt, output))))
+            written = plain.with_no_break_spaces(self._as_written(output, capitals), stretches)
+            if (text := masked.restored(written, style)) is not None:
+                if masked.holes:
+                    prompt = style.pattern.sub("", prompt)
+                    output = output._replace(text=style.pattern.sub("", output.text))
+                tries.append((text, list(flag_reasons(prompt, output, self._model.source))))
                 if _HELPED_BY_ANOTHER_STYLE.isdisjoint(tries[-1][1]):
                     break
         if not tries:
             tries.append((yield from self._around(masked, stretches, capitals)))
         text, reasons = min(tries, key=lambda each: len(each[1]))
-        return Translation(text, [Flag(reason, source, text) for reason in reasons])
+        flags = [Flag(reason, plain.as_written(start, end), text) for reason in reasons]
+        return (start, end), Translation(text, flags)
 
     def _around(
         self, masked: Masked, stretches: Sequence[str], capitals: bool
@@ -138,7 +161,7 @@ class TextTranslator:
             output = outputs[core[0]]
             text = self._as_written(output, capitals).rstrip(".") or core[0]
             written[index] = core.string[: core.start()] + text + core.string[core.end() :]
-            reasons += flag_reasons(core[0], output)
+            reasons += flag_reasons(core[0], output, self._model.source)
         return masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons))
 
     def _as_written(self, output: Output, capitals: bool) -> str:
@@ -149,8 +172,3 @@ class TextTranslator:
         if span.role is not Role.TERM or span.output in self._glossary.terms:
             return span
         return span._replace(output=scripts.raised(span.output, self._model.target))
-
-
-def _flag_reasons_without(style: PlaceholderStyle, prompt: str, output: Output) -> Iterator[str]:
-    bare = output._replace(text=style.pattern.sub("", output.text))
-    return flag_reasons(style.pattern.sub("", prompt), bare)

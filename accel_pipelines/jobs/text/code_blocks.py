@@ -1,0 +1,90 @@
+"""Finds fenced and indented code among lines, reading ahead only to the end of a block."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
+
+import regex
+
+from accel_pipelines.jobs.text.spans import Role, Span
+
+_LONGEST_BLOCK = 1_000_000  # in characters
+_LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+_FENCE = regex.compile(r"[\s>]*+(?:(?:[-*+]|\d{1,3}[.)]) ++)?(`{3,}+(?!.*`)|~{3,}+(?!.*~))(.*)")
+_INDENTED = regex.compile(r"(?: {4}| {0,3}\t)\s*+\S")
+_CODE = regex.compile(
+    r"\w\((?!s\))|\w\[|\w_\w|[\w\])] ?[-+*/:!<>=]?=|[{}]\s*$|\);|\s--?[a-z]|&&|\|\||::|[-=]>"
+    r"|^\s*+(?:[$#] |#[!a-z]|//|/\*|>>> |\./|@\w+\s*$|[a-z].*:\s*$|[a-z][\w.-]*+: \S++\s*$)"
+    r"|\b(?:SELECT .{1,200} FROM|INSERT INTO|CREATE TABLE|DELETE FROM)\b"
+)
+_ADDRESS = regex.compile(r"://\S++")
+_PROSE = regex.compile(
+    r"^\W*+(?:\p{Lu}\p{Ll}*+\b|\p{Lo})|^\s*+(?:[-*+•]|\w{1,3}[.)]) |\p{L}[.!?]\W?\s*$"
+    r"|(?:\b[\p{L}',]++ ){7}"
+)
+
+
+def code_spans(text: str) -> list[Span]:
+    """Each run of lines of code, without its last line break."""
+    lines = _LINE.findall(text) if "\n" in text or "\r" in text else []
+    spans, start = [], 0
+    for is_code, run in groupby(zip(lines, which_are_code(lines), strict=True), lambda x: x[1]):
+        block = "".join(line for line, _ in run)
+        if is_code and (code := block.rstrip()):
+            spans.append(Span(start, start + len(code), Role.BREAK, code))
+        start += len(block)
+    return spans
+
+
+def which_are_code(lines: Iterable[str]) -> Iterator[bool]:
+    rest, previous = iter(lines), None
+    line = next(rest, None)
+    while line is not None:
+        following = None
+        if fence := _FENCE.match(line):
+            yield from _fenced(fence, rest)
+            line = ""
+        elif _INDENTED.match(line) and (not previous or previous.rstrip()[-1:] in ":"):
+            block, size = [line], 0
+            for each in rest:
+                size += len(each) + 1
+                if _FENCE.match(each) or size > _LONGEST_BLOCK or not _stays_indented(each):
+                    following = each
+                    break
+                block.append(each)
+            # Markdown's blocks follow an empty line. Elsewhere, indenting alone says little.
+            is_set_off = previous is not None and not previous.strip()
+            yield from [_is_code(block, is_set_off)] * len(block)
+            line = block[-1]
+        else:
+            yield False
+        previous, line = line, next(rest, None) if following is None else following
+
+
+def _stays_indented(line: str) -> bool:
+    return not line.strip() or bool(_INDENTED.match(line))
+
+
+def _fenced(opening: regex.Match, rest: Iterator[str]) -> Iterable[bool]:
+    """For the opening line, and those that it takes from `rest`."""
+    mark, language = opening[1], opening[2].strip()
+    block: list[str] = []
+    size = 0
+    for line in rest:
+        closing = _FENCE.match(line)
+        is_closed = bool(closing and closing[1].startswith(mark) and not closing[2].strip())
+        # Bare tildes also underline headings, and part a story's scenes.
+        if is_closed and (mark[0] == "`" or language):
+            return [True] * (len(block) + 2)
+        block.append(line)
+        if is_closed or (size := size + len(line) + 1) > _LONGEST_BLOCK:
+            break
+    # A stray fence must not keep the prose after it from the model.
+    paragraphs = (list(run) for _, run in groupby(block, lambda line: not line.strip()))
+    verdicts = ([_is_code(each, True)] * len(each) for each in paragraphs)
+    return chain([len(language.split()) < 2], *verdicts)
+
+
+def _is_code(lines: Sequence[str], is_set_off: bool) -> bool:
+    code = [bool(_CODE.search(_ADDRESS.sub("", line))) for line in lines]
+    prose = sum(bool(_PROSE.search(line)) for line, has in zip(lines, code, strict=True) if not has)
+    return sum(code) > prose or (is_set_off and not prose)

@@ -1,0 +1,61 @@
+"""Reads a text as a person would: without its escapes and wrapping, and with its spans marked."""
+
+from accel_pipelines.jobs.text.alphabet import Alphabet
+from accel_pipelines.jobs.text.code_blocks import code_spans
+from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
+from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.sentences import Layout
+from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, with_more
+from accel_pipelines.jobs.text.wrapping import soft_breaks
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+
+
+class Reader:
+    def __init__(
+        self, model: SentenceModel, glossary: Glossary, alphabet: Alphabet, unwraps: bool
+    ) -> None:
+        self._model, self._glossary, self._alphabet = model, glossary, alphabet
+        self._unwraps = unwraps
+
+    def layout(self, text: str) -> Layout:
+        spans = _markup(text)
+        replacements = list(escapes(text, spans))
+        plain = PlainText(text, replacements)
+        if replacements:
+            spans = _markup(plain.text)
+        has_lines = "\n" in text or "\r" in text
+        if self._unwraps and has_lines and (breaks := self._soft_breaks(Layout(plain, spans))):
+            plain = PlainText(text, replacements + breaks)
+            spans = _markup(plain.text)
+        spans = [self._term_for(plain.text, span) for span in spans]
+        for find in self._glossary.spans, self._alphabet.foreign_spans:
+            spans = with_more(spans, find, plain.text)
+        return Layout(plain, spans)
+
+    def _soft_breaks(self, layout: Layout) -> list[Replacement]:
+        """At their places in the written text."""
+        place = layout.plain.written_place
+        found = soft_breaks(layout, self._model.source or "en", self._is_word)
+        return [Replacement(place(start), place(end), text) for start, end, text in found]
+
+    def _is_word(self, letters: str) -> bool:
+        return len(self._model.tokens(letters)) == 1
+
+    def _term_for(self, text: str, span: Span) -> Span:
+        """The glossary holds for a whole span too, such as a site's name."""
+        term = self._glossary.span_at(text, span.start, span.end)
+        return term if term and term.end == span.end else span
+
+
+def _markup(text: str) -> list[Span]:
+    if not (blocks := code_spans(text)):
+        return marked_spans(text)
+    # No other span may reach into a block, so the search sees only line breaks there.
+    between = [text[start:end] for start, end in gaps(blocks, 0, len(text))]
+    blanks = ["\n" * len(block.output) for block in blocks]
+    spans = marked_spans("".join(map(str.__add__, between, [*blanks, ""])))
+    merged: list[Span] = []
+    for span in sorted([*spans, *blocks], key=lambda span: span.start):
+        if not merged or span.start >= merged[-1].end:  # A block may lie within a <pre>.
+            merged.append(span._replace(output=text[span.start : span.end]))
+    return merged
