@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -107,3 +108,122 @@ def test_unreadable_times_are_a_bad_row(through, answer_with, times):
         through("a.srt", broken)
     output = through("a.srt", broken, skip_bad=True)
     assert "evire" in output and output.endswith(broken[broken.index("10\n00") :])
+
+
+def timed(*texts, comma="."):
+    """Cues that follow each other without a pause."""
+    times = [f"00:00:{second:02}{comma}000" for second in range(len(texts) + 1)]
+    return "".join(f"{times[n]} --> {times[n + 1]}\n{text}\n\n" for n, text in enumerate(texts))
+
+
+def texts_of(subtitles):
+    return [cue.split("\n")[1:] for cue in subtitles.split("\n\n") if "-->" in cue]
+
+
+def test_scrolling_captions_with_the_real_model(through, t5_small):
+    lines = ["We walked to the river", "and then we went home.", "It was late."]
+    output = through("a.vtt", "WEBVTT\n\n" + timed(lines[0], *map("\n".join, pairwise(lines))))
+    [one], [again, two], [once_more, three] = texts_of(output)
+    plain = t5_small([" ".join(lines[:2]), lines[2]])
+    assert [f"{one} {two}", three] == [each["translation_text"] for each in plain]
+    assert (again, once_more) == (one, two)
+
+
+@pytest.mark.parametrize("rows", [2, 3])
+def test_a_repeated_line_reads_the_same_in_each_cue(through, answer_with, rows):
+    asked = answer_with(enciphered)
+    lines = [f"so we {letter * 4} go" for letter in "abcdefghijklmnopqrst"]
+    windows = [lines[max(end - rows, 0) : end] for end in range(1, len(lines) + 1)]
+    output = through("a.srt", timed(*map("\n".join, windows), comma=","))
+    assert texts_of(output) == [list(map(enciphered, window)) for window in windows]
+    assert " ".join(asked) == " ".join(lines) and len(asked) == 3
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["We", "We walked", "We walked home.", "We walked home.\nSo."],
+        ["We <u>walked</u> home.\nSo.", "<u>We</u> walked home.\nSo."],
+        ["We walked home.", "<u>We</u> walked home.", "We walked <u>home.</u>", "So."],
+    ],
+    ids=["growing", "highlighted", "plain first"],
+)
+def test_a_line_that_grows_or_is_highlighted_is_translated_once(through, answer_with, texts):
+    asked = answer_with(enciphered)
+    output = through("a.vtt", timed(*texts))
+    assert output == with_words_enciphered(timed(*texts), "We", "walked", "home", "So")
+    assert [" ".join(re.sub(r"\[\d]", "", each).split()) for each in asked] == [
+        "We walked home.",
+        "So.",
+    ]
+
+
+WORD_TIMES = timed(
+    " \nwe<00:00:00.200><c> walked</c><00:00:00.400><c> to</c><00:00:00.600><c> the</c>",
+    "we walked to the\n ",
+    "we walked to the\nriver <00:00:02.300>and <00:00:02.600>back",
+)
+
+
+def test_word_times_stay_and_the_model_reads_the_sentence(through, answer_with):
+    asked = answer_with(enciphered)
+    words = "we", "walked", "to", "the", "river", "and", "back"
+    assert through("a.vtt", WORD_TIMES) == with_words_enciphered(WORD_TIMES, *words)
+    assert asked == [" ".join(words)]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 5, 12])
+def test_word_times_stay_whatever_the_number_of_words(through, answer_with, count):
+    words = [f"Wort{'e' * n}" for n in range(count)]
+    answer_with(lambda _: " ".join(words))
+    output = through("a.vtt", WORD_TIMES)
+    for cue, own in zip(WORD_TIMES.split("\n\n"), output.split("\n\n"), strict=True):
+        assert re.findall("<.*?>", own) == re.findall("<.*?>", cue)
+    assert re.sub("<.*?>", "", output.split("\n\n")[2]).split()[3:] == words
+
+
+@pytest.mark.parametrize("name", ["a.srt", "a.vtt"])
+@pytest.mark.parametrize(
+    "text",
+    ["10:30 -> we leave here.", "Plan:\n10:30 -> 11:00 lunch", "At\n10\n10:30:15 -> we go."],
+)
+def test_a_time_with_an_arrow_in_a_cues_text(through, answer_with, name, text):
+    answer_with(enciphered)
+    content = timed(text, "So.", comma="," if name == "a.srt" else ".")
+    assert through(name, content) == enciphered(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.srt", "1\n00:00:01 --> 00:00:02\n{}\n\n2\n0:00:02 --> 0:00:04,5\n{}\n"),
+        ("a.vtt", "WEBVTT\n\n00:01 --> 00:02\n{}\n\nlast\n00:02 --> 00:04 line:0\n{}\n"),
+        ("a.vtt", "WEBVTT\n\nNOTE\n10:30 -> check\n\n00:01 --> 00:02\n{}\n\n00:02 --> 00:04\n{}\n"),
+    ],
+)
+def test_times_without_milliseconds(through, answer_with, name, content):
+    asked = answer_with(enciphered)
+    assert through(name, content.format("We went", "home.")) == content.format("Jr jrag", "ubzr.")
+    assert asked == ["We went home."]
+
+
+def test_webvtt_is_escaped_and_srt_is_not(through, answer_with):
+    answer_with(lambda _: "A & B < C <i> --> D &amp; E")
+    assert "\nA &amp; B &lt; C &lt;i> --&gt; D &amp; E\n" in through("a.vtt", timed("Go on."))
+    assert "\nA & B < C <i> --> D" in through("a.srt", timed("Go on.", comma=","))
+
+
+def test_webvtts_entities_are_read(through, answer_with):
+    asked = answer_with(enciphered)
+    content = timed("&lrm;It&#39;s &quot;so.&quot;", "&gt;&gt; Q&amp;A &gt; it")
+    assert through("a.vtt", content) == with_words_enciphered(
+        content, "It", "s ", "so", "Q", "A", "it"
+    )
+    assert asked == ['It\'s "so."', "Q&A > it"]
+
+
+def test_a_cue_of_very_many_lines(through, answer_with):
+    """Comparing each line with each place or tag would take many minutes."""
+    answer_with(enciphered)
+    content = timed("\n".join(["go <b>on</b> so,", "it", "so", "it"] * 5000))
+    assert through("a.vtt", content) == with_words_enciphered(content, "go", "on", "so", "it")

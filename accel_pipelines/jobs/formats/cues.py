@@ -1,21 +1,26 @@
 """The cues of an SRT or WebVTT file. All but their text is kept as it was written."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import regex
 from webvtt.errors import MalformedCaptionError
 from webvtt.models import Timestamp
-from webvtt.srt import SRTCueBlock
-from webvtt.vtt import WebVTTCueBlock
 
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line, Lines, too_large
 
-_LIKE_TIMES = re.compile(
-    r"\W*\d+[:.] ?\d[\d:., ]*[-\u2013\u2014 ]+>|\W*\d+:\d+:\d+[.,]\d+\W+\d+:\d+:\d+[.,]\d+"
+_TIME = r"((?:\d++:)?\d{1,2}:\d{1,2})(?:[,.](\d++))?(?![\d:.,])"
+_TIMES = regex.compile(rf"\s*+{_TIME}\s*+-->\s*+{_TIME}")
+_ARROW = r"[-\u2013\u2014 ]++>"
+# What was meant as times, where a cue starts. Within a cue's text, it may be "10:30 -> we leave".
+_LIKE_TIMES = regex.compile(rf"\W*+\d++[:.] ?\d[\d:., ]*+{_ARROW}")
+_SURELY_TIMES = regex.compile(
+    r"\W*+(?:\d++: ?){1,2}\d++[.,]\d[\d:., ]*+" + _ARROW + r"(?! ?\p{L}++ )"
+    r"|\W*+\d++: ?\d++: ?\d[\d:., ]*+" + _ARROW + r"\s*+\d"
+    r"|\W*+\d++:\d++:\d++[.,]\d++\W++\d++:\d++:\d++[.,]\d"
 )
 _UNSEEN = " \t\u200e\u200f\ufeff"  # Files that were joined have a byte-order mark within.
-_NO_CUES = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
+_NO_CUES = regex.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,8 @@ class Block:
 
 
 def blocks(lines: Lines, is_webvtt: bool) -> Iterator[Block]:
-    for run in _runs(lines, is_webvtt):
+    for run, at in _runs(lines, is_webvtt):
         problem = lines.problem_in("".join(line.text for line in run))
-        at = next((at for at, line in enumerate(run) if _is_timing(line)), None)
         times = None if at is None else _times(run[at].text.lstrip(_UNSEEN))
         if at is not None and times is None:
             problem = problem or f"starts a cue whose times cannot be read: {run[at].text!r:.80}"
@@ -49,44 +53,63 @@ def blocks(lines: Lines, is_webvtt: bool) -> Iterator[Block]:
         yield Block(run[: at + 1], run[at + 1 : end], run[end:], times)
 
 
-def _is_timing(line: Line) -> bool:
-    return bool(_LIKE_TIMES.match(line.text))
-
-
 def _times(text: str) -> tuple[int, int] | None:
-    match = SRTCueBlock.CUE_TIMINGS_PATTERN.match(text)
-    if not (match := match or WebVTTCueBlock.CUE_TIMINGS_PATTERN.match(text)):
+    if not (match := _TIMES.match(text)):
         return None
     try:
-        start, end = (Timestamp.from_string(each.replace(",", ".")) for each in match.groups())
+        start, end = (
+            Timestamp.from_string(f"{clock}.{fraction or 0}").in_milliseconds()
+            for clock, fraction in (match.group(1, 2), match.group(3, 4))
+        )
     except MalformedCaptionError:
         return None
-    return start.in_milliseconds(), end.in_milliseconds()
+    return start, end
 
 
-def _runs(lines: Lines, is_webvtt: bool) -> Iterator[list[Line]]:
-    """The lines of each block. Players let a cue lack its empty line, and in SRT hold one."""
+def _runs(lines: Lines, is_webvtt: bool) -> Iterator[tuple[list[Line], int | None]]:
+    """The lines of each block, and which has its times.
+
+    Players let a cue lack its empty line, and in SRT hold one.
+    """
     run: list[Line] = []
     filled: list[int] = []  # the places of the lines with text
-    size, timed = 0, False
+    size, timing = 0, None
     for line in lines:
-        cut = None
-        if _is_timing(line):
+        cut, is_timing = None, _is_timing(line, run, timing)
+        if is_timing:
             label = run[filled[-1]].text.strip(_UNSEEN) if filled else ""
-            is_name = is_webvtt and len(filled) == len(run) == 1 and not timed
+            is_name = is_webvtt and len(filled) == len(run) == 1 and timing is None
             is_label = label.isdecimal() or (is_name and not label.startswith("WEBVTT"))
             cut = filled[-1] if is_label else len(run)
         elif line.text.strip() and run and not run[-1].text.strip():
-            follows_times = timed and _is_timing(run[filled[-1]]) and run[-1].text
-            cut = len(run) if not timed or (is_webvtt and not follows_times) else None
+            follows_times = timing is not None and filled[-1] == timing and run[-1].text
+            cut = len(run) if timing is None or (is_webvtt and not follows_times) else None
         if cut:
-            yield run[:cut]
-            run, size, timed = run[cut:], 0, False
+            yield run[:cut], timing
+            run, size, timing = run[cut:], 0, None
             filled = [0] if run else []
-        timed |= _is_timing(line)
-        filled += [len(run)] * bool(line.text.strip())
+        if is_timing:
+            timing = len(run)
+        if line.text.strip():
+            filled.append(len(run))
         run.append(line)
         if (size := size + len(line.whole)) > LONGEST_RECORD:
             raise too_large(f"The block from line {run[0].number} of {lines.name}")
     if run:
-        yield run
+        yield run, timing
+
+
+def _is_timing(line: Line, run: Sequence[Line], timing: int | None) -> bool:
+    """`run` has the block's lines so far."""
+    if _SURELY_TIMES.match(line.text):
+        return True
+    if timing is None:
+        return bool(_LIKE_TIMES.match(line.text)) and not (run and _is_open_note(run))
+    last = run[-1].text.strip(_UNSEEN)
+    if last.isdecimal() and not run[-2].text.strip():
+        return bool(_LIKE_TIMES.match(line.text))
+    return not last and bool(_TIMES.match(line.text))
+
+
+def _is_open_note(run: Sequence[Line]) -> bool:
+    return run[0].text.startswith("NOTE") and bool(run[-1].text.strip())
