@@ -46,23 +46,24 @@ def test_the_readmes_example(tmp_path, capsys):
     output = tmp_path / "de.csv"
     assert main(["translate", str(EXAMPLE), "-o", str(output), *T5, "--column=text", "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
-    assert (summary["rows"], summary["flags"]) == (6, {"unknown_token": 1})
+    assert (summary["rows"], summary["flags"]) == (6, {})
     rows = list(csv.DictReader(output.read_text(encoding="utf-8").splitlines()))
     assert (rows[3]["id"], rows[3]["text_de"]) == ("004", "KAUFEN SIE DIESES PRODUKT NICHT")
     assert "{name}, Ihre Bestellung" in rows[1]["text_de"] and rows[2]["text_de"] == ""
+    assert rows[5]["text_de"] == "Wir fuhren von Österreich nach Italien."
 
 
 @pytest.mark.version_independent
 def test_standard_input_and_output(tmp_path):
     done = subprocess.run(
         [Path(sys.executable).with_name("accel-pipelines"), "translate", "-", "-o", "-", *T5],
-        input=b"Good morning.\r\n\nWe drove to Austria.\n",
+        input=b"Good morning.\r\n\nTerrible hotel\n",
         capture_output=True,
         cwd=tmp_path,
         check=True,
     )
-    assert done.stdout.startswith(b"Guten Morgen.\r\n\nWir ") and done.stdout.count(b"\n") == 3
-    assert b'"reason": "unknown_token"' in done.stderr and not os.listdir(tmp_path)
+    assert done.stdout.startswith(b"Guten Morgen.\r\n\nDas ") and done.stdout.count(b"\n") == 3
+    assert b'"reason": "strange_length"' in done.stderr and not os.listdir(tmp_path)
 
 
 @pytest.mark.parametrize(
