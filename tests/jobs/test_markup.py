@@ -76,8 +76,9 @@ def test_a_text_in_another_language_is_flagged(t5_small, text):
 
 
 def test_a_sentence_in_a_phrases_place_is_flagged(t5_small):
-    assert reasons(t5_small, "Terrible hotel") == reasons(t5_small, "Poor breakfast") != []
-    for text in "Speed limit", "Log out", "Thank you very much", "Hotel Adlon", "Use `привет` now":
+    assert reasons(t5_small, "Terrible hotel") == reasons(t5_small, "Perfect stay") != []
+    fine = "Speed limit", "Log out", "Thank you very much", "Hotel Adlon", "e-mail", "Use `да` now"
+    for text in fine:
         assert reasons(t5_small, text) == []
 
 
@@ -128,9 +129,9 @@ def test_the_glossary_meets_escapes(cipher):
         "So ⟦\\(a. B\\)⟧ and ⟦\\[ x = y \\]⟧ and ⟦$$e = mc^2$$⟧ hold",
         "So\n⟦$$\nx = y\n$$⟧\nand ⟦\\begin{align}a &= b\\end{align}⟧ hold",
         "See ⟦\\ref{one}⟧ for ⟦\\alpha⟧ and a ⟦\\*⟧ too",
-        "It is $5 and $10, or $5-$10, or 5$ and 6$, or $7 or 8$ here",
+        "It is $5 and $10, or $5-$10, or 5$ and 6$, or $7 or 8$, or $9/day to 5$ here",
         "It was $$ there and $$ here",
-        "Copy ⟦$HOME⟧/⟦$USER⟧ to ⟦\\\\server\\share⟧ or ⟦C:\\temp\\new⟧ now",
+        "Copy ⟦$HOME⟧/⟦$USER⟧ to ⟦\\\\server\\share⟧ or ⟦C:\\My Files\\new⟧ now",
         "⟦A.⟧ Chair\n⟦b)⟧ table\n⟦(c)⟧ Lamp\n⟦iv.⟧ Bed\n⟦XII.⟧ Door\n⟦K.⟧ Rug\n⟦[d]⟧ Cup",
         "⟦A.1⟧ Scope\n⟦B:⟧ Chair\n- ⟦(a) (ii)⟧ both",
         "Which is it? ⟦A.⟧ Chair. ⟦B.⟧ Table.",
@@ -140,7 +141,7 @@ def test_the_glossary_meets_escapes(cipher):
         "Run\n⟦~~~python\nPrint this.\n~~~⟧\nor\n⟦````\n```\nThis too.\n```\n````⟧\nnow",
         "1. Run\n⟦   ```sh\n   make it\n   ```⟧\n2. Go",
         "It was cut:\n⟦```python\ndef go():\n\n    return None⟧",
-        "He wrote:\n\n    We are late, and so are you.\n    Come home.",
+        "He wrote:\n\n    We are late, and so x=5 holds.\n    Come home.",
         "The list:\n\n    - one thing\n    - another",
         "Title\n~~~~~\nSome words here.\n\nOther\n~~~~~\nMore words.",
         "```\n\nThe fence is never closed.",
@@ -187,6 +188,7 @@ def test_wrapped_prose_is_joined(cipher, width, first, rest):
             "We would like to book\na room for two nights",
             "We would like to book a room for two nights",
         ),
+        ("We stayed for\ntwo\nnights.", "We stayed for two nights."),
         ("We went by train to\nParis in May.", "We went by train to Paris in May."),
         ("It is an inter-\nnational firm.", "It is an international firm."),
         (
@@ -194,7 +196,7 @@ def test_wrapped_prose_is_joined(cipher, width, first, rest):
             "Hi Jo,\nthanks for the nice card.\nYours,\nAl",
         ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_only_the_breaks_within_a_sentence_go(cipher, text, joined):
     assert translated(cipher, text) == enciphered(joined)

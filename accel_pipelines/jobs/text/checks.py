@@ -56,7 +56,8 @@ def _has_strange_length(source: str, text: str) -> bool:
     )
     # One word may be much longer than another, so a short text is strange only with other words.
     fewer, more = sorted(len(_WORD.findall(each)) for each in (source, text))
-    has_other_words = more >= max(2 * fewer, fewer + _SURPLUS_WORDS)
+    became_a_sentence = more > fewer and source[-1:].isalpha() and text.endswith(".")
+    has_other_words = became_a_sentence or more >= max(2 * fewer, fewer + _SURPLUS_WORDS)
     leeway = 0 if has_other_words and not _UNSPACED.search(source + text) else _LEEWAY
     return not _SHORTEST * (expected - leeway) <= length <= _LONGEST * (expected + leeway)
 
@@ -65,7 +66,8 @@ def _is_copy(source: str, text: str) -> bool:
     """Names are copied rightly, so they count only in a long text that has nothing else."""
     words, written = _WORD.findall(source), set(_WORD.findall(text.lower()))
     plain = [word for at, word in enumerate(words) if at == 0 or not word[0].isupper()]
-    if written == set(map(str.lower, words)) and (len(plain) > 1 or NOT_LATIN.search(source)):
+    is_a_phrase = len(plain) > 1 and " " in source
+    if written == set(map(str.lower, words)) and (is_a_phrase or NOT_LATIN.search(source)):
         return any(len(word) > 1 for word in plain[1:] or plain)
     if _DENSE.search(source):
         plain, written = _DENSE.findall(source), set(text)

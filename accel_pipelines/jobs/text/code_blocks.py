@@ -15,7 +15,9 @@ _CODE = regex.compile(
     r"\w\((?!s\))|\w\[|\w_\w|[\w\])] ?[-+*/:!<>=]?=|[{}]\s*$|\);|\s--?[a-z]|&&|\|\||::|[-=]>"
     r"|^\s*+(?:[$#] |#[!a-z]|//|/\*|>>> |\./|@\w+\s*$|[a-z].*:\s*$|[a-z][\w.-]*+: \S++\s*$)"
     r"|\b(?:SELECT .{1,200} FROM|INSERT INTO|CREATE TABLE|DELETE FROM)\b"
+    r'|^\s*+(?:Traceback \(|File ")'
 )
+_SENTENCE = regex.compile(r"\s*+\p{Lu}\p{Ll}*+(?: \S++){3,}+(?<=[.!?])\s*+")
 _ADDRESS = regex.compile(r"://\S++")
 _PROSE = regex.compile(
     r"^\W*+(?:\p{Lu}\p{Ll}*+\b|\p{Lo})|^\s*+(?:[-*+•]|\w{1,3}[.)]) |\p{L}[.!?]\W?\s*$"
@@ -85,6 +87,10 @@ def _fenced(opening: regex.Match, rest: Iterator[str]) -> Iterable[bool]:
 
 
 def _is_code(lines: Sequence[str], is_set_off: bool) -> bool:
-    code = [bool(_CODE.search(_ADDRESS.sub("", line))) for line in lines]
-    prose = sum(bool(_PROSE.search(line)) for line, has in zip(lines, code, strict=True) if not has)
-    return sum(code) > prose or (is_set_off and not prose)
+    code = prose = 0
+    for line in lines:
+        if _CODE.search(_ADDRESS.sub("", line)) and not _SENTENCE.fullmatch(line):
+            code += 1
+        elif _PROSE.search(line):
+            prose += 1
+    return code >= prose if is_set_off else code > prose

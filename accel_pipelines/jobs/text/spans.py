@@ -64,8 +64,10 @@ _DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|info|eu|uk|de|fr"
 _LINK_TEXT = r"(?:[^\[\]]|\[[^\[\]]*+\])++"
 _LINK_TARGET = r"""\((?:[^\s()]|\([^\s()]*+\))++(?: ++(?:"[^"\n]*+"|'[^'\n]*+'))?\)"""
 _LINK_NAME = r"\[[^\[\]\n]{1,100}+\]"
-# Between two prices stand words, or a space before the second, or a digit after its sign.
-_NO_PRICES = r"(?![\d.,]++[a-z]{0,2},? \p{L}{2}|[^$\\]{0,300}?\p{L}{3},? \p{L}{3})"
+# Words stand between two prices, or a space before the second, or a digit after its sign.
+_NO_PRICES = (
+    r"(?!\d[^$\\]{0,300}?(?: \p{L}{2,}+ |/\p{L}{2})|[^$\\]{0,300}?\p{L}{3},? \p{L}{3}(?!\())"
+)
 _DOLLAR_MATHS = (
     rf"(?<![\w$\\])\$(?![\s{{]){_NO_PRICES}[^$\n]{{1,300}}+(?<![\s\\])\$(?:th\b)?(?![\w{{(])"
     rf"|(?<![\w$\\])\$ {_NO_PRICES}(?=[^$\n]{{0,300}}[=^_\\])[^$\n]{{1,300}}+\$(?! ?\d|\w)"
@@ -89,7 +91,8 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
     (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
     (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
-    (Role.WORD, rf"\b[A-Z]:\\{_ADDRESS}|\bdata:\w++/{_ADDRESS}"),
+    (Role.WORD, rf"\b[A-Z]:\\(?:[\w.-]++(?: [\w().-]++){{0,3}}+\\(?=\w))*+{_ADDRESS}"),
+    (Role.WORD, rf"\bdata:\w++/{_ADDRESS}"),
     (Role.WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
     (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
     (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~\[\]]"),

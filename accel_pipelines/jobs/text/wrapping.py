@@ -101,7 +101,11 @@ class _Paragraph:
         if not any(sure):
             return sure
         last = max(compress(breaks, sure))
-        return [sure[at] or self._follows_a_full_line(at, is_inner=at < last) for at in breaks]
+        soft: list[bool] = []
+        for at in breaks:
+            goes_on = at > 0 and soft[-1] and self._finishes_its_sentence(at)
+            soft.append(sure[at] or goes_on or self._follows_a_full_line(at, is_inner=at < last))
+        return soft
 
     def _fill(self, at: int) -> float:
         """Above 1, the next word had no room."""
@@ -138,6 +142,16 @@ class _Paragraph:
         is_wide = self._width in _USUAL_WIDTHS
         is_prose = self._small_words[at] > 1 or (is_wide and line.isupper())
         return fill > 1 and is_prose and (is_name or has_more or is_wide)
+
+    def _finishes_its_sentence(self, at: int) -> bool:
+        """For a break within a sentence that is known to be wrapped, perhaps unevenly."""
+        following, will_end = self._lines[at + 1], at < self._last_end
+        if not self._goes_on(at) or self._lines[at].endswith(":"):
+            return False
+        if _NO_CAPITAL.match(following):
+            return will_end or self._words[at + 1][0] in self._leads_on
+        is_prose = self._small_words[at] > 0 and _is_running_text(following)
+        return will_end and is_prose and self._fill(at) > _HALF_FULL
 
     def _follows_a_full_line(self, at: int, is_inner: bool) -> bool:
         if not self._goes_on(at) or not (is_inner or at < self._last_end):
