@@ -140,14 +140,17 @@ def test_the_glossary_meets_escapes(cipher):
         "Run:\n⟦    total = add(one)⟧\nThen go.",
         "Run\n⟦~~~python\nPrint this.\n~~~⟧\nor\n⟦````\n```\nThis too.\n```\n````⟧\nnow",
         "1. Run\n⟦   ```sh\n   make it\n   ```⟧\n2. Go",
+        "Try ⟦```python\nPrint it.\n```⟧\nthanks\n\nOr ⟦```\nmake it```⟧\nthanks",
+        "Run\n⟦~~~\nmake it\n~~~⟧\nnow",
         "It was cut:\n⟦```python\ndef go():\n\n    return None⟧",
         "He wrote:\n\n    We are late, and so x=5 holds.\n    Come home.",
+        "The end.\n\n    CHAPTER TWO\n\nSo:\n\n    Hello ⟦{user_name}⟧\n\nAnd:\n\n    2 cups of flour",
         "The list:\n\n    - one thing\n    - another",
-        "Title\n~~~~~\nSome words here.\n\nOther\n~~~~~\nMore words.",
+        "Title\n~~~~~\nsome words here\n\nOther\n~~~~~\nMore words.",
         "```\n\nThe fence is never closed.",
         "    indented line",
     ],
-    ids=range(31),
+    ids=range(34),
 )
 def test_markup_comes_out_as_it_went_in(cipher, marked):
     check_kept(cipher, marked)
@@ -224,6 +227,14 @@ def test_only_the_breaks_within_a_sentence_go(cipher, text, joined):
 )
 def test_lists_and_addresses_keep_their_lines(cipher, text):
     assert translated(cipher, text) == enciphered(text)
+
+
+def test_a_wrapped_paragraph_of_html(cipher):
+    text = "<p>We went to\nbed, and so<br>\nwe slept.</p>\n<p>all of\nus did.</p>"
+    assert (
+        translated(cipher, text)
+        == "<p>Jr jrag gb orq, naq fb<br>\njr fyrcg.</p>\n<p>nyy bs hf qvq.</p>"
+    )
 
 
 def test_a_text_file_keeps_its_lines_and_its_code(cipher, tmp_path):

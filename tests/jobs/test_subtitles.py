@@ -165,6 +165,12 @@ WORD_TIMES = timed(
 )
 
 
+def test_two_word_times_are_no_cues_times(through, answer_with):
+    answer_with(enciphered)
+    content = timed("<00:00:00.200> <00:00:00.400>Go on.")
+    assert through("a.vtt", content) == enciphered(content)
+
+
 def test_word_times_stay_and_the_model_reads_the_sentence(through, answer_with):
     asked = answer_with(enciphered)
     words = "we", "walked", "to", "the", "river", "and", "back"

@@ -12,12 +12,13 @@ from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line, Lines, too_
 _TIME = r"((?:\d++:)?\d{1,2}:\d{1,2})(?:[,.](\d++))?(?![\d:.,])"
 _TIMES = regex.compile(rf"\s*+{_TIME}\s*+-->\s*+{_TIME}")
 _ARROW = r"[-\u2013\u2014 ]++>"
+_START = r"[^\w<]*+"  # A word's time has angle brackets.
 # What was meant as times, where a cue starts. Within a cue's text, it may be "10:30 -> we leave".
-_LIKE_TIMES = regex.compile(rf"\W*+\d++[:.] ?\d[\d:., ]*+{_ARROW}")
+_LIKE_TIMES = regex.compile(rf"{_START}\d++[:.] ?\d[\d:., ]*+{_ARROW}")
 _SURELY_TIMES = regex.compile(
-    r"\W*+(?:\d++: ?){1,2}\d++[.,]\d[\d:., ]*+" + _ARROW + r"(?! ?\p{L}++ )"
-    r"|\W*+\d++: ?\d++: ?\d[\d:., ]*+" + _ARROW + r"\s*+\d"
-    r"|\W*+\d++:\d++:\d++[.,]\d++\W++\d++:\d++:\d++[.,]\d"
+    rf"{_START}(?:(?:\d++: ?){{1,2}}\d++[.,]\d[\d:., ]*+{_ARROW}(?! ?\p{{L}}++ )"
+    rf"|\d++: ?\d++: ?\d[\d:., ]*+{_ARROW}\s*+\d"
+    r"|\d++:\d++:\d++[.,]\d++\W++\d++:\d++:\d++[.,]\d)"
 )
 _UNSEEN = " \t\u200e\u200f\ufeff"  # Files that were joined have a byte-order mark within.
 _NO_CUES = regex.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)\b")

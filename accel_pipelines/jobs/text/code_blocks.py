@@ -1,27 +1,28 @@
 """Finds fenced and indented code among lines, reading ahead only to the end of a block."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 
 import regex
 
 from accel_pipelines.jobs.text.spans import Role, Span
 
 _LONGEST_BLOCK = 1_000_000  # in characters
+_BACKTICKS = "```"
 _LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _FENCE = regex.compile(r"[\s>]*+(?:(?:[-*+]|\d{1,3}[.)]) ++)?(`{3,}+(?!.*`)|~{3,}+(?!.*~))(.*)")
 _INDENTED = regex.compile(r"(?: {4}| {0,3}\t)\s*+\S")
 _CODE = regex.compile(
-    r"\w\((?!s\))|\w\[|\w_\w|[\w\])] ?[-+*/:!<>=]?=|[{}]\s*$|\);|\s--?[a-z]|&&|\|\||::|[-=]>"
-    r"|^\s*+(?:[$#] |#[!a-z]|//|/\*|>>> |\./|@\w+\s*$|[a-z].*:\s*$|[a-z][\w.-]*+: \S++\s*$)"
+    r"\w\((?!s\))|\w\[|\w_\w|[\w\])] ?[-+*/:!<>=]?=|\{\s*$|\);|\s--?[a-z]|&&|\|\||::|[-=]>"
+    r"|^\s*+(?:\}|[$#] |#[!a-z]|//|/\*|>>> |\./|@\w+\s*$|[a-z].*:\s*$|[a-z][\w.-]*+: \S++\s*$)"
     r"|\b(?:SELECT .{1,200} FROM|INSERT INTO|CREATE TABLE|DELETE FROM)\b"
     r'|^\s*+(?:Traceback \(|File ")'
 )
 _SENTENCE = regex.compile(r"\s*+\p{Lu}\p{Ll}*+(?: \S++){3,}+(?<=[.!?])\s*+")
-_ADDRESS = regex.compile(r"://\S++")
+_ALSO_IN_PROSE = regex.compile(r"://\S++|\{\w++\}")
 _PROSE = regex.compile(
     r"^\W*+(?:\p{Lu}\p{Ll}*+\b|\p{Lo})|^\s*+(?:[-*+•]|\w{1,3}[.)]) |\p{L}[.!?]\W?\s*$"
-    r"|(?:\b[\p{L}',]++ ){7}"
+    r"|^\P{L}*+\p{Lu}\P{Ll}*+$|^\s*+\d++ \p{L}|(?:\b[\p{L}',]++ ){7}"
 )
 
 
@@ -42,10 +43,10 @@ def which_are_code(lines: Iterable[str]) -> Iterator[bool]:
     line = next(rest, None)
     while line is not None:
         following = None
-        if fence := _FENCE.match(line):
-            yield from _fenced(fence, rest)
+        if _FENCE.match(line) or line.count(_BACKTICKS) % 2:
+            yield from _fenced(line, rest)
             line = ""
-        elif _INDENTED.match(line) and (not previous or previous.rstrip()[-1:] in ":"):
+        elif _INDENTED.match(line) and (previous or "").rstrip()[-1:] in ("", ":"):
             block, size = [line], 0
             for each in rest:
                 size += len(each) + 1
@@ -66,30 +67,43 @@ def _stays_indented(line: str) -> bool:
     return not line.strip() or bool(_INDENTED.match(line))
 
 
-def _fenced(opening: regex.Match, rest: Iterator[str]) -> Iterable[bool]:
+def _fenced(first: str, rest: Iterator[str]) -> Iterator[bool]:
     """For the opening line, and those that it takes from `rest`."""
-    mark, language = opening[1], opening[2].strip()
+    opening = _FENCE.match(first)
+    mark, language = (opening[1], opening[2].strip()) if opening else (_BACKTICKS, "")
     block: list[str] = []
-    size = 0
+    size, is_closed = 0, False
     for line in rest:
         closing = _FENCE.match(line)
         is_closed = bool(closing and closing[1].startswith(mark) and not closing[2].strip())
         # Bare tildes also underline headings, and part a story's scenes.
-        if is_closed and (mark[0] == "`" or language):
-            return [True] * (len(block) + 2)
+        if opening and is_closed and (mark[0] == "`" or language):
+            yield from [True] * (len(block) + 2)
+            return
+        # In chats, a fence may share its line with other text.
+        if line.count(mark) % 2 and mark == _BACKTICKS:
+            is_closed |= not opening or line.rstrip().endswith(mark)
+        if is_closed:
+            break
         block.append(line)
-        if is_closed or (size := size + len(line) + 1) > _LONGEST_BLOCK:
+        if (size := size + len(line) + 1) > _LONGEST_BLOCK:
             break
     # A stray fence must not keep the prose after it from the model.
-    paragraphs = (list(run) for _, run in groupby(block, lambda line: not line.strip()))
-    verdicts = ([_is_code(each, True)] * len(each) for each in paragraphs)
-    return chain([len(language.split()) < 2], *verdicts)
+    yield False
+    is_set_off = language.isalnum() or (is_closed and len(mark) == len(_BACKTICKS))
+    for _, lines in groupby(block, lambda line: not line.strip()):
+        paragraph = list(lines)
+        is_indented = bool(_INDENTED.match(paragraph[0]))
+        yield from [_is_code(paragraph, is_set_off or is_indented)] * len(paragraph)
+        is_set_off &= is_closed
+    if is_closed:
+        yield False
 
 
 def _is_code(lines: Sequence[str], is_set_off: bool) -> bool:
     code = prose = 0
     for line in lines:
-        if _CODE.search(_ADDRESS.sub("", line)) and not _SENTENCE.fullmatch(line):
+        if _CODE.search(_ALSO_IN_PROSE.sub("", line)) and not _SENTENCE.fullmatch(line):
             code += 1
         elif _PROSE.search(line):
             prose += 1

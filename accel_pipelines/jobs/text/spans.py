@@ -80,6 +80,7 @@ _PLURAL_CASE = r"[=\w]{1,30}\s*\{"
 # itself, so that the search takes linear time.
 _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
+    (Role.BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
     (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
     (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
     (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),

@@ -61,10 +61,12 @@ def _paragraphs(layout: Layout) -> Iterator[list[_Line]]:
     for match in _LINE.finditer(layout.text):
         start, written = match.start("text"), match["text"]
         end = start + len(written.rstrip())
-        text, by_hand = layout.shadow[start:end], bool(_HARD_BREAK.match(written))
-        line = _Line(start, end, text.strip(" "), match["quote"].count(">"), by_hand)
-        is_alone = not line.text or _STANDS_ALONE.match(written) or "\n" in text
-        if run and (is_alone or _starts_anew(run[-1], line)):
+        shadow = layout.shadow[start:end].strip(" ")
+        # A tag such as <p> or <br> is a line break in the shadow.
+        is_broken = bool(_HARD_BREAK.match(written)) or shadow.endswith("\n")
+        line = _Line(start, end, shadow.strip(), match["quote"].count(">"), is_broken)
+        is_alone = not line.text or _STANDS_ALONE.match(written)
+        if run and (is_alone or shadow.startswith("\n") or _starts_anew(run[-1], line)):
             yield run
             run = []
         if not is_alone:
