@@ -61,9 +61,9 @@ class UnknownCapitals:
         for end in (len(self._text(tokens[: at + 1])) for at in places):
             text = text[: end - 1] + _UNKNOWN + text[end:]
         for word in _AT_A_START.finditer(text):
-            before = _CONTEXT.match(text, 0, word.start())[0].replace(_UNKNOWN, "")
             if not self.capital_nouns and not _SENTENCE_START.match(text, word.start()):
                 continue  # It may as well be a small letter, as in French "œuvre".
+            before = _CONTEXT.match(text, 0, word.start())[0].replace(_UNKNOWN, "")
             if small := self._clear_choice(source, before, word[0][1:]):
                 text = text[: word.start()] + small.upper() + text[word.start() + 1 :]
         return text.replace(_UNKNOWN, ""), _UNKNOWN in text

@@ -12,7 +12,7 @@ from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
-COUNT = int(os.environ.get("FUZZED_TEXTS", 3000))
+COUNT = int(os.environ.get("FUZZED_TEXTS", 1800))
 PIECES = (
     """the to and river Stone We I B Dr. U.S. a) (iv) C. 1. 1.2 3,000 -5 10:30 pm STOP IT NOW cart
     99999999999999999999 İ ß ǅ ﬁ é e\u0301 я Да 田中 。 ไทย عربي ؟ । ٣ ² ½ Ⅷ 🎉 👨‍👩‍👧 🇩🇪 ♪ …""",

@@ -144,7 +144,7 @@ def test_the_glossary_meets_escapes(cipher):
         "Run\n⟦~~~\nmake it\n~~~⟧\nnow",
         "It was cut:\n⟦```python\ndef go():\n\n    return None⟧",
         "He wrote:\n\n    We are late, and so x=5 holds.\n    Come home.",
-        "The end.\n\n    CHAPTER TWO\n\nSo:\n\n    Hello ⟦{user_name}⟧\n\nAnd:\n\n    2 cups of flour",
+        "The end.\n\n    CHAPTER TWO\n\nSo:\n\n    Hello ⟦{user_name}⟧\n\nAnd:\n\n    2 cups",
         "The list:\n\n    - one thing\n    - another",
         "Title\n~~~~~\nsome words here\n\nOther\n~~~~~\nMore words.",
         "```\n\nThe fence is never closed.",

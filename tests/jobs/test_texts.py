@@ -1,6 +1,7 @@
 """`translate_texts` on a real model."""
 
 import itertools
+import pickle
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pandas
 import pytest
 
 from accel_pipelines import pipeline, translate_texts
+from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
 
 STRINGS = Path(__file__).parents[2] / "benchmarks" / "interface_strings.txt"
@@ -59,9 +62,10 @@ def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
     assert t5_small("I like apples.")[0]["translation_text"] == "Ich mag pfel."
 
 
-def test_capitals_are_restored_outside_the_engine_too():
+def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
     stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    assert translated(stock, "We need more oil.") == (["Wir brauchen mehr Öl."], [])
+    model = pickle.loads(sentence_model(stock, {}).pickled())
+    assert model.translate(["We need more oil."]) == [Output("Wir brauchen mehr Öl.")]
 
 
 def test_a_letter_with_no_clear_choice_is_flagged(t5_small):

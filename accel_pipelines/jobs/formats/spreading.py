@@ -31,18 +31,18 @@ def spread(text: str, sources: Sequence[str]) -> list[str]:
     pauses = [
         at for at, place in enumerate(places) if _PAUSE.search(text, max(place - 2, 0), place)
     ]
-    lengths, cuts, first = list(accumulate(map(len, sources))), [], 0
+    lengths = list(accumulate(len(source) + 1 for source in sources))  # each with its space
+    cuts, first = [], 0
     for at, source in enumerate(sources[:-1]):
         if first == len(places):
             break
         last = max(len(places) - (len(sources) - at - 1), first)  # Later lines need places too.
-        ideal = len(text) * lengths[at] / lengths[-1]
+        ideal = (len(text) + 1) * lengths[at] / lengths[-1] - 1
         pull = _PULL_OF_A_PAUSE * len(text) * bool(_PAUSE.search(source))
         near = min(max(bisect_left(places, ideal), first), last)
         pause = bisect_left(pauses, near)
-        pulls = {near - 1: 0.0, near: 0.0} | dict.fromkeys(
-            pauses[max(pause - 1, 0) : pause + 1], pull
-        )
+        nearest_pauses = pauses[max(pause - 1, 0) : pause + 1]
+        pulls = {near - 1: 0.0, near: 0.0} | dict.fromkeys(nearest_pauses, pull)
         _, best = min(
             (abs(places[each] - ideal) - own, each)
             for each, own in pulls.items()
