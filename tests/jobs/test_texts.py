@@ -9,7 +9,7 @@ import datasets
 import pandas
 import pytest
 
-from accel_pipelines import pipeline, translate_texts
+from accel_pipelines import build_shortlist, pipeline, translate_texts
 from accel_pipelines.pipelines.sentence_model import Output
 from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
@@ -66,6 +66,16 @@ def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
     stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
     model = pickle.loads(sentence_model(stock, {}).pickled())
     assert model.translate(["We need more oil."]) == [Output("Wir brauchen mehr Öl.")]
+
+
+def test_with_a_shortlist_only_the_vocabulary_restores_a_capital(t5_small):
+    listed = build_shortlist(t5_small.tokenizer, ["Ich mag Äpfel.", "Die Öffentlichkeit weiß das."])
+    pipe = pipeline("translation_en_to_de", "google-t5/t5-small", shortlist=listed, fallback=False)
+    outputs, [flag] = translated(pipe, "I like apples.", "The public knows.")
+    assert "Öffentlichkeit" in outputs[1] and (flag["index"], flag["reason"]) == (
+        0,
+        "unknown_token",
+    )
 
 
 def test_a_letter_with_no_clear_choice_is_flagged(t5_small):
