@@ -1,6 +1,7 @@
 """`translate_texts` on a real model."""
 
 import itertools
+import pickle
 import re
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import datasets
 import pandas
 import pytest
 
-from accel_pipelines import pipeline, translate_texts
+from accel_pipelines import build_shortlist, pipeline, translate_texts
+from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
 
 STRINGS = Path(__file__).parents[2] / "benchmarks" / "interface_strings.txt"
@@ -48,12 +51,45 @@ def test_every_span_of_the_interface_strings_survives(t5_small):
     assert len({flag["index"] for flag in flags if flag["reason"] == "last_resort"}) <= 10
 
 
-def test_a_letter_that_the_model_cannot_write_is_flagged(t5_small):
-    [_, output], [flag] = translated(t5_small, "Good morning.", "Hello. We drove to Austria.")
-    assert " sterreich" in output and output.endswith(flag.pop("output"))
-    assert flag == {"index": 1, "reason": "unknown_token", "source": "We drove to Austria."}
+def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
+    pairs = {
+        "The public knows.": "Die Öffentlichkeit weiß das.",
+        "The doctors need oil.": "Die Ärzte brauchen Öl.",
+        "Open the door.": "Öffnen Sie die Tür.",
+        "I like apples.": "Ich mag Äpfel.",
+    }
+    assert translated(t5_small, *pairs) == (list(pairs.values()), [])
+    assert t5_small("I like apples.")[0]["translation_text"] == "Ich mag pfel."
+
+
+def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
+    stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
+    model = pickle.loads(sentence_model(stock, {}).pickled())
+    assert model.translate(["We need more oil."]) == [Output("Wir brauchen mehr Öl.")]
+
+
+def test_with_a_shortlist_only_the_vocabulary_restores_a_capital(t5_small):
+    listed = build_shortlist(t5_small.tokenizer, ["Ich mag Äpfel.", "Die Öffentlichkeit weiß das."])
+    pipe = pipeline("translation_en_to_de", "google-t5/t5-small", shortlist=listed, fallback=False)
+    outputs, [flag] = translated(pipe, "I like apples.", "The public knows.")
+    assert "Öffentlichkeit" in outputs[1] and (flag["index"], flag["reason"]) == (
+        0,
+        "unknown_token",
+    )
+
+
+def test_a_letter_with_no_clear_choice_is_flagged(t5_small):
+    [_, output], [flag] = translated(t5_small, "Good morning.", "Hello. Egypt is hot.")
+    assert " gypten" in output and output.endswith(flag.pop("output"))
+    assert flag == {"index": 1, "reason": "unknown_token", "source": "Egypt is hot."}
     with pytest.warns(UserWarning, match="1 unknown_token"):
-        list(translate_texts(t5_small, ["We drove to Austria."]))
+        list(translate_texts(t5_small, ["Egypt is hot."]))
+
+
+def test_a_small_letter_that_the_model_lacks_gets_no_capital():
+    french = pipeline("translation_en_to_fr", "google-t5/t5-small")
+    [output], [flag] = translated(french, "The implementation of the plan is late.")
+    assert "mise en uvre" in output and flag["reason"] == "unknown_token"
 
 
 def test_an_output_has_room_whatever_the_pipelines_limit(t5_small):
