@@ -1,7 +1,8 @@
 """Loads a model's tokenizer, and pickles one so that it needs no files."""
 
+import io
+import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import transformers
@@ -45,15 +46,20 @@ def load_tokenizer(name: str, options: Mapping[str, Any]) -> Any:
     return tokenizer
 
 
-@dataclass(frozen=True)
-class _WithoutFiles:
-    """Unpickles as its tokenizer. The own pickle of one on SentencePiece holds only paths."""
+def pickled_without_files(value: object) -> bytes:
+    """The usual pickle of a tokenizer on SentencePiece holds only its files' paths."""
+    stream = io.BytesIO()
+    _Pickler(stream).dump(value)
+    return stream.getvalue()
 
-    tokenizer: Any
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: own for name, own in vars(self.tokenizer).items() if name != _NORMALIZER}
-        return _rebuilt, (type(self.tokenizer), state)
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, transformers.PreTrainedTokenizerBase):
+            return NotImplemented
+        state = {name: own for name, own in vars(value).items() if name != _NORMALIZER}
+        has_pieces = any(isinstance(own, SentencePieceProcessor) for own in state.values())
+        return (_rebuilt, (type(value), state)) if has_pieces else NotImplemented
 
 
 def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
@@ -62,9 +68,3 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
     if hasattr(kind, "_setup_normalizer"):
         tokenizer._setup_normalizer()
     return tokenizer
-
-
-def portable(tokenizer: Any) -> Any:
-    """What to pickle in the tokenizer's place."""
-    has_pieces = any(isinstance(own, SentencePieceProcessor) for own in vars(tokenizer).values())
-    return _WithoutFiles(tokenizer) if has_pieces else tokenizer

@@ -1,7 +1,6 @@
 """A translation pipeline as jobs use it: sentences in, and text with its warning signs out."""
 
 import json
-import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from accel_pipelines.engine.request import GenerationRequest, length_limit, with
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
+from accel_pipelines.loading.tokenizer import pickled_without_files
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
@@ -69,7 +69,7 @@ class SentenceModel:
     def pickled(self) -> bytes:
         """With the weights, so that another machine needs no files."""
         self._checkpoint.model  # noqa: B018 - loads them
-        return pickle.dumps(self)
+        return pickled_without_files(self)
 
     def tokens(self, text: str) -> list[int]:
         with TOKENIZER_LOCK:
@@ -115,16 +115,20 @@ class SentenceModel:
             for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
             if value not in (None, defaults.get(name)) and name != "use_cache"
         }
+        tagging, model = call.direction.tagging, self._checkpoint.model_or_placeholder
+        # The first release sent no tag to MADLAD, so what it stored for that model is wrong.
+        tag = (tagging.tag or "") if tagging and not tagging.strict else ""
         return {
             "model": self._checkpoint.digest(),
             "tokenizer": digest_of(sorted(self._tokenizer.get_vocab().items())),
             "source language": call.direction.source or self.source,
             "target language": self.target_name,
-            "prefix": call.prefix,
+            "prefix": tag + call.prefix,
             "accelerator": acceleration.used,
             "precision": acceleration.precision,
             "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
+            **({"adapter": True} if getattr(model, "peft_config", None) else {}),
             **settings,
         }
 
