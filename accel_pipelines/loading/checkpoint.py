@@ -50,6 +50,7 @@ class Checkpoint:
         self._model = None if isinstance(model, Placeholder) else model
         self._source, self._identity = source, source and source.identity
         self._watch: ModelWatch | None = None
+        self.has_adapter = bool(getattr(model, "peft_config", None))
         self._remember(model)
         self._first_forced_tokens = self._forced_tokens()
         self._revision += 1
@@ -185,7 +186,7 @@ class Checkpoint:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what differs between equal ones, since `datasets` fingerprints the pickle."""
-        state = {**vars(self), "_watch": None, "_digests": {}}
+        state: dict[str, Any] = {**vars(self), "_watch": None, "_digests": {}}
         config = copy.copy(self.generation_config)
         if hasattr(config, "_original_object_hash") and self._is_the_only_holder():
             config._original_object_hash = 0  # Each process salts its hashes.

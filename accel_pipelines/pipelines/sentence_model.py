@@ -115,7 +115,7 @@ class SentenceModel:
             for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
             if value not in (None, defaults.get(name)) and name != "use_cache"
         }
-        tagging, model = call.direction.tagging, self._checkpoint.model_or_placeholder
+        tagging = call.direction.tagging
         # The first release sent no tag to MADLAD, so what it stored for that model is wrong.
         tag = (tagging.tag or "") if tagging and not tagging.strict else ""
         return {
@@ -128,7 +128,7 @@ class SentenceModel:
             "precision": acceleration.precision,
             "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
-            **({"adapter": True} if getattr(model, "peft_config", None) else {}),
+            **({"adapter": True} if self._checkpoint.has_adapter else {}),
             **settings,
         }
 

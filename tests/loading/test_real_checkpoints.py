@@ -143,6 +143,7 @@ def test_madlad_is_told_its_target(folder_of, tmp_path):
 
     [each] = sentence_model(pipe, {"tgt_lang": "de", "num_beams": 1}).translate(["far blue"])
     assert [each.text] == texts_of(plain("<2de> far blue", num_beams=1))
+    assert sentence_model(pipe, {"tgt_lang": "de"}).description()["prefix"] == "<2de>"
     pipe.prefix = "<2fr> "
     assert result(pipe, "far") == result(plain, "<2fr> far")
 
@@ -163,7 +164,7 @@ def test_a_folder_with_only_an_adapter(options, load, tmp_path):
     pipe = pipeline("translation_en_to_fr", tmp_path, fallback=False)
     assert pipe.acceleration.used == "torchscript"
     assert_same_scores(scored(pipe), scored(slow))
-    assert scored(pipe) != before
+    assert scored(pipe) != before and sentence_model(pipe, {}).description()["adapter"]
     assert preflight_target(str(tmp_path), "en", "fr") == "fr"
     with pytest.raises(ValueError, match="has no pair"):
         preflight_target(str(tmp_path), "en", "es")
