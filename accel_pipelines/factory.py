@@ -87,9 +87,7 @@ def pipeline(
     request = Request.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
-    build = partial(_build, task, arguments, request, export, shortlist)
-    others = arguments.config, *arguments.preprocessors.values()
-    return guarded(build, arguments.model, arguments.hub, [n for n in others if isinstance(n, str)])
+    return guarded(partial(_build, task, arguments, request, export, shortlist), arguments)
 
 
 def _checked_export(model: Any) -> Manifest | None:

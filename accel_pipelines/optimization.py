@@ -1,6 +1,7 @@
 """`optimize`: what the factory does to a model, for people with their own loop."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -29,6 +30,7 @@ from accel_pipelines.pipelines.options import overlay
 from accel_pipelines.pipelines.outputs import padded
 from accel_pipelines.pipelines.settings import call_settings
 
+_is_within_a_patch = ContextVar("is_within_a_patch", default=False)
 _TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
 
 
@@ -60,12 +62,10 @@ def optimize(
     elif optimizer is None:
         fast = optimized(repaired_copy(model), request)
     else:
-        return _for_training(model, optimizer, request)
-    if optimizer is not None:  # It holds the shared parameters, which must stay the model's.
-        return fast.train(), optimizer
-    if isinstance(fast, torch.nn.Module):
+        fast, optimizer = _for_training(model, optimizer, request)
+    if isinstance(fast, torch.nn.Module) and (optimizer is None or any(patches_in(fast))):
         CopyOnConversion.guard(fast, model)
-    return fast
+    return fast if optimizer is None else (fast.train(), optimizer)
 
 
 def _models_in(model: Any) -> list[Any]:
@@ -102,6 +102,8 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
         return slow
     twin = shared_copy(model)
     patch = _PATCHES[kind_of(twin)](twin, request, notes)
+    if patch.method != "forward":
+        _ForwardBesideGenerate(patch)
     patch.runner.prepare()
     patch.report()
     return twin
@@ -136,6 +138,13 @@ class _AcceleratedMethod(MethodPatch):
         self.reporters = [model]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        earlier = _is_within_a_patch.set(True)
+        try:
+            return self._call(*args, **kwargs)
+        finally:
+            _is_within_a_patch.reset(earlier)
+
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
         if torch.jit.is_tracing():  # type: ignore[attr-defined]
             return self.original(*args, **kwargs)
         if reason := self._reason_to_bypass(args, kwargs):
@@ -161,6 +170,24 @@ class _AcceleratedMethod(MethodPatch):
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+class _ForwardBesideGenerate(MethodPatch):
+    """It only says that it is not accelerated."""
+
+    def __init__(self, generate: _AcceleratedMethod) -> None:
+        super().__init__(generate.module)
+        self._generate = generate
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not torch.compiler.is_compiling() and not _is_within_a_patch.get():
+            runner = self._generate.runner
+            if not self.module.training:
+                runner.note_slow_path(
+                    "only generate is accelerated, and forward is the model's own"
+                )
+            self._generate.report(runner.acceleration_when_bypassed)
+        return self.original(*args, **kwargs)
 
 
 class _Forward(_AcceleratedMethod):

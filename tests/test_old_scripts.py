@@ -211,5 +211,7 @@ def test_bare_translation_guesses_as_transformers_did(folder_of):
     assert pipe._preprocess_params == {"src_lang": "en", "tgt_lang": "de"}
     expected = pipeline(pipe.task, folder_of("t5"))(TEXTS, return_scores=True)
     assert pipe(TEXTS, return_scores=True) == expected
+    assert pipe("far", tgt_lang="fr") and pipe.task == "translation"
+    assert pipe("far", top_k=-1, top_p=1.5, min_length=-1) == pipe("far")
     with pytest.warns(UserWarning, match="Only the first argument"):
         assert pipe("far", "blue") == pipe("far")

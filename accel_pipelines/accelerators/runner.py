@@ -91,11 +91,11 @@ class Runner:
     def fall_back(self, reason: str, instead: str = NONE) -> None:
         if instead == NONE and self._slow_precision() != self._precision():
             reason += f" (the slow way runs in {self._slow_precision()}, not {self._precision()})"
-        if not self._request.fallback or self._note(f"fell back: {reason}"):
+        if not self._request.fallback or self.note(f"fell back: {reason}"):
             self._request.fall_back(reason, instead)
 
     def note_slow_path(self, reason: str, is_unexpected: bool = False) -> None:
-        if self._request.accelerator != NONE and self._note(reason):
+        if self._request.accelerator != NONE and self.note(reason):
             self._request.warn_of_slow_path(reason, is_unexpected)
 
     def plan(self) -> Plan:
@@ -135,7 +135,7 @@ class Runner:
                 own = plan if name == named else replace(plan, options={}, by_name=False)
                 accelerated = self._accelerate(name, model, own)
             except Deferred as error:
-                self._note(str(error))
+                self.note(str(error))
             except UnsupportedError as error:
                 reasons.append(f"the {name} accelerator cannot be used: {error}")
                 if name == named and not self._request.fallback:
@@ -167,17 +167,17 @@ class Runner:
     def _explain(self, reason: str, instead: str) -> None:
         """That "auto" took its second choice is worth a note, and no warning."""
         if self._request.named == AUTO and instead != NONE:
-            self._note(reason)
+            self.note(reason)
         else:
             self.fall_back(reason, instead)
 
     def _tell_of(self, accelerated: Accelerated) -> None:
         if self._precision() != (preferred := self._preferred_precision()):
-            self._note(f"{preferred} needs a GPU, so these weights run in {self._precision()}")
+            self.note(f"{preferred} needs a GPU, so these weights run in {self._precision()}")
         for note in accelerated.notes:
-            self._note(note)
+            self.note(note)
         for caution in accelerated.warnings:
-            if self._note(caution):
+            if self.note(caution):
                 warn(f"{caution}.", AccelerationWarning)
 
     def _preferred_precision(self) -> str:
@@ -193,7 +193,7 @@ class Runner:
         convertible = self._checkpoint.is_torch and self._request.float_dtype
         return dtype_name(convertible or self._checkpoint.dtype)
 
-    def _note(self, note: str) -> bool:
+    def note(self, note: str) -> bool:
         """Returns whether it is news."""
         if note in self._notes:
             return False

@@ -29,6 +29,8 @@ class Reporting(Protocol):
     @property
     def acceleration(self) -> Acceleration: ...
 
+    def note(self, note: str) -> bool: ...
+
     def note_slow_path(self, reason: str) -> None:
         """For one that is never an error."""
 

@@ -11,6 +11,7 @@ from accel_pipelines.cli.samples import filled_lines
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.publishing import check_writable, free_name_beside
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.tokenizer import load_tokenizer
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
@@ -24,7 +25,9 @@ def run(arguments: argparse.Namespace) -> int:
     with open_file(source) as stream:
         lines = Lines(stream, str(source), arguments.encoding, lone_returns=True)
         texts = (line.text for line in filled_lines(lines, lines))
-        tokenizer = guarded(partial(load_tokenizer, arguments.model, {}), arguments.model, {})
+        tokenizer = guarded(
+            partial(load_tokenizer, arguments.model, {}), PipelineArguments(arguments.model)
+        )
         seen: Counter[int] = Counter()
         held_back: Counter[int] = Counter()
         # The end of each block, since a line shares its rare words with the lines next to it.

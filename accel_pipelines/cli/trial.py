@@ -16,6 +16,7 @@ import torch
 import transformers
 
 from accel_pipelines.factory import pipeline
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.task_inference import in_transformers
 
@@ -107,7 +108,7 @@ def _build(trial: Trial) -> Any:
         return pipeline(trial.task, trial.model, accelerator="none", batch_size=1, **arguments)
     torch.set_num_threads(arguments.pop("threads", torch.get_num_threads()))
     stock = partial(transformers.pipeline, trial.task, trial.model, **arguments)
-    return guarded(stock, trial.model, {})
+    return guarded(stock, PipelineArguments(trial.model))
 
 
 def answer_in(result: Any, task: str) -> Any:

@@ -35,7 +35,7 @@ class Task:
     def parse(cls, name: str) -> "Task":
         if name in SEQ2SEQ_TASKS:
             return cls(name, name)
-        if name == ANY_PAIR:
+        if name.lower() == ANY_PAIR:
             return cls(name, TRANSLATION)
         if pair := re.fullmatch(r"translation_(.+?)_to_(.+)", name):
             return cls(name, TRANSLATION, pair[1], pair[2])

@@ -1,13 +1,16 @@
 """Copies of a model that we may change, since the caller's stays as it is."""
 
 import copy
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from accel_pipelines.errors import warn
 from accel_pipelines.hf.patching import PATCHED_METHODS, MethodPatch, patches_in
 
 
@@ -65,14 +68,29 @@ class CopyOnConversion(MethodPatch):
             self._unshare()
         return self.original(convert, *args, **kwargs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy shares nothing, and a part's copy must not bring the whole model."""
+        return partial, (type(self.module)._apply, self.module)
+
     def _unshare(self) -> None:
         """New parameters over the same memory, tied as the old ones were."""
-        own = {
-            id(weight): nn.Parameter(weight.detach(), weight.requires_grad)
-            for weight in self._root.parameters()
-        }
+        own = {id(weight): weight for weight in self._root.parameters()}
+        if _has_an_optimizer(own):
+            warn("An optimizer holds the shared weights, so the original model is converted too.")
+        else:
+            own = {key: nn.Parameter(old.detach(), old.requires_grad) for key, old in own.items()}
         for module in self._root.modules():
             if isinstance(vars(module).get(self.method), CopyOnConversion):
                 delattr(module, self.method)
             for name, weight in list(module.named_parameters(recurse=False)):
                 module._parameters[name] = own[id(weight)]
+
+
+def _has_an_optimizer(weights: Container[int]) -> bool:
+    """With new parameters, it would go on stepping the old ones."""
+    gc.collect()
+    optimizers = (
+        each for each in gc.get_objects() if issubclass(type(each), torch.optim.Optimizer)
+    )
+    groups = (group for each in optimizers for group in getattr(each, "param_groups", ()))
+    return any(id(weight) in weights for group in groups for weight in group["params"])

@@ -32,7 +32,14 @@ class MethodPatch:
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """A call's arguments, without those that are None."""
-        named = dict(zip(self.__signature__.parameters, args, strict=False)) if args else {}
+        named = {}
+        if args:
+            names = self.__signature__.parameters
+            if "args" in names and hasattr(self.module, "get_base_model"):  # peft passes them on.
+                names = inspect.signature(
+                    getattr(self.module.get_base_model(), self.method)
+                ).parameters
+            named = dict(zip(names, args, strict=False))
         return {name: value for name, value in (named | kwargs).items() if value is not None}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-_MODELS_OWN = {"jap": "ja", "ns": "nso", "pob": "pt-BR"}  # OPUS-MT's and M2M100's
 # Members that models have in a macrolanguage's place, beyond those that CLDR prefers.
 _MACROLANGUAGES = {"fuv": "ff", "nb": "no", "pbt": "ps", "quy": "qu"}
 _LESSER_MEMBERS = {"azb": "az", "ckb": "ku", "nn": "no"}
@@ -15,6 +14,8 @@ ar:Arabic cs:Czech da:Danish de:German el:Greek en:English es:Spanish fi:Finnish
 it:Italian ja:Japanese ko:Korean nl:Dutch pl:Polish pt:Portuguese ro:Romanian ru:Russian sv:Swedish
 tr:Turkish uk:Ukrainian zh:Chinese
 """.lower().split()
+# OPUS-MT's and M2M100's own codes, and the English names.
+_OTHER_SPELLINGS = {"jap": "ja", "ns": "nso", "pob": "pt-BR"} | {n[3:]: n[:2] for n in _NAMES}
 
 
 class _Locale(NamedTuple):
@@ -36,7 +37,7 @@ def _parsed(code: str) -> _Locale | None:
     from langcodes import Language  # A model's own codes spare the start its tables.
 
     try:
-        tag = Language.get(_MODELS_OWN.get(_bare(code).lower(), _bare(code)))
+        tag = Language.get(_OTHER_SPELLINGS.get(_bare(code).lower(), _bare(code)))
     except ValueError:
         return None
     if tag.language is None or not Language.make(tag.language).is_valid():
@@ -71,7 +72,7 @@ def short_code(code: str) -> str:
 
 def stands_for(word: str, short: str | None) -> bool:
     """Whether it is a code of the language, or the English name of a common one."""
-    return short_code(word) == short or f"{short}:{word.lower()}" in _NAMES
+    return short_code(word) == short
 
 
 def names_one_language(code: str) -> bool:

@@ -28,7 +28,7 @@ class Languages(Protocol):
 
 def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
     pairs = {
-        Task.parse(name): params
+        Task.parse(name): dict(params)
         for name, params in (getattr(config, "task_specific_params", None) or {}).items()
         if re.fullmatch("translation_.+_to_.+", name)
     }
@@ -43,7 +43,7 @@ def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
     if config.model_type.endswith("t5") and (tags := _madlad_tags(tokenizer)):
         return _Madlad(tags)
     if pairs:
-        return _Prefixes(pairs, optional=task.name == ANY_PAIR)
+        return _Prefixes(pairs, optional=task.name.lower() == ANY_PAIR)
     return _Undeclared()
 
 
@@ -177,11 +177,12 @@ class _Marian:
         return Direction(pair=(source, target or _only(self._targets)))
 
     def _tagged(self, source: str | None, target: str | None) -> Direction:
-        """The tags of a model for one pair are that language's scripts and dialects."""
+        """A model for one pair has tags for scripts and dialects. A group's name chooses none."""
         tags, declared = self._tags, _only(self._targets)
         if declared and fitting(declared, tags):
             target, allowed = target or declared, tags
         else:
+            target = None if target and fitting(target, self._targets) == [declared] else target
             allowed = [tag for tag in tags if not target or fitting(target, [tag])]
         missing = f"This model needs tgt_lang. Choose from: {', '.join(sorted(tags))}."
         tag = target and resolve_code(target, tags, "tgt_lang")

@@ -53,8 +53,11 @@ class _DamagedFileError(OSError, ValueError):
 
 
 @contextmanager
-def naming_damage(name: object, hub: Mapping[str, Any]) -> Iterator[None]:
-    """Each library has errors of its own for a bad file, and few of them say which."""
+def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iterator[None]:
+    """Each library has errors of its own for a bad file, and few of them say which.
+
+    `as_stored` says that no argument changes what is loaded.
+    """
     try:
         yield
     except (ExportError, UnsupportedError, Warning):
@@ -62,9 +65,11 @@ def naming_damage(name: object, hub: Mapping[str, Any]) -> Iterator[None]:
     except Exception as error:
         if not isinstance(name, str) or (folder := local_folder(name, hub)) is None:
             raise
+        if not _comes_of_reading(error):
+            raise
         is_export, damage = (folder / MANIFEST).exists(), next(_damage_in(folder), None)
-        if damage is None and _comes_of_reading_settings(error):
-            damage = f"one of its JSON files has a wrong value ({_brief(error)})"
+        if damage is None and is_export and as_stored and isinstance(_first(error), _SLIPS):
+            damage = f"one of its JSON files has a wrong value ({_brief(_first(error))})"
         if damage is None:
             raise
         if is_export:
@@ -74,7 +79,8 @@ def naming_damage(name: object, hub: Mapping[str, Any]) -> Iterator[None]:
 
 
 def _damage_in(folder: Path) -> Iterator[str]:
-    for file in sorted(filter(Path.is_file, folder.glob("*"))):
+    unused = set(folder.glob("*.bin")) if any(folder.glob("*.safetensors")) else set()
+    for file in sorted(set(filter(Path.is_file, folder.glob("*"))) - unused):
         for read in [read for pattern, read in _READERS.items() if file.match(pattern)][:1]:
             with file.open("rb") as stream:
                 if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
@@ -85,13 +91,16 @@ def _damage_in(folder: Path) -> Iterator[str]:
                 yield f"{file.name} is cut short or malformed ({_brief(error)})"
 
 
-def _comes_of_reading_settings(error: Exception) -> bool:
-    """Whether it is a slip within transformers, on a value that it took on trust."""
-    frames = traceback.extract_tb(error.__traceback__)
-    is_within = any(frame.name == "from_pretrained" for frame in frames)
-    is_callers = "keyword argument" in str(error)
-    return is_within and not is_callers and isinstance(error, _SLIPS)
+def _first(error: BaseException) -> BaseException:
+    return error.__cause__ or error
 
 
-def _brief(error: Exception) -> str:
+def _comes_of_reading(error: Exception) -> bool:
+    """Our own checks of the arguments raise from this package, and no `OSError`."""
+    *_, (frame, _) = traceback.walk_tb(_first(error).__traceback__)
+    is_ours = frame.f_globals.get("__name__", "").startswith("accel_pipelines.")
+    return isinstance(error, OSError) or not is_ours
+
+
+def _brief(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:150]}"

@@ -10,6 +10,7 @@ from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.languages.direction import Wanted
 from accel_pipelines.languages.schemes import languages_of
 from accel_pipelines.loading.adapters import location_of
+from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.manifest import read_export
 from accel_pipelines.loading.tokenizer import load_tokenizer
@@ -17,7 +18,7 @@ from accel_pipelines.loading.tokenizer import load_tokenizer
 
 def preflight_target(model: str, source: str | None, target: str | None) -> str | None:
     """The target language that the pipeline will have. A wrong or missing language is an error."""
-    return guarded(partial(_target, model, source, target), model, {})
+    return guarded(partial(_target, model, source, target), PipelineArguments(model))
 
 
 def _target(model: str, source: str | None, target: str | None) -> str | None:

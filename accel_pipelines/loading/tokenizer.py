@@ -37,9 +37,15 @@ def _is_plain(value: object) -> bool:
 
 def load_tokenizer(name: str, options: Mapping[str, Any]) -> Any:
     name, options = location_of("tokenizer_config.json", name, options)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-    # Without its files, version 5 builds one that knows only the special tokens.
-    if len(tokenizer) - len(tokenizer.get_added_vocab()) < _FEWEST_PIECES:
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
+    except (AttributeError, LookupError, RuntimeError, TypeError) as error:
+        raise OSError(
+            f"The tokenizer of {name} cannot be loaded. One of its files may be missing, or an "
+            f"argument wrong ({type(error).__name__}: {error})."
+        ) from error
+    # Without its files, 4.57 may return False, and 5 builds one with only the special tokens.
+    if tokenizer is False or len(tokenizer) - len(tokenizer.get_added_vocab()) < _FEWEST_PIECES:
         raise OSError(f"{name} has no tokenizer's files. Save one there, or pass tokenizer=.")
     if "src_lang" not in options:
         mark_unchosen_source(tokenizer)

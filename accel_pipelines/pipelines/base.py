@@ -1,11 +1,13 @@
 """What makes our pipelines pass for transformers' own, with subclasses and other libraries."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 import transformers
 
+from accel_pipelines.accelerators.runner_protocols import Reporting
 from accel_pipelines.pipelines.inputs import check_collection
 
 FORWARD_STEPS = ("forward", "_forward")
@@ -13,10 +15,15 @@ _LIBRARIES = ("accel_pipelines.", "transformers.")
 
 
 class _ModuleName(str):
-    """gradio takes a pipeline by `str` of its class's module. Pickle needs the true name."""
+    """gradio takes a pipeline by `str` of its class's module. All else needs the true name."""
 
     def __str__(self) -> str:
+        if "gradio" not in sys.modules:
+            return super().__str__()
         return f"transformers.pipelines.{self.rpartition('.')[2]}"
+
+    def __format__(self, spec: str) -> str:
+        return format(super().__str__(), spec)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return str, (super().__str__(),)
@@ -38,6 +45,32 @@ class Pipeline(transformers.Pipeline):
         """Those that a subclass, or an assignment, has replaced with the caller's code."""
         return [name for name in methods if name in vars(self) or is_callers(getattr(self, name))]
 
+    def _needs_transformers_order(self) -> bool:
+        """Whether each input must go through all the steps before the next. It leaves a note."""
+        runner: Reporting = self._runner
+        if overridden := self._overridden(*FORWARD_STEPS):
+            runner.note_slow_path(
+                f"{' and '.join(overridden)} is overridden, so it gets the inputs as in "
+                "transformers, and what it asks of pipe.model is not accelerated"
+            )
+            return True
+        if is_paired := self._overridden("preprocess") and self._overridden("postprocess"):
+            runner.note(
+                "preprocess and postprocess are both overridden and may share state, so the inputs "
+                "are batched only as in transformers"
+            )
+        return bool(is_paired)
+
+    def _as_transformers_takes(self, inputs: Any) -> Any:
+        """It would read any other collection as one input."""
+        if isinstance(inputs, str | list | dict | torch.utils.data.Dataset):
+            return inputs
+        is_one = isinstance(inputs, bytes | tuple) or not isinstance(inputs, Iterable)
+        if is_one and self._overridden("preprocess"):
+            return inputs
+        check_collection(inputs)
+        return list(inputs) if hasattr(inputs, "__len__") else (each for each in inputs)
+
 
 def is_callers(method: object) -> bool:
     """By its globals, since `functools.wraps` copies a function's names."""
@@ -50,18 +83,3 @@ def dropped_class(name: str, parent: type = transformers.Pipeline) -> Any:
         return parent
     plain = transformers.Pipeline
     return type(name, (stock,), {"__init__": plain.__init__, "__call__": plain.__call__})
-
-
-def as_transformers_takes(inputs: Any) -> Any:
-    """It would read any other collection as one input."""
-    if isinstance(inputs, str | list | dict | torch.utils.data.Dataset):
-        return inputs
-    check_collection(inputs)
-    return list(inputs) if hasattr(inputs, "__len__") else (each for each in inputs)
-
-
-def overriding_note(methods: Iterable[str]) -> str:
-    return (
-        f"{' and '.join(methods)} is overridden, so it gets the inputs as in transformers, and "
-        "what it asks of pipe.model is not accelerated"
-    )

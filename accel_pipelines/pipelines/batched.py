@@ -16,8 +16,6 @@ from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import (
     FORWARD_STEPS,
     Pipeline,
-    as_transformers_takes,
-    overriding_note,
 )
 from accel_pipelines.pipelines.inputs import (
     LARGEST_WINDOW,
@@ -54,11 +52,6 @@ class AcceleratedPipeline(Pipeline):
             self._attach(Request.automatic())
         return self._attached
 
-    def _runs_callers_forward(self) -> bool:
-        if overridden := self._overridden(*FORWARD_STEPS):
-            self._runner.note_slow_path(overriding_note(overridden))
-        return bool(overridden)
-
     @property
     def acceleration(self) -> Acceleration:
         return self._runner.acceleration
@@ -77,7 +70,7 @@ class Batched(AcceleratedPipeline):
     remedy_for_cutting: ClassVar[str | None] = None
 
     def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
-        inputs = as_transformers_takes(inputs)
+        inputs = self._as_transformers_takes(inputs)
         if isinstance(inputs, list) and not inputs:
             return []
         return super().__call__(inputs, *args, **self._with_batch_size(keywords))
@@ -90,7 +83,7 @@ class Batched(AcceleratedPipeline):
         return {**keywords, "batch_size": size or LARGEST_WINDOW}
 
     def run_single(self, inputs: Any, before: Options, during: Options, after: Options) -> Any:
-        if self._runs_callers_forward():
+        if self._needs_transformers_order() and self._overridden(*FORWARD_STEPS):
             return super().run_single(inputs, before, during, after)
         return self._answer([self._chunks(inputs, 0, before)], self._batch_size, after)[0]
 
@@ -109,14 +102,14 @@ class Batched(AcceleratedPipeline):
             for window in windows(chunked, LARGEST_WINDOW if isinstance(inputs, list) else 1)
             for result in self._answer(window, batch_size, after)
         )
-        if self._runs_callers_forward():
+        if self._needs_transformers_order():
             results = (self.run_single(each, before, during, after) for each in items_of(inputs))
         return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
 
     def _chunks(self, one: Any, index: int, before: Options) -> list[Mapping[str, Any]]:
         """The model runs once for each: a label to test, or a window of a long text."""
         limit = self._position_limit()
-        if one is None or isinstance(one, str | Number):
+        if isinstance(one, str | Number | None) and not self._overridden("preprocess"):
             one = checked_text(one, index)
             if limit is not None and not self._takes_any_length(before):
                 refuse_huge(one, index, limit, self.truncation_argument)

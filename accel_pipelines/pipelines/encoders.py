@@ -5,6 +5,7 @@ from typing import Any
 
 import transformers
 from torch import Tensor
+from transformers.utils import ModelOutput
 
 from accel_pipelines.pipelines.batched import AcceleratedPipeline, Batched
 from accel_pipelines.pipelines.options import Options
@@ -20,6 +21,9 @@ class TextClassificationPipeline(Batched, transformers.TextClassificationPipelin
         if return_all_scores is not None and "top_k" not in keywords:
             after["top_k"] = None if return_all_scores else 1
         return before, during, after
+
+    def _joined(self, chunk: Mapping[str, Any], outputs: dict[str, Tensor]) -> Any:
+        return ModelOutput(super()._joined({}, outputs))
 
 
 class TokenClassificationPipeline(Batched, transformers.TokenClassificationPipeline):
@@ -57,7 +61,7 @@ class FillMaskPipeline(Batched, transformers.FillMaskPipeline):
 class FeatureExtractionPipeline(Batched, transformers.FeatureExtractionPipeline):
     def _joined(self, chunk: Mapping[str, Any], outputs: dict[str, Tensor]) -> Any:
         """A copy, since a view would keep its whole batch alive."""
-        return [next(iter(outputs.values())).clone()]
+        return ModelOutput({name: tensor.clone() for name, tensor in outputs.items()})
 
     def _reads_padding(self, items: Iterable[Mapping[str, Tensor]]) -> bool:
         return not all(item["attention_mask"].all() for item in items if "attention_mask" in item)
@@ -65,7 +69,7 @@ class FeatureExtractionPipeline(Batched, transformers.FeatureExtractionPipeline)
 
 class ImageClassificationPipeline(AcceleratedPipeline, transformers.ImageClassificationPipeline):
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        self._runs_callers_forward()
+        self._needs_transformers_order()
         return super().__call__(*args, **keywords)
 
     def _forward(self, model_inputs: Mapping[str, Any]) -> Any:

@@ -18,6 +18,7 @@ OUTPUT_KEYWORDS = {
     "return_tensors", "return_text", "return_type", "return_scores", "clean_up_tokenization_spaces",
 }  # fmt: skip
 
+_CALL_KEYWORDS = {"batch_size", "num_workers", "stop_sequence", "generation_config"}
 # For `transformers.Pipeline` itself.
 BASE_KEYWORDS = {
     "device", "feature_extractor", "image_processor", "video_processor", "processor", "modelcard",
@@ -62,14 +63,18 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "min_new_tokens": _whole(0),
     "min_length": _whole(0),
     "no_repeat_ngram_size": _whole(0),
-    "top_k": _whole(0),
-    "top_p": ("a number from 0 to 1", lambda x: isinstance(x, Real) and 0 <= float(x) <= 1),
     "repetition_penalty": _POSITIVE,
     "length_penalty": ("a number", lambda x: isinstance(x, Real)),
     "early_stopping": ("True, False or 'never'", lambda x: x in (True, False, "never")),
     "forced_bos_token_id": ("one token id (a language's code goes in tgt_lang)", _one_token),
     "bad_words_ids": ("a list of lists of token ids", _token_lists),
 }
+_SAMPLING_RANGES = {
+    "temperature": _POSITIVE,
+    "top_k": _whole(0),
+    "top_p": ("a number from 0 to 1", lambda x: isinstance(x, Real) and 0 <= float(x) <= 1),
+}
+_COUNTS = ("batch_size", "num_beams", "num_return_sequences", "no_repeat_ngram_size", "top_k")
 
 
 def plain_number(value: Any, is_length: bool = False) -> Any:
@@ -83,20 +88,16 @@ def plain_number(value: Any, is_length: bool = False) -> Any:
 
 def _with_plain_numbers(options: Options) -> dict[str, Any]:
     plain = dict(options)
-    for name in plain.keys() & {*_RANGES, "temperature"}:
+    for name in plain.keys() & {*_RANGES, *_SAMPLING_RANGES}:
         value = plain_number(plain[name], any(name in rivals for rivals in _RIVALS))
-        is_count = name in _RANGES and _RANGES[name][0].startswith("a whole")
-        is_whole = isinstance(value, float) and value.is_integer()
-        plain[name] = int(value) if is_count and is_whole else value
+        if name in _COUNTS and isinstance(value, float) and value.is_integer():
+            value = int(value)
+        plain[name] = max(value, 0) if name in _RIVALS[1] and isinstance(value, int) else value
     return plain
 
 
-def generation_keywords() -> set[str]:
-    return {*generation_defaults(), *_GENERATE_KEYWORDS, "stop_sequence", "generation_config"}
-
-
 def known_keywords(kind: str, building: bool = False) -> set[str]:
-    known = {*generation_keywords(), "batch_size", "num_workers"}
+    known = {*generation_defaults(), *_GENERATE_KEYWORDS, *_CALL_KEYWORDS}
     known |= INPUT_KEYWORDS | OUTPUT_KEYWORDS | (BASE_KEYWORDS if building else set())
     return known if kind == TRANSLATION else known - LANGUAGE_KEYWORDS
 
@@ -129,7 +130,7 @@ def check_settings(settings: Options, vocabulary: int) -> None:
             f"at most {_MOST_SCORES // vocabulary:,}."
         )
     if settings.get("do_sample"):
-        _check_ranges(settings, {"temperature": _POSITIVE})
+        _check_ranges(settings, _SAMPLING_RANGES)
     if wanted > beams and (beams > 1 or not settings.get("do_sample")):
         raise ValueError(
             f"num_return_sequences={wanted} needs at least as many beams, but num_beams={beams}. "

@@ -11,7 +11,7 @@ from transformers.pipelines.base import ChunkPipeline
 
 from accel_pipelines.common.compat import fast_form, pipeline_base_arguments
 from accel_pipelines.errors import suggestion, warn
-from accel_pipelines.pipelines.answer_spans import AnswerSpan, best_spans
+from accel_pipelines.pipelines.answer_spans import best_spans
 from accel_pipelines.pipelines.base import dropped_class
 from accel_pipelines.pipelines.batched import Batched
 from accel_pipelines.pipelines.options import Options, plain_number
@@ -29,6 +29,8 @@ def _examples(args: Sequence[Any], keywords: dict[str, Any]) -> Any:
     args = [*args, *(keywords.pop(name) for name in ("X", "data") if name in keywords)]
     if args:
         given = args[0] if len(args) == 1 else args
+        if hasattr(given, "column_names"):  # a `datasets` table
+            return list(given) if hasattr(given, "__len__") else (row for row in given)
         if not isinstance(given, Mapping):
             return [given] if hasattr(given, "question_text") else given
         question, context = given.get("question"), given.get("context")
@@ -49,6 +51,10 @@ class Example:
 
     question_text: str
     context_text: str
+
+    @property
+    def doc_tokens(self) -> list[str]:
+        return self.context_text.split()
 
 
 class _LongQuestionError(ValueError):
@@ -118,11 +124,16 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         return before, {}, {name: given[name] for name in _AFTER if name in given}
 
     def run_single(self, inputs: Any, before: Options, during: Options, after: Options) -> Any:
-        return super().run_single(_checked(inputs, 0), before, during, after)
+        return super().run_single(self._example(inputs, 0), before, during, after)
+
+    def _example(self, given: Any, index: int) -> Any:
+        """An overridden `preprocess` may take inputs of its own."""
+        is_usual = isinstance(given, Mapping) and {"question", "context"} <= given.keys()
+        return _checked(given, index) if is_usual or not self._overridden("preprocess") else given
 
     def _chunks(self, one: Any, index: int, before: Options) -> list[Mapping[str, Any]]:
         try:
-            return super()._chunks(_checked(one, index), index, before)
+            return super()._chunks(self._example(one, index), index, before)
         except _LongQuestionError as error:
             raise ValueError(
                 str(error).replace("question", f"question at index {index}", 1)
@@ -133,8 +144,8 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         example: Any,
         padding: Any = False,  # Padding changes no answer, so none is added.
         doc_stride: int | None = None,
-        max_seq_len: int | None = None,
         max_question_len: int | None = None,
+        max_seq_len: int | None = None,
     ) -> Iterator[dict[str, Any]]:
         """Windows of the context that overlap by `doc_stride` tokens, each with the question."""
         example = _checked(Example(*example) if isinstance(example, tuple) else example, 0)
@@ -157,7 +168,7 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
                 )
             overlap = 0
 
-        side = self._side
+        side, marker = self._side, tokenizer.cls_token_id
         encoded = tokenizer(
             *((question, context) if side else (context, question)),
             truncation="only_second" if side else "only_first",
@@ -168,6 +179,10 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         for at, encoding in enumerate(encoded.encodings):
             names = tokenizer.model_input_names
             inputs = {name: torch.tensor([encoded[name][at]]) for name in names}
+            # 1 rules a token out. The marker stands for no answer.
+            pairs = zip(encoding.sequence_ids, encoding.ids, strict=True)
+            ruled_out = [part != side and token != marker for part, token in pairs]
+            inputs["p_mask"] = torch.tensor([ruled_out], dtype=torch.long)
             is_last = at == len(encoded.encodings) - 1
             yield {**inputs, "encoding": encoding, "example": example, "is_last": is_last}
 
@@ -189,8 +204,8 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         self,
         model_outputs: Sequence[Mapping[str, Any]],
         top_k: int = 1,
-        max_answer_len: int = 15,
         handle_impossible_answer: bool = False,
+        max_answer_len: int = 15,
         align_to_words: bool = True,
     ) -> Any:
         """Spans with the same text, in any letter case, add up to one answer."""
@@ -200,17 +215,20 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         null_scores = []
         for window in model_outputs:
             encoding, marker = window["encoding"], self.tokenizer.cls_token_id
+            in_context = np.array([side == self._side for side in encoding.sequence_ids])
             spans, null_score = best_spans(
                 window["start"][0].float().numpy(),
                 window["end"][0].float().numpy(),
-                np.array([side == self._side for side in encoding.sequence_ids]),
+                in_context & (np.asarray(window["p_mask"]).reshape(-1) == 0),
                 encoding.ids.index(marker) if marker in encoding.ids else None,
                 count,
                 max_answer_len,
             )
             null_scores.append(null_score)
             for span in spans:
-                start, end = _characters(span, encoding, self._side, align_to_words)
+                start, end = self.get_indices(
+                    encoding, span.first, span.last, self._side, align_to_words
+                )
                 text = window["example"].context_text[start:end]
                 fresh = {"score": 0.0, "start": start, "end": end, "answer": text}
                 answers.setdefault(text.lower(), fresh)["score"] += span.score
@@ -220,9 +238,12 @@ class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipelin
         best = sorted(found, key=lambda answer: -answer["score"])[:top_k]
         return best[0] if len(best) == 1 else best
 
-
-def _characters(span: AnswerSpan, encoding: Any, side: int, whole_words: bool) -> tuple[int, int]:
-    words = [encoding.token_to_word(token) for token in (span.first, span.last)]
-    if whole_words and None not in words:
-        return encoding.word_to_chars(words[0], side)[0], encoding.word_to_chars(words[1], side)[1]
-    return encoding.offsets[span.first][0], encoding.offsets[span.last][1]
+    def get_indices(
+        self, enc: Any, s: int, e: int, sequence_index: int, align_to_words: bool
+    ) -> tuple[int, int]:
+        """The characters of the tokens from `s` to `e`, under 4.57's names."""
+        words = [enc.token_to_word(token) for token in (s, e)]
+        if align_to_words and None not in words:
+            first, last = (enc.word_to_chars(word, sequence_index) for word in words)
+            return first[0], last[1]
+        return enc.offsets[s][0], enc.offsets[e][1]

@@ -1,6 +1,8 @@
 """transformers' three steps for text-to-text, for callers that override them or call them."""
 
+import enum
 from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
 
@@ -9,12 +11,14 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.tasks import Task
-from accel_pipelines.engine.request import Hypothesis
+from accel_pipelines.engine.request import Hypothesis, token_list
 from accel_pipelines.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import LARGEST_WINDOW, LazyResults, items_of, windows
 from accel_pipelines.pipelines.options import (
+    BASE_KEYWORDS,
     INPUT_KEYWORDS,
+    LANGUAGE_KEYWORDS,
     OUTPUT_KEYWORDS,
     Options,
     check_keywords,
@@ -27,50 +31,75 @@ OTHER_STEPS = (
     "run_single", "get_iterator",
 )  # fmt: skip
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
+_FOR_POSTPROCESS = ("return_type", "clean_up_tokenization_spaces")
+_FORCED, _SCORES = "forced_bos_token_id", "hypothesis_scores"
+# `_parse_and_tokenize` has no place for them.
+_preprocess_keywords: ContextVar[Options | None] = ContextVar("preprocess_keywords", default=None)
+
+try:
+    from transformers.pipelines.text2text_generation import ReturnType
+except ImportError:
+    ReturnType = enum.Enum("ReturnType", {"TENSORS": 0, "TEXT": 1})  # type: ignore[no-redef]
 
 
 class TextToTextSteps(Pipeline):
     """What passes between the steps has 4.57's keys and shapes, and `generate` takes it."""
 
     return_name: str
-    _task: Task
+    _is_built = False
+    _parsed_task: Task
 
-    def _prepare(self, keywords: Options, complete: bool = True) -> Call:
+    def _resolved_call(self, keywords: Options, complete: bool = True) -> Call:
         raise NotImplementedError
 
-    def _encode(self, inputs: Sequence[Any], call: Call, first_index: int) -> list[list[int]]:
+    def _source_tokens(
+        self, inputs: Sequence[Any], call: Call, first_index: int
+    ) -> list[list[int]]:
         raise NotImplementedError
 
-    def _generate(
+    def _hypotheses_for(
         self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Hypothesis]]:
         raise NotImplementedError
 
     def _sanitize_parameters(self, **keywords: Any) -> tuple[Options, Options, Options]:
-        check_keywords(self._task, keywords)
+        """A step that is not overridden also learns what the other one is told of the target."""
+        owns_forward = not self._overridden(*FORWARD_STEPS)
+        if owns_forward and not self._overridden("_sanitize_parameters"):
+            check_keywords(self._parsed_task, keywords, building=True)
         given = {name: value for name, value in keywords.items() if value is not None}
-        before = {name: value for name, value in given.items() if name in INPUT_KEYWORDS}
-        after = {name: value for name, value in given.items() if name in OUTPUT_KEYWORDS}
-        others = keywords.keys() - INPUT_KEYWORDS - (OUTPUT_KEYWORDS - {"return_scores"})
-        during = with_stop_token({name: keywords[name] for name in sorted(others)}, self.tokenizer)
-        return before, during, after
+        for_before = INPUT_KEYWORDS | (set() if self._overridden("preprocess") else {_FORCED})
+        before = {name: value for name, value in given.items() if name in for_before}
+        elsewhere = BASE_KEYWORDS | INPUT_KEYWORDS | (OUTPUT_KEYWORDS - {"return_scores"})
+        during = {name: value for name, value in keywords.items() if name not in elsewhere}
+        if owns_forward and self._is_built:
+            during |= {name: value for name, value in given.items() if name in LANGUAGE_KEYWORDS}
+        after = {name: given[name] for name in _FOR_POSTPROCESS if name in given}
+        if "return_tensors" in given:
+            after.setdefault(
+                "return_type", ReturnType["TENSORS" if given["return_tensors"] else "TEXT"]
+            )
+        return before, with_stop_token(during, self.tokenizer), after
 
     def preprocess(self, inputs: Any, truncation: Any = None, **keywords: Any) -> Any:
-        if self._overridden("_parse_and_tokenize"):
-            return self._parse_and_tokenize(inputs, truncation=truncation or False)
-        cutting = {} if truncation is None else {"truncation": truncation}
-        return self._model_inputs(inputs, {**keywords, **cutting})
+        # The constructor's own come back here, and must not override later edits.
+        standing = self._preprocess_params
+        own = {name: value for name, value in keywords.items() if value is not standing.get(name)}
+        earlier = _preprocess_keywords.set(own)
+        try:
+            cutting = standing.get("truncation", False) if truncation is None else truncation
+            return self._parse_and_tokenize(inputs, truncation=cutting)
+        finally:
+            _preprocess_keywords.reset(earlier)
 
     def _parse_and_tokenize(self, inputs: Any, truncation: Any = False) -> Any:
-        return self._model_inputs(inputs, {"truncation": truncation})
-
-    def _model_inputs(self, inputs: Any, keywords: Options) -> Any:
-        call = self._prepare(keywords)
-        sources = self._encode(inputs if isinstance(inputs, list) else [inputs], call, 0)
+        keywords = {**(_preprocess_keywords.get() or {}), "truncation": truncation}
+        call = self._resolved_call(keywords)
+        sources = self._source_tokens(inputs if isinstance(inputs, list) else [inputs], call, 0)
         rows = list(map(torch.tensor, sources))
         given = {name: keywords[name] for name in keywords if name not in INPUT_KEYWORDS}
         if call.direction.forced_token is not None:
-            given["forced_bos_token_id"] = call.direction.forced_token
+            given[_FORCED] = call.direction.forced_token
         tokens = pad_sequence(rows, True, call.settings.get("pad_token_id") or 0)
         mask = pad_sequence(list(map(torch.ones_like, rows)), True)
         return transformers.BatchEncoding({"input_ids": tokens, "attention_mask": mask, **given})
@@ -85,7 +114,11 @@ class TextToTextSteps(Pipeline):
         self, batches: Sequence[Mapping[str, Any]], keywords: Options, first_index: int
     ) -> list[dict[str, Any]]:
         """For batches that have the same `_keywords_in` them."""
-        call = self._prepare({**_keywords_in(batches[0]), **keywords})
+        keywords = {**_keywords_in(batches[0]), **keywords}
+        check_keywords(self._parsed_task, keywords)
+        if _FORCED in batches[0]:  # The languages have done their work.
+            keywords = {name: keywords[name] for name in keywords if name not in LANGUAGE_KEYWORDS}
+        call = self._resolved_call(keywords)
         config = self.generation_config
         limits = [call.settings.get(n, getattr(config, n)) for n in ("min_length", "max_length")]
         sources = []
@@ -94,20 +127,30 @@ class TextToTextSteps(Pipeline):
             self.check_inputs(tokens.shape[1], *limits)
             mask = batch.get("attention_mask", torch.ones_like(tokens))
             sources += [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
-        found, outputs = iter(self._generate(sources, call, first_index)), []
+        found, outputs = iter(self._hypotheses_for(sources, call, first_index)), []
         for batch in batches:
             groups = [next(found) for _ in batch["input_ids"]]
             rows = padded([each for group in groups for each in group], call.settings)
             outputs.append({"output_ids": rows.view(len(groups), len(groups[0]), -1)})
             if call.options.get("return_scores"):
                 scores = [[each.score for each in group] for group in groups]
-                outputs[-1]["scores"] = torch.tensor(scores, dtype=torch.float64)
+                outputs[-1][_SCORES] = torch.tensor(scores, dtype=torch.float64)
         return outputs
 
-    def postprocess(self, model_outputs: Mapping[str, Any], **keywords: Any) -> list[Record]:
-        rows, shape = model_outputs["output_ids"][0], {**self._postprocess_params, **keywords}
-        scores = model_outputs.get("scores", torch.full([1, len(rows)], torch.nan))[0]
-        found = list(map(Hypothesis, rows.tolist(), scores.tolist()))
+    def postprocess(
+        self,
+        model_outputs: Mapping[str, Any],
+        return_type: Any = None,
+        clean_up_tokenization_spaces: bool | None = None,
+        **keywords: Any,
+    ) -> list[Record]:
+        rows = list(map(token_list, model_outputs["output_ids"][0]))
+        given = zip(_FOR_POSTPROCESS, (return_type, clean_up_tokenization_spaces), strict=True)
+        standing = {} if "return_tensors" in keywords else self._postprocess_params
+        shape = {**standing, **{name: value for name, value in given if value is not None}}
+        shape |= {"return_scores": _SCORES in model_outputs, **keywords}
+        scores = model_outputs.get(_SCORES, torch.full([1, len(rows)], torch.nan))[0]
+        found = list(map(Hypothesis, rows, scores.tolist()))
         return records(found, self.return_name, self.tokenizer, {}, shape)
 
     def get_iterator(
@@ -119,8 +162,8 @@ class TextToTextSteps(Pipeline):
         during: Options,
         after: Options,
     ) -> Any:
-        """Inputs still share the engine's batches, unless the middle step is the caller's."""
-        if self._overridden(*FORWARD_STEPS):
+        """Inputs share the engine's batches where they can."""
+        if self._needs_transformers_order():
             return super().get_iterator(inputs, num_workers, batch_size, before, during, after)
         capped = {**during, "batch_size": batch_size} if batch_size > 1 else during
 
@@ -136,7 +179,10 @@ class TextToTextSteps(Pipeline):
 
 
 def _keywords_in(batch: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in batch.items() if name not in _TOKENS}
+    keywords = {name: value for name, value in batch.items() if name not in _TOKENS}
+    if isinstance(forced := keywords.get(_FORCED), list) and len(set(forced)) == 1:
+        keywords[_FORCED] = forced[0]  # transformers collates it into one for each row.
+    return keywords
 
 
 def _grouping(batch: Mapping[str, Any]) -> object:

@@ -29,9 +29,7 @@ from accel_pipelines.loading.manifest import Manifest
 from accel_pipelines.loading.seq2seq import usable_model
 from accel_pipelines.pipelines.base import (
     FORWARD_STEPS,
-    as_transformers_takes,
     dropped_class,
-    overriding_note,
 )
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.export import storable, write_export
@@ -46,7 +44,6 @@ from accel_pipelines.pipelines.options import (
     LANGUAGE_KEYWORDS,
     Options,
     check_keywords,
-    generation_keywords,
     known_keywords,
     overlay,
 )
@@ -62,12 +59,13 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     """docs/reference.md lists the keywords of the constructor and of a call."""
 
     return_name = "generated"
-    _kind = TEXT_TO_TEXT
-    _is_built = _pipeline_calls_generate = False
+    _task_kind = TEXT_TO_TEXT
+    _pipeline_calls_generate = False
+    _default_generation_config = assistant_model = assistant_tokenizer = None
     _load_processor = _load_image_processor = _load_feature_extractor = False
     _load_tokenizer, _load_video_processor = True, False
     _runner: GenerationRunner
-    _export: Manifest | None = None
+    _loaded_export: Manifest | None = None
 
     @classmethod
     def _built_on(
@@ -79,47 +77,59 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     ) -> Any:
         """The factory's way in, which leaves a subclass's constructor its own signature."""
         pipe = cls.__new__(cls)
-        pipe._checkpoint, pipe._runner, pipe._export = checkpoint, runner, export
+        pipe._checkpoint, pipe._runner, pipe._loaded_export = checkpoint, runner, export
         pipe.__init__(model=checkpoint.model_or_placeholder, **arguments)  # type: ignore[misc]
         return pipe
 
     def __init__(
         self, model: Any, tokenizer: Any = None, *, task: str = "", **options: Any
     ) -> None:
-        self._task, export = self._task_named(task), self._export
+        self._parsed_task, export = self._task_named(task), self._loaded_export
         if tokenizer is None or isinstance(tokenizer, str):
             raise TypeError(f"{type(self).__name__} needs a loaded tokenizer. Pass tokenizer=.")
         if not hasattr(self, "_runner"):
-            self._checkpoint = Checkpoint(usable_model(self._task, model))
+            self._checkpoint = Checkpoint(usable_model(self._parsed_task, model))
             self._runner = Seq2SeqRunner(Request.automatic(), self._checkpoint)
         elif model is not self._checkpoint.model_or_placeholder:
-            self._checkpoint.replace(usable_model(self._task, model))
+            self._checkpoint.replace(usable_model(self._parsed_task, model))
         base = {name: options.pop(name) for name in sorted(BASE_KEYWORDS & options.keys())}
         options = {name: value for name, value in options.items() if name not in _FOR_LOADING}
-        for_generate = generation_keywords() & options.keys()
-        check_keywords(self._task, {name: options[name] for name in for_generate})
+        for_generate = {
+            *generation_defaults(),
+            "generation_config",
+            "stop_sequence",
+        } & options.keys()
+        check_keywords(self._parsed_task, {name: options[name] for name in for_generate})
         for_steps = {name: value for name, value in options.items() if name not in for_generate}
         base |= pipeline_base_arguments()
         super().__init__(self.model, tokenizer, task=task, **base, **for_steps)
         self._is_built = True
         text_of(Hypothesis([], 0), tokenizer, {})  # Marian's first one changes its fingerprint.
-        known = known_keywords(self._task.kind)  # Others are a subclass's own.
+        known = known_keywords(self._parsed_task.kind)  # Others are a subclass's own.
         options = {name: value for name, value in options.items() if name in known}
         if isinstance(assistant := options.get("assistant_model"), str):
             helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(assistant)
-            options["assistant_model"] = helper.to(self.device)
-        if export is not None and Task.parse(export.task).kind != self._task.kind:
+            options["assistant_model"] = self._forward_params["assistant_model"] = helper.to(
+                self.device
+            )
+        self.assistant_model = options.get("assistant_model")
+        if export is not None and Task.parse(export.task).kind != self._parsed_task.kind:
             export = None
-        self._options: list[Options] = [export.options if export else {}, self._own(options)]
+        defaults = self._default_generation_config  # a subclass's
+        stated: Options = defaults.to_diff_dict() if defaults else {}
+        weakest = {name: stated[name] for name in stated if name in known}
+        weakest |= export.options if export else {}
+        self._option_layers: list[Options] = [weakest, self._constructor_layer(options)]
+        self._first_step_options = self._step_options()
 
         self.prefix = self._first_prefix = None
         self.generation_config = self._first_config = as_generation_config({})
-        call = self._prepare({}, complete=False)
-        # Callers may edit these two, and what then differs from the first state counts.
+        call = self._resolved_call({}, complete=False)
+        # Callers may edit these two and the steps' options. What then differs counts.
         self._first_prefix = call.prefix or None
         self.prefix = self._first_prefix
         if export and export.prefix is not None:
-            languages = {name: self._options[1].get(name) for name in LANGUAGE_KEYWORDS}
+            languages = {name: self._option_layers[1].get(name) for name in LANGUAGE_KEYWORDS}
             if all(code in (None, export.options.get(name)) for name, code in languages.items()):
                 self.prefix = export.prefix
         self.generation_config = as_generation_config(call.settings)
@@ -130,7 +140,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     def _task_named(cls, name: str) -> Task:
         """A class that is built directly may have any name for its task, or none."""
         is_known = name in SEQ2SEQ_TASKS or name.startswith(f"{TRANSLATION}_")
-        return Task(name if is_known else cls._kind, cls._kind)
+        return Task(name if is_known else cls._task_kind, cls._task_kind)
 
     @property
     def model(self) -> Any:
@@ -142,7 +152,9 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     @model.setter
     def model(self, model: Any) -> None:
         if self._is_built:  # The base class assigns what we gave it.
-            self._checkpoint.replace(usable_model(self._task, model))
+            self._checkpoint.replace(usable_model(self._parsed_task, model))
+        elif not hasattr(self, "_checkpoint"):  # A subclass's constructor came first.
+            self._checkpoint = Checkpoint(model)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -161,31 +173,30 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             warn(f"Only the first argument is read, and not {args!r:.60}. Pass texts in a list.")
         if self._overridden(*FORWARD_STEPS, *OTHER_STEPS):
             return self._call_in_steps(inputs, keywords)
-        check_keywords(self._task, keywords)
-        call = self._prepare(keywords)
+        check_keywords(self._parsed_task, keywords)
+        call = self._resolved_call(keywords)
         self.call_count += 1
         if isinstance(inputs, str):
-            return self._run([inputs], call)[0]
+            return self._records_for(self._source_tokens([inputs], call, 0), call, 0)[0]
         if isinstance(inputs, torch.utils.data.Dataset):
             return self._stream_dataset(inputs, call)
         check_collection(inputs)
         if not hasattr(inputs, "__len__"):
-            return self._stream(inputs, call)
-        return _unnested(self._run(list(inputs), call))
+            return self._streamed_records(inputs, call)
+        return _unnested(self._records_for(self._source_tokens(list(inputs), call, 0), call, 0))
 
     def _call_in_steps(self, inputs: Any, keywords: Options) -> Any:
-        if overridden := self._overridden(*FORWARD_STEPS):
-            self._runner.note_slow_path(overriding_note(overridden))
-        inputs = as_transformers_takes(inputs)
-        if not isinstance(inputs, list):
+        self._needs_transformers_order()
+        if not isinstance(inputs := self._as_transformers_takes(inputs), list):
             return super().__call__(inputs, **keywords)
-        return _unnested(super().__call__(inputs, **keywords)) if inputs else []
+        results = super().__call__(inputs, **keywords) if inputs else []
+        return _unnested(results) if all(isinstance(each, str) for each in inputs) else results
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `pipeline(task, model=folder)` loads, with TorchScript modules."""
         options, prefix = storable(self._exported_options()), self._edited_prefix()
         manifest = Manifest(
-            self._task.name,
+            self._parsed_task.name,
             self.acceleration.precision,
             options,
             prefix,
@@ -201,15 +212,15 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self.tokenizer.save_pretrained(save_directory, **kwargs)
 
     def _exported_options(self) -> dict[str, Any]:
-        options = self._merged([*self._options, self._edits()])
+        options = self._merged_layers([*self._option_layers, self._edits()])
         if options.pop("generation_config", None) is not None:
-            return {**self._prepare({}, complete=False).settings, **options}
+            return {**self._resolved_call({}, complete=False).settings, **options}
         return options
 
-    def _own(self, options: Options) -> Options:
+    def _constructor_layer(self, options: Options) -> Options:
         return options
 
-    def _merged(self, layers: Sequence[Options]) -> dict[str, Any]:
+    def _merged_layers(self, layers: Sequence[Options]) -> dict[str, Any]:
         return overlay(*layers)
 
     def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
@@ -218,17 +229,19 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
 
     def _edits(self) -> Options:
         values = {name: getattr(self.generation_config, name) for name in generation_defaults()}
-        return {
-            name: value
-            for name, value in values.items()
-            if repr(value) != repr(getattr(self._first_config, name))
-        }
+        first = {name: getattr(self._first_config, name) for name in values}
+        return _changed(values, first) | _changed(self._step_options(), self._first_step_options)
+
+    def _step_options(self) -> dict[str, Any]:
+        options = {**self._preprocess_params, **self._forward_params, **self._postprocess_params}
+        known = known_keywords(self._parsed_task.kind)
+        return {name: value for name, value in options.items() if name in known}
 
     def _edited_prefix(self) -> str | None:
         return None if self.prefix == self._first_prefix else self.prefix or ""
 
-    def _prepare(self, keywords: Options, complete: bool = True) -> Call:
-        layers = [*self._options, self._edits(), keywords]
+    def _resolved_call(self, keywords: Options, complete: bool = True) -> Call:
+        layers = [*self._option_layers, self._edits(), keywords]
         direction = self._direct(layers, complete)
         settings = call_settings(self._checkpoint, self.tokenizer, direction.task_params, layers)
         if direction.forced_token is not None:
@@ -236,13 +249,19 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         prefix = self._edited_prefix()
         if prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
             on_config = getattr(self._checkpoint.config, "prefix", None)
+            if not LANGUAGE_KEYWORDS & keywords.keys():
+                on_config = (
+                    on_config or self._first_prefix
+                )  # 4.57's pipelines take it out of there.
             prefix = direction.task_params.get("prefix", on_config)
         return Call(overlay(*layers), direction, prefix or "", settings)
 
-    def _encode(self, inputs: Sequence[Any], call: Call, first_index: int) -> list[list[int]]:
+    def _source_tokens(
+        self, inputs: Sequence[Any], call: Call, first_index: int
+    ) -> list[list[int]]:
         return call.encode(inputs, self.tokenizer, self._checkpoint.config, first_index)
 
-    def _generate(
+    def _hypotheses_for(
         self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Hypothesis]]:
         with_scores = bool(call.options.get("return_scores"))
@@ -251,33 +270,39 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         warn_if_cut(found, call.settings, first_index)
         return found
 
-    def _answer(
+    def _records_for(
         self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Record]]:
         return [
             records(hypotheses, self.return_name, self.tokenizer, call.settings, call.options)
-            for hypotheses in self._generate(sources, call, first_index)
+            for hypotheses in self._hypotheses_for(sources, call, first_index)
         ]
 
-    def _run(self, inputs: Sequence[Any], call: Call) -> list[list[Record]]:
-        return self._answer(self._encode(inputs, call, 0), call, 0)
-
-    def _stream(self, inputs: Iterable[Any], call: Call) -> Iterator[list[Record]]:
+    def _streamed_records(self, inputs: Iterable[Any], call: Call) -> Iterator[list[Record]]:
         """Every result before a bad input arrives, and then the error."""
-        encoded = (self._encode([text], call, index)[0] for index, text in enumerate(inputs))
+        encoded = (self._source_tokens([text], call, index)[0] for index, text in enumerate(inputs))
         done = 0
         for sources in windows(encoded):
-            yield from self._answer(sources, call, done)
+            yield from self._records_for(sources, call, done)
             done += len(sources)
 
     def _stream_dataset(self, dataset: Any, call: Call) -> Iterator[list[Record]]:
-        results = self._stream(items_of(dataset), call)
+        results = self._streamed_records(items_of(dataset), call)
         return LazyResults(results, len(dataset)) if hasattr(dataset, "__len__") else results
 
 
 class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("SummarizationPipeline")):  # type: ignore[misc]
     return_name = "summary"
-    _kind = SUMMARIZATION
+    _task_kind = SUMMARIZATION
+
+
+def _changed(now: Options, first: Options) -> dict[str, Any]:
+    """By `repr`, since tensors do not compare plainly."""
+    return {
+        name: value
+        for name, value in now.items()
+        if value is not first.get(name) and repr(value) != repr(first.get(name))
+    }
 
 
 def _unnested(results: list[Any]) -> list[Any]:

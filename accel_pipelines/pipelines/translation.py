@@ -25,16 +25,23 @@ _NOT_FOR_JOBS = {*_FIXED_FOR_JOBS, "return_tensors", "return_type", "return_scor
 class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("TranslationPipeline")):  # type: ignore[misc]
     return_name = "translation"
     task: str
+    _shows_guess = False
     _preprocess_params: dict[str, Any]
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
-        direction = self._direct(self._options, complete=False)
-        named = {name: self._options[1].get(name) for name in sorted(LANGUAGE_KEYWORDS)}
+        direction = self._direct(self._option_layers, complete=False)
+        named = {name: self._option_layers[1].get(name) for name in sorted(LANGUAGE_KEYWORDS)}
         if self.task == TRANSLATION and direction.task_params and not any(named.values()):
             self.task = "translation_{}_to_{}".format(*direction.pair)  # as 4.57 shows its guess
-            named = dict(zip(named, direction.pair, strict=True))
-        self._preprocess_params = self._merged([named, self._preprocess_params])
+            named, self._shows_guess = dict(zip(named, direction.pair, strict=True)), True
+        self._preprocess_params = self._merged_layers([named, self._preprocess_params])
+        self._first_step_options = self._step_options()
+
+    def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
+        if self._shows_guess and (keywords.get("tgt_lang") or self._edited_prefix() is not None):
+            self.task, self._shows_guess = TRANSLATION, False
+        return super().__call__(inputs, *args, **keywords)
 
     @classmethod
     def _task_named(cls, name: str) -> Task:
@@ -44,26 +51,29 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return {**super().__getstate__(), "_languages_made_from": None, "_known_languages": None}
 
     def _sentence_model(self, keywords: Options) -> SentenceModel:
-        check_keywords(self._task, keywords)
+        check_keywords(self._parsed_task, keywords)
         if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
             raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
-        call = self._prepare({**keywords, **_FIXED_FOR_JOBS})
+        call = self._resolved_call({**keywords, **_FIXED_FOR_JOBS})
         parts = self._checkpoint, self._runner, self.tokenizer, call
         if not self._overridden("__call__", *FORWARD_STEPS, *OTHER_STEPS):
             return SentenceModel(*parts)
         return _ThroughTheCallersSteps(partial(self, **keywords, num_return_sequences=1), *parts)
 
-    def _own(self, options: Options) -> Options:
+    def _constructor_layer(self, options: Options) -> Options:
         """The constructor's options, with the languages of the task's name."""
         options = dict(options)
-        for keyword, named in ("src_lang", self._task.source), ("tgt_lang", self._task.target):
+        for keyword, named in (
+            ("src_lang", self._parsed_task.source),
+            ("tgt_lang", self._parsed_task.target),
+        ):
             given = options.get(keyword)
             if named and given and not (fitting(named, [given]) or fitting(given, [named])):
                 raise ValueError(f"{keyword}={given!r} conflicts with the task {self.task!r}.")
             options[keyword] = given or named
         return options
 
-    def _merged(self, layers: Sequence[Options]) -> dict[str, Any]:
+    def _merged_layers(self, layers: Sequence[Options]) -> dict[str, Any]:
         """Where the forced token is a language, either way to name a target replaces the other."""
         merged: dict[str, Any] = {}
         for layer in layers:
@@ -86,7 +96,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return chosen | options
 
     def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
-        options, checkpoint = self._merged(layers), self._checkpoint
+        options, checkpoint = self._merged_layers(layers), self._checkpoint
         forced, configured = options.get("forced_bos_token_id"), checkpoint.forced_first_token
         passed = getattr(options.get("generation_config"), "forced_bos_token_id", None)
         if forced is None and passed != configured:
@@ -108,7 +118,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         config, tokenizer = self._checkpoint.config, self.tokenizer
         made_from = id(config), id(tokenizer), len(tokenizer.get_added_vocab())
         if made_from != vars(self).get("_languages_made_from"):
-            self._known_languages = languages_of(self._task, config, tokenizer)
+            self._known_languages = languages_of(self._parsed_task, config, tokenizer)
             self._languages_made_from = made_from
         return self._known_languages
 

@@ -1,9 +1,11 @@
 """`optimize`, and the accelerators that trace or compile."""
 
 import copy
+import pickle
 import warnings
 from functools import partial
 
+import peft
 import pytest
 import torch
 import transformers
@@ -234,3 +236,44 @@ def test_a_missing_extra_is_never_imported(
     assert (pipe.acceleration.requested, pipe.acceleration.used) == (accelerator, "torchscript")
     with pytest.raises(UnsupportedError, match=cause):
         pipeline("summarization", folder_of("t5"), accelerator=accelerator, fallback=False)
+
+
+@pytest.mark.parametrize("passed", [False, True])
+def test_an_optimizer_still_trains_it_after_a_conversion(passed, classifier):
+    model, batch = classifier
+    optimizer = torch.optim.SGD(model.parameters(), 1.0)
+    fast = optimize(model, optimizer=optimizer)[0] if passed else optimize(model).train()
+    with pytest.warns(UserWarning, match="converted too"):
+        before = fast.double().classifier.bias.clone()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", AccelerationWarning)
+        fast(**batch).logits.sum().backward()
+    optimizer.step()
+    assert not fast.classifier.bias.equal(before)
+
+
+def test_copies_of_it_and_of_its_parts(classifier):
+    model, batch = classifier
+    fast = optimize(model)
+    assert len(pickle.dumps(fast.classifier)) < 2 * len(pickle.dumps(model.classifier))
+    for twin in copy.deepcopy(fast), pickle.loads(pickle.dumps(fast)):
+        with torch.no_grad():
+            assert twin(**batch).logits.equal(fast(**batch).logits)
+        assert twin.double().dtype != fast.dtype == model.dtype
+
+
+def test_forward_beside_generate_says_that_it_is_slow(load):
+    model, tokenizer = load("t5")
+    tokens = tokenizer("far", return_tensors="pt").input_ids
+    fast = optimize(model, precision="int8", fallback=False)
+    with pytest.warns(AccelerationWarning, match="only generate"):
+        assert fast(tokens, labels=tokens).loss == model(tokens, labels=tokens).loss
+    assert (fast.acceleration.used, fast.acceleration.precision) == ("none", "float32")
+
+
+def test_an_adapted_model_takes_inputs_by_position(classifier):
+    model, batch = classifier
+    adapted = peft.get_peft_model(model, peft.LoraConfig(init_lora_weights=False)).eval()
+    with torch.no_grad():
+        found, expected = (each(batch["input_ids"]).logits for each in (optimize(adapted), adapted))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

@@ -186,6 +186,8 @@ def test_a_marian_for_several_targets(folder_of, load):
         assert run(pipe, tgt_lang=code) == expected
     assert run(pipe, f">>spa<< {TEXT}") == run(pipe, f">>spa<< {TEXT}", tgt_lang="es") == expected
     assert run(pipe, tgt_lang="fr") != expected
+    for task in "translation_en_to_roa", "translation_XX_to_YY", "translation_english_to_spanish":
+        assert run(pipeline(task, folder_of("marian_multi")), f">>spa<< {TEXT}") == expected
     for text, code in (TEXT, None), (TEXT, "de"), (">>deu<< far", None), (">>spa<< far", "fr"):
         with pytest.raises(ValueError, match=">>fra<<"):
             pipe(text, tgt_lang=code)

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -252,6 +253,16 @@ def test_a_damaged_file_is_named(damage, opus_mt, folder_of, head_of, tmp_path):
         with pytest.raises(OSError, match=f"is damaged: {name} is") as caught:
             pipeline(task, file.parent)
         assert ("git lfs pull" in str(caught.value)) == (damage == "pointer")
+
+
+def test_a_mistake_is_not_called_damage(folder_of, tmp_path):
+    folder = shutil.copytree(folder_of("marian"), tmp_path / "model")
+    (folder / "pytorch_model.bin").write_bytes(DAMAGE["pointer"](b""))
+    with pytest.raises(ValueError, match=r"^This model has no tgt_lang"):
+        pipeline("translation_en_to_fr", folder)
+    (folder / "vocab.json").unlink()
+    with pytest.raises(OSError, match=re.escape(str(folder))):
+        pipeline(TASK, folder_of("marian"), tokenizer=folder)
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,12 @@
 """The restored pipelines as classes: built directly, subclassed, patched and registered."""
 
 import functools
+import importlib
 import os
 import pickle
 
+import datasets
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -77,7 +80,7 @@ class Shouting(TranslationPipeline):
 
 
 @pytest.mark.parametrize("family", ["t5", "m2m100"])
-def test_a_subclass_shares_the_engines_batches(family, folder_of, monkeypatch):
+def test_a_subclass_runs_on_the_engine(family, folder_of, monkeypatch):
     plain = pipeline(GERMAN, folder_of(family), **SHORT)
     quiet = [f"{text}?" for text in texts_of(plain([f"{text} zebra" for text in TEXTS]))]
     pipe = pipeline(GERMAN, folder_of(family), pipeline_class=Shouting, ending="?", fallback=False)
@@ -85,14 +88,14 @@ def test_a_subclass_shares_the_engines_batches(family, folder_of, monkeypatch):
     monkeypatch.setattr(
         pipe._runner, "generate", lambda job: sizes.append(len(job.sources)) or generate(job)
     )
-    assert texts_of(pipe(TEXTS, shout=False)) == quiet and sizes == [len(TEXTS)]
+    assert texts_of(pipe(TEXTS, shout=False, batch_size=3)) == quiet and sizes == [3, 2]
     loud = [text.upper() for text in quiet]
-    assert texts_of(pipe(tuple(TEXTS))) == loud and texts_of(pipe(TEXTS[0])) == loud[:1]
+    assert texts_of(pipe(np.array(TEXTS))) == loud and texts_of(pipe(TEXTS[0])) == loud[:1]
     for lazy in iter(TEXTS), KeyDataset([{"text": text} for text in TEXTS], "text"):
         assert [each[0]["translation_text"] for each in pipe(lazy)] == loud
     french = plain(f"{TEXTS[1]} zebra", tgt_lang="fr")[0]["translation_text"]
     assert texts_of(pipe(TEXTS, tgt_lang="fr", shout=False))[1] == f"{french}?"
-    assert pipe([]) == [] and pipe.acceleration.notes == () and pipe.width == 40
+    assert pipe([]) == [] and "share state" in pipe.acceleration.notes[0] and pipe.width == 40
     assert list(translate_texts(pipe, TEXTS[:2], on_flag=print)) == [t.strip() for t in loud[:2]]
 
 
@@ -148,6 +151,134 @@ def test_question_answerings_steps_pass_on_what_they_did(head_of):
 
     pipe = pipeline(ANSWER, head_of(ANSWER, "bert"), pipeline_class=FirstWord, precision="int8")
     assert (pipe(**QUESTION)["answer"], pipe.acceleration.precision) == ("zebra", "int8")
+
+
+def wrapped(pipe, step):
+    own = getattr(pipe, step)
+    setattr(pipe, step, lambda given, **keywords: own(given, **keywords))
+    return pipe
+
+
+@pytest.mark.parametrize("step", ["preprocess", "_parse_and_tokenize", "_forward", "postprocess"])
+def test_a_step_that_changes_nothing_changes_no_answer(step, folder_of):
+    def edit_prefix(pipe):
+        pipe.prefix = "zebra "
+
+    def force_french(pipe):
+        pipe.generation_config.forced_bos_token_id = pipe.tokenizer.get_lang_id("fr")
+
+    french = transformers.AutoTokenizer.from_pretrained(folder_of("m2m100")).get_lang_id("fr")
+    cases = [
+        ("t5", GERMAN, edit_prefix, {}),
+        ("t5", GERMAN, id, {"clean_up_tokenization_spaces": True, "return_text": True}),
+        ("m2m100", GERMAN, force_french, {}),
+        ("m2m100", GERMAN, id, {"src_lang": "ro", "tgt_lang": "fr", "batch_size": 2}),
+        ("m2m100", GERMAN, id, {"forced_bos_token_id": french}),
+    ]
+    if step != "_forward":
+        cases.append(("t5", "translation_xx_to_yy", id, {"tgt_lang": "fr"}))
+    if step != "preprocess":
+        cases.append(("m2m100", "translation", id, {"forced_bos_token_id": french}))
+    for family, task, edit, options in cases:
+        pipe = pipeline(task, folder_of(family), max_new_tokens=8, return_scores=True)
+        edit(pipe)
+        expected = pipe(TEXTS, **options)
+        assert wrapped(pipe, step)(TEXTS, **options) == expected, (task, options)
+
+
+def test_one_overridden_step_keeps_the_batches(folder_of, monkeypatch):
+    pipe = wrapped(pipeline(GERMAN, folder_of("t5"), **SHORT), "postprocess")
+    jobs, generate = [], pipe._runner.generate
+    monkeypatch.setattr(pipe._runner, "generate", lambda job: jobs.append(job) or generate(job))
+    assert pipe(TEXTS) and len(jobs) == 1 and not pipe.acceleration.notes
+
+
+@pytest.mark.parametrize("task", [GERMAN, CLASSIFY])
+def test_state_between_the_steps_belongs_to_its_input(task, folder_of, head_of):
+    pipe = pipeline(task, folder_of("t5") if task == GERMAN else head_of(task, "bert"))
+    preprocess, seen = pipe.preprocess, []
+    pipe.preprocess = lambda row, **more: seen.append(row) or preprocess(TEXTS[row], **more)
+    pipe.postprocess = lambda outputs, **more: [seen[-1]]
+    assert pipe([2, 0, 1]) == [[2], [0], [1]]
+
+
+def test_a_subclass_with_the_signatures_of_4_57(load):
+    class Old(SummarizationPipeline):
+        _default_generation_config = transformers.GenerationConfig(max_new_tokens=3)
+
+        def __init__(self, model, tokenizer, **keywords):
+            self.model = model
+            self._prepare = self._options = self.model.config
+            super().__init__(model, tokenizer, modelcard=None, **keywords)
+
+        def _forward(self, inputs, verbose=False, **keywords):
+            config = self.generation_config
+            tokens = self.model.generate(**inputs, generation_config=config, **keywords)
+            return {"output_ids": [tokens.tolist()], "scores": None}
+
+        def postprocess(self, outputs, return_type=None, clean_up_tokenization_spaces=False):
+            return super().postprocess(outputs, return_type, clean_up_tokenization_spaces)
+
+    model, tokenizer = load("t5")
+    only_nine = transformers.LogitsProcessorList(
+        [lambda tokens, scores: scores.index_fill(1, torch.tensor(9), 99.0)]
+    )
+    pipe = Old(model, tokenizer, logits_processor=only_nine)
+    [record] = pipe("far", verbose=True, return_tensors=True)
+    assert record["summary_token_ids"].tolist() == [0, 9, 9, 9]
+
+
+def test_edits_to_the_steps_options_count(folder_of):
+    pipe = pipeline(GERMAN, folder_of("t5"))
+    expected = pipe(TEXTS, max_new_tokens=2, tgt_lang="fr", return_scores=True)
+    pipe._forward_params["max_new_tokens"] = 2
+    pipe._preprocess_params["tgt_lang"] = "fr"
+    assert pipe(TEXTS, return_scores=True) == expected
+
+
+def test_an_encoders_postprocess_gets_the_models_output(head_of):
+    for task, name in (CLASSIFY, "logits"), ("feature-extraction", "last_hidden_state"):
+        ours, stock = (
+            make(task, head_of(task, "bert")) for make in (pipeline, transformers.pipeline)
+        )
+        ours.postprocess = stock.postprocess = lambda out, name=name, **_: getattr(
+            out, name
+        ).tolist()
+        assert_same(ours(TEXTS), stock(TEXTS))
+
+
+def test_question_answerings_steps_by_position(head_of):
+    class Later(QuestionAnsweringPipeline):
+        def preprocess(self, example):
+            for window in super().preprocess(example, "do_not_pad", None, 64, None):
+                window["p_mask"][0, :-3] = 1
+                yield window
+
+        def postprocess(self, outputs):
+            return super().postprocess(outputs, 1, False, 1, True)
+
+        def get_indices(self, *arguments):
+            start, end = super().get_indices(*arguments)
+            return start + 1, end
+
+    pipe = pipeline(ANSWER, head_of(ANSWER, "bert"), pipeline_class=Later)
+    table = datasets.Dataset.from_list([{"question": "who?", "context": "far far blue blue"}] * 2)
+    assert [each["answer"] for each in pipe(table)] == ["lue"] * 2
+
+
+def test_a_class_is_found_by_its_module():
+    kind = QuestionAnsweringPipeline
+    assert getattr(importlib.import_module(f"{kind.__module__}"), kind.__name__) is kind
+
+
+@pytest.mark.transformers4
+@pytest.mark.parametrize("task", [GERMAN, "summarization"])
+def test_a_stock_pipeline_on_the_same_model_leaves_the_prefix(task, load):
+    model, tokenizer = load("t5")
+    pipe = pipeline(task, model, tokenizer=tokenizer, return_scores=True, **SHORT)
+    expected = pipe(TEXTS)
+    transformers.pipeline(task, model, tokenizer=tokenizer)
+    assert pipe(TEXTS) == expected
 
 
 @pytest.mark.transformers4
