@@ -51,8 +51,13 @@ def from_cache_if_offline(
     has_own_way = hub.get("force_download") or hub.get("proxies")
     period = time.monotonic() // _REMEMBERED_SECONDS
     if is_cached and would_ask and not has_own_way and not _answers(constants.ENDPOINT, period):
-        with suppress(OSError), offline():  # If a file is missing, the hub may be merely slow.
-            return load()
+        try:
+            with offline():
+                return load()
+        except (OSError, ValueError) as error:
+            # If a file is missing, the hub may be merely slow. `transformers.pipeline` quotes that.
+            if not isinstance(error, OSError) and "OSError" not in str(error):
+                raise
     return load()
 
 

@@ -40,7 +40,6 @@ from accel_pipelines.pipelines.inputs import (
     windows,
 )
 from accel_pipelines.pipelines.options import (
-    BASE_KEYWORDS,
     LANGUAGE_KEYWORDS,
     Options,
     check_keywords,
@@ -92,34 +91,11 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             self._runner = Seq2SeqRunner(Request.automatic(), self._checkpoint)
         elif model is not self._checkpoint.model_or_placeholder:
             self._checkpoint.replace(usable_model(self._parsed_task, model))
-        base = {name: options.pop(name) for name in sorted(BASE_KEYWORDS & options.keys())}
-        options = {name: value for name, value in options.items() if name not in _FOR_LOADING}
-        for_generate = {
-            *generation_defaults(),
-            "generation_config",
-            "stop_sequence",
-        } & options.keys()
-        check_keywords(self._parsed_task, {name: options[name] for name in for_generate})
-        for_steps = {name: value for name, value in options.items() if name not in for_generate}
-        base |= pipeline_base_arguments()
-        super().__init__(self.model, tokenizer, task=task, **base, **for_steps)
-        self._is_built = True
+        self._start_base(tokenizer, task, options)
         text_of(Hypothesis([], 0), tokenizer, {})  # Marian's first one changes its fingerprint.
-        known = known_keywords(self._parsed_task.kind)  # Others are a subclass's own.
-        options = {name: value for name, value in options.items() if name in known}
-        if isinstance(assistant := options.get("assistant_model"), str):
-            helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(assistant)
-            options["assistant_model"] = self._forward_params["assistant_model"] = helper.to(
-                self.device
-            )
-        self.assistant_model = options.get("assistant_model")
         if export is not None and Task.parse(export.task).kind != self._parsed_task.kind:
             export = None
-        defaults = self._default_generation_config  # a subclass's
-        stated: Options = defaults.to_diff_dict() if defaults else {}
-        weakest = {name: stated[name] for name in stated if name in known}
-        weakest |= export.options if export else {}
-        self._option_layers: list[Options] = [weakest, self._constructor_layer(options)]
+        self._option_layers = self._layers_of(options, export)
         self._first_step_options = self._step_options()
 
         self.prefix = self._first_prefix = None
@@ -135,6 +111,30 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self.generation_config = as_generation_config(call.settings)
         self._first_config = copy.deepcopy(self.generation_config)
         self._runner.start(call.settings)
+
+    def _start_base(self, tokenizer: Any, task: str, options: Options) -> None:
+        """As in 4.57, the options that a generation config holds do not reach the steps."""
+        in_config = {*generation_defaults(), "generation_config", "stop_sequence"}
+        check_keywords(self._parsed_task, {n: options[n] for n in options if n in in_config})
+        others = {n: options[n] for n in options if n not in in_config and n not in _FOR_LOADING}
+        super().__init__(self.model, tokenizer, task=task, **others, **pipeline_base_arguments())
+        self._is_built = True
+
+    def _layers_of(self, options: Options, export: Manifest | None) -> list[Options]:
+        """A subclass's defaults and the export's, and then the constructor's."""
+        config = self._default_generation_config
+        defaults: dict[str, Any] = self._known_options(config.to_diff_dict()) if config else {}
+        own = self._known_options(options)
+        if isinstance(name := own.get("assistant_model"), str):
+            helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).to(self.device)
+            own["assistant_model"] = self._forward_params["assistant_model"] = helper
+        self.assistant_model = own.get("assistant_model")
+        return [defaults | (export.options if export else {}), self._constructor_layer(own)]
+
+    def _known_options(self, options: Options) -> dict[str, Any]:
+        """Without the keywords that a subclass adds."""
+        known = known_keywords(self._parsed_task.kind)
+        return {name: value for name, value in options.items() if name in known}
 
     @classmethod
     def _task_named(cls, name: str) -> Task:
@@ -233,9 +233,9 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         return _changed(values, first) | _changed(self._step_options(), self._first_step_options)
 
     def _step_options(self) -> dict[str, Any]:
-        options = {**self._preprocess_params, **self._forward_params, **self._postprocess_params}
-        known = known_keywords(self._parsed_task.kind)
-        return {name: value for name, value in options.items() if name in known}
+        return self._known_options(
+            self._preprocess_params | self._forward_params | self._postprocess_params
+        )
 
     def _edited_prefix(self) -> str | None:
         return None if self.prefix == self._first_prefix else self.prefix or ""
@@ -248,12 +248,10 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             settings["forced_bos_token_id"] = direction.forced_token
         prefix = self._edited_prefix()
         if prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
+            # A pipeline of 4.57's on the same model takes the prefix out of its config.
+            first = None if LANGUAGE_KEYWORDS & keywords.keys() else self._first_prefix
             on_config = getattr(self._checkpoint.config, "prefix", None)
-            if not LANGUAGE_KEYWORDS & keywords.keys():
-                on_config = (
-                    on_config or self._first_prefix
-                )  # 4.57's pipelines take it out of there.
-            prefix = direction.task_params.get("prefix", on_config)
+            prefix = direction.task_params.get("prefix", on_config or first)
         return Call(overlay(*layers), direction, prefix or "", settings)
 
     def _source_tokens(

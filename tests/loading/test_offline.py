@@ -7,7 +7,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from huggingface_hub import constants
 
+from accel_pipelines import pipeline
+from accel_pipelines.loading import hub
 from tests import hub_layouts
 
 CODE = """
@@ -59,11 +62,11 @@ def run(folder_of, head_of, run_python, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("hub", ["refuses", "is silent"])
-def test_a_hub_out_of_reach(hub, run):
+@pytest.mark.parametrize("way", ["refuses", "is silent"])
+def test_a_hub_out_of_reach(way, run):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
-        if hub == "is silent":
+        if way == "is silent":
             held.listen()
         run(held.getsockname()[1])
 
@@ -76,3 +79,24 @@ def test_a_failing_hub_is_asked_for_no_file(run, server):
 def test_offline_asks_nothing(run, server):
     run(server.server_port, "--offline")
     assert not server.asked
+
+
+@pytest.mark.parametrize("task", ["translation", "text-classification"])
+def test_a_slow_hub_is_still_asked_for_a_missing_file(
+    task, folder_of, head_of, tmp_path, monkeypatch
+):
+    source = folder_of("marian") if task == "translation" else head_of(task, "bert")
+    snapshot = hub_layouts.in_cache(source, tmp_path, "tiny/half")
+    (snapshot / "model.safetensors").unlink()
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "_answers", lambda *_: False)
+
+    def load():
+        is_offline = constants.HF_HUB_OFFLINE
+        return (
+            pipeline(task, "tiny/half", model_kwargs={"cache_dir": tmp_path})
+            if is_offline
+            else "online"
+        )
+
+    assert hub.from_cache_if_offline(load, ["tiny/half"], {}) == "online"

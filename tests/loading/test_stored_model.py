@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from accel_pipelines import pipeline
 from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import build_model
+from accel_pipelines.hf.repairs import repair_embeddings
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.loading import digests
 from accel_pipelines.loading.packed_cache import _RecordingStore
@@ -59,7 +60,9 @@ def assert_as_loaded(folder, loads, **options):
     stored, digest = checkpoint.stored, checkpoint.digest()
     assert not loads
     dtype = options.get("dtype", "auto")
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype)
+    model = repair_embeddings(
+        transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype)
+    )
     for precision, shortlist in ("float32", ()), ("int8", ()), ("bfloat16", (0, 5, 6, 40)):
         assert packed(stored.bound, precision, shortlist) == packed(
             bind_module(model), precision, shortlist
