@@ -1,7 +1,6 @@
 """When loading fails, names the checkpoint's file that is at fault."""
 
 import json
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ import transformers
 from safetensors import safe_open
 
 from accel_pipelines.errors import ExportError, UnsupportedError
-from accel_pipelines.loading.hub import local_folder
+from accel_pipelines.loading.hub import comes_of_reading, local_folder
 from accel_pipelines.loading.manifest import MANIFEST, damaged_export
 from accel_pipelines.loading.weight_files import read_pickled
 
@@ -60,16 +59,21 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
     """
     try:
         yield
-    except (ExportError, UnsupportedError, Warning):
+    except (ExportError, UnsupportedError):
         raise
     except Exception as error:
         if not isinstance(name, str) or (folder := local_folder(name, hub)) is None:
             raise
-        if not _comes_of_reading(error):
+        if not comes_of_reading(error):
             raise
         is_export, damage = (folder / MANIFEST).exists(), next(_damage_in(folder), None)
-        if damage is None and is_export and as_stored and isinstance(_first(error), _SLIPS):
-            damage = f"one of its JSON files has a wrong value ({_brief(_first(error))})"
+        if (
+            damage is None
+            and is_export
+            and as_stored
+            and isinstance(error.__cause__ or error, _SLIPS)
+        ):
+            damage = f"one of its JSON files has a wrong value ({_brief(error.__cause__ or error)})"
         if damage is None:
             raise
         if is_export:
@@ -89,17 +93,6 @@ def _damage_in(folder: Path) -> Iterator[str]:
                 read(file)
             except Exception as error:
                 yield f"{file.name} is cut short or malformed ({_brief(error)})"
-
-
-def _first(error: BaseException) -> BaseException:
-    return error.__cause__ or error
-
-
-def _comes_of_reading(error: Exception) -> bool:
-    """Our own checks of the arguments raise from this package, and no `OSError`."""
-    *_, (frame, _) = traceback.walk_tb(_first(error).__traceback__)
-    is_ours = frame.f_globals.get("__name__", "").startswith("accel_pipelines.")
-    return isinstance(error, OSError) or not is_ours
 
 
 def _brief(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -54,11 +55,17 @@ def from_cache_if_offline(
         try:
             with offline():
                 return load()
-        except (OSError, ValueError) as error:
-            # If a file is missing, the hub may be merely slow. `transformers.pipeline` quotes that.
-            if not isinstance(error, OSError) and "OSError" not in str(error):
+        except Exception as error:  # If a file is missing, the hub may be merely slow.
+            if not comes_of_reading(error):
                 raise
     return load()
+
+
+def comes_of_reading(error: Exception) -> bool:
+    """Our own checks of the arguments raise from this package, and no `OSError`."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_ours = frame.f_globals.get("__name__", "").startswith("accel_pipelines.")
+    return not isinstance(error, Warning) and (isinstance(error, OSError) or not is_ours)
 
 
 def _is_cached(name: str, hub: Mapping[str, Any]) -> bool:
