@@ -37,6 +37,7 @@ class _Compiled(MethodPatch):
         # torch allows each code object only a few graphs, so each model gets its own.
         own = types.FunctionType(_call.__code__.replace(), globals())
         self._compiled: Any = torch.compile(own, dynamic=True, **self._options)
+        self._forward: Any = self.original  # torch 2.8 drops a graph whose bound method is freed.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._compiled is None:
@@ -44,10 +45,10 @@ class _Compiled(MethodPatch):
         # A graph is tied to its arguments' names and order, and to their being views or not.
         named = sorted(self.by_name(args, kwargs).items())
         arguments = {name: _plain(value) for name, value in named}
-        return self._compiled(self.original, (), arguments)
+        return self._compiled(self._forward, (), arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_compiled": None}
+        return {**vars(self), "_compiled": None, "_forward": None}
 
 
 def _plain(value: Any) -> Any:

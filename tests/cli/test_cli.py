@@ -29,7 +29,7 @@ def lines(tmp_path):
 def test_info_as_installed(capsys):
     script = Path(sys.executable).with_name("accel-pipelines")
     printed = subprocess.run([script, "info"], capture_output=True, text=True, check=True).stdout
-    assert torch.__version__ in printed and "usable cores" in printed
+    assert torch.__version__.partition("+")[0] in printed and "usable cores" in printed
     assert 'pip install "accel-pipelines[ipex]"' in printed
     assert main(["info", "--json"]) == 0
     states = json.loads(capsys.readouterr().out)["accelerators"]

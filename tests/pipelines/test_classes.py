@@ -325,11 +325,11 @@ def test_equal_pipelines_have_one_fingerprint(folder_of, head_of, run_python):
         for task, folder, options in [
             ("translation_en_to_de", t5, {"max_length": 9}),
             ("translation_en_to_de", t5, {"max_length": 9, "precision": "int8"}),
-            ("translation_en_to_de", t5, {"max_length": 8, "truncation": True}),
-            ("translation_en_to_fr", t5, {"max_length": 8, "truncation": True}),
+            ("translation_en_to_de", t5, {"max_length": 8, "num_beams": 2}),
+            ("translation_en_to_fr", t5, {"max_length": 8, "num_beams": 2}),
             ("translation_fr_to_de", m2m100, {"max_length": 9}),
             ("translation", marian, {"max_length": 9, "accelerator": "none"}),
-            ("text-classification", bert, {"truncation": True}),
+            ("text-classification", bert, {"top_k": 2}),
         ]:
             pipe = pipeline(task, folder, **options)
             for _ in range(int(uses)):
