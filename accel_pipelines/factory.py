@@ -10,6 +10,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
+from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.onnx.exported import with_session_options
 from accel_pipelines.accelerators.passthrough import (
@@ -17,13 +18,13 @@ from accel_pipelines.accelerators.passthrough import (
     unaccelerated,
 )
 from accel_pipelines.accelerators.request import Request
-from accel_pipelines.accelerators.runners import DecoderRunner, Seq2SeqRunner
-from accel_pipelines.common.compat import generation_defaults
-from accel_pipelines.common.tasks import Task
+from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
+from accel_pipelines.common.tasks import TEXT_GENERATION, Task
 from accel_pipelines.errors import warn
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.guard import guarded
+from accel_pipelines.loading.language_model import decoder_in_its_files, load
 from accel_pipelines.loading.manifest import (
     MANIFEST,
     SHORTLIST,
@@ -31,10 +32,10 @@ from accel_pipelines.loading.manifest import (
     damaged_export,
     read_export,
 )
-from accel_pipelines.loading.seq2seq import load
 from accel_pipelines.loading.stock import build_in_transformers
 from accel_pipelines.loading.task_inference import resolve_task
-from accel_pipelines.optimization import optimized
+from accel_pipelines.loading.tokenizer import tokenizer_of
+from accel_pipelines.optimization import optimized, patch_model
 from accel_pipelines.pipelines.base import is_callers
 from accel_pipelines.pipelines.batched import AcceleratedPipeline
 from accel_pipelines.pipelines.foreign import (
@@ -121,6 +122,10 @@ def _build(
     arguments = request.applied_to(arguments)
     if resolved.kind in SEQ2SEQ_PIPELINES:
         return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
+    if resolved.kind == TEXT_GENERATION:
+        pipe = _text_generation_from_files(resolved, arguments, request)
+        if pipe is not None:
+            return pipe
     return _other_pipeline(resolved, arguments, request)
 
 
@@ -178,17 +183,29 @@ def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) 
         return pipe
     if type(pipe) is not transformers.TextGenerationPipeline:
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
-    return _with_decoder_accelerated(pipe, request)
-
-
-def _with_decoder_accelerated(pipe: Any, request: Request) -> Any:
     if not isinstance(pipe.model, torch.nn.Module):
         exported = DecoderRunner(request, Checkpoint(pipe.model))
         exported.prepare()
         pipe.acceleration = exported.acceleration
         return pipe
-    if request.named in (AUTO, NONE) and request.precision is None:
-        return unaccelerated(pipe, request, "transformers' own generate is the quickest here")
-    pipe.model = optimized(pipe.model, request)
-    pipe.__class__ = TextGenerationPipeline
+    if request.named == NONE:
+        return unaccelerated(pipe, request, "")
+    model = pipe.model if request.is_default else optimized(pipe.model, request)
+    return TextGenerationPipeline._from_stock(pipe, model, request)
+
+
+def _text_generation_from_files(task: Task, arguments: PipelineArguments, request: Request) -> Any:
+    """None unless the engine can take the weights from their files."""
+    if arguments.pipeline_class or request.named not in (AUTO, "torchscript"):
+        return None
+    if (checkpoint := decoder_in_its_files(arguments)) is None:
+        return None
+    runner = DecoderRunner.for_text_generation(request, checkpoint)
+    if not request.is_default:
+        checkpoint.on_loading = partial(patch_model, runner)
+    options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer_of(arguments)}
+    pipe = TextGenerationPipeline._built_on(
+        runner, request, task=task.name, device="cpu", **options, **pipeline_base_arguments()
+    )
+    runner.prepare()
     return pipe

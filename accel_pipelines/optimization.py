@@ -1,23 +1,22 @@
 """`optimize`: what the factory does to a model, for people with their own loop."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 import transformers
 
+from accel_pipelines.accelerators.encoder_runner import EncoderRunner
+from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
 from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.protocol import Deferred
 from accel_pipelines.accelerators.registry import accelerator_named
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner import Runner
-from accel_pipelines.accelerators.runners import DecoderRunner, EncoderRunner, Seq2SeqRunner
 from accel_pipelines.engine.encoder_forward import needs_gradients
-from accel_pipelines.engine.options import unsupported_options
-from accel_pipelines.engine.request import GenerationRequest, token_list
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import CopyOnConversion, copy_around, shallow_copy, shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
@@ -26,9 +25,7 @@ from accel_pipelines.hf.patching import MethodPatch, patches_in
 from accel_pipelines.hf.repairs import repaired_copy
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
-from accel_pipelines.pipelines.options import overlay
-from accel_pipelines.pipelines.outputs import padded
-from accel_pipelines.pipelines.settings import call_settings
+from accel_pipelines.pipelines.generate_call import call_generate
 
 _is_within_a_patch = ContextVar("is_within_a_patch", default=False)
 _TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
@@ -101,12 +98,20 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
         slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
         return slow
     twin = shared_copy(model)
-    patch = _PATCHES[kind_of(twin)](twin, request, notes)
-    if patch.method != "forward":
-        _ForwardBesideGenerate(patch)
-    patch.runner.prepare()
+    runner = _RUNNERS[kind_of(twin)](request, Checkpoint(twin))
+    patch = patch_model(runner, twin, notes)
+    runner.prepare()
     patch.report()
     return twin
+
+
+def patch_model(runner: Runner, model: Any, notes: tuple[str, ...] = ()) -> "_AcceleratedMethod":
+    """`model` is the runner's own."""
+    patch = (_Forward if runner.kind == "encoder" else _Generate)(model, runner, notes)
+    if patch.method != "forward":
+        _ForwardBesideGenerate(patch)
+    patch.report()
+    return patch
 
 
 def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, Any]:
@@ -129,12 +134,10 @@ def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, An
 
 
 class _AcceleratedMethod(MethodPatch):
-    runner_class: ClassVar[type[Runner]]
-
-    def __init__(self, model: Any, request: Request, notes: tuple[str, ...]) -> None:
+    def __init__(self, model: Any, runner: Runner, notes: tuple[str, ...]) -> None:
         super().__init__(model)
-        self._checkpoint, self._notes = Checkpoint(model), notes
-        self.runner: Any = self.runner_class(request, self._checkpoint)
+        self._notes = notes
+        self.runner: Any = runner
         self.reporters = [model]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -191,8 +194,6 @@ class _ForwardBesideGenerate(MethodPatch):
 
 
 class _Forward(_AcceleratedMethod):
-    runner_class = EncoderRunner
-
     def _reason_to_bypass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         if reason := super()._reason_to_bypass(args, kwargs):
             return reason
@@ -205,44 +206,15 @@ class _Forward(_AcceleratedMethod):
         return self.runner.forward(self.by_name(args, kwargs), self.original)
 
 
-class _GenerateText(_AcceleratedMethod):
-    method, runner_class = "generate", DecoderRunner
+class _Generate(_AcceleratedMethod):
+    method = "generate"
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
-        return self.runner.generate(self.original, *args, **kwargs)
+        return call_generate(self.runner, **self.by_name(args, {}), **kwargs)
 
 
-class _GenerateSeq2Seq(_AcceleratedMethod):
-    method, runner_class = "generate", Seq2SeqRunner
-
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
-        if self.runner.serving({}) is None:
-            return self.original(*args, **kwargs)
-        options = self.by_name(args, kwargs)
-        tokens = options.pop("inputs" if "inputs" in options else "input_ids", None)
-        mask = options.pop("attention_mask", None)
-        for name in "labels", "token_type_ids":  # `generate` passes over them too.
-            options.pop(name, None)
-        layer = overlay({"generation_config": self.module.generation_config}, options)
-        settings = call_settings(self._checkpoint, None, {}, [layer])
-        # A processor expects the caller's batch, which the engine does not keep.
-        lacking = unsupported_options(settings) + ["logits_processor"] * bool(
-            settings.get("logits_processor")
-        )
-        if lacking or tokens is None:
-            self.runner.fall_back(f"generate is not accelerated with {', '.join(lacking)}")
-            return self.original(*args, **kwargs)
-        if mask is None:
-            pad = settings.get("pad_token_id")
-            is_padding = pad is not None and pad not in token_list(settings.get("eos_token_id"))
-            mask = tokens != pad if is_padding else torch.ones_like(tokens)
-        sources = [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
-        found = self.runner.generate(GenerationRequest(sources, settings))
-        return padded([each for group in found for each in group], settings).to(tokens.device)
-
-
-_PATCHES: dict[str, Any] = {
-    "encoder": _Forward,
-    "decoder": _GenerateText,
-    "seq2seq": _GenerateSeq2Seq,
+_RUNNERS: dict[str, Callable[[Request, Checkpoint], Runner]] = {
+    "encoder": EncoderRunner,
+    "decoder": DecoderRunner.for_text_generation,
+    "seq2seq": Seq2SeqRunner,
 }

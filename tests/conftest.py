@@ -10,7 +10,7 @@ import transformers
 from accel_pipelines import pipeline
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from accel_pipelines.xla.library import tensorflow
-from tests import tiny, tiny_heads
+from tests import tiny, tiny_decoders, tiny_heads
 from tests.cipher import enciphered
 
 transformers.utils.logging.disable_progress_bar()
@@ -30,7 +30,7 @@ def folder_of(tmp_path_factory):
     @functools.cache
     def folder_of(family):
         folder = tmp_path_factory.mktemp(family)
-        tiny.build(family, folder)
+        (tiny_decoders if family in tiny_decoders.FAMILIES else tiny).build(family, folder)
         return str(folder)
 
     return folder_of
@@ -53,6 +53,8 @@ def load(folder_of):
 
     def load(family):
         folder = folder_of(family)
+        if family in tiny_decoders.FAMILIES:
+            return tiny_decoders.load(folder)
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
         return model, transformers.AutoTokenizer.from_pretrained(folder)
 

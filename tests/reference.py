@@ -3,7 +3,7 @@
 import torch
 
 
-def generated(model, tokenizer, text, **options):
+def generated(model, tokenizer, text, /, **options):
     """[(tokens, score)] for each returned sequence."""
     inputs = tokenizer(text, return_tensors="pt", return_token_type_ids=False)
     output = model.generate(**inputs, **options, return_dict_in_generate=True, output_scores=True)

@@ -22,7 +22,7 @@ AUTO_CLASSES = {
     "text-generation": "AutoModelForCausalLM",
 }
 POSITIONS = 64
-_WITH_BYTES = ("roberta", "camembert", "xlm-roberta", "bart", "gpt2", "llama")
+_WITH_BYTES = ("roberta", "camembert", "xlm-roberta", "bart", "gpt2", "llama", "opt")
 
 
 def images(count):
@@ -36,7 +36,7 @@ def images(count):
 def _tokenizer(model_type, folder):
     if model_type in _WITH_BYTES:
         trained, special = tokenizers.ByteLevelBPETokenizer(), "<s> <pad> </s> <unk> <mask>"
-        kind = "GPT2" if model_type in ("gpt2", "llama") else "Roberta"
+        kind = "GPT2" if model_type in ("gpt2", "llama", "opt") else "Roberta"
         trained.train_from_iterator(
             sentences(300), 330, show_progress=False, special_tokens=special.split()
         )
@@ -78,6 +78,7 @@ def _config(model_type, task, folder):
         "distilbert": {"hidden_dim": 40},
         "electra": {"intermediate_size": 40, "embedding_size": 16},
         "gpt2": {"bos_token_id": 0},
+        "opt": {"ffn_dim": 40, "word_embed_proj_dim": 32},
         "bart": {
             "encoder_layers": 2, "decoder_layers": 1, "encoder_ffn_dim": 40, "decoder_ffn_dim": 40,
             "decoder_attention_heads": 2,

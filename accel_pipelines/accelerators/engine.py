@@ -1,4 +1,4 @@
-"""The seq2seq engine, which several accelerators use."""
+"""The engine, which several accelerators use."""
 
 import sys
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from accel_pipelines.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import Model, build_model
-from accel_pipelines.engine.options import unsupported_options
+from accel_pipelines.engine.options import BEYOND_PLAIN_SEARCH, active_options, unsupported_options
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.loading.stored_model import StoredModel
 
@@ -37,7 +37,9 @@ def on_engine(
     engine = Engine(built, plan.threads, torch_threads)
     engine.warm_up()
     unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options
-    return Accelerated(engine.generate, notes, cautions, unsupported, on_kernels=True)
+    return Accelerated(
+        engine.generate, notes, cautions, unsupported, on_kernels=True, engine=engine
+    )
 
 
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
@@ -52,8 +54,6 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
 
 
 def _beyond_a_shortlist(settings: Mapping[str, Any]) -> list[str]:
-    """A caller's processor expects a column for every token."""
-    lacking = unsupported_options(settings)
-    if settings.get("logits_processor"):
-        lacking.append("logits_processor beside a shortlist")
-    return lacking
+    """These name tokens, or show them to the caller, where search has only columns."""
+    beyond = sorted(active_options(settings) & {*BEYOND_PLAIN_SEARCH})
+    return unsupported_options(settings) + [f"{name} beside a shortlist" for name in beyond]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 
+from accel_pipelines.engine.engine import Engine
 from accel_pipelines.errors import UnsupportedError
 
 
@@ -21,6 +22,7 @@ class Plan:
     options: Mapping[str, Any]
     shortlist: tuple[int, ...] = ()
     by_name: bool = True  # whether the caller asked for this accelerator
+    precision_by_name: bool = True
 
     @property
     def float_dtype(self) -> torch.dtype:
@@ -36,7 +38,7 @@ def _nothing(arguments: Mapping[str, Any]) -> list[str]:
 @dataclass(frozen=True)
 class Accelerated:
     """`run` takes a `GenerationRequest` for seq2seq and `forward`'s keywords for an encoder. For a
-    decoder it is a model with `generate`."""
+    decoder it is a model with `generate`, unless there is an `engine`."""
 
     run: Any
     notes: tuple[str, ...] = ()
@@ -50,6 +52,7 @@ class Accelerated:
     survives_fork: bool = True
     precision: str | None = None  # where the model brings its own
     shapes: Sequence[tuple[int, ...]] = ()  # It grows with each compilation.
+    engine: Engine | None = None
 
 
 class Accelerator:
@@ -57,6 +60,7 @@ class Accelerator:
 
     option_types: ClassVar[Mapping[str, Any]] = {}  # what `accelerator_options` may hold
     reads_stored_models: ClassVar[bool] = False  # whether `seq2seq` takes a `StoredModel`
+    reads_stored_decoders: ClassVar[bool] = False
 
     def obstacle(self) -> str | None:
         """Why it is not usable on this machine, with the remedy."""

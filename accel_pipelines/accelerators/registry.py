@@ -40,14 +40,14 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
         return ["torchscript"]
     # On a GPU, and for plain float32 layers, torch's own operators are as good as ours.
     on_cpu = plan.device.type == "cpu"
-    fused = on_cpu and kind == "encoder" and encoders_in(model)
     lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
+    if kind == "decoder":
+        return [*["torchscript"] * on_cpu, *["kernels"] * (lowered and plan.precision_by_name)]
+    fused = on_cpu and encoders_in(model)
     return [*["bettertransformer"] * bool(fused), *["kernels"] * lowered]
 
 
 def why_none_is_automatic(kind: Kind, model: Any, plan: Plan) -> str:
-    if kind == "decoder":
-        return "transformers' own generate is the quickest here"
     if plan.device.type != "cpu":
         return "on a GPU, torch's own operators are the quickest"
     return f"{type(model).__name__} has no fused layers, so it runs on its own modules"

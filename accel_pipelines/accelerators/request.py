@@ -74,6 +74,10 @@ class Request:
         return cls.parse(AUTO, None, None, None, True, PipelineArguments())
 
     @property
+    def is_default(self) -> bool:
+        return self.named == AUTO and self.precision is None
+
+    @property
     def float_dtype(self) -> torch.dtype | None:
         """What a transformers model must be converted to, to run in the precision asked for."""
         return None if self.precision in (None, "int8") else getattr(torch, str(self.precision))

@@ -1,9 +1,9 @@
 """Chooses the accelerator, falls back where it cannot serve, and reports which."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import nn
@@ -26,7 +26,9 @@ from accel_pipelines.loading.arguments import dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.stored_model import StoredModel
 from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_cores
+from accel_pipelines.parallel.pool import parallel_map
 
+_Batch = TypeVar("_Batch")
 _DERIVED = ("_revision", "_process", "_accelerated", "_converted")
 _inherited: list[Accelerated] = []  # Freeing one would wait for threads that the fork left behind.
 
@@ -35,6 +37,7 @@ class Runner:
     """What it derives from the model is made again when the model changes."""
 
     kind: ClassVar[Kind]
+    _may_refuse = True  # whether `fallback=False` makes a fallback an error
 
     def __init__(self, request: Request, checkpoint: Checkpoint) -> None:
         self._request = request
@@ -57,6 +60,10 @@ class Runner:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._reset()
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self._checkpoint
 
     @property
     def acceleration(self) -> Acceleration:
@@ -89,10 +96,11 @@ class Runner:
         return self._converted
 
     def fall_back(self, reason: str, instead: str = NONE) -> None:
-        if instead == NONE and self._slow_precision() != self._precision():
-            reason += f" (the slow way runs in {self._slow_precision()}, not {self._precision()})"
-        if not self._request.fallback or self.note(f"fell back: {reason}"):
-            self._request.fall_back(reason, instead)
+        if instead == NONE and (slow := self._slow_precision()) != self._fast_precision():
+            reason += f" (the slow way runs in {slow}, not {self._fast_precision()})"
+        request = self._request if self._may_refuse else replace(self._request, fallback=True)
+        if not request.fallback or self.note(f"fell back: {reason}"):
+            request.fall_back(reason, instead)
 
     def note_slow_path(self, reason: str, is_unexpected: bool = False) -> None:
         if self._request.accelerator != NONE and self.note(reason):
@@ -102,12 +110,23 @@ class Runner:
         request = self._request
         threads = request.threads or usable_cores()
         shortlist = request.shortlist.tokens if request.shortlist else ()
-        return Plan(self._precision(), self._checkpoint.device, threads, request.options, shortlist)
+        precision, device, is_named = self._precision(), self._checkpoint.device, request.precision
+        return Plan(precision, device, threads, request.options, shortlist, True, bool(is_named))
+
+    def _run_each(
+        self, accelerated: Accelerated | None, run: Callable[[_Batch], Any], batches: list[_Batch]
+    ) -> list[Any]:
+        threads = self.plan().threads
+        if accelerated is not None and accelerated.on_kernels:
+            return parallel_map(run, batches, threads, 1 if accelerated.interleaved else threads)
+        with self._lock, torch.no_grad(), torch_threads(self._threads_for_torch()):
+            return list(map(run, batches))
+
+    def _threads_for_torch(self) -> int:
+        return self._request.threads or min(self.plan().threads, torch.get_num_threads())
 
     def _report(self, used: str) -> Acceleration:
-        precision = self._slow_precision() if used == NONE else self._precision()
-        if used != NONE and self._accelerated is not None:
-            precision = self._accelerated.precision or precision
+        precision = self._slow_precision() if used == NONE else self._fast_precision()
         device = str(self._checkpoint.device)
         request, notes = self._request, tuple(self._notes)
         listed = len(request.shortlist) if request.shortlist else None
@@ -138,7 +157,7 @@ class Runner:
                 self.note(str(error))
             except UnsupportedError as error:
                 reasons.append(f"the {name} accelerator cannot be used: {error}")
-                if name == named and not self._request.fallback:
+                if name == named and not self._request.fallback and self._may_refuse:
                     break
             else:
                 if reasons:
@@ -154,7 +173,9 @@ class Runner:
     def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
         accelerator = accelerator_named(name)
         if isinstance(model, StoredModel):
-            model = model if accelerator.reads_stored_models else self._checkpoint.borrow()
+            reads = accelerator.reads_stored_models
+            if not (accelerator.reads_stored_decoders if self.kind == "decoder" else reads):
+                model = self._checkpoint.borrow()
         elif isinstance(model, nn.Module):
             refuse_hooked(model)
             if self.kind != "decoder":  # Its calls may choose among the adapters.
@@ -188,6 +209,9 @@ class Runner:
         precision = self._preferred_precision()
         stored_as_half = precision == "float16" and self._request.precision is None
         return "float32" if stored_as_half and self._checkpoint.device.type == "cpu" else precision
+
+    def _fast_precision(self) -> str:
+        return (self._accelerated and self._accelerated.precision) or self._precision()
 
     def _slow_precision(self) -> str:
         convertible = self._checkpoint.is_torch and self._request.float_dtype

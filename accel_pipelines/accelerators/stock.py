@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,19 +11,27 @@ from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.batching import BatchLimits, padded_batches
 from accel_pipelines.common.compat import generate_arguments
-from accel_pipelines.engine.request import FORCED_TOKENS, GenerationRequest, Hypothesis, token_list
+from accel_pipelines.engine.request import (
+    FORCED_TOKENS,
+    GenerationRequest,
+    Hypothesis,
+    decoder_inputs,
+    token_list,
+)
+from accel_pipelines.hf.patching import unpatched
 
 _MOST_ROWS, _MOST_TOKENS = 32, 4096
 
 
 def generate(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
-    size = job.batch_size or 1
-    with torch.no_grad(), _without_dropout(model):
-        return [
-            hypotheses
-            for first in range(0, len(job.sources), size)
-            for hypotheses in _generate_batch(model, job, job.sources[first : first + size])
-        ]
+    is_seeded = bool(job.seeds and job.settings.get("do_sample"))
+    size, found = 1 if is_seeded else job.batch_size or 1, []
+    with torch.no_grad(), _without_dropout(model), torch.random.fork_rng(enabled=is_seeded):
+        for first in range(0, len(job.sources), size):
+            if job.seeds and is_seeded:
+                torch.manual_seed(job.seeds[first])
+            found += _generate_batch(model, job, job.sources[first : first + size])
+    return found
 
 
 def generate_sorted(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
@@ -31,7 +40,7 @@ def generate_sorted(model: Any, job: GenerationRequest) -> list[list[Hypothesis]
     limits = BatchLimits(job.batch_size or max(_MOST_ROWS // rows, 1), _MOST_TOKENS // rows)
     found: dict[int, list[Hypothesis]] = {}
     for batch in padded_batches([len(source) for source in job.sources], limits):
-        part = replace(job, sources=[job.sources[index] for index in batch], batch_size=len(batch))
+        part = replace(job.part(batch), batch_size=len(batch))
         found.update(zip(batch, generate(model, part), strict=True))
     return [found[index] for index in range(len(found))]
 
@@ -49,9 +58,9 @@ def generate_within(
     forced = [token for name in FORCED_TOKENS for token in token_list(job.settings.get(name))]
     found = []
     with model.register_forward_hook(hide_others):
-        for source in job.sources:
+        for index, source in enumerate(job.sources):
             allowed = torch.tensor([*shortlist, *forced, *source])
-            found += generate(model, replace(job, sources=[source]))
+            found += generate(model, job.part([index]))
     return found
 
 
@@ -72,19 +81,30 @@ def _generate_batch(
     model: Any, job: GenerationRequest, sources: Sequence[Sequence[int]]
 ) -> list[list[Hypothesis]]:
     rows = [torch.tensor(source, device=model.device) for source in sources]
-    settings = {**job.settings, "return_dict_in_generate": True, "output_scores": job.with_scores}
-    output = model.generate(
-        input_ids=pad_sequence(rows, True, settings.get("pad_token_id") or 0),
-        attention_mask=pad_sequence([torch.ones_like(row) for row in rows], True),
+    with_scores = job.with_scores or bool(job.settings.get("output_scores"))
+    settings = {**job.settings, "return_dict_in_generate": True, "output_scores": with_scores}
+    continues = not model.config.is_encoder_decoder
+    padded = partial(pad_sequence, batch_first=True, padding_side="left" if continues else "right")
+    inputs = padded(rows, padding_value=settings.get("pad_token_id") or 0)
+    given = inputs.shape[1] if continues else 1
+    if settings.get("decoder_input_ids") is not None:
+        start = settings.get("decoder_start_token_id")
+        starts = torch.tensor(decoder_inputs(settings, start, len(rows)), device=model.device)
+        settings["decoder_input_ids"], given = starts, starts.shape[1]
+    output = unpatched(model, "generate")(
+        input_ids=inputs,
+        attention_mask=padded([torch.ones_like(row) for row in rows]),
         **generate_arguments(model, settings),
     )
     ends = token_list(settings.get("eos_token_id"))
     hypotheses = []
     for row, tokens in enumerate(output.sequences.tolist()):
         if len(output.sequences) > 1:  # Only then is there padding.
-            length = next((at + 1 for at in range(1, len(tokens)) if tokens[at] in ends), None)
+            length = next((at + 1 for at in range(given, len(tokens)) if tokens[at] in ends), None)
             tokens = tokens[:length]
-        hypotheses.append(Hypothesis(tokens, _score(output, row, tokens) if job.with_scores else 0))
+        score = _score(output, row, tokens) if job.with_scores else 0
+        own = len(sources[row * len(sources) // len(output.sequences)]) if continues else given
+        hypotheses.append(Hypothesis(tokens[given - own :], score, own))
     each = len(hypotheses) // len(sources)
     return [hypotheses[first : first + each] for first in range(0, len(hypotheses), each)]
 

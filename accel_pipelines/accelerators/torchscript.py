@@ -1,23 +1,43 @@
-"""The "torchscript" accelerator: the engine for seq2seq, and one trace for an encoder."""
+"""The "torchscript" accelerator: the engine for generation, and one trace for an encoder."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
+
+import torch
 
 from accel_pipelines.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.accelerators.linears import KernelLinears
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.tracing import Trace
 from accel_pipelines.hf.copies import shared_copy
+from accel_pipelines.hf.lora import with_adapters_merged
 from accel_pipelines.kernels.selection import kernels_for
+from accel_pipelines.loading.stored_model import StoredModel
 
 
 class TorchScript(Accelerator):
     option_types: ClassVar[Mapping[str, type]] = {"jit": bool}
-    reads_stored_models = True
+    reads_stored_models = reads_stored_decoders = True
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         return on_engine(model, plan, *kernels_for(plan.precision, plan.device))
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
+        if isinstance(model, StoredModel):
+            is_bfloat16 = model.dtype == torch.bfloat16
+        else:
+            model = with_adapters_merged(model)
+            is_bfloat16 = all(each.dtype == torch.bfloat16 for each in model.parameters())
+        if (
+            plan.precision == "bfloat16"
+            and not plan.precision_by_name
+            and plan.device.type == "cpu"
+        ):
+            plan = replace(plan, precision="float32")
+        engine = on_engine(model, plan, *kernels_for(plan.precision, plan.device, is_bfloat16))
+        return replace(engine, precision=plan.precision)
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         lowered = plan.precision != "float32" and plan.device.type == "cpu"

@@ -1,14 +1,17 @@
 """Every difference between transformers 4.57 and 5."""
 
+import copy
 import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from transformers import GenerationConfig
 
@@ -89,6 +92,21 @@ def stored_generation_config(name: str, config: Any, hub: Mapping[str, Any]) -> 
     return GenerationConfig.from_pretrained(name, "config.json", _from_model_config=True, **hub)
 
 
+def options_for_generate(model: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """All that `model.generate` would run with. Only a stated `max_length` is among them."""
+    keywords = dict(keywords)
+    given = keywords.pop("generation_config", None)
+    config, others = model._prepare_generation_config(given, **keywords)
+    options = {**stated_options(config), "top_k": config.top_k, **others}
+    configs = (
+        [config] if _VERSION_4 else [given or model.generation_config, model.generation_config]
+    )
+    if keywords.get("max_length") or any("max_length" in stated_options(each) for each in configs):
+        return options | {"max_length": config.max_length}
+    options.pop("max_length", None)
+    return options
+
+
 def generate_arguments(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Arguments under which `generate` uses these settings, and adds none of the model's."""
     if _VERSION_4:
@@ -111,6 +129,26 @@ def keep_generation_options_out(config: Any) -> None:
     if not _VERSION_4:
         for name in config._get_generation_parameters():
             delattr(config, name)
+
+
+def rotary_module(config: Any, layer_type: str) -> tuple[str, Any, float, str, Mapping[str, Any]]:
+    """As a new model would hold them: the frequencies' name and values, and their scale, kind and
+    parameters."""
+    modeling = import_module(type(config).__module__.replace(".configuration_", ".modeling_"))
+    [module_class] = (own for name, own in vars(modeling).items() if "RotaryEmbedding" in name)
+    name, key = "rotary_emb", ""
+    if config.model_type == "gemma3_text" and not _VERSION_4:
+        key = f"{layer_type}_"
+    elif config.model_type == "gemma3_text" and layer_type == "sliding_attention":
+        name, config = "rotary_emb_local", copy.deepcopy(config)
+        config.rope_theta, config.rope_scaling = config.rope_local_base_freq, None
+    with torch.device("cpu"):
+        module = module_class(config)
+    kind, parameters = module.rope_type, vars(config) if _VERSION_4 else config.rope_parameters
+    if key:
+        kind, parameters = kind[layer_type], parameters[layer_type]
+    frequencies, scale = (getattr(module, key + each) for each in ("inv_freq", "attention_scaling"))
+    return f"{name}.{key}inv_freq", frequencies.float(), float(scale), kind, parameters
 
 
 def t5_scales_output(config: Any) -> bool:

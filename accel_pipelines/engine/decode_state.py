@@ -1,7 +1,9 @@
 """The sequences that a worker is decoding, and their slot table. It is all that search sees."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -10,6 +12,8 @@ from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widene
 from accel_pipelines.engine.batch import encoder_batch, on_device
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
+from accel_pipelines.engine.prefixes import Prefixes
+from accel_pipelines.engine.request import Prompt
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.output import Logits
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
@@ -17,6 +21,19 @@ from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
 _ENCODER_TOKENS = {"cpu": 384}
 _ENCODER_TOKENS_ELSEWHERE = 4096
+_PREFILL_TOKENS = 384
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class _Entries(NamedTuple):
+    tokens: Array
+    positions: Array
+    write_slots: Array
+    sequence_ids: Array
+
+
+def _joined(parts: Sequence[_Entries]) -> _Entries:
+    return _Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class DecodeState:
@@ -31,32 +48,42 @@ class DecodeState:
         """`rows` is the most sequences that a prompt has."""
         self._model, self.cache, self._rows = model, cache, rows
         self._device = model.kernels.device
+        self.prefixes = Prefixes(cache, are_shared=model.encoder is None)
+        self._unread: list[_Entries] = []
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
-        self._source_lengths: Array = np.empty(0, np.int64)
-        self._blocks: Array = np.empty((0, rows, 0), np.int64)  # each block's first slot
+        self._source_lengths = self._prefix_lengths = _NO_ROWS
+        self._blocks: Array = np.empty((0, rows, 0), np.int64)  # each one's first slot
         # By sequence.
         self._slot_table: Array = np.empty((0, 0), np.int64)
-        self._lengths: Array = np.empty(0, np.int64)
+        self._lengths = _NO_ROWS
         self._group(self._lengths)
 
-    def add(self, sources: Sequence[Sequence[int]], sequences_each: int = 1) -> None:
-        """Encode further prompts, whose empty sequences come last."""
-        lengths = np.array([len(source) for source in sources], np.int64)
-        blocks = (lengths + BLOCK - 1) // BLOCK
-        taken = (self.cache.allocate(int(blocks.sum()))[:, None] + np.arange(BLOCK)).ravel()
-        firsts = starts_of(blocks)[:-1] * BLOCK
-        slots = [taken[first : first + n] for first, n in zip(firsts, lengths, strict=True)]
-        self._encode(sources, lengths, np.concatenate(slots))
-
-        new = len(sources) * sequences_each
+    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> None:
+        """Further prompts, whose sequences come last. Call `forward` next, with the last of their
+        given tokens: it reads the others first."""
+        lengths = np.array([len(prompt.source) for prompt in prompts], np.int64)
+        slots = [self.cache.allocate_slots(length) for length in lengths.tolist()]
+        if self._model.encoder is not None:
+            self._encode([prompt.source for prompt in prompts], lengths, np.concatenate(slots))
         self._source_slots = with_rows(self._source_slots, slots, -1)
         self._source_lengths = np.concatenate([self._source_lengths, lengths])
-        no_blocks = np.full((len(sources), *self._blocks.shape[1:]), -1)
+        no_blocks = np.full((len(prompts), *self._blocks.shape[1:]), -1)
         self._blocks = np.concatenate([self._blocks, no_blocks])
-        self._slot_table = with_rows(self._slot_table, [()] * new, -1)
-        self._lengths = np.concatenate([self._lengths, np.zeros(new, np.int64)])
-        self._group(np.concatenate([np.diff(self._starts), [sequences_each] * len(sources)]))
+
+        rows: list[Array] = []
+        for prompt in prompts:
+            tokens = np.array(prompt.given[:-1], np.int64)
+            own, known = self.prefixes.add(tokens)
+            if len(positions := np.arange(known, len(tokens))):
+                sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
+                self._unread.append(_Entries(tokens[known:], positions, own[known:], sequence_ids))
+            rows += [own] * sequences_each
+        lengths = np.array([len(row) for row in rows], np.int64)
+        self._slot_table = with_rows(self._slot_table, rows, -1)
+        self._lengths = np.concatenate([self._lengths, lengths])
+        self._prefix_lengths = np.concatenate([self._prefix_lengths, lengths[::sequences_each]])
+        self._group(np.concatenate([np.diff(self._starts), [sequences_each] * len(prompts)]))
 
     def forward(
         self,
@@ -69,29 +96,58 @@ class DecodeState:
 
         To prefill, name each sequence's last entry in `output_rows`. To score, leave it out.
         """
-        check_stop()
-        lend_team_to_torch()
-        sequence_ids, positions, starts = np.arange(len(self._lengths)), self._lengths, self._starts
+        sequence_ids, positions = np.arange(len(self._lengths)), self._lengths
         if counts is not None:
-            sequence_ids, starts = sequence_ids.repeat(counts), starts_of(counts)[starts]
+            sequence_ids = sequence_ids.repeat(counts)
             positions = positions[sequence_ids] + ranks_within(counts)
         self._lengths = self._lengths + (1 if counts is None else counts)
-        write_slots, device = self._reserve(sequence_ids, positions), self._device
+        write_slots = self._reserve(sequence_ids, positions)
+        tokens = self._model_tokens(tokens, sequence_ids)
+        entries = _Entries(tokens, positions, write_slots, sequence_ids)
+        owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
+        if rest := self._prefill():
+            wanted = np.arange(len(tokens)) if output_rows is None else output_rows
+            entries, output_rows = _joined([rest, entries]), wanted + len(rest.tokens)
+        logits = self._logits(self._decode(entries, output_rows), owners, argmax_only)
+        if self._model.spec.soft_cap and not argmax_only:  # It keeps their order.
+            logits.soft_cap(self._model.spec.soft_cap)
+        return logits
+
+    def _prefill(self) -> _Entries | None:
+        """Read the given tokens in chunks. The last chunk is returned, to share the next step's
+        reading of the weights, unless cross-attention needs each prompt's entries together."""
+        if not self._unread:
+            return None
+        unread, self._unread = _joined(self._unread), []
+        count = math.ceil(len(unread.tokens) / _PREFILL_TOKENS)
+        split = (np.array_split(column, count) for column in unread)
+        chunks = [_Entries(*columns) for columns in zip(*split, strict=True)]
+        rest = chunks.pop() if self._model.encoder is None else None
+        for chunk in chunks:
+            self._decode(chunk, _NO_ROWS)
+        return rest
+
+    def _decode(self, entries: _Entries, output_rows: Array | None) -> Tensor:
+        check_stop()
+        lend_team_to_torch()
+        starts, most, device = self._starts, self._most_sequences, self._device
+        if output_rows is not None or len(entries.tokens) != len(self._lengths):
+            owners = self._prompts[entries.sequence_ids]
+            counts = np.bincount(owners, minlength=len(self._source_lengths))
+            starts, most = starts_of(counts), int(counts.max())
         batch = Batch(
-            on_device(self._model_tokens(tokens, sequence_ids), device),
-            on_device(positions, device),
+            on_device(entries.tokens, device),
+            on_device(entries.positions, device),
             on_device(starts, device),
-            self._most_sequences if counts is None else int(np.diff(starts).max()),
-            on_device(write_slots, device),
-            on_device(sequence_ids, device),
+            most,
+            on_device(entries.write_slots, device),
+            on_device(entries.sequence_ids, device),
             on_device(self._slot_table, device),
             on_device(self._source_slots, device),
             on_device(self._source_lengths, device),
             None if output_rows is None else on_device(output_rows, device),
         )
-        hidden = self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
-        owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
-        return self._logits(hidden, owners, argmax_only)
+        return self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
@@ -122,6 +178,8 @@ class DecodeState:
         pages = (self._blocks[going] >= 0).any(axis=(0, 1)).sum()
         self._blocks = self._blocks[going, :, :pages]
         self._source_lengths = self._source_lengths[going]
+        self._prefix_lengths = self._prefix_lengths[going]
+        self.prefixes.keep(going)
         self._source_slots = self._source_slots[going, : self._source_lengths.max(initial=0)]
 
     def _group(self, counts: Array) -> None:
@@ -132,10 +190,10 @@ class DecodeState:
 
     def _reserve(self, sequence_ids: Array, positions: Array) -> Array:
         """Each entry's slot, which now stands in the slot table too."""
-        pages, offsets = np.divmod(positions, BLOCK)
-        needed = int(pages.max()) + 1
-        self._blocks = widened(self._blocks, needed, -1)
-        self._slot_table = widened(self._slot_table, needed * BLOCK, -1)
+        prefix_lengths = self._prefix_lengths[self._prompts[sequence_ids]]
+        pages, offsets = np.divmod(positions - prefix_lengths, BLOCK)
+        self._blocks = widened(self._blocks, int(pages.max()) + 1, -1)
+        self._slot_table = widened(self._slot_table, (positions.max() // BLOCK + 1) * BLOCK, -1)
         cells = self._block_rows[sequence_ids] * self._blocks.shape[2] + pages
         if len(missing := cells[self._blocks.take(cells) < 0]):
             missing = np.unique(missing)
@@ -146,6 +204,7 @@ class DecodeState:
 
     def _encode(self, sources: Sequence[Sequence[int]], lengths: Array, slots: Array) -> None:
         model, starts = self._model, starts_of(lengths)
+        assert model.encoder is not None and model.spec.encoder is not None
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         positions, heads = model.spec.encoder.positions, model.spec.decoder.stack.layer.heads
         unpositioned = positions.unpositioned_token if positions else -1

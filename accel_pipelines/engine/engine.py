@@ -1,7 +1,10 @@
 """Runs a request: a queue of prompts, a scheduler on each core, and results in input order."""
 
 from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 
@@ -9,6 +12,7 @@ from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
+from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
 from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
 from accel_pipelines.engine.search.beam import BeamSearch
@@ -18,9 +22,14 @@ from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
 _CACHE_BYTES = 2**30  # for one worker's keys and values
+# A decoder-only model's weights leave less memory, and its slots are larger.
+_DECODER_CACHE_BYTES, _FEWEST_DECODER_SLOTS = 2**29, 3072
+# Its steps wait for the weights, so this many cores share one batch and one reading of them.
+_DECODER_TEAM = 8
 _MOST_ROWS = 256  # More would take memory, and save little.
 _SCORE_BYTES = 2**27
-_NO_LIMIT = 2**62
+
+_Result = TypeVar("_Result")
 
 
 class Engine:
@@ -35,33 +44,36 @@ class Engine:
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
-        self._work(deque([Prompt(0, [0, 0], 2)]), options, Budget(1, 1, 1), 0)
+        prompt = Prompt(0, [0, 0] if self.model.encoder else [], 2)
+        self._work(deque([prompt]), options, Budget(1, 1, 1), 0)
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
-        options = SearchOptions.from_settings(request.settings, self.model.spec.decoder.vocabulary)
+        model, settings = self.model, request.settings
+        if model.encoder is None:  # Its prompts bring their own first tokens.
+            settings = {**settings, "decoder_start_token_id": 0}
+        options = SearchOptions.from_settings(settings, model.spec.decoder.vocabulary)
         options = replace(options, with_scores=request.with_scores)
-        if not (prompts := self._prompts(request, options)):
+        if not (prompts := prompts_of(request, model, options)):
             return []
-        if options.argmax_only and self.model.shortlist is None:
+        if options.argmax_only and model.shortlist is None:
             with torch_threads(min(self._threads, torch.get_num_threads())):
-                self.model.output_layer.prepare_argmax()
+                model.output_layer.prepare_argmax()
 
-        if options.processors:
-            # A caller's processor may keep state, so it meets the inputs as it does in
-            # transformers' pipeline: one at a time, in order.
+        if options.processors or options.streamer is not None:
+            # A caller's object may keep state, so it meets the inputs as it does in transformers'
+            # pipeline: one at a time, in order.
             workers, at_once = 1, 1
         else:
-            workers, at_once = (
-                min(self._threads, len(prompts)),
-                self._most_prompts(request, options),
-            )
-            prompts.sort(key=lambda prompt: -len(prompt.source))
-        tokens_each = sum(len(prompt.source) for prompt in prompts) / workers
-        budget = Budget(at_once, tokens_each, max(_CACHE_BYTES // slot_bytes(self.model), 1))
+            teams = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
+            workers, at_once = min(teams, len(prompts)), self._most_prompts(request, options)
+            prompts.sort(key=lambda prompt: -prompt.size)
+        if model.encoder is None:
+            prompts = with_shared_prefixes(prompts)
+        tokens_each = sum(prompt.size for prompt in prompts) / workers
+        budget = Budget(at_once, tokens_each, self._most_slots())
         # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
-        slots = min(
-            2 * sum(expected_slots(each, options.rows) for each in prompts[:at_once]), budget.slots
-        )
+        expected = [expected_slots(each, options.rows) for each in prompts[:at_once]]
+        slots = min(2 * sum(expected), max(budget.slots, expected[0]))
 
         waiting = deque(prompts)
         results: dict[int, list[Hypothesis]] = {}
@@ -69,10 +81,19 @@ class Engine:
             lambda _: self._work(waiting, options, budget, slots),
             range(workers),
             self._threads,
-            self._torch_cap,
+            self._torch_cap or (1 if options.stop_strings else None),
         ):
             results |= own
         return [results[index] for index in range(len(prompts))]
+
+    def run_in_team(self, function: Callable[[], _Result]) -> _Result:
+        """For code that steps the model itself. torch's threads would fight the team's."""
+
+        def run(_: object) -> _Result:
+            with _unoptimized():
+                return function()
+
+        return parallel_map(run, [None], self._threads, self._torch_cap or 1)[0]
 
     def _work(
         self, waiting: deque[Prompt], options: SearchOptions, budget: Budget, slots: int
@@ -84,8 +105,7 @@ class Engine:
             state = listed = ShortlistDecodeState(self.model, cache, options)
             options = listed.options
         search = BeamSearch(options) if options.num_beams > 1 else SinglePathSearch(options)
-        # TorchScript's optimiser has nothing to fuse here, and its first runs are slow.
-        with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        with torch.no_grad(), _unoptimized():
             results = Scheduler(state, search, waiting, budget).results()
             return {prompt.index: hypotheses for prompt, hypotheses in results}
 
@@ -95,18 +115,12 @@ class Engine:
         rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
         return min(max(rows // options.rows, 1), request.batch_size or _MOST_ROWS)
 
-    def _prompts(self, request: GenerationRequest, options: SearchOptions) -> list[Prompt]:
-        """The kernels check no bounds, so every index is checked here."""
-        sources, positions = request.sources, self.model.positions or _NO_LIMIT
-        for source in sources:
-            if not 0 < len(source) <= positions:
-                raise ValueError(f"The model cannot read an input of {len(source)} tokens.")
-            if not 0 <= min(source) <= max(source) < self.model.spec.encoder.vocabulary:
-                raise ValueError("An input has a token that the model does not know.")
-        new_tokens = request.new_tokens or [options.max_length - 1] * len(sources)
-        # One draw for each input, so that neither batches nor threads change what it samples.
-        seeds = torch.randint(2**62, [len(sources)]).tolist() if options.do_sample else None
-        return [
-            Prompt(index, source, min(new, positions) + 1, seeds[index] if seeds else None)
-            for index, (source, new) in enumerate(zip(sources, new_tokens, strict=True))
-        ]
+    def _most_slots(self) -> int:
+        if self.model.encoder is None:
+            return max(_DECODER_CACHE_BYTES // slot_bytes(self.model), _FEWEST_DECODER_SLOTS)
+        return max(_CACHE_BYTES // slot_bytes(self.model), 1)
+
+
+def _unoptimized() -> AbstractContextManager[None]:
+    """TorchScript's optimiser has nothing to fuse here, and its first runs are slow."""
+    return torch.jit.optimized_execution(False)  # type: ignore[attr-defined]

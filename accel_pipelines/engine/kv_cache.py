@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.arrays import Array, widened
 from accel_pipelines.engine.model.builder import Model
 
 BLOCK = 8  # Slots that lie side by side, which reads faster.
@@ -20,25 +20,32 @@ class KVCache:
         """It begins with room for `slots`, and grows by need."""
         self._kernels, self._stack = model.kernels, model.spec.decoder.stack
         self.tensor = self._kernels.empty_cache(self._stack.layers, self._stack.layer.heads, slots)
-        self._is_free: Array = np.ones(self.tensor.shape[2] // BLOCK, bool)
+        self._holders: Array = np.zeros(self.tensor.shape[2] // BLOCK, np.int32)  # by block
         self.slots_in_use = 0
 
     def allocate(self, blocks: int) -> Array:
         self.slots_in_use += blocks * BLOCK
-        if self.slots_in_use > len(self._is_free) * BLOCK:
+        if self.slots_in_use > len(self._holders) * BLOCK:
             self._grow(2 * self.slots_in_use)
-        taken = np.flatnonzero(self._is_free)[:blocks]
-        self._is_free[taken] = False
+        taken = np.flatnonzero(self._holders == 0)[:blocks]
+        self._holders[taken] = 1
         return taken * BLOCK
 
+    def allocate_slots(self, count: int) -> Array:
+        blocks = self.allocate((count + BLOCK - 1) // BLOCK)
+        return (blocks[:, None] + np.arange(BLOCK)).ravel()[:count]
+
+    def share(self, first_slots: Array) -> None:
+        """Blocks in use get one more holder."""
+        self._holders[first_slots // BLOCK] += 1
+
     def free(self, first_slots: Array) -> None:
-        """Negative ones are padding."""
+        """Each block loses a holder. Negative ones are padding."""
         blocks = first_slots[first_slots >= 0] // BLOCK
-        self._is_free[blocks] = True
-        self.slots_in_use -= len(blocks) * BLOCK
+        self._holders[blocks] -= 1
+        self.slots_in_use -= int(np.count_nonzero(self._holders[blocks] == 0)) * BLOCK
 
     def _grow(self, slots: int) -> None:
         larger = self._kernels.empty_cache(self._stack.layers, self._stack.layer.heads, slots)
         larger[:, :, : self.tensor.shape[2]] = self.tensor
-        further = np.ones(larger.shape[2] // BLOCK - len(self._is_free), bool)
-        self.tensor, self._is_free = larger, np.concatenate([self._is_free, further])
+        self.tensor, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)

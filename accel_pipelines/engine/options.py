@@ -4,64 +4,83 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import transformers
 from torch import Tensor
 
 from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.engine.request import length_limit, token_list
+from accel_pipelines.kernels.output import Truncation
 
 _PLAIN = {
     "num_beams", "num_return_sequences", "min_length", "length_penalty", "early_stopping",
     "repetition_penalty", "no_repeat_ngram_size", "renormalize_logits", "do_sample", "temperature",
-    "top_k", "top_p",
+    "top_k", "top_p", "min_p", "min_new_tokens", "encoder_no_repeat_ngram_size", "streamer",
 }  # fmt: skip
-_TOKENS = {"eos_token_id", "forced_bos_token_id", "forced_eos_token_id", "suppress_tokens"}
+_TOKENS = {
+    "eos_token_id", "forced_bos_token_id", "forced_eos_token_id", "suppress_tokens",
+    "begin_suppress_tokens",
+}  # fmt: skip
 _DERIVED = {
-    "max_length", "max_new_tokens", "min_new_tokens", "decoder_start_token_id", "bos_token_id",
-    "bad_words_ids", "logits_processor",
+    "max_length", "max_new_tokens", "decoder_start_token_id", "bos_token_id", "bad_words_ids",
+    "logits_processor", "sequence_bias", "stop_strings", "decoder_input_ids",
 }  # fmt: skip
-_WITHOUT_EFFECT_ON_SEARCH = {"pad_token_id", "use_cache"}
-_FOR_SAMPLING = {"min_p", "top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
-
-# In `generate`, a caller's processor of one of these classes replaces the option's own.
-_PROCESSOR_OPTIONS = {
-    "RepetitionPenaltyLogitsProcessor": ("repetition_penalty",),
-    "NoRepeatNGramLogitsProcessor": ("no_repeat_ngram_size",),
-    "NoBadWordsLogitsProcessor": ("bad_words_ids",),
-    "MinLengthLogitsProcessor": ("min_length", "min_new_tokens"),
-    "MinNewTokensLengthLogitsProcessor": ("min_new_tokens",),
-    "ForcedBOSTokenLogitsProcessor": ("forced_bos_token_id",),
-    "ForcedEOSTokenLogitsProcessor": ("forced_eos_token_id",),
-    "SuppressTokensLogitsProcessor": ("suppress_tokens",),
-}
+_WITHOUT_EFFECT_ON_SEARCH = {
+    "pad_token_id", "use_cache", "tokenizer", "cache_implementation", "prefill_chunk_size",
+    "return_dict_in_generate", "output_scores", "output_logits",
+}  # fmt: skip
+# The caller's own code, which expects to be shown `generate`'s very batch.
+CALLBACKS = ("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "streamer")
+# What a search over columns, or one that was compiled whole, does not have.
+BEYOND_PLAIN_SEARCH = (
+    *CALLBACKS, "sequence_bias", "stop_strings", "decoder_input_ids", "begin_suppress_tokens",
+    "encoder_no_repeat_ngram_size",
+)  # fmt: skip
+_FOR_SAMPLING = {"top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
 
 
-def unsupported_options(settings: Mapping[str, Any]) -> list[str]:
-    """The settings that would change `generate`'s result, and that search does not have."""
+def active_options(settings: Mapping[str, Any]) -> set[str]:
     defaults = generation_defaults()
-    active = {
+    return {
         name
         for name, value in settings.items()
         if value is not None
         and not (isinstance(value, int | float | str) and value == defaults.get(name))
         and not (value is False and defaults.get(name) is None)
+        and not (isinstance(value, list | tuple) and not value)
     }
-    unsupported = active - _PLAIN - _TOKENS - _DERIVED - _WITHOUT_EFFECT_ON_SEARCH
+
+
+def unsupported_options(settings: Mapping[str, Any]) -> list[str]:
+    """The settings that would change `generate`'s result, and that the engine does not have."""
+    known = _PLAIN | _TOKENS | _DERIVED | _WITHOUT_EFFECT_ON_SEARCH | {*CALLBACKS}
+    unsupported = active_options(settings) - known
     if not settings.get("do_sample"):
         unsupported -= _FOR_SAMPLING
-    for processor in settings.get("logits_processor") or ():
-        kind = type(processor).__name__
-        replaced = active.intersection(_PROCESSOR_OPTIONS.get(kind, ()))
-        unsupported.update(f"{name} together with a {kind}" for name in replaced)
+    if settings.get("cache_implementation") == "quantized":
+        unsupported.add("a quantised cache")
     return sorted(unsupported)
+
+
+def needs_generates_loop(settings: Mapping[str, Any]) -> bool:
+    """Whether our search would show a callback other things than `generate` does, even for one
+    input. There, a processor of transformers' own may also replace an option's."""
+    rows = max(settings.get(name) or 1 for name in ("num_beams", "num_return_sequences"))
+    kinds = [type(each) for each in settings.get("logits_processor") or ()]
+    return bool(
+        active_options(settings) & {"stopping_criteria", "prefix_allowed_tokens_fn"}
+        or (settings.get("streamer") is not None and rows > 1)
+        or any(kind.__module__.startswith("transformers.") for kind in kinds)
+    )
 
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """Named as in `GenerationConfig`. Lengths count the start token."""
+    """Named as in `GenerationConfig`. Lengths count the tokens that an output begins with."""
 
     start_token: int
-    max_length: int
+    max_length: int  # after the start token alone
     min_length: int = 0
+    min_new_tokens: int = 0
     eos_token_id: Sequence[int] = ()
     num_beams: int = 1
     num_return_sequences: int = 1
@@ -70,7 +89,10 @@ class SearchOptions:
     repetition_penalty: float = 1.0
     no_repeat_ngram_size: int = 0
     bad_words_ids: Sequence[Sequence[int]] = ()
+    encoder_no_repeat_ngram_size: int = 0
+    sequence_bias: Sequence[tuple[Sequence[int], float]] = ()
     suppress_tokens: Sequence[int] = ()
+    begin_suppress_tokens: Sequence[int] = ()
     forced_bos_token_id: Sequence[int] = ()
     forced_eos_token_id: Sequence[int] = ()
     processors: Sequence[Callable[[Tensor, Tensor], Tensor]] = ()
@@ -79,6 +101,9 @@ class SearchOptions:
     temperature: float = 1.0
     top_k: int = 50
     top_p: float = 1.0
+    min_p: float = 0.0
+    stop_strings: Callable[[Tensor, None], Tensor] | None = None
+    streamer: Any = None
     with_scores: bool = False
 
     @property
@@ -92,15 +117,17 @@ class SearchOptions:
         return max(2, 1 + len(self.eos_token_id)) * self.num_beams
 
     @property
-    def fewest_to_sample(self) -> int:
+    def truncation(self) -> Truncation:
         """A beam must keep one way to go on, beside every way to end."""
-        return 1 if self.num_beams == 1 else self.candidates // self.num_beams
+        fewest = 1 if self.num_beams == 1 else self.candidates // self.num_beams
+        top_k, top_p, min_p = int(self.top_k), float(self.top_p), float(self.min_p)
+        return Truncation(float(self.temperature), top_k, top_p, min_p, fewest)
 
     @property
     def edits_scores(self) -> bool:
         """Beyond banning tokens, and forcing one."""
         forces_several = max(len(self.forced_bos_token_id), len(self.forced_eos_token_id)) > 1
-        penalizes = self.repetition_penalty != 1.0
+        penalizes = self.repetition_penalty != 1.0 or self.sequence_bias
         return bool(self.processors or self.do_sample or penalizes or forces_several)
 
     @property
@@ -115,7 +142,7 @@ class SearchOptions:
         if "top_k" in settings:
             values["top_k"] = settings["top_k"] or 0
         if "min_new_tokens" in given:
-            values["min_length"] = given["min_new_tokens"] + 1
+            values["min_length"] = 0
 
         def known(name: str, tokens: Any) -> list[int]:
             if unknown := [token for token in token_list(tokens) if not 0 <= token < vocabulary]:
@@ -127,6 +154,14 @@ class SearchOptions:
         if len(token_list(start)) != 1:
             raise ValueError(f"decoder_start_token_id must be one token id, not {start!r}.")
         words = [known("bad_words_ids", word) for word in given.get("bad_words_ids", ())]
+        biases = given.get("sequence_bias") or {}
+        if not isinstance(biases, Mapping):
+            biases = {tuple(tokens): bias for tokens, bias in biases}
+        values["sequence_bias"] = [(known("sequence_bias", k), bias) for k, bias in biases.items()]
+        if stops := given.get("stop_strings"):
+            if "tokenizer" not in given:
+                raise ValueError("stop_strings needs the model's tokenizer. Pass tokenizer=.")
+            values["stop_strings"] = transformers.StopStringCriteria(given["tokenizer"], stops)
         ends = [[token] for token in values["eos_token_id"]]
         return cls(
             start_token=known("decoder_start_token_id", start)[0],

@@ -1,7 +1,7 @@
 """A generation request, and its results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 # The options whose tokens an output may have, whatever a shortlist says.
@@ -12,12 +12,20 @@ FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 class GenerationRequest:
     """Tokenized inputs, and the complete `generate` options to run them with."""
 
-    sources: Sequence[Sequence[int]]
+    sources: Sequence[Sequence[int]]  # for the encoder, or else for the decoder to continue
     settings: Mapping[str, Any]
     with_scores: bool = False
     batch_size: int | None = None
     # Each input's own `max_new_tokens`, in place of the settings' limit. Only the engine reads it.
     new_tokens: Sequence[int] | None = None
+    seeds: Sequence[int] | None = None  # for sampling, below 2**62, in place of torch's own draws
+
+    def part(self, indices: Sequence[int]) -> "GenerationRequest":
+        def picked(values: Sequence[Any] | None) -> Any:
+            return values and [values[index] for index in indices]
+
+        sources, limits, seeds = map(picked, (self.sources, self.new_tokens, self.seeds))
+        return replace(self, sources=sources, new_tokens=limits, seeds=seeds)
 
 
 @dataclass(frozen=True)
@@ -25,18 +33,29 @@ class Prompt:
     """One input of a request."""
 
     index: int
-    source: Sequence[int]
-    limit: int  # the most tokens in its output, with the start token
-    seed: int | None = None  # for sampling
+    source: Sequence[int]  # what the encoder reads
+    limit: int  # the most tokens in its output, with those that it begins with
+    seed: int = 0
+    given: Sequence[int] = ()  # what its output begins with, if not the start token
+    shared: int = 0  # how many of those the prompt before it has too
     was_preempted: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.source) + len(self.given)
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """`tokens` begins with the decoder's start token, and has no padding."""
+    """`tokens` has no padding, and begins with `given` ones: the start token, or a prompt."""
 
     tokens: list[int]
     score: float
+    given: int = 1
+
+    @property
+    def new_tokens(self) -> list[int]:
+        return self.tokens[self.given :]
 
 
 def token_list(tokens: Any) -> list[int]:
@@ -48,10 +67,22 @@ def token_list(tokens: Any) -> list[int]:
     return list(tokens) if hasattr(tokens, "__iter__") else [tokens]
 
 
-def length_limit(settings: Mapping[str, Any]) -> int:
-    """The most tokens in an output, its start token included."""
+def decoder_inputs(settings: Mapping[str, Any], start: int | None, count: int) -> list[list[int]]:
+    """For each of `count` inputs. As in `generate`, `start` comes first unless one row has it."""
+    if not (rows := token_list(settings.get("decoder_input_ids"))):
+        return [[]] * count
+    if not hasattr(rows[0], "__iter__") or len(rows) not in (1, count):
+        raise ValueError("decoder_input_ids needs one row of tokens, or one for each input.")
+    lists = list(map(token_list, rows))
+    if start is not None and all(row[:1] != [start] for row in lists):
+        lists = [[start, *row] for row in lists]
+    return lists * (count // len(lists))
+
+
+def length_limit(settings: Mapping[str, Any], given: int = 1) -> int:
+    """The most tokens in an output, with the `given` ones that it begins with."""
     if settings.get("max_new_tokens") is not None:
-        return int(settings["max_new_tokens"]) + 1
+        return int(settings["max_new_tokens"]) + given
     return int(settings["max_length"])
 
 

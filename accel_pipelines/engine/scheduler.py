@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
 
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK
@@ -10,8 +12,10 @@ from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.engine.search.base import Search
 from accel_pipelines.parallel.pool import taking_from
 
-_REFILL_BELOW = 3 / 4  # Prompts join in groups, which the encoder takes more quickly.
-_OUTPUT_TO_SOURCE = 1.25
+_REFILL_BELOW = 3 / 4  # Prompts join in groups, which are read more quickly.
+_MARGIN = 1.25  # of an output's expected length, over its source's or over recent outputs'
+_FIRST_GUESS = 256  # of an output's tokens, with no source and no other output to go by
+_RECENT = 32
 
 
 @dataclass(frozen=True)
@@ -19,14 +23,15 @@ class Budget:
     """The most that a worker holds at a time. One prompt alone may go beyond it."""
 
     prompts: int
-    source_tokens: float  # its fair share of a small request
+    tokens: float  # its fair share of a small request's inputs
     slots: int
 
 
-def expected_slots(prompt: Prompt, rows: int) -> int:
-    """A guess, since an output's length is known only at its end."""
-    output = prompt.limit if prompt.was_preempted else _OUTPUT_TO_SOURCE * len(prompt.source)
-    return len(prompt.source) + rows * (int(min(output, prompt.limit)) + 2 * BLOCK)
+def expected_slots(prompt: Prompt, rows: int, typical_output: float = _FIRST_GUESS) -> int:
+    """A guess, since an output's length is known only at its end. A shared prefix is left out."""
+    most = prompt.limit - len(prompt.given)
+    output = most if prompt.was_preempted else _MARGIN * (len(prompt.source) or typical_output)
+    return prompt.size - prompt.shared + rows * (int(min(output, most)) + 2 * BLOCK)
 
 
 class Scheduler:
@@ -40,52 +45,65 @@ class Scheduler:
     ) -> None:
         """Other workers take from `waiting` too."""
         self._state, self._search, self._waiting, self._budget = state, search, waiting, budget
+        self._recent_outputs = deque([_FIRST_GUESS], _RECENT)
 
     def results(self) -> Iterator[tuple[Prompt, list[Hypothesis]]]:
         state, search, argmax_only = self._state, self._search, self._search.options.argmax_only
         self._admit()
         while search.running:
-            self._preempt()
             tokens = search.sequences.tokens[:, -1]
             parents, done = search.step(state.forward(tokens, argmax_only=argmax_only))
             if parents is not None:
                 state.select(parents)
             for each in done:
+                self._recent_outputs.append(len(each.hypotheses[0].new_tokens))
                 yield each.prompt, [
-                    Hypothesis(state.output_tokens(each.prompt.source, own.tokens), own.score)
+                    replace(own, tokens=state.output_tokens(each.prompt.source, own.tokens))
                     for own in each.hypotheses
                 ]  # fmt: skip
-            if done and self._waiting:
+            if not self._preempt() and done and self._waiting:
                 self._admit()
+        state.prefixes.forget_latest()
+
+    def _slots_after_a_step(self) -> int:
+        """At most, since each sequence may begin a block."""
+        return self._state.cache.slots_in_use + len(self._search.sequences.lengths) * BLOCK
 
     def _admit(self) -> None:
-        budget, rows, new = self._budget, self._search.options.rows, []
-        running = [each.prompt for each in self._search.running]
-        count, tokens = len(running), sum(len(prompt.source) for prompt in running)
-        slots = max(
-            sum(expected_slots(each, rows) for each in running), self._state.cache.slots_in_use
+        budget, new, recent = self._budget, [], self._recent_outputs
+        expected = partial(
+            expected_slots, rows=self._search.options.rows, typical_output=fmean(recent)
         )
-        load = max(count / budget.prompts, tokens / budget.source_tokens, slots / budget.slots)
-        if load > _REFILL_BELOW:
+        running = [each.prompt for each in self._search.running]
+        count, tokens = len(running), sum(prompt.size for prompt in running)
+        prefix = max((prompt.shared for prompt in running), default=0)
+        slots = max(
+            prefix + sum(map(expected, running)), self._slots_after_a_step() if count else 0
+        )
+        # What all share takes no prompt's place.
+        filled = (slots - prefix) / max(budget.slots - prefix, 1)
+        if max(count / budget.prompts, tokens / budget.tokens, filled) > _REFILL_BELOW:
             return
         for prompt in taking_from(self._waiting):
-            count, tokens = count + 1, tokens + len(prompt.source)
-            slots += expected_slots(prompt, rows)
+            count, tokens = count + 1, tokens + prompt.size
+            slots += expected(prompt) + max(prompt.shared - prefix, 0)
+            prefix = max(prefix, prompt.shared)
             if slots > budget.slots and count > 1:
                 self._waiting.appendleft(prompt)
                 break
             new.append(prompt)
-            if count >= budget.prompts or tokens >= budget.source_tokens:
+            if count >= budget.prompts or tokens >= budget.tokens:
                 break
         if new:
-            self._state.add([prompt.source for prompt in new], self._search.rows_at_start)
+            self._state.add(new, self._search.rows_at_start)
             self._search.add(new)
 
-    def _preempt(self) -> None:
-        """Leave room for each sequence to begin a block."""
-        search, cache = self._search, self._state.cache
-        while len(search.running) > 1:
-            if cache.slots_in_use + len(search.sequences.lengths) * BLOCK <= self._budget.slots:
-                return
-            self._waiting.appendleft(replace(search.running[-1].prompt, was_preempted=True))
-            self._state.select(search.drop_newest())
+    def _preempt(self) -> bool:
+        """Leave room for the next step. Returns whether a prompt had to give way."""
+        search, count = self._search, len(self._search.running)
+        while len(search.running) > 1 and self._slots_after_a_step() > self._budget.slots:
+            self._state.prefixes.forget_latest()
+            if self._slots_after_a_step() > self._budget.slots:
+                self._waiting.appendleft(replace(search.running[-1].prompt, was_preempted=True))
+                self._state.select(search.drop_newest())
+        return len(search.running) < count

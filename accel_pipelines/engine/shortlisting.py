@@ -16,7 +16,7 @@ from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import FORCED_TOKENS
+from accel_pipelines.engine.request import FORCED_TOKENS, Prompt
 from accel_pipelines.kernels.output import Logits
 
 
@@ -34,8 +34,9 @@ class ShortlistDecodeState(DecodeState):
         self._further: Array = np.empty((0, 1), np.int64)
         self._biases: Array = np.empty((0, 1), np.float32)
 
-    def add(self, sources: Sequence[Sequence[int]], sequences_each: int = 1) -> None:
-        super().add(sources, sequences_each)
+    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> None:
+        super().add(prompts, sequences_each)
+        sources = [prompt.source for prompt in prompts]
         further, bias = list(map(self._further_tokens, sources)), self._listed.whole_bias
         biases = [
             [bias[token] if token in allowed else -np.inf for token in tokens]

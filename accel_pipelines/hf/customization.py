@@ -10,7 +10,10 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.patching import MethodPatch
 
 # Numbers that a module reads when it runs, and that the engine takes from the config.
-_SETTINGS = ("eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "n_heads")
+_SETTINGS = (
+    "eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "n_heads", "sliding_window",
+    "attn_logit_softcapping",
+)  # fmt: skip
 
 
 def refuse_customized(model: Any, within: str = "") -> None:
@@ -50,6 +53,7 @@ def _change(module: nn.Module, expected: nn.Module | None) -> str | None:
         if tensor.shape != getattr(getattr(expected, name, None), "shape", tensor.shape):
             return f"has a {name} of another shape than its config gives"
     for setting in _SETTINGS:
-        if getattr(module, setting, None) != getattr(expected, setting, None):
+        own = getattr(module, setting, None)
+        if not isinstance(own, torch.Tensor) and own != getattr(expected, setting, None):
             return f"has a changed {setting}"
     return None

@@ -48,3 +48,8 @@ def patches_in(model: nn.Module) -> Iterator[MethodPatch]:
         for method in PATCHED_METHODS:
             if isinstance(patch := vars(module).get(method), MethodPatch):
                 yield patch
+
+
+def unpatched(module: Any, method: str) -> Any:
+    own = getattr(module, method)
+    return own.original if isinstance(own, MethodPatch) else own

@@ -67,14 +67,19 @@ class Positions:
 class Heads(NamedTuple):
     num_heads: int
     head_dim: int
+    group: int = 1  # the query heads, side by side, that share one head of keys and values
 
     @property
     def inner(self) -> int:
         return self.num_heads * self.head_dim
 
+    @property
+    def kv_inner(self) -> int:
+        return self.inner // self.group
+
 
 class Mixer(IntEnum):
-    """What a block does between its two linear layers. Queries arrive already scaled."""
+    """What a block does between its two linear layers."""
 
     FEED_FORWARD = 0  # Nothing: the activation is the second layer's prologue.
     VARLEN_ATTENTION = 1  # [queries | keys | values]: each entry sees all of its prompt's entries.
@@ -82,15 +87,37 @@ class Mixer(IntEnum):
     CROSS_ATTENTION = 3  # [queries]: each entry sees its prompt's encoded source.
 
 
+@dataclass(frozen=True, eq=False)
+class Rotary:
+    """Rotary positions. Features i and i + head_dim / 2 turn by position * frequencies[i]."""
+
+    frequencies: Tensor  # float32
+    scale: float = 1.0  # of the cosines and sines
+
+
+@dataclass(frozen=True)
+class Attention:
+    """What only paged attention has. The other kinds take their queries already scaled."""
+
+    query_scale: float = 1.0
+    rotary: Rotary | None = None
+    head_norms: tuple[Norm, Norm] | None = None  # RMS norms of each query head, and each key head
+    norms_first: bool = True  # whether those come before the rotation
+    window: int = 0  # An entry sees this many positions, its own among them. 0 is all.
+    soft_cap: float = 0.0  # A score becomes cap * tanh(score / cap), unless this is 0.
+
+
 @dataclass(frozen=True)
 class Block:
-    """norm_after(x + output(mixer(inputs(x))))"""
+    """norm_after(x + output_norm(output(mixer(inputs(x)))))"""
 
     mixer: Mixer
     layer: int  # its place in the KV cache
     inputs: Linear
     output: Linear
     norm_after: Norm | None = None
+    output_norm: Norm | None = None
+    attention: Attention = Attention()
 
 
 @dataclass(frozen=True)

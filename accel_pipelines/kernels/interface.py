@@ -41,4 +41,4 @@ class Kernels(Protocol):
         """[layers, 2, `slots` or more, width]: keys, and then values."""
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
-        """`source` is [entries, layers * 2 * inner], and `slots` has each entry's."""
+        """`source` is [entries, layers * 2 * kv_inner], and `slots` has each entry's."""

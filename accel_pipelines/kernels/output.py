@@ -1,12 +1,20 @@
 """The output layer, and all that search can do with its scores."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from numpy.random import Generator
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
+
+
+class Truncation(NamedTuple):
+    """Named as in `GenerationConfig`, and applied in this order."""
+
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    fewest: int  # At least this many tokens stay.
 
 
 class Logits(Protocol):
@@ -46,13 +54,17 @@ class Logits(Protocol):
     ) -> tuple[Array, Array]:
         """`log_softmax`, bans at rising indices, and `top_k`. To `renormalize` is to ban first."""
 
-    def truncate(self, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
-        """Ready the scores for sampling. At least `fewest` tokens stay."""
+    def soft_cap(self, cap: float) -> None:
+        """Each score becomes cap * tanh(score / cap)."""
 
-    def draw(self, totals: Array, count: int, streams: Sequence[Generator]) -> tuple[Array, Array]:
-        """Gumbel top-k: (values, picks), without replacement, in the order of drawing.
+    def truncate(self, truncation: Truncation) -> None:
+        """Ready the scores for sampling. Equal scores stay or go together."""
 
-        `totals`, [groups, beams], is added to the rows. A pick counts through its group's rows.
+    def draw(self, totals: Array, uniforms: Array) -> tuple[Array, Array]:
+        """(values, picks): for each of the `uniforms`, [groups, n], a draw without replacement.
+
+        `totals`, [groups, beams], is added to the rows. A pick counts through its group's rows, and
+        impossible ones fill up when the possible ones run out. It spoils the scores.
         """
 
 

@@ -10,7 +10,9 @@ from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
 
 
-def kernels_for(precision: str, device: torch.device) -> tuple[Kernels, tuple[str, ...]]:
+def kernels_for(
+    precision: str, device: torch.device, bfloat16_weights: bool = False
+) -> tuple[Kernels, tuple[str, ...]]:
     """The kernels, and what to warn of."""
     if device.type == "cuda" and precision in ("float32", "bfloat16", "float16"):
         return ReferenceKernels(getattr(torch, precision), device), ()
@@ -23,7 +25,7 @@ def kernels_for(precision: str, device: torch.device) -> tuple[Kernels, tuple[st
         version = installed_version("numba")
         raise UnsupportedError(f"the kernels do not work with Numba {version}: {error}") from error
 
-    kernels = CpuKernels(precision)
+    kernels = CpuKernels(precision, None, bfloat16_weights)
     if not kernels.emulated:
         return kernels, ()
     faster = "float32" if CpuKernels("int8").emulated else "int8"

@@ -17,6 +17,7 @@ class _Block(nn.Module):
         super().__init__()
         self.inputs, self.output = kernels.linear(block.inputs), kernels.linear(block.output)
         self.norm_after = kernels.norm(block.norm_after) if block.norm_after else nn.Identity()
+        self.output_norm = kernels.norm(block.output_norm) if block.output_norm else None
         self.attention = attention
         self.layer, self.narrows = block.layer, narrows
         self.reads_source = block.mixer == Mixer.CROSS_ATTENTION
@@ -30,19 +31,23 @@ class _Block(nn.Module):
             inner = self.attention(inner, batch, None if cache is None else cache[self.layer])
         if self.narrows and rows is not None:
             x, inner = x[rows], inner[rows]
+        if self.output_norm is not None:
+            return self.norm_after(x + self.output_norm(self.output(inner)))
         return self.norm_after(self.output(inner, x))
 
 
 class UnfusedStack(nn.Module):
     def __init__(
-        self, stack: Stack, kernels: Kernels, attention: Callable[[Mixer, Stack], nn.Module]
+        self, stack: Stack, kernels: Kernels, attention: Callable[[Block, Stack], nn.Module]
     ) -> None:
         """`attention` makes a module for (projected, batch, one layer's cache or None)."""
         super().__init__()
-        mixers = {block.mixer for block in stack.blocks} - {Mixer.FEED_FORWARD}
-        attentions = {mixer: attention(mixer, stack) for mixer in mixers}
+        mixers = [
+            None if block.mixer == Mixer.FEED_FORWARD else attention(block, stack)
+            for block in stack.blocks
+        ]
         self.blocks: Any = nn.ModuleList(
-            _Block(block, kernels, attentions.get(block.mixer), index == stack.last_attention)
+            _Block(block, kernels, mixers[index], index == stack.last_attention)
             for index, block in enumerate(stack.blocks)
         )
 

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,6 +38,8 @@ class Placeholder:
 
 
 class Checkpoint:
+    on_loading: Callable[[Any], object] | None = None  # It gets the model that is to stay.
+
     def __init__(
         self, model: Any, source: Source | None = None, stored: StoredModel | None = None
     ) -> None:
@@ -77,6 +80,8 @@ class Checkpoint:
         """The model, which stays in memory from now on."""
         if self._model is None:
             self._model = self.borrow()
+            if self.on_loading is not None:
+                self.on_loading(self._model)
             self._watch = ModelWatch(self._model)
         return self._model
 

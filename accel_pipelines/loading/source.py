@@ -30,6 +30,7 @@ class Source:
     stamp: object  # from `weights_stamp`
     identity: object = None  # from `files_identity`, if it has one
     is_direct: bool = False  # whether `stored` serves. The arguments then hold the config.
+    is_decoder_only: bool = False
 
     @property
     def hub(self) -> dict[str, Any]:
@@ -37,7 +38,7 @@ class Source:
 
     def load(self) -> Any:
         self._check()
-        load = partial(transformers.AutoModelForSeq2SeqLM.from_pretrained, **self.arguments)
+        load = partial(auto_class(self.is_decoder_only).from_pretrained, **self.arguments)
         model = from_cache_if_offline(partial(load, self.name), [self.name], self.hub)
         return repair_embeddings(model)
 
@@ -51,6 +52,10 @@ class Source:
     def _check(self) -> None:
         if weights_stamp(self.name, self.arguments) != self.stamp:
             raise weights_changed(self.name)
+
+
+def auto_class(is_decoder_only: bool) -> Any:
+    return getattr(transformers, f"AutoModelFor{'CausalLM' if is_decoder_only else 'Seq2SeqLM'}")
 
 
 def files_identity(source: Source) -> object:

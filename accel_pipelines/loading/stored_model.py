@@ -1,5 +1,6 @@
 """A checkpoint as `from_pretrained` would load it, with no module built and no matrix in memory."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from torch import Tensor
 from accel_pipelines.common.compat import KEEPS_DIFFERENT_TIED_WEIGHTS
 from accel_pipelines.engine.model.binding import BoundModel, bind_model
 from accel_pipelines.engine.model.builder import Model, build_model
-from accel_pipelines.engine.model.weights import Weights, in_pieces
+from accel_pipelines.engine.model.weights import Weights, in_pieces, matches
 from accel_pipelines.engine.specs.registry import model_spec
 from accel_pipelines.engine.specs.schema import ModelSpec
 from accel_pipelines.errors import UnsupportedError
@@ -89,7 +90,10 @@ def stored_model(
     name: str, config: Any, dtype: object, hub: Mapping[str, Any], only_safetensors: bool
 ) -> StoredModel:
     """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
-    spec = model_spec(transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)], config)
+    classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if config.is_encoder_decoder:
+        classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    spec = model_spec(classes[type(config)], config)
     if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
         raise UnsupportedError("the config asks for more than plain loading")
     if model_file(name, ADAPTER_CONFIG, hub):
@@ -116,9 +120,11 @@ def _named_as_in_the_model(
     stored = {name: tensor for shard in shards for name, tensor in shard.items()}
     if len(stored) != sum(map(len, shards)):
         raise UnsupportedError("a weight is in several shards")
+    for old, new in spec.renamed:
+        stored = {re.sub(f"^{re.escape(old)}", new, name): own for name, own in stored.items()}
     if not any(name.startswith(spec.base_prefix) for name in stored):
         stored = {spec.base_prefix + name: tensor for name, tensor in stored.items()}
-    return {name: tensor for name, tensor in stored.items() if name not in spec.ignored}
+    return {name: tensor for name, tensor in stored.items() if not matches(name, spec.ignored)}
 
 
 def _loading_dtype(asked: object, config: Any, stored: Mapping[str, _InFile]) -> torch.dtype:
@@ -134,10 +140,14 @@ def _tied(
     spec: ModelSpec, config: Any, weights: Mapping[str, Weight], key: object
 ) -> dict[str, Weight]:
     """One table under all of its names. A checkpoint may hold it under any, or under several."""
-    if spec.shared_embedding is None or not (config.tie_word_embeddings or spec.may_untie_output):
+    names, is_tied = [side.embedding for side in spec.sides], config.tie_word_embeddings
+    if spec.shared_embedding is not None and (is_tied or spec.may_untie_output):
+        names.insert(0, spec.shared_embedding)
+    elif spec.encoder is not None:
         raise UnsupportedError("the embeddings are not tied")
-    names = [spec.shared_embedding, spec.encoder.embedding, spec.decoder.embedding]
-    if config.tie_word_embeddings:
+    elif getattr(config.get_text_config(), "tie_word_embeddings", is_tied) != is_tied:
+        raise UnsupportedError("the config and its text part differ on tying the embeddings")
+    if is_tied:
         names.append(spec.output)
     if not (present := [name for name in names if name in weights]):
         raise UnsupportedError("the checkpoint has no embeddings")
@@ -161,7 +171,7 @@ def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dty
         shape = 1, spec.decoder.vocabulary
         weights.setdefault(spec.output_bias, torch.zeros(shape, dtype=dtype, device="cpu"))
     left_out = []
-    for side in spec.encoder, spec.decoder:
+    for side in spec.sides:
         if (own := side.positions) is None or own.generate is None:
             continue
         if not own.is_state:

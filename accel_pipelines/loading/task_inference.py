@@ -21,7 +21,7 @@ from accel_pipelines.common.tasks import (
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.seq2seq import is_seq2seq
+from accel_pipelines.loading.language_model import is_seq2seq
 
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _TASKS_BY_HEAD = {

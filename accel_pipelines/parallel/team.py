@@ -15,7 +15,7 @@ from accel_pipelines.parallel.cores import allowed_torch_threads
 from accel_pipelines.parallel.workers import Worker
 
 _BYTES_PER_CHUNK = 500_000  # Less work than this is done before another thread has woken.
-_MOST_CHUNKS = 16  # Each chunk prepares all the rows for itself, so more would gain nothing.
+_MOST_CHUNKS = 16  # With more, a small matrix's chunks are over before all have met.
 
 # The counters in a kernel call's sync state, which `kernels.cpu.sync` reads.
 CHUNKS, CALL, TAKEN, DONE, FAILED = range(5)

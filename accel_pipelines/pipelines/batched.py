@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 from torch import Tensor
 from transformers.pipelines.base import ChunkPipeline
 
+from accel_pipelines.accelerators.encoder_runner import EncoderRunner
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import ForwardRequest, ForwardRunner
-from accel_pipelines.accelerators.runners import EncoderRunner
 from accel_pipelines.errors import LengthLimitWarning, warn
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import (

@@ -48,12 +48,21 @@ def _token_lists(words: Any) -> bool:
     )
 
 
+def _biased_lists(biases: Any) -> bool:
+    pairs = list(biases.items()) if isinstance(biases, Mapping) else biases
+    return isinstance(pairs, list | tuple) and all(
+        _token_lists([pair]) and _token_lists(pair[:-1]) and isinstance(pair[-1], Real)
+        for pair in pairs
+    )
+
+
 def _one_token(token: Any) -> bool:
     tokens = token_list(token)
     return len(tokens) == 1 and isinstance(tokens[0], Integral)
 
 
 _POSITIVE = "a number above 0", lambda x: isinstance(x, Real) and float(x) > 0
+_SHARE = "a number from 0 to 1", lambda x: isinstance(x, Real) and 0 <= float(x) <= 1
 _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "batch_size": _whole(1),
     "num_beams": _whole(1, _MOST_SEQUENCES),
@@ -63,16 +72,19 @@ _RANGES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "min_new_tokens": _whole(0),
     "min_length": _whole(0),
     "no_repeat_ngram_size": _whole(0),
+    "encoder_no_repeat_ngram_size": _whole(0),
     "repetition_penalty": _POSITIVE,
     "length_penalty": ("a number", lambda x: isinstance(x, Real)),
     "early_stopping": ("True, False or 'never'", lambda x: x in (True, False, "never")),
     "forced_bos_token_id": ("one token id (a language's code goes in tgt_lang)", _one_token),
     "bad_words_ids": ("a list of lists of token ids", _token_lists),
+    "sequence_bias": ("lists of token ids, each with a number", _biased_lists),
 }
 _SAMPLING_RANGES = {
     "temperature": _POSITIVE,
     "top_k": _whole(0),
-    "top_p": ("a number from 0 to 1", lambda x: isinstance(x, Real) and 0 <= float(x) <= 1),
+    "top_p": _SHARE,
+    "min_p": _SHARE,
 }
 _COUNTS = ("batch_size", "num_beams", "num_return_sequences", "no_repeat_ngram_size", "top_k")
 

@@ -13,12 +13,12 @@ from accel_pipelines.pipelines.options import Options
 Record = dict[str, Any]
 
 
-def padded(hypotheses: Sequence[Hypothesis], settings: Options) -> torch.Tensor:
-    """One input's outputs as `generate` pads them: beam search takes a pad id of 0 for none."""
+def padded(outputs: Sequence[list[int]], settings: Options) -> torch.Tensor:
+    """Outputs as `generate` pads them: beam search takes a pad id of 0 for none."""
     pad, ends = settings.get("pad_token_id"), token_list(settings.get("eos_token_id"))
     if ends and (pad is None or (pad == 0 and (settings.get("num_beams") or 1) > 1)):
         pad = ends[0]
-    rows = [torch.tensor(hypothesis.tokens) for hypothesis in hypotheses]
+    rows = list(map(torch.tensor, outputs))
     return torch.nn.utils.rnn.pad_sequence(rows, True, pad or 0)
 
 
@@ -28,7 +28,8 @@ def records(
     """`shape` holds the caller's `return_*` keywords."""
     return_type = getattr(shape.get("return_type"), "name", None)
     if return_type == "TENSORS" or (return_type is None and shape.get("return_tensors")):
-        results = [{f"{name}_token_ids": row} for row in padded(hypotheses, settings)]
+        rows = padded([each.tokens for each in hypotheses], settings)
+        results = [{f"{name}_token_ids": row} for row in rows]
     else:
         results = [{f"{name}_text": text_of(each, tokenizer, shape)} for each in hypotheses]
     if not shape.get("return_scores"):
@@ -48,7 +49,7 @@ def text_of(hypothesis: Hypothesis, tokenizer: Any, shape: Options) -> str:
 
 
 def is_cut(hypothesis: Hypothesis, settings: Options) -> bool:
-    if len(hypothesis.tokens) < length_limit(settings):
+    if len(hypothesis.tokens) < length_limit(settings, hypothesis.given):
         return False
     # An end token that was forced in the last place is no sign of a finished text.
     forced = settings.get("forced_eos_token_id") is not None
@@ -57,15 +58,16 @@ def is_cut(hypothesis: Hypothesis, settings: Options) -> bool:
 
 def warn_if_cut(found: Sequence[Sequence[Hypothesis]], settings: Options, first_index: int) -> None:
     cut = [
-        str(index)
+        (str(index), short[0])
         for index, hypotheses in enumerate(found, first_index)
-        if any(is_cut(each, settings) for each in hypotheses)
+        if (short := [each for each in hypotheses if is_cut(each, settings)])
     ]
     if cut:
+        indices = ", ".join(index for index, _ in cut[:10])
         more = f" and {len(cut) - 10} more" if len(cut) > 10 else ""
         warn(
-            f"The output for the input at index {', '.join(cut[:10])}{more} hit the length limit "
-            f"of {length_limit(settings) - 1} new tokens, and may be cut short. Raise "
+            f"The output for the input at index {indices}{more} hit the length limit "
+            f"of {len(cut[0][1].new_tokens)} new tokens, and may be cut short. Raise "
             "max_new_tokens or max_length, or split the text.",
             LengthLimitWarning,
         )

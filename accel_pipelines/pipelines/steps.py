@@ -130,7 +130,7 @@ class TextToTextSteps(Pipeline):
         found, outputs = iter(self._hypotheses_for(sources, call, first_index)), []
         for batch in batches:
             groups = [next(found) for _ in batch["input_ids"]]
-            rows = padded([each for group in groups for each in group], call.settings)
+            rows = padded([each.tokens for group in groups for each in group], call.settings)
             outputs.append({"output_ids": rows.view(len(groups), len(groups[0]), -1)})
             if call.options.get("return_scores"):
                 scores = [[each.score for each in group] for group in groups]

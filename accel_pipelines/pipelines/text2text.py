@@ -9,10 +9,10 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
-from accel_pipelines.accelerators.runners import Seq2SeqRunner
 from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
 from accel_pipelines.common.tasks import (
     SEQ2SEQ_TASKS,
@@ -25,8 +25,8 @@ from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.direction import Direction
 from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.loading.language_model import usable_model
 from accel_pipelines.loading.manifest import Manifest
-from accel_pipelines.loading.seq2seq import usable_model
 from accel_pipelines.pipelines.base import (
     FORWARD_STEPS,
     dropped_class,

@@ -70,9 +70,9 @@ def test_an_encoder_without_fused_layers_says_so(model_type, head_of):
             assert build(model, fallback=False).acceleration == report
 
 
-def test_text_generation_says_that_it_is_transformers_own(head_of):
-    with pytest.warns(AccelerationWarning, match="own generate"):
-        pipeline("text-generation", head_of("text-generation", "gpt2"), fallback=False)
+def test_text_generation_with_another_family_only_warns(head_of):
+    with pytest.warns(AccelerationWarning, match="does not run OPT"):
+        pipeline("text-generation", head_of("text-generation", "opt"), fallback=False)
 
 
 def test_dtype_is_the_precision(classifier):

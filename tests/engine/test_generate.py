@@ -63,6 +63,9 @@ def random_options(choose, common, end):
         "forced_bos_token_id": common[6],
         "forced_eos_token_id": choose.choice([end, None]),
         "eos_token_id": [end, common[7]],
+        "begin_suppress_tokens": common[:3],
+        "sequence_bias": [[common[1:2], 1.5], [common[:2], -3.0], [common[2:4], 4.0]],
+        "encoder_no_repeat_ngram_size": choose.randint(1, 3),
         "renormalize_logits": True,
         choose.choice(["min_length", "min_new_tokens"]): choose.randint(2, 6),
     }
@@ -183,6 +186,7 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
     [
         {"num_beams": 1, "temperature": 1.5, "top_k": 4},
         {"num_beams": 1, "temperature": 0.7, "top_k": 0, "top_p": 0.7},
+        {"num_beams": 1, "temperature": 2.0, "top_k": 0, "min_p": 0.2},
         {"num_beams": 2, "temperature": 2.0, "top_k": 5},
     ],
 )

@@ -10,7 +10,7 @@ import torch
 from accel_pipelines.engine import engine
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache, slot_bytes
-from accel_pipelines.engine.request import with_limit
+from accel_pipelines.engine.request import Prompt, with_limit
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from tests.engine.test_engine import built, job_for
 from tests.engine.test_generate import random_options
@@ -19,7 +19,7 @@ from tests.tiny import sentences
 
 def state_for(model, sources):
     state = DecodeState(model, KVCache(model, 0), 1)
-    state.add(sources)
+    state.add([Prompt(0, source, 0) for source in sources])
     return state
 
 

@@ -57,7 +57,7 @@ def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team.ThreadContext", thread)
     with team(lambda: 3, threading.Event()):
         assert torch.equal(layer(x), alone)
-    assert states[0][DONE] == 3
+    assert states[0][DONE] == 2 * 3
 
 
 def test_int8_does_not_saturate():
@@ -126,3 +126,19 @@ def test_int8_keeps_small_inputs_beside_a_large_one():
     x[:, 7], weight[:, 7] = 200.0, 0.0
     error = CpuKernels("int8").linear(Linear(weight))(x) - x @ weight.T
     assert error.norm() < 0.2 * (x @ weight.T).norm()
+
+
+def test_bfloat16_weights_give_float32s_bits():
+    for choose in cases(40):
+        inputs, rows = choose.choice([17, 64, 131]), choose.choice([1, 5, 7, 50])
+        weight, x = torch.randn(70, inputs).bfloat16(), torch.randn(rows, inputs)
+        linear = Linear(weight, torch.randn(70), Norm(torch.randn(inputs), None, 1e-6))
+        kept, widened = CpuKernels("float32", bfloat16_weights=True), CpuKernels("float32")
+        assert torch.equal(kept.linear(linear)(x), widened.linear(linear)(x))
+        output = kept.output_layer(weight, None)
+        output.prepare_argmax()
+        best = output(x, argmax_only=True).argmax()
+        assert best.tolist() == widened.output_layer(weight, None)(x).argmax().tolist()
+        for table in output.table, kept.table(weight):
+            embedded = kept.embedding(table, inputs, 1.0, None)(*[torch.arange(70)] * 2)
+            assert torch.equal(embedded, weight.float())

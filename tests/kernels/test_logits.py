@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
 from accel_pipelines.kernels.cpu.logits.top_k import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.output import Truncation
 from accel_pipelines.kernels.reference.logits import ReferenceLogits
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
 
@@ -34,21 +36,53 @@ def test_further_columns_for_each_rows_own_tokens(precision):
     assert_near(found, expected, precision)
 
 
-def test_the_cpu_and_the_reference_sample_alike():
-    for seed, choose in enumerate(cases(40)):
-        beams, count = choose.randint(1, 3), choose.randint(1, 2)
-        scores, totals = torch.randn(2 * beams, 300) * 3, torch.randn(2, beams).numpy()
-        limits = choose.choice([0.7, 1.0]), choose.choice([0, 1, 20]), choose.choice([0.3, 1.0]), 2
-        results = []
+def test_truncation_keeps_what_transformers_does():
+    for choose in cases(150):
+        scores = torch.randn(4, choose.choice([3, 40, 129, 9000])) * choose.choice([0.1, 3])
+        scores[:, 1:][torch.rand_like(scores[:, 1:]) < choose.choice([0, 0.5, 0.999])] = -torch.inf
+        temperature, top_k, top_p, min_p, fewest = truncation = Truncation(
+            choose.choice([0.7, 1.0]), choose.choice([0, 1, 20, 500]),
+            choose.choice([0.0, 0.3, 0.9, 1.0]), choose.choice([0.0, 0.1, 1.0]),
+            choose.randint(1, 3),
+        )  # fmt: skip
+        expected = scores / temperature
+        for warper, value, is_on in [
+            (transformers.TopKLogitsWarper, top_k, top_k),
+            (transformers.TopPLogitsWarper, top_p, top_p < 1),
+            (transformers.MinPLogitsWarper, min_p, True),
+        ]:
+            expected = (
+                warper(value, min_tokens_to_keep=fewest)(None, expected) if is_on else expected
+            )
         for logits in CpuLogits(scores.numpy().copy()), ReferenceLogits(scores):
-            logits.truncate(*limits)
-            streams = [np.random.default_rng([seed, group]) for group in range(2)]
-            results.append([logits.tensor(), *logits.draw(totals, count, streams)])
+            logits.truncate(truncation)
+            differs = (logits.tensor() != expected).sum()
+            assert differs <= (scores.shape[1] > 1000 and top_p < 1), truncation  # by rounding
+
+
+def test_the_cpu_and_the_reference_draw_alike():
+    for choose in cases(60):
+        beams, count, width = choose.randint(1, 3), choose.randint(1, 5), choose.choice([5, 300])
+        scores, totals = torch.randn(2 * beams, width) * 3, torch.randn(2, beams).numpy()
+        scores[:, 1:][torch.rand_like(scores[:, 1:]) < choose.choice([0, 0.9])] = -torch.inf
+        uniforms, results = torch.rand(2, count, dtype=torch.float64).numpy(), []
+        uniforms[0, 0] = choose.choice([0.0, 1 - 2**-53])
+        for logits in CpuLogits(scores.numpy().copy()), ReferenceLogits(scores):
+            results.append(logits.draw(totals, uniforms))
             logits.ban_rows(np.arange(beams))
             with pytest.raises(ValueError, match="no token to sample"):
-                logits.draw(totals, count, streams)
+                logits.draw(totals, uniforms)
+        for values, picks in results:
+            assert np.isfinite(values[:, 0]).all() and all(len({*row}) == count for row in picks)
         for found, expected in zip(*results, strict=True):
-            np.testing.assert_allclose(found, expected, atol=1e-5)
+            np.testing.assert_allclose(found[1], expected[1], atol=1e-5)
+
+
+def test_the_soft_cap():
+    scores = torch.linspace(-400, 400, 3 * 101).view(3, -1)
+    for logits in CpuLogits(scores.numpy().copy()), ReferenceLogits(scores.clone()):
+        logits.soft_cap(30.0)
+        torch.testing.assert_close(logits.tensor(), (scores / 30).tanh() * 30, atol=1e-5, rtol=0)
 
 
 def test_top_log_probabilities():

@@ -10,12 +10,14 @@ from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.descriptions import (
     Activation,
+    Attention,
     Block,
     Heads,
     Linear,
     Mixer,
     Norm,
     Prologue,
+    Rotary,
     Stack,
 )
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
@@ -61,19 +63,35 @@ def filled_cache(kernels, layers, heads, stored, batch):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("mixer", set(Mixer) - {Mixer.FEED_FORWARD})
 def test_attention(mixer, precision):
-    for choose in cases(25):
-        heads = Heads(choose.randint(1, 4), choose.choice([3, 16, 24, 64, 150]))
+    for choose in cases(60):
+        heads = random_heads(choose, [mixer], [3, 16, 24, 64, 150])
         stack = random_stack(choose, [mixer], 1, 8, heads)
-        batch, stored = random_batch(choose), torch.randn(SLOTS, 2 * heads.inner)
+        batch, stored = random_batch(choose), torch.randn(SLOTS, 2 * heads.kv_inner)
         width = stack.blocks[0].inputs.weight.shape[0]
         projected = torch.randn(len(batch.positions), width) * heads.inner**-0.25
         found, expected = (
-            kernels.attention(mixer, stack)(
-                projected, batch, filled_cache(kernels, 1, heads, stored, batch)[0]
+            kernels.attention(stack.blocks[0], stack)(
+                projected.clone(), batch, filled_cache(kernels, 1, heads, stored, batch)[0]
             )
             for kernels in back_ends(precision)
         )
         assert_near(found, expected, precision)
+
+
+def random_heads(choose, mixers, sizes):
+    group = 1 if Mixer.VARLEN_ATTENTION in mixers else choose.choice([1, 1, 3])
+    return Heads(group * choose.randint(1, 4), choose.choice(sizes), group)
+
+
+def random_attention(choose, head_dim):
+    if head_dim % 2 or choose.random() < 0.3:
+        return Attention()
+    rotary = Rotary(torch.rand(head_dim // 2), choose.choice([1.0, 1.2]))
+    norms = tuple(Norm(torch.rand(head_dim) / head_dim**0.25, None, 0.01) for _ in "qk")
+    return Attention(
+        choose.choice([1.0, 0.3]), choose.choice([None, rotary]), choose.choice([None, norms]),
+        choose.random() < 0.5, choose.choice([0, 1, 4, 18]), choose.choice([0.0, 2.0]),
+    )  # fmt: skip
 
 
 def random_stack(choose, mixers, layers, width, heads):
@@ -88,13 +106,17 @@ def random_stack(choose, mixers, layers, width, heads):
         norm = Norm(torch.rand(width), torch.randn(width) if centered else None, epsilon)
         attends = mixer != Mixer.FEED_FORWARD
         inner = heads.inner if attends else 300
-        parts = {Mixer.FEED_FORWARD: 1 + gated, Mixer.CROSS_ATTENTION: 1}.get(mixer, 3)
+        widths = {Mixer.FEED_FORWARD: (1 + gated) * inner, Mixer.CROSS_ATTENTION: inner}
         return Block(
             mixer,
             layer,
-            linear(parts * inner, width, norm if norm_first else None),
+            linear(
+                widths.get(mixer, inner + 2 * heads.kv_inner), width, norm if norm_first else None
+            ),
             linear(width, inner, None if attends else activation),
             None if norm_first else norm,
+            choose.choice([None, Norm(torch.rand(width), None, epsilon)]),
+            random_attention(choose, heads.head_dim),
         )
 
     blocks = [block(mixer, layer) for layer in range(layers) for mixer in mixers]
@@ -105,9 +127,9 @@ def random_runs(count):
     """(stack, x, batch, a function from kernels to a cache)"""
     for choose in cases(count):
         layers, width = choose.randint(1, 3), choose.choice([40, 260])
-        heads = Heads(choose.randint(1, 4), choose.choice([8, 64]))
         mixers = choose.choice([ENCODER, DECODER, (Mixer.PAGED_ATTENTION, Mixer.FEED_FORWARD)])
-        batch, stored = random_batch(choose), torch.randn(SLOTS, layers * 2 * heads.inner)
+        heads = random_heads(choose, mixers, [8, 64])
+        batch, stored = random_batch(choose), torch.randn(SLOTS, layers * 2 * heads.kv_inner)
         x = torch.randn(len(batch.positions), width)
         batch = batch._replace(output_rows=choose.choice([None, batch.prompt_starts[1:] - 1]))
 

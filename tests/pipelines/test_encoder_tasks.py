@@ -108,10 +108,11 @@ def test_lower_precisions_are_close_and_really_used(
     assert 1e-5 < abs(scores_of(pipe) - scores_of(pipeline(CLASSIFY, folder))).max() < 0.05
 
 
-def test_a_decoder_runs_in_int8(head_of):
-    folder = head_of("text-generation", "gpt2")
+@pytest.mark.parametrize(("family", "used"), [("gpt2", "torchscript"), ("opt", "kernels")])
+def test_a_decoder_runs_in_int8(family, used, head_of):
+    folder = head_of("text-generation", family)
     pipe = pipeline("text-generation", folder, precision="int8", fallback=False)
-    assert (pipe.acceleration.used, pipe.acceleration.precision) == ("kernels", "int8")
+    assert (pipe.acceleration.used, pipe.acceleration.precision) == (used, "int8")
     inputs = pipe.tokenizer(TEXTS[0], return_tensors="pt")
     options = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
     found = pipe.model.generate(**inputs, **options).logits[0]

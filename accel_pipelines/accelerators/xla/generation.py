@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.accelerators.xla.compiled import Compiled, check_tokens, length_bucket
-from accel_pipelines.engine.options import SearchOptions, unsupported_options
+from accel_pipelines.engine.options import (
+    BEYOND_PLAIN_SEARCH,
+    SearchOptions,
+    active_options,
+    unsupported_options,
+)
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 
 _MOST_ROWS, _MOST_TOKENS = 16, 4096  # of beams, in a batch
@@ -16,8 +21,8 @@ _FEW = 3  # So few inputs run one by one.
 
 
 def unsupported(settings: Mapping[str, Any]) -> list[str]:
-    uncompiled = [name for name in ("do_sample", "logits_processor") if settings.get(name)]
-    return unsupported_options(settings) + uncompiled
+    uncompiled = active_options(settings) & {"do_sample", *BEYOND_PLAIN_SEARCH}
+    return unsupported_options(settings) + sorted(uncompiled)
 
 
 class _Constant:
@@ -47,7 +52,10 @@ class Generation:
     def __call__(self, job: GenerationRequest) -> list[list[Hypothesis]]:
         options = SearchOptions.from_settings(job.settings, self._config.vocab_size)
         longest = min(options.max_length, (self._positions or options.max_length) + 1)
-        options = replace(options, max_length=longest, with_scores=job.with_scores)
+        shortest = options.min_new_tokens + 1 if options.min_new_tokens else options.min_length
+        options = replace(
+            options, max_length=longest, min_length=shortest, with_scores=job.with_scores
+        )
         groups = defaultdict(list)
         for index in sorted(range(len(job.sources)), key=lambda index: len(job.sources[index])):
             groups[length_bucket(len(job.sources[index]), self._positions)].append(index)

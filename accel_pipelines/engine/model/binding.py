@@ -1,16 +1,24 @@
 """Binds a spec to its weights. The result is what a back end builds from, with no matrix read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from accel_pipelines.engine.model.weights import FirstRow, Joined, Weights, weights_of
+from accel_pipelines.engine.model.weights import (
+    FirstRow,
+    Joined,
+    Offset,
+    Transposed,
+    Weights,
+    weights_of,
+)
 from accel_pipelines.engine.specs.registry import model_spec
 from accel_pipelines.engine.specs.schema import (
+    AttentionSpec,
     BlockSpec,
     LayerSpec,
     ModelSpec,
@@ -21,11 +29,13 @@ from accel_pipelines.engine.specs.schema import (
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.customization import refuse_customized
 from accel_pipelines.kernels.descriptions import (
+    Attention,
     Block,
     Linear,
     Mixer,
     Norm,
     Positions,
+    Rotary,
     Stack,
     Weight,
 )
@@ -44,9 +54,9 @@ class BoundTransformer:
 @dataclass(frozen=True)
 class BoundModel:
     spec: ModelSpec
-    encoder: BoundTransformer
+    encoder: BoundTransformer | None
     decoder: BoundTransformer
-    to_cross_kv: Linear  # from the encoder's last block, to every layer's keys and values
+    to_cross_kv: Linear | None  # from the encoder's last block, to every layer's keys and values
     output: Linear
 
 
@@ -54,44 +64,61 @@ def bind_module(model: Any) -> BoundModel:
     """For a transformers model. It raises `UnsupportedError` as `bind_model` does."""
     spec = model_spec(type(model), model.config)
     refuse_customized(model)
-    return bind_model(spec, weights_of(model))
+    return bind_model(spec, weights_of(model, unused=spec.ignored + spec.unused))
 
 
 def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
     """Raises `UnsupportedError` unless the weights are exactly those that the spec names."""
-    encoder, decoder = (_transformer(side, weights) for side in (spec.encoder, spec.decoder))
+    encoder = _transformer(spec.encoder, weights) if spec.encoder else None
+    decoder = _transformer(spec.decoder, weights)
     if (norm := decoder.final_norm) is not None:
         norm = replace(norm, weight=Joined([norm.weight], spec.output_scale))
         decoder = replace(decoder, final_norm=norm)
+    to_cross_kv = _to_cross_kv(spec.decoder.stack, encoder, weights) if encoder else None
 
-    stack, vocabulary = spec.decoder.stack, spec.decoder.vocabulary
-    [cross] = (block for block in stack.layer.blocks if block.mixer == Mixer.CROSS_ATTENTION)
-    names = [
-        stack.prefix.format(i) + name for i in range(stack.layers) for name in cross.source_inputs
-    ]
-    shape = stack.layer.heads.inner, spec.encoder.stack.layer.width
-    to_cross_kv = replace(
-        _linear(weights, names, shape, cross.input_bias), prologue=encoder.final_norm
-    )
-
+    vocabulary, width = decoder.embedding.shape
     bias = FirstRow(weights.take(spec.output_bias, 1, vocabulary)) if spec.output_bias else None
-    output = Linear(weights.take(spec.output, vocabulary, stack.layer.width), bias)
-    weights.refuse_left_overs([spec.shared_embedding])
+    output = Linear(weights.take(spec.output, vocabulary, width), bias)
+    weights.refuse_left_overs([spec.shared_embedding or "", *spec.ignored, *spec.unused])
     return BoundModel(spec, encoder, decoder, to_cross_kv, output)
+
+
+def _to_cross_kv(stack: StackSpec, encoder: BoundTransformer, weights: Weights) -> Linear:
+    [cross] = (block for block in stack.layer.blocks if block.mixer == Mixer.CROSS_ATTENTION)
+    sizes = {
+        stack.prefix.format(index) + name: stack.layer.heads.kv_inner
+        for index in range(stack.layers)
+        for name in cross.source_inputs
+    }
+    linear = _linear(weights, sizes, encoder.embedding.shape[1], cross.input_bias)
+    return replace(linear, prologue=encoder.final_norm)
 
 
 def bind_stack(spec: StackSpec, weights: Weights) -> Stack:
     if not spec.layers:
         raise UnsupportedError("the model has a stack without layers")
+    attentions = {own: _attention(own, weights) for own in spec.attentions}
     blocks = [
-        _block(block, spec.layer, index, spec.prefix.format(index), weights)
+        _block(
+            block, spec.layer, index, spec.prefix.format(index), weights,
+            attentions[spec.attentions[index]] if attentions else Attention(),
+        )
         for index in range(spec.layers)
         for block in spec.layer.blocks
-    ]
+    ]  # fmt: skip
     if (bias := spec.relative_bias) is None:
         return Stack(blocks, spec.layer.heads)
     by_bucket = weights.take(bias.name, bias.buckets, spec.layer.heads.num_heads)[:]
     return Stack(blocks, spec.layer.heads, by_bucket[_distance_buckets(bias)].T)
+
+
+def _attention(spec: AttentionSpec, weights: Weights) -> Attention:
+    rotary = None
+    if (own := spec.rotary) is not None:
+        held = weights.take_if_there(own.name, len(own.frequencies))  # Converting may round them.
+        values = own.frequencies if held is None else held[:].tolist()
+        rotary = Rotary(torch.tensor(values, dtype=torch.float32, device="cpu"), own.scale)
+    return Attention(spec.query_scale, rotary, None, spec.norms_first, spec.window, spec.soft_cap)
 
 
 def _transformer(spec: TransformerSpec, weights: Weights) -> BoundTransformer:
@@ -109,41 +136,69 @@ def _transformer(spec: TransformerSpec, weights: Weights) -> BoundTransformer:
     )
 
 
-def _block(spec: BlockSpec, layer: LayerSpec, index: int, prefix: str, weights: Weights) -> Block:
+def _block(
+    spec: BlockSpec,
+    layer: LayerSpec,
+    index: int,
+    prefix: str,
+    weights: Weights,
+    attention: Attention,
+) -> Block:
     attends, norm = spec.mixer != Mixer.FEED_FORWARD, _norm(weights, prefix + spec.norm, layer)
-    inner = layer.heads.inner if attends else layer.feed_forward_width
-    scale = layer.heads.head_dim**-0.5 if attends and layer.scaled_queries else 1.0
-    names = [prefix + name for name in spec.inputs]
-    inputs = _linear(weights, names, (inner, layer.width), spec.input_bias, scale)
-    output = _linear(weights, [prefix + spec.output], (layer.width, inner), spec.output_bias)
+    heads, transposed = layer.heads, layer.transposed
+    inner = heads.inner if attends else layer.feed_forward_width
+    sizes = [inner] * len(spec.inputs)
+    if spec.mixer == Mixer.PAGED_ATTENTION:
+        sizes = [inner, heads.kv_inner, heads.kv_inner]
+        sizes = sizes if len(spec.inputs) > 1 else [sum(sizes)]
+    if spec.head_norms:
+        query, key = (_norm(weights, prefix + n, layer, heads.head_dim) for n in spec.head_norms)
+        attention = replace(attention, head_norms=(query, key))
+    scale = heads.head_dim**-0.5 if attends and layer.scaled_queries else 1.0
+    named = {prefix + name: size for name, size in zip(spec.inputs, sizes, strict=True)}
+    inputs = _linear(weights, named, layer.width, spec.input_bias, transposed, scale)
+    named = {prefix + spec.output: layer.width}
+    output = _linear(weights, named, inner, spec.output_bias, transposed)
     return Block(
         spec.mixer,
         index,
         replace(inputs, prologue=norm if layer.norm_first else None),
         replace(output, prologue=None if attends else layer.activation),
-        norm_after=None if layer.norm_first else norm,
+        None if layer.norm_first else norm,
+        _norm(weights, prefix + spec.output_norm, layer) if spec.output_norm else None,
+        attention,
     )
 
 
 def _linear(
     weights: Weights,
-    modules: Sequence[str],
-    shape: tuple[int, int],
+    outputs: Mapping[str, int],
+    inputs: int,
     biased: bool,
+    transposed: bool = False,
     first_scale: float = 1.0,
 ) -> Linear:
-    """Modules of one shape as one layer, with the first one's outputs scaled."""
-    weight = Joined([weights.take(f"{name}.weight", *shape) for name in modules], first_scale)
-    biases = [weights.take_bias(f"{name}.bias", shape[0], biased) for name in modules]
+    """Modules, each with its number of `outputs`, as one layer. The first one's are scaled."""
+    matrices = [
+        Transposed(weights.take(f"{name}.weight", inputs, size))
+        if transposed
+        else weights.take(f"{name}.weight", size, inputs)
+        for name, size in outputs.items()
+    ]
+    biases = [weights.take_bias(f"{name}.bias", size, biased) for name, size in outputs.items()]
     if all(bias is None for bias in biases):
-        return Linear(weight)
-    zeros = torch.zeros(shape[0], device="cpu")
-    return Linear(weight, Joined([zeros if bias is None else bias for bias in biases], first_scale))
+        return Linear(Joined(matrices, first_scale))
+    filled = [
+        torch.zeros(size, device="cpu") if bias is None else bias
+        for bias, size in zip(biases, outputs.values(), strict=True)
+    ]
+    return Linear(Joined(matrices, first_scale), Joined(filled, first_scale))
 
 
-def _norm(weights: Weights, module: str, layer: LayerSpec) -> Norm:
+def _norm(weights: Weights, module: str, layer: LayerSpec, width: int | None = None) -> Norm:
+    gain = weights.take(f"{module}.weight", width or layer.width)
     bias = weights.take(f"{module}.bias", layer.width) if layer.centered_norm else None
-    return Norm(weights.take(f"{module}.weight", layer.width), bias, layer.epsilon)
+    return Norm(Offset(gain, layer.gain_offset) if layer.gain_offset else gain, bias, layer.epsilon)
 
 
 def _distance_buckets(spec: RelativeBiasSpec) -> Tensor:

@@ -50,7 +50,7 @@ class ListedTokens:
 class Model:
     spec: ModelSpec
     kernels: Kernels
-    encoder: nn.Module  # to the cross-attention keys and values, [entries, layers * 2 * inner]
+    encoder: nn.Module | None  # to cross-attention's keys and values, [entries, layers * 2 * inner]
     decoder: nn.Module  # to the hidden states
     output_layer: OutputLayer
     positions: int | None  # the most that it has
@@ -58,8 +58,8 @@ class Model:
 
     def scripted(self) -> "Model":
         with torchscript_quietly():
-            encoder, decoder = torch.jit.script(self.encoder), torch.jit.script(self.decoder)
-        return replace(self, encoder=encoder, decoder=decoder)
+            encoder = self.encoder and torch.jit.script(self.encoder)
+            return replace(self, encoder=encoder, decoder=torch.jit.script(self.decoder))
 
 
 @contextmanager
@@ -103,11 +103,15 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         if output_layer.table is not None:
             tables[id(weight)] = output_layer.table
 
-    positions = [side.positions for side in (bound.encoder, bound.decoder) if side.positions]
+    encoder = None
+    if bound.encoder and bound.to_cross_kv:
+        encoder = transformer(bound.encoder, kernels.linear(bound.to_cross_kv))
+    sides = [side for side in (bound.encoder, bound.decoder) if side]
+    positions = [side.positions for side in sides if side.positions]
     return Model(
         bound.spec,
         kernels,
-        transformer(bound.encoder, kernels.linear(bound.to_cross_kv)),
+        encoder,
         transformer(bound.decoder, norm(bound.decoder.final_norm)),
         output_layer,
         min((each.table.shape[0] - each.first for each in positions), default=None),

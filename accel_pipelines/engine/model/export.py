@@ -20,6 +20,7 @@ from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
 class Encoder(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
+        assert model.encoder is not None and model.spec.encoder is not None
         self.encoder, self.layers = model.encoder, model.spec.decoder.stack.layers
         positions = model.spec.encoder.positions
         self.unpositioned_token = positions.unpositioned_token if positions else -1

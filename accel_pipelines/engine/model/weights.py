@@ -1,7 +1,8 @@
 """A model's weights by name, handed out so that a missing, odd or left-over one is noticed."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import chain
 
 import numpy as np
@@ -36,12 +37,20 @@ class Weights:
         self._left.discard(name)
         return weight
 
-    def refuse_left_overs(self, unused: Iterable[str | None] = ()) -> None:
-        if left := sorted(self._left.difference(unused)):
+    def take_if_there(self, name: str | None, *shape: int) -> Weight | None:
+        return self.take(name, *shape) if name is not None and name in self._by_name else None
+
+    def refuse_left_overs(self, unused: Sequence[str] = ()) -> None:
+        if left := sorted(name for name in self._left if not matches(name, unused)):
             raise UnsupportedError(f"the kernels have no place for the weight {left[0]}")
 
 
-def weights_of(module: nn.Module, prefix: str = "") -> Weights:
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def weights_of(module: nn.Module, prefix: str = "", unused: Sequence[str] = ()) -> Weights:
+    """Those that are `unused` may be of any kind."""
     by_name: dict[str, Weight] = {}
     by_memory: dict[object, Tensor] = {}
     for name, tensor in chain(
@@ -50,6 +59,8 @@ def weights_of(module: nn.Module, prefix: str = "") -> Weights:
     ):
         ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.is_floating_point()
         if not ordinary or tensor.is_meta:
+            if matches(name, unused):
+                continue
             raise UnsupportedError(f"the weight {name} is quantised or offloaded")
         memory = tensor.data_ptr(), tensor.shape, tensor.stride()
         by_name[name] = by_memory.setdefault(memory, tensor.detach())
@@ -84,6 +95,36 @@ class Joined:
             if len(pieces) == 1
             else torch.cat([each.to(pieces[0].device) for each in pieces])
         )
+
+
+@dataclass(frozen=True)
+class Offset:
+    weight: Weight
+    offset: float
+
+    @property
+    def shape(self) -> Sequence[int]:
+        return self.weight.shape
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.weight[rows].float() + self.offset
+
+
+@dataclass
+class Transposed:
+    """Any of its rows needs the whole weight, which is kept until the last row is read."""
+
+    weight: Weight
+    _whole: Tensor | None = None
+
+    @property
+    def shape(self) -> Sequence[int]:
+        return self.weight.shape[::-1]
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        whole = self.weight[:].T if self._whole is None else self._whole
+        self._whole = whole if rows.indices(len(whole))[1] < len(whole) else None
+        return whole[rows].contiguous()
 
 
 @dataclass(frozen=True)

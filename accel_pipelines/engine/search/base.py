@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.random import Generator
+import torch
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
@@ -14,11 +14,12 @@ from accel_pipelines.engine.search.sampler import Sampler
 from accel_pipelines.engine.search.sequences import Sequences
 from accel_pipelines.kernels.output import Logits
 
+_UNKNOWN_TOKEN = 2**40  # It matches no part of a stop string.
+
 
 @dataclass(eq=False)
 class Running:
     prompt: Prompt
-    stream: Generator | None
     hypotheses: list[Hypothesis] = field(default_factory=list)  # the finished ones
 
 
@@ -34,11 +35,18 @@ class Search(ABC):
         self.sequences = Sequences()
 
     def add(self, prompts: Sequence[Prompt]) -> None:
-        for prompt in prompts:
-            stream = None if prompt.seed is None else np.random.default_rng(prompt.seed)
-            self.running.append(Running(prompt, stream))
-        limits = [prompt.limit for prompt in prompts for _ in range(self.rows_at_start)]
-        self.sequences = self.sequences.with_new(self.options.start_token, limits)
+        self.running += map(Running, prompts)
+        self.sequences = self.sequences.with_new(prompts, self.rows_at_start, self.options)
+
+    def _would_end(self, parents: Array, tokens: Array) -> Array:
+        """Whether these rows end with these further tokens, short of their limits."""
+        ended: Array = (tokens[..., None] == self._ends).any(axis=-1)
+        if self.options.stop_strings is None:
+            return ended
+        rows = np.column_stack([self.sequences.tokens[parents.ravel()], tokens.ravel()])
+        rows[rows < 0] = _UNKNOWN_TOKEN
+        stopped = self.options.stop_strings(torch.from_numpy(rows), None)
+        return ended | stopped.numpy().reshape(ended.shape)
 
     @abstractmethod
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:

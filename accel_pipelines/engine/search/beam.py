@@ -7,7 +7,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.request import Hypothesis, Prompt
+from accel_pipelines.engine.request import Prompt
 from accel_pipelines.engine.search.base import Running, Search
 from accel_pipelines.engine.search.sampler import best_first
 from accel_pipelines.kernels.output import Logits
@@ -35,13 +35,14 @@ class BeamSearch(Search):
 
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
         beams, sequences = self._beams, self.sequences
-        streams = [each.stream for each in self.running if each.stream]
         values, parents, tokens = self._sampler.candidates(
-            logits, sequences, self._rows, self._totals, streams
+            logits, sequences, self._rows, self._totals
         )
-        generated, limits = sequences.lengths[self._rows[:, 0]], sequences.limits[self._rows[:, 0]]
-        last = generated + 1 >= limits
-        ended = (tokens[:, :, None] == self._ends).any(axis=2) | last[:, None]
+        first = self._rows[:, 0]
+        generated = (sequences.lengths + 1 - sequences.given)[first]  # with this step's token
+        limits = (sequences.limits - sequences.given)[first]
+        last = generated >= limits
+        ended = self._would_end(parents, tokens) | last[:, None]
         for place, rank in np.argwhere(ended[:, :beams]).tolist():
             if last[place] or values[place, rank] > _DEAD:
                 score = values[place, rank] / int(generated[place]) ** self.options.length_penalty
@@ -77,7 +78,7 @@ class BeamSearch(Search):
 
     def _finish(self, place: int, parent: int, token: int, score: np.floating) -> None:
         kept = self.running[place].hypotheses
-        kept.append(Hypothesis([*self.sequences.tokens_of(parent), int(token)], float(score)))
+        kept.append(self.sequences.hypothesis(parent, float(score), int(token)))
         kept.sort(key=lambda other: -other.score)
         del kept[self._beams :]
         if len(kept) == self._beams:
@@ -86,7 +87,7 @@ class BeamSearch(Search):
     def _can_improve(self, generated: Array, limits: Array) -> Array:
         options, best = self.options, self._totals[:, 0]
         never = options.early_stopping == "never" and options.length_penalty > 0
-        horizons = (limits - 1 if never else generated).tolist()
+        horizons = (limits if never else generated).tolist()
         penalties = np.array([each**options.length_penalty for each in horizons], np.float32)
         hopeful: Array = (best / penalties > self._to_beat) & (best > _DEAD)
         return hopeful & (self._to_beat == _DEAD) if options.early_stopping is True else hopeful

@@ -1,7 +1,7 @@
 """Logits processors: penalties, bans and forced tokens, in `generate`'s order."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -20,18 +20,19 @@ _NO_BANS = np.empty(0, np.int64)
 class LogitsProcessors:
     def __init__(self, options: SearchOptions) -> None:
         self._options = options
-        by_length = defaultdict(list)
-        for word in options.bad_words_ids:
-            by_length[len(word)].append(word)
-        never = [*options.suppress_tokens, *(token for [token] in by_length.pop(1, ()))]
-        self._never, self._ends = (
-            np.array(never, np.int64),
-            np.array(options.eos_token_id, np.int64),
+        words = [word for word in options.bad_words_ids if len(word) > 1]
+        never = [*options.suppress_tokens, *(w[0] for w in options.bad_words_ids if len(w) == 1)]
+        self._never, self._ends, self._never_first = (
+            np.array(tokens, np.int64)
+            for tokens in (never, options.eos_token_id, options.begin_suppress_tokens)
         )
-        self._phrases = list(map(np.array, by_length.values()))
+        self._phrases = [phrases for phrases, _ in _by_length([(word, 0.0) for word in words])]
+        self._biased = _by_length(options.sequence_bias)
 
     def apply(self, logits: Logits, sequences: Sequences) -> None:
         options = self._options
+        if self._biased:
+            self._add_biases(logits, sequences)
         if options.repetition_penalty != 1.0:
             _penalize_repeats(logits, sequences, options.repetition_penalty)
         if len(banned := self.force_and_find_bans(logits, sequences)):
@@ -39,8 +40,7 @@ class LogitsProcessors:
         if options.processors:
             _apply_callers(logits, sequences, options)
         if options.do_sample:
-            fewest = options.fewest_to_sample
-            logits.truncate(options.temperature, options.top_k, options.top_p, fewest)
+            logits.truncate(options.truncation)
         if options.renormalize_logits and not options.argmax_only:
             logits.log_softmax()
 
@@ -69,28 +69,63 @@ class LogitsProcessors:
 
     def _bans(self, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
         """(rows, tokens), which broadcast."""
-        options, (tokens, lengths, _) = self._options, sequences
+        options, (tokens, lengths, _, given, _, sources) = self._options, sequences
         if len(self._never):
             yield np.arange(len(lengths))[:, None], self._never
-        if options.min_length > 1:
-            yield np.flatnonzero(lengths < options.min_length)[:, None], self._ends
+        if len(self._never_first):
+            first = given + ((given == 1) & bool(options.forced_bos_token_id))
+            yield np.flatnonzero(lengths == first)[:, None], self._never_first
+        if options.min_length > 1 or options.min_new_tokens:
+            shortest = np.maximum(options.min_length, given + options.min_new_tokens)
+            yield np.flatnonzero(lengths < shortest)[:, None], self._ends
         for phrases in self._phrases:
-            if (size := phrases.shape[1]) <= tokens.shape[1] + 1:
-                rows, last = _completions(
-                    tokens, np.broadcast_to(phrases, (len(tokens), *phrases.shape))
-                )
-                seen = size <= lengths[rows] + BAD_WORDS_SEE_START_TOKEN
-                yield rows[seen], last[seen]
-        if 0 < (size := options.no_repeat_ngram_size) <= tokens.shape[1]:
-            rows, last = _completions(tokens, sliding_window_view(tokens, size, axis=1))
-            yield rows[last >= 0], last[last >= 0]
+            rows, matches = _begun_phrases(sequences, phrases)
+            yield rows, phrases[matches, -1]
+        for text, size in (
+            (tokens, options.no_repeat_ngram_size),
+            (sources, options.encoder_no_repeat_ngram_size),
+        ):
+            if 0 < size <= min(text.shape[1], tokens.shape[1] + 1):
+                ngrams = sliding_window_view(text, size, axis=1)
+                rows, matches = _completions(tokens, ngrams)
+                is_real = ngrams[rows, matches].min(axis=1) >= 0
+                yield rows[is_real], ngrams[rows, matches, -1][is_real]
+
+    def _add_biases(self, logits: Logits, sequences: Sequences) -> None:
+        indices, biases = [], []
+        for phrases, own in self._biased:
+            rows, matches = _begun_phrases(sequences, phrases)
+            indices.append(rows * logits.width + phrases[matches, -1])
+            biases.append(own[matches])
+        unique, places = np.unique(np.concatenate(indices), return_inverse=True)
+        sums = np.bincount(places, np.concatenate(biases)).astype(np.float32)
+        logits.put(unique, logits.take(unique) + sums)
 
 
-def _completions(tokens: Array, phrases: Array) -> tuple[Array, Array]:
-    """(rows, tokens): the last of each phrase, [rows, count, n], whose other tokens end the row."""
+def _by_length(phrases: Sequence[tuple[Sequence[int], float]]) -> list[tuple[Array, Array]]:
+    """Those of each length as an array, with their values."""
+    groups = defaultdict(list)
+    for phrase, value in phrases:
+        groups[len(phrase)].append((phrase, value))
+    return [
+        (np.array([p for p, _ in own]), np.array([v for _, v in own])) for own in groups.values()
+    ]
+
+
+def _begun_phrases(sequences: Sequences, phrases: Array) -> tuple[Array, Array]:
+    """(rows, indices) of the `phrases`, [count, n], that lack only their last token."""
+    tokens, size = sequences.tokens, phrases.shape[1]
+    if size > tokens.shape[1] + 1:
+        return _NO_BANS, _NO_BANS
+    rows, matches = _completions(tokens, phrases[None])
+    seen = size <= sequences.lengths[rows] + BAD_WORDS_SEE_START_TOKEN
+    return rows[seen], matches[seen]
+
+
+def _completions(tokens: Array, phrases: Array) -> tuple[Array, ...]:
+    """(rows, indices) of the `phrases`, [rows or 1, count, n], whose first tokens end the row."""
     tails = tokens[:, None, tokens.shape[1] - phrases.shape[2] + 1 :]
-    rows, matches = np.nonzero((phrases[:, :, :-1] == tails).all(axis=2))
-    return rows, phrases[rows, matches, -1]
+    return np.nonzero((phrases[:, :, :-1] == tails).all(axis=2))
 
 
 def _penalize_repeats(logits: Logits, sequences: Sequences, penalty: float) -> None:
@@ -103,5 +138,5 @@ def _penalize_repeats(logits: Logits, sequences: Sequences, penalty: float) -> N
 def _apply_callers(logits: Logits, sequences: Sequences, options: SearchOptions) -> None:
     """They meet one prompt at a time, so no row is padded."""
     scores = logits.tensor()
-    tokens = torch.tensor(sequences.tokens, device=scores.device)
+    tokens = torch.tensor(sequences.tokens[:, -sequences.lengths[0] :], device=scores.device)
     scores.copy_(LogitsProcessorList(options.processors)(tokens, scores))

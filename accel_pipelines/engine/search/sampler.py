@@ -1,9 +1,6 @@
 """From a step's logits to the few tokens that search goes on with."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from numpy.random import Generator
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.compat import SORTS_SAMPLED_BEAMS
@@ -14,32 +11,27 @@ from accel_pipelines.kernels.output import Logits
 
 
 class Sampler:
-    """`streams` has the random stream of each choice, when sampling."""
-
     def __init__(self, options: SearchOptions) -> None:
         self._options, self._processors = options, LogitsProcessors(options)
 
-    def tokens(
-        self, logits: Logits, sequences: Sequences, streams: Sequence[Generator]
-    ) -> tuple[Array, Array | float]:
+    def tokens(self, logits: Logits, sequences: Sequences) -> tuple[Array, Array | float]:
         """Each row's next token, and its log-probability if scores are asked for."""
         self._processors.apply(logits, sequences)
+        with_scores = self._options.with_scores
         if self._options.do_sample:
-            tokens = logits.draw(np.zeros((len(streams), 1), np.float32), 1, streams)[1][:, 0]
-        else:
-            tokens = logits.argmax()
-        if not self._options.with_scores:
+            if with_scores:
+                logits.log_softmax()
+            no_totals = np.zeros((len(sequences.lengths), 1), np.float32)
+            values, picks = logits.draw(no_totals, sequences.uniforms(1))
+            return picks[:, 0], values[:, 0] if with_scores else 0.0
+        tokens = logits.argmax()
+        if not with_scores:
             return tokens, 0.0
         logits.log_softmax()
         return tokens, logits.take(np.arange(len(tokens)) * logits.width + tokens)
 
     def candidates(
-        self,
-        logits: Logits,
-        sequences: Sequences,
-        rows: Array,
-        totals: Array,
-        streams: Sequence[Generator],
+        self, logits: Logits, sequences: Sequences, rows: Array, totals: Array
     ) -> tuple[Array, Array, Array]:
         """[prompts, candidates] each: the summed score, the row that it continues, and the token.
 
@@ -56,7 +48,7 @@ class Sampler:
             logits, sequences = logits.rows(rows.ravel()), sequences.rows(rows.ravel())
         self._processors.apply(logits, sequences)
         if options.do_sample:
-            return self._drawn(logits, rows, totals, streams)
+            return self._drawn(logits, sequences, rows, totals)
         values, tokens = (each.reshape(*rows.shape, -1) for each in logits.top_k(count))
         return self._best(values, tokens, rows, totals)
 
@@ -73,13 +65,11 @@ class Sampler:
         return joint[prompts, picks], rows[prompts, beams], tokens[prompts, beams, ranks]
 
     def _drawn(
-        self, logits: Logits, rows: Array, totals: Array, streams: Sequence[Generator]
+        self, logits: Logits, sequences: Sequences, rows: Array, totals: Array
     ) -> tuple[Array, Array, Array]:
         count = min(self._options.candidates, rows.shape[1] * logits.width)
-        prompts, (values, picks) = (
-            np.arange(len(rows))[:, None],
-            logits.draw(totals, count, streams),
-        )
+        prompts = np.arange(len(rows))[:, None]
+        values, picks = logits.draw(totals, sequences.uniforms(count)[:: rows.shape[1]].copy())
         if SORTS_SAMPLED_BEAMS:
             order = prompts, best_first(values)
             values, picks = values[order], picks[order]

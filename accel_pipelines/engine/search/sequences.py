@@ -5,30 +5,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.arrays import Array, with_rows
+from accel_pipelines.engine.options import SearchOptions
+from accel_pipelines.engine.request import Hypothesis, Prompt
+
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Sequences(NamedTuple):
     tokens: Array = np.empty((0, 1), np.int64)  # [rows, longest], padded on the left with -1
-    lengths: Array = np.empty(0, np.int64)
-    limits: Array = np.empty(0, np.int64)
+    lengths: Array = _NO_ROWS
+    limits: Array = _NO_ROWS
+    given: Array = _NO_ROWS  # the length before the first new token
+    seeds: Array = np.empty(0, np.uint64)
+    sources: Array = np.empty((0, 0), np.int64)  # padded with -1, and only if an option reads them
 
-    def with_new(self, start_token: int, limits: Sequence[int]) -> "Sequences":
-        longest = self.lengths.max(initial=1)
-        new = np.full((len(limits), longest), -1)
-        new[:, -1] = start_token
+    def with_new(
+        self, prompts: Sequence[Prompt], copies: int, options: SearchOptions
+    ) -> "Sequences":
+        own = [prompt for prompt in prompts for _ in range(copies)]
+        starts = [prompt.given or [options.start_token] for prompt in own]
+        backwards = self.tokens[:, ::-1][:, : self.lengths.max(initial=1)]
+        given, is_read = [len(start) for start in starts], options.encoder_no_repeat_ngram_size
+        seeds = _hashed(np.array([prompt.seed for prompt in own], np.uint64))
         return Sequences(
-            np.concatenate([self.tokens[:, -longest:], new]),
-            np.concatenate([self.lengths, np.ones(len(limits), np.int64)]),
-            np.concatenate([self.limits, limits]),
+            with_rows(backwards, [start[::-1] for start in starts], -1)[:, ::-1].copy(),
+            np.concatenate([self.lengths, given]),
+            np.concatenate([self.limits, [prompt.limit for prompt in own]]),
+            np.concatenate([self.given, given]),
+            np.concatenate([self.seeds, _hashed(seeds + np.arange(len(own), dtype="u8") % copies)]),
+            with_rows(self.sources, [p.source or p.given if is_read else () for p in own], -1),
         )
 
     def rows(self, rows: Array) -> "Sequences":
-        return Sequences(self.tokens[rows], self.lengths[rows], self.limits[rows])
+        return Sequences(*[column[rows] for column in self])
 
     def continued(self, tokens: Array) -> "Sequences":
         longer = np.concatenate([self.tokens, tokens[:, None]], axis=1)
-        return Sequences(longer, self.lengths + 1, self.limits)
+        return Sequences(longer, self.lengths + 1, *self[2:])
 
-    def tokens_of(self, row: int) -> list[int]:
-        return self.tokens[row, -self.lengths[row] :].tolist()
+    def hypothesis(self, row: int, score: float, *further: int) -> Hypothesis:
+        tokens = self.tokens[row, -self.lengths[row] :].tolist()
+        return Hypothesis([*tokens, *further], score, int(self.given[row]))
+
+    def uniforms(self, count: int) -> Array:
+        """[rows, count] numbers from 0 to below 1, which follow from a row's seed and length."""
+        step = _hashed(self.seeds + self.lengths.astype(np.uint64))
+        return (_hashed(step[:, None] + np.arange(count, dtype=np.uint64)) >> 11) / 2.0**53
+
+
+def _hashed(numbers: Array) -> Array:
+    """SplitMix64, by Steele, Lea and Flood."""
+    numbers = (numbers + 1) * 0x9E3779B97F4A7C15
+    numbers = (numbers ^ (numbers >> 30)) * 0xBF58476D1CE4E5B9
+    numbers = (numbers ^ (numbers >> 27)) * 0x94D049BB133111EB
+    return numbers ^ (numbers >> 31)

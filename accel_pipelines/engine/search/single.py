@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
@@ -25,20 +26,26 @@ class SinglePathSearch(Search):
             running.hypotheses = [Hypothesis([], 0.0) for _ in copies]
             self._outputs += [(running, copy) for copy in copies]
         self._totals = np.concatenate([self._totals, np.zeros(len(prompts) * len(copies))])
+        if self.options.streamer is not None:  # It meets one sequence at a time.
+            self.options.streamer.put(
+                torch.tensor(self.sequences.tokens[:, -self.sequences.given[0] :])
+            )
 
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
-        streams = [own.stream for own, _ in self._outputs if own.stream]
-        tokens, scores = self._sampler.tokens(logits, self.sequences, streams)
+        tokens, scores = self._sampler.tokens(logits, self.sequences)
         self._totals += scores
+        ended = self._would_end(np.arange(len(tokens)), tokens)
         self.sequences = sequences = self.sequences.continued(tokens)
-        ended = (tokens[:, None] == self._ends).any(axis=1) | (
-            sequences.lengths >= sequences.limits
-        )
+        ended |= sequences.lengths >= sequences.limits
+        if (streamer := self.options.streamer) is not None:
+            streamer.put(torch.tensor(tokens))
+            if ended.all():
+                streamer.end()
         if not ended.any():
             return None, []
         for row in np.flatnonzero(ended).tolist():
-            (running, copy), path = self._outputs[row], sequences.tokens_of(row)
-            running.hypotheses[copy] = Hypothesis(path, float(self._totals[row]) / (len(path) - 1))
+            (running, copy), new = self._outputs[row], sequences.lengths[row] - sequences.given[row]
+            running.hypotheses[copy] = sequences.hypothesis(row, float(self._totals[row] / new))
         before, going = self.running, self._keep(np.flatnonzero(~ended))
         still = set(self.running)
         return going, [each for each in before if each not in still]

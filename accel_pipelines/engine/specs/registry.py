@@ -5,8 +5,13 @@ from typing import Any
 
 from accel_pipelines.engine.specs.bart import bart, bart_encoder, mbart
 from accel_pipelines.engine.specs.bert import bert, distilbert, electra
+from accel_pipelines.engine.specs.gemma import gemma2, gemma3, gemma3_text
+from accel_pipelines.engine.specs.gpt2 import gpt2
+from accel_pipelines.engine.specs.hunyuan import hunyuan
+from accel_pipelines.engine.specs.llama import llama, mistral
 from accel_pipelines.engine.specs.m2m100 import m2m100
 from accel_pipelines.engine.specs.marian import marian, pegasus
+from accel_pipelines.engine.specs.qwen import qwen2, qwen3
 from accel_pipelines.engine.specs.schema import EncoderSpec, ModelSpec
 from accel_pipelines.engine.specs.t5 import t5
 from accel_pipelines.engine.specs.vit import vit
@@ -21,6 +26,17 @@ _SEQ2SEQ_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
     "MarianMTModel": marian,
     "M2M100ForConditionalGeneration": m2m100,
     "PegasusForConditionalGeneration": pegasus,
+}
+_DECODER_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
+    "LlamaForCausalLM": llama,
+    "MistralForCausalLM": mistral,
+    "Qwen2ForCausalLM": qwen2,
+    "Qwen3ForCausalLM": qwen3,
+    "HunYuanDenseV1ForCausalLM": hunyuan,
+    "Gemma2ForCausalLM": gemma2,
+    "Gemma3ForCausalLM": gemma3_text,
+    "Gemma3ForConditionalGeneration": gemma3,
+    "GPT2LMHeadModel": gpt2,
 }
 _ENCODER_FAMILIES: dict[str, Callable[[Any], EncoderSpec]] = {
     "BertModel": bert,
@@ -37,12 +53,14 @@ ENCODER_NAMES = "BERT, DistilBERT, RoBERTa, CamemBERT, XLM-R, ELECTRA, ViT and B
 
 def model_spec(model_class: type, config: Any) -> ModelSpec:
     name = model_class.__name__
-    if name not in _SEQ2SEQ_FAMILIES or not is_stock(model_class):
-        raise UnsupportedError(
-            f"the engine does not run {name} "
-            "(it runs transformers' T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus)"
-        )
-    return _SEQ2SEQ_FAMILIES[name](config)
+    families, names = (
+        (_SEQ2SEQ_FAMILIES, "T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus")
+        if config.is_encoder_decoder
+        else (_DECODER_FAMILIES, "Llama, Mistral, Qwen2, Qwen3, Hunyuan, Gemma 2 and 3, and GPT-2")
+    )
+    if name not in families or not is_stock(model_class):
+        raise UnsupportedError(f"the engine does not run {name} (it runs transformers' {names})")
+    return families[name](config)
 
 
 def encoders_in(model: Any) -> list[Any]:

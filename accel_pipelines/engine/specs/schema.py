@@ -31,6 +31,8 @@ class BlockSpec:
     source_inputs: tuple[str, ...] = ()  # cross-attention's keys and values
     input_bias: bool = True
     output_bias: bool = True
+    output_norm: str | None = None  # before the residual is added
+    head_norms: tuple[str, str] | None = None  # of the queries and the keys
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,28 @@ class LayerSpec:
     norm_first: bool
     epsilon: float
     centered_norm: bool = True
-    scaled_queries: bool = True
+    scaled_queries: bool = True  # whether 1 / sqrt(head_dim) is folded into their weights
+    gain_offset: float = 0.0  # A norm's gain is its weight and this.
+    transposed: bool = False  # whether matrices are stored as [inputs, outputs]
+
+
+@dataclass(frozen=True)
+class RotarySpec:
+    frequencies: tuple[float, ...]
+    scale: float
+    name: str | None  # of the buffer in which a module holds the frequencies
+    reach: int | None  # In a longer sequence they change with its length.
+
+
+@dataclass(frozen=True)
+class AttentionSpec:
+    """One layer's, in the terms of `kernels.descriptions.Attention`."""
+
+    query_scale: float
+    rotary: RotarySpec | None = None
+    norms_first: bool = True
+    window: int = 0
+    soft_cap: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +85,7 @@ class StackSpec:
     layers: int
     layer: LayerSpec
     relative_bias: RelativeBiasSpec | None = None
+    attentions: tuple[AttentionSpec, ...] = ()  # by layer, in a decoder-only model
 
 
 @dataclass(frozen=True)
@@ -90,16 +114,29 @@ class TransformerSpec:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    encoder: TransformerSpec
+    encoder: TransformerSpec | None
     decoder: TransformerSpec
     shared_embedding: str | None  # a further name of the one table that both sides have, if they do
     output: str = "lm_head.weight"
     output_bias: str | None = None  # [1, vocabulary], and zeros if a checkpoint leaves it out
     output_scale: float = 1.0
+    soft_cap: float = 0.0  # of the logits
     may_untie_output: bool = False  # whether a config that unties it leaves the embeddings tied
     base_prefix: str = ""  # A checkpoint of the model without its head lacks it.
-    ignored: tuple[str, ...] = ()  # what old checkpoints hold, and no model reads
+    renamed: tuple[tuple[str, str], ...] = ()  # prefixes in a checkpoint, and in the model
+    # Patterns of names, as in a shell.
+    ignored: tuple[str, ...] = ()  # what is no part of the model's state
+    unused: tuple[str, ...] = ()  # what is, though text never meets it
     never_float16: tuple[str, ...] = ()  # endings of the names that load as float32 instead
+
+    @property
+    def sides(self) -> list[TransformerSpec]:
+        return [side for side in (self.encoder, self.decoder) if side is not None]
+
+    @property
+    def rotary_reach(self) -> int | None:
+        rotaries = [each.rotary for each in self.decoder.stack.attentions if each.rotary]
+        return min((each.reach for each in rotaries if each.reach), default=None)
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.cpu.attention.kv_layout import padded_width, write_layers
-from accel_pipelines.kernels.cpu.fused_stack import FusedStack
-from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, FLOAT32, FORMATS, INT8
+from accel_pipelines.kernels.cpu.fused_stack import FusedAttention, FusedStack
+from accel_pipelines.kernels.cpu.gemm.formats import (
+    BFLOAT16,
+    BFLOAT16_WEIGHTS,
+    FLOAT32,
+    FORMATS,
+    INT8,
+)
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.layers import (
-    FusedAttention,
     FusedEmbedding,
     FusedLinear,
     FusedPrologue,
@@ -17,9 +22,9 @@ from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argm
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import lease
 from accel_pipelines.kernels.descriptions import (
+    Block,
     Heads,
     Linear,
-    Mixer,
     Norm,
     Positions,
     Stack,
@@ -31,11 +36,17 @@ from accel_pipelines.kernels.output import OutputLayer
 class CpuKernels:
     """Implements `Kernels`."""
 
-    def __init__(self, precision: str, store: WeightStore | None = None) -> None:
+    def __init__(
+        self, precision: str, store: WeightStore | None = None, bfloat16_weights: bool = False
+    ) -> None:
+        """`bfloat16_weights` promises that every matrix is one, so float32 need not widen them."""
         self.device = torch.device("cpu")
         self._format, self._store = FORMATS[precision], store or WeightStore()
         # Embeddings, keys and values are bfloat16 in both of the lower precisions.
         self._float_format = FLOAT32 if self._format is FLOAT32 else BFLOAT16
+        self._table_format = self._float_format
+        if bfloat16_weights and self._format is FLOAT32:
+            self._format = self._table_format = BFLOAT16_WEIGHTS
 
     @property
     def emulated(self) -> bool:
@@ -48,10 +59,10 @@ class CpuKernels:
         return FusedLinear(linear, self._format, self._store)
 
     def table(self, weight: Weight) -> Tensor:
-        shape = packed_shape(weight, self._float_format, panel_width=1)
-        table = self._store.allocate(self._float_format.storage, *shape)
+        shape = packed_shape(weight, self._table_format, panel_width=1)
+        table = self._store.allocate(self._table_format.storage, *shape)
         if not self._store.is_filled:
-            pack(Linear(weight), self._float_format, table)
+            pack(Linear(weight), self._table_format, table)
         return table
 
     def embedding(
@@ -69,8 +80,8 @@ class CpuKernels:
     def stack(self, stack: Stack) -> nn.Module:
         return FusedStack(stack, self._format, self._store, self._no_cache(stack))
 
-    def attention(self, mixer: Mixer, stack: Stack) -> nn.Module:
-        return FusedAttention(mixer, stack, self._no_cache(stack))
+    def attention(self, block: Block, stack: Stack) -> nn.Module:
+        return FusedAttention(block, stack, self._format, self._store, self._no_cache(stack))
 
     def slot_bytes(self, layers: int, heads: Heads) -> int:
         return layers * 2 * padded_width(heads) * self._float_format.storage.itemsize

@@ -1,82 +1,169 @@
 """A stack as one module: its schedule, and all of its weights in two flat arrays."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+import accel_pipelines.kernels.cpu.ops  # noqa: F401 - registers the operators
 from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, NORMS_FIRST, NORMS_LAST
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
-from accel_pipelines.kernels.cpu.layers import batch_arrays, padded_bias
-from accel_pipelines.kernels.cpu.schedule import MIXER_OPERATIONS, PHASE, Operation
+from accel_pipelines.kernels.cpu.schedule import PHASE, Operation
+from accel_pipelines.kernels.cpu.simd.vec import LANES
 from accel_pipelines.kernels.cpu.store import WeightStore
-from accel_pipelines.kernels.descriptions import Activation, Block, Linear, Mixer, Norm, Stack
+from accel_pipelines.kernels.descriptions import (
+    Activation,
+    Block,
+    Linear,
+    Mixer,
+    Norm,
+    Rotary,
+    Stack,
+)
 
 
-def _operations(block: Block) -> Iterator[tuple[Operation, Linear | Norm | None]]:
-    yield Operation.PROJECT, block.inputs
-    for operation in MIXER_OPERATIONS[block.mixer]:
-        yield operation, None
-    attends = block.mixer != Mixer.FEED_FORWARD
-    yield Operation.ADD_ATTENDED if attends else Operation.ADD_PROJECTED, block.output
+class _Step(NamedTuple):
+    block: Block
+    operation: Operation
+    linear: Linear | None = None
+    prologues: Sequence[Norm | Activation | None] = ()
+
+
+def _mixer_steps(block: Block) -> Iterator[_Step]:
+    if block.mixer == Mixer.PAGED_ATTENTION:
+        yield _Step(block, Operation.WRITE_KV, prologues=block.attention.head_norms or ())
+    if block.mixer != Mixer.FEED_FORWARD:
+        yield _Step(block, Operation[block.mixer.name])
+
+
+def _steps(block: Block) -> Iterator[_Step]:
+    inputs, output, attends = block.inputs, block.output, block.mixer != Mixer.FEED_FORWARD
+    yield _Step(block, Operation.PREPARE_X, inputs, [inputs.prologue])
+    yield _Step(block, Operation.PROJECT, inputs)
+    yield from _mixer_steps(block)
+    preparing = Operation.PREPARE_ATTENDED if attends else Operation.PREPARE_PROJECTED
+    yield _Step(block, preparing, output, [output.prologue])
+    if block.output_norm is None:
+        yield _Step(block, Operation.ADD, output)
+    else:
+        yield _Step(block, Operation.PROJECT, output)
+        yield _Step(block, Operation.ADD_NORMED, prologues=[block.output_norm])
     if block.norm_after is not None:
-        yield Operation.NORM, block.norm_after
+        yield _Step(block, Operation.NORM, prologues=[block.norm_after])
 
 
-class FusedStack(nn.Module):
+class _Scheduled(nn.Module):
     def __init__(
-        self, stack: Stack, weight_format: WeightFormat, store: WeightStore, no_cache: Tensor
+        self,
+        steps: Sequence[_Step],
+        stack: Stack,
+        weight_format: WeightFormat,
+        store: WeightStore,
+        no_cache: Tensor,
     ) -> None:
         """`no_cache` stands in for a cache of the same type, so that one kernel serves all."""
         super().__init__()
-        self.heads, self.bias, self.no_cache = list(stack.heads), padded_bias(stack), no_cache
-        steps = [(block, *step) for block in stack.blocks for step in _operations(block)]
-        width = stack.blocks[0].inputs.weight.shape[1]
+        self.heads, self.bias, self.no_cache = list(stack.heads), _padded_bias(stack), no_cache
+        rotaries = list(dict.fromkeys(filter(None, (s.block.attention.rotary for s in steps))))
+        rows = [[*each.frequencies.tolist(), each.scale] for each in rotaries]
+        self.rotaries = torch.from_numpy(np.array(rows, np.float32))
 
+        first = steps[0].block.inputs.weight
+        projected, affine_size = first.shape[0], 2 * max(first.shape[1], 2 * stack.heads.head_dim)
         phases, weights_at, vectors_at = np.zeros(len(steps), PHASE), 0, 0
-        for phase, (block, operation, part) in zip(phases, steps, strict=True):
-            phase["operation"], phase["layer"] = operation, block.layer
-            phase["projected"] = block.inputs.weight.shape[0]
+        for phase, step in zip(phases, steps, strict=True):
+            _describe(phase, step, rotaries)
             phase["weights_at"], phase["vectors_at"] = weights_at, vectors_at
-            phase["prologue"], phase["epsilon"] = prologue_code(_prologue_of(part))
-            vectors_at += 0 if part is None else 2 * width
-            if isinstance(part, Linear):
-                panels, _, panel_width, _ = shape = packed_shape(part.weight, weight_format)
-                phase["inputs"], phase["panels"] = part.weight.shape[1], panels
+            vectors_at += affine_size if step.prologues else 0
+            if step.linear is not None and not step.prologues:
+                panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
+                phase["panels"] = panels
                 weights_at += math.prod(shape)
                 vectors_at += 3 * panels * panel_width
+                if step.operation == Operation.PROJECT:
+                    projected = step.linear.weight.shape[0]
+            phase["projected"] = projected
 
         self.schedule = torch.from_numpy(phases.view(np.uint8))
         self.weights = store.allocate(weight_format.storage, weights_at)
         self.vectors = store.allocate(torch.float32, vectors_at)
         if not store.is_filled:
             self.vectors.zero_()
-            for phase, (_, _, part) in zip(phases, steps, strict=True):
+            for phase, step in zip(phases, steps, strict=True):
                 weights = self.weights[int(phase["weights_at"]) :]
-                vectors = self.vectors[int(phase["vectors_at"]) :]
-                affine = affine_of(_prologue_of(part)).flatten()
-                vectors[: len(affine)] = affine
-                if isinstance(part, Linear):
-                    panels, _, panel_width, _ = shape = packed_shape(part.weight, weight_format)
-                    epilogue = _first(vectors[2 * width :], (3, panels * panel_width))
-                    pack(part, weight_format, _first(weights, shape), epilogue)
+                _fill(step, weight_format, weights, self.vectors[int(phase["vectors_at"]) :])
+
+
+def _describe(phase: Any, step: _Step, rotaries: list[Rotary]) -> None:
+    phase["operation"], phase["layer"] = step.operation, step.block.layer
+    phase["prologue"], phase["epsilon"] = prologue_code(next(iter(step.prologues), None))
+    phase["inputs"] = 0 if step.linear is None else step.linear.weight.shape[1]
+    own = step.block.attention
+    phase["query_scale"], phase["window"] = own.query_scale, own.window
+    phase["soft_cap"] = own.soft_cap
+    phase["rotary"] = rotaries.index(own.rotary) if own.rotary else -1
+    order = NORMS_FIRST if own.norms_first else NORMS_LAST
+    phase["head_norms"] = order if own.head_norms else NO_NORMS
+
+
+def _fill(step: _Step, weight_format: WeightFormat, weights: Tensor, vectors: Tensor) -> None:
+    if step.prologues:
+        affines = torch.cat([affine_of(each).flatten() for each in step.prologues])
+        vectors[: len(affines)] = affines
+    elif step.linear is not None:
+        panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
+        epilogue = _first(vectors, (3, panels * panel_width))
+        pack(step.linear, weight_format, _first(weights, shape), epilogue)
+
+
+class FusedStack(_Scheduled):
+    def __init__(self, stack: Stack, *packing: Any) -> None:
+        super().__init__([s for block in stack.blocks for s in _steps(block)], stack, *packing)
 
     def forward(
         self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
     ) -> Tensor:
         return torch.ops.accel_pipelines.layers(
-            x, batch_arrays(batch), batch.output_rows,
+            x, _batch_arrays(batch), batch.output_rows,
             self.no_cache if self_kv is None else self_kv,
             self.no_cache if cross_kv is None else cross_kv,
-            self.schedule, self.weights, self.vectors, self.heads, self.bias,
+            self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
         )  # fmt: skip
 
 
-def _prologue_of(part: Linear | Norm | None) -> Norm | Activation | None:
-    return part.prologue if isinstance(part, Linear) else part
+class FusedAttention(_Scheduled):
+    """One block's mixer alone, on one layer's cache, for an `UnfusedStack`."""
+
+    def __init__(self, block: Block, stack: Stack, *packing: Any) -> None:
+        super().__init__(list(_mixer_steps(replace(block, layer=0))), stack, *packing)
+
+    def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
+        return torch.ops.accel_pipelines.attention(
+            projected, _batch_arrays(batch), self.no_cache if cache is None else cache[None],
+            self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
+        )  # fmt: skip
+
+
+def _padded_bias(stack: Stack) -> Tensor:
+    """The relative position bias, as `biased_softmax` reads it."""
+    if stack.relative_position_bias is None:
+        return torch.empty(0, 0, dtype=torch.float32, device="cpu")
+    bias = stack.relative_position_bias.to("cpu", torch.float32)
+    return nn.functional.pad(bias, (LANES, LANES), "replicate").contiguous()
+
+
+def _batch_arrays(batch: Batch) -> list[Tensor]:
+    """In the order of `BatchArrays`."""
+    return [
+        batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
+        batch.slot_table, batch.source_slots, batch.source_lengths,
+    ]  # fmt: skip
 
 
 def _first(flat: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -1,15 +1,13 @@
-"""Norms, linear layers, embeddings and attention as scriptable modules over the operators."""
+"""Norms, linear layers and embeddings as scriptable modules over the operators."""
 
 import torch
 from torch import Tensor, nn
 
 import accel_pipelines.kernels.cpu.ops  # noqa: F401 - registers the operators
-from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
-from accel_pipelines.kernels.cpu.simd.vec import LANES
 from accel_pipelines.kernels.cpu.store import WeightStore
-from accel_pipelines.kernels.descriptions import Activation, Linear, Mixer, Norm, Positions, Stack
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions
 
 
 class FusedPrologue(nn.Module):
@@ -71,35 +69,4 @@ class FusedEmbedding(nn.Module):
         return torch.ops.accel_pipelines.embed(
             tokens, positions, self.table, self.scale, self.by_position,
             self.first, self.unpositioned_token,
-        )  # fmt: skip
-
-
-def padded_bias(stack: Stack) -> Tensor:
-    """The relative position bias, as `biased_softmax` reads it."""
-    if stack.relative_position_bias is None:
-        return torch.empty(0, 0, dtype=torch.float32, device="cpu")
-    bias = stack.relative_position_bias.to("cpu", torch.float32)
-    return nn.functional.pad(bias, (LANES, LANES), "replicate").contiguous()
-
-
-def batch_arrays(batch: Batch) -> list[Tensor]:
-    """In the order of `BatchArrays`."""
-    return [
-        batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
-        batch.slot_table, batch.source_slots, batch.source_lengths,
-    ]  # fmt: skip
-
-
-class FusedAttention(nn.Module):
-    """For an `UnfusedStack`."""
-
-    def __init__(self, mixer: Mixer, stack: Stack, no_cache: Tensor) -> None:
-        super().__init__()
-        self.mixer, self.heads, self.bias = int(mixer), list(stack.heads), padded_bias(stack)
-        self.no_cache = no_cache[0]
-
-    def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
-        return torch.ops.accel_pipelines.attention(
-            self.mixer, projected, batch_arrays(batch), self.no_cache if cache is None else cache,
-            self.heads, self.bias,
         )  # fmt: skip

@@ -10,17 +10,17 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu import rowwise
 from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
-from accel_pipelines.kernels.cpu.gemm.linear import linear
+from accel_pipelines.kernels.cpu.attention.rotary import rotations_for
+from accel_pipelines.kernels.cpu.gemm.linear import input_floats, linear
 from accel_pipelines.kernels.cpu.schedule import (
-    MIXER_OPERATIONS,
     PHASE,
+    Activations,
     Operation,
     StackArrays,
-    run_attention,
     run_stack,
 )
 from accel_pipelines.kernels.cpu.workspace import reuse, reuse_array
-from accel_pipelines.kernels.descriptions import Heads, Mixer
+from accel_pipelines.kernels.descriptions import Heads
 from accel_pipelines.parallel.team import run_in_team
 
 # Library.impl holds the GIL for half as long as torch.library.custom_op does.
@@ -46,9 +46,30 @@ def _work(weight_bytes: int, rows: int) -> int:
     return weight_bytes * (1 + rows // 8)
 
 
+_STACK = (
+    "Tensor schedule, Tensor weights, Tensor vectors, int[] heads, Tensor bias, Tensor rotaries"
+)
+
+
+def _stack_arrays(
+    batch: list[Tensor],
+    schedule: Tensor,
+    weights: Tensor,
+    vectors: Tensor,
+    heads: list[int],
+    bias: Tensor,
+    rotaries: Tensor,
+) -> tuple[Array, StackArrays, BatchArrays, Array]:
+    """The phases, the stack, the batch and its rotations."""
+    arrays = BatchArrays(*map(Tensor.numpy, batch))
+    stack = StackArrays(weights.numpy(), vectors.numpy(), Heads(*heads), bias.numpy())
+    rotations = rotations_for(arrays.positions, rotaries.numpy())
+    return schedule.numpy().view(PHASE), stack, arrays, rotations
+
+
 @_operator(
     "layers(Tensor x, Tensor[] batch, Tensor? output_rows, Tensor(a!) self_kv, Tensor cross_kv,"
-    " Tensor schedule, Tensor weights, Tensor vectors, int[] heads, Tensor bias) -> Tensor"
+    f" {_STACK}) -> Tensor"
 )
 def _layers(
     x: Tensor,
@@ -56,58 +77,46 @@ def _layers(
     output_rows: Tensor | None,
     self_kv: Tensor,
     cross_kv: Tensor,
-    schedule: Tensor,
-    weights: Tensor,
-    vectors: Tensor,
-    heads: list[int],
-    bias: Tensor,
+    *described: Any,
 ) -> Tensor:
-    phases, hidden = schedule.numpy().view(PHASE), x.numpy().copy()
-    stack = StackArrays(weights.numpy(), vectors.numpy(), Heads(*heads), bias.numpy())
-    context = stack, BatchArrays(*map(Tensor.numpy, batch)), self_kv.numpy(), cross_kv.numpy()
-    entries, layers = len(hidden), int(phases["layer"][-1]) + 1
-    projected = reuse_array("projected", entries * int(phases["projected"].max()))
-    attended = reuse_array("attended", entries * stack.heads.inner).reshape(entries, -1)
+    phases, stack, arrays, rotations = _stack_arrays(batch, *described)
+    context = stack, arrays, self_kv.numpy(), cross_kv.numpy()
+    entries, layers = len(x), int(phases["layer"][-1]) + 1
+    own = Activations(
+        x.numpy().copy(),
+        reuse_array("inputs", input_floats(entries, int(phases["inputs"].max()))),
+        reuse_array("projected", entries * int(phases["projected"].max())),
+        reuse_array("attended", entries * stack.heads.inner).reshape(entries, -1),
+        rotations,
+    )
 
-    def run(some: Array, hidden: Array, attended: Array) -> None:
-        work = _work(stack.weights.nbytes, len(hidden))
+    def run(some: Array, own: Activations) -> None:
+        work = _work(stack.weights.nbytes, len(own.x))
         at_once = max(len(phases) * _WORK_AT_ONCE // work, 1)
-        for first in range(0, len(some), at_once):
-            own = some[first : first + at_once]
-            run_in_team(run_stack, work // layers, own, *context, hidden, projected, attended)
+        for first in range(0, len(some) if len(own.x) else 0, at_once):
+            run_in_team(run_stack, work // layers, some[first : first + at_once], *context, own)
 
     if output_rows is not None:  # After the last attention, only those rows need go on.
-        cut = np.flatnonzero(phases["operation"] == Operation.ADD_ATTENDED)[-1]
-        run(phases[:cut], hidden, attended)
-        hidden, attended = hidden[output_rows.numpy()], attended[output_rows.numpy()]
-        run(phases[cut:], hidden, attended)
+        cut = np.flatnonzero(phases["operation"] == Operation.PREPARE_ATTENDED)[-1]
+        run(phases[:cut], own)
+        rows, rest = output_rows.numpy(), phases[cut:]
+        run(rest, own := own._replace(x=own.x[rows], attended=own.attended[rows]))
     else:
-        run(phases, hidden, attended)
-    return torch.from_numpy(hidden)
+        run(phases, own)
+    return torch.from_numpy(own.x)
 
 
-@_operator(
-    "attention(int mixer, Tensor projected, Tensor[] batch, Tensor(a!) cache, int[] heads,"
-    " Tensor bias) -> Tensor"
-)
-def _attention(
-    mixer: int,
-    projected: Tensor,
-    batch: list[Tensor],
-    cache: Tensor,
-    heads: list[int],
-    bias: Tensor,
-) -> Tensor:
-    source, arrays, shape = projected.numpy(), BatchArrays(*map(Tensor.numpy, batch)), Heads(*heads)
-    result, out = _result(len(source), shape.inner)
+@_operator(f"attention(Tensor projected, Tensor[] batch, Tensor(a!) cache, {_STACK}) -> Tensor")
+def _attention(projected: Tensor, batch: list[Tensor], cache: Tensor, *described: Any) -> Tensor:
+    """It may overwrite `projected`."""
+    phases, stack, arrays, rotations = _stack_arrays(batch, *described)
+    source, layer = projected.numpy().reshape(-1), cache.numpy()
+    result, out = _result(len(projected), stack.heads.inner)
     # A decoding step's attention is over before a helper has a core back from torch's threads.
-    work = (
-        source.nbytes * int(arrays.prompt_starts[1]) // 8 if mixer == Mixer.VARLEN_ATTENTION else 0
-    )
-    operations = np.array(MIXER_OPERATIONS[Mixer(mixer)], np.int64)
-    run_in_team(
-        run_attention, work, operations, source, arrays, cache.numpy(), shape, bias.numpy(), out
-    )
+    is_varlen = phases["operation"][0] == Operation.VARLEN_ATTENTION
+    work = source.nbytes * int(arrays.prompt_starts[1]) // 8 if is_varlen else 0
+    own = Activations(out, source[:0], source, out, rotations)
+    run_in_team(run_stack, work, phases, stack, arrays, layer, layer, own)
     return result
 
 
@@ -137,6 +146,7 @@ def _linear(
         linear, _work(packed.nbytes, len(source)),
         source, (prologue, inputs, epsilon), affine.numpy(), packed, epilogue.numpy(),
         _NO_RESIDUAL if residual is None else residual.numpy(), out,
+        reuse_array("inputs", input_floats(len(source), inputs)),
     )  # fmt: skip
     return result
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
+from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16_WEIGHTS, FLOAT32, INT8
 from accel_pipelines.kernels.cpu.layers import FusedLinear
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
@@ -49,7 +49,8 @@ def _checked(logits: Tensor) -> Array:
 
 def pruned_argmax_of(layer: FusedLinear) -> PrunedArgmax | None:
     """Where one pays."""
-    if layer.weights.dtype != FLOAT32.storage or INT8.tile.emulated:
+    is_unpadded = layer.weights.dtype == BFLOAT16_WEIGHTS.storage and layer.inputs % 2 == 0
+    if not (layer.weights.dtype == FLOAT32.storage or is_unpadded) or INT8.tile.emulated:
         return None
     return PrunedArgmax(layer.weights, layer.epilogue[0, : layer.outputs])
 

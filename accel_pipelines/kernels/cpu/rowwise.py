@@ -31,6 +31,14 @@ def copy_row(source: Array, target: Array, width: int) -> None:
 
 
 @helper
+def add_row(source: Array, target: Array) -> None:
+    for at in range(0, len(target), LANES):
+        store(
+            target, at, len(target), load(target, at, len(target)) + load(source, at, len(target))
+        )
+
+
+@helper
 def row_maximum(row: Array, width: int) -> float:
     best = splat(-np.inf)
     for at in range(0, width, LANES):
@@ -39,7 +47,7 @@ def row_maximum(row: Array, width: int) -> float:
 
 
 @helper
-def _normalize(row: Array, out: Array, centered: bool, affine: Array, epsilon: float) -> None:
+def normalize(row: Array, out: Array, centered: bool, affine: Array, epsilon: float) -> None:
     width = len(row)
     mean = np.float32(0.0)
     if centered:
@@ -91,7 +99,7 @@ def apply_prologue(row: Array, out: Array, kind: int, affine: Array, epsilon: fl
     if kind == _NONE:
         copy_row(row, out, width)
     elif kind <= _LAYER_NORM:
-        _normalize(row, out, kind == _LAYER_NORM, affine, epsilon)
+        normalize(row, out, kind == _LAYER_NORM, affine, epsilon)
     elif kind == _RELU and len(row) == width:  # So cheap that choosing would be its main cost.
         for at in range(0, width, LANES):
             store(out, at, width, maximum(load(row, at, width), 0.0))

@@ -11,7 +11,9 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.parallel.workers import thread_buffers
 
 CACHE_LINE = 64
-NUMPY_TYPES = {torch.float32: np.float32, torch.int16: np.int16, torch.int8: np.int8}
+NUMPY_TYPES = {
+    torch.float32: np.float32, torch.int16: np.int16, torch.uint16: np.uint16, torch.int8: np.int8,
+}  # fmt: skip
 
 
 def allocate(dtype: torch.dtype, *shape: int) -> Tensor:

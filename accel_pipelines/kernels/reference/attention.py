@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.descriptions import Heads
+from accel_pipelines.kernels.descriptions import Attention, Heads
 
 
 def prompt_of_each_entry(prompt_starts: Tensor, entries: int) -> Tensor:
@@ -34,25 +34,32 @@ def _cached(cache: Tensor, slots: Tensor, lengths: Tensor) -> tuple[Tensor, Tens
 class _Attention(nn.Module):
     def __init__(self, heads: Heads, relative_position_bias: Tensor | None) -> None:
         super().__init__()
-        self.num_heads, self.inner = heads.num_heads, heads.inner
+        self.head_dim, self.group, self.inner = heads.head_dim, heads.group, heads.inner
         self.bias = None if relative_position_bias is None else nn.Buffer(relative_position_bias)
+        self.window, self.soft_cap = 0, 0.0
 
-    def _split(self, x: Tensor) -> Tensor:
-        return x.float().unflatten(2, [self.num_heads, -1]).transpose(1, 2)
+    def _split(self, x: Tensor, group: int) -> Tensor:
+        """As [groups, key heads, `group`, n, head_dim]."""
+        return x.float().unflatten(2, [-1, group, self.head_dim]).permute(0, 2, 3, 1, 4)
 
     def _attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, positions: Tensor
     ) -> Tensor:
-        """The first three are [groups, n, inner]. The queries' `positions` are [groups or 1, n]."""
-        scores = self._split(queries) @ self._split(keys).transpose(2, 3)
+        """The first three are [groups, n, width]. The queries' `positions` are [groups or 1, n]."""
+        scores = (self._split(queries, self.group) @ self._split(keys, 1).mT).flatten(1, 2)
         key_positions = torch.arange(keys.shape[1], device=keys.device)
+        if self.soft_cap > 0:
+            scores = (scores / self.soft_cap).tanh() * self.soft_cap
         if self.bias is not None:
             reach = self.bias.shape[1] // 2
             distances = (key_positions - positions[:, :, None]).clamp(-reach, reach)
             scores = scores + self.bias[:, distances + reach].transpose(0, 1)
-        padding = key_positions >= lengths[:, None, None, None]
-        weights = scores.masked_fill(padding, float("-inf")).softmax(dim=-1)
-        return (weights @ self._split(values)).transpose(1, 2).flatten(2)
+        unseen = key_positions >= lengths[:, None, None, None]
+        if self.window > 0:
+            unseen = unseen | (key_positions < lengths[:, None, None, None] - self.window)
+        weights = scores.masked_fill(unseen, float("-inf")).softmax(dim=-1)
+        mixed = weights.unflatten(1, [-1, self.group]) @ self._split(values, 1)
+        return mixed.permute(0, 3, 1, 2, 4).flatten(2)
 
 
 class VarlenAttention(_Attention):
@@ -63,10 +70,44 @@ class VarlenAttention(_Attention):
         return _by_entry(attended, batch)
 
 
+class HeadTransform(nn.Module):
+    """What happens to each head of the queries, or of the keys: a norm and a rotation."""
+
+    def __init__(
+        self, head_dim: int, attention: Attention, norm: nn.Module, device: torch.device
+    ) -> None:
+        super().__init__()
+        self.head_dim, rotary = head_dim, attention.rotary
+        self.before = norm if attention.norms_first else nn.Identity()
+        self.after = nn.Identity() if attention.norms_first else norm
+        self.frequencies = None if rotary is None else nn.Buffer(rotary.frequencies.to(device))
+        self.scale = 1.0 if rotary is None else rotary.scale
+
+    def forward(self, x: Tensor, positions: Tensor) -> Tensor:
+        x = self.before(x.unflatten(1, [-1, self.head_dim]))
+        if self.frequencies is not None:
+            angles = positions[:, None, None].float() * self.frequencies
+            cos, sin = angles.cos() * self.scale, angles.sin() * self.scale
+            low, high = x.chunk(2, dim=2)
+            x = torch.cat([low * cos - high * sin, high * cos + low * sin], dim=2)
+        return self.after(x).flatten(1)
+
+
 class PagedAttention(_Attention):
+    def __init__(
+        self, heads: Heads, bias: Tensor | None, attention: Attention, transforms: list[nn.Module]
+    ) -> None:
+        super().__init__(heads, bias)
+        self.widths = [heads.inner, heads.kv_inner, heads.kv_inner]
+        self.to_queries, self.to_keys = transforms
+        self.query_scale = attention.query_scale
+        self.window, self.soft_cap = attention.window, attention.soft_cap
+
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         assert cache is not None
-        query, key, value = projected.split(self.inner, dim=1)
+        query, key, value = projected.split(self.widths, dim=1)
+        query = self.to_queries(query, batch.positions) * self.query_scale
+        key = self.to_keys(key, batch.positions)
         cache.index_copy_(1, batch.write_slots, torch.stack([key, value]).to(cache.dtype))
         lengths = batch.positions + 1
         keys, values = _cached(cache, batch.slot_table[batch.sequence_ids], lengths)

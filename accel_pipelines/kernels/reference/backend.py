@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.descriptions import (
+    Block,
     Heads,
     Linear,
     Mixer,
@@ -14,6 +15,7 @@ from accel_pipelines.kernels.descriptions import (
 )
 from accel_pipelines.kernels.reference.attention import (
     CrossAttention,
+    HeadTransform,
     PagedAttention,
     VarlenAttention,
 )
@@ -67,20 +69,30 @@ class ReferenceKernels:
     def stack(self, stack: Stack) -> nn.Module:
         return UnfusedStack(stack, self, self.attention)
 
-    def attention(self, mixer: Mixer, stack: Stack) -> nn.Module:
-        if mixer == Mixer.CROSS_ATTENTION:
-            return CrossAttention(stack.heads, None)
-        kind = VarlenAttention if mixer == Mixer.VARLEN_ATTENTION else PagedAttention
-        return kind(stack.heads, self._optional(stack.relative_position_bias))
+    def attention(self, block: Block, stack: Stack) -> nn.Module:
+        heads, bias, own = (
+            stack.heads,
+            self._optional(stack.relative_position_bias),
+            block.attention,
+        )
+        if block.mixer == Mixer.CROSS_ATTENTION:
+            return CrossAttention(heads, None)
+        if block.mixer == Mixer.VARLEN_ATTENTION:
+            return VarlenAttention(heads, bias)
+        norms = map(self.norm, own.head_norms) if own.head_norms else [nn.Identity()] * 2
+        transforms: list[nn.Module] = [
+            HeadTransform(heads.head_dim, own, norm, self.device) for norm in norms
+        ]
+        return PagedAttention(heads, bias, own, transforms)
 
     def slot_bytes(self, layers: int, heads: Heads) -> int:
-        return layers * 2 * heads.inner * self._dtype.itemsize
+        return layers * 2 * heads.kv_inner * self._dtype.itemsize
 
     def empty_cache(self, layers: int, heads: Heads, slots: int) -> Tensor:
-        return torch.empty(layers, 2, slots, heads.inner, dtype=self._dtype, device=self.device)
+        return torch.empty(layers, 2, slots, heads.kv_inner, dtype=self._dtype, device=self.device)
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
-        by_layer = source.unflatten(1, [-1, 2, heads.inner]).permute(1, 2, 0, 3)
+        by_layer = source.unflatten(1, [-1, 2, heads.kv_inner]).permute(1, 2, 0, 3)
         cache.index_copy_(2, slots, by_layer.to(cache.dtype))
 
     def _copy(self, weight: Weight, dtype: torch.dtype = torch.float32) -> Tensor:

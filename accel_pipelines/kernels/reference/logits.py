@@ -1,15 +1,14 @@
 """The output layer and its scores in plain torch, on the weights' device."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.output import Logits, not_finite, nothing_to_sample
+from accel_pipelines.kernels.output import Logits, Truncation, not_finite, nothing_to_sample
 from accel_pipelines.kernels.reference.layers import ReferenceLinear
+
+_IMPOSSIBLE = -1e300  # Below every float32, and above a pick that was already made.
 
 
 class ReferenceLogits:
@@ -61,26 +60,36 @@ class ReferenceLogits:
             self.log_softmax()
         return self.top_k(k)
 
-    def truncate(self, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
-        scores = self._scores.div_(temperature)
-        if top_k and (kept := max(top_k, fewest)) < self.width:
-            scores.masked_fill_(scores < scores.topk(kept).values[:, -1:], -torch.inf)
-        if top_p < 1.0:
-            rising, order = scores.sort(stable=True)
-            in_tail = rising.softmax(1, torch.float64).cumsum(1) <= 1.0 - top_p
-            in_tail[:, -fewest:] = False
-            scores.masked_fill_(in_tail.scatter(1, order, in_tail), -torch.inf)
+    def soft_cap(self, cap: float) -> None:
+        self._scores.div_(cap).tanh_().mul_(cap)
 
-    def draw(self, totals: Array, count: int, streams: Sequence[Generator]) -> tuple[Array, Array]:
+    def truncate(self, truncation: Truncation) -> None:
+        temperature, top_k, top_p, min_p, fewest = truncation
+        scores = self._scores.div_(temperature)
+        falling = scores.sort(descending=True).values
+        if 0 < top_k < self.width:
+            falling.masked_fill_(falling < falling[:, [max(top_k, fewest) - 1]], -torch.inf)
+        chances = falling.softmax(1, torch.float64)
+        stay = (falling > -torch.inf) & (chances >= min_p * chances[:, :1])
+        if top_p < 1.0:
+            stay &= chances.cumsum(1) - chances < top_p
+        stay[:, :fewest] = True
+        lowest = falling.masked_fill(~stay, torch.inf).amin(1, keepdim=True)
+        scores.masked_fill_(scores < lowest, -torch.inf)
+
+    def draw(self, totals: Array, uniforms: Array) -> tuple[Array, Array]:
         joint = (self._scores + self._send(totals).view(-1, 1)).view(len(totals), -1)
-        possible = joint > -torch.inf
-        if not (sizes := _fetch(possible.sum(1))).all():
+        if not joint.amax(1).isfinite().all():
             raise nothing_to_sample()
-        noise = [stream.gumbel(size=size) for stream, size in zip(streams, sizes, strict=True)]
-        keys = torch.zeros_like(joint, dtype=torch.float64)
-        keys.masked_scatter_(possible, self._send(np.concatenate(noise))).add_(joint)
-        picks = keys.topk(count).indices
-        return _fetch(joint.gather(1, picks)), _fetch(picks)
+        left, picks = joint.double(), []
+        left.clamp_(min=_IMPOSSIBLE)
+        for uniform in self._send(uniforms).split(1, dim=1):
+            mass = left.softmax(1).cumsum(1)
+            is_spent = left.amax(1, keepdim=True) == _IMPOSSIBLE
+            drawn = torch.searchsorted(mass, uniform * mass[:, -1:], right=True)
+            picks.append(torch.where(is_spent, left.argmax(1, keepdim=True), drawn))
+            left.scatter_(1, picks[-1], -torch.inf)
+        return _fetch(joint.gather(1, torch.cat(picks, 1))), _fetch(torch.cat(picks, 1))
 
     def _send(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._scores.device)

@@ -8,44 +8,44 @@ from accel_pipelines.kernels.descriptions import Heads
 
 
 def padded_width(heads: Heads) -> int:
-    return heads.num_heads * ((heads.head_dim + VEC4 - 1) // VEC4) * VEC4
+    return heads.num_heads // heads.group * ((heads.head_dim + VEC4 - 1) // VEC4) * VEC4
 
 
 @helper
-def pad_heads(row: Array, heads: int, head_dim: int, padded: Array) -> None:
-    padded_dim = len(padded) // heads
-    for head in range(heads):
-        stop = (head + 1) * head_dim
+def pad_heads(row: Array, step: int, head_dim: int, padded: Array) -> None:
+    """Fill `padded` with heads that start every `step` values in `row`."""
+    start, padded_dim = 0, (head_dim + VEC4 - 1) // VEC4 * VEC4
+    for at in range(0, len(padded), padded_dim):
         for offset in range(0, padded_dim, VEC4):
-            vec4 = load_padded_vec4(row, head * head_dim + offset, stop)
-            store_vec4(padded, head * padded_dim + offset, vec4)
+            store_vec4(padded, at + offset, load_padded_vec4(row, start + offset, start + head_dim))
+        start += step
 
 
 @helper
-def unpad_heads(padded: Array, heads: int, row: Array) -> None:
-    padded_dim, head_dim = len(padded) // heads, len(row) // heads
-    for head in range(heads):
-        start = head * head_dim
+def unpad_heads(padded: Array, step: int, head_dim: int, row: Array) -> None:
+    start = 0
+    for at in range(0, len(padded), (head_dim + VEC4 - 1) // VEC4 * VEC4):
         for offset in range(0, head_dim, LANES):
-            at = head * padded_dim + offset
-            store(row, start + offset, start + head_dim, load(padded, at, at + LANES))
+            values = load(padded, at + offset, at + offset + LANES)
+            store(row, start + offset, start + head_dim, values)
+        start += step
 
 
 @routine
 def write_slots(source: Array, first: int, heads: Heads, cache: Array, slots: Array) -> None:
     """Each row's key and value, from column `first` on, into `cache`, [2, slots, padded heads]."""
-    num_heads, head_dim = heads
+    num_heads, head_dim, group = heads
     for entry in range(len(slots)):
         upcoming = slots[min(entry + 1, len(slots) - 1)]
         for half in range(2):
             for at in range(0, cache.shape[2], VEC4):
                 prefetch_vec4(cache[half, upcoming], at)
-            row = source[entry, first + half * num_heads * head_dim :]
-            pad_heads(row, num_heads, head_dim, cache[half, slots[entry]])
+            row = source[entry, first + half * (num_heads // group) * head_dim :]
+            pad_heads(row, head_dim, head_dim, cache[half, slots[entry]])
 
 
 @kernel
 def write_layers(source: Array, heads: Heads, cache: Array, slots: Array) -> None:
-    """`source` is [entries, layers * 2 * inner], and `cache` [layers, 2, slots, padded heads]."""
+    """`source` is [entries, layers * 2 * kv_inner], and `cache` [layers, 2, slots, padded]."""
     for layer in range(len(cache)):
-        write_slots(source, layer * 2 * heads[0] * heads[1], heads, cache[layer], slots)
+        write_slots(source, layer * (source.shape[1] // len(cache)), heads, cache[layer], slots)

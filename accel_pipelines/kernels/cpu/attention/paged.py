@@ -3,7 +3,7 @@
 Queries arrive already scaled. Keys, and then values, stream past four at a time.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,17 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     load,
     multiply_add,
     reduce_sum4,
+    soft_cap,
+    splat,
     store,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, Vec4, load_vec4, prefetch_vec4, store_vec4
+from accel_pipelines.kernels.cpu.sync import chunk_range
+from accel_pipelines.kernels.descriptions import Heads
 
 _AHEAD = 8  # Rows that are fetched before their turn.
+_ENTRIES_AT_ONCE = 8
+_QUERY_FLOATS = 4096  # that stay in the first-level cache while the slots pass
 
 
 class BatchArrays(NamedTuple):
@@ -34,6 +40,14 @@ class BatchArrays(NamedTuple):
     slot_table: Array
     source_slots: Array
     source_lengths: Array
+
+
+class _View(NamedTuple):
+    """What the rows see of their slots."""
+
+    is_causal: int  # If so the last row sees them all, and each earlier row one fewer.
+    window: int
+    soft_cap: float
 
 
 @helper
@@ -94,12 +108,34 @@ def _mix(weights: Array, cache: Array, route: Array, count: int, mixed: Array) -
             head, offset = (head + 1, 0) if offset + VEC4 == padded_dim else (head, offset + VEC4)
 
 
+@helper
+def _to_weights(scores: Array, seen: tuple[int, int], cap: float, bias: Array, head: int) -> None:
+    """Scores outside the `seen` range get a weight of zero, which changes no bit of a sum."""
+    first, stop = seen
+    if cap:
+        for at in range(first, stop, LANES):
+            store(scores, at, stop, soft_cap(load(scores, at, stop), cap))
+    biased_softmax(scores[first:], stop - first, bias, head, stop - first - 1)
+    for at in range(0, first, LANES):
+        store(scores, at, first, splat(0.0))
+    for at in range(first + (stop - first + LANES - 1) // LANES * LANES, len(scores), LANES):
+        store(scores, at, len(scores), splat(0.0))
+
+
 @routine
 def _attend(
-    queries: Array, cache: Array, slots: Array, upcoming: Array, heads: int, bias: Array, out: Array
+    queries: Array,
+    cache: Array,
+    slots: Array,
+    upcoming: Array,
+    heads: Heads,
+    key_heads: tuple[int, int],
+    view: _View,
+    bias: Array,
+    out: Array,
 ) -> None:
     """The rows of `out` share their `slots`, and whatever comes next reads the `upcoming` ones."""
-    count, width = len(slots), cache.shape[2]
+    count, width, (_, head_dim, group) = len(slots), cache.shape[2], heads
     whole = (count + 3) // 4 * 4  # The last slot repeats, with a weight of zero.
     route = np.empty(2 * whole + _AHEAD, np.int64)  # where each key starts, then each value
     for place in range(whole):
@@ -108,18 +144,31 @@ def _attend(
     for place in range(_AHEAD):
         route[2 * whole + place] = upcoming[min(place, len(upcoming) - 1)] * width
 
-    padded = np.empty((len(out), width), np.float32)
-    scores = np.empty((len(out), heads, (count + LANES - 1) // LANES * LANES), np.float32)
-    for index in range(len(out)):
-        pad_heads(queries[index], heads, out.shape[1] // heads, padded[index])
-    _score(padded, cache, route, count, scores)
-    for index in range(len(out)):
-        for head in range(heads):
-            biased_softmax(scores[index, head], count, bias, head, count - 1)
-    padded[:] = 0.0
-    _mix(scores, cache, route[whole:], count, padded)
-    for index in range(len(out)):
-        unpad_heads(padded[index], heads, out[index])
+    readers, padded_dim = len(out) * group, (head_dim + VEC4 - 1) // VEC4 * VEC4  # of a key
+    stride = (count + LANES - 1) // LANES * LANES + (LANES if view.window else 0)
+    at_once = max(_QUERY_FLOATS // (readers * padded_dim), 1)
+    for first in range(key_heads[0], key_heads[1], at_once):
+        some, part = min(at_once, key_heads[1] - first), cache[0, 0, first * padded_dim :]
+        padded = np.empty((readers, some * padded_dim), np.float32)
+        scores = np.empty((readers, some, stride), np.float32)
+        for row in range(len(out)):
+            for member in range(group):
+                own = queries[row, (first * group + member) * head_dim :]
+                pad_heads(own, group * head_dim, head_dim, padded[row * group + member])
+        _score(padded, part, route, count, scores)
+        for row in range(len(out)):
+            stop = count - (len(out) - 1 - row) * view.is_causal
+            seen = max(stop - view.window, 0) if view.window else 0, stop
+            for member in range(group):
+                for head in range(some):
+                    own = scores[row * group + member, head]
+                    _to_weights(own, seen, view.soft_cap, bias, (first + head) * group + member)
+        padded[:] = 0.0
+        _mix(scores, part, route[whole:], count, padded)
+        for row in range(len(out)):
+            for member in range(group):
+                own = out[row, (first * group + member) * head_dim :]
+                unpad_heads(padded[row * group + member], group * head_dim, head_dim, own)
 
 
 @routine
@@ -128,16 +177,30 @@ def paged_attention(
     cache: Array,
     batch: BatchArrays,
     entries: tuple[int, int],
-    heads: int,
+    heads: Heads,
+    key_heads: tuple[int, int],
+    phase: Any,
     bias: Array,
     out: Array,
 ) -> None:
-    """Each of a range of entries attends to its sequence's slots, up to its own."""
-    for entry in range(*entries):
-        slots = batch.slot_table[batch.sequence_ids[entry], : batch.positions[entry] + 1]
-        upcoming = batch.slot_table[batch.sequence_ids[min(entry + 1, entries[1] - 1)]]
-        rows = slice(entry, entry + 1)
-        _attend(queries[rows], cache, slots, upcoming, heads, bias, out[rows])
+    """Each of a range of entries attends to its sequence's slots, up to its own.
+
+    A sequence's entries follow each other, and a few of them share one reading of its slots.
+    """
+    (first, end), sequences, view = (
+        entries,
+        batch.sequence_ids,
+        _View(1, phase.window, phase.soft_cap),
+    )
+    while first < end:
+        stop = first + 1
+        while stop < min(first + _ENTRIES_AT_ONCE, end) and sequences[stop] == sequences[first]:
+            stop += 1
+        earliest = max(batch.positions[first] + 1 - view.window, 0) if view.window else 0
+        slots = batch.slot_table[sequences[first], earliest : batch.positions[stop - 1] + 1]
+        upcoming, rows = batch.slot_table[sequences[min(stop, end - 1)]], slice(first, stop)
+        _attend(queries[rows], cache, slots, upcoming, heads, key_heads, view, bias, out[rows])
+        first = stop
 
 
 @routine
@@ -146,13 +209,17 @@ def cross_attention(
     cache: Array,
     batch: BatchArrays,
     prompts: tuple[int, int],
-    heads: int,
+    heads: Heads,
     out: Array,
 ) -> None:
     """The entries of each of a range of prompts share one reading of its source."""
-    no_bias = np.empty((0, 0), np.float32)
+    no_bias, view = np.empty((0, 0), np.float32), _View(0, 0, 0.0)
+    key_heads = chunk_range(heads.num_heads // heads.group, 0, 1)
     for prompt in range(*prompts):
         slots = batch.source_slots[prompt, : batch.source_lengths[prompt]]
         upcoming = batch.source_slots[min(prompt + 1, prompts[1] - 1)]
         rows = slice(batch.prompt_starts[prompt], batch.prompt_starts[prompt + 1])
-        _attend(queries[rows], cache, slots, upcoming, heads, no_bias, out[rows])
+        if rows.stop > rows.start:
+            _attend(
+                queries[rows], cache, slots, upcoming, heads, key_heads, view, no_bias, out[rows]
+            )

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from accel_pipelines.kernels.cpu.gemm.instructions import (
     BFLOAT16_TILE,
+    BFLOAT16_WEIGHTS_TILE,
     FLOAT32_TILE,
     INT8_TILE,
     Tile,
@@ -37,12 +38,19 @@ class WeightFormat:
 
 
 FLOAT32 = WeightFormat(torch.float32, torch.float32, FLOAT32_TILE, lambda rows, _: (rows, None))
-# NumPy has no bfloat16, so those bits travel as int16.
+# NumPy has no bfloat16, so those bits travel as 16-bit integers.
 BFLOAT16 = WeightFormat(
     torch.int16,
     torch.int16,
     BFLOAT16_TILE,
     lambda rows, _: (rows.bfloat16().view(torch.int16), None),
+)
+# float32's very sums in half the memory, for weights that bfloat16 holds exactly.
+BFLOAT16_WEIGHTS = WeightFormat(
+    torch.uint16,
+    torch.float32,
+    BFLOAT16_WEIGHTS_TILE,
+    lambda rows, _: (rows.bfloat16().view(torch.uint16), None),
 )
 INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
 FORMATS = {"float32": FLOAT32, "bfloat16": BFLOAT16, "int8": INT8}
@@ -54,7 +62,8 @@ def _numba_type(dtype: torch.dtype) -> Any:
 
 def format_of(packed: Any) -> WeightFormat:
     """From the Numba type of a packed array."""
-    return next(each for each in FORMATS.values() if _numba_type(each.storage) == packed.dtype)
+    formats = *FORMATS.values(), BFLOAT16_WEIGHTS
+    return next(each for each in formats if _numba_type(each.storage) == packed.dtype)
 
 
 def _constant(kind: Any, read: Callable[[WeightFormat], int]) -> Any:

@@ -1,7 +1,7 @@
 """Each instruction set's multiply-add, and the register tile that suits it on this CPU."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import llvmlite.binding
@@ -72,6 +72,18 @@ def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return sums
 
 
+def _whole(builder: Any, words: Any) -> Any:
+    return words
+
+
+def _low_half(builder: Any, words: Any) -> Any:
+    return builder.shl(words, words.type(16))
+
+
+def _high_half(builder: Any, words: Any) -> Any:
+    return builder.and_(words, words.type(-0x10000))
+
+
 @dataclass(frozen=True)
 class Tile:
     """`rows` by `vectors` registers of `lanes` sums each."""
@@ -80,6 +92,8 @@ class Tile:
     lanes: int
     vectors: int
     rows: int
+    # How a word of weights comes apart, where each part meets a word of inputs of its own.
+    parts: tuple[Callable[[Any, Any], Any], ...] = (_whole,)
 
     @property
     def width(self) -> int:
@@ -117,6 +131,7 @@ def _int8_tile() -> Tile:
 
 
 FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)
+BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, parts=(_low_half, _high_half))
 BFLOAT16_TILE, INT8_TILE = _bfloat16_tile(), _int8_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs

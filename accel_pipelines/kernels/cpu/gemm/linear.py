@@ -14,6 +14,7 @@ from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
+_SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
 
 
 @helper
@@ -59,11 +60,53 @@ def _multiply_panel(
         _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
 
 
+def input_floats(rows: int, width: int) -> int:
+    """The float32 values that `inputs_in` needs, in any format."""
+    return rows * (width + VEC4 + _SPARE_WORDS + 2)
+
+
 @routine
-def linear_chunk(
+def inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> tuple[Array, Array]:
+    """A layer's prepared rows, and each one's [scale, zero point]."""
+    typed = buffer.view(input_type(weights))
+    stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
+    quantization = buffer[len(buffer) - 2 * rows :].reshape(rows, 2)
+    return typed[: rows * stride].reshape(rows, stride), quantization
+
+
+@routine
+def prepare_chunk(
     x: Array,
     prologue: tuple[int, int, float],
     affine: Array,
+    weights: Array,
+    buffer: Array,
+    chunk: int,
+    chunks: int,
+) -> None:
+    """Turn a range of the rows into what meets the weights.
+
+    `prologue` is (`Prologue`, width after it, epsilon).
+    """
+    kind, width, epsilon = prologue
+    inputs, quantization = inputs_in(buffer, len(x), width, weights)
+    padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
+    transformed = padded_row[:width]
+    for row in range(*chunk_range(len(x), chunk, chunks)):
+        apply_prologue(x[row], transformed, kind, affine, epsilon)
+        if is_quantized(weights):
+            if kind != UNROTATED:
+                rotate(transformed)
+            quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
+        else:
+            copy_row(padded_row, inputs[row], len(padded_row))
+            quantization[row, 0], quantization[row, 1] = 1.0, 0.0
+
+
+@routine
+def multiply_chunk(
+    buffer: Array,
+    width: int,
     weights: Array,
     epilogue: Array,
     residual: Array,
@@ -71,39 +114,21 @@ def linear_chunk(
     chunk: int,
     chunks: int,
 ) -> None:
-    """Fill one of `chunks` ranges of `out`'s columns.
+    """Fill a range of `out`'s columns from the prepared rows.
 
-    `prologue` is (`Prologue`, width after it, epsilon). `epilogue` holds each output's bias, and
-    for int8 its scale and the sum of its weights. `residual` may be empty.
+    `epilogue` holds each output's bias, and for int8 its scale and the sum of its weights.
+    `residual` may be empty.
     """
-    kind, width, epsilon = prologue
-    panels, depth, panel_width, group = weights.shape
-    height = tile_rows(weights)
-    tiles = (len(x) + height - 1) // height
-    blocks = (tiles * height * depth * 4 + _BLOCK_BYTES - 1) // _BLOCK_BYTES
+    inputs, quantization = inputs_in(buffer, len(out), width, weights)
+    height, panel_width = tile_rows(weights), weights.shape[2]
+    tiles = (len(out) + height - 1) // height
+    blocks = (tiles * height * width * inputs.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
     block = (tiles + blocks - 1) // blocks * height
-
-    padded = (width + VEC4 - 1) // VEC4 * VEC4
-    # The spare cache line keeps a tile's rows out of each other's cache sets.
-    inputs = np.empty((min(block, len(x)), padded + 16 * group), input_type(weights))
-    quantization = np.ones((block, 2), np.float32)
-    padded_row = np.zeros(padded, np.float32)
-    transformed = padded_row[:width]
     sums = np.empty((height, panel_width), np.float32)
-
-    for first in range(0, len(x), block):
-        rows = min(block, len(x) - first)
-        for row in range(rows):
-            apply_prologue(x[first + row], transformed, kind, affine, epsilon)
-            if is_quantized(weights):
-                if kind != UNROTATED:
-                    rotate(transformed)
-                quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
-            else:
-                copy_row(padded_row, inputs[row], padded)
-        for panel in range(*chunk_range(panels, chunk, chunks)):
+    for first in range(0, len(out), block):
+        for panel in range(*chunk_range(len(weights), chunk, chunks)):
             _multiply_panel(
-                inputs[:rows], quantization, weights[panel], epilogue, sums,
+                inputs[first : first + block], quantization[first:], weights[panel], epilogue, sums,
                 residual[first:], out[first:], panel * panel_width,
             )  # fmt: skip
 
@@ -117,11 +142,15 @@ def linear(
     epilogue: Array,
     residual: Array,
     out: Array,
+    buffer: Array,
     thread: ThreadContext,
 ) -> None:
-    phase, chunk = take_work(thread, 1)
+    """A team shares the rows to prepare them, and then the panels."""
+    phase, chunk = take_work(thread, 2)
     while phase >= 0:
-        linear_chunk(
-            x, prologue, affine, weights, epilogue, residual, out, chunk, thread.sync[CHUNKS]
-        )
-        phase, chunk = next_work(thread, 1)
+        chunks = thread.sync[CHUNKS]
+        if phase == 0:
+            prepare_chunk(x, prologue, affine, weights, buffer, chunk, chunks)
+        else:
+            multiply_chunk(buffer, prologue[1], weights, epilogue, residual, out, chunk, chunks)
+        phase, chunk = next_work(thread, 2)

@@ -49,17 +49,21 @@ def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Op
     with cgutils.for_range(builder, operands.depth) as loop:
         ahead = builder.mul(loop.index, operands.upcoming_stride)
         emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
-        weights = [
+        packed = [
             builder.load(
                 address(operands.panel, loop.index, _INDEX(tile.width), column, words), align=1
             )
             for column in columns
         ]
-        for row in range(rows):
-            source = address(operands.inputs, _INDEX(row), operands.input_stride, loop.index, _WORD)
-            inputs = broadcast(builder, builder.load(source, align=1), tile.lanes)
-            for cell, weight in zip(sums[row], weights, strict=True):
-                builder.store(tile.multiply_add(builder, builder.load(cell), inputs, weight), cell)
+        for place, unpack in enumerate(tile.parts):
+            weights = [unpack(builder, each) for each in packed]
+            at = builder.add(builder.mul(loop.index, _INDEX(len(tile.parts))), _INDEX(place))
+            for row in range(rows):
+                source = address(operands.inputs, _INDEX(row), operands.input_stride, at, _WORD)
+                inputs = broadcast(builder, builder.load(source, align=1), tile.lanes)
+                for cell, weight in zip(sums[row], weights, strict=True):
+                    total = tile.multiply_add(builder, builder.load(cell), inputs, weight)
+                    builder.store(total, cell)
 
     for row in range(rows):
         for cell, column in zip(sums[row], columns, strict=True):

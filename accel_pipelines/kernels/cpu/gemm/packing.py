@@ -44,7 +44,7 @@ def packed_shape(
 def pack(
     linear: Linear, weight_format: WeightFormat, packed: Tensor, epilogue: Tensor | None = None
 ) -> None:
-    """Fill `packed`, and the [3, padded outputs] `epilogue` that `linear_chunk` describes."""
+    """Fill `packed`, and the [3, padded outputs] `epilogue` that `multiply_chunk` describes."""
     (outputs, inputs), (_, depth, panel_width, group) = linear.weight.shape, packed.shape
     prologue, _ = prologue_code(linear.prologue)
     if epilogue is not None:
@@ -66,3 +66,9 @@ def pack(
         words = rows.to(packed.dtype).contiguous().view(torch.int32).view(-1, panel_width, depth)
         start = first // panel_width
         packed.view(torch.int32)[start : start + len(words), :, :, 0] = words.transpose(1, 2)
+
+
+def unpacked(panels: Tensor) -> Tensor:
+    """The float32 rows of panels that hold float32 or bfloat16, with their padding."""
+    values = panels if panels.is_floating_point() else panels.view(torch.bfloat16)
+    return values.transpose(1, 2).flatten(2).flatten(0, 1).float()

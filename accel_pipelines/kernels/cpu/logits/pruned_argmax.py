@@ -18,7 +18,7 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
-from accel_pipelines.kernels.cpu.gemm.packing import pack
+from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
 from accel_pipelines.kernels.cpu.gemm.quantization import STEPS, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
@@ -49,7 +49,7 @@ class _ApproximateLayer(NamedTuple):
 
 
 class PrunedArgmax:
-    """From a packed float32 layer. Call `prepare` first."""
+    """From a packed layer that computes in float32. Call `prepare` first."""
 
     _approximate: _ApproximateLayer
 
@@ -61,7 +61,7 @@ class PrunedArgmax:
         with self._lock:
             if not hasattr(self, "_approximate"):
                 self._approximate = self._approximate_layer()
-                hidden = self._weights[0, None, :, 0, 0].contiguous()  # to load the kernels with
+                hidden = unpacked(self._weights[:1])[:1].contiguous()  # to load the kernels with
                 self.best(hidden, self.approximate_logits(hidden).numpy())
 
     def approximate_logits(self, hidden: Tensor) -> Tensor:
@@ -81,19 +81,19 @@ class PrunedArgmax:
         )
 
     def _approximate_layer(self) -> _ApproximateLayer:
-        exact, width = self._weights[..., 0].transpose(1, 2), INT8.tile.width
-        panels, _, inputs = exact.shape
+        exact, width = self._weights, INT8.tile.width
+        panels, inputs = len(exact), exact.shape[1] * exact.shape[3]
         # What all tokens share changes no choice, and inputs of one spread have the least error.
-        sample = exact[:: (panels + _PANELS_AT_ONCE - 1) // _PANELS_AT_ONCE].reshape(-1, inputs)
+        sample = unpacked(exact[:: (panels + _PANELS_AT_ONCE - 1) // _PANELS_AT_ONCE])
         centre, spread = sample.mean(dim=0), sample.std(dim=0)
         spread = spread.clamp(min=float(spread.max()) / 100 or 1.0)
 
         tokens = (len(self._bias) + width - 1) // width * width
         weights = allocate(torch.int8, tokens // width, (inputs + 3) // 4, width, 4)
-        epilogue, bounds = exact.new_zeros(2, 3, tokens)
+        epilogue, bounds = sample.new_zeros(2, 3, tokens)
         for first in range(0, panels, _PANELS_AT_ONCE):
             start, bias = first * _PANEL, self._bias[first * _PANEL :][: _PANELS_AT_ONCE * _PANEL]
-            rows = exact[first : first + _PANELS_AT_ONCE].reshape(-1, inputs)[: len(bias)]
+            rows = unpacked(exact[first : first + _PANELS_AT_ONCE])[: len(bias)]
             quantized = weights[start // width :][: (len(rows) + width - 1) // width]
             own = epilogue[:, start : start + len(quantized) * width]
             pack(Linear((rows - centre) / spread, bias), INT8, quantized, own)

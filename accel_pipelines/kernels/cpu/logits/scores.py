@@ -1,16 +1,13 @@
 """Scores in the CPU's memory, behind the interface that search uses."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.logits import sampling, top_k
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
-from accel_pipelines.kernels.output import Logits
+from accel_pipelines.kernels.output import Logits, Truncation, nothing_to_sample
 
 
 class CpuLogits:
@@ -56,14 +53,17 @@ class CpuLogits:
     ) -> tuple[Array, Array]:
         return top_k.top_log_probabilities(self._scores, k, banned, renormalize)
 
-    def truncate(self, temperature: float, top_k: int, top_p: float, fewest: int) -> None:
-        sampling.truncate(self._scores, temperature, top_k, top_p, fewest)
+    def soft_cap(self, cap: float) -> None:
+        top_k.cap_softly(self._scores, float(cap))
 
-    def draw(self, totals: Array, count: int, streams: Sequence[Generator]) -> tuple[Array, Array]:
-        joint = (self._scores + totals.reshape(-1, 1)).reshape(len(totals), -1)
-        rows = zip(joint, streams, strict=True)
-        picks = np.stack([sampling.draw(row, count, stream) for row, stream in rows])
-        return np.take_along_axis(joint, picks, axis=1), picks
+    def truncate(self, truncation: Truncation) -> None:
+        sampling.truncate(self._scores, truncation)
+
+    def draw(self, totals: Array, uniforms: Array) -> tuple[Array, Array]:
+        values, picks = sampling.draw(self._scores, totals, uniforms)
+        if picks.min() < 0:
+            raise nothing_to_sample()
+        return values, picks
 
 
 class PrunedLogits(CpuLogits):

@@ -17,26 +17,27 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     prefetch,
     reduce_max,
     reduce_sum,
+    soft_cap,
     splat,
     store,
 )
 
-_BLOCK = 8 * LANES
+BLOCK = 8 * LANES
 _ZERO: Any = np.float32(0.0)
 
 
 @helper
-def _block_maxima(row: Array, maxima: Array) -> None:
-    whole = len(row) // _BLOCK
+def block_maxima(row: Array, maxima: Array) -> None:
+    whole = len(row) // BLOCK
     for block in range(whole):
-        start = block * _BLOCK
+        start = block * BLOCK
         best = splat(-np.inf)
-        for part in range(_BLOCK // LANES):
+        for part in range(BLOCK // LANES):
             at = start + part * LANES
             best = maximum(best, load(row, at, at + LANES))
         maxima[block] = reduce_max(best)
     if whole < len(maxima):
-        maxima[whole] = row_maximum(row[whole * _BLOCK :], len(row) - whole * _BLOCK)
+        maxima[whole] = row_maximum(row[whole * BLOCK :], len(row) - whole * BLOCK)
 
 
 @helper
@@ -63,7 +64,7 @@ def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> Non
     for block in range(len(maxima)):
         if maxima[block] < floor or (filled == len(values) and maxima[block] <= values[-1]):
             continue
-        for at in range(block * _BLOCK, min((block + 1) * _BLOCK, len(row)), LANES):
+        for at in range(block * BLOCK, min((block + 1) * BLOCK, len(row)), LANES):
             if reduce_max(load(row, at, len(row))) < floor:
                 continue
             for index in range(at, min(at + LANES, len(row))):
@@ -91,9 +92,9 @@ def top_k(scores: Array, k: int) -> tuple[Array, Array]:
     rows, width = scores.shape
     values = np.empty((rows, min(k, width)), np.float32)
     indices = np.zeros((rows, min(k, width)), np.int64)
-    maxima = np.empty((width + _BLOCK - 1) // _BLOCK, np.float32)
+    maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
     for row in range(rows):
-        _block_maxima(scores[row], maxima)
+        block_maxima(scores[row], maxima)
         _top_of_row(scores[row], maxima, values[row], indices[row])
     return values, indices
 
@@ -110,17 +111,17 @@ def top_log_probabilities(
     rows, width = logits.shape
     values = np.empty((rows, min(k, width)), np.float32)
     indices = np.zeros((rows, min(k, width)), np.int64)
-    maxima = np.empty((width + _BLOCK - 1) // _BLOCK, np.float32)
+    maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
     ban = 0
     for index in range(rows):
         row = logits[index]
-        _block_maxima(row, maxima)
+        block_maxima(row, maxima)
         peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
         while ban < len(banned) and banned[ban] < (index + 1) * width:
             token = banned[ban] - index * width
             row[token] = -np.inf
-            block = token // _BLOCK
-            _block_maxima(row[block * _BLOCK : (block + 1) * _BLOCK], maxima[block : block + 1])
+            block = token // BLOCK
+            block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
             ban += 1
         if renormalize:
             peak, log_total = _normalizer(row, maxima)
@@ -139,6 +140,13 @@ def log_softmax(scores: Array) -> None:
         peak, log_total = _normalizer(row, row)
         for at in range(0, width, LANES):
             store(row, at, width, load(row, at, width) - peak - log_total)
+
+
+@kernel
+def cap_softly(scores: Array, cap: float) -> None:
+    """In place."""
+    for at in range(0, scores.size, LANES):
+        store(scores, at, scores.size, soft_cap(load(scores, at, scores.size), cap))
 
 
 @helper

@@ -1,7 +1,7 @@
 """A SIMD vector of sixteen float32 values, which LLVM maps to the CPU's registers.
 
 Spelling the vectors out fixes the order of every sum, so that a row gets the same bits wherever it
-stands. An int16 array holds bfloat16 values.
+stands. An array of 16-bit integers holds bfloat16 values.
 """
 
 import operator
@@ -135,11 +135,11 @@ def minimum(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def zero_below(typing: Any, value: Any, tested: Any, bound: Any) -> Any:
-    def emit(builder: Any, value: Any, tested: Any, bound: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", tested, bound), FLOATS(None), value)
+def where_below(typing: Any, tested: Any, bound: Any, if_below: Any, otherwise: Any) -> Any:
+    def emit(builder: Any, tested: Any, bound: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", tested, bound), *choices)
 
-    return VEC_TYPE(value, tested, bound), _lowering(emit)
+    return VEC_TYPE(tested, bound, if_below, otherwise), _lowering(emit)
 
 
 @intrinsic
@@ -228,7 +228,7 @@ def load(typing: Any, array: Any, start: Any, stop: Any) -> Any:
                 operands = [address, _INT(1), _first_lanes(builder, count), stored(None)]
                 builder.store(call(builder, _masked("load", array), stored, operands), result)
         vector = builder.load(result)
-        if array.dtype == types.int16:
+        if array.dtype.bitwidth == 16:
             return builder.bitcast(builder.shl(builder.zext(vector, INTS), INTS(16)), FLOATS)
         return vector
 
@@ -283,4 +283,10 @@ def exp(x: Vec) -> Vec:
     series = multiply_add(multiply_add(rest, 1 / 5040, 1 / 720), rest, 1 / 120)
     series = multiply_add(multiply_add(series, rest, 1 / 24), rest, 1 / 6)
     series = multiply_add(multiply_add(multiply_add(series, rest, 0.5), rest, 1.0), rest, 1.0)
-    return zero_below(series * _power_of_two(exponent), x, -60.0)
+    return where_below(x, -60.0, 0.0, series * _power_of_two(exponent))
+
+
+@helper
+def soft_cap(x: Vec, cap: float) -> Vec:
+    """cap * tanh(x / cap)"""
+    return cap - 2.0 * cap / (exp(x * (2.0 / cap)) + 1.0)

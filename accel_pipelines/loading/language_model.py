@@ -1,4 +1,4 @@
-"""Loads a sequence-to-sequence checkpoint and its tokenizer."""
+"""Loads a checkpoint that generates text, and its tokenizer."""
 
 import copy
 import os
@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
@@ -22,7 +23,13 @@ from accel_pipelines.loading.cache_folder import size_limit
 from accel_pipelines.loading.checkpoint import Checkpoint, Placeholder
 from accel_pipelines.loading.hub import local_folder
 from accel_pipelines.loading.manifest import Manifest
-from accel_pipelines.loading.source import FINDING_FILES, Source, files_identity, weights_stamp
+from accel_pipelines.loading.source import (
+    FINDING_FILES,
+    Source,
+    auto_class,
+    files_identity,
+    weights_stamp,
+)
 from accel_pipelines.loading.tokenizer import tokenizer_of
 
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
@@ -41,6 +48,12 @@ class Loaded:
 def is_seq2seq(config: Any) -> bool:
     known = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
     return known and not any(name.endswith(_OTHER_HEADS) for name in config.architectures or ())
+
+
+def is_decoder_only(config: Any) -> bool:
+    """Encoders such as BERT have a causal class too, so the checkpoint must name it."""
+    name = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
+    return not config.is_encoder_decoder and name in (config.architectures or ())
 
 
 def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazily: bool) -> Loaded:
@@ -94,32 +107,47 @@ def usable_model(task: Task, model: Any) -> Any:
     return repaired_copy(model)
 
 
+def decoder_in_its_files(arguments: PipelineArguments) -> Checkpoint | None:
+    """None unless it is a plain checkpoint of one of the engine's families."""
+    if arguments.name is None or not _asks_for_plain_loading(arguments):
+        return None
+    name, options = _full_name(arguments), arguments.from_pretrained()
+    with warnings.catch_warnings():  # Modules that transformers imports late add filters.
+        config = _known_config(name, arguments)
+        is_known = config is not None and is_decoder_only(config)
+        return _left_in_its_files(name, options, arguments) if is_known else None
+
+
+def _full_name(arguments: PipelineArguments) -> str:
+    return os.path.abspath(arguments.model) if os.path.isdir(arguments.model) else arguments.model
+
+
+def _known_config(name: str, arguments: PipelineArguments) -> Any:
+    """None for remote code, which has a config that only it can read."""
+    holder, finding = location_of("config.json", name, arguments.hub)
+    stored, _ = transformers.PretrainedConfig.get_config_dict(holder, **finding)
+    if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
+        return transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
+    return None
+
+
 def _load_model(
     task: Task, arguments: PipelineArguments, is_export: bool, lazily: bool
 ) -> Checkpoint:
-    name, hub, options = arguments.model, arguments.hub, arguments.from_pretrained()
-    if os.path.isdir(name):
-        name = os.path.abspath(name)
+    name, hub, options = _full_name(arguments), arguments.hub, arguments.from_pretrained()
     if is_export:
         options["use_safetensors"] = True
     if (config := options.get("config")) is None:
-        holder, finding = location_of("config.json", name, hub)
-        stored, _ = transformers.PretrainedConfig.get_config_dict(holder, **finding)
-        # Remote code has a config that only it can read.
-        if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
-            config = transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
-    if config is not None and not is_seq2seq(config) and not hasattr(config, "auto_map"):
+        config = _known_config(name, arguments)
+    is_decoder = config is not None and task.kind == TRANSLATION and is_decoder_only(config)
+    if not (config is None or is_decoder or is_seq2seq(config) or hasattr(config, "auto_map")):
         raise _wrong_kind(task, f"{name} is a {(config.architectures or [config.model_type])[0]}")
 
     stamp = weights_stamp(name, options)
     is_plain = config is not None and _asks_for_plain_loading(arguments)
-    size_limit()  # A wrong setting is an error, and no reason to load another way.
-    if lazily and is_plain and _is_for_a_cpu(arguments):
-        # Whatever is unusual or wrong, transformers loads it or says why not.
-        with suppress(Exception):
-            pinned = {**options, **_pinned_revision(name, hub)}
-            return _left_in_its_files(Source(name, pinned, stamp, is_direct=True))
-    model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+    if lazily and is_plain and (checkpoint := _left_in_its_files(name, options, arguments)):
+        return checkpoint
+    model, report = auto_class(is_decoder).from_pretrained(
         name, output_loading_info=True, **options
     )
     if missing := sorted(name for name in report["missing_keys"] if not _is_generated(model, name)):
@@ -130,7 +158,7 @@ def _load_model(
     again = {**options, **_pinned_revision(name, hub), "force_download": False}
     if "config" in again:
         again["config"] = copy.deepcopy(again["config"])
-    source = Source(name, again, stamp)
+    source = Source(name, again, stamp, is_decoder_only=is_decoder)
     return Checkpoint(
         repair_embeddings(model),
         replace(source, identity=files_identity(source)) if is_plain else source,
@@ -149,17 +177,24 @@ def _asks_for_plain_loading(arguments: PipelineArguments) -> bool:
     return arguments.config is None and unusual <= set(FINDING_FILES)
 
 
-def _is_for_a_cpu(arguments: PipelineArguments) -> bool:
-    return str(arguments.device) in ("cpu", "-1") and not arguments.is_mapped
-
-
-def _left_in_its_files(source: Source) -> Checkpoint:
-    config = transformers.AutoConfig.from_pretrained(source.name, **source.hub)
-    source = replace(source, arguments={**source.arguments, "config": config})
-    stored = source.stored()
-    generation_config = stored_generation_config(source.name, config, source.hub)
-    placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
-    return Checkpoint(placeholder, replace(source, identity=files_identity(source)), stored)
+def _left_in_its_files(
+    name: str, options: Mapping[str, Any], arguments: PipelineArguments
+) -> Checkpoint | None:
+    """Whatever is unusual or wrong, transformers loads it or says why not."""
+    size_limit()  # A wrong setting is an error, and no reason to load another way.
+    if str(arguments.device) not in ("cpu", "-1") or arguments.is_mapped:
+        return None
+    with suppress(Exception):
+        pinned = {**options, **_pinned_revision(name, arguments.hub)}
+        source = Source(name, pinned, weights_stamp(name, options), is_direct=True)
+        config = transformers.AutoConfig.from_pretrained(name, **source.hub)
+        is_decoder = not config.is_encoder_decoder
+        source = replace(source, arguments=pinned | {"config": config}, is_decoder_only=is_decoder)
+        stored = source.stored()
+        generation_config = stored_generation_config(name, config, source.hub)
+        placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
+        return Checkpoint(placeholder, replace(source, identity=files_identity(source)), stored)
+    return None
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:

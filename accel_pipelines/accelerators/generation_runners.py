@@ -1,0 +1,134 @@
+"""The runners for models that generate, with an encoder or without."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from accel_pipelines.accelerators import stock
+from accel_pipelines.accelerators.names import AUTO, NONE
+from accel_pipelines.accelerators.protocol import Accelerated
+from accel_pipelines.accelerators.report import Acceleration
+from accel_pipelines.accelerators.request import Request
+from accel_pipelines.accelerators.runner import Runner
+from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.generate_loop import WITHOUT_CACHE, EngineModel
+from accel_pipelines.engine.model.export import write_modules
+from accel_pipelines.engine.options import needs_generates_loop
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, with_limit
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.hf.kinds import Kind
+from accel_pipelines.hf.patching import unpatched
+from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.parallel.cores import torch_threads
+from accel_pipelines.shortlist import Shortlist
+
+_Found = list[list[Hypothesis]]
+
+
+class Seq2SeqRunner(Runner):
+    """Implements `GenerationRunner`."""
+
+    kind: ClassVar[Kind] = "seq2seq"
+    _serves_own_settings = True
+
+    @property
+    def acceleration(self) -> Acceleration:
+        return self._report(self._used if self._serves_own_settings else NONE)
+
+    @property
+    def threads(self) -> int | None:
+        return self._request.threads
+
+    @property
+    def shortlist(self) -> Shortlist | None:
+        return self._request.shortlist
+
+    def use_threads(self, threads: int) -> None:
+        with self._lock:
+            self._request = replace(self._request, threads=threads)
+            self._reset()
+
+    def start(self, settings: Mapping[str, Any]) -> None:
+        served = self.serving(settings) is not None
+        self._serves_own_settings = served or self._used == NONE
+        if served:
+            self._checkpoint.release()
+        else:
+            self.slow_model()  # So that a call does not wait for it.
+
+    def generate(self, job: GenerationRequest) -> _Found:
+        accelerated = self.serving(job.settings)
+        if accelerated is not None and accelerated.engine is not None:
+            try:
+                return self._on_engine(accelerated.engine, job)
+            except UnsupportedError as error:
+                self.fall_back(str(error))
+                accelerated = None
+        return self._off_engine(accelerated, job)
+
+    def engine_model(self, engine: Engine) -> EngineModel:
+        return EngineModel(self._checkpoint.model_or_placeholder, engine)
+
+    def call_generate(self, accelerated: Accelerated | None, keywords: Mapping[str, Any]) -> Any:
+        """`generate` itself, on a decoder's accelerated modules or else on the model's own."""
+        model = self._with_own_options(accelerated)
+        generate = unpatched(model, "generate")
+        return self._run_each(accelerated, lambda _: generate(**keywords), [None])[0]
+
+    def write_modules(self, folder: Path) -> None:
+        try:
+            write_modules(self._checkpoint.model, folder)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"Cannot export: {error}.") from None
+
+    def _on_engine(self, engine: Engine, job: GenerationRequest) -> _Found:
+        if not needs_generates_loop(job.settings):
+            return engine.generate(job)
+        job = replace(job, settings={**job.settings, **WITHOUT_CACHE})
+        return _by_limit(partial(stock.generate, self.engine_model(engine)), job)
+
+    def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
+        with self._lock, torch_threads(self._request.threads):
+            if accelerated is not None:
+                return _by_limit(accelerated.run, job)
+            if self.shortlist is not None:
+                within = partial(stock.generate_within, shortlist=self.shortlist.tokens)
+                return _by_limit(partial(within, self.slow_model()), job)
+            return _by_limit(partial(stock.generate, self.slow_model()), job)
+
+    def _with_own_options(self, accelerated: Accelerated | None) -> Any:
+        model = accelerated.run if accelerated else self.slow_model()
+        model.generation_config = self._checkpoint.generation_config
+        return model
+
+
+class DecoderRunner(Seq2SeqRunner):
+    kind = "decoder"
+
+    @classmethod
+    def for_text_generation(cls, request: Request, checkpoint: Checkpoint) -> "DecoderRunner":
+        """Under "auto" any model and option has always run here, so a fallback only warns."""
+        runner = cls(request, checkpoint)
+        runner._may_refuse = request.named != AUTO
+        return runner
+
+    def write_modules(self, folder: Path) -> None:
+        raise UnsupportedError("Cannot export: only encoder-decoder models have an export.")
+
+    def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
+        generate = partial(_by_limit, partial(stock.generate, self._with_own_options(accelerated)))
+        return self._run_each(accelerated, generate, [job])[0]
+
+
+def _by_limit(generate: Callable[[GenerationRequest], _Found], job: GenerationRequest) -> _Found:
+    """For a way to generate that has one limit for all of its inputs."""
+    if job.new_tokens is None:
+        return generate(job)
+    found: dict[int, list[Hypothesis]] = {}
+    for limit in dict.fromkeys(job.new_tokens):
+        indices = [index for index, own in enumerate(job.new_tokens) if own == limit]
+        part = replace(job.part(indices), settings=with_limit(job.settings, limit), new_tokens=None)
+        found.update(zip(indices, generate(part), strict=True))
+    return [found[index] for index in range(len(found))]

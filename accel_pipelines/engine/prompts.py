@@ -1,0 +1,60 @@
+"""A request's inputs as prompts. The kernels check no bounds, so every index is checked here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import torch
+
+from accel_pipelines.engine.model.builder import Model
+from accel_pipelines.engine.options import SearchOptions
+from accel_pipelines.engine.prefixes import common_length
+from accel_pipelines.engine.request import GenerationRequest, Prompt, decoder_inputs, length_limit
+from accel_pipelines.errors import UnsupportedError
+
+_NO_LIMIT = 2**62
+
+
+def check_tokens(tokens: Sequence[int], vocabulary: int, positions: int | None) -> None:
+    if not 0 < len(tokens) <= (positions or _NO_LIMIT):
+        most = f": it reads 1 to {positions}" if positions else ""
+        raise ValueError(f"The model cannot read an input of {len(tokens)} tokens{most}.")
+    if not 0 <= min(tokens) <= max(tokens) < vocabulary:
+        raise ValueError("An input has a token that the model does not know.")
+
+
+def prompts_of(request: GenerationRequest, model: Model, options: SearchOptions) -> list[Prompt]:
+    """Raises `UnsupportedError` for one that may outgrow the fixed rotary positions."""
+    spec, count, prompts = model.spec, len(request.sources), []
+    # One draw for each input, so that neither batches nor threads change what it samples.
+    seeds = request.seeds or (torch.randint(2**62, [count]).tolist() if options.do_sample else ())
+    givens = request.sources
+    if spec.encoder:
+        givens = decoder_inputs(request.settings, options.start_token, count)
+    for index, (source, given) in enumerate(zip(request.sources, givens, strict=True)):
+        if spec.encoder:
+            check_tokens(source, spec.encoder.vocabulary, model.positions)
+        if given or not spec.encoder:
+            check_tokens(given, spec.decoder.vocabulary, model.positions)
+        start, new = len(given) or 1, request.new_tokens
+        limit = start + new[index] if new else length_limit(request.settings, start)
+        if limit <= start:
+            raise ValueError(
+                f"An input has {start} tokens, so max_length={limit} leaves no room for a new one. "
+                "Raise it, or pass max_new_tokens."
+            )
+        if spec.rotary_reach and limit > spec.rotary_reach + 1:
+            raise UnsupportedError(
+                f"the engine has this rope scaling only up to {spec.rotary_reach} positions"
+            )
+        limit, seed = min(limit, (model.positions or _NO_LIMIT) + 1), seeds[index] if seeds else 0
+        prompts.append(Prompt(index, source if spec.encoder else (), limit, seed, given))
+    return prompts
+
+
+def with_shared_prefixes(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Each notes what it has in common with the one before."""
+    return [*prompts[:1]] + [
+        replace(prompt, shared=common_length(earlier.given[:-1], prompt.given[:-1]))
+        for earlier, prompt in pairwise(prompts)
+    ]

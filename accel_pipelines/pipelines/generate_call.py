@@ -1,0 +1,147 @@
+"""One call of a model's `generate`, with its padded tensors in and out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from accel_pipelines.accelerators.generation_runners import Seq2SeqRunner
+from accel_pipelines.common.compat import (
+    generate_arguments,
+    generation_defaults,
+    options_for_generate,
+)
+from accel_pipelines.engine.generate_loop import WITHOUT_CACHE
+from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
+from accel_pipelines.errors import LengthLimitWarning, warn
+from accel_pipelines.hf.weightless import WeightlessModel
+from accel_pipelines.pipelines.options import Options, check_settings, overlay
+from accel_pipelines.pipelines.outputs import padded
+from accel_pipelines.pipelines.settings import call_settings
+
+_INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
+_TOKEN_TYPES = "token_type_ids", "mm_token_type_ids"
+
+
+def call_generate(runner: Seq2SeqRunner, /, **keywords: Any) -> Any:
+    accelerated, continues = runner.serving({}), runner.kind == "decoder"
+    if accelerated is None or (continues and accelerated.engine is None):
+        return runner.call_generate(accelerated, keywords)
+    settings = settings_of(runner, keywords)
+    if runner.serving(settings) is None:
+        return runner.call_generate(None, keywords)
+
+    tokens: Any = keywords.get("input_ids" if keywords.get("inputs") is None else "inputs")
+    if continues and tokens is None:
+        tokens = _start_of(settings)
+    mask = _mask_of(tokens, keywords.get("attention_mask"), settings)
+    looks_inside = looks_into_the_loop(settings, tokens, mask)
+    if lacking := _unserved_inputs(tokens, mask, continues):
+        runner.fall_back(f"generate is not accelerated with {lacking}")
+    elif looks_inside and accelerated.engine is None:
+        runner.fall_back(f"generate is not accelerated with {', '.join(looks_inside)}")
+    elif looks_inside and accelerated.engine is not None:
+        model = runner.engine_model(accelerated.engine)
+        return model.generate(tokens, mask, **generate_arguments(model, settings | WITHOUT_CACHE))
+    elif continues:
+        return continued(runner, [(tokens, mask)], settings)[0]
+    else:
+        found = runner.generate(GenerationRequest(_unpadded(tokens, mask), settings))
+        return padded([each.tokens for own in found for each in own], settings).to(tokens.device)
+    return runner.call_generate(None, keywords)
+
+
+def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
+    """The options that `generate` would run these keywords with."""
+    checkpoint = runner.checkpoint
+    options = {name: value for name, value in keywords.items() if name not in _INPUTS}
+    if runner.kind != "decoder":
+        options.pop("token_type_ids", None)
+        config = options.pop("generation_config", None) or checkpoint.generation_config
+        return call_settings(
+            checkpoint, None, {}, [overlay({"generation_config": config}, options)]
+        )
+    for name in _TOKEN_TYPES if checkpoint.config.model_type == "gemma3" else ():
+        if options.get(name) is not None and not options[name].any():  # It marks no image.
+            del options[name]
+    model = WeightlessModel(checkpoint.model_or_placeholder)
+    default_length = {"max_new_tokens": generation_defaults()["max_length"]}
+    settings = overlay(default_length, options_for_generate(model, options))
+    check_settings(settings, checkpoint.config.get_text_config().vocab_size)
+    return settings
+
+
+def looks_into_the_loop(
+    settings: Options, tokens: Tensor | None = None, mask: Tensor | None = None
+) -> list[str]:
+    """The options for which only `generate`'s own loop will do."""
+    named = active_options(settings) & {*CALLBACKS, "return_dict_in_generate"}
+    is_one = tokens is not None and mask is not None and len(tokens) == 1 and bool(mask.all())
+    if named == {"streamer"} and is_one and not needs_generates_loop(settings):
+        return []
+    return sorted(named)
+
+
+def continued(
+    runner: Seq2SeqRunner,
+    batches: Sequence[tuple[Tensor, Tensor]],
+    settings: Options,
+    batch_size: int | None = None,
+) -> list[Tensor]:
+    """What a decoder's `generate` gives for each (tokens, mask), from one search of them all."""
+    filled = [(ids, mask) if ids.shape[1] else (_start_of(settings), None) for ids, mask in batches]
+    sources = [source for ids, mask in filled for source in _unpadded(ids, mask)]
+    widths = [ids.shape[1] for ids, _ in filled for _ in ids]
+    limits = [length_limit(settings, width) - width for width in widths]
+    if len(batches) == 1 and settings.get("min_length"):  # It counts the padding too.
+        settings = overlay(settings, {"min_new_tokens": settings["min_length"] - widths[0]})
+    found = runner.generate(GenerationRequest(sources, settings, False, batch_size, limits))
+    _warn_if_out_of_positions(runner, found, limits, settings)
+    results, each = [], iter(found)
+    for ids, _ in filled:
+        new = padded([own.new_tokens for _ in ids for own in next(each)], settings).to(ids.device)
+        results.append(torch.cat([ids.repeat_interleave(len(new) // len(ids), dim=0), new], dim=1))
+    return results
+
+
+def _warn_if_out_of_positions(
+    runner: Seq2SeqRunner, found: list[list[Hypothesis]], limits: list[int], settings: Options
+) -> None:
+    positions = getattr(runner.checkpoint.config, "n_positions", 0)
+    ends = token_list(settings.get("eos_token_id"))
+    for index, (hypotheses, limit) in enumerate(zip(found, limits, strict=True)):
+        for own in hypotheses if positions else ():
+            is_cut = len(own.tokens) > positions and len(own.new_tokens) < limit
+            if is_cut and own.tokens[-1] not in ends:
+                message = f"was cut short at the model's {positions} positions"
+                warn(f"The output for the input at index {index} {message}.", LengthLimitWarning)
+
+
+def _start_of(settings: Options) -> Tensor:
+    if (token := settings.get("bos_token_id")) is None:
+        raise ValueError("An empty prompt needs a bos_token_id to start from.")
+    return torch.tensor([[token]])
+
+
+def _mask_of(tokens: Any, mask: Any, settings: Options) -> Any:
+    if mask is not None or tokens is None:
+        return mask
+    pad = settings.get("pad_token_id")
+    is_padding = pad is not None and pad not in token_list(settings.get("eos_token_id"))
+    return (tokens != pad).long() if is_padding else torch.ones_like(tokens)
+
+
+def _unserved_inputs(tokens: Any, mask: Any, continues: bool) -> str | None:
+    if tokens is None or tokens.ndim != 2 or mask.shape != tokens.shape:
+        return "inputs other than tokens and their mask"
+    if continues and not (mask[:, -1:].all() and (mask.long().diff(dim=1) >= 0).all()):
+        return "padding other than on the left"
+    return None
+
+
+def _unpadded(tokens: Tensor, mask: Tensor | None) -> list[list[int]]:
+    if mask is None:
+        return tokens.tolist()
+    return [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]

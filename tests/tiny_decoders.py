@@ -1,0 +1,108 @@
+"""Small decoder-only checkpoints of the real classes, trained until outputs depend on prompts."""
+
+import copy
+
+import tokenizers
+import torch
+import transformers
+
+from tests.tiny import sentences
+
+START, TURN, END, PAD = SPECIAL = "<s>", "<|im_start|>", "<|im_end|>", "<pad>"
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_COMMON = {
+    "hidden_size": 48, "intermediate_size": 70, "num_hidden_layers": 2, "num_attention_heads": 4,
+    "num_key_value_heads": 2, "head_dim": 20, "max_position_embeddings": 300,
+    "initializer_range": 0.1,
+}  # fmt: skip
+_WINDOWS = {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]}
+_GEMMA = _WINDOWS | {"query_pre_attn_scalar": 11, "final_logit_softcapping": 9.0}
+_LLAMA3 = {
+    "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}  # fmt: skip
+# Each differs from the plain Llama in all that its family can.
+CONFIGS = {
+    "llama": ("Llama", {"rope_scaling": _LLAMA3, "attention_bias": True, "mlp_bias": True}),
+    "mistral": ("Mistral", {"sliding_window": 9, "num_key_value_heads": 1}),
+    "qwen2": ("Qwen2", _WINDOWS | {"use_sliding_window": True, "tie_word_embeddings": True}),
+    "qwen3": ("Qwen3", {"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}),
+    "hunyuan": (
+        "HunYuanDenseV1",
+        {"rope_scaling": {"type": "dynamic", "alpha": 50.0, "factor": 1.0}},
+    ),
+    "gemma2": ("Gemma2", _GEMMA | {"attn_logit_softcapping": 2.0}),
+    "gemma3": ("Gemma3Text", _GEMMA | {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}),
+}
+FAMILIES = [*CONFIGS, "gemma3_multimodal", "gpt2"]
+
+
+def prompts(count, seed=0, longest=9):
+    return [f"{sentence}:" for sentence in sentences(count, seed, longest)]
+
+
+def _tokenizer():
+    pairs = tokenizers.ByteLevelBPETokenizer()
+    pairs.train_from_iterator(sentences(300), 360, show_progress=False, special_tokens=[*SPECIAL])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pairs._tokenizer, bos_token=START, eos_token=END, pad_token=PAD,
+        additional_special_tokens=[TURN], chat_template=CHAT_TEMPLATE,
+        model_input_names=["input_ids", "attention_mask"],
+    )  # fmt: skip
+
+
+def _config(family, tokenizer):
+    tokens = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("bos", "eos")}
+    tokens |= {"pad_token_id": tokenizer.pad_token_id}
+    if family == "gpt2":
+        return transformers.GPT2Config(
+            vocab_size=len(tokenizer), n_embd=48, n_head=3, n_layer=2, n_positions=300,
+            resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, initializer_range=0.1, **tokens,
+        )  # fmt: skip
+    name, own = CONFIGS[family.removesuffix("_multimodal")]
+    options = copy.deepcopy(_COMMON | own) | tokens
+    config = getattr(transformers, f"{name}Config")(vocab_size=len(tokenizer), **options)
+    if family != "gemma3_multimodal":
+        return config
+    vision = transformers.SiglipVisionConfig(
+        hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1,
+        image_size=8, patch_size=4,
+    )  # fmt: skip
+    return transformers.Gemma3Config(
+        text_config=config, vision_config=vision, mm_tokens_per_image=4, **tokens
+    )
+
+
+def _train(model, tokenizer):
+    """To repeat the prompt and end. It learns that only in part, so beams and options matter."""
+    with torch.no_grad():  # So that a forgotten gain or bias shows.
+        for name, tensor in model.named_parameters():
+            if any(part in name for part in ("norm", "ln_", "bias")):
+                tensor.add_(0.2 * torch.randn_like(tensor))
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3)
+    for step in range(120):
+        texts = [f"{each}: {each}{END}" for each in sentences(16, step + 100, longest=6)]
+        batch = tokenizer(texts, padding=True, return_tensors="pt")
+        labels = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
+        optimizer.zero_grad()
+        model(**batch, labels=labels).loss.backward()
+        optimizer.step()
+
+
+def build(family, folder):
+    torch.manual_seed(0)
+    tokenizer = _tokenizer()
+    model = transformers.AutoModelForCausalLM.from_config(_config(family, tokenizer))
+    _train(model, tokenizer)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def load(folder, **options):
+    """With the attention that has soft caps."""
+    options = {"attn_implementation": "eager", **options}
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    return model, transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")
