@@ -1,4 +1,4 @@
-"""The time that a job's matrix products alone would take, at the best rate of this CPU."""
+"""The time that a job's matrix products alone would take, at the best rates of this CPU."""
 
 import time
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 import transformers
 
@@ -26,7 +27,7 @@ class Products:
         self._tokens: list[int] = []
         self._rows: list[int] = []
         counters = {
-            "add": (self._tokens, lambda sources: sum(map(len, sources))),
+            "add": (self._tokens, lambda prompts: sum(each.size for each in prompts)),
             "forward": (self._rows, len),
         }
         for name, (counts, count) in counters.items():
@@ -79,3 +80,24 @@ def best_rate(precision: str, cores: int) -> float:
 
     with ThreadPoolExecutor(cores) as pool:
         return sum(pool.map(rate, range(cores)))
+
+
+@numba.njit(nogil=True)
+def _read(words: Array) -> int:
+    """In four streams, which a core reads faster than one."""
+    total, quarter = 0, len(words) // 4
+    a, b, c, d = words[:quarter], words[quarter:], words[2 * quarter :], words[3 * quarter :]
+    for at in range(quarter):
+        total += a[at] ^ b[at] ^ c[at] ^ d[at]
+    return total
+
+
+def memory_bandwidth(cores: int) -> float:
+    """Bytes a second that all cores read together."""
+    parts, times = [np.ones(2**27 // cores, np.int64) for _ in range(cores)], []
+    with ThreadPoolExecutor(cores) as pool:
+        for _ in range(20):
+            start = time.perf_counter()
+            list(pool.map(_read, parts))
+            times.append(time.perf_counter() - start)
+    return sum(part.nbytes for part in parts) / min(times)

@@ -14,6 +14,7 @@ from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.model.binding import bind_module
 from accel_pipelines.engine.model.builder import Model, build_model
+from accel_pipelines.engine.request import Prompt
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import PREFIX, TASK, argument_parser, chrf, decoding, read_lines
@@ -40,7 +41,7 @@ def bootstrap_interval(
 def _agreeing_steps(model: Model, pairs: Sequence[Pair]) -> int:
     sources, targets = zip(*pairs, strict=True)
     state = DecodeState(model, KVCache(model, 0), rows=1)
-    state.add(sources)
+    state.add([Prompt(0, source, 0) for source in sources])
     counts = np.array([len(target) - 1 for target in targets])
     logits = state.forward(np.concatenate([target[:-1] for target in targets]), counts)
     return int((logits.argmax() == np.concatenate([target[1:] for target in targets])).sum())

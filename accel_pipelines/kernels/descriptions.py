@@ -53,6 +53,7 @@ class Linear:
     weight: Weight  # [outputs, inputs]
     bias: Weight | None = None
     prologue: Norm | Activation | None = None
+    has_massive_inputs: bool = False  # as decoder-only models do: a few, far above the rest
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Kernels(Protocol):
     ) -> nn.Module:
         """(tokens, positions)"""
 
-    def output_layer(self, weight: Weight, bias: Weight | None) -> OutputLayer: ...
+    def output_layer(self, linear: Linear) -> OutputLayer: ...
 
     def stack(self, stack: Stack) -> nn.Module:
         """(x, batch, self_kv=None, cross_kv=None), to the batch's output rows."""

@@ -10,7 +10,7 @@ from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of
 from accel_pipelines.kernels.cpu.layers import FusedLinear, FusedPrologue
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of
-from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Stack, Weight
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Stack
 from accel_pipelines.kernels.output import OutputLayer
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
 
@@ -87,8 +87,8 @@ class IpexKernels(CpuKernels):
             prologue = FusedPrologue(linear.prologue)
         return IpexLinear(linear, prologue, self._float_dtype)
 
-    def output_layer(self, weight: Weight, bias: Weight | None) -> OutputLayer:
-        projection = self.linear(linear := Linear(weight, bias))
+    def output_layer(self, linear: Linear) -> OutputLayer:
+        projection = self.linear(linear)
         if self._format is not FLOAT32:
             return CpuOutputLayer(projection, None)
         own = FusedLinear(linear, FLOAT32, self._store)

@@ -36,7 +36,8 @@ def test_linear(precision):
         residual = choose.choice([None, torch.randn(rows, outputs)])
         x = 2 * torch.randn(rows, inputs * (2 if getattr(prologue, "gated", False) else 1))
         fused, reference = (
-            kernels.linear(Linear(weight, bias, prologue)) for kernels in back_ends(precision)
+            kernels.linear(Linear(weight, bias, prologue, rows % 2 == 0))
+            for kernels in back_ends(precision)
         )
         found = fused(x, residual)
         assert_near(found, reference(x, residual), precision)
@@ -109,7 +110,7 @@ def test_tied_embedding_and_output(precision):
         tokens[3], by_position = 1, Positions(torch.randn(9, width), 2, choose.choice([-1, 1]))
         results = []
         for kernels in back_ends(precision):
-            output = kernels.output_layer(table, bias)
+            output = kernels.output_layer(Linear(table, bias))
             embedded, from_own_table = (
                 kernels.embedding(own, width, 1.5, by_position)(tokens, positions)
                 for own in (output.table, kernels.table(table))
@@ -135,10 +136,22 @@ def test_bfloat16_weights_give_float32s_bits():
         linear = Linear(weight, torch.randn(70), Norm(torch.randn(inputs), None, 1e-6))
         kept, widened = CpuKernels("float32", bfloat16_weights=True), CpuKernels("float32")
         assert torch.equal(kept.linear(linear)(x), widened.linear(linear)(x))
-        output = kept.output_layer(weight, None)
+        output = kept.output_layer(Linear(weight, None))
         output.prepare_argmax()
         best = output(x, argmax_only=True).argmax()
-        assert best.tolist() == widened.output_layer(weight, None)(x).argmax().tolist()
+        assert best.tolist() == widened.output_layer(Linear(weight, None))(x).argmax().tolist()
         for table in output.table, kept.table(weight):
             embedded = kept.embedding(table, inputs, 1.0, None)(*[torch.arange(70)] * 2)
             assert torch.equal(embedded, weight.float())
+
+
+@pytest.mark.parametrize("inputs", [300, 960, 2048])
+def test_the_wide_rotation_copes_with_massive_inputs(inputs):
+    torch.manual_seed(0)
+    weight, x = torch.randn(64, inputs), torch.randn(50, inputs)
+    x[range(50), torch.randint(inputs // 16 * 16, [50])] = 300.0
+    narrow, wide = (
+        (CpuKernels("int8").linear(Linear(weight, None, None, is_wide))(x) - x @ weight.T).norm()
+        for is_wide in (False, True)
+    )
+    assert wide < 0.8 * narrow

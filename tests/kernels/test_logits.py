@@ -9,6 +9,7 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
 from accel_pipelines.kernels.cpu.logits.top_k import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.descriptions import Linear
 from accel_pipelines.kernels.output import Truncation
 from accel_pipelines.kernels.reference.logits import ReferenceLogits
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
@@ -19,7 +20,9 @@ pytestmark = pytest.mark.version_independent
 def test_int8_rescores_the_best_logits():
     torch.manual_seed(0)
     table, x = torch.randn(900, 64).bfloat16().float(), torch.randn(5, 64)
-    found, expected = (k.output_layer(table, None)(x).tensor().topk(8) for k in back_ends("int8"))
+    found, expected = (
+        k.output_layer(Linear(table, None))(x).tensor().topk(8) for k in back_ends("int8")
+    )
     assert torch.equal(found.indices, expected.indices)
     assert_near(found.values, expected.values, "float32")
 
@@ -30,7 +33,9 @@ def test_further_columns_for_each_rows_own_tokens(precision):
     table, x, tokens = torch.randn(90, 37), torch.randn(5, 37), torch.randint(90, [5, 4]).numpy()
     biases = torch.randn(5, 4).numpy()
     found, expected = (
-        k.output_layer(table[:3], None)(x).extended(x, k.table(table), tokens, biases).tensor()
+        k.output_layer(Linear(table[:3], None))(x)
+        .extended(x, k.table(table), tokens, biases)
+        .tensor()
         for k in back_ends(precision)
     )
     assert_near(found, expected, precision)
@@ -134,7 +139,7 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
             weight, bias = weight * 1e-3, torch.randn(tokens) * 1e-2 + 1e5
         elif kind == "zeros":
             weight[:, ::2], hidden[::2] = 0.0, 0.0
-        output = CpuKernels("float32").output_layer(weight, bias)
+        output = CpuKernels("float32").output_layer(Linear(weight, bias))
         output.prepare_argmax()
         assert isinstance(output(hidden, True), PrunedLogits) != CpuKernels("int8").emulated
         exact = output(hidden).tensor().numpy().copy()

@@ -79,6 +79,7 @@ def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
     vocabulary, width = decoder.embedding.shape
     bias = FirstRow(weights.take(spec.output_bias, 1, vocabulary)) if spec.output_bias else None
     output = Linear(weights.take(spec.output, vocabulary, width), bias)
+    output = replace(output, has_massive_inputs=spec.decoder.stack.layer.massive_activations)
     weights.refuse_left_overs([spec.shared_embedding or "", *spec.ignored, *spec.unused])
     return BoundModel(spec, encoder, decoder, to_cross_kv, output)
 
@@ -159,6 +160,9 @@ def _block(
     inputs = _linear(weights, named, layer.width, spec.input_bias, transposed, scale)
     named = {prefix + spec.output: layer.width}
     output = _linear(weights, named, inner, spec.output_bias, transposed)
+    inputs, output = (
+        replace(own, has_massive_inputs=layer.massive_activations) for own in (inputs, output)
+    )
     return Block(
         spec.mixer,
         index,

@@ -88,7 +88,8 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         return Transformer(embedding, norm(side.embedding_norm), kernels.stack(side.stack), head)
 
     def output(weight: Weight, bias: Weight | None) -> OutputLayer:
-        return kernels.output_layer(Finite(weight), None if bias is None else Finite(bias, True))
+        checked = None if bias is None else Finite(bias, True)
+        return kernels.output_layer(replace(bound.output, weight=Finite(weight), bias=checked))
 
     weight, bias, listed = bound.output.weight, bound.output.bias, None
     if shortlist:

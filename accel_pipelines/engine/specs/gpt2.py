@@ -41,6 +41,7 @@ def gpt2(config: Any) -> ModelSpec:
         epsilon=config.layer_norm_epsilon,
         scaled_queries=False,
         transposed=True,
+        massive_activations=True,
     )
     attentions = (AttentionSpec(heads.head_dim**-0.5),) * config.n_layer
     decoder = TransformerSpec(

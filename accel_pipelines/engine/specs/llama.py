@@ -95,6 +95,7 @@ def llama_like(
         centered_norm=False,
         scaled_queries=False,
         gain_offset=gain_offset,
+        massive_activations=True,
     )
     attentions = tuple(map(attention_of, layer_types[:layers]))
     stack = StackSpec(prefix + "layers.{}.", layers, layer, attentions=attentions)

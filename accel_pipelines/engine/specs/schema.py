@@ -48,6 +48,7 @@ class LayerSpec:
     scaled_queries: bool = True  # whether 1 / sqrt(head_dim) is folded into their weights
     gain_offset: float = 0.0  # A norm's gain is its weight and this.
     transposed: bool = False  # whether matrices are stored as [inputs, outputs]
+    massive_activations: bool = False
 
 
 @dataclass(frozen=True)

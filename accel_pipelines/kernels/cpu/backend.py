@@ -70,10 +70,10 @@ class CpuKernels:
     ) -> nn.Module:
         return FusedEmbedding(table, width, scale, positions, self._store)
 
-    def output_layer(self, weight: Weight, bias: Weight | None) -> OutputLayer:
-        layer = FusedLinear(Linear(weight, bias), self._format, self._store, logits=True)
+    def output_layer(self, linear: Linear) -> OutputLayer:
+        layer = FusedLinear(linear, self._format, self._store, logits=True)
         if self._format is INT8:
-            table = self.table(weight)
+            table = self.table(linear.weight)
             return CpuOutputLayer(rescoring(layer, table), table)
         return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
 

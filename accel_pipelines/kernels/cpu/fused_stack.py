@@ -14,6 +14,7 @@ from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, NORMS_FIRST, NORMS_LAST
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
+from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
 from accel_pipelines.kernels.cpu.schedule import PHASE, Operation
 from accel_pipelines.kernels.cpu.simd.vec import LANES
 from accel_pipelines.kernels.cpu.store import WeightStore
@@ -103,7 +104,8 @@ class _Scheduled(nn.Module):
 def _describe(phase: Any, step: _Step, rotaries: list[Rotary]) -> None:
     phase["operation"], phase["layer"] = step.operation, step.block.layer
     phase["prologue"], phase["epsilon"] = prologue_code(next(iter(step.prologues), None))
-    phase["inputs"] = 0 if step.linear is None else step.linear.weight.shape[1]
+    if step.linear is not None:
+        phase["inputs"], phase["rotation"] = step.linear.weight.shape[1], rotation_of(step.linear)
     own = step.block.attention
     phase["query_scale"], phase["window"] = own.query_scale, own.window
     phase["soft_cap"] = own.soft_cap

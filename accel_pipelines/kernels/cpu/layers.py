@@ -6,6 +6,7 @@ from torch import Tensor, nn
 import accel_pipelines.kernels.cpu.ops  # noqa: F401 - registers the operators
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
+from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions
 
@@ -32,7 +33,7 @@ class FusedLinear(nn.Module):
         self.logits = logits
         self.outputs, self.inputs = linear.weight.shape
         self.prologue, self.epsilon = prologue_code(linear.prologue)
-        self.affine = affine_of(linear.prologue)
+        self.affine, self.rotation = affine_of(linear.prologue), rotation_of(linear)
         panels, _, panel_width, _ = shape = packed_shape(linear.weight, weight_format)
         self.weights = store.allocate(weight_format.storage, *shape)
         self.epilogue = store.allocate(torch.float32, 3, panels * panel_width)
@@ -42,7 +43,7 @@ class FusedLinear(nn.Module):
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return torch.ops.accel_pipelines.linear(
             x, residual, self.weights, self.epilogue, self.affine,
-            self.prologue, self.epsilon, self.inputs, self.outputs, self.logits,
+            self.prologue, self.epsilon, self.rotation, self.inputs, self.outputs, self.logits,
         )  # fmt: skip
 
 

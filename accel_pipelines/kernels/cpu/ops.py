@@ -122,7 +122,7 @@ def _attention(projected: Tensor, batch: list[Tensor], cache: Tensor, *described
 
 @_operator(
     "linear(Tensor x, Tensor? residual, Tensor weights, Tensor epilogue, Tensor affine,"
-    " int prologue, float epsilon, int inputs, int outputs, bool logits) -> Tensor"
+    " int prologue, float epsilon, int rotation, int inputs, int outputs, bool logits) -> Tensor"
 )
 def _linear(
     x: Tensor,
@@ -132,6 +132,7 @@ def _linear(
     affine: Tensor,
     prologue: int,
     epsilon: float,
+    rotation: int,
     inputs: int,
     outputs: int,
     logits: bool,
@@ -144,7 +145,7 @@ def _linear(
         result, out = _result(len(source), outputs)
     run_in_team(
         linear, _work(packed.nbytes, len(source)),
-        source, (prologue, inputs, epsilon), affine.numpy(), packed, epilogue.numpy(),
+        source, (prologue, inputs, epsilon, rotation), affine.numpy(), packed, epilogue.numpy(),
         _NO_RESIDUAL if residual is None else residual.numpy(), out,
         reuse_array("inputs", input_floats(len(source), inputs)),
     )  # fmt: skip

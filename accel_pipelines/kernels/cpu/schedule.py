@@ -50,6 +50,7 @@ PHASE = np.dtype(
         ("projected", np.int64),  # the width of what that buffer holds
         ("prologue", np.int64),
         ("epsilon", np.float64),
+        ("rotation", np.int64),  # int8's
         ("inputs", np.int64),
         ("panels", np.int64),
         ("weights_at", np.int64),
@@ -129,11 +130,9 @@ def _dense_chunk(
 
     affine = vectors[: 2 * x.shape[1]].reshape(2, x.shape[1])
     if operation < Operation.PROJECT.value:
-        source, prologue = (x, projected, own.attended)[operation], phase.prologue
-        prepare_chunk(
-            source, (prologue, phase.inputs, phase.epsilon), affine, stack.weights, own.inputs,
-            chunk, chunks,
-        )  # fmt: skip
+        source = (x, projected, own.attended)[operation]
+        prologue = phase.prologue, phase.inputs, phase.epsilon, phase.rotation
+        prepare_chunk(source, prologue, affine, stack.weights, own.inputs, chunk, chunks)
         return
     rows = x if operation == Operation.NORM.value else projected
     for row in range(*chunk_range(len(x), chunk, chunks)):

@@ -63,8 +63,8 @@ class ReferenceKernels:
             table, scale, by_position, positions.first, positions.unpositioned_token
         )
 
-    def output_layer(self, weight: Weight, bias: Weight | None) -> ReferenceOutputLayer:
-        return ReferenceOutputLayer(self.linear(Linear(weight, bias)))
+    def output_layer(self, linear: Linear) -> ReferenceOutputLayer:
+        return ReferenceOutputLayer(self.linear(linear))
 
     def stack(self, stack: Stack) -> nn.Module:
         return UnfusedStack(stack, self, self.attention)

@@ -27,7 +27,7 @@ class WeightFormat:
     storage: torch.dtype  # of the packed array, by which a kernel knows the format
     input_type: torch.dtype  # what a row becomes before it meets the weights
     tile: Tile
-    # Float32 rows and their prologue, to the stored values and, if quantised, each row's scale.
+    # Float32 rows and their rotation, to the stored values and, if quantised, each row's scale.
     encode: Callable[[Tensor, int], tuple[Tensor, Tensor | None]]
     quantized: bool = False
 

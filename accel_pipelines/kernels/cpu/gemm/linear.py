@@ -5,7 +5,7 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import input_type, is_quantized, tile_rows
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
-from accel_pipelines.kernels.cpu.gemm.quantization import UNROTATED, quantize_row, rotate
+from accel_pipelines.kernels.cpu.gemm.quantization import quantize_row, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
@@ -77,7 +77,7 @@ def inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> tuple[Arr
 @routine
 def prepare_chunk(
     x: Array,
-    prologue: tuple[int, int, float],
+    prologue: tuple[int, int, float, int],
     affine: Array,
     weights: Array,
     buffer: Array,
@@ -86,17 +86,16 @@ def prepare_chunk(
 ) -> None:
     """Turn a range of the rows into what meets the weights.
 
-    `prologue` is (`Prologue`, width after it, epsilon).
+    `prologue` is (`Prologue`, width after it, epsilon, int8's rotation).
     """
-    kind, width, epsilon = prologue
+    kind, width, epsilon, rotation = prologue
     inputs, quantization = inputs_in(buffer, len(x), width, weights)
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
     transformed = padded_row[:width]
     for row in range(*chunk_range(len(x), chunk, chunks)):
         apply_prologue(x[row], transformed, kind, affine, epsilon)
         if is_quantized(weights):
-            if kind != UNROTATED:
-                rotate(transformed)
+            rotate(transformed, rotation)
             quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
         else:
             copy_row(padded_row, inputs[row], len(padded_row))
@@ -136,7 +135,7 @@ def multiply_chunk(
 @kernel
 def linear(
     x: Array,
-    prologue: tuple[int, int, float],
+    prologue: tuple[int, int, float, int],
     affine: Array,
     weights: Array,
     epilogue: Array,

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
+from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Weight
 
 _VALUES_AT_ONCE = 2**19  # Bounds the temporary copies.
@@ -46,7 +47,6 @@ def pack(
 ) -> None:
     """Fill `packed`, and the [3, padded outputs] `epilogue` that `multiply_chunk` describes."""
     (outputs, inputs), (_, depth, panel_width, group) = linear.weight.shape, packed.shape
-    prologue, _ = prologue_code(linear.prologue)
     if epilogue is not None:
         epilogue.zero_()[1] = 1.0
         if linear.bias is not None:
@@ -55,7 +55,7 @@ def pack(
     at_once = max(_VALUES_AT_ONCE // inputs // _ROWS, 1) * _ROWS
     for first in range(0, outputs, at_once):
         rows = linear.weight[first : first + at_once].to("cpu", torch.float32)
-        rows, scales = weight_format.encode(rows, prologue)
+        rows, scales = weight_format.encode(rows, rotation_of(linear))
         if epilogue is not None and scales is not None:
             epilogue[1, first : first + len(rows)] = scales
             epilogue[2, first : first + len(rows)] = rows.sum(dim=1)

@@ -2,14 +2,14 @@
 inputs, each with a scale for every row.
 
 A few outliers would leave the rest of a row with few quantised values. So inputs and weights are
-first rotated alike, which spreads each value over sixteen others and keeps their product.
+first rotated alike, which keeps their product. The narrow rotation spreads each value over sixteen
+others, and the wide one over hundreds.
 """
 
 from typing import Any
 
 import numpy as np
 import torch
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from torch import Tensor
@@ -22,32 +22,44 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
     FLOATS,
+    INTS,
     LANES,
+    VEC_TYPE,
+    call,
     data_pointer,
+    load,
     maximum,
     minimum,
     multiply_add,
     reduce_max,
     reduce_sum,
     splat,
+    store,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_vec4
-from accel_pipelines.kernels.descriptions import Prologue
+from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
 
-UNROTATED = int(Prologue.RELU)  # Its results are mostly zeros, which have no error as they are.
+UNROTATED, NARROW, WIDE = range(3)
 STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
 _VECTORS = 16
 _LOWEST_VALUE = np.float32(0 if INT8_INPUTS_ARE_UNSIGNED else -127)
 
 
+def rotation_of(linear: Linear) -> int:
+    if linear.prologue in (Activation(Prologue.RELU), Activation(Prologue.RELU, gated=True)):
+        return UNROTATED  # Its results are mostly zeros, which have no error as they are.
+    return WIDE if linear.has_massive_inputs else NARROW
+
+
 @intrinsic
-def _hadamard(typing: Any, row: Any, start: Any) -> Any:
-    """In place, over the vectors from `start` on. No value leaves its lane."""
+def _hadamard(typing: Any, row: Any, start: Any, step: Any) -> Any:
+    """In place, over every `step`-th vector from `start` on. No value leaves its lane."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = builder.gep(data_pointer(context, builder, row, arguments[0]), [arguments[1]])
+        array, start, step = arguments
+        data = builder.gep(data_pointer(context, builder, row, array), [start])
         first = builder.bitcast(data, FLOATS.as_pointer())
-        addresses = [builder.gep(first, [ir.IntType(32)(index)]) for index in range(_VECTORS)]
+        addresses = [builder.gep(first, [builder.mul(step, step.type(n))]) for n in range(_VECTORS)]
         vectors = [builder.load(address, align=1) for address in addresses]
         for _ in range(_VECTORS.bit_length() - 1):
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
@@ -55,27 +67,49 @@ def _hadamard(typing: Any, row: Any, start: Any) -> Any:
         for vector, address in zip(vectors, addresses, strict=True):
             builder.store(builder.fmul(vector, FLOATS(_VECTORS**-0.5)), address, align=1)
 
-    return types.void(row, types.intp), lower
+    return types.void(row, types.intp, types.intp), lower
+
+
+@intrinsic
+def _hadamard_of_lanes(typing: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        [vector] = arguments
+        for bit in 1, 2, 4, 8:
+            partners = builder.shuffle_vector(vector, vector, INTS([n ^ bit for n in range(LANES)]))
+            signs = FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
+            vector = call(builder, "llvm.fmuladd.v16f32", FLOATS, [vector, signs, partners])
+        return builder.fmul(vector, FLOATS(LANES**-0.5))
+
+    return VEC_TYPE(vector), lower
 
 
 @helper
-def rotate(row: Array) -> None:
-    """What is left after the whole blocks stays as it is."""
-    for block in range(len(row) // (_VECTORS * LANES)):
-        _hadamard(row, block * _VECTORS * LANES)
+def rotate(row: Array, rotation: int) -> None:
+    """Under the narrow one, what is left after the whole blocks stays as it is."""
+    vectors = len(row) // LANES
+    blocks = 0 if rotation == UNROTATED else vectors // _VECTORS
+    # The wide one adds a last block, which may overlap, and then mixes the blocks with each other.
+    last = int(rotation == WIDE and blocks > 0 and vectors % _VECTORS > 0)
+    for turn in range(blocks + last + (blocks if rotation == WIDE and blocks > 1 else 0)):
+        if turn < blocks + last:
+            first, step = min(turn * _VECTORS, vectors - _VECTORS), 1
+        else:
+            first, step = turn - blocks - last, blocks
+        _hadamard(row, first * LANES, step)
+    for at in range(0, vectors * LANES if rotation == WIDE else 0, LANES):
+        store(row, at, at + LANES, _hadamard_of_lanes(load(row, at, at + LANES)))
 
 
 @kernel
-def _rotate_rows(rows: Array) -> None:
+def _rotate_rows(rows: Array, rotation: int) -> None:
     for row in range(len(rows)):
-        rotate(rows[row])
+        rotate(rows[row], rotation)
 
 
-def quantize_weights(rows: Tensor, prologue: int) -> tuple[Tensor, Tensor]:
+def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
     """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
     rows = rows.clone(memory_format=torch.contiguous_format)
-    if prologue != UNROTATED:
-        _rotate_rows(rows.numpy())
+    _rotate_rows(rows.numpy(), rotation)
     scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
     if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
         # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.

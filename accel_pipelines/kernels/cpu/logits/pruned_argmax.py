@@ -19,7 +19,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
-from accel_pipelines.kernels.cpu.gemm.quantization import STEPS, rotate
+from accel_pipelines.kernels.cpu.gemm.quantization import NARROW, STEPS, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -69,7 +69,7 @@ class PrunedArgmax:
         spread_rows = torch.from_numpy(hidden.numpy() * approximate.spread)
         logits: Tensor = torch.ops.accel_pipelines.linear(
             spread_rows, None, approximate.weights, approximate.epilogue, hidden[:0],
-            0, 0.0, hidden.shape[1], len(self._bias), True,
+            0, 0.0, NARROW, hidden.shape[1], len(self._bias), True,
         )  # fmt: skip
         return logits
 
@@ -112,7 +112,7 @@ class PrunedArgmax:
 @helper
 def _size_and_scale(row: Array) -> tuple[float, float]:
     """The summed sizes of the values that `linear` rounds, and the scale that it gives them."""
-    rotate(row)
+    rotate(row, NARROW)
     sizes = above = below = splat(0.0)
     for at in range(0, len(row), LANES):
         values = load(row, at, len(row))

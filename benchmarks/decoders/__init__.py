@@ -1,0 +1,1 @@
+"""Decoder-only models, against llama.cpp, CTranslate2 and stock `generate`."""
