@@ -172,12 +172,8 @@ def test_another_family_falls_back(load):
 @pytest.mark.parametrize(
     "option",
     [
-        {"encoder_no_repeat_ngram_size": 1},
-        {"sequence_bias": [[[7], 30.0]]},
+        {"encoder_repetition_penalty": 0.2},
         {"exponential_decay_length_penalty": (1, 3.0)},
-        {"prefix_allowed_tokens_fn": lambda batch, tokens: [2, 8, 9]},
-        {"decoder_input_ids": torch.tensor([[2, 0, 9]])},
-        {"min_length": 2, "logits_processor": [transformers.MinLengthLogitsProcessor(11, 2)]},
     ],
     ids=lambda option: next(iter(option)),
 )

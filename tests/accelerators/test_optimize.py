@@ -143,9 +143,10 @@ def test_generate_runs_on_the_engine(family, options, load, monkeypatch):
 def test_generate_with_other_options_falls_back_aloud(load):
     model, tokenizer = load("t5")
     batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
-    with pytest.warns(AccelerationWarning, match="return_dict_in_generate"):
-        found = optimize(model).generate(**batch, return_dict_in_generate=True)
-    assert found.sequences.equal(model.generate(**batch))
+    with pytest.warns(AccelerationWarning, match="output_hidden_states"):
+        options = {"return_dict_in_generate": True, "output_hidden_states": True}
+        found = optimize(model).generate(**batch, **options)
+    assert found.sequences.equal(model.generate(**batch)) and found.decoder_hidden_states
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, optimize, pipeline
-from tests.reference import generated, tokens_of
+from tests.reference import assert_matches_generate, generated, tokens_of
 from tests.tiny_decoders import prompts
 
 TEXTS, SHORT = prompts(4), {"max_new_tokens": 12, "do_sample": False}
@@ -191,3 +191,9 @@ def test_a_decoders_lengths_count_as_in_generate(options, load, forbid_modules):
         assert fast.generate(**inputs, **options).tolist() == tokens.tolist()
     with pytest.raises(ValueError, match="max_length"):
         fast.generate(**calls[0], max_length=3)
+
+
+def test_a_processor_of_transformers_own_replaces_the_options(folder_of, load):
+    options = {"min_length": 14, "logits_processor": [transformers.MinLengthLogitsProcessor(2, 2)]}
+    pipe = pipeline("text2text-generation", folder_of("bart"), fallback=False)
+    assert_matches_generate(pipe, load("bart")[0], TEXTS, num_beams=2, **options, **SHORT)
