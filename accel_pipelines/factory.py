@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
+from accel_pipelines.accelerators.generation_runners import DecoderRunner
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.accelerators.onnx.exported import with_session_options
 from accel_pipelines.accelerators.passthrough import (
@@ -46,7 +46,7 @@ from accel_pipelines.pipelines.foreign import (
 )
 from accel_pipelines.pipelines.options import check_keywords, check_values, overlay
 from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
-from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
+from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline, runner_for
 from accel_pipelines.pipelines.text_generation import TextGenerationPipeline
 from accel_pipelines.shortlist import Shortlist, fitted
 
@@ -153,6 +153,8 @@ def _seq2seq_pipeline(
     loaded = load(task, arguments, export, lazily=request.accelerator != NONE)
     checkpoint = loaded.checkpoint
     if request.shortlist is not None:
+        if not checkpoint.config.is_encoder_decoder:
+            raise ValueError("A shortlist needs an encoder-decoder model, not a decoder-only one.")
         if not is_ours or not checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and one of our pipeline classes.")
         request = replace(
@@ -163,7 +165,7 @@ def _seq2seq_pipeline(
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
     if is_callers(chosen.__init__):  # It gets the model itself, and may keep it.
         checkpoint = Checkpoint(checkpoint.model)
-    runner = Seq2SeqRunner(request, checkpoint)
+    runner = runner_for(request, checkpoint)
     pipe = chosen._built_on(checkpoint, runner, export, task=task.name, **loaded.arguments)
     given = overlay(arguments.model_kwargs, arguments.generation)
     names = (given.keys() & generation_defaults().keys()) - arguments.options.keys()

@@ -3,14 +3,19 @@
 import argparse
 
 from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.jobs.publishing import check_writable
 from accel_pipelines.loading.manifest import MANIFEST
+from accel_pipelines.loading.preflight import names_a_decoder
+from accel_pipelines.pipelines.export import NO_EXPORT
 
 
 def run(arguments: argparse.Namespace) -> int:
     folder = arguments.output
     if folder.exists() and any(folder.iterdir()) and not arguments.overwrite:
         raise FileExistsError(f"{folder} is not empty. Pass --overwrite to write into it.")
+    if names_a_decoder(arguments.model):
+        raise UnsupportedError(NO_EXPORT)
     check_writable(folder / MANIFEST)
     load_pipeline(arguments.task, arguments).export(folder)
     print(f"Wrote {folder}.")

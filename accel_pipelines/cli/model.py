@@ -1,4 +1,4 @@
-"""Builds the seq2seq pipeline that a command's options choose."""
+"""Builds the pipeline that a command's options choose."""
 
 import argparse
 from typing import Any
@@ -10,6 +10,7 @@ from accel_pipelines.factory import pipeline
 _KEYWORDS = (
     "src_lang",
     "tgt_lang",
+    "prompt",
     "precision",
     "num_beams",
     "accelerator",

@@ -33,8 +33,16 @@ def _model(parser: argparse.ArgumentParser, running: bool) -> None:
     _offline(add)
     add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
     add("--to", dest="tgt_lang", metavar="LANGUAGE", help="such as de")
+    add("--prompt", metavar="TEMPLATE", type=values.prompt,
+        help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
     add("--precision", choices=PRECISIONS, help="int8 is the fastest")
-    add("--beams", dest="num_beams", metavar="N", type=values.count, help="4 for most models")
+    add(
+        "--beams",
+        dest="num_beams",
+        metavar="N",
+        type=values.count,
+        help="4 for most encoder-decoders",
+    )
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
     if running:
         add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])

@@ -8,11 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from accel_pipelines.cli.samples import filled_lines
+from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.publishing import check_writable, free_name_beside
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
+from accel_pipelines.loading.preflight import names_a_decoder
 from accel_pipelines.loading.tokenizer import load_tokenizer
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
@@ -28,6 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
         tokenizer = guarded(
             partial(load_tokenizer, arguments.model, {}), PipelineArguments(arguments.model)
         )
+        if names_a_decoder(arguments.model):
+            warn(f"{arguments.model} is decoder-only, so it cannot use a shortlist itself.")
         seen: Counter[int] = Counter()
         held_back: Counter[int] = Counter()
         # The end of each block, since a line shares its rare words with the lines next to it.

@@ -17,7 +17,9 @@ from accel_pipelines.pipelines.translation import sentence_model
 def run(arguments: argparse.Namespace) -> int:
     options = Options(**{field.name: vars(arguments)[field.name] for field in fields(Options)})
     report = Job(arguments.input, arguments.output, options).run(
-        lambda: preflight_target(arguments.model, arguments.src_lang, arguments.tgt_lang),
+        lambda: preflight_target(
+            arguments.model, arguments.src_lang, arguments.tgt_lang, arguments.prompt
+        ),
         lambda: sentence_model(load_pipeline(TRANSLATION, arguments), {}),
     )
     summary = json.dumps(asdict(report)) if arguments.json else report

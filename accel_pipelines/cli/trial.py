@@ -15,9 +15,11 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.common.tasks import TRANSLATION
 from accel_pipelines.factory import pipeline
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
+from accel_pipelines.loading.preflight import names_a_decoder
 from accel_pipelines.loading.task_inference import in_transformers
 
 _WARM_UP_INPUTS = 4
@@ -104,7 +106,10 @@ def _build(trial: Trial) -> Any:
     arguments = dict(trial.arguments)
     if not trial.stock:
         return pipeline(trial.task, trial.model, fallback=False, **arguments)
-    if not in_transformers(trial.task):
+    is_prompted = trial.task.startswith(TRANSLATION) and (
+        "prompt" in arguments or names_a_decoder(trial.model)
+    )
+    if is_prompted or not in_transformers(trial.task):
         return pipeline(trial.task, trial.model, accelerator="none", batch_size=1, **arguments)
     torch.set_num_threads(arguments.pop("threads", torch.get_num_threads()))
     stock = partial(transformers.pipeline, trial.task, trial.model, **arguments)

@@ -5,6 +5,7 @@ import ast
 import codecs
 from typing import Any
 
+from accel_pipelines.languages.templates import check_template
 from accel_pipelines.shortlist import Shortlist
 
 
@@ -24,6 +25,15 @@ def encoding(name: str) -> str:
     except LookupError:
         raise argparse.ArgumentTypeError(f"unknown encoding {name!r}") from None
     return name
+
+
+def prompt(text: str) -> str:
+    """A line break is hard to type."""
+    try:
+        check_template(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text.replace(r"\n", "\n")
 
 
 def shortlist(file: str) -> Shortlist:

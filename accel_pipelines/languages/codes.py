@@ -55,6 +55,15 @@ def _parsed(code: str) -> _Locale | None:
     )
 
 
+def standard_tag(code: str) -> str | None:
+    """With the script, if it is not the usual one, and the region. None for no language."""
+    if (locale := _parsed(code)) is None:
+        return None
+    is_telling = locale.script != locale.usual_script or locale.language == "zh"
+    language = locale.member if len(locale.member) == 2 else locale.language
+    return "-".join(filter(None, [language, is_telling and locale.script, locale.region]))
+
+
 def language_of(code: str) -> str:
     """The code without its region or script."""
     return _bare(code).lower().split("_")[0]

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from accel_pipelines.errors import warn
+from accel_pipelines.languages.controls import ControlTokens
+
+# Their places in a rendered prompt. No chat template changes these.
+TEXT, TERMS = "@@accel-text@@", "@@accel-terms@@"
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Wanted:
     start_token: int | None
     own_prefix: bool
     may_guess: bool = True  # as transformers' own pipeline does
+    prompt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,24 @@ class Tagging:
 
 
 @dataclass(frozen=True)
+class Instruction:
+    """Whole prompts for one pair, as `Interface` names them, with `TEXT` and `TERMS` in them."""
+
+    prompt: str
+    controls: ControlTokens
+    adds_special_tokens: bool = True
+    with_terms: str | None = None
+    term: str = ""
+    insisting: str | None = None
+    end_tokens: tuple[int, ...] = ()
+    stops_at_line_end: bool = False
+
+
+@dataclass(frozen=True)
 class Direction:
     task_params: Mapping[str, Any] = field(default_factory=dict)
     source: str | None = None  # for the tokenizer
     forced_token: int | None = None
     tagging: Tagging | None = None
     pair: tuple[str | None, str | None] = (None, None)  # the languages, as far as they are known
+    instruction: Instruction | None = None

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from accel_pipelines.common.tasks import ANY_PAIR, Task
@@ -14,6 +15,7 @@ from accel_pipelines.languages.codes import (
     resolve_code,
 )
 from accel_pipelines.languages.direction import Direction, Tagging, Wanted
+from accel_pipelines.languages.prompting import Prompting
 
 _MARIAN_TAG, _MADLAD_TAG = r">>\w+<<", r"<2[a-z]{2,3}(_\w+)?>"
 _INSTRUCTION = r"(?i)\s*translate\b[^:\n]{1,60}:"
@@ -27,6 +29,29 @@ class Languages(Protocol):
 
 
 def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
+    prompting = Prompting(config, tokenizer)
+    if not config.is_encoder_decoder:
+        return prompting
+    return _WithAnyPrompt(_scheme_of(task, config, tokenizer), prompting)
+
+
+class _WithAnyPrompt:
+    """An encoder-decoder's own scheme, and the caller's prompt if there is one."""
+
+    def __init__(self, scheme: Languages, prompting: Prompting) -> None:
+        self._scheme, self._prompting = scheme, prompting
+        self.forces_target = scheme.forces_target
+
+    def direct(self, wanted: Wanted, complete: bool) -> Direction:
+        if wanted.prompt is None:
+            return self._scheme.direct(wanted, complete)
+        # A prompt stands in for a prefix, but MADLAD still needs its tag.
+        own_prefix = wanted.own_prefix or not isinstance(self._scheme, _Madlad)
+        direction = self._scheme.direct(replace(wanted, own_prefix=own_prefix), complete)
+        return self._prompting.for_encoder(direction, wanted.prompt, complete)
+
+
+def _scheme_of(task: Task, config: Any, tokenizer: Any) -> Languages:
     pairs = {
         Task.parse(name): dict(params)
         for name, params in (getattr(config, "task_specific_params", None) or {}).items()

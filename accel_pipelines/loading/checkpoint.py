@@ -12,6 +12,7 @@ from accel_pipelines.common.compat import keep_generation_options_out
 from accel_pipelines.hf.kinds import kind_of
 from accel_pipelines.hf.patching import patches_in
 from accel_pipelines.hf.watch import ModelWatch
+from accel_pipelines.languages.recognition import translator_name
 from accel_pipelines.languages.schemes import translation_directions
 from accel_pipelines.loading.cache_folder import remembered
 from accel_pipelines.loading.digests import weights_digest
@@ -177,6 +178,8 @@ class Checkpoint:
             model.config.forced_bos_token_id = None
         if directions := translation_directions(self.config):
             model.config.translation_directions = directions
+        if name := translator_name(self.config):  # The folder's own name may not tell.
+            model.config.translator_name = name
         model.save_pretrained(folder, **arguments)
 
     def _remember(self, model: Any) -> None:

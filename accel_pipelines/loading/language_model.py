@@ -92,16 +92,18 @@ def _add_generation_options(checkpoint: Checkpoint, arguments: PipelineArguments
 
 
 def _wrong_kind(task: Task, what: str) -> ValueError:
+    other = ", or a decoder-only one" if task.kind == TRANSLATION else ""
     return ValueError(
         f"{task.name} needs a sequence-to-sequence (encoder-decoder) language model, such as T5, "
-        f"BART or Marian, but {what}."
+        f"BART or Marian{other}, but {what}."
     )
 
 
 def usable_model(task: Task, model: Any) -> Any:
     """The caller's model, once it is checked."""
     config = getattr(model, "config", None)
-    generates = getattr(config, "is_encoder_decoder", False) and model.can_generate()
+    serves = getattr(config, "is_encoder_decoder", False) or task.kind == TRANSLATION
+    generates = serves and hasattr(model, "can_generate") and model.can_generate()
     if not generates or model.main_input_name != "input_ids":
         raise _wrong_kind(task, f"the model is a {type(model).__name__}")
     return repaired_copy(model)
@@ -122,13 +124,24 @@ def _full_name(arguments: PipelineArguments) -> str:
     return os.path.abspath(arguments.model) if os.path.isdir(arguments.model) else arguments.model
 
 
+def _stored_config(name: str, arguments: PipelineArguments) -> dict[str, Any]:
+    holder, finding = location_of("config.json", name, arguments.hub)
+    return transformers.PretrainedConfig.get_config_dict(holder, **finding)[0]
+
+
 def _known_config(name: str, arguments: PipelineArguments) -> Any:
     """None for remote code, which has a config that only it can read."""
-    holder, finding = location_of("config.json", name, arguments.hub)
-    stored, _ = transformers.PretrainedConfig.get_config_dict(holder, **finding)
+    stored = _stored_config(name, arguments)
     if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
         return transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
     return None
+
+
+def _has_remote_decoder(name: str, arguments: PipelineArguments) -> bool:
+    stored = _stored_config(name, arguments)
+    classes = stored.get("auto_map") or ()
+    is_seq2seq = stored.get("is_encoder_decoder") or "AutoModelForSeq2SeqLM" in classes
+    return "AutoModelForCausalLM" in classes and not is_seq2seq
 
 
 def _load_model(
@@ -139,7 +152,9 @@ def _load_model(
         options["use_safetensors"] = True
     if (config := options.get("config")) is None:
         config = _known_config(name, arguments)
-    is_decoder = config is not None and task.kind == TRANSLATION and is_decoder_only(config)
+    is_decoder = task.kind == TRANSLATION and (
+        _has_remote_decoder(name, arguments) if config is None else is_decoder_only(config)
+    )
     if not (config is None or is_decoder or is_seq2seq(config) or hasattr(config, "auto_map")):
         raise _wrong_kind(task, f"{name} is a {(config.architectures or [config.model_type])[0]}")
 

@@ -21,7 +21,7 @@ from accel_pipelines.common.tasks import (
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.language_model import is_seq2seq
+from accel_pipelines.loading.language_model import is_decoder_only, is_seq2seq
 
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _TASKS_BY_HEAD = {
@@ -64,6 +64,10 @@ def _infer(arguments: PipelineArguments) -> Task | None:
     model = arguments.model
     if model is None:
         return None
+    if arguments.options.get("tgt_lang"):
+        config = _config(model, arguments)
+        if config is not None and is_decoder_only(config):
+            return Task.parse(TRANSLATION)
     tag = _hub_tag(model, arguments)
     if tag is not None and tag not in SEQ2SEQ_TASKS:
         return resolve_task(tag, arguments)

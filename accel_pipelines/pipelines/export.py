@@ -13,6 +13,11 @@ from accel_pipelines.errors import warn
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.manifest import MANIFEST, SHORTLIST, Manifest
 
+NO_EXPORT = (
+    "Cannot export: only encoder-decoder models have an export. A decoder-only model loads from "
+    "its own folder, which `pipe.save_pretrained` writes."
+)
+
 
 def storable(options: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}

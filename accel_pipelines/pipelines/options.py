@@ -9,11 +9,13 @@ from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.engine.request import token_list
 from accel_pipelines.errors import suggestion
+from accel_pipelines.languages.templates import check_template
 
 Options = Mapping[str, Any]
 
 LANGUAGE_KEYWORDS = {"src_lang", "tgt_lang"}
-INPUT_KEYWORDS = {"truncation", *LANGUAGE_KEYWORDS}
+DIRECTION_KEYWORDS = {"prompt", *LANGUAGE_KEYWORDS}
+INPUT_KEYWORDS = {"truncation", *DIRECTION_KEYWORDS}
 OUTPUT_KEYWORDS = {
     "return_tensors", "return_text", "return_type", "return_scores", "clean_up_tokenization_spaces",
 }  # fmt: skip
@@ -111,7 +113,7 @@ def _with_plain_numbers(options: Options) -> dict[str, Any]:
 def known_keywords(kind: str, building: bool = False) -> set[str]:
     known = {*generation_defaults(), *_GENERATE_KEYWORDS, *_CALL_KEYWORDS}
     known |= INPUT_KEYWORDS | OUTPUT_KEYWORDS | (BASE_KEYWORDS if building else set())
-    return known if kind == TRANSLATION else known - LANGUAGE_KEYWORDS
+    return known if kind == TRANSLATION else known - DIRECTION_KEYWORDS
 
 
 def check_keywords(task: Task, options: Options, building: bool = False) -> None:
@@ -124,6 +126,8 @@ def check_keywords(task: Task, options: Options, building: bool = False) -> None
 
 def check_values(options: Options) -> None:
     _check_ranges(_with_plain_numbers(options), _RANGES)
+    if options.get("prompt") is not None:
+        check_template(options["prompt"])
 
 
 def _check_ranges(options: Options, ranges: Mapping[str, Any]) -> None:

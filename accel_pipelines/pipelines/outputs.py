@@ -1,6 +1,6 @@
 """From hypotheses to the records that a pipeline returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -57,17 +57,26 @@ def is_cut(hypothesis: Hypothesis, settings: Options) -> bool:
 
 
 def warn_if_cut(found: Sequence[Sequence[Hypothesis]], settings: Options, first_index: int) -> None:
-    cut = [
-        (str(index), short[0])
-        for index, hypotheses in enumerate(found, first_index)
-        if (short := [each for each in hypotheses if is_cut(each, settings)])
-    ]
+    warn_of_limit(
+        {
+            index: len(short[0].new_tokens)
+            for index, hypotheses in enumerate(found, first_index)
+            if (short := [each for each in hypotheses if is_cut(each, settings)])
+        }
+    )
+
+
+def warn_of_limit(cut: Mapping[int, int]) -> None:
+    """`cut` has the lengths of the outputs, by their input's index."""
     if cut:
-        indices = ", ".join(index for index, _ in cut[:10])
-        more = f" and {len(cut) - 10} more" if len(cut) > 10 else ""
         warn(
-            f"The output for the input at index {indices}{more} hit the length limit "
-            f"of {len(cut[0][1].new_tokens)} new tokens, and may be cut short. Raise "
+            f"The output for the input at index {listed(cut)} hit the length limit "
+            f"of {next(iter(cut.values()))} new tokens, and may be cut short. Raise "
             "max_new_tokens or max_length, or split the text.",
             LengthLimitWarning,
         )
+
+
+def listed(indices: Iterable[int]) -> str:
+    each = [str(index) for index in dict.fromkeys(indices)]
+    return ", ".join(each[:10]) + (f" and {len(each) - 10} more" if len(each) > 10 else "")

@@ -1,19 +1,22 @@
 """A translation pipeline as jobs use it: sentences in, and text with its warning signs out."""
 
+import hashlib
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.engine.request import GenerationRequest, length_limit, with_limit
-from accel_pipelines.languages.codes import short_code
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.loading.tokenizer import pickled_without_files
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
+from accel_pipelines.pipelines.prompt_encoder import Query
+from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
 
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
@@ -29,6 +32,8 @@ class Output(NamedTuple):
 class SentenceModel:
     """All that jobs see of a pipeline."""
 
+    gives_replies = False  # whether an output may be more, or other, than a translation
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -38,20 +43,33 @@ class SentenceModel:
     ) -> None:
         self._checkpoint, self._runner, self._tokenizer = checkpoint, runner, tokenizer
         self._call = call
-        source, target = call.direction.pair
-        self.target_name: str | None = call.options.get("tgt_lang") or target
-        self.source, self.target = (code and short_code(code) for code in (source, target))
+        self.target_name: str | None = call.options.get("tgt_lang") or call.direction.pair[1]
+        self.source, self.target = call.languages
         capital_nouns = self.target in _WITH_CAPITAL_NOUNS
         self._capitals = UnknownCapitals(runner, tokenizer, call, self.tokens, capital_nouns)
+        self.longest = self._longest_sentence()
+        if self.longest < 1 and call.direction.instruction:
+            raise ValueError("The prompt leaves a sentence no room in this model. Shorten it.")
 
-        limits = [token_limit(checkpoint.config), tokenizer.model_max_length]
-        if positions := positions_of(checkpoint.config, "decoder"):
+    def _longest_sentence(self) -> int:
+        config = self._checkpoint.config
+        if not config.is_encoder_decoder:  # Its positions hold the output too.
+            encoder = self._call.prompt_encoder(self._tokenizer, config)
+            return (encoder.positions - len(encoder.frame) - _SPARE_TOKENS) // 3
+        limits = [token_limit(config), self._tokenizer.model_max_length]
+        if positions := positions_of(config, "decoder"):
             limits.append((positions - _SPARE_TOKENS) // 2)
         # The prefix and the special tokens take their share.
-        self.longest: int = min(limits) - len(self._encode(["."])[0])
+        return min(limits) - len(self._encode(["."])[0])
+
+    def takes(self, query: Query) -> bool:
+        """Whether its prompt has a form with terms, or for a second try, and room for that."""
+        return not (query.terms or query.insists)
 
     @property
     def special_tokens(self) -> list[str]:
+        if instruction := self._call.direction.instruction:
+            return list(instruction.controls.ids)
         return [str(token) for token in self._tokenizer.all_special_tokens]
 
     @property
@@ -83,9 +101,8 @@ class SentenceModel:
         call, tokenizer = self._call, self._tokenizer
         sources, unknown = self._encode(sentences), tokenizer.unk_token_id
         limits = [self._room_for(len(source)) for source in sources]
-        job = GenerationRequest(
-            sources, call.settings, False, call.options.get("batch_size"), limits
-        )
+        size, seeds = call.options.get("batch_size"), self._seeds(sentences)
+        job = GenerationRequest(sources, call.settings, False, size, limits, seeds)
         outputs = []
         for source, [best], limit in zip(sources, self._runner.generate(job), limits, strict=True):
             if unknown in best.tokens[1:]:
@@ -96,6 +113,9 @@ class SentenceModel:
                 Output(text, is_cut(best, with_limit(call.settings, limit)), has_unknown)
             )
         return outputs
+
+    def _seeds(self, sentences: Sequence[str]) -> list[int] | None:
+        return list(map(seed_of, sentences)) if self._call.settings.get("do_sample") else None
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
         return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
@@ -129,8 +149,51 @@ class SentenceModel:
             "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
             **({"adapter": True} if self._checkpoint.has_adapter else {}),
+            **self._prompt_description(),
             **settings,
         }
+
+    def _prompt_description(self) -> dict[str, str]:
+        """The digest comes first, since a message shows only the start."""
+        if (instruction := self._call.direction.instruction) is None:
+            return {}
+        digest = digest_of([instruction.prompt, instruction.adds_special_tokens])[:12]
+        return {"prompt": f"{digest}: {self._call.options.get('prompt') or 'the usual one'}"}
+
+
+class PromptedSentenceModel(SentenceModel):
+    """A decoder-only model. Its sentences are the keys of queries."""
+
+    gives_replies = True
+
+    @cached_property
+    def _model(self) -> PromptedModel:
+        return PromptedModel(self._runner, self._tokenizer, self._checkpoint.config, self._call)
+
+    def takes(self, query: Query) -> bool:
+        own, encoder = self._model.instruction, self._model.encoder
+        if (query.terms and not own.with_terms) or (query.insists and not own.insisting):
+            return False
+        room = encoder.positions - len(self._prompt(query))
+        return room >= 2 * len(self.tokens(query.text)) + _SPARE_TOKENS
+
+    def translate(self, sentences: Sequence[str]) -> list[Output]:
+        queries, model = list(map(Query.of, sentences)), self._model
+        # Its tokenizer may need many more tokens for another script than for English.
+        limits = [self._room_for(2 * len(self.tokens(each.text))) for each in queries]
+        found = model.replies(list(map(self._prompt, queries)), limits, self._seeds(sentences))
+        unknown = self._tokenizer.unk_token_id
+        if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
+            unknown = None
+        return [Output(model.text_of(best), cut, unknown in best.tokens) for [(best, cut)] in found]
+
+    def _prompt(self, query: Query) -> list[int]:
+        return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))
+
+
+def seed_of(sentence: str) -> int:
+    """So that neither its place, its batch nor its worker changes what a sentence samples."""
+    return int.from_bytes(hashlib.sha256(sentence.encode()).digest()[:7], "big")
 
 
 def _described(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import transformers
 
 from accel_pipelines.common.compat import generation_defaults, stated_options
-from accel_pipelines.engine.request import length_limit
+from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.errors import warn
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of
@@ -20,18 +20,23 @@ from accel_pipelines.pipelines.options import (
 
 _NEW_TOKENS, _BEAMS = 256, 4
 _NOT_FOR_GENERATE = {*INPUT_KEYWORDS, *OUTPUT_KEYWORDS, "batch_size", "num_workers", "prefix"}
+# What a decoder-only model's generation config says of these was not meant for translating.
+_FOR_CHATTING = {"do_sample", "max_length", "max_new_tokens", "min_length", "min_new_tokens"}
 
 
 def model_settings(checkpoint: Checkpoint, task_params: Options) -> dict[str, Any]:
     """As in transformers 4.57, the four beams replace the generation config's, not the task's."""
     known = {name: value for name, value in task_params.items() if name in generation_defaults()}
+    beams = _BEAMS if checkpoint.config.is_encoder_decoder else 1
     return overlay(
-        {"max_new_tokens": _NEW_TOKENS}, _own_settings(checkpoint), {"num_beams": _BEAMS}, known
+        {"max_new_tokens": _NEW_TOKENS}, _own_settings(checkpoint), {"num_beams": beams}, known
     )
 
 
 def _own_settings(checkpoint: Checkpoint) -> dict[str, Any]:
     settings = stated_options(checkpoint.generation_config)
+    if not checkpoint.config.is_encoder_decoder:
+        return {name: value for name, value in settings.items() if name not in _FOR_CHATTING}
     if settings.get("max_length") == generation_defaults()["max_length"]:
         del settings["max_length"]  # Many checkpoints merely repeat the default.
     if (token := checkpoint.forced_first_token) is not None:
@@ -56,11 +61,23 @@ def call_settings(
         settings["pad_token_id"] = tokenizer.pad_token_id
     if settings.get("stop_strings") or settings.get("assistant_tokenizer") is not None:
         settings.setdefault("tokenizer", tokenizer)
-    check_settings(settings, getattr(checkpoint.config, "vocab_size", 1))
-    positions = positions_of(checkpoint.config, "decoder")
+    sizes = checkpoint.config
+    sizes = sizes if sizes.is_encoder_decoder else sizes.get_text_config()
+    check_settings(settings, getattr(sizes, "vocab_size", 1))
+    positions = positions_of(sizes, "decoder")
     if positions is not None and length_limit(settings) > positions + 1:
         settings = overlay(settings, {"max_new_tokens": positions})
     return settings
+
+
+def after_a_prompt(settings: Options, end_tokens: Sequence[int]) -> dict[str, Any]:
+    """A decoder-only model stops at the end of its turn, and no length counts its prompt."""
+    ends = list(dict.fromkeys([*token_list(settings.get("eos_token_id")), *end_tokens]))
+    least = settings.get("min_length")
+    lengths = {"min_new_tokens": least - 1} if least else {}
+    pad = settings.get("pad_token_id")
+    tokens = {"eos_token_id": ends, "pad_token_id": ends[0] if ends and pad is None else pad}
+    return overlay(settings, lengths, tokens)
 
 
 def as_generation_config(settings: Options) -> transformers.GenerationConfig:

@@ -12,11 +12,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.tasks import Task
 from accel_pipelines.engine.request import Hypothesis, token_list
+from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import LARGEST_WINDOW, LazyResults, items_of, windows
 from accel_pipelines.pipelines.options import (
     BASE_KEYWORDS,
+    DIRECTION_KEYWORDS,
     INPUT_KEYWORDS,
     LANGUAGE_KEYWORDS,
     OUTPUT_KEYWORDS,
@@ -46,7 +48,8 @@ class TextToTextSteps(Pipeline):
     """What passes between the steps has 4.57's keys and shapes, and `generate` takes it."""
 
     return_name: str
-    _is_built = False
+    _is_built = _was_given_a_prompt = False
+    _checkpoint: Checkpoint
     _parsed_task: Task
 
     def _resolved_call(self, keywords: Options, complete: bool = True) -> Call:
@@ -68,12 +71,14 @@ class TextToTextSteps(Pipeline):
         if owns_forward and not self._overridden("_sanitize_parameters"):
             check_keywords(self._parsed_task, keywords, building=True)
         given = {name: value for name, value in keywords.items() if value is not None}
+        if not self._is_built and "prompt" in given:
+            self._was_given_a_prompt = True
         for_before = INPUT_KEYWORDS | (set() if self._overridden("preprocess") else {_FORCED})
         before = {name: value for name, value in given.items() if name in for_before}
         elsewhere = BASE_KEYWORDS | INPUT_KEYWORDS | (OUTPUT_KEYWORDS - {"return_scores"})
         during = {name: value for name, value in keywords.items() if name not in elsewhere}
         if owns_forward and self._is_built:
-            during |= {name: value for name, value in given.items() if name in LANGUAGE_KEYWORDS}
+            during |= {name: value for name, value in given.items() if name in DIRECTION_KEYWORDS}
         after = {name: given[name] for name in _FOR_POSTPROCESS if name in given}
         if "return_tensors" in given:
             after.setdefault(
@@ -100,8 +105,9 @@ class TextToTextSteps(Pipeline):
         given = {name: keywords[name] for name in keywords if name not in INPUT_KEYWORDS}
         if call.direction.forced_token is not None:
             given[_FORCED] = call.direction.forced_token
-        tokens = pad_sequence(rows, True, call.settings.get("pad_token_id") or 0)
-        mask = pad_sequence(list(map(torch.ones_like, rows)), True)
+        side = "right" if self._checkpoint.config.is_encoder_decoder else "left"
+        tokens = pad_sequence(rows, True, call.settings.get("pad_token_id") or 0, side)
+        mask = pad_sequence(list(map(torch.ones_like, rows)), True, 0, side)
         return transformers.BatchEncoding({"input_ids": tokens, "attention_mask": mask, **given})
 
     def check_inputs(self, input_length: int, min_length: int, max_length: int) -> bool:
@@ -151,7 +157,12 @@ class TextToTextSteps(Pipeline):
         shape |= {"return_scores": _SCORES in model_outputs, **keywords}
         scores = model_outputs.get(_SCORES, torch.full([1, len(rows)], torch.nan))[0]
         found = list(map(Hypothesis, rows, scores.tolist()))
-        return records(found, self.return_name, self.tokenizer, {}, shape)
+        return self._records(found, {}, shape)
+
+    def _records(
+        self, hypotheses: Sequence[Hypothesis], settings: Options, shape: Options
+    ) -> list[Record]:
+        return records(hypotheses, self.return_name, self.tokenizer, settings, shape)
 
     def get_iterator(
         self,

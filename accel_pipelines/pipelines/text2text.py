@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.accelerators.generation_runners import Seq2SeqRunner
+from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
@@ -22,7 +22,7 @@ from accel_pipelines.common.tasks import (
     Task,
 )
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.errors import warn
+from accel_pipelines.errors import UnsupportedError, warn
 from accel_pipelines.languages.direction import Direction
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.language_model import usable_model
@@ -32,7 +32,7 @@ from accel_pipelines.pipelines.base import (
     dropped_class,
 )
 from accel_pipelines.pipelines.call import Call
-from accel_pipelines.pipelines.export import storable, write_export
+from accel_pipelines.pipelines.export import NO_EXPORT, storable, write_export
 from accel_pipelines.pipelines.inputs import (
     LazyResults,
     check_collection,
@@ -46,8 +46,8 @@ from accel_pipelines.pipelines.options import (
     known_keywords,
     overlay,
 )
-from accel_pipelines.pipelines.outputs import Record, records, text_of, warn_if_cut
-from accel_pipelines.pipelines.settings import as_generation_config, call_settings
+from accel_pipelines.pipelines.outputs import Record, text_of, warn_if_cut
+from accel_pipelines.pipelines.settings import after_a_prompt, as_generation_config, call_settings
 from accel_pipelines.pipelines.steps import OTHER_STEPS, TextToTextSteps
 
 # `transformers.pipeline` hands these on to a class, though they were for loading.
@@ -88,9 +88,9 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             raise TypeError(f"{type(self).__name__} needs a loaded tokenizer. Pass tokenizer=.")
         if not hasattr(self, "_runner"):
             self._checkpoint = Checkpoint(usable_model(self._parsed_task, model))
-            self._runner = Seq2SeqRunner(Request.automatic(), self._checkpoint)
+            self._runner = runner_for(Request.automatic(), self._checkpoint)
         elif model is not self._checkpoint.model_or_placeholder:
-            self._checkpoint.replace(usable_model(self._parsed_task, model))
+            self._replace_model(model)
         self._start_base(tokenizer, task, options)
         text_of(Hypothesis([], 0), tokenizer, {})  # Marian's first one changes its fingerprint.
         if export is not None and Task.parse(export.task).kind != self._parsed_task.kind:
@@ -134,6 +134,8 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     def _known_options(self, options: Options) -> dict[str, Any]:
         """Without the keywords that a subclass adds."""
         known = known_keywords(self._parsed_task.kind)
+        if self._overridden("_sanitize_parameters") and not self._was_given_a_prompt:
+            known -= {"prompt"}  # It is the subclass's own.
         return {name: value for name, value in options.items() if name in known}
 
     @classmethod
@@ -152,9 +154,18 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     @model.setter
     def model(self, model: Any) -> None:
         if self._is_built:  # The base class assigns what we gave it.
-            self._checkpoint.replace(usable_model(self._parsed_task, model))
+            self._replace_model(model)
         elif not hasattr(self, "_checkpoint"):  # A subclass's constructor came first.
             self._checkpoint = Checkpoint(model)
+
+    def _replace_model(self, model: Any) -> None:
+        model = usable_model(self._parsed_task, model)
+        if model.config.is_encoder_decoder != self._checkpoint.config.is_encoder_decoder:
+            raise ValueError(
+                "An encoder-decoder and a decoder-only model cannot take each other's place. "
+                f"Build a new pipeline for the {type(model).__name__}."
+            )
+        self._checkpoint.replace(model)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -194,6 +205,8 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `pipeline(task, model=folder)` loads, with TorchScript modules."""
+        if not self._checkpoint.config.is_encoder_decoder:
+            raise UnsupportedError(NO_EXPORT)
         options, prefix = storable(self._exported_options()), self._edited_prefix()
         manifest = Manifest(
             self._parsed_task.name,
@@ -247,7 +260,10 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         if direction.forced_token is not None:
             settings["forced_bos_token_id"] = direction.forced_token
         prefix = self._edited_prefix()
-        if prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
+        if (instruction := direction.instruction) is not None:
+            if not self._checkpoint.config.is_encoder_decoder:
+                settings = after_a_prompt(settings, instruction.end_tokens)
+        elif prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
             # A pipeline of 4.57's on the same model takes the prefix out of its config.
             first = None if LANGUAGE_KEYWORDS & keywords.keys() else self._first_prefix
             on_config = getattr(self._checkpoint.config, "prefix", None)
@@ -272,7 +288,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self, sources: Sequence[Sequence[int]], call: Call, first_index: int
     ) -> list[list[Record]]:
         return [
-            records(hypotheses, self.return_name, self.tokenizer, call.settings, call.options)
+            self._records(hypotheses, call.settings, call.options)
             for hypotheses in self._hypotheses_for(sources, call, first_index)
         ]
 
@@ -292,6 +308,11 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
 class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("SummarizationPipeline")):  # type: ignore[misc]
     return_name = "summary"
     _task_kind = SUMMARIZATION
+
+
+def runner_for(request: Request, checkpoint: Checkpoint) -> Seq2SeqRunner:
+    kind = Seq2SeqRunner if checkpoint.config.is_encoder_decoder else DecoderRunner
+    return kind(request, checkpoint)
 
 
 def _changed(now: Options, first: Options) -> dict[str, Any]:

@@ -1,19 +1,30 @@
 """The translation pipeline."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
-from accel_pipelines.engine.request import token_list
+from accel_pipelines.engine.request import Hypothesis, token_list
 from accel_pipelines.languages.codes import fitting
 from accel_pipelines.languages.direction import Direction, Wanted
 from accel_pipelines.languages.schemes import Languages, chosen_on, languages_of
 from accel_pipelines.pipelines.base import FORWARD_STEPS, dropped_class
+from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
 from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, check_keywords, overlay
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.outputs import Record
+from accel_pipelines.pipelines.prompted import PromptedModel
+from accel_pipelines.pipelines.sentence_model import (
+    Output,
+    PromptedSentenceModel,
+    SentenceModel,
+    seed_of,
+)
 from accel_pipelines.pipelines.steps import OTHER_STEPS
 from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
 
@@ -32,7 +43,8 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         super().__init__(*args, **keywords)
         direction = self._direct(self._option_layers, complete=False)
         named = {name: self._option_layers[1].get(name) for name in sorted(LANGUAGE_KEYWORDS)}
-        if self.task == TRANSLATION and direction.task_params and not any(named.values()):
+        is_guessed = all(direction.pair) and direction.task_params and not any(named.values())
+        if self.task == TRANSLATION and is_guessed:
             self.task = "translation_{}_to_{}".format(*direction.pair)  # as 4.57 shows its guess
             named, self._shows_guess = dict(zip(named, direction.pair, strict=True)), True
         self._preprocess_params = self._merged_layers([named, self._preprocess_params])
@@ -50,6 +62,37 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_languages_made_from": None, "_known_languages": None}
 
+    @property
+    def _is_decoder_only(self) -> bool:
+        return not self._checkpoint.config.is_encoder_decoder
+
+    def forward(self, model_inputs: Any, **keywords: Any) -> Any:
+        """A caller's own `_forward` may hand on what `generate` gives, which has the prompt too."""
+        outputs = super().forward(model_inputs, **keywords)
+        if self._is_decoder_only and all(isinstance(x, Mapping) for x in (model_inputs, outputs)):
+            given, found = model_inputs.get("input_ids"), outputs.get("output_ids")
+            if isinstance(given, Tensor) and isinstance(found, Tensor) and found.ndim == 3:
+                length = given.shape[1]
+                if found[:, 0, :length].equal(given.to(found.device)):
+                    return {**outputs, "output_ids": found[..., length:]}
+        return outputs
+
+    def _hypotheses_for(
+        self, sources: Sequence[Sequence[int]], call: Call, first_index: int
+    ) -> list[list[Hypothesis]]:
+        if not self._is_decoder_only:
+            return super()._hypotheses_for(sources, call, first_index)
+        model = PromptedModel(self._runner, self.tokenizer, self._checkpoint.config, call)
+        return model.translations(sources, first_index)
+
+    def _records(
+        self, hypotheses: Sequence[Hypothesis], settings: Options, shape: Options
+    ) -> list[Record]:
+        found, key = super()._records(hypotheses, settings, shape), f"{self.return_name}_text"
+        if self._is_decoder_only:  # A reply may start with a space, and end with a line break.
+            return [each | {key: each[key].strip()} if key in each else each for each in found]
+        return found
+
     def _sentence_model(self, keywords: Options) -> SentenceModel:
         check_keywords(self._parsed_task, keywords)
         if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
@@ -57,7 +100,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         call = self._resolved_call({**keywords, **_FIXED_FOR_JOBS})
         parts = self._checkpoint, self._runner, self.tokenizer, call
         if not self._overridden("__call__", *FORWARD_STEPS, *OTHER_STEPS):
-            return SentenceModel(*parts)
+            return (PromptedSentenceModel if self._is_decoder_only else SentenceModel)(*parts)
         return _ThroughTheCallersSteps(partial(self, **keywords, num_return_sequences=1), *parts)
 
     def _constructor_layer(self, options: Options) -> Options:
@@ -109,6 +152,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
             configured,
             checkpoint.generation_config.decoder_start_token_id if start is None else start,
             own_prefix=self._edited_prefix() is not None,
+            prompt=options.get("prompt"),
         )
         with TOKENIZER_LOCK:  # Another thread's call may have set the tokenizer's language.
             return self._languages().direct(wanted, complete)
@@ -116,7 +160,8 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
     def _languages(self) -> Languages:
         """Read again only when the caller has swapped the tokenizer or the config, or grown it."""
         config, tokenizer = self._checkpoint.config, self.tokenizer
-        made_from = id(config), id(tokenizer), len(tokenizer.get_added_vocab())
+        template = getattr(tokenizer, "chat_template", None)
+        made_from = id(config), id(tokenizer), len(tokenizer.get_added_vocab()), template
         if made_from != vars(self).get("_languages_made_from"):
             self._known_languages = languages_of(self._parsed_task, config, tokenizer)
             self._languages_made_from = made_from
@@ -129,7 +174,14 @@ class _ThroughTheCallersSteps(SentenceModel):
         self._call_pipeline = call_pipeline
 
     def translate(self, sentences: Sequence[str]) -> list[Output]:
-        return [Output(_text_in(result)) for result in self._call_pipeline(list(sentences))]
+        if not self._call.settings.get("do_sample"):
+            return [Output(_text_in(result)) for result in self._call_pipeline(list(sentences))]
+        results = []
+        with torch.random.fork_rng():  # The steps have no place for a seed.
+            for sentence in sentences:
+                torch.manual_seed(seed_of(sentence))
+                results += self._call_pipeline([sentence])
+        return [Output(_text_in(result)) for result in results]
 
 
 def _text_in(result: object) -> str:

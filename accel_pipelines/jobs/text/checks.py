@@ -6,13 +6,12 @@ import regex
 
 from accel_pipelines.jobs.text.numbers import changes_a_number
 from accel_pipelines.jobs.text.scripts import NOT_LATIN, UNSPACED
+from accel_pipelines.pipelines.replies import DENSE, weighted_length
 from accel_pipelines.pipelines.sentence_model import Output
 
 LAST_RESORT = "last_resort"
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
-_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
-_DENSE_WEIGHT = 2.5  # the Latin letters that say as much as one of those
 _SHORT_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{2,11}?)\1{3}")
 _LONG_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{12,120}?)\1{2}")
 _RECURRING = 24  # A long repeat has this many characters twice over.
@@ -51,9 +50,7 @@ def _loops(text: str) -> bool:
 
 
 def _has_strange_length(source: str, text: str) -> bool:
-    expected, length = (
-        len(each) + (_DENSE_WEIGHT - 1) * len(_DENSE.findall(each)) for each in (source, text)
-    )
+    expected, length = weighted_length(source), weighted_length(text)
     # One word may be much longer than another, so a short text is strange only with other words.
     fewer, more = sorted(len(_WORD.findall(each)) for each in (source, text))
     became_a_sentence = more > fewer and source[-1:].isalpha() and text.endswith(".")
@@ -69,8 +66,8 @@ def _is_copy(source: str, text: str) -> bool:
     is_a_phrase = len(plain) > 1 and " " in source
     if written == set(map(str.lower, words)) and (is_a_phrase or NOT_LATIN.search(source)):
         return any(len(word) > 1 for word in plain[1:] or plain)
-    if _DENSE.search(source):
-        plain, written = _DENSE.findall(source), set(text)
+    if DENSE.search(source):
+        plain, written = DENSE.findall(source), set(text)
     elif len(plain) < _COPIED_WORDS <= len(words) // 2:
         plain = words
     copied = sum(word.lower() in written for word in plain)

@@ -10,16 +10,21 @@ from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text import labels, scripts
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.checks import LAST_RESORT, flag_reasons
+from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.glossary import Glossary
-from accel_pipelines.jobs.text.placeholders import STYLES, Masked
+from accel_pipelines.jobs.text.inflection import may_inflect, uses_all
+from accel_pipelines.jobs.text.placeholders import STYLES, Masked, PlaceholderStyle
 from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span
+from accel_pipelines.pipelines.prompt_encoder import Query
+from accel_pipelines.pipelines.replies import EXPLANATION, read_reply
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
 _HELPED_BY_ANOTHER_STYLE = frozenset(["copy", "empty", "loop"])
+_NOT_HELPED_BY_INSISTING = frozenset(["changed_number", "unknown_token"])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
 _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
@@ -34,6 +39,11 @@ class Flag(NamedTuple):
 class Translation(NamedTuple):
     text: str
     flags: Sequence[Flag] = ()
+
+
+class _Try(NamedTuple):
+    text: str
+    reasons: list[str]
 
 
 _Part = tuple[Range, Translation]
@@ -124,45 +134,102 @@ class TextTranslator:
         plain, spans = layout.plain, layout.spans_in(start, end)
         masked = Masked(plain, start, end, spans)
         capitals = scripts.in_capitals("".join(masked.stretches))
+        tries = yield from self._with_terms(layout, start, end, capitals)
         if capitals:
             masked = Masked(plain, start, end, [self._in_capitals(span) for span in spans])
         stretches = self._as_read(masked.stretches)
 
-        tries = []
         for style in self._styles if masked.holes else STYLES[:1]:
-            prompt = masked.prompt(stretches, style)
-            output = (yield [prompt])[prompt]
-            written = plain.with_no_break_spaces(self._as_written(output, capitals), stretches)
-            if (text := masked.restored(written, style)) is not None:
-                if masked.holes:
-                    prompt = style.pattern.sub("", prompt)
-                    output = output._replace(text=style.pattern.sub("", output.text))
-                tries.append((text, list(flag_reasons(prompt, output, self._model.source))))
-                if _HELPED_BY_ANOTHER_STYLE.isdisjoint(tries[-1][1]):
+            if tries and not tries[0].reasons:
+                break
+            query = Query(masked.prompt(stretches, style))
+            if found := (yield from self._try(plain, masked, stretches, style, query, capitals)):
+                tries.append(found)
+                if _HELPED_BY_ANOTHER_STYLE.isdisjoint(found.reasons):
                     break
         if not tries:
             tries.append((yield from self._around(masked, stretches, capitals)))
-        text, reasons = min(tries, key=lambda each: len(each[1]))
+        text, reasons = min(tries, key=lambda each: len(each.reasons))
         flags = [Flag(reason, plain.as_written(start, end), text) for reason in reasons]
         return (start, end), Translation(text, flags)
 
-    def _around(
-        self, masked: Masked, stretches: Sequence[str], capitals: bool
-    ) -> Steps[tuple[str, list[str]]]:
+    def _with_terms(
+        self, layout: Layout, start: int, end: int, capitals: bool
+    ) -> Steps[list[_Try]]:
+        """The model reads the terms and is told their translations. No try, unless it uses them."""
+        spans = layout.spans_in(start, end)
+        terms = {
+            span: (term, span.output)
+            for span in spans
+            if span.role is Role.TERM
+            and may_inflect(term := layout.text[span.start : span.end], span.output)
+        }
+        if not terms or not self._styles:
+            return []
+        masked = Masked(layout.plain, start, end, [span for span in spans if span not in terms])
+        stretches, style = self._as_read(masked.stretches), self._styles[0]
+        query = Query(masked.prompt(stretches, style), tuple(dict.fromkeys(terms.values())))
+        if not self._model.takes(query):
+            return []
+        found = yield from self._try(layout.plain, masked, stretches, style, query, capitals)
+        wanted = [translation for _, translation in terms.values()]
+        return [found] if found and uses_all(found.text, wanted) else []
+
+    def _try(
+        self,
+        plain: PlainText,
+        masked: Masked,
+        stretches: Sequence[str],
+        style: PlaceholderStyle,
+        query: Query,
+        capitals: bool,
+    ) -> Steps[_Try | None]:
+        """None if the placeholders did not come back."""
+        output, reasons = yield from self._ask(query)
+        written = plain.with_no_break_spaces(self._as_written(output, capitals), stretches)
+        if (text := masked.restored(written, style)) is None:
+            return None
+        source = query.text
+        if masked.holes:
+            source = style.pattern.sub("", source)
+            output = output._replace(text=style.pattern.sub("", output.text))
+        return _Try(text, [*reasons, *flag_reasons(source, output, self._model.source)])
+
+    def _ask(self, query: Query) -> Steps[tuple[Output, list[str]]]:
+        """The translation in the model's reply, and what else the reply was."""
+        output = (yield [query.key])[query.key]
+        if not self._model.gives_replies:
+            return output, []
+        first, again = self._read(query.text, output), query._replace(insists=True)
+        if not query.terms and self._faults(query.text, *first) and self._model.takes(again):
+            second = self._read(query.text, (yield [again.key])[again.key])
+            return min(first, second, key=lambda each: self._faults(query.text, *each))
+        return first
+
+    def _read(self, source: str, output: Output) -> tuple[Output, list[str]]:
+        text, reasons = read_reply(source, output.text, (self._model.source, self._model.target))
+        is_cut = output.cut and EXPLANATION not in reasons  # The limit cut only the explanation.
+        return output._replace(text=text, cut=is_cut), reasons
+
+    def _faults(self, source: str, output: Output, reasons: Sequence[str]) -> int:
+        """Of those that other words in the prompt may mend."""
+        others = set(flag_reasons(source, output, self._model.source))
+        return len(reasons) + len(others - _NOT_HELPED_BY_INSISTING)
+
+    def _around(self, masked: Masked, stretches: Sequence[str], capitals: bool) -> Steps[_Try]:
         """The last resort: each stretch alone, with the spans where they were."""
         cores = {
             index: core
             for index, stretch in enumerate(stretches)
             if scripts.LETTER.search(stretch) and (core := _WORDS.search(stretch))
         }
-        outputs = yield [core[0] for core in cores.values()]
+        replies = yield from together([self._ask(Query(core[0])) for core in cores.values()])
         written, reasons = list(masked.stretches), [LAST_RESORT]
-        for index, core in cores.items():
-            output = outputs[core[0]]
+        for (index, core), (output, own) in zip(cores.items(), replies, strict=True):
             text = self._as_written(output, capitals).rstrip(".") or core[0]
             written[index] = core.string[: core.start()] + text + core.string[core.end() :]
-            reasons += flag_reasons(core[0], output, self._model.source)
-        return masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons))
+            reasons += [*own, *flag_reasons(core[0], output, self._model.source)]
+        return _Try(masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons)))
 
     def _as_written(self, output: Output, capitals: bool) -> str:
         text = _BREAKS.sub(" ", output.text).strip()
