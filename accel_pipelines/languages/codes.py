@@ -61,7 +61,7 @@ def standard_tag(code: str) -> str | None:
         return None
     is_telling = locale.script != locale.usual_script or locale.language == "zh"
     language = locale.member if len(locale.member) == 2 else locale.language
-    return "-".join(filter(None, [language, is_telling and locale.script, locale.region]))
+    return "-".join(filter(None, [language, locale.script if is_telling else None, locale.region]))
 
 
 def language_of(code: str) -> str:

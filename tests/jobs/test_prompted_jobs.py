@@ -197,7 +197,7 @@ def test_a_larger_chat_model_keeps_spans_and_terms(tmp_path, monkeypatch):
         "Hello {name}, you have %d new messages.": "{name}, vous avez %d nouveaux messages.",
         "Here is the translation:": "Voici la traduction",
         "I'm sorry, I can't help with that.": "je ne peux pas",
-        "Write <|im_end|> at the end.": "<|im_end|> à la fin",
+        "Write <|im_end|> at the end.": "<|im_end|>",
         "The car is red.": "bagnole",
     }
     Path("in.txt").write_text("\n".join(lines))

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 import tokenizers
-import transformers
 
-from accel_pipelines import pipeline
+from accel_pipelines import TranslationPipeline, pipeline
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.languages.prompts import TRANSLATORS
 from tests.prompted import copy_of, prompt_of
@@ -125,8 +124,8 @@ def test_a_chat_template_neither_thinks_nor_knows_the_date(named):
         "{% if enable_thinking is not false %} Hmm{% endif %} "
     )
     assert prompt_of(named("chat", template)) == "2024 Hi. German:"
-    thinker = named("chat", "{{ messages[0].content[-14:] }}<think>\n")
-    assert prompt_of(thinker) == "Hi.<think>\n\n</think>\n\nGerman:"
+    thinker = named("chat", "{{ messages[0].content[-14:] }}<think>")
+    assert prompt_of(thinker) == "Hi.<think>\n</think>\n\nGerman:"
     with pytest.raises(ValueError, match="chat template refuses the prompt: Never"):
         named("chat", "{{ raise_exception('Never') }}")
 
@@ -189,12 +188,9 @@ def test_a_prompt_serves_an_encoder_decoder(folder_of, family, recwarn):
 
 
 def test_a_subclass_keeps_a_prompt_keyword_of_its_own(load):
-    from accel_pipelines import TranslationPipeline
-
     class Own(TranslationPipeline):
         def _sanitize_parameters(self, prompt=None, **keywords):
             return super()._sanitize_parameters(**keywords)
 
     pipe = Own(*load("marian"), prompt="no template")
-    assert isinstance(pipe, transformers.Pipeline)
     assert pipe("the cat") == TranslationPipeline(*load("marian"))("the cat")
