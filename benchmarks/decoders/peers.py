@@ -57,6 +57,12 @@ def _choices(setup: Setup, work: Work) -> dict[str, Sequence[Any]]:
     if setup.contender == "llama_cpp":
         return common | {"flash": [True, False], "unified": [False] + [True] * (not work.alone)}
     mkl = [str(int(is_intel)), str(int(not is_intel))]
+    # One back end can be ten times slower than the other, which a short run is enough to show.
+    short = replace(work.only(slice(4)), new_tokens=[4] * min(count, 4))
+    usual, other = (
+        run(_with(setup, {"CT2_USE_MKL": each, "workers": 1, "rows": 4}), short) for each in mkl
+    )
+    mkl = mkl[:1] if other.seconds > 3 * usual.seconds else mkl
     return {"CT2_USE_MKL": mkl, **common, "CT2_PACKED_GEMM": ["1", "0"][: 1 + is_intel]}
 
 

@@ -16,7 +16,7 @@ from accel_pipelines.kernels.cpu.attention.paged import (
     cross_attention,
     paged_attention,
 )
-from accel_pipelines.kernels.cpu.attention.rotary import transform_heads
+from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, transform_heads
 from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
 from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
 from accel_pipelines.kernels.cpu.gemm.linear import multiply_chunk, prepare_chunk
@@ -95,8 +95,10 @@ def _attention_chunk(
     heads, out = stack.heads, own.attended
     first, last = entries = chunk_range(len(projected), chunk, chunks)
     if phase.operation == Operation.WRITE_KV.value:
-        affines = stack.vectors[phase.vectors_at :]
-        transform_heads(projected, entries, heads, phase, affines, own.rotations)
+        count = 0 if phase.head_norms == NO_NORMS else 2
+        norms = stack.vectors[phase.vectors_at :][: count * 2 * heads.head_dim]
+        norms = norms.reshape(count, 2, heads.head_dim)
+        transform_heads(projected, entries, heads, phase, norms, own.rotations)
         slots = batch.write_slots[first:last]
         write_slots(projected[first:last], out.shape[1], heads, cache, slots)
     elif phase.operation == Operation.PAGED_ATTENTION.value:

@@ -122,6 +122,40 @@ def _to_weights(scores: Array, seen: tuple[int, int], cap: float, bias: Array, h
         store(scores, at, len(scores), splat(0.0))
 
 
+@helper
+def _all_to_weights(
+    scores: Array, count: int, first_head: int, group: int, view: _View, bias: Array
+) -> None:
+    """`scores` is [rows * group, key heads, slots]."""
+    rows = len(scores) // group
+    for row in range(rows):
+        stop = count - (rows - 1 - row) * view.is_causal
+        seen = max(stop - view.window, 0) if view.window else 0, stop
+        for member in range(group):
+            for head in range(scores.shape[1]):
+                own, query_head = scores[row * group + member, head], (first_head + head) * group
+                _to_weights(own, seen, view.soft_cap, bias, query_head + member)
+
+
+@helper
+def _pad_queries(queries: Array, first_head: int, heads: Heads, padded: Array) -> None:
+    """Each member of a group of query heads becomes a row, laid out as the keys are."""
+    _, head_dim, group = heads
+    for row in range(len(queries)):
+        for member in range(group):
+            own = queries[row, (first_head * group + member) * head_dim :]
+            pad_heads(own, group * head_dim, head_dim, padded[row * group + member])
+
+
+@helper
+def _unpad_results(padded: Array, first_head: int, heads: Heads, out: Array) -> None:
+    _, head_dim, group = heads
+    for row in range(len(out)):
+        for member in range(group):
+            own = out[row, (first_head * group + member) * head_dim :]
+            unpad_heads(padded[row * group + member], group * head_dim, head_dim, own)
+
+
 @routine
 def _attend(
     queries: Array,
@@ -151,24 +185,12 @@ def _attend(
         some, part = min(at_once, key_heads[1] - first), cache[0, 0, first * padded_dim :]
         padded = np.empty((readers, some * padded_dim), np.float32)
         scores = np.empty((readers, some, stride), np.float32)
-        for row in range(len(out)):
-            for member in range(group):
-                own = queries[row, (first * group + member) * head_dim :]
-                pad_heads(own, group * head_dim, head_dim, padded[row * group + member])
+        _pad_queries(queries, first, heads, padded)
         _score(padded, part, route, count, scores)
-        for row in range(len(out)):
-            stop = count - (len(out) - 1 - row) * view.is_causal
-            seen = max(stop - view.window, 0) if view.window else 0, stop
-            for member in range(group):
-                for head in range(some):
-                    own = scores[row * group + member, head]
-                    _to_weights(own, seen, view.soft_cap, bias, (first + head) * group + member)
+        _all_to_weights(scores, count, first, group, view, bias)
         padded[:] = 0.0
         _mix(scores, part, route[whole:], count, padded)
-        for row in range(len(out)):
-            for member in range(group):
-                own = out[row, (first * group + member) * head_dim :]
-                unpad_heads(padded[row * group + member], group * head_dim, head_dim, own)
+        _unpad_results(padded, first, heads, out)
 
 
 @routine

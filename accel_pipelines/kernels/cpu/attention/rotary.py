@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.jit import helper
 from accel_pipelines.kernels.cpu.rowwise import normalize
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, store
 from accel_pipelines.kernels.descriptions import Heads
@@ -33,18 +33,17 @@ def _rotate(head: Array, rotation: Array) -> None:
         store(head, half + at, 2 * half, high * cos + low * sin)
 
 
-@routine
+@helper
 def transform_heads(
     projected: Array,
     entries: tuple[int, int],
     heads: Heads,
     phase: Any,
-    affines: Array,
+    norms: Array,
     rotations: Array,
 ) -> None:
-    """In place. `affines` starts with the [gain, shift] of the queries' norm, then the keys'."""
+    """In place. `norms` is empty, or has the [gain, shift] of the queries' and of the keys'."""
     num_heads, head_dim, group = heads
-    norms = affines[: 4 * head_dim * (phase.head_norms != NO_NORMS)].reshape(-1, 2, head_dim)
     if not len(norms) and phase.rotary < 0 and phase.query_scale == 1.0:
         return
     for entry in range(*entries):

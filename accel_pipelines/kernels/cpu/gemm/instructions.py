@@ -131,7 +131,8 @@ def _int8_tile() -> Tile:
 
 
 FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)
-BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, parts=(_low_half, _high_half))
+# A row fewer leaves registers for the weights' halves. With six the sums spill, at half the speed.
+BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, rows=5, parts=(_low_half, _high_half))
 BFLOAT16_TILE, INT8_TILE = _bfloat16_tile(), _int8_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs
