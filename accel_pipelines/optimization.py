@@ -1,7 +1,6 @@
 """`optimize`: what the factory does to a model, for people with their own loop."""
 
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -21,13 +20,12 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import CopyOnConversion, copy_around, shallow_copy, shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import kind_of
-from accel_pipelines.hf.patching import MethodPatch, patches_in
+from accel_pipelines.hf.patching import MethodPatch, is_within_a_patch, patches_in
 from accel_pipelines.hf.repairs import repaired_copy
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
-from accel_pipelines.pipelines.generate_call import call_generate
+from accel_pipelines.pipelines.generate_call import call_generate, runs_own_generate
 
-_is_within_a_patch = ContextVar("is_within_a_patch", default=False)
 _TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
 
 
@@ -141,11 +139,11 @@ class _AcceleratedMethod(MethodPatch):
         self.reporters = [model]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        earlier = _is_within_a_patch.set(True)
+        earlier = is_within_a_patch.set(True)
         try:
             return self._call(*args, **kwargs)
         finally:
-            _is_within_a_patch.reset(earlier)
+            is_within_a_patch.reset(earlier)
 
     def _call(self, *args: Any, **kwargs: Any) -> Any:
         if torch.jit.is_tracing():  # type: ignore[attr-defined]
@@ -183,7 +181,7 @@ class _ForwardBesideGenerate(MethodPatch):
         self._generate = generate
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not torch.compiler.is_compiling() and not _is_within_a_patch.get():
+        if not torch.compiler.is_compiling() and not is_within_a_patch.get():
             runner = self._generate.runner
             if not self.module.training:
                 runner.note_slow_path(
@@ -210,6 +208,8 @@ class _Generate(_AcceleratedMethod):
     method = "generate"
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
+        if runs_own_generate(self.runner):
+            return self.runner.call_generate(self.runner.serving({}), args, kwargs)
         return call_generate(self.runner, **self.by_name(args, {}), **kwargs)
 
 

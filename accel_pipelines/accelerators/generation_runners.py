@@ -1,6 +1,6 @@
 """The runners for models that generate, with an encoder or without."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -71,11 +71,13 @@ class Seq2SeqRunner(Runner):
     def engine_model(self, engine: Engine) -> EngineModel:
         return EngineModel(self._checkpoint.model_or_placeholder, engine)
 
-    def call_generate(self, accelerated: Accelerated | None, keywords: Mapping[str, Any]) -> Any:
+    def call_generate(
+        self, accelerated: Accelerated | None, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Any:
         """`generate` itself, on a decoder's accelerated modules or else on the model's own."""
         model = self._with_own_options(accelerated)
         generate = unpatched(model, "generate")
-        return self._run_each(accelerated, lambda _: generate(**keywords), [None])[0]
+        return self._run_each(accelerated, lambda _: generate(*args, **keywords), [None])[0]
 
     def write_modules(self, folder: Path) -> None:
         try:

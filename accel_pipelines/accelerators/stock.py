@@ -87,7 +87,10 @@ def _generate_batch(
     padded = partial(pad_sequence, batch_first=True, padding_side="left" if continues else "right")
     inputs = padded(rows, padding_value=settings.get("pad_token_id") or 0)
     given = inputs.shape[1] if continues else 1
-    if settings.get("decoder_input_ids") is not None:
+    if (
+        settings.get("decoder_attention_mask") is None
+        and settings.get("decoder_input_ids") is not None
+    ):
         start = settings.get("decoder_start_token_id")
         starts = torch.tensor(decoder_inputs(settings, start, len(rows)), device=model.device)
         settings["decoder_input_ids"], given = starts, starts.shape[1]

@@ -10,6 +10,7 @@ from accel_pipelines.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.accelerators.linears import KernelLinears
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.tracing import Trace
+from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.lora import with_adapters_merged
 from accel_pipelines.kernels.selection import kernels_for
@@ -27,8 +28,10 @@ class TorchScript(Accelerator):
         """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
         if isinstance(model, StoredModel):
             is_bfloat16 = model.dtype == torch.bfloat16
+        elif model.config.is_encoder_decoder:
+            raise UnsupportedError("text-generation on the engine needs a model without an encoder")
         else:
-            model = with_adapters_merged(model)
+            model = with_adapters_merged(model, torch.float32)  # bfloat16 would round them away.
             is_bfloat16 = all(each.dtype == torch.bfloat16 for each in model.parameters())
         if (
             plan.precision == "bfloat16"

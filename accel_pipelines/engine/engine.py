@@ -11,7 +11,7 @@ import torch
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.model.builder import Model
-from accel_pipelines.engine.options import SearchOptions
+from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
 from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
@@ -49,8 +49,8 @@ class Engine:
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
         model, settings = self.model, request.settings
-        if model.encoder is None:  # Its prompts bring their own first tokens.
-            settings = {**settings, "decoder_start_token_id": 0}
+        if model.encoder is None:
+            settings = for_a_decoder(settings, model.spec.decoder.vocabulary)
         options = SearchOptions.from_settings(settings, model.spec.decoder.vocabulary)
         options = replace(options, with_scores=request.with_scores)
         if not (prompts := prompts_of(request, model, options)):

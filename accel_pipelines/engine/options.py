@@ -73,6 +73,15 @@ def needs_generates_loop(settings: Mapping[str, Any]) -> bool:
     )
 
 
+def for_a_decoder(settings: Mapping[str, Any], vocabulary: int) -> dict[str, Any]:
+    """Its prompts bring their own first tokens. People turn the end off with an id such as -1."""
+    possible = {
+        name: [token for token in token_list(settings.get(name)) if 0 <= token < vocabulary]
+        for name in ("eos_token_id", "suppress_tokens", "begin_suppress_tokens")
+    }
+    return {**settings, **possible, "decoder_start_token_id": 0}
+
+
 @dataclass(frozen=True)
 class SearchOptions:
     """Named as in `GenerationConfig`. Lengths count the tokens that an output begins with."""

@@ -8,8 +8,8 @@ from torch import nn
 from accel_pipelines.hf.copies import shared_copy
 
 
-def with_adapters_merged(model: Any) -> Any:
-    """The model itself, unless it has adapters and all of them are plain."""
+def with_adapters_merged(model: Any, dtype: torch.dtype | None = None) -> Any:
+    """The model itself, unless it has adapters and all are plain. `dtype` is for the sums."""
     configs = getattr(model, "peft_config", None)
     if not configs or any(config.peft_type != "LORA" for config in configs.values()):
         return model
@@ -19,7 +19,7 @@ def with_adapters_merged(model: Any) -> Any:
     twin = shared_copy(model.get_base_model() if hasattr(model, "get_base_model") else model)
     for name, module in list(twin.named_modules()):
         if hasattr(module, "lora_A"):
-            twin.set_submodule(name, _merged(module))
+            twin.set_submodule(name, _merged(module, dtype))
     return twin
 
 
@@ -32,10 +32,10 @@ def _is_plain(layer: Any) -> bool:
 
 
 @torch.no_grad()
-def _merged(layer: Any) -> nn.Module:
+def _merged(layer: Any, dtype: torch.dtype | None) -> nn.Module:
     linear = layer.base_layer
     if not (layer.merged or layer.disable_adapters):
         active = [name for name in layer.active_adapters if name in layer.lora_A]
         weight = sum(map(layer.get_delta_weight, active), linear.weight.float())
-        linear.weight = nn.Parameter(weight.to(linear.weight.dtype), requires_grad=False)
+        linear.weight = nn.Parameter(weight.to(dtype or linear.weight.dtype), requires_grad=False)
     return linear

@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from torch import nn
 
 PATCHED_METHODS = "forward", "generate", "_apply"
+is_within_a_patch = ContextVar("is_within_a_patch", default=False)
 
 
 class MethodPatch:
@@ -51,5 +53,8 @@ def patches_in(model: nn.Module) -> Iterator[MethodPatch]:
 
 
 def unpatched(module: Any, method: str) -> Any:
+    """With any wrapper of the caller's, unless that has led here already."""
     own = getattr(module, method)
-    return own.original if isinstance(own, MethodPatch) else own
+    if isinstance(own, MethodPatch) or is_within_a_patch.get():
+        return getattr(type(module), method).__get__(module)
+    return own

@@ -206,6 +206,9 @@ def _left_in_its_files(
         is_decoder = not config.is_encoder_decoder
         source = replace(source, arguments=pinned | {"config": config}, is_decoder_only=is_decoder)
         stored = source.stored()
+        if is_decoder and options["dtype"] == "auto" and stored.rounds_matrices:
+            source = replace(source, arguments={**source.arguments, "dtype": torch.float32})
+            stored = source.stored()
         generation_config = stored_generation_config(name, config, source.hub)
         placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
         return Checkpoint(placeholder, replace(source, identity=files_identity(source)), stored)

@@ -64,6 +64,14 @@ class StoredModel:
         tied = self.bound.output.weight is self.bound.decoder.embedding
         return list(self.stamps.values()), self.bound.spec, tied, self.dtype, torch.__version__
 
+    @property
+    def rounds_matrices(self) -> bool:
+        """Whether the config names a smaller dtype than the files have."""
+        in_files = (each for each in self.state if isinstance(each, StoredTensor))
+        return any(
+            len(w.shape) > 1 and w.stored_dtype.itemsize > w.dtype.itemsize for w in in_files
+        )
+
     def build(self, kernels: Kernels, shortlist: Sequence[int]) -> Model:
         with self._unchanged():
             return build_model(self.bound, kernels, shortlist)

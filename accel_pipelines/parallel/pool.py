@@ -45,6 +45,8 @@ def parallel_map(
         own_threads = min(threads // max(workers, 1), torch_threads)
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
+    # A caller's callback may write to tensors that were made in this mode.
+    mode = partial(torch.inference_mode, torch.is_inference_mode_enabled())
 
     def work(worker: Worker, done: threading.Event) -> None:
         _unfinished[done] = stop
@@ -53,7 +55,7 @@ def parallel_map(
             # would reset the number, and after a fork it would race with the other workers.
             if torch.get_num_threads() != allowed_torch_threads(own_threads):
                 torch.set_num_threads(allowed_torch_threads(own_threads))
-            with team(lambda: threads // len(busy), stop, torch_threads), torch.no_grad():
+            with team(lambda: threads // len(busy), stop, torch_threads), mode(), torch.no_grad():
                 for index, batch in taking_from(waiting):
                     check_stop()
                     results[index] = run(batch)

@@ -1,6 +1,6 @@
 """One call of a model's `generate`, with its padded tensors in and out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from accel_pipelines.common.compat import (
     generation_defaults,
     options_for_generate,
 )
+from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.generate_loop import WITHOUT_CACHE
 from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
@@ -23,34 +24,41 @@ from accel_pipelines.pipelines.settings import call_settings
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
 _TOKEN_TYPES = "token_type_ids", "mm_token_type_ids"
+# Values out of range that `generate` takes for no option.
+_SWITCHED_OFF: dict[str, Callable[[float], bool]] = {
+    "top_p": lambda share: share > 1,
+    "no_repeat_ngram_size": lambda size: size < 0,
+    "encoder_no_repeat_ngram_size": lambda size: size < 0,
+}
+
+
+def runs_own_generate(runner: Seq2SeqRunner) -> bool:
+    """Whether `generate` itself runs, on the model's modules or on a decoder's accelerated ones."""
+    accelerated = runner.serving({})
+    return accelerated is None or (runner.kind == "decoder" and accelerated.engine is None)
 
 
 def call_generate(runner: Seq2SeqRunner, /, **keywords: Any) -> Any:
-    accelerated, continues = runner.serving({}), runner.kind == "decoder"
-    if accelerated is None or (continues and accelerated.engine is None):
-        return runner.call_generate(accelerated, keywords)
-    settings = settings_of(runner, keywords)
-    if runner.serving(settings) is None:
-        return runner.call_generate(None, keywords)
+    if runs_own_generate(runner):
+        return runner.call_generate(runner.serving({}), (), keywords)
+    settings, continues = settings_of(runner, keywords), runner.kind == "decoder"
+    if (accelerated := runner.serving(settings)) is None:
+        return runner.call_generate(None, (), keywords)
 
     tokens: Any = keywords.get("input_ids" if keywords.get("inputs") is None else "inputs")
     if continues and tokens is None:
         tokens = _start_of(settings)
-    mask = _mask_of(tokens, keywords.get("attention_mask"), settings)
-    looks_inside = looks_into_the_loop(settings, tokens, mask)
-    if lacking := _unserved_inputs(tokens, mask, continues):
+    mask, engine = _mask_of(tokens, keywords.get("attention_mask"), settings), accelerated.engine
+    if lacking := _unserved(tokens, mask, settings, continues, engine):
         runner.fall_back(f"generate is not accelerated with {lacking}")
-    elif looks_inside and accelerated.engine is None:
-        runner.fall_back(f"generate is not accelerated with {', '.join(looks_inside)}")
-    elif looks_inside and accelerated.engine is not None:
-        model = runner.engine_model(accelerated.engine)
+        return runner.call_generate(None, (), keywords)
+    if engine is not None and looks_into_the_loop(settings, tokens, mask):
+        model = runner.engine_model(engine)
         return model.generate(tokens, mask, **generate_arguments(model, settings | WITHOUT_CACHE))
-    elif continues:
+    if continues:
         return continued(runner, [(tokens, mask)], settings)[0]
-    else:
-        found = runner.generate(GenerationRequest(_unpadded(tokens, mask), settings))
-        return padded([each.tokens for own in found for each in own], settings).to(tokens.device)
-    return runner.call_generate(None, keywords)
+    found = runner.generate(GenerationRequest(_unpadded(tokens, mask), settings))
+    return padded([each.tokens for own in found for each in own], settings).to(tokens.device)
 
 
 def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
@@ -69,6 +77,9 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
     model = WeightlessModel(checkpoint.model_or_placeholder)
     default_length = {"max_new_tokens": generation_defaults()["max_length"]}
     settings = overlay(default_length, options_for_generate(model, options))
+    for name, is_off in _SWITCHED_OFF.items():
+        if settings.get(name) is not None and is_off(settings[name]):
+            del settings[name]
     check_settings(settings, checkpoint.config.get_text_config().vocab_size)
     return settings
 
@@ -133,11 +144,19 @@ def _mask_of(tokens: Any, mask: Any, settings: Options) -> Any:
     return (tokens != pad).long() if is_padding else torch.ones_like(tokens)
 
 
-def _unserved_inputs(tokens: Any, mask: Any, continues: bool) -> str | None:
+def _unserved(
+    tokens: Any, mask: Any, settings: Options, continues: bool, engine: Engine | None
+) -> str | None:
     if tokens is None or tokens.ndim != 2 or mask.shape != tokens.shape:
         return "inputs other than tokens and their mask"
+    if engine is None:  # Another accelerator regroups the rows.
+        by_row = active_options(settings) & {"decoder_input_ids"}
+        return ", ".join([*looks_into_the_loop(settings), *by_row])
     if continues and not (mask[:, -1:].all() and (mask.long().diff(dim=1) >= 0).all()):
         return "padding other than on the left"
+    reach = engine.model.spec.rotary_reach
+    if reach and length_limit(settings, tokens.shape[1]) > reach + 1:
+        return f"this rope scaling, which the engine has only up to {reach} positions"
     return None
 
 

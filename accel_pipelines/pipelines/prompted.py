@@ -60,12 +60,15 @@ class PromptedModel:
         """For a pipeline's call, which has warnings in the place of a job's flags."""
         texts = [self._text_in(prompt) for prompt in prompts]
         limits = [length_limit(self._call.settings) - 1] * len(prompts)
+        limits = [limit if text else 1 for limit, text in zip(limits, texts, strict=True)]
         found = self.replies(prompts, limits, None, ["\n" not in text for text in texts])
         results: list[list[Hypothesis]] = [[] for _ in prompts]
         doubts: dict[str, list[int]] = {}
         cut: dict[int, int] = {}
         for index, (text, replies) in enumerate(zip(texts, found, strict=True)):
             for hypothesis, was_cut in replies:
+                if not text:  # A model would invent one.
+                    hypothesis, was_cut = replace(hypothesis, tokens=self._tokens_of("")), False
                 written = self.text_of(hypothesis)
                 translation, reasons = read_reply(text, written, self._call.languages)
                 if was_cut:

@@ -26,6 +26,7 @@ _ASSENT = regex.compile(r"(?i)(?:sure|certainly|of course|okay|here(?:['\u2019]s
 _NOTE = r"(?i:note|explanation|literally|alternatively|translation|remarque|hinweis|nota|注)\b"
 _NOTE_LINE = regex.compile(rf"\W*{_NOTE}")
 _NOTE_AT_END = regex.compile(rf"(?<=\S) *[(\uff08]{_NOTE}[^()\n]*[)\uff09]?$")
+_SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}+")
 _OPENING = regex.compile(r"[(\uff08]")
 _QUOTED = regex.compile(r'["“„«]\s*([^"“”„«»]+?)\s*["”“»]')
 _QUOTE = regex.compile(r"(?<!\p{L})\p{QMark}|\p{QMark}(?!\p{L})")
@@ -100,6 +101,7 @@ def _without_preamble(source: str, text: str) -> str:
         head, rest = text[: colons[0].start()], text[colons[0].end() :].lstrip("*").strip()
         fills_a_line = has_more_lines and rest == text[lines[1].start() :]
         announces = _OF_TRANSLATING.search(head) and not _OF_TRANSLATING.search(source)
+        announces = announces and _misfit(source, rest) < _misfit(source, text)
         is_whole = weighted_length(rest) >= _SHORTEST * weighted_length(source)
         # In "Bonjour. (Translation: ...)" the translation came first.
         is_note = _OPENING.search(head) and not regex.search(r"[)\uff09]", head)
@@ -121,7 +123,9 @@ def _without_explanation(source: str, text: str) -> str:
             if _NOTE_LINE.match(line[0]):
                 break
             ends.append(line.end())
-        text = min((text[:end] for end in ends), key=lambda each: _misfit(source, each))
+        parts, sentences = [text[:end] for end in ends], len(_SENTENCE_END.findall(source))
+        whole = [each for each in parts if len(_SENTENCE_END.findall(each)) >= sentences]
+        text = min(whole or parts, key=lambda each: _misfit(source, each))
     if len(_OPENING.findall(text)) > len(_OPENING.findall(source)):
         return _NOTE_AT_END.sub("", text)
     return text

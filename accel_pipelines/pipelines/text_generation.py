@@ -122,7 +122,7 @@ class TextGenerationPipeline(Pipeline, transformers.TextGenerationPipeline):
     def _settings_for_one_search(self, during: Options) -> dict[str, Any] | None:
         """Stock's step says what it would ask of `generate`, which differs between its versions."""
         accelerated, asked = self._runner.serving({}), {}
-        if accelerated is None or accelerated.engine is None:
+        if accelerated is None or accelerated.engine is None or self._runner.kind != "decoder":
             return None
 
         def note(input_ids: torch.Tensor, **keywords: Any) -> torch.Tensor:

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from accel_pipelines import AccelerationWarning, pipeline
+from accel_pipelines import AccelerationWarning, optimize, pipeline
 from tests.answers import TEXTS, assert_same, assert_stock_answers
 
 pytestmark = pytest.mark.transformers4
@@ -144,3 +144,16 @@ def test_a_quantised_export_reports_its_precision(task, on_onnx, folder_of, head
     for asked in None, "int8":
         pipe = pipeline(task, folder, tokenizer=tokenizer, precision=asked, fallback=False)
         assert pipe("far") and pipe.acceleration.precision == "int8"
+
+
+def test_options_that_belong_to_a_row_stay_with_it(on_onnx, folder_of, load, tmp_path):
+    (model, tokenizer), seen = load("t5"), set()
+    texts, short = ["far blue horse", "far", "far blue"], {"num_beams": 1, "max_new_tokens": 3}
+    pipe = on_onnx(folder_of("t5"), "text2text-generation")
+    pipe(texts, prefix_allowed_tokens_fn=lambda index, _: seen.add(index) or [5], **short)
+    assert seen == {0}
+    fast = optimize(model, "ort", accelerator_options={"cache_dir": str(tmp_path / "cache")})
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    inputs["decoder_input_ids"] = torch.tensor([[0, 21], [0, 22], [0, 23]])
+    with pytest.warns(AccelerationWarning, match="decoder_input_ids"):
+        assert fast.generate(**inputs, **short).equal(model.generate(**inputs, **short))

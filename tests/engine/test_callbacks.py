@@ -1,6 +1,7 @@
 """Callers who look into `generate`'s loop see what they do in transformers, with or without an
 encoder."""
 
+import functools
 import threading
 
 import pytest
@@ -179,6 +180,7 @@ def test_what_a_decoder_cannot_be_asked_on_the_engine_only_warns(load):
         {"max_length": 20},
         {"max_length": 40, "min_length": 30, "num_beams": 2, "num_return_sequences": 2},
         {"max_new_tokens": 30, "eos_token_id": None},
+        {"eos_token_id": -1, "suppress_tokens": [10**6], "no_repeat_ngram_size": -1},
         {"generation_config": transformers.GenerationConfig(max_new_tokens=5, eos_token_id=2)},
     ],
 )
@@ -197,3 +199,29 @@ def test_a_processor_of_transformers_own_replaces_the_options(folder_of, load):
     options = {"min_length": 14, "logits_processor": [transformers.MinLengthLogitsProcessor(2, 2)]}
     pipe = pipeline("text2text-generation", folder_of("bart"), fallback=False)
     assert_matches_generate(pipe, load("bart")[0], TEXTS, num_beams=2, **options, **SHORT)
+
+
+@each_kind
+def test_a_wrapped_or_overridden_generate(family, load):
+    model, tokenizer = load(family)
+    tokens = tokenizer(TEXTS[0], return_tensors="pt").input_ids
+    fast, expected = optimize(model), model.generate(tokens, **SHORT)
+    fast.generate = functools.partial(fast.generate, **SHORT)
+    with pytest.warns(AccelerationWarning, match="max_time"):
+        assert fast.generate(tokens, max_time=99.0).equal(expected)
+
+    class Passing(type(model)):
+        def generate(self, *args, **kwargs):
+            return super().generate(*args, **kwargs)
+
+    model.__class__ = Passing
+    with pytest.warns(AccelerationWarning, match="Passing"):
+        assert optimize(model).generate(tokens, **SHORT).equal(expected)
+
+
+@torch.inference_mode()
+def test_a_callback_runs_in_the_callers_mode(folder_of):
+    calls = torch.zeros(1)
+    options = {"min_new_tokens": 12, "logits_processor": [lambda _, x: x + 0 * calls.add_(1)]}
+    pipeline("text-generation", folder_of("llama"))(TEXTS[0], **options, **SHORT)
+    assert calls == 12

@@ -240,7 +240,10 @@ def test_a_scaling_that_follows_the_length_runs_while_it_is_fixed(kind, folder_o
     pipe, stock = pipeline(TASK, folder), transformers.pipeline(TASK, folder)
     assert pipe(TEXTS[:3], **GREEDY) == stock(TEXTS[:3], **GREEDY) and not pipe.acceleration.notes
     with pytest.warns(AccelerationWarning, match="only up to 40 positions"):
-        assert pipe(TEXTS[7], **GREEDY) == stock(TEXTS[7], **GREEDY)
+        assert pipe(TEXTS[7:], **GREEDY) == stock(TEXTS[7:], **GREEDY)
+    with pytest.warns(AccelerationWarning, match="only up to 40 positions"):
+        options = {"stopping_criteria": [lambda tokens, _: tokens[:, -1] < 0], **GREEDY}
+        assert pipe(TEXTS[7], **options) == stock(TEXTS[7], **options)
 
 
 def test_the_end_of_learned_positions(folder_of):
@@ -268,3 +271,34 @@ def test_a_lora_adapter_is_merged(load):
     )
     assert generated(fast, tokenizer, TEXTS, **GREEDY) != plain
     assert fast.acceleration.used == "torchscript"
+
+
+def test_a_small_adapter_on_bfloat16_weights_is_not_rounded_away(load):
+    import peft
+
+    model, tokenizer = load("qwen2")
+    model = peft.get_peft_model(model.bfloat16(), peft.LoraConfig(task_type="CAUSAL_LM")).eval()
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=1e-3)
+    options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 1}
+    inputs = tokenizer(TEXTS[0], return_tensors="pt")
+    found = optimize(model).generate(**inputs, **options).logits
+    torch.testing.assert_close(
+        found, model.float().generate(**inputs, **options).logits, atol=1e-4, rtol=0
+    )
+
+
+def test_float32_files_are_not_rounded_for_their_config(folder_of, tmp_path):
+    mislabelled = edited(folder_of("llama"), tmp_path / "edited", dtype="bfloat16")
+    options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 1}
+    found, expected = (pipeline(TASK, each, **GREEDY) for each in (mislabelled, folder_of("llama")))
+    assert found(TEXTS[0], **options) == expected(TEXTS[0], **options)
+
+
+def test_text_generation_with_an_encoder_is_stocks(load):
+    model, tokenizer = load("t5")
+    with pytest.warns(AccelerationWarning, match="without an encoder"):
+        pipe = pipeline(TASK, model, tokenizer=tokenizer, fallback=False)
+    stock = transformers.pipeline(TASK, model, tokenizer=tokenizer)
+    assert tokens_from(pipe, TEXTS[:2], **GREEDY) == tokens_from(stock, TEXTS[:2], **GREEDY)

@@ -99,7 +99,13 @@ def test_hy_mt_has_its_own_prompt_for_terms(folder_of, tmp_path, monkeypatch):
      ("Ein Tag", ["Ei"], False)],
 )  # fmt: skip
 def test_a_term_counts_in_any_form(text, terms, expected):
-    assert uses_all(text, terms) == expected
+    assert uses_all(text, [("x", term) for term in terms], "de") == expected
+
+
+def test_a_word_that_only_looks_like_the_term_does_not_count():
+    assert uses_all("Les tableaux sont vides.", [("table", "tableau")], "fr")
+    assert not uses_all("La table est vide.", [("table", "tableau")], "fr")
+    assert not uses_all("C'est important.", [("door", "porte")], "fr")
 
 
 class Stepping(TranslationPipeline):

@@ -129,3 +129,9 @@ def test_what_only_an_encoder_decoder_has(load, folder_of, tmp_path):
     with pytest.raises(ValueError, match="each other's place"):
         pipe.model = load("marian")[0]
     assert pipe.model is model and pipe.dtype == torch.float32
+
+
+def test_a_blank_text_stays_blank(folder_of, monkeypatch):
+    pipe = pipeline("translation_en_to_fr", folder_of("llama"), max_new_tokens=8)
+    script(monkeypatch, pipe.tokenizer, lambda _: "loin")
+    assert texts_of(pipe(["", " ", "far"])) == ["", "", "loin"]

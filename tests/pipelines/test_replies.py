@@ -47,6 +47,9 @@ def test_only_the_translation_is_kept(reply, reasons):
         ("Go (note the time)", "Va (note l'heure)", "en fr", []),
         ("It is late. We go home now.", "Il est tard.\nNous rentrons.", "en fr", []),
         ("To do:\nNote the time", "À faire :\nNote l'heure", "en fr", []),
+        ('The interpreter said, "We leave tomorrow at dawn."',
+         "Le traducteur a dit : « Nous partons demain à l'aube. »", "en fr", []),
+        ("Stop. Go home.", "Arrête.\nRentre à la maison tout de suite.", "en fr", []),
         (LATE, "", "en fr", []),
     ],
 )  # fmt: skip

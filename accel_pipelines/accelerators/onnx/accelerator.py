@@ -27,7 +27,7 @@ from accel_pipelines.accelerators.onnx.library import (
 )
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.accelerators.tracing import beyond, completed
-from accel_pipelines.engine.options import unsupported_options
+from accel_pipelines.engine.options import BEYOND_PLAIN_SEARCH, active_options, unsupported_options
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 
@@ -89,6 +89,8 @@ def _forward(session: Any, **arguments: Any) -> Any:
 
 
 def _generate(session: Any, job: Any) -> Any:
-    """Options that search does not know may hold one input's state, so they get no batches."""
-    alone = unsupported_options(job.settings) or job.settings.get("logits_processor")
+    """Options beyond plain search may hold one input's state, so they get no batches."""
+    alone = unsupported_options(job.settings) or active_options(job.settings) & {
+        *BEYOND_PLAIN_SEARCH
+    }
     return stock.generate(session, job) if alone else stock.generate_sorted(session, job)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import regex
 
@@ -15,6 +15,10 @@ _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}])\p{M}+")
 _ENDING = regex.compile(r"(?<=.{3})[aeiouyаеиоуыэюяьαεηιουω]{1,2}$|(?<=.{4}).$")  # noqa: RUF001
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _SHORTEST_STEM, _SHORTEST_IN_COMPOUNDS = 3, 4
+# Languages with compounds, or with articles and prepositions as prefixes.
+_JOINING_WORDS = (
+    "af", "ar", "da", "de", "et", "fi", "he", "hu", "is", "ko", "lb", "nb", "nl", "nn", "no", "sv",
+)  # fmt: skip
 
 
 def may_inflect(term: str, translation: str) -> bool:
@@ -24,11 +28,13 @@ def may_inflect(term: str, translation: str) -> bool:
     return bool(are_words) and not is_name
 
 
-def uses_all(text: str, translations: Iterable[str]) -> bool:
-    """Whether the text has each word of them as often, with any ending."""
-    plain = _folded(text)
-    words = Counter(word for each in translations for word in _words_that_count(_folded(each)))
-    return all(len(regex.findall(_pattern(word), plain)) >= count for word, count in words.items())
+def uses_all(text: str, terms: Sequence[tuple[str, str]], language: str | None) -> bool:
+    """Whether the text has each word of the terms' translations as often, with any ending."""
+    words = Counter(word for _, each in terms for word in _words_that_count(_folded(each)))
+    untranslated = {word for term, _ in terms for word in _WORD.findall(_folded(term))} - {*words}
+    plain = _WORD.sub(lambda word: "" if word[0] in untranslated else word[0], _folded(text))
+    joins = language is None or language in _JOINING_WORDS
+    return all(len(regex.findall(_pattern(w, joins), plain)) >= n for w, n in words.items())
 
 
 def _folded(text: str) -> str:
@@ -43,11 +49,11 @@ def _words_that_count(term: str) -> list[str]:
     return [w for w in words if len(w) >= _SHORTEST_STEM or not w.isascii()] or words
 
 
-def _pattern(word: str) -> str:
+def _pattern(word: str, joins: bool) -> str:
     if _UNSPACED.search(word):
         return regex.escape(word)
     stem = _ENDING.sub("", word)
-    start = "" if len(stem) >= _SHORTEST_IN_COMPOUNDS else r"\b"
+    start = "" if joins and len(stem) >= _SHORTEST_IN_COMPOUNDS else r"\b"
     return (
         start
         + regex.escape(stem)

@@ -172,8 +172,8 @@ class TextTranslator:
         if not self._model.takes(query):
             return []
         found = yield from self._try(layout.plain, masked, stretches, style, query, capitals)
-        wanted = [translation for _, translation in terms.values()]
-        return [found] if found and uses_all(found.text, wanted) else []
+        wanted, language = list(terms.values()), self._model.target
+        return [found] if found and uses_all(found.text, wanted, language) else []
 
     def _try(
         self,
