@@ -149,8 +149,8 @@ def test_stop_strings_behind_an_encoder(beams, folder_of, load):
         load("bart"),
     )
     options = {"num_beams": beams, "return_tensors": True, **SHORT}
-    stops = {"stop_strings": ["e", "ow"], "tokenizer": tokenizer}
-    found = tokens_of(pipe(TEXTS, stop_strings=stops["stop_strings"], **options))
+    stops = {"stopping_criteria": [transformers.StopStringCriteria(tokenizer, ["e", "ow"])]}
+    found = tokens_of(pipe(TEXTS, stop_strings=["e", "ow"], **options))
     assert found != tokens_of(pipe(TEXTS, **options))
     assert found == [
         generated(model, tokenizer, text, num_beams=beams, **stops, **SHORT)[0][0] for text in TEXTS
