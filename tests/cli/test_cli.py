@@ -57,7 +57,9 @@ def test_bench_gives_rows_and_a_line_that_works(head_of, lines, capsys):
 
 def test_bench_prints_a_table_for_a_task_that_transformers_dropped(folder_of, lines, capsys):
     command = ["bench", "translation_en_to_de", "--model", folder_of("t5"), "--input", lines]
-    assert main([*command, "--accelerator=auto", "--precision=float32"]) == 0
+    # One output loops, and after hundreds of tokens meets a near-tie.
+    short = ["--set", "max_new_tokens=50"]
+    assert main([*command, "--accelerator=auto", "--precision=float32", *short]) == 0
     printed = capsys.readouterr().out
     assert printed.count("100.0%") == 2
     ending = "None was faster", "same answers:\n    pipeline('translation_en_to_de', model="

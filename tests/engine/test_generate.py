@@ -186,7 +186,7 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
     [
         {"num_beams": 1, "temperature": 1.5, "top_k": 4},
         {"num_beams": 1, "temperature": 0.7, "top_k": 0, "top_p": 0.7},
-        {"num_beams": 1, "temperature": 2.0, "top_k": 0, "min_p": 0.2},
+        {"num_beams": 1, "temperature": 1.2, "top_k": 0, "min_p": 0.5},
         {"num_beams": 2, "temperature": 2.0, "top_k": 5},
     ],
 )
@@ -199,7 +199,7 @@ def test_sampling_has_generates_distribution(options, engine, load):
     ours = tokens_of(engine("flan")(texts, return_tensors=True, **options))
     theirs = model.generate(**tokenizer(texts, return_tensors="pt"), **options).tolist()
     ours, theirs = (collections.Counter(map(tuple, outputs)) for outputs in (ours, theirs))
-    assert len(theirs) > 2
+    assert 2 < len(theirs) < 45  # With more outcomes, chance alone would reach the bound.
     assert sum(abs(ours[key] - theirs[key]) for key in ours | theirs) / 2 / len(texts) < 0.05
 
 
