@@ -172,7 +172,7 @@ def test_another_family_falls_back(load):
 @pytest.mark.parametrize(
     "option",
     [
-        {"encoder_repetition_penalty": 0.2},
+        {"encoder_repetition_penalty": 1e-4},
         {"exponential_decay_length_penalty": (1, 3.0)},
     ],
     ids=lambda option: next(iter(option)),

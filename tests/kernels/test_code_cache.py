@@ -35,7 +35,7 @@ def run(package, run_python, tmp_path):
 def test_an_edit_to_a_helper_in_another_file_compiles_again(package, run, tmp_path):
     assert [run(), run()] == ["-0.69 compiled", "-0.69 loaded"]
     helpers = package / "kernels/cpu/simd/vec.py"
-    helpers.write_text(helpers.read_text().replace("zero_below(series", "zero_below(2.0 * series"))
+    helpers.write_text(helpers.read_text().replace("series * _power", "2.0 * series * _power"))
     assert run() == "-1.39 compiled"
     assert len(list(tmp_path.rglob("*.nbc"))) == 1
 
