@@ -155,3 +155,10 @@ def test_the_wide_rotation_copes_with_massive_inputs(inputs):
         for is_wide in (False, True)
     )
     assert wide < 0.8 * narrow
+
+
+def test_the_wide_rotation_loses_little_to_the_limit_on_pairs():
+    torch.manual_seed(0)
+    weight, x = torch.randn(256, 1024), torch.randn(64, 1024)
+    found = CpuKernels("int8").linear(Linear(weight, has_massive_inputs=True))(x)
+    assert (found - x @ weight.T).std() < 0.4  # Without room made in each pair, 0.41.

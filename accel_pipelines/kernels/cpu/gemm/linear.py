@@ -95,7 +95,7 @@ def prepare_chunk(
     for row in range(*chunk_range(len(x), chunk, chunks)):
         apply_prologue(x[row], transformed, kind, affine, epsilon)
         if is_quantized(weights):
-            rotate(transformed, rotation)
+            rotate(transformed, rotation, False)
             quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
         else:
             copy_row(padded_row, inputs[row], len(padded_row))

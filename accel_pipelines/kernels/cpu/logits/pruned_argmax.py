@@ -112,7 +112,7 @@ class PrunedArgmax:
 @helper
 def _size_and_scale(row: Array) -> tuple[float, float]:
     """The summed sizes of the values that `linear` rounds, and the scale that it gives them."""
-    rotate(row, NARROW)
+    rotate(row, NARROW, False)
     sizes = above = below = splat(0.0)
     for at in range(0, len(row), LANES):
         values = load(row, at, len(row))
