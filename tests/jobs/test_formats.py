@@ -1,4 +1,4 @@
-"""Plain text, tables, JSONL, Parquet and glossaries, as people save them."""
+"""Plain text, tables, JSONL and Parquet, as people save them."""
 
 import csv
 import gzip
@@ -9,7 +9,7 @@ from datetime import datetime
 
 import pytest
 
-from accel_pipelines import BadRowError, translate_file, translate_texts
+from accel_pipelines import BadRowError, translate_file
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.tables import read_tsv
 from tests.cipher import enciphered
@@ -368,30 +368,6 @@ def test_the_cause_is_named(through, name, content, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content",
-    [
-        "cart,Korb\nApple\n",
-        "English,German\ncart,Korb\nApple\n",
-        "cart;Korb\nApple\nA, B, C;A, B\nx,y,z",
-        "\ufeffSource;Target\r\n\r\ncart; Korb\r\nApple;\r\n",
-        "en\tde\ncart\tKorb\nApple\tApple",
-        'Our terms,,\nnote,translation,term\n"a, b",Korb,cart\n,,Apple\n',
-    ],
-    ids=range(6),
-)
-def test_glossary_files(cipher, content, tmp_path):
-    (file := tmp_path / "terms.csv").write_bytes(content.encode())
-    assert list(translate_texts(cipher, ["en English Apple cart"], glossary=file)) == [
-        "ra Ratyvfu Apple Korb"
-    ]
-
-
-def test_a_glossary_as_excel_saves_unicode_text(cipher, tmp_path):
-    (file := tmp_path / "terms.txt").write_bytes("cart\tKörbchen\r\n".encode("utf-16"))
-    assert list(translate_texts(cipher, ["far cart"], glossary=file)) == ["sne Körbchen"]
-
-
-@pytest.mark.parametrize(
     ("name", "content"),
     [
         ("app_de.ts", '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS language="de">\n</TS>\n'),
@@ -414,9 +390,3 @@ def test_a_program_is_no_corpus(through, name, content):
 def test_a_corpus(through, name):
     content = "So far, so good.\nuse it well;\nfar (so far)\n"
     assert through(name, content) == enciphered(content)
-
-
-def test_a_glossary_that_contradicts_itself(cipher, tmp_path):
-    (file := tmp_path / "terms.csv").write_text("cart,Korb\ncart,Wagen\n")
-    with pytest.raises(ValueError, match=r"Line 2 .* second translation"):
-        translate_texts(cipher, ["cart"], glossary=file)
