@@ -19,12 +19,13 @@ from accel_pipelines.accelerators.passthrough import (
 )
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
-from accel_pipelines.common.tasks import TEXT_GENERATION, Task
+from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TEXT_GENERATION, Task
 from accel_pipelines.errors import warn
+from accel_pipelines.hf.kinds import is_whisper
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.guard import guarded
-from accel_pipelines.loading.language_model import decoder_in_its_files, load
+from accel_pipelines.loading.language_model import in_its_files, is_decoder_only, load
 from accel_pipelines.loading.manifest import (
     MANIFEST,
     SHORTLIST,
@@ -33,7 +34,7 @@ from accel_pipelines.loading.manifest import (
     read_export,
 )
 from accel_pipelines.loading.stock import build_in_transformers
-from accel_pipelines.loading.task_inference import resolve_task
+from accel_pipelines.loading.task_inference import asks_for_whisper, resolve_task
 from accel_pipelines.loading.tokenizer import tokenizer_of
 from accel_pipelines.optimization import optimized, patch_model
 from accel_pipelines.pipelines.base import is_callers
@@ -46,6 +47,7 @@ from accel_pipelines.pipelines.foreign import (
 )
 from accel_pipelines.pipelines.options import check_keywords, check_values, overlay
 from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
+from accel_pipelines.pipelines.stand_in import StandInPipeline
 from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline, runner_for
 from accel_pipelines.pipelines.text_generation import TextGenerationPipeline
 from accel_pipelines.shortlist import Shortlist, fitted
@@ -115,6 +117,8 @@ def _build(
     if arguments.generation and getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES:
         _warn_of_no_effect(arguments.generation)
     if resolved is None:
+        if request.named != NONE and asks_for_whisper(task, arguments):
+            return _whisper_pipeline(arguments, request)
         return transformers_pipeline(task, arguments, request)
     if own_tensorflow:
         return eager_tensorflow_pipeline(resolved, arguments, request)
@@ -200,14 +204,45 @@ def _text_generation_from_files(task: Task, arguments: PipelineArguments, reques
     """None unless the engine can take the weights from their files."""
     if arguments.pipeline_class or request.named not in (AUTO, "torchscript"):
         return None
-    if (checkpoint := decoder_in_its_files(arguments)) is None:
+    if (checkpoint := in_its_files(arguments, is_decoder_only)) is None:
         return None
-    runner = DecoderRunner.for_text_generation(request, checkpoint)
+    return _on_stand_in(TextGenerationPipeline, task.name, checkpoint, arguments, request)
+
+
+def _on_stand_in(
+    chosen: type[StandInPipeline],
+    task: str,
+    checkpoint: Checkpoint,
+    arguments: PipelineArguments,
+    request: Request,
+) -> Any:
+    runner = chosen.runner_class.lenient(request, checkpoint)
     if not request.is_default:
         checkpoint.on_loading = partial(patch_model, runner)
     options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer_of(arguments)}
-    pipe = TextGenerationPipeline._built_on(
-        runner, request, task=task.name, device="cpu", **options, **pipeline_base_arguments()
+    pipe = chosen._built_on(
+        runner, request, task=task, device="cpu", **options, **pipeline_base_arguments()
     )
     runner.prepare()
     return pipe
+
+
+def _whisper_pipeline(arguments: PipelineArguments, request: Request) -> Any:
+    from accel_pipelines.pipelines.speech_recognition import AutomaticSpeechRecognitionPipeline
+
+    arguments = request.applied_to(arguments)
+    extractor = arguments.preprocessors.get("feature_extractor", arguments.name)
+    is_plain = arguments.preprocessors.keys() <= {"tokenizer", "feature_extractor"}
+    if is_plain and (checkpoint := in_its_files(arguments, is_whisper)):
+        if isinstance(extractor, str):
+            extractor = transformers.AutoFeatureExtractor.from_pretrained(
+                extractor, **arguments.hub
+            )
+        given = {**arguments.preprocessors, "feature_extractor": extractor}
+        return _on_stand_in(
+            AutomaticSpeechRecognitionPipeline, SPEECH_RECOGNITION, checkpoint,
+            replace(arguments, preprocessors=given), request,
+        )  # fmt: skip
+    pipe = transformers.pipeline(SPEECH_RECOGNITION, **arguments.for_transformers())
+    model = pipe.model if request.is_default else optimized(pipe.model, request)
+    return AutomaticSpeechRecognitionPipeline._from_stock(pipe, model, request)

@@ -8,7 +8,11 @@ import torch
 import transformers
 
 from accel_pipelines.accelerators.encoder_runner import EncoderRunner
-from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
+from accel_pipelines.accelerators.generation_runners import (
+    DecoderRunner,
+    Seq2SeqRunner,
+    SpeechRunner,
+)
 from accel_pipelines.accelerators.names import AUTO, NONE
 from accel_pipelines.accelerators.protocol import Deferred
 from accel_pipelines.accelerators.registry import accelerator_named
@@ -19,7 +23,7 @@ from accel_pipelines.engine.encoder_forward import needs_gradients
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import CopyOnConversion, copy_around, shallow_copy, shared_copy
 from accel_pipelines.hf.customization import refuse_hooked
-from accel_pipelines.hf.kinds import kind_of
+from accel_pipelines.hf.kinds import is_whisper, kind_of
 from accel_pipelines.hf.patching import MethodPatch, is_within_a_patch, patches_in
 from accel_pipelines.hf.repairs import repaired_copy
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
@@ -96,7 +100,9 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
         slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
         return slow
     twin = shared_copy(model)
-    runner = _RUNNERS[kind_of(twin)](request, Checkpoint(twin))
+    kind = kind_of(twin)
+    make_runner = SpeechRunner if kind == "seq2seq" and is_whisper(twin.config) else _RUNNERS[kind]
+    runner = make_runner(request, Checkpoint(twin))
     patch = patch_model(runner, twin, notes)
     runner.prepare()
     patch.report()
@@ -208,6 +214,10 @@ class _Generate(_AcceleratedMethod):
     method = "generate"
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self.runner, SpeechRunner):
+            from accel_pipelines.pipelines.transcribing import generate_for_caller
+
+            return generate_for_caller(self.runner, **self.by_name(args, {}), **kwargs)
         if runs_own_generate(self.runner):
             return self.runner.call_generate(self.runner.serving({}), args, kwargs)
         return call_generate(self.runner, **self.by_name(args, {}), **kwargs)
@@ -215,6 +225,6 @@ class _Generate(_AcceleratedMethod):
 
 _RUNNERS: dict[str, Callable[[Request, Checkpoint], Runner]] = {
     "encoder": EncoderRunner,
-    "decoder": DecoderRunner.for_text_generation,
+    "decoder": DecoderRunner.lenient,
     "seq2seq": Seq2SeqRunner,
 }

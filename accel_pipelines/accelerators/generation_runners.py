@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from accel_pipelines.accelerators import stock
-from accel_pipelines.accelerators.names import AUTO, NONE
-from accel_pipelines.accelerators.protocol import Accelerated
+from accel_pipelines.accelerators.names import AUTO, NONE, ONNX_RUNTIME, XLA
+from accel_pipelines.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner import Runner
@@ -32,6 +32,14 @@ class Seq2SeqRunner(Runner):
 
     kind: ClassVar[Kind] = "seq2seq"
     _serves_own_settings = True
+
+    @classmethod
+    def lenient(cls, request: Request, checkpoint: Checkpoint) -> Any:
+        """For a task in which any model and option has always run under "auto": there, a fallback
+        only warns."""
+        runner = cls(request, checkpoint)
+        runner._may_refuse = request.named != AUTO
+        return runner
 
     @property
     def acceleration(self) -> Acceleration:
@@ -109,19 +117,34 @@ class Seq2SeqRunner(Runner):
 class DecoderRunner(Seq2SeqRunner):
     kind = "decoder"
 
-    @classmethod
-    def for_text_generation(cls, request: Request, checkpoint: Checkpoint) -> "DecoderRunner":
-        """Under "auto" any model and option has always run here, so a fallback only warns."""
-        runner = cls(request, checkpoint)
-        runner._may_refuse = request.named != AUTO
-        return runner
-
     def write_modules(self, folder: Path) -> None:
         raise UnsupportedError("Cannot export: only encoder-decoder models have an export.")
 
     def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
         generate = partial(_by_limit, partial(stock.generate, self._with_own_options(accelerated)))
         return self._run_each(accelerated, generate, [job])[0]
+
+
+class SpeechRunner(Seq2SeqRunner):
+    """For Whisper, whose own `generate` makes the requests."""
+
+    def generate(self, job: GenerationRequest) -> _Found:
+        accelerated = self.serving({})
+        if accelerated is None or accelerated.engine is None:
+            raise UnsupportedError("the model has changed during the call")
+        return accelerated.engine.generate(job)
+
+    def call_generate(
+        self, accelerated: Accelerated | None, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Any:
+        if (features := keywords.get("input_features")) is not None:
+            keywords = {**keywords, "input_features": features.to(self.slow_model().dtype)}
+        return super().call_generate(accelerated, args, keywords)
+
+    def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
+        if name in (ONNX_RUNTIME, XLA):
+            raise UnsupportedError("it does not run Whisper")
+        return super()._accelerate(name, model, plan)
 
 
 def _by_limit(generate: Callable[[GenerationRequest], _Found], job: GenerationRequest) -> _Found:

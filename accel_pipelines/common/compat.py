@@ -28,6 +28,8 @@ BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
 VIT_HAS_COMMON_NAMES = not _VERSION_4
 # Version 5 leaves two stored weights apart if they differ, though the config ties them.
 KEEPS_DIFFERENT_TIED_WEIGHTS = not _VERSION_4
+# In 4.57 the padding before a batch's shorter prompts takes positions of its own.
+WHISPER_POSITIONS_SKIP_PADDING = not _VERSION_4
 HAS_SLOW_TOKENIZERS = _VERSION_4
 DROPPED_IMAGE_TASKS = (
     () if _VERSION_4 else ("image-to-text", "image-to-image", "visual-question-answering", "vqa")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT = "translation", "summarization", "text2text-generation"
 QUESTION_ANSWERING, TEXT_GENERATION = "question-answering", "text-generation"
+SPEECH_RECOGNITION = "automatic-speech-recognition"
 SEQ2SEQ_TASKS = (TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT)
 ENCODER_TASKS = (
     "text-classification", "token-classification", "zero-shot-classification", "fill-mask",

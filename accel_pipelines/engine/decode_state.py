@@ -59,21 +59,28 @@ class DecodeState:
         self._lengths = _NO_ROWS
         self._group(self._lengths)
 
-    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> None:
+    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> Sequence[Prompt]:
         """Further prompts, whose sequences come last. Call `forward` next, with the last of their
-        given tokens: it reads the others first."""
-        lengths = np.array([len(prompt.source) for prompt in prompts], np.int64)
-        slots = [self.cache.allocate_slots(length) for length in lengths.tolist()]
+        given tokens: it reads the others first. They come back with what encoding has found."""
+        slots = [self.cache.allocate_slots(len(prompt.source)) for prompt in prompts]
         if self._model.encoder is not None:
-            self._encode([prompt.source for prompt in prompts], lengths, np.concatenate(slots))
+            prompts = self._encode(prompts, slots)
+        self._add_encoded([prompt.given for prompt in prompts], slots, sequences_each)
+        return prompts
+
+    def _add_encoded(
+        self, prompts: Sequence[Sequence[int]], slots: Sequence[Array], sequences_each: int
+    ) -> None:
+        """Each one's given tokens, and its source's slots."""
+        lengths = np.array([len(own) for own in slots], np.int64)
         self._source_slots = with_rows(self._source_slots, slots, -1)
         self._source_lengths = np.concatenate([self._source_lengths, lengths])
         no_blocks = np.full((len(prompts), *self._blocks.shape[1:]), -1)
         self._blocks = np.concatenate([self._blocks, no_blocks])
 
         rows: list[Array] = []
-        for prompt in prompts:
-            tokens = np.array(prompt.given[:-1], np.int64)
+        for given in prompts:
+            tokens = np.array(given[:-1], np.int64)
             own, known = self.prefixes.add(tokens)
             if len(positions := np.arange(known, len(tokens))):
                 sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
@@ -202,8 +209,9 @@ class DecodeState:
         self._slot_table[sequence_ids, positions] = slots
         return slots
 
-    def _encode(self, sources: Sequence[Sequence[int]], lengths: Array, slots: Array) -> None:
-        model, starts = self._model, starts_of(lengths)
+    def _encode(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> Sequence[Prompt]:
+        model, sources = self._model, [prompt.source for prompt in prompts]
+        starts = starts_of(lengths := np.array(list(map(len, sources)), np.int64))
         assert model.encoder is not None and model.spec.encoder is not None
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         positions, heads = model.spec.encoder.positions, model.spec.decoder.stack.layer.heads
@@ -213,5 +221,6 @@ class DecodeState:
         for first, last in pairwise([0, *cuts, len(sources)]):
             entries = slice(starts[first], starts[last])
             batch = encoder_batch(lengths[first:last], self._device, tokens[entries], unpositioned)
-            own_slots = on_device(slots[entries], self._device)
+            own_slots = on_device(np.concatenate(slots[first:last]), self._device)
             model.kernels.write_cache(self.cache.tensor, heads, own_slots, model.encoder(batch))
+        return prompts

@@ -8,8 +8,10 @@ from typing import TypeVar
 
 import torch
 
+from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
+from accel_pipelines.engine.model.audio_encoder import STRIDE
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
@@ -18,6 +20,7 @@ from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
+from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
@@ -27,6 +30,7 @@ _DECODER_CACHE_BYTES, _FEWEST_DECODER_SLOTS = 2**29, 3072
 # Its steps wait for the weights, so this many cores share one batch and one reading of them.
 _DECODER_TEAM = 8
 _MOST_ROWS = 256  # More would take memory, and save little.
+_MOST_WINDOWS = 8  # of audio. A step then reads far more of their keys than of the weights.
 _SCORE_BYTES = 2**27
 
 _Result = TypeVar("_Result")
@@ -45,6 +49,11 @@ class Engine:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
         prompt = Prompt(0, [0, 0] if self.model.encoder else [], 2)
+        if (encoder := self.model.spec.audio_encoder) is not None:
+            window = AudioWindow(torch.zeros(encoder.mel_bins, 2 * STRIDE, device="cpu"))
+            times = TimestampRule(self.model.spec.decoder.vocabulary - 1, 0, None, True)
+            prompt = replace(prompt, audio=window)
+            options = replace(options, speech=SpeechOptions(timestamps=times))
         self._work(deque([prompt]), options, Budget(1, 1, 1), 0)
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
@@ -52,7 +61,7 @@ class Engine:
         if model.encoder is None:
             settings = for_a_decoder(settings, model.spec.decoder.vocabulary)
         options = SearchOptions.from_settings(settings, model.spec.decoder.vocabulary)
-        options = replace(options, with_scores=request.with_scores)
+        options = replace(options, with_scores=request.with_scores, speech=request.speech)
         if not (prompts := prompts_of(request, model, options)):
             return []
         if options.argmax_only and model.shortlist is None:
@@ -81,7 +90,7 @@ class Engine:
             lambda _: self._work(waiting, options, budget, slots),
             range(workers),
             self._threads,
-            self._torch_cap or (1 if options.stop_strings else None),
+            self._torch_cap or (1 if options.stop_strings or request.audio else None),
         ):
             results |= own
         return [results[index] for index in range(len(prompts))]
@@ -99,7 +108,9 @@ class Engine:
         self, waiting: deque[Prompt], options: SearchOptions, budget: Budget, slots: int
     ) -> dict[int, list[Hypothesis]]:
         cache = KVCache(self.model, slots)
-        if self.model.shortlist is None:
+        if self.model.spec.audio_encoder is not None:
+            state: DecodeState = SpeechDecodeState(self.model, cache, options)
+        elif self.model.shortlist is None:
             state = DecodeState(self.model, cache, options.rows)
         else:
             state = listed = ShortlistDecodeState(self.model, cache, options)
@@ -113,7 +124,12 @@ class Engine:
         listed = self.model.shortlist
         scored = len(listed.tokens) if listed else self.model.spec.decoder.vocabulary
         rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
-        return min(max(rows // options.rows, 1), request.batch_size or _MOST_ROWS)
+        most = (
+            _MOST_WINDOWS
+            if request.audio and self.model.kernels.device.type == "cpu"
+            else _MOST_ROWS
+        )
+        return min(max(rows // options.rows, 1), request.batch_size or most, most)
 
     def _most_slots(self) -> int:
         if self.model.encoder is None:

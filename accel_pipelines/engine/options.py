@@ -8,6 +8,7 @@ import transformers
 from torch import Tensor
 
 from accel_pipelines.common.compat import generation_defaults
+from accel_pipelines.engine.audio import SpeechOptions
 from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.kernels.output import Truncation
 
@@ -114,6 +115,7 @@ class SearchOptions:
     stop_strings: Callable[[Tensor, None], Tensor] | None = None
     streamer: Any = None
     with_scores: bool = False
+    speech: SpeechOptions | None = None
 
     @property
     def rows(self) -> int:
@@ -137,7 +139,12 @@ class SearchOptions:
         """Beyond banning tokens, and forcing one."""
         forces_several = max(len(self.forced_bos_token_id), len(self.forced_eos_token_id)) > 1
         penalizes = self.repetition_penalty != 1.0 or self.sequence_bias
-        return bool(self.processors or self.do_sample or penalizes or forces_several)
+        for_speech = self.speech and (self.speech.timestamps or self.speech.with_confidence)
+        return bool(self.processors or self.do_sample or penalizes or forces_several or for_speech)
+
+    @property
+    def with_confidence(self) -> bool:
+        return self.speech is not None and self.speech.with_confidence
 
     @property
     def argmax_only(self) -> bool:

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import torch
 
+from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, AudioWindow
+from accel_pipelines.engine.model.audio_encoder import STRIDE
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.engine.request import GenerationRequest, Prompt, decoder_inputs, length_limit
+from accel_pipelines.engine.specs.schema import AudioEncoderSpec
 from accel_pipelines.errors import UnsupportedError
 
 _NO_LIMIT = 2**62
@@ -35,7 +39,8 @@ def prompts_of(request: GenerationRequest, model: Model, options: SearchOptions)
         if spec.encoder:
             check_tokens(source, spec.encoder.vocabulary, model.positions)
         if given or not spec.encoder:
-            check_tokens(given, spec.decoder.vocabulary, model.positions)
+            known = [0 if request.audio and t == LANGUAGE_TO_DETECT else t for t in given]
+            check_tokens(known, spec.decoder.vocabulary, model.positions)
         start, new = len(given) or 1, request.new_tokens
         limit = start + new[index] if new else length_limit(request.settings, start)
         if limit <= start:
@@ -49,7 +54,16 @@ def prompts_of(request: GenerationRequest, model: Model, options: SearchOptions)
             )
         limit, seed = min(limit, (model.positions or _NO_LIMIT) + 1), seeds[index] if seeds else 0
         prompts.append(Prompt(index, source if spec.encoder else (), limit, seed, given))
-    return prompts
+    if spec.audio_encoder is None:
+        return prompts
+    return list(map(partial(_with_audio, spec.audio_encoder), prompts, request.audio))
+
+
+def _with_audio(encoder: AudioEncoderSpec, prompt: Prompt, window: AudioWindow) -> Prompt:
+    expected = encoder.mel_bins, STRIDE * encoder.positions.rows
+    if (shape := tuple(window.features.shape)) != expected:
+        raise ValueError(f"The model reads (mel bins, frames) of {expected}, not {shape}.")
+    return replace(prompt, source=range(encoder.positions.rows), audio=window)
 
 
 def with_shared_prefixes(prompts: Sequence[Prompt]) -> list[Prompt]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from accel_pipelines.engine.audio import AudioWindow, SpeechOptions
+
 # The options whose tokens an output may have, whatever a shortlist says.
 FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 
@@ -19,6 +21,8 @@ class GenerationRequest:
     # Each input's own `max_new_tokens`, in place of the settings' limit. Only the engine reads it.
     new_tokens: Sequence[int] | None = None
     seeds: Sequence[int] | None = None  # for sampling, below 2**62, in place of torch's own draws
+    audio: Sequence[AudioWindow] = ()  # one for each input, if that is what the encoder reads
+    speech: SpeechOptions | None = None
 
     def part(self, indices: Sequence[int]) -> "GenerationRequest":
         def picked(values: Sequence[Any] | None) -> Any:
@@ -33,12 +37,14 @@ class Prompt:
     """One input of a request."""
 
     index: int
-    source: Sequence[int]  # what the encoder reads
+    source: Sequence[int]  # the tokens that the encoder reads, or its positions in `audio`
     limit: int  # the most tokens in its output, with those that it begins with
     seed: int = 0
     given: Sequence[int] = ()  # what its output begins with, if not the start token
     shared: int = 0  # how many of those the prompt before it has too
     was_preempted: bool = False
+    audio: AudioWindow | None = None
+    no_speech: float = 0.0  # the probability of that, once the audio is encoded
 
     @property
     def size(self) -> int:
@@ -52,6 +58,9 @@ class Hypothesis:
     tokens: list[int]
     score: float
     given: int = 1
+    # For speech: the new tokens' mean log-probability among the allowed ones, at temperature 1.
+    confidence: float = 0.0
+    no_speech: float = 0.0
 
     @property
     def new_tokens(self) -> list[int]:

@@ -57,8 +57,9 @@ class Scheduler:
                 state.select(parents)
             for each in done:
                 self._recent_outputs.append(len(each.hypotheses[0].new_tokens))
+                source, no_speech = each.prompt.source, each.prompt.no_speech
                 yield each.prompt, [
-                    replace(own, tokens=state.output_tokens(each.prompt.source, own.tokens))
+                    replace(own, tokens=state.output_tokens(source, own.tokens), no_speech=no_speech)
                     for own in each.hypotheses
                 ]  # fmt: skip
             if not self._preempt() and done and self._waiting:
@@ -95,8 +96,7 @@ class Scheduler:
             if count >= budget.prompts or tokens >= budget.tokens:
                 break
         if new:
-            self._state.add(new, self._search.rows_at_start)
-            self._search.add(new)
+            self._search.add(self._state.add(new, self._search.rows_at_start))
 
     def _preempt(self) -> bool:
         """Leave room for the next step. Returns whether a prompt had to give way."""

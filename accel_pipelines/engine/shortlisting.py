@@ -34,7 +34,7 @@ class ShortlistDecodeState(DecodeState):
         self._further: Array = np.empty((0, 1), np.int64)
         self._biases: Array = np.empty((0, 1), np.float32)
 
-    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> None:
+    def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> Sequence[Prompt]:
         super().add(prompts, sequences_each)
         sources = [prompt.source for prompt in prompts]
         further, bias = list(map(self._further_tokens, sources)), self._listed.whole_bias
@@ -44,6 +44,7 @@ class ShortlistDecodeState(DecodeState):
         ]
         self._further = with_rows(self._further, further, 0)
         self._biases = with_rows(self._biases, biases, -np.inf)
+        return prompts
 
     def output_tokens(self, source: Sequence[int], columns: list[int]) -> list[int]:
         further = with_rows(self._further[:0], [self._further_tokens(source)], 0)

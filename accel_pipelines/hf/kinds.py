@@ -16,3 +16,7 @@ def is_stock(module: object) -> bool:
     """Whether a module or a class is transformers' own, and so does what its name says."""
     kind = module if isinstance(module, type) else type(module)
     return kind.__module__.startswith("transformers.models.")
+
+
+def is_whisper(config: Any) -> bool:
+    return getattr(config, "model_type", None) == "whisper"

@@ -5,7 +5,15 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.descriptions import Heads, Linear, Norm, Positions, Stack, Weight
+from accel_pipelines.kernels.descriptions import (
+    Activation,
+    Heads,
+    Linear,
+    Norm,
+    Positions,
+    Stack,
+    Weight,
+)
 from accel_pipelines.kernels.output import OutputLayer
 
 
@@ -18,6 +26,8 @@ class Kernels(Protocol):
     device: torch.device
 
     def norm(self, norm: Norm) -> nn.Module: ...
+
+    def activation(self, activation: Activation) -> nn.Module: ...
 
     def linear(self, linear: Linear) -> nn.Module:
         """(x, residual=None)"""

@@ -35,6 +35,15 @@ class Logits(Protocol):
 
     def ban_rows(self, rows: Array) -> None: ...
 
+    def ban_ranges(self, starts: Array, stops: Array) -> None:
+        """One range of tokens in each row, which may be empty."""
+
+    def maximum(self, stop: int) -> Array:
+        """Of each row's tokens before `stop`."""
+
+    def log_sum_exp(self, start: int = 0) -> Array:
+        """Of each row's tokens from `start` on."""
+
     def rows(self, rows: Array) -> "Logits": ...
 
     def extended(self, hidden: Tensor, table: Tensor, tokens: Array, biases: Array) -> "Logits":

@@ -3,7 +3,7 @@
 import copy
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -109,14 +109,14 @@ def usable_model(task: Task, model: Any) -> Any:
     return repaired_copy(model)
 
 
-def decoder_in_its_files(arguments: PipelineArguments) -> Checkpoint | None:
-    """None unless it is a plain checkpoint of one of the engine's families."""
+def in_its_files(arguments: PipelineArguments, suits: Callable[[Any], bool]) -> Checkpoint | None:
+    """None unless it is a plain checkpoint of one of the engine's families, whose config suits."""
     if arguments.name is None or not _asks_for_plain_loading(arguments):
         return None
     name, options = _full_name(arguments), arguments.from_pretrained()
     with warnings.catch_warnings():  # Modules that transformers imports late add filters.
         config = _known_config(name, arguments)
-        is_known = config is not None and is_decoder_only(config)
+        is_known = config is not None and suits(config)
         return _left_in_its_files(name, options, arguments) if is_known else None
 
 

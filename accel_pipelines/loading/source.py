@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.hf.kinds import is_whisper
 from accel_pipelines.hf.repairs import repair_embeddings
 from accel_pipelines.loading.cache_folder import stamp_of
 from accel_pipelines.loading.hub import ADAPTER_CONFIG, from_cache_if_offline, model_file
@@ -38,7 +39,10 @@ class Source:
 
     def load(self) -> Any:
         self._check()
-        load = partial(auto_class(self.is_decoder_only).from_pretrained, **self.arguments)
+        loader = auto_class(self.is_decoder_only)
+        if is_whisper(self.arguments.get("config")):
+            loader = transformers.AutoModelForSpeechSeq2Seq
+        load = partial(loader.from_pretrained, **self.arguments)
         model = from_cache_if_offline(partial(load, self.name), [self.name], self.hub)
         return repair_embeddings(model)
 

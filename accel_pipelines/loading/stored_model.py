@@ -19,6 +19,7 @@ from accel_pipelines.engine.model.weights import Weights, in_pieces, matches
 from accel_pipelines.engine.specs.registry import model_spec
 from accel_pipelines.engine.specs.schema import ModelSpec
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.hf.kinds import is_whisper
 from accel_pipelines.kernels.descriptions import Weight
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.loading.cache_folder import remembered, stamp_of
@@ -101,6 +102,8 @@ def stored_model(
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if config.is_encoder_decoder:
         classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    if is_whisper(config):
+        classes = transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
     spec = model_spec(classes[type(config)], config)
     if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
         raise UnsupportedError("the config asks for more than plain loading")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import huggingface_hub
+import torch
 import transformers
 
 from accel_pipelines.common.compat import DROPPED_IMAGE_TASKS
@@ -13,12 +14,14 @@ from accel_pipelines.common.tasks import (
     ENCODER_TASKS,
     QUESTION_ANSWERING,
     SEQ2SEQ_TASKS,
+    SPEECH_RECOGNITION,
     TEXT_GENERATION,
     TEXT_TO_TEXT,
     TRANSLATION,
     Task,
 )
 from accel_pipelines.errors import suggestion, warn
+from accel_pipelines.hf.kinds import is_whisper
 from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.language_model import is_decoder_only, is_seq2seq
@@ -33,6 +36,7 @@ _TASKS_BY_HEAD = {
     "ForCausalLM": TEXT_GENERATION,
     "GPT2LMHeadModel": TEXT_GENERATION,
 }
+_WHISPER = "WhisperForConditionalGeneration"
 _TRANSLATION_FAMILIES = ("marian", "m2m_100", "mbart", "fsmt", "nllb-moe")
 
 
@@ -52,6 +56,22 @@ def resolve_task(name: str | None, arguments: PipelineArguments) -> Task | None:
     if hint := suggestion(name, [*SEQ2SEQ_TASKS, QUESTION_ANSWERING], cutoff=0.88):
         raise KeyError(f"Unknown task {name!r}.{hint}")
     return None
+
+
+def asks_for_whisper(name: str | None, arguments: PipelineArguments) -> bool:
+    """Whether this is speech recognition by transformers' own pipeline, on torch's Whisper."""
+    model = arguments.model
+    if name not in (None, SPEECH_RECOGNITION) or not isinstance(model, str | torch.nn.Module):
+        return False
+    config = _config(model, arguments)
+    if (
+        arguments.pipeline_class
+        or arguments.framework not in (None, "pt")
+        or not is_whisper(config)
+    ):
+        return False
+    is_custom = hasattr(config, "custom_pipelines")
+    return not is_custom and bool(name or config.architectures == [_WHISPER])
 
 
 def in_transformers(name: str) -> bool:

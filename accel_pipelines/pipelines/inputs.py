@@ -91,7 +91,9 @@ class LazyResults(Iterator[Any]):
         return self._length
 
 
-def windows(inputs: Iterable[Any], size: int = 1) -> Iterator[list[Any]]:
+def windows(
+    inputs: Iterable[Any], size: int = 1, largest: int = LARGEST_WINDOW
+) -> Iterator[list[Any]]:
     """Ever larger runs: the first result comes at once, and later ones batch well.
 
     What was read before the source failed is still handed on.
@@ -109,7 +111,7 @@ def windows(inputs: Iterable[Any], size: int = 1) -> Iterator[list[Any]]:
             raise
         if len(window) == size:
             yield window
-            window, size = [], min(4 * size, LARGEST_WINDOW)
+            window, size = [], min(4 * size, largest)
 
 
 class TextEncoder:

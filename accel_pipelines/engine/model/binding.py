@@ -8,17 +8,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from accel_pipelines.engine.model.audio_encoder import TAPS, BoundAudioEncoder
 from accel_pipelines.engine.model.weights import (
     FirstRow,
     Joined,
     Offset,
     Transposed,
+    Unrolled,
     Weights,
     weights_of,
 )
 from accel_pipelines.engine.specs.registry import model_spec
 from accel_pipelines.engine.specs.schema import (
     AttentionSpec,
+    AudioEncoderSpec,
     BlockSpec,
     LayerSpec,
     ModelSpec,
@@ -58,6 +61,7 @@ class BoundModel:
     decoder: BoundTransformer
     to_cross_kv: Linear | None  # from the encoder's last block, to every layer's keys and values
     output: Linear
+    audio_encoder: BoundAudioEncoder | None
 
 
 def bind_module(model: Any) -> BoundModel:
@@ -74,25 +78,43 @@ def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
     if (norm := decoder.final_norm) is not None:
         norm = replace(norm, weight=Joined([norm.weight], spec.output_scale))
         decoder = replace(decoder, final_norm=norm)
-    to_cross_kv = _to_cross_kv(spec.decoder.stack, encoder, weights) if encoder else None
+    to_cross_kv = audio_encoder = None
+    if (source := spec.encoder or spec.audio_encoder) is not None:
+        layer, name = source.stack.layer, source.final_norm
+        to_cross_kv = _to_cross_kv(spec.decoder.stack, layer.width, weights)
+        to_cross_kv = replace(to_cross_kv, prologue=_norm(weights, name, layer) if name else None)
+    if spec.audio_encoder is not None:
+        audio_encoder = _audio_encoder(spec.audio_encoder, weights)
 
     vocabulary, width = decoder.embedding.shape
     bias = FirstRow(weights.take(spec.output_bias, 1, vocabulary)) if spec.output_bias else None
     output = Linear(weights.take(spec.output, vocabulary, width), bias)
     output = replace(output, has_massive_inputs=spec.decoder.stack.layer.massive_activations)
     weights.refuse_left_overs([spec.shared_embedding or "", *spec.ignored, *spec.unused])
-    return BoundModel(spec, encoder, decoder, to_cross_kv, output)
+    return BoundModel(spec, encoder, decoder, to_cross_kv, output, audio_encoder)
 
 
-def _to_cross_kv(stack: StackSpec, encoder: BoundTransformer, weights: Weights) -> Linear:
+def _to_cross_kv(stack: StackSpec, width: int, weights: Weights) -> Linear:
     [cross] = (block for block in stack.layer.blocks if block.mixer == Mixer.CROSS_ATTENTION)
     sizes = {
         stack.prefix.format(index) + name: stack.layer.heads.kv_inner
         for index in range(stack.layers)
         for name in cross.source_inputs
     }
-    linear = _linear(weights, sizes, encoder.embedding.shape[1], cross.input_bias)
-    return replace(linear, prologue=encoder.final_norm)
+    return _linear(weights, sizes, width, cross.input_bias, unbiased=stack.unbiased)
+
+
+def _audio_encoder(spec: AudioEncoderSpec, weights: Weights) -> BoundAudioEncoder:
+    width = spec.stack.layer.width
+    first, second = (
+        Linear(
+            Unrolled(weights.take(f"{name}.weight", width, channels, TAPS)),
+            weights.take(f"{name}.bias", width),
+        )
+        for name, channels in zip(spec.convolutions, (spec.mel_bins, width), strict=True)
+    )
+    positions = weights.take(spec.positions.name, spec.positions.rows, width)
+    return BoundAudioEncoder((first, second), positions, bind_stack(spec.stack, weights))
 
 
 def bind_stack(spec: StackSpec, weights: Weights) -> Stack:
@@ -101,7 +123,7 @@ def bind_stack(spec: StackSpec, weights: Weights) -> Stack:
     attentions = {own: _attention(own, weights) for own in spec.attentions}
     blocks = [
         _block(
-            block, spec.layer, index, spec.prefix.format(index), weights,
+            block, spec, index, weights,
             attentions[spec.attentions[index]] if attentions else Attention(),
         )
         for index in range(spec.layers)
@@ -138,13 +160,9 @@ def _transformer(spec: TransformerSpec, weights: Weights) -> BoundTransformer:
 
 
 def _block(
-    spec: BlockSpec,
-    layer: LayerSpec,
-    index: int,
-    prefix: str,
-    weights: Weights,
-    attention: Attention,
+    spec: BlockSpec, stack: StackSpec, index: int, weights: Weights, attention: Attention
 ) -> Block:
+    layer, prefix = stack.layer, stack.prefix.format(index)
     attends, norm = spec.mixer != Mixer.FEED_FORWARD, _norm(weights, prefix + spec.norm, layer)
     heads, transposed = layer.heads, layer.transposed
     inner = heads.inner if attends else layer.feed_forward_width
@@ -157,7 +175,9 @@ def _block(
         attention = replace(attention, head_norms=(query, key))
     scale = heads.head_dim**-0.5 if attends and layer.scaled_queries else 1.0
     named = {prefix + name: size for name, size in zip(spec.inputs, sizes, strict=True)}
-    inputs = _linear(weights, named, layer.width, spec.input_bias, transposed, scale)
+    inputs = _linear(
+        weights, named, layer.width, spec.input_bias, transposed, scale, stack.unbiased
+    )
     named = {prefix + spec.output: layer.width}
     output = _linear(weights, named, inner, spec.output_bias, transposed)
     inputs, output = (
@@ -181,6 +201,7 @@ def _linear(
     biased: bool,
     transposed: bool = False,
     first_scale: float = 1.0,
+    unbiased: tuple[str, ...] = (),
 ) -> Linear:
     """Modules, each with its number of `outputs`, as one layer. The first one's are scaled."""
     matrices = [
@@ -189,7 +210,10 @@ def _linear(
         else weights.take(f"{name}.weight", size, inputs)
         for name, size in outputs.items()
     ]
-    biases = [weights.take_bias(f"{name}.bias", size, biased) for name, size in outputs.items()]
+    biases = [
+        weights.take_bias(f"{name}.bias", size, biased and not name.endswith(unbiased))
+        for name, size in outputs.items()
+    ]
     if all(bias is None for bias in biases):
         return Linear(Joined(matrices, first_scale))
     filled = [

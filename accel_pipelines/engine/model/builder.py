@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.engine.model.audio_encoder import AudioEncoder
 from accel_pipelines.engine.model.binding import BoundModel, BoundTransformer
 from accel_pipelines.engine.model.weights import Finite, Gathered
 from accel_pipelines.engine.specs.schema import ModelSpec
@@ -55,6 +56,7 @@ class Model:
     output_layer: OutputLayer
     positions: int | None  # the most that it has
     shortlist: ListedTokens | None
+    to_cross_kv: nn.Module | None  # after an `AudioEncoder`, which stops short of it
 
     def scripted(self) -> "Model":
         with torchscript_quietly():
@@ -104,9 +106,13 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         if output_layer.table is not None:
             tables[id(weight)] = output_layer.table
 
-    encoder = None
+    encoder: nn.Module | None = None
+    to_cross_kv = None
     if bound.encoder and bound.to_cross_kv:
         encoder = transformer(bound.encoder, kernels.linear(bound.to_cross_kv))
+    if bound.audio_encoder and bound.to_cross_kv:
+        encoder = AudioEncoder(bound.audio_encoder, kernels)
+        to_cross_kv = kernels.linear(bound.to_cross_kv)
     sides = [side for side in (bound.encoder, bound.decoder) if side]
     positions = [side.positions for side in sides if side.positions]
     return Model(
@@ -117,4 +123,5 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         output_layer,
         min((each.table.shape[0] - each.first for each in positions), default=None),
         listed,
+        to_cross_kv,
     )

@@ -128,6 +128,20 @@ class Transposed:
 
 
 @dataclass(frozen=True)
+class Unrolled:
+    """A convolution's [outputs, channels, taps] as [outputs, taps * channels]."""
+
+    weight: Weight
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weight.shape[0], self.weight.shape[1] * self.weight.shape[2]
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.weight[rows].transpose(1, 2).flatten(1)
+
+
+@dataclass(frozen=True)
 class Gathered:
     """Some rows of a weight, of which only a short run is read at a time."""
 

@@ -1,6 +1,7 @@
 """Beam search with `generate`'s candidates, float32 scores and stopping rule."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -38,6 +39,8 @@ class BeamSearch(Search):
         values, parents, tokens = self._sampler.candidates(
             logits, sequences, self._rows, self._totals
         )
+        if self.options.with_confidence:
+            sequences.allowed_mass[:] += self._sampler.allowed_mass
         first = self._rows[:, 0]
         generated = (sequences.lengths + 1 - sequences.given)[first]  # with this step's token
         limits = (sequences.limits - sequences.given)[first]
@@ -45,8 +48,14 @@ class BeamSearch(Search):
         ended = self._would_end(parents, tokens) | last[:, None]
         for place, rank in np.argwhere(ended[:, :beams]).tolist():
             if last[place] or values[place, rank] > _DEAD:
-                score = values[place, rank] / int(generated[place]) ** self.options.length_penalty
-                self._finish(place, parents[place, rank], tokens[place, rank], score)
+                total, count, parent = (
+                    values[place, rank],
+                    int(generated[place]),
+                    parents[place, rank],
+                )
+                score = total / count**self.options.length_penalty
+                confidence = float(total - sequences.allowed_mass[parent]) / count
+                self._finish(place, parent, tokens[place, rank], score, confidence)
 
         values = values + ended * _DEAD
         kept = np.arange(len(values))[:, None], best_first(values)[:, :beams]
@@ -56,7 +65,7 @@ class BeamSearch(Search):
             done.append(running := self.running[place])
             # Bans that leave too few ways to end still owe the caller a full list.
             for beam in range(beams - len(running.hypotheses)):
-                self._finish(place, parents[place, beam], tokens[place, beam], _DEAD)
+                self._finish(place, parents[place, beam], tokens[place, beam], _DEAD, float(_DEAD))
             del running.hypotheses[self.options.num_return_sequences :]
         if done:
             self._keep(going)
@@ -76,9 +85,12 @@ class BeamSearch(Search):
         self._rows, self._totals = self._rows[going], self._totals[going]
         self._to_beat = self._to_beat[going]
 
-    def _finish(self, place: int, parent: int, token: int, score: np.floating) -> None:
+    def _finish(
+        self, place: int, parent: int, token: int, score: np.floating, confidence: float
+    ) -> None:
         kept = self.running[place].hypotheses
-        kept.append(self.sequences.hypothesis(parent, float(score), int(token)))
+        found = self.sequences.hypothesis(parent, float(score), int(token))
+        kept.append(replace(found, confidence=confidence))
         kept.sort(key=lambda other: -other.score)
         del kept[self._beams :]
         if len(kept) == self._beams:

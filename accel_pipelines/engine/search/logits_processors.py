@@ -12,6 +12,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.compat import BAD_WORDS_SEE_START_TOKEN
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.search.sequences import Sequences
+from accel_pipelines.engine.search.timestamps import apply_timestamp_rule
 from accel_pipelines.kernels.output import Logits
 
 _NO_BANS = np.empty(0, np.int64)
@@ -37,6 +38,8 @@ class LogitsProcessors:
             _penalize_repeats(logits, sequences, options.repetition_penalty)
         if len(banned := self.force_and_find_bans(logits, sequences)):
             logits.put(banned, -np.inf)
+        if options.speech and options.speech.timestamps:
+            apply_timestamp_rule(logits, sequences, options.speech.timestamps)
         if options.processors:
             _apply_callers(logits, sequences, options)
         if options.do_sample:
@@ -69,7 +72,7 @@ class LogitsProcessors:
 
     def _bans(self, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
         """(rows, tokens), which broadcast."""
-        options, (tokens, lengths, _, given, _, sources) = self._options, sequences
+        options, (tokens, lengths, _, given, _, sources, _) = self._options, sequences
         if len(self._never):
             yield np.arange(len(lengths))[:, None], self._never
         if len(self._never_first):

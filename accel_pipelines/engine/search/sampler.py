@@ -11,24 +11,32 @@ from accel_pipelines.kernels.output import Logits
 
 
 class Sampler:
+    allowed_mass: Array  # by row: the logarithm of what the last `candidates` left possible
+
     def __init__(self, options: SearchOptions) -> None:
         self._options, self._processors = options, LogitsProcessors(options)
 
     def tokens(self, logits: Logits, sequences: Sequences) -> tuple[Array, Array | float]:
         """Each row's next token, and its log-probability if scores are asked for."""
         self._processors.apply(logits, sequences)
-        with_scores = self._options.with_scores
-        if self._options.do_sample:
+        options, starts = self._options, np.arange(len(sequences.lengths)) * logits.width
+        with_scores = options.with_scores or options.with_confidence
+        if options.do_sample:
+            untempered = None
+            if options.with_confidence:
+                untempered = (logits.tensor() * options.temperature).log_softmax(1).cpu().numpy()
             if with_scores:
                 logits.log_softmax()
             no_totals = np.zeros((len(sequences.lengths), 1), np.float32)
             values, picks = logits.draw(no_totals, sequences.uniforms(1))
+            if untempered is not None:
+                values = untempered.take(starts[:, None] + picks)
             return picks[:, 0], values[:, 0] if with_scores else 0.0
         tokens = logits.argmax()
         if not with_scores:
             return tokens, 0.0
         logits.log_softmax()
-        return tokens, logits.take(np.arange(len(tokens)) * logits.width + tokens)
+        return tokens, logits.take(starts + tokens)
 
     def candidates(
         self, logits: Logits, sequences: Sequences, rows: Array, totals: Array
@@ -47,6 +55,9 @@ class Sampler:
         if rows.size > len(sequences.lengths):
             logits, sequences = logits.rows(rows.ravel()), sequences.rows(rows.ravel())
         self._processors.apply(logits, sequences)
+        if options.with_confidence:
+            self.allowed_mass = np.empty(rows.max() + 1, np.float32)
+            self.allowed_mass[rows.ravel()] = logits.log_sum_exp()
         if options.do_sample:
             return self._drawn(logits, sequences, rows, totals)
         values, tokens = (each.reshape(*rows.shape, -1) for each in logits.top_k(count))

@@ -19,6 +19,7 @@ class Sequences(NamedTuple):
     given: Array = _NO_ROWS  # the length before the first new token
     seeds: Array = np.empty(0, np.uint64)
     sources: Array = np.empty((0, 0), np.int64)  # padded with -1, and only if an option reads them
+    allowed_mass: Array = np.empty(0, np.float32)  # `Sampler`'s, summed over the steps
 
     def with_new(
         self, prompts: Sequence[Prompt], copies: int, options: SearchOptions
@@ -35,6 +36,7 @@ class Sequences(NamedTuple):
             np.concatenate([self.given, given]),
             np.concatenate([self.seeds, _hashed(seeds + np.arange(len(own), dtype="u8") % copies)]),
             with_rows(self.sources, [p.source or p.given if is_read else () for p in own], -1),
+            np.concatenate([self.allowed_mass, np.zeros(len(own), np.float32)]),
         )
 
     def rows(self, rows: Array) -> "Sequences":

@@ -1,6 +1,7 @@
 """Search along one path for each output: greedy, or sampled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -45,7 +46,8 @@ class SinglePathSearch(Search):
             return None, []
         for row in np.flatnonzero(ended).tolist():
             (running, copy), new = self._outputs[row], sequences.lengths[row] - sequences.given[row]
-            running.hypotheses[copy] = sequences.hypothesis(row, float(self._totals[row] / new))
+            mean = float(self._totals[row] / new)
+            running.hypotheses[copy] = replace(sequences.hypothesis(row, mean), confidence=mean)
         before, going = self.running, self._keep(np.flatnonzero(~ended))
         still = set(self.running)
         return going, [each for each in before if each not in still]

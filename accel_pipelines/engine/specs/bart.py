@@ -38,7 +38,7 @@ _ATTENTIONS = {
 }
 
 
-def _stack(config: Any, side: str, prefix: str, norm_first: bool) -> StackSpec:
+def stack_of(config: Any, side: str, prefix: str, norm_first: bool) -> StackSpec:
     layer = LayerSpec(
         (*_ATTENTIONS[side], BlockSpec(Mixer.FEED_FORWARD, "final_layer_norm", ("fc1",), "fc2")),
         config.d_model,
@@ -61,7 +61,7 @@ def bart_like(
         return TransformerSpec(
             f"{prefix}embed_tokens.weight",
             config.vocab_size,
-            _stack(config, name, prefix, norm_first),
+            stack_of(config, name, prefix, norm_first),
             config.d_model**0.5 if config.scale_embedding else 1.0,
             replace(positions, name=prefix + positions.name),
             embedding_norm=f"{prefix}layernorm_embedding" if embedding_norm else None,
@@ -98,4 +98,4 @@ def _embed(model: Any, input_ids: Tensor) -> Tensor:
 
 
 def bart_encoder(config: Any) -> EncoderSpec:
-    return EncoderSpec(_stack(config, "encoder", "", norm_first=False), ("input_ids",), _embed)
+    return EncoderSpec(stack_of(config, "encoder", "", norm_first=False), ("input_ids",), _embed)

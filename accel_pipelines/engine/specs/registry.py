@@ -15,6 +15,7 @@ from accel_pipelines.engine.specs.qwen import qwen2, qwen3
 from accel_pipelines.engine.specs.schema import EncoderSpec, ModelSpec
 from accel_pipelines.engine.specs.t5 import t5
 from accel_pipelines.engine.specs.vit import vit
+from accel_pipelines.engine.specs.whisper import whisper
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.kinds import is_stock
 
@@ -26,6 +27,7 @@ _SEQ2SEQ_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
     "MarianMTModel": marian,
     "M2M100ForConditionalGeneration": m2m100,
     "PegasusForConditionalGeneration": pegasus,
+    "WhisperForConditionalGeneration": whisper,
 }
 _DECODER_FAMILIES: dict[str, Callable[[Any], ModelSpec]] = {
     "LlamaForCausalLM": llama,
@@ -54,7 +56,7 @@ ENCODER_NAMES = "BERT, DistilBERT, RoBERTa, CamemBERT, XLM-R, ELECTRA, ViT and B
 def model_spec(model_class: type, config: Any) -> ModelSpec:
     name = model_class.__name__
     families, names = (
-        (_SEQ2SEQ_FAMILIES, "T5, mT5, BART, mBART, Marian, M2M100, NLLB and Pegasus")
+        (_SEQ2SEQ_FAMILIES, "T5, mT5, BART, mBART, Marian, M2M100, NLLB, Pegasus and Whisper")
         if config.is_encoder_decoder
         else (_DECODER_FAMILIES, "Llama, Mistral, Qwen2, Qwen3, Hunyuan, Gemma 2 and 3, and GPT-2")
     )

@@ -87,6 +87,7 @@ class StackSpec:
     layer: LayerSpec
     relative_bias: RelativeBiasSpec | None = None
     attentions: tuple[AttentionSpec, ...] = ()  # by layer, in a decoder-only model
+    unbiased: tuple[str, ...] = ()  # endings of the modules that lack their block's bias
 
 
 @dataclass(frozen=True)
@@ -114,8 +115,17 @@ class TransformerSpec:
 
 
 @dataclass(frozen=True)
+class AudioEncoderSpec:
+    convolutions: tuple[str, str]
+    mel_bins: int
+    positions: PositionsSpec
+    stack: StackSpec
+    final_norm: str
+
+
+@dataclass(frozen=True)
 class ModelSpec:
-    encoder: TransformerSpec | None
+    encoder: TransformerSpec | None  # of tokens
     decoder: TransformerSpec
     shared_embedding: str | None  # a further name of the one table that both sides have, if they do
     output: str = "lm_head.weight"
@@ -129,6 +139,7 @@ class ModelSpec:
     ignored: tuple[str, ...] = ()  # what is no part of the model's state
     unused: tuple[str, ...] = ()  # what is, though text never meets it
     never_float16: tuple[str, ...] = ()  # endings of the names that load as float32 instead
+    audio_encoder: AudioEncoderSpec | None = None
 
     @property
     def sides(self) -> list[TransformerSpec]:

@@ -22,6 +22,7 @@ from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argm
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import lease
 from accel_pipelines.kernels.descriptions import (
+    Activation,
     Block,
     Heads,
     Linear,
@@ -54,6 +55,9 @@ class CpuKernels:
 
     def norm(self, norm: Norm) -> nn.Module:
         return FusedPrologue(norm)
+
+    def activation(self, activation: Activation) -> nn.Module:
+        return FusedPrologue(activation)
 
     def linear(self, linear: Linear) -> nn.Module:
         return FusedLinear(linear, self._format, self._store)

@@ -18,7 +18,7 @@ from accel_pipelines.kernels.cpu.attention.paged import (
 )
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, transform_heads
 from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
-from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
+from accel_pipelines.kernels.cpu.gemm.formats import attention_type, group_of, panel_width_of
 from accel_pipelines.kernels.cpu.gemm.linear import multiply_chunk, prepare_chunk
 from accel_pipelines.kernels.cpu.jit import kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import add_row, apply_prologue
@@ -107,11 +107,15 @@ def _attention_chunk(
             entries, key_heads = (0, len(projected)), chunk_range(key_heads[1], chunk, chunks)
         paged_attention(projected, cache, batch, entries, heads, key_heads, phase, stack.bias, out)
     elif phase.operation == Operation.CROSS_ATTENTION.value:
-        prompts = chunk_range(len(batch.source_lengths), chunk, chunks)
-        cross_attention(projected, cache, batch, prompts, heads, out)
+        count, key_heads = len(batch.source_lengths), (0, heads.num_heads // heads.group)
+        prompts = chunk_range(count, chunk, chunks)
+        if count < _FEWEST_ENTRIES * chunks and count % chunks:
+            prompts, key_heads = (0, count), chunk_range(key_heads[1], chunk, chunks)
+        cross_attention(projected, cache, batch, prompts, heads, key_heads, out)
     else:
         some_heads = chunk_range(heads.num_heads, chunk, chunks)
-        varlen_attention(projected, batch.prompt_starts, heads, some_heads, stack.bias, out)
+        word = np.empty(0, attention_type(cache))
+        varlen_attention(projected, batch.prompt_starts, heads, some_heads, stack.bias, word, out)
 
 
 @routine

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.descriptions import (
+    Activation,
     Block,
     Heads,
     Linear,
@@ -37,6 +38,9 @@ class ReferenceKernels:
 
     def norm(self, norm: Norm) -> nn.Module:
         return ReferenceNorm(self._copy(norm.weight), self._optional(norm.bias), norm.epsilon)
+
+    def activation(self, activation: Activation) -> nn.Module:
+        return ReferenceActivation(activation)
 
     def linear(self, linear: Linear) -> ReferenceLinear:
         dtype = self._dtype

@@ -33,6 +33,17 @@ class ReferenceLogits:
     def ban_rows(self, rows: Array) -> None:
         self._scores.index_fill_(0, self._send(rows), -torch.inf)
 
+    def ban_ranges(self, starts: Array, stops: Array) -> None:
+        tokens = torch.arange(self.width, device=self._scores.device)
+        banned = (self._send(starts)[:, None] <= tokens) & (tokens < self._send(stops)[:, None])
+        self._scores.masked_fill_(banned, -torch.inf)
+
+    def maximum(self, stop: int) -> Array:
+        return _fetch(self._scores[:, :stop].amax(1))
+
+    def log_sum_exp(self, start: int = 0) -> Array:
+        return _fetch(self._scores[:, start:].logsumexp(1))
+
     def rows(self, rows: Array) -> Logits:
         return ReferenceLogits(self._scores[self._send(rows)])
 

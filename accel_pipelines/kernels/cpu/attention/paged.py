@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.attention.blocked import View
 from accel_pipelines.kernels.cpu.attention.kv_layout import pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
 from accel_pipelines.kernels.cpu.jit import helper, routine
@@ -22,7 +23,6 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     store,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, Vec4, load_vec4, prefetch_vec4, store_vec4
-from accel_pipelines.kernels.cpu.sync import chunk_range
 from accel_pipelines.kernels.descriptions import Heads
 
 _AHEAD = 8  # Rows that are fetched before their turn.
@@ -40,14 +40,6 @@ class BatchArrays(NamedTuple):
     slot_table: Array
     source_slots: Array
     source_lengths: Array
-
-
-class _View(NamedTuple):
-    """What the rows see of their slots."""
-
-    is_causal: int  # If so the last row sees them all, and each earlier row one fewer.
-    window: int
-    soft_cap: float
 
 
 @helper
@@ -124,7 +116,7 @@ def _to_weights(scores: Array, seen: tuple[int, int], cap: float, bias: Array, h
 
 @helper
 def _all_to_weights(
-    scores: Array, count: int, first_head: int, group: int, view: _View, bias: Array
+    scores: Array, count: int, first_head: int, group: int, view: View, bias: Array
 ) -> None:
     """`scores` is [rows * group, key heads, slots]."""
     rows = len(scores) // group
@@ -164,7 +156,7 @@ def _attend(
     upcoming: Array,
     heads: Heads,
     key_heads: tuple[int, int],
-    view: _View,
+    view: View,
     bias: Array,
     out: Array,
 ) -> None:
@@ -212,7 +204,7 @@ def paged_attention(
     (first, end), sequences, view = (
         entries,
         batch.sequence_ids,
-        _View(1, phase.window, phase.soft_cap),
+        View(1, phase.window, phase.soft_cap),
     )
     while first < end:
         stop = first + 1
@@ -232,11 +224,11 @@ def cross_attention(
     batch: BatchArrays,
     prompts: tuple[int, int],
     heads: Heads,
+    key_heads: tuple[int, int],
     out: Array,
 ) -> None:
     """The entries of each of a range of prompts share one reading of its source."""
-    no_bias, view = np.empty((0, 0), np.float32), _View(0, 0, 0.0)
-    key_heads = chunk_range(heads.num_heads // heads.group, 0, 1)
+    no_bias, view = np.empty((0, 0), np.float32), View(0, 0, 0.0)
     for prompt in range(*prompts):
         slots = batch.source_slots[prompt, : batch.source_lengths[prompt]]
         upcoming = batch.source_slots[min(prompt + 1, prompts[1] - 1)]

@@ -7,6 +7,12 @@ furthest at both ends.
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.attention.blocked import (
+    View,
+    blocked_attention,
+    empty_head,
+    pack_keys,
+)
 from accel_pipelines.kernels.cpu.gemm.instructions import FLOAT32_TILE
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.jit import helper, routine
@@ -25,6 +31,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 from accel_pipelines.kernels.descriptions import Heads
 
 _PANEL_WIDTH, _TILE_ROWS = FLOAT32_TILE.width, FLOAT32_TILE.rows
+_BLOCKED_FROM = 192  # tokens. A shorter sentence would leave much of its one block empty.
 
 
 @helper
@@ -65,16 +72,35 @@ def _pack_head(qkv: Array, start: int, heads: Heads, keys: Array, values: Array)
 
 
 @routine
+def _attend_in_blocks(
+    qkv: Array, heads: Heads, some_heads: tuple[int, int], bias: Array, word: Array, out: Array
+) -> None:
+    head_dim, inner = heads.head_dim, out.shape[1]
+    packed = empty_head(len(qkv), head_dim, word)
+    for head in range(*some_heads):
+        own, own_bias = slice(head * head_dim, (head + 1) * head_dim), bias[head : head + 1].ravel()
+        pack_keys(qkv[:, inner:][:, own], qkv[:, 2 * inner :][:, own], 0, packed)
+        blocked_attention(qkv[:, own], packed, len(qkv), View(0, 0, 0.0), own_bias, out[:, own])
+
+
+@routine
 def varlen_attention(
-    qkv: Array, starts: Array, heads: Heads, some_heads: tuple[int, int], bias: Array, out: Array
+    qkv: Array,
+    starts: Array,
+    heads: Heads,
+    some_heads: tuple[int, int],
+    bias: Array,
+    word: Array,
+    out: Array,
 ) -> None:
     """Every token attends to its own sentence, in a range of the heads.
 
-    qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner].
+    qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner]. `word` is an array
+    of the type that blocked attention packs.
     """
     head_dim, longest = heads.head_dim, 0
     for index in range(len(starts) - 1):
-        longest = max(longest, starts[index + 1] - starts[index])
+        longest = max(longest, min(starts[index + 1] - starts[index], _BLOCKED_FROM))
     key_panels, value_panels = (
         (longest + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
         (head_dim + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
@@ -87,6 +113,9 @@ def varlen_attention(
     for index in range(len(starts) - 1):
         first, length = starts[index], starts[index + 1] - starts[index]
         sentence = qkv[first : first + length]
+        if length >= _BLOCKED_FROM:
+            _attend_in_blocks(sentence, heads, some_heads, bias, word, out[first : first + length])
+            continue
         for head in range(*some_heads):
             start = head * head_dim
             _pack_head(sentence, start, heads, keys, values)

@@ -1,7 +1,7 @@
 """Weight formats: one record for each, which the packing and the kernels both read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
@@ -16,6 +16,7 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     BFLOAT16_WEIGHTS_TILE,
     FLOAT32_TILE,
     INT8_TILE,
+    INT16_TILE,
     Tile,
 )
 from accel_pipelines.kernels.cpu.gemm.quantization import quantize_weights
@@ -53,6 +54,10 @@ BFLOAT16_WEIGHTS = WeightFormat(
     lambda rows, _: (rows.bfloat16().view(torch.uint16), None),
 )
 INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
+# For attention, which packs pairs of 16-bit integers itself. Not every CPU has it.
+INT16 = FLOAT32
+if INT16_TILE is not None:
+    INT16 = replace(INT8, storage=torch.int32, input_type=torch.int32, tile=INT16_TILE)
 FORMATS = {"float32": FLOAT32, "bfloat16": BFLOAT16, "int8": INT8}
 
 
@@ -62,7 +67,7 @@ def _numba_type(dtype: torch.dtype) -> Any:
 
 def format_of(packed: Any) -> WeightFormat:
     """From the Numba type of a packed array."""
-    formats = *FORMATS.values(), BFLOAT16_WEIGHTS
+    formats = *FORMATS.values(), BFLOAT16_WEIGHTS, INT16
     return next(each for each in formats if _numba_type(each.storage) == packed.dtype)
 
 
@@ -80,6 +85,13 @@ tile_rows = _constant(types.intp, lambda each: each.tile.rows)
 panel_width_of = _constant(types.intp, lambda each: each.tile.width)
 group_of = _constant(types.intp, lambda each: each.group)
 is_quantized = _constant(types.boolean, lambda each: each.quantized)
+
+
+@intrinsic
+def attention_type(typing: Any, cache: Any) -> Any:
+    """What blocked attention packs, beside a KV cache of this type."""
+    kind = types.DType(_numba_type((FLOAT32 if cache.dtype == types.float32 else INT16).storage))
+    return signature(kind, cache), lambda context, *_: context.get_dummy_value()
 
 
 @intrinsic

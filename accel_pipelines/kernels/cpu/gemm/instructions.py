@@ -10,6 +10,10 @@ from llvmlite import ir
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
 from accel_pipelines.kernels.cpu.simd.vec import call
 
+# Products added in pairs, by the number of 32-bit lanes.
+_BYTES_TO_SHORTS = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
+_SHORTS_TO_WORDS = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
+
 
 def _view(builder: Any, words: Any, element: Any, per_word: int = 1) -> Any:
     return builder.bitcast(words, ir.VectorType(element, words.type.count * per_word))
@@ -54,12 +58,8 @@ def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     # Pairs of products are added in 16 bits, so each pair of weights is kept small enough.
     factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
     shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
-    to_shorts, to_words = {
-        8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
-        16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
-    }[sums.type.count]
-    pairs = call(builder, to_shorts, shorts, factors)
-    return builder.add(sums, call(builder, to_words, sums.type, [pairs, shorts(1)]))
+    pairs = call(builder, _BYTES_TO_SHORTS[sums.type.count], shorts, factors)
+    return _int16_in_pairs(builder, sums, builder.bitcast(pairs, sums.type), sums.type(0x10001))
 
 
 def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -70,6 +70,19 @@ def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         )
         sums = builder.add(sums, builder.mul(*factors))
     return sums
+
+
+def _int16_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    factors = [inputs, weights]
+    if llvmlite.binding.llvm_version_info >= (22,):
+        factors = [_view(builder, words, ir.IntType(16), 2) for words in factors]
+    name = f"llvm.x86.avx512.vpdpwssd.{32 * sums.type.count}"
+    return call(builder, name, sums.type, [sums, *factors])
+
+
+def _int16_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    factors = [_view(builder, words, ir.IntType(16), 2) for words in (inputs, weights)]
+    return builder.add(sums, call(builder, _SHORTS_TO_WORDS[sums.type.count], sums.type, factors))
 
 
 def _whole(builder: Any, words: Any) -> Any:
@@ -130,9 +143,16 @@ def _int8_tile() -> Tile:
     return Tile(_int8_widened, *_float_vectors(), 4)
 
 
+def _int16_tile() -> Tile | None:
+    tile = _int8_tile()
+    if tile.multiply_add is _int8_vnni:
+        return replace(tile, multiply_add=_int16_vnni)
+    return None if tile.emulated else replace(tile, multiply_add=_int16_in_pairs)
+
+
 FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)
 # A row fewer leaves registers for the weights' halves. With six the sums spill, at half the speed.
 BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, rows=5, parts=(_low_half, _high_half))
-BFLOAT16_TILE, INT8_TILE = _bfloat16_tile(), _int8_tile()
+BFLOAT16_TILE, INT8_TILE, INT16_TILE = _bfloat16_tile(), _int8_tile(), _int16_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs

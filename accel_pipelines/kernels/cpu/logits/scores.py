@@ -32,6 +32,15 @@ class CpuLogits:
     def ban_rows(self, rows: Array) -> None:
         self._scores[rows] = -np.inf
 
+    def ban_ranges(self, starts: Array, stops: Array) -> None:
+        top_k.ban_ranges(self._scores, starts, stops)
+
+    def maximum(self, stop: int) -> Array:
+        return self._scores[:, :stop].max(axis=1)
+
+    def log_sum_exp(self, start: int = 0) -> Array:
+        return top_k.log_sum_exp(self._scores, start)
+
     def rows(self, rows: Array) -> Logits:
         return CpuLogits(self._scores[rows])
 

@@ -143,6 +143,22 @@ def log_softmax(scores: Array) -> None:
 
 
 @kernel
+def log_sum_exp(scores: Array, start: int) -> Array:
+    totals = np.empty(len(scores), np.float32)
+    for index in range(len(scores)):
+        row = scores[index, start:]
+        peak, log_total = _normalizer(row, row)
+        totals[index] = peak + log_total if peak or row_maximum(row, len(row)) == 0 else -np.inf
+    return totals
+
+
+@kernel
+def ban_ranges(scores: Array, starts: Array, stops: Array) -> None:
+    for index in range(len(scores)):
+        scores[index, starts[index] : stops[index]] = -np.inf
+
+
+@kernel
 def cap_softly(scores: Array, cap: float) -> None:
     """In place."""
     for at in range(0, scores.size, LANES):

@@ -152,6 +152,17 @@ def _power_of_two(typing: Any, exponent: Any) -> Any:
 
 
 @intrinsic
+def _times_power_of_two(typing: Any, vector: Any, rounded: Any) -> Any:
+    """`rounded` is the exponent plus `ROUNDER`, which leaves it in the low bits."""
+
+    def emit(builder: Any, vector: Any, rounded: Any) -> Any:
+        exponent = builder.shl(builder.bitcast(rounded, INTS), INTS(23))
+        return builder.bitcast(builder.add(builder.bitcast(vector, INTS), exponent), FLOATS)
+
+    return VEC_TYPE(vector, rounded), _lowering(emit)
+
+
+@intrinsic
 def reduce_sum(typing: Any, vector: Any) -> Any:
     return types.float32(vector), _lowering(
         lambda builder, vector: _fold(builder, vector, builder.fadd)
@@ -254,6 +265,8 @@ def store(typing: Any, array: Any, start: Any, stop: Any, vector: Any) -> Any:
             value = builder.trunc(round_to_bfloat16(builder, value), address.type.pointee)
         elif array.dtype == types.int8:
             value = builder.trunc(builder.fptosi(value, INTS), address.type.pointee)
+        else:
+            value = builder.bitcast(value, address.type.pointee)
         with builder.if_else(full, likely=True) as (whole, part):
             with whole:
                 builder.store(value, address, align=1)
@@ -262,6 +275,19 @@ def store(typing: Any, array: Any, start: Any, stop: Any, vector: Any) -> Any:
                 call(builder, _masked("store", array), ir.VoidType(), operands)
 
     return types.void(array, types.intp, types.intp, vector), lower
+
+
+@intrinsic
+def store_pairs(typing: Any, words: Any, start: Any, low: Any, high: Any) -> Any:
+    """The nearest 16-bit integers, with a lane of each vector in every 32-bit word."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        low, high = (builder.bitcast(builder.fadd(v, FLOATS(ROUNDER)), INTS) for v in arguments[2:])
+        pairs = builder.or_(builder.and_(low, INTS(0xFFFF)), builder.shl(high, INTS(16)))
+        address = builder.gep(data_pointer(context, builder, words, arguments[0]), [arguments[1]])
+        builder.store(pairs, builder.bitcast(address, INTS.as_pointer()), align=1)
+
+    return types.void(words, types.intp, low, high), lower
 
 
 @intrinsic
@@ -284,6 +310,16 @@ def exp(x: Vec) -> Vec:
     series = multiply_add(multiply_add(series, rest, 1 / 24), rest, 1 / 6)
     series = multiply_add(multiply_add(multiply_add(series, rest, 0.5), rest, 1.0), rest, 1.0)
     return where_below(x, -60.0, 0.0, series * _power_of_two(exponent))
+
+
+@helper
+def rough_exp(x: Vec) -> Vec:
+    """For values up to zero. It is good to 1e-4, and stops falling at -30."""
+    bounded = maximum(x, -30.0)
+    rounded = multiply_add(bounded, 1.4426950408889634, ROUNDER)
+    rest = multiply_add(rounded - ROUNDER, -0.6931471805599453, bounded)
+    series = multiply_add(multiply_add(rest, 0.165668, 0.504963), rest, 1.000164)
+    return _times_power_of_two(multiply_add(series, rest, 0.999928), rounded)
 
 
 @helper

@@ -1,0 +1,40 @@
+"""What a request for speech has beyond one for text."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+LANGUAGE_TO_DETECT = -1  # among a prompt's given tokens
+
+
+@dataclass(eq=False)
+class AudioWindow:
+    """The stretch of audio that the encoder reads at once."""
+
+    features: Tensor  # [mel bins, frames]
+    may_be_retried: bool = False  # If so its encoding is kept.
+    encoded: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class TimestampRule:
+    """The tokens from `first` on are times. The one before them says that there are none."""
+
+    first: int
+    end_token: int
+    latest_start: int | None  # the most steps of time before the first segment
+    prefers_times: bool  # whether a time is forced when all together beat the best other token
+
+
+@dataclass(frozen=True)
+class NoSpeech:
+    token: int
+    start_tokens: int  # Its probability is read after the first of these, which end the prompt.
+
+
+@dataclass(frozen=True)
+class SpeechOptions:
+    languages: tuple[int, ...] = ()  # the tokens to detect among
+    timestamps: TimestampRule | None = None
+    no_speech: NoSpeech | None = None
+    with_confidence: bool = False

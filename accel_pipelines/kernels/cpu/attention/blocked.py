@@ -1,0 +1,261 @@
+"""Blocked attention with an online softmax, for many queries that read the same keys.
+
+One head's keys and values are packed as weights are, so both products run on the GEMM microkernel.
+The lower precisions pack 16-bit integers, with a scale for each query, key and value. Blocks begin
+at fixed positions, so a query's result depends only on the keys that it sees.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.formats import is_quantized, panel_width_of, tile_rows
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
+from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.rowwise import copy_row
+from accel_pipelines.kernels.cpu.simd.vec import (
+    LANES,
+    exp,
+    keep_first,
+    load,
+    maximum,
+    multiply_add,
+    reduce_max,
+    reduce_sum,
+    rough_exp,
+    soft_cap,
+    splat,
+    store,
+    store_pairs,
+)
+
+PAIRED = 2 * LANES  # the values that fill a vector of words, as 16-bit integers
+_BLOCK = 256  # keys
+_QUERIES_AT_ONCE = 120  # They all read a block while it is in the cache.
+# The norm of a query or key, the sum of a block's weights, and a value's largest feature. So every
+# product sums to 2**30 at most.
+_LARGEST = np.float32(32000)
+_TINY = np.float32(1e-25)
+
+
+class View(NamedTuple):
+    """What the rows see of their keys."""
+
+    is_causal: int  # If so the last row sees them all, and each earlier row one fewer.
+    window: int
+    soft_cap: float
+
+
+class PackedHead(NamedTuple):
+    keys: Array  # [panels of positions, depth, panel width]
+    values: Array  # [blocks, panels of features, depth, panel width]
+    scales: Array  # [2, positions]: of the keys, and of the values
+
+
+@routine
+def empty_head(count: int, head_dim: int, word: Array) -> PackedHead:
+    """For `count` keys, in the format of the array `word`."""
+    width, per_word = panel_width_of(word), 1 + is_quantized(word)
+    blocks, padded_dim = (count + _BLOCK - 1) // _BLOCK, (head_dim + PAIRED - 1) // PAIRED * PAIRED
+    return PackedHead(
+        np.zeros((blocks * _BLOCK // width, padded_dim // per_word, width), word.dtype),
+        np.zeros((blocks, (head_dim + width - 1) // width, _BLOCK // per_word, width), word.dtype),
+        np.zeros((2, blocks * _BLOCK), np.float32),
+    )
+
+
+@helper
+def _to_words(row: Array, size: int, words: Array) -> float:
+    """A query or key of `size` features. Returns its scale."""
+    if not is_quantized(words):
+        for at in range(0, len(words), LANES):
+            store(words, at, at + LANES, load(row, at, size))
+        return np.float32(1.0)
+    squares = splat(0.0)
+    for at in range(0, size, LANES):
+        squares = multiply_add(load(row, at, size), load(row, at, size), squares)
+    scale = np.sqrt(reduce_sum(squares)) / _LARGEST + _TINY
+    inverse = np.float32(1.0) / scale
+    for at in range(0, len(words), LANES):
+        low, high = load(row, 2 * at, size), load(row, 2 * at + LANES, size)
+        store_pairs(words, at, low * inverse, high * inverse)
+    return scale
+
+
+@helper
+def _value_scale(row: Array) -> float:
+    largest = splat(0.0)
+    for at in range(0, len(row), LANES):
+        values = load(row, at, len(row))
+        largest = maximum(maximum(values, 0.0 - values), largest) + values * 0.0  # keeps a NaN
+    return reduce_max(largest) / _LARGEST + reduce_sum(largest) * np.float32(0.0) + _TINY
+
+
+@routine
+def pack_keys(keys: Array, values: Array, first: int, head: PackedHead) -> None:
+    """[positions, head_dim] each, from the position `first` on, which `PAIRED` divides."""
+    (count, head_dim), width = keys.shape, panel_width_of(head.keys)
+    words, scales = np.empty(head.keys.shape[1], head.keys.dtype), head.scales[:, first:]
+    for row in range(count):
+        scales[0, row] = _to_words(keys[row], head_dim, words)
+        scales[1, row] = _value_scale(values[row]) if is_quantized(words) else 1.0
+        panel, column = divmod(first + row, width)
+        for step in range(len(words)):
+            head.keys[panel, step, column] = words[step]
+    for row in range(count):
+        block, place = divmod(first + row, _BLOCK)
+        partner = min(row + LANES, count - 1)  # One past the end has a weight of zero.
+        for at in range(0, head_dim, LANES):
+            panel, own = head.values[block, at // width], load(values[row], at, head_dim)
+            if not is_quantized(words):
+                store(panel[place], at % width, width, own)
+            elif place % PAIRED < LANES:
+                other = load(values[partner], at, head_dim) / scales[1, partner]
+                target = panel[place // PAIRED * LANES + place % LANES]
+                store_pairs(target, at % width, own / scales[1, row], other)
+
+
+@helper
+def _finish_scores(
+    scores: Array, seen: tuple[int, int], scales: Array, scale: float, cap: float, bias: Array,
+    distance: int,
+) -> float:  # fmt: skip
+    """`distance` is from the query to the block's first key. Returns the highest score."""
+    (first, stop), best = seen, splat(-np.inf)
+    if first == 0 and stop == _BLOCK and not cap and not len(bias):
+        other = best  # Two chains, since each comparison waits for the one before.
+        for at in range(0, _BLOCK, PAIRED):
+            low = load(scores, at, at + LANES) * load(scales, at, at + LANES) * scale
+            high = load(scores, at + LANES, at + PAIRED) * load(scales, at + LANES, at + PAIRED)
+            store(scores, at, at + LANES, low)
+            store(scores, at + LANES, at + PAIRED, high * scale)
+            best, other = maximum(best, low), maximum(other, high * scale)
+        return reduce_max(maximum(best, other))
+    for at in range(0, _BLOCK, LANES):
+        values = load(scores, at, at + LANES) * load(scales, at, at + LANES) * scale
+        if cap:
+            values = soft_cap(values, cap)
+        if len(bias):
+            start = min(max(len(bias) // 2 + distance + at, 0), len(bias) - LANES)
+            values = values + load(bias, start, start + LANES)
+        store(scores, at, at + LANES, keep_first(values, stop - at, -np.inf))
+        scores[at : min(max(first, at), at + LANES)] = -np.inf
+        best = maximum(best, load(scores, at, at + LANES))
+    return reduce_max(best)
+
+
+@helper
+def _to_weights(scores: Array, peak: float, scales: Array, weights: Array) -> tuple[float, float]:
+    """Returns the softmax's denominator, and the scale of the weights."""
+    total = scaled_total = splat(0.0)
+    for at in range(0, _BLOCK, LANES):
+        if is_quantized(weights):
+            values = rough_exp(load(scores, at, at + LANES) - peak)
+            scaled = values * load(scales, at, at + LANES)
+            store(scores, at, at + LANES, scaled)
+            scaled_total = scaled_total + scaled
+        else:
+            values = exp(load(scores, at, at + LANES) - peak)
+            store(weights, at, at + LANES, values)
+        total = total + values
+    if not is_quantized(weights):
+        return reduce_sum(total), np.float32(1.0)
+    inverse = _LARGEST / reduce_sum(scaled_total)
+    for at in range(0, _BLOCK, PAIRED):
+        low, high = load(scores, at, at + LANES), load(scores, at + LANES, at + PAIRED)
+        store_pairs(weights, at // 2, low * inverse, high * inverse)
+    return reduce_sum(total), np.float32(1.0) / inverse
+
+
+@helper
+def _merge(found: Array, mixed: Array, running: Array, sums: Array) -> None:
+    """Add one block's results to a row's. `found` is [peak, denominator, scale of `mixed`], and
+    `running` the first two of those."""
+    peak = max(found[0], running[0])
+    old, new = np.exp(max(running[0] - peak, np.float32(-60))), np.float32(1.0)
+    if found[0] < peak:
+        new = np.exp(max(found[0] - peak, np.float32(-60)))
+    running[0], running[1] = peak, running[1] * old + found[1] * new
+    for at in range(0, len(sums), LANES):
+        added = load(mixed, at, len(sums)) * found[2] * new
+        store(sums, at, len(sums), multiply_add(load(sums, at, len(sums)), old, added))
+
+
+@helper
+def _seen(row: int, rows: int, count: int, view: View) -> tuple[int, int]:
+    stop = count - (rows - 1 - row) * view.is_causal
+    return max(stop - view.window, 0) if view.window else 0, stop
+
+
+@routine
+def blocked_attention(
+    queries: Array, head: PackedHead, count: int, view: View, bias: Array, out: Array
+) -> None:
+    """`queries` and `out` are [rows, head_dim], and the last row is at the last of `count` keys.
+
+    `bias` is this head's, as `varlen_attention` takes it.
+    """
+    (rows, head_dim), (keys, values, scales) = out.shape, head
+    height, width = tile_rows(keys), panel_width_of(keys)
+    words = np.empty((_QUERIES_AT_ONCE, keys.shape[1]), keys.dtype)
+    query_scales = np.empty(_QUERIES_AT_ONCE, np.float32)
+    running = np.empty((_QUERIES_AT_ONCE, 2), np.float32)
+    sums = np.empty((_QUERIES_AT_ONCE, head_dim), np.float32)
+    scores, found = np.zeros((height, _BLOCK), np.float32), np.empty((height, 3), np.float32)
+    weights = np.zeros((height, values.shape[2]), keys.dtype)
+    mixed = np.empty((height, values.shape[1] * width), np.float32)
+
+    for first in range(0, rows, _QUERIES_AT_ONCE):
+        some = min(_QUERIES_AT_ONCE, rows - first)
+        for row in range(some):
+            query_scales[row] = _to_words(queries[first + row], head_dim, words[row])
+        running[:, 0], running[:, 1], sums[:] = -np.inf, 0.0, 0.0
+        for start in range(0, count, _BLOCK):
+            for top in range(0, some, height):
+                _attend_block(
+                    words[top : min(top + height, some)], query_scales[top:], keys, values, scales,
+                    (first + top, rows, count, start), view, bias, scores, found, weights, mixed,
+                    running[top:], sums[top:],
+                )  # fmt: skip
+        for row in range(some):
+            for at in range(0, head_dim, LANES):
+                store(sums[row], at, head_dim, load(sums[row], at, head_dim) / running[row, 1])
+            copy_row(sums[row], out[first + row], head_dim)
+
+
+@helper
+def _attend_block(
+    words: Array, query_scales: Array, keys: Array, values: Array, scales: Array,
+    place: tuple[int, int, int, int], view: View, bias: Array, scores: Array, found: Array,
+    weights: Array, mixed: Array, running: Array, sums: Array,
+) -> None:  # fmt: skip
+    """One tile of queries meets one block. `place` is (first row, rows, keys, first key)."""
+    (top, rows, count, start), width = place, panel_width_of(keys)
+    reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, _BLOCK)
+    if reach <= 0 or _seen(top, rows, count, view)[0] >= start + _BLOCK:
+        return
+    for at in range(0, reach, width):
+        multiply_tile(words, keys[(start + at) // width], scores[:, at:], 0, 1)
+    for row in range(len(words)):
+        first, stop = _seen(top + row, rows, count, view)
+        seen, distance = (
+            (max(first - start, 0), min(stop - start, _BLOCK)),
+            rows - count - top - row,
+        )
+        found[row, 0] = _finish_scores(
+            scores[row], seen, scales[0, start:], query_scales[row], view.soft_cap, bias,
+            start + distance,
+        )  # fmt: skip
+    for row in range(len(words)):
+        if found[row, 0] != -np.inf:
+            found[row, 1], found[row, 2] = _to_weights(
+                scores[row], found[row, 0], scales[1, start:], weights[row]
+            )
+    depth = (reach + PAIRED - 1) // PAIRED * PAIRED * values.shape[2] // _BLOCK
+    for panel in range(values.shape[1]):
+        own = values[start // _BLOCK, panel, :depth]
+        multiply_tile(weights[: len(words)], own, mixed[:, panel * width :], 0, 1)
+    for row in range(len(words)):
+        if found[row, 0] != -np.inf:
+            _merge(found[row], mixed[row], running[row], sums[row])

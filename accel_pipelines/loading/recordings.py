@@ -1,0 +1,127 @@
+"""The sound of an audio or video file, through PyAV: mono float32, a little at a time."""
+
+import io
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.imports import install_command
+from accel_pipelines.errors import warn
+
+_SLACK_SECONDS = 0.5  # Encoders pad and trim a little, so a stated length is never exact.
+_UNKNOWN_SIZE = 0x7FFF_0000  # What writes a WAV to a pipe states this size, or more.
+
+
+class UnreadableRecording(ValueError):
+    """It has no sound to give."""
+
+
+class Recording:
+    """A context manager. Once `samples` has run out, `damage` says if some were missing."""
+
+    def __init__(self, source: str | os.PathLike[str] | bytes, rate: int) -> None:
+        self._av, self._rate, self.damage = import_av(), rate, ""
+        self.name = "The audio" if isinstance(source, bytes) else os.fspath(source)
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
+            self._head, self._size = stream.read(12), stream.seek(0, os.SEEK_END)
+        if not self._size:
+            raise UnreadableRecording(f"{self.name} is empty.")
+        try:
+            self._container = self._av.open(
+                io.BytesIO(source) if isinstance(source, bytes) else os.path.abspath(source),
+                options={"protocol_whitelist": "file"},  # A playlist may name any address.
+                metadata_errors="ignore",
+            )
+        except self._av.FFmpegError as error:
+            raise UnreadableRecording(
+                f"{self.name} is not audio or video, or it is cut short or damaged "
+                f"({error.strerror})."
+            ) from None
+        self._stream = self._container.streams.best("audio")
+        if self._stream is None or self._stream.codec_context is None:
+            self._container.close()
+            raise UnreadableRecording(f"{self.name} has no audio track that can be read.")
+
+    def __enter__(self) -> "Recording":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.close()
+
+    @property
+    def seconds(self) -> float | None:
+        """As the file states it."""
+        if self._stream.duration:
+            return float(self._stream.duration * self._stream.time_base)
+        return self._container.duration and self._container.duration / self._av.time_base
+
+    def samples(self, fill_gaps: bool = False) -> Iterator[Array]:
+        """To `fill_gaps` with silence keeps the sound in time with a video."""
+        count, origin = 0, (self._container.start_time or 0) / self._av.time_base
+        for frame in self._resampled():
+            due = round((frame.time - origin) * self._rate) if fill_gaps and frame.time else 0
+            if due - count > _SLACK_SECONDS * self._rate / 5 or (due > 0 and not count):
+                for start in range(count, due, self._rate):
+                    yield np.zeros(min(self._rate, due - start), np.float32)
+                count = due
+            count += frame.samples
+            yield frame.to_ndarray()[0]
+        if not count:
+            raise UnreadableRecording(f"{self.name} has an audio track, but no sound in it.")
+        self._check_length(count / self._rate)
+
+    def _check_length(self, seconds: float) -> None:
+        stated = int.from_bytes(self._head[4:8], "little") + 8
+        is_cut = self._head.startswith(b"RIFF") and self._size + 8 < stated < _UNKNOWN_SIZE
+        # Other formats' lengths are estimates, or those of their longest track.
+        is_stated = self._container.format.name.startswith(("mov", "flac", "matroska", "mp3"))
+        if is_stated and self._last_time + _SLACK_SECONDS < (self.seconds or 0):
+            is_cut = True
+        if is_cut:
+            self.damage = f"{self.name} is cut short: its sound ends after {seconds:.1f} seconds."
+
+    def _resampled(self) -> Iterator[Any]:
+        resampler, kind = None, None
+        for frame in self._frames():
+            if (own := (frame.format.name, frame.layout.name, frame.sample_rate)) != kind:
+                yield from resampler.resample(None) if resampler else ()
+                resampler, kind = self._av.AudioResampler("flt", "mono", self._rate), own
+            yield from resampler.resample(frame)
+        yield from resampler.resample(None) if resampler else ()
+
+    def _frames(self) -> Iterator[Any]:
+        self._last_time = 0.0
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None:
+                    end = float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                    self._last_time = max(self._last_time, end)
+                if packet.stream.index == self._stream.index:
+                    try:
+                        yield from packet.decode()
+                    except self._av.FFmpegError:
+                        self._note_damage()
+        except self._av.FFmpegError:
+            self._note_damage()
+
+    def _note_damage(self) -> None:
+        self.damage = self.damage or f"{self.name} is damaged at {self._last_time:.1f} seconds."
+
+
+def import_av() -> Any:
+    try:
+        import av
+    except ImportError:
+        raise ImportError(f"Reading audio needs PyAV. Run: {install_command('speech')}") from None
+    return av
+
+
+def samples_of(source: str | bytes, rate: int) -> Array:
+    with Recording(source, rate) as recording:
+        samples = np.concatenate(list(recording.samples()))
+    if recording.damage:
+        warn(recording.damage)
+    return samples

@@ -1,0 +1,81 @@
+"""transformers' speech recognition pipeline for Whisper, with all of a call's audio in one search."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import transformers
+
+from accel_pipelines.accelerators.generation_runners import SpeechRunner
+from accel_pipelines.common.imports import installed_version
+from accel_pipelines.loading.recordings import samples_of
+from accel_pipelines.pipelines.inputs import LazyResults, items_of, windows
+from accel_pipelines.pipelines.options import Options
+from accel_pipelines.pipelines.stand_in import ANY_BATCH, StandInPipeline
+from accel_pipelines.pipelines.transcribing import generate_from_audio, sharing_batches
+from accel_pipelines.pipelines.whisper_generate import Search
+
+_Stock: Any = transformers.AutomaticSpeechRecognitionPipeline
+_CHUNKS_PER_CORE = 32  # Their features wait in memory, at a megabyte or two each.
+
+
+class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
+    runner_class = SpeechRunner
+    _runner: SpeechRunner
+
+    def _without_weights(self) -> Any:
+        """For the steps that read only the model's configs."""
+        return self if self._stand_in is not None else self._twin()
+
+    def _sanitize_parameters(self, *args: Any, **keywords: Any) -> Any:
+        return _Stock._sanitize_parameters(self._without_weights(), *args, **keywords)
+
+    def preprocess(self, inputs: Any, *args: Any, **keywords: Any) -> Iterator[Any]:
+        """With the extra, files need no ffmpeg program."""
+        inputs = os.fspath(inputs) if isinstance(inputs, os.PathLike) else inputs
+        is_address = isinstance(inputs, str) and inputs.startswith(("http://", "https://"))
+        if isinstance(inputs, str | bytes) and not is_address and installed_version("av"):
+            inputs = samples_of(inputs, self.feature_extractor.sampling_rate)
+        return _Stock.preprocess(self._without_weights(), inputs, *args, **keywords)
+
+    def postprocess(self, *args: Any, **keywords: Any) -> Any:
+        return _Stock.postprocess(self._without_weights(), *args, **keywords)
+
+    def _forward(self, model_inputs: Any, **keywords: Any) -> Any:
+        return self._forward_with(model_inputs, keywords, self._runner.generate)
+
+    def _forward_with(self, chunk: Any, keywords: Options, search: Search) -> Any:
+        twin = self._twin(partial(generate_from_audio, self._runner, search))
+        twin.model.main_input_name = "input_features"
+        return _Stock._forward(twin, chunk, **keywords)
+
+    def get_iterator(
+        self,
+        inputs: Any,
+        num_workers: int,
+        batch_size: int,
+        before: Options,
+        during: Options,
+        after: Options,
+    ) -> Iterator[Any]:
+        size = None if batch_size == ANY_BATCH else batch_size
+        is_slow = during.get("return_timestamps") == "word" or self._runner.serving({}) is None
+        if self._needs_transformers_order() or is_slow:
+            return super().get_iterator(inputs, num_workers, size or 1, before, during, after)
+        results = self._results(inputs, size, before, during, after)
+        return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
+
+    def _results(
+        self, inputs: Any, batch_size: int | None, before: Options, during: Options, after: Options
+    ) -> Iterator[Any]:
+        chunks = (own for each in items_of(inputs) for own in self.preprocess(each, **before))
+        most, outputs = _CHUNKS_PER_CORE * self._runner.plan().threads, []
+        for some in windows(chunks, most if isinstance(inputs, list) else 1, most):
+            on_device = (self._ensure_tensor_on_device(each, self.device) for each in some)
+            tasks = [partial(self._forward_with, each, during) for each in on_device]
+            for output in sharing_batches(self._runner, tasks, batch_size):
+                outputs.append(self._ensure_tensor_on_device(output, "cpu"))
+                if outputs[-1].pop("is_last"):
+                    yield self.postprocess(outputs, **after)
+                    outputs = []

@@ -1,0 +1,1 @@
+"""Whisper against faster-whisper and the stock pipeline."""
