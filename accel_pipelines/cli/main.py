@@ -14,7 +14,7 @@ from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.errors import BadRowError, ResumeError
 
-_FAILED, _WRONG_INPUT, _BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
+_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
 _CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
@@ -74,7 +74,7 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
 
 def _exit_code(error: Exception) -> int:
     if isinstance(error, BadRowError):
-        return _BAD_ROW
+        return BAD_ROW
     if isinstance(error, ResumeError):
         return _CANNOT_RESUME
     of_the_disk = getattr(error, "errno", None) in _FAULTS_OF_THE_DISK

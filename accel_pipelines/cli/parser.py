@@ -8,6 +8,7 @@ from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.cli import values
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.speech.paths import SUFFIXES
 from accel_pipelines.loading.manifest import PRECISIONS
 from accel_pipelines.shortlist import DEFAULT_SIZE
 
@@ -16,7 +17,7 @@ def make_parser() -> argparse.ArgumentParser:
     """A command's name is also that of the module whose `run` does it."""
     parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_options in _translate, _export, _shortlist, _info, _bench, _cache:
+    for add_options in _translate, _transcribe, _export, _shortlist, _info, _bench, _cache:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
@@ -77,6 +78,29 @@ def _translate(parser: argparse.ArgumentParser) -> None:
         help="leave new cells that a spreadsheet would run as they are")  # fmt: skip
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS",
         help="spread the job over a Ray cluster, or over a local Ray")  # fmt: skip
+    add("--quiet", dest="progress", action="store_false", help="show no progress")
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _transcribe(parser: argparse.ArgumentParser) -> None:
+    """Turn recordings into text or subtitles. If it is stopped, the same command carries on."""
+    parser.add_argument("input", metavar="INPUT", help="an audio or video file, or a folder")
+    parser.add_argument("-o", "--output", required=True, help="the same, or - for standard output")
+    add = parser.add_argument_group("the models").add_argument
+    add("--model", required=True, help="a Whisper: its hub id or folder")
+    _offline(add)
+    add("--from", dest="source", metavar="LANGUAGE", help="the spoken one, or else it is detected")
+    add("--to", dest="target", metavar="LANGUAGE", help="any but en needs --translator")
+    add("--translator", metavar="MODEL", help="a translation model, for the cues")
+    add("--precision", choices=PRECISIONS, help="int8 is the fastest")
+    add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
+    add("--threads", metavar="N", type=values.count, help="all usable cores by default")
+    add("--device", type=values.device, help="such as cpu, cuda or 0")
+
+    add = parser.add_argument_group("the job").add_argument
+    add("--format", choices=SUFFIXES, help="by the output's name, or srt for a folder")
+    add("--overwrite", action="store_true", help="replace an existing output")
+    add("--restart", action="store_true", help="drop an unfinished job that had other settings")
     add("--quiet", dest="progress", action="store_false", help="show no progress")
     add("--json", action="store_true", help="print the summary as one JSON object")
 

@@ -25,7 +25,7 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.translator import TextTranslator, Translation
-from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
+from accel_pipelines.jobs.work_directory import work_directory
 from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
@@ -55,9 +55,13 @@ class Job:
         """All that can be checked is checked before `load` is called."""
         paths, options = self._paths, self._options
         with ExitStack() as stack:
-            place = stack.enter_context(work_directory(paths, options)) if paths.target else None
+            place = None
+            if paths.target:
+                place = stack.enter_context(
+                    work_directory(paths, options.overwrite, options.restart)
+                )
+                place.claim(paths.written, self._settings(), options.restart)
             state = place.state if place else None
-            self._claim(place)
             reading = options.reading(find_target(), paths.is_folder)
             inputs = stack.enter_context(closing(Inputs(paths.documents, reading)))
             if options.skip_bad and paths.is_folder:
@@ -74,7 +78,7 @@ class Job:
             if state and resumption:
                 state.agree("model", model.description(), options.restart)
                 resumption.settle(TextTranslator(model, self._glossary, options.split))
-                state.note_environment(environment(model))
+                state.note_environment(environment(model.device_type))
             workers = stack.enter_context(self._workers(model))
             start = time.monotonic()
             with closing(Progress(total, resumed, options.progress)) as progress:
@@ -94,15 +98,6 @@ class Job:
                 guarded_formulas=reading.tally[FORMULAS],
                 passed_over=list(map(str, paths.passed_over)),
             )
-
-    def _claim(self, place: WorkDirectory | None) -> None:
-        if place is None:
-            return
-        place.check_free(self._paths.written)
-        if (state := place.state) is not None:
-            if self._options.restart or not state.has_work:
-                state.forget_records()
-            state.agree("job", self._settings())
 
     def _settings(self) -> dict[str, object]:
         terms = sorted(self._glossary.terms.items())

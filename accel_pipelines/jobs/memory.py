@@ -19,16 +19,20 @@ def temporary_database() -> sqlite3.Connection:
 
 
 class Memory:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self, database: sqlite3.Connection, scope: str = "") -> None:
+        """A `scope` keeps several models' outputs apart."""
+        self._database, self._scope = database, scope
 
     def get(self, sentence: str) -> Output | None:
         query = "SELECT text, cut, has_unknown FROM sentences WHERE key = ?"
-        row = self._database.execute(query, [_key(sentence)]).fetchone()
+        row = self._database.execute(query, [_key(self._scope + sentence)]).fetchone()
         return row and Output(row[0], bool(row[1]), bool(row[2]))
 
     def add(self, sentences: Sequence[str], outputs: Sequence[Output]) -> None:
-        rows = [(_key(each), *output) for each, output in zip(sentences, outputs, strict=True)]
+        rows = [
+            (_key(self._scope + each), *output)
+            for each, output in zip(sentences, outputs, strict=True)
+        ]
         self._database.executemany("INSERT INTO sentences VALUES (?, ?, ?, ?)", rows)
         self.save()
 

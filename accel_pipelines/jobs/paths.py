@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -69,19 +70,28 @@ class Paths:
 def plan_paths(source: str, target: str, named_format: str | None, glossary: object) -> Paths:
     if named_format not in (None, *FORMATS):
         raise ValueError(f"Unknown format {named_format!r}. The choices are: {', '.join(FORMATS)}.")
+    read, written = existing_ends(source, target)
+    if read is not None and read.is_dir():
+        paths = _folder(read, written, named_format)
+    else:
+        document = Document(read, written, named_format or _format_between(read, written))
+        paths = Paths([document], written, read is not None and read.is_file())
+    return checked(paths, [Path(glossary)] if isinstance(glossary, str | os.PathLike) else [])
+
+
+def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
     read, written = (None if each == STANDARD else Path(each) for each in (source, target))
     if read is not None and not read.exists():
         raise FileNotFoundError(f"The input {read} does not exist.")
     if written is not None and not written.resolve().parent.is_dir():
         raise FileNotFoundError(f"The output's folder, {written.parent}, does not exist.")
-    if read is not None and read.is_dir():
-        paths = _folder(read, written, named_format)
-    elif target.endswith(("/", os.sep)):
+    if target.endswith(("/", os.sep)) and not (read is not None and read.is_dir()):
         raise ValueError(f"The input is one file, so the output must be one, and not {target}.")
-    else:
-        document = Document(read, written, named_format or _format_between(read, written))
-        paths = Paths([document], written, read is not None and read.is_file())
-    _check_outputs(paths, [Path(glossary)] if isinstance(glossary, str | os.PathLike) else [])
+    return read, written
+
+
+def checked(paths: Paths, further_inputs: Sequence[Path] = ()) -> Paths:
+    _check_outputs(paths, further_inputs)
     check_writable(*paths.written, *filter(None, [paths.work_folder]))
     return paths
 
@@ -106,7 +116,7 @@ def _folder(source: Path, target: Path | None, named_format: str | None) -> Path
     if target.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
     documents, passed_over = [], []
-    for file in _files_in(source):
+    for file in files_in(source):
         key, own = file.relative_to(source), format_of(file)
         is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
         if is_input and (named_format or (own and not is_for_programs(file, key))):
@@ -118,16 +128,16 @@ def _folder(source: Path, target: Path | None, named_format: str | None) -> Path
     return Paths(documents, target, True, passed_over)
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """All but the hidden. A link to a folder is listed, and not followed."""
     files = []
     for entry in sorted(folder.iterdir()):
         if not entry.name.startswith("."):
-            files += _files_in(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
+            files += files_in(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
     return files
 
 
-def _check_outputs(paths: Paths, further_inputs: list[Path]) -> None:
+def _check_outputs(paths: Paths, further_inputs: Sequence[Path]) -> None:
     sources = [*filter(None, (each.source for each in paths.documents)), *further_inputs]
     identities = {_identity(source) for source in sources}
     if paths.documents[0].source is None:

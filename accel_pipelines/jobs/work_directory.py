@@ -4,14 +4,13 @@ import errno
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from accel_pipelines.errors import ResumeError, warn
-from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import Paths
 from accel_pipelines.jobs.publishing import free_name_beside, move, sync
 from accel_pipelines.jobs.state import START_AGAIN, State, is_damage
@@ -28,6 +27,13 @@ class WorkDirectory:
         self._moves: list[tuple[Path, Path]] = []
         shutil.rmtree(self._outputs, ignore_errors=True)  # A killed run leaves them.
         self._outputs.mkdir()
+
+    def claim(self, targets: Iterable[Path], settings: Mapping[str, object], restart: bool) -> None:
+        self.check_free(targets)
+        if self.state is not None:
+            if restart or not self.state.has_work:
+                self.state.forget_records()
+            self.state.agree("job", settings)
 
     def draft_of(self, target: Path) -> Path:
         """Where to write it. If nothing is written there, an older file of that name goes."""
@@ -75,7 +81,7 @@ class WorkDirectory:
 
 
 @contextmanager
-def work_directory(paths: Paths, options: Options) -> Iterator[WorkDirectory]:
+def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[WorkDirectory]:
     """The folder goes when the job is done, or if it holds no work."""
     folder = paths.work_folder
     assert folder is not None
@@ -89,10 +95,10 @@ def work_directory(paths: Paths, options: Options) -> Iterator[WorkDirectory]:
         raise ResumeError(f"Another run is writing this output, and holds {folder}.") from None
     try:
         if paths.resumable:
-            with _as_our_errors(file), closing(_open_state(file, options.restart)) as state:
-                yield WorkDirectory(folder, state, options.overwrite)
+            with _as_our_errors(file), closing(_open_state(file, restart)) as state:
+                yield WorkDirectory(folder, state, overwrite)
         else:
-            yield WorkDirectory(folder, None, options.overwrite)
+            yield WorkDirectory(folder, None, overwrite)
     finally:
         shutil.rmtree(folder / _OUTPUTS, ignore_errors=True)
         if os.name == "nt":  # Windows deletes no open file.

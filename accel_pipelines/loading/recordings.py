@@ -115,7 +115,7 @@ def import_av() -> Any:
     try:
         import av
     except ImportError:
-        raise ImportError(f"Reading audio needs PyAV. Run: {install_command('speech')}") from None
+        raise ValueError(f"Reading audio needs PyAV. Run: {install_command('speech')}") from None
     return av
 
 

@@ -10,6 +10,7 @@ import transformers
 from accel_pipelines.accelerators.generation_runners import SpeechRunner
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.loading.recordings import samples_of
+from accel_pipelines.parallel.pool import parallel_map
 from accel_pipelines.pipelines.inputs import LazyResults, items_of, windows
 from accel_pipelines.pipelines.options import Options
 from accel_pipelines.pipelines.stand_in import ANY_BATCH, StandInPipeline
@@ -18,6 +19,7 @@ from accel_pipelines.pipelines.whisper_generate import Search
 
 _Stock: Any = transformers.AutomaticSpeechRecognitionPipeline
 _CHUNKS_PER_CORE = 32  # Their features wait in memory, at a megabyte or two each.
+_FILES_PER_CORE = 2
 
 
 class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
@@ -69,7 +71,7 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
     def _results(
         self, inputs: Any, batch_size: int | None, before: Options, during: Options, after: Options
     ) -> Iterator[Any]:
-        chunks = (own for each in items_of(inputs) for own in self.preprocess(each, **before))
+        chunks = self._chunks(inputs, before)
         most, outputs = _CHUNKS_PER_CORE * self._runner.plan().threads, []
         for some in windows(chunks, most if isinstance(inputs, list) else 1, most):
             on_device = (self._ensure_tensor_on_device(each, self.device) for each in some)
@@ -79,3 +81,14 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
                 if outputs[-1].pop("is_last"):
                     yield self.postprocess(outputs, **after)
                     outputs = []
+
+    def _chunks(self, inputs: Any, before: Options) -> Iterator[Any]:
+        """A list's files are decoded side by side."""
+        if not isinstance(inputs, list) or len(inputs) == 1 or self._overridden("preprocess"):
+            for each in items_of(inputs):
+                yield from self.preprocess(each, **before)
+            return
+        threads = self._runner.plan().threads
+        for some in windows(inputs, _FILES_PER_CORE * threads, _FILES_PER_CORE * threads):
+            for own in parallel_map(lambda x: list(self.preprocess(x, **before)), some, threads, 1):
+                yield from own

@@ -47,12 +47,14 @@ def tuned(setup: Setup, audio: Sequence[Any]) -> Setup:
         "environment": [{"CT2_USE_MKL": "0"}, mkl, mkl | {"CT2_PACKED_GEMM": "1"}]
     }
     if setup.mode in ("clips", "chunked"):
-        choices |= {"workers": sorted({1, setup.cores}), "batch_size": [0, 4, 8, 16]}
-        setup = replace(setup, workers=setup.cores, batch_size=8)
-    sample = audio[:2] if len(audio) > 1 else [audio[0][: 60 * RATE]]
+        choices |= {"workers": sorted({1, setup.cores}), "batch_size": [0, 2, 4, 8]}
+        setup = replace(setup, workers=setup.cores, batch_size=4)
+    few, many = (
+        audio[:count] if len(audio) > 1 else [audio[0][: count * 30 * RATE]] for count in (2, 8)
+    )
     for name, values in choices.items():
         tried = [Setup(**asdict(setup) | {name: value}) for value in values]
-        seconds = [run(each, sample if name == "environment" else audio).seconds for each in tried]
+        seconds = [run(each, few if name == "environment" else many).seconds for each in tried]
         print(f"  {name} {values}: {[round(each, 2) for each in seconds]} s", file=sys.stderr)
         setup = tried[seconds.index(min(seconds))]
     file.write_text(json.dumps(asdict(setup)))

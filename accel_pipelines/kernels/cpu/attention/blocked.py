@@ -13,7 +13,6 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import is_quantized, panel_width_of, tile_rows
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.jit import helper, routine
-from accel_pipelines.kernels.cpu.rowwise import copy_row
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     exp,
@@ -21,6 +20,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     load,
     maximum,
     multiply_add,
+    prefetch,
     reduce_max,
     reduce_sum,
     rough_exp,
@@ -36,6 +36,7 @@ _QUERIES_AT_ONCE = 120  # They all read a block while it is in the cache.
 # The norm of a query or key, the sum of a block's weights, and a value's largest feature. So every
 # product sums to 2**30 at most.
 _LARGEST = np.float32(32000)
+_AHEAD = 8  # rows
 _TINY = np.float32(1e-25)
 
 
@@ -63,6 +64,13 @@ def empty_head(count: int, head_dim: int, word: Array) -> PackedHead:
         np.zeros((blocks, (head_dim + width - 1) // width, _BLOCK // per_word, width), word.dtype),
         np.zeros((2, blocks * _BLOCK), np.float32),
     )
+
+
+@helper
+def _prefetch_row(rows: Array, row: int) -> None:
+    """A head's rows lie too far apart for the CPU to foresee them."""
+    for at in range(0, rows.shape[1], LANES):
+        prefetch(rows[min(row, len(rows) - 1)], at)
 
 
 @helper
@@ -98,6 +106,8 @@ def pack_keys(keys: Array, values: Array, first: int, head: PackedHead) -> None:
     (count, head_dim), width = keys.shape, panel_width_of(head.keys)
     words, scales = np.empty(head.keys.shape[1], head.keys.dtype), head.scales[:, first:]
     for row in range(count):
+        _prefetch_row(keys, row + _AHEAD)
+        _prefetch_row(values, row + _AHEAD)
         scales[0, row] = _to_words(keys[row], head_dim, words)
         scales[1, row] = _value_scale(values[row]) if is_quantized(words) else 1.0
         panel, column = divmod(first + row, width)
@@ -173,12 +183,11 @@ def _merge(found: Array, mixed: Array, running: Array, sums: Array) -> None:
     """Add one block's results to a row's. `found` is [peak, denominator, scale of `mixed`], and
     `running` the first two of those."""
     peak = max(found[0], running[0])
-    old, new = np.exp(max(running[0] - peak, np.float32(-60))), np.float32(1.0)
-    if found[0] < peak:
-        new = np.exp(max(found[0] - peak, np.float32(-60)))
+    smaller, one = np.exp(max(-abs(found[0] - running[0]), np.float32(-60))), np.float32(1.0)
+    old, new = (one, smaller) if found[0] < peak else (smaller, one)
     running[0], running[1] = peak, running[1] * old + found[1] * new
     for at in range(0, len(sums), LANES):
-        added = load(mixed, at, len(sums)) * found[2] * new
+        added = load(mixed, at, len(sums)) * (found[2] * new)
         store(sums, at, len(sums), multiply_add(load(sums, at, len(sums)), old, added))
 
 
@@ -209,6 +218,8 @@ def blocked_attention(
     for first in range(0, rows, _QUERIES_AT_ONCE):
         some = min(_QUERIES_AT_ONCE, rows - first)
         for row in range(some):
+            _prefetch_row(queries, first + row + _AHEAD)
+            _prefetch_row(out, first + row)
             query_scales[row] = _to_words(queries[first + row], head_dim, words[row])
         running[:, 0], running[:, 1], sums[:] = -np.inf, 0.0, 0.0
         for start in range(0, count, _BLOCK):
@@ -220,8 +231,9 @@ def blocked_attention(
                 )  # fmt: skip
         for row in range(some):
             for at in range(0, head_dim, LANES):
-                store(sums[row], at, head_dim, load(sums[row], at, head_dim) / running[row, 1])
-            copy_row(sums[row], out[first + row], head_dim)
+                store(
+                    out[first + row], at, head_dim, load(sums[row], at, head_dim) / running[row, 1]
+                )
 
 
 @helper

@@ -147,7 +147,7 @@ def _int16_tile() -> Tile | None:
     tile = _int8_tile()
     if tile.multiply_add is _int8_vnni:
         return replace(tile, multiply_add=_int16_vnni)
-    return None if tile.emulated else replace(tile, multiply_add=_int16_in_pairs)
+    return None if tile.emulated else replace(tile, multiply_add=_int16_in_pairs, rows=6)
 
 
 FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)
