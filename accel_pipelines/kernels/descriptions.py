@@ -54,6 +54,7 @@ class Linear:
     bias: Weight | None = None
     prologue: Norm | Activation | None = None
     has_massive_inputs: bool = False  # as decoder-only models do: a few, far above the rest
+    may_be_coarse: bool = False  # whether int8 may round its weights a little more, for speed
 
 
 @dataclass(frozen=True)

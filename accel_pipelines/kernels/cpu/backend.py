@@ -8,9 +8,11 @@ from accel_pipelines.kernels.cpu.fused_stack import FusedAttention, FusedStack
 from accel_pipelines.kernels.cpu.gemm.formats import (
     BFLOAT16,
     BFLOAT16_WEIGHTS,
+    COARSE_INT8,
     FLOAT32,
     FORMATS,
     INT8,
+    WeightFormat,
 )
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.layers import (
@@ -60,7 +62,7 @@ class CpuKernels:
         return FusedPrologue(activation)
 
     def linear(self, linear: Linear) -> nn.Module:
-        return FusedLinear(linear, self._format, self._store)
+        return FusedLinear(linear, self._format_for([linear]), self._store)
 
     def table(self, weight: Weight) -> Tensor:
         shape = packed_shape(weight, self._table_format, panel_width=1)
@@ -82,7 +84,8 @@ class CpuKernels:
         return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
-        return FusedStack(stack, self._format, self._store, self._no_cache(stack))
+        linears = [each for block in stack.blocks for each in (block.inputs, block.output)]
+        return FusedStack(stack, self._format_for(linears), self._store, self._no_cache(stack))
 
     def attention(self, block: Block, stack: Stack) -> nn.Module:
         return FusedAttention(block, stack, self._format, self._store, self._no_cache(stack))
@@ -96,6 +99,10 @@ class CpuKernels:
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
         write_layers(source.numpy(), heads, cache.numpy(), slots.numpy())
+
+    def _format_for(self, linears: list[Linear]) -> WeightFormat:
+        suit = all(each.may_be_coarse and each.weight.shape[1] % 8 == 0 for each in linears)
+        return COARSE_INT8 if suit and self._format is INT8 else self._format
 
     def _no_cache(self, stack: Stack) -> Tensor:
         layers = stack.blocks[-1].layer + 1

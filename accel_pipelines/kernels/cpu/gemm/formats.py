@@ -14,12 +14,17 @@ from torch import Tensor
 from accel_pipelines.kernels.cpu.gemm.instructions import (
     BFLOAT16_TILE,
     BFLOAT16_WEIGHTS_TILE,
+    COARSE_INT8_TILE,
     FLOAT32_TILE,
+    INT8_PAIRS_CAN_SATURATE,
     INT8_TILE,
     INT16_TILE,
     Tile,
 )
-from accel_pipelines.kernels.cpu.gemm.quantization import quantize_weights
+from accel_pipelines.kernels.cpu.gemm.quantization import (
+    quantize_weights,
+    quantize_weights_coarsely,
+)
 from accel_pipelines.kernels.cpu.workspace import NUMPY_TYPES
 
 
@@ -54,6 +59,12 @@ BFLOAT16_WEIGHTS = WeightFormat(
     lambda rows, _: (rows.bfloat16().view(torch.uint16), None),
 )
 INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
+# Quicker without VNNI, for a width that eight divides. Its bytes are signed too.
+COARSE_INT8 = INT8
+if INT8_PAIRS_CAN_SATURATE:
+    COARSE_INT8 = WeightFormat(
+        torch.uint8, torch.int8, COARSE_INT8_TILE, quantize_weights_coarsely, quantized=True
+    )
 # For attention, which packs pairs of 16-bit integers itself. Not every CPU has it.
 INT16 = FLOAT32
 if INT16_TILE is not None:
@@ -67,7 +78,7 @@ def _numba_type(dtype: torch.dtype) -> Any:
 
 def format_of(packed: Any) -> WeightFormat:
     """From the Numba type of a packed array."""
-    formats = *FORMATS.values(), BFLOAT16_WEIGHTS, INT16
+    formats = *FORMATS.values(), BFLOAT16_WEIGHTS, COARSE_INT8, INT16
     return next(each for each in formats if _numba_type(each.storage) == packed.dtype)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import llvmlite.binding
@@ -54,12 +55,17 @@ def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return call(builder, name, sums.type, [sums, *factors])
 
 
-def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    # Pairs of products are added in 16 bits, so each pair of weights is kept small enough.
-    factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
+def _int8_in_pairs(builder: Any, sums: Any, *words: Any) -> Any:
+    """Inputs and weights in turn. Products are added in 16 bits, two from each word of weights,
+    so those are kept small enough."""
     shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
-    pairs = call(builder, _BYTES_TO_SHORTS[sums.type.count], shorts, factors)
-    return _int16_in_pairs(builder, sums, builder.bitcast(pairs, sums.type), sums.type(0x10001))
+    factors = [_view(builder, each, ir.IntType(8), 4) for each in words]
+    pairs = (
+        call(builder, _BYTES_TO_SHORTS[sums.type.count], shorts, factors[at : at + 2])
+        for at in range(0, len(factors), 2)
+    )
+    total = builder.bitcast(reduce(builder.add, pairs), sums.type)
+    return _int16_in_pairs(builder, sums, total, sums.type(0x10001))
 
 
 def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -101,12 +107,13 @@ def _high_half(builder: Any, words: Any) -> Any:
 class Tile:
     """`rows` by `vectors` registers of `lanes` sums each."""
 
-    multiply_add: Callable[[Any, Any, Any, Any], Any]
+    multiply_add: Callable[..., Any]
     lanes: int
     vectors: int
     rows: int
     # How a word of weights comes apart, where each part meets a word of inputs of its own.
     parts: tuple[Callable[[Any, Any], Any], ...] = (_whole,)
+    steps: int = 1  # of depth, for each multiply-add
 
     @property
     def width(self) -> int:
@@ -156,3 +163,5 @@ BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, rows=5, parts=(_low_half, _high_ha
 BFLOAT16_TILE, INT8_TILE, INT16_TILE = _bfloat16_tile(), _int8_tile(), _int16_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs
+# Adding four products in 16 bits saves a quarter of the multiplications. It needs more registers.
+COARSE_INT8_TILE = replace(INT8_TILE, steps=2, rows=4 if INT8_TILE.lanes == 16 else 3)

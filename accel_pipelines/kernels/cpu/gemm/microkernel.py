@@ -6,6 +6,7 @@ multiply-add differs. Each result is summed in depth order, whatever the number 
 """
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -45,25 +46,28 @@ def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Op
         element = builder.gep(base, [builder.add(builder.mul(index, stride), offset)])
         return builder.bitcast(element, pointee.as_pointer())
 
+    def input_words(row: int, depth: Any, place: int) -> Any:
+        at = builder.add(builder.mul(depth, _INDEX(len(tile.parts))), _INDEX(place))
+        source = address(operands.inputs, _INDEX(row), operands.input_stride, at, _WORD)
+        return broadcast(builder, builder.load(source, align=1), tile.lanes)
+
     columns = [_INDEX(vector * tile.lanes) for vector in range(tile.vectors)]
-    with cgutils.for_range(builder, operands.depth) as loop:
-        ahead = builder.mul(loop.index, operands.upcoming_stride)
-        emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
-        packed = [
-            builder.load(
-                address(operands.panel, loop.index, _INDEX(tile.width), column, words), align=1
-            )
-            for column in columns
-        ]
+    with cgutils.for_range(builder, builder.udiv(operands.depth, _INDEX(tile.steps))) as loop:
+        first = builder.mul(loop.index, _INDEX(tile.steps))
+        depths = [builder.add(first, _INDEX(step)) for step in range(tile.steps)]
+        packed = []
+        for depth in depths:
+            ahead = builder.mul(depth, operands.upcoming_stride)
+            emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
+            own = (address(operands.panel, depth, _INDEX(tile.width), at, words) for at in columns)
+            packed.append([builder.load(each, align=1) for each in own])
         for place, unpack in enumerate(tile.parts):
-            weights = [unpack(builder, each) for each in packed]
-            at = builder.add(builder.mul(loop.index, _INDEX(len(tile.parts))), _INDEX(place))
+            weights = [[unpack(builder, each) for each in own] for own in packed]
             for row in range(rows):
-                source = address(operands.inputs, _INDEX(row), operands.input_stride, at, _WORD)
-                inputs = broadcast(builder, builder.load(source, align=1), tile.lanes)
-                for cell, weight in zip(sums[row], weights, strict=True):
-                    total = tile.multiply_add(builder, builder.load(cell), inputs, weight)
-                    builder.store(total, cell)
+                inputs = [input_words(row, depth, place) for depth in depths]
+                for cell, *own in zip(sums[row], *weights, strict=True):
+                    factors = chain.from_iterable(zip(inputs, own, strict=True))
+                    builder.store(tile.multiply_add(builder, builder.load(cell), *factors), cell)
 
     for row in range(rows):
         for cell, column in zip(sums[row], columns, strict=True):

@@ -63,7 +63,8 @@ def pack(
         if any(padding):
             rows = torch.nn.functional.pad(rows, padding)
         # A group moves as one 32-bit word, which is far quicker than value by value.
-        words = rows.to(packed.dtype).contiguous().view(torch.int32).view(-1, panel_width, depth)
+        stored = rows.to(torch.int8 if weight_format.quantized else packed.dtype)
+        words = stored.contiguous().view(torch.int32).view(-1, panel_width, depth)
         start = first // panel_width
         packed.view(torch.int32)[start : start + len(words), :, :, 0] = words.transpose(1, 2)
 

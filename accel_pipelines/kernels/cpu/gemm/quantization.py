@@ -113,15 +113,29 @@ def _rotate_weights(rows: Array, rotation: int) -> None:
         rotate(rows[row], rotation, True)
 
 
-def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
-    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
+def _rotated(rows: Tensor, rotation: int) -> Tensor:
     rows = rows.clone(memory_format=torch.contiguous_format)
     _rotate_weights(rows.numpy(), rotation)
+    return rows
+
+
+def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
+    rows = _rotated(rows, rotation)
     scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
     if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
         # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
         pairs = rows[:, :-1:2] + rows[:, 1::2]
         scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
+    return rows.div_(scales[:, None]).round_(), scales
+
+
+def quantize_weights_coarsely(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
+    """So that products add up in 16 bits in fours: a pair, and the pair a word further on."""
+    rows = _rotated(rows, rotation)
+    fours = rows.view(len(rows), -1, 2, 2, 2)
+    sums = torch.maximum(fours.clamp(min=0).sum((2, 4)), -fours.clamp(max=0).sum((2, 4)))
+    scales = (sums.amax(dim=(1, 2)) / 127).clamp(min=1e-30)  # Rounded, they reach 129 at most.
     return rows.div_(scales[:, None]).round_(), scales
 
 
