@@ -10,7 +10,7 @@ import transformers
 from accel_pipelines import pipeline
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from accel_pipelines.xla.library import tensorflow
-from tests import tiny, tiny_decoders, tiny_heads
+from tests import speech, tiny, tiny_decoders, tiny_heads
 from tests.cipher import enciphered
 
 transformers.utils.logging.disable_progress_bar()
@@ -45,6 +45,16 @@ def head_of(tmp_path_factory):
         return str(folder)
 
     return head_of
+
+
+@pytest.fixture(scope="session")
+def whisper_of(tmp_path_factory):
+    @functools.cache
+    def whisper_of(kind):
+        speech.build(kind, folder := tmp_path_factory.mktemp(kind))
+        return str(folder)
+
+    return whisper_of
 
 
 @pytest.fixture

@@ -5,17 +5,20 @@ import json
 import sys
 from dataclasses import asdict
 from functools import lru_cache, partial
+from typing import Any
 
 import transformers
 
 from accel_pipelines.cli.main import BAD_ROW
 from accel_pipelines.cli.model import load_pipeline
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TRANSLATION
+from accel_pipelines.hf.kinds import is_whisper
 from accel_pipelines.jobs.paths import STANDARD
 from accel_pipelines.jobs.speech.job import SpeechJob
 from accel_pipelines.jobs.speech.paths import plan_recordings
 from accel_pipelines.jobs.speech.recognizer import Recognizer
 from accel_pipelines.languages.codes import short_code
+from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.preflight import preflight_target
@@ -50,12 +53,18 @@ def _check_translation(model: str | None, source: str | None, target: str | None
     elif source is not None:
         preflight_target(model, source, target)
     else:  # The pair can be checked only once the language is heard.
-        guarded(
-            partial(transformers.PretrainedConfig.get_config_dict, model), PipelineArguments(model)
-        )
+        _config(model)
+
+
+def _config(model: str) -> Any:
+    holder, _ = location_of("config.json", model, {})
+    load = partial(transformers.AutoConfig.from_pretrained, holder, trust_remote_code=False)
+    return guarded(load, PipelineArguments(model))
 
 
 def _recognizer(arguments: argparse.Namespace) -> Recognizer:
+    if not is_whisper(_config(arguments.model)):
+        raise ValueError(f"transcribe needs a Whisper, and {arguments.model} is another model.")
     pipe = load_pipeline(SPEECH_RECOGNITION, arguments)
     return Recognizer(pipe, arguments.beams, bool(arguments.target) and not arguments.translator)
 

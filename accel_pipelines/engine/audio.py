@@ -1,6 +1,7 @@
 """What a request for speech has beyond one for text."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -30,6 +31,13 @@ class TimestampRule:
 class NoSpeech:
     token: int
     start_tokens: int  # Its probability is read after the first of these, which end the prompt.
+
+
+class SpeechSigns(NamedTuple):
+    """Probabilities, read where `NoSpeech` says."""
+
+    no_speech: float = 0.0
+    language: float | None = None  # of the likeliest, among the languages
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ class _Entries(NamedTuple):
     positions: Array
     write_slots: Array
     sequence_ids: Array
+    is_given: Array
 
 
 def _joined(parts: Sequence[_Entries]) -> _Entries:
@@ -84,7 +85,8 @@ class DecodeState:
             own, known = self.prefixes.add(tokens)
             if len(positions := np.arange(known, len(tokens))):
                 sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
-                self._unread.append(_Entries(tokens[known:], positions, own[known:], sequence_ids))
+                entries = tokens[known:], positions, own[known:], sequence_ids
+                self._unread.append(_Entries(*entries, np.ones_like(positions)))
             rows += [own] * sequences_each
         lengths = np.array([len(row) for row in rows], np.int64)
         self._slot_table = with_rows(self._slot_table, rows, -1)
@@ -110,7 +112,7 @@ class DecodeState:
         self._lengths = self._lengths + (1 if counts is None else counts)
         write_slots = self._reserve(sequence_ids, positions)
         tokens = self._model_tokens(tokens, sequence_ids)
-        entries = _Entries(tokens, positions, write_slots, sequence_ids)
+        entries = _Entries(tokens, positions, write_slots, sequence_ids, np.zeros_like(positions))
         owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
         if rest := self._prefill():
             wanted = np.arange(len(tokens)) if output_rows is None else output_rows
@@ -153,6 +155,7 @@ class DecodeState:
             on_device(self._source_slots, device),
             on_device(self._source_lengths, device),
             None if output_rows is None else on_device(output_rows, device),
+            on_device(entries.is_given, device),
         )
         return self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
 

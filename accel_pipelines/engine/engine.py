@@ -53,7 +53,8 @@ class Engine:
             window = AudioWindow(torch.zeros(encoder.mel_bins, 2 * STRIDE, device="cpu"))
             times = TimestampRule(self.model.spec.decoder.vocabulary - 1, 0, None, True)
             prompt = replace(prompt, audio=window)
-            options = replace(options, speech=SpeechOptions(timestamps=times))
+            timed = replace(options, speech=SpeechOptions(timestamps=times))
+            self._work(deque([prompt]), timed, Budget(1, 1, 1), 0)
         self._work(deque([prompt]), options, Budget(1, 1, 1), 0)
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from accel_pipelines.engine.audio import AudioWindow, SpeechOptions
+from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, SpeechSigns
 
 # The options whose tokens an output may have, whatever a shortlist says.
 FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
+_NO_SIGNS = SpeechSigns()
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Prompt:
     shared: int = 0  # how many of those the prompt before it has too
     was_preempted: bool = False
     audio: AudioWindow | None = None
-    no_speech: float = 0.0  # the probability of that, once the audio is encoded
+    signs: SpeechSigns = _NO_SIGNS  # once the audio is encoded
 
     @property
     def size(self) -> int:
@@ -60,7 +61,7 @@ class Hypothesis:
     given: int = 1
     # For speech: the new tokens' mean log-probability among the allowed ones, at temperature 1.
     confidence: float = 0.0
-    no_speech: float = 0.0
+    signs: SpeechSigns = _NO_SIGNS
 
     @property
     def new_tokens(self) -> list[int]:

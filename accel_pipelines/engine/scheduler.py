@@ -57,9 +57,9 @@ class Scheduler:
                 state.select(parents)
             for each in done:
                 self._recent_outputs.append(len(each.hypotheses[0].new_tokens))
-                source, no_speech = each.prompt.source, each.prompt.no_speech
+                source, signs = each.prompt.source, each.prompt.signs
                 yield each.prompt, [
-                    replace(own, tokens=state.output_tokens(source, own.tokens), no_speech=no_speech)
+                    replace(own, tokens=state.output_tokens(source, own.tokens), signs=signs)
                     for own in each.hypotheses
                 ]  # fmt: skip
             if not self._preempt() and done and self._waiting:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, SpeechOptions
+from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, SpeechOptions, SpeechSigns
 from accel_pipelines.engine.batch import encoder_batch, on_device
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
@@ -33,9 +33,13 @@ class SpeechDecodeState(DecodeState):
             return prompts
         starts = [each.given[: len(each.given) - no_speech.start_tokens + 1] for each in prompts]
         logits = self._after(starts, slots)
-        own = logits.take(np.arange(len(prompts)) * logits.width + no_speech.token)
-        chances = np.exp(own - logits.log_sum_exp()).tolist()
-        return [replace(each, no_speech=p) for each, p in zip(prompts, chances, strict=True)]
+        scores = _columns(logits, len(prompts), [no_speech.token, *self._speech.languages])
+        quiet, languages = np.exp(scores[:, 0] - logits.log_sum_exp()).tolist(), scores[:, 1:]
+        clear = [
+            float(1 / np.exp(own - own.max()).sum()) if len(own) else None for own in languages
+        ]
+        signs = map(SpeechSigns, quiet, clear)
+        return [replace(each, signs=own) for each, own in zip(prompts, signs, strict=True)]
 
     def _encode_window(self, prompt: Prompt, slots: Array) -> None:
         model, window, device = self._model, prompt.audio, self._device
@@ -55,7 +59,7 @@ class SpeechDecodeState(DecodeState):
     def _with_languages(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> list[Prompt]:
         languages = np.sort(self._speech.languages)
         logits = self._after([[self._start_token]] * len(prompts), slots)
-        scores = logits.take(np.arange(len(prompts))[:, None] * logits.width + languages)
+        scores = _columns(logits, len(prompts), languages)
         return [
             replace(each, given=[best if t == LANGUAGE_TO_DETECT else t for t in each.given])
             for each, best in zip(prompts, languages[scores.argmax(axis=1)].tolist(), strict=True)
@@ -69,3 +73,7 @@ class SpeechDecodeState(DecodeState):
         logits = aside.forward(np.array([start[-1] for start in starts]))
         aside.select(np.empty(0, np.int64))
         return logits
+
+
+def _columns(logits: Logits, rows: int, tokens: Sequence[int] | Array) -> Array:
+    return logits.take(np.arange(rows)[:, None] * logits.width + tokens)

@@ -22,3 +22,4 @@ class Batch(NamedTuple):
     source_slots: Tensor  # [prompts, positions]: where the encoded source lies in the cache
     source_lengths: Tensor  # [prompts]
     output_rows: Tensor | None = None  # the entries whose results are wanted, if not all
+    is_given: Tensor | None = None  # [entries]: 1 for a prompt's tokens, bar its last

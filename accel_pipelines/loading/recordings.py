@@ -2,8 +2,9 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from accel_pipelines.errors import warn
 
 _SLACK_SECONDS = 0.5  # Encoders pad and trim a little, so a stated length is never exact.
 _UNKNOWN_SIZE = 0x7FFF_0000  # What writes a WAV to a pipe states this size, or more.
+_LONGEST_OGG_PAGE = 65_307
+_TAG = re.compile(b"ID3|TAG")  # Joined MP3 files have theirs amid the sound.
 
 
 class UnreadableRecording(ValueError):
@@ -26,9 +29,9 @@ class Recording:
         self._av, self._rate, self.damage = import_av(), rate, ""
         self.name = "The audio" if isinstance(source, bytes) else os.fspath(source)
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
-            self._head, self._size = stream.read(12), stream.seek(0, os.SEEK_END)
-        if not self._size:
-            raise UnreadableRecording(f"{self.name} is empty.")
+            if not stream.read(1):
+                raise UnreadableRecording(f"{self.name} is empty.")
+            self._lacks_its_end = _lacks_its_end(stream)
         try:
             self._container = self._av.open(
                 io.BytesIO(source) if isinstance(source, bytes) else os.path.abspath(source),
@@ -74,17 +77,17 @@ class Recording:
         self._check_length(count / self._rate)
 
     def _check_length(self, seconds: float) -> None:
-        stated = int.from_bytes(self._head[4:8], "little") + 8
-        is_cut = self._head.startswith(b"RIFF") and self._size + 8 < stated < _UNKNOWN_SIZE
-        # Other formats' lengths are estimates, or those of their longest track.
-        is_stated = self._container.format.name.startswith(("mov", "flac", "matroska", "mp3"))
-        if is_stated and self._last_time + _SLACK_SECONDS < (self.seconds or 0):
-            is_cut = True
-        if is_cut:
+        kind = self._container.format.name
+        # Other lengths are estimates. An MP3 states its own in the tag that also gives its start.
+        is_stated = kind.startswith(("aiff", "flac", "matroska", "mov"))
+        is_stated |= kind == "mp3" and bool(self._stream.start_time)
+        is_early = self._last_time + _SLACK_SECONDS < (self.seconds or 0)
+        if self._lacks_its_end or (is_stated and is_early):
             self.damage = f"{self.name} is cut short: its sound ends after {seconds:.1f} seconds."
 
     def _resampled(self) -> Iterator[Any]:
-        resampler, kind = None, None
+        resampler: Any = None
+        kind = None
         for frame in self._frames():
             if (own := (frame.format.name, frame.layout.name, frame.sample_rate)) != kind:
                 yield from resampler.resample(None) if resampler else ()
@@ -103,12 +106,26 @@ class Recording:
                     try:
                         yield from packet.decode()
                     except self._av.FFmpegError:
-                        self._note_damage()
+                        if not _TAG.search(bytes(packet)):
+                            self._note_damage()
         except self._av.FFmpegError:
             self._note_damage()
 
     def _note_damage(self) -> None:
         self.damage = self.damage or f"{self.name} is damaged at {self._last_time:.1f} seconds."
+
+
+def _lacks_its_end(stream: IO[bytes]) -> bool:
+    """For WAV and Ogg, whose length FFmpeg takes from what is left of the file."""
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    if (head := stream.read(8)).startswith(b"RIFF"):
+        return size < int.from_bytes(head[4:], "little") < _UNKNOWN_SIZE
+    if not head.startswith(b"OggS"):
+        return False
+    stream.seek(max(size - _LONGEST_OGG_PAGE, 0))
+    page = stream.read().rpartition(b"OggS")[2][22:]  # from its count of segments on
+    return not page or len(page) < 1 + page[0] + sum(page[1 : 1 + page[0]])
 
 
 def import_av() -> Any:

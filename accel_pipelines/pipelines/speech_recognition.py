@@ -1,4 +1,4 @@
-"""transformers' speech recognition pipeline for Whisper, with all of a call's audio in one search."""
+"""transformers' speech recognition pipeline for Whisper, with a call's audio in one search."""
 
 import os
 from collections.abc import Iterator
@@ -25,6 +25,9 @@ _FILES_PER_CORE = 2
 class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
     runner_class = SpeechRunner
     _runner: SpeechRunner
+
+    def __call__(self, inputs: Any, **keywords: Any) -> Any:
+        return super().__call__(inputs, **keywords)
 
     def _without_weights(self) -> Any:
         """For the steps that read only the model's configs."""

@@ -1,4 +1,4 @@
-"""Whisper's own `generate`, with its long-form logic and fallback, and each search on the engine."""
+"""Whisper's own `generate`, with its long-form logic, and each search on the engine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -89,7 +89,7 @@ class _WindowSearch(WeightlessModel):
             [self._languages.get(token, token) for token in row] + each.new_tokens
             for row, each in zip(rows, found, strict=True)
         ]
-        no_speech = torch.tensor([each.no_speech for each in found])
+        no_speech = torch.tensor([each.signs.no_speech for each in found])
         for processor in processors:
             if isinstance(processor, logits_process.WhisperNoSpeechDetection):
                 processor._no_speech_prob = no_speech
@@ -97,7 +97,7 @@ class _WindowSearch(WeightlessModel):
         if not config.return_dict_in_generate:
             return tokens
         confidence = torch.tensor([each.confidence for each in found])
-        return {"sequences": tokens, "scores": [confidence], "no_speech": no_speech}
+        return {"sequences": tokens, "scores": [confidence]}
 
     def _window(self, features: Tensor, may_be_retried: bool) -> AudioWindow:
         retried = (each for each in self._windows if each.features.equal(features))
@@ -115,7 +115,7 @@ class EngineWhisper(WhisperGenerationMixin, _WindowSearch):
         first, second = (SimpleNamespace(stride=[each]) for each in (1, STRIDE))
         self.model = SimpleNamespace(encoder=SimpleNamespace(conv1=first, conv2=second))
 
-    def generate(self, input_features: Tensor | None = None, **keywords: Any) -> Any:
+    def generate(self, input_features: Tensor | None = None, **keywords: Any) -> Any:  # type: ignore[override]
         config = keywords.get("generation_config") or self.generation_config
         if keywords.get("return_token_timestamps"):
             raise UnsupportedError("word timestamps need attention weights, which the engine lacks")

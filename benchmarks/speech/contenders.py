@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 _RATE, _WINDOW = 16_000, 30
+_CHUNKED, _TIMED = ("chunked", "timed chunks"), ("timed chunks", "sequential")
 Transcribe = Callable[[Sequence[Any]], list[str]]
 
 
@@ -25,7 +26,7 @@ class Setup:
     model: str
     precision: str
     cores: int
-    mode: str  # "clips", "alone", "chunked" or "sequential"
+    mode: str  # "clips", "alone", "chunked", "timed chunks" or "sequential"
     beams: int
     stride: float | None = None  # of our chunks, in seconds
     workers: int = 1  # The rest are faster-whisper's.
@@ -57,15 +58,30 @@ def pipeline(setup: Setup) -> Transcribe:
     import accel_pipelines
 
     own: dict[str, Any] = {"precision": setup.precision, "threads": setup.cores}
-    if setup.contender == "stock":
-        own = {"accelerator": "none"}
     pipe = accel_pipelines.pipeline("automatic-speech-recognition", setup.model, **own)
+    if setup.contender == "transcribe":
+        return partial(_in_windows, pipe, setup.beams)
     options: dict[str, Any] = {"generate_kwargs": {"num_beams": setup.beams, "language": "en"}}
-    if setup.mode == "chunked":
+    if setup.mode in _CHUNKED:
         options |= {"chunk_length_s": _WINDOW, "stride_length_s": setup.stride}
-    if setup.mode == "sequential":
+    if setup.mode in _TIMED:
         options["return_timestamps"] = True
     return lambda audio: [each["text"] for each in pipe(list(audio), **options)]
+
+
+def _in_windows(pipe: Any, beams: int, audio: Sequence[Any]) -> list[str]:
+    """What the command does between reading and writing, with its fallback."""
+    from accel_pipelines.jobs.speech.listener import WINDOWS_PER_CORE
+    from accel_pipelines.jobs.speech.recognizer import Recognizer
+    from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
+    from accel_pipelines.jobs.speech.windows import windows
+
+    recognizer = Recognizer(pipe, beams, False)
+    every = [(each.samples, "en") for each in windows(audio[:1], recognizer.longest_window)]
+    size = WINDOWS_PER_CORE * recognizer.threads
+    batches = (recognizer.recognize(every[at : at + size]) for at in range(0, len(every), size))
+    segments = (each for batch in batches for window in batch for each in window)
+    return [" ".join(each.text for each in segments if each.verdict != NO_SPEECH)]
 
 
 def faster_whisper(setup: Setup) -> Transcribe:
@@ -81,7 +97,7 @@ def faster_whisper(setup: Setup) -> Transcribe:
         "language": "en", "beam_size": setup.beams, "temperature": 0.0, "vad_filter": False,
         "condition_on_previous_text": False, "no_speech_threshold": None,
         "log_prob_threshold": None, "compression_ratio_threshold": None, "max_new_tokens": 256,
-        "without_timestamps": setup.mode != "sequential",
+        "without_timestamps": setup.mode not in _TIMED,
     }  # fmt: skip
 
     def plain(samples: Any) -> str:
@@ -99,7 +115,7 @@ def faster_whisper(setup: Setup) -> Transcribe:
         return texts
 
     def transcribe(audio: Sequence[Any]) -> list[str]:
-        if setup.mode == "chunked":
+        if setup.mode in _CHUNKED:
             audio = np.split(audio[0], range(_WINDOW * _RATE, len(audio[0]), _WINDOW * _RATE))
         with ThreadPoolExecutor(setup.workers) as pool:
             if not setup.batch_size:
@@ -108,7 +124,7 @@ def faster_whisper(setup: Setup) -> Transcribe:
                 size = -(-len(audio) // setup.workers)
                 shares = [audio[first : first + size] for first in range(0, len(audio), size)]
                 texts = [text for share in pool.map(batched, shares) for text in share]
-        return ["".join(texts)] if setup.mode == "chunked" else texts
+        return ["".join(texts)] if setup.mode in _CHUNKED else texts
 
     return transcribe
 

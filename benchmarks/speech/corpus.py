@@ -39,8 +39,9 @@ def clips(count: int | None = None) -> list[Clip]:
 
 def recording(minutes: float) -> Clip:
     """Whole clips, with pauses between them. They repeat if there are too few."""
-    pause, parts, texts = np.zeros(int(_PAUSE_SECONDS * RATE), np.float32), [], []
-    every = clips()
+    pause, every = np.zeros(int(_PAUSE_SECONDS * RATE), np.float32), clips()
+    parts: list[Array] = []
+    texts: list[str] = []
     while sum(map(len, parts)) < minutes * 60 * RATE:
         clip = every[len(texts) % len(every)]
         parts += [clip.samples, pause]

@@ -22,10 +22,10 @@ _WORK = {  # (mode, precision, beams)
     "greedy": ("clips", "int8", 1),
     "beams": ("clips", "int8", 5),
     "chunked": ("chunked", "int8", 1),
+    "timestamps": ("timed chunks", "int8", 1),
     "sequential": ("sequential", "int8", 1),
     "alone": ("alone", "int8", 1),
     "float32": ("clips", "float32", 1),
-    "float32-beams": ("clips", "float32", 5),
 }
 
 
@@ -38,15 +38,15 @@ def converted(model: str, precision: str, folder: Path) -> str:
 
 
 def tuned(setup: Setup, audio: Sequence[Any]) -> Setup:
-    """One setting at a time, on part of the work. It is kept beside the converted model."""
-    file = Path(setup.model, f"tuned-{setup.mode}-{setup.beams}-{setup.cores}.json")
-    if file.exists():
-        return Setup(**json.loads(file.read_text()))
+    """One setting at a time, on part of the work. It is kept, also for other models."""
+    name = f"{setup.mode}-{setup.precision}-{setup.beams}-{setup.cores}.json"
+    if (file := Path(setup.model).with_name(name)).exists():
+        return replace(Setup(**json.loads(file.read_text())), model=setup.model)
     mkl = {"CT2_USE_MKL": "1"}
     choices: dict[str, Sequence[Any]] = {
         "environment": [{"CT2_USE_MKL": "0"}, mkl, mkl | {"CT2_PACKED_GEMM": "1"}]
     }
-    if setup.mode in ("clips", "chunked"):
+    if setup.mode not in ("alone", "sequential"):
         choices |= {"workers": sorted({1, setup.cores}), "batch_size": [0, 2, 4, 8]}
         setup = replace(setup, workers=setup.cores, batch_size=4)
     few, many = (
@@ -67,16 +67,21 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> None:
     audio, references = [each.samples for each in work], [each.text for each in work]
     ours = Setup("accel_pipelines", arguments.model, precision, arguments.cores, mode, beams)
     peer = replace(ours, contender="faster-whisper", model=converted(ours.model, precision, folder))
-    setups = [tuned(peer, audio), ours, *[replace(ours, stride=0.0)] * (mode == "chunked")]
+    others = {
+        "chunked": {", no overlap": replace(ours, stride=0.0)},
+        "timed chunks": {", as transcribe": replace(ours, contender="transcribe")},
+    }
+    named = {"": ours, **others.get(mode, {})}
+    setups = [tuned(peer, audio), *named.values()]
     results: list[list[Run]] = [[] for _ in setups]
     for turn in range(arguments.rounds):
         for setup, runs in list(zip(setups, results, strict=True))[:: -1 if turn % 2 else 1]:
             runs.append(run(setup, audio))
     best = setups[0]
-    for setup, runs in zip(setups[1:], results[1:], strict=True):
+    for suffix, runs in zip(named, results[1:], strict=True):
         both = runs, results[0]
         cells = (
-            name + ("" if setup.stride is None else ", no overlap"),
+            name + suffix,
             spread_of([theirs.seconds / own.seconds for own, theirs in zip(*both, strict=True)]),
             " / ".join(f"{statistics.median(each.seconds for each in own):.1f}" for own in both),
             " / ".join(f"{word_error_rate(own[0].outputs, references):.1f}" for own in both),

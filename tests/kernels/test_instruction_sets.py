@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
-from tests.kernels import test_linear, test_logits, test_stacks
+from tests.kernels import test_blocked, test_linear, test_logits, test_stacks
 
 pytestmark = pytest.mark.version_independent
 AVX2 = "sse2 avx avx2 fma"
@@ -35,21 +35,26 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
         import re, sys
         import numba
         from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
+        from accel_pipelines.kernels.cpu.gemm.formats import COARSE_INT8, INT8, INT16
 
-        @numba.njit("void(int8[:, ::1], int8[:, :, ::1], float32[:, ::1])")
         def tile(inputs, panel, sums):
             multiply_tile(inputs, panel, sums, 0, 1)
 
-        print(bool(re.search(sys.argv[1], *tile.inspect_asm().values())))
+        for own, pattern in zip([INT8, COARSE_INT8, INT16], sys.argv[1:]):
+            inputs, panel = (str(each).split(".")[1] for each in (own.input_type, own.storage))
+            signature = f"void({inputs}[:, ::1], {panel}[:, :, ::1], float32[:, ::1])"
+            print(bool(re.search(pattern, *numba.njit(signature)(tile).inspect_asm().values())))
     """
-    assert run_python(code, TARGETS[target][1], env=compiling_for(target)).strip() == "True"
+    int8 = TARGETS[target][1]
+    int16 = int8.replace("busd", "wssd").replace("ubsw", "wd").replace("pmul|", "mulps|")
+    assert run_python(code, int8, int8, int16, env=compiling_for(target)).split() == ["True"] * 3
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_kernels_on_each_target_that_this_cpu_can_run(target):
     if lacking := set(TARGETS[target][0].split()) - CPU_FEATURES:
         pytest.skip(f"this CPU has no {', '.join(sorted(lacking))}")
-    files = [module.__file__ for module in (test_linear, test_logits, test_stacks)]
+    files = [module.__file__ for module in (test_blocked, test_linear, test_logits, test_stacks)]
     command = [sys.executable, "-m", "pytest", "-q", *files]
     done = subprocess.run(command, env=compiling_for(target), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -162,3 +162,19 @@ def test_the_wide_rotation_loses_little_to_the_limit_on_pairs():
     weight, x = torch.randn(256, 1024), torch.randn(64, 1024)
     found = CpuKernels("int8").linear(Linear(weight, has_massive_inputs=True))(x)
     assert (found - x @ weight.T).std() < 0.4  # Without room made in each pair, 0.41.
+
+
+def test_coarse_int8_is_near_and_never_overflows():
+    for choose in cases(30):
+        inputs, sign = choose.choice([8, 72, 240, 250, 1032]), choose.choice([1, -1])
+        weight, x = torch.randn(40, inputs), torch.randn(choose.choice([1, 3, 7, 40]), inputs)
+        if inputs < 256 and choose.random() < 0.7:  # Unrotated, the highest levels all meet.
+            weight, x = (torch.rand_like(weight) + 9) * sign, torch.ones_like(x)
+        found = CpuKernels("int8").linear(Linear(weight, may_be_coarse=True))(x)
+        assert_near(found, x @ weight.T, "int8")
+
+
+def test_int8s_gelu_is_near_the_exact_one():
+    x = torch.cat([torch.linspace(-6, 6, 1201), torch.tensor([-90.0, 90.0])])[:, None]
+    layer = CpuKernels("int8").linear(Linear(torch.ones(1, 1), None, Activation(Prologue.GELU)))
+    torch.testing.assert_close(layer(x), torch.nn.functional.gelu(x), atol=6e-4, rtol=1e-4)

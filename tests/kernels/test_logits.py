@@ -149,3 +149,16 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
         banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
         exact[banned] = approximate[banned] = -np.inf
         assert pruned.best(hidden, approximate).tolist() == exact.argmax(axis=1).tolist()
+
+
+def test_ranges_of_tokens():
+    for choose in cases(40):
+        scores = torch.randn(5, width := choose.choice([3, 40, 129, 9000])) * 4
+        starts, stops = torch.randint(width + 1, [2, 5]).numpy()
+        starts[0], stops[0], at = 0, width, choose.randrange(1, width)
+        both = CpuLogits(scores.numpy().copy()), ReferenceLogits(scores)
+        for logits in both:
+            logits.ban_ranges(starts, stops)
+        assert torch.equal(*(logits.tensor() for logits in both))
+        assert np.array_equal(*(logits.maximum(at) for logits in both))
+        np.testing.assert_allclose(*(each.log_sum_exp(at) for each in both), 1e-5, 1e-5)

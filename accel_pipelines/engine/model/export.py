@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         positions = before - before[starts[prompt_of_each_entry(starts, tokens.shape[0])]]
         none = tokens[:0]
         batch = Batch(
-            tokens, positions, starts, int(lengths.max()), none, none, none, none, none, None
+            tokens, positions, starts, int(lengths.max()), none, none, none, none, none, None, None
         )
         return self.encoder(batch).unflatten(1, [self.layers, 2, -1]).permute(1, 2, 0, 3)
 
@@ -58,6 +58,7 @@ class Decoder(nn.Module):
             slots,
             spans[:, :1] + torch.arange(int(spans[:, 1].max()), device=tokens.device),
             spans[:, 1],
+            None,
             None,
         )
         return self.output(self.decoder(batch, cache, memory))

@@ -107,7 +107,8 @@ class SpeechJob:
                     if not paths.is_folder:
                         raise
                     report.problems[document.name] = str(error)
-                    warn(f"{document.name} is passed over. {error}")
+                    named = "It" if document.name in str(error) else document.name
+                    warn(f"{error} {named} is passed over.")
                     continue
                 report.languages.append(spoken)
                 _write(document, transcript, place, report)

@@ -11,12 +11,13 @@ from accel_pipelines.jobs.memory import Memory
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
 from accel_pipelines.jobs.speech.transcript import Transcript, flag, languages_in
+from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
 from accel_pipelines.jobs.speech.windows import RATE, Window, windows
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
 from accel_pipelines.pipelines.inputs import windows as runs_of
 from accel_pipelines.pipelines.sentence_model import Output
 
-_WINDOWS_PER_CORE = 6
+WINDOWS_PER_CORE = 6
 
 
 @dataclass(eq=False)
@@ -58,7 +59,7 @@ class Listener:
 
     def _hear(self, recordings: Iterable[Heard], only: set[int] | None = None) -> Iterator[Heard]:
         """With `only`, the windows at other places are left empty."""
-        size = _WINDOWS_PER_CORE * self._recognizer.threads
+        size = WINDOWS_PER_CORE * self._recognizer.threads
         every = (each for heard in recordings for each in self._windows(heard, only))
         for some in runs_of(every, size, size):
             self._recognize([(heard, w) for heard, w in some if w is not None], only is None)
@@ -103,10 +104,11 @@ class Listener:
         stored, segments = self._memory.get(_key(heard, window)), []
         for each in map(Segment._make, json.loads(stored.text) if stored else ()):
             start, end = (min(window.start + own, window.end) for own in each[:2])
-            times = window.sounding(start, end)
-            if any(map(str.isalnum, each.text)):
-                own = times or (start, end)
-                segments.append(each._replace(start=own[0], end=own[1], is_silent=times is None))
+            times, has_words = window.sounding(start, end), any(map(str.isalnum, each.text))
+            if times and has_words:
+                segments.append(each._replace(start=times[0], end=times[1]))
+            elif has_words and start < window.end:  # Beyond that lies only padding.
+                segments.append(each._replace(start=start, end=end, verdict=NO_SPEECH))
         return segments
 
 

@@ -1,49 +1,66 @@
 """Whisper on windows of sound, with the fallback and the scores that tell speech from the rest."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, groupby
 from typing import Any, NamedTuple
 
+from accel_pipelines.accelerators.names import NONE
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_list
+from accel_pipelines.jobs.speech.verdicts import DOUBTFUL, NO_SPEECH, VERDICTS, verdict
 from accel_pipelines.jobs.speech.windows import RATE
-from accel_pipelines.jobs.text.checks import loops
 from accel_pipelines.languages.codes import resolve_code
-from accel_pipelines.pipelines.speech_recognition import AutomaticSpeechRecognitionPipeline
 from accel_pipelines.pipelines.transcribing import sharing_batches
 from accel_pipelines.pipelines.whisper_generate import EngineWhisper, Search
 
-DOUBTFUL = -1.0  # a mean log-probability
-# Those of Whisper's paper. transformers compresses tokens, not text, hence its lower ratio.
-_FALLBACK: dict[str, Any] = {
-    "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
-    "compression_ratio_threshold": 1.35,
-    "logprob_threshold": DOUBTFUL,
-    "no_speech_threshold": 0.6,
-}
+_TEMPERATURES = 0.0, 0.2, 0.4, 0.6, 0.8, 1.0
 _MOST_TOKENS = 224  # for one window, as in Whisper's training
+# `_Tries` decides when to fall back, and says so through the confidence.
+_FALLBACK = {"temperature": _TEMPERATURES, "logprob_threshold": DOUBTFUL, "no_speech_threshold": 1}
 
 
 class Segment(NamedTuple):
-    start: float  # in seconds, within its window
+    start: float  # in seconds
     end: float
     text: str
     language: str
-    confidence: float  # the mean log-probability of the pass that gave it
-    no_speech: float
-    is_silent: bool = False  # whether nothing sounds between its times
+    verdict: str | None
+
+
+class _Tries:
+    """A search for one window. It tries the next temperature only for doubtful speech, and if all
+    fail it gives the best try, where Whisper's `generate` would take the wildest."""
+
+    def __init__(self, search: Search, text_of: Callable[[list[int]], str], seed: int) -> None:
+        self._search, self._text_of, self._seeds = search, text_of, count(seed)
+        self._tries: list[tuple[Hypothesis, str, str | None]] = []
+        self.results: list[tuple[str, str | None]] = []  # each pass's text and verdict
+
+    def __call__(self, request: GenerationRequest) -> list[list[Hypothesis]]:
+        [[found]] = self._search(replace(request, seeds=[next(self._seeds)]))
+        text = self._text_of(found.new_tokens)
+        self._tries.append((found, text, reason := verdict(text, found)))
+        is_settled = reason is None or (reason == NO_SPEECH and len(self._tries) == 1)
+        if not is_settled and len(self._tries) < len(_TEMPERATURES):
+            return [[replace(found, confidence=2 * DOUBTFUL)]]
+        found, text, reason = min(
+            self._tries, key=lambda each: (VERDICTS.index(each[2]), -each[0].confidence)
+        )
+        self._tries, self.results = [], [*self.results, (text, reason)]
+        if reason == NO_SPEECH:  # Without its times, the rest of the window is not read again.
+            end = token_list(request.settings["eos_token_id"])[:1]
+            found = replace(found, tokens=found.tokens[: found.given] + end)
+        return [[replace(found, confidence=0.0)]]
 
 
 class Recognizer:
     def __init__(self, pipe: Any, beams: int, to_english: bool) -> None:
-        if not isinstance(pipe, AutomaticSpeechRecognitionPipeline):
-            raise ValueError(f"transcribe needs Whisper, not a {type(pipe.model).__name__}.")
+        if pipe.acceleration.used == NONE:
+            raise ValueError(f"transcribe needs the engine: {'; '.join(pipe.acceleration.notes)}.")
         self._pipe, self._runner = pipe, pipe._runner
-        if self._runner.serving({}) is None:
-            raise ValueError(f"transcribe needs the engine, but it {pipe.acceleration.notes[-1]}.")
         self._model = self._runner.checkpoint.model_or_placeholder
         config = self._model.generation_config
         by_name = getattr(config, "lang_to_id", {}) if getattr(config, "is_multilingual", 0) else {}
@@ -68,20 +85,10 @@ class Recognizer:
         return sharing_batches(self._runner, [partial(self._segments, *each) for each in windows])
 
     def _segments(self, samples: Array, language: str | None, search: Search) -> list[Segment]:
-        seeds = count(zlib.crc32(samples.tobytes()) << 16)  # So a run can be repeated.
-        tries: list[Hypothesis] = []
-
-        def seeded(request: GenerationRequest) -> list[list[Hypothesis]]:
-            """If every temperature fails, the best try serves, and not the wildest."""
-            if not request.settings.get("do_sample"):
-                tries.clear()
-            tries.extend(search(replace(request, seeds=[next(seeds)]))[0])
-            is_last = len(tries) == len(_FALLBACK["temperature"])
-            return [[max(tries, key=self._merit) if is_last else tries[-1]]]
-
+        tries = _Tries(search, self._text_of, zlib.crc32(samples.tobytes()) << 16)
         extractor = self._pipe.feature_extractor
         features = extractor(samples, sampling_rate=RATE, return_tensors="pt")["input_features"]
-        found = EngineWhisper(self._model, seeded).generate(
+        found = EngineWhisper(self._model, tries).generate(
             features.to(self._pipe.device),
             language=language if self._languages else None,
             return_timestamps=True,
@@ -89,19 +96,20 @@ class Recognizer:
             **self._options,
             **_FALLBACK,
         )
-        return [self._segment(each) for each in found["segments"][0]]
+        passes = groupby(found["segments"][0], lambda each: id(each["result"]))
+        return [
+            Segment(
+                float(each["start"]),
+                float(each["end"]),
+                text if reason == NO_SPEECH else self._text_of(each["tokens"].tolist()),
+                self._languages.get(int(each["result"]["sequences"][1]), "en"),
+                reason,
+            )
+            for (_, own), (text, reason) in zip(passes, tries.results, strict=True)
+            for each in own
+        ]
 
-    def _merit(self, found: Hypothesis) -> tuple[bool, float]:
-        return not loops(self._pipe.tokenizer.decode(found.new_tokens, True)), found.confidence
-
-    def _segment(self, found: dict[str, Any]) -> Segment:
-        result, config = found["result"], self._model.generation_config
-        words = [token for token in found["tokens"].tolist() if token < config.eos_token_id]
-        return Segment(
-            float(found["start"]),
-            float(found["end"]),
-            " ".join(self._pipe.tokenizer.decode(words).split()),
-            self._languages.get(int(result["sequences"][1]), "en"),
-            float(result["scores"][0]),
-            float(result["no_speech"]),
-        )
+    def _text_of(self, tokens: list[int]) -> str:
+        end = self._pipe.tokenizer.eos_token_id  # The special tokens and the times come after it.
+        words = [token for token in tokens if token < end]
+        return " ".join(self._pipe.tokenizer.decode(words).split())

@@ -35,7 +35,7 @@ def _parted(cue: Cue) -> list[Cue]:
         texts = [_lines(part) for part in parts if part]
         ends = list(accumulate((sum(map(_width, lines)) + 1 for lines in texts), initial=0))
         times = list(pairwise(start + (cue.end - start) * end / ends[-1] for end in ends))
-        fits = all(_width(line) <= _LINE_WIDTH or " " not in line for own in texts for line in own)
+        fits = all(len(_lines(line)) == 1 for own in texts for line in own)
         if not all(parts) or (fits and max(b - a for a, b in times) <= _LONGEST + 1e-6):
             break
     return [Cue(*own, "\n".join(lines)) for own, lines in zip(times, texts, strict=True)]

@@ -31,7 +31,7 @@ def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[
     if not any(map(str.isalnum, text)):
         yield "empty"
         return
-    if loops(text) and not loops(source):
+    if _loops(text) and not _loops(source):
         yield "loop"
     elif not output.cut and _has_strange_length(source, text):
         yield "strange_length"
@@ -41,7 +41,7 @@ def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[
         yield "changed_number"
 
 
-def loops(text: str) -> bool:
+def _loops(text: str) -> bool:
     plain = regex.sub(r"\W+", " ", text.lower()) + " "
     # The search for long repeats is slow, and few texts can have one.
     windows = [plain[end - _RECURRING : end] for end in range(_RECURRING, len(plain) + 1)]

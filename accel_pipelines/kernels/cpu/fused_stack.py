@@ -162,9 +162,11 @@ def _padded_bias(stack: Stack) -> Tensor:
 
 def _batch_arrays(batch: Batch) -> list[Tensor]:
     """In the order of `BatchArrays`."""
+    is_given = batch.is_given
     return [
         batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
         batch.slot_table, batch.source_slots, batch.source_lengths,
+        batch.positions[:0] if is_given is None else is_given,
     ]  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     keep_first,
     load,
     maximum,
+    minimum,
     multiply_add,
     reduce_max,
     reduce_sum,
@@ -82,6 +83,19 @@ def _gelu(x: Vec) -> Vec:
 
 
 @helper
+def _rough_gelu(x: Vec) -> Vec:
+    """A polynomial, good to 5e-4, which is far less than int8 then rounds away."""
+    bounded = minimum(maximum(x, -4.0), 4.0)
+    square = bounded * bounded
+    series = multiply_add(
+        multiply_add(square, 2.32969147e-08, -1.629393e-06), square, 4.86772491e-05
+    )
+    series = multiply_add(multiply_add(series, square, -0.000822392884), square, 0.00882213169)
+    series = multiply_add(multiply_add(series, square, -0.0647118394), square, 0.398017799)
+    return x * multiply_add(series, bounded, 0.5)
+
+
+@helper
 def _activate(x: Vec, function: int) -> Vec:
     if function == _RELU:
         return maximum(x, 0.0)
@@ -109,6 +123,17 @@ def apply_prologue(row: Array, out: Array, kind: int, affine: Array, epsilon: fl
             if len(row) > width:
                 values = values * load(row, width + at, 2 * width)
             store(out, at, width, values)
+
+
+@helper
+def apply_prologue_for_int8(
+    row: Array, out: Array, kind: int, affine: Array, epsilon: float
+) -> None:
+    if kind != _GELU or len(row) > len(out):
+        apply_prologue(row, out, kind, affine, epsilon)
+        return
+    for at in range(0, len(out), LANES):
+        store(out, at, len(out), _rough_gelu(load(row, at, len(out))))
 
 
 @kernel

@@ -16,6 +16,7 @@ from accel_pipelines.kernels.cpu.attention.paged import (
     cross_attention,
     paged_attention,
 )
+from accel_pipelines.kernels.cpu.attention.prefill import prefill_attention
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, transform_heads
 from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
 from accel_pipelines.kernels.cpu.gemm.formats import attention_type, group_of, panel_width_of
@@ -93,6 +94,10 @@ def _attention_chunk(
     chunks: int,
 ) -> None:
     heads, out = stack.heads, own.attended
+    some_heads, word = (
+        chunk_range(heads.num_heads, chunk, chunks),
+        np.empty(0, attention_type(cache)),
+    )
     first, last = entries = chunk_range(len(projected), chunk, chunks)
     if phase.operation == Operation.WRITE_KV.value:
         count = 0 if phase.head_norms == NO_NORMS else 2
@@ -102,6 +107,7 @@ def _attention_chunk(
         slots = batch.write_slots[first:last]
         write_slots(projected[first:last], out.shape[1], heads, cache, slots)
     elif phase.operation == Operation.PAGED_ATTENTION.value:
+        prefill_attention(projected, cache, batch, heads, some_heads, phase, stack.bias, word, out)
         key_heads = 0, heads.num_heads // heads.group
         if len(projected) < _FEWEST_ENTRIES * chunks:
             entries, key_heads = (0, len(projected)), chunk_range(key_heads[1], chunk, chunks)
@@ -113,8 +119,6 @@ def _attention_chunk(
             prompts, key_heads = (0, count), chunk_range(key_heads[1], chunk, chunks)
         cross_attention(projected, cache, batch, prompts, heads, key_heads, out)
     else:
-        some_heads = chunk_range(heads.num_heads, chunk, chunks)
-        word = np.empty(0, attention_type(cache))
         varlen_attention(projected, batch.prompt_starts, heads, some_heads, stack.bias, word, out)
 
 

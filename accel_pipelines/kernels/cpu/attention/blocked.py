@@ -5,7 +5,7 @@ The lower precisions pack 16-bit integers, with a scale for each query, key and 
 at fixed positions, so a query's result depends only on the keys that it sees.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import is_quantized, panel_width_of, tile_rows
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.rowwise import row_maximum
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     exp,
-    keep_first,
     load,
     maximum,
     multiply_add,
@@ -31,12 +31,14 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 )
 
 PAIRED = 2 * LANES  # the values that fill a vector of words, as 16-bit integers
-_BLOCK = 256  # keys
+BLOCK = 256  # keys
+BLOCKED_FROM = 192  # Fewer keys would leave much of their one block empty.
 _QUERIES_AT_ONCE = 120  # They all read a block while it is in the cache.
 # The norm of a query or key, the sum of a block's weights, and a value's largest feature. So every
 # product sums to 2**30 at most.
 _LARGEST = np.float32(32000)
 _AHEAD = 8  # rows
+_ONE: Any = np.float32(1.0)
 _TINY = np.float32(1e-25)
 
 
@@ -58,11 +60,11 @@ class PackedHead(NamedTuple):
 def empty_head(count: int, head_dim: int, word: Array) -> PackedHead:
     """For `count` keys, in the format of the array `word`."""
     width, per_word = panel_width_of(word), 1 + is_quantized(word)
-    blocks, padded_dim = (count + _BLOCK - 1) // _BLOCK, (head_dim + PAIRED - 1) // PAIRED * PAIRED
+    blocks, padded_dim = (count + BLOCK - 1) // BLOCK, (head_dim + PAIRED - 1) // PAIRED * PAIRED
     return PackedHead(
-        np.zeros((blocks * _BLOCK // width, padded_dim // per_word, width), word.dtype),
-        np.zeros((blocks, (head_dim + width - 1) // width, _BLOCK // per_word, width), word.dtype),
-        np.zeros((2, blocks * _BLOCK), np.float32),
+        np.zeros((blocks * BLOCK // width, padded_dim // per_word, width), word.dtype),
+        np.zeros((blocks, (head_dim + width - 1) // width, BLOCK // per_word, width), word.dtype),
+        np.zeros((2, blocks * BLOCK), np.float32),
     )
 
 
@@ -79,12 +81,12 @@ def _to_words(row: Array, size: int, words: Array) -> float:
     if not is_quantized(words):
         for at in range(0, len(words), LANES):
             store(words, at, at + LANES, load(row, at, size))
-        return np.float32(1.0)
+        return _ONE
     squares = splat(0.0)
     for at in range(0, size, LANES):
         squares = multiply_add(load(row, at, size), load(row, at, size), squares)
     scale = np.sqrt(reduce_sum(squares)) / _LARGEST + _TINY
-    inverse = np.float32(1.0) / scale
+    inverse = _ONE / scale
     for at in range(0, len(words), LANES):
         low, high = load(row, 2 * at, size), load(row, 2 * at + LANES, size)
         store_pairs(words, at, low * inverse, high * inverse)
@@ -114,7 +116,7 @@ def pack_keys(keys: Array, values: Array, first: int, head: PackedHead) -> None:
         for step in range(len(words)):
             head.keys[panel, step, column] = words[step]
     for row in range(count):
-        block, place = divmod(first + row, _BLOCK)
+        block, place = divmod(first + row, BLOCK)
         partner = min(row + LANES, count - 1)  # One past the end has a weight of zero.
         for at in range(0, head_dim, LANES):
             panel, own = head.values[block, at // width], load(values[row], at, head_dim)
@@ -132,37 +134,33 @@ def _finish_scores(
     distance: int,
 ) -> float:  # fmt: skip
     """`distance` is from the query to the block's first key. Returns the highest score."""
-    (first, stop), best = seen, splat(-np.inf)
-    if first == 0 and stop == _BLOCK and not cap and not len(bias):
-        other = best  # Two chains, since each comparison waits for the one before.
-        for at in range(0, _BLOCK, PAIRED):
-            low = load(scores, at, at + LANES) * load(scales, at, at + LANES) * scale
-            high = load(scores, at + LANES, at + PAIRED) * load(scales, at + LANES, at + PAIRED)
-            store(scores, at, at + LANES, low)
-            store(scores, at + LANES, at + PAIRED, high * scale)
-            best, other = maximum(best, low), maximum(other, high * scale)
-        return reduce_max(maximum(best, other))
-    for at in range(0, _BLOCK, LANES):
+    best = other = splat(-np.inf)  # Two chains, since each comparison waits for the one before.
+    for at in range(0, BLOCK, LANES):
         values = load(scores, at, at + LANES) * load(scales, at, at + LANES) * scale
         if cap:
             values = soft_cap(values, cap)
         if len(bias):
             start = min(max(len(bias) // 2 + distance + at, 0), len(bias) - LANES)
             values = values + load(bias, start, start + LANES)
-        store(scores, at, at + LANES, keep_first(values, stop - at, -np.inf))
-        scores[at : min(max(first, at), at + LANES)] = -np.inf
-        best = maximum(best, load(scores, at, at + LANES))
-    return reduce_max(best)
+        store(scores, at, at + LANES, values)
+        best, other = other, maximum(best, values)
+    if seen == (0, BLOCK):
+        return reduce_max(maximum(best, other))
+    scores[: seen[0]], scores[max(seen[1], 0) :] = -np.inf, -np.inf
+    return row_maximum(scores, BLOCK)
 
 
 @helper
 def _to_weights(scores: Array, peak: float, scales: Array, weights: Array) -> tuple[float, float]:
-    """Returns the softmax's denominator, and the scale of the weights."""
+    """`scales` has those of the keys up to the row's last.
+
+    Returns the softmax's denominator, and the scale of the weights.
+    """
     total = scaled_total = splat(0.0)
-    for at in range(0, _BLOCK, LANES):
+    for at in range(0, BLOCK, LANES):
         if is_quantized(weights):
             values = rough_exp(load(scores, at, at + LANES) - peak)
-            scaled = values * load(scales, at, at + LANES)
+            scaled = values * load(scales, at, len(scales))
             store(scores, at, at + LANES, scaled)
             scaled_total = scaled_total + scaled
         else:
@@ -170,12 +168,12 @@ def _to_weights(scores: Array, peak: float, scales: Array, weights: Array) -> tu
             store(weights, at, at + LANES, values)
         total = total + values
     if not is_quantized(weights):
-        return reduce_sum(total), np.float32(1.0)
+        return reduce_sum(total), _ONE
     inverse = _LARGEST / reduce_sum(scaled_total)
-    for at in range(0, _BLOCK, PAIRED):
+    for at in range(0, BLOCK, PAIRED):
         low, high = load(scores, at, at + LANES), load(scores, at + LANES, at + PAIRED)
         store_pairs(weights, at // 2, low * inverse, high * inverse)
-    return reduce_sum(total), np.float32(1.0) / inverse
+    return reduce_sum(total), _ONE / inverse
 
 
 @helper
@@ -183,8 +181,8 @@ def _merge(found: Array, mixed: Array, running: Array, sums: Array) -> None:
     """Add one block's results to a row's. `found` is [peak, denominator, scale of `mixed`], and
     `running` the first two of those."""
     peak = max(found[0], running[0])
-    smaller, one = np.exp(max(-abs(found[0] - running[0]), np.float32(-60))), np.float32(1.0)
-    old, new = (one, smaller) if found[0] < peak else (smaller, one)
+    smaller = np.exp(max(-abs(found[0] - running[0]), np.float32(-60)))
+    old, new = (_ONE, smaller) if found[0] < peak else (smaller, _ONE)
     running[0], running[1] = peak, running[1] * old + found[1] * new
     for at in range(0, len(sums), LANES):
         added = load(mixed, at, len(sums)) * (found[2] * new)
@@ -211,7 +209,7 @@ def blocked_attention(
     query_scales = np.empty(_QUERIES_AT_ONCE, np.float32)
     running = np.empty((_QUERIES_AT_ONCE, 2), np.float32)
     sums = np.empty((_QUERIES_AT_ONCE, head_dim), np.float32)
-    scores, found = np.zeros((height, _BLOCK), np.float32), np.empty((height, 3), np.float32)
+    scores, found = np.zeros((height, BLOCK), np.float32), np.empty((height, 3), np.float32)
     weights = np.zeros((height, values.shape[2]), keys.dtype)
     mixed = np.empty((height, values.shape[1] * width), np.float32)
 
@@ -222,7 +220,7 @@ def blocked_attention(
             _prefetch_row(out, first + row)
             query_scales[row] = _to_words(queries[first + row], head_dim, words[row])
         running[:, 0], running[:, 1], sums[:] = -np.inf, 0.0, 0.0
-        for start in range(0, count, _BLOCK):
+        for start in range(0, count, BLOCK):
             for top in range(0, some, height):
                 _attend_block(
                     words[top : min(top + height, some)], query_scales[top:], keys, values, scales,
@@ -244,15 +242,15 @@ def _attend_block(
 ) -> None:  # fmt: skip
     """One tile of queries meets one block. `place` is (first row, rows, keys, first key)."""
     (top, rows, count, start), width = place, panel_width_of(keys)
-    reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, _BLOCK)
-    if reach <= 0 or _seen(top, rows, count, view)[0] >= start + _BLOCK:
+    reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, BLOCK)
+    if reach <= 0 or _seen(top, rows, count, view)[0] >= start + BLOCK:
         return
     for at in range(0, reach, width):
         multiply_tile(words, keys[(start + at) // width], scores[:, at:], 0, 1)
     for row in range(len(words)):
         first, stop = _seen(top + row, rows, count, view)
         seen, distance = (
-            (max(first - start, 0), min(stop - start, _BLOCK)),
+            (max(first - start, 0), min(stop - start, BLOCK)),
             rows - count - top - row,
         )
         found[row, 0] = _finish_scores(
@@ -261,12 +259,13 @@ def _attend_block(
         )  # fmt: skip
     for row in range(len(words)):
         if found[row, 0] != -np.inf:
+            own_scales = scales[1, start : _seen(top + row, rows, count, view)[1]]
             found[row, 1], found[row, 2] = _to_weights(
-                scores[row], found[row, 0], scales[1, start:], weights[row]
+                scores[row], found[row, 0], own_scales, weights[row]
             )
-    depth = (reach + PAIRED - 1) // PAIRED * PAIRED * values.shape[2] // _BLOCK
+    depth = (reach + PAIRED - 1) // PAIRED * PAIRED * values.shape[2] // BLOCK
     for panel in range(values.shape[1]):
-        own = values[start // _BLOCK, panel, :depth]
+        own = values[start // BLOCK, panel, :depth]
         multiply_tile(weights[: len(words)], own, mixed[:, panel * width :], 0, 1)
     for row in range(len(words)):
         if found[row, 0] != -np.inf:

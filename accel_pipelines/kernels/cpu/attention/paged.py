@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.attention.blocked import View
+from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM, View
 from accel_pipelines.kernels.cpu.attention.kv_layout import pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
 from accel_pipelines.kernels.cpu.jit import helper, routine
@@ -40,6 +40,14 @@ class BatchArrays(NamedTuple):
     slot_table: Array
     source_slots: Array
     source_lengths: Array
+    is_given: Array  # or empty
+
+
+@helper
+def is_blocked(batch: BatchArrays, entry: int) -> bool:
+    """By the entry alone, since the two kinds of attention differ in their last bits."""
+    is_given = len(batch.is_given) > 0 and batch.is_given[entry] > 0
+    return is_given and batch.positions[entry] >= BLOCKED_FROM
 
 
 @helper
@@ -208,7 +216,11 @@ def paged_attention(
     )
     while first < end:
         stop = first + 1
-        while stop < min(first + _ENTRIES_AT_ONCE, end) and sequences[stop] == sequences[first]:
+        if is_blocked(batch, first):
+            first = stop
+            continue
+        last = min(first + _ENTRIES_AT_ONCE, end)
+        while stop < last and sequences[stop] == sequences[first] and not is_blocked(batch, stop):
             stop += 1
         earliest = max(batch.positions[first] + 1 - view.window, 0) if view.window else 0
         slots = batch.slot_table[sequences[first], earliest : batch.positions[stop - 1] + 1]

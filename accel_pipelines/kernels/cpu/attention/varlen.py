@@ -8,6 +8,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.attention.blocked import (
+    BLOCKED_FROM,
     View,
     blocked_attention,
     empty_head,
@@ -31,7 +32,6 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 from accel_pipelines.kernels.descriptions import Heads
 
 _PANEL_WIDTH, _TILE_ROWS = FLOAT32_TILE.width, FLOAT32_TILE.rows
-_BLOCKED_FROM = 192  # tokens. A shorter sentence would leave much of its one block empty.
 
 
 @helper
@@ -100,7 +100,7 @@ def varlen_attention(
     """
     head_dim, longest = heads.head_dim, 0
     for index in range(len(starts) - 1):
-        longest = max(longest, min(starts[index + 1] - starts[index], _BLOCKED_FROM))
+        longest = max(longest, min(starts[index + 1] - starts[index], BLOCKED_FROM))
     key_panels, value_panels = (
         (longest + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
         (head_dim + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
@@ -113,7 +113,7 @@ def varlen_attention(
     for index in range(len(starts) - 1):
         first, length = starts[index], starts[index + 1] - starts[index]
         sentence = qkv[first : first + length]
-        if length >= _BLOCKED_FROM:
+        if length >= BLOCKED_FROM:
             _attend_in_blocks(sentence, heads, some_heads, bias, word, out[first : first + length])
             continue
         for head in range(*some_heads):

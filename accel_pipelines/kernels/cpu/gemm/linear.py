@@ -7,7 +7,7 @@ from accel_pipelines.kernels.cpu.gemm.formats import input_type, is_quantized, t
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.quantization import quantize_row, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
-from accel_pipelines.kernels.cpu.rowwise import apply_prologue, copy_row
+from accel_pipelines.kernels.cpu.rowwise import apply_prologue, apply_prologue_for_int8, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
@@ -93,11 +93,12 @@ def prepare_chunk(
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
     transformed = padded_row[:width]
     for row in range(*chunk_range(len(x), chunk, chunks)):
-        apply_prologue(x[row], transformed, kind, affine, epsilon)
         if is_quantized(weights):
+            apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
             rotate(transformed, rotation, False)
             quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
         else:
+            apply_prologue(x[row], transformed, kind, affine, epsilon)
             copy_row(padded_row, inputs[row], len(padded_row))
             quantization[row, 0], quantization[row, 1] = 1.0, 0.0
 

@@ -59,7 +59,7 @@ def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Op
         for depth in depths:
             ahead = builder.mul(depth, operands.upcoming_stride)
             emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
-            own = (address(operands.panel, depth, _INDEX(tile.width), at, words) for at in columns)
+            own = [address(operands.panel, depth, _INDEX(tile.width), at, words) for at in columns]
             packed.append([builder.load(each, align=1) for each in own])
         for place, unpack in enumerate(tile.parts):
             weights = [[unpack(builder, each) for each in own] for own in packed]

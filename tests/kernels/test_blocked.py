@@ -1,0 +1,82 @@
+"""Blocked attention: in a long sentence, and in a long prompt's prefill."""
+
+import threading
+from contextlib import nullcontext
+
+import pytest
+import torch
+
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.descriptions import Mixer
+from accel_pipelines.parallel.team import team
+from tests.kernels.cases import assert_near, back_ends, cases
+from tests.kernels.test_stacks import random_heads, random_stack
+
+pytestmark = [
+    pytest.mark.version_independent,
+    pytest.mark.parametrize("precision", ["float32", "bfloat16"]),
+]
+
+
+def batch_of(lengths, slots=None, entries=slice(None)):
+    positions = torch.cat([torch.arange(length) for length in lengths])[entries].contiguous()
+    starts = torch.tensor([0, *lengths]).cumsum(0)
+    if slots is None:
+        none, table = positions[:0], positions[:0, None]
+        return Batch(positions, positions, starts, max(lengths), none, none, table, table, none)
+    zeros = torch.zeros_like(positions)
+    return Batch(
+        positions, positions, torch.tensor([0, len(positions)]), len(positions), slots[positions],
+        zeros, slots[None], slots[None], zeros[:1], None, zeros + 1,
+    )  # fmt: skip
+
+
+def random_case(choose, mixer, count):
+    heads = random_heads(choose, [mixer], [6, 24, 64, 80])
+    stack = random_stack(choose, [mixer], 1, 8, heads)
+    projected = torch.randn(count, stack.blocks[0].inputs.weight.shape[0])
+    return stack, projected * heads.head_dim**-0.25 * choose.choice([0.1, 1, 1.5])
+
+
+def test_long_sentences(precision):
+    for choose in cases(20):
+        lengths = [choose.choice([5, 191, 192, 256, 257, 273, 700]) for _ in range(3)]
+        stack, projected = random_case(choose, Mixer.VARLEN_ATTENTION, sum(lengths))
+        fused, reference = (each.attention(stack.blocks[0], stack) for each in back_ends(precision))
+        with team(lambda: 3, threading.Event()) if choose.random() < 0.5 else nullcontext():
+            found = fused(projected, batch_of(lengths), None)
+        assert_near(found, reference(projected, batch_of(lengths), None), precision)
+        alone = fused(projected[-lengths[-1] :], batch_of(lengths[-1:]), None)
+        assert torch.equal(alone, found[-lengths[-1] :])
+
+
+def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
+    for choose in cases(16):
+        count = choose.choice([193, 290, 530])
+        stack, projected = random_case(choose, Mixer.PAGED_ATTENTION, count)
+        slots = torch.randperm(count)
+
+        def prefill(kernels, step, case=(stack, projected, slots)):
+            stack, projected, slots = case
+            attend = kernels.attention(stack.blocks[0], stack)
+            cache = kernels.empty_cache(1, stack.heads, len(slots))[0]
+            chunks = (slice(first, first + step) for first in range(0, len(slots), step))
+            return torch.cat(
+                [
+                    attend(projected[own].clone(), batch_of([len(slots)], slots, own), cache)
+                    for own in chunks
+                ]
+            )
+
+        fused, reference = back_ends(precision)
+        found = prefill(fused, count)
+        assert_near(found, prefill(reference, 50), precision)
+        assert torch.equal(found, prefill(fused, choose.choice([7, 101])))
+
+
+def test_a_value_that_is_not_finite_shows(precision):
+    for choose in cases(6):
+        stack, projected = random_case(choose, Mixer.VARLEN_ATTENTION, 300)
+        projected[choose.randrange(300)] = torch.nan
+        attend = back_ends(precision)[0].attention(stack.blocks[0], stack)
+        assert attend(projected, batch_of([300]), None).isnan().all()
