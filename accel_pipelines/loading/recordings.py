@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -92,7 +93,12 @@ class Recording:
             if (own := (frame.format.name, frame.layout.name, frame.sample_rate)) != kind:
                 yield from resampler.resample(None) if resampler else ()
                 resampler, kind = self._av.AudioResampler("flt", "mono", self._rate), own
-            yield from resampler.resample(frame)
+            try:
+                yield from resampler.resample(frame)
+            except self._av.FFmpegError:
+                raise UnreadableRecording(
+                    f"{self.name} has sound that cannot be mixed down ({frame.layout.name})."
+                ) from None
         yield from resampler.resample(None) if resampler else ()
 
     def _frames(self) -> Iterator[Any]:
@@ -137,6 +143,8 @@ def import_av() -> Any:
 
 
 def samples_of(source: str | bytes, rate: int) -> Array:
+    if isinstance(source, str) and not os.path.isfile(source):  # A pipe is read only once.
+        source = Path(source).read_bytes()
     with Recording(source, rate) as recording:
         samples = np.concatenate(list(recording.samples()))
     if recording.damage:

@@ -1,8 +1,10 @@
 """transformers' speech recognition pipeline for Whisper, with a call's audio in one search."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import transformers
@@ -11,7 +13,7 @@ from accel_pipelines.accelerators.generation_runners import SpeechRunner
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.loading.recordings import samples_of
 from accel_pipelines.parallel.pool import parallel_map
-from accel_pipelines.pipelines.inputs import LazyResults, items_of, windows
+from accel_pipelines.pipelines.inputs import items_of, windows
 from accel_pipelines.pipelines.options import Options
 from accel_pipelines.pipelines.stand_in import ANY_BATCH, StandInPipeline
 from accel_pipelines.pipelines.transcribing import generate_from_audio, sharing_batches
@@ -20,6 +22,20 @@ from accel_pipelines.pipelines.whisper_generate import Search
 _Stock: Any = transformers.AutomaticSpeechRecognitionPipeline
 _CHUNKS_PER_CORE = 32  # Their features wait in memory, at a megabyte or two each.
 _FILES_PER_CORE = 2
+
+
+@dataclass(frozen=True)
+class _Results:
+    """As stock's, they have a length and can be gone through again."""
+
+    results_of: Callable[[Any], Iterator[Any]]
+    inputs: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.results_of(self.inputs)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
 
 
 class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
@@ -63,16 +79,19 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
         before: Options,
         during: Options,
         after: Options,
-    ) -> Iterator[Any]:
+    ) -> Iterable[Any]:
         size = None if batch_size == ANY_BATCH else batch_size
         is_slow = during.get("return_timestamps") == "word" or self._runner.serving({}) is None
         if self._needs_transformers_order() or is_slow:
             return super().get_iterator(inputs, num_workers, size or 1, before, during, after)
-        results = self._results(inputs, size, before, during, after)
-        return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
+        results = partial(self._results, size, before, during, after)
+        if hasattr(inputs, "__len__"):
+            return _Results(results, inputs)
+        # A stream may be live, so its inputs wait for each other only if the caller says so.
+        return chain.from_iterable(map(results, windows(inputs, size or 1, size or 1)))
 
     def _results(
-        self, inputs: Any, batch_size: int | None, before: Options, during: Options, after: Options
+        self, batch_size: int | None, before: Options, during: Options, after: Options, inputs: Any
     ) -> Iterator[Any]:
         chunks = self._chunks(inputs, before)
         most, outputs = _CHUNKS_PER_CORE * self._runner.plan().threads, []

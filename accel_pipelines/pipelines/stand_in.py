@@ -20,6 +20,7 @@ ANY_BATCH = 2**31  # in place of a `batch_size` that the caller did not give
 class StandInPipeline(Pipeline):
     runner_class: ClassVar[type[Seq2SeqRunner]]
     _stand_in: WeightlessModel | None = None
+    _request = Request.automatic()
     _runner: Any
 
     @classmethod

@@ -44,9 +44,9 @@ def memory(arguments: argparse.Namespace) -> None:
                 file.setparams((1, 2, RATE, 0, "NONE", ""))
                 file.writeframes(((own := recording(minutes)).samples * 32767).astype("<i2").data)
             command = [
-                sys.executable, "-m", "accel_pipelines", "transcribe", source, "-o", f"{source}.txt",
+                sys.executable, "-m", "accel_pipelines", "transcribe", source,
+                "-o", f"{source}.txt", "--quiet",
                 "--model", arguments.model, "--precision", "int8", "--beams", str(arguments.beams),
-                "--quiet",
             ]  # fmt: skip
             megabytes = _peak_megabytes(command)
             rate = word_error_rate([Path(f"{source}.txt").read_text()], [own.text])

@@ -1,6 +1,7 @@
 """`transcribe`, with the real whisper-tiny on speech from espeak-ng."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -181,3 +182,42 @@ def test_an_english_only_model(transcribe, whisper_of):
     report = json.loads(transcribe("a.wav -o a.srt --from en --json", 0, whisper_of("english")).out)
     assert report["languages"] == ["en"] and report["audio_seconds"] == pytest.approx(5, abs=0.1)
     assert "Choose from: en" in transcribe("a.wav -o b.srt --from de", 2, whisper_of("english")).err
+
+
+def test_a_fine_tune_with_an_old_generation_config(transcribe, whisper_of):
+    file = shutil.copytree(whisper_of("turbo"), Path("old")) / "generation_config.json"
+    newer = "lang_to_id", "task_to_id", "is_multilingual", "no_timestamps_token_id"
+    file.write_text(
+        json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k not in newer})
+    )
+    Path("a.wav").write_bytes(encoded(*sounds(2)))
+    old, new = (
+        transcribe("a.wav -o - --from de --to en", 0, m) for m in ("old", whisper_of("turbo"))
+    )
+    assert old.out == new.out and old.err.splitlines()[:-2] == new.err.splitlines()[:-2]
+    assert "hardly translate" in old.err
+
+
+def test_a_cut_file_whose_name_is_not_unicode(transcribe, answers):
+    answers(lambda *_: ("Hello.", "en"))
+    Path("in").mkdir()
+    Path("in/caf\udce9.wav").write_bytes(encoded(*sounds(2))[:-999])
+    assert json.loads(transcribe("in -o out --json", 3).out)["flags"] == {"damaged": 1}
+    assert "Hello." in Path("out/caf\udce9.srt").read_text()
+
+
+def test_a_file_that_goes_before_its_second_reading(transcribe, answers):
+    def answer(seconds, language):
+        Path("a.wav").unlink(missing_ok=True)
+        return ("Da.", "cy") if seconds < 20 else ("It is all well.", "en")
+
+    answers(answer)
+    Path("a.wav").write_bytes(encoded(*sounds(35)))
+    assert "changed while the job ran" in transcribe("a.wav -o a.txt", 3).err
+    assert Path("a.txt").read_text() == "It is all well.\nDa.\n"
+
+
+def test_a_segment_that_fills_its_window_is_flagged(transcribe, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.jobs.speech.recognizer._MOST_TOKENS", 5)
+    Path("a.wav").write_bytes(encoded(spoken(SENTENCES[1])))
+    assert json.loads(transcribe("a.wav -o a.txt --json").out)["flags"] == {"length_limit": 1}

@@ -1,5 +1,9 @@
 """The sound of files, as people really have them."""
 
+import io
+import os
+import wave
+
 import numpy as np
 import pytest
 
@@ -61,6 +65,21 @@ def test_sound_that_starts_late_keeps_its_time_in_a_video():
     assert len(read(content)[0]) == pytest.approx(6 * RATE, abs=50)
 
 
+def test_a_pipe_is_read_too():
+    content, (reading, writing) = encoded(SOUND[:999]), os.pipe()
+    with open(reading), open(writing, "wb") as stream:
+        stream.write(content)
+        stream.close()
+        assert np.array_equal(samples_of(f"/dev/fd/{reading}", RATE), samples_of(content, RATE))
+
+
+def nine_channels():
+    with wave.open(file := io.BytesIO(), "wb") as sound:
+        sound.setparams((9, 2, RATE, 0, "NONE", ""))
+        sound.writeframes(bytes(18_000))
+    return file.getvalue()
+
+
 @pytest.mark.parametrize(
     "make, cause",
     [
@@ -69,6 +88,7 @@ def test_sound_that_starts_late_keeps_its_time_in_a_video():
         (lambda: encoded(SOUND, "mp4", "aac")[:9000], "cut short"),
         (lambda: encoded(None, "mp4", video=True), "no audio track"),
         (lambda: content_of("wav").partition(b"data")[0] + b"data" + bytes(4), "no sound"),
+        (nine_channels, "cannot be mixed down"),
     ],
 )
 def test_one_without_sound_is_refused_with_its_cause(make, cause, tmp_path):

@@ -84,7 +84,8 @@ def test_each_shape_gives_stocks_results(both, requests, kind, audio, options, g
         {"language": "de", "num_beams": 3, "length_penalty": 2.0},
         {"prompt_ids": PROMPT},
         {"condition_on_prev_tokens": True},
-        {"condition_on_prev_tokens": True, "prompt_ids": PROMPT, "prompt_condition_type": "all-segments"},
+        {"condition_on_prev_tokens": True, "prompt_ids": PROMPT,
+         "prompt_condition_type": "all-segments"},
         {"no_repeat_ngram_size": 2, "repetition_penalty": 1.3, "min_new_tokens": 4},
         {"max_new_tokens": None, "max_length": 9},
         {"temperature": (0.0, 1e-4), "compression_ratio_threshold": 0.1},
@@ -203,6 +204,34 @@ def test_a_stream_is_read_lazily_and_keeps_its_other_keys(both):
     assert [next(found) for _ in CLIPS] == [next(expected) for _ in CLIPS]
     with pytest.raises(OSError, match="broke"):
         next(found)
+
+
+@pytest.mark.parametrize("size, expected", [(None, [1, 2, 3]), (2, [2, 2, 3])])
+def test_a_live_stream_is_not_read_ahead(both, size, expected):
+    read = []
+    stream = (read.append(each) or each for each in CLIPS)
+    results = both("turbo")[0](stream, batch_size=size, generate_kwargs=GREEDY)
+    assert [len(read) for _ in results] == expected
+
+
+def test_a_datasets_results_can_be_read_twice(both):
+    ours, _ = both("turbo")
+    results = ours(torch.utils.data.Subset(CLIPS, range(3)), generate_kwargs=GREEDY)
+    assert list(results) == list(results) == ours(CLIPS, generate_kwargs=GREEDY)
+    assert len(results) == 3
+
+
+def test_its_class_can_be_subclassed_and_built_directly(both, requests):
+    ours, stock = both("turbo")
+
+    class Shouting(type(ours)):
+        def postprocess(self, outputs, **options):
+            return super().postprocess(outputs, **options)["text"].upper()
+
+    parts = {"tokenizer": stock.tokenizer, "feature_extractor": stock.feature_extractor}
+    found = Shouting(model=stock.model, **parts)(CLIPS, generate_kwargs=GREEDY)
+    assert found == [each["text"].upper() for each in stock(CLIPS, generate_kwargs=GREEDY)]
+    assert requests
 
 
 @pytest.mark.parametrize(

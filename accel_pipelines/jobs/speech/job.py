@@ -156,6 +156,6 @@ def _write(
         return
     flags_draft = place.draft_of(document.flags)
     if flags:
-        flags_draft.write_bytes(lines.encode())
+        flags_draft.write_bytes(lines.encode(errors="replace"))
         report.flag_files.append(str(document.flags))
     place.draft_of(document.target).write_bytes(content)

@@ -46,6 +46,8 @@ class Listener:
             odd = {i for i, own in enumerate(heard.windows) if languages_in([own]).keys() - {main}}
             if odd:
                 list(self._hear([again], odd))
+                if len(again.windows) != len(heard.windows):
+                    heard.problem, odd = f"{heard.file} changed while the job ran.", set()
             for index, own in enumerate(heard.windows):
                 if index in odd:
                     first, second = (
@@ -83,8 +85,10 @@ class Listener:
                         window if is_wanted else window._replace(samples=window.samples[:0]),
                     )
             heard.problem = recording.damage
-        except (UnreadableRecording, PermissionError, FileNotFoundError) as error:
+        except UnreadableRecording as error:
             heard.problem = str(error)
+        except OSError as error:
+            heard.problem = f"{heard.file} cannot be read: {error.strerror}."
         yield heard, None
 
     def _recognize(self, some: Sequence[tuple[Heard, Window]], counts: bool) -> None:
