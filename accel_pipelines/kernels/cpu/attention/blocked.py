@@ -23,7 +23,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     prefetch,
     reduce_max,
     reduce_sum,
-    rough_exp,
+    rough_exp2,
     soft_cap,
     splat,
     store,
@@ -37,8 +37,12 @@ _QUERIES_AT_ONCE = 120  # They all read a block while it is in the cache.
 # The norm of a query or key, the sum of a block's weights, and a value's largest feature. So every
 # product sums to 2**30 at most.
 _LARGEST = np.float32(32000)
+_TILES_AT_ONCE = 2  # They read a panel while it is in the first-level cache.
 _AHEAD = 8  # rows
 _ONE: Any = np.float32(1.0)
+_LOG2_E: Any = np.float32(1 / np.log(2))
+_LN_2 = np.float32(np.log(2))
+_HALVED = np.float32(0.5) ** np.arange(80, dtype=np.float32)
 _TINY = np.float32(1e-25)
 
 
@@ -123,9 +127,9 @@ def pack_keys(keys: Array, values: Array, first: int, head: PackedHead) -> None:
             if not is_quantized(words):
                 store(panel[place], at % width, width, own)
             elif place % PAIRED < LANES:
-                other = load(values[partner], at, head_dim) / scales[1, partner]
+                other = load(values[partner], at, head_dim) * (_ONE / scales[1, partner])
                 target = panel[place // PAIRED * LANES + place % LANES]
-                store_pairs(target, at % width, own / scales[1, row], other)
+                store_pairs(target, at % width, own * (_ONE / scales[1, row]), other)
 
 
 @helper
@@ -133,7 +137,11 @@ def _finish_scores(
     scores: Array, seen: tuple[int, int], scales: Array, scale: float, cap: float, bias: Array,
     distance: int,
 ) -> float:  # fmt: skip
-    """`distance` is from the query to the block's first key. Returns the highest score."""
+    """`distance` is from the query to the block's first key.
+
+    The scores become powers of two. Returns the next whole number above the highest.
+    """
+    scale, cap = scale * _LOG2_E, cap * _LOG2_E
     best = other = splat(-np.inf)  # Two chains, since each comparison waits for the one before.
     for at in range(0, BLOCK, LANES):
         values = load(scores, at, at + LANES) * load(scales, at, at + LANES) * scale
@@ -141,13 +149,13 @@ def _finish_scores(
             values = soft_cap(values, cap)
         if len(bias):
             start = min(max(len(bias) // 2 + distance + at, 0), len(bias) - LANES)
-            values = values + load(bias, start, start + LANES)
+            values = multiply_add(load(bias, start, start + LANES), _LOG2_E, values)
         store(scores, at, at + LANES, values)
         best, other = other, maximum(best, values)
     if seen == (0, BLOCK):
-        return reduce_max(maximum(best, other))
+        return np.ceil(reduce_max(maximum(best, other)))
     scores[: seen[0]], scores[max(seen[1], 0) :] = -np.inf, -np.inf
-    return row_maximum(scores, BLOCK)
+    return np.ceil(row_maximum(scores, BLOCK))
 
 
 @helper
@@ -159,12 +167,12 @@ def _to_weights(scores: Array, peak: float, scales: Array, weights: Array) -> tu
     total = scaled_total = splat(0.0)
     for at in range(0, BLOCK, LANES):
         if is_quantized(weights):
-            values = rough_exp(load(scores, at, at + LANES) - peak)
+            values = rough_exp2(load(scores, at, at + LANES), peak)
             scaled = values * load(scales, at, len(scales))
             store(scores, at, at + LANES, scaled)
             scaled_total = scaled_total + scaled
         else:
-            values = exp(load(scores, at, at + LANES) - peak)
+            values = exp((load(scores, at, at + LANES) - peak) * _LN_2)
             store(weights, at, at + LANES, values)
         total = total + values
     if not is_quantized(weights):
@@ -180,8 +188,8 @@ def _to_weights(scores: Array, peak: float, scales: Array, weights: Array) -> tu
 def _merge(found: Array, mixed: Array, running: Array, sums: Array) -> None:
     """Add one block's results to a row's. `found` is [peak, denominator, scale of `mixed`], and
     `running` the first two of those."""
-    peak = max(found[0], running[0])
-    smaller = np.exp(max(-abs(found[0] - running[0]), np.float32(-60)))
+    peak, gap = max(found[0], running[0]), abs(found[0] - running[0])
+    smaller = _HALVED[int(gap) if gap < len(_HALVED) else -1]
     old, new = (_ONE, smaller) if found[0] < peak else (smaller, _ONE)
     running[0], running[1] = peak, running[1] * old + found[1] * new
     for at in range(0, len(sums), LANES):
@@ -204,7 +212,7 @@ def blocked_attention(
     `bias` is this head's, as `varlen_attention` takes it.
     """
     (rows, head_dim), (keys, values, scales) = out.shape, head
-    height, width = tile_rows(keys), panel_width_of(keys)
+    height, width = _TILES_AT_ONCE * tile_rows(keys), panel_width_of(keys)
     words = np.empty((_QUERIES_AT_ONCE, keys.shape[1]), keys.dtype)
     query_scales = np.empty(_QUERIES_AT_ONCE, np.float32)
     running = np.empty((_QUERIES_AT_ONCE, 2), np.float32)
@@ -228,10 +236,15 @@ def blocked_attention(
                     running[top:], sums[top:],
                 )  # fmt: skip
         for row in range(some):
+            inverse = _ONE / running[row, 1]
             for at in range(0, head_dim, LANES):
-                store(
-                    out[first + row], at, head_dim, load(sums[row], at, head_dim) / running[row, 1]
-                )
+                store(out[first + row], at, head_dim, load(sums[row], at, head_dim) * inverse)
+
+
+@helper
+def _multiply(rows: Array, panel: Array, results: Array) -> None:
+    for top in range(0, len(rows), tile_rows(panel)):
+        multiply_tile(rows[top : top + tile_rows(panel)], panel, results[top:], 0, 1)
 
 
 @helper
@@ -240,22 +253,19 @@ def _attend_block(
     place: tuple[int, int, int, int], view: View, bias: Array, scores: Array, found: Array,
     weights: Array, mixed: Array, running: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """One tile of queries meets one block. `place` is (first row, rows, keys, first key)."""
+    """A few queries meet one block. `place` is (first row, rows, keys, first key)."""
     (top, rows, count, start), width = place, panel_width_of(keys)
     reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, BLOCK)
     if reach <= 0 or _seen(top, rows, count, view)[0] >= start + BLOCK:
         return
     for at in range(0, reach, width):
-        multiply_tile(words, keys[(start + at) // width], scores[:, at:], 0, 1)
+        _multiply(words, keys[(start + at) // width], scores[:, at:])
     for row in range(len(words)):
         first, stop = _seen(top + row, rows, count, view)
-        seen, distance = (
-            (max(first - start, 0), min(stop - start, BLOCK)),
-            rows - count - top - row,
-        )
+        seen, position = (max(first - start, 0), min(stop - start, BLOCK)), count - rows + top + row
         found[row, 0] = _finish_scores(
             scores[row], seen, scales[0, start:], query_scales[row], view.soft_cap, bias,
-            start + distance,
+            start - position,
         )  # fmt: skip
     for row in range(len(words)):
         if found[row, 0] != -np.inf:
@@ -266,7 +276,7 @@ def _attend_block(
     depth = (reach + PAIRED - 1) // PAIRED * PAIRED * values.shape[2] // BLOCK
     for panel in range(values.shape[1]):
         own = values[start // BLOCK, panel, :depth]
-        multiply_tile(weights[: len(words)], own, mixed[:, panel * width :], 0, 1)
+        _multiply(weights[: len(words)], own, mixed[:, panel * width :])
     for row in range(len(words)):
         if found[row, 0] != -np.inf:
             _merge(found[row], mixed[row], running[row], sums[row])

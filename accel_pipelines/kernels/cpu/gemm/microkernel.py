@@ -55,10 +55,9 @@ def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Op
     with cgutils.for_range(builder, builder.udiv(operands.depth, _INDEX(tile.steps))) as loop:
         first = builder.mul(loop.index, _INDEX(tile.steps))
         depths = [builder.add(first, _INDEX(step)) for step in range(tile.steps)]
-        packed = []
+        ahead, packed = builder.mul(first, operands.upcoming_stride), []
+        emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
         for depth in depths:
-            ahead = builder.mul(depth, operands.upcoming_stride)
-            emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
             own = [address(operands.panel, depth, _INDEX(tile.width), at, words) for at in columns]
             packed.append([builder.load(each, align=1) for each in own])
         for place, unpack in enumerate(tile.parts):

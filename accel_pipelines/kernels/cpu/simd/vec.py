@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -313,12 +314,12 @@ def exp(x: Vec) -> Vec:
 
 
 @helper
-def rough_exp(x: Vec) -> Vec:
-    """For values up to zero. It is good to 1e-4, and stops falling at -30."""
-    bounded = maximum(x, -30.0)
-    rounded = multiply_add(bounded, 1.4426950408889634, ROUNDER)
-    rest = multiply_add(rounded - ROUNDER, -0.6931471805599453, bounded)
-    series = multiply_add(multiply_add(rest, 0.165668, 0.504963), rest, 1.000164)
+def rough_exp2(x: Vec, whole: float) -> Vec:
+    """2 ** (x - whole), for a whole number from x up. It is good to 1e-4, and stops at 2 ** -40."""
+    bounded, shift = maximum(x, whole - np.float32(40)), np.float32(ROUNDER) - whole
+    rounded = bounded + shift
+    rest = bounded - (rounded - shift)
+    series = multiply_add(multiply_add(rest, 0.0551717, 0.2426111), rest, 0.693261)
     return _times_power_of_two(multiply_add(series, rest, 0.999928), rounded)
 
 
