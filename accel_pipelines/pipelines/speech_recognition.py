@@ -43,7 +43,7 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
     _runner: SpeechRunner
 
     def __call__(self, inputs: Any, **keywords: Any) -> Any:
-        return super().__call__(inputs, **keywords)
+        return self._call(inputs, keywords)
 
     def _without_weights(self) -> Any:
         """For the steps that read only the model's configs."""

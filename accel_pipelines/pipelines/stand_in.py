@@ -65,7 +65,7 @@ class StandInPipeline(Pipeline):
     def check_model_type(self, supported_models: Any) -> None:
         """It is built directly only on a family of the engine's."""
 
-    def __call__(self, inputs: Any, /, **keywords: Any) -> Any:
+    def _call(self, inputs: Any, keywords: dict[str, Any]) -> Any:
         if isinstance(inputs, list) and not inputs:
             return []
         size = keywords.pop("batch_size", None) or self._batch_size or ANY_BATCH

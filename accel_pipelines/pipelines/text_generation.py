@@ -32,7 +32,7 @@ class TextGenerationPipeline(StandInPipeline, transformers.TextGenerationPipelin
     _runner: DecoderRunner
 
     def __call__(self, text_inputs: Any, **keywords: Any) -> Any:
-        return super().__call__(text_inputs, **keywords)
+        return self._call(text_inputs, keywords)
 
     def _forward(self, model_inputs: Any, **keywords: Any) -> Any:
         return self._forward_with(partial(call_generate, self._runner), model_inputs, keywords)
