@@ -25,6 +25,8 @@ class IpexNorm(nn.Module):
         self.centered = norm.bias is not None
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.shape[0] == 0:  # A prefill leaves no rows, and IPEX's layer_norm fails on that.
+            return x
         if self.centered:
             return torch.layer_norm(x, [x.shape[1]], self.gain, self.shift, self.epsilon)
         return torch.ops.torch_ipex.rmsnorm(x, self.gain, self.epsilon)
