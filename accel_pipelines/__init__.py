@@ -25,6 +25,8 @@ _MODULES_BY_NAME = {
     "Text2TextGenerationPipeline": "pipelines.text2text",
     "TranslationPipeline": "pipelines.translation",
     "build_shortlist": "shortlist",
+    "export_memory": "jobs.memory.exchange",
+    "import_memory": "jobs.memory.exchange",
     "optimize": "optimization",
     "pipeline": "factory",
     "register_tasks": "pipelines.registration",
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from accel_pipelines.bettertransformer import BetterTransformer
     from accel_pipelines.factory import pipeline
     from accel_pipelines.jobs.files import translate_file
+    from accel_pipelines.jobs.memory.exchange import export_memory, import_memory
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
     from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline
@@ -74,6 +77,8 @@ __all__ = [
     "TranslationPipeline",
     "UnsupportedError",
     "build_shortlist",
+    "export_memory",
+    "import_memory",
     "optimize",
     "pipeline",
     "register_tasks",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from accel_pipelines.accelerators import stock
 from accel_pipelines.accelerators.names import AUTO, NONE, ONNX_RUNTIME, XLA
@@ -16,7 +16,8 @@ from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.generate_loop import WITHOUT_CACHE, EngineModel
 from accel_pipelines.engine.model.export import write_modules
 from accel_pipelines.engine.options import needs_generates_loop
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis, with_limit
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt, with_limit
+from accel_pipelines.engine.scoring import Reduce
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.kinds import Kind
 from accel_pipelines.hf.patching import unpatched
@@ -25,6 +26,7 @@ from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.shortlist import Shortlist
 
 _Found = list[list[Hypothesis]]
+_Result = TypeVar("_Result")
 
 
 class Seq2SeqRunner(Runner):
@@ -75,6 +77,16 @@ class Seq2SeqRunner(Runner):
                 self.fall_back(str(error))
                 accelerated = None
         return self._off_engine(accelerated, job)
+
+    def score(
+        self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
+    ) -> list[_Result]:
+        accelerated = self.serving({})
+        if accelerated is not None and accelerated.engine is not None and self.shortlist is None:
+            return accelerated.engine.score(prompts, outputs, reduce)
+        with self._lock, torch_threads(self._request.threads):
+            found = map(partial(stock.score, self.slow_model()), prompts, outputs)
+            return [reduce(index, scores) for index, scores in enumerate(found)]
 
     def engine_model(self, engine: Engine) -> EngineModel:
         return EngineModel(self._checkpoint.model_or_placeholder, engine)

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from torch import Tensor
 
 from accel_pipelines.accelerators.report import Acceleration
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
+from accel_pipelines.engine.scoring import Reduce
 from accel_pipelines.shortlist import Shortlist
 
 # Among a call's arguments, it says that the results at padded positions will be read.
 READS_PADDING = "reads_padding"
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,11 @@ class GenerationRunner(Reporting, Protocol):
         """Get ready for the pipeline's own settings."""
 
     def generate(self, job: GenerationRequest) -> list[list[Hypothesis]]: ...
+
+    def score(
+        self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
+    ) -> list[_Result]:
+        """Given outputs, of a torch model. Only the engine tells its attention."""
 
     def write_modules(self, folder: Path) -> None:
         """Write the TorchScript files of an export."""

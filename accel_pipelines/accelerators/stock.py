@@ -15,9 +15,11 @@ from accel_pipelines.engine.request import (
     FORCED_TOKENS,
     GenerationRequest,
     Hypothesis,
+    Prompt,
     decoder_inputs,
     token_list,
 )
+from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.hf.patching import unpatched
 
 _MOST_ROWS, _MOST_TOKENS = 32, 4096
@@ -62,6 +64,18 @@ def generate_within(
             allowed = torch.tensor([*shortlist, *forced, *source])
             found += generate(model, job.part([index]))
     return found
+
+
+def score(model: Any, prompt: Prompt, output: Sequence[int]) -> Scores:
+    row = partial(torch.tensor, device=model.device)
+    read = row([[*prompt.given, *output[:-1]]])
+    inputs = {"input_ids": read}
+    if model.config.is_encoder_decoder:
+        inputs = {"input_ids": row([prompt.source]), "decoder_input_ids": read}
+    with torch.no_grad(), _without_dropout(model):
+        mask = torch.ones_like(inputs["input_ids"])
+        logits = model(**inputs, attention_mask=mask).logits[0, -len(output) :].float()
+    return Scores(logits.log_softmax(1).gather(1, row(output)[:, None])[:, 0].cpu().numpy())
 
 
 @contextmanager

@@ -20,8 +20,11 @@ _KEYWORDS = (
 )
 
 
-def load_pipeline(task: str | None, arguments: argparse.Namespace) -> Any:
+def model_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     transformers.utils.logging.disable_progress_bar()
     given = {name: vars(arguments).get(name) for name in _KEYWORDS}
-    keywords = {name: value for name, value in given.items() if value is not None}
-    return pipeline(task, arguments.model, **keywords)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def load_pipeline(task: str | None, arguments: argparse.Namespace) -> Any:
+    return pipeline(task, arguments.model, **model_keywords(arguments))

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.cli import values
@@ -17,7 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
     """A command's name is also that of the module whose `run` does it."""
     parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_options in _translate, _transcribe, _export, _shortlist, _info, _bench, _cache:
+    for add_options in _translate, _transcribe, _memory, _export, _shortlist, _info, _bench, _cache:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
@@ -27,13 +28,28 @@ def _offline(add: Callable[..., object]) -> None:
     add("--offline", action="store_true", help="use only cached files, and ask no server")
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of several values, in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
+            parser.error(f"{option} takes one value in this command")
+        setattr(namespace, self.dest, value)
+
+
 def _model(parser: argparse.ArgumentParser, running: bool) -> None:
-    """`running` adds those that an export does not keep."""
+    """`running` is for a job. Otherwise it has what an export keeps."""
     add = parser.add_argument_group("the model").add_argument
-    add("--model", required=True, help="a hub id, a folder or an export")
+    if running:
+        add("--model", help="a hub id, a folder or an export; by default, one for each pair")
+        add("--from", dest="source", metavar="LANGUAGE", help="such as en, or auto for each text's")
+        add("--to", dest="targets", action="append", metavar="LANGUAGES",
+            help="such as de, or de,fr; repeatable")  # fmt: skip
+    else:
+        add("--model", required=True, help="a hub id, a folder or an export")
+        add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
+        add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="such as de")
     _offline(add)
-    add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
-    add("--to", dest="tgt_lang", metavar="LANGUAGE", help="such as de")
     add("--prompt", metavar="TEMPLATE", type=values.prompt,
         help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
     add("--precision", choices=PRECISIONS, help="int8 is the fastest")
@@ -54,12 +70,16 @@ def _model(parser: argparse.ArgumentParser, running: bool) -> None:
 def _translate(parser: argparse.ArgumentParser) -> None:
     """Translate a file or a folder. If it is stopped, the same command carries on."""
     parser.add_argument("input", metavar="INPUT", help="a file, a folder, or - for standard input")
-    parser.add_argument("-o", "--output", required=True, help="the same, or - for standard output")
+    parser.add_argument("-o", "--output", required=True,
+        help="the same, or - for standard output; {lang} stands for each target")  # fmt: skip
     _model(parser, running=True)
 
     add = parser.add_argument_group("the input").add_argument
     add("--column", dest="columns", action="append", default=[], metavar="NAME",
-        help="a column to translate, or a dotted path in JSONL; repeatable")  # fmt: skip
+        help="a column, or a path such as messages[*].content; repeatable")  # fmt: skip
+    add("--include", action="append", default=[], metavar="PATTERN",
+        help="only a folder's files that match, such as '*.json'; repeatable")  # fmt: skip
+    add("--exclude", action="append", default=[], metavar="PATTERN", help="all but those")
     add("--format", choices=FORMATS, help="where the file's name does not say")
     add("--encoding", default="utf-8", help="the input's, if it has no byte-order mark")
     add("--separator", type=values.character, help="of a CSV file, where it is not found rightly")
@@ -70,8 +90,14 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
     add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
 
+    add = parser.add_argument_group("people's corrections").add_argument
+    add("--memory", metavar="FILE", help="a translation memory, which lasts between jobs")
+    add("--update", action="store_true", help="keep the output's edits, and translate what is new")
+    add("--review", metavar="SHEET", help="a .csv or .xlsx to write, with the most doubtful first")
+
     add = parser.add_argument_group("the job").add_argument
     add("--overwrite", action="store_true", help="replace an existing output")
+    add("--replace-source", action="store_true", help="put each translation in its source's place")
     add("--replace-columns", action="store_true", help="overwrite a column of the new one's name")
     add("--restart", action="store_true", help="start from the first row, and do not resume")
     add("--no-formula-guard", dest="formula_guard", action="store_false",
@@ -90,7 +116,13 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
     add("--model", required=True, help="a Whisper: its hub id or folder")
     _offline(add)
     add("--from", dest="source", metavar="LANGUAGE", help="the spoken one, or else it is detected")
-    add("--to", dest="target", metavar="LANGUAGE", help="any but en needs --translator")
+    add(
+        "--to",
+        dest="target",
+        action=_Once,
+        metavar="LANGUAGE",
+        help="any but en needs --translator",
+    )
     add("--translator", metavar="MODEL", help="a translation model, for the cues")
     add("--precision", choices=PRECISIONS, help="int8 is the fastest")
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
@@ -102,6 +134,20 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--restart", action="store_true", help="drop an unfinished job that had other settings")
     add("--quiet", dest="progress", action="store_false", help="show no progress")
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _memory(parser: argparse.ArgumentParser) -> None:
+    """Import people's translations into a translation memory, or export what it has."""
+    add = parser.add_argument
+    add("action", choices=["import", "export"])
+    add("file", metavar="FILE", help="TMX, CSV or TSV, and for an import XLSX too")
+    add("--memory", required=True, metavar="FILE")
+    add("--from", dest="src_lang", action=_Once, metavar="LANGUAGE", help="only this source")
+    add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="only this target")
+    add("--encoding", type=values.encoding, default="utf-8", help="of a table to import")
+    add("--only-people", action="store_true", help="export none of the models' translations")
+    add("--overwrite", action="store_true", help="export over an existing file")
     add("--json", action="store_true", help="print the summary as one JSON object")
 
 

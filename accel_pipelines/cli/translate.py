@@ -4,24 +4,35 @@ import argparse
 import json
 import sys
 from dataclasses import asdict, fields
+from functools import cache, partial
 
-from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.cli.model import load_pipeline, model_keywords
 from accel_pipelines.common.tasks import TRANSLATION
 from accel_pipelines.jobs.job import Job
+from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import STANDARD
+from accel_pipelines.jobs.providers import DefaultModels, OwnPipeline, Provider, check_languages
 from accel_pipelines.loading.preflight import preflight_target
-from accel_pipelines.pipelines.translation import sentence_model
 
 
 def run(arguments: argparse.Namespace) -> int:
     options = Options(**{field.name: vars(arguments)[field.name] for field in fields(Options)})
-    report = Job(arguments.input, arguments.output, options).run(
-        lambda: preflight_target(
-            arguments.model, arguments.src_lang, arguments.tgt_lang, arguments.prompt
-        ),
-        lambda: sentence_model(load_pipeline(TRANSLATION, arguments), {}),
-    )
+    languages = LanguageChoice.of(arguments.source, arguments.targets, bool(arguments.model))
+    job = Job(arguments.input, arguments.output, languages, options)
+    if arguments.model:
+        check = partial(preflight_target, arguments.model, prompt=arguments.prompt)
+        pair = cache(partial(check_languages, languages, check))
+
+        def load() -> Provider:
+            own = {"src_lang": pair()[0], "tgt_lang": pair()[1] if languages.targets else None}
+            pipe = load_pipeline(TRANSLATION, argparse.Namespace(**vars(arguments) | own))
+            return OwnPipeline(pipe, {})
+
+        report = job.run(lambda: pair()[1], load, chooses=False)
+    else:
+        defaults = DefaultModels(model_keywords(arguments), announces=arguments.progress)
+        report = job.run(partial(defaults.check, languages), lambda: defaults, chooses=True)
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
     return 0

@@ -51,6 +51,7 @@ class DecodeState:
         self._device = model.kernels.device
         self.prefixes = Prefixes(cache, are_shared=model.encoder is None)
         self._unread: list[_Entries] = []
+        self._cross_queries: Tensor | None = None  # for the next step to fill
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
         self._source_lengths = self._prefix_lengths = _NO_ROWS
@@ -156,6 +157,7 @@ class DecodeState:
             on_device(self._source_lengths, device),
             None if output_rows is None else on_device(output_rows, device),
             on_device(entries.is_given, device),
+            self._cross_queries,
         )
         return self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
 
@@ -217,7 +219,7 @@ class DecodeState:
         starts = starts_of(lengths := np.array(list(map(len, sources)), np.int64))
         assert model.encoder is not None and model.spec.encoder is not None
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
-        positions, heads = model.spec.encoder.positions, model.spec.decoder.stack.layer.heads
+        positions = model.spec.encoder.positions
         unpositioned = positions.unpositioned_token if positions else -1
         at_once = _ENCODER_TOKENS.get(self._device.type, _ENCODER_TOKENS_ELSEWHERE)
         cuts = np.flatnonzero(np.diff(starts[:-1] // at_once)) + 1
@@ -225,5 +227,9 @@ class DecodeState:
             entries = slice(starts[first], starts[last])
             batch = encoder_batch(lengths[first:last], self._device, tokens[entries], unpositioned)
             own_slots = on_device(np.concatenate(slots[first:last]), self._device)
-            model.kernels.write_cache(self.cache.tensor, heads, own_slots, model.encoder(batch))
+            self._write_source(own_slots, model.encoder(batch))
         return prompts
+
+    def _write_source(self, slots: Tensor, source: Tensor) -> None:
+        heads = self._model.spec.decoder.stack.layer.heads
+        self._model.kernels.write_cache(self.cache.tensor, heads, slots, source)

@@ -1,7 +1,7 @@
 """Runs a request: a queue of prompts, a scheduler on each core, and results in input order."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeVar
@@ -17,6 +17,7 @@ from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
 from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
+from accel_pipelines.engine.scoring import Reduce, ScoringState
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
@@ -32,6 +33,7 @@ _DECODER_TEAM = 8
 _MOST_ROWS = 256  # More would take memory, and save little.
 _MOST_WINDOWS = 8  # of audio. A step then reads far more of their keys than of the weights.
 _SCORE_BYTES = 2**27
+_SCORED_TOKENS = 256
 
 _Result = TypeVar("_Result")
 
@@ -95,6 +97,27 @@ class Engine:
         ):
             results |= own
         return [results[index] for index in range(len(prompts))]
+
+    def score(
+        self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
+    ) -> list[_Result]:
+        """Each output's scores go through `reduce` at once, since attention takes room."""
+        batches: list[list[int]] = []
+        most = min(_SCORED_TOKENS, _SCORE_BYTES // (4 * self.model.spec.decoder.vocabulary))
+        tokens = most
+        for index, output in enumerate(outputs):
+            if (tokens := tokens + len(output)) > most:
+                batches.append([])
+                tokens = len(output)
+            batches[-1].append(index)
+
+        def run(batch: list[int]) -> list[_Result]:
+            own = [prompts[index] for index in batch], [outputs[index] for index in batch]
+            with torch.no_grad(), _unoptimized():
+                return list(map(reduce, batch, ScoringState(self.model, *own).scores()))
+
+        found = parallel_map(run, batches, self._threads, self._torch_cap or 1)
+        return [result for own in found for result in own]
 
     def run_in_team(self, function: Callable[[], _Result]) -> _Result:
         """For code that steps the model itself. torch's threads would fight the team's."""

@@ -48,13 +48,9 @@ class SpeechDecodeState(DecodeState):
             features = window.features.to(device, torch.float32)
             hidden = model.encoder(features, encoder_batch(np.array([len(slots)]), device))
             window.encoded = hidden if window.may_be_retried else None
-        heads = model.spec.decoder.stack.layer.heads
         for first in range(0, len(slots), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
-            source = model.to_cross_kv(hidden[rows])
-            model.kernels.write_cache(
-                self.cache.tensor, heads, on_device(slots[rows], device), source
-            )
+            self._write_source(on_device(slots[rows], device), model.to_cross_kv(hidden[rows]))
 
     def _with_languages(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> list[Prompt]:
         languages = np.sort(self._speech.languages)

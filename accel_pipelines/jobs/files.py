@@ -4,24 +4,25 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from accel_pipelines.jobs.formats.glossary import GlossarySource
 from accel_pipelines.jobs.job import Job
-from accel_pipelines.jobs.options import Options
+from accel_pipelines.jobs.options import File, Options
+from accel_pipelines.jobs.providers import from_call
 from accel_pipelines.jobs.report import Report
-from accel_pipelines.pipelines.translation import sentence_model
+
+_Names = str | Sequence[str] | None
 
 
 def translate_file(
     pipe: Any,
-    source: str | os.PathLike[str],
-    target: str | os.PathLike[str],
+    source: File,
+    target: File,
     *,
-    columns: str | Sequence[str] | None = None,
+    columns: _Names = None,
     format: str | None = None,
     encoding: str = "utf-8",
     separator: str | None = None,
     split: bool = True,
-    glossary: GlossarySource = None,
+    glossary: Any = None,
     limit: int | None = None,
     overwrite: bool = False,
     replace_columns: bool = False,
@@ -30,18 +31,30 @@ def translate_file(
     formula_guard: bool = True,
     ray: bool | str = False,
     progress: bool = True,
+    replace_source: bool = False,
+    include: _Names = None,
+    exclude: _Names = None,
+    memory: File | None = None,
+    update: bool = False,
+    review: File | None = None,
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
 
     The options are those of `accel-pipelines translate`, which docs/files.md describes. Further
-    keywords are as for a call of `pipe`, such as `tgt_lang` or `num_beams`.
+    keywords are as for a call of `pipe`, such as `num_beams`, but `tgt_lang` may be a list, and
+    `src_lang` may be "auto". If `pipe` is None, each pair gets its default model, and they are as
+    for `pipeline`.
     """
     options = Options(
-        [columns] if isinstance(columns, str) else list(columns or ()),
-        format, encoding, separator, split, glossary, limit, overwrite, replace_columns, restart,
-        skip_bad, formula_guard, ray, progress,
+        _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
+        replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
+        _listed(include), _listed(exclude), memory, update, review,
     )  # fmt: skip
-    job = Job(os.fspath(source), os.fspath(target), options)
-    model = sentence_model(pipe, keywords)
-    return job.run(lambda: model.target_name, lambda: model)
+    provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
+    job = Job(os.fspath(source), os.fspath(target), languages, options)
+    return job.run(lambda: provider.check(languages), lambda: provider, provider.chooses)
+
+
+def _listed(names: _Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())

@@ -24,7 +24,8 @@ class Fingerprint:
 
     def taking_in(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
-            self._records.update(json.dumps([entry.content, entry.record.cells]).encode())
+            cells = [cell[:2] for cell in entry.record.cells]
+            self._records.update(json.dumps([entry.content, cells]).encode())
             yield entry
 
     def as_fact(self) -> dict[str, Any]:

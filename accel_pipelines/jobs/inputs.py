@@ -2,10 +2,10 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from accel_pipelines.errors import BadRowError, ResumeError, warn
-from accel_pipelines.jobs.formats.records import Reading, Record
+from accel_pipelines.jobs.formats.records import Cell, Reading, Record
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.paths import Document
 from accel_pipelines.jobs.sources import Source
@@ -15,6 +15,10 @@ from accel_pipelines.jobs.sources import Source
 class Entry:
     document: Document
     record: Record
+    target: str | None  # the language, where a cell names none
+
+    def target_of(self, cell: Cell) -> str | None:
+        return cell.target or self.target
 
     @property
     def content(self) -> str:
@@ -37,10 +41,18 @@ class Entry:
         )
 
 
+def reading_of(document: Document, reading: Reading) -> Reading:
+    return replace(reading, targets=[document.language]) if document.language else reading
+
+
 class Inputs:
     def __init__(self, documents: Sequence[Document], reading: Reading) -> None:
         self._sources = {document: Source(document) for document in documents}
         self._reading, self._readings = reading, ExitStack()
+
+    @property
+    def documents(self) -> list[Document]:
+        return list(self._sources)
 
     def entries(self, skip_bad: bool = True) -> Iterator[Entry]:
         """A new reading, from the start. `close` ends it, wherever it was left."""
@@ -77,9 +89,10 @@ class Inputs:
 
     def _entries(self, documents: list[Document], skip_bad: bool) -> Generator[Entry, None, None]:
         for document in documents:
+            reading = reading_of(document, self._reading)
             with self._sources[document].open() as stream:
-                for record in FORMATS[document.format].read(stream, document.name, self._reading):
-                    entry = Entry(document, record)
+                for record in FORMATS[document.format].read(stream, document.name, reading):
+                    entry = Entry(document, record, reading.targets[0])
                     if record.problem and not skip_bad:
                         raise entry.error()
                     yield entry

@@ -3,112 +3,154 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 
 from accel_pipelines.errors import BadRowError, warn
-from accel_pipelines.jobs.environment import environment
+from accel_pipelines.jobs.cell_translator import CellTranslator
+from accel_pipelines.jobs.file_languages import READ_AHEAD, FileLanguages
 from accel_pipelines.jobs.fingerprint import Fingerprint
-from accel_pipelines.jobs.formats.glossary import glossary_from
-from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.records import Cell
 from accel_pipelines.jobs.formats.tables import FORMULAS
 from accel_pipelines.jobs.inputs import Entry, Inputs
-from accel_pipelines.jobs.memory import Memory, temporary_database
+from accel_pipelines.jobs.language_choice import LanguageChoice, glossaries_from, glossary_files
+from accel_pipelines.jobs.memory.job_memory import JobMemory
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.outputs import Outputs
 from accel_pipelines.jobs.paths import STANDARD, plan_paths
 from accel_pipelines.jobs.progress import Progress
+from accel_pipelines.jobs.providers import Provider
 from accel_pipelines.jobs.ray.session import check_ray
 from accel_pipelines.jobs.ray.workers import ray_workers
 from accel_pipelines.jobs.report import Report
 from accel_pipelines.jobs.resuming import Resumption
+from accel_pipelines.jobs.review import Review
+from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
+from accel_pipelines.jobs.sentence_cache import temporary_database
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
-from accel_pipelines.jobs.text.translator import TextTranslator, Translation
-from accel_pipelines.jobs.work_directory import work_directory
+from accel_pipelines.jobs.text.results import INPUT, Translation
+from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.loading.digests import digest_of
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+
+_Done = tuple[Entry, list[Translation]]
 
 
 class Job:
-    def __init__(self, source: str, target: str, options: Options) -> None:
-        self._options, self._paths = (
-            options,
-            plan_paths(source, target, options.format, options.glossary),
-        )
-        self._source, self._glossary = source, glossary_from(options.glossary)
-        formats = {each.format for each in self._paths.documents}
-        if options.columns and not any(FORMATS[name].has_columns for name in formats):
-            raise ValueError(
-                f"The input is read as {min(formats)}, which has no columns. Leave out --column, "
-                "or name its format with --format."
-            )
-        if options.separator and not formats & {"csv", "tsv"}:
-            raise ValueError("--separator is for CSV and TSV. Name the format with --format.")
+    """For one run."""
+
+    def __init__(
+        self, source: str, target: str, languages: LanguageChoice, options: Options
+    ) -> None:
+        self._source, self._languages, self._options = source, languages, options
+        if languages.detects and not languages.targets:
+            raise ValueError("--from auto needs the target language. Name it with --to.")
+        glossaries = glossary_files(options.glossary, languages.targets)
+        self._paths = plan_paths(source, target, languages.targets, options, glossaries)
+        self._glossaries = glossaries_from(options.glossary, languages.targets)
+        self._file_languages = FileLanguages()
         if options.ray:
             check_ray()
 
     def run(
-        self, find_target: Callable[[], str | None], load: Callable[[], SentenceModel]
+        self, find_target: Callable[[], str | None], load: Callable[[], Provider], chooses: bool
     ) -> Report:
-        """All that can be checked is checked before `load` is called."""
-        paths, options = self._paths, self._options
+        """All that can be checked is checked before `load` is called. `find_target` checks the
+        languages, and gives the model's own target. `chooses` says that no model is named."""
+        paths, options, settings = self._paths, self._options, self._settings(chooses)
         with ExitStack() as stack:
             place = None
             if paths.target:
                 place = stack.enter_context(
                     work_directory(paths, options.overwrite, options.restart)
                 )
-                place.claim(paths.written, self._settings(), options.restart)
-            state = place.state if place else None
-            reading = options.reading(find_target(), paths.is_folder)
-            inputs = stack.enter_context(closing(Inputs(paths.documents, reading)))
-            if options.skip_bad and paths.is_folder:
+            state, own_target = place.state if place else None, find_target()
+            reading = options.reading(self._languages.targets or [own_target], paths.is_folder)
+            memory = stack.enter_context(closing(JobMemory(options, paths, reading, settings)))
+            if place is not None:
+                place.expect(memory.replaceable)
+                place.claim(paths.written, settings, options.restart)
+            documents = memory.begin()
+            inputs = stack.enter_context(closing(Inputs(documents, reading)))
+            if options.skip_bad and paths.is_folder and documents:
                 paths = paths.without(inputs.drop_unreadable())
-            fingerprint = Fingerprint(self._source, paths, self._settings())
-            total = self._count_rows(inputs, fingerprint) if paths.rereadable else None
-            outputs = stack.enter_context(closing(Outputs(paths, place)))
-            remaining = inputs.entries(options.skip_bad)
-            resumption = Resumption(state, fingerprint, inputs.entries) if state else None
-            resumed = resumption.replay(remaining, outputs) if resumption else 0
-            remaining = chain(list(islice(remaining, 1)), remaining)
+            review = options.review and stack.enter_context(closing(Review(Path(options.review))))
+            listeners = [memory.record, *([review.add] if review else [])]
+            outputs = stack.enter_context(
+                closing(Outputs(paths, inputs.documents, place, listeners))
+            )
 
-            model = load()
-            if state and resumption:
-                state.agree("model", model.description(), options.restart)
-                resumption.settle(TextTranslator(model, self._glossary, options.split))
-                state.note_environment(environment(model.device_type))
-            workers = stack.enter_context(self._workers(model))
+            # An update has the memory in the place of stored records.
+            records = None if options.update else state
+            more = {"--review": True} if review else {}
+            fingerprint = Fingerprint(self._source, paths, settings | more | memory.description())
+            total = self._survey(inputs, fingerprint, memory) if paths.rereadable else None
+            remaining = inputs.entries(options.skip_bad)
+            resumption = Resumption(records, fingerprint, inputs.entries) if records else None
+            resumed = resumption.replay(remaining, outputs) if resumption else 0
+            remaining = self._read_ahead(remaining)
+
+            routes = Routes(
+                load(), self._languages, self._glossaries, options.split, bool(review), state,
+                options.restart,
+            )  # fmt: skip
+            if resumption:
+                resumption.settle(routes.sole)
+            elif state is not None:
+                state.start_records(fingerprint.as_fact())
+            memory.compare_models(routes)
+            translator = CellTranslator(routes, memory.people, memory.revision, bool(review))
+            work = ((self._steps(each, translator, memory), each.size) for each in remaining)
+            workers = stack.enter_context(self._workers(routes))
+            database = (
+                state.database if state else stack.enter_context(closing(temporary_database()))
+            )
             start = time.monotonic()
             with closing(Progress(total, resumed, options.progress)) as progress:
-                sentences = self._translate(remaining, model, workers, state, outputs, progress)
+                scheduler = Scheduler(work, workers, memory.cache(database, routes))
+                _write_all(scheduler, records, outputs, progress)
             outputs.finish()
             inputs.warn_of_changes()
             if place is not None:
-                place.publish()
-            return Report(
+                self._publish(place, outputs, memory, routes, review or None)
+            tallies = {**memory.done, **outputs.tallies}
+            return Report.of(
+                [tallies[each] for each in paths.documents],
                 outputs=[str(each.target or STANDARD) for each in paths.documents],
-                rows=outputs.rows,
                 resumed_rows=resumed,
-                sentences=sentences,
+                sentences=scheduler.translated,
                 seconds=time.monotonic() - start,
-                flags=dict(outputs.flags.most_common()),
-                flag_files=outputs.flag_files,
                 guarded_formulas=reading.tally[FORMULAS],
                 passed_over=list(map(str, paths.passed_over)),
+                up_to_date=memory.up_to_date(place),
+                edits=memory.edits,
+                backups=list(map(str, memory.backups)),
+                models=routes.chosen,
+                review=options.review and str(options.review),
             )
 
-    def _settings(self) -> dict[str, object]:
-        terms = sorted(self._glossary.terms.items())
-        return {**self._options.description(), "--glossary": digest_of(terms) if terms else None}
+    def _settings(self, chooses: bool) -> dict[str, object]:
+        terms = [sorted(each.terms.items()) for each in self._glossaries.values()]
+        glossary = digest_of(terms if len(terms) > 1 else terms[0]) if any(terms) else None
+        return {
+            **self._options.description(),
+            "--glossary": glossary,
+            **self._languages.description(chooses),
+        }
 
-    def _count_rows(self, inputs: Inputs, fingerprint: Fingerprint) -> int:
-        """This first reading also finds what would otherwise stop the job in the night."""
+    def _survey(self, inputs: Inputs, fingerprint: Fingerprint, memory: JobMemory) -> int:
+        """Counts the rows. This first reading also finds what would stop the job in the night."""
         rows, has_text = 0, False
         stop: BadRowError | None = None
-        for entry in fingerprint.taking_in(inputs.entries()):
+        entries = inputs.entries()
+        for entry in entries if self._options.update else fingerprint.taking_in(entries):
             rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.cells)
+            memory.note(entry)
+            if self._languages.detects:
+                self._file_languages.note(entry)
             if entry.record.problem and not self._options.skip_bad and stop is None:
                 if not has_text:
                     raise entry.error()
@@ -116,35 +158,56 @@ class Job:
                 warn(f"The job will stop early, with its work kept. {stop}")
         return rows
 
-    def _workers(self, model: SentenceModel) -> AbstractContextManager[Workers]:
+    def _read_ahead(self, remaining: Iterator[Entry]) -> Iterator[Entry]:
+        """A pipe's header shows only now, and so does its language."""
+        is_sampled = self._languages.detects and not self._paths.rereadable
+        first = list(islice(remaining, READ_AHEAD if is_sampled else 1))
+        for entry in first if is_sampled else ():
+            self._file_languages.note(entry)
+        return chain(first, remaining)
+
+    def _workers(self, routes: Routes) -> AbstractContextManager[Workers]:
         if ray := self._options.ray:
-            return ray_workers(model, ray if isinstance(ray, str) else None)
-        return nullcontext(ThisProcess(model))
+            return ray_workers(routes.models, ray if isinstance(ray, str) else None)
+        return nullcontext(ThisProcess(routes.models))
 
-    def _translate(
+    def _steps(self, entry: Entry, translator: CellTranslator, memory: JobMemory) -> Steps[_Done]:
+        anew = partial(self._translation, entry, translator)
+        return entry, (yield from together(memory.steps(entry, translator, anew)))
+
+    def _translation(
+        self, entry: Entry, translator: CellTranslator, cell: Cell
+    ) -> Steps[Translation]:
+        if cell.existing is not None:
+            return Translation(cell.existing, origin=INPUT)
+        shares = self._file_languages.shares(entry, cell) if self._languages.detects else {}
+        return (yield from translator.translate(cell.text, entry.target_of(cell), shares))
+
+    def _publish(
         self,
-        remaining: Iterator[Entry],
-        model: SentenceModel,
-        workers: Workers,
-        state: State | None,
+        place: WorkDirectory,
         outputs: Outputs,
-        progress: Progress,
-    ) -> int:
-        def before_batch() -> None:
-            outputs.flush()
-            progress.reach(outputs.rows + scheduler.finished_early)
-
-        translator = TextTranslator(model, self._glossary, self._options.split)
-        work = ((_steps(translator, entry), entry.size) for entry in remaining)
-        with nullcontext(state.database) if state else closing(temporary_database()) as database:
-            scheduler = Scheduler(work, workers, Memory(database), before_batch)
-            for entry, translations in scheduler:
-                if state is not None:
-                    state.add(entry.content, translations)
-                outputs.write(entry, translations)
-        progress.reach(outputs.rows)
-        return scheduler.translated
+        memory: JobMemory,
+        routes: Routes,
+        review: Review | None,
+    ) -> None:
+        """The memory knows an output before that has its name."""
+        if review is not None and self._paths.review:
+            review.write(place.draft_of(self._paths.review))
+        place.check_unchanged()
+        memory.finish(outputs.tallies, routes)
+        place.publish()
 
 
-def _steps(translator: TextTranslator, entry: Entry) -> Steps[tuple[Entry, list[Translation]]]:
-    return entry, (yield from together([translator.translate(c.text) for c in entry.record.cells]))
+def _write_all(
+    scheduler: Scheduler[_Done], state: State | None, outputs: Outputs, progress: Progress
+) -> None:
+    def before_batch() -> None:
+        outputs.flush()
+        progress.reach(outputs.rows + scheduler.finished_early)
+
+    for entry, translations in scheduler.results(before_batch):
+        if state is not None:
+            state.add(entry.content, translations)
+        outputs.write(entry, translations)
+    progress.reach(outputs.rows)

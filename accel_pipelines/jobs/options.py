@@ -1,13 +1,16 @@
 """A file job's options, checked before anything is read."""
 
 import codecs
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from accel_pipelines.jobs.formats.glossary import GlossarySource
 from accel_pipelines.jobs.formats.records import Reading
+
+File = str | os.PathLike[str]
+LANGUAGE_FIELD = "{lang}"  # in a file's name, for each target
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Options:
     encoding: str
     separator: str | None
     split: bool
-    glossary: GlossarySource
+    glossary: Any
     limit: int | None
     overwrite: bool
     replace_columns: bool
@@ -28,6 +31,12 @@ class Options:
     formula_guard: bool
     ray: bool | str
     progress: bool
+    replace_source: bool
+    include: Sequence[str]
+    exclude: Sequence[str]
+    memory: File | None
+    update: bool
+    review: File | None
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):
@@ -36,21 +45,25 @@ class Options:
             raise ValueError(f"limit must be a whole number from 1 up, not {self.limit!r}.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"The separator must be one character, not {self.separator!r}.")
+        if self.replace_source and self.replace_columns:
+            raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except LookupError:
             raise ValueError(f"Unknown encoding {self.encoding!r}.") from None
 
-    def reading(self, target: str | None, in_folder: bool) -> Reading:
+    def reading(self, targets: Sequence[str | None], in_folder: bool) -> Reading:
         return Reading(
             self.columns,
-            target,
+            targets,
             self.encoding,
             self.separator,
             self.limit,
             self.replace_columns,
             self.formula_guard,
             in_folder,
+            self.replace_source,
+            fills_columns=self.update,
         )
 
     def description(self) -> dict[str, Any]:

@@ -4,32 +4,37 @@ import codecs
 import gzip
 import json
 import sys
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import IO, Any
 
-from accel_pipelines.jobs.formats.jsonl import on_one_line
+from accel_pipelines.jobs.formats.json_text import on_one_line
 from accel_pipelines.jobs.formats.records import Record, Writer
 from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
-from accel_pipelines.jobs.text.translator import Translation
+from accel_pipelines.jobs.report import Tally
+from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
 class Outputs:
     """Entries come in the order of their documents. One without any gets an empty file."""
 
-    def __init__(self, paths: Paths, place: WorkDirectory | None) -> None:
-        self._documents, self._place = iter(paths.documents), place
+    def __init__(
+        self,
+        paths: Paths,
+        documents: Sequence[Document],
+        place: WorkDirectory | None,
+        listeners: Sequence[Callable[[Entry, Sequence[Translation]], None]],
+    ) -> None:
+        self._documents, self._place, self._listeners = iter(documents), place, listeners
         self._flags_in_files = paths.resumable
         self._files = ExitStack()
         self._document: Document | None = None
         self._flags: IO[str] | None = None
         self.rows = 0
-        self.flags: Counter[str] = Counter()
-        self.flag_files: list[str] = []
+        self.tallies: dict[Document, Tally] = {}
 
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
         while self._document is not entry.document:
@@ -37,8 +42,14 @@ class Outputs:
         record = entry.record
         self._writer.write(record.render([translation.text for translation in translations]))
         self.rows += record.rows
+        self._tally.rows += record.rows
+        for listener in self._listeners:
+            listener(entry, translations)
+        for cell, translation in zip(record.cells, translations, strict=True):
+            if translation.language and entry.target_of(cell) == entry.target:
+                self._tally.languages[translation.language] += 1
         for flag in _flags(record, translations):
-            self.flags[flag["reason"]] += 1
+            self._tally.flags[flag["reason"]] += 1
             stream = self._flag_stream()
             # What Python writes for a character that an encoding lacks is no JSON.
             is_utf_8 = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"
@@ -61,11 +72,13 @@ class Outputs:
     def _turn_to(self, document: Document) -> None:
         self._files.close()
         self._document, self._flags = document, None
+        self._tally = self.tallies[document] = Tally()
         stream: Any = sys.stdout.buffer
         if self._place is not None and document.target and document.flags:
             if self._flags_in_files:  # They get their name first, so a whole output has them.
                 self._flags_draft = self._place.draft_of(document.flags)
-            stream = self._files.enter_context(self._place.draft_of(document.target).open("wb"))
+            self._tally.draft = self._place.draft_of(document.target)
+            stream = self._files.enter_context(self._tally.draft.open("wb"))
         if is_gzipped(document.target):
             stream = self._files.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         self._stream = stream
@@ -77,7 +90,7 @@ class Outputs:
             return sys.stderr
         if self._flags is None:
             assert self._document is not None
-            self.flag_files.append(str(self._document.flags))
+            self._tally.flag_file = str(self._document.flags)
             self._flags = self._files.enter_context(
                 self._flags_draft.open("w", encoding="utf-8", errors="replace", newline="\n")
             )
@@ -93,6 +106,12 @@ def _flags(record: Record, translations: Sequence[Translation]) -> Iterator[dict
         yield {**flag(None, record.content, None, "bad_row"), "problem": record.problem}
     for reason, column in record.oddities:
         yield flag(column, record.content, None, reason)
+    is_many = len({cell.target for cell in record.cells}) > 1
     for cell, translation in zip(record.cells, translations, strict=True):
+        target = {"target": cell.target} if is_many else {}
         for each in translation.flags:
-            yield flag(cell.column, each.source, each.output, each.reason)
+            yield {
+                **flag(cell.column, each.source, each.output, each.reason),
+                **target,
+                **each.details,
+            }

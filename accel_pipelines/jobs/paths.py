@@ -1,18 +1,22 @@
 """Which files a job reads and writes, and whether it may."""
 
+import hashlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from accel_pipelines.jobs.folders import FLAGS_SUFFIX, chosen_files
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
-from accel_pipelines.jobs.formats.sniffing import is_corpus, is_for_programs
+from accel_pipelines.jobs.formats.sniffing import is_corpus
+from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
 from accel_pipelines.jobs.publishing import check_writable
 
 STANDARD = "-"
-FLAGS_SUFFIX, WORK_SUFFIX = ".flags.jsonl", ".partial"
+WORK_SUFFIX = ".partial"
+_LONGEST_LIST = 24  # characters, of the languages in a work folder's name
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Document:
     target: Path | None
     format: str
     key: str = ""  # its path within the input's folder
+    language: str | None = None  # the target, if each has an output of its own
 
     @property
     def name(self) -> str:
@@ -37,6 +42,7 @@ class Paths:
     target: Path | None
     rereadable: bool  # False for a pipe
     passed_over: list[Path] = field(default_factory=list)
+    review: Path | None = None
 
     @property
     def resumable(self) -> bool:
@@ -58,32 +64,94 @@ class Paths:
         """A job on a pipe prints its flags."""
         targets = [each.target for each in self.documents]
         flags = [each.flags for each in self.documents if self.resumable]
-        return list(filter(None, [*targets, *flags]))
+        return list(filter(None, [*targets, *flags, self.review]))
 
     def without(self, documents: list[Document]) -> "Paths":
         gone = set(documents)
-        passed_over = [*self.passed_over, *filter(None, (each.source for each in documents))]
+        passed_over = [*self.passed_over, *{each.source: None for each in documents if each.source}]
         kept = [each for each in self.documents if each not in gone]
         return replace(self, documents=kept, passed_over=passed_over)
 
 
-def plan_paths(source: str, target: str, named_format: str | None, glossary: object) -> Paths:
-    if named_format not in (None, *FORMATS):
-        raise ValueError(f"Unknown format {named_format!r}. The choices are: {', '.join(FORMATS)}.")
+def plan_paths(
+    source: str, target: str, targets: Sequence[str], options: Options, glossaries: Sequence[str]
+) -> Paths:
+    """`targets` are the languages, if any is named."""
+    if options.format not in (None, *FORMATS):
+        choices = ", ".join(FORMATS)
+        raise ValueError(f"Unknown format {options.format!r}. The choices are: {choices}.")
     read, written = existing_ends(source, target)
+    outputs: dict[str | None, Path | None] = {None: written}
+    if written is not None and LANGUAGE_FIELD in target:
+        if not targets:
+            raise ValueError(f"{LANGUAGE_FIELD} stands for a target language. Name it with --to.")
+        outputs = {each: Path(target.replace(LANGUAGE_FIELD, each)) for each in targets}
+        written = _one_name_for(written, targets)
     if read is not None and read.is_dir():
-        paths = _folder(read, written, named_format)
+        documents, passed_over = _folder(read, outputs, options)
+        paths = Paths(documents, written, True, passed_over)
     else:
-        document = Document(read, written, named_format or _format_between(read, written))
-        paths = Paths([document], written, read is not None and read.is_file())
-    return checked(paths, [Path(glossary)] if isinstance(glossary, str | os.PathLike) else [])
+        own = options.format or _format_between(read, written, bool(options.columns))
+        documents = [Document(read, file, own, "", language) for language, file in outputs.items()]
+        paths = Paths(documents, written, read is not None and read.is_file())
+    paths = replace(paths, review=None if options.review is None else Path(options.review))
+    _check_options(paths, targets, options)
+    kept = [*glossaries, *filter(None, [options.memory])]
+    return checked(paths, [*map(Path, kept)])
+
+
+def _one_name_for(pattern: Path, targets: Sequence[str]) -> Path:
+    """For the work folder: `out/{lang}/a.txt` gives `out/de+fr-a.txt`."""
+    at = next(at for at, part in enumerate(pattern.parts) if LANGUAGE_FIELD in part)
+    if len(languages := "+".join(targets)) > _LONGEST_LIST:
+        languages = hashlib.sha256(languages.encode()).hexdigest()[:_LONGEST_LIST]
+    return Path(
+        *pattern.parts[:at], "-".join(pattern.parts[at:]).replace(LANGUAGE_FIELD, languages)
+    )
+
+
+def _check_options(paths: Paths, targets: Sequence[str], options: Options) -> None:
+    documents = paths.documents
+    formats = {each.format for each in documents}
+    flat = sorted(name for name in formats if not FORMATS[name].has_columns)
+    if options.columns and len(flat) == len(formats):
+        raise ValueError(
+            f"The input is read as {flat[0]}, which has no columns. Leave out --column, or name "
+            "its format with --format."
+        )
+    if options.separator and not formats & {"csv", "tsv"}:
+        raise ValueError("--separator is for CSV and TSV. Name the format with --format.")
+    if (options.include or options.exclude) and not paths.is_folder:
+        raise ValueError("--include and --exclude choose among a folder's files.")
+    if len(targets) > 1 and documents[0].language is None and (flat or options.replace_source):
+        suffix = documents[0].source.suffix if documents[0].source else ""
+        raise ValueError(
+            f"Each language needs an output of its own. Put {LANGUAGE_FIELD} in the output's name, "
+            f"as in out.{LANGUAGE_FIELD}{suffix}."
+        )
+    if len(documents) > 1 and not paths.rereadable:
+        raise ValueError("A pipe can be read only once, and not for each language. Name a file.")
+    if options.update and not paths.resumable:
+        raise ValueError("--update needs files, and not standard input or output.")
+    old = [each.target for each in documents if each.target and each.target.exists()]
+    if old and options.update and options.memory is None and not options.overwrite:
+        raise FileExistsError(
+            f"{old[0]} exists, and --update needs the --memory of the run that wrote it, to tell "
+            "people's edits from the rest. Nothing was changed."
+        )
+    if paths.review is not None:
+        if paths.review.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+            raise ValueError(f"The review sheet, {paths.review}, must end in .csv, .tsv or .xlsx.")
+        if paths.target is None:
+            raise ValueError("--review needs the output to be a file, and not standard output.")
+        existing_ends(STANDARD, str(paths.review))
 
 
 def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
     read, written = (None if each == STANDARD else Path(each) for each in (source, target))
     if read is not None and not read.exists():
         raise FileNotFoundError(f"The input {read} does not exist.")
-    if written is not None and not written.resolve().parent.is_dir():
+    if written is not None and not (written.resolve().parent.is_dir() or LANGUAGE_FIELD in target):
         raise FileNotFoundError(f"The output's folder, {written.parent}, does not exist.")
     if target.endswith(("/", os.sep)) and not (read is not None and read.is_dir()):
         raise ValueError(f"The input is one file, so the output must be one, and not {target}.")
@@ -96,8 +164,10 @@ def checked(paths: Paths, further_inputs: Sequence[Path] = ()) -> Paths:
     return paths
 
 
-def _format_between(source: Path | None, target: Path | None) -> str:
+def _format_between(source: Path | None, target: Path | None, has_columns: bool) -> str:
     own, other = format_of(source), format_of(target)
+    if other and FORMATS[other].is_generic and (own or not has_columns):
+        other = None
     if source is None or (own is None and not source.is_file()):
         return other or "text"
     if own is None and not is_corpus(source):
@@ -110,22 +180,28 @@ def _format_between(source: Path | None, target: Path | None) -> str:
     return own
 
 
-def _folder(source: Path, target: Path | None, named_format: str | None) -> Paths:
-    if target is None or (target.exists() and not target.is_dir()):
-        raise ValueError(f"The input {source} is a folder, so the output must be one.")
-    if target.resolve().is_relative_to(source.resolve()):
-        raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
-    documents, passed_over = [], []
-    for file in files_in(source):
-        key, own = file.relative_to(source), format_of(file)
-        is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
-        if is_input and (named_format or (own and not is_for_programs(file, key))):
-            documents.append(Document(file, target / key, named_format or str(own), key.as_posix()))
-        else:
-            passed_over.append(file)
-    if not documents:
-        raise ValueError(f"{source} has no text in a known format. Name its format with --format.")
-    return Paths(documents, target, True, passed_over)
+def _folder(
+    source: Path, outputs: Mapping[str | None, Path | None], options: Options
+) -> tuple[list[Document], list[Path]]:
+    for target in outputs.values():
+        if target is None or (target.exists() and not target.is_dir()):
+            raise ValueError(f"The input {source} is a folder, so the output must be one.")
+    for target in filter(
+        None, [*outputs.values(), Path(options.review) if options.review else None]
+    ):
+        if target.resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
+    # SQLite's journals come and go.
+    journals = f"{Path(options.memory).name}-" if options.memory else "/"
+    files = [file for file in files_in(source) if not file.name.startswith(journals)]
+    chosen, passed_over = chosen_files(source, files, options)
+    documents = [
+        Document(file, target / (key := file.relative_to(source)), name, key.as_posix(), language)
+        for file, name in chosen.items()
+        for language, target in outputs.items()
+        if target
+    ]
+    return documents, passed_over
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -139,21 +215,25 @@ def files_in(folder: Path) -> list[Path]:
 
 def _check_outputs(paths: Paths, further_inputs: Sequence[Path]) -> None:
     sources = [*filter(None, (each.source for each in paths.documents)), *further_inputs]
-    identities = {_identity(source) for source in sources}
+    identities = {_identity(source) for source in sources if source.exists()}
     if paths.documents[0].source is None:
         with suppress(OSError):
             identities.add(_identity(sys.stdin.fileno()))
     work = paths.work_folder
     if work is not None and any(source.resolve().is_relative_to(work) for source in sources):
         raise ValueError(f"The input is in {work}, where the job keeps its state. Move it.")
-    for document in paths.documents:
-        for output in filter(None, (document.target, document.flags)):
-            if output.exists() and _identity(output) in identities:
-                raise ValueError(f"{output} is an input, which is never overwritten.")
-            if output.exists() and not output.is_file():
-                raise ValueError(f"The output {output} is not a file. For standard output, use -.")
-            if not next(filter(Path.exists, output.resolve().parents)).is_dir():
-                raise NotADirectoryError(f"A file stands where the folder of {output} must be.")
+    taken = {each.resolve() for each in further_inputs}
+    outputs = (file for each in paths.documents for file in (each.target, each.flags))
+    for output in filter(None, [*outputs, paths.review]):
+        if output.exists() and _identity(output) in identities:
+            raise ValueError(f"{output} is an input, which is never overwritten.")
+        if output.exists() and not output.is_file():
+            raise ValueError(f"The output {output} is not a file. For standard output, use -.")
+        if not next(filter(Path.exists, (real := output.resolve()).parents)).is_dir():
+            raise NotADirectoryError(f"A file stands where the folder of {output} must be.")
+        if real in taken:
+            raise ValueError(f"{output} is named for two of the job's files.")
+        taken.add(real)
 
 
 def _identity(file: Path | int) -> tuple[int, int]:

@@ -19,7 +19,7 @@ def check_writable(*files: Path) -> None:
             folder = next(filter(Path.exists, real.parents))
             if folder not in tried:
                 tried.add(folder)
-                (probe := _new_name_in(folder)).touch(exist_ok=False)
+                (probe := new_name_in(folder)).touch(exist_ok=False)
                 probe.unlink()
             with suppress(FileNotFoundError):
                 (folder / real.name).lstat()  # It fails for a name that is too long.
@@ -74,7 +74,7 @@ def move(draft: Path, target: Path) -> None:
 
 
 def _move_across_disks(draft: Path, target: Path) -> None:
-    near = _new_name_in(target.parent)
+    near = new_name_in(target.parent)
     try:
         sync(shutil.copyfile(draft, near))
         move(near, target)
@@ -82,5 +82,5 @@ def _move_across_disks(draft: Path, target: Path) -> None:
         near.unlink(missing_ok=True)
 
 
-def _new_name_in(folder: Path) -> Path:
+def new_name_in(folder: Path) -> Path:
     return folder / f".{uuid4().hex}"

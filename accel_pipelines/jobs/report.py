@@ -1,8 +1,30 @@
 """What a finished job tells its caller."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.jobs.paths import Document
+
+
+@dataclass
+class Tally:
+    """Of one output."""
+
+    rows: int = 0
+    flags: dict[str, int] = field(default_factory=Counter)
+    languages: dict[str, int] = field(default_factory=Counter)  # of its texts' sources
+    flag_file: str | None = None
+    draft: Path | None = None
+
+    def counts(self) -> dict[str, Any]:
+        return {"rows": self.rows, "flags": self.flags, "languages": self.languages}
+
+    def name_flags(self, document: Document) -> None:
+        if self.flags and document.flags and document.flags.exists():
+            self.flag_file = str(document.flags)
 
 
 @dataclass(frozen=True)
@@ -18,12 +40,51 @@ class Report:
     flag_files: list[str]
     guarded_formulas: int
     passed_over: list[str]
+    languages: dict[str, int] = field(default_factory=dict)
+    models: dict[str, list[str]] = field(default_factory=dict)
+    edits: int = 0
+    up_to_date: list[str] = field(default_factory=list)
+    backups: list[str] = field(default_factory=list)
+    review: str | None = None
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally], **fields: Any) -> "Report":
+        flags: Counter[str] = Counter()
+        languages: Counter[str] = Counter()
+        for each in tallies:
+            flags.update(each.flags)
+            languages.update(each.languages)
+        return cls(
+            rows=sum(each.rows for each in tallies),
+            flags=dict(flags.most_common()),
+            languages=dict(languages.most_common()),
+            flag_files=[each.flag_file for each in tallies if each.flag_file],
+            **fields,
+        )
 
     def __str__(self) -> str:
         where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
         lines = [f"Wrote {self.rows:,} rows to {where} in {self.seconds:,.1f} s{earlier}."]
+        if self.up_to_date == self.outputs:
+            lines = [f"Nothing to do: the {self.rows:,} rows of {where} are up to date."]
+        elif self.up_to_date:
+            lines.append(f"Up to date, and left alone: {some_of(self.up_to_date)}.")
+        if self.edits:
+            lines.append(f"People's edits, now in the memory: {self.edits:,}.")
+        if len(self.languages) > 1:
+            lines.append(f"Texts by language: {counted(self.languages)}.")
+        lines += [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
         lines.append(flags_in_words(self.flags, self.flag_files))
+        lines.append(
+            "Flags catch broken output, changed numbers and other languages. They miss a fluent "
+            "sentence with the wrong meaning. "
+            + (
+                f"{self.review} lists the likeliest of those first."
+                if self.review
+                else "--review sheet.csv ranks the texts to read first."
+            )
+        )
         if self.guarded_formulas:
             lines.append(
                 f"Cells that a spreadsheet would run as formulas: {self.guarded_formulas:,}. They "

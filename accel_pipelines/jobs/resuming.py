@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.jobs.fingerprint import Fingerprint
 from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.memory import Memory
 from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.sentence_cache import SentenceCache
 from accel_pipelines.jobs.state import START_AGAIN, State
 from accel_pipelines.jobs.text.translator import TextTranslator
 
@@ -40,7 +40,7 @@ class Resumption:
                 outputs.write(entry, translations)
         return rows
 
-    def settle(self, translator: TextTranslator) -> None:
+    def settle(self, translator: TextTranslator | None) -> None:
         """Call it once the model is accepted, so that a refused run leaves the records."""
         if self._change:
             # By its time alone, any older file would pass for the job's input.
@@ -53,10 +53,12 @@ class Resumption:
         if not self._is_as_before:
             self._state.start_records(self._fingerprint.as_fact())
 
-    def _has_a_stored_sentence(self, translator: TextTranslator) -> bool:
-        memory = Memory(self._state.database)
+    def _has_a_stored_sentence(self, translator: TextTranslator | None) -> bool:
+        if translator is None:  # Such a state is from a release that had one pair for each job.
+            return False
+        cache = SentenceCache(self._state.database)
         texts = (cell.text for entry in self._read() for cell in entry.record.cells)
-        return any(memory.get(s) for text in texts for s in next(translator.translate(text), ()))
+        return any(cache.get(s) for text in texts for s in next(translator.translate(text), ()))
 
     def _refusal(self) -> ResumeError:
         return ResumeError(

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from accel_pipelines.jobs.memory import Memory
-from accel_pipelines.jobs.steps import Steps
+from accel_pipelines.jobs.sentence_cache import SentenceCache
+from accel_pipelines.jobs.steps import TO_SCORE, Steps
 from accel_pipelines.jobs.workers import Workers
 from accel_pipelines.pipelines.sentence_model import Output
 
@@ -31,13 +31,11 @@ class Scheduler(Generic[_Result]):
         self,
         work: Iterable[tuple[Steps[_Result], int]],
         workers: Workers,
-        memory: Memory,
-        before_batch: Callable[[], object] = lambda: None,
+        cache: SentenceCache,
     ) -> None:
         """Each piece of work comes with the number of characters that it holds in memory."""
         self._work: Iterator[tuple[Steps[_Result], int]] | None = iter(work)
-        self._workers, self._memory = workers, memory
-        self._before_batch = before_batch
+        self._workers, self._cache = workers, cache
         self._error: Exception | None = None
         self._open: deque[_Task] = deque()
         self._held, self._most_tasks = 0, _FIRST_TASKS
@@ -46,11 +44,11 @@ class Scheduler(Generic[_Result]):
         self._waiting: dict[str, list[_Task]] = {}
         self.translated = 0  # sentences that the model ran on
 
-    def __iter__(self) -> Iterator[_Result]:
+    def results(self, before_batch: Callable[[], object] = lambda: None) -> Iterator[_Result]:
         """If reading the work fails, all that came before is finished first."""
         while self._work is not None or self._open:
-            self._memory.save()
-            self._before_batch()
+            self._cache.save()
+            before_batch()
             if done := self._workers.run(self._take):
                 self._receive(*done)
             while self._open and not self._open[0].missing:
@@ -103,7 +101,7 @@ class Scheduler(Generic[_Result]):
                 return
             task.outputs, first = {}, False
             for sentence in dict.fromkeys(needed):
-                if (output := self._memory.get(sentence)) is not None:
+                if (output := self._cache.get(sentence)) is not None:
                     task.outputs[sentence] = output
                 else:
                     self._ask(sentence, task)
@@ -116,8 +114,8 @@ class Scheduler(Generic[_Result]):
         task.missing += 1
 
     def _receive(self, sentences: list[str], outputs: list[Output]) -> None:
-        self._memory.add(sentences, outputs)
-        self.translated += len(sentences)
+        self._cache.add(sentences, outputs)
+        self.translated += sum(TO_SCORE not in each for each in sentences)
         for sentence, output in zip(sentences, outputs, strict=True):
             for task in self._waiting.pop(sentence):
                 task.outputs[sentence] = output

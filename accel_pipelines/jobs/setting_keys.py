@@ -42,4 +42,5 @@ def _revalued(before: Mapping[str, Any], now: Mapping[str, Any]) -> set[str]:
 
 def _is_chosen(name: str, value: object) -> bool:
     """A call's keyword is stored only when it is set, so its key comes and goes with the user."""
-    return name in known_keywords(TRANSLATION) and value is not None and value is not False
+    is_users = name in known_keywords(TRANSLATION) or name in ("--from", "--to", "--model")
+    return is_users and value is not None and value is not False

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.errors import ResumeError, newer_format, warn
-from accel_pipelines.jobs import memory
+from accel_pipelines.jobs import sentence_cache
 from accel_pipelines.jobs.setting_keys import differ_only_in_keys
-from accel_pipelines.jobs.text.translator import Flag, Translation
+from accel_pipelines.jobs.text.results import Translation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has fewer facts and fewer fields in a record, and is read as it is.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE records (number INTEGER PRIMARY KEY, digest BLOB, translations TEXT);
-{memory.SCHEMA};
+{sentence_cache.SCHEMA};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -70,7 +70,7 @@ class State:
         for text, *_ in self.database.execute("SELECT text, key, cut, has_unknown FROM sentences"):
             if not isinstance(text, str):
                 raise ValueError("a sentence has no text")
-        for name in "job", "model", "surroundings":
+        for name in "job", "model", "surroundings", "routes":
             if not isinstance(self._fact(name), dict | None):
                 raise ValueError(f"its {name} is no object")
         match self.input:
@@ -116,7 +116,7 @@ class State:
     def forget_records(self) -> None:
         """The model's outputs stay, since they do not depend on the input."""
         self.database.execute("DELETE FROM records")
-        self.database.execute("DELETE FROM facts WHERE name = 'job'")
+        self.database.execute("DELETE FROM facts WHERE name IN ('job', 'routes')")
         self.database.execute("DELETE FROM facts WHERE name = 'publishing' AND value = 'true'")
         self.database.commit()
         self.stored_records = 0
@@ -135,6 +135,14 @@ class State:
             self.database.execute("DELETE FROM sentences")
         self._set_fact(group, settings)
 
+    @property
+    def routes(self) -> dict[str, list[list[str]]]:
+        """For each pair of languages, the models that it goes through."""
+        return self._fact("routes") or {}
+
+    def note_routes(self, routes: Mapping[str, object]) -> None:
+        self._set_fact("routes", routes)
+
     def note_environment(self, environment: Mapping[str, Any]) -> None:
         if self.has_work and (changes := _changes(self._fact("surroundings"), environment)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
@@ -142,7 +150,10 @@ class State:
 
     def add(self, content: str, translations: Sequence[Translation]) -> None:
         """It is saved by the next commit."""
-        row = _digest(content), json.dumps(translations, ensure_ascii=False)
+        row = (
+            _digest(content),
+            json.dumps([each.as_json() for each in translations], ensure_ascii=False),
+        )
         self.database.execute("INSERT INTO records (digest, translations) VALUES (?, ?)", row)
 
     def stored(self, number: int, content: str) -> list[Translation] | None:
@@ -151,8 +162,7 @@ class State:
         if (stored := self._one(query, number, _digest(content))) is None:
             return None
         with _as_damage():
-            pairs = json.loads(stored)
-            return [Translation(text, [Flag(*flag) for flag in flags]) for text, flags in pairs]
+            return list(map(Translation.from_json, json.loads(stored)))
 
     def _one(self, query: str, *values: object) -> Any:
         row = self.database.execute(query, values).fetchone()
@@ -172,7 +182,7 @@ def _as_damage() -> Iterator[None]:
         yield
     except ResumeError:
         raise
-    except (TypeError, ValueError) as error:
+    except (IndexError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(error) from None
 
 

@@ -6,8 +6,15 @@ from typing import Any, TypeVar
 from accel_pipelines.pipelines.sentence_model import Output
 
 _Result = TypeVar("_Result")
+END_OF_PREFIX, TO_SCORE = "\x1e", "\x1d"  # within keys, which `models.py` describes
 # Yields the sentences that it needs, and is sent their outputs.
 Steps = Generator[list[str], Mapping[str, Output], _Result]
+
+
+def ready(result: _Result) -> Steps[_Result]:
+    """Work that needs no model."""
+    yield from ()
+    return result
 
 
 def together(parts: Sequence[Steps[_Result]]) -> Steps[list[_Result]]:

@@ -1,22 +1,29 @@
 """`translate_texts`: the care of a file job, for texts in memory."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import chain, islice
 from typing import Any
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.formats.glossary import GlossarySource, glossary_from
+from accel_pipelines.jobs.cell_translator import CellTranslator
+from accel_pipelines.jobs.file_languages import READ_AHEAD, Sample
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD
-from accel_pipelines.jobs.memory import Memory, temporary_database
+from accel_pipelines.jobs.language_choice import glossaries_from
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.model_outputs import LastingCache
+from accel_pipelines.jobs.memory.people import People
+from accel_pipelines.jobs.options import File
+from accel_pipelines.jobs.providers import from_call
 from accel_pipelines.jobs.report import counted
+from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
-from accel_pipelines.jobs.steps import Steps, together
-from accel_pipelines.jobs.text.translator import TextTranslator, Translation
+from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.jobs.steps import Steps, ready, together
+from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.workers import ThisProcess
 from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
-from accel_pipelines.pipelines.sentence_model import SentenceModel
-from accel_pipelines.pipelines.translation import sentence_model
 
 OnFlag = Callable[[dict[str, Any]], object]
 
@@ -26,54 +33,85 @@ def translate_texts(
     texts: Iterable[Any],
     *,
     split: bool = True,
-    glossary: GlossarySource = None,
+    glossary: Any = None,
     on_flag: OnFlag | None = None,
+    memory: File | None = None,
     **keywords: Any,
 ) -> Iterator[Any]:
     """Lazily yield each text's translation. A missing value (None, NaN, NA) is yielded as it is.
 
     Args:
+        pipe: A translation pipeline, or None for each pair's default model.
         split: Whether to translate sentence by sentence.
         glossary: Terms with their translations, or a CSV file of them.
         on_flag: Called for each doubtful result, with its `index`, `source`, `output` and
             `reason`. Without it, one warning counts them at the end.
-        keywords: As for a call of `pipe`, such as `tgt_lang` or `num_beams`.
+        memory: The file of a translation memory.
+        keywords: As for a call of `pipe`, such as `num_beams`. `src_lang` may be "auto". If
+            `tgt_lang` names several languages or is a list, each result is a dict by language.
     """
     if isinstance(texts, str):
         raise TypeError("translate_texts takes several texts. Put a single one in a list.")
     check_collection(texts)
-    model = sentence_model(pipe, keywords)
-    translator = TextTranslator(model, glossary_from(glossary), split)
-    work = (_work(translator, text, index) for index, text in enumerate(items_of(texts)))
-    return _results(work, model, on_flag)
+    provider, languages = from_call(pipe, keywords, announces=True)
+    own = provider.check(languages)
+    if memory is not None and own is None:
+        raise ValueError("A memory needs the target language. Name it with tgt_lang.")
+    routes = Routes(provider, languages, glossaries_from(glossary, languages.targets), split)
+    targets: list[str | None] = [*languages.targets] or [own]
+    is_many = len(targets) > 1 or not isinstance(keywords.get("tgt_lang"), str | None)
+    found = _translations(items_of(texts), routes, targets, memory)
+    return _results(found, targets if is_many else None, on_flag)
+
+
+def _translations(
+    texts: Iterable[Any], routes: Routes, targets: Sequence[str | None], file: File | None
+) -> Iterator[list[Translation]]:
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(temporary_database()))
+        cache, translator = SentenceCache(database), CellTranslator(routes)
+        if file is not None:
+            people = People(memory := stack.enter_context(closing(Memory(file))))
+            cache = LastingCache(database, memory, routes.scope_of)
+            translator = CellTranslator(routes, people, people.revision)
+        rest, sample = iter(texts), Sample()
+        first = list(islice(rest, READ_AHEAD if routes.detects else 0))
+        for text in filter(lambda each: isinstance(each, str), first):
+            sample.add(text)
+
+        def work(index: int, value: Any) -> tuple[Steps[list[Translation]], int]:
+            if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
+                return together([ready(Translation(value)) for _ in targets]), 1
+            text = _checked(value, index)
+            steps = [translator.translate(text, target, sample.shares()) for target in targets]
+            return together(steps), len(text) * len(targets)
+
+        works = (work(*each) for each in enumerate(chain(first, rest)))
+        yield from Scheduler(works, ThisProcess(routes.models), cache).results()
 
 
 def _results(
-    work: Iterable[tuple[Steps[Translation], int]], model: SentenceModel, on_flag: OnFlag | None
+    found: Iterable[list[Translation]], targets: Sequence[str | None] | None, on_flag: OnFlag | None
 ) -> Iterator[Any]:
+    """With `targets`, each is a dict."""
     reasons: Counter[str] = Counter()
-    with closing(temporary_database()) as database:
-        for index, result in enumerate(Scheduler(work, ThisProcess(model), Memory(database))):
-            for flag in result.flags:
+    for index, translations in enumerate(found):
+        for at, translation in enumerate(translations):
+            where = {"index": index, **({"target": targets[at]} if targets else {})}
+            for flag in translation.flags:
                 if on_flag is None:
                     reasons[flag.reason] += 1
                 else:
-                    on_flag({"index": index, **flag._asdict()})
-            yield result.text
+                    on_flag(where | flag.as_dict())
+        texts = [each.text for each in translations]
+        yield dict(zip(targets, texts, strict=True)) if targets else texts[0]
     if reasons:
         warn(f"Some translations are doubtful ({counted(reasons)}). Pass on_flag to see which.")
 
 
-def _work(translator: TextTranslator, text: Any, index: int) -> tuple[Steps[Translation], int]:
-    if not isinstance(text, str) and str(text) in ("None", "nan", "<NA>"):
-        return _unchanged(text), 1
+def _checked(value: Any, index: int) -> str:
     # Half an emoji, which JSON can hold, is kept like any sign that the model lacks.
-    text = str(text) if isinstance(text, str) else checked_text(text, index)
+    text = str(value) if isinstance(value, str) else checked_text(value, index)
     if len(text) > LONGEST_RECORD:
         raise ValueError(f"The input at index {index} has more than {LONGEST_RECORD:,} characters.")
-    return translator.translate(text), len(text)
-
-
-def _unchanged(value: Any) -> Steps[Translation]:
-    yield from together([])
-    return Translation(value)
+    return text

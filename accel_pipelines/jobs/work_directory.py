@@ -25,8 +25,28 @@ class WorkDirectory:
         self._own = state.published if state else False  # A run was stopped as it published.
         self._outputs = folder / _OUTPUTS
         self._moves: list[tuple[Path, Path]] = []
+        self._expected: dict[Path, str | None] = {}
+        self._names: dict[Path, Path] = {}  # as they were given
+        self.left_alone: set[Path] = set()
         shutil.rmtree(self._outputs, ignore_errors=True)  # A killed run leaves them.
         self._outputs.mkdir()
+
+    def expect(self, files: Mapping[Path, str | None]) -> None:
+        """These may be replaced, each only while it has its checksum, if one is given."""
+        self._expected = {file.resolve(): checksum for file, checksum in files.items()}
+        self._names = {file.resolve(): file for file in files}
+
+    def check_unchanged(self) -> None:
+        for _, target in self._moves:
+            self._check_unchanged(target)
+
+    def _check_unchanged(self, target: Path) -> None:
+        checksum = self._expected.get(target)
+        if checksum and target.exists() and checksum_of(target) != checksum:
+            raise ResumeError(
+                f"{self._names[target]} was edited while the job ran, so it stays as it is. Run "
+                "the same command again, which keeps those edits too."
+            )
 
     def claim(self, targets: Iterable[Path], settings: Mapping[str, object], restart: bool) -> None:
         self.check_free(targets)
@@ -44,6 +64,8 @@ class WorkDirectory:
         if self._overwrite or self._own is True:
             return
         for target in filter(Path.exists, targets):
+            if target.resolve() in self._expected:
+                continue
             if not (self._own and target.is_file() and checksum_of(target) in self._own):
                 raise FileExistsError(f"{target} exists. Pass --overwrite to replace it.{remedy}")
 
@@ -66,7 +88,10 @@ class WorkDirectory:
             self.state.start_publishing(own)
         for draft, target in self._moves:
             self.check_free([target], remedy)
-            if draft.exists():
+            self._check_unchanged(target)
+            if target in self._expected and _are_equal(draft, target):
+                self.left_alone.add(self._names[target])
+            elif draft.exists():
                 move(draft, target)
             else:
                 target.unlink(missing_ok=True)
@@ -75,9 +100,13 @@ class WorkDirectory:
 
     def _set_aside(self) -> Path:
         """A pipe cannot be read again, so its one draft is all that is left of the work."""
-        [(draft, target)] = self._moves
+        draft, target = self._moves[0]
         move(draft, free := free_name_beside(target))
         return free
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and checksum_of(one) == checksum_of(other)
 
 
 @contextmanager
@@ -85,7 +114,7 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
     """The folder goes when the job is done, or if it holds no work."""
     folder = paths.work_folder
     assert folder is not None
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     if not all(name.startswith((".", _LOCK, _STATE, _OUTPUTS)) for name in os.listdir(folder)):
         raise FileExistsError(f"The job needs {folder}, which has other files. Move them.")
     lock, file = FileLock(folder / _LOCK, timeout=0), folder / _STATE

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.jobs.models import Models
+from accel_pipelines.pipelines.sentence_model import Output
 
 _SECONDS = 22
 _FIRST_CHARACTERS, _MOST_CHARACTERS, _GROWTH = 3000, 2_000_000, 16
@@ -31,18 +32,18 @@ class Pace:
         self.characters = min(fitting, _GROWTH * self.characters, _MOST_CHARACTERS) or 1
 
 
-def timed(model: SentenceModel, batch: list[str]) -> tuple[list[Output], float]:
+def timed(models: Models, batch: list[str]) -> tuple[list[Output], float]:
     start = time.monotonic()
-    return model.translate(batch), time.monotonic() - start
+    return models.translate(batch), time.monotonic() - start
 
 
 class ThisProcess:
-    def __init__(self, model: SentenceModel) -> None:
-        self._model, self._pace = model, Pace()
+    def __init__(self, models: Models) -> None:
+        self._models, self._pace = models, Pace()
 
     def run(self, take: Take) -> Done | None:
         if not (batch := take(self._pace.characters)):
             return None
-        outputs, seconds = timed(self._model, batch)
+        outputs, seconds = timed(self._models, batch)
         self._pace.note(batch, seconds)
         return batch, outputs

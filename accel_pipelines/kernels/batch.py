@@ -23,3 +23,4 @@ class Batch(NamedTuple):
     source_lengths: Tensor  # [prompts]
     output_rows: Tensor | None = None  # the entries whose results are wanted, if not all
     is_given: Tensor | None = None  # [entries]: 1 for a prompt's tokens, bar its last
+    cross_queries: Tensor | None = None  # to be filled, if wanted: [layers, entries, inner]

@@ -26,6 +26,9 @@ class _Block(nn.Module):
         self, x: Tensor, batch: Batch, self_kv: Tensor | None, cross_kv: Tensor | None
     ) -> Tensor:
         inner, rows = self.inputs(x), batch.output_rows
+        queries = batch.cross_queries
+        if self.reads_source and queries is not None:
+            queries[self.layer] = inner
         if self.attention is not None:
             cache = cross_kv if self.reads_source else self_kv
             inner = self.attention(inner, batch, None if cache is None else cache[self.layer])

@@ -79,6 +79,22 @@ def short_code(code: str) -> str:
     return short if len(short) == 2 else language
 
 
+def base_language(code: str) -> str:
+    """One code for all the ways to write a language and its locales."""
+    return locale.language if (locale := _parsed(code)) else language_of(code)
+
+
+@lru_cache(4096)
+def same_variety(one: str, other: str) -> bool:
+    """Whether text in one serves for the other: `pt` does for `pt-BR`, and `pt-PT` does not."""
+    first, second = _parsed(one), _parsed(other)
+    if first is None or second is None:
+        return _bare(one).lower() == _bare(other).lower()
+    scripts = {each.script or each.usual_script for each in (first, second)}
+    regions = {first.region, second.region} - {None}
+    return first.language == second.language and len(scripts) == 1 and len(regions) < 2
+
+
 def stands_for(word: str, short: str | None) -> bool:
     """Whether it is a code of the language, or the English name of a common one."""
     return short_code(word) == short

@@ -8,10 +8,18 @@ from typing import Any, NamedTuple
 
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.compat import generation_defaults
-from accel_pipelines.engine.request import GenerationRequest, length_limit, with_limit
+from accel_pipelines.engine.prefixes import common_length
+from accel_pipelines.engine.request import (
+    GenerationRequest,
+    Prompt,
+    length_limit,
+    token_list,
+    with_limit,
+)
+from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
-from accel_pipelines.loading.tokenizer import pickled_without_files
+from accel_pipelines.pipelines.assessment import Signs, signs_of
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
@@ -20,6 +28,8 @@ from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
 
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
+_MOST_SCORED = 1024  # tokens of an output
+_START_AND_END = "decoder_start_token_id", "eos_token_id"
 _WITH_CAPITAL_NOUNS = ("de", "lb")
 
 
@@ -84,10 +94,16 @@ class SentenceModel:
     def use_threads(self, threads: int) -> None:
         self._runner.use_threads(threads)
 
-    def pickled(self) -> bytes:
-        """With the weights, so that another machine needs no files."""
-        self._checkpoint.model  # noqa: B018 - loads them
-        return pickled_without_files(self)
+    def load_weights(self) -> None:
+        """So that a pickle has them."""
+        self._checkpoint.model  # noqa: B018
+
+    def is_told_the_same_as(self, other: "SentenceModel") -> bool:
+        told = (
+            (each._runner, each._encode(["."]), each._call.settings.get("forced_bos_token_id"))
+            for each in (self, other)
+        )
+        return bool(next(told) == next(told))
 
     def tokens(self, text: str) -> list[int]:
         with TOKENIZER_LOCK:
@@ -113,6 +129,38 @@ class SentenceModel:
                 Output(text, is_cut(best, with_limit(call.settings, limit)), has_unknown)
             )
         return outputs
+
+    @property
+    def can_assess(self) -> bool:
+        return self._checkpoint.is_torch
+
+    def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
+        """Of sentences with their translations, in one teacher-forced pass."""
+        settings, frame = self._call.settings, self._encode(["."])[0]
+        start, end = (token_list(settings.get(name))[:1] for name in _START_AND_END)
+        given = [*(start or token_list(settings.get("bos_token_id")))]
+        given += token_list(settings.get("forced_bos_token_id"))[:1]
+        room = (positions_of(self._checkpoint.config, "decoder") or _MOST_SCORED) - len(given)
+        sources = self._encode([sentence for sentence, _ in pairs])
+        outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
+
+        def reduce(index: int, scores: Scores) -> Signs:
+            first = common_length(frame, source := sources[index])
+            own = source[first : len(source) - common_length(frame[first:][::-1], source[::-1])]
+            with TOKENIZER_LOCK:
+                pieces = self._tokenizer.convert_ids_to_tokens(own)
+            return signs_of(scores, pieces, first)
+
+        prompts = [Prompt(index, source, 0, given=given) for index, source in enumerate(sources)]
+        return self._runner.score(prompts, outputs, reduce)
+
+    def _target_tokens(self, text: str) -> list[int]:
+        """Marian has a vocabulary for each side. One with languages' tokens has only one."""
+        if self._call.direction.source is not None:
+            return self.tokens(text)
+        with TOKENIZER_LOCK:
+            found = self._tokenizer(text_target=text, add_special_tokens=False, verbose=False)
+        return found["input_ids"]
 
     def _seeds(self, sentences: Sequence[str]) -> list[int] | None:
         return list(map(seed_of, sentences)) if self._call.settings.get("do_sample") else None
@@ -186,6 +234,16 @@ class PromptedSentenceModel(SentenceModel):
         if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
             unknown = None
         return [Output(model.text_of(best), cut, unknown in best.tokens) for [(best, cut)] in found]
+
+    def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
+        encoder, prompts, outputs = self._model.encoder, [], []
+        for index, (key, text) in enumerate(pairs):
+            prompts.append(Prompt(index, (), 0, given=(given := self._prompt(Query.of(key)))))
+            tokens = (
+                encoder.text_tokens(text) or token_list(self._call.settings["eos_token_id"])[:1]
+            )
+            outputs.append(tokens[: encoder.positions - len(given)])
+        return self._runner.score(prompts, outputs, lambda _, scores: signs_of(scores, (), 0))
 
     def _prompt(self, query: Query) -> list[int]:
         return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))

@@ -173,6 +173,11 @@ class _ThroughTheCallersSteps(SentenceModel):
         super().__init__(*parts)
         self._call_pipeline = call_pipeline
 
+    @property
+    def can_assess(self) -> bool:
+        """The model may have been given other text."""
+        return False
+
     def translate(self, sentences: Sequence[str]) -> list[Output]:
         if not self._call.settings.get("do_sample"):
             return [Output(_text_in(result)) for result in self._call_pipeline(list(sentences))]

@@ -32,6 +32,8 @@ from accel_pipelines.jobs import workers
 from accel_pipelines.kernels.cpu import backend
 from accel_pipelines.cli import translate
 from transformers import MarianMTModel
+from accel_pipelines.languages.detection import evidence_of
+evidence_of("far")
 workers._SECONDS = 0.05
 for line in sys.stdin:
     if not (child := os.fork()):
@@ -72,13 +74,15 @@ def test_standard_input_and_output(tmp_path):
         (EXAMPLE, ["--column=body"], "no column 'body'"),
         (EXAMPLE, [], "--column"),
         (EXAMPLE, ["--column=text", "--to=ja"], "ja"),
+        (EXAMPLE, ["--column=text", "--to=fr", "--replace-source"], "{lang}"),
+        (EXAMPLE, ["--column=text", "--review=sheet.pdf"], ".xlsx"),
         (EXAMPLE, ["--column=text", "--encoding=nonsense"], "Unknown encoding"),
         (EXAMPLE, ["--column=text", "--glossary=absent.csv"], "absent.csv"),
         (EXAMPLE, ["--column=text", "-o", "absent/de.csv"], "does not exist"),
         (EXAMPLE, ["--column=text", "-o", "/proc/de.csv"], "Cannot write /proc/de.csv"),
         ("absent.csv", [], "does not exist"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

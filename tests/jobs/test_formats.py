@@ -211,7 +211,7 @@ def test_a_lone_column_with_a_header(through):
 def test_a_tsv_cell_with_a_line_break_and_a_tab(through, rows, texts, guesses):
     through("a.tsv", f"id\ttext\n{rows}", columns="text")
     flags = through.report.flags
-    reading = Reading(["text"], "de", "utf-8", None, None, False, True)
+    reading = Reading(["text"], ["de"], "utf-8", None, None, False, True)
     records = read_tsv(io.BytesIO(f"id\ttext\n{rows}".encode()), "a.tsv", reading)
     assert [cell.text for record in records for cell in record.cells] == texts
     assert flags.get("ambiguous_quotes", 0) == guesses

@@ -114,9 +114,9 @@ def test_other_versions_draw_a_warning(t5_small, stopped, source, target, monkey
 def test_a_newer_state(t5_small, stopped, source, target, tmp_path):
     state = tmp_path / "out.csv.partial" / "state.sqlite"
     with closing(sqlite3.connect(state)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(ResumeError, match="format version 2"):
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(ResumeError, match="format version 3"):
         translate_file(t5_small, source, target)
 
 

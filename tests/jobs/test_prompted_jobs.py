@@ -17,6 +17,7 @@ from accel_pipelines import (
 )
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs.job import Job
+from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.text.inflection import uses_all
 from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
@@ -141,9 +142,9 @@ def test_a_long_line_is_split_to_fit_beside_the_instruction(folder_of, monkeypat
 def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeypatch):
     pipe = pipeline("translation_en_to_de", folder_of(family), max_new_tokens=4)
     (tmp_path / "in.txt").write_text("the cat\n")
-    files, translate = (tmp_path / "in.txt", tmp_path / "out.txt"), Job._translate
+    files = tmp_path / "in.txt", tmp_path / "out.txt"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Job, "_translate", lambda *arguments: translate(*arguments) / 0)
+        patch.setattr(Job, "_publish", lambda *_: 1 / 0)
         translate_file(pipe, *files, prompt="a {text}", progress=False)
     for other in {}, {"prompt": "b {text}"}:
         with pytest.raises(ResumeError, match=r"prompt has changed from .*: a \{text\}"):
@@ -153,7 +154,7 @@ def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeyp
 
 def test_a_worker_gets_all_that_it_needs(chat):
     model, texts = sentence_model(chat, {"do_sample": True, "max_new_tokens": 8}), ["the cat"]
-    assert model.translate(texts) == pickle.loads(model.pickled()).translate(texts)
+    assert model.translate(texts) == pickle.loads(Models({"": model}).pickled()).translate(texts)
 
 
 @pytest.mark.full

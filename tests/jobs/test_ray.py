@@ -101,3 +101,19 @@ def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):
     command = ["translate", source, "--model", folder_of("marian"), "--limit=200", "-o"]
     assert main([*command, "alone.txt"]) == main([*command, "ray.txt", "--ray"]) == 0
     assert written("ray.txt") == written("alone.txt")
+
+
+def test_languages_the_memory_and_the_review_on_ray(cluster, folder_of, tmp_path, monkeypatch):
+    """French comes so late that the workers already have their models."""
+    monkeypatch.chdir(tmp_path)
+    pipe = pipeline("translation", folder_of("m2m100"), src_lang="en", tgt_lang="de")
+    lines = [f"We saw the {text} there." for text in tiny.sentences(150, longest=3)]
+    Path("in.txt").write_text("\n".join([*lines, "Le colis est arrivé en retard."]))
+    for name, ray in ("alone", False), ("ray", cluster.address):
+        options = {"memory": f"{name}.tm", "review": f"{name}.csv", "update": True, "ray": ray}
+        report = translate_file(
+            pipe, "in.txt", name + ".{lang}.txt", src_lang="auto", tgt_lang="de,en", **options
+        )
+        assert report.languages["fr"] == 2
+    for suffix in ".de.txt", ".en.txt", ".csv":
+        assert Path(f"ray{suffix}").read_bytes() == Path(f"alone{suffix}").read_bytes()

@@ -27,7 +27,7 @@ def texts(generator, count, most=6):
 
 
 def read(format, content, columns=("text",), replace=False):
-    reading = Reading(columns, "de", "utf-8", None, None, replace, False)
+    reading = Reading(columns, ["de"], "utf-8", None, None, replace, False)
     stream = io.BytesIO(content if isinstance(content, bytes) else content.encode())
     return list(FORMATS[format].read(stream, "file", reading))
 

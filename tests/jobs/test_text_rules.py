@@ -135,7 +135,7 @@ def test_the_glossary(cipher):
 
 def test_a_script_that_the_model_cannot_read_is_flagged(cipher):
     for text in "今天天气很好。", "Καλημέρα σε όλους":
-        assert translated(cipher, text) == (text, ["copy"])
+        assert translated(cipher, text) == (text, ["copy", "other_language"])
     assert translated(cipher, "Our customer 田中 asked for it")[1] == []
 
 

@@ -10,6 +10,7 @@ import pandas
 import pytest
 
 from accel_pipelines import build_shortlist, pipeline, translate_texts
+from accel_pipelines.jobs.models import Models
 from accel_pipelines.pipelines.sentence_model import Output
 from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
@@ -64,7 +65,7 @@ def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
 
 def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
     stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    model = pickle.loads(sentence_model(stock, {}).pickled())
+    model = pickle.loads(Models({"": sentence_model(stock, {})}).pickled())
     assert model.translate(["We need more oil."]) == [Output("Wir brauchen mehr Öl.")]
 
 

@@ -12,6 +12,7 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
+from accel_pipelines.jobs.models import Models
 from accel_pipelines.loading.preflight import preflight_target
 from accel_pipelines.pipelines.translation import sentence_model
 from tests import hub_layouts
@@ -217,7 +218,7 @@ def test_another_kind_of_adapter_falls_back(load, tmp_path):
 def test_a_jobs_model_travels_without_its_files(family, folder_of, tmp_path):
     folder = shutil.copytree(folder_of(family), tmp_path / "model")
     model = sentence_model(pipeline("translation_en_to_de", folder, use_fast=family != "t5"), SHORT)
-    expected, sent = model.translate(TEXTS), model.pickled()
+    expected, sent = model.translate(TEXTS), Models({"": model}).pickled()
     shutil.rmtree(folder)
     assert pickle.loads(sent).translate(TEXTS) == expected
 

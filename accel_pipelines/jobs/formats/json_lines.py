@@ -1,23 +1,9 @@
 """Where the lines of a JSONL file end. To JSON, a carriage return is white space."""
 
-import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from accel_pipelines.jobs.formats.lines import (
-    BYTE_ORDER_MARK,
-    LONGEST_RECORD,
-    Line,
-    Lines,
-    too_large,
-)
-
-DECODER = json.JSONDecoder(parse_int=float)  # Python refuses a very long integer.
-
-
-def parsed(text: str) -> Any:
-    """Files that were joined have byte-order marks within."""
-    return DECODER.decode(text.lstrip(BYTE_ORDER_MARK))
+from accel_pipelines.jobs.formats.json_text import parsed
+from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, Line, Lines, too_large
 
 
 def json_lines(lines: Lines) -> Iterator[Line]:

@@ -44,33 +44,48 @@ class Lines:
         # The output is UTF-8, which spreadsheets and players know only by its mark.
         is_utf_8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         self.mark = "" if is_utf_8 else BYTE_ORDER_MARK
-        self._lines = _split(self._decoded(stream), "" if lone_returns else "\n")
+        self._texts = self._decoded(stream)
+        self._lines = _split(self._texts, "" if lone_returns else "\n")
         self._count = 0
 
     def __iter__(self) -> Iterator[Line]:
         return self
 
     def __next__(self) -> Line:
-        self._count += 1
-        place = self.place(self._count)
+        if not (whole := self._next_of(self._lines)):
+            raise StopIteration
+        text = whole.rstrip("\r\n")
+        if len(text) > LONGEST_RECORD:
+            raise too_large(self.place(self._count))
+        return Line(self._count, text, whole[len(text) :])
+
+    def as_one_text(self, longest: int) -> str | None:
+        """In place of the lines. None if it has more characters than that."""
+        texts, size = [self._next_of(self._texts)], 0
+        while size <= longest and (text := self._next_of(self._texts, is_line=False)):
+            texts.append(text)
+            size += len(text)
+        return "".join(texts) if size + len(texts[0]) <= longest else None
+
+    def _next_of(self, texts: Iterator[str], is_line: bool = True) -> str:
+        self._count += is_line
+        place = self.place(self._count) if is_line else self.name
         try:
-            whole = next(self._lines, "")
+            whole = next(texts, "")
         except UnicodeError:
-            raise ValueError(f"{place}, or one soon after it, {self._not_text}.") from None
+            place += ", or one soon after it," if is_line else ""
+            raise ValueError(f"{place} {self._not_text}.") from None
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{place} cannot be read, as the gzip is damaged: {error}") from None
+        if not is_line:
+            return whole
         if self._count == 1 and self._encoding == "utf-16le" and whole.startswith("\0"):
             raise ValueError(f"{self.name} is UTF-32. Save it as UTF-8, or pass --encoding utf-32.")
         if self._count <= _FIRST_LINES and _WIDE.match(whole):
             raise ValueError(f"{place} {self._not_text}.")
         if self._count == 1 and whole.startswith(BYTE_ORDER_MARK):
             whole, self.mark = whole.lstrip(BYTE_ORDER_MARK), BYTE_ORDER_MARK
-        if not whole:
-            raise StopIteration
-        text = whole.rstrip("\r\n")
-        if len(text) > LONGEST_RECORD:
-            raise too_large(place)
-        return Line(self._count, text, whole[len(text) :])
+        return whole
 
     def place(self, number: int) -> str:
         return f"Line {number} of {self.name}"

@@ -37,13 +37,17 @@ def header_of_lone_column(
             f"{lines.name} seems to have no header, so {name!r:.60} is translated too. If that "
             "is the column's name, pass it as --column."
         )
-        text = (row for row in rows if row.text.strip() and not row.text.lower().startswith("sep="))
-        return next(text, likeliest), None
+        return first_with_text(rows, likeliest), None
     reading.warn(
         f"{lines.place(likeliest.line)}, {name!r:.60}, is taken as the header, and only the rows "
         "below it are translated. If it is text, put a header first. If not, pass it as --column."
     )
     return likeliest, likeliest
+
+
+def first_with_text(rows: Sequence[Row], default: Row) -> Row:
+    texts = (row for row in rows if row.text.strip() and not row.text.lower().startswith("sep="))
+    return next(texts, default)
 
 
 def is_usual_name(row: Row) -> bool:

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
 from accel_pipelines.common.imports import install_command
-from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, too_large
-from accel_pipelines.jobs.formats.records import Cell, Reading, Record
+from accel_pipelines.jobs.formats.key_paths import Reach, leaves_in, path_of, with_wildcards
+from accel_pipelines.jobs.formats.nested import NestedRows, Placement, RowPlan, frame_of, put
+from accel_pipelines.jobs.formats.records import BadRow, Reading, Record, matching
 
 _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
 # A file's codec, and the name that writes it. Snappy stands in for any other, such as Hadoop's
@@ -21,7 +22,8 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4"} | {
 @dataclass(frozen=True)
 class _Plan:
     schema: Any  # the output's
-    targets: list[str]
+    needed: list[str]  # the columns that are read
+    tree: dict[str, Any]  # of what is written anew
     options: dict[str, Any]  # the writer's
 
 
@@ -51,35 +53,70 @@ def read(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
 
 def _records(file: Any, name: str, reading: Reading) -> Iterator[Record]:
     names = file.schema_arrow.names
-    sources = reading.chosen(names, name)
-    plan, number = _plan(file, sources, name, reading), 0
-    yield Record(None, None, repr(names), lambda _: plan, rows=0)
+    reading = replace(reading, columns=_columns(file.schema_arrow, name, reading))
+    plan, rows, number = _plan(file, name, reading), NestedRows(name, reading), 0
+    yield Record(None, None, repr(names), lambda _: plan, rows=0, frame=repr(names))
+    needed = names if reading.is_output else plan.needed
     for whole in file.iter_batches(_BATCH_ROWS, use_threads=False):
         batch = whole if reading.limit is None else whole.slice(0, reading.limit - number)
         # Each row bears its part of the batch, which stays in memory until all are written.
         share = _size_of(whole) // max(len(batch), 1)
-        for texts in zip(*(batch.column(index).to_pylist() for index in sources), strict=True):
-            number += 1
-            if any(len(text or "") > LONGEST_RECORD for text in texts):
-                raise too_large(f"A text in row {number} of {name}")
-            named = zip(sources, texts, strict=True)
-            cells = [Cell(names[index], text) for index, text in named if text is not None]
-            render = partial(_render, batch, texts)
-            yield Record(None, number, repr(texts), render, cells, further_size=share)
+        columns = (batch.column(names.index(each)).to_pylist() for each in needed)
+        for values in zip(*columns, strict=True):
+            number, row = number + 1, dict(zip(needed, values, strict=True))
+            own, content = _planned(rows, row, f"Row {number} of {name}"), repr(values)
+            render = partial(_render, batch, row, own.placements)
+            frame = frame_of(row, own) if reading.is_output else ""
+            yield Record(None, number, content, render, own.cells, further_size=share, frame=frame)
         if number == reading.limit:
-            return
+            break
+    rows.warn_of_idle_paths()
 
 
-def _plan(file: Any, sources: Sequence[int], name: str, reading: Reading) -> _Plan:
+def _columns(schema: Any, name: str, reading: Reading) -> list[str]:
+    """A flat one gets its very name."""
+    from accel_pipelines.jobs.formats.arrow_nesting import sample_of
+
+    names = schema.names
+    paths = [path for path, _ in leaves_in(sample_of(_arrow().struct(schema)))]
+    columns = list(reading.columns or (paths[at] for at in reading.chosen(paths, name)))
+    for at, column in enumerate(columns):
+        if matching(column, names):
+            columns[at] = names[replace(reading, columns=[column]).chosen(names, name)[0]]
+    return columns
+
+
+def _planned(rows: NestedRows, row: Any, place: str, any_item: bool = False) -> RowPlan:
+    try:
+        return rows.plan(row, place, any_item)
+    except BadRow as error:
+        raise ValueError(f"{place} {error}.") from None
+
+
+def _plan(file: Any, name: str, reading: Reading) -> _Plan:
+    """From a row that stands for the schema."""
+    from accel_pipelines.jobs.formats import arrow_nesting as nesting
+
     arrow, schema = _arrow(), file.schema_arrow
-    names, targets = schema.names, []
-    for source in map(schema.field, sources):
-        kind = source.type.value_type if arrow.types.is_dictionary(source.type) else source.type
-        if kind not in (arrow.string(), arrow.large_string(), arrow.string_view(), arrow.null()):
-            raise ValueError(f"The column {source.name!r} of {name} holds {kind}, and not text.")
-        targets.append(reading.new_name(source.name, names, name))
-        new, at = arrow.field(targets[-1], kind), schema.get_field_index(targets[-1])
-        schema = schema.append(new) if at < 0 else schema.set(at, new)
+    kind = arrow.struct(schema)
+    sample = nesting.sample_of(kind)
+    as_replaced = replace(reading, replace_columns=reading.replace_columns or reading.fills_columns)
+    rows = NestedRows(name, as_replaced)
+    placements = _planned(rows, sample, name, any_item=True).placements
+    rows.check_paths()
+    reaches = [Reach(sample, column, any_item=True) for column in reading.columns]
+    for keys, _, value in (leaf for reach in reaches for leaf in reach.leaves):
+        if value != "":
+            column = with_wildcards(path_of(keys))
+            raise ValueError(f"The column {column!r} of {name} holds {value}, and not text.")
+    for source, target, _, _ in placements:
+        if target != source:
+            kind = nesting.with_sibling(kind, source, str(target[-1]))
+    tree = nesting.tree_of(each.target for each in placements)
+    used = [*(each.source for each in placements), *(k for each in reaches for k in each.tested)]
+    used += [each.target for each in placements if reading.keeps_cells]
+    needed = [each for each in nesting.tree_of(used) if each in sample]
+    schema = arrow.schema(kind, schema.metadata)
     codec = file.metadata.row_group(0).column(0).compression if file.num_row_groups else "SNAPPY"
     options = {
         "compression": _CODECS.get(codec, "SNAPPY"),
@@ -89,12 +126,13 @@ def _plan(file: Any, sources: Sequence[int], name: str, reading: Reading) -> _Pl
         arrow.parquet.ParquetWriter(arrow.BufferOutputStream(), schema, **options).close()
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"pyarrow reads {name}, but cannot write its like: {error}") from None
-    return _Plan(_without_pandas_types(schema, targets), targets, options)
+    new = [str(each.target[0]) for each in placements if each.target[0] != each.source[0]]
+    return _Plan(_without_pandas_types(schema, new), needed, tree, options)
 
 
 def _without_pandas_types(schema: Any, names: Sequence[str]) -> Any:
     """pandas would read a replaced column as the type that the old one had."""
-    if b"pandas" not in (schema.metadata or {}):
+    if b"pandas" not in (schema.metadata or {}) or not names:
         return schema
     notes = schema.pandas_metadata
     notes["columns"] = [each for each in notes["columns"] if each["name"] not in names]
@@ -106,9 +144,9 @@ def _size_of(batch: Any) -> int:
     return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
 
 
-def _render(batch: Any, texts: Sequence[str | None], translations: Sequence[str]) -> Any:
-    translated = iter(translations)
-    return batch, [None if text is None else next(translated) for text in texts]
+def _render(batch: Any, row: Any, places: Sequence[Placement], translations: Sequence[str]) -> Any:
+    put(row, places, translations)
+    return batch, row
 
 
 class ParquetWriter:
@@ -116,7 +154,7 @@ class ParquetWriter:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._arrow = stream, _arrow()
-        self._rows: list[list[str | None]] = []
+        self._rows: list[dict[str, Any]] = []
         self._batches: list[Any] = []
         self._size = 0
         self._file: Any = None
@@ -139,11 +177,14 @@ class ParquetWriter:
             self._file.close()
 
     def _add(self, batch: Any) -> None:
-        schema, columns = self._plan.schema, dict(enumerate(batch.columns))
-        for target, values in zip(self._plan.targets, zip(*self._rows, strict=True), strict=True):
-            at = schema.get_field_index(target)
-            columns[at] = self._arrow.array(values, schema.field(at).type)
-        self._batches.append(self._arrow.record_batch(list(columns.values()), schema=schema))
+        from accel_pipelines.jobs.formats.arrow_nesting import rebuilt
+
+        schema = self._plan.schema
+        columns = [*batch.columns, *[None] * (len(schema) - batch.num_columns)]
+        for name, tree in self._plan.tree.items():
+            at, values = schema.get_field_index(name), [row.get(name) for row in self._rows]
+            columns[at] = rebuilt(columns[at], schema.field(at), values, tree)
+        self._batches.append(self._arrow.record_batch(columns, schema=schema))
         self._rows, self._size = [], self._size + _size_of(self._batches[-1])
         if self._size > _GROUP_BYTES:
             self._write_group()

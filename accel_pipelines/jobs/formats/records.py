@@ -5,41 +5,58 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from accel_pipelines.errors import suggestion, warn
+from accel_pipelines.jobs.formats.lines import Lines
 
+END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
+
+
+class BadRow(Exception):
+    """Its message is a predicate, such as "is not JSON"."""
 
 
 @dataclass(frozen=True)
 class Reading:
     columns: Sequence[str]
-    target: str | None  # the language, which names the new columns
+    targets: Sequence[str | None]  # the languages, which name the new columns
     encoding: str
     separator: str | None
     limit: int | None
     replace_columns: bool
     guard_formulas: bool
     in_folder: bool = False
+    replace_source: bool = False
+    fills_columns: bool = False  # those that have a new one's name
+    is_output: bool = False  # one of ours, read for people's edits
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
     warned: set[str] = field(default_factory=set)
 
+    @property
+    def keeps_cells(self) -> bool:
+        return self.fills_columns and not self.replace_columns
+
+    def lines(self, stream: IO[bytes], name: str, lone_returns: bool) -> Lines:
+        remedy = ["Save it as UTF-8"] if self.is_output else []
+        return Lines(stream, name, self.encoding, lone_returns, *remedy)
+
     def warn(self, message: str) -> None:
         """Once, though a job reads each file several times."""
-        if message not in self.warned:
+        if message not in self.warned and not self.is_output:
             self.warned.add(message)
             warn(message)
 
-    def new_name(self, column: str, existing: Sequence[str], place: str) -> str:
-        if self.target is None:
+    def new_name(self, column: str, target: str | None, existing: Sequence[str], place: str) -> str:
+        if target is None:
             raise ValueError("The new column is named after the target language. Pass --to.")
-        name = f"{column.strip()}_{self.target}"
+        name = f"{column.strip()}_{target}"
         taken = matching(name, existing)
-        if taken and not self.replace_columns:
+        if taken and not (self.replace_columns or self.fills_columns):
             raise ValueError(
                 f"{place} already has the column {existing[taken[0]]!r}. Pass --replace-columns "
-                "to overwrite it in the output."
+                "to overwrite it in the output, or --update to fill its empty cells."
             )
         return existing[taken[0]] if taken else name
 
@@ -90,9 +107,21 @@ _FORMS: tuple[Callable[[str], str], ...] = (
 )
 
 
+class Place(NamedTuple):
+    """Some of the texts in one of a record's rows, as its output is read."""
+
+    row: int  # from 0
+    start: int = 0
+    stop: int | None = None
+    texts: int | None = None  # in that row, unless the place has them all
+
+
 class Cell(NamedTuple):
     column: str | None
     text: str
+    target: str | None = None  # the language, if the translation goes beside the text
+    existing: str | None = None  # what stands there already
+    places: Sequence[Place] | None = None  # of its translation, unless that is one text in one row
 
 
 @dataclass(frozen=True)
@@ -108,11 +137,15 @@ class Record:
     oddities: Sequence[tuple[str, str | None]] = ()  # flags, each a reason and a column
     rows: int = 1
     further_size: int = 0  # in bytes, of what `render` holds beyond the content
+    # Only as an output is read: all but its translations, and what tells it from other rows.
+    frame: str = ""
+    identity: str = ""
 
 
 def copied(text: str, line: int, row: int | None = None, problem: str | None = None) -> Record:
     content = text.lstrip("\ufeff").rstrip("\r\n")
-    return Record(line, row, content, lambda _: text, problem=problem, rows=int(row is not None))
+    rows = int(row is not None)
+    return Record(line, row, content, lambda _: text, problem=problem, rows=rows, frame=content)
 
 
 class Writer(Protocol):

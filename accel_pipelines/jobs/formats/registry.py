@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, cast
 
-from accel_pipelines.jobs.formats import jsonl, parquet, plain, subtitles, tables
+from accel_pipelines.jobs.formats import json_file, jsonl, parquet, plain, subtitles, tables
 from accel_pipelines.jobs.formats.lines import TextWriter
 from accel_pipelines.jobs.formats.records import Reading, Record, Writer
 
@@ -17,11 +17,13 @@ class Format:
     read: Callable[[IO[bytes], str, Reading], Iterator[Record]]
     has_columns: bool = False
     writer: Callable[[IO[bytes]], Writer] = TextWriter
+    is_generic: bool = False  # Its suffix does not say that a file has text for people.
 
 
 FORMATS = {
     "text": Format((".txt", ".text"), plain.read),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
+    "json": Format((".json",), json_file.read, True, is_generic=True),
     "csv": Format((".csv",), tables.read_csv, True),
     "tsv": Format((".tsv", ".tab"), tables.read_tsv, True),
     "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import IO, NamedTuple
 
 import regex
@@ -16,7 +17,7 @@ from accel_pipelines.jobs.formats.captions import (
 )
 from accel_pipelines.jobs.formats.cues import Block, blocks
 from accel_pipelines.jobs.formats.lines import Lines
-from accel_pipelines.jobs.formats.records import Cell, Reading, Record, copied
+from accel_pipelines.jobs.formats.records import END_OF_PLACE, Cell, Place, Reading, Record, copied
 from accel_pipelines.jobs.formats.spreading import spread
 from accel_pipelines.jobs.text.scripts import LETTER, TITLE
 
@@ -37,15 +38,44 @@ class _Cue(NamedTuple):
     new_phrases: Sequence[Phrase]
 
 
+class _Shown(NamedTuple):
+    """Where a phrase first stands."""
+
+    phrase: Phrase
+    cue: int  # within its record
+    line: int  # among that cue's `lines` with words
+    lines: int
+    is_alone: bool  # on that line
+
+
 def read_srt(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(Lines(stream, name, reading.encoding, True), False, reading.limit)
+    return _read(reading.lines(stream, name, True), False, reading)
 
 
 def read_webvtt(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(Lines(stream, name, reading.encoding, True), True, reading.limit)
+    return _read(reading.lines(stream, name, True), True, reading)
 
 
-def _read(lines: Lines, is_webvtt: bool, limit: int | None) -> Iterator[Record]:
+def _read(lines: Lines, is_webvtt: bool, reading: Reading) -> Iterator[Record]:
+    if reading.is_output:
+        return map(_as_written, blocks(lines, is_webvtt))
+    return _groups(lines, is_webvtt, reading.limit)
+
+
+def _as_written(block: Block) -> Record:
+    """An output's sentences may end elsewhere than its source's, so it is read cue by cue."""
+    line = block.head[0].number
+    if not block.times:
+        text = "\n".join(each.text for each in block.head)
+        return copied(text, line, line if block.problem else None, block.problem)
+    own = captions(block.text, (), False)
+    styling = "".join(each.before + each.after for each in own).split()
+    frame = repr([block.times, block.head[-1].text.split()[3:], styling])
+    cells = [Cell(None, each.text) for each in own if each.text]
+    return Record(line, None, frame, "".join, cells, frame=frame, identity=repr(block.times))
+
+
+def _groups(lines: Lines, is_webvtt: bool, limit: int | None) -> Iterator[Record]:
     group: list[_Cue] = []
     count, cue = 0, None
     for block in blocks(lines, is_webvtt):
@@ -107,29 +137,65 @@ def _runs_on(group: Sequence[_Cue], following: _Cue) -> bool:
 
 
 def _record(cues: Sequence[_Cue], last: int, is_webvtt: bool) -> Record:
-    runs: list[list[Phrase]] = []
-    for phrase in (phrase for cue in cues for phrase in cue.new_phrases if phrase.text):
-        if runs and _continues(runs[-1][-1], phrase):
-            runs[-1].append(phrase)
+    runs: list[list[_Shown]] = []
+    for shown in _new_phrases(cues):
+        if runs and _continues(runs[-1][-1].phrase, shown.phrase):
+            runs[-1].append(shown)
         else:
-            runs.append([phrase])
+            runs.append([shown])
     content = "\n".join(line.text for cue in cues for line in (*cue.block.head, *cue.block.text))
-    cells = [Cell(None, joined([phrase.text for phrase in run])) for run in runs]
+    cells = [
+        Cell(None, joined([each.phrase.text for each in run]), places=_places(run)) for run in runs
+    ]
     render, first = partial(_render, cues, runs, is_webvtt), last - len(cues) + 1
     return Record(cues[0].block.head[0].number, first, content, render, cells, rows=len(cues))
 
 
+def _new_phrases(cues: Sequence[_Cue]) -> Iterator[_Shown]:
+    for row, cue in enumerate(cues):
+        filled = [each for each in cue.captions if each.text]
+        for line, caption in enumerate(filled):
+            for phrase in filter(lambda each: each.text, caption.new_phrases):
+                yield _Shown(phrase, row, line, len(filled), is_alone=not caption.repeated)
+
+
+def _by_cue(run: Sequence[_Shown]) -> list[list[_Shown]]:
+    return [list(own) for _, own in groupby(run, lambda each: each.cue)]
+
+
+def _places(run: Sequence[_Shown]) -> list[Place]:
+    """There are none if one of its lines has repeated words too."""
+    return [
+        Place(own[0].cue)
+        if len(own) == own[0].lines
+        else Place(own[0].cue, own[0].line, own[-1].line + 1, own[0].lines)
+        for own in (_by_cue(run) if all(each.is_alone for each in run) else ())
+    ]
+
+
+def _shares(translation: str, run: Sequence[_Shown]) -> list[str]:
+    """For each phrase. An edit of these very cues keeps the lines that a person gave it."""
+    counts, (*parts, rest) = list(map(len, _by_cue(run))), translation.split(END_OF_PLACE)
+    if rest or len(parts) != len(counts):
+        whole = joined([line.strip() for line in translation.split("\n")])
+        return spread(whole, [each.phrase.text for each in run])
+    lines = (
+        (part.split("\n", count - 1), count) for part, count in zip(parts, counts, strict=True)
+    )
+    return [line for own, count in lines for line in own + [""] * (count - len(own))]
+
+
 def _render(
     cues: Sequence[_Cue],
-    runs: Sequence[Sequence[Phrase]],
+    runs: Sequence[Sequence[_Shown]],
     is_webvtt: bool,
     translations: Sequence[str],
 ) -> str:
     for run, translation in zip(runs, translations, strict=True):
-        sources, shown = [phrase.text for phrase in run], ""
+        phrases, shown = [each.phrase for each in run], ""
         if is_webvtt:
-            translation = escaped_for_webvtt(translation, sources)
-        for phrase, part in zip(run, spread(translation, sources), strict=True):
+            translation = escaped_for_webvtt(translation, [phrase.text for phrase in phrases])
+        for phrase, part in zip(phrases, _shares(translation, run), strict=True):
             # With too few words for its cues, the last stay on the screen.
             shown = part or shown or phrase.text
             phrase.translation, phrase.substitute = part, shown
@@ -143,6 +209,7 @@ def _written(cue: _Cue, is_webvtt: bool) -> str:
         text = caption.before + caption.translated(may_be_empty=has_words) + caption.after
         if has_words and caption.text and not any(each.translation for each in caption.phrases):
             parts.pop()  # An empty line would end the cue, so its tags join the line before.
+        text = text.replace("\n", cue.block.head[-1].ending)
         parts += [text.replace("-->", "--&gt;") if is_webvtt else text, caption.line.ending]
         has_words = has_words or bool(caption.text)
     return "".join([*parts, *(line.whole for line in cue.block.tail)])

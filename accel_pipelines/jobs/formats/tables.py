@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
-from typing import IO
+from itertools import chain, count, islice
+from typing import IO, NamedTuple
 
 from accel_pipelines.jobs.formats.header import find_header
 from accel_pipelines.jobs.formats.lines import Line, Lines
-from accel_pipelines.jobs.formats.lone_column import header_of_lone_column, is_usual_name
+from accel_pipelines.jobs.formats.lone_column import (
+    first_with_text,
+    header_of_lone_column,
+    is_usual_name,
+)
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record, copied
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows, in_quotes
 
@@ -19,12 +23,30 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]\s*\S")
 _NUMBER = re.compile(r"[-+] ?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?%?")
 
 
+class _Column(NamedTuple):
+    """One that takes translations."""
+
+    source: int
+    language: str | None  # None in its source's place
+    at: int
+    name: str
+
+
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run it."""
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text.strip())
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and is_formula(text[1:]) else text
+
+
 def read_csv(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(Lines(stream, name, reading.encoding, True), SEPARATORS, reading)
+    return _read(reading.lines(stream, name, True), SEPARATORS, reading)
 
 
 def read_tsv(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(Lines(stream, name, reading.encoding, True), "\t,;|", reading)
+    return _read(reading.lines(stream, name, True), "\t,;|", reading)
 
 
 def _read(lines: Lines, separators: str, reading: Reading) -> Iterator[Record]:
@@ -36,23 +58,26 @@ def _read(lines: Lines, separators: str, reading: Reading) -> Iterator[Record]:
     separator, top = find_header(start, separators, lines, reading)
     header: Row | None = top
     width = len(top.cells)
-    if width == 1 and not reading.columns:
+    if reading.is_output and not reading.columns:
+        top, header = first_with_text(list(Rows(start, separator)), top), None
+    elif width == 1 and not reading.columns:
         top, header = header_of_lone_column(list(Rows(start, separator)), top, lines, reading)
     elif not reading.columns and is_usual_name(top):  # beside columns without a name
         reading = replace(reading, columns=["".join(top.cells).strip()])
     table = _Table(header, separator, lines, reading)
     above = "".join(line.whole for line in start[: top.line - 1])
     content = repr(header and header.cells)
-    yield Record(top.line, None, content, lambda _: table.head(above), rows=0)
+    frame = " ".join([*above.split(), content])
+    yield Record(top.line, None, content, lambda _: table.head(above), rows=0, frame=frame)
 
-    rows, count = Rows(chain(start[top.line - 1 :], lines), separator), 0
+    rows, number = Rows(chain(start[top.line - 1 :], lines), separator), 0
     if header:
         next(rows)
     rows.width = width
-    while count != reading.limit and (row := next(rows, None)):
+    while number != reading.limit and (row := next(rows, None)):
         if row.problem or row.filled or len(row.cells) == rows.width:
-            count += 1
-            yield table.record(row, count)
+            number += 1
+            yield table.record(row, number)
         else:
             yield copied(row.text + row.ending, row.line)
 
@@ -80,19 +105,30 @@ class _Table:
         self._header, self._separator = header, separator
         self._lines, self._reading = lines, reading
         self._names: Sequence[str | None] = header.cells if header else [None]
-        self._sources, self._new = [0], []
-        self._replaced: dict[int, int] = {}  # for a column, which new one takes its place
-        if header:
-            names = header.cells
-            self._sources = reading.chosen(names, lines.name)
-            self._new = [reading.new_name(names[at], names, lines.name) for at in self._sources]
-            self._replaced = {
-                names.index(name): at for at, name in enumerate(self._new) if name in names
-            }
+        self._sources = reading.chosen(header.cells, lines.name) if header else [0]
+        self._columns = list(self._columns_for_translations())
+        if reading.is_output and not header:
+            self._names = [None] * (self._columns[-1].at + 1)
+
+    def _columns_for_translations(self) -> Iterator[_Column]:
+        reading, names = self._reading, self._header.cells if self._header else [""]
+        free = count(len(names))
+        for source in self._sources:
+            if reading.replace_source:
+                yield _Column(source, None, source, names[source])
+            elif not self._header:
+                yield from (_Column(source, each, next(free), "") for each in reading.targets)
+            else:
+                for language in reading.targets:
+                    name = reading.new_name(names[source], language, names, self._lines.name)
+                    at = names.index(name) if name in names else next(free)
+                    yield _Column(source, language, at, name)
 
     def head(self, above: str) -> str:
-        header = self._render(self._header, self._new) if self._header else ""
-        return self._lines.mark + above + header
+        names = [column.name for column in self._columns]
+        return (
+            self._lines.mark + above + (self._render(self._header, names) if self._header else "")
+        )
 
     def record(self, row: Row, number: int) -> Record:
         names, cells = self._names, row.cells
@@ -107,27 +143,43 @@ class _Table:
                 problem += ", unless the file's separator is another: then pass --separator ';'"
         if problem:
             return copied(row.text + row.ending, row.line, number, problem)
-        texts = [Cell(names[index], cells[index]) for index in self._sources]
+        texts = [self._cell(cells, column) for column in self._columns]
         doubts = {"short_row": len(cells) < len(names), "ambiguous_quotes": row.is_guess}
         oddities = [(reason, None) for reason, holds in doubts.items() if holds]
-        render = partial(self._render, row)
-        return Record(row.line, number, repr(cells), render, texts, oddities=oddities)
+        render, frame = partial(self._render, row), self._frame(cells)
+        return Record(row.line, number, repr(cells), render, texts, oddities=oddities, frame=frame)
+
+    def _cell(self, cells: Sequence[str], column: _Column) -> Cell:
+        reading, name, text = self._reading, self._names[column.source], cells[column.source]
+        own = cells[column.at] if reading.keeps_cells and column.at < len(cells) else ""
+        if reading.is_output and reading.guard_formulas:
+            own = unguarded(own)
+        if reading.replace_source:
+            return Cell(name, own if reading.is_output else text)
+        return Cell(name, text, column.language, own if own.strip() else None)
+
+    def _frame(self, cells: Sequence[str]) -> str:
+        if not self._reading.is_output:
+            return ""
+        taken = {column.at for column in self._columns}
+        return repr([cell for at, cell in enumerate(cells) if cell and at not in taken])
 
     def _render(self, row: Row, translations: Sequence[str]) -> str:
         # Empty cells at its end are added or dropped, to fit the header.
-        own = (row.written_cells + [""] * len(self._names))[: len(self._names)]
-        new = [
-            self._quoted(self._guarded(text), row.cells[index], own[index])
-            for index, text in zip(self._sources, translations, strict=True)
-        ]
-        for index, at in self._replaced.items():
-            own[index] = new[at]
-        added = [text for at, text in enumerate(new) if at not in self._replaced.values()]
-        return self._separator.join([*own, *added]) + row.ending
+        width, reading = len(self._names), self._reading
+        own = (row.written_cells + [""] * width)[:width]
+        written = dict(enumerate(own))
+        for column, text in zip(self._columns, translations, strict=True):
+            may_stay = column.at < min(width, len(row.cells)) and not reading.replace_columns
+            if not (may_stay and text == row.cells[column.at]):
+                source = row.cells[column.source]
+                guarded = self._guarded(text, source if reading.replace_source else "")
+                written[column.at] = self._quoted(guarded, source, own[column.source])
+        return self._separator.join(written.values()) + row.ending
 
-    def _guarded(self, text: str) -> str:
-        is_formula = _FORMULA.match(text) and not _NUMBER.fullmatch(text.strip())
-        if self._reading.guard_formulas and is_formula:
+    def _guarded(self, text: str, replaced: str) -> str:
+        """A list's dash that the replaced cell had too is no new danger."""
+        if self._reading.guard_formulas and is_formula(text) and text[:2] != replaced[:2]:
             self._reading.tally[FORMULAS] += 1
             return f"'{text}"
         return text

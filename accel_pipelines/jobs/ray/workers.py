@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.ray.session import ray_session
 from accel_pipelines.jobs.workers import Done, Pace, Take, Workers, timed
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import Output
 
 _MOST_DEATHS = 3  # of one worker's successors, with no batch done between them
 _SECONDS_TO_WARN = 120
@@ -19,12 +20,18 @@ _SECONDS_TO_WARN = 120
 
 class _Actor:
     def load(self, pickled: bytes, threads: int) -> None:
-        self._model: SentenceModel = pickle.loads(pickled)
-        self._model.use_threads(threads)
-        self._model.translate(["."])  # The engine is built on first use.
+        self._models: Models = pickle.loads(pickled)
+        self._threads = threads
+        for model in self._models.values():
+            model.use_threads(threads)
+        for model in self._models.values():
+            model.translate(["."])  # The engine is built on first use.
 
-    def translate(self, batch: list[str]) -> tuple[list[Output], float]:
-        return timed(self._model, batch)
+    def translate(self, batch: list[str], pickled: bytes | None) -> tuple[list[Output], float]:
+        """The models come again if the job has met another language."""
+        if pickled is not None:
+            self.load(pickled, self._threads)
+        return timed(self._models, batch)
 
 
 @dataclass(eq=False)
@@ -33,14 +40,15 @@ class _Worker:
     threads: int
     node: str
     deaths: int
+    models: Any  # the reference to those that it has
     batch: list[str] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
 
 
 @contextmanager
-def ray_workers(model: SentenceModel, address: str | None) -> Iterator[Workers]:
+def ray_workers(models: Models, address: str | None) -> Iterator[Workers]:
     with ray_session(address) as ray:
-        pool = _Pool(ray, model)
+        pool = _Pool(ray, models)
         try:
             yield pool
         finally:
@@ -48,10 +56,9 @@ def ray_workers(model: SentenceModel, address: str | None) -> Iterator[Workers]:
 
 
 class _Pool:
-    def __init__(self, ray: Any, model: SentenceModel) -> None:
+    def __init__(self, ray: Any, models: Models) -> None:
         self._ray, self._actor_class = ray, ray.remote(_Actor)
-        self._threads, self._on_gpu = model.threads, model.device_type == "cuda"
-        self._model = ray.put(model.pickled())
+        self._models, self._sent = models, (0, None)
         self._nodes: set[str] = set()
         self._idle: list[_Worker] = []
         self._busy: dict[Any, _Worker] = {}  # by the reference to a batch's result, or to loading
@@ -59,12 +66,17 @@ class _Pool:
         self._last_result = time.monotonic()
 
     def run(self, take: Take) -> Done | None:
+        if not self._models:  # They are opened as the input shows its languages.
+            if not (batch := take(Pace().characters)):
+                return None
+            self._lost.append(batch)
         while True:
             self._staff_new_nodes()
             while self._idle and (batch := self._next_batch(take, self._idle[-1].pace)):
                 worker = self._idle.pop()
-                worker.batch = batch
-                self._busy[worker.actor.translate.remote(batch)] = worker
+                newer = None if worker.models is self._pickled() else self._pickled()
+                worker.batch, worker.models = batch, self._pickled()
+                self._busy[worker.actor.translate.remote(batch, newer)] = worker
             if self._idle and not any(worker.batch for worker in self._busy.values()):
                 return None
             ready, _ = self._ray.wait(list(self._busy), timeout=1) if self._busy else ([], [])
@@ -76,6 +88,19 @@ class _Pool:
     def close(self) -> None:
         for worker in (*self._idle, *self._busy.values()):
             self._ray.kill(worker.actor)
+
+    def _pickled(self) -> Any:
+        if self._sent[0] != len(self._models):
+            self._sent = len(self._models), self._ray.put(self._models.pickled())
+        return self._sent[1]
+
+    @property
+    def _threads(self) -> int | None:
+        return next(iter(self._models.values())).threads
+
+    @property
+    def _on_gpu(self) -> bool:
+        return next(iter(self._models.values())).device_type == "cuda"
 
     def _next_batch(self, take: Take, pace: Pace) -> list[str]:
         return self._lost.popleft() if self._lost else take(pace.characters)
@@ -95,7 +120,8 @@ class _Pool:
         actor = self._actor_class.options(
             num_cpus=threads, num_gpus=int(self._on_gpu), scheduling_strategy=near
         ).remote()
-        self._busy[actor.load.remote(self._model, threads)] = _Worker(actor, threads, node, deaths)
+        worker = _Worker(actor, threads, node, deaths, self._pickled())
+        self._busy[actor.load.remote(worker.models, threads)] = worker
 
     def _collect(self, reference: Any) -> Done | None:
         worker, errors = self._busy[reference], self._ray.exceptions

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.environment import environment
-from accel_pipelines.jobs.formats.jsonl import on_one_line
-from accel_pipelines.jobs.memory import Memory, temporary_database
+from accel_pipelines.jobs.formats.json_text import on_one_line
 from accel_pipelines.jobs.paths import STANDARD, Document, Paths
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.report import flags_in_words, some_of
+from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.jobs.speech.listener import Heard, Listener
 from accel_pipelines.jobs.speech.recognizer import Recognizer
 from accel_pipelines.jobs.speech.transcript import Transcript, flag
@@ -91,7 +91,7 @@ class SpeechJob:
 
             start = time.monotonic()
             progress = stack.enter_context(closing(Progress(total, 0, self.progress, "seconds")))
-            listener = Listener(recognizer, Memory(database, _WINDOWS), progress)
+            listener = Listener(recognizer, SentenceCache(database, _WINDOWS), progress)
             found = listener.transcripts(files, language)
             for document, (heard, transcript) in zip(paths.documents, found, strict=True):
                 spoken = transcript.language

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accel_pipelines.jobs.memory import Memory
 from accel_pipelines.jobs.progress import Progress
+from accel_pipelines.jobs.sentence_cache import SentenceCache
 from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
 from accel_pipelines.jobs.speech.transcript import Transcript, flag, languages_in
 from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
@@ -32,8 +32,8 @@ class Heard:
 
 
 class Listener:
-    def __init__(self, recognizer: Recognizer, memory: Memory, progress: Progress) -> None:
-        self._recognizer, self._memory, self._progress = recognizer, memory, progress
+    def __init__(self, recognizer: Recognizer, cache: SentenceCache, progress: Progress) -> None:
+        self._recognizer, self._cache, self._progress = recognizer, cache, progress
         self.seconds = self.resumed_seconds = 0.0
 
     def transcripts(
@@ -96,16 +96,16 @@ class Listener:
         for heard, window in some:
             key, seconds = _key(heard, window), (window.end - window.start) * counts
             self.seconds += seconds
-            if self._memory.get(key) is not None:
+            if self._cache.get(key) is not None:
                 self.resumed_seconds += seconds
             elif window.sounding(window.start, window.end):
                 new[key] = window.samples, heard.language
         found = self._recognizer.recognize(list(new.values()))
-        self._memory.add(list(new), [Output(json.dumps(each), False, False) for each in found])
+        self._cache.add(list(new), [Output(json.dumps(each), False, False) for each in found])
         self._progress.reach(round(self.seconds), round(self.resumed_seconds))
 
     def _stored(self, heard: Heard, window: Window) -> list[Segment]:
-        stored, segments = self._memory.get(_key(heard, window)), []
+        stored, segments = self._cache.get(_key(heard, window)), []
         for each in map(Segment._make, json.loads(stored.text) if stored else ()):
             start, end = (min(window.start + own, window.end) for own in each[:2])
             times, has_words = window.sounding(start, end), any(map(str.isalnum, each.text))

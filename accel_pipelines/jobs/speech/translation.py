@@ -10,12 +10,14 @@ from accel_pipelines.jobs.formats.glossary import glossary_from
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.records import Reading, Record
 from accel_pipelines.jobs.formats.subtitles import read_webvtt
-from accel_pipelines.jobs.memory import Memory
+from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.scheduler import Scheduler
+from accel_pipelines.jobs.sentence_cache import SentenceCache
 from accel_pipelines.jobs.speech.transcript import Transcript, flag
 from accel_pipelines.jobs.speech.writers import webvtt_of
 from accel_pipelines.jobs.steps import together
-from accel_pipelines.jobs.text.translator import TextTranslator, Translation
+from accel_pipelines.jobs.text.results import Translation
+from accel_pipelines.jobs.text.translator import TextTranslator
 from accel_pipelines.jobs.workers import ThisProcess
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
@@ -28,7 +30,7 @@ def translated(
 ) -> Transcript:
     source, reading = (
         webvtt_of(transcript.cues),
-        Reading((), target, "utf-8", None, None, False, False),
+        Reading((), [target], "utf-8", None, None, False, False),
     )
     records = list(read_webvtt(io.BytesIO(source.encode()), _NAME, reading))
     translator = TextTranslator(model, glossary_from(None), True)
@@ -36,8 +38,12 @@ def translated(
         (together([translator.translate(cell.text) for cell in record.cells]), len(record.content))
         for record in records
     )
-    memory = Memory(database, digest_of(sorted(model.description().items())))
-    found = list(zip(records, Scheduler(work, ThisProcess(model), memory), strict=True))
+    cache = SentenceCache(database, digest_of(sorted(model.description().items())))
+    found = list(
+        zip(
+            records, Scheduler(work, ThisProcess(Models({"": model})), cache).results(), strict=True
+        )
+    )
 
     written = "".join(record.render([each.text for each in own]) for record, own in found)
     lines = Lines(io.BytesIO(written.encode()), _NAME, "utf-8", True)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, count, pairwise
 
-from accel_pipelines.jobs.formats.jsonl import on_one_line
+from accel_pipelines.jobs.formats.json_text import on_one_line
 from accel_pipelines.jobs.formats.spreading import spread
 from accel_pipelines.jobs.speech.transcript import Cue, Transcript
 

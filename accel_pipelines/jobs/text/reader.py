@@ -47,6 +47,11 @@ class Reader:
         return term if term and term.end == span.end else span
 
 
+def prose_of(text: str) -> str:
+    """Without code, addresses and markup."""
+    return " ".join(text[start:end] for start, end in gaps(_markup(text), 0, len(text)))
+
+
 def _markup(text: str) -> list[Span]:
     if not (blocks := code_spans(text)):
         return marked_spans(text)

@@ -95,21 +95,19 @@ class Layout:
 
     def _trimmed(self, start: int, end: int) -> Range:
         """Spaces, ornaments and what opens or closes elsewhere stay out of the model's way."""
-        first, last = self._stripped(start, end)
+        first, last = _stripped(self.shadow, start, end)
         quotes = _DOUBLE_QUOTE.findall(self.shadow, first, last)
         if len(quotes) == 1 and quotes[0] in (self.shadow[first], self.shadow[last - 1]):
             leads = self.shadow[first] == quotes[0]
-            first, last = self._stripped(first + leads, last - (not leads))
+            first, last = _stripped(self.shadow, first + leads, last - (not leads))
         for span in self.spans_in(first, last):
             partner = self._partners.get(span)
             if partner and start <= partner.start and partner.end <= end:
                 first, last = min(first, partner.start), max(last, partner.end)
         return first, last
 
-    def _stripped(self, start: int, end: int) -> Range:
-        stretch = self.shadow[start:end]
-        first = end - len(stretch.lstrip())
-        return first, first + len(stretch.strip())
+    def without_spaces(self, start: int, end: int) -> Range:
+        return _stripped(self.text, start, end)
 
     def _middle(self, start: int, end: int) -> int | None:
         """The best place to cut: a clause near the middle, or else any word, or any character."""
@@ -124,6 +122,12 @@ class Layout:
     def _inside_span(self, place: int) -> bool:
         before = bisect_left(self._starts, place) - 1
         return before >= 0 and place < self._spans[before].end
+
+
+def _stripped(text: str, start: int, end: int) -> Range:
+    stretch = text[start:end]
+    first = end - len(stretch.lstrip())
+    return first, first + len(stretch.strip())
 
 
 def _filler(span: Span) -> str:

@@ -76,6 +76,18 @@ _DOLLAR_MATHS = (
 _TEX_ARGUMENT = r"\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _TEX_COMMAND = r"\\(?:[a-mo-qsu-z][a-z]++|text[a-z]*+|ref|tag)"  # and no "\n" before a word
 _PLURAL_CASE = r"[=\w]{1,30}\s*\{"
+_EMPHASIZED = r"[^\s*_~][^\n*_~]{0,200}?(?<!\s)"
+_EMPHASIS = (  # with M for its mark
+    (Role.OPENING, rf"(?<![\w*~\\/])M(?={_EMPHASIZED}M(?![\w*~]))"),
+    (Role.CLOSING, rf"M(?![\w*~])(?<=(?<![\w*~\\/])M{_EMPHASIZED}M)"),
+)
+# In a row that starts with one, or within 30 rows of a table's rule, or just above that.
+_TABLE_RULE = r"(?m:^)[ |:-]{0,9}-[ :]*+\|[ |:-]{2,999}+\r?(?m:$)"
+_TABLE_BAR = (
+    r"(?<!\\)\|(?:(?<=(?m:^)[ >]{0,9}\|[^\n]{0,2000}?)"
+    rf"|(?=[^\n]{{0,2000}}+\n{_TABLE_RULE})"
+    r"|(?<=-[ :]*\|[ |:-]{2,999}\r?(?:\n[^\n]{1,300}){1,30}))"
+)
 # The first that matches at a place wins. Every repeat is bounded or cannot start again inside
 # itself, so that the search takes linear time.
 _PATTERNS: tuple[tuple[Role, str], ...] = (
@@ -96,7 +108,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.WORD, rf"\bdata:\w++/{_ADDRESS}"),
     (Role.WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
     (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
-    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~\[\]]"),
+    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~|\[\]]"),
     (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
     (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
     (Role.OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
@@ -109,8 +121,11 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
     (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),
     (Role.CLOSING, rf"\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
-    (Role.OPENING, r"(?<![\w*])\*\*(?=[^\s*])"),
-    (Role.CLOSING, r"(?<=[^\s*])\*\*(?![\w*])"),
+    (Role.OPENING, r"(?<![\w*])\*\*\*?(?=[^\s*])"),
+    (Role.CLOSING, r"(?<=[^\s*])\*\*\*?(?![\w*])"),
+    *((role, own.replace("M", mark)) for mark in (r"\*", "_", "~~") for role, own in _EMPHASIS),
+    (Role.WORD, r"(?<!\w)__\p{L}\w{0,60}?__(?!\w)"),
+    (Role.BREAK, _TABLE_BAR),
     (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
     (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
     (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
@@ -137,7 +152,7 @@ _ANY = regex.compile(
 )
 # Every pattern needs one of these, and most sentences have none.
 _SIGN = regex.compile(
-    r"[`<{}\\\[\]*@%$&#♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]|:[/\w]|\w\.\w|(?i:[XQ]\d)"
+    r"[`<{}\\\[\]*_~|@%$&#♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]|:[/\w]|\w\.\w|(?i:[XQ]\d)"
 )
 
 

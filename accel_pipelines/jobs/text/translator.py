@@ -1,22 +1,26 @@
 """Translates one text, sentence by sentence."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import regex
 
-from accel_pipelines.jobs.steps import Steps, together
+from accel_pipelines.jobs.steps import TO_SCORE, Steps, ready, together
 from accel_pipelines.jobs.text import labels, scripts
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.checks import LAST_RESORT, flag_reasons
+from accel_pipelines.jobs.text.doubt import doubt_of
 from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.inflection import may_inflect, uses_all
 from accel_pipelines.jobs.text.placeholders import STYLES, Masked, PlaceholderStyle
 from accel_pipelines.jobs.text.reader import Reader
+from accel_pipelines.jobs.text.results import Doubt, Flag, Translation, worst
 from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span
+from accel_pipelines.pipelines.assessment import Signs
 from accel_pipelines.pipelines.prompt_encoder import Query
 from accel_pipelines.pipelines.replies import EXPLANATION, read_reply
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
@@ -30,28 +34,31 @@ _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
 
 
-class Flag(NamedTuple):
-    reason: str
-    source: str
-    output: str
-
-
-class Translation(NamedTuple):
-    text: str
-    flags: Sequence[Flag] = ()
-
-
 class _Try(NamedTuple):
     text: str
     reasons: list[str]
+    asked: tuple[Query, str] | None = None  # with the translation as the model wrote it
 
 
 _Part = tuple[Range, Translation]
+Known = Callable[[str], str | None]  # gives a person's translation of a sentence
 
 
 class TextTranslator:
-    def __init__(self, model: SentenceModel, glossary: Glossary, split: bool) -> None:
-        self._model, self._split = model, split
+    def __init__(
+        self,
+        model: SentenceModel,
+        glossary: Glossary,
+        split: bool,
+        prefix: str = "",
+        assesses: bool = False,
+        onward: "TextTranslator | None" = None,
+    ) -> None:
+        """`prefix` names the model in keys. `onward` translates each of its results again."""
+        self._model, self._split, self._prefix = model, split, prefix
+        self._assesses, self._onward = assesses, onward
+        self.source = model.source
+        self._target: str | None = onward._target if onward else model.target
         self._glossary = glossary.without_heading(model.source, model.target)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._language = model.source or "en"
@@ -59,17 +66,22 @@ class TextTranslator:
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
 
-    def translate(self, text: str) -> Steps[Translation]:
+    def translate(self, text: str, known: Known | None = None) -> Steps[Translation]:
         layout = self._reader.layout(text)
-        sentences = list(self._sentences(layout))
-        parts = [part for sentence in sentences for part in self._parts(layout, *sentence)]
+        sentences, parts = [], []
+        for sentence in self._sentences(layout):
+            if known and (part := self._known_part(layout, *sentence, known)):
+                parts.append(ready(part))
+            else:
+                sentences.append(sentence)
+                parts += map(self._passed_on, self._parts(layout, *sentence))
         done = yield from together(parts)
         output: list[str] = []
         place = 0
         for (start, end), translation in done:
             between = layout.copied(place, start)
             if output:
-                between = scripts.sentence_gap(between, layout.text[place - 1], self._model.target)
+                between = scripts.sentence_gap(between, layout.text[place - 1], self._target)
             output += [between, translation.text]
             place = end
         whole = "".join([*output, layout.copied(place, len(layout.text))])
@@ -77,7 +89,29 @@ class TextTranslator:
         is_flagged = any(flag.reason == "copy" for flag in flags)
         if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
             flags.append(Flag("copy", text, whole))
-        return Translation(whole, flags)
+        return Translation(whole, flags, worst([translation for _, translation in done]))
+
+    def has_known_sentence(self, text: str, known: Known) -> bool:
+        layout = self._reader.layout(text)
+        return any(self._known_part(layout, *each, known) for each in self._sentences(layout))
+
+    def _known_part(self, layout: Layout, start: int, end: int, known: Known) -> _Part | None:
+        """With or without its label and the markup around it, as it is written or as it reads."""
+        body, plain = layout.after_label(start, end, self._language), layout.plain
+        ranges = layout.without_spaces(start, end), *layout.fitting(body, end, lambda *_: True)
+        for own in dict.fromkeys(each for each in ranges if layout.has_words(*each)):
+            if (found := known(written := plain.as_written(*own))) is not None:
+                return own, Translation(found)
+            if (read := layout.text[slice(*own)]) != written and (found := known(read)) is not None:
+                return own, Translation(plain.escaped(found))
+        return None
+
+    def _passed_on(self, steps: Steps[_Part]) -> Steps[_Part]:
+        own, first = yield from steps
+        if self._onward is None:
+            return own, first
+        second = yield from self._onward.translate(first.text)
+        return own, Translation(second.text, [*first.flags, *second.flags], worst([first, second]))
 
     def _sentences(self, layout: Layout) -> Iterator[Range]:
         for line in layout.lines():
@@ -149,9 +183,14 @@ class TextTranslator:
                     break
         if not tries:
             tries.append((yield from self._around(masked, stretches, capitals)))
-        text, reasons = min(tries, key=lambda each: len(each.reasons))
-        flags = [Flag(reason, plain.as_written(start, end), text) for reason in reasons]
-        return (start, end), Translation(text, flags)
+        text, reasons, asked = min(tries, key=lambda each: len(each.reasons))
+        source, doubt = plain.as_written(start, end), None
+        if asked and self._assesses and self._model.can_assess:
+            key = self._prefix + asked[0].key + TO_SCORE + _BREAKS.sub(" ", asked[1])
+            signs = Signs(*json.loads((yield [key])[key].text))
+            doubt = Doubt(*doubt_of(signs, asked[0].text, asked[1]), source, text)
+        flags = [Flag(reason, source, text) for reason in reasons]
+        return (start, end), Translation(text, flags, doubt)
 
     def _with_terms(
         self, layout: Layout, start: int, end: int, capitals: bool
@@ -189,22 +228,26 @@ class TextTranslator:
         written = plain.with_no_break_spaces(self._as_written(output, capitals), stretches)
         if (text := masked.restored(written, style)) is None:
             return None
-        source = query.text
+        source, asked = query.text, (query, output.text)
         if masked.holes:
             source = style.pattern.sub("", source)
             output = output._replace(text=style.pattern.sub("", output.text))
-        return _Try(text, [*reasons, *flag_reasons(source, output, self._model.source)])
+        return _Try(text, [*reasons, *flag_reasons(source, output, self._model.source)], asked)
 
     def _ask(self, query: Query) -> Steps[tuple[Output, list[str]]]:
         """The translation in the model's reply, and what else the reply was."""
-        output = (yield [query.key])[query.key]
+        output = yield from self._output_for(query)
         if not self._model.gives_replies:
             return output, []
         first, again = self._read(query.text, output), query._replace(insists=True)
         if not query.terms and self._faults(query.text, *first) and self._model.takes(again):
-            second = self._read(query.text, (yield [again.key])[again.key])
+            second = self._read(query.text, (yield from self._output_for(again)))
             return min(first, second, key=lambda each: self._faults(query.text, *each))
         return first
+
+    def _output_for(self, query: Query) -> Steps[Output]:
+        key = self._prefix + query.key
+        return (yield [key])[key]
 
     def _read(self, source: str, output: Output) -> tuple[Output, list[str]]:
         text, reasons = read_reply(source, output.text, (self._model.source, self._model.target))

@@ -132,7 +132,7 @@ class FusedStack(_Scheduled):
         self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
     ) -> Tensor:
         return torch.ops.accel_pipelines.layers(
-            x, _batch_arrays(batch), batch.output_rows,
+            x, _batch_arrays(batch), batch.output_rows, batch.cross_queries,
             self.no_cache if self_kv is None else self_kv,
             self.no_cache if cross_kv is None else cross_kv,
             self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,

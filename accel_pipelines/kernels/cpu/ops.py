@@ -68,13 +68,14 @@ def _stack_arrays(
 
 
 @_operator(
-    "layers(Tensor x, Tensor[] batch, Tensor? output_rows, Tensor(a!) self_kv, Tensor cross_kv,"
-    f" {_STACK}) -> Tensor"
+    "layers(Tensor x, Tensor[] batch, Tensor? output_rows, Tensor(b!)? cross_queries,"
+    f" Tensor(a!) self_kv, Tensor cross_kv, {_STACK}) -> Tensor"
 )
 def _layers(
     x: Tensor,
     batch: list[Tensor],
     output_rows: Tensor | None,
+    cross_queries: Tensor | None,
     self_kv: Tensor,
     cross_kv: Tensor,
     *described: Any,
@@ -96,6 +97,12 @@ def _layers(
         for first in range(0, len(some) if len(own.x) else 0, at_once):
             run_in_team(run_stack, work // layers, some[first : first + at_once], *context, own)
 
+    if cross_queries is not None:
+        cuts = np.flatnonzero(phases["operation"] == Operation.CROSS_ATTENTION)
+        *parts, phases = np.split(phases, cuts)
+        for part, queries in zip(parts, cross_queries.numpy(), strict=True):
+            run(part, own)
+            queries[:] = own.projected[: queries.size].reshape(queries.shape)
     if output_rows is not None:  # After the last attention, only those rows need go on.
         cut = np.flatnonzero(phases["operation"] == Operation.PREPARE_ATTENDED)[-1]
         run(phases[:cut], own)

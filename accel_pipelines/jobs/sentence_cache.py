@@ -18,7 +18,7 @@ def temporary_database() -> sqlite3.Connection:
     return database
 
 
-class Memory:
+class SentenceCache:
     def __init__(self, database: sqlite3.Connection, scope: str = "") -> None:
         """A `scope` keeps several models' outputs apart."""
         self._database, self._scope = database, scope

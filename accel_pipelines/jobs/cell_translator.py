@@ -1,0 +1,76 @@
+"""One text of a job: a person's translation if there is one, and else the right model's."""
+
+from collections.abc import Mapping
+from functools import lru_cache, partial
+
+from accel_pipelines.jobs.memory.people import People
+from accel_pipelines.jobs.routes import Routes
+from accel_pipelines.jobs.steps import Steps
+from accel_pipelines.jobs.text.reader import prose_of
+from accel_pipelines.jobs.text.results import PERSON, Flag, Translation
+from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.languages.detection import Evidence, evidence_of
+
+UNSUPPORTED, OTHER_LANGUAGE = "unsupported_language", "other_language"
+
+
+@lru_cache(16)  # A text comes once for each target.
+def evidence_in(text: str) -> Evidence | None:
+    prose = prose_of(text)
+    return evidence_of(prose) if LETTER.search(prose) else None
+
+
+class CellTranslator:
+    def __init__(
+        self,
+        routes: Routes,
+        people: People | None = None,
+        revision: int = 0,
+        assesses: bool = False,
+    ) -> None:
+        """`revision` is that of the people's entries as the job began."""
+        self._routes, self._revision, self.assesses = routes, revision, assesses
+        self._people = people if revision else None
+
+    def translate(
+        self, text: str, target: str | None, shares: Mapping[str, float]
+    ) -> Steps[Translation]:
+        """`shares` are those of the languages in the text's file."""
+        routes, language = self._routes, self._routes.language_of_source(target)
+        if self._people and target and (own := self._people.translation(text, language, target)):
+            before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
+            return Translation(before + own + after, language=language, origin=PERSON)
+
+        source, flags = routes.source, []
+        if routes.detects:
+            if (evidence := evidence_in(text)) is None:
+                return Translation(text)
+            source = language = evidence.language(shares)
+        if routes.is_copied(source, target):
+            return Translation(text, language=language)
+        if (translator := routes.between(source, target)) is None:
+            flag = Flag(UNSUPPORTED, text, text, {"language": str(language)})
+            return Translation(text, [flag], language=language)
+
+        known = None
+        if self._people and target:
+            known = partial(self._people.translation, source=language, target=target)
+        translation = yield from translator.translate(text, known)
+        evidence = evidence_in(text) if language and not routes.detects else None
+        if evidence and (other := evidence.clearly_not(str(language))):
+            flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
+        return translation._replace(flags=[*translation.flags, *flags], language=language)
+
+    def is_corrected(self, text: str, language: str | None, target: str, after: int) -> bool:
+        """Whether an entry newer than `after` has the text, or one of its sentences."""
+        if self._people is None or self._revision <= after:
+            return False
+        routes = self._routes
+        known = partial(self._people.translation, source=language, target=target, after=after)
+        if known(text) is not None:
+            return True
+        source = language if routes.detects else routes.source
+        if (routes.detects and not language) or routes.is_copied(source, target):
+            return False
+        translator = routes.between(source, target)
+        return translator is not None and translator.has_known_sentence(text, known)

@@ -1,0 +1,147 @@
+"""Finds what people have edited in an output since a job wrote it, and keeps that in the memory."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.captions import joined
+from accel_pipelines.jobs.formats.records import END_OF_PLACE, Place
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.matching import Changes, Mismatch, distance, match
+from accel_pipelines.jobs.memory.people import People, Unit
+from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
+from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
+from accel_pipelines.jobs.text.results import PERSON, Translation
+from accel_pipelines.loading.manifest import checksum_of
+
+_MOST_ROWS_OF_A_CELL = 100
+
+
+class _Edit(NamedTuple):
+    cell: int
+    unit: Unit
+    text: str  # as it stands in this output
+
+
+@dataclass
+class Findings:
+    checksum: str  # of the file as it was read
+    version: Written
+    edits: list[_Edit] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # with the texts that they have now
+    has_other_changes: bool = False  # which a new version of the file will lack
+
+
+def find_edits(memory: Memory, file: Path) -> Findings | None:
+    """None if the memory has no record of the file. It changes nothing."""
+    checksum = checksum_of(file)
+    if not (versions := versions_of(memory, file, checksum)):
+        return None
+    if same := [each for each in versions if each.checksum == checksum]:
+        return Findings(checksum, same[0])
+    try:
+        version = _nearest(memory, file, versions)
+        reader = OutputReader(file, file, version.facts["output"])
+        changes = match(rows_of(memory, version), reader)
+        findings = Findings(checksum, version)
+        _take_edits(memory, changes, findings)
+    except (Mismatch, ValueError) as error:
+        raise ValueError(
+            f"{file} can no longer be matched with what was written there: "
+            f"{str(error).rstrip('.')}. Nothing was changed. Undo that, or move the file away to "
+            "start again without its edits."
+        ) from None
+    findings.has_other_changes |= changes.has_others or reader.rest != version.facts["rest"]
+    return findings
+
+
+def _nearest(memory: Memory, file: Path, versions: Sequence[Written]) -> Written:
+    """An update may have been stopped, or a person may have saved an older copy over its output."""
+    if versions[0].facts["output"] is None:
+        raise Mismatch("it did not read back as the rows that the job wrote")
+    readable = [each for each in versions if each.facts["output"]]
+
+    def distance_to(version: Written) -> float:
+        try:
+            reader = OutputReader(file, file, version.facts["output"])
+            return distance(rows_of(memory, version), reader)
+        except ValueError:
+            return float("inf")
+
+    return min(readable, key=distance_to) if len(readable) > 1 else readable[0]
+
+
+def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
+    taken: dict[int, set[int]] = {number: set() for number in changes.rows}
+    for number, places, has_lines in _cells_in(memory, findings.version, changes):
+        parts, is_edited = [], False
+        for place in places:
+            old, new = (
+                changes.rows.get(place.row) or [_row(memory, findings.version, place.row)] * 2
+            )
+            if place.texts is not None and place.texts != len(old.texts):
+                break  # It was not read back as it was written.
+            if place.texts is not None and place.texts != len(new.texts):
+                raise Mismatch(f"{new.place} has {len(new.texts)} texts, and had {place.texts}")
+            own = slice(place.start, place.stop)
+            parts.append(new.texts[own])
+            is_edited |= new.texts[own] != old.texts[own]
+        else:
+            for place in places:
+                taken.get(place.row, set()).update(range(place.start, place.stop or 100))
+            lines = [line for part in parts for line in part]
+            if is_edited and "".join(lines).strip():  # An emptied one is filled again.
+                shown = "".join("\n".join(part) + END_OF_PLACE for part in parts)
+                texts = (joined(lines), shown) if has_lines else (lines[0], lines[0])
+                findings.edits.append(_edit(memory, findings.version, number, *texts))
+    for number, (old, new) in changes.rows.items():
+        left = [
+            [t for at, t in enumerate(row.texts) if at not in taken[number]] for row in (old, new)
+        ]
+        if left[0] != left[1]:
+            findings.has_other_changes = True
+        else:
+            findings.rows.append(old._replace(texts=new.texts))
+
+
+def _cells_in(
+    memory: Memory, version: Written, changes: Changes
+) -> Iterator[tuple[int, list[Place], bool]]:
+    """Those with a place in a changed row. The last value says that they lie over lines."""
+    near = {row - step for row in changes.rows for step in range(_MOST_ROWS_OF_A_CELL)}
+    query = "SELECT number, first_row, places FROM cells WHERE output = ? ORDER BY number"
+    for number, first, stored in memory.each(query, version.id) if near else ():
+        if first in near:
+            [(kind, own)] = json.loads(stored).items()
+            places = [
+                Place(first + row, *rest) for row, *rest in (own if kind == "lines" else [own])
+            ]
+            if any(place.row in changes.rows for place in places):
+                yield number, places, kind == "lines"
+
+
+def _row(memory: Memory, version: Written, number: int) -> Row:
+    query = "SELECT texts FROM rows WHERE output = ? AND number = ?"
+    return Row(number, b"", b"", tuple(json.loads(memory.one(query, version.id, number))))
+
+
+def _edit(memory: Memory, version: Written, cell: int, translation: str, shown: str) -> _Edit:
+    query = "SELECT target_language, source, translation FROM cells WHERE output = ? AND number = ?"
+    [(target, source, stored)] = memory.run(query, version.id, cell)
+    language = Translation.from_json(json.loads(stored)).language
+    return _Edit(cell, Unit(language, target, source, translation), shown)
+
+
+def keep_edits(memory: Memory, findings: Findings) -> None:
+    """The record of the output takes them too, so that they are not learnt twice."""
+    people, output = People(memory), findings.version.id
+    for cell, unit, text in findings.edits:
+        # What stands beside an empty source belongs to that place alone.
+        entry = people.add(unit, is_imported=False)[0] if unit.source.strip() else -1
+        edit = Translation(text, language=unit.source_language, origin=PERSON, edit=entry)
+        query = "UPDATE cells SET origin = ?, translation = ? WHERE output = ? AND number = ?"
+        memory.run(query, PERSON, json.dumps(edit.as_json()), output, cell)
+    rows = [(json.dumps(row.texts), output, row.number) for row in findings.rows]
+    memory.run_for_all("UPDATE rows SET texts = ? WHERE output = ? AND number = ?", rows)

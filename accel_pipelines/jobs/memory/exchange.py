@@ -1,0 +1,117 @@
+"""`import_memory` and `export_memory`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from accel_pipelines.jobs.formats.registry import is_gzipped, suffix_of
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.people import People, Unit
+from accel_pipelines.jobs.memory.sheets import check_of, units_in
+from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, write_table
+from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
+from accel_pipelines.jobs.memory.written import model_units
+from accel_pipelines.jobs.publishing import check_writable, move, new_name_in
+from accel_pipelines.languages.codes import base_language, same_variety
+
+_File = str | os.PathLike[str]
+_TMX = ".tmx"
+_HEADER = "source_language", "target_language", "source", "translation", "origin", "check"
+
+
+def import_memory(
+    memory: _File,
+    file: _File,
+    *,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    encoding: str = "utf-8",
+) -> dict[str, int]:
+    """Add people's translations from TMX, a table or a review sheet: all of them, or none.
+
+    Returns how many were `added`, `known` already, `by_model` and so left out, or `empty`.
+    """
+    if not (file := Path(file)).is_file():
+        raise FileNotFoundError(f"{file} does not exist.")
+    if suffix_of(file) == _TMX:
+        units = units_in_tmx(file, src_lang, tgt_lang)
+    elif suffix_of(file) in SUFFIXES:
+        units = units_in(file, src_lang, tgt_lang, encoding)
+    else:
+        raise ValueError(f"{file} must end in one of {', '.join([_TMX, *SUFFIXES])}.")
+    with closing(Memory(memory)) as opened:
+        counts = add_units(opened, units)
+    if not any(counts.values()):
+        languages = " in those languages" if src_lang or tgt_lang else ""
+        raise ValueError(f"{file} has no translations{languages}.")
+    return counts
+
+
+def add_units(memory: Memory, units: Iterable[Unit]) -> dict[str, int]:
+    people, counts = People(memory), dict.fromkeys(("added", "known", "by_model", "empty"), 0)
+    with memory.transaction():
+        for unit in units:
+            if not unit.source.strip() or not unit.translation.strip():
+                counts["empty"] += 1
+            elif unit.is_by_model:
+                counts["by_model"] += 1
+            else:
+                counts["added" if people.add(unit, is_imported=True)[1] else "known"] += 1
+    return counts
+
+
+def export_memory(
+    memory: _File,
+    file: _File,
+    *,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    only_people: bool = False,
+    overwrite: bool = False,
+) -> dict[str, int]:
+    """Write the translations in force as TMX or CSV. Returns how many are `by_people` and
+    `by_model`."""
+    file, counts = Path(file), Counter({"by_people": 0, "by_model": 0})
+    if suffix_of(file) not in (_TMX, *SUFFIXES) or is_workbook(file) or is_gzipped(file):
+        raise ValueError(f"{file} must end in .tmx, .csv or .tsv.")
+    if file.exists() and (not overwrite or file.resolve() == Path(memory).resolve()):
+        raise FileExistsError(f"{file} exists. Pass --overwrite to replace it.")
+    if not file.resolve().parent.is_dir():
+        raise FileNotFoundError(f"The output's folder, {file.parent}, does not exist.")
+    check_writable(file)
+
+    def chosen(units: Iterable[Unit]) -> Iterator[Unit]:
+        for unit in units:
+            sources = {base_language(each) for each in (src_lang, unit.source_language) if each}
+            if len(sources) < 2 and same_variety(unit.target_language, tgt_lang or unit[1]):
+                counts["by_model" if unit.is_by_model else "by_people"] += 1
+                yield unit
+
+    draft = new_name_in(file.resolve().parent)
+    try:
+        with closing(Memory(memory, creates=False)) as opened:
+            units = chosen(_all_units(opened, only_people))
+            if suffix_of(file) == _TMX:
+                write_tmx(draft, units)
+            else:
+                write_table(draft, file, _HEADER, map(_as_row, units))
+        move(draft, file.resolve())
+    finally:
+        draft.unlink(missing_ok=True)
+    return dict(counts)
+
+
+def _all_units(memory: Memory, only_people: bool) -> Iterator[Unit]:
+    people = People(memory)
+    yield from people.units()
+    for unit in () if only_people else model_units(memory):
+        if people.translation(unit.source, unit.source_language, unit.target_language) is None:
+            yield unit
+
+
+def _as_row(unit: Unit) -> list[object]:
+    if unit.is_by_model:
+        return [*unit[:4], "model", check_of(unit.source, unit.translation)]
+    return [*unit[:4], "person", ""]

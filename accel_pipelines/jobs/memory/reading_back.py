@@ -1,0 +1,57 @@
+"""Reads an output as rows of translations, to compare with what a job wrote there."""
+
+import gzip
+import hashlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from accel_pipelines.jobs.formats.records import Reading, Record
+from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
+from accel_pipelines.jobs.memory.database import digest
+
+
+class Row(NamedTuple):
+    number: int  # from 0
+    frame: bytes  # a digest of all but its translations, and empty if it has nothing else
+    identity: bytes  # of its sources or its times, and empty if it shows neither
+    texts: tuple[str, ...]
+    place: str = ""  # for messages
+    problem: str | None = None
+
+
+def way_to_read(name: str, reading: Reading) -> dict[str, Any]:
+    """As JSON values. `name` is the format's."""
+    kept = "targets", "separator", "guard_formulas", "replace_source"
+    values = {each: getattr(reading, each) for each in kept}
+    return values | {"format": name, "columns": [*reading.columns], "targets": [*reading.targets]}
+
+
+class OutputReader:
+    def __init__(self, file: Path, name: Path, way: Mapping[str, Any]) -> None:
+        """`file` may be the draft of the output of that `name`."""
+        self._file, self._name, self._way = file, name, way
+        self.rest = ""  # once it is read: a digest of what is in no row, such as the header
+
+    def __iter__(self) -> Iterator[Row]:
+        way, rest, number = self._way, hashlib.sha256(), 0
+        reading = Reading(
+            way["columns"], way["targets"], "utf-8", way["separator"], None, False,
+            way["guard_formulas"], True, way["replace_source"], fills_columns=True, is_output=True,
+        )  # fmt: skip
+        with gzip.open(self._file) if is_gzipped(self._name) else self._file.open("rb") as stream:
+            for record in FORMATS[way["format"]].read(stream, str(self._name), reading):  # type: ignore[arg-type]
+                if record.rows:
+                    yield _row(number, record)
+                    number += 1
+                else:
+                    rest.update("".join(record.frame.split()).encode(errors="surrogatepass"))
+        self.rest = rest.hexdigest()[:16]
+
+
+def _row(number: int, record: Record) -> Row:
+    texts = tuple((cell.existing or "") if cell.target else cell.text for cell in record.cells)
+    identity = record.identity or "\0".join(cell.text for cell in record.cells if cell.target)
+    frame, own = (digest(each, size=8) if each else b"" for each in (record.frame, identity))
+    place = f"line {record.line}" if record.line else f"row {record.row}"
+    return Row(number, frame, own, texts, place, record.problem)

@@ -1,0 +1,109 @@
+"""A table of texts as CSV or XLSX, in which every cell stays text."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.registry import open_file, suffix_of
+from accel_pipelines.jobs.formats.rows import SEPARATORS, Rows
+from accel_pipelines.jobs.formats.tables import is_formula
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+LONGEST_CELL, MOST_ROWS = 32_767, 1_048_575  # Excel's limits, the second without the header
+_LARGEST_UNPACKED = 2**31
+_FIRST_LINES = 20
+_NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
+
+
+def is_workbook(file: Path) -> bool:
+    return file.suffix.lower() == ".xlsx"
+
+
+def in_workbook(text: str) -> str:
+    """With Office's escapes for what XML cannot hold."""
+    return _NOT_XML.sub(lambda each: f"_x{ord(each[0]):04X}_", text)
+
+
+def write_table(
+    file: Path, name: Path, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """`file` is the draft of the one with that `name`."""
+    if is_workbook(name):
+        _write_workbook(file, header, rows)
+        return
+    with file.open("w", encoding="utf-8-sig", newline="") as stream:
+        writer = csv.writer(stream, delimiter="\t" if suffix_of(name) == ".tsv" else ",")
+        for row in chain([header], rows):
+            writer.writerow(f"'{c}" if isinstance(c, str) and is_formula(c) else c for c in row)
+
+
+def _write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet, wrapped = book.create_sheet("Translations"), Alignment(wrap_text=True, vertical="top")
+    sheet.freeze_panes = "A2"
+    for at, title in enumerate(header):
+        width = 60 if title in ("source", "translation", "correction") else 18
+        sheet.column_dimensions[chr(ord("A") + at)].width = width
+
+    def cell_of(value: object) -> Any:
+        cell = WriteOnlyCell(sheet, in_workbook(value) if isinstance(value, str) else value)
+        cell.alignment = wrapped
+        if isinstance(value, str):  # What is typed there stays text too.
+            cell.data_type, cell.number_format = "s", "@"
+        return cell
+
+    for row in chain([header], rows):
+        sheet.append(list(map(cell_of, row)))
+    with file.open("wb") as stream:
+        book.save(stream)
+
+
+def read_table(file: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+    """Each row that has text, with its place."""
+    rows = _read_workbook(file) if is_workbook(file) else _read_text(file, encoding)
+    return ((place, cells) for place, cells in rows if "".join(cells).strip())
+
+
+def _read_text(file: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+    with open_file(file) as stream:
+        lines = Lines(stream, str(file), encoding, lone_returns=True)
+        start = list(islice(lines, _FIRST_LINES))
+
+        def fit(separator: str) -> tuple[int, bool]:
+            """A text is likelier to hold a comma than any of the others."""
+            widths = [len(row.cells) for row in Rows(start, separator) if len(row.cells) > 1]
+            return max(map(widths.count, widths), default=0), separator != ","
+
+        for row in Rows(chain(start, lines), max(SEPARATORS, key=fit)):
+            if problem := lines.problem_in(row.text) or row.problem:
+                raise ValueError(f"{lines.place(row.line)} {problem}.")
+            yield lines.place(row.line), row.cells
+
+
+def _read_workbook(file: Path) -> Iterator[tuple[str, list[str]]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(each.file_size for each in archive.infolist()) > _LARGEST_UNPACKED:
+                raise ValueError("unpacked, it is past the limit of 2 GB")
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            sheet = book["Translations"] if "Translations" in book else book.worksheets[0]
+            sheet.reset_dimensions()  # Some programs state them wrongly.
+            for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+                texts = ("" if value is None else str(value) for value in row)
+                cells = [_ESCAPE.sub(lambda each: chr(int(each[1], 16)), text) for text in texts]
+                yield f"Row {number} of {file}", cells
+    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, EOFError) as error:
+        raise ValueError(f"{file} is damaged, encrypted or no workbook: {error}.") from None

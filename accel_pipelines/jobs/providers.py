@@ -1,0 +1,115 @@
+"""Where a job gets the model for a pair of languages: from its pipeline, or from the defaults."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Protocol
+
+from accel_pipelines.jobs.language_choice import LanguageChoice
+from accel_pipelines.jobs.options import LANGUAGE_FIELD
+from accel_pipelines.languages.codes import same_variety
+from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.pipelines.translation import sentence_model
+
+_FOR_ONE_MODEL = "prompt", "shortlist", "forced_bos_token_id"
+
+
+class Provider(Protocol):
+    chooses: bool
+
+    def check(self, languages: LanguageChoice) -> str | None:
+        """Refuses a language that it lacks, without loading weights. Returns the first target."""
+
+    def hops(self, source: str | None, target: str | None) -> list[Hop]:
+        """Raises `ValueError` for a pair that it lacks."""
+
+    def open(self, hop: Hop) -> SentenceModel: ...
+
+
+def check_languages(
+    languages: LanguageChoice, check: Callable[[str | None, str | None], str | None]
+) -> tuple[str | None, str | None]:
+    """`check` refuses a pair, or gives its target. Returns the first pair that a model has."""
+    pairs: list[tuple[str | None, str | None]] = []
+    targets: Sequence[str | None] = languages.targets
+    for target in targets or [None]:
+        source = None if languages.detects else languages.source
+        if len(languages.targets) > 1 and source and target and same_variety(source, target):
+            continue
+        if languages.detects:  # Some models need a source, and others have only their own.
+            with suppress(ValueError):
+                pairs.append((ENGLISH, check(ENGLISH, target)))
+                continue
+        pairs.append((source, check(source, target)))
+    return pairs[0] if pairs else (None, None)
+
+
+class OwnPipeline:
+    chooses = False
+
+    def __init__(self, pipe: Any, keywords: Mapping[str, Any]) -> None:
+        self._pipe, self._keywords = pipe, keywords
+        self._models: dict[Hop, SentenceModel] = {}
+
+    def check(self, languages: LanguageChoice) -> str | None:
+        return check_languages(languages, lambda *pair: self.open(*self.hops(*pair)).target_name)[1]
+
+    def hops(self, source: str | None, target: str | None) -> list[Hop]:
+        self.open(hop := Hop("", source or "", target or ""))
+        return [hop]
+
+    def open(self, hop: Hop) -> SentenceModel:
+        if hop not in self._models:
+            named = {"src_lang": hop.source, "tgt_lang": hop.target}
+            languages = {keyword: code for keyword, code in named.items() if code}
+            self._models[hop] = sentence_model(self._pipe, {**self._keywords, **languages})
+        return self._models[hop]
+
+
+class DefaultModels:
+    chooses = True
+
+    def __init__(self, keywords: Mapping[str, Any], announces: bool) -> None:
+        """`keywords` are `pipeline`'s."""
+        if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
+            raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
+        self._keywords, self._announces = keywords, announces
+        self._pipelines: dict[str, Any] = {}
+
+    def check(self, languages: LanguageChoice) -> str | None:
+        check_languages(languages, lambda *pair: self.hops(pair[0] or ENGLISH, pair[1])[-1].target)
+        return languages.targets[0]
+
+    def hops(self, source: str | None, target: str | None) -> list[Hop]:
+        assert source and target
+        return default_hops(source, target)
+
+    def open(self, hop: Hop) -> SentenceModel:
+        from accel_pipelines.factory import pipeline
+
+        languages = {"src_lang": hop.source, "tgt_lang": hop.target}
+        if self._announces:
+            print(
+                f"Model for {hop.source} to {hop.target}: {hop.model}", file=sys.stderr, flush=True
+            )
+        if hop.model not in self._pipelines:
+            keywords: dict[str, Any] = {**self._keywords, **languages}
+            self._pipelines[hop.model] = pipeline("translation", hop.model, **keywords)
+        return sentence_model(self._pipelines[hop.model], languages)
+
+
+def from_call(
+    pipe: Any, keywords: Mapping[str, Any], announces: bool, names: str = ""
+) -> tuple[Provider, LanguageChoice]:
+    """For the arguments of a public function. `names` are those of its outputs."""
+    others = dict(keywords)
+    source, targets = others.pop("src_lang", None), others.pop("tgt_lang", None)
+    if pipe is None:
+        return DefaultModels(others, announces), LanguageChoice.of(source, targets, False)
+    provider, languages = OwnPipeline(pipe, others), LanguageChoice.of(source, targets, True)
+    if not languages.targets and (languages.detects or LANGUAGE_FIELD in names):
+        own = provider.check(languages)
+        languages = replace(languages, targets=[own] if own else [])
+    return provider, languages

@@ -1,0 +1,98 @@
+"""The review sheet: the model's translations, with the most doubtful first."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from accel_pipelines.errors import warn
+from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.memory.database import digest
+from accel_pipelines.jobs.memory.sheets import check_of
+from accel_pipelines.jobs.memory.spreadsheets import (
+    LONGEST_CELL,
+    MOST_ROWS,
+    in_workbook,
+    is_workbook,
+    write_table,
+)
+from accel_pipelines.jobs.text.doubt import doubt_with_flags
+from accel_pipelines.jobs.text.results import MODEL, Flag, Translation
+from accel_pipelines.jobs.text.scripts import LETTER
+
+_HEADER = (
+    "source", "translation", "correction", "reasons", "doubt", "file", "row", "column", "count",
+    "source_language", "target_language", "check",
+)  # fmt: skip
+
+
+class Review:
+    """A text that recurs is listed once, at its first place."""
+
+    def __init__(self, sheet: Path) -> None:
+        self._sheet, self._rows = sheet, sqlite3.connect("")
+        self._rows.execute("CREATE TABLE rows (key BLOB UNIQUE, doubt REAL, count INTEGER, cells)")
+
+    def close(self) -> None:
+        self._rows.close()
+
+    def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
+        record, file = entry.record, entry.document.key or entry.document.name
+        for cell, translation in zip(record.cells, translations, strict=True):
+            is_copied = translation.text == cell.text and not (
+                translation.doubt or translation.flags
+            )
+            if translation.origin != MODEL or is_copied or not LETTER.search(cell.text):
+                continue
+            texts, target = self._fitting(cell.text, translation), entry.target_of(cell)
+            score = doubt_with_flags(translation)
+            cells = [
+                *texts, "", _reasons(texts[0], translation)[: LONGEST_CELL // 7], round(score, 2),
+                file, record.row, cell.column, 1, translation.language, target, check_of(*texts),
+            ]  # fmt: skip
+            self._rows.execute(
+                "INSERT INTO rows VALUES (?, ?, 1, ?) "
+                "ON CONFLICT (key) DO UPDATE SET count = count + 1",
+                (digest(str(target), *texts), score, json.dumps(cells)),
+            )
+
+    def write(self, draft: Path) -> None:
+        [[total]] = self._rows.execute("SELECT count(*) FROM rows")
+        if is_workbook(self._sheet) and total > MOST_ROWS:
+            warn(f"{self._sheet} has the {MOST_ROWS:,} most doubtful texts. A CSV would hold all.")
+            total = MOST_ROWS
+        write_table(draft, self._sheet, _HEADER, self._ranked(total))
+
+    def _ranked(self, most: int) -> Iterator[list[object]]:
+        query = "SELECT count, cells FROM rows ORDER BY doubt DESC, rowid LIMIT ?"
+        for count, stored in self._rows.execute(query, [most]):
+            cells = json.loads(stored)
+            cells[_HEADER.index("count")] = count
+            yield cells
+
+    def _fitting(self, source: str, translation: Translation) -> tuple[str, str]:
+        """A text that no spreadsheet's cell holds is shown by its worst sentence."""
+        doubts = [(each.source, each.output) for each in (translation.doubt,) if each]
+        choices = [(source, translation.text), *doubts, *(flag[1:3] for flag in translation.flags)]
+        fits = (each for each in choices if max(len(in_workbook(t)) for t in each) <= LONGEST_CELL)
+        start = source[: LONGEST_CELL // 8] + "…", translation.text[: LONGEST_CELL // 8] + "…"
+        return next(fits, start)
+
+
+def _reasons(source: str, translation: Translation) -> str:
+    """Each names its sentence, if the text has several."""
+    by_sentence: dict[str, list[str]] = {}
+    for flag in translation.flags:
+        by_sentence.setdefault(flag.source, []).append(_in_words(flag))
+    if translation.doubt and translation.doubt.reasons:
+        by_sentence.setdefault(translation.doubt.source, []).extend(translation.doubt.reasons)
+    return "\n".join(
+        "; ".join(dict.fromkeys(reasons))
+        + ("" if sentence.strip() == source.strip() else f", in: {sentence}")
+        for sentence, reasons in by_sentence.items()
+    )
+
+
+def _in_words(flag: Flag) -> str:
+    details = ", ".join(f"{name}: {value}" for name, value in flag.details.items())
+    return f"{flag.reason} ({details})" if details else flag.reason

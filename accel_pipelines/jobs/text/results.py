@@ -1,0 +1,50 @@
+"""A text's translation, and what is known about it."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+MODEL, PERSON, INPUT = "model", "person", "input"
+
+
+class Flag(NamedTuple):
+    reason: str
+    source: str
+    output: str
+    details: Mapping[str, str] = MappingProxyType({})
+
+    def as_dict(self) -> dict[str, str]:
+        return {"source": self.source, "output": self.output, "reason": self.reason, **self.details}
+
+
+class Doubt(NamedTuple):
+    """The model's own signs of a poor translation, for a text's worst sentence."""
+
+    score: float
+    reasons: Sequence[str]
+    source: str
+    output: str
+
+
+class Translation(NamedTuple):
+    text: str
+    flags: Sequence[Flag] = ()
+    doubt: Doubt | None = None
+    language: str | None = None  # the source's
+    origin: str = MODEL  # or a person, or the input as it was
+    edit: int = 0  # the memory's entry, if a person wrote it at this very place of the output
+
+    def as_json(self) -> list[Any]:
+        flags = [[*flag[:3], dict(flag.details)] for flag in self.flags]
+        return [self.text, flags, *self[2:]]
+
+    @classmethod
+    def from_json(cls, stored: Sequence[Any]) -> "Translation":
+        """Earlier releases stored only the first fields."""
+        whole = cls(*stored)
+        flags = [Flag(*flag) for flag in stored[1]]
+        return whole._replace(flags=flags, doubt=whole.doubt and Doubt(*whole.doubt))
+
+
+def worst(translations: Sequence[Translation]) -> Doubt | None:
+    return max((each.doubt for each in translations if each.doubt), default=None)

@@ -1,0 +1,80 @@
+"""Which language a text is in, by py3langid's naive Bayes model."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from accel_pipelines.languages.codes import base_language
+
+_LONGEST = 400  # characters, which settle it
+_NO_LANGUAGE = "zxx"
+_CANDIDATES = 12
+# A lead in log-likelihood is clear from this much, and from this much for the root of each byte,
+# since the model counts overlapping n-grams as if they were independent.
+_LEAD, _LEAD_BY_LENGTH = 8.0, 2.8
+_SHORT = 40  # bytes. A longer text leans on its file no more than such a one.
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+
+@cache
+def _labels_of(language: str) -> list[str]:
+    return [each for each in _identifier().labels if base_language(each) == base_language(language)]
+
+
+def _clear_lead(size: int) -> float:
+    return max(_LEAD, _LEAD_BY_LENGTH * math.sqrt(size))
+
+
+class Evidence(NamedTuple):
+    scores: dict[str, float]  # each language's log-likelihood, the best first
+    size: int  # in bytes
+
+    def language(self, shares: Mapping[str, float]) -> str:
+        """`shares` are those of the languages in its file, which a short text leans on."""
+        lead = _clear_lead(min(self.size, _SHORT))
+
+        def weighed(language: str) -> float:
+            """Those without two letters are mostly small relatives of a large language."""
+            rarity = lead / 2 if len(language) > 2 else 0
+            return self.scores[language] + lead * shares.get(language, 0) ** 0.5 - rarity
+
+        return max([*shares, *self._best(_CANDIDATES)], key=weighed)
+
+    def clearly_not(self, language: str) -> str | None:
+        """The language that it is in instead. None also if that one is unknown to the model."""
+        own = max((self.scores[each] for each in _labels_of(language)), default=math.inf)
+        [best] = self._best(1)
+        return self.language({}) if self.scores[best] - own >= _clear_lead(self.size) else None
+
+    def _best(self, count: int) -> list[str]:
+        return [language for language, _ in zip(self.scores, range(count), strict=False)]
+
+
+def evidence_of(text: str) -> Evidence:
+    part = " ".join(text[: 2 * _LONGEST].split())[:_LONGEST]
+    scores = dict(_identifier().rank(part))
+    del scores[_NO_LANGUAGE]
+    return Evidence(scores, len(part.encode(errors="replace")))
+
+
+def shares_of(sample: Sequence[Evidence]) -> dict[str, float]:
+    """As parts of the most common language's, which comes first and so wins a tie.
+
+    That is found from all the texts together, so a text counts for another only if it is clear.
+    """
+    together: dict[str, float] = defaultdict(float)
+    for scores, size in sample:
+        floor = max(scores.values()) - _clear_lead(min(size, _SHORT))
+        for language, score in scores.items():
+            together[language] += max(score - floor, 0)
+    main = {max(together, key=together.__getitem__): 1.0} if sample else {}
+    counts = Counter(evidence.language(main) for evidence in sample).most_common()
+    return {language: count / counts[0][1] for language, count in counts}

@@ -1,0 +1,278 @@
+"""The translation memory, its import and export, and the review sheet."""
+
+import csv
+import json
+import os
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from accel_pipelines import export_memory, import_memory, pipeline, translate_file, translate_texts
+from accel_pipelines.cli.main import main
+from accel_pipelines.pipelines.translation import sentence_model
+from tests import tiny
+from tests.cipher import enciphered
+from tests.jobs.test_update import read, write
+
+pytestmark = pytest.mark.version_independent
+TMX = """<?xml version="1.0" encoding="UTF-16"?>
+<!DOCTYPE tmx SYSTEM "tmx14.dtd">
+<tmx version="1.4"><header srclang="en-US"/><body>
+<tu><tuv xml:lang="de-DE"><seg>Sehr <bpt i="1">&lt;b></bpt>weit<ept i="1">&lt;/b></ept></seg></tuv>
+<tuv xml:lang="EN-US"><note>x</note>
+<seg>So <bpt i="1">&lt;b></bpt>far<ept i="1">&lt;/b></ept></seg></tuv>
+<tuv lang="fr"><seg>Si loin</seg></tuv></tu>
+<tu creationid="MT!"><tuv xml:lang="en"><seg>red</seg></tuv>
+<tuv xml:lang="de"><seg>x</seg></tuv></tu>
+</body></tmx>"""
+ODD = ["=1+1 is two", '\'Tis "so", he\nsaid', "- a dash", "<b>&amp;</b>\x07 _x0041_ ä"]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def translated(pipe, *texts, memory="tm", **options):
+    return list(translate_texts(pipe, texts, memory=memory, on_flag=lambda _: None, **options))
+
+
+def teach(*pairs, header=("en", "de")):
+    with open("mine.csv", "w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows([header, *pairs])
+    return import_memory("tm", "mine.csv")
+
+
+def test_a_models_translations_last_by_model_and_settings(t5_small, answer_with):
+    asked = answer_with(enciphered)
+    translate_file(t5_small, write("a.txt", ["So far. So good."]), "b.txt", memory="tm")
+    assert translated(t5_small, "So good.") == ["Fb tbbq."] and len(asked) == 2
+    assert translated(t5_small, "So good.", tgt_lang="de,fr") and len(asked) == 3
+    assert translated(t5_small, "So good.", num_beams=2) and len(asked) == 4
+
+
+def test_a_persons_translation_matches_only_a_whole_text_or_sentence(cipher):
+    teach(("It's far.", "Es ist weit."), ("far", "weit"), ("One. Two.", "Beide."))
+    assert translated(
+        cipher, " far\n", "so far", "Far", "One. Two.", "1. It's far. Go.", "<p>It&#39;s far.</p>"
+    ) == [" weit\n", "fb sne", "Sne", "Beide.", "1. Es ist weit. Tb.", "<p>Es ist weit.</p>"]
+    assert translated(cipher, "far", num_beams=3) == ["weit"]
+    assert translated(cipher, "far", tgt_lang="fr") == ["sne"]
+
+
+def test_languages_must_fit_and_the_latest_wins(cipher):
+    teach(("far", "eins"), header=("en-GB", "de-CH"))
+    teach(("far", "zwei"), header=("fr", "de"))
+    assert [translated(cipher, "far", tgt_lang=each) for each in ("de", "de-AT")] == [
+        ["eins"],
+        ["sne"],
+    ]
+    assert teach(("far", "drei"), ("so", "")) == {"added": 1, "known": 0, "by_model": 0, "empty": 1}
+    assert teach(("far", "drei"))["known"] == 1 and translated(cipher, "far") == ["drei"]
+
+
+def test_a_persons_line_break_adds_no_line_to_a_text_file(cipher):
+    teach(("far", "sehr\nweit"))
+    translate_file(cipher, write("a.txt", ["far", "so"]), "b.txt", memory="tm")
+    assert read("b.txt") == ["sehr weit", "fb"]
+
+
+def test_a_stopped_job_takes_entries_that_came_since(cipher):
+    Path("a.txt").write_bytes(b"far\n\xff\n")
+    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
+        translate_file(cipher, "a.txt", "b.txt", memory="tm")
+    teach(("far", "weit"))
+    translate_file(cipher, "a.txt", "b.txt", memory="tm", skip_bad=True)
+    assert Path("b.txt").read_bytes() == b"weit\n\xff\n"
+
+
+def test_tmx_as_other_tools_write_it(cipher, capsys):
+    Path("a.tmx").write_text(TMX, encoding="utf-16")
+    assert main(["memory", "import", "a.tmx", "--memory=tm", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {
+        "added": 2,
+        "known": 0,
+        "by_model": 1,
+        "empty": 0,
+    }
+    assert translated(cipher, "So <b>far</b>", "red", tgt_lang="de,fr") == [
+        {"de": "Sehr <b>weit</b>", "fr": "Si loin"},
+        {"de": "erq", "fr": "erq"},
+    ]
+
+
+@pytest.mark.parametrize("name", ["all.tmx", "all.csv", "all.tsv"])
+def test_an_export_comes_back_whole(cipher, name):
+    teach(*((text, f"{text}!") for text in ODD))
+    translate_file(cipher, write("a.txt", ["far", "so"]), "b.txt", memory="tm")
+    assert export_memory("tm", name) == {"by_people": 4, "by_model": 2}
+    text = Path(name).read_bytes().decode()
+    assert "\n=" not in text and ",=" not in text
+    Path(name).write_bytes(text.replace("sne", "weit").encode())
+    assert import_memory("other", name) == {"added": 5, "known": 0, "by_model": 1, "empty": 0}
+    assert translated(cipher, *ODD, "far", memory="other") == [*(f"{t}!" for t in ODD), "weit"]
+    with pytest.raises(FileExistsError):
+        export_memory("tm", name)
+    assert export_memory("tm", name, only_people=True, overwrite=True)["by_model"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "one,two\na,b\n", "no header"),
+        ("a.csv", "source,target\na,b\n", "--to"),
+        ("a.csv", "en,de\na,b\nc,d,e\n", "Line 3 .* more cells"),
+        ("a.csv", "en,de\n", "no translations"),
+        ("a.tmx", TMX[40:-20], "damaged"),
+        ("a.tmx", "<html/>", "not TMX"),
+        ("a.tmx", '<!DOCTYPE t [<!ENTITY e SYSTEM "a.tmx">]><tmx>&e;</tmx>', "damaged"),
+        ("a.xlsx", "far", "no workbook"),
+        ("a.pdf", "", "must end in"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_import_adds_nothing(name, content, message):
+    teach(("far", "weit"))
+    Path(name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        import_memory("tm", name)
+    assert export_memory("tm", "all.csv")["by_people"] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("PRAGMA user_version = 2", "format version 2"),
+        ("PRAGMA application_id = 1", "another"),
+        (None, "no memory"),
+    ],
+)
+def test_a_file_that_is_no_memory_of_this_release_stays_as_it_is(cipher, change, message):
+    teach(("far", "weit"))
+    if change:
+        (database := sqlite3.connect("tm")).execute(change)
+        database.close()
+    else:
+        Path("tm").write_text("my notes" * 99)
+    before = Path("tm").read_bytes()
+    with pytest.raises(ValueError, match=message):
+        translate_file(cipher, write("a.txt", ["far"]), "b.txt", memory="tm")
+    assert Path("tm").read_bytes() == before and not list(Path().glob("b.txt*"))
+
+
+def test_jobs_share_a_new_memory_at_once(cipher):
+    lines = [f"Item {n} is here" for n in range(600)]
+
+    def job(number):
+        for more in [], ["More"]:
+            source = write(f"{number}.txt", lines + more)
+            translate_file(
+                cipher, source, f"{number}.de.txt", memory="tm", update=True, progress=False
+            )
+        return read(f"{number}.de.txt")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(job, range(4))) == [list(map(enciphered, [*lines, "More"]))] * 4
+
+
+def sheet_rows(name):
+    if name.endswith(".csv"):
+        with open(name, encoding="utf-8-sig", newline="") as stream:
+            return list(csv.reader(stream))
+    return [[cell or "" for cell in row] for row in openpyxl.load_workbook(name).active.values]
+
+
+def change_sheet(name, source, column, text):
+    rows = sheet_rows(name)
+    at, index = [row[0] for row in rows].index(source), rows[0].index(column)
+    if name.endswith(".csv"):
+        rows[at][index] = text
+        with open(name, "w", encoding="utf-8", newline="") as stream:
+            csv.writer(stream, delimiter=",").writerows(rows)
+    else:
+        book = openpyxl.load_workbook(name)
+        book.active.cell(at + 1, index + 1, text)
+        book.save(name)
+
+
+def test_the_sheet_ranks_by_the_models_scores_and_the_flags(t5_small, answer_with):
+    answers = {
+        "The house is small.": "Das Haus ist klein.",
+        "The train left at noon.": "Die Katze trinkt Milch.",
+        "He studied law at the old university of the city and then went home.": (
+            "Er studierte Jura und ging dann nach Hause."
+        ),
+        "Il pacco è arrivato in ritardo.": "Das Hotel ist sehr zentral gelegen.",
+    }
+    answer_with(answers.get)
+    good, wrong, short, foreign = answers
+    report = translate_file(
+        t5_small, write("a.txt", [*answers, good, "42"]), "b.txt", review="s.csv"
+    )
+    header, *rows = sheet_rows("s.csv")
+    rows = [dict(zip(header, row, strict=True)) for row in rows]
+    assert [row["source"] for row in rows] == [foreign, wrong, short, good]
+    assert "other_language (language: it)" in rows[0]["reasons"] and "unsure" in rows[1]["reasons"]
+    assert "left out" in rows[2]["reasons"] and "university" in rows[2]["reasons"]
+    assert (rows[3]["reasons"], rows[3]["row"], rows[3]["count"]) == ("", "1", "2")
+    assert report.sentences == 4 and "wrong meaning" in str(report)
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_a_corrected_sheet_reaches_the_next_update(cipher, name):
+    texts = ["far", "so", "red", "blue", *ODD]
+    source = write("a.jsonl", [json.dumps({"t": text}) for text in texts])
+    options = {"memory": "tm", "update": True, "replace_source": True}
+    translate_file(cipher, source, "b.jsonl", review=name, **options)
+    if name.endswith(".xlsx"):
+        assert {c.data_type for row in openpyxl.load_workbook(name).active for c in row[:2]} == {
+            "s"
+        }
+    assert import_memory("tm", name)["by_model"] == len(texts)
+    change_sheet(name, "far", "correction", "weit")
+    change_sheet(name, "so", "translation", "also")
+    assert import_memory("tm", name)["added"] == 2
+    translate_file(cipher, source, "b.jsonl", **options)
+    assert [json.loads(line)["t"] for line in read("b.jsonl")[:3]] == ["weit", "also", "erq"]
+
+    teach(("far", "fern"))
+    change_sheet(name, "red", "correction", "rot")  # The sheet is replaced, so it is read first.
+    assert translate_file(cipher, source, "b.jsonl", review=name, **options).edits == 1
+    assert [json.loads(line)["t"] for line in read("b.jsonl")[:3]] == ["fern", "also", "rot"]
+    assert len(sheet_rows(name)) == 1 + len(texts) - 3
+    change_sheet(name, "blue", "correction", "blau"), change_sheet(name, "blue", "source", "green")
+    with pytest.raises(ValueError, match="changed source"):
+        import_memory("tm", name)
+
+
+def test_no_other_file_is_replaced_by_a_sheet(cipher):
+    write("a.txt", ["far"]), write("mine.csv", ["en,de", "a,b"])
+    for options in {}, {"memory": "tm", "update": True}:
+        with pytest.raises(FileExistsError):
+            translate_file(cipher, "a.txt", "b.txt", review="mine.csv", **options)
+    with pytest.raises(ValueError, match="two of the job's files"):
+        translate_file(cipher, "mine.csv", "b.csv", columns="en", review="b.csv")
+    assert read("mine.csv") == ["en,de", "a,b"] and not os.path.exists("b.txt")
+
+
+def test_a_text_too_long_for_a_cell_is_shown_by_its_worst_sentence(cipher):
+    translate_file(cipher, write("a.txt", ["It is far. " * 4000]), "b.txt", review="s.xlsx")
+    assert sheet_rows("s.xlsx")[1][:2] == ["It is far.", "Vg vf sne."]
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "mbart50", "m2m100", "nllb"])
+def test_a_models_own_translation_is_likelier_than_another_texts(family, folder_of):
+    found = []
+    for accelerator in "auto", "none":
+        pipe = pipeline(
+            "translation_en_to_de", folder_of(family), accelerator=accelerator, num_beams=1
+        )
+        model, texts = sentence_model(pipe, {}), tiny.sentences(6)
+        own = [each.text for each in model.translate(texts)]
+        pairs = [*zip(texts, own, strict=True), *zip(texts, own[::-1], strict=True)]
+        found.append([signs.probability for signs in model.assess(pairs)])
+    assert found[0] == pytest.approx(found[1], abs=1e-4)
+    assert sum(found[0][:6]) > sum(found[0][6:])
