@@ -117,12 +117,16 @@ def main() -> None:
         job("short.jsonl", changed)
         for file in "short.txt", "short.jsonl":
             report, seconds = job(file)
+            write(folder / "more.tsv", ["en\tde", f"Other than in {file}\tAnders"])
+            import_memory(memory, folder / "more.tsv")
+            later = job(file)[1]
             for each in file, f"de.{file}":  # With other bytes, both must be read and compared.
                 (folder / each).write_bytes((folder / each).read_bytes().replace(b"\n", b"\r\n"))
             saved, longer = job(file)
             print(
-                f"Nothing to do in {file}: {report.rows / seconds:,.0f} rows/s, and with both files "
-                f"saved again {saved.rows / longer:,.0f} ({saved.sentences} sentences)."
+                f"Rows/s with nothing to do in {file}: {report.rows / seconds:,.0f}, after an "
+                f"import {report.rows / later:,.0f}, and with both files saved again "
+                f"{saved.rows / longer:,.0f} ({saved.sentences} sentences)."
             )
 
 

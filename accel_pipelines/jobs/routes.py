@@ -120,7 +120,8 @@ class Routes:
             warn("This pipeline cannot score translations, so the review ranks by flags alone.")
         if self._state is not None:
             group = "model" if self._is_sole else f"model for {pair}"
-            self._state.agree(group, model.description(), self._restart)
+            self._state.agree(group, description := model.description(), self._restart)
+            self._scopes[prefix] = digest_of(sorted(description.items()))
             if not self.models:
                 self._state.note_environment(environment(model.device_type))
         self.models[prefix] = model

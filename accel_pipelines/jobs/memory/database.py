@@ -5,8 +5,8 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from accel_pipelines.errors import newer_format
 FORMAT_VERSION = 1
 _APPLICATION = int.from_bytes(b"ApTM", "big")
 _SECONDS_TO_WAIT = 600  # for another job's import
+_CACHE_KILOBYTES = 32_000
 _SCHEMA = f"""
 CREATE TABLE people (
     id INTEGER PRIMARY KEY, key BLOB, source_language TEXT, target_language TEXT, source TEXT,
@@ -82,6 +83,7 @@ class Memory:
                 if not attempts_left:
                     raise
                 time.sleep(0.05)
+        self.run(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         self.run("PRAGMA synchronous = FULL")  # An edit is on disk before its file is replaced.
 
     def _is_new(self) -> bool:
@@ -100,10 +102,9 @@ class Memory:
         rows = self.run(query, *values)
         return rows[0][0] if rows else None
 
-    def each(self, query: str, *values: object) -> Iterator[Any]:
+    def each(self, query: str, *values: object) -> Generator[Any, None, None]:
         """For more rows than should be held at once."""
-        with self._as_our_errors():
-            cursor = self._database.execute(query, values)
+        with self._as_our_errors(), closing(self._database.execute(query, values)) as cursor:
             while rows := cursor.fetchmany(1000):
                 yield from rows
 

@@ -1,15 +1,17 @@
 """Finds what people have edited in an output since a job wrote it, and keeps that in the memory."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.captions import joined
 from accel_pipelines.jobs.formats.records import END_OF_PLACE, Place
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.matching import Changes, Mismatch, distance, match
+from accel_pipelines.jobs.memory.matching import Changes, Mismatch, bag_of, distance, match
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
 from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
@@ -63,10 +65,14 @@ def _nearest(memory: Memory, file: Path, versions: Sequence[Written]) -> Written
         raise Mismatch("it did not read back as the rows that the job wrote")
     readable = [each for each in versions if each.facts["output"]]
 
+    @cache
+    def found(way: str) -> Counter[int]:
+        return bag_of(OutputReader(file, file, json.loads(way)))
+
     def distance_to(version: Written) -> float:
         try:
-            reader = OutputReader(file, file, version.facts["output"])
-            return distance(rows_of(memory, version), reader)
+            written = bag_of(rows_of(memory, version))
+            return distance(written, found(json.dumps(version.facts["output"])))
         except ValueError:
             return float("inf")
 

@@ -22,11 +22,13 @@ class Changes(NamedTuple):
     has_others: bool  # rows that moved or went, or that changed beyond their translations
 
 
-def distance(written: Iterable[Row], found: Iterable[Row]) -> int:
+def bag_of(rows: Iterable[Row]) -> Counter[int]:
+    return Counter(hash(row[1:4]) for row in rows)
+
+
+def distance(one: Counter[int], other: Counter[int]) -> int:
     """How many rows one has and the other lacks."""
-    counts = Counter(hash(row[1:4]) for row in written)
-    counts.subtract(hash(row[1:4]) for row in found)
-    return sum(map(abs, counts.values()))
+    return (one - other).total() + (other - one).total()
 
 
 def trigrams(text: str) -> set[str]:

@@ -1,13 +1,17 @@
 """People's translations. None is ever removed, and the latest for a text is the one in force."""
 
+import re
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.languages.codes import base_language, same_variety, standard_tag
 
+_MOST_NEWS = 100_000
+_WORD = re.compile("[A-Za-z]+")
+_READ_OTHERWISE = re.compile(r"&#?\w+;|\\|''|[\r\n].")  # with escapes, or perhaps wrapped
 _FIELDS = "id, source_language, target_language, source, translation, is_imported"
 
 
@@ -57,6 +61,23 @@ class People:
             if entry.id > after and (entry.is_imported or not imported):
                 return entry.translation
         return None
+
+    def filter_since(self, revision: int) -> Callable[[str], bool]:
+        """A quick test, which is false only for a text that has no newer entry's source in it."""
+        if self.revision - revision > _MOST_NEWS:
+            return lambda _: True
+        by_word: dict[str, list[str]] = {}
+        for [source] in self._memory.each("SELECT source FROM people WHERE id > ?", revision):
+            by_word.setdefault(max(_WORD.findall(source), key=len, default=""), []).append(source)
+
+        def may_have_one(text: str) -> bool:
+            if not by_word or _READ_OTHERWISE.search(text):
+                return bool(by_word)
+            text = normalized(text)
+            words = {"", *_WORD.findall(text)} & by_word.keys()
+            return any(source in text for word in words for source in by_word[word])
+
+        return may_have_one
 
     def add(self, unit: Unit, is_imported: bool) -> tuple[int, bool]:
         """Returns the entry's id, and whether it is news."""

@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ class Update:
     def __init__(self, memory: Memory, documents: Sequence[Document], overwrite: bool) -> None:
         """It reads the outputs, and changes nothing. With `overwrite`, only edits are kept."""
         self._memory, self._people, self._overwrite = memory, People(memory), overwrite
+        self._filter_since = cache(self._people.filter_since)
         self.findings: dict[Document, Findings] = {}
         self._baselines: dict[Document, Baseline] = {}
         for document in documents:
@@ -51,7 +54,15 @@ class Update:
         found = self.findings.get(document)
         if found is None or found.checksum != found.version.checksum or self._overwrite:
             return False
-        return all(found.version.facts[name] == value for name, value in facts.items())
+        stored = found.version.facts
+        if any(stored[name] != value for name, value in facts.items() if name != "revision"):
+            return False
+        if stored["revision"] == facts["revision"]:
+            return True
+        sources = self._memory.each("SELECT source FROM cells WHERE output = ?", found.version.id)
+        with closing(sources):
+            may_be_corrected = self._filter_since(stored["revision"])
+            return not any(may_be_corrected(source) for [source] in sources)
 
     def warn_of_other_settings(self, settings: Mapping[str, Any]) -> None:
         earlier = [found.version.facts["deciding"] for found in self.findings.values()]
@@ -110,7 +121,7 @@ class Update:
             return Translation(newer, language=edit.language, origin=PERSON) if newer else edit
 
         flags = [flag for flag in kept.flags if flag.reason == SOURCE_CHANGED] if kept else []
-        if kept and (self._overwrite or not _still_holds(kept, cell, target, baseline, translator)):
+        if kept and (self._overwrite or not self._holds(kept, cell, target, baseline, translator)):
             kept = None
         if kept and (kept.doubt or not translator.assesses):
             return kept
@@ -122,10 +133,16 @@ class Update:
             flags = [Flag(SOURCE_CHANGED, cell.text, new.text, old)]
         return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
 
-
-def _still_holds(
-    kept: Translation, cell: Cell, target: str, baseline: Baseline, translator: CellTranslator
-) -> bool:
-    if kept.origin != MODEL or any(flag.reason == UNSUPPORTED for flag in kept.flags):
-        return False
-    return not translator.is_corrected(cell.text, kept.language, target, baseline.revision)
+    def _holds(
+        self,
+        kept: Translation,
+        cell: Cell,
+        target: str,
+        baseline: Baseline,
+        translator: CellTranslator,
+    ) -> bool:
+        if kept.origin != MODEL or any(flag.reason == UNSUPPORTED for flag in kept.flags):
+            return False
+        if not self._filter_since(baseline.revision)(cell.text):
+            return True
+        return not translator.is_corrected(cell.text, kept.language, target, baseline.revision)
