@@ -89,6 +89,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the text").add_argument
     add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
     add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
+    add("--max-line-length", type=values.count, metavar="N", help="of subtitles, in characters")
 
     add = parser.add_argument_group("people's corrections").add_argument
     add("--memory", metavar="FILE", help="a translation memory, which lasts between jobs")

@@ -1,6 +1,6 @@
 """Teacher forcing: how likely the model finds given outputs, and what it attends to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from accel_pipelines.engine.request import Prompt
 
 class Scores(NamedTuple):
     log_probabilities: Array  # [output tokens]
-    # Cross-attention, as the mean over heads: [layers, output tokens, source tokens]
+    # Cross-attention: [layers, heads, output tokens, source tokens]
     attention: Array | None = None
 
 
@@ -35,7 +35,7 @@ class ScoringState(DecodeState):
         self._sources: list[Tensor] = []
         self._own_prompts, self._outputs = prompts, outputs
 
-    def scores(self) -> list[Scores]:
+    def scores(self) -> Iterator[Scores]:
         prompts, outputs, stack = self._own_prompts, self._outputs, self._model.spec.decoder.stack
         self.add(prompts)
         pairs = zip(prompts, outputs, strict=True)
@@ -48,13 +48,13 @@ class ScoringState(DecodeState):
         logits = self.forward(read.astype(np.int64), counts)
         chosen = logits.take(np.arange(len(read)) * logits.width + np.concatenate(outputs))
         each = np.split(chosen - logits.log_sum_exp(), starts_of(counts)[1:-1])
-        return list(map(Scores, each, self._attention(counts.tolist())))
+        return map(Scores, each, self._attention(counts.tolist()))
 
     def _write_source(self, slots: Tensor, source: Tensor) -> None:
         self._sources.append(source)
         super()._write_source(slots, source)
 
-    def _attention(self, counts: list[int]) -> Sequence[Array | None]:
+    def _attention(self, counts: list[int]) -> Iterable[Array | None]:
         if self._cross_queries is None:
             return [None] * len(counts)
         stack, lengths = self._model.spec.decoder.stack, [len(p.source) for p in self._own_prompts]
@@ -63,7 +63,7 @@ class ScoringState(DecodeState):
             [own.unflatten(1, [stack.layers, 2, *heads])[:, :, 0] for own in self._sources]
         )
         queries = self._cross_queries.unflatten(2, heads)
-        return [
-            torch.einsum("lohd,slhd->lhos", *pair).softmax(3).mean(1).cpu().numpy()
+        return (
+            torch.einsum("lohd,slhd->lhos", *pair).softmax(3).cpu().numpy()
             for pair in zip(queries.split(counts, 1), keys.split(lengths), strict=True)
-        ]
+        )

@@ -9,9 +9,10 @@ from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.jobs.text.tags import Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of
 
-UNSUPPORTED, OTHER_LANGUAGE = "unsupported_language", "other_language"
+UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
 
 
 @lru_cache(16)  # A text comes once for each target.
@@ -33,9 +34,24 @@ class CellTranslator:
         self._people = people if revision else None
 
     def translate(
-        self, text: str, target: str | None, shares: Mapping[str, float]
+        self,
+        text: str,
+        target: str | None,
+        shares: Mapping[str, float],
+        syntax: Syntax = Syntax.GUESSED,
     ) -> Steps[Translation]:
         """`shares` are those of the languages in the text's file."""
+        found = yield from self._translate(text, target, shares, syntax)
+        if syntax is Syntax.GUESSED or found.text == text:
+            return found
+        whole, flags = repaired(found.text, text), list(found.flags)
+        if not names_in(found.text) == names_in(whole) == names_in(text):
+            flags.append(Flag(LOST_TAGS, text, whole))
+        return found._replace(text=whole, flags=flags)
+
+    def _translate(
+        self, text: str, target: str | None, shares: Mapping[str, float], syntax: Syntax
+    ) -> Steps[Translation]:
         routes, language = self._routes, self._routes.language_of_source(target)
         if self._people and target and (own := self._people.translation(text, language, target)):
             before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
@@ -55,13 +71,15 @@ class CellTranslator:
         known = None
         if self._people and target:
             known = partial(self._people.translation, source=language, target=target)
-        translation = yield from translator.translate(text, known)
+        translation = yield from translator.translate(text, known, syntax)
         evidence = evidence_in(text) if language and not routes.detects else None
         if evidence and (other := evidence.clearly_not(str(language))):
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
         return translation._replace(flags=[*translation.flags, *flags], language=language)
 
-    def is_corrected(self, text: str, language: str | None, target: str, after: int) -> bool:
+    def is_corrected(
+        self, text: str, language: str | None, target: str, after: int, syntax: Syntax
+    ) -> bool:
         """Whether an entry newer than `after` has the text, or one of its sentences."""
         if self._people is None or self._revision <= after:
             return False
@@ -73,4 +91,4 @@ class CellTranslator:
         if (routes.detects and not language) or routes.is_copied(source, target):
             return False
         translator = routes.between(source, target)
-        return translator is not None and translator.has_known_sentence(text, known)
+        return translator is not None and translator.has_known_sentence(text, known, syntax)

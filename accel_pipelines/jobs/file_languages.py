@@ -42,11 +42,12 @@ class FileLanguages:
         self._samples: dict[Hashable, Sample] = defaultdict(Sample)
 
     def note(self, entry: Entry) -> None:
-        for cell in dict.fromkeys(Cell(*cell[:2]) for cell in entry.record.cells):
+        for cell in {cell[:2]: cell for cell in entry.record.cells}.values():
             self._sample(entry, cell).add(cell.text)
 
     def shares(self, entry: Entry, cell: Cell) -> Mapping[str, float]:
         return self._sample(entry, cell).shares()
 
     def _sample(self, entry: Entry, cell: Cell) -> Sample:
-        return self._samples[entry.document, cell.column and with_wildcards(cell.column)]
+        column = cell.shared_column
+        return self._samples[entry.document, column and with_wildcards(column)]

@@ -37,6 +37,7 @@ def translate_file(
     memory: File | None = None,
     update: bool = False,
     review: File | None = None,
+    max_line_length: int | None = None,
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
@@ -49,7 +50,7 @@ def translate_file(
     options = Options(
         _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
         replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
-        _listed(include), _listed(exclude), memory, update, review,
+        _listed(include), _listed(exclude), memory, update, review, max_line_length,
     )  # fmt: skip
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
     job = Job(os.fspath(source), os.fspath(target), languages, options)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
-from accel_pipelines.jobs.formats.sniffing import is_for_programs
+from accel_pipelines.jobs.formats.sniffing import format_in, is_for_programs
 from accel_pipelines.jobs.options import Options
 
 FLAGS_SUFFIX = ".flags.jsonl"
@@ -19,12 +19,12 @@ def chosen_files(
     chosen, passed_over, idle = {}, [], {*options.include, *options.exclude}
     for file in files:
         key = file.relative_to(folder)
-        including, excluding = (_matching(key, own) for own in (options.include, options.exclude))
+        including, excluding = (matching(key, own) for own in (options.include, options.exclude))
         idle -= {*including, *excluding}
         if excluding or (options.include and not including):
             continue
         is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
-        if is_input and (name := options.format or _format_for(file, key, including)):
+        if is_input and (name := options.format or _format_for(file, key, including, options)):
             chosen[file] = name
         else:
             passed_over.append(file)
@@ -33,23 +33,26 @@ def chosen_files(
     if not chosen:
         raise ValueError(
             f"{folder} has no text in a known format. Name its format with --format, or for JSON "
-            "files, pass --include '*.json'."
+            "or XML files, pass --include '*.json' or '*.xml'."
         )
     for pattern in sorted(idle):
         warn(f"Nothing in {folder} matches {pattern!r}.")
     return chosen, passed_over
 
 
-def _format_for(file: Path, key: Path, patterns: Sequence[str]) -> str | None:
-    if (name := format_of(file)) is None:
+def _format_for(file: Path, key: Path, patterns: Sequence[str], options: Options) -> str | None:
+    if (by_name := format_of(file)) is None:
         return None
-    if FORMATS[name].is_generic:
-        return name if any(format_of(Path(each)) == name for each in patterns) else None
+    if FORMATS[by_name].is_generic and by_name not in (format_of(Path(each)) for each in patterns):
+        return None
+    name = format_in(file, bool(options.columns))
+    if FORMATS[by_name].is_generic:
+        return name
     is_named = {key.as_posix(), key.name} & {*patterns}
     return name if is_named or not is_for_programs(file, key) else None
 
 
-def _matching(key: Path, patterns: Sequence[str]) -> list[str]:
+def matching(key: Path, patterns: Sequence[str]) -> list[str]:
     """By the path or the name of the file, or of a folder that it is in."""
     names = {name for each in (key, *key.parents[:-1]) for name in (each.as_posix(), each.name)}
 

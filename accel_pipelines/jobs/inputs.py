@@ -61,23 +61,19 @@ class Inputs:
     def close(self) -> None:
         self._readings.close()
 
-    def drop_unreadable(self) -> list[Document]:
-        """Returns the files that no skipping of rows can save. If all are so, that is an error."""
+    def drop_unreadable(self, skip_bad: bool) -> dict[Document, Exception]:
+        """The optional files that would stop the job, and with `skip_bad` any that would."""
         errors: dict[Document, Exception] = {}
-        for document in self._sources:
+        for document in [each for each in self._sources if skip_bad or each.is_optional]:
             try:
-                for _ in self._entries([document], skip_bad=True):
+                for _ in self._entries([document], skip_bad):
                     pass
             except ResumeError:
                 raise
             except (PermissionError, ValueError) as error:
                 errors[document] = error
-        if len(errors) == len(self._sources):
-            raise next(iter(errors.values()))
-        for document, cause in errors.items():
-            warn(f"{document.name} is passed over. {cause}")
-            del self._sources[document]
-        return list(errors)
+                del self._sources[document]
+        return errors
 
     def warn_of_changes(self) -> None:
         for document, source in self._sources.items():

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from accel_pipelines.errors import BadRowError, warn
+from accel_pipelines.jobs.assets import copy_assets
 from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.file_languages import READ_AHEAD, FileLanguages
 from accel_pipelines.jobs.fingerprint import Fingerprint
@@ -18,7 +19,7 @@ from accel_pipelines.jobs.language_choice import LanguageChoice, glossaries_from
 from accel_pipelines.jobs.memory.job_memory import JobMemory
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.outputs import Outputs
-from accel_pipelines.jobs.paths import STANDARD, plan_paths
+from accel_pipelines.jobs.paths import STANDARD, Document, Paths, plan_paths
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.providers import Provider
 from accel_pipelines.jobs.ray.session import check_ray
@@ -72,11 +73,12 @@ class Job:
             memory = stack.enter_context(closing(JobMemory(options, paths, reading, settings)))
             if place is not None:
                 place.expect(memory.replaceable)
+                paths = paths.without(_in_the_way(paths, place))
                 place.claim(paths.written, settings, options.restart)
-            documents = memory.begin()
+            documents = memory.begin(paths.documents)
             inputs = stack.enter_context(closing(Inputs(documents, reading)))
-            if options.skip_bad and paths.is_folder and documents:
-                paths = paths.without(inputs.drop_unreadable())
+            if paths.is_folder:
+                paths = paths.without(inputs.drop_unreadable(options.skip_bad))
             review = options.review and stack.enter_context(closing(Review(Path(options.review))))
             listeners = [memory.record, *([review.add] if review else [])]
             outputs = stack.enter_context(
@@ -114,6 +116,10 @@ class Job:
                 _write_all(scheduler, records, outputs, progress)
             outputs.finish()
             inputs.warn_of_changes()
+            assets: set[Path] = set()
+            if place is not None and paths.is_folder:
+                folder = Path(self._source)
+                assets = copy_assets(folder, paths, reading.links, options.exclude, place)
             if place is not None:
                 self._publish(place, outputs, memory, routes, review or None)
             tallies = {**memory.done, **outputs.tallies}
@@ -124,7 +130,8 @@ class Job:
                 sentences=scheduler.translated,
                 seconds=time.monotonic() - start,
                 guarded_formulas=reading.tally[FORMULAS],
-                passed_over=list(map(str, paths.passed_over)),
+                passed_over=[str(each) for each in paths.passed_over if each not in assets],
+                assets=sorted(map(str, assets)),
                 up_to_date=memory.up_to_date(place),
                 edits=memory.edits,
                 backups=list(map(str, memory.backups)),
@@ -181,7 +188,9 @@ class Job:
         if cell.existing is not None:
             return Translation(cell.existing, origin=INPUT)
         shares = self._file_languages.shares(entry, cell) if self._languages.detects else {}
-        return (yield from translator.translate(cell.text, entry.target_of(cell), shares))
+        return (
+            yield from translator.translate(cell.text, entry.target_of(cell), shares, cell.syntax)
+        )
 
     def _publish(
         self,
@@ -197,6 +206,17 @@ class Job:
         place.check_unchanged()
         memory.finish(outputs.tallies, routes)
         place.publish()
+
+
+def _in_the_way(paths: Paths, place: WorkDirectory) -> dict[Document, Exception]:
+    """The optional documents whose output's name is taken."""
+    errors: dict[Document, Exception] = {}
+    for document in filter(lambda each: each.is_optional, paths.documents):
+        try:
+            place.check_free(filter(None, [document.target, document.flags]))
+        except FileExistsError as error:
+            errors[document] = error
+    return errors
 
 
 def _write_all(

@@ -1,13 +1,13 @@
 """A job's models, one for each pair of languages, as its workers hold them.
 
 A job queues and stores what it asks of a model by a key: the pair's prefix, and then a query's key.
-To have a translation scored, that follows the key.
+To have a translation scored or aligned, that follows the key.
 """
 
 import json
 from collections.abc import Sequence
 
-from accel_pipelines.jobs.steps import END_OF_PREFIX, TO_SCORE
+from accel_pipelines.jobs.steps import END_OF_PREFIX, TO_ALIGN, TO_SCORE
 from accel_pipelines.loading.tokenizer import pickled_without_files
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
@@ -20,15 +20,17 @@ class Models(dict[str, SentenceModel]):
     """By prefix. That of a job's only model is empty."""
 
     def translate(self, keys: Sequence[str]) -> list[Output]:
-        groups: dict[tuple[str, bool], list[str]] = {}
+        groups: dict[tuple[str, str], list[str]] = {}
         for key in keys:
-            groups.setdefault((prefix_of(key), TO_SCORE in key), []).append(key)
+            task = next((each for each in (TO_ALIGN, TO_SCORE) if each in key), "")
+            groups.setdefault((prefix_of(key), task), []).append(key)
         outputs: dict[str, Output] = {}
-        for (prefix, is_scored), own in groups.items():
+        for (prefix, task), own in groups.items():
             model, queries = self[prefix], [key[len(prefix) :] for key in own]
-            if is_scored:
-                pairs = [query.partition(TO_SCORE)[::2] for query in queries]
-                found = [Output(json.dumps(signs)) for signs in model.assess(pairs)]
+            if task:
+                pairs = [query.partition(task)[::2] for query in queries]
+                results = model.align(pairs) if task == TO_ALIGN else model.assess(pairs)
+                found = [Output(json.dumps(each)) for each in results]
             else:
                 found = model.translate(queries)
             outputs.update(zip(own, found, strict=True))

@@ -37,12 +37,14 @@ class Options:
     memory: File | None
     update: bool
     review: File | None
+    max_line_length: int | None
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):
             raise TypeError(f"Columns are given by name, not as {self.columns!r}.")
-        if self.limit is not None and not (isinstance(self.limit, Integral) and self.limit > 0):
-            raise ValueError(f"limit must be a whole number from 1 up, not {self.limit!r}.")
+        for name, value in ("limit", self.limit), ("max_line_length", self.max_line_length):
+            if value is not None and not (isinstance(value, Integral) and value > 0):
+                raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"The separator must be one character, not {self.separator!r}.")
         if self.replace_source and self.replace_columns:
@@ -64,6 +66,7 @@ class Options:
             in_folder,
             self.replace_source,
             fills_columns=self.update,
+            max_line_length=self.max_line_length,
         )
 
     def description(self) -> dict[str, Any]:

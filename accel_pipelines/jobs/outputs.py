@@ -14,7 +14,7 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import Translation
+from accel_pipelines.jobs.text.results import PERSON, ByPerson, Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
@@ -40,7 +40,8 @@ class Outputs:
         while self._document is not entry.document:
             self._turn_to(next(self._documents))
         record = entry.record
-        self._writer.write(record.render([translation.text for translation in translations]))
+        texts = [ByPerson(t.text) if t.origin == PERSON else t.text for t in translations]
+        self._writer.write(record.render(texts))
         self.rows += record.rows
         self._tally.rows += record.rows
         for listener in self._listeners:

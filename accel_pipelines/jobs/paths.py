@@ -7,15 +7,27 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
+from accel_pipelines.errors import warn
 from accel_pipelines.jobs.folders import FLAGS_SUFFIX, chosen_files
+from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
-from accel_pipelines.jobs.formats.sniffing import is_corpus
+from accel_pipelines.jobs.formats.sniffing import format_in, is_corpus
 from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
 from accel_pipelines.jobs.publishing import check_writable
 
 STANDARD = "-"
 WORK_SUFFIX = ".partial"
+_NEWER = {
+    ".doc": "DOCX",
+    ".odt": "DOCX",
+    ".rtf": "DOCX",
+    ".ppt": "PPTX",
+    ".odp": "PPTX",
+    ".xls": "XLSX",
+    ".ods": "XLSX",
+}
 _LONGEST_LIST = 24  # characters, of the languages in a work folder's name
 
 
@@ -26,6 +38,7 @@ class Document:
     format: str
     key: str = ""  # its path within the input's folder
     language: str | None = None  # the target, if each has an output of its own
+    is_optional: bool = False  # What is wrong with it does not stop its folder's job.
 
     @property
     def name(self) -> str:
@@ -66,10 +79,14 @@ class Paths:
         flags = [each.flags for each in self.documents if self.resumable]
         return list(filter(None, [*targets, *flags, self.review]))
 
-    def without(self, documents: list[Document]) -> "Paths":
-        gone = set(documents)
+    def without(self, documents: Mapping[Document, object]) -> "Paths":
+        """Each comes with its cause. If none would be left, the first is raised."""
+        if len(documents) == len(self.documents):
+            raise cast(Exception, next(iter(documents.values())))
+        for name, cause in {each.name: cause for each, cause in documents.items()}.items():
+            warn(f"{name} is passed over. {cause}")
         passed_over = [*self.passed_over, *{each.source: None for each in documents if each.source}]
-        kept = [each for each in self.documents if each not in gone]
+        kept = [each for each in self.documents if each not in documents]
         return replace(self, documents=kept, passed_over=passed_over)
 
 
@@ -90,6 +107,16 @@ def plan_paths(
     if read is not None and read.is_dir():
         documents, passed_over = _folder(read, outputs, options)
         paths = Paths(documents, written, True, passed_over)
+        is_shared = len(targets) > 1 and None in outputs  # Only a table has room for each language.
+        unfit = {
+            each: f"It needs {LANGUAGE_FIELD} in the output's name."
+            if is_shared
+            else "A folder has its output's name."
+            for each in documents
+            if each.is_optional and each.target
+            if each.target.is_dir() or (is_shared and not FORMATS[each.format].has_columns)
+        }
+        paths = paths.without(unfit) if len(unfit) < len(documents) else paths
     else:
         own = options.format or _format_between(read, written, bool(options.columns))
         documents = [Document(read, file, own, "", language) for language, file in outputs.items()]
@@ -133,7 +160,10 @@ def _check_options(paths: Paths, targets: Sequence[str], options: Options) -> No
         raise ValueError("A pipe can be read only once, and not for each language. Name a file.")
     if options.update and not paths.resumable:
         raise ValueError("--update needs files, and not standard input or output.")
-    old = [each.target for each in documents if each.target and each.target.exists()]
+    if options.max_line_length and not formats & {"ass", "srt", "vtt"}:
+        raise ValueError("--max-line-length is for subtitles.")
+    needed = [each for each in documents if not each.is_optional] or documents
+    old = [each.target for each in needed if each.target and each.target.exists()]
     if old and options.update and options.memory is None and not options.overwrite:
         raise FileExistsError(
             f"{old[0]} exists, and --update needs the --memory of the run that wrote it, to tell "
@@ -165,11 +195,20 @@ def checked(paths: Paths, further_inputs: Sequence[Path] = ()) -> Paths:
 
 
 def _format_between(source: Path | None, target: Path | None, has_columns: bool) -> str:
-    own, other = format_of(source), format_of(target)
+    own, other = source and format_in(source, has_columns), format_of(target)
+    is_pipe = source is None or (own is None and not source.is_file())
+    if other and FORMATS[other].is_document and not (own and FORMATS[own].is_document):
+        if is_pipe and not FORMATS[other].is_generic:
+            warn(f"The input is read as lines of text. If it is {other}, pass --format {other}.")
+        other = None
     if other and FORMATS[other].is_generic and (own or not has_columns):
         other = None
-    if source is None or (own is None and not source.is_file()):
+    if source is None or is_pipe:
         return other or "text"
+    if source.suffix.lower() == ".pdf":
+        raise ValueError(f"{source} {PDF}.")
+    if newer := _NEWER.get(source.suffix.lower()):
+        raise ValueError(f"{source} is in a format that is not read. Save it as {newer}.")
     if own is None and not is_corpus(source):
         raise ValueError(
             f"The format of {source} is not known by its name. If it is one of "
@@ -195,12 +234,19 @@ def _folder(
     journals = f"{Path(options.memory).name}-" if options.memory else "/"
     files = [file for file in files_in(source) if not file.name.startswith(journals)]
     chosen, passed_over = chosen_files(source, files, options)
-    documents = [
-        Document(file, target / (key := file.relative_to(source)), name, key.as_posix(), language)
-        for file, name in chosen.items()
-        for language, target in outputs.items()
-        if target
-    ]
+    documents = []
+    for file, name in chosen.items():
+        key, is_optional = (
+            file.relative_to(source),
+            FORMATS[name].is_document and not options.format,
+        )
+        is_template = file.suffix == ".pot" and file.with_suffix(".po") not in chosen
+        own = key.with_suffix(".po") if is_template else key
+        documents += [
+            Document(file, target / own, name, key.as_posix(), language, is_optional)
+            for language, target in outputs.items()
+            if target
+        ]
     return documents, passed_over
 
 

@@ -46,6 +46,7 @@ class Report:
     up_to_date: list[str] = field(default_factory=list)
     backups: list[str] = field(default_factory=list)
     review: str | None = None
+    assets: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, tallies: Sequence[Tally], **fields: Any) -> "Report":
@@ -90,6 +91,8 @@ class Report:
                 f"Cells that a spreadsheet would run as formulas: {self.guarded_formulas:,}. They "
                 "begin with ' now, unless you pass --no-formula-guard."
             )
+        if self.assets:
+            lines.append(f"Copied, since documents link to them: {some_of(self.assets)}.")
         if self.passed_over:
             lines.append(f"Passed over, and not translated: {some_of(self.passed_over)}.")
         return "\n".join(lines)

@@ -6,13 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.formats.office.cells import LONGEST_CELL, in_workbook
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import digest
 from accel_pipelines.jobs.memory.sheets import check_of
 from accel_pipelines.jobs.memory.spreadsheets import (
-    LONGEST_CELL,
     MOST_ROWS,
-    in_workbook,
     is_workbook,
     write_table,
 )

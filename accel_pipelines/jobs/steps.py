@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from accel_pipelines.pipelines.sentence_model import Output
 
 _Result = TypeVar("_Result")
-END_OF_PREFIX, TO_SCORE = "\x1e", "\x1d"  # within keys, which `models.py` describes
+# Within keys, which `models.py` describes.
+END_OF_PREFIX, TO_SCORE, TO_ALIGN = "\x1e", "\x1d", "\x1d\x1c"
 # Yields the sentences that it needs, and is sent their outputs.
 Steps = Generator[list[str], Mapping[str, Output], _Result]
 

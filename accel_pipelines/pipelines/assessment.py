@@ -25,9 +25,10 @@ class Signs(NamedTuple):
 def signs_of(scores: Scores, pieces: Sequence[str], first: int) -> Signs:
     """`pieces` are the tokens of the source's own text, and stand from position `first` on."""
     probability = float(np.exp(scores.log_probabilities).mean())
-    if scores.attention is None or scores.attention.shape[1] < 2 or not pieces:
+    if scores.attention is None or scores.attention.shape[2] < 2 or not pieces:
         return Signs(probability)
-    attention = scores.attention[:, :-1, first : first + len(pieces)]  # without the end token's
+    # Without the end token's row.
+    attention = scores.attention[:, :, :-1, first : first + len(pieces)].mean(1)
     has_letters = np.array([bool(_LETTER.search(piece.translate(_SPACES))) for piece in pieces])
     share = float(attention.mean(0)[:, has_letters].sum(1).mean())
     # The first layer's queries know too little of the output.

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.engine.request import (
@@ -19,6 +22,7 @@ from accel_pipelines.engine.request import (
 from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
+from accel_pipelines.pipelines.alignment import PROBES, Forced, aligning_heads, links_of
 from accel_pipelines.pipelines.assessment import Signs, signs_of
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
@@ -27,6 +31,7 @@ from accel_pipelines.pipelines.prompt_encoder import Query
 from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
 
+_Result = TypeVar("_Result")
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
 _MOST_SCORED = 1024  # tokens of an output
 _START_AND_END = "decoder_start_token_id", "eos_token_id"
@@ -135,7 +140,50 @@ class SentenceModel:
         return self._checkpoint.is_torch
 
     def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
-        """Of sentences with their translations, in one teacher-forced pass."""
+        """Of sentences with their translations."""
+        return self._force(pairs, lambda _, *forced: signs_of(*forced))
+
+    @property
+    def can_align(self) -> bool:
+        return self.can_assess and self._checkpoint.config.is_encoder_decoder
+
+    def align(self, pairs: Sequence[tuple[str, str]]) -> list[list[list[int]] | None]:
+        """For each word of a translation, its link to each of the sentence's, in thousandths."""
+        heads = self._aligning_heads
+
+        def links(index: int, scores: Scores, pieces: list[str], first: int) -> Any:
+            if (
+                heads is None
+                or (forced := self._forced(pairs[index], scores, pieces, first)) is None
+            ):
+                return None
+            return np.ceil(1000 * links_of(forced, heads)).astype(int).tolist()
+
+        return self._force(pairs, links)
+
+    @cached_property
+    def _aligning_heads(self) -> Array | None:
+        found = self._force(PROBES, lambda index, *own: self._forced(PROBES[index], *own))
+        return aligning_heads(found) if all(found) else None
+
+    def _forced(
+        self, pair: tuple[str, str], scores: Scores, pieces: list[str], first: int
+    ) -> Forced | None:
+        if scores.attention is None:
+            return None
+        attention = scores.attention[..., first : first + len(pieces)]
+        return Forced(attention, *pair, pieces, self._pieces(self._target_tokens(pair[1])))
+
+    def _pieces(self, tokens: list[int]) -> list[str]:
+        with TOKENIZER_LOCK:
+            return self._tokenizer.convert_ids_to_tokens(tokens)
+
+    def _force(
+        self,
+        pairs: Sequence[tuple[str, str]],
+        read: Callable[[int, Scores, list[str], int], _Result],
+    ) -> list[_Result]:
+        """One teacher-forced pass. `read` gets the sentence's own pieces, and where they start."""
         settings, frame = self._call.settings, self._encode(["."])[0]
         start, end = (token_list(settings.get(name))[:1] for name in _START_AND_END)
         given = [*(start or token_list(settings.get("bos_token_id")))]
@@ -144,12 +192,10 @@ class SentenceModel:
         sources = self._encode([sentence for sentence, _ in pairs])
         outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
 
-        def reduce(index: int, scores: Scores) -> Signs:
+        def reduce(index: int, scores: Scores) -> _Result:
             first = common_length(frame, source := sources[index])
             own = source[first : len(source) - common_length(frame[first:][::-1], source[::-1])]
-            with TOKENIZER_LOCK:
-                pieces = self._tokenizer.convert_ids_to_tokens(own)
-            return signs_of(scores, pieces, first)
+            return read(index, scores, self._pieces(own), first)
 
         prompts = [Prompt(index, source, 0, given=given) for index, source in enumerate(sources)]
         return self._runner.score(prompts, outputs, reduce)

@@ -49,7 +49,7 @@ def test_probabilities_and_cross_attention(family, accelerator, folder_of, monke
             stock = model(source, decoder_input_ids=read, output_attentions=True)
         expected = stock.logits[0, -len(output) :].log_softmax(1)[range(len(output)), output]
         assert scores.log_probabilities == pytest.approx(expected.numpy(), abs=1e-3)
-        attention = torch.cat(stock.cross_attentions).mean(1)[:, -len(output) :]
+        attention = torch.cat(stock.cross_attentions)[:, :, -len(output) :]
         assert scores.attention == pytest.approx(attention.numpy(), abs=1e-4)
     [alone] = scores_of(pipe, prompts[7:8], outputs[7:8])
     assert accelerator != "auto" or (alone.log_probabilities == found[7].log_probabilities).all()

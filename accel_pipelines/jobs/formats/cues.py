@@ -1,7 +1,7 @@
 """The cues of an SRT or WebVTT file. All but their text is kept as it was written."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import regex
 from webvtt.errors import MalformedCaptionError
@@ -33,6 +33,9 @@ class Block:
     tail: list[Line]
     times: tuple[int, int] | None = None  # in milliseconds
     problem: str | None = None
+    line_break: str | None = None  # within its text, if that is not the file's line end
+    speaker: str = ""  # No sentence goes on from one to another.
+    spellings: Mapping[str, str] = field(default_factory=dict)  # of characters in its text
 
     @property
     def lines(self) -> list[Line]:
@@ -42,7 +45,7 @@ class Block:
 def blocks(lines: Lines, is_webvtt: bool) -> Iterator[Block]:
     for run, at in _runs(lines, is_webvtt):
         problem = lines.problem_in("".join(line.text for line in run))
-        times = None if at is None else _times(run[at].text.lstrip(_UNSEEN))
+        times = None if at is None else times_in(run[at].text.lstrip(_UNSEEN))
         if at is not None and times is None:
             problem = problem or f"starts a cue whose times cannot be read: {run[at].text!r:.80}"
         elif at is None and run[0].text.strip() and not _NO_CUES.match(run[0].text):
@@ -54,7 +57,7 @@ def blocks(lines: Lines, is_webvtt: bool) -> Iterator[Block]:
         yield Block(run[: at + 1], run[at + 1 : end], run[end:], times)
 
 
-def _times(text: str) -> tuple[int, int] | None:
+def times_in(text: str) -> tuple[int, int] | None:
     if not (match := _TIMES.match(text)):
         return None
     try:

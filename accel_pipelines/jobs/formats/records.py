@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
 
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.text.tags import Syntax
 
 END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
@@ -30,8 +31,10 @@ class Reading:
     in_folder: bool = False
     replace_source: bool = False
     fills_columns: bool = False  # those that have a new one's name
+    max_line_length: int | None = None  # of subtitles
     is_output: bool = False  # one of ours, read for people's edits
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
+    links: dict[str, list[str]] = field(default_factory=dict)  # by each document's name
     warned: set[str] = field(default_factory=set)
 
     @property
@@ -122,6 +125,13 @@ class Cell(NamedTuple):
     target: str | None = None  # the language, if the translation goes beside the text
     existing: str | None = None  # what stands there already
     places: Sequence[Place] | None = None  # of its translation, unless that is one text in one row
+    syntax: Syntax = Syntax.GUESSED
+    codes: Mapping[str, str] | None = None  # by each tag's name, a digest of its markup
+
+    @property
+    def shared_column(self) -> str | None:
+        """A document's texts have none, though each may have a key."""
+        return self.column if self.codes is None else None
 
 
 @dataclass(frozen=True)

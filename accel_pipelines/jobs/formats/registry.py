@@ -7,8 +7,23 @@ from pathlib import Path, PurePath
 from typing import IO, cast
 
 from accel_pipelines.jobs.formats import json_file, jsonl, parquet, plain, subtitles, tables
+from accel_pipelines.jobs.formats.documents import html_text, markdown
+from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT
+from accel_pipelines.jobs.formats.documents.reading import BytesWriter, DocumentReader, Parse
 from accel_pipelines.jobs.formats.lines import TextWriter
+from accel_pipelines.jobs.formats.office import drawings, epub, word, workbook
+from accel_pipelines.jobs.formats.office.package import LARGEST_ARCHIVE
 from accel_pipelines.jobs.formats.records import Reading, Record, Writer
+from accel_pipelines.jobs.formats.software import (
+    android,
+    apple_strings,
+    json_messages,
+    po,
+    properties,
+    qt,
+    string_catalog,
+    xliff,
+)
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,14 @@ class Format:
     has_columns: bool = False
     writer: Callable[[IO[bytes]], Writer] = TextWriter
     is_generic: bool = False  # Its suffix does not say that a file has text for people.
+    is_document: bool = False  # In a folder, such a file is passed over if it cannot be translated.
+
+
+def _document(
+    suffixes: str, parse: Parse, largest: int = LARGEST_DOCUMENT, **others: bool
+) -> Format:
+    read = DocumentReader(parse, largest)
+    return Format(tuple(suffixes.split()), read, writer=BytesWriter, is_document=True, **others)
 
 
 FORMATS = {
@@ -29,6 +52,22 @@ FORMATS = {
     "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),
     "srt": Format((".srt",), subtitles.read_srt),
     "vtt": Format((".vtt",), subtitles.read_webvtt),
+    "ass": Format((".ass", ".ssa"), subtitles.read_substation, is_document=True),
+    "markdown": _document(".md .markdown", markdown.parse),
+    "html": _document(".html .htm .xhtml", html_text.parse),
+    "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
+    "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
+    "xlsx": _document(".xlsx .xlsm .xltx", workbook.parse, LARGEST_ARCHIVE, has_columns=True),
+    "epub": _document(".epub", epub.parse, LARGEST_ARCHIVE),
+    "po": _document(".po .pot", po.parse),
+    "xliff": _document(".xlf .xliff", xliff.parse),
+    "messages": _document("", json_messages.parse, is_generic=True),
+    "arb": _document(".arb", json_messages.parse_arb),
+    "android": _document(".xml", android.parse, is_generic=True),
+    "strings": _document(".strings", apple_strings.parse),
+    "xcstrings": _document(".xcstrings", string_catalog.parse),
+    "properties": _document(".properties", properties.parse),
+    "qt": _document(".ts", qt.parse),
 }
 
 

@@ -1,4 +1,4 @@
-"""Tells prose from the files that programs read, where their names are alike."""
+"""Tells formats apart, and prose from the files that programs read, where names are alike."""
 
 import re
 from contextlib import suppress
@@ -26,13 +26,29 @@ _BUILD_FILE = re.compile(
     r"(?:gnu)?makefile|(?:docker|container|jenkins|gem|rake|proc|pip|vagrant)file"
     r"|cmake(?:lists|cache)\.txt|(?:conanfile|robots|(?:app-)?ads|merges|entry_points|top_level)\.txt"
     r"|(?:md5|sha\d+|check)sums?(?:\.txt)?|~\$.*"
+    r"|(?:gradle|application|bootstrap|log4j|logging|local|build|config|pom|sonar-project|project"
+    r"|keystore|system|version|maven)(?:2|-[\w-]+)?\.properties"
 )
+_ROOT = re.compile(r"<(TS|xliff)[\s>]")
 _PACKAGE_FOLDER = re.compile(r".*\.(?:egg|dist)-info|node_modules|site-packages|CMakeFiles")
 _REQUIREMENT = re.compile(
     r"(?:--?[a-z].*|\S*[/\\]\S*|[A-Za-z][\w.-]*(?:\[.*\])? *(?:(?P<version>[<>=!~]=|[<>] *\d).*"
     r"|[;@=].*)?)(?: +#.*)?",
     re.ASCII,
 )
+
+
+def format_in(file: Path, has_columns: bool) -> str | None:
+    """By its suffix, and by its start where several formats share that."""
+    if (name := format_of(file)) not in ("json", "android", "qt") or not file.is_file():
+        return None if name == "qt" else name
+    lines = _first_lines(file)
+    if name == "json":
+        is_rows = len(lines) > 1 and lines[1].startswith("{") and lines[0] != "{"
+        is_object = not lines or lines[0].startswith("{")
+        return "messages" if is_object and not (is_rows or has_columns) else name
+    root = _ROOT.search(" ".join(lines)) if lines and lines[0].startswith("<") else None
+    return {"TS": "qt", "xliff": "xliff"}[root[1]] if root else None if name == "qt" else name
 
 
 def is_corpus(file: Path) -> bool:

@@ -1,13 +1,14 @@
 """Subtitles. A sentence that runs over lines or cues is translated whole, and spread back."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import IO, NamedTuple
 
 import regex
 
+from accel_pipelines.jobs.formats import substation
 from accel_pipelines.jobs.formats.captions import (
     Caption,
     Phrase,
@@ -16,6 +17,7 @@ from accel_pipelines.jobs.formats.captions import (
     joined,
 )
 from accel_pipelines.jobs.formats.cues import Block, blocks
+from accel_pipelines.jobs.formats.line_length import within
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.records import END_OF_PLACE, Cell, Place, Reading, Record, copied
 from accel_pipelines.jobs.formats.spreading import spread
@@ -48,18 +50,24 @@ class _Shown(NamedTuple):
     is_alone: bool  # on that line
 
 
-def read_srt(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(reading.lines(stream, name, True), False, reading)
+class _Dialect(NamedTuple):
+    blocks: Callable[[Lines], Iterator[Block]]
+    escaped: Callable[[str, Sequence[str]], str]  # a translation, given its sources
+    arrow: str = "-->"  # as a cue's text may have it
 
 
-def read_webvtt(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    return _read(reading.lines(stream, name, True), True, reading)
-
-
-def _read(lines: Lines, is_webvtt: bool, reading: Reading) -> Iterator[Record]:
+def _read(dialect: _Dialect, stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
+    lines = reading.lines(stream, name, True)
     if reading.is_output:
-        return map(_as_written, blocks(lines, is_webvtt))
-    return _groups(lines, is_webvtt, reading.limit)
+        return map(_as_written, dialect.blocks(lines))
+    return _groups(lines, dialect, reading)
+
+
+read_srt = partial(_read, _Dialect(partial(blocks, is_webvtt=False), lambda text, _: text))
+read_webvtt = partial(
+    _read, _Dialect(partial(blocks, is_webvtt=True), escaped_for_webvtt, "--&gt;")
+)
+read_substation = partial(_read, _Dialect(substation.blocks, substation.escaped))
 
 
 def _as_written(block: Block) -> Record:
@@ -75,18 +83,18 @@ def _as_written(block: Block) -> Record:
     return Record(line, None, frame, "".join, cells, frame=frame, identity=repr(block.times))
 
 
-def _groups(lines: Lines, is_webvtt: bool, limit: int | None) -> Iterator[Record]:
+def _groups(lines: Lines, dialect: _Dialect, reading: Reading) -> Iterator[Record]:
     group: list[_Cue] = []
-    count, cue = 0, None
-    for block in blocks(lines, is_webvtt):
+    count, cue, write = 0, None, partial(_render, dialect, reading.max_line_length)
+    for block in dialect.blocks(lines):
         if block.lines[0].number == 1:
             yield copied(lines.mark, 1)
-        if count == limit:
+        if count == reading.limit:
             break
         if block.times:
             cue = _cue(block, block.times, cue)
         if group and not (block.times and cue and _runs_on(group, cue)):
-            yield _record(group, count, is_webvtt)
+            yield _record(group, count, write)
             group = []
         count += bool(block.times or block.problem)
         if block.times and cue:
@@ -97,7 +105,7 @@ def _groups(lines: Lines, is_webvtt: bool, limit: int | None) -> Iterator[Record
                 text, block.head[0].number, count if block.problem else None, block.problem
             )
     if group:
-        yield _record(group, count, is_webvtt)
+        yield _record(group, count, write)
 
 
 def _cue(block: Block, times: tuple[int, int], previous: _Cue | None) -> _Cue:
@@ -127,7 +135,10 @@ def _runs_on(group: Sequence[_Cue], following: _Cue) -> bool:
     last, spoken = group[-1], [cue for cue in group if cue.new_phrases]
     if not spoken or not following.captions or following.times == last.times:
         return False
-    if following.times[0] - last.times[1] > _LONGEST_PAUSE:
+    if (
+        following.times[0] - last.times[1] > _LONGEST_PAUSE
+        or last.block.speaker != following.block.speaker
+    ):
         return False
     if not following.new_phrases:
         return len(group) - len(spoken) < _MOST_REPEATS
@@ -136,7 +147,7 @@ def _runs_on(group: Sequence[_Cue], following: _Cue) -> bool:
     return goes_on and len(spoken) < _MOST_CUES
 
 
-def _record(cues: Sequence[_Cue], last: int, is_webvtt: bool) -> Record:
+def _record(cues: Sequence[_Cue], last: int, write: Callable[..., str]) -> Record:
     runs: list[list[_Shown]] = []
     for shown in _new_phrases(cues):
         if runs and _continues(runs[-1][-1].phrase, shown.phrase):
@@ -147,7 +158,7 @@ def _record(cues: Sequence[_Cue], last: int, is_webvtt: bool) -> Record:
     cells = [
         Cell(None, joined([each.phrase.text for each in run]), places=_places(run)) for run in runs
     ]
-    render, first = partial(_render, cues, runs, is_webvtt), last - len(cues) + 1
+    render, first = partial(write, cues, runs), last - len(cues) + 1
     return Record(cues[0].block.head[0].number, first, content, render, cells, rows=len(cues))
 
 
@@ -186,30 +197,35 @@ def _shares(translation: str, run: Sequence[_Shown]) -> list[str]:
 
 
 def _render(
+    dialect: _Dialect,
+    longest_line: int | None,
     cues: Sequence[_Cue],
     runs: Sequence[Sequence[_Shown]],
-    is_webvtt: bool,
     translations: Sequence[str],
 ) -> str:
     for run, translation in zip(runs, translations, strict=True):
         phrases, shown = [each.phrase for each in run], ""
-        if is_webvtt:
-            translation = escaped_for_webvtt(translation, [phrase.text for phrase in phrases])
+        translation = dialect.escaped(translation, [phrase.text for phrase in phrases])
         for phrase, part in zip(phrases, _shares(translation, run), strict=True):
             # With too few words for its cues, the last stay on the screen.
             shown = part or shown or phrase.text
             phrase.translation, phrase.substitute = part, shown
-    return "".join(_written(cue, is_webvtt) for cue in cues)
+    return "".join(_written(cue, dialect.arrow, longest_line) for cue in cues)
 
 
-def _written(cue: _Cue, is_webvtt: bool) -> str:
-    parts = [line.whole for line in cue.block.head]
-    has_words = False
+def _written(cue: _Cue, arrow: str, longest_line: int | None) -> str:
+    block, texts, endings, has_words = cue.block, list[str](), list[str](), False
+    line_break = block.line_break or block.head[-1].ending
     for caption in cue.captions:
         text = caption.before + caption.translated(may_be_empty=has_words) + caption.after
         if has_words and caption.text and not any(each.translation for each in caption.phrases):
-            parts.pop()  # An empty line would end the cue, so its tags join the line before.
-        text = text.replace("\n", cue.block.head[-1].ending)
-        parts += [text.replace("-->", "--&gt;") if is_webvtt else text, caption.line.ending]
+            text = texts.pop() + text  # An empty line would end the cue, so its tags join the last.
+            endings.pop()
+        texts += text.split("\n")
+        endings += [*[line_break] * text.count("\n"), caption.line.ending]
         has_words = has_words or bool(caption.text)
-    return "".join([*parts, *(line.whole for line in cue.block.tail)])
+    if longest_line and (shorter := within(texts, longest_line)) != texts:
+        texts, endings = shorter, [*[line_break] * (len(shorter) - 1), endings[-1]]
+    text = "".join(map(str.__add__, texts, endings)).replace("-->", arrow)
+    head, tail = ("".join(line.whole for line in own) for own in (block.head, block.tail))
+    return head + text.translate(str.maketrans(dict(block.spellings))) + tail

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.captions import joined
 from accel_pipelines.jobs.formats.records import END_OF_PLACE, Place
@@ -15,6 +15,7 @@ from accel_pipelines.jobs.memory.matching import Changes, Mismatch, bag_of, dist
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
 from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
+from accel_pipelines.jobs.text.edited_tags import APPROVED, with_source_tags
 from accel_pipelines.jobs.text.results import PERSON, Translation
 from accel_pipelines.loading.manifest import checksum_of
 
@@ -81,7 +82,7 @@ def _nearest(memory: Memory, file: Path, versions: Sequence[Written]) -> Written
 
 def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
     taken: dict[int, set[int]] = {number: set() for number in changes.rows}
-    for number, places, has_lines in _cells_in(memory, findings.version, changes):
+    for number, places, where in _cells_in(memory, findings.version, changes):
         parts, is_edited = [], False
         for place in places:
             old, new = (
@@ -98,9 +99,13 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
             for place in places:
                 taken.get(place.row, set()).update(range(place.start, place.stop or 100))
             lines = [line for part in parts for line in part]
-            if is_edited and "".join(lines).strip():  # An emptied one is filled again.
+            if (
+                is_edited and "".join(lines).strip(APPROVED).strip()
+            ):  # An emptied one is filled again.
                 shown = "".join("\n".join(part) + END_OF_PLACE for part in parts)
-                texts = (joined(lines), shown) if has_lines else (lines[0], lines[0])
+                texts = (joined(lines), shown) if "lines" in where else (lines[0], lines[0])
+                if "codes" in where:
+                    texts = with_source_tags(lines[0], where["codes"])
                 findings.edits.append(_edit(memory, findings.version, number, *texts))
     for number, (old, new) in changes.rows.items():
         left = [
@@ -114,18 +119,17 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
 
 def _cells_in(
     memory: Memory, version: Written, changes: Changes
-) -> Iterator[tuple[int, list[Place], bool]]:
-    """Those with a place in a changed row. The last value says that they lie over lines."""
+) -> Iterator[tuple[int, list[Place], dict[str, Any]]]:
+    """Those with a place in a changed row, each also with all that is stored of its places."""
     near = {row - step for row in changes.rows for step in range(_MOST_ROWS_OF_A_CELL)}
     query = "SELECT number, first_row, places FROM cells WHERE output = ? ORDER BY number"
     for number, first, stored in memory.each(query, version.id) if near else ():
         if first in near:
-            [(kind, own)] = json.loads(stored).items()
-            places = [
-                Place(first + row, *rest) for row, *rest in (own if kind == "lines" else [own])
-            ]
+            where = json.loads(stored)
+            own = where["lines"] if "lines" in where else [where["text"]]
+            places = [Place(first + row, *rest) for row, *rest in own]
             if any(place.row in changes.rows for place in places):
-                yield number, places, kind == "lines"
+                yield number, places, where
 
 
 def _row(memory: Memory, version: Written, number: int) -> Row:

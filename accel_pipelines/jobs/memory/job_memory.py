@@ -80,16 +80,16 @@ class JobMemory:
         if self._memory is not None:
             self._memory.close()
 
-    def begin(self) -> list[Document]:
+    def begin(self, documents: list[Document]) -> list[Document]:
         """Keeps people's edits. Returns the documents that are not done."""
         memory, people, update = self._memory, self.people, self._update
         if memory is None or people is None:
-            return self._paths.documents
+            return documents
         if update is not None:  # A correction that was imported before may be outdated by now.
             news = [unit for unit in self._corrections if not people.has_had(unit)]
             self.edits = add_units(memory, news)["added"] + update.learn()
         self.revision = people.revision
-        for document in self._paths.documents:
+        for document in documents:
             source = document.source if self._paths.rereadable else None
             self._facts[document] = facts = {
                 "source": source and checksum_of(source),
@@ -100,7 +100,7 @@ class JobMemory:
             if update and not self._paths.review and update.is_done(document, facts):
                 self.done[document] = Tally(**update.findings[document].version.facts["tally"])
                 self.done[document].name_flags(document)
-        return [each for each in self._paths.documents if each not in self.done]
+        return [each for each in documents if each not in self.done]
 
     def description(self) -> dict[str, Any]:
         """What a job's stored records depend on."""

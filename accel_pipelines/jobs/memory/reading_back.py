@@ -22,7 +22,7 @@ class Row(NamedTuple):
 
 def way_to_read(name: str, reading: Reading) -> dict[str, Any]:
     """As JSON values. `name` is the format's."""
-    kept = "targets", "separator", "guard_formulas", "replace_source"
+    kept = "targets", "separator", "guard_formulas", "replace_source", "max_line_length"
     values = {each: getattr(reading, each) for each in kept}
     return values | {"format": name, "columns": [*reading.columns], "targets": [*reading.targets]}
 

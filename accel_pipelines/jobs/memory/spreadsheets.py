@@ -1,7 +1,6 @@
 """A table of texts as CSV or XLSX, in which every cell stays text."""
 
 import csv
-import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -10,25 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.jobs.formats.registry import open_file, suffix_of
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Rows
 from accel_pipelines.jobs.formats.tables import is_formula
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
-LONGEST_CELL, MOST_ROWS = 32_767, 1_048_575  # Excel's limits, the second without the header
+MOST_ROWS = 1_048_575  # Excel's limit, without the header
 _LARGEST_UNPACKED = 2**31
 _FIRST_LINES = 20
-_NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 
 
 def is_workbook(file: Path) -> bool:
     return file.suffix.lower() == ".xlsx"
-
-
-def in_workbook(text: str) -> str:
-    """With Office's escapes for what XML cannot hold."""
-    return _NOT_XML.sub(lambda each: f"_x{ord(each[0]):04X}_", text)
 
 
 def write_table(
@@ -103,7 +96,7 @@ def _read_workbook(file: Path) -> Iterator[tuple[str, list[str]]]:
             sheet.reset_dimensions()  # Some programs state them wrongly.
             for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
                 texts = ("" if value is None else str(value) for value in row)
-                cells = [_ESCAPE.sub(lambda each: chr(int(each[1], 16)), text) for text in texts]
+                cells = list(map(from_workbook, texts))
                 yield f"Row {number} of {file}", cells
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, EOFError) as error:
         raise ValueError(f"{file} is damaged, encrypted or no workbook: {error}.") from None

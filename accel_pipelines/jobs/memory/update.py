@@ -35,7 +35,7 @@ class Update:
                 continue
             if found := find_edits(memory, document.target):
                 self.findings[document] = found
-            elif not overwrite:
+            elif not (overwrite or document.is_optional):
                 raise FileExistsError(
                     f"{memory.file} has no record of {document.target}, so people's edits cannot "
                     "be told from the rest. Nothing was changed. Pass the --memory of the run that "
@@ -145,4 +145,6 @@ class Update:
             return False
         if not self._filter_since(baseline.revision)(cell.text):
             return True
-        return not translator.is_corrected(cell.text, kept.language, target, baseline.revision)
+        return not translator.is_corrected(
+            cell.text, kept.language, target, baseline.revision, cell.syntax
+        )

@@ -99,14 +99,15 @@ class Recorder:
         for at, (cell, translation) in enumerate(zip(cells, translations, strict=True)):
             target = str(entry.target_of(cell))
             places = Place(0, at, at + 1, len(cells)) if cell.places is None else cell.places
+            where = {"text" if cell.places is None else "lines": places, "codes": cell.codes}
             self._cells.append((
                 self._id, self._count, key_of(cell, target), contexts[at], self._rows,
-                json.dumps({"text": places} if cell.places is None else {"lines": places}),
+                json.dumps({name: own for name, own in where.items() if own is not None}),
                 target, cell.text, translation.origin, json.dumps(translation.as_json()),
             ))  # fmt: skip
             self._count += 1
-            if cell.column is not None:
-                self._columns[cell.column] = None
+            if cell.shared_column is not None:
+                self._columns[cell.shared_column] = None
         self._rows, self._previous = self._rows + entry.record.rows, entry.record.content
         if len(self._cells) >= _AT_ONCE:
             self.save()

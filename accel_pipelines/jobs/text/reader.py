@@ -5,7 +5,8 @@ from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.sentences import Layout
-from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, with_more
+from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, spans_in_prose, with_more
+from accel_pipelines.jobs.text.tags import TAG, Syntax, span_of
 from accel_pipelines.jobs.text.wrapping import soft_breaks
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 
@@ -17,7 +18,21 @@ class Reader:
         self._model, self._glossary, self._alphabet = model, glossary, alphabet
         self._unwraps = unwraps
 
-    def layout(self, text: str) -> Layout:
+    def layout(self, text: str, syntax: Syntax = Syntax.GUESSED) -> Layout:
+        if syntax is Syntax.PROSE:
+            plain = PlainText(text, ())
+            spans = with_more(list(map(span_of, TAG.finditer(text))), spans_in_prose, text)
+        else:
+            plain, spans = self._guessed(text)
+        if syntax is Syntax.STRING:
+            tags = ((span, TAG.fullmatch(span.output)) for span in spans)
+            spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
+        spans = [self._term_for(plain.text, span) for span in spans]
+        for find in self._glossary.spans, self._alphabet.foreign_spans:
+            spans = with_more(spans, find, plain.text)
+        return Layout(plain, spans, syntax)
+
+    def _guessed(self, text: str) -> tuple[PlainText, list[Span]]:
         spans = _markup(text)
         replacements = list(escapes(text, spans))
         plain = PlainText(text, replacements)
@@ -27,10 +42,7 @@ class Reader:
         if self._unwraps and has_lines and (breaks := self._soft_breaks(Layout(plain, spans))):
             plain = PlainText(text, replacements + breaks)
             spans = _markup(plain.text)
-        spans = [self._term_for(plain.text, span) for span in spans]
-        for find in self._glossary.spans, self._alphabet.foreign_spans:
-            spans = with_more(spans, find, plain.text)
-        return Layout(plain, spans)
+        return plain, spans
 
     def _soft_breaks(self, layout: Layout) -> list[Replacement]:
         """At their places in the written text."""

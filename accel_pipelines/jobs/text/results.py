@@ -48,3 +48,7 @@ class Translation(NamedTuple):
 
 def worst(translations: Sequence[Translation]) -> Doubt | None:
     return max((each.doubt for each in translations if each.doubt), default=None)
+
+
+class ByPerson(str):
+    """A translation that needs no mark for review."""

@@ -11,6 +11,7 @@ from accel_pipelines.jobs.text import labels
 from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.scripts import LETTER, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import WORDS, Role, Span, gaps, partners
+from accel_pipelines.jobs.text.tags import Syntax
 
 Range = tuple[int, int]
 
@@ -36,8 +37,10 @@ _CUTS = [
 
 
 class Layout:
-    def __init__(self, plain: PlainText, spans: Sequence[Span]) -> None:
-        self.plain, self._spans = plain, spans
+    def __init__(
+        self, plain: PlainText, spans: Sequence[Span], syntax: Syntax = Syntax.GUESSED
+    ) -> None:
+        self.plain, self._spans, self.syntax = plain, spans, syntax
         self.text = text = plain.text
         self._starts = [span.start for span in spans]
         self._partners = partners(spans)
@@ -104,7 +107,15 @@ class Layout:
             partner = self._partners.get(span)
             if partner and start <= partner.start and partner.end <= end:
                 first, last = min(first, partner.start), max(last, partner.end)
-        return first, last
+        return self._unwrapped(first, last) if self.syntax is not Syntax.GUESSED else (first, last)
+
+    def _unwrapped(self, start: int, end: int) -> Range:
+        """Pairs around the whole of it need no model."""
+        while (spans := self.spans_in(start, end)) and self._partners.get(spans[0]) == spans[-1]:
+            if (spans[0].start, spans[-1].end) != (start, end):
+                break
+            start, end = _stripped(self.text, spans[0].end, spans[-1].start)
+        return start, end
 
     def without_spaces(self, start: int, end: int) -> Range:
         return _stripped(self.text, start, end)

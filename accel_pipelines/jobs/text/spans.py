@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from functools import cache, partial
 from typing import NamedTuple
 
 import regex
@@ -88,44 +89,12 @@ _TABLE_BAR = (
     rf"|(?=[^\n]{{0,2000}}+\n{_TABLE_RULE})"
     r"|(?<=-[ :]*\|[ |:-]{2,999}\r?(?:\n[^\n]{1,300}){1,30}))"
 )
-# The first that matches at a place wins. Every repeat is bounded or cannot start again inside
-# itself, so that the search takes linear time.
-_PATTERNS: tuple[tuple[Role, str], ...] = (
-    (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
-    (Role.BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
-    (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
-    (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
-    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
-    (Role.WORD, _DOLLAR_MATHS),
-    (Role.WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
-    (Role.BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
-     r"(?:(?!\\(?:begin|end)\{(?P=maths)\}).)*+\\end\{(?P=maths)\})"),
-    (Role.WORD, rf"{_TEX_COMMAND}\*?(?:\[[^\[\]]*+\])?(?:{_TEX_ARGUMENT})++"),
-    (Role.BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
-    (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
-    (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
+_PATHS = (
     (Role.WORD, rf"\b[A-Z]:\\(?:[\w.-]++(?: [\w().-]++){{0,3}}+\\(?=\w))*+{_ADDRESS}"),
     (Role.WORD, rf"\bdata:\w++/{_ADDRESS}"),
     (Role.WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
-    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
-    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~|\[\]]"),
-    (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
-    (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
-    (Role.OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
-    # A link's definition, and links whose text is their name. Then footnotes, and indices.
-    (Role.BREAK, rf"""(?m:^) {{0,3}}{_LINK_NAME}: ++(?=\S*[/.#]\w)\S++(?: ++["'(].*+)?(?m:\r?$)"""),
-    (Role.BREAK, r"(?m:^)\[\^[\w-]++\]:"),
-    (Role.WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
-    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
-    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
-    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
-    (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),
-    (Role.CLOSING, rf"\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
-    (Role.OPENING, r"(?<![\w*])\*\*\*?(?=[^\s*])"),
-    (Role.CLOSING, r"(?<=[^\s*])\*\*\*?(?![\w*])"),
-    *((role, own.replace("M", mark)) for mark in (r"\*", "_", "~~") for role, own in _EMPHASIS),
-    (Role.WORD, r"(?<!\w)__\p{L}\w{0,60}?__(?!\w)"),
-    (Role.BREAK, _TABLE_BAR),
+)
+_IN_ANY_TEXT = (
     (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
     (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
     (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
@@ -145,25 +114,73 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
     (Role.ORNAMENT, r"(?:(?=[\p{ExtPict}\p{Regional_Indicator}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
 )  # fmt: skip
+# The first that matches at a place wins. Every repeat is bounded or cannot start again inside
+# itself, so that the search takes linear time.
+_PATTERNS: tuple[tuple[Role, str], ...] = (
+    (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
+    (Role.BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
+    (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
+    (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
+    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
+    (Role.WORD, _DOLLAR_MATHS),
+    (Role.WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
+    (Role.BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
+     r"(?:(?!\\(?:begin|end)\{(?P=maths)\}).)*+\\end\{(?P=maths)\})"),
+    (Role.WORD, rf"{_TEX_COMMAND}\*?(?:\[[^\[\]]*+\])?(?:{_TEX_ARGUMENT})++"),
+    (Role.BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
+    (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
+    (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
+    *_PATHS,
+    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
+    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~|\[\]]"),
+    (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
+    (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
+    (Role.OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
+    # A link's definition, and links whose text is their name. Then footnotes, and indices.
+    (Role.BREAK, rf"""(?m:^) {{0,3}}{_LINK_NAME}: ++(?=\S*[/.#]\w)\S++(?: ++["'(].*+)?(?m:\r?$)"""),
+    (Role.BREAK, r"(?m:^)\[\^[\w-]++\]:"),
+    (Role.WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
+    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
+    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
+    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
+    (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),
+    (Role.CLOSING, rf"\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
+    (Role.OPENING, r"(?<![\w*])\*\*\*?(?=[^\s*])"),
+    (Role.CLOSING, r"(?<=[^\s*])\*\*\*?(?![\w*])"),
+    *((role, own.replace("M", mark)) for mark in (r"\*", "_", "~~") for role, own in _EMPHASIS),
+    (Role.WORD, r"(?<!\w)__\p{L}\w{0,60}?__(?!\w)"),
+    (Role.BREAK, _TABLE_BAR),
+    *_IN_ANY_TEXT,
+)  # fmt: skip
 _DEFINITION = regex.compile(rf" *({_LINK_NAME}): ")
 _BRACKETS = regex.compile(_LINK_NAME)
-_ANY = regex.compile(
-    "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(_PATTERNS)), regex.V1
-)
 # Every pattern needs one of these, and most sentences have none.
 _SIGN = regex.compile(
     r"[`<{}\\\[\]*_~|@%$&#♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]|:[/\w]|\w\.\w|(?i:[XQ]\d)"
 )
 
 
+def _finder(patterns: Sequence[tuple[Role, str]]) -> Finder:
+    source = "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(patterns))
+    compiled = cache(partial(regex.compile, source, regex.V1))
+
+    def find(text: str, start: int, end: int) -> Iterator[Span]:
+        for match in (
+            compiled().finditer(text, start, end) if _SIGN.search(text, start, end) else ()
+        ):
+            yield Span(match.start(), match.end(), patterns[int(match.lastgroup[1:])][0], match[0])
+
+    return find
+
+
+_all_spans = _finder(_PATTERNS)
+spans_in_prose = _finder((*_PATHS, *_IN_ANY_TEXT))  # where a parser has found the markup
+
+
 def marked_spans(text: str) -> list[Span]:
     """Addresses, placeholders, tags, code and emoji."""
-    if not _SIGN.search(text):
+    if not (spans := list(_all_spans(text, 0, len(text)))):
         return []
-    spans = [
-        Span(match.start(), match.end(), _PATTERNS[int(match.lastgroup[1:])][0], match[0])
-        for match in _ANY.finditer(text)
-    ]
     # A link may be only its name, which its definition shows.
     definitions = (_DEFINITION.match(span.output) for span in spans if span.role is Role.BREAK)
     names = {each[1].casefold() for each in definitions if each}

@@ -20,6 +20,8 @@ from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.results import Doubt, Flag, Translation, worst
 from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span
+from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
+from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
 from accel_pipelines.pipelines.assessment import Signs
 from accel_pipelines.pipelines.prompt_encoder import Query
 from accel_pipelines.pipelines.replies import EXPLANATION, read_reply
@@ -66,15 +68,24 @@ class TextTranslator:
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
 
-    def translate(self, text: str, known: Known | None = None) -> Steps[Translation]:
-        layout = self._reader.layout(text)
+    def translate(
+        self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED
+    ) -> Steps[Translation]:
+        if syntax is not Syntax.GUESSED and (counted := with_count_shown(text)):
+            found = yield from self._translate(counted[0], known, syntax)
+            if (restored := counted[1](found.text)) is not None:
+                return found._replace(text=restored)
+        return (yield from self._translate(text, known, syntax))
+
+    def _translate(self, text: str, known: Known | None, syntax: Syntax) -> Steps[Translation]:
+        layout = self._reader.layout(text, syntax)
         sentences, parts = [], []
         for sentence in self._sentences(layout):
             if known and (part := self._known_part(layout, *sentence, known)):
                 parts.append(ready(part))
             else:
                 sentences.append(sentence)
-                parts += map(self._passed_on, self._parts(layout, *sentence))
+                parts += (self._passed_on(each, syntax) for each in self._parts(layout, *sentence))
         done = yield from together(parts)
         output: list[str] = []
         place = 0
@@ -85,14 +96,16 @@ class TextTranslator:
             output += [between, translation.text]
             place = end
         whole = "".join([*output, layout.copied(place, len(layout.text))])
+        if syntax is not Syntax.GUESSED and all(layout.copied(*own) == t.text for own, t in done):
+            whole = layout.copied(0, len(layout.text))
         flags = [flag for _, translation in done for flag in translation.flags]
         is_flagged = any(flag.reason == "copy" for flag in flags)
         if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
             flags.append(Flag("copy", text, whole))
         return Translation(whole, flags, worst([translation for _, translation in done]))
 
-    def has_known_sentence(self, text: str, known: Known) -> bool:
-        layout = self._reader.layout(text)
+    def has_known_sentence(self, text: str, known: Known, syntax: Syntax) -> bool:
+        layout = self._reader.layout(text, syntax)
         return any(self._known_part(layout, *each, known) for each in self._sentences(layout))
 
     def _known_part(self, layout: Layout, start: int, end: int, known: Known) -> _Part | None:
@@ -106,11 +119,11 @@ class TextTranslator:
                 return own, Translation(plain.escaped(found))
         return None
 
-    def _passed_on(self, steps: Steps[_Part]) -> Steps[_Part]:
+    def _passed_on(self, steps: Steps[_Part], syntax: Syntax) -> Steps[_Part]:
         own, first = yield from steps
         if self._onward is None:
             return own, first
-        second = yield from self._onward.translate(first.text)
+        second = yield from self._onward.translate(first.text, syntax=syntax)
         return own, Translation(second.text, [*first.flags, *second.flags], worst([first, second]))
 
     def _sentences(self, layout: Layout) -> Iterator[Range]:
@@ -165,12 +178,46 @@ class TextTranslator:
         return [self._alphabet.readable(stretch) for stretch in calm]
 
     def _sentence(self, layout: Layout, start: int, end: int) -> Steps[_Part]:
-        plain, spans = layout.plain, layout.spans_in(start, end)
-        masked = Masked(plain, start, end, spans)
-        capitals = scripts.in_capitals("".join(masked.stretches))
+        """A parser's tags are placed by attention. Guessed ones may be no pairs at all, so they
+        first get placeholders, which keep their order."""
+        ways = [self._with_placeholders, self._aligned]
+        if any(TAG.fullmatch(span.output) for span in placeable(layout.spans_in(start, end))):
+            ways.reverse()
+        for way in ways:
+            if (translation := (yield from way(layout, start, end))) is not None:
+                return (start, end), translation
+        masked, capitals = self._masked(layout, start, end)
+        found = yield from self._around(masked, self._as_read(masked.stretches), capitals)
+        return (start, end), (yield from self._judged(layout, start, end, found))
+
+    def _masked(self, layout: Layout, start: int, end: int) -> tuple[Masked, bool]:
+        """With whether it is in capitals."""
+        spans = layout.spans_in(start, end)
+        if capitals := scripts.in_capitals("".join(layout.stretches(start, end))):
+            spans = [self._in_capitals(span) for span in spans]
+        return Masked(layout.plain, start, end, spans), capitals
+
+    def _aligned(self, layout: Layout, start: int, end: int) -> Steps[Translation | None]:
+        tags = placeable(layout.spans_in(start, end))
+        if not tags or not self._model.can_align:
+            return None
+        bare, source = BareSentence(layout, start, end), layout.plain.as_written(start, end)
+        read = partial(self._reader.layout, syntax=layout.syntax)
+        own = read(bare.text)
+        if (found := (yield from self._with_placeholders(own, 0, len(own.text)))) is None:
+            return None
+        text: str | None = source
+        if found.text != bare.text:
+            text = yield from bare.with_tags(found.text, read, self._prefix)
+        if text is None or not _keeps_guessed_order(tags, read(text)):
+            return None
+        flags = [flag._replace(source=source, output=text) for flag in found.flags]
+        doubt = found.doubt and found.doubt._replace(source=source, output=text)
+        return Translation(text, flags, doubt)
+
+    def _with_placeholders(self, layout: Layout, start: int, end: int) -> Steps[Translation | None]:
+        plain, (masked, capitals) = layout.plain, self._masked(layout, start, end)
         tries = yield from self._with_terms(layout, start, end, capitals)
-        if capitals:
-            masked = Masked(plain, start, end, [self._in_capitals(span) for span in spans])
         stretches = self._as_read(masked.stretches)
 
         for style in self._styles if masked.holes else STYLES[:1]:
@@ -182,15 +229,24 @@ class TextTranslator:
                 if _HELPED_BY_ANOTHER_STYLE.isdisjoint(found.reasons):
                     break
         if not tries:
-            tries.append((yield from self._around(masked, stretches, capitals)))
-        text, reasons, asked = min(tries, key=lambda each: len(each.reasons))
-        source, doubt = plain.as_written(start, end), None
+            return None
+        best = min(tries, key=lambda each: len(each.reasons))
+        return (yield from self._judged(layout, start, end, best))
+
+    def _judged(self, layout: Layout, start: int, end: int, found: _Try) -> Steps[Translation]:
+        (text, reasons, asked), source, doubt = found, layout.plain.as_written(start, end), None
+        if (
+            asked
+            and layout.syntax is not Syntax.GUESSED
+            and asked[0].text.strip() == asked[1].strip()
+        ):
+            text = layout.copied(start, end)  # with the quotes and spaces that the model lacks
         if asked and self._assesses and self._model.can_assess:
             key = self._prefix + asked[0].key + TO_SCORE + _BREAKS.sub(" ", asked[1])
             signs = Signs(*json.loads((yield [key])[key].text))
             doubt = Doubt(*doubt_of(signs, asked[0].text, asked[1]), source, text)
         flags = [Flag(reason, source, text) for reason in reasons]
-        return (start, end), Translation(text, flags, doubt)
+        return Translation(text, flags, doubt)
 
     def _with_terms(
         self, layout: Layout, start: int, end: int, capitals: bool
@@ -275,10 +331,18 @@ class TextTranslator:
         return _Try(masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons)))
 
     def _as_written(self, output: Output, capitals: bool) -> str:
-        text = _BREAKS.sub(" ", output.text).strip()
+        text = as_text(_BREAKS.sub(" ", output.text).strip())
         return scripts.raised(text, self._model.target) if capitals else text
 
     def _in_capitals(self, span: Span) -> Span:
         if span.role is not Role.TERM or span.output in self._glossary.terms:
             return span
         return span._replace(output=scripts.raised(span.output, self._model.target))
+
+
+def _keeps_guessed_order(tags: Sequence[Span], translation: Layout) -> bool:
+    written = placeable(translation.spans_in(0, len(translation.text)))
+    ours, theirs = (
+        [s.output for s in own if not TAG.fullmatch(s.output)] for own in (tags, written)
+    )
+    return ours == theirs

@@ -1,0 +1,79 @@
+"""The images, styles and other files of a folder that its documents link to."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from accel_pipelines.errors import warn
+from accel_pipelines.jobs.folders import matching
+from accel_pipelines.jobs.formats.documents.html_attributes import links_in_style
+from accel_pipelines.jobs.paths import Paths
+from accel_pipelines.jobs.publishing import check_writable
+from accel_pipelines.jobs.report import some_of
+from accel_pipelines.jobs.work_directory import WorkDirectory
+
+
+def copy_assets(
+    folder: Path,
+    paths: Paths,
+    links: Mapping[str, Sequence[str]],
+    excluded: Sequence[str],
+    place: WorkDirectory,
+) -> set[Path]:
+    """`links` are by each document's name. Returns the assets that the outputs now have."""
+    translated = {Path(each.key) for each in paths.documents}
+    found: dict[Path, set[Path]] = {}  # by the output's folder
+    for document in paths.documents:
+        assert document.target
+        key = Path(document.key)
+        seen = found.setdefault(document.target.parents[len(key.parts) - 1], set(translated))
+        for asset in _linked(folder, key, links.get(document.name, ()), seen):
+            seen.add(asset)
+    copied, left = set(), []
+    for root, assets in found.items():
+        for key in sorted(assets - translated):
+            if matching(key, excluded):
+                continue
+            if _copy(folder, key, root / key, place):
+                copied.add(folder / key)
+            else:
+                left.append(str(root / key))
+    if left:
+        warn(f"Not copied, as another file is there or it cannot be written: {some_of(left)}.")
+    return copied
+
+
+def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> Iterator[Path]:
+    """Only files within the folder. A style sheet brings what it needs in turn."""
+    for link in links:
+        path = unquote(link.partition("#")[0].partition("?")[0].strip())
+        if not path or path.startswith("//") or ":" in path or "\0" in path:
+            continue
+        asset = Path(os.path.normpath(path[1:] if path[0] == "/" else key.parent / path))
+        file = folder / asset
+        if asset in seen or ".." in asset.parts or not os.path.isfile(file):
+            continue
+        if file.resolve().is_relative_to(folder.resolve()) and os.access(file, os.R_OK):
+            yield asset
+            if asset.suffix.lower() == ".css":
+                css = file.read_text("utf-8", "replace")
+                yield from _linked(folder, asset, list(links_in_style(css)), seen)
+
+
+def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory) -> bool:
+    """What is there may be an image in the target's language, and no asset stops a job."""
+    try:
+        if target.is_file() and filecmp.cmp(folder / key, target, shallow=False):
+            return True
+        is_in_the_way = target.is_dir() or not next(filter(Path.exists, target.parents)).is_dir()
+        if is_in_the_way or target.resolve().is_relative_to(folder.resolve()):
+            return False
+        place.check_free([target])
+        check_writable(target)
+    except OSError:
+        return False
+    shutil.copyfile(folder / key, place.draft_of(target))
+    return True

@@ -1,0 +1,1 @@
+"""What all documents share, and Markdown and HTML."""

@@ -1,0 +1,196 @@
+"""Markdown: CommonMark, with GitHub's tables, and front matter."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from markdown_it.token import Token
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.front_matter import read_front_matter
+from accel_pipelines.jobs.formats.documents.html_text import HtmlTexts
+from accel_pipelines.jobs.formats.documents.html_tree import HtmlTree
+from accel_pipelines.jobs.formats.documents.markdown_inline import MarkdownInline, with_title
+from accel_pipelines.jobs.formats.documents.markdown_parser import (
+    DEEPEST,
+    block_tokens,
+    inline_tokens,
+)
+from accel_pipelines.jobs.formats.records import Reading
+
+_Range = tuple[int, int]
+# Lines that CommonMark takes for a paragraph's, and that other dialects give a meaning.
+_DIRECTIVE = re.compile(
+    r"\[![\w-]+\][-+]?$|:::|(?:!!!|\?\?\?\+?|===) +[\w\"]|--8<--|\[(?:TOC|\[_?(?:TOC|toc)_?\])\]$"
+    r"|\{%.*%\}$|\{\{[<%].*[>%]\}\}$|\{:.*\}$|\*\[[^\]]+\]:"
+    r"|import .* from ['\"]|export (?:const|default) "
+)
+_STARTS_AN_ITEM = re.compile(r"\[\^[^\s\]]+\]: +|: +|\[![\w-]+\][-+]? +")
+_TASK = re.compile(r"\[[ xX]\] +")
+_ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)*')
+_OWN_ID = re.compile(r"\s*\{:? *#[^{}]+\}$")
+_NO_PART_OF_A_ROW = re.compile(r"[ \t>]*")
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Draft:
+    draft = Draft(data, name, reading)
+    _Markdown(draft, read_front_matter(draft)).read()
+    return draft
+
+
+class _Markdown:
+    def __init__(self, draft: Draft, body: int) -> None:
+        self._draft, self._source = draft, draft.source
+        self._starts = [*(start for start in draft.line_starts if start >= body), len(self._source)]
+        self._environment: dict[str, Any] = {}
+        self._tokens = block_tokens(self._source[body:], self._environment)
+        self._slugs: Counter[str] = Counter()
+
+    def read(self) -> None:
+        draft, tokens, place = self._draft, self._tokens, 0
+        if any(token.level >= DEEPEST - 2 for token in tokens):
+            raise RecursionError
+        kept = self._html([token for token in tokens if token.type == "html_block"])
+        for at, token in enumerate(tokens):
+            start = self._starts[token.map[0]] if token.map else place
+            within = bisect_right(kept, start, key=lambda each: each[0]) - 1
+            if token.type == "tr_open":
+                place = _NO_PART_OF_A_ROW.match(self._source, start).end()  # type: ignore[union-attr]
+            if token.type != "inline" or (within >= 0 and start < kept[within][1]):
+                continue
+            if (opening := tokens[at - 1]).type == "paragraph_open":
+                self._paragraph(self._lines_of(token), tokens[at - 2].type == "list_item_open")
+            elif opening.type == "heading_open":
+                self._heading(token, is_underlined=opening.markup[0] != "#")
+            elif (
+                start := self._source.find(cell := token.content.replace("|", "\\|"), place)
+            ) >= 0:
+                place = start + len(cell)
+                draft.replace(start, place, self._inline(token.content, "cell", start).written)
+        for label, definition in self._environment.get("references", {}).items():
+            self._definition(label, definition)
+
+    def _inline(self, content: str, kind: str, place: int) -> MarkdownInline:
+        return MarkdownInline(content, kind, self._draft, place, self._environment)
+
+    def _lines_of(self, token: Token) -> list[_Range]:
+        """Without the marks of the quotes and lists that they are in."""
+        assert token.map
+        found, number = [], token.map[0]
+        for line in filter(None, (each.lstrip(" \t") for each in token.content.split("\n"))):
+            while (start := self._source.rfind(line, *self._starts[number : number + 2])) < 0:
+                number += 1
+            found.append((start, start + len(line)))
+            number += 1
+        return found
+
+    def _html(self, blocks: Sequence[Token]) -> list[_Range]:
+        """Returns where an element keeps what it holds, which may be Markdown, from the model."""
+        tree, parts, place = HtmlTree(self._draft), [], 0
+        for lines in filter(None, map(self._lines_of, blocks)):
+            own = []
+            for start, end in lines:
+                own += [re.sub(r"[^\r\n]", " ", self._source[place:start]), self._source[start:end]]
+                place = end
+            tree.feed("".join(own[1:]), lines[0][0])
+            parts += own
+        texts = HtmlTexts(self._draft, "".join(parts))
+        texts.read(tree.finish())
+        return [(node.start, node.end) for node in texts.kept if node.inner_end < node.end]
+
+    def _paragraph(self, lines: Sequence[_Range], starts_an_item: bool) -> None:
+        source = self._source
+        if lines and starts_an_item and (box := _TASK.match(source, *lines[0])):
+            lines = [(box.end(), lines[0][1]), *lines[1:]]
+        for group in self._groups(lines):
+            start, end = group[0][0], group[-1][1]
+            content = "\n".join(source[a:b] for a, b in group).rstrip(" ")
+            end -= len(source[slice(*group[-1])]) - len(source[slice(*group[-1])].rstrip(" "))
+            line_break = source[group[0][1] : group[1][0]] if len(group) > 1 else " "
+            inline = self._inline(content, "paragraph", start)
+            self._draft.replace(start, end, partial(inline.written, line_break))
+
+    def _groups(self, lines: Sequence[_Range]) -> Iterator[list[_Range]]:
+        """The runs of lines that are one text."""
+        group: list[_Range] = []
+        is_maths = False
+        for start, end in lines:
+            line = self._source[start:end].rstrip()
+            is_maths ^= (is_fence := line in ("$$", "\\[", "\\]"))
+            item = _STARTS_AN_ITEM.match(line)
+            is_kept = is_maths or is_fence or _DIRECTIVE.match(line)
+            if group and (item or is_kept):
+                yield group
+                group = []
+            if not is_kept:
+                group.append((start + (item.end() if item else 0), end))
+        if group:
+            yield group
+
+    def _heading(self, token: Token, is_underlined: bool) -> None:
+        assert token.map
+        source, content = self._source, token.content
+        if not content:
+            return
+        if is_underlined:
+            lines = self._lines_of(token)
+            start, end = lines[0][0], lines[-1][1]
+        else:
+            marks = re.compile("#+").search(source, self._starts[token.map[0]])
+            start = source.index(content, marks.end())  # type: ignore[union-attr]
+            end = start + len(content)
+        anchors = _ANCHORS.match(content)[0]  # type: ignore[index]
+        own_id = found[0] if (found := _OWN_ID.search(content)) else ""
+        content = content[len(anchors) : len(content) - len(own_id)]
+        inline = self._inline(content, "paragraph" if is_underlined else "heading", start)
+        old = [] if own_id else self._numbered(self._slugs_of(content))
+
+        def write() -> str | None:
+            if (new := inline.written(self._draft.newline if is_underlined else " ")) is None:
+                return None
+            lost = (
+                slug
+                for slug in old
+                if slug not in self._slugs_of(new) and f'"{slug}"' not in anchors
+            )
+            return "".join(f'<a id="{slug}"></a>' for slug in lost) + new
+
+        self._draft.replace(start + len(anchors), end - len(own_id), write)
+
+    def _slugs_of(self, content: str) -> list[str]:
+        """The names that links know a heading by: GitHub's, and that of Python's Markdown."""
+        tokens = inline_tokens(content, self._environment)
+        shown = (
+            t.content or " " * t.type.endswith("break")
+            for t in tokens
+            if t.type not in ("html_inline", "image")
+        )
+        words = "".join(
+            each
+            for each in "".join(shown).lower()
+            if each in " -_" or unicodedata.category(each)[0] in "LMN"
+        )
+        in_ascii = unicodedata.normalize("NFKD", words).encode("ascii", "ignore").decode()
+        return [words.replace(" ", "-"), re.sub(r"[- ]+", "-", in_ascii.strip())]
+
+    def _numbered(self, slugs: Sequence[str]) -> list[str]:
+        earlier = self._slugs[slugs[0]]
+        self._slugs[slugs[0]] += 1
+        numbered = (
+            f"{s}{mark}{earlier}" if earlier else s
+            for s, mark in zip(slugs, "-_", strict=True)
+            if s
+        )
+        return list(dict.fromkeys(numbered))
+
+    def _definition(self, label: str, definition: dict[str, Any]) -> None:
+        self._draft.links.append(definition["href"])
+        start, end = (self._starts[line] for line in definition["map"])
+        written = self._source[start:end].rstrip()
+        if not label.startswith("^") and definition["href"] not in ("#", ""):  # nor a comment
+            write = with_title(written, definition["title"], self._draft, start)
+            self._draft.replace(start, start + len(written), write)

@@ -1,0 +1,88 @@
+"""Makes a format of a parser: a record for each text, and a last one that writes the whole."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import IO, Protocol
+
+from accel_pipelines.jobs.formats.documents.inline import Text
+from accel_pipelines.jobs.formats.records import Cell, Reading, Record
+from accel_pipelines.jobs.text.edited_tags import APPROVED, described
+
+PDF = (
+    "is a PDF, which holds placed letters and no paragraphs. Translate the document that it was "
+    "made from, or convert it to DOCX"
+)
+
+
+class Parsed(Protocol):
+    texts: list[Text]
+    links: list[str]
+    size: int
+
+    @property
+    def rest(self) -> str: ...
+
+    def write(self) -> bytes: ...
+
+
+Parse = Callable[[bytes, str, Reading], Parsed]
+
+
+class DocumentReader:
+    def __init__(self, parse: Parse, largest: int) -> None:
+        self._parse, self._largest = parse, largest
+
+    def _parsed(self, stream: IO[bytes], name: str, reading: Reading) -> Parsed:
+        try:
+            data = stream.read(self._largest + 1)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{name} cannot be read, as the gzip is damaged: {error}") from None
+        if len(data) > self._largest:
+            raise ValueError(f"{name} has more than {self._largest:,} bytes, which is the limit.")
+        if data.startswith(b"%PDF-"):
+            raise ValueError(f"{name} {PDF}.")
+        try:
+            return self._parse(data, name, reading)
+        except RecursionError:
+            raise ValueError(f"{name} is nested too deeply.") from None
+
+    def __call__(self, stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
+        document = self._parsed(stream, name, reading)
+        reading.links[name] = document.links
+        record = _as_written if reading.is_output else _record
+        for number, text in enumerate(document.texts[: reading.limit], 1):
+            yield record(text, number)
+        frame = document.rest if reading.is_output else ""
+        yield Record(
+            None,
+            None,
+            "",
+            lambda _: document.write(),
+            rows=0,
+            further_size=document.size,
+            frame=frame,
+        )
+
+
+def _record(text: Text, number: int) -> Record:
+    codes = {name: described(code.identity) for name, code in text.codes.items()}
+    cell = Cell(text.label, text.tagged, text.target, text.existing, None, text.syntax, codes)
+    content = "\n".join([text.key, text.tagged, text.existing or ""])
+    return Record(text.line, number, content, partial(_accept, text), [cell])
+
+
+def _accept(text: Text, translations: Sequence[str]) -> bytes:
+    [text.translation] = translations
+    return b""
+
+
+def _as_written(text: Text, number: int) -> Record:
+    shown = (APPROVED if text.is_approved else "") + text.as_read_back
+    return Record(text.line, number, "", list, [Cell(None, shown)], identity=text.key)
+
+
+class BytesWriter:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.write, self.close = stream.write, stream.flush

@@ -1,0 +1,123 @@
+"""A worksheet's cells: reading their text, and writing new ones, which are always text."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import Escape, Piece, markup_of, plain_text
+from accel_pipelines.jobs.formats.documents.tree import Node, escaped, with_attribute
+from accel_pipelines.jobs.formats.office.runs import Run, Style, look_of, pieces_of
+
+LONGEST_CELL = 32_767
+_NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
+_REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]{1,7})")
+
+
+def in_workbook(text: str) -> str:
+    """With Office's escapes for what XML cannot hold."""
+    return _NOT_XML.sub(lambda each: f"_x{ord(each[0]):04X}_", text)
+
+
+def from_workbook(text: str) -> str:
+    return _ESCAPE.sub(lambda each: chr(int(each[1], 16)), text)
+
+
+def position_of(reference: str) -> tuple[int, int] | None:
+    """Its row and column, from 1."""
+    if not (found := _REFERENCE.fullmatch(reference)):
+        return None
+    return int(found[2]), sum((ord(c) - 64) * 26**at for at, c in enumerate(reversed(found[1])))
+
+
+def reference_of(row: int, column: int) -> str:
+    letters = ""
+    while column:
+        column, last = divmod(column - 1, 26)
+        letters = chr(65 + last) + letters
+    return f"{letters}{row}"
+
+
+class RichText(NamedTuple):
+    pieces: Sequence[Piece]
+    escape: Escape
+
+    @property
+    def text(self) -> str:
+        return plain_text(self.pieces)
+
+
+def rich_text(draft: Draft, item: Node) -> RichText:
+    """Of a shared or an inline string. Its phonetic guide would not fit a translation."""
+    if not (runs := item.named("r")):
+        text = from_workbook("".join(each.text for each in item.named("t")))
+        return RichText([text], partial(_text, item.prefix))
+    items = []
+    for run in runs:
+        own, text = run.child("rPr"), from_workbook("".join(each.text for each in run.named("t")))
+        items.append(
+            Run(text, Style(look_of(own), draft.source[own.start : own.end] if own else ""))
+        )
+    return RichText(*pieces_of(items, partial(_run, item.prefix)))
+
+
+def _text(prefix: str, text: str) -> str:
+    return f'<{prefix}t xml:space="preserve">{escaped(in_workbook(text))}</{prefix}t>'
+
+
+def _run(prefix: str, style: Style, text: str) -> str:
+    return f"<{prefix}r>{style.markup}{_text(prefix, text)}</{prefix}r>"
+
+
+class SheetCell(NamedTuple):
+    node: Node
+    content: RichText | None  # None for a number, a formula or nothing
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.content.text if self.content else self.node.text).strip()
+
+
+class Sheet:
+    def __init__(self, name: str, draft: Draft, root: Node, shared: Sequence[RichText]) -> None:
+        self.name, self.draft, self.root = name, draft, root
+        self.rows: dict[int, tuple[Node, dict[int, SheetCell]]] = {}
+        number = 0
+        for row in (row for data in root.named("sheetData") for row in data.named("row")):
+            own = row.attributes.get("r", "")
+            number, column, cells = int(own) if own.isdecimal() else number + 1, 0, {}
+            for node in row.named("c"):
+                column = (position_of(node.attributes.get("r", "")) or (0, column + 1))[1]
+                cells[column] = SheetCell(node, self._content(node, shared))
+            self.rows[number] = row, cells
+
+    def _content(self, node: Node, shared: Sequence[RichText]) -> RichText | None:
+        kind, value = node.attributes.get("t"), node.child("v")
+        if node.child("f") is not None:
+            return None
+        if kind == "s" and value is not None:
+            if not value.text.strip().isdecimal() or int(value.text) >= len(shared):
+                raise ValueError(f"{self.draft.name} is damaged: a cell names no shared string.")
+            return shared[int(value.text)]
+        if kind == "str" and value is not None:
+            return RichText([from_workbook(value.text)], partial(_text, node.prefix))
+        item = node.child("is")
+        return rich_text(self.draft, item) if item else None
+
+    def written(self, like: Node, position: tuple[int, int], text: RichText) -> str:
+        """A cell with the style of another. An inline string is never run as a formula."""
+        reference, prefix = reference_of(*position), like.prefix
+        if len(text.text) > LONGEST_CELL:
+            self.draft.reading.warn(
+                f"{reference} of {self.name} now has more than {LONGEST_CELL:,} characters, which "
+                "Excel cuts or refuses. Shorten it."
+            )
+        tag = with_attribute(
+            f'<{prefix}c r="{reference}" t="inlineStr">', "s", like.attributes.get("s")
+        )
+        inner = markup_of(text.pieces, text.escape)
+        if inner.count(f"<{prefix}t ") > 1 and not inner.startswith(f"<{prefix}r>"):
+            inner = _text(prefix, text.text)
+        return f"{tag}<{prefix}is>{inner}</{prefix}is></{prefix}c>"

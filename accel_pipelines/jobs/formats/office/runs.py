@@ -1,0 +1,92 @@
+"""Office splits a sentence into runs, each with its formatting. The commonest needs no tags."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.documents.inline import Code, Escape, Piece, merged
+from accel_pipelines.jobs.formats.documents.tree import Node
+from accel_pipelines.jobs.text.tags import MARK, PAIR
+
+_MOST_OF_IT = 0.7
+# They tell of spelling and editing, and not of how a run looks.
+_UNSEEN = frozenset([
+    "altLang", "bmk", "dirty", "err", "hint", "lang", "noProof", "smtClean", "smtId", "webHidden",
+])  # fmt: skip
+
+
+class Style(NamedTuple):
+    look: str  # the same for all that look the same
+    markup: str
+
+
+class Run(NamedTuple):
+    text: str
+    style: Style
+
+
+PLAIN = Style("", "")
+WriteRun = Callable[[Style, str], str]
+
+
+def look_of(properties: Node | None) -> str:
+    if properties is None:
+        return ""
+    values = sorted(
+        (name, value)
+        for key, value in properties.attributes.items()
+        if (name := key.rpartition(":")[2]) not in _UNSEEN
+    )
+    inner = sorted(
+        f"{each.name}({own})"
+        for each in properties.elements
+        if each.name not in _UNSEEN and ((own := look_of(each)) or each.name != "rFonts")
+    )
+    return "".join([*map(str, values), *inner])
+
+
+def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece], Escape]:
+    """With the way to write the text that is in no pair."""
+    sizes: Counter[str] = Counter()
+    styles: dict[str, Style] = {}
+    for run in (each for each in items if isinstance(each, Run)):
+        sizes[run.style.look] += len(run.text.strip())
+        styles.setdefault(run.style.look, run.style)
+    # The plainest, unless another has most of it, so that the output is read in the same way.
+    most = _MOST_OF_IT * sizes.total()
+    base = min(sizes, key=lambda x: (not sizes[x], sizes[x] <= most, len(x), x), default="")
+    pieces: list[Piece] = []
+    for look, group in groupby(zip(items, _looks(items, base), strict=True), lambda pair: pair[1]):
+        own = merged(item.text if isinstance(item, Run) else item for item, _ in group)
+        if look == base:
+            pieces += own
+        else:
+            pieces.append(Code(PAIR, look, str, own, partial(write, styles[look])))
+    return pieces, partial(write, styles.get(base, PLAIN))
+
+
+def _looks(items: Sequence[Run | Code], base: str) -> list[str]:
+    """A space or a mark between two runs that look alike does not part them."""
+    own = [
+        (item.style.look if item.text.strip(" ") else None)
+        if isinstance(item, Run)
+        else (None if item.kind == MARK else base)
+        for item in items
+    ]
+    looks: list[str] = []
+    for look, group in groupby(own):
+        count = len(list(group))
+        after = own[len(looks) + count] if len(looks) + count < len(own) else base
+        looks += [
+            look if look is not None else looks[-1] if looks[-1:] == [after] else base
+        ] * count
+    return looks
+
+
+def around(code: Code, items: Sequence[Run | Code], write: WriteRun) -> Code:
+    """A pair, such as a link, with runs of its own."""
+    children, escape = pieces_of(items, write)
+    return replace(code, children=children, escape=escape)

@@ -1,0 +1,168 @@
+"""DOCX. A paragraph is one text, however many runs Word has split it into."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import (
+    Code,
+    Text,
+    has_words,
+    markup_of,
+    plain_text,
+)
+from accel_pipelines.jobs.formats.documents.locales import in_full
+from accel_pipelines.jobs.formats.documents.tree import Node, code_of, escaped, set_attribute
+from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, office_language, read_drawings
+from accel_pipelines.jobs.formats.office.package import Package
+from accel_pipelines.jobs.formats.office.runs import Run, Style, around, look_of, pieces_of
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
+
+_PARTS = re.compile(rf"wordprocessingml\.(?:header|footer|footnotes|endnotes|styles)\+|{DRAWINGS}")
+_CONTAINERS = ("bdo", "customXml", "dir", "hyperlink", "ins", "moveTo", "sdt", "smartTag")
+_CHARACTERS = {"noBreakHyphen": "\u2011", "softHyphen": "\xad"}
+_DROPPED = ("lastRenderedPageBreak", "proofErr")  # They hold only for the old text.
+_BREAKS = ("br", "cr", "ptab", "tab")
+_WORDS = ("fldSimple", "oMath", "oMathPara", "object", "ruby", "sdt", "sym")
+_ATTRIBUTE_FOR_SCRIPT = dict.fromkeys(("Hans", "Hant", "Jpan", "Kore"), "eastAsia") | dict.fromkeys(
+    ("Arab", "Beng", "Deva", "Hebr", "Taml", "Thai"), "bidi"
+)
+
+
+class _FieldPart(NamedTuple):
+    """A field is a row of runs: its start, its instruction, a separator, its result and its end."""
+
+    kind: str
+    code: Code
+    instruction: str = ""
+
+
+_Item = Run | Code | _FieldPart
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Package:
+    package = Package(data, name, reading)
+    language = office_language(reading)
+    for part in [package.main_part("document", "Word document"), *package.parts_by_type(_PARTS)]:
+        draft, root = package.xml(part)
+        for node in root.walk("p", "lang"):
+            if "wordprocessingml" not in node.namespace:
+                continue
+            if node.name == "p":
+                _Paragraph(draft, node).read()
+            elif language:
+                attribute = _ATTRIBUTE_FOR_SCRIPT.get(in_full(language)[1], "val")
+                set_attribute(draft, node, node.prefix + attribute, language)
+        read_drawings(draft, root)
+        package.keep(part, draft)
+    return package
+
+
+class _Paragraph:
+    def __init__(self, draft: Draft, node: Node) -> None:
+        self._draft, self._node, self._w = draft, node, node.prefix
+        self._properties: dict[str, Node] = {}  # by their markup
+
+    def read(self) -> None:
+        nodes = [each for each in self._node.elements if each.name != "pPr"]
+        pieces, escape = pieces_of(self._items(nodes), self._text_run)
+        if has_words(plain_text(pieces)):
+            text = self._draft.add(Text(pieces), self._node.start)
+            self._draft.replace(nodes[0].start, nodes[-1].end, partial(text.written, escape))
+
+    def _items(self, nodes: Sequence[Node]) -> list[Run | Code]:
+        items: list[_Item] = []
+        starts: list[int] = []
+        for item in (item for node in nodes for item in self._items_of(node)):
+            items.append(item)
+            if isinstance(item, _FieldPart) and item.kind == "begin":
+                starts.append(len(items) - 1)
+            elif isinstance(item, _FieldPart) and item.kind == "end" and starts:
+                start = starts.pop()
+                items[start:] = [self._field(items[start:])]
+        return _loose(items)  # Such a field goes on in another paragraph.
+
+    def _items_of(self, node: Node) -> Iterator[_Item]:
+        if node.name == "r" and node.namespace == self._node.namespace:
+            yield from self._run(node)
+        elif node.name in _CONTAINERS and (pair := self._container(node)):
+            yield pair
+        elif node.name not in _DROPPED:
+            yield code_of(self._draft, node, WORD if node.name in (*_WORDS, "hyperlink") else MARK)
+
+    def _container(self, node: Node) -> Code | None:
+        """None if it has no text of its own. Word fills a bound control from elsewhere."""
+        content = node.child("sdtContent") or node
+        nodes = [each for each in content.elements if not each.name.endswith("Pr")]
+        if not nodes or any(node.walk("dataBinding", "date", "checkbox", "dropDownList")):
+            return None
+        part, (start, end) = self._draft.part, (nodes[0].start, nodes[-1].end)
+        code = Code(
+            PAIR,
+            repr([node.name, node.attributes.get(f"{self._w}anchor")]),
+            lambda inner: part(node.start, start) + inner + part(end, node.end),
+        )
+        pair = around(code, self._items(nodes), self._text_run)
+        return pair if has_words(plain_text(pair.children)) else None
+
+    def _run(self, run: Node) -> Iterator[_Item]:
+        own = run.child("rPr")
+        style = Style(look_of(own), self._draft.source[own.start : own.end] if own else "")
+        if own is not None:
+            self._properties.setdefault(style.markup, own)
+        for node in run.elements:
+            if node.name == "t" or node.name in _CHARACTERS:
+                yield Run(_CHARACTERS.get(node.name) or re.sub(r"[\r\n]", " ", node.text), style)
+            elif node.name not in ("rPr", *_DROPPED):
+                is_word = node.name in _WORDS or any(node.walk("inline"))
+                is_field = node.name in ("fldChar", "instrText")
+                kind = BREAK if is_field or node.name in _BREAKS else WORD if is_word else MARK
+                code = Code(kind, node.name, partial(self._other_run, style, node))
+                own_kind = node.attributes.get(f"{self._w}fldCharType", "")
+                yield _FieldPart(own_kind, code, node.text) if is_field else code
+
+    def _field(self, items: Sequence[_Item]) -> Code:
+        """Word computes a field's result again, but for a link's."""
+        parts = [each for each in items if isinstance(each, _FieldPart)]
+        instruction = "".join(each.instruction for each in parts).strip()
+        at = next((items.index(each) + 1 for each in parts if each.kind == "separate"), 0)
+
+        def markup(own: Sequence[_Item]) -> str:
+            return "".join(map(self._markup, _loose(own)))
+
+        if at and instruction.startswith("HYPERLINK"):
+            code = Code(
+                PAIR, instruction, lambda inner: markup(items[:at]) + inner + markup(items[-1:])
+            )
+            pair = around(code, _loose(items[at:-1]), self._text_run)
+            if has_words(plain_text(pair.children)):
+                return pair
+        return Code(WORD if at else MARK, instruction, lambda _: markup(items))
+
+    def _markup(self, item: Run | Code) -> str:
+        if isinstance(item, Run):
+            return self._text_run(item.style, item.text)
+        return markup_of([item], str)
+
+    def _text_run(self, style: Style, text: str) -> str:
+        w, inner = self._w, []
+        elements = {"\n": "br", "\t": "tab"} | {sign: name for name, sign in _CHARACTERS.items()}
+        for part in filter(None, re.split(f"([{''.join(elements)}])", text)):
+            own = f'<{w}t xml:space="preserve">{escaped(part)}</{w}t>'
+            inner.append(f"<{w}{elements[part]}/>" if part in elements else own)
+        return self._in_run(style, "".join(inner))
+
+    def _other_run(self, style: Style, node: Node, _: str) -> str:
+        return self._in_run(style, self._draft.part(node.start, node.end))
+
+    def _in_run(self, style: Style, content: str) -> str:
+        own = self._properties.get(style.markup)
+        properties = self._draft.part(own.start, own.end) if own else ""
+        return f"<{self._w}r>{properties}{content}</{self._w}r>"
+
+
+def _loose(items: Sequence[_Item]) -> list[Run | Code]:
+    return [each.code if isinstance(each, _FieldPart) else each for each in items]

@@ -1,0 +1,216 @@
+"""XLSX: all its text in place, or with --column a new column for each language, as in a CSV."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice
+
+from accel_pipelines.jobs.formats.documents.inline import Text, has_words
+from accel_pipelines.jobs.formats.documents.tree import Node, set_attribute, with_attribute
+from accel_pipelines.jobs.formats.office.cells import (
+    RichText,
+    Sheet,
+    SheetCell,
+    position_of,
+    reference_of,
+    rich_text,
+)
+from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
+from accel_pipelines.jobs.formats.office.package import Package
+from accel_pipelines.jobs.formats.records import Reading, matching, no_column
+from accel_pipelines.jobs.text.tags import Syntax
+
+_ROWS_FOR_HEADER, _MOST_COLUMNS = 50, 16_384
+_FORMULAS = "f", "formula", "formula1", "formula2", "definedName", "calculatedColumnFormula"
+_STRING = re.compile(r'"((?:[^"]|"")*)"')
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Package:
+    package = Package(data, name, reading)
+    book = package.main_part("workbook", "workbook")
+    related, root, shared = package.related(book), package.xml(book)[1], []
+    for part in (part for kind, part in related.values() if kind == "sharedStrings"):
+        draft, strings = package.xml(part)
+        shared = [rich_text(draft, item) for item in strings.named("si")]
+    sheets = {}
+    for own in (each.attributes for each in root.walk("sheet")):
+        identifier = next((value for key, value in own.items() if key.endswith(":id")), "")
+        if (found := related.get(identifier, ("", "")))[0] == "worksheet":
+            sheets[found[1]] = Sheet(own.get("name", ""), *package.xml(found[1]), shared)
+    if reading.columns:
+        _columns(list(sheets.values()), name, reading)
+    else:
+        _all_cells(package, root, sheets)
+    for part, sheet in sheets.items():
+        package.keep(part, sheet.draft)
+    if not reading.columns:
+        read_parts(package, re.compile(DRAWINGS))
+    return package
+
+
+def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
+    """Formulas find a table's columns by their names, and may compare cells with a string."""
+    if len(package.reading.targets) > 1:
+        raise ValueError(f"Without --column, {package.name} needs {{lang}} in the output's name.")
+    formulas = (
+        f.text for root in (book, *(s.root for s in sheets.values())) for f in root.walk(*_FORMULAS)
+    )
+    strings = (own.replace('""', '"').casefold() for f in formulas for own in _STRING.findall(f))
+    compared, kept = {each.strip() for own in strings for each in (own, *own.split(","))}, []
+    for part, sheet in sheets.items():
+        tables = (
+            package.xml(own)[1] for kind, own in package.related(part).values() if kind == "table"
+        )
+        headers = {position for table in tables for position in _header_of(table)}
+        for row, (_, cells) in sheet.rows.items():
+            for column, cell in cells.items():
+                if cell.content is None or not has_words(text := cell.content.text):
+                    continue
+                if (row, column) in headers or text.casefold().strip() in compared:
+                    kept.append(_key(sheet, (row, column)))
+                    sheet.draft.add(Text([text], key=kept[-1], existing=text), 0)
+                else:
+                    _in_place(sheet, (row, column), cell)
+    if kept:
+        package.reading.warn(
+            f"{len(kept):,} cells of {package.name} stay as they are, since a table or a formula "
+            f"depends on their text: {', '.join(kept[:5])}."
+        )
+
+
+def _header_of(table: Node) -> Iterator[tuple[int, int]]:
+    first, _, last = map(position_of, table.attributes.get("ref", "").partition(":"))
+    if first and last and table.attributes.get("headerRowCount") != "0":
+        yield from ((first[0], column) for column in range(first[1], last[1] + 1))
+
+
+def _key(sheet: Sheet, position: tuple[int, int]) -> str:
+    return f"{sheet.name}!{reference_of(*position)}"
+
+
+def _in_place(sheet: Sheet, position: tuple[int, int], cell: SheetCell) -> None:
+    assert cell.content
+    text, escape = (
+        Text(cell.content.pieces, Syntax.STRING, _key(sheet, position)),
+        cell.content.escape,
+    )
+
+    def write() -> str | None:
+        if not text.is_changed:
+            return None
+        return sheet.written(cell.node, position, RichText(text.translated(), escape))
+
+    sheet.draft.add(text, 0)
+    sheet.draft.replace(cell.node.start, cell.node.end, write)
+
+
+def _columns(sheets: Sequence[Sheet], name: str, reading: Reading) -> None:
+    """In each sheet that has any of them."""
+    missing, seen = set(reading.columns), list[str]()
+    for sheet in sheets:
+        rows = {number: _names_in(sheet, number) for number in islice(sheet.rows, _ROWS_FOR_HEADER)}
+        found = {
+            number: [column for column in reading.columns if matching(column, names)]
+            for number, names in rows.items()
+        }
+        seen += filter(
+            None, max(rows.values(), key=lambda names: sum(map(bool, names)), default=[])
+        )
+        # A title, alone in its row, may be a column's very name.
+        header = max(
+            rows, key=lambda n: (len(found[n]), sum(map(bool, rows[n])) > 1, -n), default=0
+        )
+        if found.get(header):
+            missing -= set(found[header])
+            _Table(sheet, header, rows[header], reading).read(found[header])
+    if missing:
+        raise no_column(min(missing), seen, name)
+
+
+def _names_in(sheet: Sheet, row: int) -> list[str]:
+    """By column, from 0."""
+    names = {at: cell.content.text for at, cell in sheet.rows[row][1].items() if cell.content}
+    return [names.get(at, "") for at in range(max(names, default=0) + 1)]
+
+
+class _Table:
+    def __init__(self, sheet: Sheet, header: int, names: Sequence[str], reading: Reading) -> None:
+        self._sheet, self._header, self._names, self._reading = sheet, header, names, reading
+        self._new: dict[int, dict[int, Callable[[], str | None]]] = {}  # by row and column
+
+    def read(self, columns: Sequence[str]) -> None:
+        sheet, reading, place = self._sheet, self._reading, f"The sheet {self._sheet.name!r}"
+        filled = (
+            at for _, cells in sheet.rows.values() for at, c in cells.items() if not c.is_empty
+        )
+        free, plan = count(max(filled) + 1), []
+        for source in replace(reading, columns=columns).chosen(self._names, place):
+            for language in [None] if reading.replace_source else reading.targets:
+                target = source
+                if not reading.replace_source:
+                    name = reading.new_name(self._names[source], language, self._names, place)
+                    target = self._names.index(name) if name in self._names else next(free)
+                    if name not in self._names:
+                        self._title(source, target, name)
+                plan.append((source, target, language))
+        for row, (_, cells) in sheet.rows.items():
+            for source, target, language in plan if row > self._header else ():
+                if (cell := cells.get(source)) and cell.content and not cell.is_empty:
+                    if source == target:
+                        _in_place(sheet, (row, source), cell)
+                    else:
+                        self._beside(cell, (row, target), cells.get(target), language)
+        self._add_cells()
+
+    def _title(self, source: int, target: int, name: str) -> None:
+        if target > _MOST_COLUMNS:
+            raise ValueError(f"The sheet {self._sheet.name!r} has no room for another column.")
+        node, content = self._sheet.rows[self._header][1][source]
+        assert content
+        position, title = (self._header, target), RichText([name], content.escape)
+        self._new.setdefault(self._header, {})[target] = partial(
+            self._sheet.written, node, position, title
+        )
+
+    def _beside(
+        self,
+        cell: SheetCell,
+        position: tuple[int, int],
+        old: SheetCell | None,
+        language: str | None,
+    ) -> None:
+        assert cell.content
+        sheet, reading, existing = self._sheet, self._reading, None
+        if old and not old.is_empty and reading.keeps_cells:
+            existing = old.content.text if old.content else old.node.text
+        pieces = cell.content.pieces
+        if reading.is_output:  # Its rows may have been sorted, so a cell is known by its source.
+            pieces = old.content.pieces if old and old.content else [existing or ""]
+        key = f"{sheet.name}\n{position[1]}\n{cell.content.text}"
+        text = sheet.draft.add(Text(pieces, Syntax.STRING, key, existing), 0)
+        text.label, text.target = _key(sheet, position), language
+        write = partial(self._translation, text, cell, position)
+        self._new.setdefault(position[0], {})[position[1]] = write
+
+    def _translation(self, text: Text, cell: SheetCell, position: tuple[int, int]) -> str | None:
+        assert cell.content
+        new = RichText(text.translated(), cell.content.escape)
+        return self._sheet.written(cell.node, position, new) if text.is_new else None
+
+    def _add_cells(self) -> None:
+        draft, last = self._sheet.draft, 0
+        for number, new in self._new.items():
+            row, cells = self._sheet.rows[number]
+            if "spans" in row.attributes:
+                tag = with_attribute(draft.source[row.start : row.inner_start], "spans", None)
+                draft.replace(row.start, row.inner_start, tag)
+            for column, write in sorted(new.items()):
+                ends = (cell.node.end for at, cell in cells.items() if at <= column)
+                end = max(ends, default=row.inner_start)
+                draft.replace(cells[column].node.start if column in cells else end, end, write)
+            last = max(last, *new)
+        for size in self._sheet.root.named("dimension"):
+            first, _, final = size.attributes.get("ref", "").partition(":")
+            if (corner := position_of(final or first)) and corner[1] < last:
+                set_attribute(draft, size, "ref", f"{first}:{reference_of(corner[0], last)}")

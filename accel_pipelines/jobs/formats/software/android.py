@@ -1,0 +1,145 @@
+"""Android's string resources."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import Piece, has_words, markup_of, plain_text
+from accel_pipelines.jobs.formats.documents.locales import needed_tag
+from accel_pipelines.jobs.formats.documents.tree import TEXT, Node, code_of, escaped, with_attribute
+from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
+from accel_pipelines.jobs.formats.software.strings import (
+    C_FORMAT,
+    String,
+    has_count,
+    with_whole_characters,
+)
+from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
+
+_TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
+_SPECIAL = re.compile(r"""[\\'"\n\t]|(?<= ) """)
+_ESCAPES = {"\n": "\\n", "\t": "\\t", " ": "\\u0020"}
+_REFERENCE = re.compile(r"\s*[@?][\w.:+/*-]+\s*")
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Draft:
+    draft, root = read_xml(data, name, reading)
+    if root.name != "resources":
+        raise ValueError(
+            f"{name} is XML, but starts with <{root.name}>, and not with Android's <resources>. "
+            "For XLIFF, Qt's TS or XHTML, name the format with --format."
+        )
+    for node in filter(_is_translatable, root.elements if _is_translatable(root) else ()):
+        key = node.attributes.get("name", "")
+        if node.name == "plurals" and node.named("item"):
+            _plurals(draft, node, key)
+        items = enumerate(node.named("item")) if node.name == "string-array" else ()
+        named = [(key, node)] if node.name == "string" else [(f"{key}[{at}]", n) for at, n in items]
+        for own, item in named:
+            if _is_translatable(item) and (string := _string(draft, item, own)):
+                draft.replace(
+                    item.inner_start, item.inner_end, partial(_written, draft, item, string)
+                )
+    return draft
+
+
+def _is_translatable(node: Node) -> bool:
+    return node.attributes.get("translatable") != "false"
+
+
+def _plurals(draft: Draft, node: Node, key: str) -> None:
+    items = {item.attributes.get("quantity", ""): item for item in node.named("item")}
+    forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
+    counts = "one" in items and has_count(items["one"].text, C_FORMAT)
+    strings: dict[str, list[tuple[str, Node, String | None]]] = {name: [] for name in items}
+    for case in cases(list(items), forms, counts, draft.reading.is_output):
+        string = _string(draft, items[case.source], f"{key}[{case.category}]", case.sample)
+        strings[case.beside].append((case.category, items[case.source], string))
+
+    def write(name: str, indent: str) -> str:
+        parts = []
+        for category, item, string in strings[name]:
+            opening = draft.source[item.start : item.inner_start]
+            if item.attributes.get("quantity") != category:
+                opening = with_attribute(opening, "quantity", category)
+            inner = string and _written(draft, item, string)
+            parts += [indent, opening, inner or draft.source[item.inner_start : item.inner_end]]
+            parts.append(draft.source[item.inner_end : item.end])
+        return "".join(parts)
+
+    for name, item in items.items():
+        indent = draft.indent_at(item.start)
+        start = item.start - len(indent) * draft.source.endswith(indent, 0, item.start)
+        draft.replace(start, item.end, partial(write, name, draft.source[start : item.start]))
+
+
+def _string(draft: Draft, node: Node, key: str, sample: int | None = None) -> String | None:
+    pieces = _Value(draft, node).pieces
+    if not has_words(plain_text(pieces)) or _REFERENCE.fullmatch(node.text):
+        return None
+    is_formatted = node.attributes.get("formatted") != "false"
+    string = String(
+        pieces, C_FORMAT if is_formatted else replace(C_FORMAT, escapes={}), key, sample
+    )
+    draft.add(string.text, node.start)
+    return string
+
+
+def _written(draft: Draft, node: Node, string: String) -> str | None:
+    if not string.text.is_changed:
+        return None
+    is_data = draft.source[node.inner_start : node.inner_end].lstrip().startswith("<![CDATA[")
+    is_data &= not node.elements and "]]>" not in (string.text.translation or "")
+
+    def escape(text: str) -> str:
+        own = _SPECIAL.sub(lambda each: _ESCAPES.get(each[0], f"\\{each[0]}"), string.guarded(text))
+        return own if is_data else escaped(own)
+
+    text = re.sub(r"^ | $", r"\\u0020", markup_of(string.text.translated(), escape))
+    text = re.sub(r"^(?=[@?])", r"\\", text)
+    return f"<![CDATA[{text}]]>" if is_data else text
+
+
+class _Value:
+    """Outside quotation marks, white space is one space, and none at the ends."""
+
+    def __init__(self, draft: Draft, node: Node) -> None:
+        self._draft, self._is_quoted, self._ends = draft, False, (node.inner_start, node.inner_end)
+        self.pieces = self._pieces(node.children)
+
+    def _pieces(self, nodes: Sequence[Node]) -> list[Piece]:
+        pieces: list[Piece] = []
+        for node in nodes:
+            if node.name == TEXT:
+                pieces.append(self._text(node))
+            elif node.name == "g":  # xliff:g
+                whole = code_of(self._draft, node, WORD)
+                pieces.append(replace(whole, children=[node.text]))
+            elif has_words(node.text):
+                pieces.append(code_of(self._draft, node, PAIR, self._pieces(node.children)))
+            else:
+                pieces.append(code_of(self._draft, node, MARK if node.name == "#other" else WORD))
+        return pieces
+
+    def _text(self, node: Node) -> str:
+        text, parts = node.own_text, []
+        text = text.lstrip(" \t\r\n") if node.start == self._ends[0] else text
+        for token in _TOKEN.finditer(text):
+            own = token[0]
+            if own == '"':
+                self._is_quoted = not self._is_quoted
+            elif own[0] == "\\":
+                parts.append(
+                    chr(int(own[2:], 16))
+                    if len(own) > 2
+                    else {"n": "\n", "t": "\t"}.get(own[1], own[1])
+                )
+            elif own[0] not in " \t\r\n" or self._is_quoted:
+                parts.append(own)
+            elif token.end() < len(text) or node.end < self._ends[1]:
+                parts.append(" ")
+        return with_whole_characters("".join(parts))

@@ -1,0 +1,53 @@
+"""Apple's `.strings`."""
+
+import re
+from functools import partial
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import has_words
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.strings import (
+    PRINTF,
+    Dialect,
+    String,
+    with_whole_characters,
+)
+
+APPLE = Dialect(
+    re.compile(rf"%%|%(?:\d+\$)?#@\w+@|%arg|(?<!\d){PRINTF}|\$[({{]\w+[)}}]"), {"%": "%%"}
+)
+_BETWEEN = r"(?:\s|//[^\r\n]*(?![^\r\n])|/\*(?:(?!\*/).)*\*/)*"
+_WORD = r'"(?:[^"\\]|\\.)*"|[\w.$:/-]+'
+_SPACE = re.compile(_BETWEEN, re.S)
+_ENTRY = re.compile(rf"({_WORD}){_BETWEEN}(?:={_BETWEEN}({_WORD}){_BETWEEN})?;", re.S)
+_ESCAPE = re.compile(r"\\(?:[uU]([0-9a-fA-F]{4})|(.))", re.S)
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+_WRITTEN = str.maketrans(
+    {sign: f"\\{name}" for name, sign in _CONTROLS.items()} | {'"': '\\"', "\\": "\\\\"}
+)
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Draft:
+    if data.startswith(b"bplist"):
+        raise ValueError(f"{name} was compiled into a binary property list. Translate its source.")
+    draft, place = Draft(data, name, reading), 0
+    while (place := _SPACE.match(draft.source, place).end()) < len(draft.source):  # type: ignore[union-attr]
+        if not (entry := _ENTRY.match(draft.source, place)):
+            raise draft.error(place, 'is no entry of the form "key" = "value";')
+        if has_words(value := _value_of(entry[2] or entry[1])):  # A key alone is its own value.
+            string = String([value], APPLE, _value_of(entry[1]))
+            draft.add(string.text, place)
+            span = entry.span(2) if entry[2] else (entry.end(1), entry.end(1))
+            draft.replace(*span, partial(_written, string, "" if entry[2] else " = "))
+        place = entry.end()
+    return draft
+
+
+def _value_of(word: str) -> str:
+    inner = word[1:-1] if word.startswith('"') else word
+    text = _ESCAPE.sub(lambda x: chr(int(x[1], 16)) if x[1] else _CONTROLS.get(x[2], x[2]), inner)
+    return with_whole_characters(text)
+
+
+def _written(string: String, before: str) -> str | None:
+    return f'{before}"{string.value().translate(_WRITTEN)}"' if string.text.is_changed else None

@@ -1,0 +1,138 @@
+"""Xcode's `.xcstrings`. Each key gains the target language, marked for review."""
+
+import copy
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.locales import needed_tag
+from accel_pipelines.jobs.formats.json_text import Member, members
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.apple_strings import APPLE
+from accel_pipelines.jobs.formats.software.json_object import read_object
+from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
+from accel_pipelines.jobs.formats.software.strings import String, has_count
+
+_Unit = dict[str, str]  # with a state and a value
+
+
+def parse(data: bytes, name: str, reading: Reading) -> Draft:
+    draft, start = read_object(data, name, reading)
+    top = {each.key: each for each in members(draft.source, start)}
+    if not {"sourceLanguage", "strings"} <= top.keys() or not isinstance(
+        top["strings"].value, dict
+    ):
+        raise ValueError(f"{name} is no string catalog: it lacks `sourceLanguage` or `strings`.")
+    for entry in members(draft.source, top["strings"].start):
+        try:
+            _entry(draft, entry, top["sourceLanguage"].value, needed_tag(reading, name))
+        except (AttributeError, KeyError, TypeError):
+            raise draft.error(
+                entry.start, "starts an entry that is not as Xcode writes it"
+            ) from None
+    return draft
+
+
+def _entry(draft: Draft, entry: Member, language: str, tag: str) -> None:
+    key, own = str(entry.key), json.loads(draft.source[entry.start : entry.end])
+    localizations = own.get("localizations", {})
+    source = localizations.get(language) or {"stringUnit": {"value": key}}
+    sources = dict(_units(source, ()))
+    if own.get("shouldTranslate") is False or not any(unit["value"] for unit in sources.values()):
+        return
+    target = localizations.get(tag, {})
+    is_new = not any(unit["value"] for _, unit in _units(target, ()))
+    samples: dict[int, int | None] = {}  # by a unit's id
+    if is_new:
+        target = _with_target_forms(draft, source, tag, samples)
+    strings = []
+    for path, unit in _units(target, ()):
+        value = unit["value"]
+        if not is_new and not draft.reading.is_output:
+            value = (sources.get(path) or sources.get((*path[:-1], "other")) or {"value": key})[
+                "value"
+            ]
+        sample = samples.get(id(unit)) if is_new else _sample(draft, path, tag)
+        string = String(
+            [value],
+            APPLE,
+            "/".join([key, *path]),
+            sample,
+            None if is_new else unit["value"] or None,
+        )
+        draft.add(string.text, entry.start).is_approved = unit.get("state") == "translated"
+        strings.append((unit, string))
+
+    def new_value() -> Any:
+        if not (new := [(unit, string) for unit, string in strings if string.text.is_new]):
+            return None
+        for unit, string in new:
+            state = "translated" if string.text.is_by_person else "needs_review"
+            unit |= {"state": state, "value": string.filled()}
+        return target
+
+    _put(draft, entry, ["localizations", tag], new_value)
+
+
+def _units(node: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], _Unit]]:
+    for key, value in sorted(node.items()):
+        if key == "stringUnit":
+            yield path, value
+        elif isinstance(value, dict):
+            yield from _units(value, (*path, key))
+
+
+def _sample(draft: Draft, path: tuple[str, ...], tag: str) -> int | None:
+    form = cldr_forms(tag, draft.name).get(path[-1]) if path[-2:-1] == ("plural",) else None
+    return form and form.source(True)[1]
+
+
+def _with_target_forms(draft: Draft, node: Any, tag: str, samples: dict[int, int | None]) -> Any:
+    if not isinstance(node, dict):
+        return copy.copy(node)
+    new = partial(_with_target_forms, draft, tag=tag, samples=samples)
+    if not (plural := node.get("plural")):
+        return {key: new(value) for key, value in node.items()}
+    counts = any(has_count(unit["value"], APPLE) for _, unit in _units(plural.get("one", {}), ()))
+    forms = {}
+    for case in cases(
+        list(plural),
+        cldr_forms(tag, draft.name),
+        counts,
+        False,
+        plural.keys() & {"zero"},
+    ):
+        forms[case.category] = new(plural[case.source])
+        samples |= {id(unit): case.sample for _, unit in _units(forms[case.category], ())}
+    return {"plural": forms}
+
+
+def _put(draft: Draft, holder: Member, path: list[str], value: Callable[[], Any]) -> None:
+    """Sets a member within an object, in Xcode's order and layout."""
+    source, found = draft.source, list(members(draft.source, holder.start))
+    old = next((each for each in found if each.key == path[0]), None)
+    if old and path[1:]:
+        _put(draft, old, path[1:], value)
+        return
+    indent = found[0].indent if found else holder.indent + "  "
+    earlier = [each for each in found if str(each.key) < path[0]]
+    start = end = earlier[-1].end if earlier else holder.start + 1
+    frame = ",{0}{1}" if earlier else "{0}{1}," if found else "{0}{1}{2}"
+    if old:
+        start, end, frame = source.rindex(f'"{path[0]}"', 0, old.start), old.end, "{1}"
+    elif not found:
+        end = holder.end - 1
+
+    def write() -> str | None:
+        if (new := value()) is None:
+            return None
+        for key in reversed(path[1:]):
+            new = {key: new}
+        text = json.dumps(
+            new, ensure_ascii=False, indent=2, separators=(",", " : "), sort_keys=True
+        )
+        return frame.format(indent, f'"{path[0]}" : ' + text.replace("\n", indent), holder.indent)
+
+    draft.replace(start, end, write)

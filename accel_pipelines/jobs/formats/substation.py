@@ -1,0 +1,54 @@
+"""The cues of an ASS or SSA file: each `Dialogue` line, parted at its line breaks."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from accel_pipelines.jobs.formats.cues import Block, times_in
+from accel_pipelines.jobs.formats.lines import Line, Lines
+
+_USUAL_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
+_BREAK = re.compile(r"(\\[Nn])(?![^{}]*\})")
+_DRAWING = re.compile(r"\{[^{}]*\\p[1-9]")
+_SYNTAX = re.compile(r"\{[^{}]*\}|[{}]|\\(?=[Nnh])")
+# The format has no escapes, so these get their likenesses.
+_AS_TEXT = str.maketrans("{}\\", "\uff5b\uff5d\uff3c")
+_HARD_SPACE = "\N{NO-BREAK SPACE}"
+
+
+def blocks(lines: Lines) -> Iterator[Block]:
+    section, fields = None, _USUAL_FIELDS.split(", ")
+    for line in lines:
+        kind, _, rest = line.text.strip().lower().partition(":")
+        if kind.startswith("[") and kind.endswith("]"):
+            section = kind
+        elif kind and section is None and not kind.startswith(";"):
+            raise ValueError(f"{lines.name} is not ASS or SSA, which start with [Script Info].")
+        elif (section, kind) == ("[events]", "format"):
+            fields = [each.strip() for each in rest.split(",")]
+        if (section, kind) == ("[events]", "dialogue") and not _DRAWING.search(line.text):
+            yield _cue(line, fields, lines.problem_in(line.text))
+        else:
+            yield Block([line], [], [], problem=lines.problem_in(line.text))
+
+
+def _cue(line: Line, fields: Sequence[str], problem: str | None) -> Block:
+    values = dict(
+        zip(fields, line.text.partition(":")[2].split(",", len(fields) - 1), strict=False)
+    )
+    times = times_in(f"{values.get('start')} --> {values.get('end')}")
+    if problem or times is None or fields[-1] != "text" or "text" not in values:
+        return Block([line], [], [], problem=problem or "is a Dialogue without its times and text")
+    head = Line(line.number, line.text[: len(line.text) - len(values["text"])], "")
+    parts = [*_BREAK.split(values["text"].replace("\\h", _HARD_SPACE)), line.ending]
+    text = [Line(line.number, *each) for each in zip(parts[::2], parts[1::2], strict=True)]
+    speaker = repr([values.get(name) for name in ("layer", "style", "name")])
+    spellings = {_HARD_SPACE: "\\h"} if "\\h" in values["text"] else {}
+    return Block([head], text, [], times, None, "\\N", speaker, spellings)
+
+
+def escaped(text: str, sources: Sequence[str]) -> str:
+    """Only the override tags that the source had are such."""
+    own = {each for source in sources for each in _SYNTAX.findall(source)}
+    return _SYNTAX.sub(
+        lambda each: each[0] if each[0] in own else each[0].translate(_AS_TEXT), text
+    )

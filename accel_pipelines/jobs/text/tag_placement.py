@@ -1,0 +1,75 @@
+"""A sentence without its tags, for the model, and its translation with them again."""
+
+import json
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import regex
+
+from accel_pipelines.jobs.steps import TO_ALIGN, Steps
+from accel_pipelines.jobs.text import scripts
+from accel_pipelines.jobs.text.escapes import PlainText, Replacement
+from accel_pipelines.jobs.text.placeholders import STYLES
+from accel_pipelines.jobs.text.projection import Words, projected
+from accel_pipelines.jobs.text.sentences import Layout
+from accel_pipelines.jobs.text.spans import TAGS, Role, Span, gaps
+from accel_pipelines.jobs.text.tags import TAG
+from accel_pipelines.pipelines.alignment import ALIGNED_WORD
+
+_UNREADABLE = regex.compile(rf"[\p{{Cs}}{scripts.LINE_BREAKS}]")
+
+
+def placeable(spans: Sequence[Span]) -> list[Span]:
+    """Those that are no part of the sentence's grammar, and lie around or after its words."""
+    return [
+        span
+        for span in spans
+        if span.role in TAGS or (span.role is Role.ORNAMENT and TAG.fullmatch(span.output))
+    ]
+
+
+class BareSentence:
+    def __init__(self, layout: Layout, start: int, end: int) -> None:
+        tags = placeable(layout.spans_in(start, end))
+        self.text, self._tags = "", []
+        for (a, b), tag in zip(gaps(tags, start, end), [*tags, None], strict=True):
+            stretch = layout.plain.as_written(a, b)
+            self.text += stretch.lstrip(" ") if self.text[-1:] in ("", " ") else stretch
+            if tag is not None:
+                written = layout.plain.output_of(tag)
+                self._tags.append(Span(len(self.text), len(self.text), tag.role, written))
+        self.text = self.text.rstrip(" ")
+
+    def with_tags(
+        self, translation: str, read: Callable[[str], Layout], prefix: str
+    ) -> Steps[str | None]:
+        """`prefix` names the model. None if it tells no attention, or the words are too few."""
+        numbers: dict[str, int] = {}
+        (source, ours), (target, theirs) = (
+            _shown(read(text), text, numbers) for text in (self.text, translation)
+        )
+        if not ours.ranges or not theirs.ranges:
+            return None
+        key = prefix + source + TO_ALIGN + target
+        if (links := json.loads((yield [key])[key].text)) is None:
+            return None
+        return projected(self._tags, ours, theirs, np.array(links, float))
+
+
+def _shown(layout: Layout, written: str, numbers: dict[str, int]) -> tuple[str, Words]:
+    """The text as the model can read it, and where its words are in the written one."""
+    placeholders = [
+        Replacement(start, end, STYLES[0].placeholder(numbers.setdefault(output, len(numbers))))
+        for start, end, role, output in layout.spans_in(0, len(layout.text))
+        if role not in (Role.TERM, Role.FOREIGN)
+    ]
+    shown = PlainText(layout.text, placeholders)
+    text = _UNREADABLE.sub(" ", shown.text)
+    if scripts.in_capitals(text) and len(text.capitalize()) == len(text):
+        text = text.capitalize()
+
+    def place(at: int) -> int:
+        return layout.plain.written_place(shown.written_place(at))
+
+    ranges = [(place(word.start()), place(word.end())) for word in ALIGNED_WORD.finditer(text)]
+    return text, Words(written, ranges)

@@ -1,0 +1,121 @@
+"""The tags that stand for a document's inline markup, as in `Click <g1>here</g1> or <x2/>`.
+
+A parser's findings reach the rest of a job only in this form, so every format shares one way
+through the model, the memory and the review sheet.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from enum import Enum, auto
+
+from accel_pipelines.jobs.text.spans import Role, Span
+
+
+class Syntax(Enum):
+    """How a text's spans are found."""
+
+    GUESSED = auto()  # by their looks
+    STRING = auto()  # the same, and it has tags: a program's string may hold any markup
+    PROSE = auto()  # it has tags, and all else is text
+
+
+PAIR, WORD, POSITIONAL, MARK, BREAK = "g", "x", "p", "m", "br"
+COUNT = "n"  # A plural's number. In place of an index, its tag has a number of that plural form.
+_ROLES = {POSITIONAL: Role.POSITIONAL, MARK: Role.ORNAMENT, BREAK: Role.BREAK}
+# As an output is read back, each tag also says what it stands for.
+TAG = re.compile(
+    r"<(?P<closes>/)?(?P<name>(?P<kind>[gxpmn]|br)(?P<number>[0-9]{1,9}))"
+    r"(?: (?P<markup>[0-9a-f]+))?/?>"
+)
+
+
+def tag_of(name: str, closes: bool = False, markup: str = "") -> str:
+    end = "" if name.startswith(PAIR) else "/"
+    return f"</{name}>" if closes else f"<{name} {markup}{end}>" if markup else f"<{name}{end}>"
+
+
+def without_tags(text: str) -> str:
+    return TAG.sub("", text)
+
+
+def span_of(tag: re.Match[str], offset: int = 0) -> Span:
+    role = _ROLES.get(tag["kind"], Role.WORD)
+    if tag["kind"] == PAIR:
+        role = Role.CLOSING if tag["closes"] else Role.OPENING
+    return Span(offset + tag.start(), offset + tag.end(), role, tag[0])
+
+
+def as_text(text: str) -> str:
+    """What only looks like a tag gets a space, by which it is none."""
+    return TAG.sub(lambda tag: "< " + tag[0][1:], text)
+
+
+def repaired(translation: str, source: str, may_lack: Collection[str] = ()) -> str:
+    """With each of the source's tags once, nested as there, and its marks in their order.
+
+    Only the kinds in `may_lack` may be left out. A person may also nest those in another way.
+    """
+    parents, found = _parents(source), list(TAG.finditer(translation))
+    closed = {tag["name"] for tag in found if tag["closes"]}
+    parts: list[str] = []
+    opened: list[str] = []
+    seen: dict[str, int] = {}  # each at its place among the parts
+    place = 0
+    for tag in found:
+        parts.append(translation[place : tag.start()])
+        name, place = tag["name"], tag.end()
+        if tag["closes"]:
+            while name in opened:
+                parts.append(tag_of(opened.pop(), closes=True))
+            continue
+        is_pair = tag["kind"] == PAIR
+        if name in seen or (is_pair and name not in closed):
+            continue
+        if name not in parents and not (tag["markup"] and tag["kind"] in may_lack):
+            parts.append("" if tag["markup"] else as_text(tag[0]))
+        elif not is_pair or PAIR in may_lack or parents[name] == next(reversed(opened), None):
+            seen[name] = len(parts)
+            parts.append(tag[0])
+            opened += [name] if is_pair else []
+    parts += [translation[place:], *(tag_of(name, closes=True) for name in reversed(opened))]
+    for name in parents:
+        if name not in seen and name.rstrip("0123456789") not in (PAIR, *may_lack):
+            seen[name] = len(parts)
+            parts.append(tag_of(name))
+    marks = [name for name in parents if name.startswith(MARK) and name in seen]
+    for name, at in zip(marks, sorted(seen[name] for name in marks), strict=True):
+        parts[at] = tag_of(name)
+    return "".join(parts)
+
+
+def names_in(text: str) -> list[str]:
+    return sorted(tag["name"] for tag in TAG.finditer(text))
+
+
+def _parents(text: str) -> dict[str, str | None]:
+    parents: dict[str, str | None] = {}
+    opened: list[str] = []
+    for tag in TAG.finditer(text):
+        if tag["closes"]:
+            opened.pop()
+        else:
+            parents[tag["name"]] = next(reversed(opened), None)
+            opened += [tag["name"]] if tag["kind"] == PAIR else []
+    return parents
+
+
+def with_count_shown(text: str) -> tuple[str, Callable[[str], str | None]] | None:
+    """A model chooses a plural form only by a number that it sees.
+
+    Gives the text with that number, and the way back, which fails if the number did not return.
+    """
+    if (tag := next((each for each in TAG.finditer(text) if each["kind"] == COUNT), None)) is None:
+        return None
+    shown = text.replace(tag[0], tag["number"])
+    digits = "[.,' \xa0\u202f]?".join(tag["number"])
+    number = re.compile(rf"(?<![0-9])(?<![0-9][.,])(?<!<[/a-z])(?<!</g|<br){digits}(?![.,]?[0-9])")
+
+    def back(translation: str) -> str | None:
+        return number.sub(tag[0], translation) if len(number.findall(translation)) == 1 else None
+
+    return (shown, back) if back(shown) == text else None
