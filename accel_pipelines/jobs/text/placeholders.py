@@ -11,6 +11,7 @@ from accel_pipelines.jobs.text.scripts import IN_WORD
 from accel_pipelines.jobs.text.spans import TAGS, Role, Span
 
 _IN_WORD = regex.compile(IN_WORD, regex.V1)
+_OVERRIDE = "{\\"  # In subtitles, it sets a style until the next.
 
 
 @dataclass(frozen=True)
@@ -108,10 +109,14 @@ class Masked:
         return "".join(map(str.__add__, map(self._escaped, stretches), [*outputs, ""]))
 
     def _is_sound(self, order: Sequence[int], stretches: Sequence[str]) -> bool:
-        for roles in {*TAGS}, {Role.POSITIONAL}:
-            ordered = [index for index in order if roles.intersection(self.holes[index].roles)]
-            if ordered != sorted(ordered):
-                return False
+        tags = [
+            i
+            for i in order
+            if {*TAGS} & {*self.holes[i].roles} or _OVERRIDE in self.holes[i].output
+        ]
+        positionals = [index for index in order if Role.POSITIONAL in self.holes[index].roles]
+        if tags != sorted(tags) or positionals != sorted(positionals):
+            return False
         # A pair of tags must still have its text.
         return not any(
             self.holes[left].roles[-1] is Role.OPENING

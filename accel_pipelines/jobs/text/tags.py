@@ -21,7 +21,13 @@ class Syntax(Enum):
 
 PAIR, WORD, POSITIONAL, MARK, BREAK = "g", "x", "p", "m", "br"
 COUNT = "n"  # A plural's number. In place of an index, its tag has a number of that plural form.
-_ROLES = {POSITIONAL: Role.POSITIONAL, MARK: Role.ORNAMENT, BREAK: Role.BREAK}
+_IN_ORDER = re.compile(r"%(?!\d+\$|\()|<p\d|\{\}")  # placeholders that a count must not pass
+_ROLES = {
+    POSITIONAL: Role.POSITIONAL,
+    COUNT: Role.POSITIONAL,
+    MARK: Role.ORNAMENT,
+    BREAK: Role.BREAK,
+}
 # As an output is read back, each tag also says what it stands for.
 TAG = re.compile(
     r"<(?P<closes>/)?(?P<name>(?P<kind>[gxpmn]|br)(?P<number>[0-9]{1,9}))"
@@ -115,7 +121,12 @@ def with_count_shown(text: str) -> tuple[str, Callable[[str], str | None]] | Non
     digits = "[.,' \xa0\u202f]?".join(tag["number"])
     number = re.compile(rf"(?<![0-9])(?<![0-9][.,])(?<!<[/a-z])(?<!</g|<br){digits}(?![.,]?[0-9])")
 
+    earlier = len(_IN_ORDER.findall(text, 0, tag.start()))
+
     def back(translation: str) -> str | None:
-        return number.sub(tag[0], translation) if len(number.findall(translation)) == 1 else None
+        found = list(number.finditer(translation))
+        if len(found) != 1 or len(_IN_ORDER.findall(translation, 0, found[0].start())) != earlier:
+            return None
+        return number.sub(tag[0], translation)
 
     return (shown, back) if back(shown) == text else None

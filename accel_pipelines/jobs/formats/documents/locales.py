@@ -38,7 +38,10 @@ def with_underscore(tag: str) -> str:
 
 def is_for_target(declared: str | None, tag: str, has_translations: bool, name: str) -> bool:
     """Whether a file with both languages names ours already. It must not hold another."""
-    if not declared or standard_tag(code := declared.replace("@latin", "-Latn").partition("@")[0]) is None:
+    if (
+        not declared
+        or standard_tag(code := declared.replace("@latin", "-Latn").partition("@")[0]) is None
+    ):
         return False
     if has_translations and not same_variety(code, tag):
         raise ValueError(

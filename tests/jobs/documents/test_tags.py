@@ -1,0 +1,123 @@
+"""Tags end up on the right words, and always nest as in their source."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+
+from accel_pipelines import import_memory, pipeline, translate_texts
+from accel_pipelines.jobs.text.projection import Words, projected
+from accel_pipelines.jobs.text.tags import TAG, names_in, repaired, span_of, without_tags
+from accel_pipelines.pipelines.alignment import ALIGNED_WORD
+from accel_pipelines.pipelines.translation import sentence_model
+
+MANY = (
+    "<p>If the <b>children</b> have <i>not</i> eaten the <u>green <s>apples</s></u> by "
+    "<em>Monday</em>, we will <a>sell</a> them."
+)
+
+
+def held(text):
+    return {
+        name: re.sub("<.*?>", "", own) for name, own in re.findall(r"<(\w+)>(?=(.*)</\1>)", text)
+    }
+
+
+def test_many_pairs_cost_the_sentence_nothing(translate, t5_small):
+    output = translate("a.html", MANY, aligns=True).read_text()
+    assert re.sub("<.*?>", "", output) == t5_small(re.sub("<.*?>", "", MANY))[0][
+        "translation_text"
+    ].replace(" pfel", " Äpfel")
+    assert held(output) == {
+        "b": "Kinder", "i": "nicht", "u": "grünen Äpfel", "s": "Äpfel", "em": "Montag", "a": "verkaufen",
+    }  # fmt: skip
+
+
+def test_a_pair_over_two_sentences(translate):
+    output = translate("a.md", "The house is **very old. The garden** is new.", aligns=True)
+    assert output.read_text() == "Das Haus ist **sehr alt. Der Garten** ist neu."
+
+
+@pytest.mark.version_independent
+def test_guessed_tags_are_aligned_where_their_placeholders_fail(t5_small, answer_with):
+    plain = "The old house is small."
+    answer_with(lambda text: "Das alte Haus ist klein." if text == plain else "Nichts")
+    [output] = translate_texts(
+        t5_small, ["The <b>old</b> house is **small**."], on_flag=pytest.fail
+    )
+    assert output == "Das <b>alte</b> Haus ist **klein**."
+
+
+@pytest.mark.version_independent
+def test_a_model_that_tells_no_attention_gets_placeholders(tmp_path):
+    from accel_pipelines import translate_file
+
+    pipe = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
+    assert sentence_model(pipe, {}).align([("The house", "Das Haus")]) == [None]
+    (tmp_path / "a.md").write_text("The house is **very old**.")
+    translate_file(pipe, tmp_path / "a.md", tmp_path / "b.md", num_beams=1)
+    assert (tmp_path / "b.md").read_text() == "Das Haus ist **sehr alt**."
+
+
+@pytest.mark.version_independent
+def test_a_persons_translation_that_lacks_a_tag_is_mended_and_flagged(translate, tmp_path):
+    (tmp_path / "a.csv").write_text("en,de\nRun <x1/> <g2>now</g2>,Starte <x7/> <g2>jetzt</g2>\n")
+    import_memory(tmp_path / "memory", tmp_path / "a.csv")
+    output = translate("a.md", "Run `a` *now*", memory=tmp_path / "memory")
+    assert output.read_text() == "Starte < x7/> *jetzt*`a`"
+    assert translate.report.flags == {"lost_tags": 1}
+
+
+def random_source(rng, numbers, depth=0):
+    parts = []
+    for _ in range(rng.randint(1, 4)):
+        number, kind = next(numbers), rng.choice("wwwgm" if depth < 3 else "w")
+        inner = random_source(rng, numbers, depth + 1) if kind == "g" else ""
+        parts.append(
+            {"w": "word", "m": f"word<m{number}/>", "g": f"<g{number}>{inner}</g{number}>"}[kind]
+        )
+    return " ".join(parts)
+
+
+def words_of(text):
+    return Words(text, [word.span() for word in ALIGNED_WORD.finditer(text)])
+
+
+@pytest.mark.version_independent
+@pytest.mark.parametrize("seed", range(4))
+def test_any_alignment_gives_the_sources_nesting(seed):
+    rng, generator = random.Random(seed), np.random.default_rng(seed)
+    for _ in range(100):
+        source = random_source(rng, iter(range(1, 999)))
+        places = [len(without_tags(source[: tag.start()])) for tag in TAG.finditer(source)]
+        tags = [
+            span_of(tag)._replace(start=at)
+            for tag, at in zip(TAG.finditer(source), places, strict=True)
+        ]
+        words = words_of(without_tags(source))
+        assert projected(tags, words, words, np.eye(len(words.ranges))) == source
+        target = words_of(" ".join(["Wort"] * (len(words.ranges) + rng.randint(0, 3))))
+        found = projected(
+            tags, words, target, generator.random((len(target.ranges), len(words.ranges))) ** 9
+        )
+        if found is not None:
+            assert without_tags(found) == target.text and names_in(found) == names_in(source)
+            assert names_in(repaired(found, source)) == names_in(source)
+
+
+@pytest.mark.version_independent
+def test_any_damage_to_the_tags_is_repaired():
+    rng = random.Random(0)
+    for _ in range(300):
+        source = random_source(rng, iter(range(1, 999)))
+        assert repaired(source, source) == source
+        parts = re.split("(<.*?>)", source)
+        text = repaired("".join(rng.choices(parts, k=len(parts))), source)
+        assert re.findall(r"<m\d+/>", text) == re.findall(r"<m\d+/>", source)
+        assert repaired(text, source) == text and len(
+            set(tags := re.findall("<.*?>", text))
+        ) == len(tags)
+        while (fewer := re.sub(r"<(g\d+)>([^g]*)</\1>", r"\2", text)) != text:
+            text = fewer
+        assert "g" not in text
