@@ -47,8 +47,8 @@ def tags(pipe: Any, arguments: argparse.Namespace) -> None:
         pairs = list(zip(sources, outputs, strict=True))
         whole = sum(sorted(_TAG.findall(a)) == sorted(_TAG.findall(b)) for a, b in pairs)
         print(
-            f"By {way}: chrF {chrf([_TAG.sub('', each) for each in outputs], bare):.1f}, {whole} of "
-            f"{len(pairs)} keep their tags, {report.flags.get('last_resort', 0)} need the last "
+            f"By {way}: chrF {chrf([_TAG.sub('', each) for each in outputs], bare):.1f}, {whole} "
+            f"of {len(pairs)} keep their tags, {report.flags.get('last_resort', 0)} need the last "
             f"resort, {report.seconds:.1f} s"
         )
         lines += [f"{way}\t{source}\t{output}\n" for source, output in pairs]
@@ -83,9 +83,8 @@ def scaling(pipe: Any, arguments: argparse.Namespace) -> None:
         for (name, small), (_, large) in zip(_documents(few), _documents(more), strict=True):
             seconds(name, small)
             ratios = [seconds(name, large) / seconds(name, small) for _ in range(rounds)]
-            print(
-                f"{name}, {len(few):,} to {len(more):,} texts, {label}: {statistics.median(ratios):.1f} times"
-            )
+            sizes = f"{len(few):,} to {len(more):,} texts"
+            print(f"{name}, {sizes}, {label}: {statistics.median(ratios):.1f} times")
 
     compare(lines[::10], lines, 1, "the model")
     with _copying():
@@ -126,9 +125,8 @@ def manual(pipe: Any, arguments: argparse.Namespace) -> None:
                 target = page.with_name(name or page.name)
                 arrives = target.exists() and (not anchor or anchor in code_and_links(target)[2])
                 counts["links that arrive" if arrives else f"broken: {link}"] += 1
-        print(
-            f"{report.rows:,} texts in {report.seconds:.0f} s: {dict(counts)}. Flags: {report.flags}"
-        )
+        print(f"{report.rows:,} texts in {report.seconds:.0f} s: {dict(counts)}")
+        print(f"Flags: {report.flags}")
 
 
 def main() -> None:

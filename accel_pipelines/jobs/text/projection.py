@@ -10,8 +10,8 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.jobs.text.spans import Role, Span
 
 Range = tuple[int, int]
-_MEMBERSHIP = 0.5  # of a word's attention, from which on it belongs to a pair
-_FOR_COVERAGE = 0.5  # a source word's worth, where the words that attend to it are taken in
+_MEMBERSHIP = 0.7  # the share of its own links and of the source's that takes a word into a pair
+_ELSEWHERE = 0.3  # the weight of attention on no word, as that of an added "zu" is
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def _tree(tags: Sequence[Span], source: Words) -> _Node:
 class _Projection:
     def __init__(self, source: Words, target: Words, links: Array) -> None:
         self._source, self._target = source, target
-        self._of_target = links / links.sum(1, keepdims=True).clip(1e-9)
+        on_words = links.sum(1, keepdims=True)
+        self._of_target = links / (on_words + _ELSEWHERE * (1 - on_words)).clip(1e-9)
         self._of_source = links / links.sum(0, keepdims=True).clip(1e-9)
 
     def written(self, node: _Node, start: int, end: int) -> str:
@@ -129,8 +130,7 @@ class _Projection:
     def _gains(self, node: _Node) -> Array:
         """What each word of the translation adds to the pair, if it is taken in."""
         held = slice(node.start, node.end)
-        gains = self._of_target[:, held].sum(1) - _MEMBERSHIP
-        gains += _FOR_COVERAGE * self._of_source[:, held].sum(1)
+        gains = (self._of_target[:, held] + self._of_source[:, held]).sum(1) - _MEMBERSHIP
         signs = {self._source.text[slice(*each)] for each in self._source.ranges[held]}
         for index, each in enumerate(self._target.ranges):
             # A comma or a hyphen that the translation added may lie within, but at no edge.

@@ -24,6 +24,7 @@ _WIDE_SPACE = regex.compile(r"[^\S ]")  # The splitter panics at one between a c
 _OPENS_NEXT = regex.compile(r"""(?r)(?<=\s)(?:«\s|[\p{QMark}(])+|[\p{Ps}\p{Pi}]+""")
 # As in: "Why?" she asked. Or in: Yahoo! is a firm, and: wait... what.
 _GOES_ON = regex.compile(r"(?<=(?:[\p{QMark})]|\.\.|…)\s*)\p{Ll}")
+_BLANK = regex.compile(" *")
 _DOUBLE_QUOTE = regex.compile(r'["“”„«»]')
 _CUTS = [
     regex.compile(pattern)
@@ -105,9 +106,15 @@ class Layout:
             first, last = _stripped(self.shadow, first + leads, last - (not leads))
         for span in self.spans_in(first, last):
             partner = self._partners.get(span)
-            if partner and start <= partner.start and partner.end <= end:
+            if partner and self._is_at_hand(partner, start, end):
                 first, last = min(first, partner.start), max(last, partner.end)
         return self._unwrapped(first, last) if self.syntax is not Syntax.GUESSED else (first, last)
+
+    def _is_at_hand(self, tag: Span, start: int, end: int) -> bool:
+        """A parser's tag just before a sentence is its own, since its words may move."""
+        if tag.start < start and self.syntax is not Syntax.GUESSED:
+            return bool(_BLANK.fullmatch(self.shadow, tag.start, start))
+        return start <= tag.start and tag.end <= end
 
     def _unwrapped(self, start: int, end: int) -> Range:
         """Pairs around the whole of it need no model."""

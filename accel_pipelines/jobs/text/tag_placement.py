@@ -53,7 +53,7 @@ class BareSentence:
         key = prefix + source + TO_ALIGN + target
         if (links := json.loads((yield [key])[key].text)) is None:
             return None
-        return projected(self._tags, ours, theirs, np.array(links, float))
+        return projected(self._tags, ours, theirs, np.array(links) / 1000)
 
 
 def _shown(layout: Layout, written: str, numbers: dict[str, int]) -> tuple[str, Words]:

@@ -43,7 +43,7 @@ PARAGRAPHS = (
     + f'<w:hyperlink w:anchor="here">{run("The first chapter", "<w:i/>")}</w:hyperlink>'
     + '<w:del w:id="2" w:author="a"><w:r><w:delText>deleted words</w:delText></w:r></w:del>',
     run("Look at the box.")
-    + '<w:r><w:pict><v:shape xmlns:v="urn:schemas-microsoft-com:vml" style="width:99pt;height:40pt">'
+    + '<w:r><w:pict><v:shape xmlns:v="urn:schemas-microsoft-com:vml" style="width:99pt">'
     + f"<v:textbox><w:txbxContent><w:p>{run('The water is cold.')}</w:p></w:txbxContent>"
     + "</v:textbox></v:shape></w:pict></w:r>",
 )  # fmt: skip

@@ -8,6 +8,9 @@ import re
 import pytest
 
 from accel_pipelines import translate_file
+from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.sniffing import format_in
 from tests.cipher import enciphered
 from tests.jobs.documents.archives import MAKERS, archive, members_of
 from tests.jobs.documents.conftest import NAMES, sample
@@ -163,10 +166,6 @@ def test_several_targets_the_glossary_and_gzip(t5_small, tmp_path):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_damage_is_refused_by_name_or_does_no_harm(name, tmp_path):
-    from accel_pipelines.jobs.formats.records import Reading
-    from accel_pipelines.jobs.formats.registry import FORMATS
-    from accel_pipelines.jobs.formats.sniffing import format_in
-
     source, rng = sample(name, tmp_path), random.Random(name)
     read = FORMATS[format_in(source, False)].read
     parts = members_of(source) if name in MAKERS else {"": source.read_bytes()}

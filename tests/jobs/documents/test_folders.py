@@ -64,7 +64,8 @@ def test_generic_files_are_taken_only_when_asked(run, tmp_path):
     files = {
         "in/a.md": "One", "in/a.json": '{"a": "One"}', "in/rows.json": '[{"a": "One"}]',
         "in/a.xml": "<resources><string>One</string></resources>", "in/pom.xml": "<project/>",
-        "in/main.ts": "let a = 1;", "in/gradle.properties": "a=b c", "in/node_modules/a/a.md": "One",
+        "in/main.ts": "let a = 1;", "in/gradle.properties": "a=b c",
+        "in/node_modules/a/a.md": "One",
     }  # fmt: skip
     (tmp_path / "in").mkdir()
     sample("messages.pot", tmp_path / "in")

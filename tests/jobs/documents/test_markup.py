@@ -44,7 +44,7 @@ def test_markdown(marked, translate, cipher):
     "marked",
     [
         "<p>⟦One⟧<p translate=no>Kept <span translate=yes>⟦words⟧</span><p>⟦Two⟧",
-        "<table><tr><td class='a notranslate'>Kept<td>⟦Words⟧<tr><th abbr=\"⟦Sum⟧\">⟦Total⟧</table>",
+        "<table><tr><td class='a notranslate'>Kept<td>⟦Words⟧<tr><th abbr=\"⟦Sum⟧\">⟦All⟧</table>",
         '<textarea placeholder="⟦Write here⟧">kept</textarea><svg><text>kept</text></svg>',
         "<p>⟦One⟧ <b>⟦two⟧<p>⟦three⟧</b> ⟦four⟧</i></div>",
         "<a href=x><div>⟦One⟧</div></a> {% if a > b %}⟦Two⟧{% endif %} <?php echo 1 ?>",

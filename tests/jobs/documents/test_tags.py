@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from accel_pipelines import import_memory, pipeline, translate_texts
+from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
 from accel_pipelines.jobs.text.projection import Words, projected
 from accel_pipelines.jobs.text.tags import TAG, names_in, repaired, span_of, without_tags
 from accel_pipelines.pipelines.alignment import ALIGNED_WORD
@@ -26,12 +26,17 @@ def held(text):
 
 def test_many_pairs_cost_the_sentence_nothing(translate, t5_small):
     output = translate("a.html", MANY, aligns=True).read_text()
-    assert re.sub("<.*?>", "", output) == t5_small(re.sub("<.*?>", "", MANY))[0][
-        "translation_text"
-    ].replace(" pfel", " Äpfel")
+    [plain] = translate_texts(t5_small, [re.sub("<.*?>", "", MANY)])
+    assert re.sub("<.*?>", "", output) == plain
     assert held(output) == {
         "b": "Kinder", "i": "nicht", "u": "grünen Äpfel", "s": "Äpfel", "em": "Montag", "a": "verkaufen",
     }  # fmt: skip
+
+
+def test_a_pair_at_a_sentences_start_moves_with_its_words(translate):
+    text = "*Exports* have tripled since the trade agreement was signed."
+    output = translate("a.md", f"{text} {text}", aligns=True).read_text()
+    assert output.startswith("Seit") and output.count("*Export") == 2
 
 
 def test_a_pair_over_two_sentences(translate):
@@ -51,8 +56,6 @@ def test_guessed_tags_are_aligned_where_their_placeholders_fail(t5_small, answer
 
 @pytest.mark.version_independent
 def test_a_model_that_tells_no_attention_gets_placeholders(tmp_path):
-    from accel_pipelines import translate_file
-
     pipe = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
     assert sentence_model(pipe, {}).align([("The house", "Das Haus")]) == [None]
     (tmp_path / "a.md").write_text("The house is **very old**.")
