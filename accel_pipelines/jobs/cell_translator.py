@@ -9,7 +9,7 @@ from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
-from accel_pipelines.jobs.text.tags import Syntax, names_in, repaired
+from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of
 
 UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
@@ -44,8 +44,13 @@ class CellTranslator:
         found = yield from self._translate(text, target, shares, syntax)
         if syntax is Syntax.GUESSED or found.text == text:
             return found
-        whole, flags = repaired(found.text, text), list(found.flags)
-        if not names_in(found.text) == names_in(whole) == names_in(text):
+        may_lack = [COUNT] if found.origin == PERSON else []  # as in "one file"
+        whole, flags = repaired(found.text, text, may_lack), list(found.flags)
+        if (
+            not names_in(found.text, may_lack)
+            == names_in(whole, may_lack)
+            == names_in(text, may_lack)
+        ):
             flags.append(Flag(LOST_TAGS, text, whole))
         return found._replace(text=whole, flags=flags)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from accel_pipelines.jobs.formats.cues import Block, times_in
 from accel_pipelines.jobs.formats.lines import Line, Lines
+from accel_pipelines.jobs.text.results import ByPerson
 
 _USUAL_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
 _BREAK = re.compile(r"(\\[Nn])(?![^{}]*\})")
@@ -47,7 +48,9 @@ def _cue(line: Line, fields: Sequence[str], problem: str | None) -> Block:
 
 
 def escaped(text: str, sources: Sequence[str]) -> str:
-    """Only the override tags that the source had are such."""
+    """Only the override tags that the source had are such, unless a person wrote the text."""
+    if isinstance(text, ByPerson):
+        return text
     own = {each for source in sources for each in _SYNTAX.findall(source)}
     return _SYNTAX.sub(
         lambda each: each[0] if each[0] in own else each[0].translate(_AS_TEXT), text

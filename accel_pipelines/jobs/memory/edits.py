@@ -15,7 +15,7 @@ from accel_pipelines.jobs.memory.matching import Changes, Mismatch, bag_of, dist
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
 from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
-from accel_pipelines.jobs.text.edited_tags import APPROVED, with_source_tags
+from accel_pipelines.jobs.text.edited_tags import APPROVED, fixed_markup, with_source_tags
 from accel_pipelines.jobs.text.results import PERSON, Translation
 from accel_pipelines.loading.manifest import checksum_of
 
@@ -99,9 +99,8 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
             for place in places:
                 taken.get(place.row, set()).update(range(place.start, place.stop or 100))
             lines = [line for part in parts for line in part]
-            if (
-                is_edited and "".join(lines).strip(APPROVED).strip()
-            ):  # An emptied one is filled again.
+            is_emptied = not "".join(lines).strip(APPROVED).strip()  # It is filled again.
+            if is_edited and not is_emptied:
                 shown = "".join("\n".join(part) + END_OF_PLACE for part in parts)
                 texts = (joined(lines), shown) if "lines" in where else (lines[0], lines[0])
                 if "codes" in where:
@@ -111,6 +110,8 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
         left = [
             [t for at, t in enumerate(row.texts) if at not in taken[number]] for row in (old, new)
         ]
+        if fixed_markup("".join(old.texts)) != fixed_markup("".join(new.texts)):
+            findings.has_other_changes = True
         if left[0] != left[1]:
             findings.has_other_changes = True
         else:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from accel_pipelines.jobs.text.tags import TAG, tag_of
+from accel_pipelines.jobs.text.tags import COUNT, TAG, tag_of
 
 APPROVED = "\x06"  # before a translation that is not marked for review
 _DIGEST, _FIRST_NEW = 8, 1_000_000
@@ -23,6 +23,11 @@ def described(identity: str, portable: tuple[str, str] | None = None) -> str:
 def portable_markup(description: str) -> tuple[str, str]:
     opening, _, closing = bytes.fromhex(description[_DIGEST:]).decode().partition("\0")
     return opening, closing
+
+
+def fixed_markup(text: str) -> list[str]:
+    """That which an edit cannot carry, so a change of it is lost."""
+    return sorted(own for tag in TAG.finditer(text) if len(own := tag["markup"] or "") == _DIGEST)
 
 
 def with_source_tags(edit: str, codes: Mapping[str, str]) -> tuple[str, str]:
@@ -48,7 +53,12 @@ def with_source_tags(edit: str, codes: Mapping[str, str]) -> tuple[str, str]:
         if tag["name"] in names:
             return tag_of(names[tag["name"]], bool(tag["closes"]))
         name = f"{tag['kind']}{_FIRST_NEW + int(tag['number'])}"
-        is_kept = keeps_added and tag["name"] in added
-        return tag_of(name, bool(tag["closes"]), tag["markup"] or "") if is_kept else ""
+        if keeps_added and tag["name"] in added:
+            return tag_of(name, bool(tag["closes"]), tag["markup"] or "")
+        return (
+            portable_markup(tag["markup"])[0]
+            if tag["name"] in added and tag["kind"] == COUNT
+            else ""
+        )
 
     return TAG.sub(partial(renamed, False), edit), TAG.sub(partial(renamed, True), edit)

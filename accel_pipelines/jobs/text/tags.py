@@ -21,6 +21,7 @@ class Syntax(Enum):
 
 PAIR, WORD, POSITIONAL, MARK, BREAK = "g", "x", "p", "m", "br"
 COUNT = "n"  # A plural's number. In place of an index, its tag has a number of that plural form.
+KINDS = PAIR, WORD, POSITIONAL, MARK, BREAK, COUNT
 _IN_ORDER = re.compile(r"%(?!\d+\$|\()|<p\d|\{\}")  # placeholders that a count must not pass
 _ROLES = {
     POSITIONAL: Role.POSITIONAL,
@@ -94,8 +95,8 @@ def repaired(translation: str, source: str, may_lack: Collection[str] = ()) -> s
     return "".join(parts)
 
 
-def names_in(text: str) -> list[str]:
-    return sorted(tag["name"] for tag in TAG.finditer(text))
+def names_in(text: str, but: Collection[str] = ()) -> list[str]:
+    return sorted(tag["name"] for tag in TAG.finditer(text) if tag["kind"] not in but)
 
 
 def _parents(text: str) -> dict[str, str | None]:

@@ -15,6 +15,8 @@ _FOR_PEOPLE = frozenset([
 _DESCRIPTIONS = re.compile(
     r"(?:(?:og|twitter|dc)[:.])?(?:description|keywords|title|image:alt)", re.I
 )
+# An icon font shows its text as a picture.
+_KEPT_CLASS = re.compile(r"(?<!\S)(?:notranslate|material-(?:icons|symbols)\S*)(?!\S)")
 _LINKS = "background", "data", "href", "poster", "src", "xlink:href"
 _IN_STYLE = re.compile(r"""url\(\s*["']?([^"'()]+?)["']?\s*\)|@import\s+["']([^"']+)""")
 
@@ -22,7 +24,7 @@ _IN_STYLE = re.compile(r"""url\(\s*["']?([^"'()]+?)["']?\s*\)|@import\s+["']([^"
 def is_translated(node: Node, inherited: bool) -> bool:
     if (own := node.attributes.get("translate", "?").lower()) in ("", "yes", "no"):
         return own != "no"
-    is_marked = "notranslate" in node.attributes.get("class", "").split()
+    is_marked = _KEPT_CLASS.search(node.attributes.get("class", ""))
     return inherited and not is_marked and node.name not in CODE
 
 
@@ -33,7 +35,7 @@ def attributes_for_people(node: Node) -> list[str]:
         names |= own.keys() & {"value"}
     if node.name == "meta" and _DESCRIPTIONS.fullmatch(own.get("name") or own.get("property", "")):
         names |= own.keys() & {"content"}
-    return sorted(names)
+    return sorted(name for name in names if not re.search(r"\{[{%]", own[name]))
 
 
 def links_of(node: Node) -> Iterator[str]:

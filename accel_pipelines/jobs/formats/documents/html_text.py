@@ -8,6 +8,7 @@ from html import unescape
 from itertools import pairwise
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.embedded import EMBEDDED, embedded_code
 from accel_pipelines.jobs.formats.documents.html_attributes import (
     OPAQUE,
     attributes_for_people,
@@ -20,7 +21,6 @@ from accel_pipelines.jobs.formats.documents.inline import (
     Piece,
     Text,
     has_words,
-    literal,
     plain_text,
     split,
 )
@@ -35,10 +35,12 @@ from accel_pipelines.jobs.formats.documents.tree import (
 )
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
+from accel_pipelines.languages.codes import base_language
 
-TEMPLATE = re.compile(r"\{\{[^{}]{1,500}\}\}\}?|\{%[^{}]{1,500}%\}|\{#[^{}]{1,500}#\}")
 _DECLARATION = re.compile(
-    r"""(?:\A[^<]{0,3}<\?xml[^<>]*?encoding|<meta\b[^<>]*?charset)\s*=\s*["']?([\w.:-]+)""", re.I
+    r"\A(?:[^<]{0,3}<\?xml[^<>]*?encoding|(?:[^<]|<!--(?:(?!-->).)*-->|<(?!!--))*?<meta\b[^<>]*?charset)"
+    r"""\s*=\s*["']?([\w.:-]+)""",
+    re.I | re.S,
 )
 _SPACE = " \t\n\r\f"
 _SPACES = re.compile(f"[{_SPACE}]+")
@@ -54,8 +56,9 @@ def parse(data: bytes, name: str, reading: Reading, is_xml: bool = False) -> Dra
     tree = HtmlTree(draft)
     tree.feed(draft.source, 0)
     HtmlTexts(draft, draft.source).read(root := tree.finish())
-    is_declared = is_xml or data[:1] in b"\xef\xfe\xff" or _DECLARATION.search(draft.source)
-    if not is_declared and (head := next(root.walk("head"), None)):  # Browsers would guess.
+    is_declared = is_xml or data[:1] in b"\xef\xfe\xff" or _DECLARATION.match(draft.source[:10_000])
+    head = next(root.walk("head"), None) or next(root.walk("html"), None)
+    if head and not is_declared:  # Browsers would guess.
 
         def declaration() -> str | None:
             is_needed = any(
@@ -76,12 +79,15 @@ class HtmlTexts:
         self.kept: list[Node] = []
 
     def read(self, root: Node) -> None:
+        own = (node.attributes for node in root.walk("html", "body"))
+        declared = [each.get("lang") or each.get("xml:lang") for each in own]
+        self._languages = {base_language(each) for each in declared if each}
         self._decide(root, True)
         self._block(root)
 
     def _decide(self, node: Node, inherited: bool) -> None:
         self._draft.links += links_of(node)
-        if own := is_translated(node, inherited):
+        if own := is_translated(node, inherited) and not self._is_foreign(node):
             self._attributes(node)
         if own and node.name not in OPAQUE:
             self._translated.add(node)
@@ -90,23 +96,33 @@ class HtmlTexts:
         for child in () if node.name in OPAQUE else node.elements:
             self._decide(child, own)
 
+    def _is_foreign(self, node: Node) -> bool:
+        """Whether it names another language than its page does."""
+        own = node.attributes.get("lang") or node.attributes.get("xml:lang")
+        if not own or not self._languages or base_language(own) in self._languages:
+            return False
+        if is_foreign := base_language(own) != base_language(self._language or ""):
+            self._draft.reading.warn(f"In {self._draft.name}, text with lang={own} stays as it is.")
+        return is_foreign
+
     def _attributes(self, node: Node) -> None:
         draft, own = self._draft, node.attributes
         for name in attributes_for_people(node):
             if has_words(value := _SPACES.sub(" ", own[name])):
                 text = draft.add(Text([value]), node.start)
                 set_attribute(draft, node, name, partial(text.written, str))
-        if node.name == "option" and "value" not in own:  # A form would send the translation.
+        if (
+            node.name == "option" and "value" not in own and "{" not in node.text
+        ):  # A form sends it.
             set_attribute(draft, node, "value", " ".join(node.text.split()))
         if self._language is None:
             return
         for name in "lang", "xml:lang":
             if name in own or (name, node.name) == ("lang", "html"):
                 set_attribute(draft, node, name, self._language)
-        if node.name in ("html", "body"):
-            direction = "rtl" if is_right_to_left(self._language) else "ltr"
-            if "dir" in own or (direction, node.name) == ("rtl", "html"):
-                set_attribute(draft, node, "dir", direction)
+        direction = "rtl" if is_right_to_left(self._language) else "ltr"
+        if own.get("dir") in ("ltr", "rtl") or (direction, node.name) == ("rtl", "html"):
+            set_attribute(draft, node, "dir", direction)
 
     def _find_whether_inline(self, node: Node) -> bool:
         if node.name in BLOCKS:
@@ -148,11 +164,9 @@ class HtmlTexts:
 
     def _pieces(self, node: Node, start: int, end: int) -> list[Piece]:
         if node.name == TEXT:
-            written = _SPACES.sub(" ", self._source[max(start, node.start) : min(end, node.end)])
-            found = split(
-                written, TEMPLATE, lambda m: literal(BREAK if "%" in m[0][:2] else WORD, m[0])
-            )
-            return [unescape(each) if isinstance(each, str) else each for each in found]
+            written = self._source[max(start, node.start) : min(end, node.end)]
+            found = split(written, EMBEDDED, lambda code: embedded_code(code[0]))
+            return [unescape(_SPACES.sub(" ", p)) if isinstance(p, str) else p for p in found]
         if node.name not in _UNSEEN and self._has_words(node):
             inner = [piece for child in node.children for piece in self._pieces(child, start, end)]
             return [self._code(node, PAIR, inner)]
@@ -162,19 +176,18 @@ class HtmlTexts:
         return [self._code(node, kind)]
 
     def _code(self, node: Node, kind: str, children: list[Piece] | None = None) -> Code:
-        source, nodes = self._source, [node] if children else list(node.walk())
         code = code_of(self._draft, node, kind, children)
-        if any(attributes_for_people(each) for each in nodes):
-            return replace(code, identity=repr([node.name, *links_of(node)]))
-        markup = source[node.start : node.inner_start], source[node.inner_end : node.end]
-        markup = markup if children else (source[node.start : node.end], "")
-        return replace(code, identity="".join(markup), portable=markup)
+        if any(map(attributes_for_people, [node] if children else node.walk())):
+            return replace(code, identity=repr([node.name, *links_of(node)]), portable=None)
+        return replace(code, identity="".join(code.portable or ()))
 
 
 def _is_a_sentence(nodes: Sequence[Node], with_words: Sequence[Node]) -> bool:
-    """Links or buttons side by side are texts of their own, and so are spans with no space."""
+    """Links or buttons side by side are texts of their own, and so are spans that only abut."""
     if any(node.name == TEXT for node in with_words):
         return True
     texts = [node.text for node in nodes]
-    has_spaces = any(a[-1:].isspace() or b[:1].isspace() for a, b in pairwise(texts))
-    return len(with_words) > 1 and has_spaces and any(n.name in _FORMATTING for n in with_words)
+    goes_on = any(
+        a[-1:].isspace() or b[:1].isspace() or b[:1].islower() for a, b in pairwise(texts)
+    )
+    return len(with_words) > 1 and goes_on and any(n.name in _FORMATTING for n in with_words)

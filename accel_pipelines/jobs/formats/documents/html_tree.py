@@ -5,6 +5,7 @@ from collections.abc import Collection
 from html.parser import HTMLParser
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.embedded import without_server_code
 from accel_pipelines.jobs.formats.documents.tree import DEEPEST, OTHER, TEXT, Node, too_deep
 
 VOID = frozenset([
@@ -53,7 +54,7 @@ class HtmlTree:
 
     def feed(self, text: str, offset: int) -> None:
         try:
-            events = _Events(text).found
+            events = _Events(without_server_code(text)).found
         except AssertionError as error:
             raise ValueError(f"{self._draft.name} is not HTML: {error}.") from None
         ends = [*(event[0] for event in events[1:]), len(text)]

@@ -8,8 +8,8 @@ from itertools import groupby
 from accel_pipelines.jobs.text.edited_tags import described, portable_markup
 from accel_pipelines.jobs.text.results import ByPerson
 from accel_pipelines.jobs.text.tags import (
-    BREAK,
     COUNT,
+    KINDS,
     PAIR,
     TAG,
     WORD,
@@ -137,10 +137,12 @@ class Text:
         return self.translation not in (None, self.tagged)
 
     def translated(self) -> Sequence[Piece]:
-        """A translation without words would lose the text, so the source stands for it."""
-        if self.translation is None or not has_words(without_tags(self.translation)):
+        """A model's translation without words would lose the text, so the source stands for it."""
+        if self.translation is None or not (
+            self.is_by_person or has_words(without_tags(self.translation))
+        ):
             return self.pieces
-        may_lack = (PAIR, WORD, BREAK) if self._is_portable else (PAIR,)
+        may_lack = KINDS if self._is_portable else (PAIR,)
         text, place = repaired(self.translation, self.tagged, may_lack), 0
         opened: list[tuple[Code | None, list[Piece]]] = [(None, [])]
         for tag in TAG.finditer(text):

@@ -14,22 +14,23 @@ from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.front_matter import read_front_matter
 from accel_pipelines.jobs.formats.documents.html_text import HtmlTexts
 from accel_pipelines.jobs.formats.documents.html_tree import HtmlTree
+from accel_pipelines.jobs.formats.documents.markdown_dialects import (
+    DIRECTIVE,
+    STARTS_AN_ITEM,
+    TITLE,
+    end_of_verbatim,
+    with_bodies,
+)
 from accel_pipelines.jobs.formats.documents.markdown_inline import MarkdownInline, with_title
 from accel_pipelines.jobs.formats.documents.markdown_parser import (
     DEEPEST,
     block_tokens,
     inline_tokens,
 )
+from accel_pipelines.jobs.formats.documents.tree import Node, set_attribute
 from accel_pipelines.jobs.formats.records import Reading
 
 _Range = tuple[int, int]
-# Lines that CommonMark takes for a paragraph's, and that other dialects give a meaning.
-_DIRECTIVE = re.compile(
-    r"\[![\w-]+\][-+]?$|:::|(?:!!!|\?\?\?\+?|===) +[\w\"]|--8<--|\[(?:TOC|\[_?(?:TOC|toc)_?\])\]$"
-    r"|\{%.*%\}$|\{\{[<%].*[>%]\}\}$|\{:.*\}$|\*\[[^\]]+\]:"
-    r"|import .* from ['\"]|export (?:const|default) "
-)
-_STARTS_AN_ITEM = re.compile(r"\[\^[^\s\]]+\]: +|: +|\[![\w-]+\][-+]? +")
 _TASK = re.compile(r"\[[ xX]\] +")
 _ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)*')
 _OWN_ID = re.compile(r"\s*\{:? *#[^{}]+\}$")
@@ -47,7 +48,8 @@ class _Markdown:
         self._draft, self._source = draft, draft.source
         self._starts = [*(start for start in draft.line_starts if start >= body), len(self._source)]
         self._environment: dict[str, Any] = {}
-        self._tokens = block_tokens(self._source[body:], self._environment)
+        tokens = block_tokens(self._source[body:], self._environment)
+        self._tokens, self._verbatim_until = list(with_bodies(tokens, self._environment)), 0
         self._slugs: Counter[str] = Counter()
 
     def read(self) -> None:
@@ -64,6 +66,8 @@ class _Markdown:
                 continue
             if (opening := tokens[at - 1]).type == "paragraph_open":
                 self._paragraph(self._lines_of(token), tokens[at - 2].type == "list_item_open")
+            elif start < self._verbatim_until:
+                continue
             elif opening.type == "heading_open":
                 self._heading(token, is_underlined=opening.markup[0] != "#")
             elif (
@@ -71,6 +75,7 @@ class _Markdown:
             ) >= 0:
                 place = start + len(cell)
                 draft.replace(start, place, self._inline(token.content, "cell", start).written)
+        self._verbatim_until = 0
         for label, definition in self._environment.get("references", {}).items():
             self._definition(label, definition)
 
@@ -99,8 +104,16 @@ class _Markdown:
             tree.feed("".join(own[1:]), lines[0][0])
             parts += own
         texts = HtmlTexts(self._draft, "".join(parts))
-        texts.read(tree.finish())
+        texts.read(root := tree.finish())
+        for node in root.walk("h1", "h2", "h3", "h4", "h5", "h6"):
+            if "id" not in node.attributes and node.children:
+                set_attribute(self._draft, node, "id", partial(self._old_name, node))
         return [(node.start, node.end) for node in texts.kept if node.inner_end < node.end]
+
+    def _old_name(self, heading: Node) -> str | None:
+        inner = heading.inner_start, heading.inner_end
+        is_same = self._draft.part(*inner) == self._source[slice(*inner)]
+        return None if is_same else self._slugs_of(" ".join(heading.text.split()))[0]
 
     def _paragraph(self, lines: Sequence[_Range], starts_an_item: bool) -> None:
         source = self._source
@@ -117,15 +130,18 @@ class _Markdown:
     def _groups(self, lines: Sequence[_Range]) -> Iterator[list[_Range]]:
         """The runs of lines that are one text."""
         group: list[_Range] = []
-        is_maths = False
         for start, end in lines:
             line = self._source[start:end].rstrip()
-            is_maths ^= (is_fence := line in ("$$", "\\[", "\\]"))
-            item = _STARTS_AN_ITEM.match(line)
-            is_kept = is_maths or is_fence or _DIRECTIVE.match(line)
+            if start >= self._verbatim_until:
+                self._verbatim_until = end_of_verbatim(self._source, start, end) or 0
+            item, is_verbatim = STARTS_AN_ITEM.match(line), start < self._verbatim_until
+            is_kept = is_verbatim or DIRECTIVE.match(line)
             if group and (item or is_kept):
                 yield group
                 group = []
+            if not is_verbatim and (title := TITLE.match(line)):
+                first, last = title.span(title.lastindex or 0)
+                yield [(start + first, start + last)]
             if not is_kept:
                 group.append((start + (item.end() if item else 0), end))
         if group:
@@ -191,6 +207,8 @@ class _Markdown:
         self._draft.links.append(definition["href"])
         start, end = (self._starts[line] for line in definition["map"])
         written = self._source[start:end].rstrip()
-        if not label.startswith("^") and definition["href"] not in ("#", ""):  # nor a comment
+        if note := label.startswith("^") and STARTS_AN_ITEM.search(written):  # of one word
+            self._paragraph([(start + note.start(), start + len(written))], False)
+        elif definition["href"] not in ("#", ""):  # and so no comment
             write = with_title(written, definition["title"], self._draft, start)
             self._draft.replace(start, start + len(written), write)

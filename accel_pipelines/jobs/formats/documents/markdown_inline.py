@@ -9,6 +9,7 @@ from typing import Any
 from markdown_it.token import Token
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.embedded import embedded_code
 from accel_pipelines.jobs.formats.documents.html_attributes import (
     OPAQUE,
     attributes_for_people,
@@ -32,10 +33,11 @@ from accel_pipelines.jobs.formats.documents.tree import Node, with_attribute
 from accel_pipelines.jobs.text.scripts import space_between
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
-_ADDRESS = re.compile(r"""\b(?:https?://|www\.)[^\s<]*[^\s<?!.,:;*_~'")\]]""")
+_ADDRESS = re.compile(r"""\b(?:https?://|www\.)(?:[^\s<()]|\([^\s<()]*\))+(?<![?!.,:;*_~'"\]])""")
 _TITLE = re.compile(
     r"""\s("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\((?:[^()\\]|\\.)*\))\s*\)?\Z""", re.S
 )
+_MARKS = ("{#", "{.", "{:", "[^")
 _END_TAG = re.compile(r"</([\w-]+)")
 _SPECIAL = r"[\\`*]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|~(?=.*~)|(?<=~)~|[\[\]]"
 _FEW = re.compile(rf"(\[[\w ,.-]*\](?![(\[]))|{_SPECIAL}")  # Such brackets mostly mean nothing.
@@ -100,7 +102,7 @@ class MarkdownInline:
                 while opened[-1][1] is not None:
                     opened.pop()
                 first, _, start = opened.pop()
-                pieces[start:] = [self._pair(first, token, _with_addresses(pieces[start:]))]
+                pieces[start:] = [self._pair(first, token, self._with_addresses(pieces[start:]))]
             elif token.type == "html_inline":
                 self._tag(token, pieces, opened)
             elif token.type == "softbreak":
@@ -108,7 +110,19 @@ class MarkdownInline:
                 pieces.append(space_between(before[-1:], after[:1]))
             else:
                 pieces.append(self._single(token))
-        return _with_addresses(pieces)
+        return self._with_addresses(pieces)
+
+    def _with_addresses(self, pieces: Sequence[Piece]) -> list[Piece]:
+        """A bare address is a link on GitHub, so nothing in it may be escaped."""
+
+        def code(url: re.Match[str]) -> Code:
+            def write(_: str) -> str:  # It would run into the word after it.
+                return f"<{url[0]}>" if self._marks == "html" and "://" in url[0] else url[0]
+
+            return replace(literal(WORD, url[0]), write=write)
+
+        found = (split(p, _ADDRESS, code) if isinstance(p, str) else [p] for p in merged(pieces))
+        return [piece for own in found for piece in own]
 
     def _raw(self, start: int, end: int) -> str:
         return self._content[start:end].replace("\n", " ")
@@ -120,7 +134,7 @@ class MarkdownInline:
             return token.content
         raw = self._raw(token.meta["start"], token.meta["end"])
         if token.type != "image":
-            return literal(MARK if raw.startswith(("{#", "{.", "{:", "[^")) else WORD, raw)
+            return literal(MARK, raw) if raw.startswith(_MARKS) else embedded_code(raw)
         label = self._content[slice(*token.meta["label"])]
         inner = MarkdownInline(label, "label", self._draft, self._place, self._environment)
         ending = self._ending(token, token)
@@ -166,7 +180,7 @@ class MarkdownInline:
         first, node, start = opened[-1] if opened else (token, None, 0)
         if (end := _END_TAG.match(raw)) and node and node.name == end[1].lower():
             opened.pop()
-            opening, children = pieces[start], _with_addresses(pieces[start + 1 :])
+            opening, children = pieces[start], self._with_addresses(pieces[start + 1 :])
             assert isinstance(opening, Code)
             if node.name in OPAQUE or not is_translated(node, True):
                 code = literal(WORD, self._raw(first.meta["start"], token.meta["end"]))
@@ -219,19 +233,6 @@ def with_title(written: str, title: str, draft: Draft, place: int) -> Callable[[
         return f'{written[: found.start(1)]}"{quoted}"{written[found.end(1) :]}'
 
     return write
-
-
-def _with_addresses(pieces: Sequence[Piece]) -> list[Piece]:
-    """A bare address is a link on GitHub, so nothing in it may be escaped."""
-    return [
-        each
-        for piece in merged(pieces)
-        for each in (
-            split(piece, _ADDRESS, lambda url: literal(WORD, url[0]))
-            if isinstance(piece, str)
-            else [piece]
-        )
-    ]
 
 
 def _escaped(special: re.Pattern[str], text: str) -> str:

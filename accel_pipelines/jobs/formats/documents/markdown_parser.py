@@ -9,15 +9,16 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from accel_pipelines.jobs.formats.documents.html_text import TEMPLATE
+from accel_pipelines.jobs.formats.documents.embedded import MATHS, TEMPLATE
 
 DEEPEST = 100
 # Footnotes, wiki links, citations, maths, templates, attributes and emoji.
 _EXTENSION = re.compile(
     r"\[\^[^\s\[\]]{1,100}\](?!\()|!?\[\[[^\[\]\n]{1,200}\]\](?![(\[])|\[-?@[^\[\]\n]{1,200}\](?![(\[])"
-    r"|\$\$[^$]{1,2000}\$\$|(?<!\w)\$(?![\s\d]*\s)[^$`\n]{1,300}(?<![\s\\])\$(?!\w)"
+    rf"|{MATHS}|(?<!\w)\$(?![\s\d]*\s)[^$`\n]{{1,300}}(?<![\s\\])\$(?!\w)"
     rf"|{TEMPLATE.pattern}|\{{:? ?[.#][^{{}}\n]{{1,200}}\}}|(?<!\w):[a-z][a-z0-9_+-]{{1,60}}:(?!\w)"
 )
+_TEMPLATED_TARGET = re.compile(rf"\]\((?:[^\s(){{}}`]{{0,200}}(?:{TEMPLATE.pattern}))+")
 _Rule = Callable[[StateInline, bool], bool]
 
 
@@ -39,6 +40,8 @@ def block_tokens(text: str, environment: dict[str, Any]) -> list[Token]:
 
 def inline_tokens(text: str, environment: dict[str, Any]) -> list[Token]:
     """The last token of code, a link, an image or a tag has `start` and `end` in its `meta`."""
+    # A template in a link's target has spaces, and will be gone before Markdown is read.
+    text = _TEMPLATED_TARGET.sub(lambda target: "](" + "-" * (len(target[0]) - 2), text)
     return _parser().inline.parse(text, _parser(), environment, [])
 
 

@@ -114,4 +114,7 @@ def code_of(draft: Draft, node: Node, kind: str, children: list[Piece] | None = 
         )
 
     identity = repr([node.name, node.attributes.get("id")])
-    return Code(kind, identity, write, children or ())
+    source = draft.source
+    tags = source[node.start : node.inner_start], source[node.inner_end : node.end]
+    markup = (source[node.start : node.end], "") if children is None else tags
+    return Code(kind, identity, write, children or (), portable=markup)

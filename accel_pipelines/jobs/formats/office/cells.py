@@ -1,8 +1,9 @@
 """A worksheet's cells: reading their text, and writing new ones, which are always text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
@@ -10,7 +11,7 @@ from accel_pipelines.jobs.formats.documents.inline import Escape, Piece, markup_
 from accel_pipelines.jobs.formats.documents.tree import Node, escaped, with_attribute
 from accel_pipelines.jobs.formats.office.runs import Run, Style, look_of, pieces_of
 
-LONGEST_CELL = 32_767
+LONGEST_CELL, MOST_COLUMNS = 32_767, 16_384
 _NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]{1,7})")
@@ -105,6 +106,20 @@ class Sheet:
             return RichText([from_workbook(value.text)], partial(_text, node.prefix))
         item = node.child("is")
         return rich_text(self.draft, item) if item else None
+
+    def free_columns(self) -> Iterator[int]:
+        """After all that are filled or merged, and not hidden, unless all are."""
+        used = [at for _, cells in self.rows.values() for at, c in cells.items() if not c.is_empty]
+        for merge in (each for own in self.root.named("mergeCells") for each in own.elements):
+            used.append(
+                (position_of(merge.attributes.get("ref", "").rpartition(":")[2]) or (0, 0))[1]
+            )
+        hidden: set[int] = set()
+        for own in (each.attributes for cols in self.root.named("cols") for each in cols.elements):
+            first, last = (int(own[e]) if own.get(e, "").isdecimal() else 0 for e in ("min", "max"))
+            if own.get("hidden") in ("1", "true") and last < MOST_COLUMNS:
+                hidden.update(range(first, last + 1))
+        return (at for at in count(max(used) + 1) if at not in hidden)
 
     def written(self, like: Node, position: tuple[int, int], text: RichText) -> str:
         """A cell with the style of another. An inline string is never run as a formula."""

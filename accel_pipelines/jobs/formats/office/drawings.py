@@ -13,6 +13,7 @@ from accel_pipelines.jobs.formats.documents.tree import (
     set_attribute,
     with_attribute,
 )
+from accel_pipelines.jobs.formats.office.direction import set_direction
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.office.runs import Run, Style, look_of, pieces_of
 from accel_pipelines.jobs.formats.records import Reading
@@ -20,7 +21,6 @@ from accel_pipelines.jobs.text.tags import BREAK, WORD
 
 DRAWINGS = r"drawingml\.(?:chart|chartshapes|diagramData|diagramDrawing)\+|\.drawing\+"
 _SLIDES = re.compile(rf"presentationml\.(?:slide|notesSlide|slideLayout|slideMaster)\+|{DRAWINGS}")
-_SHOWN_PLACEHOLDERS = "ftr", "hdr"
 
 
 def parse_presentation(data: bytes, name: str, reading: Reading) -> Package:
@@ -45,10 +45,11 @@ def office_language(reading: Reading) -> str | None:
 def read_drawings(draft: Draft, root: Node) -> None:
     prompts = set()  # such as "Click to add a title"
     for shape in root.walk("sp") if root.name in ("sldLayout", "sldMaster") else ():
-        if any(own.attributes.get("type") not in _SHOWN_PLACEHOLDERS for own in shape.walk("ph")):
+        if any(shape.walk("ph")):
             prompts |= set(shape.walk("p"))
     language = office_language(draft.reading)
-    for node in root.walk("p", "docPr", "cNvPr"):
+    # Word's pictures may have their description twice.
+    for node in root.walk("p", "docPr" if "wordprocessingml" in root.namespace else "cNvPr"):
         if node.name == "p" and "drawingml" in node.namespace and node not in prompts:
             _paragraph(draft, node, language)
         for name in "title", "descr":
@@ -79,6 +80,7 @@ def _paragraph(draft: Draft, paragraph: Node, language: str | None) -> None:
     pieces, escape = pieces_of(items, partial(_run, paragraph.prefix))
     if has_words(plain_text(pieces)):
         text = draft.add(Text(pieces), paragraph.start)
+        set_direction(draft, paragraph, language)
         draft.replace(nodes[0].start, nodes[-1].end, partial(text.written, escape))
 
 

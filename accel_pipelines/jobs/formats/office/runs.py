@@ -1,6 +1,5 @@
-"""Office splits a sentence into runs, each with its formatting. The commonest needs no tags."""
+"""Office splits a sentence into runs, each with its formatting. The plainest needs no tags."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,9 +8,9 @@ from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.inline import Code, Escape, Piece, merged
 from accel_pipelines.jobs.formats.documents.tree import Node
-from accel_pipelines.jobs.text.tags import MARK, PAIR
+from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR
 
-_MOST_OF_IT = 0.7
+_BLANK = "   "  # So many spaces are a line to write on, or a gap in the layout.
 # They tell of spelling and editing, and not of how a run looks.
 _UNSEEN = frozenset([
     "altLang", "bmk", "dirty", "err", "hint", "lang", "noProof", "smtClean", "smtId", "webHidden",
@@ -50,14 +49,17 @@ def look_of(properties: Node | None) -> str:
 
 def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece], Escape]:
     """With the way to write the text that is in no pair."""
-    sizes: Counter[str] = Counter()
-    styles: dict[str, Style] = {}
-    for run in (each for each in items if isinstance(each, Run)):
-        sizes[run.style.look] += len(run.text.strip())
-        styles.setdefault(run.style.look, run.style)
-    # The plainest, unless another has most of it, so that the output is read in the same way.
-    most = _MOST_OF_IT * sizes.total()
-    base = min(sizes, key=lambda x: (not sizes[x], sizes[x] <= most, len(x), x), default="")
+    items = [
+        _blank(each, write)
+        if isinstance(each, Run) and each.text.isspace() and _BLANK in each.text
+        else each
+        for each in items
+    ]
+    runs = [each for each in items if isinstance(each, Run)]
+    styles = {run.style.look: run.style for run in reversed(runs)}
+    # Not by their lengths, since an output must be read in the same way.
+    looks = {run.style.look for run in runs if run.text.strip()} or styles
+    base = min(looks, key=lambda look: (len(look), look), default="")
     pieces: list[Piece] = []
     for look, group in groupby(zip(items, _looks(items, base), strict=True), lambda pair: pair[1]):
         own = merged(item.text if isinstance(item, Run) else item for item, _ in group)
@@ -66,6 +68,10 @@ def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece]
         else:
             pieces.append(Code(PAIR, look, str, own, partial(write, styles[look])))
     return pieces, partial(write, styles.get(base, PLAIN))
+
+
+def _blank(run: Run, write: WriteRun) -> Code:
+    return Code(BREAK, run.style.look, lambda _: write(run.style, run.text))
 
 
 def _looks(items: Sequence[Run | Code], base: str) -> list[str]:

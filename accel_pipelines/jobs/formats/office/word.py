@@ -8,13 +8,16 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
     Code,
+    Piece,
     Text,
     has_words,
     markup_of,
+    merged,
     plain_text,
 )
 from accel_pipelines.jobs.formats.documents.locales import in_full
 from accel_pipelines.jobs.formats.documents.tree import Node, code_of, escaped, set_attribute
+from accel_pipelines.jobs.formats.office.direction import set_direction
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, office_language, read_drawings
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.office.runs import Run, Style, around, look_of, pieces_of
@@ -23,6 +26,7 @@ from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
 _PARTS = re.compile(rf"wordprocessingml\.(?:header|footer|footnotes|endnotes|styles)\+|{DRAWINGS}")
 _CONTAINERS = ("bdo", "customXml", "dir", "hyperlink", "ins", "moveTo", "sdt", "smartTag")
+_WITH_OWN_TEXT = ("HYPERLINK", "FORMTEXT")  # of fields
 _CHARACTERS = {"noBreakHyphen": "\u2011", "softHyphen": "\xad"}
 _DROPPED = ("lastRenderedPageBreak", "proofErr")  # They hold only for the old text.
 _BREAKS = ("br", "cr", "ptab", "tab")
@@ -48,11 +52,15 @@ def parse(data: bytes, name: str, reading: Reading) -> Package:
     language = office_language(reading)
     for part in [package.main_part("document", "Word document"), *package.parts_by_type(_PARTS)]:
         draft, root = package.xml(part)
+        initial = None
         for node in root.walk("p", "lang"):
             if "wordprocessingml" not in node.namespace:
                 continue
-            if node.name == "p":
-                _Paragraph(draft, node).read()
+            if node.name == "p" and _is_initial(node):
+                initial = next(node.walk("t"))
+            elif node.name == "p":
+                _Paragraph(draft, node).read(language, initial)
+                initial = None
             elif language:
                 attribute = _ATTRIBUTE_FOR_SCRIPT.get(in_full(language)[1], "val")
                 set_attribute(draft, node, node.prefix + attribute, language)
@@ -61,17 +69,40 @@ def parse(data: bytes, name: str, reading: Reading) -> Package:
     return package
 
 
+def _is_initial(paragraph: Node) -> bool:
+    """A drop cap is a paragraph before its own."""
+    frames = (frame for own in paragraph.named("pPr") for frame in own.named("framePr"))
+    is_dropped = any(f.attributes.get(f"{f.prefix}dropCap") in ("drop", "margin") for f in frames)
+    return is_dropped and [len(each.text) for each in paragraph.walk("t")] == [1]
+
+
 class _Paragraph:
     def __init__(self, draft: Draft, node: Node) -> None:
         self._draft, self._node, self._w = draft, node, node.prefix
         self._properties: dict[str, Node] = {}  # by their markup
 
-    def read(self) -> None:
-        nodes = [each for each in self._node.elements if each.name != "pPr"]
+    def read(self, language: str | None, initial: Node | None) -> None:
+        draft, nodes = self._draft, [each for each in self._node.elements if each.name != "pPr"]
         pieces, escape = pieces_of(self._items(nodes), self._text_run)
-        if has_words(plain_text(pieces)):
-            text = self._draft.add(Text(pieces), self._node.start)
-            self._draft.replace(nodes[0].start, nodes[-1].end, partial(text.written, escape))
+        if not has_words(plain_text(pieces)):
+            return
+        text = draft.add(Text([initial.text, *pieces] if initial else pieces), self._node.start)
+        set_direction(draft, self._node, language)
+
+        def parts() -> tuple[str, Sequence[Piece]]:
+            first, *rest = found = merged(text.translated())
+            return (
+                (first[0], merged([first[1:], *rest]))
+                if initial and isinstance(first, str)
+                else ("", found)
+            )
+
+        def write() -> str | None:
+            return markup_of(parts()[1], escape) if text.is_changed else None
+
+        draft.replace(nodes[0].start, nodes[-1].end, write)
+        if initial:
+            draft.replace(initial.inner_start, initial.inner_end, lambda: escaped(parts()[0]))
 
     def _items(self, nodes: Sequence[Node]) -> list[Run | Code]:
         items: list[_Item] = []
@@ -88,7 +119,7 @@ class _Paragraph:
     def _items_of(self, node: Node) -> Iterator[_Item]:
         if node.name == "r" and node.namespace == self._node.namespace:
             yield from self._run(node)
-        elif node.name in _CONTAINERS and (pair := self._container(node)):
+        elif _is_container(node) and (pair := self._container(node)):
             yield pair
         elif node.name not in _DROPPED:
             yield code_of(self._draft, node, WORD if node.name in (*_WORDS, "hyperlink") else MARK)
@@ -125,7 +156,7 @@ class _Paragraph:
                 yield _FieldPart(own_kind, code, node.text) if is_field else code
 
     def _field(self, items: Sequence[_Item]) -> Code:
-        """Word computes a field's result again, but for a link's."""
+        """Word computes a field's result again, but for a link's or a form's."""
         parts = [each for each in items if isinstance(each, _FieldPart)]
         instruction = "".join(each.instruction for each in parts).strip()
         at = next((items.index(each) + 1 for each in parts if each.kind == "separate"), 0)
@@ -133,7 +164,7 @@ class _Paragraph:
         def markup(own: Sequence[_Item]) -> str:
             return "".join(map(self._markup, _loose(own)))
 
-        if at and instruction.startswith("HYPERLINK"):
+        if at and instruction.startswith(_WITH_OWN_TEXT):
             code = Code(
                 PAIR, instruction, lambda inner: markup(items[:at]) + inner + markup(items[-1:])
             )
@@ -162,6 +193,11 @@ class _Paragraph:
         own = self._properties.get(style.markup)
         properties = self._draft.part(own.start, own.end) if own else ""
         return f"<{self._w}r>{properties}{content}</{self._w}r>"
+
+
+def _is_container(node: Node) -> bool:
+    instruction = node.attributes.get(f"{node.prefix}instr", "").strip()
+    return node.name in _CONTAINERS or instruction.startswith(_WITH_OWN_TEXT)
 
 
 def _loose(items: Sequence[_Item]) -> list[Run | Code]:

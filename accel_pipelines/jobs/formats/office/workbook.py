@@ -4,11 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 
-from accel_pipelines.jobs.formats.documents.inline import Text, has_words
-from accel_pipelines.jobs.formats.documents.tree import Node, set_attribute, with_attribute
+from accel_pipelines.jobs.formats.documents.inline import (
+    Text,
+    has_words,
+    literal,
+    plain_text,
+    split,
+)
+from accel_pipelines.jobs.formats.documents.tree import Node, escaped, set_attribute, with_attribute
 from accel_pipelines.jobs.formats.office.cells import (
+    MOST_COLUMNS,
     RichText,
     Sheet,
     SheetCell,
@@ -17,13 +24,16 @@ from accel_pipelines.jobs.formats.office.cells import (
     rich_text,
 )
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
+from accel_pipelines.jobs.formats.office.formulas import SoughtTexts
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.records import Reading, matching, no_column
-from accel_pipelines.jobs.text.tags import Syntax
+from accel_pipelines.jobs.text.tags import BREAK, WORD, Syntax
 
-_ROWS_FOR_HEADER, _MOST_COLUMNS = 50, 16_384
-_FORMULAS = "f", "formula", "formula1", "formula2", "definedName", "calculatedColumnFormula"
-_STRING = re.compile(r'"((?:[^"]|"")*)"')
+_ROWS_FOR_HEADER = 50
+_PAGE_MARGINS = [
+    f"{page}{edge}" for page in ("odd", "even", "first") for edge in ("Header", "Footer")
+]
+_PAGE_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+ ?|[A-Z])')
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Package:
@@ -53,11 +63,7 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
     """Formulas find a table's columns by their names, and may compare cells with a string."""
     if len(package.reading.targets) > 1:
         raise ValueError(f"Without --column, {package.name} needs {{lang}} in the output's name.")
-    formulas = (
-        f.text for root in (book, *(s.root for s in sheets.values())) for f in root.walk(*_FORMULAS)
-    )
-    strings = (own.replace('""', '"').casefold() for f in formulas for own in _STRING.findall(f))
-    compared, kept = {each.strip() for own in strings for each in (own, *own.split(","))}, []
+    sought, kept = SoughtTexts([book, *(sheet.root for sheet in sheets.values())]), []
     for part, sheet in sheets.items():
         tables = (
             package.xml(own)[1] for kind, own in package.related(part).values() if kind == "table"
@@ -67,16 +73,35 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
             for column, cell in cells.items():
                 if cell.content is None or not has_words(text := cell.content.text):
                     continue
-                if (row, column) in headers or text.casefold().strip() in compared:
+                if (row, column) in headers or text in sought:
                     kept.append(_key(sheet, (row, column)))
-                    sheet.draft.add(Text([text], key=kept[-1], existing=text), 0)
+                    sheet.draft.add(Text([text], existing=text), 0)
                 else:
                     _in_place(sheet, (row, column), cell)
+        for node in (
+            n for own in sheet.root.named("headerFooter") for n in own.walk(*_PAGE_MARGINS)
+        ):
+            _page_margin(sheet, node)
     if kept:
         package.reading.warn(
             f"{len(kept):,} cells of {package.name} stay as they are, since a table or a formula "
             f"depends on their text: {', '.join(kept[:5])}."
         )
+
+
+def _page_margin(sheet: Sheet, node: Node) -> None:
+    """As in `&CPage &P of &N`."""
+    pieces = split(
+        node.text,
+        _PAGE_CODE,
+        lambda code: literal(WORD if code[0][1] in "PNDTFAZ" else BREAK, escaped(code[0])),
+    )
+    if has_words(plain_text(pieces)):
+        text = sheet.draft.add(
+            Text([p.replace("&&", "&") if isinstance(p, str) else p for p in pieces]), 0
+        )
+        write = partial(text.written, lambda own: escaped(own.replace("&", "&&")))
+        sheet.draft.replace(node.inner_start, node.inner_end, write)
 
 
 def _header_of(table: Node) -> Iterator[tuple[int, int]]:
@@ -91,10 +116,9 @@ def _key(sheet: Sheet, position: tuple[int, int]) -> str:
 
 def _in_place(sheet: Sheet, position: tuple[int, int], cell: SheetCell) -> None:
     assert cell.content
-    text, escape = (
-        Text(cell.content.pieces, Syntax.STRING, _key(sheet, position)),
-        cell.content.escape,
-    )
+    # Its address is no key, since rows may be sorted.
+    text, escape = Text(cell.content.pieces, Syntax.STRING), cell.content.escape
+    text.label = _key(sheet, position)
 
     def write() -> str | None:
         if not text.is_changed:
@@ -141,10 +165,7 @@ class _Table:
 
     def read(self, columns: Sequence[str]) -> None:
         sheet, reading, place = self._sheet, self._reading, f"The sheet {self._sheet.name!r}"
-        filled = (
-            at for _, cells in sheet.rows.values() for at, c in cells.items() if not c.is_empty
-        )
-        free, plan = count(max(filled) + 1), []
+        free, plan = sheet.free_columns(), []
         for source in replace(reading, columns=columns).chosen(self._names, place):
             for language in [None] if reading.replace_source else reading.targets:
                 target = source
@@ -164,7 +185,7 @@ class _Table:
         self._add_cells()
 
     def _title(self, source: int, target: int, name: str) -> None:
-        if target > _MOST_COLUMNS:
+        if target > MOST_COLUMNS:
             raise ValueError(f"The sheet {self._sheet.name!r} has no room for another column.")
         node, content = self._sheet.rows[self._header][1][source]
         assert content

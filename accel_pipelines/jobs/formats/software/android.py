@@ -11,19 +11,17 @@ from accel_pipelines.jobs.formats.documents.locales import needed_tag
 from accel_pipelines.jobs.formats.documents.tree import TEXT, Node, code_of, escaped, with_attribute
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
 from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import (
-    C_FORMAT,
-    String,
-    has_count,
-    with_whole_characters,
-)
+from accel_pipelines.jobs.formats.software.strings import Count, String, with_whole_characters
 from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
 
 _TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
 _SPECIAL = re.compile(r"""[\\'"\n\t]|(?<= ) """)
 _ESCAPES = {"\n": "\\n", "\t": "\\t", " ": "\\u0020"}
-_REFERENCE = re.compile(r"\s*[@?][\w.:+/*-]+\s*")
+_REFERENCE = re.compile(
+    r"\s*[@?][\w.:+/*-]+\s*|#[0-9a-fA-F]{3,8}|true|false|[\d.]+(?:di?p|sp|px)"
+)  # or no text
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
@@ -37,8 +35,9 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         key = node.attributes.get("name", "")
         if node.name == "plurals" and node.named("item"):
             _plurals(draft, node, key)
-        items = enumerate(node.named("item")) if node.name == "string-array" else ()
-        named = [(key, node)] if node.name == "string" else [(f"{key}[{at}]", n) for at, n in items]
+        items = enumerate(node.named("item")) if node.name in ("string-array", "array") else ()
+        is_string = node.name == "string" or node.attributes.get("type") == "string"
+        named = [(key, node)] if is_string else [(f"{key}[{at}]", n) for at, n in items]
         for own, item in named:
             if _is_translatable(item) and (string := _string(draft, item, own)):
                 draft.replace(
@@ -54,10 +53,12 @@ def _is_translatable(node: Node) -> bool:
 def _plurals(draft: Draft, node: Node, key: str) -> None:
     items = {item.attributes.get("quantity", ""): item for item in node.named("item")}
     forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
-    counts = "one" in items and has_count(items["one"].text, C_FORMAT)
+    singular, plural = (items[name].text if name in items else "" for name in ("one", "other"))
+    placeholder, counts = C_FORMAT.count_in(singular, plural)
     strings: dict[str, list[tuple[str, Node, String | None]]] = {name: [] for name in items}
     for case in cases(list(items), forms, counts, draft.reading.is_output):
-        string = _string(draft, items[case.source], f"{key}[{case.category}]", case.sample)
+        count = Count(placeholder, case.sample)
+        string = _string(draft, items[case.source], f"{key}[{case.category}]", count)
         strings[case.beside].append((case.category, items[case.source], string))
 
     def write(name: str, indent: str) -> str:
@@ -77,13 +78,13 @@ def _plurals(draft: Draft, node: Node, key: str) -> None:
         draft.replace(start, item.end, partial(write, name, draft.source[start : item.start]))
 
 
-def _string(draft: Draft, node: Node, key: str, sample: int | None = None) -> String | None:
+def _string(draft: Draft, node: Node, key: str, count: Count | None = None) -> String | None:
     pieces = _Value(draft, node).pieces
     if not has_words(plain_text(pieces)) or _REFERENCE.fullmatch(node.text):
         return None
     is_formatted = node.attributes.get("formatted") != "false"
     string = String(
-        pieces, C_FORMAT if is_formatted else replace(C_FORMAT, escapes={}), key, sample
+        pieces, C_FORMAT if is_formatted else replace(C_FORMAT, escapes={}), draft, key, count
     )
     draft.add(string.text, node.start)
     return string

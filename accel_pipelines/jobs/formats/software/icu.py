@@ -22,7 +22,9 @@ from accel_pipelines.jobs.text.tags import COUNT, WORD, Syntax
 CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
 _CASE, _END = re.compile(r"(\s*)(=?[\w.-]+)(\s*)\{"), re.compile(r"\s*\}")
 _ARGUMENT = re.compile(r"\{\s*(\w+)\s*(?:,[^{}]*)?\}")
-_TEXT = re.compile(r"''|'([{}#]+)'|[^{}#']+|'")
+# What is quoted to ICU is an argument in quotation marks to Flutter, so it stays as it is.
+_QUOTED = re.compile(r"'[{}][^\s']*'")
+_TEXT = re.compile(r"''|'(#)'|[^{}#']+|'")
 
 
 class _Choice(NamedTuple):
@@ -64,6 +66,8 @@ def _parsed(text: str, place: int, in_plural: bool) -> tuple[list[_Part], int]:
             parts.append(_Choice(head, own, found[0]))
         elif found := _ARGUMENT.match(text, place):
             parts.append(_Argument(found[1], found[0]))
+        elif found := _QUOTED.match(text, place):
+            parts.append(_Argument("", found[0]))
         elif found := _TEXT.match(text, place):
             parts.append(found[1] or found[0].replace("''", "'"))
         elif found := re.compile("#").match(text, place):
@@ -98,7 +102,7 @@ class _Reader:
                 sample = None
             else:
                 pieces.append(literal(WORD, part.written))
-        text = Text(pieces, Syntax.STRING, key)
+        text = Text(pieces, Syntax.STRING, key, is_portable=True)
         if has_words(plain_text(pieces)):
             self._draft.add(text, self._place)
         return lambda: markup_of(text.translated(), lambda own: self._escaped(own, bool(counted)))
@@ -115,7 +119,11 @@ class _Reader:
                     name: form for name, form in forms.items() if name != "one" or name in names
                 }
             found = cases(
-                names, forms, counts, draft.reading.is_output, [n for n in names if n[0] == "="]
+                names,
+                forms,
+                counts,
+                draft.reading.is_output,
+                [n for n in names if n[0] == "=" or n == "zero"],
             )
         self.has_new_cases |= [(name, name) for name in names] != [case[:2] for case in found]
         counted = counted if choice.head[2] == "select" else argument

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
@@ -10,9 +11,10 @@ from accel_pipelines.jobs.formats.documents.locales import needed_tag, target_ta
 from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, skip
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software import icu
+from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
 from accel_pipelines.jobs.formats.software.json_object import read_object
 from accel_pipelines.jobs.formats.software.plurals import CATEGORIES, cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import PRINTF, Dialect, String, has_count
+from accel_pipelines.jobs.formats.software.strings import Count, String
 
 _I18NEXT = Dialect(
     re.compile(
@@ -20,14 +22,22 @@ _I18NEXT = Dialect(
     )
 )
 _EXTENSION = Dialect(re.compile(r"\$\$|\$\w+\$|\$\d"), {"$": "$$"}, always_escapes=True)
-_BESIDE_A_MESSAGE = {"description", "placeholders", "context", "comment", "id"}
+_COUNT = re.compile(r"\{\W*count\b")
+_ALIKE = 0.6
 _FORM = re.compile(rf"(|.*(?<!_ordinal)_)({'|'.join(CATEGORIES)})", re.S)
 _Write = Callable[[], str | None]
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
     draft, start = read_object(data, name, reading)
-    _Messages(draft, is_arb=False).object(start, "")
+    found, messages = list(members(draft.source, start)), _Messages(draft, is_arb=False)
+    for name, dialect in ("message", _EXTENSION), ("defaultMessage", _I18NEXT):
+        if all(isinstance(x.value, dict) and isinstance(x.value.get(name), str) for x in found):
+            for entry in found:  # The rest of each is for translators.
+                own = next(each for each in members(draft.source, entry.start) if each.key == name)
+                messages.in_place(own, str(entry.key), dialect)
+            return draft
+    messages.object(start, "")
     return draft
 
 
@@ -45,11 +55,6 @@ class _Messages:
         """Or an array."""
         draft, found = self._draft, list(members(self._draft.source, start))
         values = {str(each.key): each for each in found}
-        for name in "message", "defaultMessage":
-            is_text = name in values and isinstance(values[name].value, str)
-            if path and is_text and values.keys() - {name} <= _BESIDE_A_MESSAGE:
-                self._in_place(values[name], path, _EXTENSION if name == "message" else _I18NEXT)
-                return
         plurals = {} if self._is_arb else self._plurals(values, path)
         last = max((at for at, each in enumerate(found) if plurals.get(each.key) != []), default=0)
         for at, member in enumerate(found):
@@ -72,31 +77,28 @@ class _Messages:
                 draft.replace(begin, member.end, partial(self._forms, member, begin, writers))
             elif member.key == "@@locale" and (tag := target_tag(draft.reading)):
                 draft.replace(member.start, member.end, on_one_line(tag.replace("-", "_")))
-            elif str(member.key).startswith(("@", "$")):
+            elif str(member.key).startswith("@" if self._is_arb else ("$schema", "@metadata")):
                 continue
             elif isinstance(member.value, str):
-                self._in_place(member, key, _I18NEXT)
+                self.in_place(member, key, _I18NEXT)
             elif isinstance(member.value, dict | list):
                 self.object(member.start, key)
 
     def _plurals(
         self, values: dict[str, Member], path: str
-    ) -> dict[str | int, list[tuple[str, Member, int | None]]]:
+    ) -> dict[str | int, list[tuple[str, Member, Count]]]:
         """For each form's key, those to write in its place: each with its source and sample."""
         draft, groups = self._draft, dict[str, dict[str, Member]]()
         for key, member in values.items():
             if (form := _FORM.fullmatch(key)) and isinstance(member.value, str):
                 groups.setdefault(form[1], {})[form[2]] = member
-        plurals: dict[str | int, list[tuple[str, Member, int | None]]] = {}
+        plurals: dict[str | int, list[tuple[str, Member, Count]]] = {}
         for stem, own in groups.items():
-            # "gender_other" is no plural.
-            is_counted = "other" in own and "count" in own["other"].value
-            if not (is_counted or {"one", "other"} <= own.keys()) or (
-                not stem and len(own) < len(values)
-            ):
+            if not _is_plural(own) or (not stem and len(own) < len(values)):
                 continue
             forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
-            counts = "one" in own and has_count(own["one"].value, _I18NEXT)
+            singular = own["one"].value if "one" in own else ""
+            placeholder, counts = _I18NEXT.count_in(singular, own["other"].value)
             plurals |= {member.key: [] for member in own.values()}
             for case in cases(
                 list(own),
@@ -106,7 +108,7 @@ class _Messages:
                 own.keys() & {"zero"},
             ):
                 plurals[stem + case.beside].append(
-                    (stem + case.category, own[case.source], case.sample)
+                    (stem + case.category, own[case.source], Count(placeholder, case.sample))
                 )
         return plurals
 
@@ -120,10 +122,10 @@ class _Messages:
             lines.append(head + (write() or source[own.start : own.end]))
         return f",{member.indent}".join(lines)
 
-    def _in_place(self, member: Member, key: str, dialect: Dialect) -> None:
+    def in_place(self, member: Member, key: str, dialect: Dialect) -> None:
         self._draft.replace(member.start, member.end, self._writer(member, key, dialect, None))
 
-    def _writer(self, member: Member, key: str, dialect: Dialect, sample: int | None) -> _Write:
+    def _writer(self, member: Member, key: str, dialect: Dialect, count: Count | None) -> _Write:
         draft, value = self._draft, member.value
         if self._is_arb or icu.CHOICE.search(value):
             try:
@@ -134,7 +136,14 @@ class _Messages:
                     raise draft.error(
                         member.start, f"has an ICU message in which {error}"
                     ) from None
-        string = String([value], dialect, key, sample)
+        string = String(value, dialect, draft, key, count)
         if has_words(value):
             draft.add(string.text, member.start)
         return lambda: on_one_line(string.value()) if string.text.is_changed else None
+
+
+def _is_plural(forms: dict[str, Member]) -> bool:
+    """`gender_other` is none, and neither are `step_one` and `step_other`."""
+    if "other" not in forms or _COUNT.search(plural := forms["other"].value):
+        return "other" in forms
+    return "one" in forms and SequenceMatcher(None, forms["one"].value, plural).ratio() > _ALIKE

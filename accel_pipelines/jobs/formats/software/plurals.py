@@ -20,11 +20,11 @@ class Form(NamedTuple):
 
         `One file` serves only a form for 1 alone, and Russian's for 1 has 21 too.
         """
-        others = [each for each in self.numbers if each != 1]
-        is_singular = 1 in self.numbers and 5 not in self.numbers
-        if is_singular and (singular_has_count or max(self.numbers) == 1):
-            return True, 1
-        return False, next(iter(others), None)
+        if self.numbers == (1,) or (
+            singular_has_count and 1 in self.numbers and 5 not in self.numbers
+        ):
+            return True, 1 if singular_has_count else None
+        return False, min(self.numbers, key=lambda number: number < 2, default=None)
 
 
 def _forms(choose: Callable[[int], Any], names: Sequence[Any]) -> list[Form]:

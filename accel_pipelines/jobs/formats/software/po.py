@@ -12,6 +12,13 @@ from accel_pipelines.jobs.formats.documents.locales import (
     with_underscore,
 )
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.dialects import (
+    C_FORMAT,
+    PRINTF,
+    QT,
+    Dialect,
+    message_format,
+)
 from accel_pipelines.jobs.formats.software.plurals import (
     Form,
     gettext_rule,
@@ -19,26 +26,29 @@ from accel_pipelines.jobs.formats.software.plurals import (
     rule_in,
 )
 from accel_pipelines.jobs.formats.software.po_entries import Entry, entries, flags_in, written
-from accel_pipelines.jobs.formats.software.strings import (
-    C_FORMAT,
-    PRINTF,
-    QT,
-    Dialect,
-    String,
-    has_count,
-)
+from accel_pipelines.jobs.formats.software.strings import Count, String
 
 _CHARSET = re.compile(r'(?im)^"Content-Type:[^"]*?charset=([\w.:-]+)')
 _BRACES = Dialect(
     re.compile(r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*\})*\}"), {"{": "{{", "}": "}}"}, "_", True
 )
-_PERCENT = Dialect(re.compile(rf"%%|{PRINTF}|% \d*[dif]"), {"%": "%%"}, "_", True)
+_PRINTF = rf"{PRINTF}|% \d*[dif]"
+_PERCENT = {
+    **dict.fromkeys(("awk", "c", "go", "java-printf", "javascript", "lua", "objc", "perl", "php",
+                     "python", "tcl"), _PRINTF),
+    "boost": rf"%\d+%|%\|[^|]*\||{_PRINTF}",
+    "gcc-internal": r"%[<>'{}]|%(?:\d+\$)?[q+#lw]*(?:\.[\d*]+)?[A-Za-z]",
+    "ruby": rf"%\{{\w+\}}|%<\w+>[-+#.\d]*[a-zA-Z]|{_PRINTF}",
+}  # fmt: skip
 _DIALECTS = {
-    **dict.fromkeys(("c", "objc", "python", "javascript", "php", "perl", "ruby", "lua", "awk",
-                     "tcl", "gcc-internal", "java-printf", "boost", "go"), _PERCENT),
+    **{
+        kind: Dialect(re.compile(f"%%|{own}"), {"%": "%%"}, "_", True)
+        for kind, own in _PERCENT.items()
+    },
     **dict.fromkeys(("python-brace", "csharp", "rust", "c++"), _BRACES),
     **dict.fromkeys(("kde", "qt", "qt-plural"), QT),
-}  # fmt: skip
+    **dict.fromkeys(("lisp", "scheme"), Dialect(re.compile(r"~[\d,:@]*\S"), {"~": "~~"})),
+}
 _PLAIN = replace(C_FORMAT, escapes={}, access_key="_&")
 _NOT_FOR_A_MODEL = ("translator-credits", "translator_credits")
 
@@ -92,33 +102,29 @@ def _header(draft: Draft, entry: Entry | None, messages: Sequence[Entry]) -> lis
 
 
 def _message(draft: Draft, entry: Entry, forms: Sequence[Form]) -> None:
-    singular, plural, old = (
-        entry.value("msgid") or "",
-        entry.value("msgid_plural"),
-        entry.translations,
-    )
+    singular, plural = entry.value("msgid") or "", entry.value("msgid_plural")
     kinds = (flag.removesuffix("-format") for flag in entry.flags)
     dialect = next((_DIALECTS[kind] for kind in kinds if kind in _DIALECTS), _PLAIN)
+    dialect = message_format(singular) if "java-format" in entry.flags else dialect
+    placeholder, counts = dialect.count_in(singular, plural or "")
+    old, strings = entry.translations, []
     values = [each.value for each in old]
-    if plural is not None and not any(values):
-        values = [""] * len(forms)
-    strings = []
-    for at, value in enumerate(values):
+    for at, value in enumerate(
+        [""] * len(forms) if plural is not None and not any(values) else values
+    ):
         source, sample = singular, None
         if plural is not None:
-            form = forms[at] if at < len(forms) else Form(())
-            is_singular, sample = form.source(has_count(singular, dialect))
+            is_singular, sample = (forms[at] if at < len(forms) else Form(())).source(counts)
             source = singular if is_singular else plural
-        key = f"{entry.value('msgctxt')}\n{singular}\n{at}"
-        string = String(
-            [value if draft.reading.is_output else source], dialect, key, sample, value or None
+        key, shown = (
+            f"{entry.value('msgctxt')}\n{singular}\n{at}",
+            value if draft.reading.is_output else source,
         )
-        string.text.label, string.text.is_approved = (
-            entry.value("msgctxt"),
-            "fuzzy" not in entry.flags,
+        strings.append(
+            String(shown, dialect, draft, key, Count(placeholder, sample), value or None)
         )
-        draft.add(string.text, entry.fields["msgid"].start)
-        strings.append(string)
+        text = draft.add(strings[-1].text, entry.fields["msgid"].start)
+        text.label, text.is_approved = entry.value("msgctxt"), "fuzzy" not in entry.flags
     draft.replace(
         old[0].start, old[-1].end, partial(_translations, draft, strings, plural is not None)
     )

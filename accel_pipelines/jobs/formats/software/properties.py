@@ -7,12 +7,8 @@ from functools import partial
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.software.strings import (
-    PRINTF,
-    Dialect,
-    String,
-    with_whole_characters,
-)
+from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect, message_format
+from accel_pipelines.jobs.formats.software.strings import String, with_whole_characters
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
 _ENTRY = re.compile(
@@ -22,10 +18,8 @@ _ENTRY = re.compile(
 _ESCAPE = re.compile(rf"{_GOES_ON}|\\u([0-9a-fA-F]{{4}})|\\(.?)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _WRITTEN = str.maketrans({sign: f"\\{name}" for name, sign in _CONTROLS.items()} | {"\\": "\\\\"})
-_ARGUMENT = r"\{\d+(?:,(?:[^{}]|\{[^{}]*\})*)?\}"
 _PLAIN = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}|\$?\{{[^{{}}]+\}}"), {"%": "%%"})
-_MESSAGE_FORMAT = Dialect(re.compile(_ARGUMENT))
-_QUOTED = re.compile(r"''|'([{}]+)'")
+_MESSAGE_FORMAT = re.compile(r"\{\d+[,}]|''")
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
@@ -35,11 +29,10 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     for entry in _ENTRY.finditer(draft.source):
         if not has_words(value := _value_of(entry["value"] or "")) or value in ("true", "false"):
             continue
-        is_message = bool(re.search(_ARGUMENT, value)) or "''" in value
-        value = _QUOTED.sub(lambda each: each[1] or "'", value) if is_message else value
-        string = String([value], _MESSAGE_FORMAT if is_message else _PLAIN, _value_of(entry["key"]))
+        dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
+        string = String(value, dialect, draft, _value_of(entry["key"]))
         draft.add(string.text, entry.start())
-        draft.replace(*entry.span("value"), partial(_written, string, is_message, in_ascii))
+        draft.replace(*entry.span("value"), partial(_written, string, in_ascii))
     return draft
 
 
@@ -50,19 +43,8 @@ def _value_of(written: str) -> str:
     return with_whole_characters(_ESCAPE.sub(character, written))
 
 
-def _written(string: String, is_message: bool, in_ascii: bool) -> str | None:
+def _written(string: String, in_ascii: bool) -> str | None:
     if not string.text.is_changed:
         return None
-    text = string.value()
-    if is_message:  # MessageFormat quotes with apostrophes.
-
-        def quoted(each: re.Match[str]) -> str:
-            if each[0] in string.placeholders:
-                return each[0]
-            own = each[0].replace("'", "''")
-            return f"'{own}'" if each[0].strip("'") else own
-
-        kept = "".join(f"{re.escape(each)}|" for each in string.placeholders)
-        text = re.sub(rf"{kept}(?:(?!{kept}\Z)[{{}}'])+", quoted, text)
-    text = re.sub(r"^(?=[ =:])", r"\\", text.translate(_WRITTEN))
+    text = re.sub(r"^(?=[ =:])", r"\\", string.value().translate(_WRITTEN))
     return re.sub(r"[^\0-\x7f]", lambda each: json.dumps(each[0])[1:-1], text) if in_ascii else text

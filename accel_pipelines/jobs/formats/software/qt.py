@@ -18,21 +18,25 @@ from accel_pipelines.jobs.formats.documents.tree import (
 )
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.dialects import QT
 from accel_pipelines.jobs.formats.software.plurals import (
     Form,
     gettext_rule,
     numbered_forms,
     rule_in,
 )
-from accel_pipelines.jobs.formats.software.strings import QT, String
+from accel_pipelines.jobs.formats.software.strings import Count, String
 
-# Where Qt's forms are not gettext's.
+# Qt's own forms. A language that is not named here has English's.
+_AS_IN_GETTEXT = "ar be bs cs gd hr is lt pl ro ru sk sl sr uk"
 _RULES = {
-    **dict.fromkeys(("dz", "fa", "hu", "om", "tr", "tt"), (1, "0")),
-    "ga": (3, "n==1 ? 0 : n==2 ? 1 : 2"),
-    "he": (2, "n != 1"),
+    "bi bo dz fa fj gn hu id ja jv ko ms my na om su th tr tt vi yo za zh": (1, "0"),
+    "br fil fr hy pt-BR ti tl wa": (2, "n > 1"),
+    "dv ga gv ik iu mi sa se sm": (3, "n==1 ? 0 : n==2 ? 1 : 2"),
     "lv": (3, "n%10==1 && n%100!=11 ? 0 : n != 0 ? 1 : 2"),
     "mk": (3, "n%10==1 ? 0 : n%10==2 ? 1 : 2"),
+    "mt": (4, "n==1 ? 0 : n==0 || n%100>=1 && n%100<=10 ? 1 : n%100>=11 && n%100<=19 ? 2 : 3"),
+    "cy": (5, "n==0 ? 0 : n==1 ? 1 : n>=2 && n<=5 ? 2 : n==6 ? 3 : 4"),
 }
 _OPTIONAL_ENDING = re.compile(r"(?<=[^\W\d])\((e?s)\)")
 
@@ -43,8 +47,9 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         raise ValueError(f"{name} is XML, but not Qt's TS: it starts with <{root.name}>.")
     tag = needed_tag(reading, name)
     for context in root.named("context"):
+        title = "".join(each.text for each in context.named("name"))
         for message in context.named("message"):
-            _message(draft, "".join(each.text for each in context.named("name")), message, tag)
+            _message(draft, title, message, tag)
     has_translations = any(text.existing for text in draft.texts)
     if not is_for_target(root.attributes.get("language"), tag, has_translations, name):
         set_attribute(draft, root, "language", with_underscore(tag))
@@ -52,9 +57,11 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
 
 
 def _forms(tag: str, name: str) -> list[Form]:
-    return numbered_forms(
-        *(_RULES.get(tag.partition("-")[0]) or rule_in(gettext_rule(tag, name)) or (1, "0"))
-    )
+    language = tag.partition("-")[0]
+    rule = next((own for names, own in _RULES.items() if {tag, language} & {*names.split()}), None)
+    if language in _AS_IN_GETTEXT.split():
+        rule = rule_in(gettext_rule(language, name))
+    return numbered_forms(*(rule or (2, "n != 1")))
 
 
 def _message(draft: Draft, context: str, message: Node, tag: str) -> None:
@@ -76,9 +83,11 @@ def _message(draft: Draft, context: str, message: Node, tag: str) -> None:
         key = "\n".join(
             [context, source.text, *(n.text for n in message.named("comment")), str(at)]
         )
-        strings.append(
-            String([value if draft.reading.is_output else own], QT, key, sample, value or None)
+        shown, count = (
+            value if draft.reading.is_output else own,
+            Count("%Ln" if "%Ln" in own else "%n", sample),
         )
+        strings.append(String(shown, QT, draft, key, count, value or None))
         text = draft.add(strings[-1].text, message.start)
         text.label, text.is_approved = context, kind is None
 

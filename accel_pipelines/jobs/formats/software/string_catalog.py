@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
-from accel_pipelines.jobs.formats.documents.locales import needed_tag
+from accel_pipelines.jobs.formats.documents.locales import in_full, needed_tag
 from accel_pipelines.jobs.formats.json_text import Member, members
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.apple_strings import APPLE
 from accel_pipelines.jobs.formats.software.json_object import read_object
 from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import String, has_count
+from accel_pipelines.jobs.formats.software.strings import Count, String
 
 _Unit = dict[str, str]  # with a state and a value
 
@@ -25,9 +25,11 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         top["strings"].value, dict
     ):
         raise ValueError(f"{name} is no string catalog: it lacks `sourceLanguage` or `strings`.")
+    tag = needed_tag(reading, name)
+    tag = "{}-{}".format(*in_full(tag)) if tag.startswith("zh") and "HK" not in tag else tag
     for entry in members(draft.source, top["strings"].start):
         try:
-            _entry(draft, entry, top["sourceLanguage"].value, needed_tag(reading, name))
+            _entry(draft, entry, top["sourceLanguage"].value, tag)
         except (AttributeError, KeyError, TypeError):
             raise draft.error(
                 entry.start, "starts an entry that is not as Xcode writes it"
@@ -43,25 +45,18 @@ def _entry(draft: Draft, entry: Member, language: str, tag: str) -> None:
     if own.get("shouldTranslate") is False or not any(unit["value"] for unit in sources.values()):
         return
     target = localizations.get(tag, {})
-    is_new = not any(unit["value"] for _, unit in _units(target, ()))
-    samples: dict[int, int | None] = {}  # by a unit's id
+    is_new = not any(unit["value"] and unit.get("state") != "new" for _, unit in _units(target, ()))
+    counts: dict[int, Count] = {}  # by a unit's id
     if is_new:
-        target = _with_target_forms(draft, source, tag, samples)
+        target = _with_target_forms(draft, source, tag, counts)
     strings = []
     for path, unit in _units(target, ()):
-        value = unit["value"]
+        value, existing = unit["value"], None if is_new else unit["value"] or None
         if not is_new and not draft.reading.is_output:
-            value = (sources.get(path) or sources.get((*path[:-1], "other")) or {"value": key})[
-                "value"
-            ]
-        sample = samples.get(id(unit)) if is_new else _sample(draft, path, tag)
-        string = String(
-            [value],
-            APPLE,
-            "/".join([key, *path]),
-            sample,
-            None if is_new else unit["value"] or None,
-        )
+            like = sources.get(path) or sources.get((*path[:-1], "other"))
+            value = like["value"] if like else key
+        count = counts.get(id(unit)) if is_new else _count(draft, path, tag, sources)
+        string = String(value, APPLE, draft, "/".join([key, *path]), count, existing)
         draft.add(string.text, entry.start).is_approved = unit.get("state") == "translated"
         strings.append((unit, string))
 
@@ -84,28 +79,30 @@ def _units(node: dict[str, Any], path: tuple[str, ...]) -> Iterator[tuple[tuple[
             yield from _units(value, (*path, key))
 
 
-def _sample(draft: Draft, path: tuple[str, ...], tag: str) -> int | None:
-    form = cldr_forms(tag, draft.name).get(path[-1]) if path[-2:-1] == ("plural",) else None
-    return form and form.source(True)[1]
+def _count(
+    draft: Draft, path: tuple[str, ...], tag: str, sources: dict[tuple[str, ...], _Unit]
+) -> Count | None:
+    if path[-2:-1] != ("plural",) or not (form := cldr_forms(tag, draft.name).get(path[-1])):
+        return None
+    texts = (sources.get((*path[:-1], name), {}).get("value", "") for name in ("one", "other"))
+    placeholder, in_singular = APPLE.count_in(*texts)
+    return Count(placeholder, form.source(in_singular)[1])
 
 
-def _with_target_forms(draft: Draft, node: Any, tag: str, samples: dict[int, int | None]) -> Any:
+def _with_target_forms(draft: Draft, node: Any, tag: str, counts: dict[int, Count]) -> Any:
     if not isinstance(node, dict):
         return copy.copy(node)
-    new = partial(_with_target_forms, draft, tag=tag, samples=samples)
+    new = partial(_with_target_forms, draft, tag=tag, counts=counts)
     if not (plural := node.get("plural")):
         return {key: new(value) for key, value in node.items()}
-    counts = any(has_count(unit["value"], APPLE) for _, unit in _units(plural.get("one", {}), ()))
-    forms = {}
-    for case in cases(
-        list(plural),
-        cldr_forms(tag, draft.name),
-        counts,
-        False,
-        plural.keys() & {"zero"},
-    ):
-        forms[case.category] = new(plural[case.source])
-        samples |= {id(unit): case.sample for _, unit in _units(forms[case.category], ())}
+    texts = (
+        plural.get(name, {}).get("stringUnit", {}).get("value", "") for name in ("one", "other")
+    )
+    (placeholder, in_singular), forms = APPLE.count_in(*texts), {}
+    exact = plural.keys() & {"zero"}
+    for case in cases(list(plural), cldr_forms(tag, draft.name), in_singular, False, exact):
+        forms[case.category] = own = new(plural[case.source])
+        counts |= {id(unit): Count(placeholder, case.sample) for _, unit in _units(own, ())}
     return {"plural": forms}
 
 

@@ -1,9 +1,11 @@
-"""A program's string: its placeholders, and the signs that must not become new ones."""
+"""A program's string, with codes for the placeholders that are not known by their looks."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
     Code,
     Piece,
@@ -13,157 +15,114 @@ from accel_pipelines.jobs.formats.documents.inline import (
     plain_text,
     split,
 )
+from accel_pipelines.jobs.formats.software.access_keys import access_key_in, with_access_key
+from accel_pipelines.jobs.formats.software.dialects import CHOICE, JAVA_WITH_CHOICES, Dialect
 from accel_pipelines.jobs.text.spans import marked_spans
-from accel_pipelines.jobs.text.tags import COUNT, POSITIONAL, WORD, Syntax
+from accel_pipelines.jobs.text.tags import BREAK, COUNT, MARK, POSITIONAL, WORD, Syntax
 
-PRINTF = (
-    r"%(?:\d+\$|\([^()\s]+\))?[-+#0',I]{0,3}(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d*|\*(?:\d+\$)?))?"
-    r"(?:(?:hh|ll|[hlLqjzt])?[A-Za-z@]|<\w+>)"
+_IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|%)|\{\}|~")
+# A command's option, and the gap before its description.
+_OPTION = re.compile(
+    r"(?<![^\s,\[('\"`|])(?:--[a-z][\w-]*|-[A-Za-z]\b(?!-))(?:\[?=[\w-]+\]?)?|(?<=\S) {3,}"
 )
-_IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|%)|\{\}")
-_COUNT = re.compile(
-    r"%(?:\d+\$)?[\d',]*(?:hh|ll|[hlqjzt])?[diu]|%L?n|%arg|%\(\w+\)d"
-    r"|\W+(?:n|num|number|count|total)\b.*"
-)
-_ACCESS_KEY = r"(?<!{0}){0}(?=[^\W_])(?!\w+;)"
-_LONGEST_LABEL = 60
 
 
-@dataclass(frozen=True)
-class Dialect:
-    placeholder: re.Pattern[str]
-    # For a string that has a placeholder with that sign: how the sign is written as text.
-    escapes: Mapping[str, str] = field(default_factory=dict)
-    access_key: str = ""  # the signs that may mark one
-    always_escapes: bool = False
-
-
-QT = Dialect(re.compile(r"%L?(?:\d\d?|n)"), access_key="&")
-C_FORMAT = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}"), {"%": "%%"})
+class Count(NamedTuple):
+    placeholder: str | None
+    sample: int | None  # a number of this plural form
 
 
 class String:
     def __init__(
         self,
-        pieces: Sequence[Piece],
+        source: str | Sequence[Piece],
         dialect: Dialect,
+        draft: Draft,
         key: str,
-        sample: int | None = None,
+        count: Count | None = None,
         existing: str | None = None,
     ) -> None:
-        """With a `sample`, it is a plural's form for that number."""
-        self._dialect, self._access_key = dialect, ""
-        if len(pieces) == 1 and isinstance(pieces[0], str):
-            pieces = [self._without_access_key(pieces[0])]
-        self.placeholders = dialect.placeholder.findall(plain_text(pieces))
-        self._count, self._sample = (
-            count_among(self.placeholders) if sample is not None else None,
-            sample,
-        )
-        self.text = Text(self._with_codes(pieces), Syntax.STRING, key, existing)
+        self._source, self._dialect, self._count = source, dialect, count or Count(None, None)
+        self._access_key, self._doubles_ampersands = "", False
+        pieces = self._label(source, draft.reading.is_output) if isinstance(source, str) else source
+        self._placeholders = dialect.placeholder.findall(plain_text(pieces))
+        # The last of several, as in "%d of %d files".
+        self._until_count = self._placeholders.count(self._count.placeholder)
+        self.text = Text(self._with_codes(pieces), Syntax.STRING, key, existing, is_portable=True)
 
-    def _without_access_key(self, label: str) -> str:
-        """As in `Save &As` and `E_xit`, but not in `R&D` or `file_name`."""
-        for sign in self._dialect.access_key:
-            marks = list(re.finditer(_ACCESS_KEY.format(sign), label))
-            if (
-                len(marks) != 1
-                or len(label) > _LONGEST_LABEL
-                or label.replace("&&", "").count(sign) > 1
-            ):
-                continue
-            at = marks[0].start()
-            before = re.search(r"\S*$", label[:at])[0]  # type: ignore[index]
-            is_within = (
-                before.isalpha() and (sign == "&" or before.istitle()) and label[at + 1].islower()
-            )
-            if not before or is_within:
-                self._access_key = sign + label[at + 1]
-                return (label[:at] + label[at + 1 :]).replace("&&", "&")
-        return label
+    def _label(self, text: str, is_output: bool) -> list[Piece]:
+        """Only where a person may have moved it does an access key keep its place."""
+        text, signs = self._dialect.unquoted(text), self._dialect.access_key
+        pieces: list[Piece] = [text]
+        if (at := access_key_in(text, signs)) is not None:
+            self._access_key = text[at : at + 2]
+            pieces = [text[:at], literal(MARK, text[at]), text[at + 1 :]]
+            pieces = pieces if is_output else [text[:at] + text[at + 1 :]]
+        self._doubles_ampersands = "&" in self._access_key or (signs == "&" and "&&" in text)
+        if self._doubles_ampersands:
+            return [each.replace("&&", "&") if isinstance(each, str) else each for each in pieces]
+        return pieces
 
     def _with_codes(self, pieces: Sequence[Piece]) -> list[Piece]:
-        """A placeholder that is known by its looks stays in the text, for the memory's sake."""
         found: list[Piece] = []
         for piece in pieces:
-            if isinstance(piece, Code):
-                is_count = piece.kind == WORD and self._takes_count(plain_text(piece.children))
-                inner = piece.children if piece.kind == WORD else self._with_codes(piece.children)
-                kind = COUNT if is_count else piece.kind
-                found.append(replace(piece, kind=kind, children=inner, sample=self._sample or 0))
-                continue
-            spans = marked_spans(piece) if self.placeholders else []
-            known = {place for span in spans for place in range(span.start, span.end)}
-
-            def code(match: re.Match[str], known: set[int] = known) -> Piece:
-                if self._takes_count(match[0]):
-                    return replace(literal(COUNT, match[0]), sample=self._sample or 0)
-                if known.issuperset(range(*match.span())):
-                    return match[0]
-                return literal(POSITIONAL if _IN_ORDER.match(match[0]) else WORD, match[0])
-
-            found += split(piece, self._dialect.placeholder, code)
+            if isinstance(piece, str):
+                for each in self._split(piece):
+                    found += split(each, _OPTION, _option) if isinstance(each, str) else [each]
+            elif piece.kind != WORD:
+                found.append(replace(piece, children=self._with_codes(piece.children)))
+            else:
+                found.append(self._as_count(piece, plain_text(piece.children)) or piece)
         return found
 
-    def _takes_count(self, placeholder: str) -> bool:
-        if is_count := placeholder == self._count:
-            self._count = None
-        return is_count
+    def _split(self, text: str) -> list[Piece]:
+        """A placeholder that is known by its looks stays in the text, for the memory's sake."""
+        spans = marked_spans(text) if self._placeholders else []
+        known = {place for span in spans for place in range(span.start, span.end)}
+        has_choices = self._dialect is JAVA_WITH_CHOICES
+
+        def piece(match: re.Match[str]) -> Piece:
+            if has_choices and CHOICE.fullmatch(match[0]):
+                return literal(BREAK, match[0])
+            code = literal(POSITIONAL if _IN_ORDER.match(match[0]) else WORD, match[0])
+            is_known = known.issuperset(range(*match.span())) and not has_choices
+            return self._as_count(code, match[0]) or (match[0] if is_known else code)
+
+        return split(text, self._dialect.placeholder, piece)
+
+    def _as_count(self, code: Code, placeholder: str) -> Code | None:
+        if placeholder != self._count.placeholder or self._count.sample is None:
+            return None
+        self._until_count -= 1
+        return None if self._until_count else replace(code, kind=COUNT, sample=self._count.sample)
 
     def guarded(self, text: str) -> str:
-        """Only the source's placeholders are such."""
+        """The model's text has only the source's placeholders. A person may write others."""
         dialect = self._dialect
-        escapes = {
-            sign: escape
-            for sign, escape in dialect.escapes.items()
-            if dialect.always_escapes or any(sign in each for each in self.placeholders)
-        }
-        if not escapes:
-            return text
-        kept = sorted({*self.placeholders, *escapes.values(), *escapes}, key=len, reverse=True)
-        return re.sub(
-            "|".join(map(re.escape, kept)), lambda each: escapes.get(each[0], each[0]), text
-        )
+        own = dialect.placeholder.findall(text) if self.text.is_by_person else []
+        if dialect is JAVA_WITH_CHOICES:  # A choice may be unquoted twice.
+            text = text.replace("'", "\u2019")
+        text = dialect.guarded(text, [*self._placeholders, *own])
+        return re.sub(r"&(?!\w+;)", "&&", text) if self._doubles_ampersands else text
 
     def value(self) -> str:
         """The translation, for a format without markup."""
         if not self.text.is_changed:
-            value = markup_of(self.text.pieces, str)
-        else:
-            value = markup_of(self.text.translated(), self.guarded)
-        return self._with_access_key(value) if self._access_key else value
+            return str(self._source)
+        pieces = self.text.translated()
+        value = markup_of(pieces, self.guarded)
+        if not self._access_key or any(isinstance(p, Code) and p.kind == MARK for p in pieces):
+            return value
+        return with_access_key(value, self._access_key, self._dialect.placeholder)
 
     def filled(self) -> str:
         """For a file with both languages, where a translation may stand already."""
         is_kept = self.text.translation in (None, self.text.existing)
         return self.text.existing or "" if is_kept else self.value()
 
-    def _with_access_key(self, label: str) -> str:
-        """At the same letter, or else at the first."""
-        sign, letter = self._access_key[0], self._access_key[1]
-        label = re.sub(r"&(?!\w+;)", "&&", label) if sign == "&" else label
-        taken = {at for span in marked_spans(label) for at in range(span.start, span.end)}
-        taken |= {
-            at for own in self._dialect.placeholder.finditer(label) for at in range(*own.span())
-        }
-        free = [at for at, each in enumerate(label) if each.isalnum() and at not in taken]
-        same = [at for at in free if label[at] == letter] or [
-            at for at in free if label[at].lower() == letter.lower()
-        ]
-        if not same and not (free and label[free[0]].islower() | label[free[0]].isupper()):
-            return f"{label}({sign}{letter.upper()})"  # as is usual in scripts without capitals
-        at = (same or free)[0]
-        return label[:at] + sign + label[at:]
 
-
-def count_among(placeholders: Sequence[str]) -> str | None:
-    """The one that shows a plural's number."""
-    own = [each for each in placeholders if each.strip("%{}$")]
-    return next(filter(_COUNT.fullmatch, own), own[0] if len(own) == 1 else None)
-
-
-def has_count(text: str, dialect: Dialect) -> bool:
-    return count_among(dialect.placeholder.findall(text)) is not None
+def _option(match: re.Match[str]) -> Code:
+    return literal(BREAK if match[0].isspace() else WORD, match[0])
 
 
 def with_whole_characters(text: str) -> str:

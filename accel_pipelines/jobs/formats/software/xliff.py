@@ -23,7 +23,8 @@ from accel_pipelines.jobs.formats.documents.tree import (
 )
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.software.strings import C_FORMAT, String
+from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
+from accel_pipelines.jobs.formats.software.strings import String
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
 # Markup that does not nest as XML is given by two elements, with their ids.
@@ -74,7 +75,7 @@ def _segment(draft: Draft, key: str, segment: Node, tag: str) -> None:
         is_copy = state in _TO_DO and target.text == source.text
         existing = None if is_copy else draft.source[target.inner_start : target.inner_end]
     shown = (target.children if target else []) if draft.reading.is_output else source.children
-    string = String(_pieces(draft, shown), C_FORMAT, key, None, existing)
+    string = String(_pieces(draft, shown), C_FORMAT, draft, key, None, existing)
     text = draft.add(string.text, segment.start)
     is_marked = (state or "").startswith("needs") or segment.attributes.get("subState") == _SUBSTATE
     text.is_approved = not is_marked and state not in _TO_DO
