@@ -10,10 +10,14 @@ from urllib.parse import unquote
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.folders import matching
 from accel_pipelines.jobs.formats.documents.html_attributes import links_in_style
+from accel_pipelines.jobs.formats.registry import FORMATS, format_of
+from accel_pipelines.jobs.formats.sniffing import format_in, is_for_programs
+from accel_pipelines.jobs.memory.job_memory import JobMemory
 from accel_pipelines.jobs.paths import Paths
 from accel_pipelines.jobs.publishing import check_writable
 from accel_pipelines.jobs.report import some_of
 from accel_pipelines.jobs.work_directory import WorkDirectory
+from accel_pipelines.loading.manifest import checksum_of
 
 
 def copy_assets(
@@ -22,22 +26,23 @@ def copy_assets(
     links: Mapping[str, Sequence[str]],
     excluded: Sequence[str],
     place: WorkDirectory,
+    memory: JobMemory,
 ) -> set[Path]:
     """`links` are by each document's name. Returns the assets that the outputs now have."""
     translated = {Path(each.key) for each in paths.documents}
     found: dict[Path, set[Path]] = {}  # by the output's folder
     for document in paths.documents:
-        assert document.target
+        assert document.output_folder
         key = Path(document.key)
-        seen = found.setdefault(document.target.parents[len(key.parts) - 1], set(translated))
+        seen = found.setdefault(document.output_folder, set(translated))
         for asset in _linked(folder, key, links.get(document.name, ()), seen):
             seen.add(asset)
     copied, left = set(), []
     for root, assets in found.items():
         for key in sorted(assets - translated):
-            if matching(key, excluded):
+            if matching(key, excluded) or _is_translatable(folder, key):
                 continue
-            if _copy(folder, key, root / key, place):
+            if _copy(folder, key, root / key, place, memory):
                 copied.add(folder / key)
             else:
                 left.append(str(root / key))
@@ -63,7 +68,15 @@ def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> I
                 yield from _linked(folder, asset, list(links_in_style(css)), seen)
 
 
-def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory) -> bool:
+def _is_translatable(folder: Path, key: Path) -> bool:
+    """A copy would stand where another run writes, or wrote, its translation."""
+    name = format_of(key)
+    if name is None or FORMATS[name].is_generic:
+        return False
+    return bool(format_in(folder / key, False)) and not is_for_programs(folder / key, key)
+
+
+def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory, memory: JobMemory) -> bool:
     """What is there may be an image in the target's language, and no asset stops a job."""
     try:
         if target.is_file() and filecmp.cmp(folder / key, target, shallow=False):
@@ -71,9 +84,11 @@ def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory) -> bool:
         is_in_the_way = target.is_dir() or not next(filter(Path.exists, target.parents)).is_dir()
         if is_in_the_way or target.resolve().is_relative_to(folder.resolve()):
             return False
+        if target.is_file() and memory.may_replace_asset(key, checksum := checksum_of(target)):
+            place.expect({target: checksum})
         place.check_free([target])
         check_writable(target)
     except OSError:
         return False
-    shutil.copyfile(folder / key, place.draft_of(target))
+    memory.note_asset(key, shutil.copyfile(folder / key, place.draft_of(target)))
     return True

@@ -13,6 +13,7 @@ from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of
 
 UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
+_SHORT, _USUAL_SHARE = 40, 0.1
 
 
 @lru_cache(16)  # A text comes once for each target.
@@ -58,7 +59,7 @@ class CellTranslator:
         self, text: str, target: str | None, shares: Mapping[str, float], syntax: Syntax
     ) -> Steps[Translation]:
         routes, language = self._routes, self._routes.language_of_source(target)
-        if self._people and target and (own := self._people.translation(text, language, target)):
+        if target and (own := self._by_person(text, language, target, shares)):
             before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
             return Translation(before + own + after, language=language, origin=PERSON)
 
@@ -81,6 +82,20 @@ class CellTranslator:
         if evidence and (other := evidence.clearly_not(str(language))):
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
         return translation._replace(flags=[*translation.flags, *flags], language=language)
+
+    def _by_person(
+        self, text: str, language: str | None, target: str, shares: Mapping[str, float]
+    ) -> str | None:
+        if not (people := self._people) or not (own := people.translation(text, language, target)):
+            return None
+        if not self._routes.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
+            return own
+        # A short text may be one of several languages, as "pain" is.
+        usual = (each for each, share in shares.items() if share >= _USUAL_SHARE)
+        found = (
+            people.translation(text, each, target) for each in (evidence.language(shares), *usual)
+        )
+        return next(filter(None, found), None)
 
     def is_corrected(
         self, text: str, language: str | None, target: str, after: int, syntax: Syntax

@@ -119,7 +119,7 @@ class Job:
             assets: set[Path] = set()
             if place is not None and paths.is_folder:
                 folder = Path(self._source)
-                assets = copy_assets(folder, paths, reading.links, options.exclude, place)
+                assets = copy_assets(folder, paths, reading.links, options.exclude, place, memory)
             if place is not None:
                 self._publish(place, outputs, memory, routes, review or None)
             tallies = {**memory.done, **outputs.tallies}

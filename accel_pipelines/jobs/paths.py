@@ -45,6 +45,12 @@ class Document:
         return "standard input" if self.source is None else str(self.source)
 
     @property
+    def output_folder(self) -> Path | None:
+        """That which mirrors the input's folder."""
+        depth = len(Path(self.key).parts)
+        return self.target.parents[depth - 1] if self.target and depth else None
+
+    @property
     def flags(self) -> Path | None:
         return self.target and self.target.with_name(self.target.name + FLAGS_SUFFIX)
 

@@ -33,8 +33,8 @@ class WorkDirectory:
 
     def expect(self, files: Mapping[Path, str | None]) -> None:
         """These may be replaced, each only while it has its checksum, if one is given."""
-        self._expected = {file.resolve(): checksum for file, checksum in files.items()}
-        self._names = {file.resolve(): file for file in files}
+        self._expected |= {file.resolve(): checksum for file, checksum in files.items()}
+        self._names |= {file.resolve(): file for file in files}
 
     def check_unchanged(self) -> None:
         for _, target in self._moves:

@@ -104,6 +104,48 @@ def test_tmx_as_other_tools_write_it(cipher, capsys):
     ]
 
 
+def test_tmx_with_several_translations_of_a_text(cipher):
+    units = [
+        ('changedate="20250101T000000Z"', "", "neu"),
+        ('changedate="20190101T000000Z"', "", "alt"),
+        ("", 'creationid="MT!" creationdate="20260101T000000Z"', "Maschine"),
+    ]
+    body = "".join(
+        f'<tu {unit}><tuv xml:lang="en"><seg>far</seg></tuv>'
+        f'<tuv xml:lang="de" {variant}><seg>{text}</seg></tuv></tu>'
+        for unit, variant, text in units
+    )
+    Path("a.tmx").write_text(f'<tmx><header srclang="en"/><body>{body}</body></tmx>')
+    assert import_memory("tm", "a.tmx") == {"added": 2, "known": 0, "by_model": 1, "empty": 0}
+    assert import_memory("tm", "a.tmx")["added"] == 0 and translated(cipher, "far") == ["neu"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (["nr,cat,en,de", "1,x,far,weit"], {}),
+        (["text,text_id,text_de", "far,1,weit"], {}),
+        (["source,target,target_language", "far,weit,de", "far,loin,fr"], {"tgt_lang": "de"}),
+        (
+            ["source,target,source_language", "far,weit,en", "far,Vater,sv"],
+            {"src_lang": "en", "tgt_lang": "de"},
+        ),
+    ],
+)
+def test_tables_as_people_keep_them(cipher, lines, options):
+    assert import_memory("tm", write("a.csv", lines), **options)["added"] == 1
+    assert translated(cipher, "far") == ["weit"]
+
+
+def test_a_short_entry_serves_only_a_language_that_the_text_may_be_in(cipher):
+    teach(("pain", "Brot"), header=("fr", "de"))
+    texts = ["The doctor asked where it hurts the most.", "She told him about her back.", "pain"]
+    assert translated(cipher, *texts, src_lang="auto", tgt_lang="de")[-1] == "cnva"
+    teach(("pain", "Schmerz"))
+    teach(("pain", "Laib"), header=("fr", "de"))
+    assert translated(cipher, *texts, src_lang="auto", tgt_lang="de")[-1] == "Schmerz"
+
+
 @pytest.mark.parametrize("name", ["all.tmx", "all.csv", "all.tsv"])
 def test_an_export_comes_back_whole(cipher, name):
     teach(*((text, f"{text}!") for text in ODD))

@@ -132,6 +132,40 @@ def test_an_import_overrules_an_older_edit_and_reaches_a_sentence(run):
     assert read() == ["Auf", "Es regnet. Jr fgnl va.", "Vg envaf uneq."] and not run.asked
 
 
+@pytest.mark.parametrize(("seconds", "expected"), [(-60, "Auf"), (60, "Offen")])
+def test_the_later_of_an_import_and_an_edit_that_is_not_yet_learnt_wins(run, seconds, expected):
+    run(write("in.txt", ["Open", "Close"]))
+    edit("out.txt", {0: "Offen"})
+    os.utime("out.txt", (saved := os.stat("out.txt").st_mtime + seconds, saved))
+    import_memory("tm", write("mine.csv", ["en,de", "Open,Auf"]))
+    run()
+    run(write("in.txt", ["Close", "Open"]))
+    assert read() == ["Pybfr", expected]
+
+
+def test_a_renamed_source_keeps_its_edits(run):
+    write("in/a.txt", ["Open", "Close"])
+    run("in")
+    edit("out/a.txt", {0: "Offen"})
+    os.rename("in/a.txt", "in/b.txt")
+    assert run("in").edits == 1 and read("out/b.txt") == read("out/a.txt") == ["Offen", "Pybfr"]
+    assert run("in").edits == 0
+
+
+def test_texts_that_changed_places_in_a_row_are_no_edits(run):
+    options = {"columns": "c[*]", "replace_source": True}
+    run(save("in.jsonl", [{"c": ["A red apple", "The cold river", "Some stones"]}]), **options)
+    written = load("out.jsonl")
+    first, second, third = written[0]["c"]
+    save("out.jsonl", [{"c": [second, f"{first}!", third]}])
+    with pytest.raises(ValueError, match="both reordered and edited"):
+        run("in.jsonl", **options)
+    save("out.jsonl", [{"c": [second, first, third]}])
+    with pytest.warns(UserWarning, match="beyond its translations"):
+        assert run("in.jsonl", **options).edits == 0
+    assert load("out.jsonl") == written
+
+
 @pytest.mark.parametrize("suffix", [".jsonl", ".json", ".parquet"])
 @pytest.mark.parametrize("replace_source", [False, True])
 def test_nested_rows_in_two_languages(run, suffix, replace_source):
@@ -221,8 +255,9 @@ def test_line_ends_an_empty_last_line_and_an_emptied_line_are_no_edits(run):
         lambda lines: [*lines[:3], *lines[4:20], "A note of mine", *lines[20:]],
         lambda lines: [f"{line}!" for line in [*lines[:3], *lines[4:], "The end"]],
         lambda lines: [f"Quelque chose {at}" for at in range(len(lines))],
+        lambda lines: [f"{lines[-1]}!", *lines[1:-1], f"{lines[0]}!"],
     ],
-    ids=["removed", "added", "both", "both and all edited", "another file"],
+    ids=["removed", "added", "both", "both and all edited", "another file", "moved and edited"],
 )
 def test_an_output_that_no_longer_matches_is_refused(run, change):
     write("in/a.txt", ["far"])

@@ -6,12 +6,14 @@ from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
+from accel_pipelines.jobs.formats.records import Cell
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.jobs.memory.matching import likeness, trigrams
 from accel_pipelines.jobs.memory.people import normalized
 from accel_pipelines.jobs.memory.written import Written, contexts_of, ever_less_of, key_of
 from accel_pipelines.jobs.text.results import PERSON, Translation
+from accel_pipelines.jobs.text.tags import names_in
 
 _ALIKE = 0.6
 _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50
@@ -24,6 +26,7 @@ class OldCell(NamedTuple):
     target: str
     source: str
     translation: Translation
+    codes: dict[str, str]  # a digest of what each of its tags stood for
 
 
 class Earlier(NamedTuple):
@@ -41,13 +44,15 @@ class Baseline:
         self._memory, self._output = memory, version.id
         self.revision: int = version.facts["revision"]
         query = (
-            "SELECT number, key, context, target_language, source, translation FROM cells WHERE "
-            "output = ?1 AND key IN (SELECT key FROM cells WHERE output = ?1 AND origin = ?2) "
-            "ORDER BY number"
+            "SELECT number, key, context, target_language, source, translation, places FROM cells "
+            "WHERE output = ?1 AND key IN "
+            "(SELECT key FROM cells WHERE output = ?1 AND origin = ?2) ORDER BY number"
         )
         self._cells = [  # Those with a source for which a person has a translation here.
-            OldCell._make([*row[:5], Translation.from_json(json.loads(row[5]))])
-            for row in memory.each(query, version.id, PERSON)
+            OldCell._make(
+                [*row, Translation.from_json(json.loads(own)), json.loads(places).get("codes", {})]
+            )
+            for *row, own, places in memory.each(query, version.id, PERSON)
         ]
         self._missing = Counter(cell.key for cell in self._cells)
         self._edits = _by_context(self._cells)
@@ -67,8 +72,11 @@ class Baseline:
             if key in self._missing:
                 contexts = contexts or contexts_of(entry, self._previous)
                 edit = self._edit(key, contexts[at])
-            replaced = None if translation else self._replaced(cell.text, target)
-            found.append(Earlier(translation, edit, replaced))
+            if edit and not _fits(edit, cell):
+                found.append(Earlier(None, None, edit))
+            else:
+                replaced = None if translation else self._replaced(cell.text, target)
+                found.append(Earlier(translation, edit and edit.translation, replaced))
             self._next += 1
         self._previous = entry.record.content
         return found
@@ -86,7 +94,7 @@ class Baseline:
                 return translation
         return None
 
-    def _edit(self, key: bytes, context: bytes) -> Translation | None:
+    def _edit(self, key: bytes, context: bytes) -> OldCell | None:
         self._seen[key] += 1
         for each in *ever_less_of(context), None, self._seen[key]:
             if len(own := self._edits.get((key, each), {})) == 1:
@@ -127,13 +135,19 @@ class Baseline:
         return found if found and found.target == target else None
 
 
-def _by_context(cells: list[OldCell]) -> dict[Hashable, dict[str | None, Translation | None]]:
+def _fits(edit: OldCell, cell: Cell) -> bool:
+    """A person may have replaced a link or some code, which has since changed in the source."""
+    left_out = edit.codes.keys() - names_in(edit.translation.text)
+    return all(edit.codes[name] == (cell.codes or {}).get(name) for name in left_out)
+
+
+def _by_context(cells: list[OldCell]) -> dict[Hashable, dict[str | None, OldCell | None]]:
     """For a source and some of its context: the edits there, and None for an unedited cell."""
-    index: dict[Hashable, dict[str | None, Translation | None]] = defaultdict(dict)
+    index: dict[Hashable, dict[str | None, OldCell | None]] = defaultdict(dict)
     seen: Counter[bytes] = Counter()
     for cell in cells:
         seen[cell.key] += 1
-        edit = cell.translation if cell.translation.edit else None
+        edit = cell if cell.translation.edit else None
         for each in *ever_less_of(cell.context), None, seen[cell.key]:
-            index[cell.key, each][edit and normalized(edit.text)] = edit
+            index[cell.key, each][edit and normalized(edit.translation.text)] = edit
     return index

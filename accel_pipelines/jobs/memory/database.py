@@ -19,7 +19,7 @@ _CACHE_KILOBYTES = 32_000
 _SCHEMA = f"""
 CREATE TABLE people (
     id INTEGER PRIMARY KEY, key BLOB, source_language TEXT, target_language TEXT, source TEXT,
-    translation TEXT, is_imported INTEGER, time INTEGER
+    translation TEXT, is_imported INTEGER, time REAL
 );
 CREATE INDEX people_by_key ON people (key);
 CREATE TABLE sentences (
@@ -39,6 +39,7 @@ CREATE TABLE cells (
     target_language TEXT, source TEXT, origin TEXT, translation TEXT, PRIMARY KEY (output, number)
 ) WITHOUT ROWID;
 CREATE INDEX cells_by_key ON cells (output, key);
+CREATE TABLE assets (key BLOB PRIMARY KEY) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT_VERSION}
 """

@@ -11,12 +11,20 @@ from typing import Any, NamedTuple
 from accel_pipelines.jobs.formats.captions import joined
 from accel_pipelines.jobs.formats.records import END_OF_PLACE, Place
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.matching import Changes, Mismatch, bag_of, distance, match
+from accel_pipelines.jobs.memory.matching import (
+    Changes,
+    Mismatch,
+    bag_of,
+    distance,
+    first_moved,
+    match,
+)
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
 from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
 from accel_pipelines.jobs.text.edited_tags import APPROVED, fixed_markup, with_source_tags
 from accel_pipelines.jobs.text.results import PERSON, Translation
+from accel_pipelines.jobs.text.tags import COUNT, names_in
 from accel_pipelines.loading.manifest import checksum_of
 
 _MOST_ROWS_OF_A_CELL = 100
@@ -26,12 +34,14 @@ class _Edit(NamedTuple):
     cell: int
     unit: Unit
     text: str  # as it stands in this output
+    is_local: bool  # It belongs to its own place alone.
 
 
 @dataclass
 class Findings:
     checksum: str  # of the file as it was read
     version: Written
+    saved: float  # the time, which no edit is newer than
     edits: list[_Edit] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)  # with the texts that they have now
     has_other_changes: bool = False  # which a new version of the file will lack
@@ -39,16 +49,16 @@ class Findings:
 
 def find_edits(memory: Memory, file: Path) -> Findings | None:
     """None if the memory has no record of the file. It changes nothing."""
-    checksum = checksum_of(file)
+    checksum, saved = checksum_of(file), file.stat().st_mtime
     if not (versions := versions_of(memory, file, checksum)):
         return None
     if same := [each for each in versions if each.checksum == checksum]:
-        return Findings(checksum, same[0])
+        return Findings(checksum, same[0], saved)
     try:
         version = _nearest(memory, file, versions)
         reader = OutputReader(file, file, version.facts["output"])
         changes = match(rows_of(memory, version), reader)
-        findings = Findings(checksum, version)
+        findings = Findings(checksum, version, saved)
         _take_edits(memory, changes, findings)
     except (Mismatch, ValueError) as error:
         raise ValueError(
@@ -82,7 +92,10 @@ def _nearest(memory: Memory, file: Path, versions: Sequence[Written]) -> Written
 
 def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
     taken: dict[int, set[int]] = {number: set() for number in changes.rows}
+    is_reordered = cache(lambda number: _is_reordered(*changes.rows[number]))
     for number, places, where in _cells_in(memory, findings.version, changes):
+        if "text" in where and is_reordered(places[0].row):
+            continue
         parts, is_edited = [], False
         for place in places:
             old, new = (
@@ -105,7 +118,8 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
                 texts = (joined(lines), shown) if "lines" in where else (lines[0], lines[0])
                 if "codes" in where:
                     texts = with_source_tags(lines[0], where["codes"])
-                findings.edits.append(_edit(memory, findings.version, number, *texts))
+                edit = _edit(memory, findings.version, number, *texts, has_tags="codes" in where)
+                findings.edits.append(edit)
     for number, (old, new) in changes.rows.items():
         left = [
             [t for at, t in enumerate(row.texts) if at not in taken[number]] for row in (old, new)
@@ -116,6 +130,18 @@ def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
             findings.has_other_changes = True
         else:
             findings.rows.append(old._replace(texts=new.texts))
+
+
+def _is_reordered(old: Row, new: Row) -> bool:
+    """Texts that only changed their places in a row are no edits of each other."""
+    if len(old.texts) != len(new.texts):
+        return False
+    if sorted(old.texts) == sorted(new.texts):
+        return True
+    changed = [(a, b) for a, b in zip(old.texts, new.texts, strict=True) if a != b]
+    if first_moved(changed) is not None:
+        raise Mismatch(f"the texts of {new.place} seem to have been both reordered and edited")
+    return False
 
 
 def _cells_in(
@@ -138,19 +164,23 @@ def _row(memory: Memory, version: Written, number: int) -> Row:
     return Row(number, b"", b"", tuple(json.loads(memory.one(query, version.id, number))))
 
 
-def _edit(memory: Memory, version: Written, cell: int, translation: str, shown: str) -> _Edit:
+def _edit(
+    memory: Memory, version: Written, cell: int, translation: str, shown: str, has_tags: bool
+) -> _Edit:
     query = "SELECT target_language, source, translation FROM cells WHERE output = ? AND number = ?"
     [(target, source, stored)] = memory.run(query, version.id, cell)
     language = Translation.from_json(json.loads(stored)).language
-    return _Edit(cell, Unit(language, target, source, translation), shown)
+    # Elsewhere the same tag stands for other markup, which would be lost.
+    lacks_tags = has_tags and names_in(translation, [COUNT]) != names_in(source, [COUNT])
+    is_local = lacks_tags or not source.strip()
+    return _Edit(cell, Unit(language, target, source, translation), shown, is_local)
 
 
 def keep_edits(memory: Memory, findings: Findings) -> None:
     """The record of the output takes them too, so that they are not learnt twice."""
     people, output = People(memory), findings.version.id
-    for cell, unit, text in findings.edits:
-        # What stands beside an empty source belongs to that place alone.
-        entry = people.add(unit, is_imported=False)[0] if unit.source.strip() else -1
+    for cell, unit, text, is_local in findings.edits:
+        entry = (people.revision or -1) if is_local else people.add_edit(unit, findings.saved)
         edit = Translation(text, language=unit.source_language, origin=PERSON, edit=entry)
         query = "UPDATE cells SET origin = ?, translation = ? WHERE output = ? AND number = ?"
         memory.run(query, PERSON, json.dumps(edit.as_json()), output, cell)

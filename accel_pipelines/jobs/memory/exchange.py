@@ -1,14 +1,15 @@
 """`import_memory` and `export_memory`."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from accel_pipelines.jobs.formats.registry import is_gzipped, suffix_of
-from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.people import People, Unit
+from accel_pipelines.jobs.memory.database import Memory, digest
+from accel_pipelines.jobs.memory.people import People, Unit, normalized
 from accel_pipelines.jobs.memory.sheets import check_of, units_in
 from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, write_table
 from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
@@ -42,23 +43,41 @@ def import_memory(
     else:
         raise ValueError(f"{file} must end in one of {', '.join([_TMX, *SUFFIXES])}.")
     with closing(Memory(memory)) as opened:
-        counts = add_units(opened, units)
+        counts = add_units(opened, units, time.time())
     if not any(counts.values()):
         languages = " in those languages" if src_lang or tgt_lang else ""
         raise ValueError(f"{file} has no translations{languages}.")
     return counts
 
 
-def add_units(memory: Memory, units: Iterable[Unit]) -> dict[str, int]:
+def add_units(memory: Memory, units: Iterable[Unit], saved: float) -> dict[str, int]:
+    """Of several for one text, the last by date and then by order is in force."""
     people, counts = People(memory), dict.fromkeys(("added", "known", "by_model", "empty"), 0)
-    with memory.transaction():
+
+    def staged() -> Iterator[tuple[object, ...]]:
         for unit in units:
             if not unit.source.strip() or not unit.translation.strip():
                 counts["empty"] += 1
             elif unit.is_by_model:
                 counts["by_model"] += 1
             else:
-                counts["added" if people.add(unit, is_imported=True)[1] else "known"] += 1
+                key = digest(str(unit[:2]).lower(), normalized(unit.source))
+                yield key, unit.date, *unit[:4]
+
+    query = (
+        "SELECT row_number() OVER (PARTITION BY key ORDER BY date DESC, rowid DESC) > 1 AS is_old, "
+        "source_language, target_language, source, translation FROM staged "
+        "ORDER BY is_old DESC, rowid"
+    )
+    with memory.transaction():
+        columns = "key, date, source_language, target_language, source, translation"
+        memory.run(f"CREATE TEMPORARY TABLE staged ({columns})")
+        memory.run_for_all("INSERT INTO staged VALUES (?, ?, ?, ?, ?, ?)", staged())
+        for is_old, *fields in memory.each(query):
+            unit = Unit(*fields)
+            is_news = not (is_old and people.has_had(unit)) and people.add(unit, True, saved)[1]
+            counts["added" if is_news else "known"] += 1
+        memory.run("DROP TABLE staged")
     return counts
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.formats.records import Cell, Reading
 from accel_pipelines.jobs.inputs import Entry, reading_of
-from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.jobs.memory.exchange import add_units
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People, Unit
@@ -87,7 +87,9 @@ class JobMemory:
             return documents
         if update is not None:  # A correction that was imported before may be outdated by now.
             news = [unit for unit in self._corrections if not people.has_had(unit)]
-            self.edits = add_units(memory, news)["added"] + update.learn()
+            if news and (sheet := self._paths.review):
+                self.edits = add_units(memory, news, sheet.stat().st_mtime)["added"]
+            self.edits += update.learn()
         self.revision = people.revision
         for document in documents:
             source = document.source if self._paths.rereadable else None
@@ -98,7 +100,9 @@ class JobMemory:
                 "revision": self.revision,
             }
             if update and not self._paths.review and update.is_done(document, facts):
-                self.done[document] = Tally(**update.findings[document].version.facts["tally"])
+                stored = update.findings[document].version.facts
+                self._reading.links[document.name] = stored["links"]
+                self.done[document] = Tally(**stored["tally"])
                 self.done[document].name_flags(document)
         return [each for each in documents if each not in self.done]
 
@@ -142,11 +146,23 @@ class JobMemory:
             self._recorders[document] = Recorder(self._memory, document)
         return self._recorders.get(document)
 
+    def note_asset(self, key: Path, file: Path) -> None:
+        """`key` is its path within the folder."""
+        if self._memory is not None:
+            own = digest(key.as_posix(), checksum_of(file))
+            self._memory.run("INSERT OR IGNORE INTO assets VALUES (?)", own)
+
+    def may_replace_asset(self, key: Path, checksum: str) -> bool:
+        """An update replaces the copies that jobs made."""
+        query, own = "SELECT 1 FROM assets WHERE key = ?", digest(key.as_posix(), checksum)
+        return bool(self._update and self._memory and self._memory.one(query, own))
+
     def finish(self, tallies: Mapping[Document, Tally], routes: Routes) -> None:
         findings = self._update.findings if self._update else {}
         for document, tally in tallies.items():
             if (recorder := self._recorder(document)) and tally.draft:
-                more = {"deciding": self._deciding(routes), "tally": tally.counts()}
+                links = self._reading.links.get(document.name, [])
+                more = {"deciding": self._deciding(routes), "tally": tally.counts(), "links": links}
                 earlier = findings[document].version if document in findings else None
                 recorder.finish(tally.draft, self._facts[document] | more, earlier)
         self.backups = self._update.back_up(tallies) if self._update else []

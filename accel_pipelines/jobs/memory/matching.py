@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import zip_longest
 from statistics import median
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from accel_pipelines.jobs.memory.reading_back import Row
 
 _ALIKE, _SURELY_ALIKE = 0.25, 0.6
 _FEWEST_TO_JUDGE = 4  # rows, all of which a person may well have written anew
+_MOST_COMPARISONS = 500_000
 
 
 class Mismatch(Exception):
@@ -111,18 +112,39 @@ def _paired(
 def _check(guesses: list[tuple[Row, Row]], written: dict[int, Row], total: int) -> None:
     """A wrong guess would keep a translation for good, under another text's source."""
 
-    def between(one: Row, other: Row) -> float:
-        return likeness(*(trigrams(" ".join(row.texts)) for row in (one, other)))
+    def of(row: Row) -> set[str]:
+        return trigrams(" ".join(row.texts))
 
-    scores = []
+    scores, doubtful = [], []
     for one, other in guesses:
-        scores.append(score := 1.0 if one.texts == other.texts else between(one, other))
+        scores.append(score := 1.0 if one.texts == other.texts else likeness(of(one), of(other)))
         near = filter(None, (written.get(one.number + step) for step in (-1, 1)))
-        is_shifted = score < _SURELY_ALIKE and any(
-            between(row, other) > max(_SURELY_ALIKE, score + _ALIKE) for row in near
-        )
         is_elsewhere = one.number != other.number or one.identity != other.identity
+        is_shifted = score < _SURELY_ALIKE and any(
+            _is_anothers(of(other), score, of(row)) for row in near
+        )
         if is_shifted or (score < _ALIKE and is_elsewhere):
             raise Mismatch(f"rows seem to have been added, removed or joined near {other.place}")
+        doubtful += [(one, other)] if score < _SURELY_ALIKE else []
     if len(scores) > max(total / 2, _FEWEST_TO_JUDGE) and median(scores) < _ALIKE:
         raise Mismatch("most of it is nothing like what was written")
+    pairs = [(" ".join(one.texts), " ".join(other.texts)) for one, other in doubtful]
+    if (at := first_moved(pairs)) is not None:
+        raise Mismatch(f"{doubtful[at][1].place} seems to have been both moved and edited")
+
+
+def first_moved(changes: Sequence[tuple[str, str]]) -> int | None:
+    """Of texts as they were and are: one that is now like another was, which has moved on too."""
+    olds = [trigrams(old) for old, _ in changes]
+    reach, origins = _MOST_COMPARISONS // (len(changes) or 1), {}
+    for at, (_, text) in enumerate(changes):
+        own = likeness(olds[at], new := trigrams(text))
+        for other in range(max(at - reach, 0), min(at + reach + 1, len(olds))):
+            if _is_anothers(new, own, olds[other]):
+                origins[at] = other
+    return next((at for at, origin in origins.items() if origin in origins), None)
+
+
+def _is_anothers(text: set[str], own_score: float, other: set[str]) -> bool:
+    least = max(_SURELY_ALIKE, own_score + _ALIKE)
+    return own_score < _SURELY_ALIKE and likeness(other, text) > least

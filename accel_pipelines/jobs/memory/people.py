@@ -1,7 +1,6 @@
 """People's translations. None is ever removed, and the latest for a text is the one in force."""
 
 import re
-import time
 import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from accel_pipelines.languages.codes import base_language, same_variety, standar
 _MOST_NEWS = 100_000
 _WORD = re.compile("[A-Za-z]+")
 _READ_OTHERWISE = re.compile(r"&#?\w+;|\\|''|[\r\n].")  # with escapes, or perhaps wrapped
-_FIELDS = "id, source_language, target_language, source, translation, is_imported"
+_FIELDS = "id, source_language, target_language, source, translation, is_imported, time"
 
 
 class Unit(NamedTuple):
@@ -23,6 +22,7 @@ class Unit(NamedTuple):
     source: str
     translation: str
     is_by_model: bool = False
+    date: str = ""  # of its last change, as TMX writes it
 
 
 class _Entry(NamedTuple):
@@ -32,6 +32,7 @@ class _Entry(NamedTuple):
     source: str
     translation: str
     is_imported: bool
+    time: float
 
 
 def normalized(text: str) -> str:
@@ -79,7 +80,7 @@ class People:
 
         return may_have_one
 
-    def add(self, unit: Unit, is_imported: bool) -> tuple[int, bool]:
+    def add(self, unit: Unit, is_imported: bool, time: float) -> tuple[int, bool]:
         """Returns the entry's id, and whether it is news."""
         source, target = (code and (standard_tag(code) or code) for code in unit[:2])
         translation, languages = normalized(unit.translation), (source, target)
@@ -89,9 +90,18 @@ class People:
         self._memory.run(
             "INSERT INTO people VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
             _key(unit.source, unit.target_language), *languages, normalized(unit.source),
-            translation, is_imported, int(time.time()),
+            translation, is_imported, time,
         )  # fmt: skip
         return self._memory.one("SELECT last_insert_rowid()"), True
+
+    def add_edit(self, unit: Unit, time: float) -> int:
+        """Returns its entry's id. What was imported since that time stays in force."""
+        latest = self._entries(unit.source, unit.source_language, unit.target_language)[:1]
+        number, _ = self.add(unit, False, time)
+        for entry in latest:
+            if entry.is_imported and entry.time > time:
+                self.add(Unit(*entry[1:5]), True, entry.time)
+        return number
 
     def has_had(self, unit: Unit) -> bool:
         entries = self._entries(unit.source, unit.source_language, unit.target_language)

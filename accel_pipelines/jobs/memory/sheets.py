@@ -18,6 +18,8 @@ _SYNONYMS = {
     "src": "source", "tgt": "translation", "src_lang": "source_language",
     "tgt_lang": "target_language",
 }  # fmt: skip
+# Codes of languages that far more often head a row's number, a time or a category.
+_SELDOM_LANGUAGES = {"id", "no", "nr", "ts", "to", "cat"}
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_][a-z0-9]{2,4}){0,2}|[a-z]{4,12}", re.IGNORECASE)
 
 
@@ -38,7 +40,9 @@ def units_in(
             continue
         if "source" in names and {"translation", "correction"} & {*names}:
             return _by_name(rows, names, source, target, is_guarded=not is_workbook(file))
-        if len(languages := _languages_in(cells)) > 1:
+        if columns := _translated_columns(cells, target):
+            return _by_suffix(rows, len(cells), columns, source, target, not is_workbook(file))
+        if len(languages := _languages_in(cells, source, target)) > 1:
             return _by_language(rows, len(cells), languages, source, target)
     if must_be_ours:
         raise FileExistsError(
@@ -50,14 +54,25 @@ def units_in(
     )
 
 
-def _languages_in(header: Sequence[str]) -> dict[int, str]:
-    """`id` is a row's number far more often than Indonesian."""
-    names = {at: cell.strip() for at, cell in enumerate(header) if cell.strip().lower() != "id"}
-    return {
-        at: name
-        for at, name in names.items()
-        if _LOCALE.fullmatch(name) and is_listed(short_code(name)) and name.lower() != "no"
-    }
+def _is_language(name: str) -> bool:
+    return bool(_LOCALE.fullmatch(name)) and is_listed(short_code(name))
+
+
+def _languages_in(header: Sequence[str], *named: str | None) -> dict[int, str]:
+    unlikely = _SELDOM_LANGUAGES - {each.lower() for each in named if each}
+    names = enumerate(cell.strip() for cell in header)
+    return {at: name for at, name in names if _is_language(name) and name.lower() not in unlikely}
+
+
+def _translated_columns(header: Sequence[str], target: str | None) -> list[tuple[int, int, str]]:
+    """As a job names them, `text` and `text_de`: both places, and the language."""
+    return [
+        (first, at, code)
+        for first, own in enumerate(header)
+        for at, name in enumerate(header)
+        if own and name.startswith(f"{own}_")
+        if _is_language(code := name[len(own) + 1 :]) and code not in _SELDOM_LANGUAGES - {target}
+    ]
 
 
 def _padded(place: str, cells: list[str], width: int) -> list[str]:
@@ -84,6 +99,22 @@ def _by_language(
                 yield Unit(language, code, cells[firsts[0]], cells[at])
 
 
+def _by_suffix(
+    rows: Iterator[tuple[str, list[str]]],
+    width: int,
+    columns: Sequence[tuple[int, int, str]],
+    source: str | None,
+    target: str | None,
+    is_guarded: bool,
+) -> Iterator[Unit]:
+    for place, cells in rows:
+        cells = _padded(place, cells, width)
+        for first, at, code in columns:
+            if target is None or same_variety(code, target):
+                own = unguarded(cells[at]) if is_guarded else cells[at]
+                yield Unit(source, code, cells[first], own)
+
+
 def _is_same(one: str, other: str) -> bool:
     return base_language(one) == base_language(other)
 
@@ -99,6 +130,11 @@ def _by_name(
         row = dict(zip(names, _padded(place, cells, len(names)), strict=True))
         if not (language := row.get("target_language", "").strip() or target):
             raise ValueError(f"{place} has no target_language. Name it with --to.")
+        named = row.get("source_language", "").strip() or source
+        if not same_variety(language, target or language) or (
+            source and named and not _is_same(named, source)
+        ):
+            continue
         texts = [row.get(name, "") for name in ("source", "translation", "correction")]
         check = row.get("check", "").strip()
         if is_guarded and "check" in row:
@@ -112,9 +148,7 @@ def _by_name(
             warn(f"{place} is passed over, as its source has changed with its translation.")
             is_by_model = True
         own = correction if correction.strip() else translation
-        yield Unit(
-            row.get("source_language", "").strip() or source, language, original, own, is_by_model
-        )
+        yield Unit(named, language, original, own, is_by_model)
 
 
 def _halves(source: str, translation: str) -> list[str]:

@@ -80,7 +80,7 @@ def _name(element: ElementTree.Element) -> str:
 def _units(unit: ElementTree.Element, source: str | None, target: str | None) -> Iterator[Unit]:
     check = "".join(each.text or "" for each in unit if each.get("type") == "x-check")
     variants = [
-        (variant.get(_LANGUAGE) or variant.get("lang") or _UNKNOWN, _text_of(segment))
+        (variant.get(_LANGUAGE) or variant.get("lang") or _UNKNOWN, _text_of(segment), variant)
         for variant in unit
         for segment in variant
         if _name(segment) == "seg"
@@ -91,14 +91,16 @@ def _units(unit: ElementTree.Element, source: str | None, target: str | None) ->
     for first in firsts if is_any else (exact or firsts)[:1]:
         for other in variants:
             if other is not first and (target is None or same_variety(other[0], target)):
-                is_by_model = unit.get("creationid") == _BY_MACHINE and not unit.get("changeid")
+                own = unit.attrib | other[2].attrib
+                is_by_model = (own.get("changeid") or own.get("creationid")) == _BY_MACHINE
                 if check:
                     is_by_model = check in (
                         check_of(first[1], other[1]),
                         check_of(other[1], first[1]),
                     )
                 language = None if first[0] == _UNKNOWN else first[0]
-                yield Unit(language, other[0], first[1], other[1], is_by_model)
+                date = own.get("changedate") or own.get("creationdate", "")
+                yield Unit(language, other[0], first[1], other[1], is_by_model, date)
 
 
 def _text_of(segment: ElementTree.Element) -> str:

@@ -1,8 +1,8 @@
 """`--update`: learns people's edits, keeps what has not changed, and translates the rest."""
 
 import shutil
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from accel_pipelines.jobs.memory.baseline import Baseline, Earlier
 from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.jobs.memory.edits import Findings, find_edits, keep_edits
 from accel_pipelines.jobs.memory.people import People, normalized
-from accel_pipelines.jobs.paths import Document
+from accel_pipelines.jobs.memory.written import is_recorded
+from accel_pipelines.jobs.paths import Document, files_in
 from accel_pipelines.jobs.publishing import free_name_beside, sync
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import MODEL, PERSON, Flag, Translation
@@ -41,13 +42,15 @@ class Update:
                     "be told from the rest. Nothing was changed. Pass the --memory of the run that "
                     "wrote it, or --overwrite to replace it."
                 )
+        self._left_behind = list(_left_behind(memory, documents))
 
     def learn(self) -> int:
         """Returns the number of edits, which are now safe."""
+        findings = [*self._left_behind, *self.findings.values()]
         with self._memory.transaction():
-            for found in self.findings.values():
+            for found in findings:
                 keep_edits(self._memory, found)
-        return sum(len(found.edits) for found in self.findings.values())
+        return sum(len(found.edits) for found in findings)
 
     def is_done(self, document: Document, facts: Mapping[str, Any]) -> bool:
         """`facts` are those that this run would record."""
@@ -148,3 +151,14 @@ class Update:
         return not translator.is_corrected(
             cell.text, kept.language, target, baseline.revision, cell.syntax
         )
+
+
+def _left_behind(memory: Memory, documents: Sequence[Document]) -> Iterator[Findings]:
+    """A folder's other outputs, whose sources may have been renamed. They stay as they are."""
+    targets = {each.target for each in documents}
+    for folder in filter(Path.is_dir, {own for each in documents if (own := each.output_folder)}):
+        for file in files_in(folder):
+            with suppress(OSError, ValueError):
+                is_ours = file not in targets and is_recorded(memory, file)
+                if is_ours and (found := find_edits(memory, file)):
+                    yield found

@@ -60,6 +60,11 @@ def versions_of(memory: Memory, file: Path, checksum: str) -> list[Written]:
     return [Written(number, own, json.loads(facts)) for number, own, facts in rows]
 
 
+def is_recorded(memory: Memory, file: Path) -> bool:
+    query = "SELECT id FROM outputs WHERE path = ? OR relative_path = ?"
+    return bool(memory.run(query, *_names(memory, file)))
+
+
 def rows_of(memory: Memory, version: Written) -> Iterator[Row]:
     query = "SELECT number, frame, identity, texts FROM rows WHERE output = ? ORDER BY number"
     for number, frame, identity, texts in memory.each(query, version.id):

@@ -112,7 +112,7 @@ _IN_ANY_TEXT = (
     (Role.WORD, r"(?<![\w&])[@#]\p{L}\w++"),
     # Footnote marks, and whatever else would pass for a placeholder or a language's tag.
     (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
-    (Role.ORNAMENT, r"(?:(?=[\p{ExtPict}\p{Regional_Indicator}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
+    (Role.ORNAMENT, r"(?:\p{Regional_Indicator}++|(?=[\p{ExtPict}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
 )  # fmt: skip
 # The first that matches at a place wins. Every repeat is bounded or cannot start again inside
 # itself, so that the search takes linear time.

@@ -60,6 +60,29 @@ def test_an_asset_that_was_replaced_stays(run):
     assert run({}, overwrite=True)["a.png"] == "English"
 
 
+def test_an_update_brings_the_assets_up_to_date(run, tmp_path):
+    options = {"memory": tmp_path / "memory", "update": True}
+    run({"in/a.md": "![](a.png) ![](b.png)", "in/a.png": "1", "in/b.png": "1"}, **options)
+    with pytest.warns(UserWarning, match=r"Not copied.*b\.png"):
+        found = run({"in/a.png": "2", "in/b.png": "2", "out/b.png": "German"}, **options)
+    assert (found["a.png"], found["b.png"]) == ("2", "German")
+
+
+def test_a_linked_document_is_no_asset(run):
+    run({"in/a.md": "[One](b.md)", "in/b.md": "One"})
+    assert run({}, include="a.md", overwrite=True)["b.md"] == "Bar"
+
+
+def test_an_edit_that_replaces_code_holds_for_that_code_alone(run, tmp_path):
+    options = {"memory": tmp_path / "memory", "update": True}
+    run({"in/a.md": "Run `one` now\n\nRun `two` now"}, **options)
+    edited = "Nun `eins`\n\nEha `two` abj"
+    assert run({"out/a.md": edited}, **options)["a.md"] == edited
+    found = run({"in/a.md": "Run `three` now\n\nRun `two` now"}, **options)
+    assert found["a.md"] == "Eha `three` abj\n\nEha `two` abj"
+    assert run.report.flags == {"source_changed": 1}
+
+
 def test_generic_files_are_taken_only_when_asked(run, tmp_path):
     files = {
         "in/a.md": "One", "in/a.json": '{"a": "One"}', "in/rows.json": '[{"a": "One"}]',

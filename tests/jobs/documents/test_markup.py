@@ -33,8 +33,12 @@ def check(translate, name, marked, **options):
         "## ⟦A heading⟧ {#own-id}\n",
         '+++\ntitle = "⟦A title⟧"\nslug = "the-slug"\n+++\n⟦Words⟧\n',
         "⟦It costs⟧ $5 ⟦or⟧ $6 ⟦as in⟧ [1]⟦, with snake_case⟧\n",
+        '!!! note "⟦A title⟧"\n\n    ⟦Some words⟧\n\n        the code\n',
+        "{% highlight c %}\n\nthe code\n\n{% endhighlight %}\n\n$$\nthe sum\n\nof all\n$$\n",
+        "⟦See⟧ https://a.org/wiki/Bar_(some_law) ⟦and⟧ [⟦this⟧]({{ site.url }}/page) ⟦now⟧\n",
+        "⟦The sum⟧ \\(a + the_rest\\) ⟦grows⟧\n",
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_markdown(marked, translate, cipher):
     check(translate, "a.md", marked)
@@ -50,8 +54,10 @@ def test_markdown(marked, translate, cipher):
         "<a href=x><div>⟦One⟧</div></a> {% if a > b %}⟦Two⟧{% endif %} <?php echo 1 ?>",
         "<p>⟦One⟧ &lt; ⟦two⟧ &amp; ⟦three⟧ &lt;⟦b⟧&gt;</p>",
         "<p>⟦Words⟧</p><div id='cut short",
+        "<p>⟦Dear⟧ <?= $a->name ?> ⟦and⟧ <%= other name %> ⟦today⟧</p>",
+        '<p><i class="material-icons">search</i> ⟦Find it⟧</p>',
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_html(marked, translate, cipher):
     check(translate, "a.html", marked)
@@ -117,6 +123,12 @@ def test_language_and_direction(translate, cipher):
     expected = '<html lang="ar" dir="rtl"><body><p lang="ar">1</p><code lang="en">1</code>'
     assert translate("a.html", page, tgt_lang="ar").read_text() == expected
     assert translate("a.html", expected).read_text().startswith('<html lang="de" dir="ltr">')
+
+
+def test_a_quotation_in_another_language_stays(translate, cipher):
+    with pytest.warns(UserWarning, match="fr"):
+        output = translate("a.html", '<html lang="en"><p>He said <q lang="fr">jamais</q> twice')
+    assert output.read_text() == '<html lang="de"><p>Ur fnvq <q lang="fr">jamais</q> gjvpr'
 
 
 def test_a_page_in_the_encoding_that_it_names(translate, cipher):

@@ -55,6 +55,30 @@ def test_slides(translate):
     assert b"Click to edit" in members_of(output)["ppt/slideMasters/slideMaster1.xml"]
 
 
+@pytest.mark.parametrize(
+    ("name", "part", "sign"),
+    [
+        ("report.docx", "word/document.xml", b"<w:bidi/>"),
+        ("talk.pptx", "ppt/slides/slide1.xml", b'rtl="1"'),
+    ],
+)
+def test_paragraphs_take_the_targets_direction(name, part, sign, translate, cipher):
+    assert sign in members_of(output := translate(name, tgt_lang="ar"))[part]
+    assert sign not in members_of(translate(name, output.read_bytes()))[part]
+
+
+def test_what_a_formula_seeks_by_a_pattern_stays(translate, cipher, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.oddHeader.center.text = "Page &P"
+    book.active.append(["Done", "Late again", "Very urgent", "Other"])
+    book.active.append(['=COUNTIF(A1,"<>Done")', '=COUNTIF(B1,"Late*")', '=SEARCH("urgent",C1)'])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.warns(UserWarning, match="stay as they are"):
+        output = translate("a.xlsx")
+    assert rows_of(output, "Sheet")[0] == ["Done", "Late again", "Very urgent", "Bgure"]
+    assert openpyxl.load_workbook(output).active.oddHeader.center.text == "Cntr &P"
+
+
 def test_a_whole_workbook_keeps_what_formulas_need(translate, cipher):
     with pytest.warns(UserWarning, match="Reviews!C4, Prices!A1, Prices!B1"):
         output = translate("reviews.xlsx")

@@ -142,12 +142,53 @@ def test_an_approval_outlasts_an_update(name, mark, approved, translate, cipher,
         ("a.arb", '{"a": "The {name}"}', "l'[1] { #", "l\u2019{name} '{' #"),
         ("a.json", '{"a": {"message": "All $B$"}}', "5$ [1]", "5$$ $B$"),
         ("a.json", '{"a": "{n, plural, other{# books}}"}', "5 Bücher #", "other{# Bücher '#'}"),
+        ("a.po", '#, java-format\nmsgid "All {0}"\nmsgstr ""', "l'un [1]", "l''un {0}"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_escapes_are_the_formats(name, source, answer, expected, translate, answer_with):
     answer_with(lambda _: answer)
     assert expected in translate(name, source).read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        ("a.po", '#, boost-format\nmsgid "Open %1% now"\nmsgstr ""', "Bcra %1% abj"),
+        ("a.po", '#, ruby-format\nmsgid "Open %<name>s now"\nmsgstr ""', "Bcra %<name>s abj"),
+        ("a.po", '#, gcc-internal-format\nmsgid "Open %qs now"\nmsgstr ""', "Bcra %qs abj"),
+        ("a.po", '#, lisp-format\nmsgid "Open ~A now"\nmsgstr ""', "Bcra ~A abj"),
+        ("a.po", 'msgid "  -a, --all=WHEN   show all"\nmsgstr ""', "-a, --all=WHEN   fubj nyy"),
+        ("a.properties", "a={0,choice,0#no files|1#one}", "{0,choice,0#ab svyrf|1#bar}"),
+        ("a.json", '{"a": {"message": "One", "title": "Two"}, "b": "Two"}', '"title": "Gjb"'),
+    ],
+    ids=range(7),
+)
+def test_each_dialects_placeholders_stay(name, source, expected, translate, cipher):
+    assert expected in translate(name, source).read_text()
+
+
+def test_a_placeholder_that_is_not_the_count_gets_no_number(translate, answer_with):
+    asked = answer_with(enciphered)
+    entry = 'msgid "%s has a song"\nmsgid_plural "%s has songs"\nmsgstr[0] ""\nmsgstr[1] ""'
+    translate("a.po", f"#, c-format\n{entry}")
+    assert sorted(asked) == ["[1] has a song", "[1] has songs"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "old", "new"),
+    [
+        ("a.po", '#, c-format\nmsgid "%s of %s"\nmsgstr ""', "%s bs %s", "%2$s von %1$s"),
+        ("a.po", 'msgid "&Open all"\nmsgstr ""', 'msgstr "&Bcra nyy', 'msgstr "Alle ö&ffnen'),
+        ("a.xml", "<resources><string>Open</string></resources>", "Bcra", "<b>Auf</b>"),
+    ],
+    ids=range(3),
+)
+def test_an_edit_keeps_its_own_placeholders(name, source, old, new, translate, cipher, tmp_path):
+    options = {"memory": tmp_path / "memory", "update": True}
+    output = translate(name, source, **options)
+    output.write_text(output.read_text().replace(old, new))
+    assert new in translate(name, source + "\n", **options).read_text()
 
 
 def test_keys_comments_and_what_is_not_translatable_stay(translate, answer_with):

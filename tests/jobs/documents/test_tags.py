@@ -29,7 +29,8 @@ def test_many_pairs_cost_the_sentence_nothing(translate, t5_small):
     [plain] = translate_texts(t5_small, [re.sub("<.*?>", "", MANY)])
     assert re.sub("<.*?>", "", output) == plain
     assert held(output) == {
-        "b": "Kinder", "i": "nicht", "u": "grünen Äpfel", "s": "Äpfel", "em": "Montag", "a": "verkaufen",
+        "b": "Kinder", "i": "nicht", "u": "grünen Äpfel", "s": "Äpfel", "em": "Montag",
+        "a": "verkaufen",
     }  # fmt: skip
 
 
