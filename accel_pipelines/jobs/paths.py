@@ -52,7 +52,8 @@ class Document:
 
     @property
     def flags(self) -> Path | None:
-        return self.target and self.target.with_name(self.target.name + FLAGS_SUFFIX)
+        dot = "." if self.format == "android" else ""  # Its build fails on any other visible file.
+        return self.target and self.target.with_name(dot + self.target.name + FLAGS_SUFFIX)
 
 
 @dataclass(frozen=True)

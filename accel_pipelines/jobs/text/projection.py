@@ -136,6 +136,11 @@ class _Projection:
             # A comma or a hyphen that the translation added may lie within, but at no edge.
             if self._target.is_sign(index) and self._target.text[slice(*each)] not in signs:
                 gains[index] = min(gains[index], -0.01)
+        ends_with_sign = self._source.is_sign(-1) and self._target.is_sign(-1)
+        if ends_with_sign and node.end == len(
+            self._source.ranges
+        ):  # Little attends to a full stop.
+            gains[-1] = max(gains[-1], 0.01)
         return gains
 
     def _place(

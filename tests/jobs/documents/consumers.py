@@ -87,6 +87,7 @@ def _catalog(file):
 def _office(file, open_with):
     open_with(file)
     runs = ["r", "t", "rPr", "b", "i", "lang", "proofErr", "is", "v"]
+    runs += ["sz", "color", "rFont", "family", "charset"] if file.suffix == ".xlsx" else []
     found = {n: _xml(data, runs) for n, data in members_of(file).items() if n.endswith(".xml")}
     return {name: own[0] for name, own in found.items()}, [
         t for own in found.values() for t in own[1]

@@ -107,6 +107,13 @@ def test_markdown_is_written_so_that_it_reads_back(
     assert translate("a.md", source).read_text() == expected
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_front_matter_with_other_line_ends(end, translate, cipher):
+    text = "---\nslug: one\ntitle: One\n---\nOne\n".replace("\n", end)
+    found = translate("a.md", text).read_bytes().decode()
+    assert found.replace('"', "") == text.replace("One", "Bar")
+
+
 def test_links_to_a_heading_still_arrive(translate, cipher):
     output = translate("a.md", "# Why `x` & how?\n\n## Notes\n\n## Notes\n\n## 42\n").read_text()
     assert re.findall('id="(.*?)"', output) == [

@@ -7,6 +7,8 @@ import docx
 import openpyxl
 import pptx
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 
 from accel_pipelines import translate_file
 from tests.cipher import enciphered
@@ -87,6 +89,19 @@ def test_a_whole_workbook_keeps_what_formulas_need(translate, cipher):
         [2, enciphered("The old house is small."), enciphered("Never"), 5],
     ]
     assert rows_of(output, "Prices") == [["Product", "Price"], [enciphered("White bread"), 2]]
+
+
+def test_spaces_and_full_stops_take_no_emphasis(translate, tmp_path):
+    """LibreOffice gives each run all of its properties, and a bold one may have fewer."""
+    plain, bold = InlineFont(rFont="Calibri", color="FF000000", b=False), InlineFont(b=True)
+    parts = (plain, "The "), (bold, "old house"), (plain, " is small.")
+    book = openpyxl.Workbook()
+    book.active["A1"] = CellRichText(*(TextBlock(*each) for each in parts))
+    book.active["A2"] = CellRichText("The house ", TextBlock(bold, "is small."))
+    book.save(tmp_path / "a.xlsx")
+    sheet = openpyxl.load_workbook(translate("a.xlsx", aligns=True), rich_text=True).active
+    runs = [run for [row] in sheet.values for run in row if isinstance(run, TextBlock)]
+    assert [run.text for run in runs if run.font.b] == ["alte Haus", "ist klein."]
 
 
 def test_a_column_of_a_workbook(translate, answer_with, tmp_path):

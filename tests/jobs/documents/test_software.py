@@ -161,8 +161,9 @@ def test_escapes_are_the_formats(name, source, answer, expected, translate, answ
         ("a.po", 'msgid "  -a, --all=WHEN   show all"\nmsgstr ""', "-a, --all=WHEN   fubj nyy"),
         ("a.properties", "a={0,choice,0#no files|1#one}", "{0,choice,0#ab svyrf|1#bar}"),
         ("a.json", '{"a": {"message": "One", "title": "Two"}, "b": "Two"}', '"title": "Gjb"'),
+        ("a.properties", "a=True\nb=One", "a=True\nb=Bar"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_each_dialects_placeholders_stay(name, source, expected, translate, cipher):
     assert expected in translate(name, source).read_text()
@@ -226,6 +227,12 @@ def test_keys_comments_and_what_is_not_translatable_stay(translate, answer_with)
 def test_refusals(name, text, cause, translate):
     with pytest.raises(ValueError, match=cause):
         translate(name, text)
+
+
+def test_flags_are_hidden_from_androids_build(translate, answer_with):
+    answer_with(str)
+    folder = translate("strings.xml").parent
+    assert [each.name for each in folder.glob("*.jsonl")] == [".out.strings.xml.flags.jsonl"]
 
 
 def test_substation(translate, answer_with):

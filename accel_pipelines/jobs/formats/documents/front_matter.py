@@ -24,11 +24,12 @@ _FIELD = re.compile(r"(?m)\A(?:\s*#.*\n)*[\w-]+:\s")
 
 def read_front_matter(draft: Draft) -> int:
     """Returns where the body starts."""
-    if not (front := _FRONT.match(draft.source)):
+    source = re.sub(r"\r(?!\n)", "\n", draft.source)  # Places stay the same.
+    if not (front := _FRONT.match(source)):
         return 0
     offset = front.start(2)
     if front[1] == "+++":
-        for field in _TOML.finditer(draft.source, offset, front.end(2)):
+        for field in _TOML.finditer(source, offset, front.end(2)):
             with suppress(json.JSONDecodeError):
                 value = json.loads(field[2]) if field[2][0] == '"' else field[2][1:-1]
                 _field(draft, field[1], value, *field.span(2))

@@ -1,5 +1,6 @@
 """Office splits a sentence into runs, each with its formatting. The plainest needs no tags."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,8 @@ _BLANK = "   "  # So many spaces are a line to write on, or a gap in the layout.
 _UNSEEN = frozenset([
     "altLang", "bmk", "dirty", "err", "hint", "lang", "noProof", "smtClean", "smtId", "webHidden",
 ])  # fmt: skip
+# In a look: bold, italics and underlining that are on, as an element or as an attribute.
+_EMPHASIS = re.compile(r"\b[biu](?:\((?:\('val', '|(?=\)))|', ')(?!0|false|off|none)")
 
 
 class Style(NamedTuple):
@@ -59,7 +62,7 @@ def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece]
     styles = {run.style.look: run.style for run in reversed(runs)}
     # Not by their lengths, since an output must be read in the same way.
     looks = {run.style.look for run in runs if run.text.strip()} or styles
-    base = min(looks, key=lambda look: (len(look), look), default="")
+    base = min(looks, key=lambda look: (len(_EMPHASIS.findall(look)), len(look), look), default="")
     pieces: list[Piece] = []
     for look, group in groupby(zip(items, _looks(items, base), strict=True), lambda pair: pair[1]):
         own = merged(item.text if isinstance(item, Run) else item for item, _ in group)

@@ -27,7 +27,10 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     # Java 8 reads these as Latin-1, so only a file that has UTF-8 already gets more.
     in_ascii = draft.source.isascii() or reading.encoding != "utf-8"
     for entry in _ENTRY.finditer(draft.source):
-        if not has_words(value := _value_of(entry["value"] or "")) or value in ("true", "false"):
+        if not has_words(value := _value_of(entry["value"] or "")) or value.lower() in (
+            "true",
+            "false",
+        ):
             continue
         dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
         string = String(value, dialect, draft, _value_of(entry["key"]))
