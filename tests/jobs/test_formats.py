@@ -357,7 +357,7 @@ def test_parquet_from_spark_and_pandas(through):
         ("a.jsonl", '{"text": "far", "text_de": ""}', "already has"),
         ("a.jsonl", "x" * 3_000_000, "Line 1 .* 1,000,000 characters"),
         ("a.txt", "far", "has no columns"),
-        ("a.xlsx", "far", "--format"),
+        ("a.xyz", "far", "--format"),
     ],
     ids=range(15),
 )
@@ -370,7 +370,7 @@ def test_the_cause_is_named(through, name, content, message, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("app_de.ts", '<?xml version="1.0"?>\n<!DOCTYPE TS>\n<TS language="de">\n</TS>\n'),
+        ("map.ts", '<?xml version="1.0"?>\n<tileset>\n</tileset>\n'),
         ("main.ts", 'import { a } from "b"\n\nconsole.log(a)\n'),
         ("run.pl", "use strict;\nmy $a = 1;\n"),
         ("Program.cs", "using System;\nclass A\n{\n}\n"),

@@ -207,12 +207,13 @@ def test_a_job_chooses_its_model_and_says_which(own_defaults, capsys):
 
 
 def test_a_pair_without_a_model_goes_through_english(own_defaults, marking):
-    write("a.txt", "Le colis est en retard. Il fait beau.", ENGLISH, ITALIAN)
+    english = "We waited for the parcel all through the week."  # too long to lean on its file
+    write("a.txt", "Le colis est en retard. Il fait beau.", english, ITALIAN)
     report = translate_file(None, "a.txt", "b.txt", tgt_lang="de", glossary={"colis": "Paket"})
     assert report.models["fr to de"] == [own_defaults["fr", "en"], T5]
     assert lines_of("b.txt") == [
         "ende sera Le Paket est en retard. ende sera Il fait beau.",
-        f"ende {enciphered(ENGLISH)}",
+        f"ende {enciphered(english)}",
         ITALIAN,
     ]
 

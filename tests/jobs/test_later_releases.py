@@ -31,8 +31,10 @@ def half_done(request, pipe, tmp_path, monkeypatch):
     def half_done(name):
         job = HalfDone(name, pipe, tmp_path)
         if name == "folder":
-            (unknown := job.source / "a.md").write_text("blue light\n")
-            for path in unknown, job.source:
+            unknown = [job.source / "a.md", job.source / "a.rst"]  # to e647cbe
+            for path in unknown:
+                path.write_text("blue light\n")
+            for path in *unknown, job.source:
                 os.utime(path, (1e8, 1e8))
         if request.param == "this release":
             shutil.rmtree(f"{job.target}.partial")
@@ -82,7 +84,8 @@ def other_content(record):
 
 
 def more_records(record):
-    return [record, replace(record, content="", cells=(), render=lambda _: "", rows=0)]
+    nothing = record.render([cell.text for cell in record.cells])[:0]
+    return [record, replace(record, content="", cells=(), render=lambda _: nothing, rows=0)]
 
 
 def edit(file):
@@ -112,8 +115,8 @@ def test_cues_in_other_groups(half_done, monkeypatch):
 
 def test_a_folder_with_more_suffixes(half_done, monkeypatch):
     job = half_done("folder")
-    monkeypatch.setitem(FORMATS, "text", replace(FORMATS["text"], suffixes=(".txt", ".md")))
-    assert str(job.target / "a.md") in job.check_resumes().outputs
+    monkeypatch.setitem(FORMATS, "text", replace(FORMATS["text"], suffixes=(".txt", ".rst")))
+    assert str(job.target / "a.rst") in job.check_resumes().outputs
 
 
 def test_a_folder_in_another_order(half_done, monkeypatch):
