@@ -16,10 +16,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import transformers
-
-from accel_pipelines import pipeline, translate_texts
-from benchmarks.corpus import TASK, argument_parser, chrf, read_lines
+from accel_pipelines import translate_texts
+from benchmarks.corpus import argument_parser, chrf, read_lines
+from benchmarks.parts import run_parts
 
 STRINGS = Path(__file__).with_name("interface_strings.txt")  # with each protected span in ⟦ ⟧
 
@@ -113,19 +112,10 @@ def _report(flags: Sequence[dict[str, Any]], total: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, scaling, articles, spans)}
     parser = argument_parser(__doc__, "google-t5/t5-small")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--precision", default="float32")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=10_000, help="of the smaller file, in scaling")
-    arguments = parser.parse_args()
-    transformers.utils.logging.disable_progress_bar()
-    pipe = pipeline(TASK, arguments.model, precision=arguments.precision, fallback=False)
-    for beams in arguments.beams:
-        print(f"{arguments.model}, {arguments.precision}, {beams} beams")
-        for name in arguments.parts:
-            parts[name](pipe, arguments, beams)
+    run_parts(parser, [speed, scaling, articles, spans], "float32")
 
 
 if __name__ == "__main__":

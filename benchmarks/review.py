@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import transformers
-
-from accel_pipelines import pipeline, translate_file, translate_texts
+from accel_pipelines import translate_file, translate_texts
 from accel_pipelines.languages.detection import evidence_of, shares_of
-from benchmarks.corpus import TASK, argument_parser, chrf, read_lines
+from benchmarks.corpus import argument_parser, chrf, read_lines
+from benchmarks.parts import run_parts
 
 # Each has a line and, if t5-small invented its translation with 4 beams, that translation.
 ODD_LINES = Path(__file__).with_name("odd_lines.tsv")
@@ -104,18 +103,9 @@ def detection(pipe: Any, arguments: Namespace, beams: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ranking, inventions, detection)}
     parser = argument_parser(__doc__, "google-t5/t5-small")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--precision", default="int8")
     parser.add_argument("--targets", nargs="+", choices=LANGUAGES[1:], default=["de"])
-    arguments = parser.parse_args()
-    transformers.utils.logging.disable_progress_bar()
-    pipe = pipeline(TASK, arguments.model, precision=arguments.precision, fallback=False)
-    for beams in arguments.beams:
-        print(f"{arguments.model}, {arguments.precision}, {beams} beams")
-        for name in arguments.parts:
-            parts[name](pipe, arguments, beams)
+    run_parts(parser, [ranking, inventions, detection], "int8")
 
 
 if __name__ == "__main__":

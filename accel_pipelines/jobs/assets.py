@@ -8,10 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.folders import matching
+from accel_pipelines.jobs.folders import format_for, matching
 from accel_pipelines.jobs.formats.documents.html_attributes import links_in_style
-from accel_pipelines.jobs.formats.registry import FORMATS, format_of
-from accel_pipelines.jobs.formats.sniffing import format_in, is_for_programs
 from accel_pipelines.jobs.memory.job_memory import JobMemory
 from accel_pipelines.jobs.paths import Paths
 from accel_pipelines.jobs.publishing import check_writable
@@ -40,7 +38,8 @@ def copy_assets(
     copied, left = set(), []
     for root, assets in found.items():
         for key in sorted(assets - translated):
-            if matching(key, excluded) or _is_translatable(folder, key):
+            # A text's copy would stand where another run writes, or wrote, its translation.
+            if matching(key, excluded) or format_for(folder / key, key):
                 continue
             if _copy(folder, key, root / key, place, memory):
                 copied.add(folder / key)
@@ -66,14 +65,6 @@ def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> I
             if asset.suffix.lower() == ".css":
                 css = file.read_text("utf-8", "replace")
                 yield from _linked(folder, asset, list(links_in_style(css)), seen)
-
-
-def _is_translatable(folder: Path, key: Path) -> bool:
-    """A copy would stand where another run writes, or wrote, its translation."""
-    name = format_of(key)
-    if name is None or FORMATS[name].is_generic:
-        return False
-    return bool(format_in(folder / key, False)) and not is_for_programs(folder / key, key)
 
 
 def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory, memory: JobMemory) -> bool:

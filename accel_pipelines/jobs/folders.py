@@ -24,7 +24,9 @@ def chosen_files(
         if excluding or (options.include and not including):
             continue
         is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
-        if is_input and (name := options.format or _format_for(file, key, including, options)):
+        if is_input and (
+            name := options.format or format_for(file, key, including, bool(options.columns))
+        ):
             chosen[file] = name
         else:
             passed_over.append(file)
@@ -40,12 +42,15 @@ def chosen_files(
     return chosen, passed_over
 
 
-def _format_for(file: Path, key: Path, patterns: Sequence[str], options: Options) -> str | None:
+def format_for(
+    file: Path, key: Path, patterns: Sequence[str] = (), has_columns: bool = False
+) -> str | None:
+    """None if a job passes it over. `patterns` are those of --include that it matches."""
     if (by_name := format_of(file)) is None:
         return None
     if FORMATS[by_name].is_generic and by_name not in (format_of(Path(each)) for each in patterns):
         return None
-    name = format_in(file, bool(options.columns))
+    name = format_in(file, has_columns)
     if FORMATS[by_name].is_generic:
         return name
     is_named = {key.as_posix(), key.name} & {*patterns}

@@ -84,6 +84,11 @@ def base_language(code: str) -> str:
     return locale.language if (locale := _parsed(code)) else language_of(code)
 
 
+def may_be_same_language(one: str | None, other: str | None) -> bool:
+    """One that is not known matches any."""
+    return not one or not other or base_language(one) == base_language(other)
+
+
 @lru_cache(4096)
 def same_variety(one: str, other: str) -> bool:
     """Whether text in one serves for the other: `pt` does for `pt-BR`, and `pt-PT` does not."""

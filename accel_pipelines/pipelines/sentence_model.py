@@ -149,13 +149,11 @@ class SentenceModel:
 
     def align(self, pairs: Sequence[tuple[str, str]]) -> list[list[list[int]] | None]:
         """For each word of a translation, its link to each of the sentence's, in thousandths."""
-        heads = self._aligning_heads
+        if (heads := self._aligning_heads) is None:
+            return [None] * len(pairs)
 
         def links(index: int, scores: Scores, pieces: list[str], first: int) -> Any:
-            if (
-                heads is None
-                or (forced := self._forced(pairs[index], scores, pieces, first)) is None
-            ):
+            if (forced := self._forced(pairs[index], scores, pieces, first)) is None:
                 return None
             return np.ceil(1000 * links_of(forced, heads)).astype(int).tolist()
 

@@ -104,7 +104,8 @@ def test_help_imports_neither_torch_nor_transformers(run_python):
         for command in [], ["translate"], ["bench"]:
             with contextlib.suppress(SystemExit):
                 main([*command, "--help"])
-        print(sorted({"torch", "transformers", "numba"} & sys.modules.keys()))
+        slow = {"torch", "transformers", "numba", "markdown_it", "yaml"}
+        print(sorted(slow & sys.modules.keys()))
     """
     printed = run_python(code)
     assert printed.endswith("[]\n") and all(name in printed for name in ACCELERATORS)

@@ -7,8 +7,8 @@ from pathlib import Path, PurePath
 from typing import IO, cast
 
 from accel_pipelines.jobs.formats import json_file, jsonl, parquet, plain, subtitles, tables
-from accel_pipelines.jobs.formats.documents import html_text, markdown
-from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT
+from accel_pipelines.jobs.formats.documents import html_text
+from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT, Draft
 from accel_pipelines.jobs.formats.documents.reading import BytesWriter, DocumentReader, Parse
 from accel_pipelines.jobs.formats.lines import TextWriter
 from accel_pipelines.jobs.formats.office import drawings, epub, word, workbook
@@ -43,6 +43,12 @@ def _document(
     return Format(tuple(suffixes.split()), read, writer=BytesWriter, is_document=True, **others)
 
 
+def _parse_markdown(data: bytes, name: str, reading: Reading) -> Draft:
+    from accel_pipelines.jobs.formats.documents import markdown  # It would slow every start.
+
+    return markdown.parse(data, name, reading)
+
+
 FORMATS = {
     "text": Format((".txt", ".text"), plain.read),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
@@ -53,7 +59,7 @@ FORMATS = {
     "srt": Format((".srt",), subtitles.read_srt),
     "vtt": Format((".vtt",), subtitles.read_webvtt),
     "ass": Format((".ass", ".ssa"), subtitles.read_substation, is_document=True),
-    "markdown": _document(".md .markdown", markdown.parse),
+    "markdown": _document(".md .markdown", _parse_markdown),
     "html": _document(".html .htm .xhtml", html_text.parse),
     "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
     "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),

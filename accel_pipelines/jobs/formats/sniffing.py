@@ -47,8 +47,9 @@ def format_in(file: Path, has_columns: bool) -> str | None:
         is_rows = len(lines) > 1 and lines[1].startswith("{") and lines[0] != "{"
         is_object = not lines or lines[0].startswith("{")
         return "messages" if is_object and not (is_rows or has_columns) else name
-    root = _ROOT.search(" ".join(lines)) if lines and lines[0].startswith("<") else None
-    return {"TS": "qt", "xliff": "xliff"}[root[1]] if root else None if name == "qt" else name
+    if lines and lines[0].startswith("<") and (root := _ROOT.search(" ".join(lines))):
+        return "qt" if root[1] == "TS" else "xliff"
+    return None if name == "qt" else name
 
 
 def is_corpus(file: Path) -> bool:

@@ -15,7 +15,7 @@ from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, writ
 from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
 from accel_pipelines.jobs.memory.written import model_units
 from accel_pipelines.jobs.publishing import check_writable, move, new_name_in
-from accel_pipelines.languages.codes import base_language, same_variety
+from accel_pipelines.languages.codes import may_be_same_language, same_variety
 
 _File = str | os.PathLike[str]
 _TMX = ".tmx"
@@ -103,8 +103,8 @@ def export_memory(
 
     def chosen(units: Iterable[Unit]) -> Iterator[Unit]:
         for unit in units:
-            sources = {base_language(each) for each in (src_lang, unit.source_language) if each}
-            if len(sources) < 2 and same_variety(unit.target_language, tgt_lang or unit[1]):
+            is_from = may_be_same_language(src_lang, unit.source_language)
+            if is_from and same_variety(unit.target_language, tgt_lang or unit.target_language):
                 counts["by_model" if unit.is_by_model else "by_people"] += 1
                 yield unit
 

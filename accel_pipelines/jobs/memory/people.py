@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from accel_pipelines.jobs.memory.database import Memory, digest
-from accel_pipelines.languages.codes import base_language, same_variety, standard_tag
+from accel_pipelines.languages.codes import (
+    base_language,
+    may_be_same_language,
+    same_variety,
+    standard_tag,
+)
 
 _MOST_NEWS = 100_000
 _WORD = re.compile("[A-Za-z]+")
@@ -120,5 +125,5 @@ class People:
             entry
             for entry in map(_Entry._make, self._memory.run(query, _key(text, target)))
             if same_variety(entry.target_language, target)
-            and len({base_language(each) for each in (source, entry.source_language) if each}) < 2
+            and may_be_same_language(source, entry.source_language)
         ]

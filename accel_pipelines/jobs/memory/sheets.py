@@ -4,13 +4,19 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.tables import unguarded
 from accel_pipelines.jobs.memory.database import digest
 from accel_pipelines.jobs.memory.people import Unit, normalized
 from accel_pipelines.jobs.memory.spreadsheets import is_workbook, read_table
-from accel_pipelines.languages.codes import base_language, is_listed, same_variety, short_code
+from accel_pipelines.languages.codes import (
+    is_listed,
+    may_be_same_language,
+    same_variety,
+    short_code,
+)
 
 _TITLE_ROWS = 10
 _SYNONYMS = {
@@ -21,6 +27,15 @@ _SYNONYMS = {
 # Codes of languages that far more often head a row's number, a time or a category.
 _SELDOM_LANGUAGES = {"id", "no", "nr", "ts", "to", "cat"}
 _LOCALE = re.compile(r"[a-z]{2,3}(?:[-_][a-z0-9]{2,4}){0,2}|[a-z]{4,12}", re.IGNORECASE)
+
+
+class _Pair(NamedTuple):
+    """Two columns, by their places."""
+
+    source: int
+    translation: int
+    source_language: str | None
+    target_language: str
 
 
 def check_of(source: str, translation: str) -> str:
@@ -40,10 +55,10 @@ def units_in(
             continue
         if "source" in names and {"translation", "correction"} & {*names}:
             return _by_name(rows, names, source, target, is_guarded=not is_workbook(file))
-        if columns := _translated_columns(cells, target):
-            return _by_suffix(rows, len(cells), columns, source, target, not is_workbook(file))
+        if pairs := _translated_columns(cells, source, target):
+            return _by_column(rows, len(cells), pairs, target, is_guarded=not is_workbook(file))
         if len(languages := _languages_in(cells, source, target)) > 1:
-            return _by_language(rows, len(cells), languages, source, target)
+            return _by_column(rows, len(cells), _from_the_first(languages, source), target)
     if must_be_ours:
         raise FileExistsError(
             f"{file} exists, and is no review sheet. Give the sheet another name."
@@ -64,10 +79,12 @@ def _languages_in(header: Sequence[str], *named: str | None) -> dict[int, str]:
     return {at: name for at, name in names if _is_language(name) and name.lower() not in unlikely}
 
 
-def _translated_columns(header: Sequence[str], target: str | None) -> list[tuple[int, int, str]]:
-    """As a job names them, `text` and `text_de`: both places, and the language."""
+def _translated_columns(
+    header: Sequence[str], source: str | None, target: str | None
+) -> list[_Pair]:
+    """As a job names them, `text` and `text_de`."""
     return [
-        (first, at, code)
+        _Pair(first, at, source, code)
         for first, own in enumerate(header)
         for at, name in enumerate(header)
         if own and name.startswith(f"{own}_")
@@ -81,42 +98,29 @@ def _padded(place: str, cells: list[str], width: int) -> list[str]:
     return (cells + [""] * width)[:width]
 
 
-def _by_language(
-    rows: Iterator[tuple[str, list[str]]],
-    width: int,
-    languages: dict[int, str],
-    source: str | None,
-    target: str | None,
-) -> Iterator[Unit]:
-    firsts = [at for at, code in languages.items() if not source or _is_same(code, source)]
+def _from_the_first(languages: dict[int, str], source: str | None) -> list[_Pair]:
+    firsts = [at for at, code in languages.items() if may_be_same_language(code, source)]
     if not firsts:
         raise ValueError(f"No column is in {source}. They are in {', '.join(languages.values())}.")
-    language = languages.pop(firsts[0])
-    for place, cells in rows:
-        cells = _padded(place, cells, width)
-        for at, code in languages.items():
-            if target is None or same_variety(code, target):
-                yield Unit(language, code, cells[firsts[0]], cells[at])
+    first = firsts[0]
+    return [
+        _Pair(first, at, languages[first], code) for at, code in languages.items() if at != first
+    ]
 
 
-def _by_suffix(
+def _by_column(
     rows: Iterator[tuple[str, list[str]]],
     width: int,
-    columns: Sequence[tuple[int, int, str]],
-    source: str | None,
+    pairs: Sequence[_Pair],
     target: str | None,
-    is_guarded: bool,
+    is_guarded: bool = False,
 ) -> Iterator[Unit]:
+    pairs = [each for each in pairs if target is None or same_variety(each.target_language, target)]
     for place, cells in rows:
         cells = _padded(place, cells, width)
-        for first, at, code in columns:
-            if target is None or same_variety(code, target):
-                own = unguarded(cells[at]) if is_guarded else cells[at]
-                yield Unit(source, code, cells[first], own)
-
-
-def _is_same(one: str, other: str) -> bool:
-    return base_language(one) == base_language(other)
+        for source, translation, source_language, target_language in pairs:
+            own = unguarded(cells[translation]) if is_guarded else cells[translation]
+            yield Unit(source_language, target_language, cells[source], own)
 
 
 def _by_name(
@@ -131,9 +135,7 @@ def _by_name(
         if not (language := row.get("target_language", "").strip() or target):
             raise ValueError(f"{place} has no target_language. Name it with --to.")
         named = row.get("source_language", "").strip() or source
-        if not same_variety(language, target or language) or (
-            source and named and not _is_same(named, source)
-        ):
+        if not (same_variety(language, target or language) and may_be_same_language(named, source)):
             continue
         texts = [row.get(name, "") for name in ("source", "translation", "correction")]
         check = row.get("check", "").strip()

@@ -1,5 +1,7 @@
 """The target language, as documents name it."""
 
+from functools import cache
+
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.languages.codes import same_variety, standard_tag
 
@@ -19,6 +21,7 @@ def needed_tag(reading: Reading, name: str) -> str:
     return tag
 
 
+@cache  # Each of a document's paragraphs asks.
 def in_full(tag: str) -> tuple[str, str, str]:
     """Its language, script and region, with the usual ones for what it leaves open."""
     from langcodes import Language

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import Escape, Piece, markup_of, plain_text
 from accel_pipelines.jobs.formats.documents.tree import Node, escaped, with_attribute
-from accel_pipelines.jobs.formats.office.runs import Run, Style, look_of, pieces_of
+from accel_pipelines.jobs.formats.office.runs import Run, Style, pieces_of, style_of
 
 LONGEST_CELL, MOST_COLUMNS = 32_767, 16_384
 _NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -53,15 +53,13 @@ class RichText(NamedTuple):
 def rich_text(draft: Draft, item: Node) -> RichText:
     """Of a shared or an inline string. Its phonetic guide would not fit a translation."""
     if not (runs := item.named("r")):
-        text = from_workbook("".join(each.text for each in item.named("t")))
-        return RichText([text], partial(_text, item.prefix))
-    items = []
-    for run in runs:
-        own, text = run.child("rPr"), from_workbook("".join(each.text for each in run.named("t")))
-        items.append(
-            Run(text, Style(look_of(own), draft.source[own.start : own.end] if own else ""))
-        )
+        return RichText([_text_in(item)], partial(_text, item.prefix))
+    items = [Run(_text_in(run), style_of(run, draft.source)) for run in runs]
     return RichText(*pieces_of(items, partial(_run, item.prefix)))
+
+
+def _text_in(node: Node) -> str:
+    return from_workbook("".join(each.text for each in node.named("t")))
 
 
 def _text(prefix: str, text: str) -> str:

@@ -111,11 +111,7 @@ class Package:
 
     def main_part(self, root: str, kind: str) -> str:
         parts = [part for own, part in self.related("").values() if own == "officeDocument"]
-        if (
-            not parts
-            or not self.has(parts[0])
-            or f"{root}".encode() not in self.data_of(parts[0])[:500]
-        ):
+        if not parts or not self.has(parts[0]) or root.encode() not in self.data_of(parts[0])[:500]:
             raise ValueError(f"{self.name} is damaged, or is no {kind}.")
         return parts[0]
 

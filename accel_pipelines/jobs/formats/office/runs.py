@@ -50,6 +50,11 @@ def look_of(properties: Node | None) -> str:
     return "".join([*map(str, values), *inner])
 
 
+def style_of(run: Node, source: str) -> Style:
+    own = run.child("rPr")
+    return Style(look_of(own), source[own.start : own.end] if own else "")
+
+
 def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece], Escape]:
     """With the way to write the text that is in no pair."""
     items = [

@@ -20,7 +20,7 @@ from accel_pipelines.jobs.formats.documents.tree import Node, code_of, escaped, 
 from accel_pipelines.jobs.formats.office.direction import set_direction
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, office_language, read_drawings
 from accel_pipelines.jobs.formats.office.package import Package
-from accel_pipelines.jobs.formats.office.runs import Run, Style, around, look_of, pieces_of
+from accel_pipelines.jobs.formats.office.runs import Run, Style, around, pieces_of, style_of
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
@@ -140,9 +140,8 @@ class _Paragraph:
         return pair if has_words(plain_text(pair.children)) else None
 
     def _run(self, run: Node) -> Iterator[_Item]:
-        own = run.child("rPr")
-        style = Style(look_of(own), self._draft.source[own.start : own.end] if own else "")
-        if own is not None:
+        style = style_of(run, self._draft.source)
+        if (own := run.child("rPr")) is not None:
             self._properties.setdefault(style.markup, own)
         for node in run.elements:
             if node.name == "t" or node.name in _CHARACTERS:
