@@ -17,6 +17,10 @@ _WORDS = {
 def run(arguments: argparse.Namespace) -> int:
     memory, file = arguments.memory, arguments.file
     languages = {"src_lang": arguments.src_lang, "tgt_lang": arguments.tgt_lang}
+    if arguments.action == "import" and (arguments.only_people or arguments.overwrite):
+        raise ValueError("--only-people and --overwrite are for an export.")
+    if arguments.action == "export" and arguments.encoding != "utf-8":
+        raise ValueError("--encoding is for an import. An export is in UTF-8.")
     if arguments.action == "import":
         counts = import_memory(memory, file, **languages, encoding=arguments.encoding)
         words = _WORDS | {"by_model": "A model's, unedited, and so left out"}

@@ -6,6 +6,7 @@ import textwrap
 import pytest
 
 from accel_pipelines import translate_file, translate_texts
+from accel_pipelines.jobs.text.spans import marked_spans
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -265,3 +266,8 @@ def test_a_text_file_keeps_its_lines_and_its_code(cipher, tmp_path):
 def test_an_invented_number_is_flagged(t5_small, answer_with, source, output, is_flagged):
     answer_with(lambda _: output)
     assert reasons(t5_small, source) == ["changed_number"] * is_flagged
+
+
+def test_a_long_run_of_flags_is_one_span():
+    flags = "\U0001f1e9\U0001f1ea" * 400_000
+    assert [span.output for span in marked_spans(f"Go {flags} now")] == [flags]

@@ -104,6 +104,17 @@ def test_tmx_as_other_tools_write_it(cipher, capsys):
     ]
 
 
+@pytest.mark.parametrize(
+    ("action", "option"),
+    [("import", "--only-people"), ("import", "--overwrite"), ("export", "--encoding=cp1252")],
+)
+def test_the_other_actions_option_is_refused(action, option, capsys):
+    teach(("far", "weit"))
+    file = "mine.csv" if action == "import" else "all.csv"
+    assert main(["memory", action, file, "--memory=tm", option]) == 2
+    assert option.partition("=")[0] in capsys.readouterr().err
+
+
 def test_tmx_with_several_translations_of_a_text(cipher):
     units = [
         ('changedate="20250101T000000Z"', "", "neu"),
