@@ -21,6 +21,7 @@ from accel_pipelines.engine.request import (
 )
 from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.hf.patching import unpatched
+from accel_pipelines.parallel.team import check_stop
 
 _MOST_ROWS, _MOST_TOKENS = 32, 4096
 
@@ -30,6 +31,7 @@ def generate(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
     size, found = 1 if is_seeded else job.batch_size or 1, []
     with torch.no_grad(), _without_dropout(model), torch.random.fork_rng(enabled=is_seeded):
         for first in range(0, len(job.sources), size):
+            check_stop()
             if job.seeds and is_seeded:
                 torch.manual_seed(job.seeds[first])
             found += _generate_batch(model, job, job.sources[first : first + size])

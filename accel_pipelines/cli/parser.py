@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATIO
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.speech.paths import SUFFIXES
 from accel_pipelines.loading.manifest import PRECISIONS
+from accel_pipelines.server.limits import Limits
 from accel_pipelines.shortlist import DEFAULT_SIZE
 
 
@@ -18,7 +20,8 @@ def make_parser() -> argparse.ArgumentParser:
     """A command's name is also that of the module whose `run` does it."""
     parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_options in _translate, _transcribe, _memory, _export, _shortlist, _info, _bench, _cache:
+    each = _translate, _transcribe, _serve, _memory, _export, _shortlist, _info, _bench, _cache
+    for add_options in each:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
@@ -37,18 +40,8 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-def _model(parser: argparse.ArgumentParser, running: bool) -> None:
-    """`running` is for a job. Otherwise it has what an export keeps."""
-    add = parser.add_argument_group("the model").add_argument
-    if running:
-        add("--model", help="a hub id, a folder or an export; by default, one for each pair")
-        add("--from", dest="source", metavar="LANGUAGE", help="such as en, or auto for each text's")
-        add("--to", dest="targets", action="append", metavar="LANGUAGES",
-            help="such as de, or de,fr; repeatable")  # fmt: skip
-    else:
-        add("--model", required=True, help="a hub id, a folder or an export")
-        add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
-        add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="such as de")
+def _model_options(add: Callable[..., object], running: bool) -> None:
+    """Unless `running`, only those that an export keeps."""
     _offline(add)
     add("--prompt", metavar="TEMPLATE", type=values.prompt,
         help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
@@ -67,12 +60,22 @@ def _model(parser: argparse.ArgumentParser, running: bool) -> None:
         add("--device", type=values.device, help="such as cpu, cuda or 0")
 
 
+def _text_options(add: Callable[..., object]) -> None:
+    add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
+    add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
+
+
 def _translate(parser: argparse.ArgumentParser) -> None:
     """Translate a file or a folder. If it is stopped, the same command carries on."""
     parser.add_argument("input", metavar="INPUT", help="a file, a folder, or - for standard input")
     parser.add_argument("-o", "--output", required=True,
         help="the same, or - for standard output; {lang} stands for each target")  # fmt: skip
-    _model(parser, running=True)
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", help="a hub id, a folder or an export; by default, one for each pair")
+    add("--from", dest="source", metavar="LANGUAGE", help="such as en, or auto for each text's")
+    add("--to", dest="targets", action="append", metavar="LANGUAGES",
+        help="such as de, or de,fr; repeatable")  # fmt: skip
+    _model_options(add, running=True)
 
     add = parser.add_argument_group("the input").add_argument
     add("--column", dest="columns", action="append", default=[], metavar="NAME",
@@ -87,8 +90,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--skip-bad", action="store_true", help="carry bad rows over untranslated, and flag them")
 
     add = parser.add_argument_group("the text").add_argument
-    add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
-    add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
+    _text_options(add)
     add("--max-line-length", type=values.count, metavar="N", help="of subtitles, in characters")
 
     add = parser.add_argument_group("people's corrections").add_argument
@@ -138,6 +140,38 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the summary as one JSON object")
 
 
+def _serve(parser: argparse.ArgumentParser) -> None:
+    """Serve LibreTranslate's API over HTTP. All requests share the model's batches."""
+    add = parser.add_argument_group("the models").add_argument
+    add("--model", dest="models", action="append", required=True, metavar="MODEL",
+        help="a hub id, a folder or an export; repeatable, for more pairs")  # fmt: skip
+    for option, name in ("--from", "sources"), ("--to", "targets"):
+        add(option, dest=name, action="append", metavar="LANGUAGES",
+            help="such as de, or de,fr; by default, all that the model declares")  # fmt: skip
+    _model_options(add, running=True)
+
+    add = parser.add_argument_group("the text").add_argument
+    _text_options(add)
+    add("--memory", metavar="FILE", help="a translation memory, which also keeps new translations")
+
+    add = parser.add_argument_group("access").add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--port", type=values.port, default=5000, help="or 0 for a free one (%(default)s)")
+    add("--api-key", dest="api_keys", action="append", metavar="KEY",
+        help="repeatable; or set ACCEL_PIPELINES_API_KEY, which ps does not show")  # fmt: skip
+    add("--no-api-key", action="store_true", help="let anyone in, even beyond loopback")
+    add("--allow-origin", dest="origins", action="append", default=[], metavar="ORIGIN",
+        help="a site whose pages may call it, such as https://example.org; repeatable")  # fmt: skip
+    add("--allow-host", dest="hosts", action="append", default=[], metavar="NAME",
+        help="a further name that it is reached by, as behind a proxy; repeatable")  # fmt: skip
+
+    add = partial(parser.add_argument_group("limits").add_argument, type=values.count, metavar="N")
+    add("--max-characters", default=Limits.characters, help="of a request (%(default)s)")
+    add("--max-file-size", default=Limits.megabytes, help="in MB (%(default)s)")
+    add("--max-queue", default=Limits.queue, help="requests at a time (%(default)s)")
+    add("--timeout", default=Limits.seconds, help="of a request, in seconds (%(default)s)")
+
+
 def _memory(parser: argparse.ArgumentParser) -> None:
     """Import people's translations into a translation memory, or export what it has."""
     add = parser.add_argument
@@ -158,7 +192,11 @@ def _export(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="FOLDER")
     add("--task", choices=[TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT], default=TRANSLATION)
     add("--overwrite", action="store_true", help="write into a folder that is not empty")
-    _model(parser, running=False)
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", required=True, help="a hub id, a folder or an export")
+    add("--from", dest="src_lang", metavar="LANGUAGE", help="such as en")
+    add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="such as de")
+    _model_options(add, running=False)
 
 
 def _shortlist(parser: argparse.ArgumentParser) -> None:

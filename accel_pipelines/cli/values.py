@@ -15,6 +15,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def port(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**16:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port, from 0 to 65535")
+    return int(text)
+
+
 def device(text: str) -> int | str:
     return int(text) if text.lstrip("-").isdecimal() else text
 

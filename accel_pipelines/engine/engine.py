@@ -1,22 +1,29 @@
 """Runs a request: a queue of prompts, a scheduler on each core, and results in input order."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
 
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
 from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.dispatcher import Batching, Dispatcher, run_here
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.model.audio_encoder import STRIDE
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
-from accel_pipelines.engine.scheduler import Budget, Scheduler, expected_slots
+from accel_pipelines.engine.scheduler import (
+    Budget,
+    Finished,
+    PromptSource,
+    Scheduler,
+    expected_slots,
+)
 from accel_pipelines.engine.scoring import Reduce, ScoringState
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
@@ -39,13 +46,14 @@ _Result = TypeVar("_Result")
 
 
 class Engine:
-    """Holds no state of a call, so threads can share it."""
+    """Calls from several threads share its batches."""
 
     def __init__(self, model: Model, threads: int, torch_cap: int | None = None) -> None:
         """`torch_cap` is for kernels that call torch's threaded operators."""
         self.model = model
         self._torch_cap = torch_cap
         self._threads = threads if model.kernels.device.type == "cpu" else 1
+        self._dispatcher = Dispatcher(self._threads)
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
@@ -56,8 +64,8 @@ class Engine:
             times = TimestampRule(self.model.spec.decoder.vocabulary - 1, 0, None, True)
             prompt = replace(prompt, audio=window)
             timed = replace(options, speech=SpeechOptions(timestamps=times))
-            self._work(deque([prompt]), timed, Budget(1, 1, 1), 0)
-        self._work(deque([prompt]), options, Budget(1, 1, 1), 0)
+            run_here(prompt, partial(self._work, timed, Budget(1, 1), 0))
+        run_here(prompt, partial(self._work, options, Budget(1, 1), 0))
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
         model, settings = self.model, request.settings
@@ -71,32 +79,39 @@ class Engine:
             with torch_threads(min(self._threads, torch.get_num_threads())):
                 model.output_layer.prepare_argmax()
 
+        if model.shortlist is None:  # So that one batch can have several target languages.
+            prompts = [replace(each, forced_first=options.forced_bos_token_id) for each in prompts]
         if options.processors or options.streamer is not None:
             # A caller's object may keep state, so it meets the inputs as it does in transformers'
-            # pipeline: one at a time, in order.
-            workers, at_once = 1, 1
+            # pipeline: one at a time, in order, and among no others.
+            workers, at_once, kind = 1, 1, object()
         else:
-            teams = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
-            workers, at_once = min(teams, len(prompts)), self._most_prompts(request, options)
+            workers = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
+            at_once = self._most_prompts(request, options)
+            kind = at_once, self._kind_of(options, settings)
             prompts.sort(key=lambda prompt: -prompt.size)
         if model.encoder is None:
             prompts = with_shared_prefixes(prompts)
-        tokens_each = sum(prompt.size for prompt in prompts) / workers
-        budget = Budget(at_once, tokens_each, self._most_slots())
-        # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
-        expected = [expected_slots(each, options.rows) for each in prompts[:at_once]]
-        slots = min(2 * sum(expected), max(budget.slots, expected[0]))
-
-        waiting = deque(prompts)
-        results: dict[int, list[Hypothesis]] = {}
-        for own in parallel_map(
-            lambda _: self._work(waiting, options, budget, slots),
-            range(workers),
-            self._threads,
-            self._torch_cap or (1 if options.stop_strings or request.audio else None),
-        ):
-            results |= own
+        cap = self._torch_cap or (1 if options.stop_strings or request.audio else None)
+        work = self._work_for(prompts[:at_once], options, Budget(at_once, self._most_slots()))
+        results = self._dispatcher.run(prompts, Batching(kind, work, workers, cap))
         return [results[index] for index in range(len(prompts))]
+
+    def _kind_of(self, options: SearchOptions, settings: Mapping[str, Any]) -> Hashable:
+        """All that the prompts of one batch must have in common."""
+        forced = options.forced_bos_token_id
+        forced = forced if self.model.shortlist else [0] * len(forced)
+        common = replace(options, max_length=0, forced_bos_token_id=forced, stop_strings=None)
+        stops = options.stop_strings and (repr(settings["stop_strings"]), settings["tokenizer"])
+        return repr(common), stops
+
+    def _work_for(
+        self, first: Sequence[Prompt], options: SearchOptions, budget: Budget
+    ) -> Callable[[PromptSource], Iterator[Finished]]:
+        # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
+        expected = [expected_slots(each, options.rows) for each in first]
+        slots = min(2 * sum(expected), max(budget.slots, expected[0]))
+        return partial(self._work, options, budget, slots)
 
     def score(
         self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
@@ -129,8 +144,8 @@ class Engine:
         return parallel_map(run, [None], self._threads, self._torch_cap or 1)[0]
 
     def _work(
-        self, waiting: deque[Prompt], options: SearchOptions, budget: Budget, slots: int
-    ) -> dict[int, list[Hypothesis]]:
+        self, options: SearchOptions, budget: Budget, slots: int, waiting: PromptSource
+    ) -> Iterator[Finished]:
         cache = KVCache(self.model, slots)
         if self.model.spec.audio_encoder is not None:
             state: DecodeState = SpeechDecodeState(self.model, cache, options)
@@ -141,8 +156,7 @@ class Engine:
             options = listed.options
         search = BeamSearch(options) if options.num_beams > 1 else SinglePathSearch(options)
         with torch.no_grad(), _unoptimized():
-            results = Scheduler(state, search, waiting, budget).results()
-            return {prompt.index: hypotheses for prompt, hypotheses in results}
+            yield from Scheduler(state, search, waiting, budget).results()
 
     def _most_prompts(self, request: GenerationRequest, options: SearchOptions) -> int:
         listed = self.model.shortlist

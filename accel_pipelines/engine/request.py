@@ -1,7 +1,7 @@
 """A generation request, and its results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, SpeechSigns
@@ -46,6 +46,8 @@ class Prompt:
     was_preempted: bool = False
     audio: AudioWindow | None = None
     signs: SpeechSigns = _NO_SIGNS  # once the audio is encoded
+    forced_first: Sequence[int] = ()  # in place of the batch's `forced_bos_token_id`
+    request: Any = field(default=None, compare=False)  # in a shared queue
 
     @property
     def size(self) -> int:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
+from typing import Protocol
+
+import numpy as np
 
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.engine.search.base import Search
-from accel_pipelines.parallel.pool import taking_from
 
 _REFILL_BELOW = 3 / 4  # Prompts join in groups, which are read more quickly.
 _MARGIN = 1.25  # of an output's expected length, over its source's or over recent outputs'
@@ -23,8 +25,28 @@ class Budget:
     """The most that a worker holds at a time. One prompt alone may go beyond it."""
 
     prompts: int
-    tokens: float  # its fair share of a small request's inputs
     slots: int
+
+
+Finished = tuple[Prompt, list[Hypothesis]]  # An abandoned prompt has no hypotheses.
+
+
+class PromptSource(Protocol):
+    """Other workers take from it too."""
+
+    def __bool__(self) -> bool:
+        """Whether a prompt is waiting."""
+
+    @property
+    def fair_share(self) -> float:
+        """One worker's part of the requests' tokens."""
+
+    def take(self) -> Prompt | None: ...
+
+    def put_back(self, prompt: Prompt) -> None: ...
+
+    def abandoned(self) -> set[object]:
+        """The requests whose taken prompts nobody waits for any more."""
 
 
 def expected_slots(prompt: Prompt, rows: int, typical_output: float = _FIRST_GUESS) -> int:
@@ -41,13 +63,12 @@ class Scheduler:
     """
 
     def __init__(
-        self, state: DecodeState, search: Search, waiting: deque[Prompt], budget: Budget
+        self, state: DecodeState, search: Search, waiting: PromptSource, budget: Budget
     ) -> None:
-        """Other workers take from `waiting` too."""
         self._state, self._search, self._waiting, self._budget = state, search, waiting, budget
         self._recent_outputs = deque([_FIRST_GUESS], _RECENT)
 
-    def results(self) -> Iterator[tuple[Prompt, list[Hypothesis]]]:
+    def results(self) -> Iterator[Finished]:
         state, search, argmax_only = self._state, self._search, self._search.options.argmax_only
         self._admit()
         while search.running:
@@ -62,7 +83,13 @@ class Scheduler:
                     replace(own, tokens=state.output_tokens(source, own.tokens), signs=signs)
                     for own in each.hypotheses
                 ]  # fmt: skip
-            if not self._preempt() and done and self._waiting:
+            if abandoned := self._waiting.abandoned():
+                before = [each.prompt for each in search.running]
+                state.select(
+                    search.keep(np.array([p.request not in abandoned for p in before], bool))
+                )
+                yield from ((prompt, []) for prompt in before if prompt.request in abandoned)
+            if not self._preempt() and self._waiting:
                 self._admit()
         state.prefixes.forget_latest()
 
@@ -72,6 +99,8 @@ class Scheduler:
 
     def _admit(self) -> None:
         budget, new, recent = self._budget, [], self._recent_outputs
+        if len(self._search.running) > _REFILL_BELOW * budget.prompts:
+            return
         expected = partial(
             expected_slots, rows=self._search.options.rows, typical_output=fmean(recent)
         )
@@ -83,17 +112,17 @@ class Scheduler:
         )
         # What all share takes no prompt's place.
         filled = (slots - prefix) / max(budget.slots - prefix, 1)
-        if max(count / budget.prompts, tokens / budget.tokens, filled) > _REFILL_BELOW:
+        if count and (filled > _REFILL_BELOW or tokens >= self._waiting.fair_share):
             return
-        for prompt in taking_from(self._waiting):
+        for prompt in iter(self._waiting.take, None):
             count, tokens = count + 1, tokens + prompt.size
             slots += expected(prompt) + max(prompt.shared - prefix, 0)
             prefix = max(prefix, prompt.shared)
             if slots > budget.slots and count > 1:
-                self._waiting.appendleft(prompt)
+                self._waiting.put_back(prompt)
                 break
             new.append(prompt)
-            if count >= budget.prompts or tokens >= budget.tokens:
+            if count >= budget.prompts or tokens >= self._waiting.fair_share:
                 break
         if new:
             self._search.add(self._state.add(new, self._search.rows_at_start))
@@ -104,6 +133,6 @@ class Scheduler:
         while len(search.running) > 1 and self._slots_after_a_step() > self._budget.slots:
             self._state.prefixes.forget_latest()
             if self._slots_after_a_step() > self._budget.slots:
-                self._waiting.appendleft(replace(search.running[-1].prompt, was_preempted=True))
-                self._state.select(search.drop_newest())
+                self._waiting.put_back(replace(search.running[-1].prompt, was_preempted=True))
+                self._state.select(search.keep(np.arange(len(search.running))[::-1] > 0))
         return len(search.running) < count

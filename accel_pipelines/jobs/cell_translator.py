@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from functools import lru_cache, partial
 
+from accel_pipelines.jobs.formats.records import Cell
 from accel_pipelines.jobs.memory.people import People
 from accel_pipelines.jobs.routes import Routes
-from accel_pipelines.jobs.steps import Steps
+from accel_pipelines.jobs.steps import Steps, ready
 from accel_pipelines.jobs.text.reader import prose_of
-from accel_pipelines.jobs.text.results import PERSON, Flag, Translation
+from accel_pipelines.jobs.text.results import INPUT, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
 from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of
@@ -33,6 +34,14 @@ class CellTranslator:
         """`revision` is that of the people's entries as the job began."""
         self._routes, self._revision, self.assesses = routes, revision, assesses
         self._people = people if revision else None
+
+    def cell(
+        self, cell: Cell, target: str | None, shares: Mapping[str, float]
+    ) -> Steps[Translation]:
+        """`target` is for a cell that names none."""
+        if cell.existing is not None:
+            return ready(Translation(cell.existing, origin=INPUT))
+        return self.translate(cell.text, cell.target or target, shares, cell.syntax)
 
     def translate(
         self,

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 from accel_pipelines.errors import BadRowError, ResumeError, warn
+from accel_pipelines.jobs.arrivals import Arrivals
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.paths import Document
@@ -57,6 +58,11 @@ class Inputs:
     def entries(self, skip_bad: bool = True) -> Iterator[Entry]:
         """A new reading, from the start. `close` ends it, wherever it was left."""
         return self._readings.enter_context(closing(self._entries(list(self._sources), skip_bad)))
+
+    def arrivals(self, skip_bad: bool) -> Arrivals[Entry]:
+        """A pipe's one reading, as it comes."""
+        entries = self._entries(list(self._sources), skip_bad)
+        return self._readings.enter_context(closing(Arrivals(entries)))
 
     def close(self) -> None:
         self._readings.close()

@@ -1,5 +1,6 @@
 """One run of a file job. Each run writes its outputs anew: first from the state, then the model."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -32,12 +33,13 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import temporary_database
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
-from accel_pipelines.jobs.text.results import INPUT, Translation
+from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.loading.digests import digest_of
 
 _Done = tuple[Entry, list[Translation]]
+_PAUSE_IN_A_SAMPLE = 0.25  # in seconds
 
 
 class Job:
@@ -93,7 +95,8 @@ class Job:
             remaining = inputs.entries(options.skip_bad)
             resumption = Resumption(records, fingerprint, inputs.entries) if records else None
             resumed = resumption.replay(remaining, outputs) if resumption else 0
-            remaining = self._read_ahead(remaining)
+            is_live = not paths.rereadable and paths.target is None
+            coming = self._as_they_come(inputs) if is_live else self._read_ahead(remaining)
 
             routes = Routes(
                 load(), self._languages, self._glossaries, options.split, bool(review), state,
@@ -105,13 +108,17 @@ class Job:
                 state.start_records(fingerprint.as_fact())
             memory.compare_models(routes)
             translator = CellTranslator(routes, memory.people, memory.revision, bool(review))
-            work = ((self._steps(each, translator, memory), each.size) for each in remaining)
+            work = (
+                None if each is None else (self._steps(each, translator, memory), each.size)
+                for each in coming
+            )
             workers = stack.enter_context(self._workers(routes))
             database = (
                 state.database if state else stack.enter_context(closing(temporary_database()))
             )
             start = time.monotonic()
-            with closing(Progress(total, resumed, options.progress)) as progress:
+            shows_progress = options.progress and not (is_live and sys.stdout.isatty())
+            with closing(Progress(total, resumed, shows_progress)) as progress:
                 scheduler = Scheduler(work, workers, memory.cache(database, routes))
                 _write_all(scheduler, records, outputs, progress)
             outputs.finish()
@@ -173,6 +180,14 @@ class Job:
             self._file_languages.note(entry)
         return chain(first, remaining)
 
+    def _as_they_come(self, inputs: Inputs) -> Iterator[Entry | None]:
+        """The same from a pipe's first burst. Plain text shows nothing, so the model loads now."""
+        arrivals, detects = inputs.arrivals(self._options.skip_bad), self._languages.detects
+        if not detects and inputs.documents[0].format == "text":
+            return arrivals.with_pauses()
+        first = list(islice(arrivals.burst(_PAUSE_IN_A_SAMPLE), READ_AHEAD if detects else 1))
+        return chain(self._read_ahead(iter(first)), arrivals.with_pauses())
+
     def _workers(self, routes: Routes) -> AbstractContextManager[Workers]:
         if ray := self._options.ray:
             return ray_workers(routes.models, ray if isinstance(ray, str) else None)
@@ -185,12 +200,8 @@ class Job:
     def _translation(
         self, entry: Entry, translator: CellTranslator, cell: Cell
     ) -> Steps[Translation]:
-        if cell.existing is not None:
-            return Translation(cell.existing, origin=INPUT)
         shares = self._file_languages.shares(entry, cell) if self._languages.detects else {}
-        return (
-            yield from translator.translate(cell.text, entry.target_of(cell), shares, cell.syntax)
-        )
+        return translator.cell(cell, entry.target, shares)
 
     def _publish(
         self,

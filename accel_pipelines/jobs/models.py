@@ -5,7 +5,7 @@ To have a translation scored or aligned, that follows the key.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from accel_pipelines.jobs.steps import END_OF_PREFIX, TO_ALIGN, TO_SCORE
 from accel_pipelines.loading.tokenizer import pickled_without_files
@@ -19,7 +19,12 @@ def prefix_of(key: str) -> str:
 class Models(dict[str, SentenceModel]):
     """By prefix. That of a job's only model is empty."""
 
-    def translate(self, keys: Sequence[str]) -> list[Output]:
+    def translate(
+        self,
+        keys: Sequence[str],
+        instead: Callable[[SentenceModel, Sequence[str]], list[Output]] | None = None,
+    ) -> list[Output]:
+        """`instead` takes the place of a model's own `translate`."""
         groups: dict[tuple[str, str], list[str]] = {}
         for key in keys:
             task = next((each for each in (TO_ALIGN, TO_SCORE) if each in key), "")
@@ -32,7 +37,7 @@ class Models(dict[str, SentenceModel]):
                 results = model.align(pairs) if task == TO_ALIGN else model.assess(pairs)
                 found = [Output(json.dumps(each)) for each in results]
             else:
-                found = model.translate(queries)
+                found = instead(model, queries) if instead else model.translate(queries)
             outputs.update(zip(own, found, strict=True))
         return [outputs[key] for key in keys]
 

@@ -14,7 +14,7 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import PERSON, ByPerson, Translation
+from accel_pipelines.jobs.text.results import Translation, texts_to_render
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
@@ -40,8 +40,7 @@ class Outputs:
         while self._document is not entry.document:
             self._turn_to(next(self._documents))
         record = entry.record
-        texts = [ByPerson(t.text) if t.origin == PERSON else t.text for t in translations]
-        self._writer.write(record.render(texts))
+        self._writer.write(record.render(texts_to_render(translations)))
         self.rows += record.rows
         self._tally.rows += record.rows
         for listener in self._listeners:
@@ -49,7 +48,7 @@ class Outputs:
         for cell, translation in zip(record.cells, translations, strict=True):
             if translation.language and entry.target_of(cell) == entry.target:
                 self._tally.languages[translation.language] += 1
-        for flag in _flags(record, translations):
+        for flag in flags_of(record, translations):
             self._tally.flags[flag["reason"]] += 1
             stream = self._flag_stream()
             # What Python writes for a character that an encoding lacks is no JSON.
@@ -98,7 +97,7 @@ class Outputs:
         return self._flags
 
 
-def _flags(record: Record, translations: Sequence[Translation]) -> Iterator[dict[str, Any]]:
+def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[dict[str, Any]]:
     def flag(column: str | None, source: str, output: str | None, reason: str) -> dict[str, Any]:
         where = {"row": record.row, "line": record.line, "column": column}
         return {**where, "source": source, "output": output, "reason": reason}

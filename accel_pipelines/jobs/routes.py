@@ -1,5 +1,6 @@
 """A translator for each pair of languages that a job meets."""
 
+import threading
 from collections.abc import Mapping
 
 from accel_pipelines.errors import warn
@@ -36,6 +37,7 @@ class Routes:
         self._is_sole = not languages.description(provider.chooses)
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
         self._scopes: dict[str, str] = {}
+        self._lock = threading.Lock()  # A server's requests share it.
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
         stored = state.routes if state and not self._is_sole else {}
         self._hops = {name: [Hop(*hop) for hop in hops] for name, hops in stored.items()}
@@ -51,13 +53,14 @@ class Routes:
         """None if no model has a detected source."""
         if self.sole is not None:
             return self.sole
-        if (source, target) not in self._translators:
-            try:
-                self._hops.get(_name_of(source, target)) or self._provider.hops(source, target)
-            except ValueError:
-                self._translators[source, target] = None
-            else:
-                self._translators[source, target] = self._translator(source, target)
+        with self._lock:
+            if (source, target) not in self._translators:
+                try:
+                    self._hops.get(_name_of(source, target)) or self._provider.hops(source, target)
+                except ValueError:
+                    self._translators[source, target] = None
+                else:
+                    self._translators[source, target] = self._translator(source, target)
         return self._translators[source, target]
 
     def is_copied(self, source: str | None, target: str | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from accel_pipelines.jobs.sentence_cache import SentenceCache
 from accel_pipelines.jobs.steps import TO_SCORE, Steps
 from accel_pipelines.jobs.workers import Workers
+from accel_pipelines.parallel.team import check_stop
 from accel_pipelines.pipelines.sentence_model import Output
 
 _Result = TypeVar("_Result")
@@ -29,12 +30,16 @@ class Scheduler(Generic[_Result]):
 
     def __init__(
         self,
-        work: Iterable[tuple[Steps[_Result], int]],
+        work: Iterable[tuple[Steps[_Result], int] | None],
         workers: Workers,
         cache: SentenceCache,
     ) -> None:
-        """Each piece of work comes with the number of characters that it holds in memory."""
-        self._work: Iterator[tuple[Steps[_Result], int]] | None = iter(work)
+        """Each piece of work comes with the number of characters that it holds in memory.
+
+        None says that the next must be waited for, so all before it is finished first.
+        """
+        self._work: Iterator[tuple[Steps[_Result], int] | None] | None = iter(work)
+        self._is_paused = False
         self._workers, self._cache = workers, cache
         self._error: Exception | None = None
         self._open: deque[_Task] = deque()
@@ -55,6 +60,7 @@ class Scheduler(Generic[_Result]):
                 task = self._open.popleft()
                 self._held -= task.size
                 yield task.result
+            self._is_paused &= bool(self._open)
             self._most_tasks = min(_GROWTH * self._most_tasks, _MOST_TASKS)
         if self._error is not None:
             raise self._error
@@ -80,14 +86,20 @@ class Scheduler(Generic[_Result]):
         return len(self._open) < self._most_tasks and self._held < _MOST_CHARACTERS
 
     def _read(self) -> bool:
+        if self._is_paused:
+            return False
+        check_stop()
         try:
-            task = _Task(*next(self._work or iter(())))
+            piece = next(self._work or iter(()))
         except Exception as error:
             if not isinstance(error, StopIteration):
                 self._error = error
             self._work = None
             return False
-        self._open.append(task)
+        if piece is None:
+            self._is_paused = True
+            return False
+        self._open.append(task := _Task(*piece))
         self._held += task.size
         self._advance(task, first=True)
         return True

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -64,16 +64,23 @@ def translate_texts(
     return _results(found, targets if is_many else None, on_flag)
 
 
+@contextmanager
+def cell_translator(
+    routes: Routes, memory_file: File | None
+) -> Iterator[tuple[CellTranslator, SentenceCache]]:
+    with closing(temporary_database()) as database:
+        if memory_file is None:
+            yield CellTranslator(routes), SentenceCache(database)
+            return
+        with closing(Memory(memory_file)) as memory:
+            people, cache = People(memory), LastingCache(database, memory, routes.scope_of)
+            yield CellTranslator(routes, people, people.revision), cache
+
+
 def _translations(
     texts: Iterable[Any], routes: Routes, targets: Sequence[str | None], file: File | None
 ) -> Iterator[list[Translation]]:
-    with ExitStack() as stack:
-        database = stack.enter_context(closing(temporary_database()))
-        cache, translator = SentenceCache(database), CellTranslator(routes)
-        if file is not None:
-            people = People(memory := stack.enter_context(closing(Memory(file))))
-            cache = LastingCache(database, memory, routes.scope_of)
-            translator = CellTranslator(routes, people, people.revision)
+    with cell_translator(routes, file) as (translator, cache):
         rest, sample = iter(texts), Sample()
         first = list(islice(rest, READ_AHEAD if routes.detects else 0))
         for text in filter(lambda each: isinstance(each, str), first):

@@ -14,6 +14,7 @@ ar:Arabic cs:Czech da:Danish de:German el:Greek en:English es:Spanish fi:Finnish
 it:Italian ja:Japanese ko:Korean nl:Dutch pl:Polish pt:Portuguese ro:Romanian ru:Russian sv:Swedish
 tr:Turkish uk:Ukrainian zh:Chinese
 """.lower().split()
+COMMON = [name[:2] for name in _NAMES]
 # OPUS-MT's and M2M100's own codes, and the English names.
 _OTHER_SPELLINGS = {"jap": "ja", "ns": "nso", "pob": "pt-BR"} | {n[3:]: n[:2] for n in _NAMES}
 
@@ -158,3 +159,13 @@ def resolve_code(code: object, choices: Collection[str], keyword: str) -> str:
         raise ValueError(f"{keyword}={code!r} is ambiguous. Choose from: {', '.join(fits)}.")
     problem = f"needs {keyword}" if code is None else f"has no {keyword}={code!r}"
     raise ValueError(f"This model {problem}. Choose from: {', '.join(sorted(choices))}.")
+
+
+def plain_codes(choices: Collection[str]) -> list[str]:
+    """A model's own codes, each in the shortest usual form that still chooses it."""
+
+    def plain(code: str) -> str | None:
+        forms = filter(None, [short_code(code), standard_tag(code)])
+        return next((each for each in forms if fitting(each, choices) == [code]), None)
+
+    return [plain(code) or _bare(code) for code in choices if _parsed(code)]

@@ -25,7 +25,7 @@ def _identifier() -> Any:
 
 
 @cache
-def _labels_of(language: str) -> list[str]:
+def labels_of(language: str) -> list[str]:
     return [each for each in _identifier().labels if base_language(each) == base_language(language)]
 
 
@@ -39,6 +39,20 @@ class Evidence(NamedTuple):
 
     def language(self, shares: Mapping[str, float]) -> str:
         """`shares` are those of the languages in its file, which a short text leans on."""
+        weighed = self._weighed(shares)
+        return max(weighed, key=weighed.__getitem__)
+
+    def probabilities(self, shares: Mapping[str, float]) -> dict[str, float]:
+        """The likeliest first, and none below 1%. A clear lead counts as odds of 99 to 1."""
+        weighed = self._weighed(shares)
+        best, lead = max(weighed.values()), _clear_lead(self.size)
+        odds = {language: 99 ** ((score - best) / lead) for language, score in weighed.items()}
+        total = sum(odds.values())
+        return {
+            each: own / total for each, own in Counter(odds).most_common() if own >= total / 100
+        }
+
+    def _weighed(self, shares: Mapping[str, float]) -> dict[str, float]:
         lead = _clear_lead(min(self.size, _SHORT))
 
         def weighed(language: str) -> float:
@@ -46,11 +60,11 @@ class Evidence(NamedTuple):
             rarity = lead / 2 if len(language) > 2 else 0
             return self.scores[language] + lead * shares.get(language, 0) ** 0.5 - rarity
 
-        return max([*shares, *self._best(_CANDIDATES)], key=weighed)
+        return {each: weighed(each) for each in [*shares, *self._best(_CANDIDATES)]}
 
     def clearly_not(self, language: str) -> str | None:
         """The language that it is in instead. None also if that one is unknown to the model."""
-        own = max((self.scores[each] for each in _labels_of(language)), default=math.inf)
+        own = max((self.scores[each] for each in labels_of(language)), default=math.inf)
         [best] = self._best(1)
         return self.language({}) if self.scores[best] - own >= _clear_lead(self.size) else None
 

@@ -1,9 +1,9 @@
 """What makes a model translate one way, and how that reaches each text."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.controls import ControlTokens
@@ -24,6 +24,14 @@ class Wanted:
     own_prefix: bool
     may_guess: bool = True  # as transformers' own pipeline does
     prompt: str | None = None
+
+
+class Offer(NamedTuple):
+    """Each source goes with each target, in a model's own codes. A side that it does not declare
+    has none."""
+
+    sources: Sequence[str] = ()
+    targets: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

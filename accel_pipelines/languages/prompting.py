@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from accel_pipelines.languages.chat import GEMMA_TEMPLATE, end_of_turn, user_turn
-from accel_pipelines.languages.codes import fitting, language_of
+from accel_pipelines.languages.codes import COMMON, fitting, language_of
 from accel_pipelines.languages.controls import ControlTokens
-from accel_pipelines.languages.direction import TERMS, TEXT, Direction, Instruction, Wanted
+from accel_pipelines.languages.direction import TERMS, TEXT, Direction, Instruction, Offer, Wanted
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.languages.prompts import TRANSLATE_GEMMA, Interface
 from accel_pipelines.languages.recognition import interface_of
@@ -47,6 +47,11 @@ class Prompting:
                 self._directions.clear()
             self._directions[key] = self._direction(wanted, complete)
         return self._directions[key]
+
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        """A general model would try any language, and says nothing of which it knows."""
+        languages = self._interface.languages.split() or COMMON
+        return [Offer(languages, languages)]
 
     def for_encoder(self, direction: Direction, prompt: str, complete: bool) -> Direction:
         """An encoder-decoder's direction, with the caller's prompt in its prefix's place."""

@@ -14,7 +14,7 @@ from accel_pipelines.languages.codes import (
     names_one_language,
     resolve_code,
 )
-from accel_pipelines.languages.direction import Direction, Tagging, Wanted
+from accel_pipelines.languages.direction import Direction, Offer, Tagging, Wanted
 from accel_pipelines.languages.prompting import Prompting
 
 _MARIAN_TAG, _MADLAD_TAG = r">>\w+<<", r"<2[a-z]{2,3}(_\w+)?>"
@@ -26,6 +26,8 @@ class Languages(Protocol):
 
     def direct(self, wanted: Wanted, complete: bool) -> Direction:
         """Unless `complete`, a language may still be missing: a call can bring it."""
+
+    def offers(self, wanted: Wanted) -> list[Offer]: ...
 
 
 def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
@@ -49,6 +51,9 @@ class _WithAnyPrompt:
         own_prefix = wanted.own_prefix or not isinstance(self._scheme, _Madlad)
         direction = self._scheme.direct(replace(wanted, own_prefix=own_prefix), complete)
         return self._prompting.for_encoder(direction, wanted.prompt, complete)
+
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        return self._scheme.offers(wanted)
 
 
 def _scheme_of(task: Task, config: Any, tokenizer: Any) -> Languages:
@@ -137,6 +142,14 @@ class _LanguageTokens:
             target = self._standing_target(wanted.configured_token, targets)
         return Direction(source=source, forced_token=self._codes[target], pair=(source, target))
 
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        built_in = self._by_token.get(wanted.start_token or -1)
+        if built_in:  # It was tuned for one pair, whose source only its tokenizer may tell.
+            return [
+                Offer([*filter(None, [chosen_on(self._tokenizer).get("src_lang")])], [built_in])
+            ]
+        return [Offer(self._sources, self._targets)]
+
     def _check_forced(self, token: int, targets: list[str]) -> None:
         """A token that was added to the vocabulary may be a language of the caller's own."""
         tokenizer = self._tokenizer
@@ -201,6 +214,13 @@ class _Marian:
         _check_declared(target, self._targets, "tgt_lang")
         return Direction(pair=(source, target or _only(self._targets)))
 
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        sources, targets = (
+            own if all(map(names_one_language, own)) else []
+            for own in (self._sources, self._targets)
+        )
+        return [Offer(sources, self._tags if len(self._tags) > 1 else targets)]
+
     def _tagged(self, source: str | None, target: str | None) -> Direction:
         """A model for one pair has tags for scripts and dialects. A group's name chooses none."""
         tags, declared = self._tags, _only(self._targets)
@@ -246,6 +266,9 @@ class _Madlad:
         tagging = Tagging(_MADLAD_TAG, tag, [tag] if tag else [], missing, strict=False)
         return Direction(tagging=tagging, pair=pair)
 
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        return [Offer(self._tags, self._tags)]
+
 
 class _Prefixes:
     """T5: the config lists its pairs, each with a prefix and settings."""
@@ -272,6 +295,9 @@ class _Prefixes:
             self._has_warned = True
             warn(f"Without tgt_lang, this model runs {fits[0].name}. {listed}")
         return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
+
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        return [Offer([str(pair.source)], [str(pair.target)]) for pair in self._pairs]
 
     def _unlisted(self, wanted: Wanted, listed: str) -> Direction:
         """A model that was tuned for another pair keeps its first config."""
@@ -308,6 +334,9 @@ class _Undeclared:
                 "neither checked nor chosen. If it needs an instruction, set `pipe.prefix`."
             )
         return Direction(pair=pair)
+
+    def offers(self, wanted: Wanted) -> list[Offer]:
+        return [Offer()]
 
 
 def translation_directions(config: Any) -> str | None:

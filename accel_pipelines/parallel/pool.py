@@ -1,4 +1,4 @@
-"""A parallel map: batches side by side, one on each core."""
+"""Groups of workers, and a parallel map: batches side by side, one on each core."""
 
 import atexit
 import os
@@ -6,12 +6,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 import torch
 
-from accel_pipelines.parallel.cores import allowed_torch_threads
+from accel_pipelines.parallel.cores import allowed_torch_threads, usable_cores
 from accel_pipelines.parallel.team import check_stop, stop_signal, team
 from accel_pipelines.parallel.workers import Worker, retire_idle_workers
 
@@ -21,72 +21,116 @@ _unfinished: dict[threading.Event, threading.Event] = {}  # a busy worker's stop
 _exiting = threading.Event()
 
 
+class WorkerGroup:
+    """Workers that stop together. The cores that they leave idle join their teams."""
+
+    def __init__(
+        self,
+        threads: int,
+        torch_cap: int | None,
+        stop: threading.Event | None = None,
+        busy: list[None] | None = None,
+    ) -> None:
+        """`torch_cap` is for torch's operators. Groups with one `busy` share the `threads`."""
+        self._threads, self._torch_cap, self.stop = threads, torch_cap, stop or threading.Event()
+        self._busy = [] if busy is None else busy  # A list, since its operations are atomic.
+        self._running: dict[threading.Event, None] = {}
+
+    def start(self, task: Callable[[], object], count: int) -> None:
+        """`task` must not raise."""
+        if _exiting.is_set():  # No new thread can run any more, but an `atexit` handler's own can.
+            if sys.is_finalizing() or threading.current_thread() is not threading.main_thread():
+                raise RuntimeError("A pipeline cannot run here, since the interpreter is exiting.")
+            with torch.no_grad():
+                for _ in range(count):
+                    task()
+            return
+        own_threads = torch.get_num_threads()
+        if self._torch_cap is not None:
+            own_threads = min(max(self._threads // max(count, 1), 1), self._torch_cap)
+        # A caller's callback may write to tensors that were made in this mode.
+        work = partial(self._work, task, own_threads, torch.is_inference_mode_enabled())
+        for worker in [Worker.acquire() for _ in range(count)]:
+            self._running[done := threading.Event()] = None
+            self._busy.append(None)
+            worker.submit(partial(work, worker, done))
+
+    def wait(self) -> None:
+        wait_for(list(self._running))
+        if self._torch_cap is not None:  # A worker's number also became the default of new threads.
+            torch.set_num_threads(torch.get_num_threads())
+
+    def _team_size(self) -> int:
+        """Other models' workers count too, since a team is slow if a member has no core."""
+        cores = max(self._threads, _cores_of(os.getpid()))
+        return max(min(self._threads // len(self._busy), cores // len(_unfinished)), 1)
+
+    def _work(
+        self,
+        task: Callable[[], object],
+        own_threads: int,
+        inference_mode: bool,
+        worker: Worker,
+        done: threading.Event,
+    ) -> None:
+        _unfinished[done] = self.stop
+        try:
+            # Asking sets the thread up in torch, under the GIL. Left to its first operator, that
+            # would reset the number, and after a fork it would race with the other workers.
+            if torch.get_num_threads() != allowed_torch_threads(own_threads):
+                torch.set_num_threads(allowed_torch_threads(own_threads))
+            with (
+                team(self._team_size, self.stop, self._torch_cap),
+                torch.inference_mode(inference_mode),
+                torch.no_grad(),
+            ):
+                task()
+        finally:
+            worker.release()
+            self._busy.pop()
+            _unfinished.pop(done, None)
+            del self._running[done]
+            done.set()
+
+
+@cache
+def _cores_of(process: int) -> int:
+    return usable_cores()
+
+
 def parallel_map(
     run: Callable[[_Item], _Result],
     batches: Sequence[_Item],
     threads: int,
     torch_threads: int | None = None,
 ) -> list[_Result]:
-    """Idle cores join the workers' teams. `torch_threads` caps torch's operators in a worker.
-
-    An error or Ctrl-C stops all the workers.
-    """
-    if _exiting.is_set():  # No new thread can run any more, but an `atexit` handler's own can.
-        if sys.is_finalizing() or threading.current_thread() is not threading.main_thread():
-            raise RuntimeError("A pipeline cannot run here, since the interpreter is exiting.")
-        with torch.no_grad():
-            return list(map(run, batches))
-
-    stop, callers_threads = stop_signal() or threading.Event(), torch.get_num_threads()
-    waiting, workers = deque(enumerate(batches)), min(threads, len(batches))
-    busy = [None] * workers  # A list, since `pop` is atomic.
-    own_threads = callers_threads
-    if torch_threads is not None:
-        own_threads = min(threads // max(workers, 1), torch_threads)
+    """`torch_threads` caps torch's operators in a worker. An error or Ctrl-C stops them all."""
+    workers, waiting = WorkerGroup(threads, torch_threads, stop_signal()), deque(enumerate(batches))
     results: dict[int, _Result] = {}
     errors: list[BaseException] = []
-    # A caller's callback may write to tensors that were made in this mode.
-    mode = partial(torch.inference_mode, torch.is_inference_mode_enabled())
 
-    def work(worker: Worker, done: threading.Event) -> None:
-        _unfinished[done] = stop
+    def work() -> None:
         try:
-            # Asking sets the thread up in torch, under the GIL. Left to its first operator, that
-            # would reset the number, and after a fork it would race with the other workers.
-            if torch.get_num_threads() != allowed_torch_threads(own_threads):
-                torch.set_num_threads(allowed_torch_threads(own_threads))
-            with team(lambda: threads // len(busy), stop, torch_threads), mode(), torch.no_grad():
-                for index, batch in taking_from(waiting):
-                    check_stop()
-                    results[index] = run(batch)
+            for index, batch in _taking_from(waiting):
+                check_stop()
+                results[index] = run(batch)
         except BaseException as error:
             errors.append(error)
-            stop.set()
-        worker.release()
-        busy.pop()
-        _unfinished.pop(done, None)
-        done.set()
+            workers.stop.set()
 
-    started = []
     try:
-        for _ in range(workers):
-            worker, done = Worker.acquire(), threading.Event()
-            worker.submit(partial(work, worker, done))
-            started.append(done)
-        _wait_for(started)
+        workers.start(work, min(threads, len(batches)))
+        workers.wait()
     except BaseException:
-        stop.set()
-        _wait_for(started)
+        workers.stop.set()
+        workers.wait()
         raise
-    finally:
-        if torch_threads is not None:  # A worker's number also became the default of new threads.
-            torch.set_num_threads(callers_threads)
     if errors:
         raise errors[0]
     return [results[index] for index in range(len(batches))]
 
 
-def taking_from(shared: deque[_Item]) -> Iterator[_Item]:
+def _taking_from(shared: deque[_Item]) -> Iterator[_Item]:
     """The items that no other thread takes first."""
     while True:
         try:
@@ -95,7 +139,7 @@ def taking_from(shared: deque[_Item]) -> Iterator[_Item]:
             return
 
 
-def _wait_for(events: Sequence[threading.Event]) -> None:
+def wait_for(events: Sequence[threading.Event]) -> None:
     for event in events:
         while not event.wait(0.5):  # Windows delivers Ctrl-C only between waits.
             pass
@@ -108,7 +152,7 @@ def _stop_workers() -> None:
     unfinished = _unfinished.copy()
     for stop in unfinished.values():
         stop.set()
-    _wait_for(list(unfinished))
+    wait_for(list(unfinished))
     retire_idle_workers()
 
 

@@ -56,6 +56,16 @@ def team(
             _team.helpers.pop().release(as_helper=True)
 
 
+@contextmanager
+def stopping_on(stop: threading.Event) -> Iterator[None]:
+    """For a caller's thread, whose calls then raise `CancelledError` once that is set."""
+    _team.stop = stop
+    try:
+        yield
+    finally:
+        _team.stop = None
+
+
 def team_size() -> int:
     """Zero outside a team."""
     return _team.size() if _team.size else 0

@@ -1,13 +1,14 @@
 """What makes our pipelines pass for transformers' own, with subclasses and other libraries."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 import transformers
 
 from accel_pipelines.accelerators.runner_protocols import Reporting
+from accel_pipelines.parallel.awaiting import in_thread
 from accel_pipelines.pipelines.inputs import check_collection
 
 FORWARD_STEPS = ("forward", "_forward")
@@ -40,6 +41,16 @@ class Pipeline(transformers.Pipeline):
     def __getstate__(self) -> dict[str, Any]:
         """`datasets` fingerprints a pipeline by its pickle, which using it must not change."""
         return {**vars(self), "call_count": 0}
+
+    async def acall(self, *args: Any, **keywords: Any) -> Any:
+        """A call for asyncio, which can be cancelled. It gives a list in an iterator's place."""
+
+        def call() -> Any:
+            results = self(*args, **keywords)
+            is_lazy = isinstance(results, Iterator | torch.utils.data.IterableDataset)
+            return list(results) if is_lazy else results
+
+        return await in_thread(call)
 
     def _overridden(self, *methods: str) -> list[str]:
         """Those that a subclass, or an assignment, has replaced with the caller's code."""

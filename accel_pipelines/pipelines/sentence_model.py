@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +15,7 @@ from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.engine.request import (
     GenerationRequest,
+    Hypothesis,
     Prompt,
     length_limit,
     token_list,
@@ -117,23 +119,33 @@ class SentenceModel:
     def can_read(self, text: str) -> bool:
         return self._tokenizer.unk_token_id not in self.tokens(text)
 
+    def with_beams(self, count: int) -> "SentenceModel":
+        """One that gives that many `outputs` for a sentence."""
+        settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
+        settings["num_beams"] = max(count, settings.get("num_beams") or 1)
+        call = replace(self._call, settings=settings)
+        return type(self)(self._checkpoint, self._runner, self._tokenizer, call)
+
     def translate(self, sentences: Sequence[str]) -> list[Output]:
+        return [best for best, *_ in self.outputs(sentences)]
+
+    def outputs(self, sentences: Sequence[str]) -> list[list[Output]]:
         """A sentence's length limit follows from its own length, and not from its neighbours'."""
         call, tokenizer = self._call, self._tokenizer
         sources, unknown = self._encode(sentences), tokenizer.unk_token_id
         limits = [self._room_for(len(source)) for source in sources]
         size, seeds = call.options.get("batch_size"), self._seeds(sentences)
         job = GenerationRequest(sources, call.settings, False, size, limits, seeds)
-        outputs = []
-        for source, [best], limit in zip(sources, self._runner.generate(job), limits, strict=True):
-            if unknown in best.tokens[1:]:
-                text, has_unknown = self._capitals.restored(source, best)
+
+        def output(source: list[int], found: Hypothesis, limit: int) -> Output:
+            if unknown in found.tokens[1:]:
+                text, has_unknown = self._capitals.restored(source, found)
             else:
-                text, has_unknown = text_of(best, tokenizer, call.options), False
-            outputs.append(
-                Output(text, is_cut(best, with_limit(call.settings, limit)), has_unknown)
-            )
-        return outputs
+                text, has_unknown = text_of(found, tokenizer, call.options), False
+            return Output(text, is_cut(found, with_limit(call.settings, limit)), has_unknown)
+
+        results = zip(sources, self._runner.generate(job), limits, strict=True)
+        return [[output(source, each, limit) for each in own] for source, own, limit in results]
 
     @property
     def can_assess(self) -> bool:
@@ -269,7 +281,7 @@ class PromptedSentenceModel(SentenceModel):
         room = encoder.positions - len(self._prompt(query))
         return room >= 2 * len(self.tokens(query.text)) + _SPARE_TOKENS
 
-    def translate(self, sentences: Sequence[str]) -> list[Output]:
+    def outputs(self, sentences: Sequence[str]) -> list[list[Output]]:
         queries, model = list(map(Query.of, sentences)), self._model
         # Its tokenizer may need many more tokens for another script than for English.
         limits = [self._room_for(2 * len(self.tokens(each.text))) for each in queries]
@@ -277,7 +289,10 @@ class PromptedSentenceModel(SentenceModel):
         unknown = self._tokenizer.unk_token_id
         if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
             unknown = None
-        return [Output(model.text_of(best), cut, unknown in best.tokens) for [(best, cut)] in found]
+        return [
+            [Output(model.text_of(each), cut, unknown in each.tokens) for each, cut in own]
+            for own in found
+        ]
 
     def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
         encoder, prompts, outputs = self._model.encoder, [], []

@@ -12,6 +12,7 @@ from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
 from accel_pipelines.engine.request import Hypothesis, token_list
 from accel_pipelines.languages.codes import fitting
 from accel_pipelines.languages.direction import Direction, Wanted
+from accel_pipelines.languages.pairs import pairs_among
 from accel_pipelines.languages.schemes import Languages, chosen_on, languages_of
 from accel_pipelines.pipelines.base import FORWARD_STEPS, dropped_class
 from accel_pipelines.pipelines.call import Call
@@ -139,13 +140,18 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return chosen | options
 
     def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
+        wanted = self._wanted(layers)
+        with TOKENIZER_LOCK:  # Another thread's call may have set the tokenizer's language.
+            return self._languages().direct(wanted, complete)
+
+    def _wanted(self, layers: Sequence[Options]) -> Wanted:
         options, checkpoint = self._merged_layers(layers), self._checkpoint
         forced, configured = options.get("forced_bos_token_id"), checkpoint.forced_first_token
         passed = getattr(options.get("generation_config"), "forced_bos_token_id", None)
         if forced is None and passed != configured:
             forced = passed
         start = options.get("decoder_start_token_id")
-        wanted = Wanted(
+        return Wanted(
             options.get("src_lang"),
             options.get("tgt_lang"),
             None if forced is None else token_list(forced)[0],
@@ -154,8 +160,6 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
             own_prefix=self._edited_prefix() is not None,
             prompt=options.get("prompt"),
         )
-        with TOKENIZER_LOCK:  # Another thread's call may have set the tokenizer's language.
-            return self._languages().direct(wanted, complete)
 
     def _languages(self) -> Languages:
         """Read again only when the caller has swapped the tokenizer or the config, or grown it."""
@@ -204,3 +208,10 @@ def sentence_model(pipe: object, keywords: Options) -> SentenceModel:
             f"{type(pipe).__module__}.{type(pipe).__name__}."
         )
     return pipe._sentence_model(keywords)
+
+
+def language_pairs(
+    pipe: TranslationPipeline, sources: Sequence[str], targets: Sequence[str]
+) -> list[tuple[str, str]]:
+    with TOKENIZER_LOCK:
+        return pairs_among(pipe._languages(), pipe._wanted(pipe._option_layers), sources, targets)

@@ -53,5 +53,5 @@ class Search(ABC):
         """The row that each new row continues, unless it is its own, and the prompts that end."""
 
     @abstractmethod
-    def drop_newest(self) -> Array:
-        """Forget the last prompt. Returns the rows that stay."""
+    def keep(self, going: Array) -> Array:
+        """After a step, forget the prompts for which that is false. Returns the rows that stay."""

@@ -74,10 +74,11 @@ class BeamSearch(Search):
         self._rows = np.arange(parents.size).reshape(parents.shape)
         return parents.ravel(), done
 
-    def drop_newest(self) -> Array:
-        rows = np.arange(self._rows[-1, 0])
-        self._keep(np.arange(len(self.running)) < len(self.running) - 1)
+    def keep(self, going: Array) -> Array:
+        self._keep(going)
+        rows = self._rows.ravel()
         self.sequences = self.sequences.rows(rows)
+        self._rows = np.arange(rows.size).reshape(self._rows.shape)
         return rows
 
     def _keep(self, going: Array) -> None:

@@ -27,6 +27,7 @@ class LogitsProcessors:
             np.array(tokens, np.int64)
             for tokens in (never, options.eos_token_id, options.begin_suppress_tokens)
         )
+        self._forced_last = np.array(options.forced_eos_token_id, np.int64)
         self._phrases = [phrases for phrases, _ in _by_length([(word, 0.0) for word in words])]
         self._biased = _by_length(options.sequence_bias)
 
@@ -59,20 +60,21 @@ class LogitsProcessors:
     def _force(self, logits: Logits, sequences: Sequences) -> Array | None:
         options, is_forced = self._options, None
         for forced, length in (
-            (options.forced_bos_token_id, 1),
-            (options.forced_eos_token_id, sequences.limits - 1),
+            (sequences.forced_first, 1),
+            (self._forced_last, sequences.limits - 1),
         ):
-            if forced and (due := sequences.lengths == length).any():
+            if forced.size and (due := sequences.lengths == length).any():
                 rows = np.flatnonzero(due)
-                tokens = np.array([t for t in forced if t not in options.suppress_tokens], np.int64)
+                tokens = np.broadcast_to(forced, (len(due), forced.shape[-1]))[rows]
+                allowed = ~np.isin(tokens, options.suppress_tokens)
                 logits.ban_rows(rows)
-                logits.put((rows[:, None] * logits.width + tokens).ravel(), 0.0)
+                logits.put((rows[:, None] * logits.width + tokens)[allowed], 0.0)
                 is_forced = due if is_forced is None else is_forced | due
         return is_forced
 
     def _bans(self, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
         """(rows, tokens), which broadcast."""
-        options, (tokens, lengths, _, given, _, sources, _) = self._options, sequences
+        options, (tokens, lengths, _, given, _, sources, *_) = self._options, sequences
         if len(self._never):
             yield np.arange(len(lengths))[:, None], self._never
         if len(self._never_first):

@@ -20,6 +20,7 @@ class Sequences(NamedTuple):
     seeds: Array = np.empty(0, np.uint64)
     sources: Array = np.empty((0, 0), np.int64)  # padded with -1, and only if an option reads them
     allowed_mass: Array = np.empty(0, np.float32)  # `Sampler`'s, summed over the steps
+    forced_first: Array = np.empty((0, 0), np.int64)
 
     def with_new(
         self, prompts: Sequence[Prompt], copies: int, options: SearchOptions
@@ -29,6 +30,7 @@ class Sequences(NamedTuple):
         backwards = self.tokens[:, ::-1][:, : self.lengths.max(initial=1)]
         given, is_read = [len(start) for start in starts], options.encoder_no_repeat_ngram_size
         seeds = _hashed(np.array([prompt.seed for prompt in own], np.uint64))
+        forced = [prompt.forced_first or options.forced_bos_token_id for prompt in own]
         return Sequences(
             with_rows(backwards, [start[::-1] for start in starts], -1)[:, ::-1].copy(),
             np.concatenate([self.lengths, given]),
@@ -37,6 +39,7 @@ class Sequences(NamedTuple):
             np.concatenate([self.seeds, _hashed(seeds + np.arange(len(own), dtype="u8") % copies)]),
             with_rows(self.sources, [p.source or p.given if is_read else () for p in own], -1),
             np.concatenate([self.allowed_mass, np.zeros(len(own), np.float32)]),
+            with_rows(self.forced_first, forced, -1),
         )
 
     def rows(self, rows: Array) -> "Sequences":

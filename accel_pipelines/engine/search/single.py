@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -48,14 +49,15 @@ class SinglePathSearch(Search):
             (running, copy), new = self._outputs[row], sequences.lengths[row] - sequences.given[row]
             mean = float(self._totals[row] / new)
             running.hypotheses[copy] = replace(sequences.hypothesis(row, mean), confidence=mean)
-        before, going = self.running, self._keep(np.flatnonzero(~ended))
+        before, going = self.running, self._keep_rows(np.flatnonzero(~ended))
         still = set(self.running)
         return going, [each for each in before if each not in still]
 
-    def drop_newest(self) -> Array:
-        return self._keep(np.flatnonzero([own is not self.running[-1] for own, _ in self._outputs]))
+    def keep(self, going: Array) -> Array:
+        kept = set(compress(self.running, going))
+        return self._keep_rows(np.flatnonzero([own in kept for own, _ in self._outputs]))
 
-    def _keep(self, rows: Array) -> Array:
+    def _keep_rows(self, rows: Array) -> Array:
         self.sequences, self._totals = self.sequences.rows(rows), self._totals[rows]
         self._outputs = [self._outputs[row] for row in rows.tolist()]
         self.running = list(dict.fromkeys(running for running, _ in self._outputs))

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import IO, NamedTuple
 
 import webencodings
@@ -100,7 +101,9 @@ class Lines:
     def _decoded(self, stream: IO[bytes]) -> Iterator[str]:
         chunks = iter(partial(getattr(stream, "read1", stream.read), _CHUNK), b"")
         codec = codecs.lookup(self._encoding)
-        if codec.name.startswith("utf-32"):  # Its mark begins as UTF-16's does.
+        chunks = chain([first := next(chunks, b"")], chunks)
+        # UTF-32's mark begins as UTF-16's does. And looking for one would hold back a short line.
+        if codec.name.startswith("utf-32") or first[:1] not in b"\xef\xfe\xff":
             yield from codecs.iterdecode(chunks, codec.name, "surrogateescape")
             return
         named = webencodings.Encoding(codec.name, codec)

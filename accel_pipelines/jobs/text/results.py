@@ -52,3 +52,7 @@ def worst(translations: Sequence[Translation]) -> Doubt | None:
 
 class ByPerson(str):
     """A translation that needs no mark for review."""
+
+
+def texts_to_render(translations: Sequence[Translation]) -> list[str]:
+    return [ByPerson(each.text) if each.origin == PERSON else each.text for each in translations]

@@ -1,0 +1,71 @@
+"""The `serve` command."""
+
+import argparse
+import os
+import socket
+from contextlib import ExitStack, closing
+
+from accel_pipelines.cli.model import model_keywords
+from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.common.tasks import ANY_PAIR
+from accel_pipelines.factory import pipeline
+from accel_pipelines.jobs.language_choice import LanguageChoice
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.server.limits import Limits
+
+_PACKAGES = "prometheus-client", "pydantic", "python-multipart", "starlette", "uvicorn"
+_KEY_VARIABLE = "ACCEL_PIPELINES_API_KEY"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not all(map(installed_version, _PACKAGES)):
+        raise ValueError(f"serve needs the extra `server`. Run: {install_command('server')}")
+    from accel_pipelines.server.access import Access, host_of, is_loopback, origin_of
+    from accel_pipelines.server.endpoints import Endpoints
+    from accel_pipelines.server.listening import Server, listener, serve
+    from accel_pipelines.server.pairs import Pairs
+    from accel_pipelines.server.translator import Translator
+
+    family, *_, address = socket.getaddrinfo(
+        arguments.host, arguments.port, type=socket.SOCK_STREAM
+    )[0]
+    is_local = is_loopback(str(address[0]))
+    hosts = list(map(host_of, arguments.hosts))
+    access = Access(
+        _keys(arguments, is_local),
+        list(map(origin_of, arguments.origins)),
+        [*hosts, host_of(arguments.host)] if is_local or hosts else None,
+    )
+    limits = Limits(
+        arguments.max_characters, arguments.max_file_size, arguments.max_queue, arguments.timeout
+    )
+    sources, targets = (
+        LanguageChoice.of(None, own, True).targets for own in (arguments.sources, arguments.targets)
+    )
+    with ExitStack() as stack:
+        own = stack.enter_context(listener(family, address))
+        if arguments.memory:  # While one connection lasts, closing another costs nothing.
+            stack.enter_context(closing(Memory(arguments.memory)))
+        keywords = model_keywords(arguments)
+        pipelines = {name: pipeline(ANY_PAIR, name, **keywords) for name in arguments.models}
+        pairs = Pairs(pipelines, [each for each in sources if each != "auto"], targets)
+        translator = Translator(pairs, arguments.glossary, arguments.memory, arguments.split)
+        server = Server(Endpoints(translator, limits, bool(access.keys)), access)
+        host, port = own.getsockname()[:2]
+        print(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        serve(server, own)
+    return 0
+
+
+def _keys(arguments: argparse.Namespace, is_local: bool) -> list[str]:
+    keys = arguments.api_keys or os.environ.get(_KEY_VARIABLE, "").split()
+    if not all(key.strip() for key in keys):
+        raise ValueError("An --api-key is empty.")
+    if keys and arguments.no_api_key:
+        raise ValueError(f"--no-api-key conflicts with --api-key, and with {_KEY_VARIABLE}.")
+    if not (keys or is_local or arguments.no_api_key):
+        raise ValueError(
+            f"On {arguments.host}, other machines can use the server. Pass --api-key or set "
+            f"{_KEY_VARIABLE}, or pass --no-api-key to let anyone in."
+        )
+    return keys

@@ -1,0 +1,26 @@
+"""Other translations: a text goes through all its steps again, with each of a search's beams."""
+
+import sys
+from collections.abc import Sequence
+
+from accel_pipelines.jobs.models import Models
+from accel_pipelines.jobs.workers import Done, Take
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+
+
+class Beams:
+    """Implements `Workers`. It answers with the outputs of one `rank`, from one search for all."""
+
+    def __init__(self, models: Models, count: int) -> None:
+        self._models, self._count, self.rank = models, count, 0
+        self._found: dict[SentenceModel, dict[str, list[Output]]] = {}
+
+    def run(self, take: Take) -> Done | None:
+        batch = take(sys.maxsize)
+        return (batch, self._models.translate(batch, self._outputs)) if batch else None
+
+    def _outputs(self, model: SentenceModel, sentences: Sequence[str]) -> list[Output]:
+        found = self._found.setdefault(model, {})
+        if new := [each for each in sentences if each not in found]:
+            found.update(zip(new, model.with_beams(self._count).outputs(new), strict=True))
+        return [found[each][self.rank] for each in sentences]

@@ -1,0 +1,144 @@
+"""The ASGI application: each request's checks, its deadline, and its errors as JSON."""
+
+import asyncio
+import json
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from accel_pipelines.server.access import Access
+from accel_pipelines.server.admission import Place
+from accel_pipelines.server.endpoints import DOWNLOAD, Endpoints
+from accel_pipelines.server.fields import JSON, all_fields, query_fields
+from accel_pipelines.server.limits import FILE_FACTOR, Refusal
+from accel_pipelines.server.openapi import Endpoint
+from accel_pipelines.server.schemas import parsed
+
+# A warning may quote a request, so it goes to its client and not to the log.
+request_warnings: ContextVar[list[str]] = ContextVar("request_warnings")
+_HUNG_UP = 499  # as nginx logs it
+_MOST_WARNINGS, _SECONDS_TO_DISCARD = 20, 10
+
+
+def as_json(value: Any) -> bytes:
+    """Half an emoji comes out as its escape."""
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def application(endpoints: Endpoints, access: Access) -> ASGIApp:
+    answer = _Responder(endpoints, access).respond
+    routes = [
+        Route(each.path, partial(answer, each), methods=each.methods) for each in endpoints.all
+    ]
+
+    async def unrouted(request: Request, error: Any) -> Response:
+        return await answer(
+            Refusal(error.status_code, f"{error.detail}. See /openapi.json."), request
+        )
+
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys([404, 405], unrouted))
+    if not access.origins:
+        return app
+    return CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"], allow_private_network=True)
+
+
+class _Responder:
+    def __init__(self, endpoints: Endpoints, access: Access) -> None:
+        self._admission, self._metrics, self._access = (
+            endpoints.admission,
+            endpoints.metrics,
+            access,
+        )
+
+    async def respond(self, endpoint: Endpoint | Refusal, request: Request) -> Response:
+        start, path = time.monotonic(), endpoint.path if isinstance(endpoint, Endpoint) else "other"
+        try:
+            self._access.check_site(request, may_be_a_link=path == DOWNLOAD)
+            if isinstance(endpoint, Refusal):
+                raise endpoint
+            found = await self._answer(endpoint, request)
+            response = (
+                found if isinstance(found, Response) else Response(as_json(found), media_type=JSON)
+            )
+            self._metrics.seconds.labels(path).observe(time.monotonic() - start)
+        except Refusal as refusal:
+            response = _Refused(refusal, request)
+        except ClientDisconnect:
+            response = Response(status_code=_HUNG_UP)
+        except Exception as error:
+            _log(error, path)
+            response = _Refused(
+                Refusal(500, f"The server failed, with {type(error).__name__}."), request
+            )
+        self._metrics.requests.labels(path, response.status_code).inc()
+        response.headers["x-content-type-options"] = "nosniff"
+        return response
+
+    async def _answer(self, endpoint: Endpoint, request: Request) -> Any:
+        if endpoint.request is None:
+            if endpoint.needs_key:
+                self._access.check_key(request, query_fields(request).get("api_key"))
+            return endpoint.handle(request)
+        seconds = self._admission.limits.seconds * (FILE_FACTOR if endpoint.has_file else 1)
+        request_warnings.set(warnings := list[str]())
+        with self._admission.place() as place:
+            try:
+                found = await asyncio.wait_for(self._work(endpoint, request, place), seconds)
+            except asyncio.TimeoutError:
+                raise Refusal(
+                    429, f"The request was not done within {seconds} s, which is the limit."
+                ) from None
+        if warnings and isinstance(found, Mapping):
+            return {**found, "warnings": list(dict.fromkeys(warnings))[:_MOST_WARNINGS]}
+        return found
+
+    async def _work(self, endpoint: Endpoint, request: Request, place: Place) -> Any:
+        assert endpoint.request is not None
+        limits = self._admission.limits
+        if endpoint.has_file:
+            place.reserve(limits.characters)
+        fields = await all_fields(request, limits, endpoint.has_file)
+        self._access.check_key(request, fields.get("api_key"))
+        return await endpoint.handle(request, parsed(endpoint.request, fields), place)
+
+
+class _Refused(Response):
+    """A client that is still sending would meet a closed connection, and never read the answer. So
+    that is sent at once, and then the rest of the request is read and dropped."""
+
+    def __init__(self, refusal: Refusal, request: Request) -> None:
+        headers = {"retry-after": "1"} if refusal.status in (429, 503) else None
+        super().__init__(as_json({"error": str(refusal)}), refusal.status, headers, JSON)
+        self._is_read = getattr(request.state, "is_read", False)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def discard() -> None:
+            while not self._is_read and (await receive()).get("more_body"):
+                pass
+
+        await send(
+            {"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers}
+        )
+        await send({"type": "http.response.body", "body": self.body, "more_body": True})
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(discard(), _SECONDS_TO_DISCARD)
+        await send({"type": "http.response.body"})
+
+
+def _log(error: Exception, path: str) -> None:
+    """Without its message, which may quote the text, unless it is the system's."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    cause = repr(error) if isinstance(error, OSError) else type(error).__name__
+    print(f"accel-pipelines: {path} failed with {cause}:\n{frames}", file=sys.stderr, flush=True)

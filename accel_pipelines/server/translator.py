@@ -1,0 +1,186 @@
+"""Translates a request's texts or its file, as a job would. Each request has a thread."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from accel_pipelines.jobs.cell_translator import UNSUPPORTED, CellTranslator, evidence_in
+from accel_pipelines.jobs.file_languages import Sample
+from accel_pipelines.jobs.formats.records import Cell, Record
+from accel_pipelines.jobs.language_choice import (
+    AUTO,
+    LanguageChoice,
+    glossaries_from,
+    glossary_files,
+)
+from accel_pipelines.jobs.options import LANGUAGE_FIELD
+from accel_pipelines.jobs.outputs import flags_of
+from accel_pipelines.jobs.routes import Routes
+from accel_pipelines.jobs.scheduler import Scheduler
+from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.jobs.steps import together
+from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.results import Translation
+from accel_pipelines.jobs.texts import cell_translator
+from accel_pipelines.jobs.workers import ThisProcess, Workers
+from accel_pipelines.languages.detection import labels_of
+from accel_pipelines.server.alternatives import Beams
+from accel_pipelines.server.pairs import Pairs, unsupported
+from accel_pipelines.server.uploads import Parsed, parsed_html
+
+_MOST_ROUTES = 256
+# How far a short text leans to a served source, and to the target, as a share in its file would.
+_SOURCES_SHARE, _TARGETS_SHARE = 1.0, 0.25
+_FEWEST_FOR_A_SAMPLE = 5
+_Found = list[list[Translation]]  # by record, and then by cell
+
+
+class Answer(NamedTuple):
+    text: str
+    flags: list[dict[str, Any]]
+    detected: dict[str, Any] | None
+    alternatives: list[str]
+
+
+class Translator:
+    def __init__(self, pairs: Pairs, glossary: str | None, memory: str | None, split: bool) -> None:
+        """It translates with each model once, so that a wrong setting shows now."""
+        self.pairs, self._memory, self._split = pairs, memory, split
+        self._glossaries = _glossaries(glossary, pairs.targets)
+        self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
+        for source, target in pairs.first_of_each:
+            self._new_routes(source, *pairs.targets_of(source)[:2])
+            self.texts(["Good morning."], source, target)
+
+    def _new_routes(self, source: str | None, *targets: str) -> Routes:
+        languages = LanguageChoice(source or AUTO, targets)
+        return Routes(self.pairs, languages, self._glossaries, self._split)
+
+    def detections(
+        self, text: str, shares: Mapping[str, float] | None = None
+    ) -> list[dict[str, Any]]:
+        """The likeliest first. A text without words has the first source, with no confidence."""
+        evidence = evidence_in(text)
+        shares = _leaning(self.pairs.sources, _SOURCES_SHARE) if shares is None else shares
+        found = evidence.probabilities(shares) if evidence else {self.pairs.sources[0]: 0.0}
+        return [{"confidence": round(100 * p, 1), "language": code} for code, p in found.items()]
+
+    def texts(
+        self,
+        texts: Sequence[str],
+        source: str | None,
+        target: str,
+        is_html: bool = False,
+        alternatives: int = 0,
+    ) -> list[Answer]:
+        if (pair := self.pairs.resolved(source, target)) is None:
+            return [Answer(text, [], None, []) for text in texts]
+        parts = [parsed_html(text, pair[1]) if is_html else _as_one_cell(text) for text in texts]
+        records = [record for part in parts for record in part.records]
+        shares = self._shares(records, *pair)
+
+        def by_text(found: _Found) -> list[tuple[str, list[dict[str, Any]]]]:
+            rest, results = iter(found), []
+            for part in parts:
+                own = list(islice(rest, len(part.records)))
+                text = part.written(own).decode("utf-8-sig") if is_html else own[0][0].text
+                results.append((text, [f.as_dict() for t in chain(*own) for f in t.flags]))
+            return results
+
+        ranks = map(by_text, self._translations(records, *pair, shares, alternatives))
+        answers = []
+        for part, ((text, flags), *others) in zip(parts, zip(*ranks, strict=True), strict=True):
+            sound = {
+                other: None for other, own in others if other != text and len(own) <= len(flags)
+            }
+            words = " ".join(cell.text for record in part.records for cell in record.cells)
+            detected = None if source else self.detections(words, shares)[0]
+            answers.append(Answer(text, flags, detected, list(sound)[:alternatives]))
+        return answers
+
+    def file(
+        self, read: Callable[[str], Parsed], source: str | None, target: str
+    ) -> tuple[bytes | None, list[dict[str, Any]], int]:
+        """`read` takes the target. Returns any new file, its flags and its characters."""
+        pair = self.pairs.resolved(source, target)
+        parsed = read(pair[1] if pair else target)
+        if pair is None:
+            return None, [], 0
+        [found] = self._translations(parsed.records, *pair, self._shares(parsed.records, *pair), 0)
+        flags = [flag for own in zip(parsed.records, found, strict=True) for flag in flags_of(*own)]
+        characters = sum(len(cell.text) for record in parsed.records for cell in record.cells)
+        return parsed.written(found), flags, characters
+
+    def _shares(
+        self, records: Sequence[Record], source: str | None, target: str
+    ) -> dict[str, float]:
+        if source is not None:
+            return {}
+        served = _leaning(list(self.pairs.sources_of(target)), _SOURCES_SHARE)
+        shares = _leaning([target], _TARGETS_SHARE) | served
+        if (
+            len(cells := [cell for record in records for cell in record.cells])
+            < _FEWEST_FOR_A_SAMPLE
+        ):
+            return shares
+        sample = Sample()
+        for cell in cells:
+            sample.add(cell.text)
+        return dict(sample.shares())
+
+    def _translations(
+        self,
+        records: Sequence[Record],
+        source: str | None,
+        target: str,
+        shares: Mapping[str, float],
+        alternatives: int,
+    ) -> list[_Found]:
+        """The translations, and then those from each beam, which may be the same."""
+        routes = self._routes(source, target)
+
+        def run(translator: CellTranslator, workers: Workers, cache: SentenceCache) -> _Found:
+            work = (
+                (
+                    together([translator.cell(c, target, shares) for c in each.cells]),
+                    len(each.content),
+                )
+                for each in records
+            )
+            return list(Scheduler(work, workers, cache).results())
+
+        with cell_translator(routes, self._memory) as (translator, cache):
+            ranks = [run(translator, ThisProcess(routes.models), cache)]
+            _refuse_if_no_model_fits(ranks[0], target)
+            beams = Beams(routes.models, alternatives + 1)
+            for beams.rank in range(alternatives + 1) if alternatives else ():
+                with closing(temporary_database()) as database:
+                    ranks.append(run(translator, beams, SentenceCache(database)))
+        return ranks
+
+
+def _as_one_cell(text: str) -> Parsed:
+    return Parsed("text", [Record(None, None, text, "".join, [Cell(None, text)])])
+
+
+def _leaning(languages: Sequence[str], share: float) -> dict[str, float]:
+    return {label: share for each in languages for label in labels_of(each)[:1]}
+
+
+def _refuse_if_no_model_fits(found: _Found, target: str) -> None:
+    """A client that reads no flags would take its own text for a translation."""
+    detected = [each for each in chain(*found) if each.language]
+    if detected and all(any(f.reason == UNSUPPORTED for f in each.flags) for each in detected):
+        raise unsupported(str(detected[0].language), target)
+
+
+def _glossaries(name: str | None, targets: Sequence[str]) -> dict[str | None, Glossary]:
+    """Of a server's many targets, only some may have a file."""
+    if name is None or LANGUAGE_FIELD not in name:
+        return glossaries_from(name, targets)
+    files = zip(targets, glossary_files(name, targets), strict=True)
+    own = [target for target, file in files if os.path.exists(file)]
+    return {None: Glossary({}), **glossaries_from(name, own or targets)}

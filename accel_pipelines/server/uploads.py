@@ -1,0 +1,113 @@
+"""An uploaded file, or a piece of HTML, as the records of its format."""
+
+import codecs
+import io
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.records import Reading, Record
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.sniffing import format_in
+from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.paths import Document
+from accel_pipelines.jobs.text.results import Translation, texts_to_render
+from accel_pipelines.parallel.team import check_stop
+from accel_pipelines.server.fields import Upload
+from accel_pipelines.server.limits import FILE_FACTOR, Limits, Refusal
+
+# Nothing bounds what a Parquet file unpacks to.
+SUFFIXES = sorted(s for name, each in FORMATS.items() if name != "parquet" for s in each.suffixes)
+_EXPANSION = 2  # of an archive, over the limit of a file
+_START = 65_536  # bytes that tell formats of one suffix apart
+_LEAST_CHARACTERS = 10  # that a row counts for
+_OPTION = re.compile(r"--(column|encoding)\b")
+_OTHER_OPTION = re.compile(r",? (?:or )?[Pp]ass --.*")
+
+
+class Parsed(NamedTuple):
+    format: str
+    records: list[Record]
+
+    def written(self, translations: Sequence[Sequence[Translation]]) -> bytes:
+        writer = FORMATS[self.format].writer(stream := io.BytesIO())
+        with _as_a_refusal():
+            for record, own in zip(self.records, translations, strict=True):
+                writer.write(record.render(texts_to_render(own)))
+        return stream.getvalue()
+
+
+@contextmanager
+def _as_a_refusal() -> Iterator[None]:
+    """The readers' messages name the command's options."""
+    try:
+        yield
+    except ValueError as error:
+        message = _OTHER_OPTION.sub("", _OPTION.sub(r"the field \1", str(error)))
+        raise Refusal(400, message) from None
+
+
+def _reading(target: str, columns: Sequence[str] = (), encoding: str = "utf-8") -> Reading:
+    return Reading(columns, [target], encoding, None, None, False, True)
+
+
+def parsed_html(text: str, target: str) -> Parsed:
+    """The mark outweighs any encoding that the text declares."""
+    with _as_a_refusal():
+        stream = io.BytesIO(codecs.BOM_UTF8 + text.encode())
+        return Parsed("html", list(FORMATS["html"].read(stream, "the HTML", _reading(target))))
+
+
+def name_of(upload: Upload) -> PurePath:
+    """Without the folders that some clients send."""
+    return PurePath(PureWindowsPath(upload.name).name)
+
+
+def parsed_file(
+    upload: Upload, target: str, columns: Sequence[str], encoding: str, limits: Limits
+) -> Parsed:
+    name, kind = name_of(upload), _format_of(upload, bool(columns))
+    if columns and not FORMATS[kind].has_columns:
+        raise Refusal(400, f"{name} has no columns. Leave out the field column.")
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise Refusal(400, f"Unknown encoding {encoding!r}.") from None
+    _check_size(upload, limits)
+    records, size, most = [], 0, FILE_FACTOR * limits.characters
+    reading = _reading(target, columns, encoding)
+    with _as_a_refusal():
+        for record in FORMATS[kind].read(io.BytesIO(upload.data), str(name), reading):
+            check_stop()
+            if record.problem:
+                raise Entry(Document(Path(name), None, kind), record, target).error()
+            size += max(sum(len(cell.text) for cell in record.cells), _LEAST_CHARACTERS)
+            if size > most:
+                raise Refusal(413, f"{name} has more than {most:,} characters, which is the limit.")
+            records.append(record)
+    return Parsed(kind, records)
+
+
+def _format_of(upload: Upload, has_columns: bool) -> str:
+    kind, suffix = None, name_of(upload).suffix.lower()
+    if suffix in SUFFIXES:
+        with tempfile.TemporaryDirectory() as folder:
+            (start := Path(folder, f"upload{suffix}")).write_bytes(upload.data[:_START])
+            kind = format_in(start, has_columns)
+    if kind is None:
+        raise Refusal(400, f"The file's format is not supported. These are: {' '.join(SUFFIXES)}")
+    return kind
+
+
+def _check_size(upload: Upload, limits: Limits) -> None:
+    if len(upload.data) > limits.file_bytes:
+        raise limits.too_large(has_file=True)
+    most = _EXPANSION * limits.file_bytes
+    damage = zipfile.BadZipFile, NotImplementedError, ValueError  # Its reader will tell.
+    with suppress(*damage), zipfile.ZipFile(io.BytesIO(upload.data)) as archive:
+        if sum(each.file_size for each in archive.infolist()) > most:
+            raise Refusal(413, f"The file unpacks to more than {most:,} bytes, which is the limit.")
