@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ class Setup:
     prefix: str = ""  # what the task puts before a text
     settings: dict[str, Any] = field(default_factory=dict)  # as `generate` names them
     alone: bool = False
+    clients: int = 0  # threads that each send one text at a time
     batch_size: int = 32
     workers: int = 1
     environment: dict[str, str] = field(default_factory=dict)
@@ -39,6 +41,19 @@ class Run:
     share_of_limit: float
     megabytes: float
     outputs: list[str]
+    latencies: list[float] = field(default_factory=list)
+
+
+def from_clients(translate: Callable[[str], str], texts: Sequence[str], clients: int) -> Run:
+    def timed(text: str) -> tuple[str, float]:
+        start = time.perf_counter()
+        return translate(text), time.perf_counter() - start
+
+    start = time.perf_counter()
+    with ThreadPoolExecutor(clients) as threads:
+        outputs, latencies = zip(*threads.map(timed, texts), strict=True)
+    speed = len(texts) / (time.perf_counter() - start)
+    return Run(speed, 0.0, megabytes("VmHWM"), list(outputs), list(latencies))
 
 
 def run(setup: Setup, texts: Sequence[str]) -> Run:
@@ -145,6 +160,9 @@ def main() -> None:
     makers = {make.__name__: make for make in (stock, ctranslate2, accel_pipelines)}
     translate = makers[setup.contender](setup)
     translate([text[:200] for text in texts[: 2 * setup.cores]])
+    if setup.clients:
+        found = from_clients(lambda text: translate([text])[0], texts, setup.clients)
+        return json.dump(asdict(found), sys.stdout)
     products = None
     if setup.contender == "accel_pipelines" and not setup.checkout:
         from benchmarks.limit import Products

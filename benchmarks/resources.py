@@ -19,7 +19,7 @@ import transformers
 from numba.core.dispatcher import Dispatcher
 
 from accel_pipelines import LengthLimitWarning, pipeline
-from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.dispatcher import _Queue
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.contenders import Setup, run
 from benchmarks.corpus import TASK, argument_parser, decoding, read_lines, spread_of
@@ -55,7 +55,7 @@ def gil(arguments: Namespace) -> None:
     # As a check on the samples, an upper bound. Some of torch's own code runs without the GIL too.
     free: list[float] = []
     working: list[float] = []
-    setattr(Engine, "_work", _timed(Engine._work, working))  # noqa: B010 - mypy forbids `=`
+    setattr(_Queue, "_work", _timed(_Queue._work, working))  # noqa: B010 - mypy forbids `=`
     for name, module in list(sys.modules.items()):
         for member, value in vars(module).items() if name.startswith("accel_pipelines") else ():
             if isinstance(value, Dispatcher) and value.targetoptions.get("nogil"):

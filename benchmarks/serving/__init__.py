@@ -1,0 +1,1 @@
+"""Many callers at once, in a program and over HTTP."""
