@@ -34,9 +34,8 @@ class Steps:
             return forward(state, *args, **keywords)
 
         def joining(queue, request):
-            more = join(queue, request)
+            join(queue, request)
             self.requests.append(request)
-            return more
 
         monkeypatch.setattr(DecodeState, "forward", watched)
         monkeypatch.setattr(dispatcher._Queue, "join", joining)

@@ -15,6 +15,7 @@ import accel_pipelines
 from accel_pipelines import pipeline
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.parallel.team import stop_signal
+from tests.steps import until
 from tests.tiny import sentences
 
 TEXTS = sentences(20)
@@ -44,7 +45,7 @@ def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, req
         if len(steps) == 5:
             os.kill(os.getpid(), signal.SIGINT)
         if len(steps) >= 5:
-            assert stop_signal().wait(60)
+            until(stop_signal().is_set)
         return step(self, tokens, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

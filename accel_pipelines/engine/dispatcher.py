@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.engine.scheduler import Finished, PromptSource
 from accel_pipelines.parallel.cores import ProcessLock
-from accel_pipelines.parallel.pool import WorkerGroup, wait_for
+from accel_pipelines.parallel.pool import WorkerGroup
+from accel_pipelines.parallel.signals import Latch
 from accel_pipelines.parallel.team import stop_signal
 
-# In tokens. A long request fills its batches, whose steps are slow, so short ones have their own.
-_LONG_REQUEST = 2000
-_LOAD_PER_WORKER = 400  # With less, one batch on several cores is quicker than one on each.
+# In tokens. With less, one batch on several cores is quicker than one on each.
+_LOAD_PER_WORKER = 400
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class _Request:
     def __init__(self, prompts: Sequence[Prompt], results: dict[int, list[Hypothesis]]) -> None:
         self.waiting = deque(replace(prompt, request=self) for prompt in prompts)
         self.size, self.missing = sum(prompt.size for prompt in prompts), len(prompts)
-        self.results, self.stop, self.ended = results, stop_signal(), threading.Event()
+        self.results, self.stop, self.ended = results, stop_signal(), Latch()
         self.error: BaseException | None = None
         self.may_be_blameless = False
 
@@ -47,16 +47,21 @@ class _Queue:
         self.turns: deque[_Request] = deque()  # those with waiting prompts
         self.load = self.working = 0
 
-    def join(self, request: _Request) -> int:
-        """Returns how many further workers to start."""
+    def join(self, request: _Request) -> None:
         with self.lock:
-            self.requests[request] = None
-            self.turns.append(request)
-            self.load += request.size
-            useful = max(len(request.waiting), math.ceil(self.load / _LOAD_PER_WORKER))
-            more = max(min(useful, self.batching.most_workers) - self.working, 0)
-            self.working += more
-            return more
+            try:
+                self.requests[request] = None
+                self.turns.append(request)
+                self.load += request.size
+                useful = max(len(request.waiting), math.ceil(self.load / _LOAD_PER_WORKER))
+                more = max(min(useful, self.batching.most_workers) - self.working, 0)
+                self.working += more
+                self.workers.start(self._work, more)
+            except BaseException:  # The others cannot count on its workers, and go on alone.
+                for each in list(self.requests):
+                    self.end(each, CancelledError(), among_others=True)
+                self.workers.stop.set()
+                raise
 
     def end(
         self, request: _Request, error: BaseException | None = None, among_others: bool = False
@@ -66,19 +71,10 @@ class _Queue:
                 return
             del self.requests[request]
             self.load -= request.size
-            if request.waiting:
+            if request in self.turns:
                 self.turns.remove(request)
             request.error, request.may_be_blameless = error, among_others
-            request.ended.set()
-
-    def start(self, count: int) -> None:
-        try:
-            self.workers.start(self._work, count)
-        except BaseException:  # The others cannot count on these workers, and go on alone.
-            self.workers.stop.set()
-            for request in list(self.requests):
-                self.end(request, CancelledError(), among_others=True)
-            raise
+            request.ended.open()
 
     def _work(self) -> None:
         while self._stays():
@@ -109,7 +105,7 @@ class _WorkersSource:
 
     @property
     def fair_share(self) -> float:
-        return self._queue.load / self._queue.working
+        return self._queue.load / max(self._queue.working, 1)
 
     def take(self) -> Prompt | None:
         with self._queue.lock:
@@ -134,7 +130,7 @@ class _WorkersSource:
         for request in list(self._queue.requests):
             if request.stop is not None and request.stop.is_set():
                 self._queue.end(request, CancelledError())
-        return {request for request in self.held if request.ended.is_set()}
+        return {request for request in self.held if request.ended.is_open}
 
     def finish(self, prompt: Prompt, hypotheses: list[Hypothesis]) -> None:
         request = self._release(prompt)
@@ -173,7 +169,7 @@ class Dispatcher:
         return results
 
     def _run(self, request: _Request, batching: Batching) -> None:
-        key = os.getpid(), batching.kind, request.size > _LONG_REQUEST
+        key = os.getpid(), batching.kind
         queue = None
         try:
             with self._lock:
@@ -181,9 +177,8 @@ class Dispatcher:
                     busy = self._busy.setdefault(os.getpid(), [])
                     workers = WorkerGroup(self._threads, batching.torch_cap, busy=busy)
                     queue = self._queues[key] = _Queue(batching, workers)
-                more = queue.join(request)
-            queue.start(more)
-            wait_for([request.ended])
+                queue.join(request)
+            request.ended.wait()
         finally:
             if queue is not None:
                 self._leave(key, queue, request)
@@ -202,6 +197,6 @@ class Dispatcher:
 
 def run_here(prompt: Prompt, run: Callable[[PromptSource], Iterator[Finished]]) -> None:
     """In the calling thread, and for no result."""
-    queue = _Queue(Batching(None, run, 1, None), WorkerGroup(1, None))
+    queue = _Queue(Batching(None, run, 0, None), WorkerGroup(1, None))
     queue.join(_Request([prompt], {}))
     deque(run(_WorkersSource(queue)), 0)

@@ -39,6 +39,7 @@ _DECODER_CACHE_BYTES, _FEWEST_DECODER_SLOTS = 2**29, 3072
 _DECODER_TEAM = 8
 _MOST_ROWS = 256  # More would take memory, and save little.
 _MOST_WINDOWS = 8  # of audio. A step then reads far more of their keys than of the weights.
+_LONG_FILL, _LONG_TOKENS = 0.5, 2000
 _SCORE_BYTES = 2**27
 _SCORED_TOKENS = 256
 
@@ -81,20 +82,32 @@ class Engine:
 
         if model.shortlist is None:  # So that one batch can have several target languages.
             prompts = [replace(each, forced_first=options.forced_bos_token_id) for each in prompts]
-        if options.processors or options.streamer is not None:
-            # A caller's object may keep state, so it meets the inputs as it does in transformers'
-            # pipeline: one at a time, in order, and among no others.
-            workers, at_once, kind = 1, 1, object()
-        else:
-            workers = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
-            at_once = self._most_prompts(request, options)
-            kind = at_once, self._kind_of(options, settings)
+        is_private = options.processors or options.streamer is not None
+        if not is_private:
             prompts.sort(key=lambda prompt: -prompt.size)
         if model.encoder is None:
             prompts = with_shared_prefixes(prompts)
+        budget = Budget(
+            1 if is_private else self._most_prompts(request, options), self._most_slots()
+        )
+        # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
+        expected = [expected_slots(each, options.rows) for each in prompts[: budget.prompts]]
+        slots = min(2 * sum(expected), max(budget.slots, expected[0]))
+        work = partial(self._work, options, budget, slots)
         cap = self._torch_cap or (1 if options.stop_strings or request.audio else None)
-        work = self._work_for(prompts[:at_once], options, Budget(at_once, self._most_slots()))
-        results = self._dispatcher.run(prompts, Batching(kind, work, workers, cap))
+        if is_private:
+            # A caller's object may keep state, so it meets the inputs as it does in transformers'
+            # pipeline: one at a time, in order, and among no others.
+            batching = Batching(object(), work, 1, cap)
+        else:
+            # A long request fills its batches and slows their steps, so short ones have their own.
+            fill = max(len(prompts) / budget.prompts, sum(expected) / budget.slots)
+            is_long = fill > _LONG_FILL or sum(each.size for each in prompts) > _LONG_TOKENS
+            teams = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
+            batching = Batching(
+                (is_long, budget, self._kind_of(options, settings)), work, teams, cap
+            )
+        results = self._dispatcher.run(prompts, batching)
         return [results[index] for index in range(len(prompts))]
 
     def _kind_of(self, options: SearchOptions, settings: Mapping[str, Any]) -> Hashable:
@@ -104,14 +117,6 @@ class Engine:
         common = replace(options, max_length=0, forced_bos_token_id=forced, stop_strings=None)
         stops = options.stop_strings and (repr(settings["stop_strings"]), settings["tokenizer"])
         return repr(common), stops
-
-    def _work_for(
-        self, first: Sequence[Prompt], options: SearchOptions, budget: Budget
-    ) -> Callable[[PromptSource], Iterator[Finished]]:
-        # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
-        expected = [expected_slots(each, options.rows) for each in first]
-        slots = min(2 * sum(expected), max(budget.slots, expected[0]))
-        return partial(self._work, options, budget, slots)
 
     def score(
         self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
@@ -167,7 +172,9 @@ class Engine:
             if request.audio and self.model.kernels.device.type == "cpu"
             else _MOST_ROWS
         )
-        return min(max(rows // options.rows, 1), request.batch_size or most, most)
+        if request.batch_size and request.batch_size < len(request.sources):  # It caps one call.
+            most = min(most, request.batch_size)
+        return min(max(rows // options.rows, 1), most)
 
     def _most_slots(self) -> int:
         if self.model.encoder is None:

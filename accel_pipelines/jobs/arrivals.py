@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 _Item = TypeVar("_Item")
 _AHEAD = 64
-_PAUSE, _CHECK_EVERY = 0.004, 0.5  # in seconds
+# In seconds. A long pause is one that a busy machine does not make within a piped file.
+_PAUSE, _LONG_PAUSE, _CHECK_EVERY = 0.004, 0.25, 0.5
 
 
 class Arrivals(Generic[_Item]):
@@ -20,7 +21,7 @@ class Arrivals(Generic[_Item]):
         self._is_closed = False
         threading.Thread(target=self._read, args=(items,), daemon=True).start()
 
-    def burst(self, pause: float = _PAUSE) -> Iterator[_Item]:
+    def burst(self, pause: float = _LONG_PAUSE) -> Iterator[_Item]:
         """It waits for the first item, and ends at a pause of that many seconds."""
         has_begun = False
         while self._end is None:
@@ -38,13 +39,17 @@ class Arrivals(Generic[_Item]):
                 has_begun = True
                 yield found[0]
 
-    def with_pauses(self) -> Iterator[_Item | None]:
-        """None says that the next item must be waited for."""
+    def bursts(self, pause: float = _LONG_PAUSE) -> Iterator[Iterator[_Item]]:
         while self._end is None:
-            yield None
-            yield from self.burst()
+            yield self.burst(pause)
         if not isinstance(self._end, StopIteration):
             raise self._end
+
+    def with_pauses(self) -> Iterator[_Item | None]:
+        """None says that the next item must be waited for."""
+        for burst in self.bursts(_PAUSE):
+            yield None
+            yield from burst
 
     def close(self) -> None:
         self._is_closed = True

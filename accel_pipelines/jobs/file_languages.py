@@ -16,7 +16,8 @@ _MOST_TEXTS, _LONGEST = 512, 1000
 class Sample:
     """It keeps every n-th text, and n doubles whenever there are too many."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: Mapping[str, float] | None = None) -> None:
+        self._expected = expected
         self._texts: list[str] = []
         self._count, self._stride = 0, 1
         self._shares: Mapping[str, float] | None = None
@@ -29,11 +30,15 @@ class Sample:
             if len(self._texts) == _MOST_TEXTS:
                 self._texts, self._stride = self._texts[::2], 2 * self._stride
         self._count += 1
+        if self._count.bit_count() == 1:  # A pipe's sample grows while it is in use.
+            self._shares = None
 
     def shares(self) -> Mapping[str, float]:
         if self._shares is None:
-            self._shares = shares_of([*filter(None, map(evidence_in, self._texts))])
-            self._texts = []
+            found = list(filter(None, map(evidence_in, self._texts)))
+            if self._expected:
+                found = [each.leaning(self._expected) for each in found]
+            self._shares = shares_of(found)
         return self._shares
 
 

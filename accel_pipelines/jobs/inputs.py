@@ -35,10 +35,13 @@ class Entry:
     def size(self) -> int:
         return len(self.record.content) + self.record.further_size
 
+    @property
+    def fault(self) -> str:
+        return f"{self.place[0].upper()}{self.place[1:]} {self.record.problem}."
+
     def error(self) -> BadRowError:
         return BadRowError(
-            f"{self.place[0].upper()}{self.place[1:]} {self.record.problem}. Mend that, or pass "
-            "--skip-bad to carry the row over untranslated."
+            f"{self.fault} Mend that, or pass --skip-bad to carry the row over untranslated."
         )
 
 

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -39,7 +40,6 @@ from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.loading.digests import digest_of
 
 _Done = tuple[Entry, list[Translation]]
-_PAUSE_IN_A_SAMPLE = 0.25  # in seconds
 
 
 class Job:
@@ -72,6 +72,8 @@ class Job:
                 )
             state, own_target = place.state if place else None, find_target()
             reading = options.reading(self._languages.targets or [own_target], paths.is_folder)
+            is_live = not paths.rereadable and paths.target is None
+            reading = replace(reading, is_live=is_live)
             memory = stack.enter_context(closing(JobMemory(options, paths, reading, settings)))
             if place is not None:
                 place.expect(memory.replaceable)
@@ -95,7 +97,6 @@ class Job:
             remaining = inputs.entries(options.skip_bad)
             resumption = Resumption(records, fingerprint, inputs.entries) if records else None
             resumed = resumption.replay(remaining, outputs) if resumption else 0
-            is_live = not paths.rereadable and paths.target is None
             coming = self._as_they_come(inputs) if is_live else self._read_ahead(remaining)
 
             routes = Routes(
@@ -185,8 +186,15 @@ class Job:
         arrivals, detects = inputs.arrivals(self._options.skip_bad), self._languages.detects
         if not detects and inputs.documents[0].format == "text":
             return arrivals.with_pauses()
-        first = list(islice(arrivals.burst(_PAUSE_IN_A_SAMPLE), READ_AHEAD if detects else 1))
-        return chain(self._read_ahead(iter(first)), arrivals.with_pauses())
+        first = list(islice(arrivals.burst(), READ_AHEAD if detects else 1))
+        rest = arrivals.with_pauses()
+        return chain(self._read_ahead(iter(first)), map(self._sampled, rest) if detects else rest)
+
+    def _sampled(self, entry: Entry | None) -> Entry | None:
+        """The first burst may have been one word."""
+        if entry is not None:
+            self._file_languages.note(entry)
+        return entry
 
     def _workers(self, routes: Routes) -> AbstractContextManager[Workers]:
         if ray := self._options.ray:

@@ -52,6 +52,14 @@ class Evidence(NamedTuple):
             each: own / total for each, own in Counter(odds).most_common() if own >= total / 100
         }
 
+    def leaning(self, shares: Mapping[str, float]) -> "Evidence":
+        """With what was expected beforehand as part of it."""
+        lead = _clear_lead(min(self.size, _SHORT))
+        scores = {
+            each: own + lead * shares.get(each, 0) ** 0.5 for each, own in self.scores.items()
+        }
+        return self._replace(scores=dict(Counter(scores).most_common()))
+
     def _weighed(self, shares: Mapping[str, float]) -> dict[str, float]:
         lead = _clear_lead(min(self.size, _SHORT))
 

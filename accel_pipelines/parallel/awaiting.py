@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
+from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import stopping_on
 
 _Result = TypeVar("_Result")
@@ -21,9 +21,9 @@ def _threads_of(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_CALLS, "accel_pipelines_call")
 
 
-def started(function: Callable[[], _Result]) -> tuple[asyncio.Future[_Result], threading.Event]:
+def started(function: Callable[[], _Result]) -> tuple[asyncio.Future[_Result], StopSignal]:
     """Its result to come, and the signal that stops it."""
-    stop = threading.Event()
+    stop = StopSignal()
 
     def run() -> _Result:
         with stopping_on(stop):

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,11 +46,14 @@ class ProcessLock:
     def __init__(self) -> None:
         self._by_process: dict[int, threading.RLock] = {}
 
-    def __enter__(self) -> None:
-        self._by_process.setdefault(os.getpid(), threading.RLock()).acquire()
+    # `with` gets the lock's own methods. Ctrl-C in a Python one would leave it held.
+    @property
+    def __enter__(self) -> Callable[[], object]:
+        return self._by_process.setdefault(os.getpid(), threading.RLock()).__enter__
 
-    def __exit__(self, *error: object) -> None:
-        self._by_process[os.getpid()].release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._by_process[os.getpid()].__exit__
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return ProcessLock, ()

@@ -12,13 +12,14 @@ from typing import TypeVar
 import torch
 
 from accel_pipelines.parallel.cores import allowed_torch_threads, usable_cores
+from accel_pipelines.parallel.signals import Latch, StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, team
 from accel_pipelines.parallel.workers import Worker, retire_idle_workers
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_unfinished: dict[threading.Event, threading.Event] = {}  # a busy worker's stop signal, by its end
-_exiting = threading.Event()
+_unfinished: dict[Latch, StopSignal] = {}  # a busy worker's stop signal, by its end
+_exiting = StopSignal()
 
 
 class WorkerGroup:
@@ -28,13 +29,13 @@ class WorkerGroup:
         self,
         threads: int,
         torch_cap: int | None,
-        stop: threading.Event | None = None,
+        callers_stop: StopSignal | None = None,
         busy: list[None] | None = None,
     ) -> None:
         """`torch_cap` is for torch's operators. Groups with one `busy` share the `threads`."""
-        self._threads, self._torch_cap, self.stop = threads, torch_cap, stop or threading.Event()
+        self._threads, self._torch_cap, self.stop = threads, torch_cap, StopSignal(callers_stop)
         self._busy = [] if busy is None else busy  # A list, since its operations are atomic.
-        self._running: dict[threading.Event, None] = {}
+        self._running: list[Latch] = []
 
     def start(self, task: Callable[[], object], count: int) -> None:
         """`task` must not raise."""
@@ -50,13 +51,15 @@ class WorkerGroup:
             own_threads = min(max(self._threads // max(count, 1), 1), self._torch_cap)
         # A caller's callback may write to tensors that were made in this mode.
         work = partial(self._work, task, own_threads, torch.is_inference_mode_enabled())
-        for worker in [Worker.acquire() for _ in range(count)]:
-            self._running[done := threading.Event()] = None
+        self._running = [each for each in self._running if not each.is_open]
+        for worker, done in [(Worker.acquire(), Latch()) for _ in range(count)]:
             self._busy.append(None)
             worker.submit(partial(work, worker, done))
+            self._running.append(done)
 
     def wait(self) -> None:
-        wait_for(list(self._running))
+        for done in self._running:
+            done.wait()
         if self._torch_cap is not None:  # A worker's number also became the default of new threads.
             torch.set_num_threads(torch.get_num_threads())
 
@@ -71,7 +74,7 @@ class WorkerGroup:
         own_threads: int,
         inference_mode: bool,
         worker: Worker,
-        done: threading.Event,
+        done: Latch,
     ) -> None:
         _unfinished[done] = self.stop
         try:
@@ -89,8 +92,7 @@ class WorkerGroup:
             worker.release()
             self._busy.pop()
             _unfinished.pop(done, None)
-            del self._running[done]
-            done.set()
+            done.open()
 
 
 @cache
@@ -139,12 +141,6 @@ def _taking_from(shared: deque[_Item]) -> Iterator[_Item]:
             return
 
 
-def wait_for(events: Sequence[threading.Event]) -> None:
-    for event in events:
-        while not event.wait(0.5):  # Windows delivers Ctrl-C only between waits.
-            pass
-
-
 @atexit.register
 def _stop_workers() -> None:
     """The interpreter would end a daemon thread's call within torch, which aborts the process."""
@@ -152,7 +148,8 @@ def _stop_workers() -> None:
     unfinished = _unfinished.copy()
     for stop in unfinished.values():
         stop.set()
-    wait_for(list(unfinished))
+    for done in unfinished:
+        done.wait()
     retire_idle_workers()
 
 

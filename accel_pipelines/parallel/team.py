@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from accel_pipelines.parallel.cores import allowed_torch_threads
+from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.workers import Worker
 
 _BYTES_PER_CHUNK = 500_000  # Less work than this is done before another thread has woken.
@@ -31,7 +32,7 @@ class ThreadContext(NamedTuple):
 
 class _Team(threading.local):
     def __init__(self) -> None:
-        self.stop: threading.Event | None = None
+        self.stop: StopSignal | None = None
         self.size: Callable[[], int] | None = None
         self.torch_threads: int | None = None
         self.helpers: list[Worker] = []
@@ -43,7 +44,7 @@ _team = _Team()
 
 @contextmanager
 def team(
-    size: Callable[[], int], stop: threading.Event, torch_threads: int | None = None
+    size: Callable[[], int], stop: StopSignal, torch_threads: int | None = None
 ) -> Iterator[None]:
     """Let this thread's large kernels spread over `size()` threads, until `stop` is set."""
     _team.stop, _team.size, _team.torch_threads = stop, size, torch_threads
@@ -57,7 +58,7 @@ def team(
 
 
 @contextmanager
-def stopping_on(stop: threading.Event) -> Iterator[None]:
+def stopping_on(stop: StopSignal) -> Iterator[None]:
     """For a caller's thread, whose calls then raise `CancelledError` once that is set."""
     _team.stop = stop
     try:
@@ -71,7 +72,7 @@ def team_size() -> int:
     return _team.size() if _team.size else 0
 
 
-def stop_signal() -> threading.Event | None:
+def stop_signal() -> StopSignal | None:
     return _team.stop
 
 

@@ -51,8 +51,22 @@ class Access:
         origin = headers.get("origin")
         is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         is_a_pages = origin is not None or (is_foreign and not may_be_a_link)
-        if is_a_pages and origin not in self.origins and "*" not in self.origins:
+        if is_a_pages and not self._allows(origin):
             raise Refusal(403, "Pages of other sites need the server's --allow-origin.")
+
+    def cors_headers(self, request: Request) -> dict[str, str]:
+        if (origin := request.headers.get("origin")) is None or not self._allows(origin):
+            return {}
+        return {
+            "access-control-allow-origin": origin,
+            "access-control-allow-headers": "authorization, *",
+            "access-control-allow-private-network": "true",
+            "access-control-expose-headers": "content-disposition, retry-after",
+            "vary": "origin",
+        }
+
+    def _allows(self, origin: str | None) -> bool:
+        return origin in self.origins or "*" in self.origins
 
     def check_key(self, request: Request, given: object) -> None:
         """`given` is the field's. Without keys any will do, as some clients must send one."""

@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -22,7 +21,7 @@ from accel_pipelines.server.access import Access
 from accel_pipelines.server.admission import Place
 from accel_pipelines.server.endpoints import DOWNLOAD, Endpoints
 from accel_pipelines.server.fields import JSON, all_fields, query_fields
-from accel_pipelines.server.limits import FILE_FACTOR, Refusal
+from accel_pipelines.server.limits import FILE_FACTOR, OutOfTime, Refusal
 from accel_pipelines.server.openapi import Endpoint
 from accel_pipelines.server.schemas import parsed
 
@@ -49,9 +48,12 @@ def application(endpoints: Endpoints, access: Access) -> ASGIApp:
         )
 
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys([404, 405], unrouted))
-    if not access.origins:
-        return app
-    return CORSMiddleware(app, access.origins, ["GET", "POST"], ["*"], allow_private_network=True)
+
+    async def with_single_slashes(scope: Scope, receive: Receive, send: Send) -> None:
+        """Clients add a path to an address that may already end in one."""
+        await app({**scope, "path": "/" + scope["path"].strip("/")}, receive, send)
+
+    return with_single_slashes
 
 
 class _Responder:
@@ -66,6 +68,8 @@ class _Responder:
         start, path = time.monotonic(), endpoint.path if isinstance(endpoint, Endpoint) else "other"
         try:
             self._access.check_site(request, may_be_a_link=path == DOWNLOAD)
+            if request.method == "OPTIONS":
+                return Response(None, 204, self._access.cors_headers(request))
             if isinstance(endpoint, Refusal):
                 raise endpoint
             found = await self._answer(endpoint, request)
@@ -83,6 +87,7 @@ class _Responder:
                 Refusal(500, f"The server failed, with {type(error).__name__}."), request
             )
         self._metrics.requests.labels(path, response.status_code).inc()
+        response.headers.update(self._access.cors_headers(request))
         response.headers["x-content-type-options"] = "nosniff"
         return response
 
@@ -97,8 +102,8 @@ class _Responder:
             try:
                 found = await asyncio.wait_for(self._work(endpoint, request, place), seconds)
             except asyncio.TimeoutError:
-                raise Refusal(
-                    429, f"The request was not done within {seconds} s, which is the limit."
+                raise OutOfTime(
+                    f"The request was not done within {seconds} s, which is the limit."
                 ) from None
         if warnings and isinstance(found, Mapping):
             return {**found, "warnings": list(dict.fromkeys(warnings))[:_MOST_WARNINGS]}
@@ -119,7 +124,8 @@ class _Refused(Response):
     that is sent at once, and then the rest of the request is read and dropped."""
 
     def __init__(self, refusal: Refusal, request: Request) -> None:
-        headers = {"retry-after": "1"} if refusal.status in (429, 503) else None
+        is_busy = refusal.status in (429, 503) and not isinstance(refusal, OutOfTime)
+        headers = {"retry-after": "1"} if is_busy else None
         super().__init__(as_json({"error": str(refusal)}), refusal.status, headers, JSON)
         self._is_read = getattr(request.state, "is_read", False)
 

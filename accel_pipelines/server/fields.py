@@ -1,6 +1,8 @@
 """A request's fields, from its query string and from a body of JSON or a form."""
 
+import asyncio
 import json
+import re
 from collections.abc import AsyncGenerator, Iterable
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -9,13 +11,15 @@ from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from accel_pipelines.server.limits import Limits, Refusal
+from accel_pipelines.server.limits import Limits, OutOfTime, Refusal
 
 JSON, FORM, MULTIPART = (
     "application/json",
     "application/x-www-form-urlencoded",
     "multipart/form-data",
 )
+_SECONDS_OF_SILENCE = 10
+_INDEX = re.compile(r"\[\d*\]$")
 
 
 class Upload(NamedTuple):
@@ -28,23 +32,32 @@ def query_fields(request: Request) -> dict[str, Any]:
 
 
 async def all_fields(request: Request, limits: Limits, has_file: bool) -> dict[str, Any]:
-    """The body's win. A page's script often sends JSON as text/plain."""
+    """Clients leave an unused field null or empty, and send JSON under any content type."""
     body, kind = await _body(request, limits, has_file), request.headers.get("content-type", "")
-    if not body:
-        return query_fields(request)
     if kind.lower().startswith(MULTIPART):
-        return query_fields(request) | await _multipart(request, body)
-    return query_fields(request) | (_form if kind.lower().startswith(FORM) else _json)(body)
+        own = await _multipart(request, body)
+    elif not body or (kind.lower().startswith(FORM) and not body.startswith(b"{")):
+        own = _form(body)
+    else:
+        own = _json(body)
+    pairs = *query_fields(request).items(), *own.items()
+    return {name: each for name, each in pairs if each is not None and (each != "" or name == "q")}
 
 
 async def _body(request: Request, limits: Limits, has_file: bool) -> bytes:
     body, most = bytearray(), limits.body_bytes(has_file)
     if int(request.headers.get("content-length", 0)) > most:
         raise limits.too_large(has_file)
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > most:
-            raise limits.too_large(has_file)
+    chunks = request.stream()
+    try:
+        while chunk := await asyncio.wait_for(anext(chunks), _SECONDS_OF_SILENCE):
+            body += chunk
+            if len(body) > most:
+                raise limits.too_large(has_file)
+    except asyncio.TimeoutError:
+        raise OutOfTime(f"The body stalled for {_SECONDS_OF_SILENCE} s.") from None
+    finally:
+        await chunks.aclose()
     request.state.is_read = True
     return bytes(body)
 
@@ -86,11 +99,11 @@ async def _multipart(request: Request, body: bytes) -> dict[str, Any]:
 
 
 def _gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A name that is repeated, or ends in [], has a list."""
+    """A name that is repeated, or is written as `q[]` or `q[0]`, has a list."""
     lists: dict[str, list[Any]] = {}
-    for name, value in pairs:
-        lists.setdefault(name, []).append(value)
-    return {
-        name.removesuffix("[]"): own if len(own) > 1 or name.endswith("[]") else own[0]
-        for name, own in lists.items()
-    }
+    indexed = set()
+    for written, value in pairs:
+        lists.setdefault(name := _INDEX.sub("", written), []).append(value)
+        if name != written:
+            indexed.add(name)
+    return {name: own if len(own) > 1 or name in indexed else own[0] for name, own in lists.items()}

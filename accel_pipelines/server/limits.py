@@ -16,6 +16,11 @@ class Refusal(Exception):
         self.status = status
 
 
+class OutOfTime(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__(429, message)
+
+
 @dataclass(frozen=True)
 class Limits:
     characters: int = 50_000

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from accel_pipelines.jobs.language_choice import LanguageChoice
-from accel_pipelines.languages.codes import fitting, same_variety
-from accel_pipelines.languages.defaults import Hop
+from accel_pipelines.languages.codes import fitting, same_variety, standard_tag
+from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import language_pairs, sentence_model
@@ -33,7 +33,7 @@ class Pairs:
             if not new:
                 cause = "only pairs that an earlier model has" if own else "no pair to serve"
                 raise ValueError(f"{name} has {cause}. Check --from and --to, or name them.")
-            self.first_of_each.append(new[0])
+            self.first_of_each.append(min(new, key=lambda pair: pair[0] != ENGLISH))
             for source, target in new:
                 self._models.setdefault(target, {})[source] = name
         self.targets = list(self._models)
@@ -43,30 +43,34 @@ class Pairs:
                 raise ValueError(f"No model translates {option} {missing[0]!r}.")
 
     def sources_of(self, target: str) -> Collection[str]:
-        return self._models[target].keys()
+        return self._models[self.target_for(target)].keys()
+
+    def target_for(self, code: str) -> str:
+        if (target := _nearest(code, self.targets)) is None:
+            raise Refusal(400, f"{code!r} is not supported as a target. See /languages.")
+        return target
 
     def targets_of(self, source: str) -> list[str]:
         return [target for target, sources in self._models.items() if source in sources]
 
     def resolved(self, source: str | None, target: str) -> tuple[str | None, str] | None:
-        """In the server's own codes. None if they are one language, which no model is to change."""
-        source, target = (
-            source and _LIBRETRANSLATES_OWN.get(source, source),
-            _LIBRETRANSLATES_OWN.get(target, target),
-        )
+        """None if they are one language, which no model is to change. The target keeps its region,
+        for the memory and for a file that names its language."""
+        source = source and _LIBRETRANSLATES_OWN.get(source, source)
+        target = _LIBRETRANSLATES_OWN.get(target, target)
         if (
             source
             and same_variety(source, target)
             and _nearest(source, self.sources + self.targets)
         ):
             return None
-        if (own_target := _nearest(target, self.targets)) is None:
-            raise Refusal(400, f"{target!r} is not supported as a target. See /languages.")
+        if target != (served := self.target_for(target)):
+            target = standard_tag(target) or served
         if source is None:
-            return None, own_target
-        if (own_source := _nearest(source, self.sources_of(own_target))) is None:
-            raise unsupported(source, own_target)
-        return own_source, own_target
+            return None, target
+        if (own_source := _nearest(source, self.sources_of(target))) is None:
+            raise unsupported(source, target)
+        return own_source, target
 
     def check(self, languages: LanguageChoice) -> str | None:
         return languages.targets[0]
@@ -75,6 +79,7 @@ class Pairs:
         assert source and target
         if (own := _nearest(source, self.sources_of(target))) is None:
             raise ValueError(source)
+        target = self.target_for(target)
         return [Hop(self._models[target][own], own, target)]
 
     def open(self, hop: Hop) -> SentenceModel:

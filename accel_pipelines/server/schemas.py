@@ -42,17 +42,10 @@ class FileRequest(_WithPair):
 
 
 def parsed(schema: type[_Request], fields: Mapping[str, Any]) -> _Request:
-    """Clients send an option that they do not use as null, or empty."""
-    own = schema.model_fields
-    for name in fields.keys() - own.keys():
+    for name in fields.keys() - schema.model_fields.keys():
         warn(f"The field {name[:40]!r} has no effect.")
-    given = {
-        name: value
-        for name, value in fields.items()
-        if name in own and value is not None and (value != "" or name == "q")
-    }
     try:
-        return schema.model_validate(given)
+        return schema.model_validate(fields)
     except ValidationError as error:
         first = error.errors()[0]
         name, problem = str(first["loc"][0]), f"is wrong: {first['msg']}"

@@ -51,20 +51,22 @@ class Translator:
         self.pairs, self._memory, self._split = pairs, memory, split
         self._glossaries = _glossaries(glossary, pairs.targets)
         self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
+        self._served_shares = _leaning([*pairs.sources, *pairs.targets], _SOURCES_SHARE)
         for source, target in pairs.first_of_each:
             self._new_routes(source, *pairs.targets_of(source)[:2])
             self.texts(["Good morning."], source, target)
 
     def _new_routes(self, source: str | None, *targets: str) -> Routes:
         languages = LanguageChoice(source or AUTO, targets)
-        return Routes(self.pairs, languages, self._glossaries, self._split)
+        glossary = self._glossaries.get(self.pairs.target_for(targets[0])) or self._glossaries[None]
+        return Routes(self.pairs, languages, {None: glossary}, self._split)
 
     def detections(
         self, text: str, shares: Mapping[str, float] | None = None
     ) -> list[dict[str, Any]]:
         """The likeliest first. A text without words has the first source, with no confidence."""
         evidence = evidence_in(text)
-        shares = _leaning(self.pairs.sources, _SOURCES_SHARE) if shares is None else shares
+        shares = self._served_shares if shares is None else shares
         found = evidence.probabilities(shares) if evidence else {self.pairs.sources[0]: 0.0}
         return [{"confidence": round(100 * p, 1), "language": code} for code, p in found.items()]
 
@@ -126,7 +128,7 @@ class Translator:
             < _FEWEST_FOR_A_SAMPLE
         ):
             return shares
-        sample = Sample()
+        sample = Sample(shares)
         for cell in cells:
             sample.add(cell.text)
         return dict(sample.shares())

@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,10 +22,9 @@ from accel_pipelines.server.limits import FILE_FACTOR, Limits, Refusal
 # Nothing bounds what a Parquet file unpacks to.
 SUFFIXES = sorted(s for name, each in FORMATS.items() if name != "parquet" for s in each.suffixes)
 _EXPANSION = 2  # of an archive, over the limit of a file
-_START = 65_536  # bytes that tell formats of one suffix apart
 _LEAST_CHARACTERS = 10  # that a row counts for
 _OPTION = re.compile(r"--(column|encoding)\b")
-_OTHER_OPTION = re.compile(r",? (?:or )?[Pp]ass --.*")
+_OTHER_OPTION = re.compile(r"(?:, or [^.]*|(?<=\.) [^.]*?) --[a-z][^.]*\.?")
 
 
 class Parsed(NamedTuple):
@@ -57,8 +55,11 @@ def _reading(target: str, columns: Sequence[str] = (), encoding: str = "utf-8") 
 
 def parsed_html(text: str, target: str) -> Parsed:
     """The mark outweighs any encoding that the text declares."""
-    with _as_a_refusal():
+    try:
         stream = io.BytesIO(codecs.BOM_UTF8 + text.encode())
+    except UnicodeError:
+        raise Refusal(400, "The HTML has half of a character, as when an emoji is cut.") from None
+    with _as_a_refusal():
         return Parsed("html", list(FORMATS["html"].read(stream, "the HTML", _reading(target))))
 
 
@@ -84,7 +85,8 @@ def parsed_file(
         for record in FORMATS[kind].read(io.BytesIO(upload.data), str(name), reading):
             check_stop()
             if record.problem:
-                raise Entry(Document(Path(name), None, kind), record, target).error()
+                entry = Entry(Document(Path(name), None, kind), record, target)
+                raise ValueError(entry.fault)
             size += max(sum(len(cell.text) for cell in record.cells), _LEAST_CHARACTERS)
             if size > most:
                 raise Refusal(413, f"{name} has more than {most:,} characters, which is the limit.")
@@ -93,12 +95,9 @@ def parsed_file(
 
 
 def _format_of(upload: Upload, has_columns: bool) -> str:
-    kind, suffix = None, name_of(upload).suffix.lower()
-    if suffix in SUFFIXES:
-        with tempfile.TemporaryDirectory() as folder:
-            (start := Path(folder, f"upload{suffix}")).write_bytes(upload.data[:_START])
-            kind = format_in(start, has_columns)
-    if kind is None:
+    name = Path(name_of(upload))
+    kind = name.suffix.lower() in SUFFIXES and format_in(name, has_columns, upload.data)
+    if not kind:
         raise Refusal(400, f"The file's format is not supported. These are: {' '.join(SUFFIXES)}")
     return kind
 

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from accel_pipelines import pipeline
-from accel_pipelines.engine import dispatcher, engine
+from accel_pipelines.engine import engine
 from accel_pipelines.engine.kv_cache import slot_bytes
 from accel_pipelines.parallel import workers
 from accel_pipelines.parallel.team import stopping_on
@@ -76,7 +76,7 @@ def test_random_callers_get_what_they_would_alone(load, steps, threads, monkeypa
     module, tokenizer = load("bart")
     model, sources = built(module), tokenizer(sentences(30, longest=6)).input_ids
     monkeypatch.setattr(engine, "_CACHE_BYTES", 600 * slot_bytes(model))
-    monkeypatch.setattr(dispatcher, "_LONG_REQUEST", 40)
+    monkeypatch.setattr(engine, "_LONG_TOKENS", 40)
     cancelled = 0
 
     def run(runner, job, stop):
@@ -138,8 +138,61 @@ def test_a_short_call_passes_a_long_one(pipe, steps, threads):
     assert long.result() == pipe(TEXTS) * 40
 
 
-def test_long_calls_take_turns(pipe, steps, threads, monkeypatch):
-    monkeypatch.setattr(dispatcher, "_LONG_REQUEST", 0)
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (8, 4), (200, None)])
+def test_a_short_call_waits_for_no_long_output(count, size, pipe, steps, threads):
+    expected, stop = pipe("far"), threading.Event()
+
+    def endless():
+        with stopping_on(stop):
+            pipe(["blue"] * count, batch_size=size, **ENDLESS)
+
+    steps.sizes.clear()
+    long = threads.submit(endless)
+    until(lambda: steps.sizes)
+    try:
+        assert threads.submit(pipe, "far", batch_size=size).result(PATIENCE) == expected
+    finally:
+        stop.set()
+    assert isinstance(long.exception(), CancelledError)
+
+
+def test_ctrl_c_at_any_moment_leaves_other_callers_running(run_python):
+    code = """
+        import os, random, signal, threading
+        from accel_pipelines.engine.dispatcher import Batching, Dispatcher
+        from accel_pipelines.engine.request import Prompt
+        echo = Batching(0, lambda source: ((p, []) for p in iter(source.take, None)), 2, None)
+        dispatcher, answers, interrupted = Dispatcher(2), [], []
+        call = lambda: dispatcher.run([Prompt(0, [1], 2)], echo) == {0: []}
+
+        def interrupt(*_):
+            interrupted.append(None)
+            raise KeyboardInterrupt
+
+        def other():
+            while True:
+                answers.append(call())
+
+        signal.signal(signal.SIGALRM, interrupt)
+        threading.Thread(target=other, daemon=True).start()
+        for seed in range(1500):
+            # `Thread.start` may turn it into another error, and a finalizer may swallow it.
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.Random(seed).uniform(1e-5, 1e-3))
+                while len(interrupted) == seed:
+                    call()
+            except (KeyboardInterrupt, RuntimeError):
+                pass
+        count = len(answers)
+        while len(answers) < count + 9:
+            assert call()
+        print(all(answers), flush=True)
+        os._exit(0)
+    """
+    assert run_python(code).strip() == "True"
+
+
+def test_long_calls_take_turns(pipe, steps, threads):
     call, missing = partial(pipe, batch_size=4, max_new_tokens=3), []
     steps.hold()
     first = threads.submit(call, TEXTS * 10)

@@ -54,6 +54,21 @@ def test_each_line_is_answered_before_the_next(first, options, converse):
     assert talk.job.result().rows == 4
 
 
+def test_a_fence_holds_no_line_back_and_its_code_stays(converse):
+    talk = converse()
+    assert talk.ask("Type ``` to start.\n") and talk.ask("We go.\n") == "Jr tb.\n"
+    for line in "```python\n", "import os\n", "print(os.name)\n", "```\n":
+        assert talk.ask(line) == line
+    assert talk.ask("import duties\n") == "vzcbeg qhgvrf\n"
+
+
+def test_a_pipes_language_is_not_fixed_by_its_first_word(converse):
+    talk = converse(src_lang="auto", tgt_lang="de")
+    for line in "Hello.", "We are going home now.", "The weather is good.", "It is a fine day.":
+        talk.ask(line + "\n")
+    assert talk.ask("Hello.\n") == "Uryyb.\n"
+
+
 def test_jsonl_is_answered_up_to_a_bad_row(converse):
     talk = converse(format="jsonl", columns="a")
     assert json.loads(talk.ask('{"a": "Go home."}\n')) == {"a": "Go home.", "a_de": "Tb ubzr."}
@@ -67,6 +82,6 @@ def test_lines_that_come_fast_share_batches(converse, monkeypatch):
     monkeypatch.setattr(
         Models, "translate", lambda m, keys: batches.append(keys) or translate(m, keys)
     )
-    monkeypatch.setattr(arrivals.Arrivals.burst, "__defaults__", (1.0,))  # for a busy machine
+    monkeypatch.setattr(arrivals, "_PAUSE", 1.0)  # for a busy machine
     text = "".join(f"We have {count} horses.\n" for count in range(500))
     assert converse().ask(text) == enciphered(text) and len(batches) < 5

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import weakref
+from concurrent.futures import CancelledError
 
 import pytest
 import torch
@@ -11,7 +12,14 @@ import torch
 from accel_pipelines.parallel import workers
 from accel_pipelines.parallel.cores import cpu_quotas
 from accel_pipelines.parallel.pool import parallel_map
-from accel_pipelines.parallel.team import FAILED, lend_team_to_torch, run_in_team, team, team_size
+from accel_pipelines.parallel.team import (
+    FAILED,
+    lend_team_to_torch,
+    run_in_team,
+    stopping_on,
+    team,
+    team_size,
+)
 
 pytestmark = pytest.mark.version_independent
 
@@ -30,6 +38,15 @@ def test_workers_last_from_call_to_call_and_through_an_error():
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda x: 1 / x, [1, 0, 2, 3], 3)
     assert threads_of_a_call(3) == first and len(first) == 3
+
+
+def test_a_callers_stop_reaches_its_workers_and_their_error_does_not_set_it():
+    with stopping_on(stop := threading.Event()):
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(lambda x: 1 / x, [0], 1)
+        assert parallel_map(abs, [-1], 1) == [1]
+        with pytest.raises(CancelledError):
+            parallel_map(lambda _: stop.set(), [0, 1], 1)
 
 
 def test_an_idle_worker_frees_its_buffers_and_stays(monkeypatch):

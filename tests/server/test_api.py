@@ -1,5 +1,6 @@
 """What the server answers."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
@@ -52,9 +53,11 @@ def test_every_way_to_send_fields(cipher, serve):
     assert client.ok("/translate", **raw)["translatedText"] == "Zoë vf urer."
     unlabelled = b'\xef\xbb\xbf{"q": "We go \\ud83d", "source": "EN", "target": "de-CH"}'
     assert client.ok("/translate", unlabelled)["translatedText"] == "Jr tb \ud83d"
-    for name in "q", "q[]":
+    for name in "q", "q[]", "q[0]":
         found = client.ok("/translate", **form({name: ["We go.", ""], **PAIR}))
         assert found == {"translatedText": ["Jr tb.", ""], "flags": [[], []]}
+    assert client.ok("//translate?source=en", fields | {"source": None}) == expected
+    assert client.ok("/translate", **form({}) | {"body": json.dumps(fields)}) == expected
     assert client.translate([])["translatedText"] == []
     assert client.translate("We go.", target="en")["translatedText"] == "We go."
 
@@ -71,6 +74,7 @@ def test_wrong_requests_name_their_cause(cipher, serve):
         (good | {"target": "../de"}, "not supported"),
         (good | {"format": "pdf"}, "format"),
         (good | {"alternatives": 11}, "alternatives"),
+        (good | {"format": "html", "q": "a \ud83d"}, "half of a character"),
         (b"[]", "JSON object"),
         (b"{", "not JSON"),
         (b"[" * 100_000, "not JSON"),
@@ -103,6 +107,33 @@ def test_detection(cipher, serve):
         [],
         ["unsupported_language"],
     ]
+
+
+def test_short_texts_lean_to_what_is_served(cipher, serve):
+    client = serve()
+    for words in (
+        "Play Pause Stop Next Volume",
+        "OK Cancel Edit File Help",
+        "Cut Copy Paste Undo Redo",
+    ):
+        found = client.translate(words.split(), source="auto")["translatedText"]
+        assert found == enciphered(words).split()
+    german = ["Wir gehen jetzt nach Hause.", "Das Wetter ist heute schön."] * 3 + ["Hallo Welt"]
+    assert client.translate(german, source="auto")["translatedText"] == german
+    assert [client.ok("/detect", {"q": q})[0]["language"] for q in ("Danke", "Bonjour")] == [
+        "de",
+        "fr",
+    ]
+
+
+def test_a_targets_region_reaches_the_memory_and_the_file(cipher, serve, tmp_path):
+    for region, text in ("CH", "Guet Nacht."), ("DE", "Gute Nacht."):
+        (tmp_path / "people.csv").write_text(f"en,de-{region}\nGood night.,{text}")
+        import_memory(tmp_path / "memory.db", tmp_path / "people.csv")
+    client = serve(memory=str(tmp_path / "memory.db"))
+    assert client.translate("Good night.", target="de_ch")["translatedText"] == "Guet Nacht."
+    _, answer = client.upload("a.html", b"<html><p>We go.</p></html>", target="fr-CA")
+    assert client.download(answer) == b'<html lang="fr-CA"><p>Jr tb.</p></html>'
 
 
 def test_html_keeps_its_markup_whatever_it_declares(serve):
@@ -170,11 +201,13 @@ def test_tables_and_files_that_cannot_be_read(cipher, serve):
         ("a.txt", b"Go.", {"column": "text"}, "no columns"),
         ("a.docx", b"Go.", {}, "damaged"),
         ("a.jsonl", b"{", {}, "Line 1 of a.jsonl"),
+        ("a.xml", b"<doc>Go.</doc>", {}, "a.xml"),
         ("a.pdf", b"%PDF-", {}, ".docx"),
         (None, b"", {"file": "/etc/hostname"}, "upload"),
     ]:
         status, found = client.upload(name, data, **fields)
         assert status == 400 and cause in found["error"] and "--" not in found["error"]
+        assert "Mend" not in found["error"]
 
 
 def test_requests_share_steps_and_get_a_jobs_answers(serve, folder_of, monkeypatch):

@@ -43,7 +43,8 @@ def test_other_sites_pages_need_to_be_allowed(cipher, serve):
         assert client.send("/translate", REQUEST, **headers)[0] == status, headers
     assert client.headers["access-control-allow-origin"] == "https://good.test"
     asking = {"access_control_request_method": "POST", "method": "OPTIONS"}
-    assert client.send("/translate", origin="https://good.test", **asking)[0] == 200
+    assert client.send("/translate", origin="https://good.test", **asking)[0] == 204
+    assert client.headers["access-control-allow-origin"] == "https://good.test"
     assert serve().send("/translate", origin="https://good.test", **asking)[0] == 403
 
 
@@ -113,6 +114,14 @@ def test_time_runs_out_for_the_model_and_for_a_slow_body(serve, monkeypatch):
     steps.open.set()
     until(lambda: not client.endpoints.admission.places)
     assert len(steps.sizes) <= 1
+
+
+def test_a_stalled_upload_loses_its_place(cipher, serve, monkeypatch):
+    from accel_pipelines.server import fields
+
+    monkeypatch.setattr(fields, "_SECONDS_OF_SILENCE", 0.05)
+    status, found = (client := serve()).send("/translate_file", b"--", content_length="100")
+    assert status == 429 and "stalled" in found["error"] and not client.endpoints.admission.places
 
 
 def test_links_differ_expire_and_are_bounded(cipher, serve, monkeypatch):

@@ -33,6 +33,7 @@ class Reading:
     fills_columns: bool = False  # those that have a new one's name
     max_line_length: int | None = None  # of subtitles
     is_output: bool = False  # one of ours, read for people's edits
+    is_live: bool = False  # a pipe whose rows are answered as they come
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
     links: dict[str, list[str]] = field(default_factory=dict)  # by each document's name
     warned: set[str] = field(default_factory=set)

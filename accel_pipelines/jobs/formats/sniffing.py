@@ -1,5 +1,6 @@
 """Tells formats apart, and prose from the files that programs read, where names are alike."""
 
+import io
 import re
 from contextlib import suppress
 from itertools import islice
@@ -38,11 +39,14 @@ _REQUIREMENT = re.compile(
 )
 
 
-def format_in(file: Path, has_columns: bool) -> str | None:
-    """By its suffix, and by its start where several formats share that."""
-    if (name := format_of(file)) not in ("json", "android", "qt") or not file.is_file():
+def format_in(file: Path, has_columns: bool, data: bytes | None = None) -> str | None:
+    """By its suffix, and by its start where several formats share that. `data` is its content, if
+    that is in memory."""
+    if (name := format_of(file)) not in ("json", "android", "qt") or (
+        data is None and not file.is_file()
+    ):
         return None if name == "qt" else name
-    lines = _first_lines(file)
+    lines = _first_lines(file, data)
     if name == "json":
         is_rows = len(lines) > 1 and lines[1].startswith("{") and lines[0] != "{"
         is_object = not lines or lines[0].startswith("{")
@@ -79,10 +83,13 @@ def is_for_programs(file: Path, key: Path) -> bool:
     return len(packages) == len(entries) and any(each["version"] for each in packages)
 
 
-def _first_lines(file: Path) -> list[str]:
+def _first_lines(file: Path, data: bytes | None = None) -> list[str]:
     """Those with text. What is wrong with a file is told when the job reads it."""
     texts: list[str] = []
-    with suppress(OSError, ValueError), open_file(file) as stream:
+    with (
+        suppress(OSError, ValueError),
+        open_file(file) if data is None else io.BytesIO(data) as stream,
+    ):
         for line in islice(Lines(stream, file.name, "utf-8", lone_returns=True), _LINES):
             texts.append(line.text.strip()[:_CHARACTERS])
     return list(filter(None, texts))

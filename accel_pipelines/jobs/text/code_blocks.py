@@ -63,6 +63,18 @@ def which_are_code(lines: Iterable[str]) -> Iterator[bool]:
         previous, line = line, next(rest, None) if following is None else following
 
 
+def open_fence(earlier: str | None, line: str) -> str | None:
+    """The line that opened the fence which is open after this one."""
+    if opening := _FENCE.match(earlier or ""):
+        return None if _closes(opening[1], line) else earlier
+    return line if _FENCE.match(line) else None
+
+
+def _closes(mark: str, line: str) -> bool:
+    closing = _FENCE.match(line)
+    return bool(closing and closing[1].startswith(mark) and not closing[2].strip())
+
+
 def _stays_indented(line: str) -> bool:
     return not line.strip() or bool(_INDENTED.match(line))
 
@@ -74,8 +86,7 @@ def _fenced(first: str, rest: Iterator[str]) -> Iterator[bool]:
     block: list[str] = []
     size, is_closed = 0, False
     for line in rest:
-        closing = _FENCE.match(line)
-        is_closed = bool(closing and closing[1].startswith(mark) and not closing[2].strip())
+        is_closed = _closes(mark, line)
         # Bare tildes also underline headings, and part a story's scenes.
         if opening and is_closed and (mark[0] == "`" or language):
             yield from [True] * (len(block) + 2)
