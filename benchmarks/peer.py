@@ -45,6 +45,12 @@ def converted(model: str, precision: str, folder: Path) -> str:
     return str(path)
 
 
+def this_cpu() -> tuple[list[str], bool]:
+    """The instruction sets to try, and whether it is Intel's."""
+    cpu = Path("/proc/cpuinfo").read_text()
+    return [name for name in ("AVX2", "AVX512") if f" {name.lower()}" in cpu], "GenuineIntel" in cpu
+
+
 def describe(setup: Setup) -> str:
     variables = " ".join(f"{name}={value}" for name, value in setup.environment.items())
     return f"{setup.workers} workers, batch {setup.batch_size}, {variables}"

@@ -123,13 +123,13 @@ def measure(arguments: Namespace, folder: Path) -> None:
     if arguments.articles or arguments.model in SIZES:
         references = []
 
-    cpu = Path("/proc/cpuinfo").read_text()
-    isas = [name for name in ("AVX2", "AVX512") if f" {name.lower()}" in cpu]
+    isas, is_intel = peer.this_cpu()
     if arguments.avx2:
         isas = isas[:1]
         os.environ.update(_AVX2_ONLY)
     packages = ("torch", "transformers", "numba", "ctranslate2")
-    name = cpu.split("model name")[1].splitlines()[0].partition(": ")[2]
+    about = Path("/proc/cpuinfo").read_text().split("model name")[1]
+    name = about.splitlines()[0].partition(": ")[2]
     print(f"{name}, {arguments.cores} cores")
     print(", ".join(f"{package} {version(package)}" for package in packages))
     print(f"{arguments.model}, {len(texts)} texts, median of {arguments.rounds} rounds\n")
@@ -146,7 +146,7 @@ def measure(arguments: Namespace, folder: Path) -> None:
                 print(f"Tuning CTranslate2: {precision}, {base.settings}", file=sys.stderr)
                 path = peer.converted(model, precision, folder)
                 rival = replace(ours, contender="ctranslate2", model=path)
-                rivals = peer.tuned(rival, texts, isas, "GenuineIntel" in cpu)
+                rivals = peer.tuned(rival, texts, isas, is_intel)
             setups += [*rivals[:1], ours, *rivals[1:], *baselines(arguments, ours)]
         compare(setups, texts, references, arguments.rounds)
 

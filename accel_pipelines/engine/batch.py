@@ -1,11 +1,13 @@
 """Makes batch records from the host's arrays."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of
-from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.batch import Batch, HostBatch
 
 _NO_ENTRIES = torch.from_numpy(np.empty(0, np.int64))
 _NO_TABLE = torch.from_numpy(np.empty((0, 0), np.int64))
@@ -14,6 +16,11 @@ _NO_TABLE = torch.from_numpy(np.empty((0, 0), np.int64))
 def on_device(array: Array, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(np.ascontiguousarray(array))
     return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
+
+
+def decoder_batch(batch: HostBatch, device: torch.device, cross_queries: Tensor | None) -> Batch:
+    fields: list[Any] = [on_device(f, device) if isinstance(f, np.ndarray) else f for f in batch]
+    return Batch._make([*fields, cross_queries])
 
 
 def encoder_batch(

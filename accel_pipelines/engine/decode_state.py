@@ -6,15 +6,16 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
-from accel_pipelines.engine.batch import encoder_batch, on_device
+from accel_pipelines.engine.batch import decoder_batch, encoder_batch, on_device
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.prefixes import Prefixes
 from accel_pipelines.engine.request import Prompt
-from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.batch import HostBatch
 from accel_pipelines.kernels.output import Logits
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
@@ -112,7 +113,7 @@ class DecodeState:
             positions = positions[sequence_ids] + ranks_within(counts)
         self._lengths = self._lengths + (1 if counts is None else counts)
         write_slots = self._reserve(sequence_ids, positions)
-        tokens = self._model_tokens(tokens, sequence_ids)
+        tokens = np.ascontiguousarray(self._model_tokens(tokens, sequence_ids))
         entries = _Entries(tokens, positions, write_slots, sequence_ids, np.zeros_like(positions))
         owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
         if rest := self._prefill():
@@ -140,26 +141,20 @@ class DecodeState:
     def _decode(self, entries: _Entries, output_rows: Array | None) -> Tensor:
         check_stop()
         lend_team_to_torch()
-        starts, most, device = self._starts, self._most_sequences, self._device
+        starts, most = self._starts, self._most_sequences
         if output_rows is not None or len(entries.tokens) != len(self._lengths):
             owners = self._prompts[entries.sequence_ids]
             counts = np.bincount(owners, minlength=len(self._source_lengths))
             starts, most = starts_of(counts), int(counts.max())
-        batch = Batch(
-            on_device(entries.tokens, device),
-            on_device(entries.positions, device),
-            on_device(starts, device),
-            most,
-            on_device(entries.write_slots, device),
-            on_device(entries.sequence_ids, device),
-            on_device(self._slot_table, device),
-            on_device(self._source_slots, device),
-            on_device(self._source_lengths, device),
-            None if output_rows is None else on_device(output_rows, device),
-            on_device(entries.is_given, device),
-            self._cross_queries,
-        )
-        return self._model.decoder(batch, self.cache.tensor, self.cache.tensor)
+        batch = HostBatch(
+            entries.tokens, entries.positions, starts, most, entries.write_slots,
+            entries.sequence_ids, self._slot_table, self._source_slots, self._source_lengths,
+            output_rows, entries.is_given,
+        )  # fmt: skip
+        model, cache, queries = self._model, self.cache.tensor, self._cross_queries
+        if model.host_decoder is not None:
+            return torch.from_numpy(model.host_decoder(batch, cache, queries))
+        return model.decoder(decoder_batch(batch, self._device, queries), cache, cache)
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
@@ -192,7 +187,8 @@ class DecodeState:
         self._source_lengths = self._source_lengths[going]
         self._prefix_lengths = self._prefix_lengths[going]
         self.prefixes.keep(going)
-        self._source_slots = self._source_slots[going, : self._source_lengths.max(initial=0)]
+        longest = self._source_lengths.max(initial=0)
+        self._source_slots = np.ascontiguousarray(self._source_slots[going, :longest])
 
     def _group(self, counts: Array) -> None:
         """`counts` has each prompt's number of sequences."""

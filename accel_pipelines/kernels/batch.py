@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from accel_pipelines.common.arrays import Array
+
 
 class Batch(NamedTuple):
     """An entry is one token of one sequence, and a prompt's entries lie together, unpadded.
@@ -24,3 +26,19 @@ class Batch(NamedTuple):
     output_rows: Tensor | None = None  # the entries whose results are wanted, if not all
     is_given: Tensor | None = None  # [entries]: 1 for a prompt's tokens, bar its last
     cross_queries: Tensor | None = None  # to be filled, if wanted: [layers, entries, inner]
+
+
+class HostBatch(NamedTuple):
+    """A decoder's `Batch`, in contiguous NumPy arrays."""
+
+    tokens: Array
+    positions: Array
+    prompt_starts: Array
+    most_entries: int
+    write_slots: Array
+    sequence_ids: Array
+    slot_table: Array
+    source_slots: Array
+    source_lengths: Array
+    output_rows: Array | None
+    is_given: Array

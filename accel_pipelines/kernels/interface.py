@@ -5,6 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import HostBatch
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Heads,
@@ -15,6 +17,11 @@ from accel_pipelines.kernels.descriptions import (
     Weight,
 )
 from accel_pipelines.kernels.output import OutputLayer
+
+
+class HostDecoder(Protocol):
+    def __call__(self, batch: HostBatch, cache: Tensor, cross_queries: Tensor | None) -> Array:
+        """The hidden states."""
 
 
 class Kernels(Protocol):
@@ -44,6 +51,11 @@ class Kernels(Protocol):
 
     def stack(self, stack: Stack) -> nn.Module:
         """(x, batch, self_kv=None, cross_kv=None), to the batch's output rows."""
+
+    def host_decoder(
+        self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module, /
+    ) -> HostDecoder | None:
+        """These modules in one function without torch, if it has that. Two of them are norms."""
 
     def slot_bytes(self, layers: int, heads: Heads) -> int: ...
 

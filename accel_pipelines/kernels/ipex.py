@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of
@@ -90,7 +91,11 @@ class IpexKernels(CpuKernels):
         return IpexLinear(linear, prologue, self._float_dtype)
 
     def output_layer(self, linear: Linear) -> OutputLayer:
-        projection = self.linear(linear)
+        module = self.linear(linear)
+
+        def projection(hidden: Array) -> Array:
+            return module(torch.from_numpy(hidden)).numpy()
+
         if self._format is not FLOAT32:
             return CpuOutputLayer(projection, None)
         own = FusedLinear(linear, FLOAT32, self._store)

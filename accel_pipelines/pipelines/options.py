@@ -91,6 +91,10 @@ _SAMPLING_RANGES = {
 _COUNTS = ("batch_size", "num_beams", "num_return_sequences", "no_repeat_ngram_size", "top_k")
 
 
+_NUMBERS = {*_RANGES, *_SAMPLING_RANGES}
+_LENGTHS = {name for rivals in _RIVALS for name in rivals}
+
+
 def plain_number(value: Any, is_length: bool = False) -> Any:
     """A tensor's value. A length is rounded up, as `generate` stops once it is reached."""
     if getattr(value, "ndim", None) == 0 or (is_length and getattr(value, "shape", ()) == (1,)):
@@ -102,8 +106,8 @@ def plain_number(value: Any, is_length: bool = False) -> Any:
 
 def _with_plain_numbers(options: Options) -> dict[str, Any]:
     plain = dict(options)
-    for name in plain.keys() & {*_RANGES, *_SAMPLING_RANGES}:
-        value = plain_number(plain[name], any(name in rivals for rivals in _RIVALS))
+    for name in plain.keys() & _NUMBERS:
+        value = plain_number(plain[name], name in _LENGTHS)
         if name in _COUNTS and isinstance(value, float) and value.is_integer():
             value = int(value)
         plain[name] = max(value, 0) if name in _RIVALS[1] and isinstance(value, int) else value
@@ -157,7 +161,7 @@ def check_settings(settings: Options, vocabulary: int) -> None:
 def overlay(*layers: Options) -> dict[str, Any]:
     """Later layers win. A length limit replaces an earlier one of either spelling."""
     merged: dict[str, Any] = {}
-    for layer in layers:
+    for layer in filter(None, layers):
         rest = _with_plain_numbers(layer)
         for rivals in _RIVALS:
             given = [(name, rest.pop(name, None)) for name in rivals]

@@ -127,7 +127,11 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
                 if value is not None or name not in LANGUAGE_KEYWORDS
             }
             names_target = any(layer.get(name) is not None for name in _TARGET_KEYWORDS)
-            if names_target and self._languages().forces_target:
+            if (
+                names_target
+                and merged.keys() & _TARGET_KEYWORDS
+                and self._languages().forces_target
+            ):
                 merged = {name: merged[name] for name in merged if name not in _TARGET_KEYWORDS}
             merged = overlay(merged, stated)
         return merged

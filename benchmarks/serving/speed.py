@@ -19,6 +19,7 @@ from benchmarks.parts import run_parts
 from benchmarks.serving.server import serving
 
 _LINES = {1: 60, 8: 250, 32: None}  # by the number of clients
+_PEERS_LINES = 125
 
 
 def _row(name: str, clients: int, speeds: list[float], latencies: list[float]) -> str:
@@ -39,7 +40,7 @@ def clients(pipe: Any, arguments: Namespace, beams: int) -> None:
     ):
         model = peer.converted(arguments.model, arguments.precision, arguments.keep or Path(folder))
         for count in arguments.clients:
-            texts = read_lines(arguments.data / "en.txt", _LINES.get(count))
+            texts = read_lines(file := arguments.data / "en.txt", _LINES.get(count))
             setup = _peers_best(model, arguments, beams, count, texts)
             speeds: dict[str, list[float]] = {n: [] for n in ("list", "threads", "HTTP", "peer")}
             latencies: dict[str, list[float]] = {name: [] for name in speeds}
@@ -50,7 +51,7 @@ def clients(pipe: Any, arguments: Namespace, beams: int) -> None:
                 runs = {
                     "threads": from_clients(direct, texts, count),
                     "HTTP": from_clients(server.translate, texts, count),
-                    "peer": run(setup, texts),
+                    "peer": run(setup, read_lines(file, min(len(texts), _PEERS_LINES))),
                 }
                 assert runs["threads"].outputs == expected
                 for name, own in runs.items():
@@ -70,7 +71,8 @@ def _peers_best(
         "ctranslate2", model, arguments.precision, usable_cores(), prefix=PREFIX,
         settings=decoding(beams), alone=True, clients=count,
     )  # fmt: skip
-    best = peer.tuned(setup, texts[:: len(texts) // max(count, 12)], [], intel=False)[0]
+    isas, is_intel = peer.this_cpu()
+    best = peer.tuned(setup, texts[:: len(texts) // max(count, 12)], isas, is_intel)[0]
     print(f"The peer is CTranslate2, with {peer.describe(best)}")
     return best
 

@@ -145,10 +145,10 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
         exact = output(hidden).tensor().numpy().copy()
         pruned = PrunedArgmax(output.table, torch.zeros(tokens) if bias is None else bias)
         pruned.prepare()
-        approximate = pruned.approximate_logits(hidden).numpy()
+        approximate = pruned.approximate_logits(hidden.numpy())
         banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
         exact[banned] = approximate[banned] = -np.inf
-        assert pruned.best(hidden, approximate).tolist() == exact.argmax(axis=1).tolist()
+        assert pruned.best(hidden.numpy(), approximate).tolist() == exact.argmax(axis=1).tolist()
 
 
 def test_ranges_of_tokens():

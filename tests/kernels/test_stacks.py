@@ -143,7 +143,7 @@ def random_runs(count):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_fused_stack_gives_the_bits_of_its_parts(precision, threads, monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
-    monkeypatch.setattr("accel_pipelines.kernels.cpu.ops._WORK_AT_ONCE", 10**7)
+    monkeypatch.setattr("accel_pipelines.kernels.cpu.launch._WORK_AT_ONCE", 10**7)
     kernels = CpuKernels(precision)
     for stack, x, batch, cache in random_runs(16):
         source, theirs, ours = (cache(kernels) for _ in range(3))

@@ -16,7 +16,7 @@ from accel_pipelines.engine.model.weights import Finite, Gathered
 from accel_pipelines.engine.specs.schema import ModelSpec
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import Norm, Weight
-from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.kernels.interface import HostDecoder, Kernels
 from accel_pipelines.kernels.output import OutputLayer
 
 
@@ -57,11 +57,13 @@ class Model:
     positions: int | None  # the most that it has
     shortlist: ListedTokens | None
     to_cross_kv: nn.Module | None  # after an `AudioEncoder`, which stops short of it
+    host_decoder: HostDecoder | None  # in `decoder`'s place
 
     def scripted(self) -> "Model":
         with torchscript_quietly():
             encoder = self.encoder and torch.jit.script(self.encoder)
-            return replace(self, encoder=encoder, decoder=torch.jit.script(self.decoder))
+            decoder = torch.jit.script(self.decoder)
+            return replace(self, encoder=encoder, decoder=decoder, host_decoder=None)
 
 
 @contextmanager
@@ -113,15 +115,19 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
     if bound.audio_encoder and bound.to_cross_kv:
         encoder = AudioEncoder(bound.audio_encoder, kernels)
         to_cross_kv = kernels.linear(bound.to_cross_kv)
+    decoder = transformer(bound.decoder, norm(bound.decoder.final_norm))
     sides = [side for side in (bound.encoder, bound.decoder) if side]
     positions = [side.positions for side in sides if side.positions]
     return Model(
         bound.spec,
         kernels,
         encoder,
-        transformer(bound.decoder, norm(bound.decoder.final_norm)),
+        decoder,
         output_layer,
         min((each.table.shape[0] - each.first for each in positions), default=None),
         listed,
         to_cross_kv,
+        kernels.host_decoder(
+            decoder.embedding, decoder.embedding_norm, decoder.stack, decoder.head
+        ),
     )

@@ -20,6 +20,7 @@ from accel_pipelines.kernels.cpu.layers import (
     FusedLinear,
     FusedPrologue,
 )
+from accel_pipelines.kernels.cpu.on_arrays import ArrayDecoder, ArrayLogits
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of, rescoring
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import lease
@@ -33,6 +34,7 @@ from accel_pipelines.kernels.descriptions import (
     Stack,
     Weight,
 )
+from accel_pipelines.kernels.interface import HostDecoder
 from accel_pipelines.kernels.output import OutputLayer
 
 
@@ -77,15 +79,22 @@ class CpuKernels:
         return FusedEmbedding(table, width, scale, positions, self._store)
 
     def output_layer(self, linear: Linear) -> OutputLayer:
-        layer = FusedLinear(linear, self._format, self._store, logits=True)
+        layer = FusedLinear(linear, self._format, self._store)
         if self._format is INT8:
             table = self.table(linear.weight)
             return CpuOutputLayer(rescoring(layer, table), table)
-        return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
+        return CpuOutputLayer(ArrayLogits(layer), layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
         linears = [each for block in stack.blocks for each in (block.inputs, block.output)]
         return FusedStack(stack, self._format_for(linears), self._store, self._no_cache(stack))
+
+    def host_decoder(
+        self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module
+    ) -> HostDecoder | None:
+        if isinstance(embedding, FusedEmbedding) and isinstance(stack, FusedStack):
+            return ArrayDecoder(embedding, first, stack, last)
+        return None
 
     def attention(self, block: Block, stack: Stack) -> nn.Module:
         return FusedAttention(block, stack, self._format, self._store, self._no_cache(stack))

@@ -25,12 +25,8 @@ class FusedPrologue(nn.Module):
 
 
 class FusedLinear(nn.Module):
-    def __init__(
-        self, linear: Linear, weight_format: WeightFormat, store: WeightStore, logits: bool = False
-    ) -> None:
-        """With `logits`, the result lies in a buffer that the thread reuses."""
+    def __init__(self, linear: Linear, weight_format: WeightFormat, store: WeightStore) -> None:
         super().__init__()
-        self.logits = logits
         self.outputs, self.inputs = linear.weight.shape
         self.prologue, self.epsilon = prologue_code(linear.prologue)
         self.affine, self.rotation = affine_of(linear.prologue), rotation_of(linear)
@@ -43,7 +39,7 @@ class FusedLinear(nn.Module):
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return torch.ops.accel_pipelines.linear(
             x, residual, self.weights, self.epilogue, self.affine,
-            self.prologue, self.epsilon, self.rotation, self.inputs, self.outputs, self.logits,
+            self.prologue, self.epsilon, self.rotation, self.inputs, self.outputs,
         )  # fmt: skip
 
 

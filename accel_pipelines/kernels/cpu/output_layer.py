@@ -12,6 +12,7 @@ from accel_pipelines.kernels.cpu.layers import FusedLinear
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
 from accel_pipelines.kernels.cpu.logits.top_k import rescore
+from accel_pipelines.kernels.cpu.on_arrays import ArrayLogits
 from accel_pipelines.kernels.output import Logits, not_finite
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
@@ -23,7 +24,7 @@ class CpuOutputLayer:
 
     def __init__(
         self,
-        project: Callable[[Tensor], Tensor],
+        project: Callable[[Array], Array],
         table: Tensor | None,
         pruned: PrunedArgmax | None = None,
     ) -> None:
@@ -34,14 +35,13 @@ class CpuOutputLayer:
             self._pruned.prepare()
 
     def __call__(self, hidden: Tensor, argmax_only: bool = False) -> Logits:
+        rows = hidden.numpy()
         if argmax_only and self._pruned is not None:
-            approximate = _checked(self._pruned.approximate_logits(hidden))
-            return PrunedLogits(approximate, hidden, self._pruned)
-        return CpuLogits(_checked(self._project(hidden)))
+            return PrunedLogits(_checked(self._pruned.approximate_logits(rows)), rows, self._pruned)
+        return CpuLogits(_checked(self._project(rows)))
 
 
-def _checked(logits: Tensor) -> Array:
-    scores = logits.numpy()
+def _checked(scores: Array) -> Array:
     if not np.isfinite(scores[:, 0]).all():  # In float32 an overflow reaches every score.
         raise not_finite()
     return scores
@@ -55,12 +55,13 @@ def pruned_argmax_of(layer: FusedLinear) -> PrunedArgmax | None:
     return PrunedArgmax(layer.weights, layer.epilogue[0, : layer.outputs])
 
 
-def rescoring(layer: FusedLinear, table: Tensor) -> Callable[[Tensor], Tensor]:
+def rescoring(layer: FusedLinear, table: Tensor) -> Callable[[Array], Array]:
     rows, bias = torch.flatten(table, 1).numpy(), layer.epilogue[0].numpy()
+    product = ArrayLogits(layer)
 
-    def project(hidden: Tensor) -> Tensor:
-        logits: Tensor = layer(hidden)
-        rescore(logits.numpy(), hidden.numpy(), rows, bias, _RESCORED_CANDIDATES)
+    def project(hidden: Array) -> Array:
+        logits = product(hidden)
+        rescore(logits, hidden, rows, bias, _RESCORED_CANDIDATES)
         return logits
 
     return project

@@ -19,16 +19,12 @@ NUMPY_TYPES = {
 
 def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
     """Aligned memory from NumPy, which asks the system for huge pages where torch does not."""
-    return _view(_block(math.prod(shape) * dtype.itemsize), dtype, shape)
-
-
-def reuse(purpose: str, dtype: torch.dtype, *shape: int) -> Tensor:
-    """Memory that is this thread's until it asks for the same purpose again, or idles."""
-    return _view(_kept_block(purpose, math.prod(shape) * dtype.itemsize), dtype, shape)
+    block = _block(math.prod(shape) * dtype.itemsize)
+    return torch.from_numpy(np.ndarray(shape, NUMPY_TYPES[dtype], block))
 
 
 def reuse_array(purpose: str, count: int) -> Array:
-    """The same, for `count` float32 values that torch need not see."""
+    """float32 values that are this thread's until it asks for the same purpose again, or idles."""
     return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count))
 
 
@@ -55,7 +51,3 @@ def _block(size: int) -> Array:
     block = np.empty(size + CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
     return block[start : start + size]
-
-
-def _view(block: Array, dtype: torch.dtype, shape: tuple[int, ...]) -> Tensor:
-    return torch.from_numpy(np.ndarray(shape, NUMPY_TYPES[dtype], block))

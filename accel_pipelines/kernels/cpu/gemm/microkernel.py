@@ -20,6 +20,7 @@ from accel_pipelines.kernels.cpu.simd.vec import broadcast, data_pointer, emit_p
 
 _WORD = ir.IntType(32)
 _INDEX = ir.IntType(64)
+_WORDS_AHEAD = 4096  # at least. A few rows are through a small panel before the next has arrived.
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,11 @@ def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any,
         line = _INDEX(16)  # words in a cache line
         share = builder.sdiv(builder.add(_INDEX(tile.width - 1), turns), turns)
         share = builder.select(builder.icmp_signed("<", share, line), share, line)
-        ahead = builder.mul(depth, builder.add(_INDEX(tile.width), builder.mul(turn, share)))
-        upcoming = builder.gep(panel_words, [ahead])
+        size, least = builder.mul(depth, _INDEX(tile.width)), _INDEX(_WORDS_AHEAD)
+        ahead = builder.select(builder.icmp_signed("<", size, least), least, size)
+        upcoming = builder.gep(
+            panel_words, [builder.add(ahead, builder.mul(depth, builder.mul(turn, share)))]
+        )
         operands = _Operands(
             input_words, input_stride, panel_words, depth, result_words, result_stride,
             upcoming, share,

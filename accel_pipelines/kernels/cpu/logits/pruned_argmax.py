@@ -21,6 +21,7 @@ from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
 from accel_pipelines.kernels.cpu.gemm.quantization import NARROW, STEPS, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel
+from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     keep_first,
@@ -61,21 +62,20 @@ class PrunedArgmax:
         with self._lock:
             if not hasattr(self, "_approximate"):
                 self._approximate = self._approximate_layer()
-                hidden = unpacked(self._weights[:1])[:1].contiguous()  # to load the kernels with
-                self.best(hidden, self.approximate_logits(hidden).numpy())
+                hidden = unpacked(self._weights[:1])[:1].contiguous().numpy()
+                self.best(hidden, self.approximate_logits(hidden))  # to load the kernels
 
-    def approximate_logits(self, hidden: Tensor) -> Tensor:
-        approximate = self._approximate
-        spread_rows = torch.from_numpy(hidden.numpy() * approximate.spread)
-        logits: Tensor = torch.ops.accel_pipelines.linear(
-            spread_rows, None, approximate.weights, approximate.epilogue, hidden[:0],
-            0, 0.0, NARROW, hidden.shape[1], len(self._bias), True,
+    def approximate_logits(self, rows: Array) -> Array:
+        approximate, out = self._approximate, logits_buffer(len(rows), len(self._bias))
+        launch_linear(
+            rows * approximate.spread, (0, rows.shape[1], 0.0, NARROW), rows[:0],
+            approximate.weights.numpy(), approximate.epilogue.numpy(), NO_RESIDUAL, out,
         )  # fmt: skip
-        return logits
+        return out
 
-    def best(self, hidden: Tensor, logits: Array) -> Array:
+    def best(self, rows: Array, logits: Array) -> Array:
         """The whole layer's own choice among the tokens whose `logits` are not -inf."""
-        rows, approximate, exact = hidden.numpy(), self._approximate, self._weights.numpy()
+        approximate, exact = self._approximate, self._weights.numpy()
         return _best_tokens(
             rows, rows * approximate.spread, logits, approximate.bounds, exact, self._bias.numpy()
         )

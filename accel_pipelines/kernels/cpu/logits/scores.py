@@ -78,7 +78,7 @@ class CpuLogits:
 class PrunedLogits(CpuLogits):
     """Approximate scores, with the exact argmax."""
 
-    def __init__(self, scores: Array, hidden: Tensor, pruned: PrunedArgmax) -> None:
+    def __init__(self, scores: Array, hidden: Array, pruned: PrunedArgmax) -> None:
         super().__init__(scores)
         self._hidden, self._pruned = hidden, pruned
 

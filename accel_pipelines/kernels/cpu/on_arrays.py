@@ -1,0 +1,84 @@
+"""Fused modules as functions of NumPy arrays, for the steps of decoding.
+
+Those are short, so torch's dispatch and conversions would be much of their time under the GIL.
+"""
+
+import numpy as np
+from torch import Tensor, nn
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import HostBatch
+from accel_pipelines.kernels.cpu import rowwise
+from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
+from accel_pipelines.kernels.cpu.fused_stack import FusedStack
+from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
+from accel_pipelines.kernels.cpu.layers import FusedEmbedding, FusedLinear, FusedPrologue
+from accel_pipelines.kernels.cpu.ops import launcher_of
+
+
+class _Norm:
+    """In place. Any other module stands for no norm."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        self._arguments = None
+        if isinstance(norm, FusedPrologue):
+            self._arguments = norm.kind, norm.affine.numpy(), norm.epsilon
+
+    def __call__(self, x: Array) -> Array:
+        if self._arguments:
+            rowwise.prologue_rows(x, *self._arguments, x)
+        return x
+
+
+class ArrayDecoder:
+    """Implements `HostDecoder`."""
+
+    def __init__(
+        self, embedding: FusedEmbedding, first: nn.Module, stack: FusedStack, last: nn.Module
+    ) -> None:
+        """`first` and `last` are the norms around the stack."""
+        self._embedding = (
+            embedding.table.numpy(), embedding.scale, embedding.by_position.numpy(),
+            embedding.first, embedding.unpositioned_token,
+        )  # fmt: skip
+        self._width, self._first, self._last = (
+            embedding.by_position.shape[1],
+            _Norm(first),
+            _Norm(last),
+        )
+        self._stack = launcher_of(
+            stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
+        )
+
+    def __call__(self, batch: HostBatch, cache: Tensor, cross_queries: Tensor | None) -> Array:
+        x, kv = np.empty((len(batch.tokens), self._width), np.float32), cache.numpy()
+        rowwise.embed(batch.tokens, batch.positions, *self._embedding, x)
+        arrays = BatchArrays(
+            batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
+            batch.slot_table, batch.source_slots, batch.source_lengths, batch.is_given,
+        )  # fmt: skip
+        queries = None if cross_queries is None else cross_queries.numpy()
+        return self._last(
+            self._stack.layers(self._first(x), arrays, batch.output_rows, queries, kv, kv)
+        )
+
+
+class ArrayLogits:
+    """A `FusedLinear`, whose result lies in a buffer that the thread reuses."""
+
+    def __init__(self, layer: FusedLinear) -> None:
+        self._outputs, prologue = (
+            layer.outputs,
+            (layer.prologue, layer.inputs, layer.epsilon, layer.rotation),
+        )
+        self._arguments = (
+            prologue,
+            layer.affine.numpy(),
+            layer.weights.numpy(),
+            layer.epilogue.numpy(),
+        )
+
+    def __call__(self, hidden: Array) -> Array:
+        out = logits_buffer(len(hidden), self._outputs)
+        launch_linear(hidden, *self._arguments, NO_RESIDUAL, out)
+        return out
