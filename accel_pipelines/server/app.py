@@ -43,9 +43,8 @@ def application(endpoints: Endpoints, access: Access) -> ASGIApp:
     ]
 
     async def unrouted(request: Request, error: Any) -> Response:
-        return await answer(
-            Refusal(error.status_code, f"{error.detail}. See /openapi.json."), request
-        )
+        refusal = Refusal(error.status_code, f"{error.detail}. See /openapi.json.")
+        return await answer(refusal, request)
 
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys([404, 405], unrouted))
 
@@ -58,11 +57,8 @@ def application(endpoints: Endpoints, access: Access) -> ASGIApp:
 
 class _Responder:
     def __init__(self, endpoints: Endpoints, access: Access) -> None:
-        self._admission, self._metrics, self._access = (
-            endpoints.admission,
-            endpoints.metrics,
-            access,
-        )
+        self._admission, self._metrics = endpoints.admission, endpoints.metrics
+        self._access = access
 
     async def respond(self, endpoint: Endpoint | Refusal, request: Request) -> Response:
         start, path = time.monotonic(), endpoint.path if isinstance(endpoint, Endpoint) else "other"
@@ -72,10 +68,8 @@ class _Responder:
                 return Response(None, 204, self._access.cors_headers(request))
             if isinstance(endpoint, Refusal):
                 raise endpoint
-            found = await self._answer(endpoint, request)
-            response = (
-                found if isinstance(found, Response) else Response(as_json(found), media_type=JSON)
-            )
+            if not isinstance(response := await self._answer(endpoint, request), Response):
+                response = Response(as_json(response), media_type=JSON)
             self._metrics.seconds.labels(path).observe(time.monotonic() - start)
         except Refusal as refusal:
             response = _Refused(refusal, request)
@@ -83,9 +77,8 @@ class _Responder:
             response = Response(status_code=_HUNG_UP)
         except Exception as error:
             _log(error, path)
-            response = _Refused(
-                Refusal(500, f"The server failed, with {type(error).__name__}."), request
-            )
+            message = f"The server failed, with {type(error).__name__}."
+            response = _Refused(Refusal(500, message), request)
         self._metrics.requests.labels(path, response.status_code).inc()
         response.headers.update(self._access.cors_headers(request))
         response.headers["x-content-type-options"] = "nosniff"

@@ -13,11 +13,8 @@ from starlette.requests import Request
 
 from accel_pipelines.server.limits import Limits, OutOfTime, Refusal
 
-JSON, FORM, MULTIPART = (
-    "application/json",
-    "application/x-www-form-urlencoded",
-    "multipart/form-data",
-)
+JSON, MULTIPART = "application/json", "multipart/form-data"
+FORM = "application/x-www-form-urlencoded"
 _SECONDS_OF_SILENCE = 10
 _INDEX = re.compile(r"\[\d*\]$")
 

@@ -21,7 +21,7 @@ from accel_pipelines.jobs.outputs import flags_of
 from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
-from accel_pipelines.jobs.steps import together
+from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.texts import cell_translator
@@ -123,10 +123,8 @@ class Translator:
             return {}
         served = _leaning(list(self.pairs.sources_of(target)), _SOURCES_SHARE)
         shares = _leaning([target], _TARGETS_SHARE) | served
-        if (
-            len(cells := [cell for record in records for cell in record.cells])
-            < _FEWEST_FOR_A_SAMPLE
-        ):
+        cells = [cell for record in records for cell in record.cells]
+        if len(cells) < _FEWEST_FOR_A_SAMPLE:
             return shares
         sample = Sample(shares)
         for cell in cells:
@@ -145,20 +143,18 @@ class Translator:
         routes = self._routes(source, target)
 
         def run(translator: CellTranslator, workers: Workers, cache: SentenceCache) -> _Found:
-            work = (
-                (
-                    together([translator.cell(c, target, shares) for c in each.cells]),
-                    len(each.content),
-                )
-                for each in records
-            )
-            return list(Scheduler(work, workers, cache).results())
+            def work(record: Record) -> tuple[Steps[list[Translation]], int]:
+                steps = [translator.cell(each, target, shares) for each in record.cells]
+                return together(steps), len(record.content)
+
+            return list(Scheduler(map(work, records), workers, cache).results())
 
         with cell_translator(routes, self._memory) as (translator, cache):
             ranks = [run(translator, ThisProcess(routes.models), cache)]
             _refuse_if_no_model_fits(ranks[0], target)
             beams = Beams(routes.models, alternatives + 1)
-            for beams.rank in range(alternatives + 1) if alternatives else ():
+            for rank in range(alternatives + 1) if alternatives else ():
+                beams.rank = rank
                 with closing(temporary_database()) as database:
                     ranks.append(run(translator, beams, SentenceCache(database)))
         return ranks

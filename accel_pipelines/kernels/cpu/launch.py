@@ -39,10 +39,8 @@ def launch_linear(
     residual: Array,
     out: Array,
 ) -> None:
-    buffer, work = (
-        reuse_array("inputs", input_floats(len(x), prologue[1])),
-        _work(weights.nbytes, len(x)),
-    )
+    buffer = reuse_array("inputs", input_floats(len(x), prologue[1]))
+    work = _work(weights.nbytes, len(x))
     run_in_team(linear, work, x, prologue, affine, weights, epilogue, residual, out, buffer)
 
 

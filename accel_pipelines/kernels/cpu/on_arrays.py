@@ -41,11 +41,8 @@ class ArrayDecoder:
             embedding.table.numpy(), embedding.scale, embedding.by_position.numpy(),
             embedding.first, embedding.unpositioned_token,
         )  # fmt: skip
-        self._width, self._first, self._last = (
-            embedding.by_position.shape[1],
-            _Norm(first),
-            _Norm(last),
-        )
+        self._width = embedding.by_position.shape[1]
+        self._first, self._last = _Norm(first), _Norm(last)
         self._stack = launcher_of(
             stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
         )
@@ -67,16 +64,9 @@ class ArrayLogits:
     """A `FusedLinear`, whose result lies in a buffer that the thread reuses."""
 
     def __init__(self, layer: FusedLinear) -> None:
-        self._outputs, prologue = (
-            layer.outputs,
-            (layer.prologue, layer.inputs, layer.epsilon, layer.rotation),
-        )
-        self._arguments = (
-            prologue,
-            layer.affine.numpy(),
-            layer.weights.numpy(),
-            layer.epilogue.numpy(),
-        )
+        prologue = layer.prologue, layer.inputs, layer.epsilon, layer.rotation
+        arrays = layer.affine.numpy(), layer.weights.numpy(), layer.epilogue.numpy()
+        self._outputs, self._arguments = layer.outputs, (prologue, *arrays)
 
     def __call__(self, hidden: Array) -> Array:
         out = logits_buffer(len(hidden), self._outputs)
