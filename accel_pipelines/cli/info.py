@@ -34,7 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
             [],
             *([name, version or "not installed"] for name, version in facts["versions"].items()),
             [],
-            *([name, slow or "at full speed"] for name, slow in facts["slow_precisions"].items()),
+            *(
+                [name, slow or f"at full speed: {facts['instructions'][name]}"]
+                for name, slow in facts["slow_precisions"].items()
+            ),
             [],
             *(
                 [name, "usable" if state["usable"] else f"not usable: {state['reason']}"]
@@ -46,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _facts() -> dict[str, Any]:
-    from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, CPU_NAME  # It imports Numba.
+    from accel_pipelines.kernels.cpu.gemm.formats import FORMATS  # These import Numba.
+    from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, CPU_NAME
 
     obstacles = {name: accelerator.obstacle() for name, accelerator in ACCELERATORS.items()}
     return {
@@ -59,6 +63,7 @@ def _facts() -> dict[str, Any]:
         "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())],
         "versions": {"python": platform.python_version()}
         | {name: installed_version(name) for name in _PACKAGES},
+        "instructions": {name: own.tile.instructions for name, own in FORMATS.items()},
         "slow_precisions": {
             precision: next(iter(kernels_for(precision, torch.device("cpu"))[1]), None)
             for precision in ("float32", "bfloat16", "int8")

@@ -8,6 +8,7 @@ from typing import Any
 
 from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.cli import values
+from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.speech.paths import SUFFIXES
@@ -25,6 +26,10 @@ def make_parser() -> argparse.ArgumentParser:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
+
+
+def _about_precision() -> str:
+    return f"{'int8' if has_fast_int8() else 'float32'} is the fastest on this CPU"
 
 
 def _offline(add: Callable[..., object]) -> None:
@@ -45,7 +50,7 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
     _offline(add)
     add("--prompt", metavar="TEMPLATE", type=values.prompt,
         help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
-    add("--precision", choices=PRECISIONS, help="int8 is the fastest")
+    add("--precision", choices=PRECISIONS, help=_about_precision())
     add(
         "--beams",
         dest="num_beams",
@@ -127,7 +132,7 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
         help="any but en needs --translator",
     )
     add("--translator", metavar="MODEL", help="a translation model, for the cues")
-    add("--precision", choices=PRECISIONS, help="int8 is the fastest")
+    add("--precision", choices=PRECISIONS, help=_about_precision())
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
     add("--threads", metavar="N", type=values.count, help="all usable cores by default")
     add("--device", type=values.device, help="such as cpu, cuda or 0")

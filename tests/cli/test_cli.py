@@ -14,6 +14,8 @@ from accel_pipelines.accelerators.names import NAMES
 from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.main import main
 from accel_pipelines.cli.samples import read_samples
+from accel_pipelines.common import simd
+from accel_pipelines.kernels.cpu.backend import CpuKernels
 from tests.answers import TEXTS
 
 pytestmark = pytest.mark.version_independent
@@ -32,7 +34,8 @@ def test_info_as_installed(capsys):
     assert torch.__version__.partition("+")[0] in printed and "usable cores" in printed
     assert 'pip install "accel-pipelines[ipex]"' in printed
     assert main(["info", "--json"]) == 0
-    states = json.loads(capsys.readouterr().out)["accelerators"]
+    states = (facts := json.loads(capsys.readouterr().out))["accelerators"]
+    assert facts["instructions"]["float32"] in printed and "bits" in printed
     assert states["torchscript"]["usable"] and not states["ipex"]["usable"]
 
 
@@ -97,6 +100,18 @@ def test_input_files_as_people_save_them(tmp_path):
 
 
 @pytest.mark.version_independent
+@pytest.mark.parametrize(
+    ("found", "fastest"),
+    [("AVX2", "int8"), ("X86_V3", "int8"), ("ASIMDDP", "int8"), ("ASIMD", "float32")],
+)
+def test_help_recommends_int8_only_where_it_is_faster(found, fastest, monkeypatch, capsys):
+    assert simd.has_fast_int8() != CpuKernels("int8").emulated
+    monkeypatch.setattr(simd, "simd_extensions", lambda: {found})
+    with pytest.raises(SystemExit):
+        main(["translate", "--help"])
+    assert f"{fastest} is the fastest" in " ".join(capsys.readouterr().out.split())
+
+
 def test_help_imports_neither_torch_nor_transformers(run_python):
     code = """
         import contextlib, sys

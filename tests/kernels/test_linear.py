@@ -2,10 +2,18 @@
 
 import threading
 
+import numba
+import numpy as np
 import pytest
 import torch
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.gemm.formats import INT8
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    INT8_INPUTS_ARE_UNSIGNED,
+    INT8_PAIRS_CAN_SATURATE,
+)
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions, Prologue
 from accel_pipelines.parallel.team import DONE, ThreadContext, team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
@@ -59,6 +67,24 @@ def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
     with team(lambda: 3, threading.Event()):
         assert torch.equal(layer(x), alone)
     assert states[0][DONE] == 2 * 3
+
+
+def test_int8s_products_are_exact():
+    @numba.njit
+    def tile(inputs, panel, sums):
+        multiply_tile(inputs, panel, sums, 0, 1)
+
+    generator, own = np.random.default_rng(0), INT8.tile
+    lowest, largest = (
+        0 if INT8_INPUTS_ARE_UNSIGNED else -127,
+        64 if INT8_PAIRS_CAN_SATURATE else 127,
+    )
+    for rows, depth in zip(range(1, own.rows + 1), [1, 2, 7, 64, 129, 255], strict=False):
+        inputs = generator.integers(lowest, lowest + 255, (rows, depth, 4))
+        panel = generator.integers(-largest, largest + 1, (depth, own.width, 4))
+        sums = np.empty((rows, own.width), np.float32)
+        tile(inputs.reshape(rows, -1).astype(np.int8), panel.astype(np.int8), sums)
+        assert (sums == np.einsum("rdg,dwg->rw", inputs, panel)).all()
 
 
 def test_int8_does_not_saturate():

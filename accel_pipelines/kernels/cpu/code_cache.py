@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,11 @@ SOURCES_DIGEST = sources_digest("kernels", "parallel")
 class CodeFiles:
     """A checksummed file for each signature and CPU. A missing or damaged one is compiled again."""
 
-    def __init__(self, folder: str, kernel_name: str) -> None:
+    def __init__(self, folder: str, kernel_name: str, features: Sequence[str]) -> None:
         from numba.core.serialize import dumps
 
         self._folder, self._name, self._dumps = Path(folder), kernel_name, dumps
+        self._features = features  # Numba's own key lacks those that LLVM does not find.
 
     def load(self, key: object) -> Any:
         with suppress(OSError):
@@ -51,18 +52,20 @@ class CodeFiles:
                 file.unlink(missing_ok=True)
 
     def _file(self, key: object) -> Path:
-        variant = hashlib.sha256(repr((key, numba.__version__, sys.version)).encode())
+        variant = hashlib.sha256(
+            repr((key, self._features, numba.__version__, sys.version)).encode()
+        )
         return self._folder / f"{self._name}-{SOURCES_DIGEST}-{variant.hexdigest()[:16]}.nbc"
 
 
-def with_caching(compile_: Callable[[], Any]) -> Any:
+def with_caching(compile_: Callable[[], Any], features: Sequence[str]) -> Any:
     """Each process compiles for itself if nothing can be written, or Numba's cache has changed."""
     with suppress(RuntimeError, *LACKING_INTERNALS):  # The first is for no writable folder.
         dispatcher = compile_()
         dispatcher.enable_caching()
         cache = dispatcher._cache
         if {"load", "save"} <= {*dir(cache._cache_file)}:
-            cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__)
+            cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__, features)
             cache._guard_against_spurious_io_errors = lambda: suppress(OSError, *LACKING_INTERNALS)
             return dispatcher
     return compile_()

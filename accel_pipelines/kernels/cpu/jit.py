@@ -8,9 +8,11 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding
 
+from accel_pipelines.common.simd import simd_extensions
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS, with_caching
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}
 
 
 def _target() -> tuple[str, str]:
@@ -26,6 +28,14 @@ def _target() -> tuple[str, str]:
     return name or binding.get_host_cpu_name(), features
 
 
+def _arm_features() -> set[str]:
+    """LLVM does not look for the dot product on Linux, or for anything on macOS. NumPy does."""
+    if numba.config.CPU_FEATURES is not None:
+        return set()
+    found = simd_extensions()
+    return {ours for ours, numpys in _ARM_FEATURES.items() if numpys in found}
+
+
 def _compiler() -> dict[str, type]:
     """Numba's own makes the same kernels, in twice the time."""
     with suppress(*LACKING_INTERNALS):
@@ -36,7 +46,9 @@ def _compiler() -> dict[str, type]:
 
 
 CPU_NAME, _FEATURES = _target()
-CPU_FEATURES = frozenset(name[1:] for name in _FEATURES.split(",") if name.startswith("+"))
+CPU_FEATURES = frozenset(
+    {name[1:] for name in _FEATURES.split(",") if name.startswith("+")} | _arm_features()
+)
 
 _compile = partial(numba.njit, error_model="numpy", **_compiler())
 _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -44,9 +56,8 @@ _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True
 
 def kernel(function: _Function) -> _Function:
     """Compile an entry point that runs without the GIL and is cached on disk."""
-    return cast(
-        _Function, with_caching(partial(_compile, function, nogil=True, no_cfunc_wrapper=True))
-    )
+    compile_ = partial(_compile, function, nogil=True, no_cfunc_wrapper=True)
+    return cast(_Function, with_caching(compile_, sorted(CPU_FEATURES)))
 
 
 def routine(function: _Function) -> _Function:

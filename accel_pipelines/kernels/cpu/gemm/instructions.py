@@ -68,6 +68,15 @@ def _int8_in_pairs(builder: Any, sums: Any, *words: Any) -> Any:
     return _int16_in_pairs(builder, sums, total, sums.type(0x10001))
 
 
+def _int8_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    """Arm's, with signed inputs. As assembly, since LLVM may not know that the CPU has it."""
+    llvmlite.binding.initialize_native_asmparser()
+    word = builder.bitcast(builder.extract_element(inputs, ir.IntType(32)(0)), ir.FloatType())
+    signature = ir.FunctionType(sums.type, [sums.type, weights.type, word.type])
+    code = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.4b[0]"
+    return builder.asm(signature, code, "=w,0,w,w", [sums, weights, word], side_effect=False)
+
+
 def _int8_widened(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     for shift in 24, 16, 8, 0:
         factors = (
@@ -89,6 +98,12 @@ def _int16_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
 def _int16_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     factors = [_view(builder, words, ir.IntType(16), 2) for words in (inputs, weights)]
     return builder.add(sums, call(builder, _SHORTS_TO_WORDS[sums.type.count], sums.type, factors))
+
+
+_NAMES: dict[Callable[..., Any], str] = {
+    _float32: "multiply-add", _bfloat16_native: "AVX-512 BF16", _int8_vnni: "VNNI",
+    _int8_in_pairs: "multiply-add in pairs", _int8_dot: "Arm's dot product",
+}  # fmt: skip
 
 
 def _whole(builder: Any, words: Any) -> Any:
@@ -120,6 +135,11 @@ class Tile:
         return self.lanes * self.vectors
 
     @property
+    def instructions(self) -> str:
+        kind = "emulated" if self.emulated else _NAMES[self.multiply_add]
+        return f"{kind}, on {32 * self.lanes} bits"
+
+    @property
     def emulated(self) -> bool:
         """Whether the CPU lacks this precision, which then runs slower than float32."""
         return self.multiply_add in (_bfloat16_widened, _int8_widened)
@@ -147,6 +167,8 @@ def _int8_tile() -> Tile:
         return Tile(_int8_in_pairs, 16, 4, 6)
     if "avx2" in CPU_FEATURES:
         return Tile(_int8_in_pairs, 8, 2, 4)
+    if "dotprod" in CPU_FEATURES:
+        return Tile(_int8_dot, 4, 4, 6)
     return Tile(_int8_widened, *_float_vectors(), 4)
 
 
@@ -154,7 +176,9 @@ def _int16_tile() -> Tile | None:
     tile = _int8_tile()
     if tile.multiply_add is _int8_vnni:
         return replace(tile, multiply_add=_int16_vnni)
-    return None if tile.emulated else replace(tile, multiply_add=_int16_in_pairs, rows=6)
+    if tile.multiply_add is _int8_in_pairs:
+        return replace(tile, multiply_add=_int16_in_pairs, rows=6)
+    return None
 
 
 FLOAT32_TILE = Tile(_float32, *_float_vectors(), 6)

@@ -1,0 +1,32 @@
+"""What `tox -e arm` checks under qemu, beside the kernels' own tests."""
+
+import re
+from collections import Counter
+
+import numba
+import pytest
+
+from accel_pipelines import pipeline
+from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
+
+pytestmark = pytest.mark.arm
+
+
+@pytest.mark.parametrize(("own", "product"), [(INT8, "sdot"), (FLOAT32, "fmla")])
+def test_the_inner_loop_keeps_its_sums_in_registers(own, product):
+    def tile(inputs, panel, sums):
+        multiply_tile(inputs, panel, sums, 0, 1)
+
+    kind = str(own.storage).split(".")[1]
+    signature = f"void({kind}[:, ::1], {kind}[:, :, ::1], float32[:, ::1])"
+    [code] = numba.njit(signature)(tile).inspect_asm().values()
+    loop = max(re.split(r"\n\.LBB\w+:|\tb\.", code), key=lambda part: part.count(product))
+    counts = Counter(line.split()[0] for line in loop.splitlines() if line.strip())
+    assert counts[product] >= 24 and not counts["str"] + counts["stp"] and "[sp" not in loop
+
+
+def test_a_translation_in_int8():
+    pipe = pipeline("translation_en_to_de", "google-t5/t5-small", precision="int8", fallback=False)
+    assert pipe("Good morning.") == [{"translation_text": "Guten Morgen."}]
+    assert not any("slow" in note for note in pipe.acceleration.notes)
