@@ -1,6 +1,7 @@
 """Runs the application on uvicorn, until a signal ends it."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -66,7 +67,7 @@ class Server(uvicorn.Server):
 
 
 def serve(server: Server, own: socket.socket) -> None:
-    """It changes the process's logging, warnings and signals."""
+    """It changes the process's logging, warnings, signals and garbage collection."""
     show = warnings.showwarning
 
     def show_to_the_client(message: Warning | str, *where: Any, **more: Any) -> None:
@@ -80,4 +81,7 @@ def serve(server: Server, own: socket.socket) -> None:
     for name in "uvicorn.error", "python_multipart":  # Their warnings are of clients' mistakes.
         logging.getLogger(name).setLevel(logging.ERROR)
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has finished.
+    # Beside the libraries' many objects, Python would seldom collect what requests leave in cycles.
+    gc.freeze()
+    gc.collect()
     server.run([own])
