@@ -119,3 +119,12 @@ def test_a_bias_that_was_added_or_removed_is_followed(load):
     for model, own in (marian, tokenizer), (t5, t5_tokenizer):
         pipe = pipeline("text2text-generation", model, tokenizer=own, fallback=False)
         assert_matches_generate(pipe, model, sentences(3), num_beams=2, max_length=9)
+
+
+@pytest.mark.version_independent
+def test_decoding_on_arrays_calls_no_module_and_gives_the_modules_bits(load):
+    module, tokenizer = load("bart")
+    model, job = built(module), job_for(module, tokenizer)
+    expected = Engine(replace(model, host_decoder=None), 1).generate(job)
+    with patch.object(model.decoder, "forward", side_effect=AssertionError):
+        assert Engine(model, 1).generate(job) == expected
