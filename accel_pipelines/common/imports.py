@@ -39,7 +39,7 @@ def install_command(extra: str) -> str:
 
 @contextmanager
 def making_lasting_objects() -> Iterator[None]:
-    """Spares imports the garbage collector's scans, which are a fifth of their time."""
+    """Spares imports and compiling the garbage collector's scans, a fifth of their time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -4,13 +4,18 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array, widened
 from accel_pipelines.engine.model.builder import Model
+from accel_pipelines.kernels.descriptions import CacheShape
 
 BLOCK = 8  # Slots that lie side by side, which reads faster.
 
 
-def slot_bytes(model: Model) -> int:
+def cache_shape(model: Model) -> CacheShape:
     stack = model.spec.decoder.stack
-    return model.kernels.slot_bytes(stack.layers, stack.layer.heads)
+    return CacheShape(stack.layers, stack.layer.heads, stack.layer.massive_activations)
+
+
+def slot_bytes(model: Model) -> int:
+    return model.kernels.slot_bytes(cache_shape(model))
 
 
 class KVCache:
@@ -18,8 +23,8 @@ class KVCache:
 
     def __init__(self, model: Model, slots: int) -> None:
         """It begins with room for `slots`, and grows by need."""
-        self._kernels, self._stack = model.kernels, model.spec.decoder.stack
-        self.tensor = self._kernels.empty_cache(self._stack.layers, self._stack.layer.heads, slots)
+        self._kernels, self._shape = model.kernels, cache_shape(model)
+        self.tensor = self._kernels.empty_cache(self._shape, slots)
         self._holders: Array = np.zeros(self.tensor.shape[2] // BLOCK, np.int32)  # by block
         self.slots_in_use = 0
 
@@ -46,6 +51,6 @@ class KVCache:
         self.slots_in_use -= int(np.count_nonzero(self._holders[blocks] == 0)) * BLOCK
 
     def _grow(self, slots: int) -> None:
-        larger = self._kernels.empty_cache(self._stack.layers, self._stack.layer.heads, slots)
+        larger = self._kernels.empty_cache(self._shape, slots)
         larger[:, :, : self.tensor.shape[2]] = self.tensor
         self.tensor, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)

@@ -54,7 +54,6 @@ class Linear:
     bias: Weight | None = None
     prologue: Norm | Activation | None = None
     has_massive_inputs: bool = False  # as decoder-only models do: a few, far above the rest
-    may_be_coarse: bool = False  # whether int8 may round its weights a little more, for speed
 
 
 @dataclass(frozen=True)
@@ -78,6 +77,12 @@ class Heads(NamedTuple):
     @property
     def kv_inner(self) -> int:
         return self.inner // self.group
+
+
+class CacheShape(NamedTuple):
+    layers: int
+    heads: Heads
+    has_outliers: bool = False  # as decoder-only models' keys do, which then suit no int8
 
 
 class Mixer(IntEnum):

@@ -9,6 +9,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import HostBatch
 from accel_pipelines.kernels.descriptions import (
     Activation,
+    CacheShape,
     Heads,
     Linear,
     Norm,
@@ -57,9 +58,9 @@ class Kernels(Protocol):
     ) -> HostDecoder | None:
         """These modules in one function without torch, if it has that. Two of them are norms."""
 
-    def slot_bytes(self, layers: int, heads: Heads) -> int: ...
+    def slot_bytes(self, shape: CacheShape) -> int: ...
 
-    def empty_cache(self, layers: int, heads: Heads, slots: int) -> Tensor:
+    def empty_cache(self, shape: CacheShape, slots: int) -> Tensor:
         """[layers, 2, `slots` or more, width]: keys, and then values."""
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:

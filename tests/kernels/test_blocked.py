@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.descriptions import Mixer
+from accel_pipelines.kernels.descriptions import CacheShape, Mixer
 from accel_pipelines.parallel.team import team
-from tests.kernels.cases import assert_near, back_ends, cases
+from tests.kernels.cases import assert_near, back_ends, cases, each_precision
 from tests.kernels.test_stacks import random_heads, random_stack
 
 pytestmark = [
     pytest.mark.version_independent,
-    pytest.mark.parametrize("precision", ["float32", "bfloat16"]),
+    each_precision,
 ]
 
 
@@ -59,7 +59,7 @@ def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
         def prefill(kernels, step, case=(stack, projected, slots)):
             stack, projected, slots = case
             attend = kernels.attention(stack.blocks[0], stack)
-            cache = kernels.empty_cache(1, stack.heads, len(slots))[0]
+            cache = kernels.empty_cache(CacheShape(1, stack.heads), len(slots))[0]
             chunks = (slice(first, first + step) for first in range(0, len(slots), step))
             return torch.cat(
                 [

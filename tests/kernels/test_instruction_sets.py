@@ -35,19 +35,19 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
         import re, sys
         import numba
         from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
-        from accel_pipelines.kernels.cpu.gemm.formats import COARSE_INT8, INT8, INT16
+        from accel_pipelines.kernels.cpu.gemm.formats import INT8, INT16
 
         def tile(inputs, panel, sums):
             multiply_tile(inputs, panel, sums, 0, 1)
 
-        for own, pattern in zip([INT8, COARSE_INT8, INT16], sys.argv[1:]):
+        for own, pattern in zip([INT8, INT16], sys.argv[1:]):
             inputs, panel = (str(each).split(".")[1] for each in (own.input_type, own.storage))
             signature = f"void({inputs}[:, ::1], {panel}[:, :, ::1], float32[:, ::1])"
             print(bool(re.search(pattern, *numba.njit(signature)(tile).inspect_asm().values())))
     """
     int8 = TARGETS[target][1]
     int16 = int8.replace("busd", "wssd").replace("ubsw", "wd").replace("pmul|", "mulps|")
-    assert run_python(code, int8, int8, int16, env=compiling_for(target)).split() == ["True"] * 3
+    assert run_python(code, int8, int16, env=compiling_for(target)).split() == ["True"] * 2
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -58,3 +58,25 @@ def test_the_kernels_on_each_target_that_this_cpu_can_run(target):
     command = [sys.executable, "-m", "pytest", "-q", *files]
     done = subprocess.run(command, env=compiling_for(target), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif("sse2" not in CPU_FEATURES, reason="these are x86's instructions")
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+def test_16_bit_sums_stay_in_registers(target, run_python):
+    code = """
+        import re
+        import numba
+        from accel_pipelines.kernels.cpu.gemm.acc16 import fill_offsets, multiply_tile_acc16
+
+        @numba.njit("void(int8[:, ::1], int8[:, :, ::1], float32[:, ::1], int32[:, ::1])")
+        def tile(inputs, panel, sums, offsets):
+            fill_offsets(panel, 127, offsets)
+            multiply_tile_acc16(inputs, panel, sums, offsets, 0, 1)
+
+        blocks = re.split(r"\\.LBB\\w+", *tile.inspect_asm().values())
+        loop = max(blocks, key=lambda block: block.count("vpmaddubsw"))
+        spills = re.findall(r"mm.*rsp|rsp.*mm", loop)
+        print(loop.count("vpmaddubsw") / loop.count("vpmaddwd"), len(spills) / loop.count("vpaddw"))
+    """
+    per_widening, spills = map(float, run_python(code, env=compiling_for(target)).split())
+    assert per_widening == 8 and spills < 0.1

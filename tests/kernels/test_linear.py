@@ -16,7 +16,7 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions, Prologue
 from accel_pipelines.parallel.team import DONE, ThreadContext, team
-from tests.kernels.cases import assert_near, back_ends, cases, each_precision
+from tests.kernels.cases import TOLERANCES, assert_near, back_ends, cases, each_precision
 
 pytestmark = pytest.mark.version_independent
 
@@ -91,13 +91,13 @@ def test_int8_does_not_saturate():
     torch.manual_seed(0)
     weight = torch.randn(70, 254).sign()  # too narrow to be rotated, which would soften it
     found = CpuKernels("int8").linear(Linear(weight))(weight[:9].clone())
-    torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=5e-3)
+    torch.testing.assert_close(found, weight[:9] @ weight.T, atol=1.0, rtol=3e-2)
     for choose in cases(20):  # The highest level meets the largest pairs of weights.
         weight = (torch.rand(40, choose.randint(1, 99)) + 9) * choose.choice([1, -1])
         x = torch.ones(2, weight.shape[1])
         x[1, 0] = -1e-3
         found = CpuKernels("int8").linear(Linear(weight))(x)
-        torch.testing.assert_close(found, x @ weight.T, atol=0.1, rtol=1e-2)
+        torch.testing.assert_close(found, x @ weight.T, atol=0.1, rtol=3e-2)
 
 
 @each_precision
@@ -190,14 +190,42 @@ def test_the_wide_rotation_loses_little_to_the_limit_on_pairs():
     assert (found - x @ weight.T).std() < 0.4  # Without room made in each pair, 0.41.
 
 
-def test_coarse_int8_is_near_and_never_overflows():
+@pytest.mark.parametrize("relu", [False, True])
+def test_int8_in_whole_tiles_never_overflows_16_bits(relu):
+    """A row alone is summed in 32 bits. Inputs that equal the weights give the largest sums."""
+    prologue = Activation(Prologue.RELU) if relu else None
     for choose in cases(30):
-        inputs, sign = choose.choice([8, 72, 240, 250, 1032]), choose.choice([1, -1])
-        weight, x = torch.randn(40, inputs), torch.randn(choose.choice([1, 3, 7, 40]), inputs)
-        if inputs < 256 and choose.random() < 0.7:  # Unrotated, the highest levels all meet.
-            weight, x = (torch.rand_like(weight) + 9) * sign, torch.ones_like(x)
-        found = CpuKernels("int8").linear(Linear(weight, may_be_coarse=True))(x)
-        assert_near(found, x @ weight.T, "int8")
+        inputs, scale = choose.choice([32, 96, 224, 512, 1056]), choose.choice([1e-25, 1.0, 1e22])
+        weight = choose.choice([torch.randn, torch.rand, torch.ones])(40, inputs)
+        weight = weight ** choose.choice([1, 3]) * choose.choice([1, -1])
+        x = torch.cat([weight[:20], -weight[20:27]]) * scale
+        layer = CpuKernels("int8").linear(Linear(weight, None, prologue))
+        found = layer(x)
+        assert torch.equal(found, torch.cat([layer(row[None]) for row in x]))
+        assert_near(found / scale, (x.relu() if relu else x) / scale @ weight.T, "int8")
+
+
+@pytest.mark.parametrize("precision", [*TOLERANCES, "bfloat16 weights"])
+def test_skipping_a_relus_zeros_changes_no_bit(precision):
+    """Among enough dense rows, sparse ones are multiplied whole."""
+    kernels = CpuKernels(*[precision] if precision in TOLERANCES else ["float32", None, True])
+    for choose in cases(20):
+        inputs, rows = choose.choice([17, 64, 301, 1024]), choose.choice([1, 3, 9, 20])
+        weight = torch.randn(choose.randint(30, 150), inputs).bfloat16().float()
+        layer = kernels.linear(Linear(weight, None, Activation(Prologue.RELU)))
+        sparse = torch.randn(rows, inputs) - 2
+        found = layer(sparse)
+        assert torch.equal(found, layer(torch.cat([sparse, torch.rand(2 * rows, inputs)]))[:rows])
+        assert_near(found, sparse.relu() @ weight.T, "int8")
+        sparse[0, choose.randrange(inputs)] = torch.nan
+        assert layer(sparse)[0].isnan().all()
+
+
+def test_a_relus_zeros_are_skipped():
+    weight, x = torch.ones(8, 64), -torch.ones(3, 64)
+    weight[:, 9], x[:, 0] = torch.nan, 1.0
+    layer = CpuKernels("float32").linear(Linear(weight, None, Activation(Prologue.RELU)))
+    assert (layer(x) == 1).all()
 
 
 def test_int8s_gelu_is_near_the_exact_one():

@@ -12,6 +12,7 @@ from accel_pipelines.kernels.descriptions import (
     Activation,
     Attention,
     Block,
+    CacheShape,
     Heads,
     Linear,
     Mixer,
@@ -55,12 +56,14 @@ def random_batch(choose):
 def filled_cache(kernels, layers, heads, stored, batch):
     """What the batch has yet to write is NaN too."""
     stored = torch.cat([stored, stored[:1] * torch.nan]).index_fill(0, batch.write_slots, torch.nan)
-    cache = kernels.empty_cache(layers, heads, SLOTS + 1)[:, :, : SLOTS + 1].contiguous()
+    cache = kernels.empty_cache(CacheShape(layers, heads), SLOTS + 1)[
+        :, :, : SLOTS + 1
+    ].contiguous()
     kernels.write_cache(cache, heads, torch.arange(SLOTS + 1), stored)
     return cache
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@each_precision
 @pytest.mark.parametrize("mixer", set(Mixer) - {Mixer.FEED_FORWARD})
 def test_attention(mixer, precision):
     for choose in cases(60):
@@ -76,6 +79,24 @@ def test_attention(mixer, precision):
             for kernels in back_ends(precision)
         )
         assert_near(found, expected, precision)
+
+
+def test_an_int8_cache_shows_a_nan_and_is_not_for_keys_with_outliers():
+    kernels, (choose,) = CpuKernels("int8"), cases(1)
+    heads, batch = Heads(2, 24), random_batch(choose)
+    stack, stored = (
+        random_stack(choose, [Mixer.CROSS_ATTENTION], 1, 8, heads),
+        torch.ones(SLOTS, 96),
+    )
+    stored[batch.source_slots[0, 0], 50] = torch.nan
+    cache = filled_cache(kernels, 1, heads, stored, batch)
+    found = kernels.attention(stack.blocks[0], stack)(
+        torch.ones(len(batch.tokens), 48), batch, cache[0]
+    )
+    spoilt = torch.zeros_like(found, dtype=torch.bool)
+    spoilt[: batch.prompt_starts[1], :24] = True
+    assert torch.equal(found.isnan(), spoilt) and cache.dtype == torch.int8
+    assert kernels.empty_cache(CacheShape(1, heads, has_outliers=True), 8).dtype == torch.int16
 
 
 def random_heads(choose, mixers, sizes):
@@ -168,8 +189,8 @@ def test_a_fused_stack_gives_the_references_output_rows():
 
 def test_two_caches_in_one_thread_are_apart_and_a_dropped_one_is_reused():
     kernels, heads = CpuKernels("float32"), Heads(2, 8)
-    first, second = (kernels.empty_cache(2, heads, 64) for _ in range(2))
+    first, second = (kernels.empty_cache(CacheShape(2, heads), 64) for _ in range(2))
     address = second.data_ptr()
     assert first.data_ptr() != address
     del second
-    assert kernels.empty_cache(2, heads, 8).data_ptr() == address
+    assert kernels.empty_cache(CacheShape(2, heads), 8).data_ptr() == address

@@ -83,7 +83,7 @@ def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
         layer, name = source.stack.layer, source.final_norm
         to_cross_kv = _to_cross_kv(spec.decoder.stack, layer.width, weights)
         norm = _norm(weights, name, layer) if name else None
-        to_cross_kv = replace(to_cross_kv, prologue=norm, may_be_coarse=layer.may_be_coarse)
+        to_cross_kv = replace(to_cross_kv, prologue=norm)
     if spec.audio_encoder is not None:
         audio_encoder = _audio_encoder(spec.audio_encoder, weights)
 
@@ -182,10 +182,7 @@ def _block(
     named = {prefix + spec.output: layer.width}
     output = _linear(weights, named, inner, spec.output_bias, transposed)
     inputs, output = (
-        replace(
-            own, has_massive_inputs=layer.massive_activations, may_be_coarse=layer.may_be_coarse
-        )
-        for own in (inputs, output)
+        replace(own, has_massive_inputs=layer.massive_activations) for own in (inputs, output)
     )
     return Block(
         spec.mixer,

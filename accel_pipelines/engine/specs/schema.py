@@ -49,7 +49,6 @@ class LayerSpec:
     gain_offset: float = 0.0  # A norm's gain is its weight and this.
     transposed: bool = False  # whether matrices are stored as [inputs, outputs]
     massive_activations: bool = False
-    may_be_coarse: bool = False  # as for a `Linear`
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,8 @@ from accel_pipelines.engine.specs.schema import (
 
 
 def _stack(config: Any, side: str) -> StackSpec:
-    """The encoder takes most of the time, and its rounding errors average out."""
     stack = stack_of(config, side, f"model.{side}.", norm_first=True)
-    layer = replace(stack.layer, may_be_coarse=side == "encoder")
-    return replace(stack, layer=layer, unbiased=("k_proj",))
+    return replace(stack, unbiased=("k_proj",))
 
 
 def whisper(config: Any) -> ModelSpec:

@@ -1,18 +1,18 @@
 """The CPU back end: makes the fused modules from their descriptions."""
 
+from copy import copy
+
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.kernels.cpu.attention.kv_layout import padded_width, write_layers
+from accel_pipelines.kernels.cpu.attention.kv_layout import vec4s_in_a_slot, write_layers
 from accel_pipelines.kernels.cpu.fused_stack import FusedAttention, FusedStack
 from accel_pipelines.kernels.cpu.gemm.formats import (
     BFLOAT16,
     BFLOAT16_WEIGHTS,
-    COARSE_INT8,
     FLOAT32,
     FORMATS,
     INT8,
-    WeightFormat,
 )
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.layers import (
@@ -22,11 +22,13 @@ from accel_pipelines.kernels.cpu.layers import (
 )
 from accel_pipelines.kernels.cpu.on_arrays import ArrayDecoder, ArrayLogits
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of, rescoring
+from accel_pipelines.kernels.cpu.simd.vec4 import SCALED_VEC4, VEC4
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import lease
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Block,
+    CacheShape,
     Heads,
     Linear,
     Norm,
@@ -47,7 +49,7 @@ class CpuKernels:
         """`bfloat16_weights` promises that every matrix is one, so float32 need not widen them."""
         self.device = torch.device("cpu")
         self._format, self._store = FORMATS[precision], store or WeightStore()
-        # Embeddings, keys and values are bfloat16 in both of the lower precisions.
+        # What is not int8 is bfloat16 in both of the lower precisions.
         self._float_format = FLOAT32 if self._format is FLOAT32 else BFLOAT16
         self._table_format = self._float_format
         if bfloat16_weights and self._format is FLOAT32:
@@ -57,6 +59,12 @@ class CpuKernels:
     def emulated(self) -> bool:
         return self._format.tile.emulated
 
+    def with_own_memory(self) -> "CpuKernels":
+        """For layers that are no part of what its store holds."""
+        twin = copy(self)
+        twin._store = WeightStore()
+        return twin
+
     def norm(self, norm: Norm) -> nn.Module:
         return FusedPrologue(norm)
 
@@ -64,7 +72,7 @@ class CpuKernels:
         return FusedPrologue(activation)
 
     def linear(self, linear: Linear) -> nn.Module:
-        return FusedLinear(linear, self._format_for([linear]), self._store)
+        return FusedLinear(linear, self._format, self._store)
 
     def table(self, weight: Weight) -> Tensor:
         shape = packed_shape(weight, self._table_format, panel_width=1)
@@ -86,8 +94,7 @@ class CpuKernels:
         return CpuOutputLayer(ArrayLogits(layer), layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
-        linears = [each for block in stack.blocks for each in (block.inputs, block.output)]
-        return FusedStack(stack, self._format_for(linears), self._store, self._no_cache(stack))
+        return FusedStack(stack, self._format, self._store, self._no_cache(stack))
 
     def host_decoder(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module
@@ -99,20 +106,22 @@ class CpuKernels:
     def attention(self, block: Block, stack: Stack) -> nn.Module:
         return FusedAttention(block, stack, self._format, self._store, self._no_cache(stack))
 
-    def slot_bytes(self, layers: int, heads: Heads) -> int:
-        return layers * 2 * padded_width(heads) * self._float_format.storage.itemsize
+    def slot_bytes(self, shape: CacheShape) -> int:
+        dtype, width = self._slot_layout(shape)
+        return shape.layers * 2 * width * dtype.itemsize
 
-    def empty_cache(self, layers: int, heads: Heads, slots: int) -> Tensor:
-        planes = lease(self._float_format.storage, layers * 2, slots, padded_width(heads))
-        return planes.unflatten(0, [layers, 2])
+    def empty_cache(self, shape: CacheShape, slots: int) -> Tensor:
+        dtype, width = self._slot_layout(shape)
+        return lease(dtype, shape.layers * 2, slots, width).unflatten(0, [shape.layers, 2])
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
         write_layers(source.numpy(), heads, cache.numpy(), slots.numpy())
 
-    def _format_for(self, linears: list[Linear]) -> WeightFormat:
-        suit = all(each.may_be_coarse and each.weight.shape[1] % 8 == 0 for each in linears)
-        return COARSE_INT8 if suit and self._format is INT8 else self._format
+    def _slot_layout(self, shape: CacheShape) -> tuple[torch.dtype, int]:
+        if self._format is INT8 and not shape.has_outliers:
+            return torch.int8, vec4s_in_a_slot(shape.heads) * SCALED_VEC4
+        return self._float_format.storage, vec4s_in_a_slot(shape.heads) * VEC4
 
     def _no_cache(self, stack: Stack) -> Tensor:
-        layers = stack.blocks[-1].layer + 1
-        return torch.empty(layers, 2, 0, 0, dtype=self._float_format.storage, device="cpu")
+        shape = CacheShape(stack.blocks[-1].layer + 1, stack.heads)
+        return torch.empty(shape.layers, 2, 0, 0, dtype=self._slot_layout(shape)[0], device="cpu")

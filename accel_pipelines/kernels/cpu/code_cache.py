@@ -69,3 +69,8 @@ def with_caching(compile_: Callable[[], Any], features: Sequence[str]) -> Any:
             cache._guard_against_spurious_io_errors = lambda: suppress(OSError, *LACKING_INTERNALS)
             return dispatcher
     return compile_()
+
+
+def is_cached(kernel: Any) -> bool:
+    """Whether what it compiles is kept."""
+    return isinstance(getattr(getattr(kernel, "_cache", None), "_cache_file", None), CodeFiles)

@@ -1,8 +1,9 @@
-"""A Numba compiler that does not unroll. The vectors are spelt out already."""
+"""Numba's compiler, with less to do. It does not unroll, as the vectors are spelt out already."""
 
 from contextlib import suppress
 from typing import Any
 
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
@@ -18,10 +19,33 @@ class _CompactLower(Lower):
             self.function.attributes.add("optsize")
 
 
+class _PartLibrary(JITCodeLibrary):
+    """For a function that only kernels call. Numba would optimise it and make its machine code,
+    and again for each caller. Here only a kernel does so, for all its parts together."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name in (
+                    "external",
+                    "linkonce_odr",
+                ):
+                    function.linkage = linkage
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _CompactLowering(NativeLowering):
     _name = "accel_pipelines_lowering"
     lowering_class = _CompactLower
+
+    def run_pass(self, state: Any) -> Any:
+        if state.library is None and state.flags.no_cpython_wrapper:
+            state.library = _PartLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().run_pass(state)
 
 
 class CompactCompiler(Compiler):

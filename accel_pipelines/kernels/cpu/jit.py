@@ -10,6 +10,7 @@ from llvmlite import binding
 
 from accel_pipelines.common.simd import simd_extensions
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS, with_caching
+from accel_pipelines.kernels.cpu.compiling import Compilations
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}
@@ -50,14 +51,22 @@ CPU_FEATURES = frozenset(
     {name[1:] for name in _FEATURES.split(",") if name.startswith("+")} | _arm_features()
 )
 
+_compilations = Compilations()
 _compile = partial(numba.njit, error_model="numpy", **_compiler())
 _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, takes_long: bool = False) -> _Function:
     """Compile an entry point that runs without the GIL and is cached on disk."""
     compile_ = partial(_compile, function, nogil=True, no_cfunc_wrapper=True)
-    return cast(_Function, with_caching(compile_, sorted(CPU_FEATURES)))
+    dispatcher = with_caching(compile_, sorted(CPU_FEATURES))
+    _compilations.kernels[dispatcher] = takes_long
+    return cast(_Function, dispatcher)
+
+
+def large_kernel(function: _Function) -> _Function:
+    """One that takes seconds to compile, which the user is told."""
+    return kernel(function, takes_long=True)
 
 
 def routine(function: _Function) -> _Function:

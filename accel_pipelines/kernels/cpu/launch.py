@@ -3,6 +3,11 @@
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
+from accel_pipelines.kernels.cpu.attention.long_inputs import (
+    attend_in_long_prompts,
+    attend_in_long_sentences,
+)
 from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
 from accel_pipelines.kernels.cpu.attention.rotary import rotations_for
 from accel_pipelines.kernels.cpu.gemm.linear import input_floats, linear
@@ -49,6 +54,7 @@ class StackLauncher:
         self._phases = phases = schedule.view(PHASE)
         self._stack, self._rotaries, self._layers = stack, rotaries, int(phases["layer"][-1]) + 1
         self._inputs, self._projected = int(phases["inputs"].max()), int(phases["projected"].max())
+        self._is_varlen = Operation.VARLEN_ATTENTION in phases["operation"]
 
     def layers(
         self,
@@ -71,10 +77,10 @@ class StackLauncher:
 
         def run(some: Array, own: Activations) -> None:
             work = _work(stack.weights.nbytes, len(own.x))
-            at_once = max(len(phases) * _WORK_AT_ONCE // work, 1)
+            at_once = max(len(self._phases) * _WORK_AT_ONCE // work, 1)
             for first in range(0, len(some) if len(own.x) else 0, at_once):
-                arguments = some[first : first + at_once], stack, batch, self_kv, cross_kv, own
-                run_in_team(run_stack, work // self._layers, *arguments)
+                part = some[first : first + at_once]
+                self._run(part, work // self._layers, batch, self_kv, cross_kv, own)
 
         if cross_queries is not None:
             cuts = np.flatnonzero(phases["operation"] == Operation.CROSS_ATTENTION)
@@ -95,8 +101,45 @@ class StackLauncher:
         """For a schedule of one mixer. It may overwrite `projected`."""
         phases, source = self._phases, projected.reshape(-1)
         # A decoding step's attention is over before a helper has a core back from torch's threads.
-        is_varlen = phases["operation"][0] == Operation.VARLEN_ATTENTION
-        work = source.nbytes * int(batch.prompt_starts[1]) // 8 if is_varlen else 0
+        work = source.nbytes * int(batch.prompt_starts[1]) // 8 if self._is_varlen else 0
         rotations = rotations_for(batch.positions, self._rotaries)
         own = Activations(out, source[:0], source, out, rotations)
-        run_in_team(run_stack, work, phases, self._stack, batch, cache, cache, own)
+        self._run(phases, work, batch, cache, cache, own)
+
+    def _run(
+        self,
+        phases: Array,
+        work: int,
+        batch: BatchArrays,
+        self_kv: Array,
+        cross_kv: Array,
+        own: Activations,
+    ) -> None:
+        stack, first = self._stack, 0
+        for last in self._with_long_inputs(phases, batch):
+            run_in_team(
+                run_stack, work, phases[first : last + 1], stack, batch, self_kv, cross_kv, own
+            )
+            phase, entries, first = phases[last], len(own.x), last + 1
+            projected = own.projected[: entries * phase["projected"]].reshape(entries, -1)
+            given, rest = (projected, self_kv[phase["layer"]]), (stack.bias, own.attended)
+            if self._is_varlen:
+                arguments = *given, batch.prompt_starts, stack.heads, *rest
+                run_in_team(attend_in_long_sentences, work, *arguments)
+            else:
+                run_in_team(
+                    attend_in_long_prompts, work, *given, batch, stack.heads, phases[last:], *rest
+                )
+        if first < len(phases):
+            run_in_team(run_stack, work, phases[first:], stack, batch, self_kv, cross_kv, own)
+
+    def _with_long_inputs(self, phases: Array, batch: BatchArrays) -> list[int]:
+        """The phases that leave entries to blocked attention."""
+        if self._is_varlen:
+            operation, reach = Operation.VARLEN_ATTENTION, np.diff(batch.prompt_starts)
+        else:
+            operation = Operation.PAGED_ATTENTION
+            reach = batch.positions[: len(batch.is_given)] * batch.is_given
+        if reach.max(initial=0) < BLOCKED_FROM:
+            return []
+        return list(np.flatnonzero(phases["operation"] == operation))

@@ -16,12 +16,11 @@ from accel_pipelines.kernels.cpu.attention.paged import (
     cross_attention,
     paged_attention,
 )
-from accel_pipelines.kernels.cpu.attention.prefill import prefill_attention
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, transform_heads
 from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
-from accel_pipelines.kernels.cpu.gemm.formats import attention_type, group_of, panel_width_of
+from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
 from accel_pipelines.kernels.cpu.gemm.linear import multiply_chunk, prepare_chunk
-from accel_pipelines.kernels.cpu.jit import kernel, routine
+from accel_pipelines.kernels.cpu.jit import large_kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import add_row, apply_prologue
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
 from accel_pipelines.kernels.descriptions import Heads
@@ -94,10 +93,6 @@ def _attention_chunk(
     chunks: int,
 ) -> None:
     heads, out = stack.heads, own.attended
-    some_heads, word = (
-        chunk_range(heads.num_heads, chunk, chunks),
-        np.empty(0, attention_type(cache)),
-    )
     first, last = entries = chunk_range(len(projected), chunk, chunks)
     if phase.operation == Operation.WRITE_KV.value:
         count = 0 if phase.head_norms == NO_NORMS else 2
@@ -107,7 +102,6 @@ def _attention_chunk(
         slots = batch.write_slots[first:last]
         write_slots(projected[first:last], out.shape[1], heads, cache, slots)
     elif phase.operation == Operation.PAGED_ATTENTION.value:
-        prefill_attention(projected, cache, batch, heads, some_heads, phase, stack.bias, word, out)
         key_heads = 0, heads.num_heads // heads.group
         if len(projected) < _FEWEST_ENTRIES * chunks:
             entries, key_heads = (0, len(projected)), chunk_range(key_heads[1], chunk, chunks)
@@ -119,7 +113,8 @@ def _attention_chunk(
             prompts, key_heads = (0, count), chunk_range(key_heads[1], chunk, chunks)
         cross_attention(projected, cache, batch, prompts, heads, key_heads, out)
     else:
-        varlen_attention(projected, batch.prompt_starts, heads, some_heads, stack.bias, word, out)
+        some_heads = chunk_range(heads.num_heads, chunk, chunks)
+        varlen_attention(projected, batch.prompt_starts, heads, some_heads, stack.bias, out)
 
 
 @routine
@@ -127,22 +122,21 @@ def _dense_chunk(
     phase: Any, stack: StackArrays, projected: Array, own: Activations, chunk: int, chunks: int
 ) -> None:
     x, operation, vectors = own.x, phase.operation, stack.vectors[phase.vectors_at :]
+    prologue = phase.prologue, phase.inputs, phase.epsilon, phase.rotation
+    panel_width, group = panel_width_of(stack.weights), group_of(stack.weights)
+    depth, outputs = (phase.inputs + group - 1) // group, phase.panels * panel_width
+    packed = stack.weights[phase.weights_at : phase.weights_at + outputs * depth * group]
+    packed = packed.reshape(phase.panels, depth, panel_width, group)
     if operation == Operation.PROJECT.value or operation == Operation.ADD.value:
-        panel_width, group = panel_width_of(stack.weights), group_of(stack.weights)
-        depth, outputs = (phase.inputs + group - 1) // group, phase.panels * panel_width
-        packed = stack.weights[phase.weights_at : phase.weights_at + outputs * depth * group]
         residual, out = (x, x) if operation == Operation.ADD.value else (x[:0], projected)
-        multiply_chunk(
-            own.inputs, phase.inputs, packed.reshape(phase.panels, depth, panel_width, group),
-            vectors[: 3 * outputs].reshape(3, outputs), residual, out, chunk, chunks,
-        )  # fmt: skip
+        epilogue = vectors[: 3 * outputs].reshape(3, outputs)
+        multiply_chunk(own.inputs, prologue, packed, epilogue, residual, out, chunk, chunks)
         return
 
     affine = vectors[: 2 * x.shape[1]].reshape(2, x.shape[1])
     if operation < Operation.PROJECT.value:
         source = (x, projected, own.attended)[operation]
-        prologue = phase.prologue, phase.inputs, phase.epsilon, phase.rotation
-        prepare_chunk(source, prologue, affine, stack.weights, own.inputs, chunk, chunks)
+        prepare_chunk(source, prologue, affine, packed, own.inputs, chunk, chunks)
         return
     rows = x if operation == Operation.NORM.value else projected
     for row in range(*chunk_range(len(x), chunk, chunks)):
@@ -151,7 +145,7 @@ def _dense_chunk(
             add_row(rows[row], x[row])
 
 
-@kernel
+@large_kernel
 def run_stack(
     phases: Array,
     stack: StackArrays,

@@ -13,7 +13,7 @@ from accel_pipelines.parallel.workers import thread_buffers
 CACHE_LINE = 64
 NUMPY_TYPES = {
     torch.float32: np.float32, torch.int16: np.int16, torch.uint16: np.uint16, torch.int8: np.int8,
-    torch.int32: np.int32, torch.uint8: np.uint8,
+    torch.int32: np.int32,
 }  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Block,
+    CacheShape,
     Heads,
     Linear,
     Mixer,
@@ -92,11 +93,12 @@ class ReferenceKernels:
         ]
         return PagedAttention(heads, bias, own, transforms)
 
-    def slot_bytes(self, layers: int, heads: Heads) -> int:
-        return layers * 2 * heads.kv_inner * self._dtype.itemsize
+    def slot_bytes(self, shape: CacheShape) -> int:
+        return shape.layers * 2 * shape.heads.kv_inner * self._dtype.itemsize
 
-    def empty_cache(self, layers: int, heads: Heads, slots: int) -> Tensor:
-        return torch.empty(layers, 2, slots, heads.kv_inner, dtype=self._dtype, device=self.device)
+    def empty_cache(self, shape: CacheShape, slots: int) -> Tensor:
+        sizes = shape.layers, 2, slots, shape.heads.kv_inner
+        return torch.empty(sizes, dtype=self._dtype, device=self.device)
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
         by_layer = source.unflatten(1, [-1, 2, heads.kv_inner]).permute(1, 2, 0, 3)

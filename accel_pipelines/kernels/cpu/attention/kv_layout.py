@@ -3,21 +3,33 @@
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, store
-from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_padded_vec4, prefetch_vec4, store_vec4
+from accel_pipelines.kernels.cpu.simd.vec4 import (
+    VEC4,
+    load_padded_vec4,
+    prefetch_vec4,
+    store_vec4,
+    vec4_stride,
+)
 from accel_pipelines.kernels.descriptions import Heads
 
 
-def padded_width(heads: Heads) -> int:
-    return heads.num_heads // heads.group * ((heads.head_dim + VEC4 - 1) // VEC4) * VEC4
+def vec4s_in_a_slot(heads: Heads) -> int:
+    return heads.num_heads // heads.group * ((heads.head_dim + VEC4 - 1) // VEC4)
+
+
+@helper
+def head_stride(cache: Array, head_dim: int) -> int:
+    return (head_dim + VEC4 - 1) // VEC4 * vec4_stride(cache)
 
 
 @helper
 def pad_heads(row: Array, step: int, head_dim: int, padded: Array) -> None:
     """Fill `padded` with heads that start every `step` values in `row`."""
-    start, padded_dim = 0, (head_dim + VEC4 - 1) // VEC4 * VEC4
-    for at in range(0, len(padded), padded_dim):
-        for offset in range(0, padded_dim, VEC4):
-            store_vec4(padded, at + offset, load_padded_vec4(row, start + offset, start + head_dim))
+    start = at = 0
+    while at < len(padded):
+        for offset in range(0, head_dim, VEC4):
+            store_vec4(padded, at, load_padded_vec4(row, start + offset, start + head_dim))
+            at += vec4_stride(padded)
         start += step
 
 
@@ -38,7 +50,7 @@ def write_slots(source: Array, first: int, heads: Heads, cache: Array, slots: Ar
     for entry in range(len(slots)):
         upcoming = slots[min(entry + 1, len(slots) - 1)]
         for half in range(2):
-            for at in range(0, cache.shape[2], VEC4):
+            for at in range(0, cache.shape[2], vec4_stride(cache)):
                 prefetch_vec4(cache[half, upcoming], at)
             row = source[entry, first + half * (num_heads // group) * head_dim :]
             pad_heads(row, head_dim, head_dim, cache[half, slots[entry]])

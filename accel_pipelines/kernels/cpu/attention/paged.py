@@ -9,24 +9,40 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM, View
-from accel_pipelines.kernels.cpu.attention.kv_layout import pad_heads, unpad_heads
+from accel_pipelines.kernels.cpu.attention.kv_layout import head_stride, pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
-from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper, routine
+from accel_pipelines.kernels.cpu.simd.four_lanes import (
+    add_four,
+    from_four,
+    load_four,
+    reduce_sum4,
+    spread_four,
+)
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     Vec,
     load,
     multiply_add,
-    reduce_sum4,
     soft_cap,
     splat,
     store,
 )
-from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, Vec4, load_vec4, prefetch_vec4, store_vec4
+from accel_pipelines.kernels.cpu.simd.vec4 import (
+    VEC4,
+    Vec4,
+    load_vec4,
+    prefetch_vec4,
+    store_vec4,
+    vec4_scale,
+    vec4_stride,
+)
 from accel_pipelines.kernels.descriptions import Heads
 
 _AHEAD = 8  # Rows that are fetched before their turn.
 _ENTRIES_AT_ONCE = 8
+# Whether the registers hold four rows for all their readers. Otherwise each loads them again.
+_FOUR_FIT = "avx512f" in CPU_FEATURES
 _QUERY_FLOATS = 4096  # that stay in the first-level cache while the slots pass
 
 
@@ -57,7 +73,7 @@ def _dot(left: Vec4, right: Vec4) -> Vec:
 
 
 @helper
-def _add_weighted(sums: Vec4, values: Vec4, weight: float) -> Vec4:
+def _add_weighted(sums: Vec4, values: Vec4, weight: Vec) -> Vec4:
     return (
         multiply_add(values[0], weight, sums[0]), multiply_add(values[1], weight, sums[1]),
         multiply_add(values[2], weight, sums[2]), multiply_add(values[3], weight, sums[3]),
@@ -65,9 +81,35 @@ def _add_weighted(sums: Vec4, values: Vec4, weight: float) -> Vec4:
 
 
 @helper
-def _fetch(cache: Array, route: Array, place: int, at: int) -> Vec4:
-    prefetch_vec4(cache, route[np.uintp(place + _AHEAD)] + at)
-    return load_vec4(cache, route[np.uintp(place)] + at)
+def _four_starts(route: Array, place: int) -> tuple[int, int, int, int]:
+    four = route[np.uintp(place) :]
+    return four[0], four[1], four[2], four[3]
+
+
+@helper
+def _prefetch_four(cache: Array, starts: tuple[int, int, int, int], at: int) -> None:
+    prefetch_vec4(cache, starts[0] + at)
+    prefetch_vec4(cache, starts[1] + at)
+    prefetch_vec4(cache, starts[2] + at)
+    prefetch_vec4(cache, starts[3] + at)
+
+
+@helper
+def _load_four(
+    cache: Array, starts: tuple[int, int, int, int], at: int
+) -> tuple[Vec4, Vec4, Vec4, Vec4]:
+    return (
+        load_vec4(cache, starts[0] + at), load_vec4(cache, starts[1] + at),
+        load_vec4(cache, starts[2] + at), load_vec4(cache, starts[3] + at),
+    )  # fmt: skip
+
+
+@helper
+def _four_scales(cache: Array, starts: tuple[int, int, int, int], at: int) -> Vec:
+    return from_four(
+        vec4_scale(cache, starts[0] + at), vec4_scale(cache, starts[1] + at),
+        vec4_scale(cache, starts[2] + at), vec4_scale(cache, starts[3] + at),
+    )  # fmt: skip
 
 
 @helper
@@ -75,36 +117,40 @@ def _score(queries: Array, cache: Array, route: Array, count: int, scores: Array
     width, heads, stride = queries.shape[1], scores.shape[1], scores.shape[2]
     padded_dim = width // heads
     for place in range(0, count, 4):
+        own, ahead = _four_starts(route, place), _four_starts(route, place + _AHEAD)
         head = offset = 0
         for vec4 in range(width // VEC4):
-            at = vec4 * VEC4
-            a, b = _fetch(cache, route, place, at), _fetch(cache, route, place + 1, at)
-            c, d = _fetch(cache, route, place + 2, at), _fetch(cache, route, place + 3, at)
+            at, stored = vec4 * VEC4, vec4 * vec4_stride(cache)
+            _prefetch_four(cache, ahead, stored)
+            held, scales = _load_four(cache, own, stored), _four_scales(cache, own, stored)
             for index in range(len(queries)):
                 query = load_vec4(queries, index * width + at)
+                a, b, c, d = held if _FOUR_FIT else _load_four(cache, own, stored)
                 totals = reduce_sum4(_dot(query, a), _dot(query, b), _dot(query, c), _dot(query, d))
-                target = (index * heads + head) * stride + place
-                if offset:
-                    totals = totals + load(scores, target, target + 4)
-                store(scores, target, target + 4, totals)
+                add_four(
+                    scores, (index * heads + head) * stride + place, totals * scales, offset > 0
+                )
             head, offset = (head + 1, 0) if offset + VEC4 == padded_dim else (head, offset + VEC4)
 
 
 @helper
 def _mix(weights: Array, cache: Array, route: Array, count: int, mixed: Array) -> None:
-    width, heads = mixed.shape[1], weights.shape[1]
+    width, heads, stride = mixed.shape[1], weights.shape[1], weights.shape[2]
     padded_dim = width // heads
     for place in range(0, count, 4):
+        own, ahead = _four_starts(route, place), _four_starts(route, place + _AHEAD)
         head = offset = 0
         for vec4 in range(width // VEC4):
-            at = vec4 * VEC4
-            a, b = _fetch(cache, route, place, at), _fetch(cache, route, place + 1, at)
-            c, d = _fetch(cache, route, place + 2, at), _fetch(cache, route, place + 3, at)
+            at, stored = vec4 * VEC4, vec4 * vec4_stride(cache)
+            _prefetch_four(cache, ahead, stored)
+            held, scales = _load_four(cache, own, stored), _four_scales(cache, own, stored)
             for index in range(len(mixed)):
-                own = weights[np.uintp(index), np.uintp(head), np.uintp(place) :]
-                sums = _add_weighted(load_vec4(mixed, index * width + at), a, own[0])
-                sums = _add_weighted(_add_weighted(sums, b, own[1]), c, own[2])
-                store_vec4(mixed, index * width + at, _add_weighted(sums, d, own[3]))
+                first = (index * heads + head) * stride + place
+                w, x, y, z = spread_four(load_four(weights, first) * scales)
+                a, b, c, d = held if _FOUR_FIT else _load_four(cache, own, stored)
+                sums = _add_weighted(load_vec4(mixed, index * width + at), a, w)
+                sums = _add_weighted(_add_weighted(sums, b, x), c, y)
+                store_vec4(mixed, index * width + at, _add_weighted(sums, d, z))
             head, offset = (head + 1, 0) if offset + VEC4 == padded_dim else (head, offset + VEC4)
 
 
@@ -182,7 +228,10 @@ def _attend(
     stride = (count + LANES - 1) // LANES * LANES + (LANES if view.window else 0)
     at_once = max(_QUERY_FLOATS // (readers * padded_dim), 1)
     for first in range(key_heads[0], key_heads[1], at_once):
-        some, part = min(at_once, key_heads[1] - first), cache[0, 0, first * padded_dim :]
+        some, part = (
+            min(at_once, key_heads[1] - first),
+            cache[0, 0, first * head_stride(cache, head_dim) :],
+        )
         padded = np.empty((readers, some * padded_dim), np.float32)
         scores = np.empty((readers, some, stride), np.float32)
         _pad_queries(queries, first, heads, padded)

@@ -7,13 +7,7 @@ furthest at both ends.
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.attention.blocked import (
-    BLOCKED_FROM,
-    View,
-    blocked_attention,
-    empty_head,
-    pack_keys,
-)
+from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
 from accel_pipelines.kernels.cpu.gemm.instructions import FLOAT32_TILE
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.jit import helper, routine
@@ -72,31 +66,17 @@ def _pack_head(qkv: Array, start: int, heads: Heads, keys: Array, values: Array)
 
 
 @routine
-def _attend_in_blocks(
-    qkv: Array, heads: Heads, some_heads: tuple[int, int], bias: Array, word: Array, out: Array
-) -> None:
-    head_dim, inner = heads.head_dim, out.shape[1]
-    packed = empty_head(len(qkv), head_dim, word)
-    for head in range(*some_heads):
-        own, own_bias = slice(head * head_dim, (head + 1) * head_dim), bias[head : head + 1].ravel()
-        pack_keys(qkv[:, inner:][:, own], qkv[:, 2 * inner :][:, own], 0, packed)
-        blocked_attention(qkv[:, own], packed, len(qkv), View(0, 0, 0.0), own_bias, out[:, own])
-
-
-@routine
 def varlen_attention(
     qkv: Array,
     starts: Array,
     heads: Heads,
     some_heads: tuple[int, int],
     bias: Array,
-    word: Array,
     out: Array,
 ) -> None:
-    """Every token attends to its own sentence, in a range of the heads.
+    """Every token of a short sentence attends to that, in a range of the heads.
 
-    qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner]. `word` is an array
-    of the type that blocked attention packs.
+    qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner].
     """
     head_dim, longest = heads.head_dim, 0
     for index in range(len(starts) - 1):
@@ -114,7 +94,6 @@ def varlen_attention(
         first, length = starts[index], starts[index + 1] - starts[index]
         sentence = qkv[first : first + length]
         if length >= BLOCKED_FROM:
-            _attend_in_blocks(sentence, heads, some_heads, bias, word, out[first : first + length])
             continue
         for head in range(*some_heads):
             start = head * head_dim

@@ -14,16 +14,13 @@ from torch import Tensor
 from accel_pipelines.kernels.cpu.gemm.instructions import (
     BFLOAT16_TILE,
     BFLOAT16_WEIGHTS_TILE,
-    COARSE_INT8_TILE,
     FLOAT32_TILE,
-    INT8_PAIRS_CAN_SATURATE,
     INT8_TILE,
     INT16_TILE,
     Tile,
 )
 from accel_pipelines.kernels.cpu.gemm.quantization import (
     quantize_weights,
-    quantize_weights_coarsely,
 )
 from accel_pipelines.kernels.cpu.workspace import NUMPY_TYPES
 
@@ -59,12 +56,6 @@ BFLOAT16_WEIGHTS = WeightFormat(
     lambda rows, _: (rows.bfloat16().view(torch.uint16), None),
 )
 INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
-# Quicker without VNNI, for a width that eight divides. Its bytes are signed too.
-COARSE_INT8 = INT8
-if INT8_PAIRS_CAN_SATURATE:
-    COARSE_INT8 = WeightFormat(
-        torch.uint8, torch.int8, COARSE_INT8_TILE, quantize_weights_coarsely, quantized=True
-    )
 # For attention, which packs pairs of 16-bit integers itself. Not every CPU has it.
 INT16 = FLOAT32
 if INT16_TILE is not None:
@@ -78,7 +69,7 @@ def _numba_type(dtype: torch.dtype) -> Any:
 
 def format_of(packed: Any) -> WeightFormat:
     """From the Numba type of a packed array."""
-    formats = *FORMATS.values(), BFLOAT16_WEIGHTS, COARSE_INT8, INT16
+    formats = *FORMATS.values(), BFLOAT16_WEIGHTS, INT16
     return next(each for each in formats if _numba_type(each.storage) == packed.dtype)
 
 
@@ -95,6 +86,7 @@ def _constant(kind: Any, read: Callable[[WeightFormat], int]) -> Any:
 tile_rows = _constant(types.intp, lambda each: each.tile.rows)
 panel_width_of = _constant(types.intp, lambda each: each.tile.width)
 group_of = _constant(types.intp, lambda each: each.group)
+input_words_of = _constant(types.intp, lambda each: len(each.tile.parts))  # for each depth
 is_quantized = _constant(types.boolean, lambda each: each.quantized)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import llvmlite.binding
@@ -55,17 +54,15 @@ def _int8_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return call(builder, name, sums.type, [sums, *factors])
 
 
-def _int8_in_pairs(builder: Any, sums: Any, *words: Any) -> Any:
-    """Inputs and weights in turn. Products are added in 16 bits, two from each word of weights,
-    so those are kept small enough."""
-    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
-    factors = [_view(builder, each, ir.IntType(8), 4) for each in words]
-    pairs = (
-        call(builder, _BYTES_TO_SHORTS[sums.type.count], shorts, factors[at : at + 2])
-        for at in range(0, len(factors), 2)
-    )
-    total = builder.bitcast(reduce(builder.add, pairs), sums.type)
-    return _int16_in_pairs(builder, sums, total, sums.type(0x10001))
+def int8_pairs(builder: Any, inputs: Any, weights: Any) -> Any:
+    """Each two products, added in 16 bits. So the weights are kept small enough."""
+    shorts = ir.VectorType(ir.IntType(16), 2 * inputs.type.count)
+    factors = [_view(builder, words, ir.IntType(8), 4) for words in (inputs, weights)]
+    return call(builder, _BYTES_TO_SHORTS[inputs.type.count], shorts, factors)
+
+
+def _int8_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    return int16_in_pairs(builder, sums, int8_pairs(builder, inputs, weights), sums.type(0x10001))
 
 
 def _int8_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -95,8 +92,9 @@ def _int16_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return call(builder, name, sums.type, [sums, *factors])
 
 
-def _int16_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    factors = [_view(builder, words, ir.IntType(16), 2) for words in (inputs, weights)]
+def int16_in_pairs(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    shorts = ir.VectorType(ir.IntType(16), 2 * sums.type.count)
+    factors = [builder.bitcast(each, shorts) for each in (inputs, weights)]
     return builder.add(sums, call(builder, _SHORTS_TO_WORDS[sums.type.count], sums.type, factors))
 
 
@@ -128,7 +126,6 @@ class Tile:
     rows: int
     # How a word of weights comes apart, where each part meets a word of inputs of its own.
     parts: tuple[Callable[[Any, Any], Any], ...] = (_whole,)
-    steps: int = 1  # of depth, for each multiply-add
 
     @property
     def width(self) -> int:
@@ -177,7 +174,7 @@ def _int16_tile() -> Tile | None:
     if tile.multiply_add is _int8_vnni:
         return replace(tile, multiply_add=_int16_vnni)
     if tile.multiply_add is _int8_in_pairs:
-        return replace(tile, multiply_add=_int16_in_pairs, rows=6)
+        return replace(tile, multiply_add=int16_in_pairs, rows=6)
     return None
 
 
@@ -187,5 +184,5 @@ BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, rows=5, parts=(_low_half, _high_ha
 BFLOAT16_TILE, INT8_TILE, INT16_TILE = _bfloat16_tile(), _int8_tile(), _int16_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs
-# Adding four products in 16 bits saves a quarter of the multiplications. It needs more registers.
-COARSE_INT8_TILE = replace(INT8_TILE, steps=2, rows=4 if INT8_TILE.lanes == 16 else 3)
+# For `acc16.py`: the depths in a block, and the bounds on each half of its values.
+BLOCK_DEPTH, INPUT_NORM, WEIGHT_NORM = 8, 204, 160

@@ -1,12 +1,27 @@
 """Fused GEMM: a prologue (norm or activation, quantisation) and an epilogue (bias, residual)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.gemm.formats import input_type, is_quantized, tile_rows
-from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
-from accel_pipelines.kernels.cpu.gemm.quantization import quantize_row, rotate
-from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
+from accel_pipelines.kernels.cpu.gemm.acc16 import fill_offsets, multiply_tile_acc16
+from accel_pipelines.kernels.cpu.gemm.formats import (
+    group_of,
+    input_type,
+    input_words_of,
+    is_quantized,
+    tile_rows,
+)
+from accel_pipelines.kernels.cpu.gemm.instructions import BLOCK_DEPTH
+from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_sparse_row, multiply_tile
+from accel_pipelines.kernels.cpu.gemm.quantization import (
+    UNROTATED,
+    quantize_row,
+    rotate,
+    suits_acc16,
+)
+from accel_pipelines.kernels.cpu.jit import helper, large_kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, apply_prologue_for_int8, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
@@ -15,6 +30,8 @@ from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
+_DENSE, _ACC16, _SPARSE = range(3)
+_SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
 
 @helper
@@ -38,40 +55,91 @@ def _finish_tile(
             store(out, at, at + width - column, values)
 
 
+class _Inputs(NamedTuple):
+    """A layer's prepared rows."""
+
+    values: Array
+    quantization: Array  # [rows, 2]: the scale and the zero point
+    nonzero: Array  # after a ReLU: each row's number of depths that are not zero, and then those
+
+
+def input_floats(rows: int, width: int) -> int:
+    """The float32 values that `_inputs_in` needs, in any format."""
+    return rows * (2 * width + VEC4 + _SPARE_WORDS + 4)
+
+
+@routine
+def _inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> _Inputs:
+    typed = buffer.view(input_type(weights))
+    stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
+    rest, listed = buffer[rows * stride * typed.itemsize // 4 :], _depth(width, weights) + 2
+    return _Inputs(
+        typed[: rows * stride].reshape(rows, stride),
+        rest[: 2 * rows].reshape(rows, 2),
+        rest[2 * rows :][: rows * listed].view(np.int32).reshape(rows, listed),
+    )
+
+
+@helper
+def _depth(width: int, weights: Array) -> int:
+    return (width + group_of(weights) - 1) // group_of(weights)
+
+
+@helper
+def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> None:
+    count = 0
+    for at in range(depth):
+        nonzero[np.uintp(count + 1)] = at
+        first = np.uintp(at * per_depth)
+        count += words[first] | words[first + np.uintp(per_depth - 1)] != 0
+    nonzero[0] = count
+
+
 @helper
 def _multiply_panel(
-    inputs: Array,
-    quantization: Array,
+    inputs: _Inputs,
+    rows: tuple[int, int],
+    method: int,
     panel: Array,
     epilogue: Array,
+    offsets: Array,
     sums: Array,
     residual: Array,
     out: Array,
     start: int,
 ) -> None:
-    height = tile_rows(panel)
-    turns = (len(inputs) + height - 1) // height
+    (values, quantization, nonzero), (first, stop), height = inputs, rows, tile_rows(panel)
+    turns = (stop - first + height - 1) // height
+    if method == _ACC16:
+        fill_offsets(panel, np.int16(quantization[first, 1]), offsets)
     for turn in range(turns):
-        top, bottom = turn * height, min((turn + 1) * height, len(inputs))
+        top, bottom = first + turn * height, min(first + (turn + 1) * height, stop)
         for row in range(top, bottom):
             for lane in range(0, sums.shape[1], LANES):
                 prefetch(out, row * out.shape[1] + start + lane)
-        multiply_tile(inputs[top:bottom], panel, sums, turn, turns)
+        if method == _SPARSE:
+            for row in range(top, bottom):
+                depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
+                multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
+        elif method == _ACC16 and bottom - top == height:
+            multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
+        else:
+            multiply_tile(values[top:bottom], panel, sums, turn, turns)
         _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
 
 
-def input_floats(rows: int, width: int) -> int:
-    """The float32 values that `inputs_in` needs, in any format."""
-    return rows * (width + VEC4 + _SPARE_WORDS + 2)
-
-
-@routine
-def inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> tuple[Array, Array]:
-    """A layer's prepared rows, and each one's [scale, zero point]."""
-    typed = buffer.view(input_type(weights))
-    stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
-    quantization = buffer[len(buffer) - 2 * rows :].reshape(rows, 2)
-    return typed[: rows * stride].reshape(rows, stride), quantization
+@helper
+def _quickest_method(nonzero: Array, rotation: int, weights: Array) -> int:
+    """All give the same bits."""
+    rows, depth = len(nonzero), weights.shape[1]
+    if rotation == UNROTATED:
+        listed = 0
+        for row in range(rows):
+            listed += nonzero[row, 0]
+        if listed < _SPARSE_BELOW * rows * depth:
+            return _SPARSE
+    fills_tiles = rows >= 2 * tile_rows(weights) and depth % BLOCK_DEPTH == 0
+    return _ACC16 if is_quantized(weights) and suits_acc16(rotation) and fills_tiles else _DENSE
 
 
 @routine
@@ -89,24 +157,29 @@ def prepare_chunk(
     `prologue` is (`Prologue`, width after it, epsilon, int8's rotation).
     """
     kind, width, epsilon, rotation = prologue
-    inputs, quantization = inputs_in(buffer, len(x), width, weights)
+    inputs, quantization, nonzero = _inputs_in(buffer, len(x), width, weights)
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
     transformed = padded_row[:width]
     for row in range(*chunk_range(len(x), chunk, chunks)):
         if is_quantized(weights):
             apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
             rotate(transformed, rotation, False)
-            quantization[row, 0], quantization[row, 1] = quantize_row(padded_row, inputs[row])
+            quantization[row, 0], quantization[row, 1] = quantize_row(
+                padded_row, rotation, inputs[row]
+            )
         else:
             apply_prologue(x[row], transformed, kind, affine, epsilon)
             copy_row(padded_row, inputs[row], len(padded_row))
             quantization[row, 0], quantization[row, 1] = 1.0, 0.0
+        if rotation == UNROTATED:
+            words = inputs[row].view(np.int32)
+            _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])
 
 
 @routine
 def multiply_chunk(
     buffer: Array,
-    width: int,
+    prologue: tuple[int, int, float, int],
     weights: Array,
     epilogue: Array,
     residual: Array,
@@ -119,21 +192,25 @@ def multiply_chunk(
     `epilogue` holds each output's bias, and for int8 its scale and the sum of its weights.
     `residual` may be empty.
     """
-    inputs, quantization = inputs_in(buffer, len(out), width, weights)
+    _, width, _, rotation = prologue
+    inputs = _inputs_in(buffer, len(out), width, weights)
     height, panel_width = tile_rows(weights), weights.shape[2]
     tiles = (len(out) + height - 1) // height
-    blocks = (tiles * height * width * inputs.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
+    blocks = (tiles * height * width * inputs.values.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
     block = (tiles + blocks - 1) // blocks * height
     sums = np.empty((height, panel_width), np.float32)
+    offsets = np.empty((weights.shape[1] // BLOCK_DEPTH + 1, panel_width), np.int32)
     for first in range(0, len(out), block):
+        rows = first, min(first + block, len(out))
+        method = _quickest_method(inputs.nonzero[first : rows[1]], rotation, weights)
         for panel in range(*chunk_range(len(weights), chunk, chunks)):
             _multiply_panel(
-                inputs[first : first + block], quantization[first:], weights[panel], epilogue, sums,
-                residual[first:], out[first:], panel * panel_width,
+                inputs, rows, method, weights[panel], epilogue, offsets, sums, residual, out,
+                panel * panel_width,
             )  # fmt: skip
 
 
-@kernel
+@large_kernel
 def linear(
     x: Array,
     prologue: tuple[int, int, float, int],
@@ -152,5 +229,5 @@ def linear(
         if phase == 0:
             prepare_chunk(x, prologue, affine, weights, buffer, chunk, chunks)
         else:
-            multiply_chunk(buffer, prologue[1], weights, epilogue, residual, out, chunk, chunks)
+            multiply_chunk(buffer, prologue, weights, epilogue, residual, out, chunk, chunks)
         phase, chunk = next_work(thread, 2)

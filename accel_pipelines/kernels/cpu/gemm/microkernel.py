@@ -5,8 +5,6 @@ bits: one float32, two bfloat16 or four int8. One loop then serves every precisi
 multiply-add differs. Each result is summed in depth order, whatever the number of rows.
 """
 
-from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -14,111 +12,103 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.cpu.gemm.formats import format_of
-from accel_pipelines.kernels.cpu.gemm.instructions import Tile
-from accel_pipelines.kernels.cpu.simd.vec import broadcast, data_pointer, emit_prefetch
-
-_WORD = ir.IntType(32)
-_INDEX = ir.IntType(64)
-_WORDS_AHEAD = 4096  # at least. A few rows are through a small panel before the next has arrived.
-
-
-@dataclass(frozen=True)
-class _Operands:
-    inputs: Any
-    input_stride: Any
-    panel: Any
-    depth: Any
-    results: Any
-    result_stride: Any
-    upcoming: Any
-    upcoming_stride: Any
+from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat, format_of
+from accel_pipelines.kernels.cpu.gemm.operands import (
+    INDEX,
+    WORD,
+    NextPanel,
+    Words,
+    panel_of,
+    words_of,
+)
 
 
-def _emit_tile(builder: Any, tile: Tile, rows: int, integer: bool, operands: _Operands) -> None:
-    words = ir.VectorType(_WORD, tile.lanes)
-    floats = ir.VectorType(ir.FloatType(), tile.lanes)
-    zero = (words if integer else floats)(None)
+def _emit_tile(
+    weight_format: WeightFormat,
+    rows: int,
+    operands: tuple[Words, Words, Words],
+    upcoming: NextPanel,
+    depths: Words | None = None,
+) -> None:
+    """Over all the panel's depths, or over those listed."""
+    (inputs, panel, results), tile = operands, weight_format.tile
+    builder, floats = panel.builder, ir.VectorType(ir.FloatType(), tile.lanes)
+    zero = (ir.VectorType(WORD, tile.lanes) if weight_format.quantized else floats)(None)
     sums = [
         [cgutils.alloca_once_value(builder, zero) for _ in range(tile.vectors)] for _ in range(rows)
     ]
-
-    def address(base: Any, index: Any, stride: Any, offset: Any, pointee: Any) -> Any:
-        element = builder.gep(base, [builder.add(builder.mul(index, stride), offset)])
-        return builder.bitcast(element, pointee.as_pointer())
-
-    def input_words(row: int, depth: Any, place: int) -> Any:
-        at = builder.add(builder.mul(depth, _INDEX(len(tile.parts))), _INDEX(place))
-        source = address(operands.inputs, _INDEX(row), operands.input_stride, at, _WORD)
-        return broadcast(builder, builder.load(source, align=1), tile.lanes)
-
-    columns = [_INDEX(vector * tile.lanes) for vector in range(tile.vectors)]
-    with cgutils.for_range(builder, builder.udiv(operands.depth, _INDEX(tile.steps))) as loop:
-        first = builder.mul(loop.index, _INDEX(tile.steps))
-        depths = [builder.add(first, _INDEX(step)) for step in range(tile.steps)]
-        ahead, packed = builder.mul(first, operands.upcoming_stride), []
-        emit_prefetch(builder, builder.gep(operands.upcoming, [ahead]))
-        for depth in depths:
-            own = [address(operands.panel, depth, _INDEX(tile.width), at, words) for at in columns]
-            packed.append([builder.load(each, align=1) for each in own])
+    with cgutils.for_range(builder, (depths or panel).rows) as loop:
+        depth = (
+            builder.zext(builder.load(depths.address(0, loop.index)), INDEX)
+            if depths
+            else loop.index
+        )
+        upcoming.prefetch(loop.index)
+        packed = panel.load(depth)
         for place, unpack in enumerate(tile.parts):
-            weights = [[unpack(builder, each) for each in own] for own in packed]
+            weights = [unpack(builder, each) for each in packed]
+            at = builder.add(builder.mul(depth, INDEX(len(tile.parts))), INDEX(place))
             for row in range(rows):
-                inputs = [input_words(row, depth, place) for depth in depths]
-                for cell, *own in zip(sums[row], *weights, strict=True):
-                    factors = chain.from_iterable(zip(inputs, own, strict=True))
-                    builder.store(tile.multiply_add(builder, builder.load(cell), *factors), cell)
+                word = inputs.broadcast(row, at)
+                for cell, own in zip(sums[row], weights, strict=True):
+                    builder.store(tile.multiply_add(builder, builder.load(cell), word, own), cell)
 
     for row in range(rows):
-        for cell, column in zip(sums[row], columns, strict=True):
-            result = builder.sitofp(builder.load(cell), floats) if integer else builder.load(cell)
-            target = address(operands.results, _INDEX(row), operands.result_stride, column, floats)
-            builder.store(result, target, align=1)
+        found = [builder.load(cell) for cell in sums[row]]
+        if weight_format.quantized:
+            found = [builder.sitofp(each, floats) for each in found]
+        results.store(row, found)
+
+
+def tile_operands(
+    context: Any, builder: Any, signature: Any, arguments: Any
+) -> tuple[Words, Words, Words]:
+    tile, typed = (
+        format_of(signature.args[1]).tile,
+        list(zip(signature.args, arguments, strict=True)),
+    )
+    return (
+        words_of(context, builder, tile, *typed[0]),
+        panel_of(context, builder, tile, *typed[1]),
+        words_of(context, builder, tile, *typed[2]),
+    )
 
 
 @intrinsic
 def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any, turns: Any) -> Any:
     """results[:rows, :width] = inputs @ panel, for `tile_rows` rows at most.
 
-    The panel is used `turns` times in a row, and each turn prefetches its share of the next one.
+    `turn` and `turns` are for a `NextPanel`.
     """
     weight_format = format_of(panel)
-    tile = weight_format.tile
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def words_of(position: int) -> tuple[Any, Any, Any]:
-            kind, value = signature.args[position], arguments[position]
-            array = context.make_array(kind)(context, builder, value)
-            data = builder.bitcast(data_pointer(context, builder, kind, value), _WORD.as_pointer())
-            stride = builder.ashr(builder.extract_value(array.strides, 0), _INDEX(2))
-            return data, builder.extract_value(array.shape, 0), stride
-
-        input_words, row_count, input_stride = words_of(0)
-        panel_words, depth, _ = words_of(1)
-        result_words, _, result_stride = words_of(2)
-        turn, turns = arguments[3:]
-
-        line = _INDEX(16)  # words in a cache line
-        share = builder.sdiv(builder.add(_INDEX(tile.width - 1), turns), turns)
-        share = builder.select(builder.icmp_signed("<", share, line), share, line)
-        size, least = builder.mul(depth, _INDEX(tile.width)), _INDEX(_WORDS_AHEAD)
-        ahead = builder.select(builder.icmp_signed("<", size, least), least, size)
-        upcoming = builder.gep(
-            panel_words, [builder.add(ahead, builder.mul(depth, builder.mul(turn, share)))]
-        )
-        operands = _Operands(
-            input_words, input_stride, panel_words, depth, result_words, result_stride,
-            upcoming, share,
-        )  # fmt: skip
-
+        operands = tile_operands(context, builder, signature, arguments)
+        upcoming = NextPanel(operands[1], operands[1].rows, *arguments[3:])
         done = builder.append_basic_block()
-        switch = builder.switch(row_count, done)
-        for rows in range(1, tile.rows + 1):
+        switch = builder.switch(operands[0].rows, done)
+        for rows in range(1, weight_format.tile.rows + 1):
             block = builder.append_basic_block()
             switch.add_case(rows, block)
             builder.position_at_end(block)
-            _emit_tile(builder, tile, rows, weight_format.quantized, operands)
+            _emit_tile(weight_format, rows, operands, upcoming)
             builder.branch(done)
         builder.position_at_end(done)
 
     return types.void(inputs, panel, results, types.intp, types.intp), lower
+
+
+@intrinsic
+def multiply_sparse_row(
+    typing: Any, inputs: Any, panel: Any, results: Any, depths: Any, turn: Any, turns: Any
+) -> Any:
+    """The same bits for one row, whose words are zero except at the rising int32 `depths`."""
+    weight_format = format_of(panel)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        operands = tile_operands(context, builder, signature, arguments)
+        listed = words_of(context, builder, weight_format.tile, depths, arguments[3])
+        upcoming = NextPanel(operands[1], listed.rows, *arguments[4:])
+        _emit_tile(weight_format, 1, operands, upcoming, listed)
+
+    return types.void(inputs, panel, results, depths, types.intp, types.intp), lower

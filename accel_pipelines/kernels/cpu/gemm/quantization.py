@@ -16,8 +16,11 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.instructions import (
+    BLOCK_DEPTH,
+    INPUT_NORM,
     INT8_INPUTS_ARE_UNSIGNED,
     INT8_PAIRS_CAN_SATURATE,
+    WEIGHT_NORM,
 )
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
@@ -36,12 +39,13 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
     store,
 )
-from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_vec4
+from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_bytes
 from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
 
 UNROTATED, NARROW, WIDE = range(3)
-STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
+_STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
 _VECTORS = 16
+_ROUNDING = 2  # the most that it adds to the norm of 16 values
 # After the wide rotation, a pair's sum comes from the even lanes alone. Smaller weights there, and
 # larger inputs, make room in each pair, which takes 10% to 17% off the squared error.
 _EVEN_WEIGHTS = 0.7 if INT8_PAIRS_CAN_SATURATE else 1.0
@@ -49,8 +53,8 @@ _LOWEST_VALUE = np.float32(0 if INT8_INPUTS_ARE_UNSIGNED else -127)
 
 
 def rotation_of(linear: Linear) -> int:
-    if linear.prologue in (Activation(Prologue.RELU), Activation(Prologue.RELU, gated=True)):
-        return UNROTATED  # Its results are mostly zeros, which have no error as they are.
+    if linear.prologue == Activation(Prologue.RELU):
+        return UNROTATED  # Its results are mostly zeros, which have no error and can be skipped.
     return WIDE if linear.has_massive_inputs else NARROW
 
 
@@ -73,6 +77,10 @@ def _hadamard(typing: Any, row: Any, start: Any, step: Any) -> Any:
     return types.void(row, types.intp, types.intp), lower
 
 
+def _partners(builder: Any, vector: Any, bit: int) -> Any:
+    return builder.shuffle_vector(vector, vector, INTS([lane ^ bit for lane in range(LANES)]))
+
+
 @intrinsic
 def _hadamard_of_lanes(typing: Any, vector: Any, is_weight: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -82,7 +90,7 @@ def _hadamard_of_lanes(typing: Any, vector: Any, is_weight: Any) -> Any:
         )
         vector = builder.fmul(arguments[0], builder.select(arguments[1], *scales))
         for bit in 1, 2, 4, 8:
-            partners = builder.shuffle_vector(vector, vector, INTS([n ^ bit for n in range(LANES)]))
+            partners = _partners(builder, vector, bit)
             signs = FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
             vector = call(builder, "llvm.fmuladd.v16f32", FLOATS, [vector, signs, partners])
         return vector
@@ -119,6 +127,12 @@ def _rotated(rows: Tensor, rotation: int) -> Tensor:
     return rows
 
 
+@helper
+def suits_acc16(rotation: int) -> bool:
+    """Its bound on the norms adds a tenth to the error, which massive activations cannot spare."""
+    return INT8_PAIRS_CAN_SATURATE and rotation != WIDE
+
+
 def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
     """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
     rows = _rotated(rows, rotation)
@@ -127,36 +141,62 @@ def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
         # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
         pairs = rows[:, :-1:2] + rows[:, 1::2]
         scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
+    if INT8_PAIRS_CAN_SATURATE and rotation != WIDE:
+        squares = torch.nn.functional.pad(rows.square(), (0, -rows.shape[1] % (4 * BLOCK_DEPTH)))
+        sums = squares.view(len(rows), -1, BLOCK_DEPTH, 4).sum(dim=2)
+        norms = (sums[..., ::2] + sums[..., 1::2]).amax(dim=(1, 2)).sqrt()
+        scales = torch.maximum(scales, norms / (WEIGHT_NORM - _ROUNDING))
     return rows.div_(scales[:, None]).round_(), scales
 
 
-def quantize_weights_coarsely(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
-    """So that products add up in 16 bits in fours: a pair, and the pair a word further on."""
-    rows = _rotated(rows, rotation)
-    fours = rows.view(len(rows), -1, 2, 2, 2)
-    sums = torch.maximum(fours.clamp(min=0).sum((2, 4)), -fours.clamp(max=0).sum((2, 4)))
-    scales = (sums.amax(dim=(1, 2)) / 127).clamp(min=1e-30)  # Rounded, they reach 129 at most.
-    return rows.div_(scales[:, None]).round_(), scales
+@intrinsic
+def _sums_by_half_word(typing: Any, vector: Any) -> Any:
+    """Each lane becomes the sum of those whose bytes would lie in the same half of a word."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (vector,) = arguments
+        for bit in 8, 4, 1:
+            vector = builder.fadd(vector, _partners(builder, vector, bit))
+        return vector
+
+    return VEC_TYPE(vector), lower
 
 
 @helper
-def quantize_row(row: Array, quantized: Array) -> tuple[float, float]:
-    """`row` and `quantized` are [whole Vec4s]. Returns (scale, zero point)."""
-    high = low = spoilt = splat(0.0)
+def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
+    """(scale, zero point) of a rotated row of whole Vec4s. A NaN in it spoils the scale."""
+    high = low = spoilt = squares = splat(0.0)
     for at in range(0, len(row), VEC4):
         a, b, c, d = load_vec4(row, at)
         high = maximum(high, maximum(maximum(a, b), maximum(c, d)))
         low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
-        spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)  # Zero, unless a value is not finite.
-    below = reduce_max(0.0 - low)
-    span = max(reduce_max(high) + below, np.float32(1e-30))
-    inverse = STEPS / span
-    zero = np.ceil(below * inverse) + _LOWEST_VALUE
+        spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)
+        if suits_acc16(rotation):
+            squares = maximum(squares, _sums_by_half_word(multiply_add(a, a, b * b)))
+            squares = maximum(squares, _sums_by_half_word(multiply_add(c, c, d * d)))
+    above, below = max(reduce_max(high), np.float32(1e-30)), reduce_max(0.0 - low)
+    if not suits_acc16(rotation):
+        scale = (above + below) / _STEPS
+        return scale + reduce_sum(spoilt), np.ceil(below / scale) + _LOWEST_VALUE
+    # All rows have one zero point, so that they can share their offsets.
+    zero: Any = np.float32(0 if rotation == UNROTATED else 127)
+    size = max(above, below)
+    squares_fit = 1e-15 < size < 1e15
+    norm = np.sqrt(reduce_max(squares)) if squares_fit else np.float32(4) * size
+    scale = max(size / (_STEPS - zero), norm / np.float32(INPUT_NORM - _ROUNDING))
+    return scale + reduce_sum(spoilt), zero
+
+
+@helper
+def quantize_row(row: Array, rotation: int, quantized: Array) -> tuple[float, float]:
+    """Returns its `quantization_of`."""
+    scale, zero = quantization_of(row, rotation)
+    inverse = np.float32(1) / scale
     for at in range(0, len(row), VEC4):
         a, b, c, d = load_vec4(row, at)
         scaled = (
             multiply_add(a, inverse, zero), multiply_add(b, inverse, zero),
             multiply_add(c, inverse, zero), multiply_add(d, inverse, zero),
         )  # fmt: skip
-        store_vec4(quantized, at, scaled)
-    return span / STEPS + reduce_sum(spoilt), zero
+        store_bytes(quantized, at, scaled)
+    return scale, zero

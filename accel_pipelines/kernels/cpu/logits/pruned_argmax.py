@@ -19,9 +19,10 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
-from accel_pipelines.kernels.cpu.gemm.quantization import NARROW, STEPS, rotate
+from accel_pipelines.kernels.cpu.gemm.quantization import NARROW, quantization_of, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
+from accel_pipelines.kernels.cpu.rowwise import copy_row
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     keep_first,
@@ -32,6 +33,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     reduce_sum,
     splat,
 )
+from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
 from accel_pipelines.kernels.cpu.workspace import allocate
 from accel_pipelines.kernels.descriptions import Linear
 from accel_pipelines.parallel.cores import ProcessLock
@@ -110,23 +112,22 @@ class PrunedArgmax:
 
 
 @helper
-def _size_and_scale(row: Array) -> tuple[float, float]:
+def _size_and_scale(row: Array, padded: Array) -> tuple[float, float]:
     """The summed sizes of the values that `linear` rounds, and the scale that it gives them."""
-    rotate(row, NARROW, False)
-    sizes = above = below = splat(0.0)
+    copy_row(row, padded, len(row))
+    rotate(padded[: len(row)], NARROW, False)
+    sizes = splat(0.0)
     for at in range(0, len(row), LANES):
-        values = load(row, at, len(row))
-        above, below = maximum(above, values), maximum(below, 0.0 - values)
+        values = load(padded, at, len(row))
         sizes = sizes + maximum(values, 0.0 - values)
-    return reduce_sum(sizes), (reduce_max(above) + reduce_max(below)) / STEPS
+    return reduce_sum(sizes), quantization_of(padded, NARROW)[0]
 
 
 @helper
 def _fill_upper_bounds(
-    logits: Array, spread_row: Array, bounds: Array, upper_bounds: Array
+    logits: Array, size: float, scale: float, bounds: Array, upper_bounds: Array
 ) -> float:
     """The most that each panel's best can score. Returns the least that the very best does."""
-    size, scale = _size_and_scale(spread_row)
     tokens, lower = len(logits), splat(-np.inf)
     for panel in range(len(upper_bounds)):
         upper = splat(-np.inf)
@@ -143,16 +144,16 @@ def _fill_upper_bounds(
 def _best_tokens(
     hidden: Array, spread_rows: Array, logits: Array, bounds: Array, weights: Array, bias: Array
 ) -> Array:
-    """The lower token wins a tie. `spread_rows` is overwritten."""
+    """The lower token wins a tie."""
     rows, tokens = logits.shape
     upper_bounds, lower_bounds = (
         np.empty((rows, len(weights)), np.float32),
         np.empty(rows, np.float32),
     )
+    padded = np.zeros((hidden.shape[1] + VEC4 - 1) // VEC4 * VEC4, np.float32)
     for row in range(rows):
-        lower_bounds[row] = _fill_upper_bounds(
-            logits[row], spread_rows[row], bounds, upper_bounds[row]
-        )
+        size, scale = _size_and_scale(spread_rows[row], padded)
+        lower_bounds[row] = _fill_upper_bounds(logits[row], size, scale, bounds, upper_bounds[row])
 
     best, scores = np.zeros(rows, np.int64), np.full(rows, -np.inf, np.float32)
     sums = np.empty((1, _PANEL), np.float32)

@@ -101,7 +101,7 @@ def _beyond(comparison: str, builder: Any, left: Any, right: Any) -> Any:
 _larger, _smaller = partial(_beyond, ">"), partial(_beyond, "<")
 
 
-def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := vector.type.count // 2) > 0:
         low, high = (
             builder.shuffle_vector(vector, vector, ir.VectorType(_INT, half)(list(indices)))
@@ -166,31 +166,14 @@ def _times_power_of_two(typing: Any, vector: Any, rounded: Any) -> Any:
 @intrinsic
 def reduce_sum(typing: Any, vector: Any) -> Any:
     return types.float32(vector), _lowering(
-        lambda builder, vector: _fold(builder, vector, builder.fadd)
+        lambda builder, vector: fold(builder, vector, builder.fadd)
     )
-
-
-@intrinsic
-def reduce_sum4(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """The totals in the first four lanes, for far fewer instructions than one at a time."""
-
-    def emit(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-        def add_halves(left: Any, right: Any, half: int) -> Any:
-            low = [lane for lane in range(2 * LANES) if lane % (2 * half) < half]
-            picks = (INTS([lane + offset for lane in low]) for offset in (0, half))
-            return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
-
-        sums = add_halves(add_halves(a, b, 8), add_halves(c, d, 8), 4)
-        sums = add_halves(sums, sums, 2)
-        return add_halves(sums, sums, 1)
-
-    return VEC_TYPE(first, second, third, fourth), _lowering(emit)
 
 
 @intrinsic
 def reduce_max(typing: Any, vector: Any) -> Any:
     return types.float32(vector), _lowering(
-        lambda builder, vector: _fold(builder, vector, lambda a, b: _larger(builder, a, b))
+        lambda builder, vector: fold(builder, vector, lambda a, b: _larger(builder, a, b))
     )
 
 

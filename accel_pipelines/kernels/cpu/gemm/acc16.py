@@ -1,0 +1,122 @@
+"""int8 with 16-bit accumulation, for x86 without VNNI. Its sums are the plain microkernel's own.
+
+That one widens every pair of products to 32 bits, which takes half of its multiplications. Here
+each half of a word sums its 16 products of a block of depths first. A 16-bit sum may wrap around on
+the way, so only its total has to fit. By Cauchy and Schwarz it does, as quantisation keeps
+
+    |inputs - zero point| * |weights| <= INPUT_NORM * WEIGHT_NORM < 2**15
+
+over those 16 values. Each sum starts at an offset, which takes the zero point's products out again.
+"""
+
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    BLOCK_DEPTH,
+    INT8_PAIRS_CAN_SATURATE,
+    INT8_TILE,
+    int8_pairs,
+    int16_in_pairs,
+)
+from accel_pipelines.kernels.cpu.gemm.microkernel import tile_operands
+from accel_pipelines.kernels.cpu.gemm.operands import INDEX, WORD, NextPanel, panel_of
+from accel_pipelines.kernels.cpu.simd.vec import broadcast
+
+_PREFETCHES = BLOCK_DEPTH // 2  # in a block
+_WORDS = ir.VectorType(WORD, INT8_TILE.lanes)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * INT8_TILE.lanes)
+_FLOATS = ir.VectorType(ir.FloatType(), INT8_TILE.lanes)
+
+
+def _nothing(*_: Any) -> None:
+    """For the formats and CPUs that never come here, but share the callers' code."""
+
+
+def _applies_to(panel: Any) -> bool:
+    return INT8_PAIRS_CAN_SATURATE and panel.dtype == types.int8
+
+
+def _in_order(builder: Any, sums: Any) -> Any:
+    """Left to itself, LLVM regroups the additions until the registers spill."""
+    llvmlite.binding.initialize_native_asmparser()
+    constraints = "=v,0" if INT8_TILE.lanes == 16 else "=x,0"
+    return builder.asm(ir.FunctionType(_SHORTS, [_SHORTS]), "", constraints, [sums], True)
+
+
+def _depth(builder: Any, block: Any, step: int, steps: int = BLOCK_DEPTH) -> Any:
+    return builder.add(builder.mul(block, INDEX(steps)), INDEX(step))
+
+
+@intrinsic
+def fill_offsets(typing: Any, panel: Any, zero_point: Any, offsets: Any) -> Any:
+    """`offsets` is int32 [blocks + 1, panel width]. Its last row starts the 32-bit sums."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        weights = panel_of(context, builder, INT8_TILE, panel, arguments[0])
+        out = panel_of(context, builder, INT8_TILE, offsets, arguments[2])
+        zero, blocks = (
+            broadcast(builder, arguments[1], _SHORTS.count),
+            builder.sub(out.rows, INDEX(1)),
+        )
+        totals = [
+            cgutils.alloca_once_value(builder, _WORDS(None)) for _ in range(INT8_TILE.vectors)
+        ]
+        with cgutils.for_range(builder, blocks) as loop:
+            sums = [_SHORTS(None)] * INT8_TILE.vectors
+            for step in range(BLOCK_DEPTH):
+                pairs = (
+                    int8_pairs(builder, _WORDS(0x01010101), each)
+                    for each in weights.load(_depth(builder, loop.index, step))
+                )
+                sums = list(map(builder.add, sums, pairs))
+            out.store(loop.index, [builder.neg(builder.mul(each, zero)) for each in sums])
+            for cell, each in zip(totals, sums, strict=True):
+                builder.store(int16_in_pairs(builder, builder.load(cell), each, zero), cell)
+        out.store(blocks, [builder.load(cell) for cell in totals])
+
+    return types.void(panel, types.int16, offsets), lower if _applies_to(panel) else _nothing
+
+
+@intrinsic
+def multiply_tile_acc16(
+    typing: Any, inputs: Any, panel: Any, results: Any, offsets: Any, turn: Any, turns: Any
+) -> Any:
+    """As `multiply_tile`, for a whole tile and whole blocks."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows, weights, out = tile_operands(context, builder, signature, arguments)
+        starts = panel_of(context, builder, INT8_TILE, offsets, arguments[3])
+        blocks, tile_rows = builder.sub(starts.rows, INDEX(1)), range(INT8_TILE.rows)
+        upcoming = NextPanel(weights, builder.mul(blocks, INDEX(_PREFETCHES)), *arguments[4:])
+        for row in tile_rows:  # The registers have no room for the 32-bit sums.
+            out.store(row, starts.load(blocks))
+        with cgutils.for_range(builder, blocks) as loop:
+            sums: dict[int, list[Any]] = {}
+            for step in range(BLOCK_DEPTH):
+                if step % 2 == 0:
+                    upcoming.prefetch(_depth(builder, loop.index, step // 2, _PREFETCHES))
+                packed = weights.load(depth := _depth(builder, loop.index, step))
+                for row in tile_rows:
+                    if step == 0:
+                        sums[row] = [
+                            builder.bitcast(each, _SHORTS) for each in starts.load(loop.index)
+                        ]
+                    word = rows.broadcast(row, depth)
+                    sums[row] = [
+                        _in_order(builder, builder.add(own, int8_pairs(builder, word, each)))
+                        for own, each in zip(sums[row], packed, strict=True)
+                    ]
+            for row in tile_rows:
+                both = zip(out.load(row), sums[row], strict=True)
+                out.store(row, [int16_in_pairs(builder, *each, _SHORTS(1)) for each in both])
+        for row in tile_rows:
+            out.store(row, [builder.sitofp(each, _FLOATS) for each in out.load(row)])
+
+    signature = types.void(inputs, panel, results, offsets, types.intp, types.intp)
+    return signature, lower if _applies_to(panel) else _nothing
