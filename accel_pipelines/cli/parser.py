@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,14 @@ def make_parser() -> argparse.ArgumentParser:
     """A command's name is also that of the module whose `run` does it."""
     parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    each = _translate, _transcribe, _serve, _memory, _export, _shortlist, _info, _bench, _cache
-    for add_options in each:
+    work = _translate, _transcribe, _serve, _memory, _export, _shortlist
+    for add_options in *work, _prepare, _info, _bench, _cache:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return parser
 
 
+@cache
 def _about_precision() -> str:
     return f"{'int8' if has_fast_int8() else 'float32'} is the fastest on this CPU"
 
@@ -215,6 +216,17 @@ def _shortlist(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=values.encoding, default="utf-8")
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--json", action="store_true", help="print the summary as one JSON object")
+
+
+def _prepare(parser: argparse.ArgumentParser) -> None:
+    """Download a model, pack its weights and compile its kernels, as for a container image."""
+    add = parser.add_argument
+    add("task", metavar="TASK", help="such as translation_en_to_de or automatic-speech-recognition")
+    add("--model", help="a hub id, a folder or an export; by default, the task's own")
+    _offline(add)
+    add("--precision", choices=PRECISIONS, help=_about_precision())
+    add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
+    add("--accelerator", choices=[AUTO, *NAMES, *ALIASES])
 
 
 def _info(parser: argparse.ArgumentParser) -> None:

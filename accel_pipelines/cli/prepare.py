@@ -1,0 +1,34 @@
+"""The `prepare` command."""
+
+import argparse
+
+from accel_pipelines.accelerators.runner import Runner
+from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.engine.kv_cache import cache_shape
+from accel_pipelines.kernels.cpu.ahead_of_time import compile_kernels
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.code_cache import is_cached
+from accel_pipelines.kernels.cpu.jit import CPU_NAME
+from accel_pipelines.kernels.cpu.schedule import run_stack
+
+_NOT_KEPT = "The kernels' machine code cannot be kept. Set NUMBA_CACHE_DIR to a writable folder."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not is_cached(run_stack):
+        raise OSError(_NOT_KEPT)
+    pipe = load_pipeline(arguments.task, arguments)
+    runner = getattr(pipe, "_runner", None)
+    accelerated = runner.serving({}) if isinstance(runner, Runner) else None
+    if runner is None or accelerated is None or not accelerated.on_kernels:
+        print("Ready. This model does not run on the kernels, so there was nothing to compile.")
+        return 0
+    if accelerated.engine is None:
+        compile_kernels(CpuKernels(pipe.acceleration.precision), False)
+    elif isinstance((model := accelerated.engine.model).kernels, CpuKernels):
+        compile_kernels(model.kernels, cache_shape(model).has_outliers)
+        runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.
+    for note in accelerated.notes:
+        print(f"Note: {note}.")
+    print(f"Ready for {pipe.acceleration.precision} on this kind of CPU ({CPU_NAME}).")
+    return 0

@@ -1,0 +1,60 @@
+"""Compiles the kernels that a model may come to need, by calling them on tiny arrays."""
+
+import numpy as np
+import torch
+
+from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.descriptions import (
+    Block,
+    CacheShape,
+    Heads,
+    Linear,
+    Mixer,
+    Norm,
+    Stack,
+)
+from accel_pipelines.kernels.output import Truncation
+
+_WIDTH = 8
+_HEADS = Heads(1, _WIDTH)
+
+
+def compile_kernels(kernels: CpuKernels, has_outliers: bool) -> None:
+    """`has_outliers` is as in the model's `CacheShape`."""
+    kernels = kernels.with_own_memory()
+    kernels.norm(Norm(torch.ones(_WIDTH), None, 1.0))(torch.ones(1, _WIDTH))
+    _compile_search(kernels)
+    _compile_attention(kernels, has_outliers)
+
+
+def _compile_search(kernels: CpuKernels) -> None:
+    hidden, rows = torch.eye(_WIDTH)[:1].clone(), np.zeros(1, np.int64)
+    output = kernels.output_layer(Linear(torch.eye(_WIDTH)))
+    output.prepare_argmax()
+    logits, table = output(hidden), kernels.table(torch.eye(_WIDTH))
+    logits.extended(hidden, table, rows[None], np.zeros((1, 1), np.float32))
+    logits.argmax()
+    logits.log_sum_exp()
+    logits.log_softmax()
+    logits.soft_cap(1.0)
+    logits.ban_ranges(rows, rows)
+    logits.truncate(Truncation(1.0, 1, 1.0, 0.0, 1))
+    logits.draw(np.zeros((1, 1), np.float32), np.zeros((1, 1)))
+
+
+def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
+    count = BLOCKED_FROM + 1
+    positions, zeros = torch.arange(count), torch.zeros(count, dtype=torch.int64)
+    batch = Batch(
+        positions, positions, torch.tensor([0, count]), count, positions, zeros, positions[None],
+        positions[None], zeros[:1], None, zeros + 1,
+    )  # fmt: skip
+    cache = kernels.empty_cache(CacheShape(1, _HEADS, has_outliers), count)[0]
+    projection = Linear(torch.zeros(3 * _WIDTH, _WIDTH))
+    for mixer in [Mixer.PAGED_ATTENTION] + ([] if has_outliers else [Mixer.VARLEN_ATTENTION]):
+        block = Block(mixer, 0, projection, projection)
+        kernels.attention(block, Stack([block], _HEADS))(
+            torch.zeros(count, 3 * _WIDTH), batch, cache
+        )
