@@ -15,8 +15,10 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-from accel_pipelines import translate_texts
+from accel_pipelines import translate_file, translate_texts
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from benchmarks.corpus import argument_parser, chrf, read_lines
 from benchmarks.parts import run_parts
 
@@ -64,6 +66,33 @@ def scaling(pipe: Any, arguments: Namespace, beams: int) -> None:
     print(
         f"Ten times as many: {many[0] / few[0]:.2f} times that, {many[1] / few[1]:.2f} times that"
     )
+
+
+def stub(pipe: Any, arguments: Namespace, beams: int) -> None:
+    """With a model that costs nothing: its answers are known. Each line comes five times, less
+    another word, so that few sentences are the same."""
+    texts = [each.split() for each in read_lines(arguments.data / "en.txt")]
+    lines = [" ".join(words[:at] + words[at + 1 :]) for at in range(1, 6) for words in texts]
+    answers: dict[str, Output] = {}
+    translate = SentenceModel.translate
+
+    def recording(model: SentenceModel, sentences: Sequence[str]) -> list[Output]:
+        answers.update(zip(sentences, outputs := translate(model, sentences), strict=True))
+        return outputs
+
+    def known(_: SentenceModel, sentences: Sequence[str]) -> list[Output]:
+        return [answers[each] for each in sentences]
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, speeds = Path(folder, "lines.txt"), []
+        source.write_text("".join(f"{text}\n" for text in lines), encoding="utf-8")
+        for model in recording, *[known] * (3 * arguments.rounds):
+            with patch.object(SentenceModel, "translate", model):
+                report = translate_file(
+                    pipe, source, f"{source}.de", overwrite=True, progress=False, num_beams=beams
+                )
+            speeds.append(len(lines) / report.seconds)
+    print(f"Lines a second, with a stub: {statistics.median(speeds[1:]):,.0f}")
 
 
 def articles(pipe: Any, arguments: Namespace, beams: int) -> None:
@@ -115,7 +144,7 @@ def main() -> None:
     parser = argument_parser(__doc__, "google-t5/t5-small")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=10_000, help="of the smaller file, in scaling")
-    run_parts(parser, [speed, scaling, articles, spans], "float32")
+    run_parts(parser, [speed, scaling, stub, articles, spans], "float32")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.generate_loop import WITHOUT_CACHE, EngineModel
 from accel_pipelines.engine.model.export import write_modules
-from accel_pipelines.engine.options import needs_generates_loop
+from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt, with_limit
 from accel_pipelines.engine.scoring import Reduce
 from accel_pipelines.errors import UnsupportedError
@@ -67,6 +67,11 @@ class Seq2SeqRunner(Runner):
             self._checkpoint.release()
         else:
             self.slow_model()  # So that a call does not wait for it.
+
+    def shares_batches(self, settings: Mapping[str, Any]) -> bool:
+        accelerated = self.serving(settings)
+        has_callbacks = not active_options(settings).isdisjoint(CALLBACKS)
+        return accelerated is not None and accelerated.engine is not None and not has_callbacks
 
     def generate(self, job: GenerationRequest) -> _Found:
         accelerated = self.serving(job.settings)

@@ -58,6 +58,9 @@ class GenerationRunner(Reporting, Protocol):
     def start(self, settings: Mapping[str, Any]) -> None:
         """Get ready for the pipeline's own settings."""
 
+    def shares_batches(self, settings: Mapping[str, Any]) -> bool:
+        """Whether calls from several threads run together, and can be stopped at any step."""
+
     def generate(self, job: GenerationRequest) -> list[list[Hypothesis]]: ...
 
     def score(

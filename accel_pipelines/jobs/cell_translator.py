@@ -11,7 +11,7 @@ from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import INPUT, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
 from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
-from accel_pipelines.languages.detection import Evidence, evidence_of
+from accel_pipelines.languages.detection import Evidence, evidence_of, other_language
 
 UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
 _SHORT, _USUAL_SHARE = 40, 0.1
@@ -21,6 +21,12 @@ _SHORT, _USUAL_SHARE = 40, 0.1
 def evidence_in(text: str) -> Evidence | None:
     prose = prose_of(text)
     return evidence_of(prose) if LETTER.search(prose) else None
+
+
+@lru_cache(16)
+def _other_language(text: str, language: str) -> str | None:
+    prose = prose_of(text)
+    return other_language(prose, language) if LETTER.search(prose) else None
 
 
 class CellTranslator:
@@ -86,9 +92,9 @@ class CellTranslator:
         known = None
         if self._people and target:
             known = partial(self._people.translation, source=language, target=target)
+        other = _other_language(text, language) if language and not routes.detects else None
         translation = yield from translator.translate(text, known, syntax)
-        evidence = evidence_in(text) if language and not routes.detects else None
-        if evidence and (other := evidence.clearly_not(str(language))):
+        if other:
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
         return translation._replace(flags=[*translation.flags, *flags], language=language)
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -21,6 +21,7 @@ from accel_pipelines.jobs.language_choice import LanguageChoice, glossaries_from
 from accel_pipelines.jobs.memory.job_memory import JobMemory
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.overlapping import Overlapping
 from accel_pipelines.jobs.paths import STANDARD, Document, Paths, plan_paths
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.providers import Provider
@@ -36,7 +37,7 @@ from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
-from accel_pipelines.jobs.workers import ThisProcess, Workers
+from accel_pipelines.jobs.workers import Workers
 from accel_pipelines.loading.digests import digest_of
 
 _Done = tuple[Entry, list[Translation]]
@@ -199,7 +200,7 @@ class Job:
     def _workers(self, routes: Routes) -> AbstractContextManager[Workers]:
         if ray := self._options.ray:
             return ray_workers(routes.models, ray if isinstance(ray, str) else None)
-        return nullcontext(ThisProcess(routes.models))
+        return closing(Overlapping(routes.models))
 
     def _steps(self, entry: Entry, translator: CellTranslator, memory: JobMemory) -> Steps[_Done]:
         anew = partial(self._translation, entry, translator)

@@ -15,6 +15,7 @@ from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People
 from accel_pipelines.jobs.options import File
+from accel_pipelines.jobs.overlapping import Overlapping
 from accel_pipelines.jobs.providers import from_call
 from accel_pipelines.jobs.report import counted
 from accel_pipelines.jobs.routes import Routes
@@ -22,7 +23,6 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.jobs.steps import Steps, ready, together
 from accel_pipelines.jobs.text.results import Translation
-from accel_pipelines.jobs.workers import ThisProcess
 from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
 
 OnFlag = Callable[[dict[str, Any]], object]
@@ -94,7 +94,8 @@ def _translations(
             return together(steps), len(text) * len(targets)
 
         works = (work(*each) for each in enumerate(chain(first, rest)))
-        yield from Scheduler(works, ThisProcess(routes.models), cache).results()
+        with closing(Overlapping(routes.models)) as workers:
+            yield from Scheduler(works, workers, cache).results()
 
 
 def _results(

@@ -54,11 +54,12 @@ class Evidence(NamedTuple):
 
     def leaning(self, shares: Mapping[str, float]) -> "Evidence":
         """With what was expected beforehand as part of it."""
-        lead = _clear_lead(min(self.size, _SHORT))
-        scores = {
-            each: own + lead * shares.get(each, 0) ** 0.5 for each, own in self.scores.items()
-        }
+        scores = {each: self._with_share(each, shares) for each in self.scores}
         return self._replace(scores=dict(Counter(scores).most_common()))
+
+    def _with_share(self, language: str, shares: Mapping[str, float]) -> float:
+        lead = _clear_lead(min(self.size, _SHORT))
+        return self.scores[language] + lead * math.sqrt(shares.get(language, 0))
 
     def _weighed(self, shares: Mapping[str, float]) -> dict[str, float]:
         lead = _clear_lead(min(self.size, _SHORT))
@@ -66,7 +67,7 @@ class Evidence(NamedTuple):
         def weighed(language: str) -> float:
             """Those without two letters are mostly small relatives of a large language."""
             rarity = lead / 2 if len(language) > 2 else 0
-            return self.scores[language] + lead * shares.get(language, 0) ** 0.5 - rarity
+            return self._with_share(language, shares) - rarity
 
         return {each: weighed(each) for each in [*shares, *self._best(_CANDIDATES)]}
 
@@ -80,9 +81,19 @@ class Evidence(NamedTuple):
         return [language for language, _ in zip(self.scores, range(count), strict=False)]
 
 
+def _telling_part(text: str) -> str:
+    return " ".join(text[: 2 * _LONGEST].split())[:_LONGEST]
+
+
+def other_language(text: str, language: str) -> str | None:
+    """As `Evidence.clearly_not`. Most texts are in the one expected, which needs no ranking."""
+    if _identifier().classify(_telling_part(text))[0] in labels_of(language):
+        return None
+    return evidence_of(text).clearly_not(language)
+
+
 def evidence_of(text: str) -> Evidence:
-    part = " ".join(text[: 2 * _LONGEST].split())[:_LONGEST]
-    scores = dict(_identifier().rank(part))
+    scores = dict(_identifier().rank(part := _telling_part(text)))
     del scores[_NO_LANGUAGE]
     return Evidence(scores, len(part.encode(errors="replace")))
 

@@ -60,7 +60,7 @@ class Reply(NamedTuple):
 
 
 def weighted_length(text: str) -> float:
-    return len(text) + (_DENSE_WEIGHT - 1) * len(DENSE.findall(text))
+    return len(text) + (0 if text.isascii() else (_DENSE_WEIGHT - 1) * len(DENSE.findall(text)))
 
 
 def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]) -> Reply:

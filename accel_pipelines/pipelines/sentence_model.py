@@ -98,6 +98,10 @@ class SentenceModel:
         """As the caller gave them."""
         return self._runner.threads
 
+    @property
+    def shares_batches(self) -> bool:
+        return self._runner.shares_batches(self._call.settings)
+
     def use_threads(self, threads: int) -> None:
         self._runner.use_threads(threads)
 

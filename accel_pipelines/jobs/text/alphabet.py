@@ -23,10 +23,14 @@ _PIECE = regex.compile(rf"(?P<word>{IN_WORD}+)|\X", regex.V1)
 class Alphabet:
     def __init__(self, can_read: Callable[[str], bool], special_tokens: Sequence[str]) -> None:
         self._can_read = cache(lambda sign: not _SURROGATE.match(sign) and can_read(sign))
+        self._readable: set[str] = set()
         self._special = regex.compile(r"\L<tokens>", tokens=[*filter(None, special_tokens), "\0\0"])
 
     def has(self, text: str) -> bool:
-        return all(map(self._can_read, set(text)))
+        if self._readable.issuperset(text):
+            return True
+        self._readable.update(filter(self._can_read, set(text)))
+        return self._readable.issuperset(text)
 
     def readable(self, text: str) -> str:
         """The text in the vocabulary's own quotes and dashes."""

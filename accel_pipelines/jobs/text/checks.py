@@ -14,7 +14,8 @@ LAST_RESORT = "last_resort"
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _SHORT_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{2,11}?)\1{3}")
 _LONG_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{12,120}?)\1{2}")
-_RECURRING = 24  # A long repeat has this many characters twice over.
+_LONG = 12  # the shortest period of a long repeat
+_NO_WORD = regex.compile(r"\W+")
 _SHORTEST, _LONGEST, _LEEWAY = 0.6, 2.0, 12  # ratios of lengths, and characters beyond them
 _SURPLUS_WORDS = 3
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
@@ -31,42 +32,57 @@ def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[
     if not any(map(str.isalnum, text)):
         yield "empty"
         return
+    words, written = _WORD.findall(source), _WORD.findall(text.lower())
     if _loops(text) and not _loops(source):
         yield "loop"
-    elif not output.cut and _has_strange_length(source, text):
+    elif not output.cut and _has_strange_length(source, text, (len(words), len(written))):
         yield "strange_length"
-    if _is_copy(source, text):
+    if _is_copy(source, text, words, set(written)):
         yield "copy"
     if changes_a_number(source, text, language):
         yield "changed_number"
 
 
 def _loops(text: str) -> bool:
-    plain = regex.sub(r"\W+", " ", text.lower()) + " "
-    # The search for long repeats is slow, and few texts can have one.
-    windows = [plain[end - _RECURRING : end] for end in range(_RECURRING, len(plain) + 1)]
-    recurs = len(set(windows)) < len(windows)
-    return bool(_SHORT_REPEATS.search(plain) or (recurs and _LONG_REPEATS.search(plain)))
+    """The searches are slow, and few texts have the recurring parts that they need."""
+    plain = _NO_WORD.sub(" ", text.lower()) + " "
+    return bool(
+        (_has_short_period(plain) and _SHORT_REPEATS.search(plain))
+        or (_has_long_period(plain) and _LONG_REPEATS.search(plain))
+    )
 
 
-def _has_strange_length(source: str, text: str) -> bool:
+def _has_short_period(text: str) -> bool:
+    """Shifted by its period and compared with itself, a repeat leaves a run of zeros."""
+    low_bytes = int.from_bytes(text.encode("utf-32-le", "replace")[::4], "little")
+    for period in range(2, _LONG):
+        if bytes(3 * period) in (low_bytes ^ low_bytes >> 8 * period).to_bytes(len(text), "little"):
+            return True
+    return False
+
+
+def _has_long_period(text: str) -> bool:
+    starts = range(0, len(text) - _LONG, _LONG)
+    return any(text[at : at + _LONG] in text[at + _LONG : at + 11 * _LONG] for at in starts)
+
+
+def _has_strange_length(source: str, text: str, word_counts: tuple[int, int]) -> bool:
     expected, length = weighted_length(source), weighted_length(text)
     # One word may be much longer than another, so a short text is strange only with other words.
-    fewer, more = sorted(len(_WORD.findall(each)) for each in (source, text))
+    fewer, more = sorted(word_counts)
     became_a_sentence = more > fewer and source[-1:].isalpha() and text.endswith(".")
     has_other_words = became_a_sentence or more >= max(2 * fewer, fewer + _SURPLUS_WORDS)
     leeway = 0 if has_other_words and not _UNSPACED.search(source + text) else _LEEWAY
     return not _SHORTEST * (expected - leeway) <= length <= _LONGEST * (expected + leeway)
 
 
-def _is_copy(source: str, text: str) -> bool:
+def _is_copy(source: str, text: str, words: list[str], written: set[str]) -> bool:
     """Names are copied rightly, so they count only in a long text that has nothing else."""
-    words, written = _WORD.findall(source), set(_WORD.findall(text.lower()))
     plain = [word for at, word in enumerate(words) if at == 0 or not word[0].isupper()]
     is_a_phrase = len(plain) > 1 and " " in source
     if written == set(map(str.lower, words)) and (is_a_phrase or NOT_LATIN.search(source)):
         return any(len(word) > 1 for word in plain[1:] or plain)
-    if DENSE.search(source):
+    if not source.isascii() and DENSE.search(source):
         plain, written = DENSE.findall(source), set(text)
     elif len(plain) < _COPIED_WORDS <= len(words) // 2:
         plain = words

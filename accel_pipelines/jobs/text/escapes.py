@@ -90,7 +90,7 @@ class PlainText:
 
     def escaped(self, translation: str) -> str:
         """A sign that the source escapes is escaped in the same way."""
-        return translation.translate(self._spellings)
+        return translation.translate(self._spellings) if self._spellings else translation
 
     def with_no_break_spaces(self, translation: str, stretches: Iterable[str]) -> str:
         """Models write none. Each `&nbsp;` binds the same words again, or those in their place."""

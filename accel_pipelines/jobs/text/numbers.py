@@ -10,6 +10,7 @@ import regex
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
+_DIGITS = regex.compile(r"\d+")
 _THOUSANDS = regex.compile(r"(?<=\d)[.,'\u2019\s\u066c] ?(?=\d{3}(?!\d))")
 _NO_FRACTION = regex.compile(r"(?<=\d)[:.,]00(?!\d)")
 _CLOCK = regex.compile(r"(?i)(?<![\d:.])(\d{1,2})(?:[:.]\d\d)? ?(?:[ap]\.? ?m\b|o'clock|Uhr|h\b)")
@@ -35,6 +36,8 @@ _ENGLISH = [
 
 def changes_a_number(source: str, text: str, language: str | None) -> bool:
     """Separators, the order, a clock of 24 hours and numbers in words are no change."""
+    if not _DIGITS.search(source + text):
+        return False
     ours, theirs = _numbers(source), _numbers(text)
     lost, new = ours - theirs, theirs - ours
     for hour in map(int, _CLOCK.findall(source) + _CLOCK.findall(text)):
@@ -89,6 +92,6 @@ def _changes_a_fraction_or_sign(source: str, text: str) -> bool:
 
 
 def _numbers(text: str) -> Counter[str]:
-    runs = regex.findall(r"\d+", _THOUSANDS.sub("", _NO_FRACTION.sub("", text)))
+    runs = _DIGITS.findall(_THOUSANDS.sub("", _NO_FRACTION.sub("", text)))
     digits = ("".join(str(unicodedata.digit(digit, 0)) for digit in run) for run in runs)
     return Counter(number.lstrip("0") or "0" for number in digits)

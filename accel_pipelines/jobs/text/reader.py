@@ -1,5 +1,8 @@
 """Reads a text as a person would: without its escapes and wrapping, and with its spans marked."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
@@ -19,6 +22,7 @@ class Reader:
         self._unwraps = unwraps
 
     def layout(self, text: str, syntax: Syntax = Syntax.GUESSED) -> Layout:
+        spans: Sequence[Span]
         if syntax is Syntax.PROSE:
             plain = PlainText(text, ())
             spans = with_more(list(map(span_of, TAG.finditer(text))), spans_in_prose, text)
@@ -32,7 +36,7 @@ class Reader:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 
-    def _guessed(self, text: str) -> tuple[PlainText, list[Span]]:
+    def _guessed(self, text: str) -> tuple[PlainText, Sequence[Span]]:
         spans = _markup(text)
         replacements = list(escapes(text, spans))
         plain = PlainText(text, replacements)
@@ -64,7 +68,8 @@ def prose_of(text: str) -> str:
     return " ".join(text[start:end] for start, end in gaps(_markup(text), 0, len(text)))
 
 
-def _markup(text: str) -> list[Span]:
+@lru_cache(1)  # A text's language is found just before its layout.
+def _markup(text: str) -> Sequence[Span]:
     if not (blocks := code_spans(text)):
         return marked_spans(text)
     # No other span may reach into a block, so the search sees only line breaks there.

@@ -15,6 +15,7 @@ ABBREVIATION = regex.compile(rf"{TITLE.pattern}|\b\p{{L}}\.(?:\p{{L}}\.)?$|\b(?:
 
 _WITHOUT_SPACES_BETWEEN_SENTENCES = ("zh", "ja", "yue")
 _SHOUTED = regex.compile(r"\b(?=[\p{Lu} ']{0,12}\p{Lu}{4})\p{Lu}++(?:[ ']\p{Lu}++){2,}+\b")
+_FOUR_CAPITALS = regex.compile(r"\p{Lu}{4}")  # far quicker to look for
 _DOTTED_I = ("tr", "az")
 _NO_SPACE = regex.compile(rf"[{UNSPACED}\u3001\u3002\uff0c]{{2}}")
 
@@ -34,12 +35,16 @@ def sentence_gap(own: str, before: str, target: str | None) -> str:
 
 def in_capitals(text: str) -> bool:
     """Wholly, or but for a word."""
+    if not _FOUR_CAPITALS.search(text) and any(map(str.islower, text)):
+        return False
     capitals, small = sum(map(str.isupper, text)), sum(map(str.islower, text))
     return capitals > 1 and (not small or (capitals > 4 * small and bool(_SHOUTED.search(text))))
 
 
 def without_shouting(text: str, language: str | None) -> str:
     """Several words in capitals are lowered, unless all may be abbreviations."""
+    if not _FOUR_CAPITALS.search(text):
+        return text
     return _SHOUTED.sub(lambda run: lowered(run[0], language), text)
 
 

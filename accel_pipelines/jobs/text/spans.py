@@ -1,8 +1,10 @@
 """Finds what must come out as it went in."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import regex
@@ -155,20 +157,22 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
 _DEFINITION = regex.compile(rf" *({_LINK_NAME}): ")
 _BRACKETS = regex.compile(_LINK_NAME)
 # Every pattern needs one of these, and most sentences have none.
-_SIGN = regex.compile(
-    r"[`<{}\\\[\]*_~|@%$&#♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]|:[/\w]|\w\.\w|(?i:[XQ]\d)"
-)
+_ASCII_SIGNS = r"[`<{}\\\[\]*_~|@%$&#]|:[/\w]|\.(?<=\w\.)\w|[XQxq]\d"
+_SIGN = regex.compile(rf"{_ASCII_SIGNS}|[♪♫\p{{ExtPict}}\p{{Regional_Indicator}}\u20e3]")
+_SIGN_IN_ASCII = re.compile(_ASCII_SIGNS)  # `re` looks several times as fast.
+# Its sign comes before its first space, so none starts in these, and the search passes over them.
+_PLAIN_WORDS = r"(?:[A-Za-z,]{1,30}+ (?=[A-Za-z]))++"
 
 
 def _finder(patterns: Sequence[tuple[Role, str]]) -> Finder:
     source = "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(patterns))
-    compiled = cache(partial(regex.compile, source, regex.V1))
+    compiled = cache(partial(regex.compile, f"{_PLAIN_WORDS}|{source}", regex.V1))
 
     def find(text: str, start: int, end: int) -> Iterator[Span]:
-        for match in (
-            compiled().finditer(text, start, end) if _SIGN.search(text, start, end) else ()
-        ):
-            yield Span(match.start(), match.end(), patterns[int(match.lastgroup[1:])][0], match[0])
+        has_sign = (_SIGN_IN_ASCII if text.isascii() else _SIGN).search(text, start, end)
+        for match in compiled().finditer(text, start, end) if has_sign else ():
+            if name := match.lastgroup:
+                yield Span(match.start(), match.end(), patterns[int(name[1:])][0], match[0])
 
     return find
 
@@ -196,7 +200,7 @@ def marked_spans(text: str) -> list[Span]:
 def with_more(spans: Sequence[Span], find: Finder, text: str) -> list[Span]:
     """The spans, and those that `find` gives between them."""
     found = [span for gap in gaps(spans, 0, len(text)) for span in find(text, *gap)]
-    return sorted([*spans, *found], key=lambda span: span.start)
+    return sorted([*spans, *found], key=attrgetter("start"))
 
 
 def gaps(spans: Sequence[Span], start: int, end: int) -> Iterator[tuple[int, int]]:
