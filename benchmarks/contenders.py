@@ -33,6 +33,7 @@ class Setup:
     workers: int = 1
     environment: dict[str, str] = field(default_factory=dict)
     checkout: str | None = None  # of another version of accel_pipelines
+    accelerator: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ def accel_pipelines(setup: Setup) -> Translate:
         sys.path.insert(0, setup.checkout)
     from accel_pipelines import pipeline
 
-    options: dict[str, Any] = {"precision": setup.precision, **setup.settings}
+    options: dict[str, Any] = {"precision": setup.precision, "accelerator": setup.accelerator}
+    options |= setup.settings
     if setup.task == "summarization":
         options["truncation"] = True
     pipe = pipeline(setup.task, setup.model, threads=setup.cores, fallback=False, **options)

@@ -14,11 +14,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import transformers
 from numba.core.dispatcher import Dispatcher
 
 from accel_pipelines import LengthLimitWarning, pipeline
+from accel_pipelines.engine import engine
 from accel_pipelines.engine.dispatcher import _Queue
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.contenders import Setup, run
@@ -51,6 +53,14 @@ def gil(arguments: Namespace) -> None:
         pipe(texts[:2], **decoding(beams))
         share = _share_with_the_gil(partial(pipe, texts, **decoding(beams)))
         print(f"{beams} beams: the GIL is held for {share:.1%} of the call")
+
+    # As on many cores, where a team shares each batch.
+    with patch.object(engine, "_MOST_BATCHES", 1):
+        shared = pipeline(TASK, arguments.model, precision="int8", fallback=False)
+    for beams in arguments.beams:
+        shared(texts[:2], **decoding(beams))
+        share = _share_with_the_gil(partial(shared, texts, **decoding(beams))) / usable_cores()
+        print(f"{beams} beams, with one batch on {usable_cores()} cores: {share:.1%} for each")
 
     # As a check on the samples, an upper bound. Some of torch's own code runs without the GIL too.
     free: list[float] = []

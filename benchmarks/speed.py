@@ -52,8 +52,9 @@ def our_setups(arguments: Namespace, model: str) -> list[Setup]:
 
 
 def baselines(arguments: Namespace, ours: Setup) -> list[Setup]:
-    """Another version of this package, and both with a limit that tells where outputs end."""
+    """Another version or accelerator, and all with a limit that tells where outputs end."""
     others = [replace(ours, checkout=str(arguments.against))] if arguments.against else []
+    others += [replace(ours, accelerator=name) for name in arguments.accelerators]
     if arguments.model not in SIZES or not arguments.known_length:
         return others
     known = ours.settings | {"max_length": OUTPUT_TOKENS + 1}
@@ -63,7 +64,7 @@ def baselines(arguments: Namespace, ours: Setup) -> list[Setup]:
 def describe(setup: Setup) -> str:
     if setup.contender == "ctranslate2":
         return peer.describe(setup)
-    return f"max_length {setup.settings.get('max_length')} {setup.checkout or ''}"
+    return f"max_length {setup.settings.get('max_length')} {setup.checkout or setup.accelerator}"
 
 
 def compare(
@@ -162,6 +163,7 @@ def main() -> None:
     add("--avx2", action="store_true", help="hold every library to AVX2")
     add("--no-stock", action="store_true")
     add("--no-peer", action="store_true", help="leave CTranslate2 out")
+    add("--accelerators", nargs="+", default=[], help="to compare with the default, such as ipex")
     add("--against", type=Path, help="a checkout of another version, to compare with")
     add(
         "--known-length", action="store_true", help="compare with a limit of a sized model's length"

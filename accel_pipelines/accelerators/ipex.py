@@ -17,6 +17,8 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.patching import MethodPatch
 
+_SLOWER = 'accelerator="auto" is faster, since our matrix products are quicker than IPEX\'s'
+
 
 def ipex_obstacle() -> str | None:
     """Beside another torch, importing IPEX would end the process."""
@@ -56,6 +58,12 @@ def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
         )
 
 
+def _with_a_word_on_speed(accelerated: Accelerated, plan: Plan) -> Accelerated:
+    """In bfloat16 IPEX may win, since it uses AMX."""
+    notes = (_SLOWER,) if plan.precision == "float32" else ()
+    return replace(accelerated, notes=accelerated.notes + notes)
+
+
 class _Autocast(MethodPatch):
     """IPEX trains in bfloat16 only under autocast."""
 
@@ -79,7 +87,8 @@ class Ipex(Accelerator):
         # The thread count must change no bit, which only the float32 layers see to.
         threads = plan.threads if plan.precision == "float32" else 1
         with failing_as_unsupported("packing the weights"):
-            return on_engine(model, plan, IpexKernels(plan.precision), torch_threads=threads)
+            engine = on_engine(model, plan, IpexKernels(plan.precision), torch_threads=threads)
+        return _with_a_word_on_speed(engine, plan)
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         eager = self.decoder(model, plan)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
-from accel_pipelines.engine.batch import decoder_batch, encoder_batch, on_device
+from accel_pipelines.engine.batch import device_batch, on_device, source_batch
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.prefixes import Prefixes
@@ -154,7 +154,7 @@ class DecodeState:
         model, cache, queries = self._model, self.cache.tensor, self._cross_queries
         if model.host_decoder is not None:
             return torch.from_numpy(model.host_decoder(batch, cache, queries))
-        return model.decoder(decoder_batch(batch, self._device, queries), cache, cache)
+        return model.decoder(device_batch(batch, self._device, queries), cache, cache)
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
@@ -221,9 +221,13 @@ class DecodeState:
         cuts = np.flatnonzero(np.diff(starts[:-1] // at_once)) + 1
         for first, last in pairwise([0, *cuts, len(sources)]):
             entries = slice(starts[first], starts[last])
-            batch = encoder_batch(lengths[first:last], self._device, tokens[entries], unpositioned)
+            batch = source_batch(lengths[first:last], tokens[entries], unpositioned)
             own_slots = on_device(np.concatenate(slots[first:last]), self._device)
-            self._write_source(own_slots, model.encoder(batch))
+            if model.host_encoder is None:
+                source = model.encoder(device_batch(batch, self._device))
+            else:
+                source = torch.from_numpy(model.host_encoder(batch, self.cache.tensor, None))
+            self._write_source(own_slots, source)
         return prompts
 
     def _write_source(self, slots: Tensor, source: Tensor) -> None:

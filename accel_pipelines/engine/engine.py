@@ -1,5 +1,6 @@
 """Runs a request: a queue of prompts, a scheduler on each core, and results in input order."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -37,7 +38,10 @@ _CACHE_BYTES = 2**30  # for one worker's keys and values
 _DECODER_CACHE_BYTES, _FEWEST_DECODER_SLOTS = 2**29, 3072
 # Its steps wait for the weights, so this many cores share one batch and one reading of them.
 _DECODER_TEAM = 8
+# A step holds the GIL for about as long in any batch, so further cores share larger ones.
+_MOST_BATCHES = 24
 _MOST_ROWS = 256  # More would take memory, and save little.
+_ENOUGH_ROWS, _ENOUGH_SLOTS = 48, 8000  # for each core
 _MOST_WINDOWS = 8  # of audio. A step then reads far more of their keys than of the weights.
 _LONG_FILL, _LONG_TOKENS = 0.5, 2000
 _SCORE_BYTES = 2**27
@@ -54,6 +58,9 @@ class Engine:
         self.model = model
         self._torch_cap = torch_cap
         self._threads = threads if model.kernels.device.type == "cpu" else 1
+        self._team_size = (
+            math.ceil(self._threads / _MOST_BATCHES) if model.encoder else _DECODER_TEAM
+        )
         self._dispatcher = Dispatcher(self._threads)
 
     def warm_up(self) -> None:
@@ -87,9 +94,8 @@ class Engine:
             prompts.sort(key=lambda prompt: -prompt.size)
         if model.encoder is None:
             prompts = with_shared_prefixes(prompts)
-        budget = Budget(
-            1 if is_private else self._most_prompts(request, options), self._most_slots()
-        )
+        most = 1 if is_private else self._most_prompts(request, options)
+        budget = Budget(most, self._most_slots(), self._enough(options))
         # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
         expected = [expected_slots(each, options.rows) for each in prompts[: budget.prompts]]
         slots = min(2 * sum(expected), max(budget.slots, expected[0]))
@@ -103,7 +109,7 @@ class Engine:
             # A long request fills its batches and slows their steps, so short ones have their own.
             fill = max(len(prompts) / budget.prompts, sum(expected) / budget.slots)
             is_long = fill > _LONG_FILL or sum(each.size for each in prompts) > _LONG_TOKENS
-            teams = self._threads if model.encoder else max(self._threads // _DECODER_TEAM, 1)
+            teams = max(self._threads // self._team_size, 1)
             batching = Batching(
                 (is_long, budget, self._kind_of(options, settings)), work, teams, cap
             )
@@ -175,6 +181,13 @@ class Engine:
         if request.batch_size and request.batch_size < len(request.sources):  # It caps one call.
             most = min(most, request.batch_size)
         return min(max(rows // options.rows, 1), most)
+
+    def _enough(self, options: SearchOptions) -> tuple[int, int] | None:
+        """So that each core takes little memory."""
+        if self.model.encoder is None or self.model.kernels.device.type != "cpu":
+            return None
+        cores = self._team_size
+        return math.ceil(cores * _ENOUGH_ROWS / options.rows), cores * _ENOUGH_SLOTS
 
     def _most_slots(self) -> int:
         if self.model.encoder is None:

@@ -26,6 +26,8 @@ class Budget:
 
     prompts: int
     slots: int
+    # With this many prompts, and this many slots expected too, more would gain little.
+    enough: tuple[int, int] | None = None
 
 
 Finished = tuple[Prompt, list[Hypothesis]]  # An abandoned prompt has no hypotheses.
@@ -67,6 +69,7 @@ class Scheduler:
     ) -> None:
         self._state, self._search, self._waiting, self._budget = state, search, waiting, budget
         self._recent_outputs = deque([_FIRST_GUESS], _RECENT)
+        self._full_batch = budget.prompts
 
     def results(self) -> Iterator[Finished]:
         state, search, argmax_only = self._state, self._search, self._search.options.argmax_only
@@ -99,7 +102,7 @@ class Scheduler:
 
     def _admit(self) -> None:
         budget, new, recent = self._budget, [], self._recent_outputs
-        if len(self._search.running) > _REFILL_BELOW * budget.prompts:
+        if len(self._search.running) > _REFILL_BELOW * self._full_batch:
             return
         expected = partial(
             expected_slots, rows=self._search.options.rows, typical_output=fmean(recent)
@@ -114,6 +117,7 @@ class Scheduler:
         filled = (slots - prefix) / max(budget.slots - prefix, 1)
         if count and (filled > _REFILL_BELOW or tokens >= self._waiting.fair_share):
             return
+        self._full_batch = budget.prompts
         for prompt in iter(self._waiting.take, None):
             count, tokens = count + 1, tokens + prompt.size
             slots += expected(prompt) + max(prompt.shared - prefix, 0)
@@ -122,7 +126,9 @@ class Scheduler:
                 self._waiting.put_back(prompt)
                 break
             new.append(prompt)
-            if count >= budget.prompts or tokens >= self._waiting.fair_share:
+            if budget.enough and count >= budget.enough[0] and slots >= budget.enough[1]:
+                self._full_batch = min(count, budget.prompts)
+            if count >= self._full_batch or tokens >= self._waiting.fair_share:
                 break
         if new:
             self._search.add(self._state.add(new, self._search.rows_at_start))

@@ -51,7 +51,7 @@ class ScoringState(DecodeState):
         return map(Scores, each, self._attention(counts.tolist()))
 
     def _write_source(self, slots: Tensor, source: Tensor) -> None:
-        self._sources.append(source)
+        self._sources.append(source.clone())
         super()._write_source(slots, source)
 
     def _attention(self, counts: list[int]) -> Iterable[Array | None]:

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
 
 class HostBatch(NamedTuple):
-    """A decoder's `Batch`, in contiguous NumPy arrays."""
+    """A `Batch`, in contiguous NumPy arrays."""
 
     tokens: Array
     positions: Array

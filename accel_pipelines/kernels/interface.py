@@ -20,9 +20,9 @@ from accel_pipelines.kernels.descriptions import (
 from accel_pipelines.kernels.output import OutputLayer
 
 
-class HostDecoder(Protocol):
+class HostTransformer(Protocol):
     def __call__(self, batch: HostBatch, cache: Tensor, cross_queries: Tensor | None) -> Array:
-        """The hidden states."""
+        """The last module's result. A linear layer's holds until the thread's next logits."""
 
 
 class Kernels(Protocol):
@@ -53,10 +53,10 @@ class Kernels(Protocol):
     def stack(self, stack: Stack) -> nn.Module:
         """(x, batch, self_kv=None, cross_kv=None), to the batch's output rows."""
 
-    def host_decoder(
+    def on_host(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module, /
-    ) -> HostDecoder | None:
-        """These modules in one function without torch, if it has that. Two of them are norms."""
+    ) -> HostTransformer | None:
+        """These modules in one function without torch, if it has that."""
 
     def slot_bytes(self, shape: CacheShape) -> int: ...
 

@@ -122,9 +122,9 @@ def test_a_bias_that_was_added_or_removed_is_followed(load):
 
 
 @pytest.mark.version_independent
-def test_decoding_on_arrays_calls_no_module_and_gives_the_modules_bits(load):
+def test_running_on_arrays_calls_no_module_and_gives_the_modules_bits(load):
     module, tokenizer = load("bart")
     model, job = built(module), job_for(module, tokenizer)
-    expected = Engine(replace(model, host_decoder=None), 1).generate(job)
-    with patch.object(model.decoder, "forward", side_effect=AssertionError):
+    expected = Engine(replace(model, host_encoder=None, host_decoder=None), 1).generate(job)
+    with patch.object(type(model.decoder), "forward", side_effect=AssertionError):
         assert Engine(model, 1).generate(job) == expected

@@ -16,7 +16,7 @@ from accel_pipelines.engine.model.weights import Finite, Gathered
 from accel_pipelines.engine.specs.schema import ModelSpec
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import Norm, Weight
-from accel_pipelines.kernels.interface import HostDecoder, Kernels
+from accel_pipelines.kernels.interface import HostTransformer, Kernels
 from accel_pipelines.kernels.output import OutputLayer
 
 
@@ -57,13 +57,16 @@ class Model:
     positions: int | None  # the most that it has
     shortlist: ListedTokens | None
     to_cross_kv: nn.Module | None  # after an `AudioEncoder`, which stops short of it
-    host_decoder: HostDecoder | None  # in `decoder`'s place
+    host_encoder: HostTransformer | None  # in `encoder`'s place
+    host_decoder: HostTransformer | None
 
     def scripted(self) -> "Model":
         with torchscript_quietly():
             encoder = self.encoder and torch.jit.script(self.encoder)
             decoder = torch.jit.script(self.decoder)
-            return replace(self, encoder=encoder, decoder=decoder, host_decoder=None)
+            return replace(
+                self, encoder=encoder, decoder=decoder, host_encoder=None, host_decoder=None
+            )
 
 
 @contextmanager
@@ -90,6 +93,11 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         width, scale = side.embedding.shape[1], side.embedding_scale
         embedding = kernels.embedding(table(side.embedding), width, scale, side.positions)
         return Transformer(embedding, norm(side.embedding_norm), kernels.stack(side.stack), head)
+
+    def on_host(own: nn.Module | None) -> HostTransformer | None:
+        if not isinstance(own, Transformer):
+            return None
+        return kernels.on_host(own.embedding, own.embedding_norm, own.stack, own.head)
 
     def output(weight: Weight, bias: Weight | None) -> OutputLayer:
         checked = None if bias is None else Finite(bias, True)
@@ -127,7 +135,6 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         min((each.table.shape[0] - each.first for each in positions), default=None),
         listed,
         to_cross_kv,
-        kernels.host_decoder(
-            decoder.embedding, decoder.embedding_norm, decoder.stack, decoder.head
-        ),
+        on_host(encoder),
+        on_host(decoder),
     )

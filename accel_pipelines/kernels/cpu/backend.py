@@ -20,7 +20,7 @@ from accel_pipelines.kernels.cpu.layers import (
     FusedLinear,
     FusedPrologue,
 )
-from accel_pipelines.kernels.cpu.on_arrays import ArrayDecoder, ArrayLogits
+from accel_pipelines.kernels.cpu.on_arrays import ArrayLinear, ArrayTransformer
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of, rescoring
 from accel_pipelines.kernels.cpu.simd.vec4 import SCALED_VEC4, VEC4
 from accel_pipelines.kernels.cpu.store import WeightStore
@@ -36,7 +36,7 @@ from accel_pipelines.kernels.descriptions import (
     Stack,
     Weight,
 )
-from accel_pipelines.kernels.interface import HostDecoder
+from accel_pipelines.kernels.interface import HostTransformer
 from accel_pipelines.kernels.output import OutputLayer
 
 
@@ -91,16 +91,16 @@ class CpuKernels:
         if self._format is INT8:
             table = self.table(linear.weight)
             return CpuOutputLayer(rescoring(layer, table), table)
-        return CpuOutputLayer(ArrayLogits(layer), layer.weights, pruned_argmax_of(layer))
+        return CpuOutputLayer(ArrayLinear(layer), layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
         return FusedStack(stack, self._format, self._store, self._no_cache(stack))
 
-    def host_decoder(
+    def on_host(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module
-    ) -> HostDecoder | None:
+    ) -> HostTransformer | None:
         if isinstance(embedding, FusedEmbedding) and isinstance(stack, FusedStack):
-            return ArrayDecoder(embedding, first, stack, last)
+            return ArrayTransformer(embedding, first, stack, last)
         return None
 
     def attention(self, block: Block, stack: Stack) -> nn.Module:

@@ -1,6 +1,6 @@
-"""Fused modules as functions of NumPy arrays, for the steps of decoding.
+"""Fused modules as functions of NumPy arrays, for encoding and for the steps of decoding.
 
-Those are short, so torch's dispatch and conversions would be much of their time under the GIL.
+torch's dispatch and conversions would be much of their time under the GIL.
 """
 
 import numpy as np
@@ -30,19 +30,20 @@ class _Norm:
         return x
 
 
-class ArrayDecoder:
-    """Implements `HostDecoder`."""
+class ArrayTransformer:
+    """Implements `HostTransformer`."""
 
     def __init__(
         self, embedding: FusedEmbedding, first: nn.Module, stack: FusedStack, last: nn.Module
     ) -> None:
-        """`first` and `last` are the norms around the stack."""
+        """`first` is a norm, and `last` a norm or a linear layer."""
         self._embedding = (
             embedding.table.numpy(), embedding.scale, embedding.by_position.numpy(),
             embedding.first, embedding.unpositioned_token,
         )  # fmt: skip
         self._width = embedding.by_position.shape[1]
-        self._first, self._last = _Norm(first), _Norm(last)
+        self._first = _Norm(first)
+        self._last = ArrayLinear(last) if isinstance(last, FusedLinear) else _Norm(last)
         self._stack = launcher_of(
             stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
         )
@@ -60,7 +61,7 @@ class ArrayDecoder:
         )
 
 
-class ArrayLogits:
+class ArrayLinear:
     """A `FusedLinear`, whose result lies in a buffer that the thread reuses."""
 
     def __init__(self, layer: FusedLinear) -> None:

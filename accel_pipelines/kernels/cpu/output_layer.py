@@ -10,10 +10,11 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16_WEIGHTS, FLOAT32, INT8
 from accel_pipelines.kernels.cpu.layers import FusedLinear
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
-from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
+from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits, work_on_rows
 from accel_pipelines.kernels.cpu.logits.top_k import rescore
-from accel_pipelines.kernels.cpu.on_arrays import ArrayLogits
+from accel_pipelines.kernels.cpu.on_arrays import ArrayLinear
 from accel_pipelines.kernels.output import Logits, not_finite
+from accel_pipelines.parallel.team import run_in_team
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
 _RESCORED_CANDIDATES = 16
@@ -57,11 +58,11 @@ def pruned_argmax_of(layer: FusedLinear) -> PrunedArgmax | None:
 
 def rescoring(layer: FusedLinear, table: Tensor) -> Callable[[Array], Array]:
     rows, bias = torch.flatten(table, 1).numpy(), layer.epilogue[0].numpy()
-    product = ArrayLogits(layer)
+    product = ArrayLinear(layer)
 
     def project(hidden: Array) -> Array:
         logits = product(hidden)
-        rescore(logits, hidden, rows, bias, _RESCORED_CANDIDATES)
+        run_in_team(rescore, work_on_rows(logits), logits, hidden, rows, bias, _RESCORED_CANDIDATES)
         return logits
 
     return project

@@ -71,7 +71,7 @@ class ReferenceKernels:
     def output_layer(self, linear: Linear) -> ReferenceOutputLayer:
         return ReferenceOutputLayer(self.linear(linear))
 
-    def host_decoder(self, *modules: nn.Module) -> None:
+    def on_host(self, *modules: nn.Module) -> None:
         return None
 
     def stack(self, stack: Stack) -> nn.Module:

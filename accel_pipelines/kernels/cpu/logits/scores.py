@@ -1,5 +1,7 @@
 """Scores in the CPU's memory, behind the interface that search uses."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +10,12 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.logits import sampling, top_k
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.output import Logits, Truncation, nothing_to_sample
+from accel_pipelines.parallel.team import run_in_team
+
+
+def work_on_rows(scores: Array) -> int:
+    """For `run_in_team`. One thread takes a row alone."""
+    return scores[1:].nbytes
 
 
 class CpuLogits:
@@ -55,12 +63,19 @@ class CpuLogits:
         return self.top_k(1)[1][:, 0]
 
     def top_k(self, k: int) -> tuple[Array, Array]:
-        return top_k.top_k(self._scores, k)
+        return self._best(top_k.top_k, k)
 
     def top_log_probabilities(
         self, k: int, banned: Array, renormalize: bool
     ) -> tuple[Array, Array]:
-        return top_k.top_log_probabilities(self._scores, k, banned, renormalize)
+        first_bans = banned.searchsorted(np.arange(0, self._scores.size + 1, self.width))
+        return self._best(top_k.top_log_probabilities, k, banned, first_bans, renormalize)
+
+    def _best(self, kernel: Callable[..., None], k: int, *arguments: object) -> tuple[Array, Array]:
+        shape = len(self._scores), min(k, self.width)
+        values, tokens = np.empty(shape, np.float32), np.zeros(shape, np.int64)
+        run_in_team(kernel, work_on_rows(self._scores), self._scores, *arguments, values, tokens)
+        return values, tokens
 
     def soft_cap(self, cap: float) -> None:
         top_k.cap_softly(self._scores, float(cap))

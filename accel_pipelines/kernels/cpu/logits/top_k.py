@@ -21,6 +21,8 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
     store,
 )
+from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 BLOCK = 8 * LANES
 _ZERO: Any = np.float32(0.0)
@@ -86,49 +88,63 @@ def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
     return peak, np.log(reduce_sum(sums + rest))
 
 
+@helper
+def _next_rows(thread: ThreadContext, count: int, is_first: bool) -> tuple[int, int]:
+    """This thread's next range of the rows, or one that starts below zero at the end."""
+    phase, chunk = take_work(thread, 1) if is_first else next_work(thread, 1)
+    return chunk_range(count, chunk, thread.sync[CHUNKS]) if phase >= 0 else (-1, -1)
+
+
 @kernel
-def top_k(scores: Array, k: int) -> tuple[Array, Array]:
+def top_k(scores: Array, values: Array, indices: Array, thread: ThreadContext) -> None:
     """Each row's best values and their indices, best first. The lower index wins a tie."""
-    rows, width = scores.shape
-    values = np.empty((rows, min(k, width)), np.float32)
-    indices = np.zeros((rows, min(k, width)), np.int64)
-    maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
-    for row in range(rows):
-        block_maxima(scores[row], maxima)
-        _top_of_row(scores[row], maxima, values[row], indices[row])
-    return values, indices
+    maxima = np.empty((scores.shape[1] + BLOCK - 1) // BLOCK, np.float32)
+    first, stop = _next_rows(thread, len(scores), True)
+    while first >= 0:
+        for row in range(first, stop):
+            block_maxima(scores[row], maxima)
+            _top_of_row(scores[row], maxima, values[row], indices[row])
+        first, stop = _next_rows(thread, len(scores), False)
+
+
+@helper
+def _ban(row: Array, maxima: Array, banned: Array, offset: int) -> None:
+    for index in banned:
+        token = index - offset
+        row[token], block = -np.inf, token // BLOCK
+        block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
 
 
 @kernel
 def top_log_probabilities(
-    logits: Array, k: int, banned: Array, renormalize: bool
-) -> tuple[Array, Array]:
+    logits: Array,
+    banned: Array,
+    first_bans: Array,
+    renormalize: bool,
+    values: Array,
+    indices: Array,
+    thread: ThreadContext,
+) -> None:
     """`log_softmax`, bans and `top_k`, for one reading of each row from memory.
 
-    `banned` has rising indices into the flattened `logits`, which become -inf there. To
-    `renormalize` is to ban first.
+    `banned` has indices into the flattened `logits`, which become -inf there, and `first_bans` says
+    where each row's begin. To `renormalize` is to ban first.
     """
-    rows, width = logits.shape
-    values = np.empty((rows, min(k, width)), np.float32)
-    indices = np.zeros((rows, min(k, width)), np.int64)
+    width = logits.shape[1]
     maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
-    ban = 0
-    for index in range(rows):
-        row = logits[index]
-        block_maxima(row, maxima)
-        peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
-        while ban < len(banned) and banned[ban] < (index + 1) * width:
-            token = banned[ban] - index * width
-            row[token] = -np.inf
-            block = token // BLOCK
-            block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
-            ban += 1
-        if renormalize:
-            peak, log_total = _normalizer(row, maxima)
-        _top_of_row(row, maxima, values[index], indices[index])
-        for place in range(values.shape[1]):
-            values[index, place] = values[index, place] - peak - log_total
-    return values, indices
+    first, stop = _next_rows(thread, len(logits), True)
+    while first >= 0:
+        for index in range(first, stop):
+            row = logits[index]
+            block_maxima(row, maxima)
+            peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
+            _ban(row, maxima, banned[first_bans[index] : first_bans[index + 1]], index * width)
+            if renormalize:
+                peak, log_total = _normalizer(row, maxima)
+            _top_of_row(row, maxima, values[index], indices[index])
+            for place in range(values.shape[1]):
+                values[index, place] = values[index, place] - peak - log_total
+        first, stop = _next_rows(thread, len(logits), False)
 
 
 @kernel
@@ -174,16 +190,24 @@ def _dot(left: Array, right: Array, width: int) -> float:
 
 
 @kernel
-def rescore(logits: Array, hidden: Array, table: Array, bias: Array, count: int) -> None:
+def rescore(
+    logits: Array, hidden: Array, table: Array, bias: Array, count: int, thread: ThreadContext
+) -> None:
     """Replace each row's `count` best logits with products of the unquantised hidden state."""
-    width = hidden.shape[1]
-    _, candidates = top_k(logits, count)
-    for row in range(len(logits)):
-        for token in candidates[min(row + 1, len(logits) - 1)]:
-            for at in range(0, width, 2 * LANES):
-                prefetch(table, token * table.shape[1] + at)
-        for token in candidates[row]:
-            logits[row, token] = _dot(hidden[row], table[token], width) + bias[token]
+    (rows, tokens), width = logits.shape, hidden.shape[1]
+    maxima = np.empty((tokens + BLOCK - 1) // BLOCK, np.float32)
+    values, best = np.empty(min(count, tokens), np.float32), np.zeros(min(count, tokens), np.int64)
+    first, stop = _next_rows(thread, rows, True)
+    while first >= 0:
+        for row in range(first, stop):
+            block_maxima(logits[row], maxima)
+            _top_of_row(logits[row], maxima, values, best)
+            for token in best:
+                for at in range(0, width, 2 * LANES):
+                    prefetch(table, token * table.shape[1] + at)
+            for token in best:
+                logits[row, token] = _dot(hidden[row], table[token], width) + bias[token]
+        first, stop = _next_rows(thread, rows, False)
 
 
 @kernel
