@@ -37,6 +37,7 @@ def test_t5_small_translates_on_ipexs_operators():
         "translation_en_to_de", "google-t5/t5-small", accelerator="ipex", fallback=False
     )
     assert texts_of(pipe("Good morning.")) == ["Guten Morgen."]
+    assert any('"auto" is faster' in note for note in pipe.acceleration.notes)
     operators = operators_in(lambda: pipe("Good morning."))
     assert "ipex_prepack::linear_run" in operators
     assert not {"accel_pipelines::linear", "accel_pipelines::layers"} & set(operators)

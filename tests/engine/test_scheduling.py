@@ -126,3 +126,21 @@ def test_workers_share_a_small_request_and_keep_to_the_batch_size(load, steps):
         steps.clear()
         engine.Engine(built(module), 4).generate(replace(job, batch_size=batch_size))
         assert [len(lengths) for _, _, lengths in steps] == expected
+
+
+@pytest.mark.parametrize(("threads", "most_batches"), [(1, 24), (2, 1)])
+def test_a_batch_stops_at_enough_slots_for_its_cores(
+    threads, most_batches, load, steps, monkeypatch
+):
+    module, tokenizer = load("t5")
+    model = built(module, CpuKernels("int8"))
+    job = replace(job_for(module, tokenizer, num_beams=1, max_length=5), sources=[[5, 6, 1]] * 100)
+    expected = engine.Engine(model, 1).generate(job)
+    monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
+    monkeypatch.setattr(engine, "_MOST_BATCHES", most_batches)
+    monkeypatch.setattr(engine, "_ENOUGH_SLOTS", 220)  # A prompt expects 22.
+    for rows, prompts in (3, 10), (15, 15):
+        steps.clear()
+        monkeypatch.setattr(engine, "_ENOUGH_ROWS", rows)
+        assert engine.Engine(model, threads).generate(job) == expected
+        assert max(len(lengths) for _, _, lengths in steps) == threads * prompts

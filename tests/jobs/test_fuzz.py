@@ -6,8 +6,10 @@ import random
 import re
 
 import pytest
+import regex
 
 from accel_pipelines import translate_file, translate_texts
+from accel_pipelines.jobs.text import checks, spans
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from tests.cipher import enciphered
 
@@ -109,3 +111,33 @@ def test_any_cues_keep_their_times_and_have_text(erratic, tmp_path, suffix, comm
     for head, cue in zip(heads, written, strict=True):
         assert cue.startswith(head) and cue[len(head) :].strip("\n")
         assert suffix == "srt" or "-->" not in cue[len(head) :]
+
+
+def test_the_shortcuts_in_the_search_for_spans_lose_none():
+    generator, found = random.Random(0), 0
+    every = (f"(?P<_{at}>{pattern})" for at, (_, pattern) in enumerate(spans._PATTERNS))
+    plain = regex.compile("|".join(every), regex.V1)
+    for _ in range(COUNT):
+        text = random_text(generator)
+        text = generator.choice([text, text.encode("ascii", "ignore").decode(), text[:12]])
+        ours = [span[:2] for span in spans._all_spans(text, 0, len(text))]
+        assert ours == [match.span() for match in plain.finditer(text)], text
+        found += len(ours)
+    assert found > COUNT / 10
+
+
+def test_the_shortcuts_in_the_search_for_loops_lose_none():
+    generator, found = random.Random(0), 0
+    for _ in range(COUNT):
+        before, unit, after = (
+            "".join(generator.choices("abcdefgя田", k=generator.randint(1, most)))
+            for most in (30, generator.choice([12, 125]), 30)
+        )
+        text = before + unit * generator.randint(2, 4) + generator.choice(["", after])
+        repeats = (
+            each.search(f"{text} ") for each in (checks._SHORT_REPEATS, checks._LONG_REPEATS)
+        )
+        loops = any(repeats)
+        assert checks._loops(text) == loops, text
+        found += loops
+    assert COUNT / 10 < found < COUNT * 0.9

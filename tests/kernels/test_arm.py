@@ -7,6 +7,7 @@ import numba
 import pytest
 
 from accel_pipelines import pipeline
+from accel_pipelines.kernels.cpu.attention import paged
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 
@@ -30,3 +31,14 @@ def test_a_translation_in_int8():
     pipe = pipeline("translation_en_to_de", "google-t5/t5-small", precision="int8", fallback=False)
     assert pipe("Good morning.") == [{"translation_text": "Guten Morgen."}]
     assert not any("slow" in note for note in pipe.acceleration.notes)
+
+
+@pytest.mark.parametrize("loop", [paged._score, paged._mix])
+@pytest.mark.parametrize("kind", ["int8", "float32"])
+def test_attention_keeps_its_rows_in_registers(loop, kind):
+    floats = ["float32[:, ::1]", "float32[:, :, ::1]"][:: 1 if loop is paged._score else -1]
+    signature = f"void({floats[0]}, {kind}[::1], int64[::1], int64, {floats[1]})"
+    [code] = numba.njit(signature, _nrt=False)(loop.py_func).inspect_asm().values()
+    inner = max(re.split(r"\n\.LBB\w+:|\tb\.", code), key=lambda part: part.count("fmla"))
+    spills = re.findall(r"(?:str|stp)\tq.*\[sp", inner)
+    assert inner.count("fmla") >= 48 and len(spills) <= 2 and not re.search(r"fm\w+\ts", inner)

@@ -1,5 +1,8 @@
 """The output layer, and what search does with its scores."""
 
+import threading
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +11,11 @@ import transformers
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
-from accel_pipelines.kernels.cpu.logits.top_k import log_softmax, top_k, top_log_probabilities
+from accel_pipelines.kernels.cpu.logits.top_k import log_softmax
 from accel_pipelines.kernels.descriptions import Linear
 from accel_pipelines.kernels.output import Truncation
 from accel_pipelines.kernels.reference.logits import ReferenceLogits
+from accel_pipelines.parallel.team import team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
 
 pytestmark = pytest.mark.version_independent
@@ -90,7 +94,12 @@ def test_the_soft_cap():
         torch.testing.assert_close(logits.tensor(), (scores / 30).tanh() * 30, atol=1e-5, rtol=0)
 
 
-def test_top_log_probabilities():
+@pytest.fixture
+def any_work_is_shared(monkeypatch):
+    monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
+
+
+def test_top_log_probabilities(any_work_is_shared):
     for choose in cases(60):
         logits = torch.randn(4, choose.choice([1, 5, 128, 129, 3000])) * 4
         k, renormalize = choose.randint(1, 12), choose.random() < 0.5
@@ -101,12 +110,13 @@ def test_top_log_probabilities():
             expected = expected.log_softmax(1).masked_fill(banned, -torch.inf)
         expected = expected.sort(descending=True, stable=True)
         flat = np.flatnonzero(banned.numpy()).repeat(2)
-        values, indices = top_log_probabilities(logits.numpy(), k, flat, renormalize)
+        with team(partial(choose.randint, 1, 5), threading.Event()):
+            values, indices = CpuLogits(logits.numpy()).top_log_probabilities(k, flat, renormalize)
         assert np.array_equal(indices, expected.indices[:, :k])
         np.testing.assert_allclose(values, expected.values[:, :k], atol=1e-5)
 
 
-def test_scores():
+def test_scores(any_work_is_shared):
     for choose in cases(100):
         scores = torch.randn(3, choose.choice([1, 5, 127, 128, 129, 3000])) * 8
         if choose.random() < 0.5:
@@ -114,7 +124,8 @@ def test_scores():
         scores[torch.rand_like(scores) < choose.choice([0, 0.5, 0.999])] = -torch.inf
         scores[:, -1] = 0.0
         k = choose.randint(1, 20)
-        values, indices = top_k(scores.numpy(), k)
+        with team(partial(choose.randint, 1, 4), threading.Event()):
+            values, indices = CpuLogits(scores.numpy()).top_k(k)
         expected = scores.sort(descending=True, stable=True)
         assert np.array_equal(values, expected.values[:, :k])
         assert np.array_equal(indices, expected.indices[:, :k])

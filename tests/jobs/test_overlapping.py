@@ -1,0 +1,75 @@
+"""A job's text handling goes on while the model works."""
+
+import threading
+from concurrent.futures import CancelledError
+
+import pytest
+from transformers import LogitsProcessorList
+
+from accel_pipelines import translate_texts
+from accel_pipelines.jobs import workers
+from accel_pipelines.parallel.team import check_stop
+from tests.cipher import enciphered
+
+pytestmark = pytest.mark.version_independent
+TEXTS = [f"Item {n} is here" for n in range(60)]
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 100)
+
+
+def test_results_are_given_while_a_later_batch_runs(t5_small, answer_with):
+    has_begun, has_result = threading.Event(), threading.Event()
+
+    def answer(text):
+        if text == TEXTS[0]:
+            assert has_begun.wait(30)
+        elif text == TEXTS[8]:
+            has_begun.set()
+            assert has_result.wait(30)
+        return enciphered(text)
+
+    asked, results = answer_with(answer), translate_texts(t5_small, TEXTS)
+    first = next(results)
+    has_result.set()
+    assert [first, *results] == list(map(enciphered, TEXTS))
+    assert sorted(asked) == sorted(TEXTS)
+
+
+@pytest.mark.parametrize("ending", ["an error", "the caller leaves"])
+def test_the_other_batch_is_stopped(ending, t5_small, answer_with):
+    has_begun, stopped = threading.Event(), []
+
+    def answer(text):
+        if text == TEXTS[0]:
+            assert has_begun.wait(30)
+            if ending == "an error":
+                raise ZeroDivisionError
+        while text == TEXTS[8]:
+            has_begun.set()
+            try:
+                check_stop()
+            except CancelledError:
+                stopped.append(threading.current_thread())
+                raise
+        return enciphered(text)
+
+    answer_with(answer)
+    results = translate_texts(t5_small, TEXTS)
+    if ending == "an error":
+        with pytest.raises(ZeroDivisionError):
+            next(results)
+    else:
+        next(results)
+        results.close()
+    assert [thread.is_alive() for thread in stopped] == [False]
+
+
+def test_a_callers_processor_meets_one_batch_at_a_time(t5_small, answer_with):
+    threads = set()
+    answer_with(lambda text: threads.add(threading.current_thread()) or enciphered(text))
+    processors = LogitsProcessorList([lambda tokens, scores: scores])
+    assert len(list(translate_texts(t5_small, TEXTS, logits_processor=processors))) == len(TEXTS)
+    assert threads == {threading.current_thread()}
