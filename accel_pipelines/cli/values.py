@@ -2,9 +2,9 @@
 
 import argparse
 import ast
-import codecs
 from typing import Any
 
+from accel_pipelines.jobs.formats.lines import is_encoding
 from accel_pipelines.languages.templates import check_template
 from accel_pipelines.shortlist import Shortlist
 
@@ -26,10 +26,8 @@ def device(text: str) -> int | str:
 
 
 def encoding(name: str) -> str:
-    try:
-        "".encode(codecs.lookup(name).name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f"unknown encoding {name!r}") from None
+    if not is_encoding(name):
+        raise argparse.ArgumentTypeError(f"unknown encoding {name!r}")
     return name
 
 

@@ -1,12 +1,12 @@
 """A file job's options, checked before anything is read."""
 
-import codecs
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from accel_pipelines.jobs.formats.lines import is_encoding
 from accel_pipelines.jobs.formats.records import Reading
 
 File = str | os.PathLike[str]
@@ -49,10 +49,8 @@ class Options:
             raise ValueError(f"The separator must be one character, not {self.separator!r}.")
         if self.replace_source and self.replace_columns:
             raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
-        try:
-            "".encode(codecs.lookup(self.encoding).name)
-        except LookupError:
-            raise ValueError(f"Unknown encoding {self.encoding!r}.") from None
+        if not is_encoding(self.encoding):
+            raise ValueError(f"Unknown encoding {self.encoding!r}.")
 
     def reading(self, targets: Sequence[str | None], in_folder: bool) -> Reading:
         return Reading(

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
 
+from accel_pipelines.jobs.formats.lines import is_encoding
 from accel_pipelines.jobs.formats.records import Reading, Record
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.sniffing import format_in
@@ -74,10 +75,8 @@ def parsed_file(
     name, kind = name_of(upload), _format_of(upload, bool(columns))
     if columns and not FORMATS[kind].has_columns:
         raise Refusal(400, f"{name} has no columns. Leave out the field column.")
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise Refusal(400, f"Unknown encoding {encoding!r}.") from None
+    if not is_encoding(encoding):
+        raise Refusal(400, f"Unknown encoding {encoding!r}.")
     _check_size(upload, limits)
     records, size, most = [], 0, FILE_FACTOR * limits.characters
     reading = _reading(target, columns, encoding)

@@ -14,6 +14,7 @@ import webencodings
 
 LONGEST_RECORD = 1_000_000  # in characters
 BYTE_ORDER_MARK = "\ufeff"
+GZIP_ERRORS = gzip.BadGzipFile, EOFError, zlib.error
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # UTF-16 without its mark can pass for UTF-8, with a control character beside each letter.
 _WIDE = re.compile("\0*\udcfe\udcff|\udcff\udcfe|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
@@ -29,6 +30,19 @@ class Line(NamedTuple):
     @property
     def whole(self) -> str:
         return self.text + self.ending
+
+
+def is_encoding(name: str) -> bool:
+    """Python also has codecs that are not for text, such as rot13."""
+    try:
+        "".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        return False
+    return True
+
+
+def damaged_gzip(place: str, error: Exception) -> ValueError:
+    return ValueError(f"{place} cannot be read, as the gzip is damaged: {error}")
 
 
 def too_large(place: str) -> ValueError:
@@ -76,8 +90,8 @@ class Lines:
         except UnicodeError:
             place += ", or one soon after it," if is_line else ""
             raise ValueError(f"{place} {self._not_text}.") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{place} cannot be read, as the gzip is damaged: {error}") from None
+        except GZIP_ERRORS as error:
+            raise damaged_gzip(place, error) from None
         if not is_line:
             return whole
         if self._count == 1 and self._encoding == "utf-16le" and whole.startswith("\0"):

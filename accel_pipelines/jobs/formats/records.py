@@ -8,7 +8,7 @@ from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
 
 from accel_pipelines.errors import suggestion, warn
-from accel_pipelines.jobs.formats.lines import Lines
+from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.jobs.text.tags import Syntax
 
 END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
@@ -154,7 +154,7 @@ class Record:
 
 
 def copied(text: str, line: int, row: int | None = None, problem: str | None = None) -> Record:
-    content = text.lstrip("\ufeff").rstrip("\r\n")
+    content = text.lstrip(BYTE_ORDER_MARK).rstrip("\r\n")
     rows = int(row is not None)
     return Record(line, row, content, lambda _: text, problem=problem, rows=rows, frame=content)
 

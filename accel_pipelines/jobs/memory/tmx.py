@@ -1,14 +1,13 @@
 """TMX 1.4, the format in which translation tools exchange their memories."""
 
-import gzip
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape, quoteattr
 
 from accel_pipelines.common.imports import installed_version
+from accel_pipelines.jobs.formats.lines import GZIP_ERRORS
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.memory.people import Unit
 from accel_pipelines.jobs.memory.sheets import check_of
@@ -69,7 +68,7 @@ def units_in_tmx(file: Path, source: str | None, target: str | None) -> Iterator
                 elif _name(element) == "tu":
                     yield from _units(element, source or element.get("srclang") or named, target)
                     parents[-1].clear()
-    except (ElementTree.ParseError, EOFError, LookupError, gzip.BadGzipFile, zlib.error) as error:
+    except (ElementTree.ParseError, LookupError, *GZIP_ERRORS) as error:
         raise ValueError(f"{file} is damaged, or is not TMX: {error}.") from None
 
 

@@ -1,12 +1,11 @@
 """Makes a format of a parser: a record for each text, and a last one that writes the whole."""
 
-import gzip
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, Protocol
 
 from accel_pipelines.jobs.formats.documents.inline import Text
+from accel_pipelines.jobs.formats.lines import GZIP_ERRORS, damaged_gzip
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record
 from accel_pipelines.jobs.text.edited_tags import APPROVED, described
 
@@ -16,7 +15,7 @@ PDF = (
 )
 
 
-class Parsed(Protocol):
+class _Parsed(Protocol):
     texts: list[Text]
     links: list[str]
     size: int
@@ -27,18 +26,18 @@ class Parsed(Protocol):
     def write(self) -> bytes: ...
 
 
-Parse = Callable[[bytes, str, Reading], Parsed]
+Parse = Callable[[bytes, str, Reading], _Parsed]
 
 
 class DocumentReader:
     def __init__(self, parse: Parse, largest: int) -> None:
         self._parse, self._largest = parse, largest
 
-    def _parsed(self, stream: IO[bytes], name: str, reading: Reading) -> Parsed:
+    def _parsed(self, stream: IO[bytes], name: str, reading: Reading) -> _Parsed:
         try:
             data = stream.read(self._largest + 1)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{name} cannot be read, as the gzip is damaged: {error}") from None
+        except GZIP_ERRORS as error:
+            raise damaged_gzip(name, error) from None
         if len(data) > self._largest:
             raise ValueError(f"{name} has more than {self._largest:,} bytes, which is the limit.")
         if data.startswith(b"%PDF-"):
