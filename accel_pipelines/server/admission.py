@@ -19,11 +19,14 @@ class Admission:
     def __init__(self, limits: Limits) -> None:
         self.limits, self.places, self.is_closed = limits, set[Place](), False
 
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise Refusal(503, "The server is shutting down.")
+
     @contextmanager
     def place(self) -> Iterator["Place"]:
         """It is free again only once its work has stopped."""
-        if self.is_closed:
-            raise Refusal(503, "The server is shutting down.")
+        self.check_open()
         if len(self.places) >= self.limits.queue:
             raise Refusal(
                 429, f"The queue has its limit of {self.limits.queue} requests. Try again soon."

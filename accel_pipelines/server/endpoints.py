@@ -12,7 +12,7 @@ from starlette.responses import Response
 from accel_pipelines.jobs.language_choice import AUTO
 from accel_pipelines.server.admission import Admission, Place
 from accel_pipelines.server.downloads import Downloads
-from accel_pipelines.server.limits import Limits, Refusal
+from accel_pipelines.server.limits import Limits
 from accel_pipelines.server.metrics import Metrics
 from accel_pipelines.server.openapi import Endpoint, description_of
 from accel_pipelines.server.pairs import language_name
@@ -53,7 +53,7 @@ class Endpoints:
             Endpoint("/health", self.health, Health),
             Endpoint("/metrics", self.show_metrics, "text/plain", is_private=True),
             Endpoint("/openapi.json", self.describe, dict[str, Any]),
-            Endpoint("/spec", self.describe, dict[str, Any]),
+            Endpoint("/spec", self.describe, dict[str, Any]),  # LibreTranslate's path for it
         ]  # fmt: skip
 
     async def translate(self, request: Request, own: TranslateRequest, place: Place) -> Any:
@@ -130,8 +130,7 @@ class Endpoints:
 
     def health(self, request: Request) -> Any:
         """Say whether the server takes requests."""
-        if self.admission.is_closed:
-            raise Refusal(503, "The server is shutting down.")
+        self.admission.check_open()
         return {"status": "ok"}
 
     def show_metrics(self, request: Request) -> Response:
