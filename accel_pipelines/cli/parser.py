@@ -37,6 +37,19 @@ def _offline(add: Callable[..., object]) -> None:
     add("--offline", action="store_true", help="use only cached files, and ask no server")
 
 
+def _precision(add: Callable[..., object]) -> None:
+    add("--precision", choices=PRECISIONS, help=_about_precision())
+
+
+def _hardware(add: Callable[..., object]) -> None:
+    add("--threads", metavar="N", type=values.count, help="all usable cores by default")
+    add("--device", type=values.device, help="such as cpu, cuda or 0")
+
+
+def _json_summary(add: Callable[..., object]) -> None:
+    add("--json", action="store_true", help="print the summary as one JSON object")
+
+
 class _Once(argparse.Action):
     """argparse would keep the last of several values, in silence."""
 
@@ -51,7 +64,7 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
     _offline(add)
     add("--prompt", metavar="TEMPLATE", type=values.prompt,
         help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
-    add("--precision", choices=PRECISIONS, help=_about_precision())
+    _precision(add)
     add(
         "--beams",
         dest="num_beams",
@@ -62,8 +75,7 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
     if running:
         add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])
-        add("--threads", metavar="N", type=values.count, help="all usable cores by default")
-        add("--device", type=values.device, help="such as cpu, cuda or 0")
+        _hardware(add)
 
 
 def _text_options(add: Callable[..., object]) -> None:
@@ -114,7 +126,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS",
         help="spread the job over a Ray cluster, or over a local Ray")  # fmt: skip
     add("--quiet", dest="progress", action="store_false", help="show no progress")
-    add("--json", action="store_true", help="print the summary as one JSON object")
+    _json_summary(add)
 
 
 def _transcribe(parser: argparse.ArgumentParser) -> None:
@@ -133,17 +145,16 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
         help="any but en needs --translator",
     )
     add("--translator", metavar="MODEL", help="a translation model, for the cues")
-    add("--precision", choices=PRECISIONS, help=_about_precision())
+    _precision(add)
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
-    add("--threads", metavar="N", type=values.count, help="all usable cores by default")
-    add("--device", type=values.device, help="such as cpu, cuda or 0")
+    _hardware(add)
 
     add = parser.add_argument_group("the job").add_argument
     add("--format", choices=SUFFIXES, help="by the output's name, or srt for a folder")
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--restart", action="store_true", help="drop an unfinished job that had other settings")
     add("--quiet", dest="progress", action="store_false", help="show no progress")
-    add("--json", action="store_true", help="print the summary as one JSON object")
+    _json_summary(add)
 
 
 def _serve(parser: argparse.ArgumentParser) -> None:
@@ -189,7 +200,7 @@ def _memory(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=values.encoding, default="utf-8", help="of a table to import")
     add("--only-people", action="store_true", help="export none of the models' translations")
     add("--overwrite", action="store_true", help="export over an existing file")
-    add("--json", action="store_true", help="print the summary as one JSON object")
+    _json_summary(add)
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
@@ -215,7 +226,7 @@ def _shortlist(parser: argparse.ArgumentParser) -> None:
     add("--size", type=values.count, default=DEFAULT_SIZE, help="the most tokens (%(default)s)")
     add("--encoding", type=values.encoding, default="utf-8")
     add("--overwrite", action="store_true", help="replace an existing output")
-    add("--json", action="store_true", help="print the summary as one JSON object")
+    _json_summary(add)
 
 
 def _prepare(parser: argparse.ArgumentParser) -> None:
@@ -224,7 +235,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     add("task", metavar="TASK", help="such as translation_en_to_de or automatic-speech-recognition")
     add("--model", help="a hub id, a folder or an export; by default, the task's own")
     _offline(add)
-    add("--precision", choices=PRECISIONS, help=_about_precision())
+    _precision(add)
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
     add("--accelerator", choices=[AUTO, *NAMES, *ALIASES])
 

@@ -9,7 +9,7 @@ from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.common.tasks import ANY_PAIR
 from accel_pipelines.factory import pipeline
-from accel_pipelines.jobs.language_choice import LanguageChoice
+from accel_pipelines.jobs.language_choice import AUTO, LanguageChoice
 from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.server.limits import Limits
 
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
             stack.enter_context(closing(Memory(arguments.memory)))
         keywords = model_keywords(arguments)
         pipelines = {name: pipeline(ANY_PAIR, name, **keywords) for name in arguments.models}
-        pairs = Pairs(pipelines, [each for each in sources if each != "auto"], targets)
+        pairs = Pairs(pipelines, [each for each in sources if each != AUTO], targets)
         translator = Translator(pairs, arguments.glossary, arguments.memory, arguments.split)
         server = Server(Endpoints(translator, limits, bool(access.keys)), access)
         host, port = own.getsockname()[:2]
