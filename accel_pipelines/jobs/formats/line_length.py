@@ -7,13 +7,12 @@ from itertools import pairwise
 import regex
 
 from accel_pipelines.jobs.formats.captions import joined
-from accel_pipelines.jobs.text.scripts import UNSPACED
+from accel_pipelines.jobs.formats.spreading import UNSPACED_GAP
 
 _TAG = r"<[^<>]*+>|\{[^{}]*+\}"
 _TAGS = regex.compile(_TAG)
 _GAP = regex.compile(
-    rf"(?:{_TAG})(*SKIP)(*FAIL)|(?<=[^-\u2013\u2014 ]|\S\S) ++(?![?!:;»])"
-    rf"|(?<=[{UNSPACED}\u3001\u3002\uff0c])(?=[{UNSPACED}])(?!\p{{M}})"
+    rf"(?:{_TAG})(*SKIP)(*FAIL)|(?<=[^-\u2013\u2014 ]|\S\S) ++(?![?!:;»])|{UNSPACED_GAP}"
 )
 _STANDS_APART = regex.compile(r"[-\u2013\u2014♪♫\[(]|>>|[\p{Lu} ]{2,20}:")
 

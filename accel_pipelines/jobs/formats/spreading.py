@@ -10,9 +10,9 @@ import regex
 from accel_pipelines.jobs.text.scripts import UNSPACED
 from accel_pipelines.jobs.text.spans import marked_spans, partners
 
-_PLACE = regex.compile(
-    rf"(?<! ) ++(?![?!:;»])|(?<=[{UNSPACED}\u3001\u3002\uff0c])(?=[{UNSPACED}])(?!\p{{M}})"
-)
+# Where a line may break in a script without spaces.
+UNSPACED_GAP = rf"(?<=[{UNSPACED}\u3001\u3002\uff0c])(?=[{UNSPACED}])(?!\p{{M}})"
+_PLACE = regex.compile(rf"(?<! ) ++(?![?!:;»])|{UNSPACED_GAP}")
 _PAUSE = regex.compile(r"[\p{Term}…][\p{QMark})]?$")
 _PULL_OF_A_PAUSE = 0.15  # of the text's length
 

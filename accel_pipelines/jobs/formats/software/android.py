@@ -7,13 +7,20 @@ from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import Piece, has_words, markup_of, plain_text
-from accel_pipelines.jobs.formats.documents.locales import needed_tag
-from accel_pipelines.jobs.formats.documents.tree import TEXT, Node, code_of, escaped, with_attribute
+from accel_pipelines.jobs.formats.documents.tree import (
+    OTHER,
+    TEXT,
+    Node,
+    code_of,
+    escaped,
+    with_attribute,
+)
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.backslashes import with_whole_characters
 from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
-from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import Count, String, with_whole_characters
+from accel_pipelines.jobs.formats.software.plurals import cases, target_forms
+from accel_pipelines.jobs.formats.software.strings import Count, String
 from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
 
 _TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
@@ -52,7 +59,7 @@ def _is_translatable(node: Node) -> bool:
 
 def _plurals(draft: Draft, node: Node, key: str) -> None:
     items = {item.attributes.get("quantity", ""): item for item in node.named("item")}
-    forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
+    forms = target_forms(draft)
     singular, plural = (items[name].text if name in items else "" for name in ("one", "other"))
     placeholder, counts = C_FORMAT.count_in(singular, plural)
     strings: dict[str, list[tuple[str, Node, String | None]]] = {name: [] for name in items}
@@ -123,7 +130,7 @@ class _Value:
             elif has_words(node.text):
                 pieces.append(code_of(self._draft, node, PAIR, self._pieces(node.children)))
             else:
-                pieces.append(code_of(self._draft, node, MARK if node.name == "#other" else WORD))
+                pieces.append(code_of(self._draft, node, MARK if node.name == OTHER else WORD))
         return pieces
 
     def _text(self, node: Node) -> str:

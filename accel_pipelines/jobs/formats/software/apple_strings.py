@@ -6,8 +6,9 @@ from functools import partial
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
-from accel_pipelines.jobs.formats.software.strings import String, with_whole_characters
+from accel_pipelines.jobs.formats.software.strings import String
 
 APPLE = Dialect(
     re.compile(rf"%%|%(?:\d+\$)?#@\w+@|%arg|(?<!\d){PRINTF}|\$[({{]\w+[)}}]"), {"%": "%%"}
@@ -18,9 +19,7 @@ _SPACE = re.compile(_BETWEEN, re.S)
 _ENTRY = re.compile(rf"({_WORD}){_BETWEEN}(?:={_BETWEEN}({_WORD}){_BETWEEN})?;", re.S)
 _ESCAPE = re.compile(r"\\(?:[uU]([0-9a-fA-F]{4})|(.))", re.S)
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
-_WRITTEN = str.maketrans(
-    {sign: f"\\{name}" for name, sign in _CONTROLS.items()} | {'"': '\\"', "\\": "\\\\"}
-)
+_WRITTEN = escape_table(_CONTROLS, '"\\')
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
@@ -40,9 +39,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
 
 
 def _value_of(word: str) -> str:
-    inner = word[1:-1] if word.startswith('"') else word
-    text = _ESCAPE.sub(lambda x: chr(int(x[1], 16)) if x[1] else _CONTROLS.get(x[2], x[2]), inner)
-    return with_whole_characters(text)
+    return unescaped(word[1:-1] if word.startswith('"') else word, _ESCAPE, _CONTROLS)
 
 
 def _written(string: String, before: str) -> str | None:

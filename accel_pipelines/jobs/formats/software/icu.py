@@ -15,8 +15,7 @@ from accel_pipelines.jobs.formats.documents.inline import (
     markup_of,
     plain_text,
 )
-from accel_pipelines.jobs.formats.documents.locales import needed_tag
-from accel_pipelines.jobs.formats.software.plurals import Case, cases, cldr_forms
+from accel_pipelines.jobs.formats.software.plurals import Case, cases, target_forms
 from accel_pipelines.jobs.text.tags import COUNT, WORD, Syntax
 
 CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
@@ -111,7 +110,7 @@ class _Reader:
         draft, names, argument = self._draft, list(choice.cases), choice.head[1]
         found = [Case(name, name, None, name) for name in names]
         if choice.head[2] == "plural":
-            forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
+            forms = target_forms(draft)
             singular = (choice.cases.get("one") or choice.cases.get("=1") or (None, []))[1]
             counts = any(isinstance(p, _Argument) and p.name in ("#", argument) for p in singular)
             if "=1" in names and "one" in forms and forms["one"].numbers == (1,):

@@ -7,13 +7,13 @@ from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
-from accel_pipelines.jobs.formats.documents.locales import needed_tag, target_tag
+from accel_pipelines.jobs.formats.documents.locales import target_tag
 from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, skip
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software import icu
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
 from accel_pipelines.jobs.formats.software.json_object import read_object
-from accel_pipelines.jobs.formats.software.plurals import CATEGORIES, cases, cldr_forms
+from accel_pipelines.jobs.formats.software.plurals import CATEGORIES, cases, target_forms
 from accel_pipelines.jobs.formats.software.strings import Count, String
 
 _I18NEXT = Dialect(
@@ -55,7 +55,7 @@ class _Messages:
         """Or an array."""
         draft, found = self._draft, list(members(self._draft.source, start))
         values = {str(each.key): each for each in found}
-        plurals = {} if self._is_arb else self._plurals(values, path)
+        plurals = {} if self._is_arb else self._plurals(values)
         last = max((at for at, each in enumerate(found) if plurals.get(each.key) != []), default=0)
         for at, member in enumerate(found):
             key, begin = (
@@ -85,7 +85,7 @@ class _Messages:
                 self.object(member.start, key)
 
     def _plurals(
-        self, values: dict[str, Member], path: str
+        self, values: dict[str, Member]
     ) -> dict[str | int, list[tuple[str, Member, Count]]]:
         """For each form's key, those to write in its place: each with its source and sample."""
         draft, groups = self._draft, dict[str, dict[str, Member]]()
@@ -96,7 +96,7 @@ class _Messages:
         for stem, own in groups.items():
             if not _is_plural(own) or (not stem and len(own) < len(values)):
                 continue
-            forms = cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
+            forms = target_forms(draft)
             singular = own["one"].value if "one" in own else ""
             placeholder, counts = _I18NEXT.count_in(singular, own["other"].value)
             plurals |= {member.key: [] for member in own.values()}

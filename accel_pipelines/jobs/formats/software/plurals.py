@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.formats.documents.locales import with_underscore
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.locales import needed_tag, with_underscore
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _NUMBERS = (1, 5, 2, 3, *range(4, 200), 0, 1_000_000)  # in the order in which they serve as samples
@@ -47,6 +48,10 @@ def cldr_forms(tag: str, name: str) -> dict[str, Form]:
     rule = _locale(tag, name).plural_form
     names = [each for each in CATEGORIES if each in rule.tags or each == "other"]
     return dict(zip(names, _forms(rule, names), strict=True))
+
+
+def target_forms(draft: Draft) -> dict[str, Form]:
+    return cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
 
 
 def gettext_rule(tag: str, name: str) -> str:

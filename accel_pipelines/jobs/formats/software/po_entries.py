@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.software.backslashes import escape_table
 
 _STRING = r'"(?:[^"\\\r\n]|\\.)*"'
 _TOKEN = re.compile(
@@ -14,9 +15,7 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"((?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})+)|\\(.)")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
-_WRITTEN = str.maketrans(
-    {sign: f"\\{name}" for name, sign in _CONTROLS.items()} | {'"': '\\"', "\\": "\\\\"}
-)
+_WRITTEN = escape_table(_CONTROLS, '"\\')
 
 
 class Field(NamedTuple):

@@ -7,8 +7,9 @@ from functools import partial
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect, message_format
-from accel_pipelines.jobs.formats.software.strings import String, with_whole_characters
+from accel_pipelines.jobs.formats.software.strings import String
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
 _ENTRY = re.compile(
@@ -17,7 +18,7 @@ _ENTRY = re.compile(
 )
 _ESCAPE = re.compile(rf"{_GOES_ON}|\\u([0-9a-fA-F]{{4}})|\\(.?)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
-_WRITTEN = str.maketrans({sign: f"\\{name}" for name, sign in _CONTROLS.items()} | {"\\": "\\\\"})
+_WRITTEN = escape_table(_CONTROLS, "\\")
 _PLAIN = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}|\$?\{{[^{{}}]+\}}"), {"%": "%%"})
 _MESSAGE_FORMAT = re.compile(r"\{\d+[,}]|''")
 
@@ -40,10 +41,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
 
 
 def _value_of(written: str) -> str:
-    def character(escape: re.Match[str]) -> str:
-        return chr(int(escape[1], 16)) if escape[1] else _CONTROLS.get(escape[2], escape[2] or "")
-
-    return with_whole_characters(_ESCAPE.sub(character, written))
+    return unescaped(written, _ESCAPE, _CONTROLS)
 
 
 def _written(string: String, in_ascii: bool) -> str | None:

@@ -123,8 +123,3 @@ class String:
 
 def _option(match: re.Match[str]) -> Code:
     return literal(BREAK if match[0].isspace() else WORD, match[0])
-
-
-def with_whole_characters(text: str) -> str:
-    """Escapes give an emoji as the two halves that UTF-16 has for it."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

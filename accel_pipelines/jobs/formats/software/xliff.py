@@ -13,6 +13,7 @@ from accel_pipelines.jobs.formats.documents.inline import (
 )
 from accel_pipelines.jobs.formats.documents.locales import is_for_target, needed_tag
 from accel_pipelines.jobs.formats.documents.tree import (
+    OTHER,
     TEXT,
     Node,
     code_of,
@@ -29,7 +30,7 @@ from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
 # Markup that does not nest as XML is given by two elements, with their ids.
 _ENDS = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
-_MARKS = (*_ENDS, *_ENDS.values(), "it", "#other")
+_MARKS = (*_ENDS, *_ENDS.values(), "it", OTHER)
 _TO_DO = ("new", "needs-translation", "initial")
 _FOR_REVIEW, _SUBSTATE = "needs-review-translation", "mt:needs-review"
 
