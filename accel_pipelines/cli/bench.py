@@ -21,7 +21,7 @@ _HEADINGS = ["accelerator", "precision", "used", "inputs/s", "to stock", "start-
 
 
 @dataclass(frozen=True)
-class BenchRow:
+class _Row:
     accelerator: str
     precision: str | None
     used: str | None = None
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(not worked)
 
 
-def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[BenchRow]:
+def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[_Row]:
     given = {name: vars(arguments)[name] for name in ("threads", "device")}
     common = {name: value for name, value in given.items() if value is not None}
     if arguments.task == TEXT_GENERATION:
@@ -73,7 +73,7 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Ben
     precisions = ["float32", "bfloat16", "int8" if on_cpu else "float16"]
     for name in arguments.accelerator or [AUTO, *ACCELERATORS]:
         if name != AUTO and (obstacle := ACCELERATORS[name].obstacle()):
-            yield BenchRow(name, None, error=obstacle)
+            yield _Row(name, None, error=obstacle)
             continue
         for precision in arguments.precision or precisions:
             print(f"Trying {name} in {precision}", file=sys.stderr)
@@ -81,14 +81,14 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[Ben
             trial = Trial(arguments.task, arguments.model, keywords)
             outcome = attempt(trial, samples)
             if isinstance(outcome, str):
-                yield BenchRow(name, precision, error=outcome)
+                yield _Row(name, precision, error=outcome)
             else:
                 yield _row(name, outcome, stock, _call(trial))
 
 
-def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> BenchRow:
+def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> _Row:
     agreeing = sum(map(agree, outcome.answers, stock.answers))
-    return BenchRow(
+    return _Row(
         name,
         outcome.precision,
         outcome.used,
@@ -114,7 +114,7 @@ def _call(trial: Trial) -> str:
     return f"pipeline({trial.task!r}, {listed})"
 
 
-def _cells(row: BenchRow) -> list[str]:
+def _cells(row: _Row) -> list[str]:
     if row.error:
         return [row.accelerator, row.precision or "", row.error]
     return [

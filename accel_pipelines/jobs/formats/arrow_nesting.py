@@ -9,20 +9,20 @@ import pyarrow as arrow
 from accel_pipelines.jobs.formats.key_paths import Keys
 
 # The changed members of a struct, by name. A list's items share its tree, and {} is a whole value.
-Tree = dict[str, "Tree"]
+_Tree = dict[str, "_Tree"]
 
 
 def _is_list(kind: Any) -> bool:
     return isinstance(kind, arrow.ListType | arrow.LargeListType | arrow.FixedSizeListType)
 
 
-def undictionaried(kind: Any) -> Any:
+def _undictionaried(kind: Any) -> Any:
     return kind.value_type if arrow.types.is_dictionary(kind) else kind
 
 
-def is_text(kind: Any) -> bool:
+def _is_text(kind: Any) -> bool:
     texts = arrow.string(), arrow.large_string(), arrow.string_view(), arrow.null()
-    return undictionaried(kind) in texts
+    return _undictionaried(kind) in texts
 
 
 def sample_of(kind: Any) -> Any:
@@ -31,11 +31,11 @@ def sample_of(kind: Any) -> Any:
         return {field.name: sample_of(field.type) for field in kind}
     if _is_list(kind) and not arrow.types.is_map(kind):
         return [sample_of(kind.value_type)]
-    return "" if is_text(kind) else kind
+    return "" if _is_text(kind) else kind
 
 
-def tree_of(paths: Iterable[Keys]) -> Tree:
-    root: Tree = {}
+def tree_of(paths: Iterable[Keys]) -> _Tree:
+    root: _Tree = {}
     for keys in paths:
         tree = root
         for name in filter(lambda key: isinstance(key, str), keys):
@@ -54,16 +54,16 @@ def with_sibling(kind: Any, source: Keys, name: str) -> Any:
     if len(source) > 1:
         new = own.with_type(with_sibling(own.type, source[1:], name))
     else:
-        new = arrow.field(name, undictionaried(own.type))
+        new = arrow.field(name, _undictionaried(own.type))
     at = kind.get_field_index(new.name)
     return arrow.struct([*fields, new] if at < 0 else [*fields[:at], new, *fields[at + 1 :]])
 
 
-def rebuilt(old: Any, field: Any, values: Sequence[Any], tree: Tree) -> Any:
+def rebuilt(old: Any, field: Any, values: Sequence[Any], tree: _Tree) -> Any:
     """The array for `field`, with what the tree names from `values`, and the rest from `old`."""
     kind = field.type
     if not tree:
-        if is_text(kind) and not field.nullable:  # Its struct is null.
+        if _is_text(kind) and not field.nullable:  # Its struct is null.
             values = [value or "" for value in values]
         # NaN is pandas' empty cell.
         return arrow.array(values, kind, from_pandas=True)

@@ -9,13 +9,13 @@ from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows
 from accel_pipelines.jobs.text.glossary import Glossary
 
-GlossarySource = Mapping[str, str | None] | str | os.PathLike[str] | None
+_GlossarySource = Mapping[str, str | None] | str | os.PathLike[str] | None
 _MOST_LINES = 100_000
 _TITLE_ROWS = 5
 _SOURCES, _TARGETS = ("source", "term"), ("target", "translation")
 
 
-def glossary_from(source: GlossarySource) -> Glossary:
+def glossary_from(source: _GlossarySource) -> Glossary:
     if source is None or isinstance(source, Mapping):
         return Glossary(source or {})
     with open_file(Path(source)) as stream:

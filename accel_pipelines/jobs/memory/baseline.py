@@ -19,7 +19,7 @@ _ALIKE = 0.6
 _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50
 
 
-class OldCell(NamedTuple):
+class _OldCell(NamedTuple):
     number: int
     key: bytes
     context: bytes
@@ -34,7 +34,7 @@ class Earlier(NamedTuple):
 
     translation: Translation | None  # of the same source
     edit: Translation | None  # that a person made at this very place
-    replaced: OldCell | None  # by a person, if its source has since become this one
+    replaced: _OldCell | None  # by a person, if its source has since become this one
 
 
 class Baseline:
@@ -49,7 +49,7 @@ class Baseline:
             "(SELECT key FROM cells WHERE output = ?1 AND origin = ?2) ORDER BY number"
         )
         self._cells = [  # Those with a source for which a person has a translation here.
-            OldCell._make(
+            _OldCell._make(
                 [*row, Translation.from_json(json.loads(own)), json.loads(places).get("codes", {})]
             )
             for *row, own, places in memory.each(query, version.id, PERSON)
@@ -94,7 +94,7 @@ class Baseline:
                 return translation
         return None
 
-    def _edit(self, key: bytes, context: bytes) -> OldCell | None:
+    def _edit(self, key: bytes, context: bytes) -> _OldCell | None:
         self._seen[key] += 1
         for each in *ever_less_of(context), None, self._seen[key]:
             if len(own := self._edits.get((key, each), {})) == 1:
@@ -102,7 +102,7 @@ class Baseline:
         return None
 
     @cached_property
-    def _orphans(self) -> dict[int, OldCell]:
+    def _orphans(self) -> dict[int, _OldCell]:
         """People's cells whose source is no longer there, by number."""
         return {
             cell.number: cell
@@ -111,14 +111,14 @@ class Baseline:
         }
 
     @cached_property
-    def _orphans_by_trigram(self) -> dict[str, list[OldCell]]:
+    def _orphans_by_trigram(self) -> dict[str, list[_OldCell]]:
         index = defaultdict(list)
         for cell in self._orphans.values():
             for trigram in trigrams(cell.source):
                 index[trigram].append(cell)
         return index
 
-    def _replaced(self, text: str, target: str) -> OldCell | None:
+    def _replaced(self, text: str, target: str) -> _OldCell | None:
         """The orphan that is most like the text, or else the one that stood in its place."""
         if not self._orphans or not text.strip():
             return None
@@ -135,15 +135,15 @@ class Baseline:
         return found if found and found.target == target else None
 
 
-def _fits(edit: OldCell, cell: Cell) -> bool:
+def _fits(edit: _OldCell, cell: Cell) -> bool:
     """A person may have replaced a link or some code, which has since changed in the source."""
     left_out = edit.codes.keys() - names_in(edit.translation.text)
     return all(edit.codes[name] == (cell.codes or {}).get(name) for name in left_out)
 
 
-def _by_context(cells: list[OldCell]) -> dict[Hashable, dict[str | None, OldCell | None]]:
+def _by_context(cells: list[_OldCell]) -> dict[Hashable, dict[str | None, _OldCell | None]]:
     """For a source and some of its context: the edits there, and None for an unedited cell."""
-    index: dict[Hashable, dict[str | None, OldCell | None]] = defaultdict(dict)
+    index: dict[Hashable, dict[str | None, _OldCell | None]] = defaultdict(dict)
     seen: Counter[bytes] = Counter()
     for cell in cells:
         seen[cell.key] += 1

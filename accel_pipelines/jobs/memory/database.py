@@ -12,7 +12,7 @@ from typing import Any
 
 from accel_pipelines.errors import newer_format
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 _APPLICATION = int.from_bytes(b"ApTM", "big")
 _SECONDS_TO_WAIT = 600  # for another job's import
 _CACHE_KILOBYTES = 32_000
@@ -41,7 +41,7 @@ CREATE TABLE cells (
 CREATE INDEX cells_by_key ON cells (output, key);
 CREATE TABLE assets (key BLOB PRIMARY KEY) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT_VERSION}
+PRAGMA user_version = {_FORMAT_VERSION}
 """
 
 
@@ -74,8 +74,8 @@ class Memory:
                     self.run(statement)
         if self.one("PRAGMA application_id") != _APPLICATION:
             raise ValueError(f"{self.file} is another program's database, and no memory.")
-        if (version := self.one("PRAGMA user_version")) > FORMAT_VERSION:
-            raise ValueError(newer_format(self.file, version, FORMAT_VERSION))
+        if (version := self.one("PRAGMA user_version")) > _FORMAT_VERSION:
+            raise ValueError(newer_format(self.file, version, _FORMAT_VERSION))
         for attempts_left in reversed(range(100)):  # For this, SQLite does not wait its turn.
             try:
                 self.run("PRAGMA journal_mode = WAL")

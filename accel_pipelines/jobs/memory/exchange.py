@@ -1,6 +1,5 @@
 """`import_memory` and `export_memory`."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,17 +13,17 @@ from accel_pipelines.jobs.memory.sheets import check_of, units_in
 from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, write_table
 from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
 from accel_pipelines.jobs.memory.written import model_units
+from accel_pipelines.jobs.options import File
 from accel_pipelines.jobs.publishing import check_writable, move, new_name_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
 
-_File = str | os.PathLike[str]
 _TMX = ".tmx"
 _HEADER = "source_language", "target_language", "source", "translation", "origin", "check"
 
 
 def import_memory(
-    memory: _File,
-    file: _File,
+    memory: File,
+    file: File,
     *,
     src_lang: str | None = None,
     tgt_lang: str | None = None,
@@ -82,8 +81,8 @@ def add_units(memory: Memory, units: Iterable[Unit], saved: float) -> dict[str, 
 
 
 def export_memory(
-    memory: _File,
-    file: _File,
+    memory: File,
+    file: File,
     *,
     src_lang: str | None = None,
     tgt_lang: str | None = None,

@@ -21,7 +21,7 @@ from accel_pipelines.jobs.publishing import free_name_beside, sync
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import MODEL, PERSON, Flag, Translation
 
-SOURCE_CHANGED = "source_changed"
+_SOURCE_CHANGED = "source_changed"
 
 
 class Update:
@@ -123,7 +123,7 @@ class Update:
             newer = self._people.translation(cell.text, edit.language, target, edit.edit, True)
             return Translation(newer, language=edit.language, origin=PERSON) if newer else edit
 
-        flags = [flag for flag in kept.flags if flag.reason == SOURCE_CHANGED] if kept else []
+        flags = [flag for flag in kept.flags if flag.reason == _SOURCE_CHANGED] if kept else []
         if kept and (self._overwrite or not self._holds(kept, cell, target, baseline, translator)):
             kept = None
         if kept and (kept.doubt or not translator.assesses):
@@ -133,7 +133,7 @@ class Update:
             return kept._replace(doubt=new.doubt) if new.text == kept.text else kept
         if replaced and normalized(replaced.translation.text) != normalized(new.text):
             old = {"old_source": replaced.source, "old_edit": replaced.translation.text.strip()}
-            flags = [Flag(SOURCE_CHANGED, cell.text, new.text, old)]
+            flags = [Flag(_SOURCE_CHANGED, cell.text, new.text, old)]
         return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
 
     def _holds(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from accel_pipelines.jobs.formats.documents.tree import Node
 
-CODE = frozenset(["code", "kbd", "samp", "tt", "var"])
+_CODE = frozenset(["code", "kbd", "samp", "tt", "var"])
 # Nothing within these is text.
 OPAQUE = frozenset(["listing", "math", "pre", "script", "style", "svg", "textarea", "xmp"])
 _FOR_PEOPLE = frozenset([
@@ -25,7 +25,7 @@ def is_translated(node: Node, inherited: bool) -> bool:
     if (own := node.attributes.get("translate", "?").lower()) in ("", "yes", "no"):
         return own != "no"
     is_marked = _KEPT_CLASS.search(node.attributes.get("class", ""))
-    return inherited and not is_marked and node.name not in CODE
+    return inherited and not is_marked and node.name not in _CODE
 
 
 def attributes_for_people(node: Node) -> list[str]:

@@ -57,7 +57,7 @@ def escaped(text: str) -> str:
     return _NOT_XML.sub("\ufffd", text).translate(_IN_TEXT)
 
 
-def quoted(value: str) -> str:
+def _quoted(value: str) -> str:
     return f'"{escaped(value).translate(_IN_ATTRIBUTE)}"'
 
 
@@ -68,7 +68,7 @@ def too_deep(draft: Draft, place: int) -> ValueError:
 def with_attribute(tag: str, name: str, value: str | None) -> str:
     """A start tag with that value, or for None without the attribute."""
     start, end, written_name = _attribute_in(tag, 0, name)
-    return tag[:start] + ("" if value is None else f"{written_name}={quoted(value)}") + tag[end:]
+    return tag[:start] + ("" if value is None else f"{written_name}={_quoted(value)}") + tag[end:]
 
 
 def set_attribute(
@@ -80,7 +80,7 @@ def set_attribute(
     def write() -> str | None:
         new = value() if callable(value) else value
         is_same = new is None or new == node.attributes.get(name)
-        return None if is_same else f"{written_name}={quoted(str(new))}"
+        return None if is_same else f"{written_name}={_quoted(str(new))}"
 
     draft.replace(start, end, write)
 

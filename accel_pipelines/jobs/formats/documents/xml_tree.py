@@ -7,14 +7,14 @@ from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.tree import DEEPEST, ENTITY, OTHER, TEXT, Node, too_deep
 from accel_pipelines.jobs.formats.records import Reading
 
-XML_DECLARATION = re.compile(r"""\A[^<]{0,3}<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
+_XML_DECLARATION = re.compile(r"""\A[^<]{0,3}<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _START_TAG = re.compile(r"""<(?:[^>"']+|"[^"]*"|'[^']*')*>""")
 _REFERENCE = re.compile(r"[&%](?!#|amp;|lt;|gt;|quot;|apos;)[\w.:-]+;")
 _LONGEST_ENTITY = 1000
 
 
 def read_xml(data: bytes, name: str, reading: Reading) -> tuple[Draft, Node]:
-    draft = Draft(data, name, reading, XML_DECLARATION)
+    draft = Draft(data, name, reading, _XML_DECLARATION)
     return draft, _Builder(draft).root()
 
 

@@ -30,8 +30,8 @@ class Run(NamedTuple):
     style: Style
 
 
-PLAIN = Style("", "")
-WriteRun = Callable[[Style, str], str]
+_PLAIN = Style("", "")
+_WriteRun = Callable[[Style, str], str]
 
 
 def look_of(properties: Node | None) -> str:
@@ -55,7 +55,7 @@ def style_of(run: Node, source: str) -> Style:
     return Style(look_of(own), source[own.start : own.end] if own else "")
 
 
-def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece], Escape]:
+def pieces_of(items: Sequence[Run | Code], write: _WriteRun) -> tuple[list[Piece], Escape]:
     """With the way to write the text that is in no pair."""
     items = [
         _blank(each, write)
@@ -75,10 +75,10 @@ def pieces_of(items: Sequence[Run | Code], write: WriteRun) -> tuple[list[Piece]
             pieces += own
         else:
             pieces.append(Code(PAIR, look, str, own, partial(write, styles[look])))
-    return pieces, partial(write, styles.get(base, PLAIN))
+    return pieces, partial(write, styles.get(base, _PLAIN))
 
 
-def _blank(run: Run, write: WriteRun) -> Code:
+def _blank(run: Run, write: _WriteRun) -> Code:
     return Code(BREAK, run.style.look, lambda _: write(run.style, run.text))
 
 
@@ -100,7 +100,7 @@ def _looks(items: Sequence[Run | Code], base: str) -> list[str]:
     return looks
 
 
-def around(code: Code, items: Sequence[Run | Code], write: WriteRun) -> Code:
+def around(code: Code, items: Sequence[Run | Code], write: _WriteRun) -> Code:
     """A pair, such as a link, with runs of its own."""
     children, escape = pieces_of(items, write)
     return replace(code, children=children, escape=escape)

@@ -69,10 +69,10 @@ QT = Dialect(re.compile(r"%L?(?:\d\d?|n)"), access_key="&")
 C_FORMAT = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}"), {"%": "%%"})
 # The syntax of a choice, as in "{0,choice,0#no files|1#one file}", stands around texts.
 CHOICE = re.compile(r"\{\d+,\s*choice,\s*[-\d.]+[#<≤]|\|\s*[-\d.]+[#<≤]|\}")
-JAVA_ARGUMENT = re.compile(r"\{\d+(?:,(?!\s*choice)[^{}]*)?\}")
-JAVA = Dialect(JAVA_ARGUMENT, quotes=True)
-JAVA_WITH_CHOICES = Dialect(re.compile(f"{JAVA_ARGUMENT.pattern}|{CHOICE.pattern}"), quotes=True)
+_JAVA_ARGUMENT = re.compile(r"\{\d+(?:,(?!\s*choice)[^{}]*)?\}")
+_JAVA = Dialect(_JAVA_ARGUMENT, quotes=True)
+JAVA_WITH_CHOICES = Dialect(re.compile(f"{_JAVA_ARGUMENT.pattern}|{CHOICE.pattern}"), quotes=True)
 
 
 def message_format(text: str) -> Dialect:
-    return JAVA_WITH_CHOICES if re.search(r"\{\d+,\s*choice", text) else JAVA
+    return JAVA_WITH_CHOICES if re.search(r"\{\d+,\s*choice", text) else _JAVA
