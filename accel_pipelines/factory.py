@@ -196,8 +196,12 @@ def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) 
         return pipe
     if request.named == NONE:
         return unaccelerated(pipe, request, "")
+    return _from_stock(TextGenerationPipeline, pipe, request)
+
+
+def _from_stock(chosen: type[StandInPipeline], pipe: Any, request: Request) -> Any:
     model = pipe.model if request.is_default else optimized(pipe.model, request)
-    return TextGenerationPipeline._from_stock(pipe, model, request)
+    return chosen._from_stock(pipe, model, request)
 
 
 def _text_generation_from_files(task: Task, arguments: PipelineArguments, request: Request) -> Any:
@@ -216,7 +220,7 @@ def _on_stand_in(
     arguments: PipelineArguments,
     request: Request,
 ) -> Any:
-    runner = chosen.runner_class.lenient(request, checkpoint)
+    runner = chosen._runner_class.lenient(request, checkpoint)
     if not request.is_default:
         checkpoint.on_loading = partial(patch_model, runner)
     options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer_of(arguments)}
@@ -244,5 +248,4 @@ def _whisper_pipeline(arguments: PipelineArguments, request: Request) -> Any:
             replace(arguments, preprocessors=given), request,
         )  # fmt: skip
     pipe = transformers.pipeline(SPEECH_RECOGNITION, **arguments.for_transformers())
-    model = pipe.model if request.is_default else optimized(pipe.model, request)
-    return AutomaticSpeechRecognitionPipeline._from_stock(pipe, model, request)
+    return _from_stock(AutomaticSpeechRecognitionPipeline, pipe, request)

@@ -19,17 +19,17 @@ from accel_pipelines.pipelines.base import (
 )
 from accel_pipelines.pipelines.inputs import (
     LARGEST_WINDOW,
+    TOKEN_INPUTS,
     TOKENIZER_LOCK,
-    LazyResults,
     checked_text,
     items_of,
     refuse_huge,
+    sized_like,
     too_long,
     windows,
 )
 from accel_pipelines.pipelines.options import Options
 
-_MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 # Models whose positions end, by how many of them no token can have.
 _UNUSED_POSITIONS = {
     "albert": 0, "bart": 0, "bert": 0, "distilbert": 0, "electra": 0, "gpt2": 0,
@@ -104,7 +104,7 @@ class Batched(AcceleratedPipeline):
         )
         if self._needs_transformers_order():
             results = (self.run_single(each, before, during, after) for each in items_of(inputs))
-        return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
+        return sized_like(inputs, results)
 
     def _chunks(self, one: Any, index: int, before: Options) -> list[Mapping[str, Any]]:
         """The model runs once for each: a label to test, or a window of a long text."""
@@ -158,7 +158,7 @@ class Batched(AcceleratedPipeline):
                     chunked = isinstance(self, ChunkPipeline)
                     results[index] = self.postprocess(whole if chunked else whole[0], **after)
 
-        names = {*_MODEL_INPUTS, *self.tokenizer.model_input_names}
+        names = {*TOKEN_INPUTS, *self.tokenizer.model_input_names}
         items = [
             {name: value for name, value in inputs[index][at].items() if name in names}
             for index, at in places

@@ -18,9 +18,10 @@ from accel_pipelines.engine.options import CALLBACKS, active_options, needs_gene
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
 from accel_pipelines.errors import LengthLimitWarning, warn
 from accel_pipelines.hf.weightless import WeightlessModel
+from accel_pipelines.pipelines.inputs import unpadded
 from accel_pipelines.pipelines.options import Options, check_settings, overlay
 from accel_pipelines.pipelines.outputs import padded
-from accel_pipelines.pipelines.settings import call_settings
+from accel_pipelines.pipelines.settings import after_padded_rows, call_settings
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
 _TOKEN_TYPES = "token_type_ids", "mm_token_type_ids"
@@ -57,7 +58,7 @@ def call_generate(runner: Seq2SeqRunner, /, **keywords: Any) -> Any:
         return model.generate(tokens, mask, **generate_arguments(model, settings | WITHOUT_CACHE))
     if continues:
         return continued(runner, [(tokens, mask)], settings)[0]
-    found = runner.generate(GenerationRequest(_unpadded(tokens, mask), settings))
+    found = runner.generate(GenerationRequest(unpadded(tokens, mask), settings))
     return padded([each.tokens for own in found for each in own], settings).to(tokens.device)
 
 
@@ -103,11 +104,11 @@ def continued(
 ) -> list[Tensor]:
     """What a decoder's `generate` gives for each (tokens, mask), from one search of them all."""
     filled = [(ids, mask) if ids.shape[1] else (_start_of(settings), None) for ids, mask in batches]
-    sources = [source for ids, mask in filled for source in _unpadded(ids, mask)]
+    sources = [source for ids, mask in filled for source in unpadded(ids, mask)]
     widths = [ids.shape[1] for ids, _ in filled for _ in ids]
     limits = [length_limit(settings, width) - width for width in widths]
-    if len(batches) == 1 and settings.get("min_length"):  # It counts the padding too.
-        settings = overlay(settings, {"min_new_tokens": settings["min_length"] - widths[0]})
+    if len(batches) == 1:
+        settings = after_padded_rows(settings, widths[0])
     found = runner.generate(GenerationRequest(sources, settings, False, batch_size, limits))
     _warn_if_out_of_positions(runner, found, limits, settings)
     results, each = [], iter(found)
@@ -158,9 +159,3 @@ def _unserved(
     if reach and length_limit(settings, tokens.shape[1]) > reach + 1:
         return f"this rope scaling, which the engine has only up to {reach} positions"
     return None
-
-
-def _unpadded(tokens: Tensor, mask: Tensor | None) -> list[list[int]]:
-    if mask is None:
-        return tokens.tolist()
-    return [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]

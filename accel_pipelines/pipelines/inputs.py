@@ -12,6 +12,7 @@ _TOKEN_LIMITS = {"longt5": 16384}
 _CHARACTERS_PER_TOKEN = 64  # Far more than text has, so a huge string needs no tokenizing.
 _TEXTS_AT_ONCE = 256  # Ctrl-C does not reach into a tokenizer's call.
 LARGEST_WINDOW = 4096
+TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 # A call changes a tokenizer's truncation and language, and pipelines may share a tokenizer.
 TOKENIZER_LOCK = threading.RLock()
@@ -78,9 +79,7 @@ def items_of(dataset: Any) -> Iterable[Any]:
     return map(dataset.__getitem__, range(len(dataset)))
 
 
-class LazyResults(Iterator[Any]):
-    """Results with a length, for progress bars."""
-
+class _SizedResults(Iterator[Any]):
     def __init__(self, results: Iterator[Any], length: int) -> None:
         self._results, self._length = results, length
 
@@ -89,6 +88,11 @@ class LazyResults(Iterator[Any]):
 
     def __len__(self) -> int:
         return self._length
+
+
+def sized_like(inputs: Any, results: Iterator[Any]) -> Iterator[Any]:
+    """With the inputs' length if they have one, for progress bars."""
+    return _SizedResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
 
 
 def windows(
@@ -112,6 +116,19 @@ def windows(
         if len(window) == size:
             yield window
             window, size = [], min(4 * size, largest)
+
+
+def plain_tokens(tokenizer: Any, text: str) -> list[int]:
+    """Without special tokens."""
+    with TOKENIZER_LOCK:
+        return tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+
+def unpadded(tokens: Any, mask: Any) -> list[list[int]]:
+    """A tensor's rows, without the places that the mask hides, if there is one."""
+    if mask is None:
+        return tokens.tolist()
+    return [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
 
 
 class TextEncoder:

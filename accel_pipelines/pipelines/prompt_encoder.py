@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.languages.direction import TERMS, TEXT, Instruction
 from accel_pipelines.pipelines.inputs import (
     TOKENIZER_LOCK,
     TextEncoder,
+    plain_tokens,
     refuse_huge,
     token_limit,
     too_long,
@@ -35,6 +37,12 @@ class Query(NamedTuple):
     def of(cls, key: str) -> "Query":
         text, *more = key.split(_SEPARATOR)
         return cls(text, tuple(zip(more[::2], more[1::2], strict=False)), len(more) % 2 == 1)
+
+
+def within_frame(frame: Sequence[int], tokens: Sequence[int]) -> slice:
+    """Where a text's own tokens lie: between the start and the end that `frame` has too."""
+    start = common_length(frame, tokens)
+    return slice(start, len(tokens) - common_length(frame[start:][::-1], tokens[start:][::-1]))
 
 
 class PromptEncoder(TextEncoder):
@@ -101,8 +109,7 @@ class PromptEncoder(TextEncoder):
         return tokens
 
     def _plain(self, text: str) -> list[int]:
-        with TOKENIZER_LOCK:
-            return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        return plain_tokens(self._tokenizer, text)
 
     def _continuation(self, text: str) -> list[int]:
         anchor, tokens = self._plain(_ANCHOR), self._plain(_ANCHOR + text)

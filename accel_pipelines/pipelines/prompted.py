@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
-from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.engine.request import (
     GenerationRequest,
     Hypothesis,
@@ -17,6 +16,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
 from accel_pipelines.pipelines.outputs import is_cut, listed, text_of, warn_of_limit
+from accel_pipelines.pipelines.prompt_encoder import within_frame
 from accel_pipelines.pipelines.replies import read_reply
 
 
@@ -110,9 +110,7 @@ class PromptedModel:
 
     def _text_in(self, prompt: Sequence[int]) -> str:
         """From the tokens, which are all that a caller's own steps hand on."""
-        frame, tokens = self.encoder.frame, list(prompt)
-        start = common_length(frame, tokens)
-        end = len(tokens) - common_length(frame[start:][::-1], tokens[start:][::-1])
+        tokens = list(prompt[within_frame(self.encoder.frame, prompt)])
         with TOKENIZER_LOCK:
-            text = self._tokenizer.decode(tokens[start:end], clean_up_tokenization_spaces=False)
+            text = self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         return text.strip()

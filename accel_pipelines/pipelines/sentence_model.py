@@ -12,7 +12,6 @@ import numpy as np
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.compat import generation_defaults
-from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.engine.request import (
     GenerationRequest,
     Hypothesis,
@@ -27,9 +26,9 @@ from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.alignment import PROBES, Forced, aligning_heads, links_of
 from accel_pipelines.pipelines.assessment import Signs, signs_of
 from accel_pipelines.pipelines.call import Call
-from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, positions_of, token_limit
+from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, plain_tokens, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
-from accel_pipelines.pipelines.prompt_encoder import Query
+from accel_pipelines.pipelines.prompt_encoder import Query, within_frame
 from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
 
@@ -117,8 +116,7 @@ class SentenceModel:
         return bool(next(told) == next(told))
 
     def tokens(self, text: str) -> list[int]:
-        with TOKENIZER_LOCK:
-            return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        return plain_tokens(self._tokenizer, text)
 
     def can_read(self, text: str) -> bool:
         return self._tokenizer.unk_token_id not in self.tokens(text)
@@ -207,9 +205,8 @@ class SentenceModel:
         outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
 
         def reduce(index: int, scores: Scores) -> _Result:
-            first = common_length(frame, source := sources[index])
-            own = source[first : len(source) - common_length(frame[first:][::-1], source[::-1])]
-            return read(index, scores, self._pieces(own), first)
+            own = within_frame(frame, sources[index])
+            return read(index, scores, self._pieces(sources[index][own]), own.start)
 
         prompts = [Prompt(index, source, 0, given=given) for index, source in enumerate(sources)]
         return self._runner.score(prompts, outputs, reduce)

@@ -24,7 +24,7 @@ _NOT_FOR_GENERATE = {*INPUT_KEYWORDS, *OUTPUT_KEYWORDS, "batch_size", "num_worke
 _FOR_CHATTING = {"do_sample", "max_length", "max_new_tokens", "min_length", "min_new_tokens"}
 
 
-def model_settings(checkpoint: Checkpoint, task_params: Options) -> dict[str, Any]:
+def _model_settings(checkpoint: Checkpoint, task_params: Options) -> dict[str, Any]:
     """As in transformers 4.57, the four beams replace the generation config's, not the task's."""
     known = {name: value for name, value in task_params.items() if name in generation_defaults()}
     beams = _BEAMS if checkpoint.config.is_encoder_decoder else 1
@@ -48,7 +48,7 @@ def call_settings(
     checkpoint: Checkpoint, tokenizer: Any, task_params: Options, layers: Sequence[Options]
 ) -> dict[str, Any]:
     """`layers` are the caller's keywords, the weakest first."""
-    settings = model_settings(checkpoint, task_params)
+    settings = _model_settings(checkpoint, task_params)
     for layer in layers:
         options = {name: value for name, value in layer.items() if name not in _NOT_FOR_GENERATE}
         if (config := options.pop("generation_config", None)) is not None:
@@ -78,6 +78,12 @@ def after_a_prompt(settings: Options, end_tokens: Sequence[int]) -> dict[str, An
     pad = settings.get("pad_token_id")
     tokens = {"eos_token_id": ends, "pad_token_id": ends[0] if ends and pad is None else pad}
     return overlay(settings, lengths, tokens)
+
+
+def after_padded_rows(settings: Options, width: int) -> Options:
+    """`min_length` counts a row's padding too, which the engine never sees."""
+    least = settings.get("min_length")
+    return overlay(settings, {"min_new_tokens": least - width}) if least else settings
 
 
 def as_generation_config(settings: Options) -> transformers.GenerationConfig:

@@ -39,7 +39,7 @@ class _Results:
 
 
 class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
-    runner_class = SpeechRunner
+    _runner_class = SpeechRunner
     _runner: SpeechRunner
 
     def __call__(self, inputs: Any, **keywords: Any) -> Any:

@@ -18,7 +18,7 @@ ANY_BATCH = 2**31  # in place of a `batch_size` that the caller did not give
 
 
 class StandInPipeline(Pipeline):
-    runner_class: ClassVar[type[Seq2SeqRunner]]
+    _runner_class: ClassVar[type[Seq2SeqRunner]]
     _stand_in: WeightlessModel | None = None
     _request = Request.automatic()
     _runner: Any
@@ -47,7 +47,7 @@ class StandInPipeline(Pipeline):
     def model(self, model: Any) -> None:
         if self._stand_in is None:  # One from `optimize` keeps its own way to run.
             own = getattr(vars(model).get("generate"), "runner", None)
-            self._runner = own or self.runner_class.lenient(self._request, Checkpoint(model))
+            self._runner = own or self._runner_class.lenient(self._request, Checkpoint(model))
             self._runner.prepare()
 
     @property

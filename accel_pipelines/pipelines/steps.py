@@ -15,7 +15,14 @@ from accel_pipelines.engine.request import Hypothesis, token_list
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.pipelines.call import Call
-from accel_pipelines.pipelines.inputs import LARGEST_WINDOW, LazyResults, items_of, windows
+from accel_pipelines.pipelines.inputs import (
+    LARGEST_WINDOW,
+    TOKEN_INPUTS,
+    items_of,
+    sized_like,
+    unpadded,
+    windows,
+)
 from accel_pipelines.pipelines.options import (
     BASE_KEYWORDS,
     DIRECTION_KEYWORDS,
@@ -32,7 +39,6 @@ OTHER_STEPS = (
     "_sanitize_parameters", "preprocess", "_parse_and_tokenize", "check_inputs", "postprocess",
     "run_single", "get_iterator",
 )  # fmt: skip
-_TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 _FOR_POSTPROCESS = ("return_type", "clean_up_tokenization_spaces")
 _FORCED, _SCORES = "forced_bos_token_id", "hypothesis_scores"
 # `_parse_and_tokenize` has no place for them.
@@ -131,8 +137,7 @@ class TextToTextSteps(Pipeline):
         for batch in batches:
             tokens = batch["input_ids"]
             self.check_inputs(tokens.shape[1], *limits)
-            mask = batch.get("attention_mask", torch.ones_like(tokens))
-            sources += [row[real.bool()].tolist() for row, real in zip(tokens, mask, strict=True)]
+            sources += unpadded(tokens, batch.get("attention_mask"))
         found, outputs = iter(self._hypotheses_for(sources, call, first_index)), []
         for batch in batches:
             groups = [next(found) for _ in batch["input_ids"]]
@@ -186,11 +191,11 @@ class TextToTextSteps(Pipeline):
                         done += 1
                         yield self.postprocess(outputs, **after)
 
-        return LazyResults(results(), len(inputs)) if hasattr(inputs, "__len__") else results()
+        return sized_like(inputs, results())
 
 
 def _keywords_in(batch: Mapping[str, Any]) -> dict[str, Any]:
-    keywords = {name: value for name, value in batch.items() if name not in _TOKENS}
+    keywords = {name: value for name, value in batch.items() if name not in TOKEN_INPUTS}
     if isinstance(forced := keywords.get(_FORCED), list) and len(set(forced)) == 1:
         keywords[_FORCED] = forced[0]  # transformers collates it into one for each row.
     return keywords

@@ -34,9 +34,9 @@ from accel_pipelines.pipelines.base import (
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.export import NO_EXPORT, storable, write_export
 from accel_pipelines.pipelines.inputs import (
-    LazyResults,
     check_collection,
     items_of,
+    sized_like,
     windows,
 )
 from accel_pipelines.pipelines.options import (
@@ -190,7 +190,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         if isinstance(inputs, str):
             return self._records_for(self._source_tokens([inputs], call, 0), call, 0)[0]
         if isinstance(inputs, torch.utils.data.Dataset):
-            return self._stream_dataset(inputs, call)
+            return sized_like(inputs, self._streamed_records(items_of(inputs), call))
         check_collection(inputs)
         if not hasattr(inputs, "__len__"):
             return self._streamed_records(inputs, call)
@@ -299,10 +299,6 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         for sources in windows(encoded):
             yield from self._records_for(sources, call, done)
             done += len(sources)
-
-    def _stream_dataset(self, dataset: Any, call: Call) -> Iterator[list[Record]]:
-        results = self._streamed_records(items_of(dataset), call)
-        return LazyResults(results, len(dataset)) if hasattr(dataset, "__len__") else results
 
 
 class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("SummarizationPipeline")):  # type: ignore[misc]

@@ -17,8 +17,8 @@ from accel_pipelines.pipelines.generate_call import (
 from accel_pipelines.pipelines.inputs import (
     LARGEST_WINDOW,
     TOKENIZER_LOCK,
-    LazyResults,
     items_of,
+    sized_like,
     windows,
 )
 from accel_pipelines.pipelines.options import Options
@@ -28,7 +28,7 @@ _MAY_PAD = {"padding", "tokenizer_encode_kwargs"}
 
 
 class TextGenerationPipeline(StandInPipeline, transformers.TextGenerationPipeline):
-    runner_class = DecoderRunner
+    _runner_class = DecoderRunner
     _runner: DecoderRunner
 
     def __call__(self, text_inputs: Any, **keywords: Any) -> Any:
@@ -59,7 +59,7 @@ class TextGenerationPipeline(StandInPipeline, transformers.TextGenerationPipelin
             for window in windows(prompts, LARGEST_WINDOW if isinstance(inputs, list) else 1)
             for outputs in self._forward_all(window, settings, size)
         )
-        return LazyResults(results, len(inputs)) if hasattr(inputs, "__len__") else results
+        return sized_like(inputs, results)
 
     def _settings_for_one_search(self, during: Options) -> dict[str, Any] | None:
         """Stock's step says what it would ask of `generate`, which differs between its versions."""

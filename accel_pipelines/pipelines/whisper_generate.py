@@ -26,8 +26,10 @@ from accel_pipelines.engine.options import CALLBACKS, active_options, unsupporte
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.weightless import WeightlessModel
+from accel_pipelines.pipelines.inputs import unpadded
 from accel_pipelines.pipelines.options import check_settings, overlay
 from accel_pipelines.pipelines.outputs import padded
+from accel_pipelines.pipelines.settings import after_padded_rows
 
 Search = Callable[[GenerationRequest], list[list[Hypothesis]]]
 _NOT_FOR_SPEECH = {*CALLBACKS, "encoder_no_repeat_ngram_size"}
@@ -71,16 +73,16 @@ class _WindowSearch(WeightlessModel):
         check_settings(settings, self.config.vocab_size)
 
         rows, width = decoder_input_ids.tolist(), decoder_input_ids.shape[1]
-        given = _unpadded(rows, decoder_attention_mask)
+        given = _given_tokens(decoder_input_ids, decoder_attention_mask)
         starts = [
             [self._languages.get(t, max(t, LANGUAGE_TO_DETECT)) for t in row] for row in given
         ]
         may_retry = config.logprob_threshold is not None or config.compression_ratio_threshold
         self._windows = [self._window(each, bool(may_retry)) for each in features]
         limits = [length_limit(settings, width) - width] * len(rows)
-        if settings.get("min_length"):  # It counts the padding too.
-            settings = overlay(settings, {"min_new_tokens": settings["min_length"] - width})
-        request = GenerationRequest(starts, settings, new_tokens=limits, audio=self._windows)
+        request = GenerationRequest(
+            starts, after_padded_rows(settings, width), new_tokens=limits, audio=self._windows
+        )
         found = [own[0] for own in self._search(replace(request, speech=speech))]
 
         for row, each in zip(given, found, strict=True):
@@ -179,10 +181,9 @@ def _with_processors(
     return settings, speech
 
 
-def _unpadded(rows: list[list[int]], mask: Tensor | None) -> list[list[int]]:
+def _given_tokens(rows: Tensor, mask: Tensor | None) -> list[list[int]]:
     if mask is None or mask.all():
-        return rows
+        return rows.tolist()
     if not WHISPER_POSITIONS_SKIP_PADDING:
         raise UnsupportedError("this transformers counts a batch's padding among the positions")
-    pairs = zip(rows, mask.tolist(), strict=True)
-    return [[t for t, is_real in zip(row, own, strict=True) if is_real] for row, own in pairs]
+    return unpadded(rows, mask)
