@@ -23,6 +23,19 @@ def _embed(model: Any, **inputs: Any) -> Tensor:
     return model.embeddings_project(embedded) if hasattr(model, "embeddings_project") else embedded
 
 
+def layer_of(config: Any, blocks: tuple[BlockSpec, ...], norm_first: bool) -> LayerSpec:
+    """For a config that has BERT's names."""
+    return LayerSpec(
+        blocks,
+        config.hidden_size,
+        even_heads(config.num_attention_heads, config.hidden_size),
+        config.intermediate_size,
+        activation_named(config.hidden_act),
+        norm_first=norm_first,
+        epsilon=config.layer_norm_eps,
+    )
+
+
 def bert(config: Any) -> EncoderSpec:
     if getattr(config, "is_decoder", False):
         raise UnsupportedError("the model is set up as a decoder")
@@ -35,15 +48,7 @@ def bert(config: Any) -> EncoderSpec:
         ),
         BlockSpec(Mixer.FEED_FORWARD, "output.LayerNorm", ("intermediate.dense",), "output.dense"),
     )
-    layer = LayerSpec(
-        blocks,
-        config.hidden_size,
-        even_heads(config.num_attention_heads, config.hidden_size),
-        config.intermediate_size,
-        activation_named(config.hidden_act),
-        norm_first=False,
-        epsilon=config.layer_norm_eps,
-    )
+    layer = layer_of(config, blocks, norm_first=False)
     return EncoderSpec(
         StackSpec("encoder.layer.{}.", config.num_hidden_layers, layer),
         ("input_ids", "token_type_ids", "position_ids"),

@@ -5,14 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from accel_pipelines.common.compat import VIT_HAS_COMMON_NAMES
-from accel_pipelines.engine.specs.schema import (
-    BlockSpec,
-    EncoderSpec,
-    LayerSpec,
-    StackSpec,
-    activation_named,
-    even_heads,
-)
+from accel_pipelines.engine.specs.bert import layer_of
+from accel_pipelines.engine.specs.schema import BlockSpec, EncoderSpec, StackSpec
 from accel_pipelines.kernels.descriptions import Mixer
 
 
@@ -33,15 +27,7 @@ def vit(config: Any) -> EncoderSpec:
         BlockSpec(Mixer.VARLEN_ATTENTION, "layernorm_before", qkv, output, input_bias=biased),
         BlockSpec(Mixer.FEED_FORWARD, "layernorm_after", (expand,), contract),
     )
-    layer = LayerSpec(
-        blocks,
-        config.hidden_size,
-        even_heads(config.num_attention_heads, config.hidden_size),
-        config.intermediate_size,
-        activation_named(config.hidden_act),
-        norm_first=True,
-        epsilon=config.layer_norm_eps,
-    )
+    layer = layer_of(config, blocks, norm_first=True)
     return EncoderSpec(
         StackSpec(prefix, config.num_hidden_layers, layer),
         ("pixel_values", "bool_masked_pos", "interpolate_pos_encoding"),
