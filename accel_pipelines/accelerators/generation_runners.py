@@ -134,9 +134,6 @@ class Seq2SeqRunner(Runner):
 class DecoderRunner(Seq2SeqRunner):
     kind = "decoder"
 
-    def write_modules(self, folder: Path) -> None:
-        raise UnsupportedError("Cannot export: only encoder-decoder models have an export.")
-
     def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
         generate = partial(_by_limit, partial(stock.generate, self._with_own_options(accelerated)))
         return self._run_each(accelerated, generate, [job])[0]

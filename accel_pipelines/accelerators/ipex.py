@@ -20,7 +20,7 @@ from accel_pipelines.hf.patching import MethodPatch
 _SLOWER = 'accelerator="auto" is faster, since our matrix products are quicker than IPEX\'s'
 
 
-def ipex_obstacle() -> str | None:
+def _ipex_obstacle() -> str | None:
     """Beside another torch, importing IPEX would end the process."""
     version = installed_version("intel-extension-for-pytorch")
     remedy = f"to get it with its torch 2.8, on x86-64 Linux, run: {install_command('ipex')}"
@@ -32,7 +32,7 @@ def ipex_obstacle() -> str | None:
 
 
 def import_ipex(plan: Plan) -> Any:
-    if obstacle := ipex_obstacle():
+    if obstacle := _ipex_obstacle():
         raise UnsupportedError(obstacle)
     if plan.precision == "int8":
         raise Deferred("int8 runs on our own kernels, and not on IPEX")
@@ -77,7 +77,7 @@ class Ipex(Accelerator):
     reads_stored_models = True
 
     def obstacle(self) -> str | None:
-        return ipex_obstacle()
+        return _ipex_obstacle()
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         import_ipex(plan)

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from accel_pipelines.common.batching import BatchLimits, padded_batches
 from accel_pipelines.hf.kinds import is_stock
 
-Item = Mapping[str, Tensor]
+_Item = Mapping[str, Tensor]
 
 # Other models may convolve or pool over padding, so their batches hold equal lengths.
 BLIND_TO_PADDING = (
@@ -30,7 +30,7 @@ class Padder:
         # Classifiers of these models need equally many end tokens in each row.
         self._end = config.eos_token_id if config.is_encoder_decoder else None
 
-    def batches(self, items: Sequence[Item], limits: BatchLimits) -> list[list[int]]:
+    def batches(self, items: Sequence[_Item], limits: BatchLimits) -> list[list[int]]:
         groups = defaultdict(list)
         for index, item in enumerate(items):
             groups[self._what_must_match(item) or index].append(index)
@@ -40,7 +40,7 @@ class Padder:
             for batch in padded_batches([items[i]["input_ids"].shape[-1] for i in group], limits)
         ]
 
-    def join(self, items: Sequence[Item]) -> dict[str, Tensor]:
+    def join(self, items: Sequence[_Item]) -> dict[str, Tensor]:
         if len(items) == 1:
             return dict(items[0])
         fills = {"input_ids": self._pad}
@@ -49,7 +49,7 @@ class Padder:
             for name in items[0]
         }
 
-    def _what_must_match(self, item: Item) -> object:
+    def _what_must_match(self, item: _Item) -> object:
         """None for an item that runs alone. Without a pad token, classifiers refuse batches."""
         tokens = item["input_ids"]
         if self._pad is None or any(
@@ -61,7 +61,7 @@ class Padder:
         return tuple(item), ends, None if pads else tokens.shape
 
 
-def split(outputs: Mapping[str, Tensor], items: Sequence[Item]) -> list[dict[str, Tensor]]:
+def split(outputs: Mapping[str, Tensor], items: Sequence[_Item]) -> list[dict[str, Tensor]]:
     if len(items) == 1:
         return [dict(outputs)]
     return [

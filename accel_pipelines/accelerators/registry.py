@@ -47,7 +47,7 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     return [*["bettertransformer"] * bool(fused), *["kernels"] * lowered]
 
 
-def why_none_is_automatic(kind: Kind, model: Any, plan: Plan) -> str:
+def why_none_is_automatic(model: Any, plan: Plan) -> str:
     if plan.device.type != "cpu":
         return "on a GPU, torch's own operators are the quickest"
     return f"{type(model).__name__} has no fused layers, so it runs on its own modules"

@@ -167,7 +167,7 @@ class Runner:
         if reasons:
             self._explain(reasons[0], NONE)
         else:
-            self.note_slow_path(why_none_is_automatic(self.kind, model, plan))
+            self.note_slow_path(why_none_is_automatic(model, plan))
         return NONE, None
 
     def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:

@@ -27,6 +27,11 @@ class _Locale(NamedTuple):
     region: str | None
     usual_region: str | None
 
+    @property
+    def subtag(self) -> str:
+        """The member, if it has two letters of its own."""
+        return self.member if len(self.member) == 2 else self.language
+
 
 def _bare(code: str) -> str:
     """Without the marks of tokens such as `__de__`, `>>deu<<` and `<2de>`."""
@@ -61,8 +66,8 @@ def standard_tag(code: str) -> str | None:
     if (locale := _parsed(code)) is None:
         return None
     is_telling = locale.script != locale.usual_script or locale.language == "zh"
-    language = locale.member if len(locale.member) == 2 else locale.language
-    return "-".join(filter(None, [language, locale.script if is_telling else None, locale.region]))
+    script = locale.script if is_telling else None
+    return "-".join(filter(None, [locale.subtag, script, locale.region]))
 
 
 def language_of(code: str) -> str:
@@ -75,8 +80,7 @@ def short_code(code: str) -> str:
     language = language_of(code)
     if len(language) == 2 or (locale := _parsed(language)) is None:
         return language
-    short = locale.member if len(locale.member) == 2 else locale.language
-    short = _LESSER_MEMBERS.get(language, short)
+    short = _LESSER_MEMBERS.get(language, locale.subtag)
     return short if len(short) == 2 else language
 
 

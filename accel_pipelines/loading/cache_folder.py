@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-FOLDER_VARIABLE, LIMIT_VARIABLE = "ACCEL_PIPELINES_CACHE", "ACCEL_PIPELINES_CACHE_GB"
+_FOLDER_VARIABLE, LIMIT_VARIABLE = "ACCEL_PIPELINES_CACHE", "ACCEL_PIPELINES_CACHE_GB"
 HEADER_BYTES = 4096
 _DEFAULT_GIGABYTES = "20"
 _MOST_MEMOS = 1000
@@ -23,7 +23,7 @@ _Value = TypeVar("_Value")
 def root() -> Path:
     from huggingface_hub.constants import HF_ASSETS_CACHE  # It would slow `--help` down.
 
-    named = os.environ.get(FOLDER_VARIABLE)
+    named = os.environ.get(_FOLDER_VARIABLE)
     return Path(os.path.expanduser(named)) if named else Path(HF_ASSETS_CACHE, "accel_pipelines")
 
 

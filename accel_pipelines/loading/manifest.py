@@ -15,7 +15,7 @@ from accel_pipelines.loading.cache_folder import remembered, stamp_of
 
 MANIFEST = "accel_pipelines.json"
 SHORTLIST = "shortlist.json"
-MODULES = ("encoder.pt", "decoder.pt")
+_MODULES = ("encoder.pt", "decoder.pt")
 FORMAT_VERSION = 1
 _TASKS = "|".join([*SEQ2SEQ_TASKS, "translation_.+_to_.+"])
 PRECISIONS = ("float32", "bfloat16", "int8", "float16")
@@ -35,7 +35,7 @@ class Manifest:
         files = {
             file.name: None if file.suffix in (".json", ".txt", ".jinja") else checksum_of(file)
             for file in sorted(folder.iterdir())
-            if file.is_file() and file.name not in MODULES
+            if file.is_file() and file.name not in _MODULES
         }
         record = {"format_version": FORMAT_VERSION, **asdict(self), "files": files}
         del record["has_shortlist"]  # The files say so.
@@ -51,7 +51,7 @@ def read_export(model: object) -> Manifest | None:
     if not isinstance(model, str) or not os.path.isdir(model):
         return None
     folder = Path(model)
-    if not any((folder / name).exists() for name in (MANIFEST, *MODULES)):
+    if not any((folder / name).exists() for name in (MANIFEST, *_MODULES)):
         return None
 
     damaged = partial(damaged_export, folder)

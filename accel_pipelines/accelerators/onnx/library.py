@@ -12,7 +12,7 @@ from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.kinds import is_stock, kind_of
 
-RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
+_RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 SESSION_OPTIONS = ("provider", "providers", "provider_options", "session_options", "use_io_binding")
 # By optimum's name for the task.
 CLASSES = {
@@ -29,7 +29,7 @@ CLASSES = {
 
 def onnx_obstacle() -> str | None:
     remedy = f"to get it with transformers 4.57, run: {install_command('onnxruntime')}"
-    if installed_version("optimum-onnx") is None or installed_version(*RUNTIMES) is None:
+    if installed_version("optimum-onnx") is None or installed_version(*_RUNTIMES) is None:
         return f"optimum-onnx with ONNX Runtime is not installed; {remedy}"
     if not transformers.__version__.startswith("4."):
         return f"optimum-onnx does not work with transformers {transformers.__version__}; {remedy}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from accel_pipelines.xla.library import tensorflow
 
-Arrays = Mapping[str, np.ndarray]
+_Arrays = Mapping[str, np.ndarray]
 _SHORTEST = 32
 
 
@@ -29,7 +29,7 @@ class Compiled:
         self._by_shape: dict[Hashable, Any] = {}
         self.shapes: list[tuple[int, ...]] = []  # of each compilation's first input, on one replica
 
-    def __call__(self, inputs: Arrays, rows: int, *constants: Hashable) -> dict[str, np.ndarray]:
+    def __call__(self, inputs: _Arrays, rows: int, *constants: Hashable) -> dict[str, np.ndarray]:
         """Any number of rows, in batches of `rows` on each replica. The last row fills them up."""
         count, step = len(next(iter(inputs.values()))), rows * self._strategy.num_replicas_in_sync
         results = []

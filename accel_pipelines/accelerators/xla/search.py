@@ -14,10 +14,10 @@ from accel_pipelines.engine.options import SearchOptions
 
 _DEAD = -1e9  # `generate`'s score for a beam that only fills a place
 _CACHE = ("past_key_values", "decoder_attention_mask")
-State = dict[str, Any]
+_State = dict[str, Any]
 
 
-def search(model: Any, options: SearchOptions, room: int, inputs: Mapping[str, Any]) -> State:
+def search(model: Any, options: SearchOptions, room: int, inputs: Mapping[str, Any]) -> _State:
     """Each sentence's `sequences`, `lengths` and `scores`, unless it is still `going` at `room`."""
     sentences, beams = inputs["input_ids"].shape[0], options.num_beams
     encoded = model.get_encoder()(**inputs, return_dict=True, training=False)
@@ -26,7 +26,7 @@ def search(model: Any, options: SearchOptions, room: int, inputs: Mapping[str, A
         "attention_mask": tf.repeat(inputs["attention_mask"], beams, axis=0),
     }
 
-    def step(length: Any, cache: State, state: State) -> tuple[Any, State, State]:
+    def step(length: Any, cache: _State, state: _State) -> tuple[Any, _State, _State]:
         running = tf.reshape(state["running"], [-1, room])
         newest = tf.gather(running, length - 1, axis=1)[:, None]
         arguments = model.prepare_inputs_for_generation(newest, use_cache=True, **source, **cache)
@@ -72,7 +72,9 @@ def _ends(options: SearchOptions, length: Any, tokens: Any) -> Any:
     return is_end | (length + 1 >= options.max_length)
 
 
-def _greedy(options: SearchOptions, length: Any, state: State, running: Any, logits: Any) -> State:
+def _greedy(
+    options: SearchOptions, length: Any, state: _State, running: Any, logits: Any
+) -> _State:
     scores = applied(options, running, length, logits)
     tokens, going = tf.argmax(scores, 1, tf.int32)[:, None], state["going"][:, None]
     sequences = _extended(state["running"], length, tokens)
@@ -91,8 +93,8 @@ def _greedy(options: SearchOptions, length: Any, state: State, running: Any, log
 
 
 def _beam(
-    options: SearchOptions, length: Any, state: State, running: Any, logits: Any
-) -> tuple[State, Any]:
+    options: SearchOptions, length: Any, state: _State, running: Any, logits: Any
+) -> tuple[_State, Any]:
     """The new state, and the row that each row continues."""
     sentences, beams = state["totals"].shape
     scores = applied(options, running, length, tf.nn.log_softmax(logits))

@@ -10,7 +10,7 @@ from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue, S
 from accel_pipelines.kernels.interface import Kernels
 
 TAPS, STRIDE = 3, 2  # of both convolutions, and of the second
-GELU = Activation(Prologue.GELU)
+_GELU = Activation(Prologue.GELU)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class AudioEncoder(nn.Module):
     def __init__(self, bound: BoundAudioEncoder, kernels: Kernels) -> None:
         super().__init__()
         self.first, self.second = map(kernels.linear, bound.convolutions)
-        self.activation, self.stack = kernels.activation(GELU), kernels.stack(bound.stack)
+        self.activation, self.stack = kernels.activation(_GELU), kernels.stack(bound.stack)
         self.positions = nn.Buffer(bound.positions[:].to(kernels.device, torch.float32, copy=True))
         self.taps, self.stride = TAPS, STRIDE
 

@@ -34,7 +34,7 @@ FEED_FORWARD = BlockSpec(
     input_bias=False,
     output_bias=False,
 )
-FULL, SLIDING = "full_attention", "sliding_attention"
+_FULL, _SLIDING = "full_attention", "sliding_attention"
 _FIXED_SCALINGS = ("default", "linear", "llama3", "yarn", "ntk_alpha")
 
 
@@ -71,17 +71,17 @@ def llama_like(
     """`attention` is for each layer's `AttentionSpec`."""
     num_heads, layers = config.num_attention_heads, config.num_hidden_layers
     head_dim = getattr(config, "head_dim", None) or config.hidden_size // num_heads
-    if unknown := set(layer_types) - {FULL, SLIDING}:
+    if unknown := set(layer_types) - {_FULL, _SLIDING}:
         raise UnsupportedError(f"the engine has no layer type {min(unknown)!r}")
     if getattr(config, "use_bidirectional_attention", False) or not getattr(config, "is_causal", 1):
         raise UnsupportedError("the engine has no bidirectional attention in a decoder")
-    if SLIDING in layer_types and not config.sliding_window:
+    if _SLIDING in layer_types and not config.sliding_window:
         raise UnsupportedError("the config has sliding layers, but no sliding_window")
 
     @cache
     def attention_of(layer_type: str) -> AttentionSpec:
         rotary = _rotary(config, layer_type, head_dim, prefix)
-        window = config.sliding_window if layer_type == SLIDING else 0
+        window = config.sliding_window if layer_type == _SLIDING else 0
         return replace(AttentionSpec(head_dim**-0.5, rotary, window=window), **attention)
 
     layer = LayerSpec(
@@ -110,7 +110,7 @@ def without_windows(config: Any) -> list[str]:
     """Such a model has no mask for a window, but its cache would forget what lies before one."""
     if getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", None):
         raise UnsupportedError(f"the engine has no sliding_window for {config.model_type}")
-    return [FULL] * config.num_hidden_layers
+    return [_FULL] * config.num_hidden_layers
 
 
 def llama(config: Any) -> ModelSpec:
@@ -119,5 +119,5 @@ def llama(config: Any) -> ModelSpec:
 
 
 def mistral(config: Any) -> ModelSpec:
-    layer_type = FULL if config.sliding_window is None else SLIDING
+    layer_type = _FULL if config.sliding_window is None else _SLIDING
     return llama_like(config, (ATTENTION, FEED_FORWARD), [layer_type] * config.num_hidden_layers)
