@@ -11,16 +11,17 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM, View
 from accel_pipelines.kernels.cpu.attention.kv_layout import head_stride, pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
-from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper, routine
+from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.simd.four_lanes import (
     add_four,
+    four_dots,
     from_four,
     load_four,
-    reduce_sum4,
     spread_four,
 )
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
+    REGISTER_LANES,
     Vec,
     load,
     multiply_add,
@@ -42,7 +43,7 @@ from accel_pipelines.kernels.descriptions import Heads
 _AHEAD = 8  # Rows that are fetched before their turn.
 _ENTRIES_AT_ONCE = 8
 # Whether the registers hold four rows for all their readers. Otherwise each loads them again.
-_FOUR_FIT = "avx512f" in CPU_FEATURES
+_FOUR_FIT = REGISTER_LANES == LANES
 _QUERY_FLOATS = 4096  # that stay in the first-level cache while the slots pass
 
 
@@ -64,12 +65,6 @@ def is_blocked(batch: BatchArrays, entry: int) -> bool:
     """By the entry alone, since the two kinds of attention differ in their last bits."""
     is_given = len(batch.is_given) > 0 and batch.is_given[entry] > 0
     return is_given and batch.positions[entry] >= BLOCKED_FROM
-
-
-@helper
-def _dot(left: Vec4, right: Vec4) -> Vec:
-    sums = multiply_add(left[1], right[1], left[0] * right[0])
-    return multiply_add(left[3], right[3], multiply_add(left[2], right[2], sums))
 
 
 @helper
@@ -126,7 +121,7 @@ def _score(queries: Array, cache: Array, route: Array, count: int, scores: Array
             for index in range(len(queries)):
                 query = load_vec4(queries, index * width + at)
                 a, b, c, d = held if _FOUR_FIT else _load_four(cache, own, stored)
-                totals = reduce_sum4(_dot(query, a), _dot(query, b), _dot(query, c), _dot(query, d))
+                totals = four_dots(query, a, b, c, d)
                 add_four(
                     scores, (index * heads + head) * stride + place, totals * scales, offset > 0
                 )

@@ -8,7 +8,7 @@ import llvmlite.binding
 from llvmlite import ir
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
-from accel_pipelines.kernels.cpu.simd.vec import call
+from accel_pipelines.kernels.cpu.simd.vec import REGISTER_LANES, call
 
 # Products added in pairs, by the number of 32-bit lanes.
 _BYTES_TO_SHORTS = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
@@ -144,9 +144,7 @@ class Tile:
 
 def _float_vectors() -> tuple[int, int]:
     """(lanes, vectors)"""
-    if "avx512f" in CPU_FEATURES:
-        return 16, 4
-    return (8, 2) if "avx" in CPU_FEATURES else (4, 4)
+    return REGISTER_LANES, 2 if REGISTER_LANES == 8 else 4  # AVX has half as many registers.
 
 
 def _bfloat16_tile() -> Tile:

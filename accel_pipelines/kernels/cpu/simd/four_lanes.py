@@ -1,14 +1,32 @@
 """Vectors of which only the first four lanes count: one for each of four keys or values."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.cpu.simd.vec import FLOATS, INTS, LANES, VEC_TYPE, data_pointer
+from accel_pipelines.kernels.cpu.simd.vec import (
+    FLOATS,
+    INTS,
+    LANES,
+    REGISTER_LANES,
+    VEC_TYPE,
+    call,
+    data_pointer,
+)
 
 _FOUR = ir.VectorType(ir.FloatType(), 4)
+
+
+def _lanes(picked: Iterable[int]) -> Any:
+    lanes = list(picked)
+    return ir.VectorType(INTS.element, len(lanes))(lanes)
+
+
+def _widened(builder: Any, vector: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, _lanes(lane % 4 for lane in range(LANES)))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -30,8 +48,9 @@ def from_four(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> 
 @intrinsic
 def load_four(typing: Any, array: Any, start: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        four = builder.load(_address(context, builder, signature, arguments), align=1)
-        return builder.shuffle_vector(four, four, INTS([lane % 4 for lane in range(LANES)]))
+        return _widened(
+            builder, builder.load(_address(context, builder, signature, arguments), align=1)
+        )
 
     return VEC_TYPE(array, types.intp), lower
 
@@ -53,8 +72,7 @@ def add_four(typing: Any, array: Any, start: Any, vector: Any, is_begun: Any) ->
     """Add them to float32 sums, or set those if they are not yet begun."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = ir.VectorType(INTS.element, 4)([0, 1, 2, 3])
-        four = builder.shuffle_vector(arguments[2], arguments[2], lanes)
+        four = builder.shuffle_vector(arguments[2], arguments[2], _lanes(range(4)))
         address = _address(context, builder, signature, arguments)
         with builder.if_else(arguments[3]) as (begun, first):
             with begun:
@@ -65,19 +83,38 @@ def add_four(typing: Any, array: Any, start: Any, vector: Any, is_begun: Any) ->
     return types.void(array, types.intp, vector, types.boolean), lower
 
 
+def _dot(builder: Any, left: Any, right: Any) -> Any:
+    """Of two Vec4s, as one register of sums."""
+    sums = None
+    for first in range(0, LANES, REGISTER_LANES):
+        lanes = _lanes(range(first, first + REGISTER_LANES))
+        for at in range(4):
+            vectors = (builder.extract_value(each, at) for each in (left, right))
+            factors = [builder.shuffle_vector(each, each, lanes) for each in vectors]
+            if sums is None:
+                sums = builder.fmul(*factors)
+            else:
+                sums = call(
+                    builder, f"llvm.fmuladd.v{REGISTER_LANES}f32", sums.type, [*factors, sums]
+                )
+    return sums
+
+
 @intrinsic
-def reduce_sum4(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Four vectors' totals, for far fewer instructions than one at a time."""
+def four_dots(typing: Any, query: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """A Vec4 with each of four. Their lanes are summed together, which takes far fewer steps."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def add_halves(left: Any, right: Any, half: int) -> Any:
-            low = [lane for lane in range(2 * LANES) if lane % (2 * half) < half]
-            picks = (INTS([lane + offset for lane in low]) for offset in (0, half))
+            low = [lane for lane in range(2 * REGISTER_LANES) if lane % (2 * half) < half]
+            picks = (_lanes(lane + offset for lane in low) for offset in (0, half))
             return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
 
-        a, b, c, d = arguments
-        sums = add_halves(add_halves(a, b, 8), add_halves(c, d, 8), 4)
-        sums = add_halves(sums, sums, 2)
-        return add_halves(sums, sums, 1)
+        a, b, c, d = (_dot(builder, arguments[0], each) for each in arguments[1:])
+        widest, narrower, *others = (half for half in (8, 4, 2, 1) if half < REGISTER_LANES)
+        sums = add_halves(add_halves(a, b, widest), add_halves(c, d, widest), narrower)
+        for half in others:
+            sums = add_halves(sums, sums, half)
+        return _widened(builder, sums)
 
-    return VEC_TYPE(first, second, third, fourth), lower
+    return VEC_TYPE(query, first, second, third, fourth), lower

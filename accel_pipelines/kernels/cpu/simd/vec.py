@@ -15,10 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from accel_pipelines.kernels.cpu.jit import helper
+from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper
 
 ROUNDER = 1.5 * 2**23  # Adding it rounds, as float32 then has no room for a fraction.
 LANES = 16
+REGISTER_LANES = 16 if "avx512f" in CPU_FEATURES else 8 if "avx" in CPU_FEATURES else 4
 Vec = Any
 
 _INT = ir.IntType(32)
