@@ -53,7 +53,7 @@ def test_imports_point_down_the_table():
 
 def test_no_modules_import_each_other():
     graph = {file: set(imported_files(file)) for file in FILES}
-    assert Path("kernels/cpu/simd/vec.py") in graph[Path("kernels/cpu/gemm/microkernel.py")]
+    assert Path("kernels/cpu/gemm/formats.py") in graph[Path("kernels/cpu/gemm/microkernel.py")]
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(FILES)
 
 

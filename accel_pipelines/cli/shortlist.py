@@ -11,7 +11,7 @@ from accel_pipelines.cli.samples import filled_lines
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.registry import open_file
-from accel_pipelines.jobs.publishing import check_writable, free_name_beside
+from accel_pipelines.jobs.publishing import check_folder_of, check_writable, free_name_beside
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.preflight import names_a_decoder
@@ -57,8 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_output(output: Path, source: Path, overwrite: bool) -> None:
-    if not output.resolve().parent.is_dir():
-        raise FileNotFoundError(f"The output's folder, {output.parent}, does not exist.")
+    check_folder_of(output)
     if not output.exists():
         check_writable(output)
     elif output.samefile(source):

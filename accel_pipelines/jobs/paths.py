@@ -15,7 +15,7 @@ from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_corpus
 from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
-from accel_pipelines.jobs.publishing import check_writable
+from accel_pipelines.jobs.publishing import check_folder_of, check_writable
 
 STANDARD = "-"
 WORK_SUFFIX = ".partial"
@@ -188,8 +188,8 @@ def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
     read, written = (None if each == STANDARD else Path(each) for each in (source, target))
     if read is not None and not read.exists():
         raise FileNotFoundError(f"The input {read} does not exist.")
-    if written is not None and not (written.resolve().parent.is_dir() or LANGUAGE_FIELD in target):
-        raise FileNotFoundError(f"The output's folder, {written.parent}, does not exist.")
+    if written is not None and LANGUAGE_FIELD not in target:
+        check_folder_of(written)
     if target.endswith(("/", os.sep)) and not (read is not None and read.is_dir()):
         raise ValueError(f"The input is one file, so the output must be one, and not {target}.")
     return read, written

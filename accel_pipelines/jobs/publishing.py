@@ -10,6 +10,11 @@ from pathlib import Path
 from uuid import uuid4
 
 
+def check_folder_of(output: Path) -> None:
+    if not output.resolve().parent.is_dir():
+        raise FileNotFoundError(f"The output's folder, {output.parent}, does not exist.")
+
+
 def check_writable(*files: Path) -> None:
     """By trying, since permissions say nothing of read-only disks or of Windows' locks."""
     tried = set()

@@ -329,3 +329,12 @@ def test_a_models_own_translation_is_likelier_than_another_texts(family, folder_
         found.append([signs.probability for signs in model.assess(pairs)])
     assert found[0] == pytest.approx(found[1], abs=1e-4)
     assert sum(found[0][:6]) > sum(found[0][6:])
+
+
+def test_a_refusal_names_the_missing_folder_or_the_memory_itself(tmp_path):
+    (table := tmp_path / "a.csv").write_text("en,de\nfar,weit\n", encoding="utf-8")
+    with pytest.raises(FileNotFoundError, match="nowhere, does not exist"):
+        import_memory(tmp_path / "nowhere" / "m.db", table)
+    import_memory(memory := tmp_path / "memory.csv", table)
+    with pytest.raises(FileExistsError, match="the memory itself"):
+        export_memory(memory, memory, overwrite=True)

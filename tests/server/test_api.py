@@ -232,6 +232,7 @@ def test_the_description_is_valid_and_true(cipher, serve):
 
     client = serve()
     validate(description := client.ok("/openapi.json"))
+    assert client.ok("/spec") == description
     answers = {
         "/translate": client.translate(["We go.", FRENCH], source="auto"),
         "/detect": client.ok("/detect", {"q": "We go."}),

@@ -55,8 +55,8 @@ class Memory:
     def __init__(self, file: str | os.PathLike[str], creates: bool = True) -> None:
         self.file = Path(file)
         if not (self.file.is_file() or (creates and self.file.resolve().parent.is_dir())):
-            missing = "memory's folder" if creates else "memory"
-            raise FileNotFoundError(f"The {missing}, {self.file}, does not exist.")
+            missing = f"memory's folder, {self.file.parent}" if creates else f"memory, {self.file}"
+            raise FileNotFoundError(f"The {missing}, does not exist.")
         with self._as_our_errors():
             self._database = sqlite3.connect(
                 self.file, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False

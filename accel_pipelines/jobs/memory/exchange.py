@@ -14,7 +14,7 @@ from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, writ
 from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
 from accel_pipelines.jobs.memory.written import model_units
 from accel_pipelines.jobs.options import File
-from accel_pipelines.jobs.publishing import check_writable, move, new_name_in
+from accel_pipelines.jobs.publishing import check_folder_of, check_writable, move, new_name_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
 
 _TMX = ".tmx"
@@ -94,10 +94,11 @@ def export_memory(
     file, counts = Path(file), Counter({"by_people": 0, "by_model": 0})
     if suffix_of(file) not in (_TMX, *SUFFIXES) or is_workbook(file) or is_gzipped(file):
         raise ValueError(f"{file} must end in .tmx, .csv or .tsv.")
-    if file.exists() and (not overwrite or file.resolve() == Path(memory).resolve()):
+    if file.resolve() == Path(memory).resolve():
+        raise FileExistsError(f"{file} is the memory itself. Export it under another name.")
+    if file.exists() and not overwrite:
         raise FileExistsError(f"{file} exists. Pass --overwrite to replace it.")
-    if not file.resolve().parent.is_dir():
-        raise FileNotFoundError(f"The output's folder, {file.parent}, does not exist.")
+    check_folder_of(file)
     check_writable(file)
 
     def chosen(units: Iterable[Unit]) -> Iterator[Unit]:
