@@ -12,22 +12,19 @@ from numba import types
 from numba.extending import intrinsic
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper
-from accel_pipelines.kernels.cpu.simd.vec import call, data_pointer
+from accel_pipelines.kernels.cpu.simd.vec import call, element_pointer
 from accel_pipelines.parallel.team import CALL, CHUNKS, DONE, FAILED, TAKEN, ThreadContext
 
 _SPINS_BEFORE_YIELD = 200
 _WAITS_FOR_NEXT_CALL = 8000  # a few milliseconds
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = data_pointer(context, builder, signature.args[0], arguments[0])
-    return builder.gep(data, [arguments[1]])
-
-
 @intrinsic
 def _read(typing: Any, sync: Any, place: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, arguments), "acquire", 8)
+        return builder.load_atomic(
+            element_pointer(context, builder, signature, arguments), "acquire", 8
+        )
 
     return types.int64(sync, types.intp), lower
 
@@ -37,7 +34,7 @@ def _count_up(typing: Any, sync: Any, place: Any, expected: Any) -> Any:
     """Add one, unless the value is no longer the expected one. Returns whether it did."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, old = _address(context, builder, signature, arguments), arguments[2]
+        address, old = element_pointer(context, builder, signature, arguments), arguments[2]
         outcome = builder.cmpxchg(address, old, builder.add(old, old.type(1)), "seq_cst")
         return builder.extract_value(outcome, 1)
 
@@ -106,3 +103,10 @@ def next_work(thread: ThreadContext, phases: int) -> tuple[int, int]:
 def chunk_range(count: int, chunk: int, chunks: int) -> tuple[int, int]:
     """The range of `count` items that falls to one chunk."""
     return count * chunk // chunks, count * (chunk + 1) // chunks
+
+
+@helper
+def next_range(thread: ThreadContext, count: int, is_first: bool) -> tuple[int, int]:
+    """For work in one phase: this thread's next range of the items, or (-1, -1) at the end."""
+    phase, chunk = take_work(thread, 1) if is_first else next_work(thread, 1)
+    return chunk_range(count, chunk, thread.sync[CHUNKS]) if phase >= 0 else (-1, -1)

@@ -29,9 +29,9 @@ from accel_pipelines.kernels.cpu.simd.vec4 import (
     vec4_scale,
     vec4_stride,
 )
-from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.kernels.cpu.sync import next_range
 from accel_pipelines.kernels.descriptions import Heads
-from accel_pipelines.parallel.team import CHUNKS, ThreadContext
+from accel_pipelines.parallel.team import ThreadContext
 
 
 @routine
@@ -100,11 +100,10 @@ def attend_in_long_prompts(
 ) -> None:
     """`phases` has the one of paged attention. A team shares the heads."""
     word = np.empty(0, attention_type(cache))
-    index, chunk = take_work(thread, 1)
-    while index >= 0:
-        some_heads = chunk_range(heads.num_heads, chunk, thread.sync[CHUNKS])
+    some_heads = next_range(thread, heads.num_heads, True)
+    while some_heads[0] >= 0:
         _attend_to_slots(queries, cache, batch, heads, some_heads, phases[0], bias, word, out)
-        index, chunk = next_work(thread, 1)
+        some_heads = next_range(thread, heads.num_heads, False)
 
 
 @routine
@@ -131,11 +130,10 @@ def attend_in_long_sentences(
 ) -> None:
     """`cache` only tells the precision."""
     word = np.empty(0, attention_type(cache))
-    index, chunk = take_work(thread, 1)
-    while index >= 0:
-        some_heads = chunk_range(heads.num_heads, chunk, thread.sync[CHUNKS])
+    some_heads = next_range(thread, heads.num_heads, True)
+    while some_heads[0] >= 0:
         for sentence in range(len(starts) - 1):
             rows = slice(starts[sentence], starts[sentence + 1])
             if rows.stop - rows.start >= BLOCKED_FROM:
                 _attend_in_sentence(qkv[rows], heads, some_heads, bias, word, out[rows])
-        index, chunk = next_work(thread, 1)
+        some_heads = next_range(thread, heads.num_heads, False)

@@ -21,8 +21,8 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
     store,
 )
-from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
-from accel_pipelines.parallel.team import CHUNKS, ThreadContext
+from accel_pipelines.kernels.cpu.sync import next_range
+from accel_pipelines.parallel.team import ThreadContext
 
 BLOCK = 8 * LANES
 _ZERO: Any = np.float32(0.0)
@@ -88,23 +88,16 @@ def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
     return peak, np.log(reduce_sum(sums + rest))
 
 
-@helper
-def _next_rows(thread: ThreadContext, count: int, is_first: bool) -> tuple[int, int]:
-    """This thread's next range of the rows, or one that starts below zero at the end."""
-    phase, chunk = take_work(thread, 1) if is_first else next_work(thread, 1)
-    return chunk_range(count, chunk, thread.sync[CHUNKS]) if phase >= 0 else (-1, -1)
-
-
 @kernel
 def top_k(scores: Array, values: Array, indices: Array, thread: ThreadContext) -> None:
     """Each row's best values and their indices, best first. The lower index wins a tie."""
     maxima = np.empty((scores.shape[1] + BLOCK - 1) // BLOCK, np.float32)
-    first, stop = _next_rows(thread, len(scores), True)
+    first, stop = next_range(thread, len(scores), True)
     while first >= 0:
         for row in range(first, stop):
             block_maxima(scores[row], maxima)
             _top_of_row(scores[row], maxima, values[row], indices[row])
-        first, stop = _next_rows(thread, len(scores), False)
+        first, stop = next_range(thread, len(scores), False)
 
 
 @helper
@@ -132,7 +125,7 @@ def top_log_probabilities(
     """
     width = logits.shape[1]
     maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
-    first, stop = _next_rows(thread, len(logits), True)
+    first, stop = next_range(thread, len(logits), True)
     while first >= 0:
         for index in range(first, stop):
             row = logits[index]
@@ -144,7 +137,7 @@ def top_log_probabilities(
             _top_of_row(row, maxima, values[index], indices[index])
             for place in range(values.shape[1]):
                 values[index, place] = values[index, place] - peak - log_total
-        first, stop = _next_rows(thread, len(logits), False)
+        first, stop = next_range(thread, len(logits), False)
 
 
 @kernel
@@ -197,7 +190,7 @@ def rescore(
     (rows, tokens), width = logits.shape, hidden.shape[1]
     maxima = np.empty((tokens + BLOCK - 1) // BLOCK, np.float32)
     values, best = np.empty(min(count, tokens), np.float32), np.zeros(min(count, tokens), np.int64)
-    first, stop = _next_rows(thread, rows, True)
+    first, stop = next_range(thread, rows, True)
     while first >= 0:
         for row in range(first, stop):
             block_maxima(logits[row], maxima)
@@ -207,7 +200,7 @@ def rescore(
                     prefetch(table, token * table.shape[1] + at)
             for token in best:
                 logits[row, token] = _dot(hidden[row], table[token], width) + bias[token]
-        first, stop = _next_rows(thread, rows, False)
+        first, stop = next_range(thread, rows, False)
 
 
 @kernel

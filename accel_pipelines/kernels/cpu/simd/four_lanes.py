@@ -14,7 +14,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     REGISTER_LANES,
     VEC_TYPE,
     call,
-    data_pointer,
+    element_pointer,
 )
 
 _FOUR = ir.VectorType(ir.FloatType(), 4)
@@ -30,8 +30,9 @@ def _widened(builder: Any, vector: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = data_pointer(context, builder, signature.args[0], arguments[0])
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _FOUR.as_pointer())
+    return builder.bitcast(
+        element_pointer(context, builder, signature, arguments), _FOUR.as_pointer()
+    )
 
 
 @intrinsic

@@ -63,6 +63,13 @@ def data_pointer(context: Any, builder: Any, array_type: Any, array: Any) -> Any
     return context.make_array(array_type)(context, builder, array).data
 
 
+def element_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """For an intrinsic that begins with an array and an index."""
+    return builder.gep(
+        data_pointer(context, builder, signature.args[0], arguments[0]), [arguments[1]]
+    )
+
+
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Lower through `emit(builder, *vectors)`, with scalar arguments spread over the lanes."""
 
@@ -269,7 +276,7 @@ def store_pairs(typing: Any, words: Any, start: Any, low: Any, high: Any) -> Any
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         low, high = (builder.bitcast(builder.fadd(v, FLOATS(ROUNDER)), INTS) for v in arguments[2:])
         pairs = builder.or_(builder.and_(low, INTS(0xFFFF)), builder.shl(high, INTS(16)))
-        address = builder.gep(data_pointer(context, builder, words, arguments[0]), [arguments[1]])
+        address = element_pointer(context, builder, signature, arguments)
         builder.store(pairs, builder.bitcast(address, INTS.as_pointer()), align=1)
 
     return types.void(words, types.intp, low, high), lower
@@ -278,8 +285,7 @@ def store_pairs(typing: Any, words: Any, start: Any, low: Any, high: Any) -> Any
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = data_pointer(context, builder, array, arguments[0])
-        emit_prefetch(builder, builder.gep(data, [arguments[1]]))
+        emit_prefetch(builder, element_pointer(context, builder, signature, arguments))
 
     return types.void(array, types.intp), lower
 

@@ -22,7 +22,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     VEC_TYPE,
     Vec,
     broadcast,
-    data_pointer,
+    element_pointer,
     emit_prefetch,
     fold,
     load,
@@ -39,7 +39,7 @@ _VEC4_TYPE = types.UniTuple(VEC_TYPE, 4)
 def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     """Of each 64 bytes in the vec4 at array[start]."""
     array = signature.args[0]
-    start = builder.gep(data_pointer(context, builder, array, arguments[0]), [arguments[1]])
+    start = element_pointer(context, builder, signature, arguments)
     first = builder.bitcast(start, INTS.as_pointer())
     return [builder.gep(first, [ir.IntType(32)(n)]) for n in range(array.dtype.bitwidth // 8)]
 
