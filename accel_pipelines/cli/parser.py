@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,6 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-@cache
 def _about_precision() -> str:
     return f"{'int8' if has_fast_int8() else 'float32'} is the fastest on this CPU"
 

@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import lru_cache, partial
 from typing import Any
@@ -26,6 +29,8 @@ from accel_pipelines.loading.recordings import import_av
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
 
+_ADVICE = "Passing `generation_config` together", "Ignoring clean_up_tokenization_spaces"
+
 
 def run(arguments: argparse.Namespace) -> int:
     import_av()
@@ -36,10 +41,25 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.progress,
     )  # fmt: skip
     translator = lru_cache(1)(partial(_translator, arguments)) if arguments.translator else None
-    report = job.run(partial(_recognizer, arguments), translator)
+    with _without_transformers_advice():
+        report = job.run(partial(_recognizer, arguments), translator)
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
     return BAD_ROW if report.problems else 0
+
+
+@contextmanager
+def _without_transformers_advice() -> Iterator[None]:
+    """It is about how Whisper's own `generate` and tokenizer are called, which no flag changes."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith(_ADVICE)
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("transformers").handlers:
+            handler.addFilter(is_news)
+            stack.callback(handler.removeFilter, is_news)
+        yield
 
 
 def _check_translation(model: str | None, source: str | None, target: str | None) -> None:

@@ -226,7 +226,7 @@ class DecodeState:
             if model.host_encoder is None:
                 source = model.encoder(device_batch(batch, self._device))
             else:
-                source = torch.from_numpy(model.host_encoder(batch, self.cache.tensor, None))
+                source = torch.from_numpy(model.host_encoder(batch))
             self._write_source(own_slots, source)
         return prompts
 

@@ -24,10 +24,11 @@ class Overlapping:
         self._models, self._pace, self._stop = models, Pace(), StopSignal(stop_signal())
         self._running: dict[threading.Thread, list[str]] = {}
         self._ended: SimpleQueue[tuple[threading.Thread, _Outcome]] = SimpleQueue()
+        self._errors: dict[threading.Thread, BaseException] = {}
         self._postponed: list[str] = []
 
     def run(self, take: Take) -> Done | None:
-        while not self._postponed and len(self._running) < _BATCHES_AT_ONCE:
+        while not (self._postponed or self._errors) and len(self._running) < _BATCHES_AT_ONCE:
             if not (batch := take(self._pace.characters)):
                 break
             if self._may_use_a_thread():
@@ -62,13 +63,15 @@ class Overlapping:
         thread.start()
 
     def _next_done(self) -> Done:
-        while True:
+        """An error waits for the batches before its own, so that their work is kept."""
+        while (error := self._errors.get(next(iter(self._running)))) is None:
             check_stop()
             with suppress(Empty):
                 thread, outcome = self._ended.get(timeout=_CHECK_EVERY)
                 if not isinstance(outcome, BaseException):
                     return self._done(self._running.pop(thread), outcome)
-                raise outcome
+                self._errors[thread] = outcome
+        raise error
 
     def _done(self, batch: list[str], outcome: tuple[list[Output], float]) -> Done:
         self._pace.note(batch, outcome[1])

@@ -66,9 +66,10 @@ class Report:
     def __str__(self) -> str:
         where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
-        lines = [f"Wrote {self.rows:,} rows to {where} in {self.seconds:,.1f} s{earlier}."]
+        rows, verb = ("1 row", "is") if self.rows == 1 else (f"{self.rows:,} rows", "are")
+        lines = [f"Wrote {rows} to {where} in {self.seconds:,.1f} s{earlier}."]
         if self.up_to_date == self.outputs:
-            lines = [f"Nothing to do: the {self.rows:,} rows of {where} are up to date."]
+            lines = [f"Nothing to do: the {rows} of {where} {verb} up to date."]
         elif self.up_to_date:
             lines.append(f"Up to date, and left alone: {some_of(self.up_to_date)}.")
         if self.edits:

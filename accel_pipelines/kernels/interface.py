@@ -21,7 +21,9 @@ from accel_pipelines.kernels.output import OutputLayer
 
 
 class HostTransformer(Protocol):
-    def __call__(self, batch: HostBatch, cache: Tensor, cross_queries: Tensor | None) -> Array:
+    def __call__(
+        self, batch: HostBatch, cache: Tensor | None = None, cross_queries: Tensor | None = None
+    ) -> Array:
         """The last module's result. A linear layer's holds until the thread's next logits."""
 
 

@@ -1,6 +1,7 @@
 """transformers' speech recognition pipeline for Whisper, with a call's audio in one search."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -53,10 +54,11 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
         return _Stock._sanitize_parameters(self._without_weights(), *args, **keywords)
 
     def preprocess(self, inputs: Any, *args: Any, **keywords: Any) -> Iterator[Any]:
-        """With the extra, files need no ffmpeg program."""
+        """With the extra, files need no ffmpeg program. With neither, the error names the extra."""
         inputs = os.fspath(inputs) if isinstance(inputs, os.PathLike) else inputs
         is_address = isinstance(inputs, str) and inputs.startswith(("http://", "https://"))
-        if isinstance(inputs, str | bytes) and not is_address and installed_version("av"):
+        is_file = isinstance(inputs, str | bytes) and not is_address
+        if is_file and (installed_version("av") or not shutil.which("ffmpeg")):
             inputs = samples_of(inputs, self.feature_extractor.sampling_rate)
         return _Stock.preprocess(self._without_weights(), inputs, *args, **keywords)
 

@@ -75,7 +75,7 @@ def test_translate_under_cp1252(under_cp1252, t5_small, answer_with, monkeypatch
     answer_with(lambda _: "")
     Path("a.txt").write_text("So far, so good 🙂 at the café", encoding="utf-8")
     command = ["translate", "a.txt", "--model", T5, "--from=en", "--to=de", "--quiet", "-o"]
-    assert "Wrote 1 rows to \\u8a33.txt" in under_cp1252(*command, "訳.txt")[0]
+    assert "Wrote 1 row to \\u8a33.txt" in under_cp1252(*command, "訳.txt")[0]
     flag = json.loads(under_cp1252(*command, "-")[1].splitlines()[0])
     assert "🙂 at the café" in flag["source"]
 

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import webvtt
 
+from accel_pipelines import pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
@@ -221,3 +224,23 @@ def test_a_segment_that_fills_its_window_is_flagged(transcribe, monkeypatch):
     monkeypatch.setattr("accel_pipelines.jobs.speech.recognizer._MOST_TOKENS", 5)
     Path("a.wav").write_bytes(encoded(spoken(SENTENCES[1])))
     assert json.loads(transcribe("a.wav -o a.txt --json").out)["flags"] == {"length_limit": 1}
+
+
+def test_it_passes_on_no_advice_from_transformers(tmp_path):
+    (file := tmp_path / "a.wav").write_bytes(encoded(spoken(SENTENCES[0]), "wav"))
+    command = ["transcribe", file, "-o", "-", "--model", WHISPER, "--precision", "int8"]
+    done = subprocess.run(
+        [sys.executable, "-m", "accel_pipelines", *command], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and done.stdout and "[transformers]" not in done.stderr
+
+
+def test_without_a_way_to_read_audio_the_pipeline_names_the_extra(monkeypatch):
+    pipe = pipeline("automatic-speech-recognition", WHISPER, precision="int8")
+    monkeypatch.setitem(sys.modules, "av", None)
+    monkeypatch.setattr(
+        "accel_pipelines.pipelines.speech_recognition.installed_version", lambda _: None
+    )
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(ValueError, match=r"\[speech\]"):
+        pipe(b"RIFF")

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import CancelledError
+from queue import SimpleQueue
 
 import pytest
 from transformers import LogitsProcessorList
@@ -65,6 +66,24 @@ def test_the_other_batch_is_stopped(ending, t5_small, answer_with):
         next(results)
         results.close()
     assert [thread.is_alive() for thread in stopped] == [False]
+
+
+def test_the_work_before_a_failing_batch_is_kept(t5_small, answer_with):
+    failed = SimpleQueue()
+
+    def answer(text):
+        if text == TEXTS[0]:
+            failed.get(timeout=30).join()
+        elif text == TEXTS[8]:
+            failed.put(threading.current_thread())
+            raise ZeroDivisionError
+        return enciphered(text)
+
+    answer_with(answer)
+    results = translate_texts(t5_small, TEXTS)
+    assert next(results) == enciphered(TEXTS[0])
+    with pytest.raises(ZeroDivisionError):
+        list(results)
 
 
 def test_a_callers_processor_meets_one_batch_at_a_time(t5_small, answer_with):

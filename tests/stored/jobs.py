@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from accel_pipelines import translate_file
+from accel_pipelines.jobs import overlapping
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 STORED = Path(__file__).parent / "e647cbe"
@@ -37,7 +38,11 @@ class HalfDone:
             self.asked += sentences
             return translate(model, sentences)
 
-        with patch.object(SentenceModel, "translate", noting):
+        at_once = 1 if batches else overlapping._BATCHES_AT_ONCE  # so that they come in order
+        with (
+            patch.object(SentenceModel, "translate", noting),
+            patch.object(overlapping, "_BATCHES_AT_ONCE", at_once),
+        ):
             return translate_file(
                 pipe or self._pipe, self.source, target or self.target, **self.options | options
             )

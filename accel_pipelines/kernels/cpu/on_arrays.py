@@ -42,14 +42,17 @@ class ArrayTransformer:
             embedding.first, embedding.unpositioned_token,
         )  # fmt: skip
         self._width = embedding.by_position.shape[1]
-        self._first = _Norm(first)
+        self._first, self._no_cache = _Norm(first), stack.no_cache.numpy()
         self._last = ArrayLinear(last) if isinstance(last, FusedLinear) else _Norm(last)
         self._stack = launcher_of(
             stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
         )
 
-    def __call__(self, batch: HostBatch, cache: Tensor, cross_queries: Tensor | None) -> Array:
-        x, kv = np.empty((len(batch.tokens), self._width), np.float32), cache.numpy()
+    def __call__(
+        self, batch: HostBatch, cache: Tensor | None = None, cross_queries: Tensor | None = None
+    ) -> Array:
+        x = np.empty((len(batch.tokens), self._width), np.float32)
+        kv = self._no_cache if cache is None else cache.numpy()
         rowwise.embed(batch.tokens, batch.positions, *self._embedding, x)
         arrays = BatchArrays(
             batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
