@@ -173,3 +173,29 @@ def test_ranges_of_tokens():
         assert torch.equal(*(logits.tensor() for logits in both))
         assert np.array_equal(*(logits.maximum(at) for logits in both))
         np.testing.assert_allclose(*(each.log_sum_exp(at) for each in both), 1e-5, 1e-5)
+
+
+def test_rescoring_gives_the_same_bits_with_search_as_before_it(any_work_is_shared):
+    for choose in cases(30):
+        tokens = choose.choice([5, 129, 3000])
+        output = CpuKernels("int8").output_layer(Linear(torch.randn(tokens, 64) * 3))
+        x, k, renormalize = torch.randn(4, 64), choose.randint(1, 20), choose.random() < 0.5
+        rescored = output(x).tensor().numpy().copy()
+        banned = np.arange(4) * tokens + rescored.argmax(axis=1)
+        with team(partial(choose.randint, 1, 4), threading.Event()):
+            assert np.array_equal(output(x).top_k(k), CpuLogits(rescored).top_k(k))
+            found, expected = (
+                logits.top_log_probabilities(k, banned, renormalize)
+                for logits in (output(x), CpuLogits(rescored))
+            )
+        assert np.array_equal(found, expected)
+
+
+def test_many_unlikely_tokens_count_in_the_softmax():
+    for gap in range(8, 40, 2):
+        scores = torch.full([1, 250_000], -float(gap))
+        scores[0, 7] = 0.0
+        expected = scores.double().logsumexp(1)
+        found = CpuLogits(scores.numpy()).log_sum_exp()
+        # The lane that holds the best token rounds its sixteenth of the others away.
+        np.testing.assert_allclose(found, expected, rtol=0.07, atol=2e-7)

@@ -21,7 +21,11 @@ from accel_pipelines.kernels.cpu.layers import (
     FusedPrologue,
 )
 from accel_pipelines.kernels.cpu.on_arrays import ArrayLinear, ArrayTransformer
-from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of, rescoring
+from accel_pipelines.kernels.cpu.output_layer import (
+    CpuOutputLayer,
+    Int8OutputLayer,
+    pruned_argmax_of,
+)
 from accel_pipelines.kernels.cpu.simd.vec4 import SCALED_VEC4, VEC4
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import lease
@@ -89,8 +93,7 @@ class CpuKernels:
     def output_layer(self, linear: Linear) -> OutputLayer:
         layer = FusedLinear(linear, self._format, self._store)
         if self._format is INT8:
-            table = self.table(linear.weight)
-            return CpuOutputLayer(rescoring(layer, table), table)
+            return Int8OutputLayer(layer, self.table(linear.weight))
         return CpuOutputLayer(ArrayLinear(layer), layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:

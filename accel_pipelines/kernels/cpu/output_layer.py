@@ -10,11 +10,10 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16_WEIGHTS, FLOAT32, INT8
 from accel_pipelines.kernels.cpu.layers import FusedLinear
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
-from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits, work_on_rows
-from accel_pipelines.kernels.cpu.logits.top_k import rescore
+from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
+from accel_pipelines.kernels.cpu.logits.top_k import Rescoring
 from accel_pipelines.kernels.cpu.on_arrays import ArrayLinear
 from accel_pipelines.kernels.output import Logits, not_finite
-from accel_pipelines.parallel.team import run_in_team
 
 # Most of int8's error is in the output layer, so its best candidates are computed again.
 _RESCORED_CANDIDATES = 16
@@ -42,6 +41,21 @@ class CpuOutputLayer:
         return CpuLogits(_checked(self._project(rows)))
 
 
+class Int8OutputLayer:
+    """Implements `OutputLayer`."""
+
+    def __init__(self, layer: FusedLinear, table: Tensor) -> None:
+        self._project, self.table = ArrayLinear(layer), table
+        self._rows, self._bias = torch.flatten(table, 1).numpy(), layer.epilogue[0].numpy()
+
+    def prepare_argmax(self) -> None:
+        pass
+
+    def __call__(self, hidden: Tensor, argmax_only: bool = False) -> Logits:
+        rescoring = Rescoring(hidden.numpy(), self._rows, self._bias, _RESCORED_CANDIDATES)
+        return CpuLogits(_checked(self._project(rescoring.hidden)), rescoring)
+
+
 def _checked(scores: Array) -> Array:
     if not np.isfinite(scores[:, 0]).all():  # In float32 an overflow reaches every score.
         raise not_finite()
@@ -54,15 +68,3 @@ def pruned_argmax_of(layer: FusedLinear) -> PrunedArgmax | None:
     if not (layer.weights.dtype == FLOAT32.storage or is_unpadded) or INT8.tile.emulated:
         return None
     return PrunedArgmax(layer.weights, layer.epilogue[0, : layer.outputs])
-
-
-def rescoring(layer: FusedLinear, table: Tensor) -> Callable[[Array], Array]:
-    rows, bias = torch.flatten(table, 1).numpy(), layer.epilogue[0].numpy()
-    product = ArrayLinear(layer)
-
-    def project(hidden: Array) -> Array:
-        logits = product(hidden)
-        run_in_team(rescore, work_on_rows(logits), logits, hidden, rows, bias, _RESCORED_CANDIDATES)
-        return logits
-
-    return project

@@ -11,6 +11,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.parallel.workers import thread_buffers
 
 CACHE_LINE = 64
+_MOST_SPARE = 2**26  # bytes
 NUMPY_TYPES = {
     torch.float32: np.float32, torch.int16: np.int16, torch.uint16: np.uint16, torch.int8: np.int8,
     torch.int32: np.int32,
@@ -25,7 +26,7 @@ def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
 
 def reuse_array(purpose: str, count: int) -> Array:
     """float32 values that are this thread's until it asks for the same purpose again, or idles."""
-    return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count))
+    return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count, may_grow=True))
 
 
 def lease(dtype: torch.dtype, planes: int, rows: int, width: int) -> Tensor:
@@ -40,10 +41,11 @@ def lease(dtype: torch.dtype, planes: int, rows: int, width: int) -> Tensor:
     return torch.from_numpy(array)
 
 
-def _kept_block(purpose: str, size: int) -> Array:
+def _kept_block(purpose: str, size: int, may_grow: bool = False) -> Array:
     blocks = vars(thread_buffers)
     if purpose not in blocks or len(blocks[purpose]) < size:
-        blocks[purpose] = _block(size)
+        # Spare room costs nothing until it is touched, and a new block would be touched anew.
+        blocks[purpose] = _block(size + (min(4 * size, _MOST_SPARE) if may_grow else 0))
     return blocks[purpose]
 
 

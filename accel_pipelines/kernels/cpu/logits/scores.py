@@ -12,21 +12,25 @@ from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.output import Logits, Truncation, nothing_to_sample
 from accel_pipelines.parallel.team import run_in_team
 
-
-def work_on_rows(scores: Array) -> int:
-    """For `run_in_team`. One thread takes a row alone."""
-    return scores[1:].nbytes
+_NOTHING = np.empty((0, 0), np.float32)
+_NO_RESCORING = top_k.Rescoring(_NOTHING, np.empty((0, 0), np.int16), _NOTHING.ravel(), 0)
 
 
 class CpuLogits:
-    """Implements `Logits`."""
+    """Implements `Logits`. Rescoring waits for the first use, to share its reading of the rows."""
 
-    def __init__(self, scores: Array) -> None:
-        self._scores = scores
+    def __init__(self, scores: Array, rescoring: top_k.Rescoring = _NO_RESCORING) -> None:
+        self._stored, self._rescoring = scores, rescoring
+
+    @property
+    def _scores(self) -> Array:
+        if self._rescoring.count:
+            self.top_k(1)
+        return self._stored
 
     @property
     def width(self) -> int:
-        return int(self._scores.shape[1])
+        return int(self._stored.shape[1])
 
     def tensor(self) -> Tensor:
         return torch.from_numpy(self._scores)
@@ -68,13 +72,14 @@ class CpuLogits:
     def top_log_probabilities(
         self, k: int, banned: Array, renormalize: bool
     ) -> tuple[Array, Array]:
-        first_bans = banned.searchsorted(np.arange(0, self._scores.size + 1, self.width))
+        first_bans = banned.searchsorted(np.arange(0, self._stored.size + 1, self.width))
         return self._best(top_k.top_log_probabilities, k, banned, first_bans, renormalize)
 
     def _best(self, kernel: Callable[..., None], k: int, *arguments: object) -> tuple[Array, Array]:
-        shape = len(self._scores), min(k, self.width)
+        scores, rescoring, self._rescoring = self._stored, self._rescoring, _NO_RESCORING
+        shape, work = (len(scores), min(k, self.width)), scores[1:].nbytes  # A row is not shared.
         values, tokens = np.empty(shape, np.float32), np.zeros(shape, np.int64)
-        run_in_team(kernel, work_on_rows(self._scores), self._scores, *arguments, values, tokens)
+        run_in_team(kernel, work, scores, rescoring, *arguments, values, tokens)
         return values, tokens
 
     def soft_cap(self, cap: float) -> None:

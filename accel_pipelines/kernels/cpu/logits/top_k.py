@@ -1,17 +1,19 @@
 """Top-k and log-softmax over a vocabulary's scores, [rows, vocabulary]."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.jit import helper, kernel
+from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import copy_row, row_maximum
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
     exp,
     keep_first,
+    lanes_not_below,
     load,
+    lowest_lane,
     maximum,
     multiply_add,
     prefetch,
@@ -26,6 +28,16 @@ from accel_pipelines.parallel.team import ThreadContext
 
 BLOCK = 8 * LANES
 _ZERO: Any = np.float32(0.0)
+_NEGLIGIBLE = 17.0  # The exponential of minus this is below float32's precision.
+
+
+class Rescoring(NamedTuple):
+    """Each row's `count` best logits are still to become products of the unquantised `hidden`."""
+
+    hidden: Array
+    table: Array  # bfloat16's bits
+    bias: Array
+    count: int
 
 
 @helper
@@ -43,6 +55,12 @@ def block_maxima(row: Array, maxima: Array) -> None:
 
 
 @helper
+def _set_score(row: Array, maxima: Array, token: int, score: float) -> None:
+    row[token], block = score, token // BLOCK
+    block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
+
+
+@helper
 def _offer(values: Array, indices: Array, filled: int, value: float, index: int) -> int:
     """Insert into a descending list, behind its equals. Returns the list's new length."""
     place = min(filled, len(values) - 1)
@@ -55,62 +73,86 @@ def _offer(values: Array, indices: Array, filled: int, value: float, index: int)
     return min(filled + 1, len(values))
 
 
-@helper
+@routine
 def _top_of_row(row: Array, maxima: Array, values: Array, indices: Array) -> None:
     # The k-th best of the blocks' maxima is a floor for the k best values.
     filled = 0
     for block in range(len(maxima)):
         filled = _offer(values, indices, filled, maxima[block], block)
-    floor = values[-1] if filled == len(values) else -np.inf
+    floor = values[-1] if filled == len(values) else np.float32(-np.inf)
     filled = 0
     for block in range(len(maxima)):
-        if maxima[block] < floor or (filled == len(values) and maxima[block] <= values[-1]):
+        if maxima[block] < floor or (filled == len(values) and maxima[block] <= floor):
             continue
-        for at in range(block * BLOCK, min((block + 1) * BLOCK, len(row)), LANES):
-            if reduce_max(load(row, at, len(row))) < floor:
-                continue
-            for index in range(at, min(at + LANES, len(row))):
-                if not row[index] < floor:
-                    filled = _offer(values, indices, filled, row[index], index)
+        stop = min((block + 1) * BLOCK, len(row))
+        for at in range(block * BLOCK, stop, LANES):
+            lanes = lanes_not_below(load(row, at, stop), floor) & ((1 << min(stop - at, LANES)) - 1)
+            while lanes:
+                index, lanes = at + lowest_lane(lanes), lanes & (lanes - 1)
+                filled = _offer(values, indices, filled, row[index], index)
+            floor = values[-1] if filled == len(values) else floor
 
 
 @helper
 def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
-    """The two numbers to subtract for log-probabilities. `maxima` includes the row's own."""
+    """The two numbers to subtract for log-probabilities."""
     peak = row_maximum(maxima, len(maxima))
     if peak == -np.inf:
         return _ZERO, _ZERO
     sums, whole = splat(0.0), len(row) // LANES * LANES
-    for at in range(0, whole, LANES):
-        prefetch(row, len(row) + at)  # The next row arrives while this one's sum is taken.
-        sums = sums + exp(load(row, at, at + LANES) - peak)
+    floor = peak - _NEGLIGIBLE - np.log(len(row))  # All below it together are negligible.
+    for block in range(len(maxima)):
+        if maxima[block] < floor:
+            continue
+        for at in range(block * BLOCK, min((block + 1) * BLOCK, whole), LANES):
+            prefetch(row, len(row) + at)  # The next row arrives while this one's sum is taken.
+            sums = sums + exp(load(row, at, at + LANES) - peak)
     rest = keep_first(exp(load(row, whole, len(row)) - peak), len(row) - whole, 0.0)
     return peak, np.log(reduce_sum(sums + rest))
 
 
+@helper
+def _dot(left: Array, right: Array, width: int) -> float:
+    sums = splat(0.0)
+    for at in range(0, width, LANES):
+        sums = multiply_add(load(left, at, width), load(right, at, width), sums)
+    return reduce_sum(sums)
+
+
+@routine
+def _rescored_maxima(scores: Array, index: int, rescoring: Rescoring) -> Array:
+    """Rescore a row, which then is in the cache for what follows. Returns its blocks' maxima."""
+    row, (hidden, table, bias, count) = scores[index], rescoring
+    maxima = np.empty((len(row) + BLOCK - 1) // BLOCK, np.float32)
+    block_maxima(row, maxima)
+    if count:
+        best, width = np.zeros(min(count, len(row)), np.int64), hidden.shape[1]
+        _top_of_row(row, maxima, np.empty(len(best), np.float32), best)
+        for token in best:
+            for at in range(0, width, 2 * LANES):
+                prefetch(table, token * table.shape[1] + at)
+        for token in best:
+            _set_score(row, maxima, token, _dot(hidden[index], table[token], width) + bias[token])
+    return maxima
+
+
 @kernel
-def top_k(scores: Array, values: Array, indices: Array, thread: ThreadContext) -> None:
+def top_k(
+    scores: Array, rescoring: Rescoring, values: Array, indices: Array, thread: ThreadContext
+) -> None:
     """Each row's best values and their indices, best first. The lower index wins a tie."""
-    maxima = np.empty((scores.shape[1] + BLOCK - 1) // BLOCK, np.float32)
     first, stop = next_range(thread, len(scores), True)
     while first >= 0:
         for row in range(first, stop):
-            block_maxima(scores[row], maxima)
+            maxima = _rescored_maxima(scores, row, rescoring)
             _top_of_row(scores[row], maxima, values[row], indices[row])
         first, stop = next_range(thread, len(scores), False)
-
-
-@helper
-def _ban(row: Array, maxima: Array, banned: Array, offset: int) -> None:
-    for index in banned:
-        token = index - offset
-        row[token], block = -np.inf, token // BLOCK
-        block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
 
 
 @kernel
 def top_log_probabilities(
     logits: Array,
+    rescoring: Rescoring,
     banned: Array,
     first_bans: Array,
     renormalize: bool,
@@ -118,20 +160,18 @@ def top_log_probabilities(
     indices: Array,
     thread: ThreadContext,
 ) -> None:
-    """`log_softmax`, bans and `top_k`, for one reading of each row from memory.
+    """Rescoring, `log_softmax`, bans and `top_k`, for one reading of each row from memory.
 
     `banned` has indices into the flattened `logits`, which become -inf there, and `first_bans` says
     where each row's begin. To `renormalize` is to ban first.
     """
-    width = logits.shape[1]
-    maxima = np.empty((width + BLOCK - 1) // BLOCK, np.float32)
     first, stop = next_range(thread, len(logits), True)
     while first >= 0:
         for index in range(first, stop):
-            row = logits[index]
-            block_maxima(row, maxima)
+            row, maxima = logits[index], _rescored_maxima(logits, index, rescoring)
             peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
-            _ban(row, maxima, banned[first_bans[index] : first_bans[index + 1]], index * width)
+            for each in banned[first_bans[index] : first_bans[index + 1]]:
+                _set_score(row, maxima, each - index * len(row), -np.inf)
             if renormalize:
                 peak, log_total = _normalizer(row, maxima)
             _top_of_row(row, maxima, values[index], indices[index])
@@ -140,13 +180,20 @@ def top_log_probabilities(
         first, stop = next_range(thread, len(logits), False)
 
 
+@routine
+def _own_normalizer(row: Array) -> tuple[float, float]:
+    maxima = np.empty((len(row) + BLOCK - 1) // BLOCK, np.float32)
+    block_maxima(row, maxima)
+    return _normalizer(row, maxima)
+
+
 @kernel
 def log_softmax(scores: Array) -> None:
     """In place."""
     width = scores.shape[1]
     for index in range(len(scores)):
         row = scores[index]
-        peak, log_total = _normalizer(row, row)
+        peak, log_total = _own_normalizer(row)
         for at in range(0, width, LANES):
             store(row, at, width, load(row, at, width) - peak - log_total)
 
@@ -156,7 +203,7 @@ def log_sum_exp(scores: Array, start: int) -> Array:
     totals = np.empty(len(scores), np.float32)
     for index in range(len(scores)):
         row = scores[index, start:]
-        peak, log_total = _normalizer(row, row)
+        peak, log_total = _own_normalizer(row)
         totals[index] = peak + log_total if peak or row_maximum(row, len(row)) == 0 else -np.inf
     return totals
 
@@ -172,35 +219,6 @@ def cap_softly(scores: Array, cap: float) -> None:
     """In place."""
     for at in range(0, scores.size, LANES):
         store(scores, at, scores.size, soft_cap(load(scores, at, scores.size), cap))
-
-
-@helper
-def _dot(left: Array, right: Array, width: int) -> float:
-    sums = splat(0.0)
-    for at in range(0, width, LANES):
-        sums = multiply_add(load(left, at, width), load(right, at, width), sums)
-    return reduce_sum(sums)
-
-
-@kernel
-def rescore(
-    logits: Array, hidden: Array, table: Array, bias: Array, count: int, thread: ThreadContext
-) -> None:
-    """Replace each row's `count` best logits with products of the unquantised hidden state."""
-    (rows, tokens), width = logits.shape, hidden.shape[1]
-    maxima = np.empty((tokens + BLOCK - 1) // BLOCK, np.float32)
-    values, best = np.empty(min(count, tokens), np.float32), np.zeros(min(count, tokens), np.int64)
-    first, stop = next_range(thread, rows, True)
-    while first >= 0:
-        for row in range(first, stop):
-            block_maxima(logits[row], maxima)
-            _top_of_row(logits[row], maxima, values, best)
-            for token in best:
-                for at in range(0, width, 2 * LANES):
-                    prefetch(table, token * table.shape[1] + at)
-            for token in best:
-                logits[row, token] = _dot(hidden[row], table[token], width) + bias[token]
-        first, stop = next_range(thread, rows, False)
 
 
 @kernel

@@ -152,6 +152,25 @@ def where_below(typing: Any, tested: Any, bound: Any, if_below: Any, otherwise: 
 
 
 @intrinsic
+def lanes_not_below(typing: Any, tested: Any, bound: Any) -> Any:
+    """A bit for each."""
+
+    def emit(builder: Any, tested: Any, bound: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered(">=", tested, bound), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(tested, bound), _lowering(emit)
+
+
+@intrinsic
+def lowest_lane(typing: Any, bits: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), lower
+
+
+@intrinsic
 def _power_of_two(typing: Any, exponent: Any) -> Any:
     def emit(builder: Any, exponent: Any) -> Any:
         biased = builder.add(builder.fptosi(exponent, INTS), INTS(127))
