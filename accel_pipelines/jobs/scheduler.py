@@ -1,7 +1,9 @@
 """Reads ahead just far enough to fill the workers' batches, and gives results in order."""
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +16,21 @@ from accel_pipelines.pipelines.sentence_model import Output
 _Result = TypeVar("_Result")
 _FIRST_TASKS, _MOST_TASKS, _GROWTH = 64, 50_000, 16
 _MOST_CHARACTERS = 32_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Open tasks are no garbage, and scanning them often would take a third of the time."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # The program or another job has seen to it.
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 @dataclass(eq=False)
@@ -54,8 +71,9 @@ class Scheduler(Generic[_Result]):
         while self._work is not None or self._open:
             self._cache.save()
             before_batch()
-            if done := self._workers.run(self._take):
-                self._receive(*done)
+            with _rare_collections():
+                if done := self._workers.run(self._take):
+                    self._receive(*done)
             while self._open and not self._open[0].missing:
                 task = self._open.popleft()
                 self._held -= task.size

@@ -1,5 +1,6 @@
 """A job's text handling goes on while the model works."""
 
+import gc
 import threading
 from concurrent.futures import CancelledError
 from queue import SimpleQueue
@@ -92,3 +93,17 @@ def test_a_callers_processor_meets_one_batch_at_a_time(t5_small, answer_with):
     processors = LogitsProcessorList([lambda tokens, scores: scores])
     assert len(list(translate_texts(t5_small, TEXTS, logits_processor=processors))) == len(TEXTS)
     assert threads == {threading.current_thread()}
+
+
+@pytest.mark.parametrize("young", [0, 500, 10**6])
+def test_collections_are_rare_only_within_a_batch(t5_small, answer_with, young):
+    before, within = gc.get_threshold(), set()
+    answer_with(enciphered)
+    gc.set_threshold(young)
+    try:
+        texts = (within.add(gc.get_threshold()[0]) or text for text in TEXTS)
+        between = {gc.get_threshold()[0] for _ in translate_texts(t5_small, texts)}
+    finally:
+        gc.set_threshold(*before)
+    assert between == {young}
+    assert within == {200_000 if young == 500 else young}
