@@ -75,5 +75,8 @@ def routine(function: _Function) -> _Function:
 
 
 def helper(function: _Function) -> _Function:
-    """Compile a small part of a kernel. It counts no references, so it cannot allocate."""
+    """Compile a small part of a kernel. It counts no references, so it cannot allocate.
+
+    Counting is atomic and slow, so a loop that slices arrays belongs in one.
+    """
     return cast(_Function, _compile_part(forceinline=True, _nrt=False)(function))

@@ -44,6 +44,7 @@ _LOG2_E: Any = np.float32(1 / np.log(2))
 _LN_2 = np.float32(np.log(2))
 _HALVED = np.float32(0.5) ** np.arange(80, dtype=np.float32)
 _TINY = np.float32(1e-25)
+_Buffers = tuple[Array, Array, Array, Array]
 
 
 class View(NamedTuple):
@@ -109,8 +110,12 @@ def _value_scale(row: Array) -> float:
 @routine
 def pack_keys(keys: Array, values: Array, first: int, head: PackedHead) -> None:
     """[positions, head_dim] each, from the position `first` on, which `PAIRED` divides."""
-    (count, head_dim), width = keys.shape, panel_width_of(head.keys)
-    words, scales = np.empty(head.keys.shape[1], head.keys.dtype), head.scales[:, first:]
+    _pack(keys, values, first, head, np.empty(head.keys.shape[1], head.keys.dtype))
+
+
+@helper
+def _pack(keys: Array, values: Array, first: int, head: PackedHead, words: Array) -> None:
+    (count, head_dim), width, scales = keys.shape, panel_width_of(head.keys), head.scales[:, first:]
     for row in range(count):
         _prefetch_row(keys, row + _AHEAD)
         _prefetch_row(values, row + _AHEAD)
@@ -211,7 +216,7 @@ def blocked_attention(
 
     `bias` is this head's, as `varlen_attention` takes it.
     """
-    (rows, head_dim), (keys, values, scales) = out.shape, head
+    (rows, head_dim), (keys, values, _) = out.shape, head
     height, width = _TILES_AT_ONCE * tile_rows(keys), panel_width_of(keys)
     words = np.empty((_QUERIES_AT_ONCE, keys.shape[1]), keys.dtype)
     query_scales = np.empty(_QUERIES_AT_ONCE, np.float32)
@@ -228,13 +233,10 @@ def blocked_attention(
             _prefetch_row(out, first + row)
             query_scales[row] = _to_words(queries[first + row], head_dim, words[row])
         running[:, 0], running[:, 1], sums[:] = -np.inf, 0.0, 0.0
-        for start in range(0, count, BLOCK):
-            for top in range(0, some, height):
-                _attend_block(
-                    words[top : min(top + height, some)], query_scales[top:], keys, values, scales,
-                    (first + top, rows, count, start), view, bias, scores, found, weights, mixed,
-                    running[top:], sums[top:],
-                )  # fmt: skip
+        _attend_blocks(
+            words[:some], query_scales, head, (first, rows, count), view, bias,
+            (scores, found, weights, mixed), running, sums,
+        )  # fmt: skip
         for row in range(some):
             inverse = _ONE / running[row, 1]
             for at in range(0, head_dim, LANES):
@@ -248,12 +250,26 @@ def _multiply(rows: Array, panel: Array, results: Array) -> None:
 
 
 @helper
+def _attend_blocks(
+    words: Array, query_scales: Array, head: PackedHead, place: tuple[int, int, int], view: View,
+    bias: Array, buffers: _Buffers, running: Array, sums: Array,
+) -> None:  # fmt: skip
+    (first, rows, count), height = place, len(buffers[0])
+    for start in range(0, count, BLOCK):
+        for top in range(0, len(words), height):
+            _attend_block(
+                words[top : top + height], query_scales[top:], head,
+                (first + top, rows, count, start), view, bias, buffers, running[top:], sums[top:],
+            )  # fmt: skip
+
+
+@helper
 def _attend_block(
-    words: Array, query_scales: Array, keys: Array, values: Array, scales: Array,
-    place: tuple[int, int, int, int], view: View, bias: Array, scores: Array, found: Array,
-    weights: Array, mixed: Array, running: Array, sums: Array,
+    words: Array, query_scales: Array, head: PackedHead, place: tuple[int, int, int, int],
+    view: View, bias: Array, buffers: _Buffers, running: Array, sums: Array,
 ) -> None:  # fmt: skip
     """A few queries meet one block. `place` is (first row, rows, keys, first key)."""
+    (keys, values, scales), (scores, found, weights, mixed) = head, buffers
     (top, rows, count, start), width = place, panel_width_of(keys)
     reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, BLOCK)
     if reach <= 0 or _seen(top, rows, count, view)[0] >= start + BLOCK:

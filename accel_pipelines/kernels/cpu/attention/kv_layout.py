@@ -1,7 +1,7 @@
 """The KV cache's layout: a slot holds its heads in turn, each padded to whole Vec4s."""
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, store
 from accel_pipelines.kernels.cpu.simd.vec4 import (
     VEC4,
@@ -43,7 +43,7 @@ def unpad_heads(padded: Array, step: int, head_dim: int, row: Array) -> None:
         start += step
 
 
-@routine
+@helper
 def write_slots(source: Array, first: int, heads: Heads, cache: Array, slots: Array) -> None:
     """Each row's key and value, from column `first` on, into `cache`, [2, slots, padded heads]."""
     num_heads, head_dim, group = heads

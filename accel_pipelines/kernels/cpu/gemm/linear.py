@@ -96,36 +96,38 @@ def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> N
 
 
 @helper
-def _multiply_panel(
+def _multiply_panels(
     inputs: _Inputs,
     rows: tuple[int, int],
     method: int,
-    panel: Array,
+    weights: Array,
+    panels: tuple[int, int],
     epilogue: Array,
     offsets: Array,
     sums: Array,
     residual: Array,
     out: Array,
-    start: int,
 ) -> None:
-    (values, quantization, nonzero), (first, stop), height = inputs, rows, tile_rows(panel)
+    (values, quantization, nonzero), (first, stop), height = inputs, rows, tile_rows(weights)
     turns = (stop - first + height - 1) // height
-    if method == _ACC16:
-        fill_offsets(panel, np.int16(quantization[first, 1]), offsets)
-    for turn in range(turns):
-        top, bottom = first + turn * height, min(first + (turn + 1) * height, stop)
-        for row in range(top, bottom):
-            for lane in range(0, sums.shape[1], LANES):
-                prefetch(out, row * out.shape[1] + start + lane)
-        if method == _SPARSE:
+    for index in range(*panels):
+        panel, start = weights[index], index * weights.shape[2]
+        if method == _ACC16:
+            fill_offsets(panel, np.int16(quantization[first, 1]), offsets)
+        for turn in range(turns):
+            top, bottom = first + turn * height, min(first + (turn + 1) * height, stop)
             for row in range(top, bottom):
-                depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
-                multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
-        elif method == _ACC16 and bottom - top == height:
-            multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
-        else:
-            multiply_tile(values[top:bottom], panel, sums, turn, turns)
-        _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
+                for lane in range(0, sums.shape[1], LANES):
+                    prefetch(out, row * out.shape[1] + start + lane)
+            if method == _SPARSE:
+                for row in range(top, bottom):
+                    depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
+                    multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
+            elif method == _ACC16 and bottom - top == height:
+                multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
+            else:
+                multiply_tile(values[top:bottom], panel, sums, turn, turns)
+            _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
 
 
 @helper
@@ -142,6 +144,34 @@ def _quickest_method(nonzero: Array, rotation: int, weights: Array) -> int:
     return _ACC16 if is_quantized(weights) and suits_acc16(rotation) and fills_tiles else _DENSE
 
 
+@helper
+def _prepare_rows(
+    x: Array,
+    rows: tuple[int, int],
+    prologue: tuple[int, int, float, int],
+    affine: Array,
+    weights: Array,
+    padded_row: Array,
+    inputs: _Inputs,
+) -> None:
+    (kind, width, epsilon, rotation), (values, quantization, nonzero) = prologue, inputs
+    transformed = padded_row[:width]
+    for row in range(*rows):
+        if is_quantized(weights):
+            apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
+            rotate(transformed, rotation, False)
+            quantization[row, 0], quantization[row, 1] = quantize_row(
+                padded_row, rotation, values[row]
+            )
+        else:
+            apply_prologue(x[row], transformed, kind, affine, epsilon)
+            copy_row(padded_row, values[row], len(padded_row))
+            quantization[row, 0], quantization[row, 1] = 1.0, 0.0
+        if rotation == UNROTATED:
+            words = values[row].view(np.int32)
+            _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])
+
+
 @routine
 def prepare_chunk(
     x: Array,
@@ -156,24 +186,10 @@ def prepare_chunk(
 
     `prologue` is (`Prologue`, width after it, epsilon, int8's rotation).
     """
-    kind, width, epsilon, rotation = prologue
-    inputs, quantization, nonzero = _inputs_in(buffer, len(x), width, weights)
+    width, rows = prologue[1], chunk_range(len(x), chunk, chunks)
+    inputs = _inputs_in(buffer, len(x), width, weights)
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
-    transformed = padded_row[:width]
-    for row in range(*chunk_range(len(x), chunk, chunks)):
-        if is_quantized(weights):
-            apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
-            rotate(transformed, rotation, False)
-            quantization[row, 0], quantization[row, 1] = quantize_row(
-                padded_row, rotation, inputs[row]
-            )
-        else:
-            apply_prologue(x[row], transformed, kind, affine, epsilon)
-            copy_row(padded_row, inputs[row], len(padded_row))
-            quantization[row, 0], quantization[row, 1] = 1.0, 0.0
-        if rotation == UNROTATED:
-            words = inputs[row].view(np.int32)
-            _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])
+    _prepare_rows(x, rows, prologue, affine, weights, padded_row, inputs)
 
 
 @routine
@@ -203,11 +219,10 @@ def multiply_chunk(
     for first in range(0, len(out), block):
         rows = first, min(first + block, len(out))
         method = _quickest_method(inputs.nonzero[first : rows[1]], rotation, weights)
-        for panel in range(*chunk_range(len(weights), chunk, chunks)):
-            _multiply_panel(
-                inputs, rows, method, weights[panel], epilogue, offsets, sums, residual, out,
-                panel * panel_width,
-            )  # fmt: skip
+        panels = chunk_range(len(weights), chunk, chunks)
+        _multiply_panels(
+            inputs, rows, method, weights, panels, epilogue, offsets, sums, residual, out
+        )
 
 
 @large_kernel

@@ -24,7 +24,7 @@ class CpuLogits:
 
     @property
     def _scores(self) -> Array:
-        if self._rescoring.count:
+        if self._rescoring.candidates:
             self.top_k(1)
         return self._stored
 

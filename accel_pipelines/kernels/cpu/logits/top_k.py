@@ -32,12 +32,12 @@ _NEGLIGIBLE = 17.0  # The exponential of minus this is below float32's precision
 
 
 class Rescoring(NamedTuple):
-    """Each row's `count` best logits are still to become products of the unquantised `hidden`."""
+    """Each row's best `candidates` are still to become products of the unquantised `hidden`."""
 
     hidden: Array
     table: Array  # bfloat16's bits
     bias: Array
-    count: int
+    candidates: int
 
 
 @helper
@@ -55,7 +55,7 @@ def block_maxima(row: Array, maxima: Array) -> None:
 
 
 @helper
-def _set_score(row: Array, maxima: Array, token: int, score: float) -> None:
+def _set_score(row: Array, maxima: Array, token: int | np.integer, score: float) -> None:
     row[token], block = score, token // BLOCK
     block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
 
