@@ -27,4 +27,9 @@ def model_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_pipeline(task: str | None, arguments: argparse.Namespace) -> Any:
-    return pipeline(task, arguments.model, **model_keywords(arguments))
+    try:
+        return pipeline(task, arguments.model, **model_keywords(arguments))
+    except KeyError as error:  # As in transformers, that is what a wrong task raises.
+        if task is None or task not in str(error):
+            raise
+        raise ValueError(error.args[0]) from error

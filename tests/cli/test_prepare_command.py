@@ -65,3 +65,9 @@ def test_it_fails_where_no_machine_code_can_be_kept(monkeypatch, capsys):
     monkeypatch.setattr(prepare.run_stack, "_cache", None)
     assert main(["prepare", "translation_en_to_de", "--model", T5]) == 2
     assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("task", ["openai/whisper-tiny", "sumarization", "translation_en"])
+def test_a_wrong_task_gets_a_message(task, capsys):
+    assert main(["prepare", task, "--model", T5]) == 2
+    assert "Unknown task" in capsys.readouterr().err
