@@ -13,11 +13,12 @@ from accel_pipelines.accelerators.examples import failing_as_unsupported
 from accel_pipelines.accelerators.protocol import Accelerated, Accelerator, Deferred, Plan
 from accel_pipelines.accelerators.tracing import Trace
 from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.engine.specs.registry import encoders_in, model_spec
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.patching import MethodPatch
 
-_SLOWER = 'accelerator="auto" is faster, since our matrix products are quicker than IPEX\'s'
+_SLOWER = 'accelerator="auto" is faster on the CPUs that we measured, as it runs on our own kernels'
 
 
 def _ipex_obstacle() -> str | None:
@@ -59,9 +60,9 @@ def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
 
 
 def _with_a_word_on_speed(accelerated: Accelerated, plan: Plan) -> Accelerated:
-    """In bfloat16 IPEX may win, since it uses AMX."""
-    notes = (_SLOWER,) if plan.precision == "float32" else ()
-    return replace(accelerated, notes=accelerated.notes + notes)
+    if plan.precision == "bfloat16" and torch.cpu._is_amx_tile_supported():
+        return accelerated  # IPEX may win there, since our kernels do not use AMX.
+    return replace(accelerated, notes=(*accelerated.notes, _SLOWER))
 
 
 class _Autocast(MethodPatch):
@@ -91,14 +92,19 @@ class Ipex(Accelerator):
         return _with_a_word_on_speed(engine, plan)
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
-        eager = self.decoder(model, plan)
-        if notes := without_torchscript(plan):
-            return replace(eager, notes=notes)
-        trace = Trace(eager.run, exact=plan.precision == "float32", fusing=True)
-        return Accelerated(trace, unsupported=trace.unsupported)
+        own = Accelerated(ipex_optimized(model, plan), notes=without_torchscript(plan))
+        if not own.notes:
+            trace = Trace(own.run, exact=plan.precision == "float32", fusing=True)
+            own = Accelerated(trace, unsupported=trace.unsupported)
+        return _with_a_word_on_speed(own, plan) if encoders_in(model) else own
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
-        return Accelerated(ipex_optimized(model, plan))
+        own = Accelerated(ipex_optimized(model, plan))
+        try:
+            model_spec(type(model), model.config)
+        except UnsupportedError:
+            return own
+        return _with_a_word_on_speed(own, plan)
 
     def for_training(self, model: Any, optimizer: Any, plan: Plan) -> tuple[Any, Any]:
         ipex = import_ipex(plan)

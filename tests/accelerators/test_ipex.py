@@ -1,6 +1,7 @@
 """With the real IPEX."""
 
 import contextlib
+import importlib
 import runpy
 from pathlib import Path
 
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.ipex
 CLASSIFY, TEXT_TO_TEXT = "text-classification", "text2text-generation"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HAS_BFLOAT16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+HAS_AMX = "amx_tile" in Path("/proc/cpuinfo").read_text()
 
 
 def operators_in(run):
@@ -84,6 +86,7 @@ def test_int8_runs_on_our_kernels_and_says_so(folder_of, head_of):
 
 @pytest.mark.parametrize("jit", [True, False])
 def test_an_encoder_with_and_without_the_trace(jit, head_of):
+    importlib.import_module("intel_extension_for_pytorch")  # That alone changes stock's last bits.
     stock = transformers.pipeline(CLASSIFY, head_of(CLASSIFY, "bert"))
     before = stock(TEXTS)
     options = {"accelerator": "ipex", "accelerator_options": {"jit": jit}, "fallback": False}
@@ -93,6 +96,18 @@ def test_an_encoder_with_and_without_the_trace(jit, head_of):
     assert any("ipex" in name for name in operators)
     assert ("forward" in operators) == jit
     assert_same(stock(TEXTS), before, 0)
+
+
+def test_the_notes_say_where_auto_is_faster(folder_of, head_of):
+    def says_so(task, model, precision="float32"):
+        pipe = pipeline(task, model, accelerator="ipex", precision=precision, fallback=False)
+        return any('"auto" is faster' in note for note in pipe.acceleration.notes)
+
+    assert says_so(CLASSIFY, head_of(CLASSIFY, "bert"))
+    assert says_so("text-generation", folder_of("llama"))
+    assert not says_so(CLASSIFY, head_of(CLASSIFY, "albert"))
+    with unless_the_cpu_lacks_bfloat16():
+        assert says_so(TEXT_TO_TEXT, folder_of("t5"), "bfloat16") != HAS_AMX
 
 
 def test_compile_with_the_ipex_backend(head_of):
