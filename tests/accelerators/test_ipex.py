@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,11 @@ def operators_in(run):
     with torch.profiler.profile(experimental_config=every_thread) as profile:
         run()
     return {event.name for event in profile.events()}
+
+
+def ipex_products(operators):
+    """Importing IPEX may replace others of torch's operators for everyone, such as `cat`."""
+    return [name for name in operators if "ipex" in name and "linear" in name]
 
 
 def unless_the_cpu_lacks_bfloat16():
@@ -72,7 +78,7 @@ def test_bfloat16(folder_of, head_of):
                 pipeline(task, model, **scored),
             )
             assert 1e-6 < abs(pipe("far")[0]["score"] - exact("far")[0]["score"]) < 0.2
-            assert any("ipex" in name for name in operators_in(lambda pipe=pipe: pipe("far")))
+            assert ipex_products(operators_in(partial(pipe, "far")))
 
 
 def test_int8_runs_on_our_kernels_and_says_so(folder_of, head_of):
@@ -81,7 +87,7 @@ def test_int8_runs_on_our_kernels_and_says_so(folder_of, head_of):
         assert pipe.acceleration.precision == "int8"
         assert "our own kernels" in pipe.acceleration.notes[0]
         assert pipe.acceleration.used in ("torchscript", "bettertransformer")
-        assert not any("ipex" in name for name in operators_in(lambda pipe=pipe: pipe("far")))
+        assert not ipex_products(operators_in(partial(pipe, "far")))
 
 
 @pytest.mark.parametrize("jit", [True, False])
@@ -93,7 +99,7 @@ def test_an_encoder_with_and_without_the_trace(jit, head_of):
     pipe = pipeline(CLASSIFY, stock.model, **options)
     assert_stock_answers(pipe, stock, CLASSIFY)
     operators = operators_in(lambda: pipe(TEXTS))
-    assert any("ipex" in name for name in operators)
+    assert ipex_products(operators)
     assert ("forward" in operators) == jit
     assert_same(stock(TEXTS), before, 0)
 
