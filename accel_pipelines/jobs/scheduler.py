@@ -71,9 +71,8 @@ class Scheduler(Generic[_Result]):
         while self._work is not None or self._open:
             self._cache.save()
             before_batch()
-            with _rare_collections():
-                if done := self._workers.run(self._take):
-                    self._receive(*done)
+            if done := self._workers.run(self._take):
+                self._receive(*done)
             while self._open and not self._open[0].missing:
                 task = self._open.popleft()
                 self._held -= task.size
@@ -91,8 +90,9 @@ class Scheduler(Generic[_Result]):
     def _take(self, characters: int) -> list[str]:
         # Looking further shows whether a small rest would be left, which then joins this batch.
         enough = characters * 5 // 4
-        while self._queued <= enough and self._has_room() and self._read():
-            pass
+        with _rare_collections():
+            while self._queued <= enough and self._has_room() and self._read():
+                pass
         keep = self._queued - characters if self._queued > enough else 0
         batch = []
         while self._queued > keep:
