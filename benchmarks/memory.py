@@ -44,9 +44,9 @@ def fill(memory: Path, lines: Sequence[str], entries: int) -> None:
     start = time.perf_counter()
     added = import_memory(memory, table)["added"]
     print(f"Importing {added:,} entries takes {time.perf_counter() - start:.0f} s.")
-    rows = sorted((digest(str(n)), lines[n % len(lines)]) for n in range(entries))
+    rows = sorted((digest(str(n)), lines[n % len(lines)], 0, 0) for n in range(entries))
     with closing(Memory(memory)) as opened:
-        opened.run_for_all("INSERT INTO sentences VALUES (?, ?, 0, 0)", rows)
+        opened.put("sentences", rows)
 
 
 @contextmanager

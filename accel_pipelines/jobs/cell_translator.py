@@ -47,7 +47,7 @@ class CellTranslator:
         """`target` is for a cell that names none."""
         if cell.existing is not None:
             return ready(Translation(cell.existing, origin=INPUT))
-        return self.translate(cell.text, cell.target or target, shares, cell.syntax)
+        return self.translate(cell.text, cell.target or target, shares, cell.syntax, cell.context)
 
     def translate(
         self,
@@ -55,9 +55,10 @@ class CellTranslator:
         target: str | None,
         shares: Mapping[str, float],
         syntax: Syntax = Syntax.GUESSED,
+        context: str | None = None,
     ) -> Steps[Translation]:
         """`shares` are those of the languages in the text's file."""
-        found = yield from self._translate(text, target, shares, syntax)
+        found = yield from self._translate(text, target, shares, syntax, context)
         if syntax is Syntax.GUESSED or found.text == text:
             return found
         may_lack = [COUNT] if found.origin == PERSON else []  # as in "one file"
@@ -71,10 +72,15 @@ class CellTranslator:
         return found._replace(text=whole, flags=flags)
 
     def _translate(
-        self, text: str, target: str | None, shares: Mapping[str, float], syntax: Syntax
+        self,
+        text: str,
+        target: str | None,
+        shares: Mapping[str, float],
+        syntax: Syntax,
+        context: str | None,
     ) -> Steps[Translation]:
         routes, language = self._routes, self._routes.language_of_source(target)
-        if target and (own := self._by_person(text, language, target, shares)):
+        if target and (own := self._by_person(text, language, target, context, shares)):
             before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
             return Translation(before + own + after, language=language, origin=PERSON)
 
@@ -91,7 +97,9 @@ class CellTranslator:
 
         known = None
         if self._people and target:
-            known = partial(self._people.translation, source=language, target=target)
+            known = partial(
+                self._people.translation, source=language, target=target, context=context
+            )
         other = _other_language(text, language) if language and not routes.detects else None
         translation = yield from translator.translate(text, known, syntax)
         if other:
@@ -99,31 +107,39 @@ class CellTranslator:
         return translation._replace(flags=[*translation.flags, *flags], language=language)
 
     def _by_person(
-        self, text: str, language: str | None, target: str, shares: Mapping[str, float]
+        self,
+        text: str,
+        language: str | None,
+        target: str,
+        context: str | None,
+        shares: Mapping[str, float],
     ) -> str | None:
-        if not (people := self._people) or not (own := people.translation(text, language, target)):
+        if self._people is None:
+            return None
+        from_language = partial(self._people.translation, text, target=target, context=context)
+        if not (own := from_language(language)):
             return None
         if not self._routes.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
             return own
         # A short text may be one of several languages, as "pain" is.
         usual = (each for each, share in shares.items() if share >= _USUAL_SHARE)
-        found = (
-            people.translation(text, each, target) for each in (evidence.language(shares), *usual)
-        )
-        return next(filter(None, found), None)
+        return next(filter(None, map(from_language, (evidence.language(shares), *usual))), None)
 
-    def is_corrected(
-        self, text: str, language: str | None, target: str, after: int, syntax: Syntax
-    ) -> bool:
-        """Whether an entry newer than `after` has the text, or one of its sentences."""
-        if self._people is None or self._revision <= after:
+    def is_corrected(self, cell: Cell, language: str | None, target: str, after: int) -> bool:
+        """Whether people's translation of it, or of a sentence, is not that of revision `after`."""
+        if (people := self._people) is None or self._revision <= after:
             return False
-        routes = self._routes
-        known = partial(self._people.translation, source=language, target=target, after=after)
-        if known(text) is not None:
+
+        def known(text: str) -> str | None:
+            return text if people.has_changed(text, language, target, cell.context, after) else None
+
+        if known(cell.text) is not None:
             return True
+        routes = self._routes
         source = language if routes.detects else routes.source
         if (routes.detects and not language) or routes.is_copied(source, target):
             return False
         translator = routes.between(source, target)
-        return translator is not None and translator.has_known_sentence(text, known, syntax)
+        return translator is not None and translator.has_known_sentence(
+            cell.text, known, cell.syntax
+        )

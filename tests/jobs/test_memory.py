@@ -198,7 +198,7 @@ def test_a_bad_import_adds_nothing(name, content, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2", "format version 2"),
+        ("PRAGMA user_version = 3", "format version 3"),
         ("PRAGMA application_id = 1", "another"),
         (None, "no memory"),
     ],

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
@@ -17,6 +17,20 @@ _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 class BadRow(Exception):
     """Its message is a predicate, such as "is not JSON"."""
+
+
+@dataclass
+class ExistingTarget:
+    """A file with keys that an update fills, and does not write anew."""
+
+    name: str
+    data: bytes
+    # Of the cells' keys there, as a memory knows them:
+    replaceable: Collection[str] = ()  # The memory has their translations.
+    by_model: Collection[str] = ()  # Nobody has touched these, so they go when their source does.
+    # Known once the output is rendered:
+    stale_keys: list[str] = field(default_factory=list)  # It has them, and the source does not.
+    loses_text: bool = False  # that may be a person's, so the file needs a backup
 
 
 @dataclass(frozen=True)
@@ -34,6 +48,7 @@ class Reading:
     max_line_length: int | None = None  # of subtitles
     is_output: bool = False  # one of ours, read for people's edits
     is_live: bool = False  # a pipe whose rows are answered as they come
+    existing: ExistingTarget | None = None
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
     links: dict[str, list[str]] = field(default_factory=dict)  # by each document's name
     warned: set[str] = field(default_factory=set)
@@ -128,6 +143,10 @@ class Cell(NamedTuple):
     places: Sequence[Place] | None = None  # of its translation, unless that is one text in one row
     syntax: Syntax = Syntax.GUESSED
     codes: Mapping[str, str] | None = None  # by each tag's name, a digest of its markup
+    # In a format with keys:
+    key: str = ""  # names it within its file, and within the output
+    context: str | None = None  # keeps equal sources apart, as `po:door` does
+    is_draft: bool = False  # What stands there is marked for review, and not by us.
 
     @property
     def shared_column(self) -> str | None:
@@ -148,6 +167,7 @@ class Record:
     oddities: Sequence[tuple[str, str | None]] = ()  # flags, each a reason and a column
     rows: int = 1
     further_size: int = 0  # in bytes, of what `render` holds beyond the content
+    fields: Callable[[], Iterable[tuple[str, object]]] = tuple  # its row's values, by their names
     # Only as an output is read: all but its translations, and what tells it from other rows.
     frame: str = ""
     identity: str = ""

@@ -34,6 +34,8 @@ class Format:
     writer: Callable[[IO[bytes]], Writer] = TextWriter
     is_generic: bool = False  # Its suffix does not say that a file has text for people.
     is_document: bool = False  # In a folder, such a file is passed over if it cannot be translated.
+    has_keys: bool = False  # An update can fill an existing target.
+    is_bilingual: bool = False  # It holds the sources too, so it can be filled in place.
 
 
 def _document(
@@ -49,6 +51,7 @@ def _parse_markdown(data: bytes, name: str, reading: Reading) -> Draft:
     return markdown.parse(data, name, reading)
 
 
+_BILINGUAL = {"has_keys": True, "is_bilingual": True}
 FORMATS = {
     "text": Format((".txt", ".text"), plain.read),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
@@ -65,15 +68,15 @@ FORMATS = {
     "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
     "xlsx": _document(".xlsx .xlsm .xltx", workbook.parse, LARGEST_ARCHIVE, has_columns=True),
     "epub": _document(".epub", epub.parse, LARGEST_ARCHIVE),
-    "po": _document(".po .pot", po.parse),
-    "xliff": _document(".xlf .xliff", xliff.parse),
-    "messages": _document("", json_messages.parse, is_generic=True),
-    "arb": _document(".arb", json_messages.parse_arb),
-    "android": _document(".xml", android.parse, is_generic=True),
-    "strings": _document(".strings", apple_strings.parse),
-    "xcstrings": _document(".xcstrings", string_catalog.parse),
-    "properties": _document(".properties", properties.parse),
-    "qt": _document(".ts", qt.parse),
+    "po": _document(".po .pot", po.parse, **_BILINGUAL),
+    "xliff": _document(".xlf .xliff", xliff.parse, **_BILINGUAL),
+    "messages": _document("", json_messages.parse, is_generic=True, has_keys=True),
+    "arb": _document(".arb", json_messages.parse_arb, has_keys=True),
+    "android": _document(".xml", android.parse, is_generic=True, has_keys=True),
+    "strings": _document(".strings", apple_strings.parse, has_keys=True),
+    "xcstrings": _document(".xcstrings", string_catalog.parse, **_BILINGUAL),
+    "properties": _document(".properties", properties.parse, has_keys=True),
+    "qt": _document(".ts", qt.parse, **_BILINGUAL),
 }
 
 

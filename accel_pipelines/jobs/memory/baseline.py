@@ -44,7 +44,7 @@ class Baseline:
         self._memory, self._output = memory, version.id
         self.revision: int = version.facts["revision"]
         query = (
-            "SELECT number, key, context, target_language, source, translation, places FROM cells "
+            "SELECT number, key, features, target_language, source, translation, places FROM cells "
             "WHERE output = ?1 AND key IN "
             "(SELECT key FROM cells WHERE output = ?1 AND origin = ?2) ORDER BY number"
         )

@@ -124,9 +124,9 @@ def export_memory(
 
 def _all_units(memory: Memory, only_people: bool) -> Iterator[Unit]:
     people = People(memory)
-    yield from people.units()
+    yield from (entry.unit for entry in people.entries())
     for unit in () if only_people else model_units(memory):
-        if people.translation(unit.source, unit.source_language, unit.target_language) is None:
+        if people.translation(unit.source, *unit[:2], unit.context) is None:
             yield unit
 
 

@@ -150,7 +150,7 @@ class JobMemory:
         """`key` is its path within the folder."""
         if self._memory is not None:
             own = digest(key.as_posix(), checksum_of(file))
-            self._memory.run("INSERT OR IGNORE INTO assets VALUES (?)", own)
+            self._memory.put("assets", [[own]])
 
     def may_replace_asset(self, key: Path, checksum: str) -> bool:
         """An update replaces the copies that jobs made."""

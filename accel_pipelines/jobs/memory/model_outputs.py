@@ -18,15 +18,18 @@ class LastingCache(SentenceCache):
         self._memory, self._scope_of = memory, scope_of
 
     def get(self, sentence: str) -> Output | None:
-        query = "SELECT text, cut, has_unknown FROM sentences WHERE key = ?"
-        for text, cut, has_unknown in self._memory.run(query, self._lasting_key(sentence)):
+        key = self._lasting_key(sentence)
+        for _, text, cut, has_unknown in self._memory.select("sentences", "key = ?", key):
             return Output(text, bool(cut), bool(has_unknown))
         return super().get(sentence)
 
     def add(self, sentences: Sequence[str], outputs: Sequence[Output]) -> None:
         keys = map(self._lasting_key, sentences)
-        rows = sorted((key, *output) for key, output in zip(keys, outputs, strict=True))
-        self._memory.run_for_all("INSERT OR IGNORE INTO sentences VALUES (?, ?, ?, ?)", rows)
+        rows = (
+            (key, str(text), int(cut), int(has_unknown))
+            for key, (text, cut, has_unknown) in zip(keys, outputs, strict=True)
+        )
+        self._memory.put("sentences", sorted(rows))
         super().add(sentences, outputs)
 
     def _lasting_key(self, sentence: str) -> bytes:

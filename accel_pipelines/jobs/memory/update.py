@@ -120,7 +120,8 @@ class Update:
     ) -> Steps[Translation]:
         kept, edit, replaced = earlier
         if edit is not None:  # Only an import overrules it, and not an edit made elsewhere.
-            newer = self._people.translation(cell.text, edit.language, target, edit.edit, True)
+            entry = self._people.imported_since(cell.text, edit.language, target, [None], edit.edit)
+            newer = entry and entry.translation_for(cell.text)
             return Translation(newer, language=edit.language, origin=PERSON) if newer else edit
 
         flags = [flag for flag in kept.flags if flag.reason == _SOURCE_CHANGED] if kept else []
@@ -148,9 +149,7 @@ class Update:
             return False
         if not self._filter_since(baseline.revision)(cell.text):
             return True
-        return not translator.is_corrected(
-            cell.text, kept.language, target, baseline.revision, cell.syntax
-        )
+        return not translator.is_corrected(cell, kept.language, target, baseline.revision)
 
 
 def _left_behind(memory: Memory, documents: Sequence[Document]) -> Iterator[Findings]:

@@ -96,7 +96,7 @@ class Recorder:
         self._previous = ""
         self._columns: dict[str, None] = {}
         with memory.transaction():
-            memory.run("INSERT INTO outputs VALUES (NULL, ?, ?, NULL, NULL)", *self._names)
+            memory.run("INSERT INTO outputs VALUES (NULL, ?, ?, NULL, NULL, NULL)", *self._names)
             self._id = memory.one("SELECT last_insert_rowid()")
 
     def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
@@ -118,7 +118,7 @@ class Recorder:
             self.save()
 
     def save(self) -> None:
-        self._memory.run_for_all(f"INSERT INTO cells VALUES ({', '.join('?' * 10)})", self._cells)
+        self._memory.put("cells", [(*each, None) for each in self._cells])
         self._cells = []
 
     def finish(self, draft: Path, facts: dict[str, Any], earlier: Written | None) -> None:
@@ -156,4 +156,4 @@ class Recorder:
                 return count == self._rows
             count += len(some)
             values = [(self._id, *row[:3], json.dumps(row.texts)) for row in some]
-            self._memory.run_for_all("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
+            self._memory.run_for_all("INSERT INTO rows VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)

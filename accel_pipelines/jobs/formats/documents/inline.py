@@ -97,6 +97,9 @@ class Text:
         self.line: int | None = None
         self.label: str | None = key or None  # for flags
         self.target: str | None = None  # the language, if the translation goes beside the source
+        self.context: str | None = None  # as a cell's
+        self.fields: Sequence[tuple[str, object]] = ()  # as a record's
+        self.is_draft = False  # as a cell's
         self.is_approved = False  # as an output is read
         self.translation: str | None = None
 

@@ -67,9 +67,13 @@ class DocumentReader:
 
 def _record(text: Text, number: int) -> Record:
     codes = {name: described(code.identity) for name, code in text.codes.items()}
-    cell = Cell(text.label, text.tagged, text.target, text.existing, None, text.syntax, codes)
+    cell = Cell(
+        text.label, text.tagged, text.target, text.existing, None, text.syntax, codes, text.key,
+        text.context, text.is_draft,
+    )  # fmt: skip
     content = "\n".join([text.key, text.tagged, text.existing or ""])
-    return Record(text.line, number, content, partial(_accept, text), [cell])
+    render = partial(_accept, text)
+    return Record(text.line, number, content, render, [cell], fields=lambda: text.fields)
 
 
 def _accept(text: Text, translations: Sequence[str]) -> bytes:
@@ -79,7 +83,11 @@ def _accept(text: Text, translations: Sequence[str]) -> bytes:
 
 def _as_written(text: Text, number: int) -> Record:
     shown = (APPROVED if text.is_approved else "") + text.as_read_back
-    return Record(text.line, number, "", list, [Cell(None, shown)], identity=text.key)
+    cells, frame = [Cell(None, shown, key=text.key, context=text.context)], repr(text.fields)
+    return Record(
+        text.line, number, "", list, cells, fields=lambda: text.fields,
+        frame=frame if text.fields else "", identity=text.key,
+    )  # fmt: skip
 
 
 class BytesWriter:
