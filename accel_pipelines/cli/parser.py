@@ -113,6 +113,8 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("people's corrections").add_argument
     add("--memory", metavar="FILE", help="a translation memory, which lasts between jobs")
     add("--update", action="store_true", help="keep the output's edits, and translate what is new")
+    add("--rebuild-memory", action="store_true",
+        help="change no output, but learn its edits into a memory that lacks it")  # fmt: skip
     add("--review", metavar="SHEET", help="a .csv or .xlsx to write, with the most doubtful first")
 
     add = parser.add_argument_group("the job").add_argument

@@ -29,6 +29,23 @@ def _other_language(text: str, language: str) -> str | None:
     return other_language(prose, language) if LETTER.search(prose) else None
 
 
+def by_person(text: str, translation: str, language: str | None) -> Translation:
+    """With the spaces that its source has around it."""
+    before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
+    return Translation(before + translation + after, language=language, origin=PERSON)
+
+
+def mended(found: Translation, text: str, syntax: Syntax) -> Translation:
+    """With each of its source's tags."""
+    if syntax is Syntax.GUESSED or found.text == text:
+        return found
+    may_lack = [COUNT] if found.origin == PERSON else []  # as in "one file"
+    whole, flags = repaired(found.text, text, may_lack), list(found.flags)
+    if not names_in(found.text, may_lack) == names_in(whole, may_lack) == names_in(text, may_lack):
+        flags.append(Flag(LOST_TAGS, text, whole))
+    return found._replace(text=whole, flags=flags)
+
+
 class CellTranslator:
     def __init__(
         self,
@@ -59,17 +76,7 @@ class CellTranslator:
     ) -> Steps[Translation]:
         """`shares` are those of the languages in the text's file."""
         found = yield from self._translate(text, target, shares, syntax, context)
-        if syntax is Syntax.GUESSED or found.text == text:
-            return found
-        may_lack = [COUNT] if found.origin == PERSON else []  # as in "one file"
-        whole, flags = repaired(found.text, text, may_lack), list(found.flags)
-        if (
-            not names_in(found.text, may_lack)
-            == names_in(whole, may_lack)
-            == names_in(text, may_lack)
-        ):
-            flags.append(Flag(LOST_TAGS, text, whole))
-        return found._replace(text=whole, flags=flags)
+        return mended(found, text, syntax)
 
     def _translate(
         self,
@@ -81,8 +88,7 @@ class CellTranslator:
     ) -> Steps[Translation]:
         routes, language = self._routes, self._routes.language_of_source(target)
         if target and (own := self._by_person(text, language, target, context, shares)):
-            before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
-            return Translation(before + own + after, language=language, origin=PERSON)
+            return by_person(text, own, language)
 
         source, flags = routes.source, []
         if routes.detects:

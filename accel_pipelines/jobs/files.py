@@ -38,6 +38,7 @@ def translate_file(
     update: bool = False,
     review: File | None = None,
     max_line_length: int | None = None,
+    rebuild_memory: bool = False,
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
@@ -51,6 +52,7 @@ def translate_file(
         _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
         replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
         _listed(include), _listed(exclude), memory, update, review, max_line_length,
+        rebuild_memory,
     )  # fmt: skip
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
     job = Job(os.fspath(source), os.fspath(target), languages, options)

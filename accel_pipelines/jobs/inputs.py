@@ -1,12 +1,12 @@
 """A job's records, from all its documents in turn."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
 from accel_pipelines.errors import BadRowError, ResumeError, warn
 from accel_pipelines.jobs.arrivals import Arrivals
-from accel_pipelines.jobs.formats.records import Cell, Reading, Record
+from accel_pipelines.jobs.formats.records import Cell, ExistingTarget, Reading, Record
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.paths import Document
 from accel_pipelines.jobs.sources import Source
@@ -50,7 +50,13 @@ def reading_of(document: Document, reading: Reading) -> Reading:
 
 
 class Inputs:
-    def __init__(self, documents: Sequence[Document], reading: Reading) -> None:
+    def __init__(
+        self,
+        documents: Sequence[Document],
+        reading: Reading,
+        existing: Mapping[Document, ExistingTarget] | None = None,
+    ) -> None:
+        self._existing = existing or {}
         self._sources = {document: Source(document) for document in documents}
         self._reading, self._readings = reading, ExitStack()
 
@@ -94,7 +100,8 @@ class Inputs:
 
     def _entries(self, documents: list[Document], skip_bad: bool) -> Generator[Entry, None, None]:
         for document in documents:
-            reading = reading_of(document, self._reading)
+            existing = self._existing.get(document)
+            reading = replace(reading_of(document, self._reading), existing=existing)
             with self._sources[document].open() as stream:
                 for record in FORMATS[document.format].read(stream, document.name, reading):
                     entry = Entry(document, record, reading.targets[0])

@@ -75,13 +75,15 @@ class Job:
             reading = options.reading(self._languages.targets or [own_target], paths.is_folder)
             is_live = not paths.rereadable and paths.target is None
             reading = replace(reading, is_live=is_live)
-            memory = stack.enter_context(closing(JobMemory(options, paths, reading, settings)))
+            memory = stack.enter_context(
+                closing(JobMemory(options, paths, reading, settings, place))
+            )
             if place is not None:
                 place.expect(memory.replaceable)
-                paths = paths.without(_in_the_way(paths, place))
+                paths = paths.without(_in_the_way(paths, place) | memory.refusals)
                 place.claim(paths.written, settings, options.restart)
             documents = memory.begin(paths.documents)
-            inputs = stack.enter_context(closing(Inputs(documents, reading)))
+            inputs = stack.enter_context(closing(Inputs(documents, reading, memory.existing)))
             if paths.is_folder:
                 paths = paths.without(inputs.drop_unreadable(options.skip_bad))
             review = options.review and stack.enter_context(closing(Review(Path(options.review))))
@@ -91,7 +93,7 @@ class Job:
             )
 
             # An update has the memory in the place of stored records.
-            records = None if options.update else state
+            records = None if options.update or options.rebuild_memory else state
             more = {"--review": True} if review else {}
             fingerprint = Fingerprint(self._source, paths, settings | more | memory.description())
             total = self._survey(inputs, fingerprint, memory) if paths.rereadable else None
@@ -126,22 +128,26 @@ class Job:
             outputs.finish()
             inputs.warn_of_changes()
             assets: set[Path] = set()
-            if place is not None and paths.is_folder:
+            if place is not None and paths.is_folder and not options.rebuild_memory:
                 folder = Path(self._source)
                 assets = copy_assets(folder, paths, reading.links, options.exclude, place, memory)
-            if place is not None:
+            if place is not None and place.state is not None and options.rebuild_memory:
+                memory.finish(outputs.tallies, routes)
+                paths = paths.without(memory.rebuild(inputs.documents))
+                place.state.discard()
+            elif place is not None:
                 self._publish(place, outputs, memory, routes, review or None)
             tallies = {**memory.done, **outputs.tallies}
             return Report.of(
-                [tallies[each] for each in paths.documents],
-                outputs=[str(each.target or STANDARD) for each in paths.documents],
+                {str(each.target or STANDARD): tallies[each] for each in paths.documents},
                 resumed_rows=resumed,
                 sentences=scheduler.translated,
                 seconds=time.monotonic() - start,
                 guarded_formulas=reading.tally[FORMULAS],
                 passed_over=[str(each) for each in paths.passed_over if each not in assets],
                 assets=sorted(map(str, assets)),
-                up_to_date=memory.up_to_date(place),
+                up_to_date=memory.up_to_date(),
+                rebuilt=options.rebuild_memory,
                 edits=memory.edits,
                 backups=list(map(str, memory.backups)),
                 models=routes.chosen,

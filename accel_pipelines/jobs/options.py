@@ -38,6 +38,7 @@ class Options:
     update: bool
     review: File | None
     max_line_length: int | None
+    rebuild_memory: bool = False
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):
@@ -49,6 +50,8 @@ class Options:
             raise ValueError(f"The separator must be one character, not {self.separator!r}.")
         if self.replace_source and self.replace_columns:
             raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
+        if self.rebuild_memory and (self.memory is None or self.update or self.review):
+            raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
         if not is_encoding(self.encoding):
             raise ValueError(f"Unknown encoding {self.encoding!r}.")
 
@@ -63,7 +66,7 @@ class Options:
             self.formula_guard,
             in_folder,
             self.replace_source,
-            fills_columns=self.update,
+            fills_columns=self.update or self.rebuild_memory,
             max_line_length=self.max_line_length,
         )
 

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import IO, Any
 
 from accel_pipelines.jobs.formats.json_text import on_one_line
@@ -14,7 +15,7 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import Translation, texts_to_render
+from accel_pipelines.jobs.text.results import INPUT, Translation, texts_to_render
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
@@ -46,6 +47,7 @@ class Outputs:
         for listener in self._listeners:
             listener(entry, translations)
         for cell, translation in zip(record.cells, translations, strict=True):
+            self._tally.drafts += cell.is_draft and translation.origin == INPUT
             if translation.language and entry.target_of(cell) == entry.target:
                 self._tally.languages[translation.language] += 1
         for flag in flags_of(record, translations):
@@ -77,6 +79,10 @@ class Outputs:
         if self._place is not None and document.target and document.flags:
             if self._flags_in_files:  # They get their name first, so a whole output has them.
                 self._flags_draft = self._place.draft_of(document.flags)
+            beside = replace(document, notes_folder=None).flags
+            if document.notes_folder and beside and beside.is_file():  # as releases had them once
+                self._place.expect({beside: None})
+                self._place.draft_of(beside)
             self._tally.draft = self._place.draft_of(document.target)
             stream = self._files.enter_context(self._tally.draft.open("wb"))
         if is_gzipped(document.target):

@@ -19,6 +19,11 @@ from accel_pipelines.jobs.publishing import check_folder_of, check_writable
 
 STANDARD = "-"
 WORK_SUFFIX = ".partial"
+_NOTES_SUFFIX = ".notes"
+REBUILD = (
+    "If that is lost, or people translated the input as it is now, run the command once with "
+    "--rebuild-memory in the place of --update."
+)
 _NEWER = {
     ".doc": "DOCX",
     ".odt": "DOCX",
@@ -39,6 +44,7 @@ class Document:
     key: str = ""  # its path within the input's folder
     language: str | None = None  # the target, if each has an output of its own
     is_optional: bool = False  # What is wrong with it does not stop its folder's job.
+    notes_folder: Path | None = None  # for its flags and backups, if they do not go beside it
 
     @property
     def name(self) -> str:
@@ -51,9 +57,21 @@ class Document:
         return self.target.parents[depth - 1] if self.target and depth else None
 
     @property
-    def flags(self) -> Path | None:
+    def is_in_place(self) -> bool:
+        source, target = self.source, self.target
+        return bool(source and target and target.exists() and source.samefile(target))
+
+    @property
+    def notes(self) -> Path | None:
+        """What its flags and its backups are named after."""
+        if self.target and self.notes_folder and self.output_folder:
+            return self.notes_folder / self.target.relative_to(self.output_folder)
         dot = "." if self.format == "android" else ""  # Its build fails on any other visible file.
-        return self.target and self.target.with_name(dot + self.target.name + FLAGS_SUFFIX)
+        return self.target and self.target.with_name(dot + self.target.name)
+
+    @property
+    def flags(self) -> Path | None:
+        return self.notes and self.notes.with_name(self.notes.name + FLAGS_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -131,7 +149,7 @@ def plan_paths(
     paths = replace(paths, review=None if options.review is None else Path(options.review))
     _check_options(paths, targets, options)
     kept = [*glossaries, *filter(None, [options.memory])]
-    return checked(paths, [*map(Path, kept)])
+    return checked(paths, [*map(Path, kept)], fills_in_place=options.update)
 
 
 def _one_name_for(pattern: Path, targets: Sequence[str]) -> Path:
@@ -165,16 +183,18 @@ def _check_options(paths: Paths, targets: Sequence[str], options: Options) -> No
         )
     if len(documents) > 1 and not paths.rereadable:
         raise ValueError("A pipe can be read only once, and not for each language. Name a file.")
-    if options.update and not paths.resumable:
-        raise ValueError("--update needs files, and not standard input or output.")
+    if (options.update or options.rebuild_memory) and not paths.resumable:
+        option = "--update" if options.update else "--rebuild-memory"
+        raise ValueError(f"{option} needs files, and not standard input or output.")
     if options.max_line_length and not formats & {"ass", "srt", "vtt"}:
         raise ValueError("--max-line-length is for subtitles.")
     needed = [each for each in documents if not each.is_optional] or documents
-    old = [each.target for each in needed if each.target and each.target.exists()]
+    keyless = [each.target for each in needed if not FORMATS[each.format].has_keys]
+    old = [each for each in keyless if each and each.exists()]
     if old and options.update and options.memory is None and not options.overwrite:
         raise FileExistsError(
             f"{old[0]} exists, and --update needs the --memory of the run that wrote it, to tell "
-            "people's edits from the rest. Nothing was changed."
+            f"people's edits from the rest. Nothing was changed. {REBUILD}"
         )
     if paths.review is not None:
         if paths.review.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
@@ -195,8 +215,10 @@ def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
     return read, written
 
 
-def checked(paths: Paths, further_inputs: Sequence[Path] = ()) -> Paths:
-    _check_outputs(paths, further_inputs)
+def checked(
+    paths: Paths, further_inputs: Sequence[Path] = (), fills_in_place: bool = False
+) -> Paths:
+    _check_outputs(paths, further_inputs, fills_in_place)
     check_writable(*paths.written, *filter(None, [paths.work_folder]))
     return paths
 
@@ -241,7 +263,7 @@ def _folder(
     journals = f"{Path(options.memory).name}-" if options.memory else "/"
     files = [file for file in files_in(source) if not file.name.startswith(journals)]
     chosen, passed_over = chosen_files(source, files, options)
-    documents = []
+    documents, notes = [], {each: _notes_folder(each) for each in outputs.values() if each}
     for file, name in chosen.items():
         key, is_optional = (
             file.relative_to(source),
@@ -250,11 +272,20 @@ def _folder(
         is_template = file.suffix == ".pot" and file.with_suffix(".po") not in chosen
         own = key.with_suffix(".po") if is_template else key
         documents += [
-            Document(file, target / own, name, key.as_posix(), language, is_optional)
+            Document(file, target / own, name, key.as_posix(), language, is_optional, notes[target])
             for language, target in outputs.items()
             if target
         ]
     return documents, passed_over
+
+
+def _notes_folder(output: Path) -> Path:
+    """Outside the output and hidden, so that no build of it, or of a folder above it, takes them.
+    What is beside a mounted folder may not last, as in a container."""
+    if os.path.ismount(output):
+        return output / _NOTES_SUFFIX
+    named = output if output.name not in ("", "..") else output.resolve()
+    return named.with_name(f".{named.name}{_NOTES_SUFFIX}")
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -266,7 +297,7 @@ def files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _check_outputs(paths: Paths, further_inputs: Sequence[Path]) -> None:
+def _check_outputs(paths: Paths, further_inputs: Sequence[Path], fills_in_place: bool) -> None:
     sources = [*filter(None, (each.source for each in paths.documents)), *further_inputs]
     identities = {_identity(source) for source in sources if source.exists()}
     if paths.documents[0].source is None:
@@ -277,9 +308,14 @@ def _check_outputs(paths: Paths, further_inputs: Sequence[Path]) -> None:
         raise ValueError(f"The input is in {work}, where the job keeps its state. Move it.")
     taken = {each.resolve() for each in further_inputs}
     outputs = (file for each in paths.documents for file in (each.target, each.flags))
+    fillable = {
+        d.target for d in paths.documents if FORMATS[d.format].is_bilingual and d.is_in_place
+    }
     for output in filter(None, [*outputs, paths.review]):
-        if output.exists() and _identity(output) in identities:
-            raise ValueError(f"{output} is an input, which is never overwritten.")
+        is_input = output.exists() and _identity(output) in identities
+        if is_input and not (fills_in_place and output in fillable):
+            remedy = " To fill it in place, pass --update." * (output in fillable)
+            raise ValueError(f"{output} is an input, which is never overwritten.{remedy}")
         if output.exists() and not output.is_file():
             raise ValueError(f"The output {output} is not a file. For standard output, use -.")
         if not next(filter(Path.exists, (real := output.resolve()).parents)).is_dir():

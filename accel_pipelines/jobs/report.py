@@ -1,7 +1,7 @@
 """What a finished job tells its caller."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,14 @@ class Tally:
     rows: int = 0
     flags: dict[str, int] = field(default_factory=Counter)
     languages: dict[str, int] = field(default_factory=Counter)  # of its texts' sources
+    drafts: int = 0  # people's translations that are marked for review
+    stale_keys: list[str] = field(default_factory=list)
     flag_file: str | None = None
     draft: Path | None = None
 
     def counts(self) -> dict[str, Any]:
-        return {"rows": self.rows, "flags": self.flags, "languages": self.languages}
+        names = "rows", "flags", "languages", "drafts", "stale_keys"
+        return {name: getattr(self, name) for name in names}
 
     def name_flags(self, document: Document) -> None:
         if self.flags and document.flags and document.flags.exists():
@@ -47,9 +50,13 @@ class Report:
     backups: list[str] = field(default_factory=list)
     review: str | None = None
     assets: list[str] = field(default_factory=list)
+    drafts: int = 0
+    stale_keys: dict[str, list[str]] = field(default_factory=dict)
+    rebuilt: bool = False
 
     @classmethod
-    def of(cls, tallies: Sequence[Tally], **fields: Any) -> "Report":
+    def of(cls, by_output: Mapping[str, Tally], **fields: Any) -> "Report":
+        tallies = by_output.values()
         flags: Counter[str] = Counter()
         languages: Counter[str] = Counter()
         for each in tallies:
@@ -60,6 +67,9 @@ class Report:
             flags=dict(flags.most_common()),
             languages=dict(languages.most_common()),
             flag_files=[each.flag_file for each in tallies if each.flag_file],
+            drafts=sum(each.drafts for each in tallies),
+            stale_keys={name: own.stale_keys for name, own in by_output.items() if own.stale_keys},
+            outputs=list(by_output),
             **fields,
         )
 
@@ -68,12 +78,22 @@ class Report:
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
         rows, verb = ("1 row", "is") if self.rows == 1 else (f"{self.rows:,} rows", "are")
         lines = [f"Wrote {rows} to {where} in {self.seconds:,.1f} s{earlier}."]
+        if self.rebuilt:
+            return (
+                f"The memory now knows the {rows} of {where}, with people's edits: {self.edits:,}. "
+                "No output was changed. Go on with --update."
+            )
         if self.up_to_date == self.outputs:
             lines = [f"Nothing to do: the {rows} of {where} {verb} up to date."]
         elif self.up_to_date:
             lines.append(f"Up to date, and left alone: {some_of(self.up_to_date)}.")
         if self.edits:
             lines.append(f"People's edits, now in the memory: {self.edits:,}.")
+        if self.drafts:
+            lines.append(f"People's drafts, kept and still marked for review: {self.drafts:,}.")
+        for output, keys in self.stale_keys.items():
+            shown = some_of([f"{key!r:.60}" for key in keys])
+            lines.append(f"Stale keys in {output}, which no longer match the input: {shown}.")
         if len(self.languages) > 1:
             lines.append(f"Texts by language: {counted(self.languages)}.")
         lines += [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]

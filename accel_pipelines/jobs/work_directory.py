@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -28,8 +29,15 @@ class WorkDirectory:
         self._expected: dict[Path, str | None] = {}
         self._names: dict[Path, Path] = {}  # as they were given
         self.left_alone: set[Path] = set()
-        shutil.rmtree(self._outputs, ignore_errors=True)  # A killed run leaves them.
-        self._outputs.mkdir()
+        self._is_claimed = False
+
+    def unpublished(self) -> set[str]:
+        """The names of drafts, a killed run's until this one claims its outputs."""
+        return {draft.name for draft in self._outputs.glob("*")}
+
+    def clean_up(self) -> None:
+        if self._is_claimed:
+            shutil.rmtree(self._outputs, ignore_errors=True)
 
     def expect(self, files: Mapping[Path, str | None]) -> None:
         """These may be replaced, each only while it has its checksum, if one is given."""
@@ -50,6 +58,9 @@ class WorkDirectory:
 
     def claim(self, targets: Iterable[Path], settings: Mapping[str, object], restart: bool) -> None:
         self.check_free(targets)
+        self._is_claimed = True
+        self.clean_up()
+        self._outputs.mkdir()
         if self.state is not None:
             if restart or not self.state.has_work:
                 self.state.forget_records()
@@ -57,7 +68,7 @@ class WorkDirectory:
 
     def draft_of(self, target: Path) -> Path:
         """Where to write it. If nothing is written there, an older file of that name goes."""
-        self._moves.append((self._outputs / str(len(self._moves)), target.resolve()))
+        self._moves.append((self._outputs / uuid4().hex, target.resolve()))
         return self._moves[-1][0]
 
     def check_free(self, targets: Iterable[Path], remedy: str = "") -> None:
@@ -95,6 +106,7 @@ class WorkDirectory:
                 move(draft, target)
             else:
                 target.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)  # One that is left counts as unpublished.
         if self.state is not None:
             self.state.discard()
 
@@ -122,14 +134,16 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
         lock.acquire()
     except Timeout:
         raise ResumeError(f"Another run is writing this output, and holds {folder}.") from None
+    place = None
     try:
         if paths.resumable:
             with _as_our_errors(file), closing(_open_state(file, restart)) as state:
-                yield WorkDirectory(folder, state, overwrite)
+                yield (place := WorkDirectory(folder, state, overwrite))
         else:
-            yield WorkDirectory(folder, None, overwrite)
+            yield (place := WorkDirectory(folder, None, overwrite))
     finally:
-        shutil.rmtree(folder / _OUTPUTS, ignore_errors=True)
+        if place is not None:
+            place.clean_up()
         if os.name == "nt":  # Windows deletes no open file.
             lock.release()
         with suppress(OSError):

@@ -15,7 +15,7 @@ from accel_pipelines.cli.main import main
 from accel_pipelines.pipelines.translation import sentence_model
 from tests import tiny
 from tests.cipher import enciphered
-from tests.jobs.test_update import read, write
+from tests.jobs.updates.test_update import read, write
 
 pytestmark = pytest.mark.version_independent
 TMX = """<?xml version="1.0" encoding="UTF-16"?>

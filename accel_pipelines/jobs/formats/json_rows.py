@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line
-from accel_pipelines.jobs.formats.key_paths import Keys
+from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, parsed
+from accel_pipelines.jobs.formats.key_paths import Keys, leaves_in
 from accel_pipelines.jobs.formats.nested import NestedRows, Placement, frame_of
 from accel_pipelines.jobs.formats.records import BadRow, Record
 
@@ -41,6 +41,7 @@ def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Re
         partial(_render, row._replace(value=None), plan.placements),
         plan.cells,
         oddities=plan.oddities,
+        fields=lambda: leaves_in(parsed(row.text)),
         frame=frame_of(row.value, plan) if is_output else "",
     )
 

@@ -1,9 +1,9 @@
 """Parquet, through pyarrow."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any
 
 from accel_pipelines.common.imports import install_command
@@ -62,15 +62,31 @@ def _records(file: Any, name: str, reading: Reading) -> Iterator[Record]:
         # Each row bears its part of the batch, which stays in memory until all are written.
         share = _size_of(whole) // max(len(batch), 1)
         columns = (batch.column(names.index(each)).to_pylist() for each in needed)
-        for values in zip(*columns, strict=True):
+        plain = cache(partial(_plain_rows, batch))
+        for at, values in enumerate(zip(*columns, strict=True)):
             number, row = number + 1, dict(zip(needed, values, strict=True))
             own, content = _planned(rows, row, f"Row {number} of {name}"), repr(values)
             render = partial(_render, batch, row, own.placements)
             frame = frame_of(row, own) if reading.is_output else ""
-            yield Record(None, number, content, render, own.cells, further_size=share, frame=frame)
+            yield Record(
+                None, number, content, render, own.cells, further_size=share,
+                fields=partial(_fields, plain, at), frame=frame,
+            )  # fmt: skip
         if number == reading.limit:
             break
     rows.warn_of_idle_paths()
+
+
+def _plain_rows(batch: Any) -> list[dict[str, object]]:
+    """Only whole numbers and texts, which may tell a row from others."""
+    types = _arrow().types
+    tests = types.is_integer, types.is_string, types.is_large_string
+    own = [at for at, each in enumerate(batch.schema) if any(test(each.type) for test in tests)]
+    return batch.select(own).to_pylist() if own else [{}] * len(batch)
+
+
+def _fields(rows: Callable[[], list[dict[str, object]]], at: int) -> Iterable[tuple[str, object]]:
+    return rows()[at].items()
 
 
 def _columns(schema: Any, name: str, reading: Reading) -> list[str]:

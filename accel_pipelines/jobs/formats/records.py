@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, Any, NamedTuple, Protocol
@@ -12,6 +12,7 @@ from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.jobs.text.tags import Syntax
 
 END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
+MOST_FIELDS = 32  # of a row, that serve to tell it from others
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -26,8 +27,8 @@ class ExistingTarget:
     name: str
     data: bytes
     # Of the cells' keys there, as a memory knows them:
-    replaceable: Collection[str] = ()  # The memory has their translations.
-    by_model: Collection[str] = ()  # Nobody has touched these, so they go when their source does.
+    replaceable: Container[str] = ()  # The memory has their translations.
+    by_model: Container[str] = ()  # Nobody has touched these, so they go when their source does.
     # Known once the output is rendered:
     stale_keys: list[str] = field(default_factory=list)  # It has them, and the source does not.
     loses_text: bool = False  # that may be a person's, so the file needs a backup

@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, cast
 
@@ -24,6 +25,8 @@ from accel_pipelines.jobs.formats.software import (
     string_catalog,
     xliff,
 )
+from accel_pipelines.jobs.formats.takeover import filling, outlines
+from accel_pipelines.jobs.formats.takeover.outline import Outline
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,24 @@ def _document(
     return Format(tuple(suffixes.split()), read, writer=BytesWriter, is_document=True, **others)
 
 
+def _with_keys(
+    suffixes: str,
+    parse: filling.ParseDraft,
+    outline: Outline,
+    is_bilingual: bool = False,
+    is_generic: bool = False,
+) -> Format:
+    fill = filling.parse_bilingual if is_bilingual else filling.parse_monolingual
+    kinds = {"is_bilingual": is_bilingual, "is_generic": is_generic}
+    return _document(suffixes, partial(fill, parse, outline), has_keys=True, **kinds)
+
+
 def _parse_markdown(data: bytes, name: str, reading: Reading) -> Draft:
     from accel_pipelines.jobs.formats.documents import markdown  # It would slow every start.
 
     return markdown.parse(data, name, reading)
 
 
-_BILINGUAL = {"has_keys": True, "is_bilingual": True}
 FORMATS = {
     "text": Format((".txt", ".text"), plain.read),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
@@ -68,15 +82,17 @@ FORMATS = {
     "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
     "xlsx": _document(".xlsx .xlsm .xltx", workbook.parse, LARGEST_ARCHIVE, has_columns=True),
     "epub": _document(".epub", epub.parse, LARGEST_ARCHIVE),
-    "po": _document(".po .pot", po.parse, **_BILINGUAL),
-    "xliff": _document(".xlf .xliff", xliff.parse, **_BILINGUAL),
-    "messages": _document("", json_messages.parse, is_generic=True, has_keys=True),
-    "arb": _document(".arb", json_messages.parse_arb, has_keys=True),
-    "android": _document(".xml", android.parse, is_generic=True, has_keys=True),
-    "strings": _document(".strings", apple_strings.parse, has_keys=True),
-    "xcstrings": _document(".xcstrings", string_catalog.parse, **_BILINGUAL),
-    "properties": _document(".properties", properties.parse, has_keys=True),
-    "qt": _document(".ts", qt.parse, **_BILINGUAL),
+    "po": _with_keys(".po .pot", po.parse, outlines.of_po, is_bilingual=True),
+    "xliff": _with_keys(".xlf .xliff", xliff.parse, outlines.of_xliff, is_bilingual=True),
+    "messages": _with_keys("", json_messages.parse, outlines.of_messages, is_generic=True),
+    "arb": _with_keys(".arb", json_messages.parse_arb, outlines.of_messages),
+    "android": _with_keys(".xml", android.parse, outlines.of_android, is_generic=True),
+    "strings": _with_keys(".strings", apple_strings.parse, outlines.of_apple_strings),
+    "xcstrings": _with_keys(
+        ".xcstrings", string_catalog.parse, outlines.of_string_catalog, is_bilingual=True
+    ),
+    "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
+    "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
 }
 
 

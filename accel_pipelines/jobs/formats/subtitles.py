@@ -159,7 +159,10 @@ def _record(cues: Sequence[_Cue], last: int, write: Callable[..., str]) -> Recor
         Cell(None, joined([each.phrase.text for each in run]), places=_places(run)) for run in runs
     ]
     render, first = partial(write, cues, runs), last - len(cues) + 1
-    return Record(cues[0].block.head[0].number, first, content, render, cells, rows=len(cues))
+    return Record(
+        cues[0].block.head[0].number, first, content, render, cells, rows=len(cues),
+        fields=lambda: [("times", cues[0].times)],
+    )  # fmt: skip
 
 
 def _new_phrases(cues: Sequence[_Cue]) -> Iterator[_Shown]:

@@ -147,7 +147,10 @@ class _Table:
         doubts = {"short_row": len(cells) < len(names), "ambiguous_quotes": row.is_guess}
         oddities = [(reason, None) for reason, holds in doubts.items() if holds]
         render, frame = partial(self._render, row), self._frame(cells)
-        return Record(row.line, number, repr(cells), render, texts, oddities=oddities, frame=frame)
+        return Record(
+            row.line, number, repr(cells), render, texts, oddities=oddities,
+            fields=lambda: zip(map(str, names), cells, strict=False), frame=frame,
+        )  # fmt: skip
 
     def _cell(self, cells: Sequence[str], column: _Column) -> Cell:
         reading, name, text = self._reading, self._names[column.source], cells[column.source]

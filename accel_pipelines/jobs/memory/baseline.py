@@ -1,153 +1,231 @@
-"""An output's earlier version, as an update goes through the new input."""
+"""An output's earlier version, as an update goes through the new input.
 
-import json
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+Show a baseline each entry with `note`, and then ask for each in turn.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.matching import likeness, trigrams
-from accel_pipelines.jobs.memory.people import normalized
-from accel_pipelines.jobs.memory.written import Written, contexts_of, ever_less_of, key_of
-from accel_pipelines.jobs.text.results import PERSON, Translation
-from accel_pipelines.jobs.text.tags import names_in
+from accel_pipelines.jobs.memory.likeness import ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.pairing import (
+    NEIGHBOURS,
+    Described,
+    Features,
+    features_in,
+    pair_up,
+    surroundings,
+    unpacked,
+)
+from accel_pipelines.jobs.memory.reading_back import identity_of
+from accel_pipelines.jobs.memory.written import StoredCell, Written, cells_of, key_of, rows_of
+from accel_pipelines.jobs.text.results import INPUT, PERSON
 
-_ALIKE = 0.6
 _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50
-
-
-class _OldCell(NamedTuple):
-    number: int
-    key: bytes
-    context: bytes
-    target: str
-    source: str
-    translation: Translation
-    codes: dict[str, str]  # a digest of what each of its tags stood for
 
 
 class Earlier(NamedTuple):
     """What the earlier version has for one cell of the input."""
 
-    translation: Translation | None  # of the same source
-    edit: Translation | None  # that a person made at this very place
-    replaced: _OldCell | None  # by a person, if its source has since become this one
+    own: StoredCell | None = None  # the very cell, wherever it stood
+    equal: StoredCell | None = None  # that, or else one with its source
+    replaced: StoredCell | None = None  # a person's, whose source has since become this one
+    at_key: StoredCell | None = None  # what the output has under its key
+    is_alone: bool = True  # No other key has its source.
 
 
-class Baseline:
-    """Show it each entry with `note`, and then ask for each in turn."""
+class _Sighting(NamedTuple):
+    number: int
+    features: Features
+    before: list[bytes]
+    after: list[bytes]
 
-    def __init__(self, memory: Memory, version: Written) -> None:
-        self._memory, self._output = memory, version.id
-        self.revision: int = version.facts["revision"]
-        query = (
-            "SELECT number, key, features, target_language, source, translation, places FROM cells "
-            "WHERE output = ?1 AND key IN "
-            "(SELECT key FROM cells WHERE output = ?1 AND origin = ?2) ORDER BY number"
-        )
-        self._cells = [  # Those with a source for which a person has a translation here.
-            _OldCell._make(
-                [*row, Translation.from_json(json.loads(own)), json.loads(places).get("codes", {})]
-            )
-            for *row, own, places in memory.each(query, version.id, PERSON)
-        ]
-        self._missing = Counter(cell.key for cell in self._cells)
-        self._edits = _by_context(self._cells)
-        self._seen: Counter[bytes] = Counter()
-        self._next, self._previous = 0, ""  # the cell that would follow, and the last row
 
-    def note(self, entry: Entry) -> None:
-        for cell in entry.record.cells if self._cells else ():
-            if (key := key_of(cell, str(entry.target_of(cell)))) in self._missing:
-                self._missing[key] -= 1
+class _Orphans:
+    """People's cells whose source is no longer there."""
 
-    def earlier(self, entry: Entry) -> list[Earlier]:
-        found, contexts = [], None
-        for at, cell in enumerate(entry.record.cells):
-            key = key_of(cell, target := str(entry.target_of(cell)))
-            translation, edit = self._translation(key), None
-            if key in self._missing:
-                contexts = contexts or contexts_of(entry, self._previous)
-                edit = self._edit(key, contexts[at])
-            if edit and not _fits(edit, cell):
-                found.append(Earlier(None, None, edit))
-            else:
-                replaced = None if translation else self._replaced(cell.text, target)
-                found.append(Earlier(translation, edit and edit.translation, replaced))
-            self._next += 1
-        self._previous = entry.record.content
-        return found
-
-    def _translation(self, key: bytes) -> Translation | None:
-        query = (
-            "SELECT number, translation FROM cells INDEXED BY cells_by_key "
-            "WHERE output = ? AND key = ? AND number >= ? ORDER BY number LIMIT 1"
-        )
-        for first in self._next, 0:
-            for number, stored in self._memory.run(query, self._output, key, first):
-                translation = Translation.from_json(json.loads(stored))
-                if translation.text.strip():  # An empty line says nothing of where we are.
-                    self._next = number
-                return translation
-        return None
-
-    def _edit(self, key: bytes, context: bytes) -> _OldCell | None:
-        self._seen[key] += 1
-        for each in *ever_less_of(context), None, self._seen[key]:
-            if len(own := self._edits.get((key, each), {})) == 1:
-                return next(iter(own.values()))
-        return None
-
-    @cached_property
-    def _orphans(self) -> dict[int, _OldCell]:
-        """People's cells whose source is no longer there, by number."""
-        return {
-            cell.number: cell
-            for cell in self._cells
-            if self._missing[cell.key] > 0 and cell.translation.origin == PERSON
-        }
-
-    @cached_property
-    def _orphans_by_trigram(self) -> dict[str, list[_OldCell]]:
-        index = defaultdict(list)
-        for cell in self._orphans.values():
+    def __init__(self, cells: Iterable[StoredCell]) -> None:
+        self._cells = {cell.number: cell for cell in cells if cell.origin == PERSON}
+        self._by_trigram = defaultdict(list)
+        for cell in self._cells.values():
             for trigram in trigrams(cell.source):
-                index[trigram].append(cell)
-        return index
+                self._by_trigram[trigram].append(cell)
 
-    def _replaced(self, text: str, target: str) -> _OldCell | None:
-        """The orphan that is most like the text, or else the one that stood in its place."""
-        if not self._orphans or not text.strip():
+    def replaced_by(self, text: str, target: str, place: int | None) -> StoredCell | None:
+        """The one that is most like the text, or else the one that stood in its place."""
+        if not self._cells or not text.strip():
             return None
-        own, index = trigrams(text), self._orphans_by_trigram
+        own, index = trigrams(text), self._by_trigram
         lists = sorted((index[each] for each in sorted(own) if each in index), key=len)
         near = {c.number: c for each in lists[:_RAREST_TRIGRAMS] for c in each[:_MOST_CANDIDATES]}
         scored = [
-            (likeness(own, trigrams(cell.source)), -abs(number - self._next), number)
+            (likeness(own, trigrams(cell.source)), -abs(number - (place or 0)), number)
             for number, cell in near.items()
             if cell.target == target
         ]
         score, _, number = max(scored, default=(0, 0, 0))
-        found = self._orphans.get(number if score >= _ALIKE else self._next)
+        found = self._cells.get(number if score >= ALIKE else -1 if place is None else place)
         return found if found and found.target == target else None
 
 
-def _fits(edit: _OldCell, cell: Cell) -> bool:
-    """A person may have replaced a link or some code, which has since changed in the source."""
-    left_out = edit.codes.keys() - names_in(edit.translation.text)
-    return all(edit.codes[name] == (cell.codes or {}).get(name) for name in left_out)
+class Baseline:
+    """It holds only the cells with a source for which a person has a translation here."""
+
+    def __init__(self, memory: Memory, version: Written) -> None:
+        self._memory, self._output = memory, version.id
+        self._groups: dict[bytes, list[StoredCell]] = defaultdict(list)
+        condition = (
+            "output = ?1 AND key IN (SELECT key FROM cells WHERE output = ?1 AND origin = ?2) "
+            "ORDER BY number"
+        )
+        for cell in map(StoredCell._make, memory.select("cells", condition, version.id, PERSON)):
+            self._groups[cell.key].append(cell)
+        self._sightings: dict[bytes, list[_Sighting]] = defaultdict(list)
+        self._last_keys: deque[bytes] = deque(maxlen=NEIGHBOURS)
+        self._waiting: list[list[bytes]] = []  # for the keys that follow them
+        self._noted = self._asked = 0
+        self._next = 0  # the cell that would follow
+
+    def note(self, entry: Entry) -> None:
+        for cell in entry.record.cells if self._groups else ():
+            key = key_of(cell, str(entry.target_of(cell)))
+            if has_words := bool(cell.text.strip()):
+                for after in self._waiting:
+                    after.append(key)
+                self._waiting = [after for after in self._waiting if len(after) < NEIGHBOURS]
+            if key in self._groups:
+                features = features_in(entry.record)(cell)
+                self._sightings[key].append(
+                    _Sighting(self._noted, features, [*self._last_keys], [])
+                )
+                self._waiting.append(self._sightings[key][-1].after)
+            if has_words:
+                self._last_keys.appendleft(key)
+            self._noted += 1
+
+    def earlier(self, entry: Entry) -> list[Earlier]:
+        found = []
+        for cell in entry.record.cells:
+            target, own = str(entry.target_of(cell)), self._pairs.get(self._asked)
+            if equal := own or self._equal(key_of(cell, target)):
+                self._next = equal.number if cell.text.strip() else self._next
+                found.append(Earlier(own, equal))
+            else:
+                found.append(
+                    Earlier(replaced=self._orphans.replaced_by(cell.text, target, self._next))
+                )
+            self._next, self._asked = self._next + 1, self._asked + 1
+        return found
+
+    def _equal(self, key: bytes) -> StoredCell | None:
+        condition = "output = ? AND key = ? AND number >= ? ORDER BY number LIMIT 1"
+        for first in self._next, 0:
+            for row in self._memory.select(
+                "cells INDEXED BY cells_by_key", condition, self._output, key, first
+            ):
+                return StoredCell._make(row)
+        return None
+
+    @cached_property
+    def _pairs(self) -> dict[int, StoredCell]:
+        """By the new cells' numbers."""
+        pairs = {}
+        for key, seen in self._sightings.items():
+            if len(cells := self._groups[key]) == len(seen) == 1:
+                pairs[seen[0].number] = cells[0]
+                continue
+            old = [Described(unpacked(cell.features), self._around(cell)) for cell in cells]
+            new = [Described(each.features, surroundings(each.before, each.after)) for each in seen]
+            pairs |= {seen[at].number: cells[was] for at, was in pair_up(old, new).items()}
+        return pairs
+
+    def _around(self, cell: StoredCell) -> Features:
+        query = (
+            "SELECT key FROM cells WHERE output = ? AND number {} ? AND trim(source) != '' "
+            f"ORDER BY number {{}} LIMIT {NEIGHBOURS}"
+        )
+        before, after = (
+            [key for [key] in self._memory.run(query.format(*side), self._output, cell.number)]
+            for side in (("<", "DESC"), (">", "ASC"))
+        )
+        return surroundings(before, after)
+
+    @cached_property
+    def _orphans(self) -> _Orphans:
+        paired = {cell.number for cell in self._pairs.values()}
+        cells = (cell for group in self._groups.values() for cell in group)
+        return _Orphans(cell for cell in cells if cell.number not in paired)
 
 
-def _by_context(cells: list[_OldCell]) -> dict[Hashable, dict[str | None, _OldCell | None]]:
-    """For a source and some of its context: the edits there, and None for an unedited cell."""
-    index: dict[Hashable, dict[str | None, _OldCell | None]] = defaultdict(dict)
-    seen: Counter[bytes] = Counter()
-    for cell in cells:
-        seen[cell.key] += 1
-        edit = cell if cell.translation.edit else None
-        for each in *ever_less_of(cell.context), None, seen[cell.key]:
-            index[cell.key, each][edit and normalized(edit.translation.text)] = edit
-    return index
+class KeyedBaseline:
+    """A translation stays with its key. It follows its source only where keys are reused, as the
+    places in a list are."""
+
+    def __init__(self, memory: Memory, version: Written, takes_over: bool) -> None:
+        self._takes_over = takes_over or version.facts.get("takes_over")
+        identities = {row.number: row.identity for row in rows_of(memory, version)}
+        cells = [cell for cell in cells_of(memory, version) if cell.first_row in identities]
+        keys = numbered(identities[cell.first_row] for cell in cells)
+        self._old = dict(zip(keys, cells, strict=True))
+        self._new: list[tuple[Cell, str]] = []
+        self._asked = 0
+
+    def keys_with(self, *origins: str) -> "_Keys":
+        others = {key for (key, _), cell in self._old.items() if cell.origin not in origins}
+        return _Keys({key for key, _ in self._old} - others)
+
+    def note(self, entry: Entry) -> None:
+        self._new += [(cell, str(entry.target_of(cell))) for cell in entry.record.cells]
+
+    def earlier(self, entry: Entry) -> list[Earlier]:
+        first, self._asked = self._asked, self._asked + len(entry.record.cells)
+        return self._all[first : self._asked]
+
+    def _is_same(self, old: StoredCell, cell: Cell, target: str) -> bool:
+        if self._takes_over:  # What stands in the cell is then the output's, and not the input's.
+            return (old.source, old.target) == (cell.text, target)
+        return old.key == key_of(cell, target)
+
+    @cached_property
+    def _all(self) -> list[Earlier]:
+        keys = list(numbered(identity_of(cell.key) for cell, _ in self._new))
+        new, found = dict(zip(keys, self._new, strict=True)), []
+        counts = Counter(cell.text for cell, _ in self._new)
+        free: dict[str, list[tuple[bytes, int]]] = defaultdict(list)
+        for key, old in self._old.items():
+            if key not in new or not self._is_same(old, *new[key]):
+                free[old.source].append(key)
+        for key, (cell, target) in new.items():
+            own = at_key = self._old.get(key)
+            if at_key is None or not self._is_same(at_key, cell, target):
+                moved = (
+                    other
+                    for other in free.get(cell.text, ())
+                    if (at_key or other in new) and self._is_same(self._old[other], cell, target)
+                )
+                if own := self._old.get(other := next(moved, (b"", 0))):
+                    free[cell.text].remove(other)
+            found.append(Earlier(own, own, None, at_key, counts[cell.text] == 1))
+        left = {self._old[key] for own in free.values() for key in own}
+        orphans = _Orphans(sorted(left))
+        for at, (cell, target) in enumerate(self._new):
+            if (at_key := found[at].at_key) in left and at_key and at_key.origin in (PERSON, INPUT):
+                found[at] = found[at]._replace(replaced=None if found[at].own else at_key)
+            elif found[at].own is None:
+                found[at] = found[at]._replace(
+                    replaced=orphans.replaced_by(cell.text, target, None)
+                )
+        return found
+
+
+class _Keys:
+    def __init__(self, identities: set[bytes]) -> None:
+        self._identities = identities
+
+    def __contains__(self, key: object) -> bool:
+        return identity_of(str(key)) in self._identities

@@ -16,9 +16,9 @@ from accel_pipelines.jobs.memory.schema import (
     APPLICATION,
     FORMAT_VERSION,
     INDEXES,
-    NEW_IN_VERSION_2,
     TABLES,
     crc_of,
+    from_version_1,
 )
 
 _SECONDS_TO_WAIT = 600  # for another job's import
@@ -72,7 +72,7 @@ class Memory:
         self._leave_write_ahead_mode()
         with self.transaction():
             if (version := self._version()) < FORMAT_VERSION:  # Another job may have been quicker.
-                self._make_tables(from_version_1=version == 1)
+                self._make_tables(migrates=version == 1)
         if version == 1:
             self.run("VACUUM")
 
@@ -97,14 +97,15 @@ class Memory:
                     raise
                 time.sleep(0.05)
 
-    def _make_tables(self, from_version_1: bool) -> None:
+    def _make_tables(self, migrates: bool) -> None:
         for name, columns in TABLES.items():
-            if from_version_1:
+            if migrates:
                 self.run(f"ALTER TABLE {name} RENAME TO old")
             self.run(f"CREATE TABLE {name} {columns}")
-            if from_version_1:
-                new = (None,) * NEW_IN_VERSION_2.get(name, 0)
-                self.put(name, (row + new for row in self.each("SELECT * FROM old")))
+            if migrates:
+                self.put(
+                    name, (from_version_1(name, row) for row in self.each("SELECT * FROM old"))
+                )
                 self.run("DROP TABLE old")
         for index in INDEXES:
             self.run(f"CREATE INDEX {index}")

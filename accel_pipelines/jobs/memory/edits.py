@@ -1,40 +1,55 @@
 """Finds what people have edited in an output since a job wrote it, and keeps that in the memory."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.captions import joined
-from accel_pipelines.jobs.formats.records import END_OF_PLACE, Place
+from accel_pipelines.jobs.formats.records import END_OF_PLACE
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.matching import (
-    Changes,
-    Mismatch,
-    bag_of,
-    distance,
-    first_moved,
-    match,
-)
+from accel_pipelines.jobs.memory.displacement import Change, first_displaced
+from accel_pipelines.jobs.memory.likeness import trigrams
+from accel_pipelines.jobs.memory.lineage import descent_of
 from accel_pipelines.jobs.memory.people import People, Unit
-from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
-from accel_pipelines.jobs.memory.written import Written, rows_of, versions_of
+from accel_pipelines.jobs.memory.reading_back import Row
+from accel_pipelines.jobs.memory.resaving import (
+    canonical,
+    is_garbled,
+    is_redated,
+    is_reformatted,
+    repaired,
+)
+from accel_pipelines.jobs.memory.written import (
+    StoredCell,
+    Written,
+    row_of,
+    save_rows,
+    versions_of,
+)
 from accel_pipelines.jobs.text.edited_tags import APPROVED, fixed_markup, with_source_tags
-from accel_pipelines.jobs.text.results import PERSON, Translation
-from accel_pipelines.jobs.text.tags import COUNT, names_in
+from accel_pipelines.jobs.text.results import INPUT, PERSON, Translation
+from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.jobs.text.tags import COUNT, names_in, without_tags
 from accel_pipelines.loading.manifest import checksum_of
 
-_MOST_ROWS_OF_A_CELL = 100
+_SPREADSHEETS = ("csv", "tsv", "xlsx")
 
 
-class _Edit(NamedTuple):
-    cell: int
+class Scope(Enum):
+    EVERYWHERE = auto()  # that the source stands in the same context
+    HERE = auto()  # An approval, or a text whose markup would be lost elsewhere.
+    DRAFT = auto()  # A person marked it for review again, which takes back an earlier edit.
+    OTHER_SOURCE = auto()  # The row's source was changed with it, so it translates that one.
+
+
+class Edit(NamedTuple):
+    cell: StoredCell
     unit: Unit
     text: str  # as it stands in this output
-    is_local: bool  # It belongs to its own place alone.
+    scope: Scope
+    key: str  # in a format that has them
 
 
 @dataclass
@@ -42,9 +57,11 @@ class Findings:
     checksum: str  # of the file as it was read
     version: Written
     saved: float  # the time, which no edit is newer than
-    edits: list[_Edit] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)  # with the texts that they have now
     has_other_changes: bool = False  # which a new version of the file will lack
+    is_older_copy: bool = False
+    problem: str | None = None  # It leaves the edits that are sure.
 
 
 def find_edits(memory: Memory, file: Path) -> Findings | None:
@@ -52,137 +69,159 @@ def find_edits(memory: Memory, file: Path) -> Findings | None:
     checksum, saved = checksum_of(file), file.stat().st_mtime
     if not (versions := versions_of(memory, file, checksum)):
         return None
-    if same := [each for each in versions if each.checksum == checksum]:
-        return Findings(checksum, same[0], saved)
-    try:
-        version = _nearest(memory, file, versions)
-        reader = OutputReader(file, file, version.facts["output"])
-        changes = match(rows_of(memory, version), reader)
-        findings = Findings(checksum, version, saved)
-        _take_edits(memory, changes, findings)
-    except (Mismatch, ValueError) as error:
-        raise ValueError(
-            f"{file} can no longer be matched with what was written there: "
-            f"{str(error).rstrip('.')}. Nothing was changed. Undo that, or move the file away to "
-            "start again without its edits."
-        ) from None
-    findings.has_other_changes |= changes.has_others or reader.rest != version.facts["rest"]
+    if versions[0].is_as_written(checksum):
+        return Findings(checksum, versions[0], saved)
+    version, alignment, has_same_rest = descent_of(memory, file, versions)
+    findings = Findings(checksum, version, saved, problem=alignment.problem)
+    findings.has_other_changes = alignment.is_rearranged or not has_same_rest
+    findings.is_older_copy = version.id != versions[0].id
+    _Comparison(memory, findings, alignment.changed, alignment.cells).take_edits()
     return findings
 
 
-def _nearest(memory: Memory, file: Path, versions: Sequence[Written]) -> Written:
-    """An update may have been stopped, or a person may have saved an older copy over its output."""
-    if versions[0].facts["output"] is None:
-        raise Mismatch("it did not read back as the rows that the job wrote")
-    readable = [each for each in versions if each.facts["output"]]
+class _Comparison:
+    def __init__(
+        self,
+        memory: Memory,
+        findings: Findings,
+        changed: Sequence[tuple[Row, Row]],
+        cells: Mapping[int, Sequence[StoredCell]],
+    ) -> None:
+        self._memory, self._findings = memory, findings
+        self._rows = {old.number: (old, self._as_meant(old, new)) for old, new in changed}
+        self._cells = {cell: None for number in self._rows for cell in cells[number]}
+        self._taken: dict[int, set[int]] = {number: set() for number in self._rows}
 
-    @cache
-    def found(way: str) -> Counter[int]:
-        return bag_of(OutputReader(file, file, json.loads(way)))
+    def _as_meant(self, old: Row, new: Row) -> Row:
+        """Without the changes that no person made."""
+        if len(old.texts) != len(new.texts):
+            return new._replace(texts=tuple(map(repaired, new.texts)))
+        findings, texts = self._findings, []
+        is_sheet = findings.version.facts["reading"]["format"] in _SPREADSHEETS
+        first = findings.is_older_copy and old.first_texts  # It may predate others' edits.
+        for at, (before, after) in enumerate(zip(old.texts, new.texts, strict=True)):
+            # A spreadsheet would have taken an equal source for a date too.
+            is_spared = _shown_source(new, at) == before
+            is_changed_by_sheet = is_sheet and (
+                is_reformatted(before, after) or (is_redated(before, after) and not is_spared)
+            )
+            if is_changed_by_sheet or is_garbled(before, after) or after in (first or ())[at:][:1]:
+                texts.append(before)
+            else:
+                texts.append(repaired(after) if repaired(before) == before else after)
+        findings.has_other_changes |= tuple(texts) != new.texts
+        return new._replace(texts=tuple(texts))
 
-    def distance_to(version: Written) -> float:
-        try:
-            written = bag_of(rows_of(memory, version))
-            return distance(written, found(json.dumps(version.facts["output"])))
-        except ValueError:
-            return float("inf")
+    def take_edits(self) -> None:
+        findings = self._findings
+        unsure = {number for number, pair in self._rows.items() if self._is_unsure(*pair)}
+        for cell in self._cells:
+            if cell.has_lines or cell.first_row not in unsure:
+                findings.edits += self._edit_of(cell)
+        for number, (old, new) in self._rows.items():
+            taken = self._taken[number]
+            left = [[t for at, t in enumerate(row.texts) if at not in taken] for row in (old, new)]
+            markup = [fixed_markup("".join(row.texts)) for row in (old, new)]
+            findings.has_other_changes |= left[0] != left[1] or markup[0] != markup[1]
+            if left[0] == left[1] and old.texts != new.texts:
+                findings.rows.append(
+                    old._replace(texts=new.texts, first_texts=old.first_texts or old.texts)
+                )
 
-    return min(readable, key=distance_to) if len(readable) > 1 else readable[0]
+    def _is_unsure(self, old: Row, new: Row) -> bool:
+        """Texts that only changed their places in a row are no edits of each other."""
+        if len(old.texts) != len(new.texts) or len(old.texts) < 2:
+            return False
+        if sorted(old.texts) == sorted(new.texts):
+            return True
+        pairs = zip(old.texts, new.texts, strict=True)
+        if moved := first_displaced([Change(*pair) for pair in pairs if pair[0] != pair[1]]):
+            self._findings.problem = (
+                f"the texts of {new.place} seem to have been both reordered and edited. Put them "
+                "back in their order"
+            )
+        return bool(moved)
 
-
-def _take_edits(memory: Memory, changes: Changes, findings: Findings) -> None:
-    taken: dict[int, set[int]] = {number: set() for number in changes.rows}
-    is_reordered = cache(lambda number: _is_reordered(*changes.rows[number]))
-    for number, places, where in _cells_in(memory, findings.version, changes):
-        if "text" in where and is_reordered(places[0].row):
-            continue
-        parts, is_edited = [], False
-        for place in places:
-            old, new = (
-                changes.rows.get(place.row) or [_row(memory, findings.version, place.row)] * 2
+    def _edit_of(self, cell: StoredCell) -> Iterator[Edit]:
+        findings, parts, earlier = self._findings, [], []
+        for place in (places := cell.places):
+            old, new = self._rows.get(place.row) or (
+                [row_of(self._memory, findings.version, place.row)] * 2
             )
             if place.texts is not None and place.texts != len(old.texts):
-                break  # It was not read back as it was written.
+                return  # It was not read back as it was written.
             if place.texts is not None and place.texts != len(new.texts):
-                raise Mismatch(f"{new.place} has {len(new.texts)} texts, and had {place.texts}")
-            own = slice(place.start, place.stop)
-            parts.append(new.texts[own])
-            is_edited |= new.texts[own] != old.texts[own]
+                findings.problem = (
+                    f"{new.place} has {len(new.texts)} texts, and had {place.texts}. Give it as "
+                    "many again"
+                )
+                return
+            parts.append(new.texts[place.start : place.stop])
+            earlier.append(old.texts[place.start : place.stop])
+        for place in places:
+            self._taken.get(place.row, set()).update(range(place.start, place.stop or 100))
+        lines = [line for part in parts for line in part]
+        if parts == earlier or not "".join(lines).strip(APPROVED).strip():  # It is filled again.
+            return
+        if cell.has_lines:
+            shown = "".join("\n".join(part) + END_OF_PLACE for part in parts)
+            unit = Unit(cell.translation.language, cell.target, cell.source, joined(lines))
+            yield Edit(cell, unit, shown, Scope.EVERYWHERE, "")
         else:
-            for place in places:
-                taken.get(place.row, set()).update(range(place.start, place.stop or 100))
-            lines = [line for part in parts for line in part]
-            is_emptied = not "".join(lines).strip(APPROVED).strip()  # It is filled again.
-            if is_edited and not is_emptied:
-                shown = "".join("\n".join(part) + END_OF_PLACE for part in parts)
-                texts = (joined(lines), shown) if "lines" in where else (lines[0], lines[0])
-                if "codes" in where:
-                    texts = with_source_tags(lines[0], where["codes"])
-                edit = _edit(memory, findings.version, number, *texts, has_tags="codes" in where)
-                findings.edits.append(edit)
-    for number, (old, new) in changes.rows.items():
-        left = [
-            [t for at, t in enumerate(row.texts) if at not in taken[number]] for row in (old, new)
-        ]
-        if fixed_markup("".join(old.texts)) != fixed_markup("".join(new.texts)):
-            findings.has_other_changes = True
-        if left[0] != left[1]:
-            findings.has_other_changes = True
-        else:
-            findings.rows.append(old._replace(texts=new.texts))
+            yield _edit(cell, earlier[0][0], new, places[0].start)
 
 
-def _is_reordered(old: Row, new: Row) -> bool:
-    """Texts that only changed their places in a row are no edits of each other."""
-    if len(old.texts) != len(new.texts):
-        return False
-    if sorted(old.texts) == sorted(new.texts):
-        return True
-    changed = [(a, b) for a, b in zip(old.texts, new.texts, strict=True) if a != b]
-    if first_moved(changed) is not None:
-        raise Mismatch(f"the texts of {new.place} seem to have been both reordered and edited")
-    return False
+def _shown_source(row: Row, at: int) -> str | None:
+    cell = row.record.cells[at] if row.record else None
+    return cell.text if cell and cell.target else None
 
 
-def _cells_in(
-    memory: Memory, version: Written, changes: Changes
-) -> Iterator[tuple[int, list[Place], dict[str, Any]]]:
-    """Those with a place in a changed row, each also with all that is stored of its places."""
-    near = {row - step for row in changes.rows for step in range(_MOST_ROWS_OF_A_CELL)}
-    query = "SELECT number, first_row, places FROM cells WHERE output = ? ORDER BY number"
-    for number, first, stored in memory.each(query, version.id) if near else ():
-        if first in near:
-            where = json.loads(stored)
-            own = where["lines"] if "lines" in where else [where["text"]]
-            places = [Place(first + row, *rest) for row, *rest in own]
-            if any(place.row in changes.rows for place in places):
-                yield number, places, where
+def _edit(cell: StoredCell, before: str, row: Row, at: int) -> Edit:
+    assert row.record
+    after, own, source, codes = row.texts[at], row.record.cells[at], cell.source, cell.codes
+    translation, text = (after, after) if codes is None else with_source_tags(after, codes)
+    scope, shown, plain = Scope.EVERYWHERE, _shown_source(row, at), without_tags(source)
+    lacks_tags = codes is not None and names_in(translation, [COUNT]) != names_in(source, [COUNT])
+    if shown is not None and not _is_same_source(source if codes is None else plain, shown):
+        scope, source, translation = Scope.OTHER_SOURCE, repaired(shown), without_tags(translation)
+    elif before.startswith(APPROVED) and not after.startswith(APPROVED):
+        scope = Scope.DRAFT
+    elif before == after.removeprefix(APPROVED) or lacks_tags or not source.strip():
+        scope = Scope.HERE
+    unit = Unit(cell.translation.language, cell.target, source, translation, context=own.context)
+    return Edit(cell, unit, text, scope, own.key)
 
 
-def _row(memory: Memory, version: Written, number: int) -> Row:
-    query = "SELECT texts FROM rows WHERE output = ? AND number = ?"
-    return Row(number, b"", b"", tuple(json.loads(memory.one(query, version.id, number))))
+def _is_same_source(source: str, shown: str) -> bool:
+    is_alike = trigrams(canonical(source)) == trigrams(canonical(shown))
+    return is_alike or is_garbled(source, shown) or is_reformatted(source, shown)
 
 
-def _edit(
-    memory: Memory, version: Written, cell: int, translation: str, shown: str, has_tags: bool
-) -> _Edit:
-    query = "SELECT target_language, source, translation FROM cells WHERE output = ? AND number = ?"
-    [(target, source, stored)] = memory.run(query, version.id, cell)
-    language = Translation.from_json(json.loads(stored)).language
-    # Elsewhere the same tag stands for other markup, which would be lost.
-    lacks_tags = has_tags and names_in(translation, [COUNT]) != names_in(source, [COUNT])
-    is_local = lacks_tags or not source.strip()
-    return _Edit(cell, Unit(language, target, source, translation), shown, is_local)
+def keep_edits(memory: Memory, findings: Findings, outdated: Container[Edit] = ()) -> None:
+    """The record of the output takes them too, so that they are not learnt twice.
 
-
-def keep_edits(memory: Memory, findings: Findings) -> None:
-    """The record of the output takes them too, so that they are not learnt twice."""
-    people, output = People(memory), findings.version.id
-    for cell, unit, text, is_local in findings.edits:
-        entry = (people.revision or -1) if is_local else people.add_edit(unit, findings.saved)
-        edit = Translation(text, language=unit.source_language, origin=PERSON, edit=entry)
-        query = "UPDATE cells SET origin = ?, translation = ? WHERE output = ? AND number = ?"
-        memory.run(query, PERSON, json.dumps(edit.as_json()), output, cell)
-    rows = [(json.dumps(row.texts), output, row.number) for row in findings.rows]
-    memory.run_for_all("UPDATE rows SET texts = ? WHERE output = ? AND number = ?", rows)
+    The `outdated` ones may be of a newer source than the record's, and only stay in their file.
+    """
+    people = People(memory)
+    for edit in findings.edits:
+        cell, unit, old = edit.cell, edit.unit, edit.cell.translation
+        if edit.scope is Scope.OTHER_SOURCE:
+            if LETTER.search(unit.source) and unit.source != unit.translation:
+                people.add_edit(unit, findings.saved)
+            continue
+        entry, origin = -1 - people.revision, PERSON
+        if edit.scope is Scope.DRAFT or edit in outdated:
+            origin = INPUT
+        elif edit.scope is Scope.EVERYWHERE:
+            entry = people.add_edit(unit, findings.saved)
+        undone = people.entry(old.edit) if edit.scope is Scope.DRAFT else None
+        if undone and not undone.is_imported and undone.context == unit.context:
+            people.remove(undone)
+        if old.origin == INPUT and findings.version.facts.get("takes_over"):
+            origin = INPUT
+        new = Translation(edit.text, language=old.language, origin=origin, edit=entry)
+        memory.put("cells", [cell.with_translation(new)._replace(context=unit.context)])
+    if findings.rows or findings.edits:
+        save_rows(memory, findings.version.id, findings.rows)
+        findings.version.facts["edited"] = True
+        findings.version.save(memory)

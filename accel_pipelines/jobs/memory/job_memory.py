@@ -1,23 +1,31 @@
-"""All that one run of a file job does with the memory. Without one, each step does nothing."""
+"""All that one run of a file job does with the memory, and with the outputs that it updates."""
 
+import shutil
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.errors import warn
 from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.formats.records import Cell, Reading
-from accel_pipelines.jobs.inputs import Entry, reading_of
+from accel_pipelines.jobs.formats.records import ExistingTarget, Reading
+from accel_pipelines.jobs.formats.registry import FORMATS, open_file
+from accel_pipelines.jobs.inputs import Entry, Inputs, reading_of
+from accel_pipelines.jobs.memory.carrying import Anew
 from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.jobs.memory.exchange import add_units
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.reading_back import way_to_read
+from accel_pipelines.jobs.memory.rebuilding import refusals_to_rebuild, take_as_edited
+from accel_pipelines.jobs.memory.recorder import Recorder
 from accel_pipelines.jobs.memory.sheets import units_in
 from accel_pipelines.jobs.memory.update import Update
-from accel_pipelines.jobs.memory.written import Recorder
+from accel_pipelines.jobs.memory.written import Written, forget_unpublished
 from accel_pipelines.jobs.options import Options
-from accel_pipelines.jobs.paths import Document, Paths
+from accel_pipelines.jobs.paths import REBUILD, Document, Paths
+from accel_pipelines.jobs.publishing import free_name_beside, sync
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.sentence_cache import SentenceCache
@@ -28,57 +36,98 @@ from accel_pipelines.loading.manifest import checksum_of
 
 
 class JobMemory:
+    """Without a memory, it only finds the files with keys that an update fills."""
+
     def __init__(
-        self, options: Options, paths: Paths, reading: Reading, settings: Mapping[str, Any]
+        self,
+        options: Options,
+        paths: Paths,
+        reading: Reading,
+        settings: Mapping[str, Any],
+        place: WorkDirectory | None,
     ) -> None:
-        """It reads an update's outputs and review sheet, and refuses one that it cannot follow."""
-        self._paths, self._reading, self._settings = paths, reading, settings
+        """It reads an update's outputs and review sheet, and changes none of them."""
+        self._options, self._paths, self._reading = options, paths, reading
+        self._settings, self._place = settings, place
         self._recorders: dict[Document, Recorder] = {}
         self._facts: dict[Document, dict[str, Any]] = {}
         self._corrections: list[Unit] = []
-        self._memory = self._update = self.people = None
+        self._memory: Memory | None = None
+        self._update: Update | None = None
+        self.people: People | None = None
         self.replaceable: dict[Path, str | None] = {}  # each with the checksum that it must keep
+        self.refusals: dict[Document, Exception] = {}  # of outputs that stay as they are
+        self.existing: dict[Document, ExistingTarget] = {}
         self.done: dict[Document, Tally] = {}
         self.edits = self.revision = 0
         self.backups: list[Path] = []
-        if options.memory is None:
-            return
-        if None in reading.targets:
-            raise ValueError("A memory needs the target language. Name it with --to.")
-        has_outputs = any(each.target and each.target.exists() for each in paths.documents)
-        if (
-            options.update
-            and has_outputs
-            and not (options.overwrite or Path(options.memory).exists())
-        ):
-            raise FileNotFoundError(
-                f"The memory {options.memory} does not exist, so it has no record of the output. "
-                "Nothing was changed."
-            )
-        self._memory = Memory(options.memory)
-        self.people = People(self._memory)
         try:
-            if options.update:
-                self._update = Update(self._memory, paths.documents, options.overwrite)
-                self._read_what_is_replaced(self._update)
+            if options.memory is not None:
+                self._open(Path(options.memory))
+            if options.update or options.rebuild_memory:
+                self._read_what_is_replaced()
         except BaseException:
             self.close()
             raise
 
-    def _read_what_is_replaced(self, update: Update) -> None:
+    def _open(self, file: Path) -> None:
+        options, documents = self._options, self._paths.documents
+        if None in self._reading.targets:
+            raise ValueError("A memory needs the target language. Name it with --to.")
+        old = [each for each in documents if each.target and each.target.exists()]
+        needs_record = not all(FORMATS[each.format].has_keys for each in old)
+        if options.update and needs_record and not (options.overwrite or file.exists()):
+            raise FileNotFoundError(
+                f"The memory {file} does not exist, so it has no record of the output. Nothing "
+                f"was changed. Pass the --memory of the run that wrote it. {REBUILD}"
+            )
+        self._memory = Memory(file)
+        self.people = People(self._memory)
+        self._forget_unpublished()
+        if options.update:
+            self._update = Update(self._memory, documents, options.overwrite)
+            self.refusals = self._update.refusals
+        elif options.rebuild_memory:
+            self.refusals = refusals_to_rebuild(self._memory, documents)
+
+    def _read_what_is_replaced(self) -> None:
+        update, options = self._update, self._options
         for document in self._paths.documents:
-            assert document.target and document.flags
+            target = document.target
+            assert target and document.flags
             self.replaceable[document.flags] = None
-            if found := update.findings.get(document):
-                self.replaceable[document.target] = found.checksum
-        if (sheet := self._paths.review) and sheet.exists():
+            if not target.is_file():
+                continue
+            found = update.findings.get(document) if update else None
+            self._check_limit(target, found.version if found else None)
+            has_keys = FORMATS[document.format].has_keys
+            if found or has_keys or options.rebuild_memory:
+                self.replaceable[target] = found.checksum if found else checksum_of(target)
+            if has_keys and options.update and (update is None or update.takes_over(document)):
+                with open_file(target) as stream:
+                    self.existing[document] = ExistingTarget(str(target), stream.read())
+        if update and (sheet := self._paths.review) and sheet.exists():
             self.replaceable[sheet] = checksum_of(sheet)
             units = units_in(sheet, None, None, "utf-8", must_be_ours=True)
             self._corrections = [unit for unit in units if not unit.is_by_model]
 
+    def _check_limit(self, target: Path, version: Written | None) -> None:
+        """A trial may grow."""
+        earlier = version and version.facts["settings"]["--limit"]
+        if (limit := self._options.limit) and not (earlier and earlier <= limit):
+            raise ValueError(
+                f"--limit {limit} would cut {target} short, so nothing was changed. Leave it out, "
+                "or give the trial's output another name."
+            )
+
     def close(self) -> None:
         if self._memory is not None:
-            self._memory.close()
+            with closing(self._memory), suppress(OSError, ValueError):  # The first error stands.
+                self._forget_unpublished()
+
+    def _forget_unpublished(self) -> None:
+        if self._memory and self._place:
+            forget_unpublished(self._memory, self._place.unpublished())
 
     def begin(self, documents: list[Document]) -> list[Document]:
         """Keeps people's edits. Returns the documents that are not done."""
@@ -89,7 +138,7 @@ class JobMemory:
             news = [unit for unit in self._corrections if not people.has_had(unit)]
             if news and (sheet := self._paths.review):
                 self.edits = add_units(memory, news, sheet.stat().st_mtime)["added"]
-            self.edits += update.learn()
+            self.edits += update.learn(self._sources_by_key)
         self.revision = people.revision
         for document in documents:
             source = document.source if self._paths.rereadable else None
@@ -98,13 +147,22 @@ class JobMemory:
                 "reading": way_to_read(document.format, reading_of(document, self._reading)),
                 "settings": dict(self._settings),
                 "revision": self.revision,
+                "flags_apart": bool(document.notes_folder) or None,
             }
             if update and not self._paths.review and update.is_done(document, facts):
                 stored = update.findings[document].version.facts
                 self._reading.links[document.name] = stored["links"]
                 self.done[document] = Tally(**stored["tally"])
                 self.done[document].name_flags(document)
+            elif update and document in self.existing:
+                update.describe(document, self.existing[document])
         return [each for each in documents if each not in self.done]
+
+    def _sources_by_key(self, document: Document) -> dict[str, str]:
+        """An input that cannot be read is reported when the job comes to it."""
+        with closing(Inputs([document], self._reading)) as inputs, suppress(ValueError):
+            return {c.key: c.text for entry in inputs.entries() for c in entry.record.cells}
+        return {}
 
     def description(self) -> dict[str, Any]:
         """What a job's stored records depend on."""
@@ -129,7 +187,7 @@ class JobMemory:
         return LastingCache(database, self._memory, routes.scope_of)
 
     def steps(
-        self, entry: Entry, translator: CellTranslator, anew: Callable[[Cell], Steps[Translation]]
+        self, entry: Entry, translator: CellTranslator, anew: Anew
     ) -> list[Steps[Translation]]:
         if self._update is None:
             return list(map(anew, entry.record.cells))
@@ -149,25 +207,56 @@ class JobMemory:
     def note_asset(self, key: Path, file: Path) -> None:
         """`key` is its path within the folder."""
         if self._memory is not None:
-            own = digest(key.as_posix(), checksum_of(file))
-            self._memory.put("assets", [[own]])
+            self._memory.put("assets", [[digest(key.as_posix(), checksum_of(file))]])
 
     def may_replace_asset(self, key: Path, checksum: str) -> bool:
         """An update replaces the copies that jobs made."""
-        query, own = "SELECT 1 FROM assets WHERE key = ?", digest(key.as_posix(), checksum)
-        return bool(self._update and self._memory and self._memory.one(query, own))
+        own = digest(key.as_posix(), checksum)
+        return bool(self._update and self._memory and self._memory.select("assets", "key = ?", own))
 
     def finish(self, tallies: Mapping[Document, Tally], routes: Routes) -> None:
-        findings = self._update.findings if self._update else {}
+        update = self._update
         for document, tally in tallies.items():
+            found = update.findings.get(document) if update else None
+            if existing := self.existing.get(document):
+                tally.stale_keys = existing.stale_keys
             if (recorder := self._recorder(document)) and tally.draft:
-                links = self._reading.links.get(document.name, [])
-                more = {"deciding": self._deciding(routes), "tally": tally.counts(), "links": links}
-                earlier = findings[document].version if document in findings else None
-                recorder.finish(tally.draft, self._facts[document] | more, earlier)
-        self.backups = self._update.back_up(tallies) if self._update else []
+                facts = self._facts[document] | {
+                    "deciding": self._deciding(routes),
+                    "tally": tally.counts(),
+                    "links": self._reading.links.get(document.name, []),
+                    "takes_over": existing is not None,
+                    "after_an_older_copy": bool(found and found.is_older_copy),
+                }
+                recorder.finish(
+                    tally.draft, facts, update.versions.get(document) if update else None
+                )
+            if existing and existing.loses_text:
+                self._back_up(document, "had translations of sources that have changed")
+            elif found and found.is_older_copy:
+                self._back_up(
+                    document, "is a copy from before the last update, whose edits are kept"
+                )
+            elif found and (found.problem or (found.has_other_changes and not existing)):
+                cause = (
+                    "was changed beyond its translations, and all else comes from the input again"
+                )
+                self._back_up(document, cause)
 
-    def up_to_date(self, place: WorkDirectory | None) -> list[str]:
-        left = place.left_alone if place else set()
+    def rebuild(self, documents: Sequence[Document]) -> dict[Document, Exception]:
+        """Once the drafts are recorded. Returns the outputs that do not match theirs."""
+        assert self._memory
+        self.edits, refusals = take_as_edited(self._memory, documents)
+        return refusals
+
+    def _back_up(self, document: Document, cause: str) -> None:
+        assert document.target and document.notes
+        document.notes.parent.mkdir(parents=True, exist_ok=True)
+        self.backups.append(copy := free_name_beside(document.notes))
+        sync(shutil.copyfile(document.target, copy))
+        warn(f"{document.target} {cause}. The file as it was is now {copy}.")
+
+    def up_to_date(self) -> list[str]:
+        left = self._place.left_alone if self._place else set()
         documents = self._paths.documents
         return [str(each.target) for each in documents if each in self.done or each.target in left]

@@ -1,150 +1,172 @@
 """Matches the rows of an output with those that were written there, though people edited them."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import zip_longest
-from statistics import median
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise, zip_longest
 
+from accel_pipelines.jobs.formats.takeover.outline import numbered
+from accel_pipelines.jobs.memory.displacement import displaced_rows
+from accel_pipelines.jobs.memory.likeness import SOMEWHAT_ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.pairing import Described, field_features, pair_up, unpacked
 from accel_pipelines.jobs.memory.reading_back import Row
+from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.text.scripts import LETTER
 
-_ALIKE, _SURELY_ALIKE = 0.25, 0.6
-_FEWEST_TO_JUDGE = 4  # rows, all of which a person may well have written anew
-_MOST_COMPARISONS = 500_000
-
-
-class Mismatch(Exception):
-    """Its message is a clause that says why."""
+_FEWEST_TO_JUDGE, _NEARLY_ALL = 8, 0.9  # A person may well write fewer rows all anew.
+_Pair = tuple[Row, Row]  # as it was written, and as it is
+_Cells = Mapping[int, Sequence[StoredCell]]  # by the number of a row that was written
 
 
-class Changes(NamedTuple):
-    rows: dict[int, tuple[Row, Row]]  # as written and as it is, by the first's number
-    has_others: bool  # rows that moved or went, or that changed beyond their translations
+@dataclass
+class Alignment:
+    changed: list[_Pair] = field(default_factory=list)  # in their texts, and surely the same row
+    cells: _Cells = field(default_factory=dict)
+    is_rearranged: bool = False  # Rows came, went or moved, or changed beyond their translations.
+    misfits: int = 0  # rows that came, went or moved
+    problem: str | None = None  # why the file cannot be written anew, and what would mend that
+
+    @property
+    def rewritten(self) -> int:
+        """How many rows are nothing like they were."""
+        texts = ([trigrams(" ".join(row.texts)) for row in pair] for pair in self.changed)
+        return sum(likeness(*pair) < SOMEWHAT_ALIKE for pair in texts)
 
 
-def bag_of(rows: Iterable[Row]) -> Counter[int]:
-    return Counter(hash(row[1:4]) for row in rows)
-
-
-def distance(one: Counter[int], other: Counter[int]) -> int:
-    """How many rows one has and the other lacks."""
-    return (one - other).total() + (other - one).total()
-
-
-def trigrams(text: str) -> set[str]:
-    plain = " " + re.sub(r"\W+", " ", text.casefold()).strip() + " "
-    return {plain[at : at + 3] for at in range(len(plain) - 2)}
-
-
-def likeness(one: set[str], other: set[str]) -> float:
-    """Dice's coefficient."""
-    return 2 * len(one & other) / (len(one) + len(other) or 1)
-
-
-def match(written: Iterable[Row], found: Iterable[Row]) -> Changes:
-    old, new, total = _unequal(written, found)
-    known = {row[1:4] for row in old.values()}
-    if bad := next((row for row in new.values() if row.problem and row[1:4] not in known), None):
-        raise Mismatch(f"{bad.place} {bad.problem}")
-    before, is_anonymous = (
-        dict(old),
-        not any(row.identity for row in [*old.values(), *new.values()]),
+def match_by_key(
+    written: Iterable[Row], found: Iterable[Row], cells_in: Callable[[Collection[int]], _Cells]
+) -> Alignment:
+    old, new = (
+        dict(zip(numbered(row.identity for row in rows), rows, strict=True))
+        for rows in (list(written), list(found))
     )
-    if len(old) != len(new) and is_anonymous:
-        difference = "more" if len(new) > len(old) else "fewer"
-        first = min(new.values() or old.values())
-        raise Mismatch(
-            f"it has {difference} rows than were written, and differs from "
-            f"{first.place or 'its end'} on"
+    pairs = [(row, new[key]) for key, row in old.items() if key in new]
+    changed = [(one, other) for one, other in pairs if one.texts != other.texts]
+    cells = cells_in([one.number for one, _ in changed])
+    return Alignment(changed, cells, [*old] != [*new], len(old.keys() ^ new.keys()))
+
+
+def match(
+    written: Iterable[Row], found: Iterable[Row], cells_in: Callable[[Collection[int]], _Cells]
+) -> Alignment:
+    old, new, with_words = _unequal(written, found)
+    known = {row.content for row in old.values()}
+    for row in new.values():
+        if row.record and row.record.problem and row.content not in known:
+            return Alignment(misfits=len(new), problem=f"{row.place} {row.record.problem}. Mend it")
+    cells, pairs = cells_in(old), [(row, new[at]) for at, row in old.items() if at in new]
+    is_in_place = len(pairs) == len(old) == len(new) and all(a[1:3] == b[1:3] for a, b in pairs)
+    is_anonymous = not any(row.identity for row in [*old.values(), *new.values()])
+    are_all_alike = is_anonymous and len({row.frame for row in old.values()}) == 1
+    if is_in_place and not (are_all_alike and displaced_rows(pairs, cells)):
+        old, new = {}, {}
+    else:
+        pairs = _realigned(old, new, cells)
+    changed = [(one, other) for one, other in pairs if one.texts != other.texts]
+    pairs.sort(key=lambda pair: pair[1].number)
+    steps = (b[0].number - a[0].number != b[1].number - a[1].number for a, b in pairwise(pairs))
+    misfits = len(old) + len(new) + sum(steps) + sum(a.identity != b.identity for a, b in pairs)
+    is_rearranged = bool(old or new) or any(one[:3] != other[:3] for one, other in pairs)
+    alignment = Alignment(changed, cells, is_rearranged, misfits)
+    if moved := displaced_rows(changed, cells):
+        alignment.changed, alignment.problem = [], (
+            f"{moved[0].place} has the translation that was written for {moved[1].place}, and "
+            "others have moved too, as when a column is sorted or shifted without the rest. Put "
+            "them back beside their sources"
+        )  # fmt: skip
+    elif alignment.rewritten > max(_NEARLY_ALL * with_words, _FEWEST_TO_JUDGE):
+        problem = "it is nothing like what was written there. Give the output another name"
+        alignment.changed, alignment.problem = [], problem
+    else:
+        alignment.problem = _stray(old.values() if is_anonymous else (), new.values())
+    return alignment
+
+
+def _stray(gone: Iterable[Row], added: Iterable[Row]) -> str | None:
+    """Rows without letters are none, as a spreadsheet turns such cells into numbers."""
+    gone, added = ([row for row in rows if _has_words(row)] for rows in (gone, added))
+    if added:
+        return (
+            f"{added[0].place} is not one that was written: text was added, joined, split, or "
+            "both moved and edited there. Keep new text in another file, or add it to the input, "
+            "and put the rows back as they were"
         )
-    pairs = _paired(old, new, lambda row: row[1:4], in_part=True)
-    pairs += _paired(old, new, lambda row: row.identity and (row.identity, row.frame))
-    pairs += _paired(old, new, lambda row: row.identity and (row.identity, row.texts), in_part=True)
-    pairs += _paired(old, new, lambda row: row.identity)
-    guesses = _paired(old, new, lambda row: (row.frame,))
-    guesses += _paired(old, new, lambda row: (row.texts,))
-    guesses += _paired(old, new, lambda row: (row.number,))
-    if new:
-        raise Mismatch(f"{min(new.values()).place} is no row that was written")
-    _check(guesses, before, total)
-    pairs += guesses
-    has_others = bool(old) or any(one[:3] != other[:3] for one, other in pairs)
-    return Changes({a.number: (a, b) for a, b in pairs if a.texts != b.texts}, has_others)
+    if gone:
+        return f"the text that was written as its {gone[0].place} is missing. Put it back"
+    return None
+
+
+def _has_words(row: Row) -> bool:
+    return any(map(LETTER.search, row.texts))
 
 
 def _unequal(
     written: Iterable[Row], found: Iterable[Row]
 ) -> tuple[dict[int, Row], dict[int, Row], int]:
-    """By number, with the count of all rows. Editors add and drop empty lines at the end."""
+    """By number, with the count of all rows with text. Editors add and drop empty last lines."""
     old: dict[int, Row] = {}
     new: dict[int, Row] = {}
-    total = 0
+    filled = 0
     for one, other in zip_longest(written, found):
-        total += 1
-        if one and other and one[1:4] == other[1:4]:
+        filled += bool(one and any(one.texts))
+        if one and other and one.content == other.content:
             continue
         if (one and other) or (one or other).frame or "".join((one or other).texts).strip():
             old |= {one.number: one} if one else {}
             new |= {other.number: other} if other else {}
-    return old, new, total
+    return old, new, filled
 
 
-def _paired(
-    old: dict[int, Row], new: dict[int, Row], key: Callable[[Row], Hashable], in_part: bool = False
-) -> list[tuple[Row, Row]]:
-    """Takes out the rows with one key, in their order. Unless `in_part`, both need as many."""
+def _realigned(old: dict[int, Row], new: dict[int, Row], cells: _Cells) -> list[_Pair]:
+    """Takes out the rows that it pairs."""
+    unequal, pairs = {*old, *new}, list[_Pair]()
+
+    def take(found: Iterable[_Pair]) -> None:
+        for one, other in list(found):
+            pairs.append((old.pop(one.number), new.pop(other.number)))
+
+    for ones, others in _groups(old, new, lambda row: row.identity):
+        take(_by_features(ones, others, cells))
+    for ones, others in _groups(old, new, lambda row: not row.identity and row.content):
+        take(zip(ones, others, strict=False))
+    for ones, others in _groups(old, new, lambda row: row.frame):
+        take(zip(ones, others, strict=True) if len(ones) == len(others) == 1 else ())
+    for ones, others in _groups(old, new, lambda row: any(row.texts) and row.texts):
+        take(_by_features(ones, others, cells))
+
+    # Between two rows that are still neighbours but for these, as many rows are the same rows.
+    was = {other.number: one.number for one, other in pairs}
+    for _, run in groupby(enumerate(sorted(new)), lambda each: each[1] - each[0]):
+        numbers = [number for _, number in run]
+        before, after = numbers[0] - 1, numbers[-1] + 1
+        first = was.get(before, before) + 1
+        last = first + len(numbers)
+        is_closed = was[after] == last if after in was else last not in unequal or last == after
+        if is_closed and last not in old and all(at in old for at in range(first, last)):
+            take((old[first + at], new[number]) for at, number in enumerate(numbers))
+    return pairs
+
+
+def _groups(
+    old: Mapping[int, Row], new: Mapping[int, Row], key: Callable[[Row], Hashable]
+) -> list[tuple[list[Row], list[Row]]]:
     groups: dict[Hashable, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for side, rows in enumerate((old, new)):
         for row in rows.values():
             groups[key(row)][side].append(row)
-    pairs = [
-        pair
-        for own, (ones, others) in groups.items()
-        if own and (in_part or len(ones) == len(others))
-        for pair in zip(ones, others, strict=False)
+    return [sides for own, sides in groups.items() if own and all(sides)]
+
+
+def _by_features(ones: Sequence[Row], others: Sequence[Row], cells: _Cells) -> list[_Pair]:
+    if len(ones) == len(others) == 1:
+        return [(ones[0], others[0])]
+
+    def described(row: Row, fields: Mapping[Hashable, int]) -> Described:
+        return Described({**fields, row.frame: 10_000}, {row.texts: 1})
+
+    old = [
+        described(row, unpacked(b"".join(cell.features for cell in cells[row.number])))
+        for row in ones
     ]
-    for one, other in pairs:
-        del old[one.number], new[other.number]
-    return pairs
-
-
-def _check(guesses: list[tuple[Row, Row]], written: dict[int, Row], total: int) -> None:
-    """A wrong guess would keep a translation for good, under another text's source."""
-
-    def of(row: Row) -> set[str]:
-        return trigrams(" ".join(row.texts))
-
-    scores, doubtful = [], []
-    for one, other in guesses:
-        scores.append(score := 1.0 if one.texts == other.texts else likeness(of(one), of(other)))
-        near = filter(None, (written.get(one.number + step) for step in (-1, 1)))
-        is_elsewhere = one.number != other.number or one.identity != other.identity
-        is_shifted = score < _SURELY_ALIKE and any(
-            _is_anothers(of(other), score, of(row)) for row in near
-        )
-        if is_shifted or (score < _ALIKE and is_elsewhere):
-            raise Mismatch(f"rows seem to have been added, removed or joined near {other.place}")
-        doubtful += [(one, other)] if score < _SURELY_ALIKE else []
-    if len(scores) > max(total / 2, _FEWEST_TO_JUDGE) and median(scores) < _ALIKE:
-        raise Mismatch("most of it is nothing like what was written")
-    pairs = [(" ".join(one.texts), " ".join(other.texts)) for one, other in doubtful]
-    if (at := first_moved(pairs)) is not None:
-        raise Mismatch(f"{doubtful[at][1].place} seems to have been both moved and edited")
-
-
-def first_moved(changes: Sequence[tuple[str, str]]) -> int | None:
-    """Of texts as they were and are: one that is now like another was, which has moved on too."""
-    olds = [trigrams(old) for old, _ in changes]
-    reach, origins = _MOST_COMPARISONS // (len(changes) or 1), {}
-    for at, (_, text) in enumerate(changes):
-        own = likeness(olds[at], new := trigrams(text))
-        for other in range(max(at - reach, 0), min(at + reach + 1, len(olds))):
-            if _is_anothers(new, own, olds[other]):
-                origins[at] = other
-    return next((at for at, origin in origins.items() if origin in origins), None)
-
-
-def _is_anothers(text: set[str], own_score: float, other: set[str]) -> bool:
-    least = max(_SURELY_ALIKE, own_score + _ALIKE)
-    return own_score < _SURELY_ALIKE and likeness(other, text) > least
+    new = [described(row, field_features(row.record) if row.record else {}) for row in others]
+    return [(ones[one], others[other]) for other, one in pair_up(old, new).items()]

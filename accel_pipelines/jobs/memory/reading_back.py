@@ -14,10 +14,19 @@ from accel_pipelines.jobs.memory.database import digest
 class Row(NamedTuple):
     number: int  # from 0
     frame: bytes  # a digest of all but its translations, and empty if it has nothing else
-    identity: bytes  # of its sources or its times, and empty if it shows neither
+    identity: bytes  # of its sources, its times or its key, and empty if it shows none
     texts: tuple[str, ...]
-    place: str = ""  # for messages
-    problem: str | None = None
+    first_texts: tuple[str, ...] | None = None  # of a stored one, as they were before any edit
+    record: Record | None = None  # of one in a file
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        return self[1:4]
+
+    @property
+    def place(self) -> str:
+        record = self.record
+        return f"line {record.line}" if record and record.line else f"row {self.number + 1}"
 
 
 def way_to_read(name: str, reading: Reading) -> dict[str, Any]:
@@ -25,6 +34,10 @@ def way_to_read(name: str, reading: Reading) -> dict[str, Any]:
     kept = "targets", "separator", "guard_formulas", "replace_source", "max_line_length"
     values = {each: getattr(reading, each) for each in kept}
     return values | {"format": name, "columns": [*reading.columns], "targets": [*reading.targets]}
+
+
+def identity_of(text: str) -> bytes:
+    return digest(text, size=8) if text else b""
 
 
 class OutputReader:
@@ -52,6 +65,4 @@ class OutputReader:
 def _row(number: int, record: Record) -> Row:
     texts = tuple((cell.existing or "") if cell.target else cell.text for cell in record.cells)
     identity = record.identity or "\0".join(cell.text for cell in record.cells if cell.target)
-    frame, own = (digest(each, size=8) if each else b"" for each in (record.frame, identity))
-    place = f"line {record.line}" if record.line else f"row {record.row}"
-    return Row(number, frame, own, texts, place, record.problem)
+    return Row(number, identity_of(record.frame), identity_of(identity), texts, record=record)

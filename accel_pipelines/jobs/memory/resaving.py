@@ -7,7 +7,9 @@ from decimal import Decimal
 _CODE_PAGES = (*(f"sloppy-windows-{number}" for number in range(1250, 1258)), "mac-roman")
 _NUMBER = re.compile(r"([-+]?)([0-9]*)(?:([.,])([0-9]*))?([eE][-+]?[0-9]{1,3})?(%?)")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
-_DIGITS_KEPT = 15
+_DATE = re.compile(r"[0-9]{1,4}(?:[-/.: ]{1,2}(?:[0-9]{1,4}|[^\W\d]{3}))+(?: [AP]M)?")
+_FORMULA_ERROR = re.compile(r"#(?:NAME\?|VALUE!|WERT!|REF!)|Err:5[0-9]{2}")
+_DIGITS_KEPT, _LONGEST_DATE = 15, 25
 
 
 def repaired(text: str) -> str:
@@ -67,3 +69,15 @@ def is_reformatted(old: str, new: str) -> bool:
     is_cut = "e" in new.lower() or (digits <= _DIGITS_KEPT < len(old) and len(new) >= _DIGITS_KEPT)
     precision = Decimal(10) ** (1 - (digits if "e" in new.lower() else _DIGITS_KEPT))
     return is_cut and abs(after[0] - before[0]) <= abs(before[0]) * precision
+
+
+def is_redated(old: str, new: str) -> bool:
+    """Whether `new` is `old`, taken for a date or a time, or for a formula that fails."""
+    if _FORMULA_ERROR.fullmatch(new.strip()):
+        return True
+    if len(old) > _LONGEST_DATE or not (
+        _DATE.fullmatch(new.strip()) and _DATE.fullmatch(old.strip())
+    ):
+        return False
+    before, after = ({int(each) % 100 for each in re.findall("[0-9]+", x)} for x in (old, new))
+    return len(before - after) <= any(map(str.isalpha, new))  # A month may get its name.

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 FORMAT_VERSION = 2
 APPLICATION = int.from_bytes(b"ApTM", "big")
@@ -36,8 +37,13 @@ INDEXES = (
     "outputs_by_relative_path ON outputs (relative_path)",
     "cells_by_key ON cells (output, key)",
 )
-# Version 1 has the same columns but for the checksum and this many before it, which start as NULL.
-NEW_IN_VERSION_2 = {"people": 3, "rows": 1, "cells": 1}
+_NEW_COLUMNS = {"people": 3, "rows": 1, "cells": 1}  # before the checksum, since version 1
+
+
+def from_version_1(table: str, row: tuple[Any, ...]) -> tuple[Any, ...]:
+    if table == "cells":  # Its features ended with the row before, which is now looked up.
+        row = (*row[:3], row[3][:8], *row[4:])
+    return row + (None,) * _NEW_COLUMNS.get(table, 0)
 
 
 def crc_of(values: Sequence[object]) -> int:

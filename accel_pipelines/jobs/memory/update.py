@@ -1,27 +1,25 @@
-"""`--update`: learns people's edits, keeps what has not changed, and translates the rest."""
+"""`--update` with a memory: learns people's edits, and keeps what has not changed."""
 
-import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.cell_translator import UNSUPPORTED, CellTranslator
-from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.cell_translator import CellTranslator
+from accel_pipelines.jobs.formats.records import ExistingTarget
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.memory.baseline import Baseline, Earlier
+from accel_pipelines.jobs.memory.baseline import Baseline, KeyedBaseline
+from accel_pipelines.jobs.memory.carrying import Anew, Carrier
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.edits import Findings, find_edits, keep_edits
-from accel_pipelines.jobs.memory.people import People, normalized
-from accel_pipelines.jobs.memory.written import is_recorded
-from accel_pipelines.jobs.paths import Document, files_in
-from accel_pipelines.jobs.publishing import free_name_beside, sync
+from accel_pipelines.jobs.memory.edits import Edit, Findings, Scope, find_edits, keep_edits
+from accel_pipelines.jobs.memory.people import People
+from accel_pipelines.jobs.memory.written import Written, cells_of, versions_of
+from accel_pipelines.jobs.paths import REBUILD, Document, files_in
 from accel_pipelines.jobs.steps import Steps
-from accel_pipelines.jobs.text.results import MODEL, PERSON, Flag, Translation
-
-_SOURCE_CHANGED = "source_changed"
+from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation
 
 
 class Update:
@@ -30,42 +28,80 @@ class Update:
         self._memory, self._people, self._overwrite = memory, People(memory), overwrite
         self._filter_since = cache(self._people.filter_since)
         self.findings: dict[Document, Findings] = {}
-        self._baselines: dict[Document, Baseline] = {}
+        self.versions: dict[Document, Written] = {}  # also of outputs that were deleted
+        self.refusals: dict[Document, Exception] = {}
+        self._baselines: dict[Document, Baseline | KeyedBaseline] = {}
         for document in documents:
-            if document.target is None or not document.target.exists():
-                continue
-            if found := find_edits(memory, document.target):
-                self.findings[document] = found
-            elif not (overwrite or document.is_optional):
-                raise FileExistsError(
-                    f"{memory.file} has no record of {document.target}, so people's edits cannot "
-                    "be told from the rest. Nothing was changed. Pass the --memory of the run that "
-                    "wrote it, or --overwrite to replace it."
-                )
+            self._read(document)
         self._left_behind = list(_left_behind(memory, documents))
 
-    def learn(self) -> int:
-        """Returns the number of edits, which are now safe."""
-        findings = [*self._left_behind, *self.findings.values()]
-        with self._memory.transaction():
-            for found in findings:
-                keep_edits(self._memory, found)
-        return sum(len(found.edits) for found in findings)
+    def _read(self, document: Document) -> None:
+        memory, target = self._memory, document.target
+        assert target
+        if not target.exists():
+            if versions := versions_of(memory, target):
+                self.versions[document] = versions[0]
+        elif found := find_edits(memory, target):
+            self.findings[document], self.versions[document] = found, found.version
+            is_drafted = any(edit.scope is Scope.DRAFT for edit in found.edits)
+            if found.version.has_keys and (found.has_other_changes or is_drafted):
+                found.version.facts["takes_over"] = not (found.problem and self._overwrite)
+            if found.problem and not self._overwrite:
+                self.refusals[document] = ValueError(
+                    f"{target} stays as it is, with all its edits, since {found.problem}, and run "
+                    "the same command again."
+                )
+        elif not (self._overwrite or FORMATS[document.format].has_keys):
+            self.refusals[document] = FileExistsError(
+                f"{memory.file} has no record of {target}, so people's edits cannot be told from "
+                f"the rest, and it stays as it is. Pass the --memory of the run that wrote it. "
+                f"{REBUILD}"
+            )
+
+    def takes_over(self, document: Document) -> bool:
+        """Whether an existing file with keys is people's own, and so is filled where it stands."""
+        found = self.findings.get(document)
+        if found and found.problem and self._overwrite:
+            return False
+        return found is None or document.is_in_place or bool(found.version.facts.get("takes_over"))
+
+    def learn(self, sources_of: Callable[[Document], Mapping[str, str]]) -> int:
+        """Returns the number of edits, which are now safe. `sources_of` gives them by key."""
+        all_findings = [(found, set[Edit]()) for found in self._left_behind]
+        for document, found in self.findings.items():
+            is_shared = found.edits and found.version.has_keys and self.takes_over(document)
+            sources = sources_of(document) if is_shared else {}
+            outdated = {
+                e for e in found.edits if sources.get(e.key, e.cell.source) != e.cell.source
+            }
+            all_findings.append((found, outdated))
+        edited = [each for each in all_findings if each[0].edits or each[0].rows]
+        if edited:
+            with self._memory.transaction():
+                for found, outdated in edited:
+                    keep_edits(self._memory, found, outdated)
+        return sum(len(found.edits) for found, _ in edited)
+
+    def describe(self, document: Document, existing: ExistingTarget) -> None:
+        """Tells which of its translations are ours."""
+        if isinstance(baseline := self._baseline(document), KeyedBaseline):
+            existing.replaceable = baseline.keys_with(MODEL, PERSON)
+            existing.by_model = baseline.keys_with(MODEL)
 
     def is_done(self, document: Document, facts: Mapping[str, Any]) -> bool:
         """`facts` are those that this run would record."""
         found = self.findings.get(document)
-        if found is None or found.checksum != found.version.checksum or self._overwrite:
+        if found is None or not found.version.is_as_written(found.checksum):
             return False
         stored = found.version.facts
-        if any(stored[name] != value for name, value in facts.items() if name != "revision"):
+        if self._overwrite or found.is_older_copy:
+            return False
+        if any(stored.get(name) != value for name, value in facts.items() if name != "revision"):
             return False
         if stored["revision"] == facts["revision"]:
             return True
-        sources = self._memory.each("SELECT source FROM cells WHERE output = ?", found.version.id)
-        with closing(sources):
-            may_be_corrected = self._filter_since(stored["revision"])
-            return not any(may_be_corrected(source) for [source] in sources)
+        may_be_corrected = self._filter_since(stored["revision"])
+        return not any(may_be_corrected(c.source) for c in cells_of(self._memory, found.version))
 
     def warn_of_other_settings(self, settings: Mapping[str, Any]) -> None:
         earlier = [found.version.facts["deciding"] for found in self.findings.values()]
@@ -82,74 +118,34 @@ class Update:
             baseline.note(entry)
 
     def steps(
-        self, entry: Entry, translator: CellTranslator, anew: Callable[[Cell], Steps[Translation]]
+        self, entry: Entry, translator: CellTranslator, anew: Anew
     ) -> list[Steps[Translation]]:
-        if (baseline := self._baseline(entry.document)) is None:
-            return list(map(anew, entry.record.cells))
+        document, cells = entry.document, entry.record.cells
+        if (baseline := self._baseline(document)) is None:
+            return list(map(anew, cells))
+        revision = self.versions[document].facts["revision"]
+        carrier = Carrier(
+            self._people, translator, revision, self._filter_since(revision),
+            keeps_models=document in self.findings and not self._overwrite,
+            takes_over=self._fills(document),
+        )  # fmt: skip
         return [
-            self._translation(cell, str(entry.target_of(cell)), earlier, baseline, translator, anew)
-            for cell, earlier in zip(entry.record.cells, baseline.earlier(entry), strict=True)
+            carrier.translation(cell, str(entry.target_of(cell)), earlier, anew)
+            for cell, earlier in zip(cells, baseline.earlier(entry), strict=True)
         ]
 
-    def back_up(self, replaced: Collection[Document]) -> list[Path]:
-        """The outputs that people changed in ways that an update cannot keep."""
-        copies = []
-        for document, found in self.findings.items():
-            if found.has_other_changes and document.target and document in replaced:
-                copies.append(copy := free_name_beside(document.target))
-                sync(shutil.copyfile(document.target, copy))
-                warn(
-                    f"{document.target} was changed beyond its translations, and all else comes "
-                    f"from the input again. The file as it was is now {copy}."
-                )
-        return copies
+    def _fills(self, document: Document) -> bool:
+        found = self.findings.get(document)
+        return found is not None and found.version.has_keys and self.takes_over(document)
 
-    def _baseline(self, document: Document) -> Baseline | None:
-        if document not in self._baselines and document in self.findings:
-            self._baselines[document] = Baseline(self._memory, self.findings[document].version)
+    def _baseline(self, document: Document) -> Baseline | KeyedBaseline | None:
+        if document not in self._baselines and (version := self.versions.get(document)):
+            self._baselines[document] = (
+                KeyedBaseline(self._memory, version, self._fills(document))
+                if version.has_keys
+                else Baseline(self._memory, version)
+            )
         return self._baselines.get(document)
-
-    def _translation(
-        self,
-        cell: Cell,
-        target: str,
-        earlier: Earlier,
-        baseline: Baseline,
-        translator: CellTranslator,
-        anew: Callable[[Cell], Steps[Translation]],
-    ) -> Steps[Translation]:
-        kept, edit, replaced = earlier
-        if edit is not None:  # Only an import overrules it, and not an edit made elsewhere.
-            entry = self._people.imported_since(cell.text, edit.language, target, [None], edit.edit)
-            newer = entry and entry.translation_for(cell.text)
-            return Translation(newer, language=edit.language, origin=PERSON) if newer else edit
-
-        flags = [flag for flag in kept.flags if flag.reason == _SOURCE_CHANGED] if kept else []
-        if kept and (self._overwrite or not self._holds(kept, cell, target, baseline, translator)):
-            kept = None
-        if kept and (kept.doubt or not translator.assesses):
-            return kept
-        new = yield from anew(cell)
-        if kept:  # It lacked only the scores.
-            return kept._replace(doubt=new.doubt) if new.text == kept.text else kept
-        if replaced and normalized(replaced.translation.text) != normalized(new.text):
-            old = {"old_source": replaced.source, "old_edit": replaced.translation.text.strip()}
-            flags = [Flag(_SOURCE_CHANGED, cell.text, new.text, old)]
-        return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
-
-    def _holds(
-        self,
-        kept: Translation,
-        cell: Cell,
-        target: str,
-        baseline: Baseline,
-        translator: CellTranslator,
-    ) -> bool:
-        if kept.origin != MODEL or any(flag.reason == UNSUPPORTED for flag in kept.flags):
-            return False
-        if not self._filter_since(baseline.revision)(cell.text):
-            return True
-        return not translator.is_corrected(cell, kept.language, target, baseline.revision)
 
 
 def _left_behind(memory: Memory, documents: Sequence[Document]) -> Iterator[Findings]:
@@ -157,7 +153,7 @@ def _left_behind(memory: Memory, documents: Sequence[Document]) -> Iterator[Find
     targets = {each.target for each in documents}
     for folder in filter(Path.is_dir, {own for each in documents if (own := each.output_folder)}):
         for file in files_in(folder):
-            with suppress(OSError, ValueError):
-                is_ours = file not in targets and is_recorded(memory, file)
+            with suppress(OSError):
+                is_ours = file not in targets and versions_of(memory, file)
                 if is_ours and (found := find_edits(memory, file)):
                     yield found

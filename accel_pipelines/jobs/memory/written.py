@@ -1,159 +1,176 @@
-"""The memory's record of what a job wrote into an output, cell by cell."""
+"""The memory's record of what a job wrote into an output: its versions, rows and cells."""
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.formats.key_paths import with_wildcards
 from accel_pipelines.jobs.formats.records import Cell, Place
-from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.jobs.memory.people import Unit
-from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
-from accel_pipelines.jobs.paths import Document
-from accel_pipelines.jobs.text.results import MODEL, Translation
-from accel_pipelines.loading.manifest import checksum_of
+from accel_pipelines.jobs.memory.reading_back import Row
+from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation
+from accel_pipelines.jobs.text.tags import COUNT, names_in
 
-_AT_ONCE = 5000  # rows in one transaction, for which other jobs wait
-_PART = 4  # bytes of each digest in a cell's context
+_MOST_ROWS_OF_A_CELL = 100
 
 
 class Written(NamedTuple):
-    """One version of an output."""
+    """One version of an output. Until it is finished it has no checksum, and counts for nothing."""
 
     id: int
-    checksum: str
+    path: str
+    relative_path: str
+    checksum: str | None
     facts: dict[str, Any]
+
+    @property
+    def has_keys(self) -> bool:
+        return FORMATS[self.facts["reading"]["format"]].has_keys
+
+    def is_as_written(self, checksum: str) -> bool:
+        """Once it has taken edits, a file with the old bytes has undone them."""
+        return checksum == self.checksum and not self.facts.get("edited")
+
+    def save(self, memory: Memory) -> None:
+        memory.put("outputs", [(*self[:4], json.dumps(self.facts))])
+
+
+class StoredCell(NamedTuple):
+    """A row of `cells`."""
+
+    output: int
+    number: int
+    key: bytes
+    features: bytes
+    first_row: int
+    where: str
+    target: str
+    source: str
+    origin: str
+    stored: str
+    context: str | None
+
+    @property
+    def translation(self) -> Translation:
+        return Translation.from_json(json.loads(self.stored))
+
+    @property
+    def codes(self) -> dict[str, str] | None:
+        """A digest of what each of its tags stood for."""
+        return json.loads(self.where).get("codes")
+
+    @property
+    def has_lines(self) -> bool:
+        """Whether its translation is spread over the lines of cues."""
+        return self.where.startswith('{"lines"')
+
+    @property
+    def places(self) -> list[Place]:
+        where = json.loads(self.where)
+        own = where["lines"] if "lines" in where else [where["text"]]
+        return [Place(self.first_row + row, *rest) for row, *rest in own]
+
+    def with_translation(self, new: Translation) -> "StoredCell":
+        return self._replace(origin=new.origin, stored=json.dumps(new.as_json()))
 
 
 def key_of(cell: Cell, target: str) -> bytes:
     return digest(target, cell.text, cell.existing or "")
 
 
-def contexts_of(entry: Entry, previous: str) -> list[bytes]:
-    """What tells equal sources apart: a cell's row, its column, and the row before."""
-    row, before = (digest(each, size=_PART) for each in (entry.record.content, previous))
-    return [row + digest(cell.column or "", size=_PART) + before for cell in entry.record.cells]
-
-
-def ever_less_of(context: bytes) -> list[bytes]:
-    return [context, context[: 2 * _PART], context[_PART:]]
-
-
-def _names(memory: Memory, file: Path) -> tuple[str, str]:
+def names_of(memory: Memory, file: Path) -> tuple[str, str]:
     """The second holds when a project is moved with its memory."""
     real, folder = file.resolve(), memory.file.resolve().parent
     near = Path(os.path.relpath(real, folder)) if real.anchor == folder.anchor else real
     return ascii(real.as_posix())[1:-1], ascii(near.as_posix())[1:-1]
 
 
-def versions_of(memory: Memory, file: Path, checksum: str) -> list[Written]:
-    """The newest first. An unedited file is known under any name."""
-    query = (
-        "SELECT id, checksum, facts FROM outputs WHERE checksum NOT NULL AND {} ORDER BY id DESC"
-    )
-    rows = memory.run(query.format("(path = ? OR relative_path = ?)"), *_names(memory, file))
-    rows = rows or memory.run(query.format("checksum = ?"), checksum)
-    return [Written(number, own, json.loads(facts)) for number, own, facts in rows]
+def _versions(memory: Memory, condition: str, *values: object) -> list[Written]:
+    rows = memory.select("outputs", f"checksum NOT NULL AND {condition} ORDER BY id DESC", *values)
+    return [Written._make([*row[:4], json.loads(row[4])]) for row in rows]
 
 
-def is_recorded(memory: Memory, file: Path) -> bool:
-    query = "SELECT id FROM outputs WHERE path = ? OR relative_path = ?"
-    return bool(memory.run(query, *_names(memory, file)))
+def versions_of(memory: Memory, file: Path, checksum: str | None = None) -> list[Written]:
+    """The newest first. An unedited file is known by its checksum under any name."""
+    own = _versions(memory, "(path = ? OR relative_path = ?)", *names_of(memory, file))
+    if own or checksum is None:
+        return own
+    copies = _versions(memory, "checksum = ?", checksum)
+    return [each for each in copies if each.is_as_written(checksum)][:1]
+
+
+def forget(memory: Memory, numbers: Iterable[int]) -> None:
+    """Versions, by their ids."""
+    for number in numbers:
+        with memory.transaction():
+            memory.run("DELETE FROM outputs WHERE id = ?", number)
+            memory.run("DELETE FROM rows WHERE output = ?", number)
+            memory.run("DELETE FROM cells WHERE output = ?", number)
+
+
+def forget_unpublished(memory: Memory, drafts: Collection[str]) -> None:
+    """A draft loses its name in the very step that publishes it, so these never were."""
+    if drafts:
+        versions = _versions(memory, "true")
+        forget(memory, (each.id for each in versions if each.facts.get("draft") in drafts))
 
 
 def rows_of(memory: Memory, version: Written) -> Iterator[Row]:
-    query = "SELECT number, frame, identity, texts FROM rows WHERE output = ? ORDER BY number"
-    for number, frame, identity, texts in memory.each(query, version.id):
-        yield Row(number, frame, identity, tuple(json.loads(texts)))
+    return map(_row, memory.scan("rows", "number", "output = ?", version.id))
+
+
+def row_of(memory: Memory, version: Written, number: int) -> Row:
+    return _row(*memory.select("rows", "output = ? AND number = ?", version.id, number))
+
+
+def _row(stored: tuple[Any, ...]) -> Row:
+    _, number, frame, identity, texts, first = stored
+    return Row(
+        number, frame, identity, tuple(json.loads(texts)), first and tuple(json.loads(first))
+    )
+
+
+def save_rows(memory: Memory, version: int, rows: Iterable[Row]) -> None:
+    def stored(row: Row) -> tuple[object, ...]:
+        first = None if row.first_texts is None else json.dumps(row.first_texts)
+        return version, *row[:3], json.dumps(row.texts), first
+
+    memory.put("rows", map(stored, rows))
+
+
+def cells_of(memory: Memory, version: Written) -> Iterator[StoredCell]:
+    return map(StoredCell._make, memory.scan("cells", "number", "output = ?", version.id))
+
+
+def cells_in(
+    memory: Memory, version: Written, rows: Collection[int]
+) -> dict[int, list[StoredCell]]:
+    """For each of those rows, the cells with a place in it."""
+    found: dict[int, list[StoredCell]] = {row: [] for row in rows}
+    is_spread = version.facts["reading"]["format"] in ("ass", "srt", "vtt")
+    near = {row - step for row in rows for step in range(_MOST_ROWS_OF_A_CELL if is_spread else 1)}
+    condition = "output = ? AND first_row IN (SELECT value FROM json_each(?)) ORDER BY number"
+    for stored in memory.select("cells", condition, version.id, str([*near])) if rows else ():
+        for place in (cell := StoredCell._make(stored)).places:
+            found.get(place.row, []).append(cell)
+    return found
 
 
 def model_units(memory: Memory) -> Iterator[Unit]:
-    """The models' translations in each output's newest version."""
-    newest = "SELECT max(id) FROM outputs WHERE checksum NOT NULL GROUP BY path"
-    query = (
-        "SELECT target_language, source, translation FROM cells "
-        f"WHERE output IN ({newest}) AND origin = ? GROUP BY key ORDER BY output, number"
-    )
-    for target, source, stored in memory.each(query, MODEL):
-        translation = Translation.from_json(json.loads(stored))
-        if translation.text.strip() != source.strip():
-            yield Unit(translation.language, target, source, translation.text, True)
-
-
-class Recorder:
-    """For one output. Until `finish`, the version has no checksum, and counts for nothing."""
-
-    def __init__(self, memory: Memory, document: Document) -> None:
-        assert document.target is not None
-        self._memory, self._target = memory, document.target
-        self._names = _names(memory, self._target)
-        self._cells: list[Sequence[object]] = []
-        self._count = self._rows = 0
-        self._previous = ""
-        self._columns: dict[str, None] = {}
-        with memory.transaction():
-            memory.run("INSERT INTO outputs VALUES (NULL, ?, ?, NULL, NULL, NULL)", *self._names)
-            self._id = memory.one("SELECT last_insert_rowid()")
-
-    def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
-        cells, contexts = entry.record.cells, contexts_of(entry, self._previous)
-        for at, (cell, translation) in enumerate(zip(cells, translations, strict=True)):
-            target = str(entry.target_of(cell))
-            places = Place(0, at, at + 1, len(cells)) if cell.places is None else cell.places
-            where = {"text" if cell.places is None else "lines": places, "codes": cell.codes}
-            self._cells.append((
-                self._id, self._count, key_of(cell, target), contexts[at], self._rows,
-                json.dumps({name: own for name, own in where.items() if own is not None}),
-                target, cell.text, translation.origin, json.dumps(translation.as_json()),
-            ))  # fmt: skip
-            self._count += 1
-            if cell.shared_column is not None:
-                self._columns[cell.shared_column] = None
-        self._rows, self._previous = self._rows + entry.record.rows, entry.record.content
-        if len(self._cells) >= _AT_ONCE:
-            self.save()
-
-    def save(self) -> None:
-        self._memory.put("cells", [(*each, None) for each in self._cells])
-        self._cells = []
-
-    def finish(self, draft: Path, facts: dict[str, Any], earlier: Written | None) -> None:
-        """The `earlier` version stays, since the job may be stopped before it replaces the file."""
-        memory, way = self._memory, dict(facts["reading"])
-        way["columns"] = way["columns"] or list({with_wildcards(c): None for c in self._columns})
-        self.save()
-        reader = OutputReader(draft, self._target, way)
-        facts = facts | {"output": way if self._save_rows(reader) else None, "rest": reader.rest}
-        with memory.transaction():
-            query = "UPDATE outputs SET checksum = ?, facts = ? WHERE id = ?"
-            memory.run(query, checksum_of(draft), json.dumps(facts), self._id)
-            query = "SELECT id FROM outputs WHERE (path = ? OR relative_path = ?) AND id != ?"
-            ids = [number for [number] in memory.run(query, *self._names, self._id)]
-            # A file that was written over without --update may stay too.
-            spared = [earlier.id] if earlier else sorted(self._finished(ids))[-1:]
-            for number in set(ids) - set(spared):
-                memory.run("DELETE FROM outputs WHERE id = ?", number)
-                memory.run("DELETE FROM rows WHERE output = ?", number)
-                memory.run("DELETE FROM cells WHERE output = ?", number)
-
-    def _finished(self, ids: list[int]) -> list[int]:
-        query = "SELECT checksum FROM outputs WHERE id = ?"
-        return [number for number in ids if self._memory.one(query, number)]
-
-    def _save_rows(self, reader: OutputReader) -> bool:
-        """Returns whether the output reads as the rows that were written."""
-        rows, count = iter(reader), 0
-        while True:
-            try:
-                some = list(islice(rows, _AT_ONCE))
-            except ValueError:
-                return False
-            if not some:
-                return count == self._rows
-            count += len(some)
-            values = [(self._id, *row[:3], json.dumps(row.texts)) for row in some]
-            self._memory.run_for_all("INSERT INTO rows VALUES (?, ?, ?, ?, ?, NULL, NULL)", values)
+    """The models' translations in each output's newest version. Those that a person approved
+    there are people's."""
+    seen = set()
+    newest = {each.path: each for each in reversed(_versions(memory, "true"))}
+    for version in sorted(newest.values()):
+        for cell in cells_of(memory, version):
+            if cell.origin not in (MODEL, PERSON) or (own := (cell.key, cell.context)) in seen:
+                continue
+            text, _, _, language, _, edit, _ = cell.translation
+            is_whole = names_in(text, [COUNT]) == names_in(cell.source, [COUNT])
+            is_approval = edit < 0 and cell.context is not None and is_whole
+            if is_approval or (cell.origin == MODEL and text.strip() != cell.source.strip()):
+                seen.add(own)
+                yield Unit(language, cell.target, cell.source, text, not is_approval, "", own[1])

@@ -32,11 +32,14 @@ class Translation(NamedTuple):
     doubt: Doubt | None = None
     language: str | None = None  # the source's
     origin: str = MODEL  # or a person, or the input as it was
-    edit: int = 0  # the memory's entry, if a person wrote it at this very place of the output
+    # If a person wrote it at this very place of the output: the memory's entry, or for one that
+    # serves no other place, -1 less the memory's revision at the time.
+    edit: int = 0
+    stands: str | None = None  # as an existing target has it, whose bytes stay. It is not stored.
 
     def as_json(self) -> list[Any]:
         flags = [[*flag[:3], dict(flag.details)] for flag in self.flags]
-        return [self.text, flags, *self[2:]]
+        return [self.text, flags, *self[2:-1]]
 
     @classmethod
     def from_json(cls, stored: Sequence[Any]) -> "Translation":
@@ -55,4 +58,7 @@ class ByPerson(str):
 
 
 def texts_to_render(translations: Sequence[Translation]) -> list[str]:
-    return [ByPerson(each.text) if each.origin == PERSON else each.text for each in translations]
+    return [
+        each.stands or (ByPerson(each.text) if each.origin == PERSON else each.text)
+        for each in translations
+    ]

@@ -79,7 +79,7 @@ class Draft:
         return (self.newline if starts_a_line else "") + self.source[start:place]
 
     def add(self, text: Text, place: int) -> Text:
-        text.line = self.line_at(place)
+        text.place, text.line = place, self.line_at(place)
         if len(text.tagged) > LONGEST_RECORD:
             raise too_large(f"A text at line {text.line} of {self.name}")
         self.texts.append(text)
@@ -122,8 +122,11 @@ class Draft:
         return "".join([*parts, self.source[place:]])
 
     def write(self) -> bytes:
+        return self.encoded(self.part(0, len(self.source)))
+
+    def encoded(self, text: str) -> bytes:
         """In its own encoding if that is Unicode, and else in UTF-8."""
-        text, encoding = self.part(0, len(self.source)), self._encoding
+        encoding = self._encoding
         if not encoding.startswith("utf"):
             encoding = "utf-8"
             if self._declaration and (old := self._declaration.search(text, 0, _DECLARED_WITHIN)):

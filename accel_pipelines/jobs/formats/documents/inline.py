@@ -94,9 +94,11 @@ class Text:
         self._is_portable = is_portable
         self.codes: dict[str, Code] = {}
         self.tagged = "".join(self._tagged(pieces))
+        self.place = 0  # in its draft
         self.line: int | None = None
         self.label: str | None = key or None  # for flags
         self.target: str | None = None  # the language, if the translation goes beside the source
+        self.beside = ""  # that source, as an output is read
         self.context: str | None = None  # as a cell's
         self.fields: Sequence[tuple[str, object]] = ()  # as a record's
         self.is_draft = False  # as a cell's
@@ -116,6 +118,10 @@ class Text:
                 if each.kind == PAIR:
                     yield from self._tagged(each.children)
                     yield tag_of(name, closes=True)
+
+    @property
+    def code_digests(self) -> dict[str, str]:
+        return {name: described(code.identity) for name, code in self.codes.items()}
 
     @property
     def as_read_back(self) -> str:

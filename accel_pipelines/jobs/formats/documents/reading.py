@@ -7,7 +7,7 @@ from typing import IO, Protocol
 from accel_pipelines.jobs.formats.documents.inline import Text
 from accel_pipelines.jobs.formats.lines import GZIP_ERRORS, damaged_gzip
 from accel_pipelines.jobs.formats.records import Cell, Reading, Record
-from accel_pipelines.jobs.text.edited_tags import APPROVED, described
+from accel_pipelines.jobs.text.edited_tags import APPROVED
 
 PDF = (
     "is a PDF, which holds placed letters and no paragraphs. Translate the document that it was "
@@ -15,7 +15,7 @@ PDF = (
 )
 
 
-class _Parsed(Protocol):
+class Parsed(Protocol):
     texts: list[Text]
     links: list[str]
     size: int
@@ -26,14 +26,14 @@ class _Parsed(Protocol):
     def write(self) -> bytes: ...
 
 
-Parse = Callable[[bytes, str, Reading], _Parsed]
+Parse = Callable[[bytes, str, Reading], Parsed]
 
 
 class DocumentReader:
     def __init__(self, parse: Parse, largest: int) -> None:
         self._parse, self._largest = parse, largest
 
-    def _parsed(self, stream: IO[bytes], name: str, reading: Reading) -> _Parsed:
+    def _parsed(self, stream: IO[bytes], name: str, reading: Reading) -> Parsed:
         try:
             data = stream.read(self._largest + 1)
         except GZIP_ERRORS as error:
@@ -66,10 +66,9 @@ class DocumentReader:
 
 
 def _record(text: Text, number: int) -> Record:
-    codes = {name: described(code.identity) for name, code in text.codes.items()}
     cell = Cell(
-        text.label, text.tagged, text.target, text.existing, None, text.syntax, codes, text.key,
-        text.context, text.is_draft,
+        text.label, text.tagged, text.target, text.existing, None, text.syntax, text.code_digests,
+        text.key, text.context, text.is_draft,
     )  # fmt: skip
     content = "\n".join([text.key, text.tagged, text.existing or ""])
     render = partial(_accept, text)
@@ -83,10 +82,11 @@ def _accept(text: Text, translations: Sequence[str]) -> bytes:
 
 def _as_written(text: Text, number: int) -> Record:
     shown = (APPROVED if text.is_approved else "") + text.as_read_back
-    cells, frame = [Cell(None, shown, key=text.key, context=text.context)], repr(text.fields)
+    cell = Cell(None, text.beside, text.target, shown) if text.target else Cell(None, shown)
+    cells, frame = [cell._replace(key=text.key, context=text.context)], repr(text.fields)
     return Record(
         text.line, number, "", list, cells, fields=lambda: text.fields,
-        frame=frame if text.fields else "", identity=text.key,
+        frame=frame if text.target else "", identity=text.key,
     )  # fmt: skip
 
 

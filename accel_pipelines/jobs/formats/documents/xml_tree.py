@@ -15,7 +15,11 @@ _LONGEST_ENTITY = 1000
 
 def read_xml(data: bytes, name: str, reading: Reading) -> tuple[Draft, Node]:
     draft = Draft(data, name, reading, _XML_DECLARATION)
-    return draft, _Builder(draft).root()
+    return draft, root_of(draft)
+
+
+def root_of(draft: Draft) -> Node:
+    return _Builder(draft).root()
 
 
 class _Builder:

@@ -1,7 +1,7 @@
 """XLSX: all its text in place, or with --column a new column for each language, as in a CSV."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -26,9 +26,10 @@ from accel_pipelines.jobs.formats.office.cells import (
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
 from accel_pipelines.jobs.formats.office.formulas import SoughtTexts
 from accel_pipelines.jobs.formats.office.package import Package
-from accel_pipelines.jobs.formats.records import Reading, matching, no_column
+from accel_pipelines.jobs.formats.records import MOST_FIELDS, Reading, matching, no_column
 from accel_pipelines.jobs.text.tags import BREAK, WORD, Syntax
 
+_Fields = list[tuple[str, object]]
 _ROWS_FOR_HEADER = 50
 _PAGE_MARGINS = [
     f"{page}{edge}" for page in ("odd", "even", "first") for edge in ("Header", "Footer")
@@ -70,6 +71,7 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
         )
         headers = {position for table in tables for position in _header_of(table)}
         for row, (_, cells) in sheet.rows.items():
+            fields = _fields(cells)
             for column, cell in cells.items():
                 if cell.content is None or not has_words(text := cell.content.text):
                     continue
@@ -77,7 +79,7 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
                     kept.append(_key(sheet, (row, column)))
                     sheet.draft.add(Text([text], existing=text), 0)
                 else:
-                    _in_place(sheet, (row, column), cell)
+                    _in_place(sheet, (row, column), cell, fields)
         for node in (
             n for own in sheet.root.named("headerFooter") for n in own.walk(*_PAGE_MARGINS)
         ):
@@ -110,15 +112,28 @@ def _header_of(table: Node) -> Iterator[tuple[int, int]]:
         yield from ((first[0], column) for column in range(first[1], last[1] + 1))
 
 
+def _fields(cells: Mapping[int, SheetCell], names: Sequence[str] = ()) -> _Fields:
+    """A row's values. A formula's changes with the row's place."""
+    return [
+        (names[at] if at < len(names) else str(at), c.content.text if c.content else c.node.text)
+        for at, c in islice(cells.items(), MOST_FIELDS)
+        if c.node.child("f") is None
+    ]
+
+
+def _with_column(fields: _Fields, sheet: Sheet, position: tuple[int, int]) -> _Fields:
+    return [("column", f"{sheet.name}!{position[1]}"), *fields]
+
+
 def _key(sheet: Sheet, position: tuple[int, int]) -> str:
     return f"{sheet.name}!{reference_of(*position)}"
 
 
-def _in_place(sheet: Sheet, position: tuple[int, int], cell: SheetCell) -> None:
+def _in_place(sheet: Sheet, position: tuple[int, int], cell: SheetCell, fields: _Fields) -> None:
     assert cell.content
     # Its address is no key, since rows may be sorted.
     text, escape = Text(cell.content.pieces, Syntax.STRING), cell.content.escape
-    text.label = _key(sheet, position)
+    text.label, text.fields = _key(sheet, position), _with_column(fields, sheet, position)
 
     def write() -> str | None:
         if not text.is_changed:
@@ -175,13 +190,15 @@ class _Table:
                     if name not in self._names:
                         self._title(source, target, name)
                 plan.append((source, target, language))
+        taken = {target for _, target, _ in plan}
         for row, (_, cells) in sheet.rows.items():
+            fields = _fields({at: c for at, c in cells.items() if at not in taken}, self._names)
             for source, target, language in plan if row > self._header else ():
                 if (cell := cells.get(source)) and cell.content and not cell.is_empty:
                     if source == target:
-                        _in_place(sheet, (row, source), cell)
+                        _in_place(sheet, (row, source), cell, fields)
                     else:
-                        self._beside(cell, (row, target), cells.get(target), language)
+                        self._beside(cell, (row, target), cells.get(target), language, fields)
         self._add_cells()
 
     def _title(self, source: int, target: int, name: str) -> None:
@@ -200,6 +217,7 @@ class _Table:
         position: tuple[int, int],
         old: SheetCell | None,
         language: str | None,
+        fields: _Fields,
     ) -> None:
         assert cell.content
         sheet, reading, existing = self._sheet, self._reading, None
@@ -211,6 +229,7 @@ class _Table:
         key = f"{sheet.name}\n{position[1]}\n{cell.content.text}"
         text = sheet.draft.add(Text(pieces, Syntax.STRING, key, existing), 0)
         text.label, text.target = _key(sheet, position), language
+        text.beside, text.fields = cell.content.text, _with_column(fields, sheet, position)
         write = partial(self._translation, text, cell, position)
         self._new.setdefault(position[0], {})[position[1]] = write
 

@@ -1,6 +1,7 @@
 """Apple's `.strings`."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
@@ -44,3 +45,13 @@ def _value_of(word: str) -> str:
 
 def _written(string: String, before: str) -> str | None:
     return f'{before}"{string.value().translate(_WRITTEN)}"' if string.text.is_changed else None
+
+
+def entries(draft: Draft) -> Iterator[tuple[str, str, re.Match[str]]]:
+    """Each with its key and its value. A key alone is its own value."""
+    place = 0
+    while (place := _SPACE.match(draft.source, place).end()) < len(draft.source):  # type: ignore[union-attr]
+        if not (entry := _ENTRY.match(draft.source, place)):
+            raise draft.error(place, 'is no entry of the form "key" = "value";')
+        yield _value_of(entry[1]), _value_of(entry[2] or entry[1]), entry
+        place = entry.end()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
@@ -49,3 +50,10 @@ def _written(string: String, in_ascii: bool) -> str | None:
         return None
     text = re.sub(r"^(?=[ =:])", r"\\", string.value().translate(_WRITTEN))
     return re.sub(r"[^\0-\x7f]", lambda each: json.dumps(each[0])[1:-1], text) if in_ascii else text
+
+
+def entries(draft: Draft) -> Iterator[tuple[str, str, re.Match[str]]]:
+    """Each with its key and its value."""
+    for entry in _ENTRY.finditer(draft.source):
+        if entry["key"] or entry["value"]:
+            yield _value_of(entry["key"]), _value_of(entry["value"]), entry

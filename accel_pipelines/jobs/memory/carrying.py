@@ -1,0 +1,113 @@
+"""Decides for each cell of an update: a person's edit, the earlier translation, or a new one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from accel_pipelines.jobs.cell_translator import UNSUPPORTED, CellTranslator, by_person, mended
+from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.memory.baseline import Earlier
+from accel_pipelines.jobs.memory.people import People, normalized
+from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.steps import Steps
+from accel_pipelines.jobs.text.results import INPUT, MODEL, PERSON, Flag, Translation
+from accel_pipelines.jobs.text.tags import names_in
+
+_SOURCE_CHANGED = "source_changed"
+Anew = Callable[[Cell], Steps[Translation]]
+
+
+@dataclass(frozen=True)
+class Carrier:
+    """For one output."""
+
+    people: People
+    translator: CellTranslator
+    revision: int  # of people's entries, when the earlier version was written
+    may_be_corrected: Callable[[str], bool]  # since then
+    keeps_models: bool
+    takes_over: bool
+
+    def translation(
+        self, cell: Cell, target: str, earlier: Earlier, anew: Anew
+    ) -> Steps[Translation]:
+        if not self.takes_over or (present := cell.existing) is None:
+            return (yield from self._carried(cell, target, earlier, anew))
+        own, at_key = earlier.own, earlier.at_key
+        if at_key is None or INPUT in (at_key.origin, own and own.origin):
+            return _taken_over(cell, present, earlier)
+        found = yield from self._carried(cell._replace(existing=None), target, earlier, anew)
+        is_same = own is at_key and (found.text, found.origin) == (
+            at_key.translation.text,
+            at_key.origin,
+        )
+        return found._replace(stands=present) if is_same else found
+
+    def _carried(self, cell: Cell, target: str, earlier: Earlier, anew: Anew) -> Steps[Translation]:
+        own, replaced = earlier.own, earlier.replaced
+        kept = earlier.equal and earlier.equal.translation
+        if own and kept and own.origin == PERSON:
+            if not _fits(own, kept, cell):
+                kept, replaced = None, own
+            elif edit := self._edit(cell, target, own, kept, earlier.is_alone):
+                return edit
+
+        flags = [flag for flag in kept.flags if flag.reason == _SOURCE_CHANGED] if kept else []
+        if kept and not self._holds(kept, cell, target):
+            kept = None
+        if kept and (kept.doubt or not self.translator.assesses):
+            return kept
+        new = yield from anew(cell)
+        if kept:  # It lacked only the scores.
+            return kept._replace(doubt=new.doubt) if new.text == kept.text else kept
+        if replaced and normalized(replaced.translation.text) != normalized(new.text):
+            flags = [_flag(cell, new.text, replaced.source, replaced.translation.text)]
+        return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
+
+    def _edit(
+        self, cell: Cell, target: str, own: StoredCell, kept: Translation, is_alone: bool
+    ) -> Translation | None:
+        """That made at this very place. An import overrules it, and no edit made elsewhere does."""
+        people, text = self.people, (cell.text, kept.language, target)
+        if not kept.edit:  # The memory knows it only under a key that it has left.
+            has_moved = own.context not in (None, cell.context)
+            return kept._replace(edit=-1 - self.revision) if has_moved else None
+        if kept.edit > 0 and people.was_removed(kept.edit, *text):
+            return None
+        contexts = [cell.context, None] if is_alone else [cell.context]
+        if newer := people.imported_since(*text, contexts, max(kept.edit, -1 - kept.edit)):
+            found = by_person(cell.text, newer.translation_for(cell.text), kept.language)
+            return mended(found, cell.text, cell.syntax)._replace(edit=newer.id)
+        return kept
+
+    def _holds(self, kept: Translation, cell: Cell, target: str) -> bool:
+        is_unsupported = any(flag.reason == UNSUPPORTED for flag in kept.flags)
+        if kept.origin != MODEL or is_unsupported or not self.keeps_models:
+            return False
+        return not self.may_be_corrected(cell.text) or not self.translator.is_corrected(
+            cell, kept.language, target, self.revision
+        )
+
+
+def _taken_over(cell: Cell, present: str, earlier: Earlier) -> Translation:
+    """It stays whatever happens. If it was edited too, a change of its source is flagged once."""
+    kept = Translation(present, origin=INPUT)
+    if (at_key := earlier.at_key) is None:
+        return kept
+    old, own = at_key.translation, earlier.own
+    if own is at_key:
+        return kept._replace(flags=() if old.edit else old.flags)
+    if own and own.translation.text == present:  # It has moved with its source.
+        return kept
+    return kept._replace(flags=[_flag(cell, present, at_key.source, present)], edit=old.edit)
+
+
+def _flag(cell: Cell, output: str, old_source: str, old_edit: str) -> Flag:
+    details = {"old_source": old_source, "old_edit": old_edit.strip()}
+    return Flag(_SOURCE_CHANGED, cell.text, output, details)
+
+
+def _fits(own: StoredCell, edit: Translation, cell: Cell) -> bool:
+    """A person may have replaced a link or some code, which has since changed in the source."""
+    codes = own.codes or {}
+    left_out = codes.keys() - names_in(edit.text) if edit.edit else ()
+    return all(codes[name] == (cell.codes or {}).get(name) for name in left_out)

@@ -1,0 +1,86 @@
+"""Finds translations that have moved away from their sources, as a sorted column's have.
+
+Taken for edits, each would be kept for good under another text's source.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from accel_pipelines.jobs.memory.likeness import ALIKE, SOMEWHAT_ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.reading_back import Row
+from accel_pipelines.jobs.memory.resaving import canonical
+from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.text.results import PERSON
+
+_MOST_COMPARISONS = 500_000
+
+
+class Change(NamedTuple):
+    old: str
+    new: str
+    sources: frozenset[str] = frozenset()
+    is_by_model: bool = True  # the old text
+    row: Row | None = None
+
+
+def displaced_rows(
+    pairs: Sequence[tuple[Row, Row]], cells: Mapping[int, Sequence[StoredCell]]
+) -> tuple[Row, Row] | None:
+    """One that shows another's translation, and that other. `cells` are by the old rows."""
+    columns: dict[int | None, list[Change]] = defaultdict(list)
+    for old, new in sorted(pairs, key=lambda pair: pair[0].number):
+        for column, change in _changes(old, new, cells[old.number]):
+            columns[column].append(change)
+    for changes in columns.values():
+        if (found := first_displaced(changes)) and found[0].row and found[1].row:
+            return found[0].row, found[1].row
+    return None
+
+
+def _changes(
+    old: Row, new: Row, cells: Sequence[StoredCell]
+) -> Iterator[tuple[int | None, Change]]:
+    """By column. A cue's lines count as one text."""
+    flags = (flag for cell in cells for flag in cell.translation.flags)
+    earlier_edits = {flag.details.get("old_edit") for flag in flags}
+    is_one = len(old.texts) != len(new.texts) or any(cell.has_lines for cell in cells)
+    texts = [(" ".join(old.texts), " ".join(new.texts))] if is_one else zip(old.texts, new.texts)  # noqa: B905
+    for at, (before, after) in enumerate(texts):
+        own = cells if is_one else cells[at : at + 1]
+        before, after = canonical(before).strip(), canonical(after).strip()
+        if before != after and after not in earlier_edits:
+            sources = frozenset(cell.source for cell in own)
+            is_by_model = all(cell.origin != PERSON for cell in own)
+            yield None if is_one else at, Change(before, after, sources, is_by_model, new)
+
+
+def first_displaced(changes: Sequence[Change]) -> tuple[Change, Change] | None:
+    """One that now has the text of another, which has in turn lost it or has a third's.
+
+    One such link alone is usual: a person gives a text to the source that it suits better.
+    """
+    holders: dict[str, list[int]] = defaultdict(list)
+    for at, change in enumerate(changes):
+        holders[change.old].append(at)
+    olds = [trigrams(each.old) if each.is_by_model else set() for each in changes]
+    reach, links = _MOST_COMPARISONS // (len(changes) or 1), dict[int, list[int]]()
+    sources = {
+        text: {source for at in own for source in changes[at].sources}
+        for text, own in holders.items()
+    }
+    for at, change in enumerate(changes):
+        if change.new and change.new in holders:
+            if sources[change.new].isdisjoint(change.sources):
+                links[at] = holders[change.new][:100]
+                if emptied := [other for other in links[at] if not changes[other].new]:
+                    return change, changes[emptied[0]]
+        elif (
+            change.is_by_model and (own := likeness(olds[at], new := trigrams(change.new))) < ALIKE
+        ):
+            near = range(max(at - reach, 0), min(at + reach + 1, len(changes)))
+            least = max(ALIKE, own + SOMEWHAT_ALIKE)
+            if found := [other for other in near if likeness(olds[other], new) > least]:
+                links[at] = found
+    chains = ((at, other) for at, own in links.items() for other in own if other in links)
+    return next(((changes[at], changes[other]) for at, other in chains), None)

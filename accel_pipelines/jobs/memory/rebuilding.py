@@ -1,0 +1,45 @@
+"""`--rebuild-memory`: a job writes its drafts as ever, and what the outputs have in their place
+counts as people's edits."""
+
+from collections.abc import Sequence
+
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.edits import find_edits, keep_edits
+from accel_pipelines.jobs.memory.written import versions_of
+from accel_pipelines.jobs.paths import Document
+
+
+def refusals_to_rebuild(memory: Memory, documents: Sequence[Document]) -> dict[Document, Exception]:
+    refusals: dict[Document, Exception] = {}
+    for document in documents:
+        assert document.target
+        if not document.target.exists():
+            refusals[document] = FileNotFoundError(f"There is no {document.target} to learn from.")
+        elif versions_of(memory, document.target):
+            refusals[document] = ValueError(
+                f"{memory.file} has a record of {document.target} already. Use --update."
+            )
+    return refusals
+
+
+def take_as_edited(
+    memory: Memory, documents: Sequence[Document]
+) -> tuple[int, dict[Document, Exception]]:
+    """Returns the number of edits, and the outputs that do not match their drafts."""
+    edits, refusals = 0, dict[Document, Exception]()
+    for document in documents:
+        assert document.target
+        found = find_edits(memory, document.target)
+        assert found
+        if found.problem:  # Its version keeps the draft's name, and so is forgotten.
+            refusals[document] = ValueError(
+                f"Nothing was learnt from {document.target}. It must be a translation of the input "
+                f"as that is now, but {found.problem}, or use the input that it was made from."
+            )
+            continue
+        with memory.transaction():
+            del found.version.facts["draft"]
+            found.version.save(memory)
+            keep_edits(memory, found)
+        edits += len(found.edits)
+    return edits, refusals

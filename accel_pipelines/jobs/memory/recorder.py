@@ -1,0 +1,106 @@
+"""Records a new version of an output, as a job writes it."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.jobs.formats.key_paths import with_wildcards
+from accel_pipelines.jobs.formats.records import Place
+from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.takeover.outline import numbered
+from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.pairing import features_in, packed
+from accel_pipelines.jobs.memory.reading_back import OutputReader, Row, identity_of
+from accel_pipelines.jobs.memory.written import (
+    StoredCell,
+    Written,
+    forget,
+    key_of,
+    names_of,
+    save_rows,
+    versions_of,
+)
+from accel_pipelines.jobs.paths import Document
+from accel_pipelines.jobs.text.results import Translation
+from accel_pipelines.loading.manifest import checksum_of
+
+_AT_ONCE = 5000  # rows in one transaction, for which other jobs wait
+
+
+class Recorder:
+    def __init__(self, memory: Memory, document: Document) -> None:
+        assert document.target is not None
+        self._memory, self._target = memory, document.target
+        self._names = names_of(memory, self._target)
+        self._cells: list[StoredCell] = []
+        self._count = self._rows = 0
+        self._columns: dict[str, None] = {}
+        self._keys: list[bytes] | None = [] if FORMATS[document.format].has_keys else None
+        with memory.transaction():
+            memory.run("INSERT INTO outputs (path, relative_path) VALUES (?, ?)", *self._names)
+            self._id = memory.one("SELECT last_insert_rowid()")
+
+    def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
+        cells, features_of = entry.record.cells, features_in(entry.record)
+        for at, (cell, translation) in enumerate(zip(cells, translations, strict=True)):
+            target = str(entry.target_of(cell))
+            places = Place(0, at, at + 1, len(cells)) if cell.places is None else cell.places
+            where = {"text" if cell.places is None else "lines": places, "codes": cell.codes}
+            self._cells.append(StoredCell(
+                self._id, self._count, key_of(cell, target), packed(features_of(cell)), self._rows,
+                json.dumps({name: own for name, own in where.items() if own is not None}), target,
+                str(cell.text), translation.origin, json.dumps(translation.as_json()), cell.context,
+            ))  # fmt: skip
+            self._count += 1
+            if cell.shared_column is not None:
+                self._columns[cell.shared_column] = None
+            if self._keys is not None:
+                self._keys.append(identity_of(cell.key))
+        self._rows += entry.record.rows
+        if len(self._cells) >= _AT_ONCE:
+            self.save()
+
+    def save(self) -> None:
+        self._memory.put("cells", self._cells)
+        self._cells = []
+
+    def finish(self, draft: Path, facts: dict[str, Any], earlier: Written | None) -> Written:
+        """The `earlier` version stays, since the job may be stopped before it replaces the file."""
+        memory, way = self._memory, dict(facts["reading"])
+        way["columns"] = way["columns"] or list({with_wildcards(c): None for c in self._columns})
+        self.save()
+        reader = OutputReader(draft, self._target, way)
+        is_readable = self._save_rows(reader if self._keys is None else self._by_key(reader))
+        facts = facts | {"output": way if is_readable else None, "rest": reader.rest}
+        version = Written(self._id, *self._names, checksum_of(draft), facts | {"draft": draft.name})
+        with memory.transaction():
+            # A file that was written over without --update may stay too.
+            spared = [earlier] if earlier else versions_of(memory, self._target)[:1]
+            version.save(memory)
+            query = "SELECT id FROM outputs WHERE path = ? OR relative_path = ?"
+            ids = {number for [number] in memory.run(query, *self._names)}
+            forget(memory, ids - {each.id for each in (version, *spared)})
+        return version
+
+    def _by_key(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """A target that was filled has an order of its own, so each row takes its cell's number."""
+        numbers = {key: at for at, key in enumerate(numbered(self._keys or ()))}
+        rows, others = list(rows), count(self._rows)
+        for key, row in zip(numbered(row.identity for row in rows), rows, strict=True):
+            yield row._replace(number=numbers[key] if key in numbers else next(others))
+
+    def _save_rows(self, all_rows: Iterable[Row]) -> bool:
+        """Returns whether the output reads as the rows that were written."""
+        rows, saved = iter(all_rows), 0
+        while True:
+            try:
+                some = [row._replace(record=None) for row in islice(rows, _AT_ONCE)]
+            except ValueError:
+                return False
+            if not some:
+                return saved == self._rows or self._keys is not None
+            saved += len(some)
+            save_rows(self._memory, self._id, some)
