@@ -11,6 +11,7 @@ import pytest
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
+QT_NOTE = "<translatorcomment>Machine translation</translatorcomment>"
 FORMS = {1: "книга", 2: "книги", 5: "книг", 21: "книга"}
 
 
@@ -85,9 +86,9 @@ def test_a_count_that_the_model_spells_out_or_moves_goes_as_a_placeholder(transl
 
 
 def test_existing_translations_stay_and_another_language_is_refused(translate, cipher):
-    entries = '#, fuzzy\n#| msgid "Old"\nmsgid "One"\nmsgstr "Eins"\n\n'
+    entries = '#, fuzzy\nmsgid "One"\nmsgstr "Eins"\n\n'
+    expected = entries + '# Machine translation\n#, fuzzy\nmsgid "Two"\nmsgstr "Gjb"'
     entries += '#| msgid "Old"\nmsgid "Two"\nmsgstr ""'
-    expected = entries.replace("\n\n#|", "\n\n#, fuzzy\n#|").replace('msgstr ""', 'msgstr "Gjb"')
     assert translate("a.po", catalog(entries, "de_DE")).read_text() == catalog(expected, "de_DE")
     for name in "a.po", "app.ts", "first.xlf":
         source = translate(name).read_text()
@@ -95,21 +96,24 @@ def test_existing_translations_stay_and_another_language_is_refused(translate, c
             translate(name, source, tgt_lang="fr")
 
 
-def test_a_catalog_in_its_own_charset(translate, cipher):
-    text = catalog('msgid "Door"\nmsgstr "Tür"', "de")
-    assert (
-        translate("a.po", text.replace("UTF-8", "ISO-8859-1").encode("latin-1")).read_text() == text
-    )
+def test_a_catalog_keeps_its_charset_while_that_has_the_letters(translate, answer_with):
+    text = catalog('msgid "Door"\nmsgstr "Tür"\n\nmsgid "Open"\nmsgstr ""', "de")
+    source = text.replace("UTF-8", "ISO-8859-1").encode("latin-1")
+    for answer, charset in ("Öffnen", "ISO-8859-1"), ("„Öffnen“", "UTF-8"):
+        answer_with(lambda _, answer=answer: answer)
+        new = f'# Machine translation\n#, fuzzy\nmsgid "Open"\nmsgstr "{answer}"'
+        expected = text.replace('msgid "Open"\nmsgstr ""', new).replace("UTF-8", charset)
+        assert translate("a.po", source).read_bytes() == expected.encode(charset)
 
 
 @pytest.mark.parametrize(
     ("name", "mark", "approved"),
     [
-        ("messages.pot", "#, fuzzy\n", ""),
-        ("first.xlf", "needs-review-translation", "translated"),
+        ("messages.pot", "# Machine translation\n#: shop.c:1\n#, fuzzy\n", "#: shop.c:1\n"),
+        ("first.xlf", 'needs-review-translation" state-qualifier="mt-suggestion', "translated"),
         ("second.xliff", '"translated" subState="mt:needs-review"', '"reviewed"'),
         ("Localizable.xcstrings", "needs_review", "translated"),
-        ("app.ts", ' type="unfinished"', ""),
+        ("app.ts", f'{QT_NOTE}\n        <translation type="unfinished"', "<translation"),
     ],
 )
 def test_an_approval_outlasts_an_update(name, mark, approved, translate, cipher, tmp_path):

@@ -39,12 +39,14 @@ def with_underscore(tag: str) -> str:
     return f"zh_{in_full(tag)[2]}" if tag.partition("-")[0] == "zh" else tag.replace("-", "_")
 
 
+def declared_tag(declared: str | None) -> str | None:
+    """Of the language that a catalog names, as in `sr@latin`. None if that is no language."""
+    return standard_tag((declared or "").replace("@latin", "-Latn").partition("@")[0])
+
+
 def is_for_target(declared: str | None, tag: str, has_translations: bool, name: str) -> bool:
     """Whether a file with both languages names ours already. It must not hold another."""
-    if (
-        not declared
-        or standard_tag(code := declared.replace("@latin", "-Latn").partition("@")[0]) is None
-    ):
+    if (code := declared_tag(declared)) is None:
         return False
     if has_translations and not same_variety(code, tag):
         raise ValueError(

@@ -20,7 +20,7 @@ from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.backslashes import with_whole_characters
 from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
 from accel_pipelines.jobs.formats.software.plurals import cases, target_forms
-from accel_pipelines.jobs.formats.software.strings import Count, String
+from accel_pipelines.jobs.formats.software.strings import Count, Key, String
 from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
 
 _TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
@@ -46,7 +46,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         is_string = node.name == "string" or node.attributes.get("type") == "string"
         named = [(key, node)] if is_string else [(f"{key}[{at}]", n) for at, n in items]
         for own, item in named:
-            if _is_translatable(item) and (string := _string(draft, item, own)):
+            if _is_translatable(item) and (string := _string(draft, item, _key(node, own))):
                 draft.replace(
                     item.inner_start, item.inner_end, partial(_written, draft, item, string)
                 )
@@ -57,6 +57,12 @@ def _is_translatable(node: Node) -> bool:
     return node.attributes.get("translatable") != "false"
 
 
+def _key(resource: Node, value: str) -> Key:
+    """A name may stand once for each product."""
+    product = resource.attributes.get("product")
+    return Key("android", value, f"{value} ({product})" if product else None)
+
+
 def _plurals(draft: Draft, node: Node, key: str) -> None:
     items = {item.attributes.get("quantity", ""): item for item in node.named("item")}
     forms = target_forms(draft)
@@ -65,7 +71,8 @@ def _plurals(draft: Draft, node: Node, key: str) -> None:
     strings: dict[str, list[tuple[str, Node, String | None]]] = {name: [] for name in items}
     for case in cases(list(items), forms, counts, draft.reading.is_output):
         count = Count(placeholder, case.sample)
-        string = _string(draft, items[case.source], f"{key}[{case.category}]", count)
+        own = _key(node, f"{key}[{case.category}]")
+        string = _string(draft, items[case.source], own, count)
         strings[case.beside].append((case.category, items[case.source], string))
 
     def write(name: str, indent: str) -> str:
@@ -85,7 +92,7 @@ def _plurals(draft: Draft, node: Node, key: str) -> None:
         draft.replace(start, item.end, partial(write, name, draft.source[start : item.start]))
 
 
-def _string(draft: Draft, node: Node, key: str, count: Count | None = None) -> String | None:
+def _string(draft: Draft, node: Node, key: Key, count: Count | None = None) -> String | None:
     pieces = _Value(draft, node).pieces
     if not has_words(plain_text(pieces)) or _REFERENCE.fullmatch(node.text):
         return None

@@ -9,7 +9,7 @@ from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
-from accel_pipelines.jobs.formats.software.strings import String
+from accel_pipelines.jobs.formats.software.strings import Key, String
 
 APPLE = Dialect(
     re.compile(rf"%%|%(?:\d+\$)?#@\w+@|%arg|(?<!\d){PRINTF}|\$[({{]\w+[)}}]"), {"%": "%%"}
@@ -31,7 +31,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         if not (entry := _ENTRY.match(draft.source, place)):
             raise draft.error(place, 'is no entry of the form "key" = "value";')
         if has_words(value := _value_of(entry[2] or entry[1])):  # A key alone is its own value.
-            string = String(value, APPLE, draft, _value_of(entry[1]))
+            string = String(value, APPLE, draft, Key("strings", _value_of(entry[1])))
             draft.add(string.text, place)
             span = entry.span(2) if entry[2] else (entry.end(1), entry.end(1))
             draft.replace(*span, partial(_written, string, "" if entry[2] else " = "))

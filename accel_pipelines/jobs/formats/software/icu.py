@@ -9,14 +9,14 @@ from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
     Code,
     Piece,
-    Text,
     has_words,
     literal,
     markup_of,
     plain_text,
 )
 from accel_pipelines.jobs.formats.software.plurals import Case, cases, target_forms
-from accel_pipelines.jobs.text.tags import COUNT, WORD, Syntax
+from accel_pipelines.jobs.formats.software.strings import Key
+from accel_pipelines.jobs.text.tags import COUNT, WORD
 
 CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
 _CASE, _END = re.compile(r"(\s*)(=?[\w.-]+)(\s*)\{"), re.compile(r"\s*\}")
@@ -40,14 +40,14 @@ class _Argument(NamedTuple):
 _Part = str | _Argument | _Choice
 
 
-def message(draft: Draft, value: str, key: str, place: int) -> Callable[[], str | None]:
+def message(draft: Draft, value: str, key: Key, place: int) -> Callable[[], str | None]:
     """Returns its writer. Raises `SyntaxError` for what is no such message."""
     parts, end = _parsed(value, 0, in_plural=False)
     if end < len(value):
         raise SyntaxError("a brace closes nothing")
     first = len(draft.texts)
-    reader = _Reader(draft, place, doubles_apostrophes="''" in value)
-    write = reader.text(parts, key, None, None)
+    reader = _Reader(draft, key.kind, place, doubles_apostrophes="''" in value)
+    write = reader.text(parts, key.value, None, None)
     texts = draft.texts[first:]
     return lambda: write() if reader.has_new_cases or any(t.is_changed for t in texts) else None
 
@@ -78,9 +78,9 @@ def _parsed(text: str, place: int, in_plural: bool) -> tuple[list[_Part], int]:
 
 
 class _Reader:
-    def __init__(self, draft: Draft, place: int, doubles_apostrophes: bool) -> None:
+    def __init__(self, draft: Draft, kind: str, place: int, doubles_apostrophes: bool) -> None:
         self._draft, self._place, self._doubles = draft, place, doubles_apostrophes
-        self.has_new_cases = False
+        self._kind, self.has_new_cases = kind, False
 
     def text(
         self, parts: list[_Part], key: str, counted: str | None, sample: int | None
@@ -101,7 +101,7 @@ class _Reader:
                 sample = None
             else:
                 pieces.append(literal(WORD, part.written))
-        text = Text(pieces, Syntax.STRING, key, is_portable=True)
+        text = Key(self._kind, key).text(pieces)
         if has_words(plain_text(pieces)):
             self._draft.add(text, self._place)
         return lambda: markup_of(text.translated(), lambda own: self._escaped(own, bool(counted)))

@@ -14,7 +14,7 @@ from accel_pipelines.jobs.formats.software import icu
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
 from accel_pipelines.jobs.formats.software.json_object import read_object
 from accel_pipelines.jobs.formats.software.plurals import CATEGORIES, cases, target_forms
-from accel_pipelines.jobs.formats.software.strings import Count, String
+from accel_pipelines.jobs.formats.software.strings import Count, Key, String
 
 _I18NEXT = Dialect(
     re.compile(
@@ -127,16 +127,17 @@ class _Messages:
 
     def _writer(self, member: Member, key: str, dialect: Dialect, count: Count | None) -> _Write:
         draft, value = self._draft, member.value
+        own = Key("arb" if self._is_arb else "messages", key)
         if self._is_arb or icu.CHOICE.search(value):
             try:
-                write = icu.message(draft, value, key, member.start)
+                write = icu.message(draft, value, own, member.start)
                 return lambda: None if (new := write()) is None else on_one_line(new)
             except SyntaxError as error:
                 if icu.CHOICE.search(value):
                     raise draft.error(
                         member.start, f"has an ICU message in which {error}"
                     ) from None
-        string = String(value, dialect, draft, key, count)
+        string = String(value, dialect, draft, own, count)
         if has_words(value):
             draft.add(string.text, member.start)
         return lambda: on_one_line(string.value()) if string.text.is_changed else None

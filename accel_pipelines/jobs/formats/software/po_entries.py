@@ -1,7 +1,7 @@
 """The entries of a gettext catalog, at their places in its text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,9 @@ class Entry:
     translations: list[Field] = field(default_factory=list)
     flag_lines: list[Field] = field(default_factory=list)
     start: int | None = None  # after its comments, where flags go
+    notes: list[Field] = field(default_factory=list)  # the translators' comments
+    notes_end: int | None = None  # where another goes
+    previous_lines: list[Field] = field(default_factory=list)  # with `#|`
 
     def value(self, keyword: str) -> str | None:
         return self.fields[keyword].value if keyword in self.fields else None
@@ -37,6 +40,34 @@ class Entry:
     @property
     def flags(self) -> list[str]:
         return [flag for line in self.flag_lines for flag in flags_in(line.value)]
+
+    @property
+    def sources(self) -> list[str]:
+        return [
+            self.fields[each].value for each in ("msgid", "msgid_plural") if each in self.fields
+        ]
+
+    @property
+    def values(self) -> list[str]:
+        return [each.value for each in self.translations]
+
+    @property
+    def previous(self) -> dict[str, str]:
+        """By keyword, the source from which msgmerge took the translation."""
+        text = "\n".join(line.value[2:] for line in self.previous_lines)
+        tokens = (each for each in _TOKEN.finditer(text) if each["keyword"])
+        return {each["keyword"]: _value_of(each["strings"]) for each in tokens}
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it is a guess, made for other words.
+
+        Another context alone is no reason: a model sees none, and so would do no better.
+        """
+        if "fuzzy" not in self.flags or not (old := self.previous).keys() - {"msgctxt"}:
+            return False
+        singular, plural = self.value("msgid"), self.value("msgid_plural")
+        return (old.get("msgid", singular), old.get("msgid_plural")) != (singular, plural)
 
 
 def flags_in(line: str) -> list[str]:
@@ -58,10 +89,8 @@ def entries(draft: Draft) -> Iterator[Entry]:
             entry = Entry()
         if comment.startswith("#~"):
             entry = Entry()
-        elif comment.startswith("#,"):
-            entry.flag_lines.append(Field(comment, start, place))
-        elif entry.start is None and (keyword or comment.startswith("#|")):
-            entry.start = start
+        elif keyword or comment:
+            _place(entry, Field(comment, start, place))
         if not keyword:
             continue
         own = Field(_value_of(token["strings"]), start, place)
@@ -77,6 +106,19 @@ def entries(draft: Draft) -> Iterator[Entry]:
         yield entry
     elif entry.fields:
         raise draft.error(entry.start or 0, "starts an entry that has no msgstr")
+
+
+def _place(entry: Entry, comment: Field) -> None:
+    """An empty comment stands for a keyword."""
+    kind = comment.value[:2]
+    if kind not in ("", "#,", "#|", "#.", "#:"):
+        entry.notes.append(comment)
+    elif entry.notes_end is None:
+        entry.notes_end = comment.start
+    if kind in ("#,", "#|"):
+        (entry.flag_lines if kind == "#," else entry.previous_lines).append(comment)
+    if kind in ("", "#|") and entry.start is None:
+        entry.start = comment.start
 
 
 def _value_of(strings: str) -> str:
@@ -95,3 +137,25 @@ def written(keyword: str, value: str, newline: str) -> str:
     lines = re.findall(r"[^\n]*\n|[^\n]+", value)
     lines = ["", *lines] if len(lines) > 1 else [value]
     return f"{keyword} " + newline.join(f'"{line.translate(_WRITTEN)}"' for line in lines)
+
+
+def whole_line(draft: Draft, comment: Field) -> tuple[int, int]:
+    return comment.start, draft.line_starts[draft.line_at(comment.start)]
+
+
+def set_fuzzy(draft: Draft, entry: Entry, is_fuzzy: Callable[[], bool | None]) -> None:
+    """None leaves its flags."""
+    lines, newline = entry.flag_lines, draft.newline
+    line = next(
+        (each for each in lines if "fuzzy" in flags_in(each.value)), lines[-1] if lines else None
+    )
+    flags = [flag for flag in flags_in(line.value) if flag != "fuzzy"] if line else []
+
+    def write() -> str | None:
+        if (wanted := is_fuzzy()) in (None, "fuzzy" in entry.flags):
+            return None
+        own = ["fuzzy", *flags] if wanted else flags
+        return f"#, {', '.join(own)}{newline}" if own else ""
+
+    start = entry.start or 0
+    draft.replace(*(whole_line(draft, line) if line else (start, start)), write)

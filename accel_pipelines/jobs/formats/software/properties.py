@@ -10,7 +10,7 @@ from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect, message_format
-from accel_pipelines.jobs.formats.software.strings import String
+from accel_pipelines.jobs.formats.software.strings import Key, String
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
 _ENTRY = re.compile(
@@ -35,7 +35,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
         ):
             continue
         dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
-        string = String(value, dialect, draft, _value_of(entry["key"]))
+        string = String(value, dialect, draft, Key("properties", _value_of(entry["key"])))
         draft.add(string.text, entry.start())
         draft.replace(*entry.span("value"), partial(_written, string, in_ascii))
     return draft

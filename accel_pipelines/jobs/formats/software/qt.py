@@ -25,7 +25,14 @@ from accel_pipelines.jobs.formats.software.plurals import (
     numbered_forms,
     rule_in,
 )
-from accel_pipelines.jobs.formats.software.strings import Count, String
+from accel_pipelines.jobs.formats.software.review import (
+    MACHINE_NOTE,
+    Review,
+    Status,
+    notes_on_guess,
+)
+from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.templates import Wording, is_template
 
 # Qt's own forms. A language that is not named here has English's.
 _AS_IN_GETTEXT = "ar be bs cs gd hr is lt pl ro ru sk sl sr uk"
@@ -39,19 +46,26 @@ _RULES = {
     "cy": (5, "n==0 ? 0 : n==1 ? 1 : n>=2 && n<=5 ? 2 : n==6 ? 3 : 4"),
 }
 _OPTIONAL_ENDING = re.compile(r"(?<=[^\W\d])\((e?s)\)")
+_OUR_LINE = re.compile(rf"\r?\n{MACHINE_NOTE}(?=\r?\n|\Z)|\A{MACHINE_NOTE}(?:\r?\n|\Z)")
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
     draft, root = read_xml(data, name, reading)
     if root.name != "TS":
         raise ValueError(f"{name} is XML, but not Qt's TS: it starts with <{root.name}>.")
-    tag = needed_tag(reading, name)
-    for context in root.named("context"):
-        title = "".join(each.text for each in context.named("name"))
-        for message in context.named("message"):
-            _message(draft, title, message, tag)
-    has_translations = any(text.existing for text in draft.texts)
-    if not is_for_target(root.attributes.get("language"), tag, has_translations, name):
+    tag, language = needed_tag(reading, name), root.attributes.get("language")
+    messages = [
+        _Message(draft, "".join(each.text for each in context.named("name")), node, source)
+        for context in root.named("context")
+        for node in context.named("message")
+        if (source := _source_of(node))
+    ]
+    wordings = [each.wording for each in messages]
+    in_template = is_template(wordings, language, root.attributes.get("sourcelanguage"), tag)
+    for message in messages:
+        message.fill(tag, in_template)
+    has_translations = not in_template and any(any(each.translations) for each in wordings)
+    if not is_for_target(language, tag, has_translations, name):
         set_attribute(draft, root, "language", with_underscore(tag))
     return draft
 
@@ -64,43 +78,111 @@ def _forms(tag: str, name: str) -> list[Form]:
     return numbered_forms(*(rule or (2, "n != 1")))
 
 
-def _message(draft: Draft, context: str, message: Node, tag: str) -> None:
+def _source_of(message: Node) -> Node | None:
+    """None for a message that is left alone."""
     source, old = message.child("source"), message.child("translation")
-    kind = old.attributes.get("type") if old else "unfinished"
-    if source is None or kind in ("obsolete", "vanished") or any(source.elements):
-        return
-    is_plural = message.attributes.get("numerus") == "yes"
-    forms: Sequence[Form | None] = _forms(tag, draft.name) if is_plural else [None]
-    values = (
-        [each.text for each in (old.named("numerusform") if is_plural else [old])] if old else []
-    )
-    strings = []
-    for at, value in enumerate(values if any(values) else [""] * len(forms)):
-        own, sample = source.text, None
-        if form := forms[min(at, len(forms) - 1)]:  # as in "%n file(s)"
-            is_singular, sample = form.source("%n" in own or "%Ln" in own)
-            own = _OPTIONAL_ENDING.sub("" if is_singular else r"\1", own)
-        key = "\n".join(
-            [context, source.text, *(n.text for n in message.named("comment")), str(at)]
-        )
-        shown, count = (
-            value if draft.reading.is_output else own,
-            Count("%Ln" if "%Ln" in own else "%n", sample),
-        )
-        strings.append(String(shown, QT, draft, key, count, value or None))
-        text = draft.add(strings[-1].text, message.start)
-        text.label, text.is_approved = context, kind is None
+    is_gone = old and old.attributes.get("type") in ("obsolete", "vanished")
+    return None if source is None or is_gone or source.elements else source
 
-    def write() -> str | None:
-        if not (new := [each.text for each in strings if each.text.is_new]):
+
+class _Message:
+    def __init__(self, draft: Draft, context: str, node: Node, source: Node) -> None:
+        self._draft, self._context, self._node, self._source = draft, context, node, source.text
+        self._indent, self._old = draft.indent_at(source.start), node.child("translation")
+        self._is_plural = node.attributes.get("numerus") == "yes"
+        self._comment = node.child("translatorcomment")
+        holders = node.named("translation")[:1]
+        if self._old and self._is_plural:
+            holders = self._old.named("numerusform")
+        self._values = [each.text for each in holders]
+
+    @property
+    def wording(self) -> Wording:
+        endings = (r"\g<0>", "", r"\1")
+        return Wording([_OPTIONAL_ENDING.sub(each, self._source) for each in endings], self._values)
+
+    def _text_of(self, name: str) -> str:
+        return "".join(each.text for each in self._node.named(name))
+
+    def fill(self, tag: str, in_template: bool) -> None:
+        draft, old, old_source = self._draft, self._old, self._text_of("oldsource")
+        is_marked = old is None or "type" in old.attributes
+        is_stale = is_marked and old_source not in ("", self._source)
+        strings = self._strings(tag, [] if is_stale or in_template else self._values)
+        status = Status.of(is_marked, bool(_OUR_LINE.search(self._text_of("translatorcomment"))))
+        outcome = Review([each.text for each in strings], status, in_template).outcome
+        notes = []
+        if is_stale and not in_template:
+            notes = notes_on_guess(self._text_of("oldcomment"), [old_source], self._values)
+
+        def comment() -> str | None:
+            if (new := outcome()) is None:
+                return None
+            return self._commented([*notes, MACHINE_NOTE] if new is Status.MACHINE else notes)
+
+        # With its old source, a message that we fill would be a stale guess to the next run.
+        for each in *self._node.named("oldsource"), *self._node.named("oldcomment"):
+            draft.replace(*self._with_indent(each), lambda: "" if outcome() else None)
+        for start, end in self._places_of_comment():
+            draft.replace(start, end, comment)
+        end = old.end if old else self._node.elements[-1].end
+        draft.replace(old.start if old else end, end, lambda: self._written(strings, outcome()))
+
+    def _strings(self, tag: str, values: Sequence[str]) -> list[String]:
+        draft, strings = self._draft, []
+        forms: Sequence[Form | None] = _forms(tag, draft.name) if self._is_plural else [None]
+        comments = [each.text for each in self._node.named("comment")]
+        name = self._context + "".join(f" ({each})" for each in comments if each)
+        if number := self._node.attributes.get("id"):
+            name = f"{name} #{number}".lstrip()
+        for at, value in enumerate(values if any(values) else [""] * len(forms)):
+            own, sample = self._source, None
+            if form := forms[min(at, len(forms) - 1)]:  # as in "%n file(s)"
+                is_singular, sample = form.source("%n" in own or "%Ln" in own)
+                own = _OPTIONAL_ENDING.sub("" if is_singular else r"\1", own)
+            whole = "\n".join([self._context, self._source, *comments, str(at)])
+            key = Key("qt", whole, f"{name}[{at}]" if form else name)
+            shown = value if draft.reading.is_output else own
+            count = Count("%Ln" if "%Ln" in own else "%n", sample)
+            strings.append(String(shown, QT, draft, key, count, value or None))
+            draft.add(strings[-1].text, self._node.start).label = self._context
+        return strings
+
+    def _with_indent(self, element: Node) -> tuple[int, int]:
+        start = element.start
+        while self._draft.source[start - 1].isspace():
+            start -= 1
+        return start, element.end
+
+    def _places_of_comment(self) -> list[tuple[int, int]]:
+        """In an output, a person's own lines stay outside, so that a change to them is noticed."""
+        if (comment := self._comment) is None:
+            place = self._with_indent(self._old)[0] if self._old else self._node.elements[-1].end
+            return [(place, place)]
+        start, inner = comment.inner_start, self._inner_comment()
+        if self._draft.reading.is_output and _OUR_LINE.sub("", inner).strip():
+            return [(start + x.start(), start + x.end()) for x in _OUR_LINE.finditer(inner)]
+        return [self._with_indent(comment)]
+
+    def _inner_comment(self) -> str:
+        own = self._comment
+        return self._draft.source[own.inner_start : own.inner_end] if own else ""
+
+    def _commented(self, notes: Sequence[str]) -> str:
+        kept = _OUR_LINE.sub("", self._inner_comment())
+        inner = self._draft.newline.join(filter(None, [kept, *map(escaped, notes)]))
+        return inner and f"{self._indent}<translatorcomment>{inner}</translatorcomment>"
+
+    def _written(self, strings: Sequence[String], status: Status | None) -> str | None:
+        if status is None:
             return None
-        state = None if all(text.is_by_person for text in new) else "unfinished"
-        opening = with_attribute(start_tag(draft, old) if old else "<translation>", "type", state)
-        opening, indent = with_attribute(opening, "variants", None), draft.indent_at(source.start)
+        old, indent = self._old, self._indent
+        opening = start_tag(self._draft, old) if old else "<translation>"
+        opening = with_attribute(
+            opening, "type", None if status is Status.APPROVED else "unfinished"
+        )
+        opening = with_attribute(opening, "variants", None)
         inner = [escaped(each.filled()) for each in strings]
-        if is_plural:
+        if self._is_plural:
             inner = [*(f"{indent}    <numerusform>{each}</numerusform>" for each in inner), indent]
         return f"{'' if old else indent}{opening}{''.join(inner)}</translation>"
-
-    end = old.end if old else message.elements[-1].end
-    draft.replace(old.start if old else end, end, write)

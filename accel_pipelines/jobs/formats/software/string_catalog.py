@@ -13,7 +13,7 @@ from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.apple_strings import APPLE
 from accel_pipelines.jobs.formats.software.json_object import read_object
 from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import Count, String
+from accel_pipelines.jobs.formats.software.strings import Count, Key, String
 
 _Unit = dict[str, str]  # with a state and a value
 
@@ -56,7 +56,9 @@ def _entry(draft: Draft, entry: Member, language: str, tag: str) -> None:
             like = sources.get(path) or sources.get((*path[:-1], "other"))
             value = like["value"] if like else key
         count = counts.get(id(unit)) if is_new else _count(draft, path, tag, sources)
-        string = String(value, APPLE, draft, "/".join([key, *path]), count, existing)
+        string = String(
+            value, APPLE, draft, Key("xcstrings", "/".join([key, *path])), count, existing
+        )
         draft.add(string.text, entry.start).is_approved = unit.get("state") == "translated"
         strings.append((unit, string))
 

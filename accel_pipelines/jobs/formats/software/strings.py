@@ -32,13 +32,24 @@ class Count(NamedTuple):
     sample: int | None  # a number of this plural form
 
 
+class Key(NamedTuple):
+    kind: str  # of file
+    value: str  # names a text within its file
+    name: str | None = None  # for its context, if that is not the value
+
+    def text(self, pieces: Sequence[Piece], existing: str | None = None) -> Text:
+        text = Text(pieces, Syntax.STRING, self.value, existing, is_portable=True)
+        text.context = f"{self.kind}:{self.value if self.name is None else self.name}"
+        return text
+
+
 class String:
     def __init__(
         self,
         source: str | Sequence[Piece],
         dialect: Dialect,
         draft: Draft,
-        key: str,
+        key: Key,
         count: Count | None = None,
         existing: str | None = None,
     ) -> None:
@@ -48,7 +59,7 @@ class String:
         self._placeholders = dialect.placeholder.findall(plain_text(pieces))
         # The last of several, as in "%d of %d files".
         self._until_count = self._placeholders.count(self._count.placeholder)
-        self.text = Text(self._with_codes(pieces), Syntax.STRING, key, existing, is_portable=True)
+        self.text = key.text(self._with_codes(pieces), existing)
 
     def _label(self, text: str, is_output: bool) -> list[Piece]:
         """Only where a person may have moved it does an access key keep its place."""

@@ -1,22 +1,14 @@
 """XLIFF 1.2 and 2. Each source without a translation gets a target, marked for review."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
-from accel_pipelines.jobs.formats.documents.inline import (
-    Code,
-    Piece,
-    has_words,
-    markup_of,
-    plain_text,
-)
+from accel_pipelines.jobs.formats.documents.inline import has_words, markup_of
 from accel_pipelines.jobs.formats.documents.locales import is_for_target, needed_tag
 from accel_pipelines.jobs.formats.documents.tree import (
-    OTHER,
-    TEXT,
     Node,
-    code_of,
     escaped,
     set_attribute,
     start_tag,
@@ -25,31 +17,44 @@ from accel_pipelines.jobs.formats.documents.tree import (
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
-from accel_pipelines.jobs.formats.software.strings import String
-from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
+from accel_pipelines.jobs.formats.software.review import Review, Status
+from accel_pipelines.jobs.formats.software.strings import Key, String
+from accel_pipelines.jobs.formats.software.templates import Wording, is_template
+from accel_pipelines.jobs.formats.software.xliff_inline import pieces_of
 
-# Markup that does not nest as XML is given by two elements, with their ids.
-_ENDS = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
-_MARKS = (*_ENDS, *_ENDS.values(), "it", OTHER)
 _TO_DO = ("new", "needs-translation", "initial")
-_FOR_REVIEW, _SUBSTATE = "needs-review-translation", "mt:needs-review"
+_QUALIFIER, _SUBSTATE = "mt-suggestion", "mt:needs-review"
+# A state and its refinement: in 1.2 of the target, and in 2 of the segment.
+_FIRST_STATES = {
+    Status.EMPTY: ("needs-translation", None),
+    Status.MACHINE: ("needs-review-translation", _QUALIFIER),
+    Status.DRAFT: ("needs-review-translation", None),
+    Status.APPROVED: ("translated", None),
+}
+_SECOND_STATES = {
+    Status.EMPTY: ("initial", None),
+    Status.MACHINE: ("translated", _SUBSTATE),
+    Status.DRAFT: ("initial", None),
+    Status.APPROVED: ("reviewed", None),
+}
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
     draft, root = read_xml(data, name, reading)
     if root.name != "xliff":
         raise ValueError(f"{name} is XML, but not XLIFF: it starts with <{root.name}>.")
-    tag, is_first = (
-        needed_tag(reading, name),
-        not root.attributes.get("version", "1").startswith("2"),
-    )
+    tag = needed_tag(reading, name)
+    is_first = not root.attributes.get("version", "1").startswith("2")
+    names = ("source-language", "target-language") if is_first else ("srcLang", "trgLang")
     for holder in root.named("file") if is_first else [root]:
-        first, attribute = len(draft.texts), "target-language" if is_first else "trgLang"
-        for key, segment in _segments(holder, ""):
-            _segment(draft, key, segment, tag)
+        first, (source, language) = len(draft.texts), map(holder.attributes.get, names)
+        units = [_Unit(draft, key, node, tag) for key, node in _segments(holder, "")]
+        in_template = is_template((each.wording for each in units), language, source, tag)
+        for unit in units:
+            unit.fill(in_template)
         has_translations = any(text.existing for text in draft.texts[first:])
-        if not is_for_target(holder.attributes.get(attribute), tag, has_translations, name):
-            set_attribute(draft, holder, attribute, tag)
+        if not is_for_target(language, tag, has_translations, name):
+            set_attribute(draft, holder, names[1], tag)
     return draft
 
 
@@ -64,97 +69,135 @@ def _segments(node: Node, path: str, translates: bool = True) -> Iterator[tuple[
             yield from _segments(child, path, translates)
 
 
-def _segment(draft: Draft, key: str, segment: Node, tag: str) -> None:
-    [source], target = (
-        (segment.named("seg-source") or segment.named("source"))[:1],
-        segment.child("target"),
-    )
-    is_first = segment.name == "trans-unit"
-    state = (target if is_first and target else segment).attributes.get("state")
-    existing = None
-    if target and (target.text.strip() or any(n.name != "mrk" for n in target.elements)):
-        is_copy = state in _TO_DO and target.text == source.text
-        existing = None if is_copy else draft.source[target.inner_start : target.inner_end]
-    shown = (target.children if target else []) if draft.reading.is_output else source.children
-    string = String(_pieces(draft, shown), C_FORMAT, draft, key, None, existing)
-    text = draft.add(string.text, segment.start)
-    is_marked = (state or "").startswith("needs") or segment.attributes.get("subState") == _SUBSTATE
-    text.is_approved = not is_marked and state not in _TO_DO
-
-    def write_target() -> str | None:
-        if not text.is_new:
+def _marks(node: Node) -> dict[str, Node] | None:
+    """The segments of 1.2, by their ids. None unless they have all its words, and an id each."""
+    found: dict[str, Node] = {}
+    for child in node.children:
+        kind, own = child.attributes.get("mtype"), None
+        if child.name == "mrk" and kind == "seg":
+            own = {child.attributes["mid"]: child} if "mid" in child.attributes else None
+        elif child.name in ("g", "mrk") and kind != "protected":
+            own = _marks(child)
+        elif not has_words(child.own_text):
+            continue
+        if own is None or own.keys() & found.keys():
             return None
-        opening = start_tag(draft, target) if target else f"<{source.prefix}target>"
-        for name, value in ("xml:space", source.attributes.get("xml:space")), ("xml:lang", tag):
-            if name in (target if target and name == "xml:lang" else source).attributes:
-                opening = with_attribute(opening, name, value)
-        if is_first:
-            opening = with_attribute(
-                opening, "state", "translated" if text.is_by_person else _FOR_REVIEW
-            )
-        inner = (
-            existing
-            if text.translation == existing
-            else markup_of(text.translated(), lambda t: escaped(string.guarded(t)))
-        )
-        before = "" if target else draft.indent_at(source.start)
-        return f"{before}{opening}{inner}</{source.prefix}target>"
-
-    def write_state() -> str | None:
-        opening = with_attribute(
-            start_tag(draft, segment), "state", "reviewed" if text.is_by_person else "translated"
-        )
-        return (
-            with_attribute(opening, "subState", None if text.is_by_person else _SUBSTATE)
-            if text.is_new
-            else None
-        )
-
-    draft.replace(
-        *((target.start, target.end) if target else (source.end, source.end)), write_target
-    )
-    if not is_first:
-        draft.replace(segment.start, segment.inner_start, write_state)
+        found |= own
+    return found
 
 
-def _pieces(draft: Draft, nodes: Sequence[Node]) -> list[Piece]:
-    pieces: list[Piece] = []
-    opened: list[tuple[Node, int]] = []
-    for node in nodes:
-        own = node.attributes
-        is_kept = own.get("translate") == "no" or own.get("mtype") == "protected"
-        if node.name == TEXT:
-            pieces.append(node.own_text)
-        elif node.name in ("g", "pc", "mrk") and not is_kept and has_words(node.text):
-            pieces.append(code_of(draft, node, PAIR, _pieces(draft, node.children)))
-        elif opened and _closes(node, opened[-1][0]):
-            first, start = opened.pop()
-            if first.attributes.get("translate") == "no" or not has_words(
-                plain_text(pieces[start:])
-            ):
-                pieces[start:] = [code_of(draft, replace(first, end=node.end), WORD)]
-            else:
-                whole = replace(first, inner_start=first.end, inner_end=node.start, end=node.end)
-                pieces[start:] = [code_of(draft, whole, PAIR, pieces[start + 1 :])]
+def _has_content(node: Node) -> bool:
+    own = node.elements
+    return bool(node.text.strip()) or any(n.name != "mrk" or _has_content(n) for n in own)
+
+
+class _Part(NamedTuple):
+    """A unit's whole text, or one of its marked segments."""
+
+    string: String
+    target: Node | None  # if it has a translation
+
+
+class _Unit:
+    """A <trans-unit> of 1.2, or a <segment> of 2."""
+
+    def __init__(self, draft: Draft, key: str, node: Node, tag: str) -> None:
+        self._draft, self._key, self._node, self._tag = draft, key, node, tag
+        self._source = (node.named("seg-source") or node.named("source"))[0]
+        self._target, self._is_first = node.child("target"), node.name == "trans-unit"
+        self._states = (self._target if self._is_first and self._target else node).attributes
+
+    @property
+    def wording(self) -> Wording:
+        return Wording([self._source.text], [self._target.text.strip()] if self._target else [])
+
+    def _status(self) -> Status:
+        state = self._states.get("state", "")
+        is_marked = state.startswith("needs") or state in _TO_DO
+        if self._is_first:
+            is_marked &= self._node.attributes.get("approved") != "yes"
+            return Status.of(is_marked, self._states.get("state-qualifier") == _QUALIFIER)
+        is_ours = self._states.get("subState") == _SUBSTATE and state not in ("reviewed", "final")
+        return Status.of(is_marked or is_ours, is_ours)
+
+    def _translation(self, source: Node, target: Node | None) -> Node | None:
+        """Tools copy the source into a target that is yet to be translated."""
+        is_copy = target and self._states.get("state") in _TO_DO and target.text == source.text
+        return target if target and not is_copy and _has_content(target) else None
+
+    def fill(self, in_template: bool) -> None:
+        draft, node, source, target = self._draft, self._node, self._source, self._target
+        old = None if in_template else self._translation(source, target)
+        marks = _marks(source) if source.name == "seg-source" else None
+        old_marks = _marks(old) if marks and old else {}
+        if marks and old_marks is not None and old_marks.keys() <= marks.keys():
+            parts = {
+                mid: self._part(f"{self._key}/{mid}", mark, old_marks.get(mid))
+                for mid, mark in marks.items()
+                if _has_content(mark) or _has_content(old_marks.get(mid, mark))
+            }
+            # What stands between the segments is the target's, unless that lacks some of them.
+            frame = old if old and old_marks.keys() >= parts.keys() else source
+            content = partial(self._in_frame, frame, parts)
         else:
-            if node.name in _ENDS.values() or own.get("id", "").startswith("START_"):
-                opened.append((node, len(pieces)))
-            pieces.append(_single(draft, node))
-    return pieces
+            parts = {"": self._part(self._key, source, old)}
+            content = partial(self._inner, parts[""])
+        texts = [each.string.text for each in parts.values()]
+        outcome = Review(texts, self._status(), in_template).outcome
+
+        span = (target.start, target.end) if target else (source.end, source.end)
+        draft.replace(*span, lambda: (new := outcome()) and self._written(new, content()))
+        if self._is_first and draft.reading.is_output:  # Its other attributes are no marks.
+            set_attribute(draft, node, "approved", lambda: None)
+        else:
+            draft.replace(node.start, node.inner_start, lambda: self._opening(outcome()))
+
+    def _part(self, key: str, source: Node, target: Node | None) -> _Part:
+        draft, target = self._draft, self._translation(source, target)
+        existing = draft.source[target.inner_start : target.inner_end] if target else None
+        shown = target if draft.reading.is_output else source
+        pieces = pieces_of(draft, shown.children if shown else [])
+        string = String(pieces, C_FORMAT, draft, Key("xliff", key), None, existing)
+        draft.add(string.text, self._node.start)
+        return _Part(string, target)
+
+    def _inner(self, part: _Part) -> str:
+        text = part.string.text
+        if text.translation in (None, text.existing):
+            return text.existing or ""
+        return markup_of(text.translated(), lambda own: escaped(part.string.guarded(own)))
+
+    def _in_frame(self, frame: Node, parts: dict[str, _Part]) -> str:
+        source, place, written = self._draft.source, frame.inner_start, []
+        for mid, mark in (_marks(frame) or {}).items():
+            if part := parts.get(mid):
+                own = part.target or mark
+                closing = source[own.inner_end : own.end] or f"</{own.prefix}mrk>"
+                opening = start_tag(self._draft, own)
+                written += [source[place : mark.start], opening, self._inner(part), closing]
+                place = mark.end
+        return "".join([*written, source[place : frame.inner_end]])
+
+    def _written(self, status: Status, content: str) -> str:
+        draft, source, target = self._draft, self._source, self._target
+        opening = start_tag(draft, target) if target else f"<{source.prefix}target>"
+        if "xml:space" in source.attributes:
+            opening = with_attribute(opening, "xml:space", source.attributes["xml:space"])
+        if "xml:lang" in (target or source).attributes:
+            opening = with_attribute(opening, "xml:lang", self._tag)
+        if self._is_first:
+            opening = _with_state(opening, "state-qualifier", *_FIRST_STATES[status])
+        before = "" if target else draft.indent_at(source.start)
+        return f"{before}{opening}{content}</{source.prefix}target>"
+
+    def _opening(self, status: Status | None) -> str | None:
+        if status is None:
+            return None
+        opening = start_tag(self._draft, self._node)
+        if not self._is_first:
+            return _with_state(opening, "subState", *_SECOND_STATES[status])
+        return None if status is Status.APPROVED else with_attribute(opening, "approved", None)
 
 
-def _closes(node: Node, first: Node) -> bool:
-    """Angular writes a pair as two placeholders."""
-    one, other = first.attributes, node.attributes
-    if one.get("id", "").startswith("START_") and node.name == "x":
-        return one["id"].removeprefix("START_").startswith(
-            other.get("id", "").replace("CLOSE_", "", 1)
-        ) and other.get("id", "").startswith("CLOSE_")
-    name = other.get("startRef") or other.get("rid") or other.get("id")
-    return _ENDS.get(node.name) == first.name and name in (one.get("id"), one.get("rid"))
-
-
-def _single(draft: Draft, node: Node) -> Code:
-    is_break = node.attributes.get("ctype") == "lb" or node.attributes.get("subType") == "xlf:lb"
-    is_mark = node.name in _MARKS or node.attributes.get("id", "").startswith(("START_", "CLOSE_"))
-    return code_of(draft, node, BREAK if is_break else MARK if is_mark else WORD)
+def _with_state(tag: str, name: str, state: str, refinement: str | None) -> str:
+    return with_attribute(with_attribute(tag, "state", state), name, refinement)
