@@ -92,7 +92,8 @@ def _groups(lines: Lines, dialect: _Dialect, reading: Reading) -> Iterator[Recor
         if count == reading.limit:
             break
         if block.times:
-            cue = _cue(block, block.times, cue)
+            is_said_again = len(group) == 1 and _is_said_again(group[0], block, block.times)
+            cue = _cue(block, block.times, None if is_said_again else cue)
         if group and not (block.times and cue and _runs_on(group, cue)):
             yield _record(group, count, write)
             group = []
@@ -112,6 +113,15 @@ def _cue(block: Block, times: tuple[int, int], previous: _Cue | None) -> _Cue:
     touches = previous is not None and abs(times[0] - previous.times[1]) < _SHORTEST_PAUSE
     own = captions(block.text, previous.captions if previous else (), touches)
     return _Cue(block, times, own, [phrase for each in own for phrase in each.new_phrases])
+
+
+def _is_said_again(last: _Cue, block: Block, times: tuple[int, int]) -> bool:
+    """A whole utterance that recurs is a text of its own, which a person may correct apart."""
+    is_equal = [line.text for line in block.text] == [line.text for line in last.block.text]
+    if not (is_equal and last.new_phrases) or any(each.repeated for each in last.captions):
+        return False
+    has_ended = bool(_ENDS.search(last.new_phrases[-1].text.rstrip()))
+    return has_ended or times[0] - last.times[1] > _LONGEST_PAUSE
 
 
 def _continues(one: Phrase, other: Phrase) -> bool:

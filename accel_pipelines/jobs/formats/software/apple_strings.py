@@ -26,16 +26,13 @@ _WRITTEN = escape_table(_CONTROLS, '"\\')
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
     if data.startswith(b"bplist"):
         raise ValueError(f"{name} was compiled into a binary property list. Translate its source.")
-    draft, place = Draft(data, name, reading), 0
-    while (place := _SPACE.match(draft.source, place).end()) < len(draft.source):  # type: ignore[union-attr]
-        if not (entry := _ENTRY.match(draft.source, place)):
-            raise draft.error(place, 'is no entry of the form "key" = "value";')
-        if has_words(value := _value_of(entry[2] or entry[1])):  # A key alone is its own value.
-            string = String(value, APPLE, draft, Key("strings", _value_of(entry[1])))
-            draft.add(string.text, place)
+    draft = Draft(data, name, reading)
+    for key, value, entry in entries(draft):
+        if has_words(value):
+            string = String(value, APPLE, draft, Key("strings", key))
+            draft.add(string.text, entry.start())
             span = entry.span(2) if entry[2] else (entry.end(1), entry.end(1))
             draft.replace(*span, partial(_written, string, "" if entry[2] else " = "))
-        place = entry.end()
     return draft
 
 

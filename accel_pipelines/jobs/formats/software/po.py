@@ -60,11 +60,11 @@ _NOT_FOR_A_MODEL = ("translator-credits", "translator_credits")
 class _Catalog(Draft):
     charset: str | None = None  # its own, if its translations are to keep their bytes
 
-    def write(self) -> bytes:
+    def encoded(self, text: str) -> bytes:
         if self.charset:
             with suppress(UnicodeEncodeError):
-                return self.part(0, len(self.source)).encode(self.charset)
-        return super().write()
+                return text.encode(self.charset)
+        return super().encoded(text)
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:

@@ -28,14 +28,11 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     draft = Draft(data, name, reading)
     # Java 8 reads these as Latin-1, so only a file that has UTF-8 already gets more.
     in_ascii = draft.source.isascii() or reading.encoding != "utf-8"
-    for entry in _ENTRY.finditer(draft.source):
-        if not has_words(value := _value_of(entry["value"] or "")) or value.lower() in (
-            "true",
-            "false",
-        ):
+    for key, value, entry in entries(draft):
+        if not has_words(value) or value.lower() in ("true", "false"):
             continue
         dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
-        string = String(value, dialect, draft, Key("properties", _value_of(entry["key"])))
+        string = String(value, dialect, draft, Key("properties", key))
         draft.add(string.text, entry.start())
         draft.replace(*entry.span("value"), partial(_written, string, in_ascii))
     return draft
