@@ -1,6 +1,8 @@
 """What a spreadsheet or an editor does to a text that nobody touched."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 
 # Those that spreadsheets on Windows and macOS take UTF-8 for. ftfy adds the sloppy ones.
@@ -19,6 +21,16 @@ def repaired(text: str) -> str:
     import ftfy  # It would slow every start.
 
     return ftfy.fix_encoding(text)
+
+
+def readings_of(text: str) -> Iterator[str]:
+    """All that it may have been, for a caller that can tell. `repaired` is unsure of short ones."""
+    yield text
+    if not text.isascii():
+        yield repaired(text)  # which also brings the sloppy code pages
+        for page in _CODE_PAGES:
+            with suppress(UnicodeError):
+                yield text.encode(page).decode()
 
 
 def canonical(text: str) -> str:
