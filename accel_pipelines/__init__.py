@@ -27,9 +27,12 @@ _MODULES_BY_NAME = {
     "build_shortlist": "shortlist",
     "export_memory": "jobs.memory.exchange",
     "import_memory": "jobs.memory.exchange",
+    "list_memory": "jobs.memory.listing",
     "optimize": "optimization",
     "pipeline": "factory",
     "register_tasks": "pipelines.registration",
+    "remove_from_memory": "jobs.memory.listing",
+    "search_memory": "jobs.memory.listing",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
     from accel_pipelines.factory import pipeline
     from accel_pipelines.jobs.files import translate_file
     from accel_pipelines.jobs.memory.exchange import export_memory, import_memory
+    from accel_pipelines.jobs.memory.listing import list_memory, remove_from_memory, search_memory
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
     from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline
@@ -79,9 +83,12 @@ __all__ = [
     "build_shortlist",
     "export_memory",
     "import_memory",
+    "list_memory",
     "optimize",
     "pipeline",
     "register_tasks",
+    "remove_from_memory",
+    "search_memory",
     "translate_file",
     "translate_texts",
     "xla",

@@ -191,14 +191,17 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 
 
 def _memory(parser: argparse.ArgumentParser) -> None:
-    """Import people's translations into a translation memory, or export what it has."""
+    """Import, export, list, search or remove the translations of a translation memory."""
     add = parser.add_argument
-    add("action", choices=["import", "export"])
-    add("file", metavar="FILE", help="TMX, CSV or TSV, and for an import XLSX too")
+    add("action", choices=["import", "export", "list", "search", "remove"])
+    # With `nargs="*"`, argparse would refuse those that come after an option.
+    add("operands", nargs="+", metavar="FILE|TEXT|ID",
+        help="a file, or one with keys and its translation; a text to search for; ids to remove",
+    ).required = False  # fmt: skip
     add("--memory", required=True, metavar="FILE")
     add("--from", dest="src_lang", action=_Once, metavar="LANGUAGE", help="only this source")
     add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="only this target")
-    add("--encoding", type=values.encoding, default="utf-8", help="of a table to import")
+    add("--encoding", type=values.encoding, default="utf-8", help="of a file to import")
     add("--only-people", action="store_true", help="export none of the models' translations")
     add("--overwrite", action="store_true", help="export over an existing file")
     _json_summary(add)

@@ -9,7 +9,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.office.cells import LONGEST_CELL, in_workbook
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import digest
-from accel_pipelines.jobs.memory.sheets import check_of
+from accel_pipelines.jobs.memory.row_checks import check_of
 from accel_pipelines.jobs.memory.spreadsheets import (
     MOST_ROWS,
     is_workbook,
@@ -21,12 +21,12 @@ from accel_pipelines.jobs.text.scripts import LETTER
 
 _HEADER = (
     "source", "translation", "correction", "reasons", "doubt", "file", "row", "column", "count",
-    "source_language", "target_language", "check",
+    "source_language", "target_language", "check", "context",
 )  # fmt: skip
 
 
 class Review:
-    """A text that recurs is listed once, at its first place."""
+    """A text that recurs is listed once for each context, at its first place."""
 
     def __init__(self, sheet: Path) -> None:
         self._sheet, self._rows = sheet, sqlite3.connect("")
@@ -48,11 +48,12 @@ class Review:
             cells = [
                 *texts, "", _reasons(texts[0], translation)[: LONGEST_CELL // 7], round(score, 2),
                 file, record.row, cell.column, 1, translation.language, target, check_of(*texts),
+                cell.context,
             ]  # fmt: skip
             self._rows.execute(
                 "INSERT INTO rows VALUES (?, ?, 1, ?) "
                 "ON CONFLICT (key) DO UPDATE SET count = count + 1",
-                (digest(str(target), *texts), score, json.dumps(cells)),
+                (digest(str(target), cell.context or "", *texts), score, json.dumps(cells)),
             )
 
     def write(self, draft: Path) -> None:

@@ -1,10 +1,9 @@
 """Another tool's inline codes, which match a document's tags by their places in the text."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from accel_pipelines.jobs.text.tags import COUNT, PAIR, TAG, WORD, tag_of
+from accel_pipelines.jobs.text.tags import COUNT, TAG, WORD, tag_of
 
 
 class InlineCodes(NamedTuple):
@@ -12,28 +11,18 @@ class InlineCodes(NamedTuple):
 
     source: str
     translation: str
-    markup: Mapping[str, Sequence[str]]  # by each tag's name, what opens it and what closes it
+    markup: Sequence[str]  # that each tag stands for: the source's, and then the translation's
 
     def translation_for(self, text: str) -> str:
         """With the tags of a text that has the source's shape."""
-        names = dict(zip(_names(self.source), _names(text), strict=True))
-
-        def renamed(tag: re.Match[str]) -> str:
-            return tag_of(names[tag["name"]], bool(tag["closes"])) if tag["name"] in names else ""
-
-        return TAG.sub(renamed, self.translation)
+        tags = dict(zip(_tags(self.source), _tags(text), strict=True))
+        return TAG.sub(lambda tag: tags.get(tag[0], ""), self.translation)
 
 
 def shape_of(text: str) -> str:
-    """With tags that tell only their order, and whether they are a pair or a plural's number."""
-    numbers = {name: at for at, name in enumerate(_names(text), 1)}
-
-    def plain(tag: re.Match[str]) -> str:
-        name = f"{PAIR if tag['kind'] == PAIR else WORD}{numbers[tag['name']]}"
-        return tag[0] if tag["kind"] == COUNT else tag_of(name, bool(tag["closes"]))
-
-    return TAG.sub(plain, text)
+    """With all tags alike but for a plural's number: one tool's pair is another's two codes."""
+    return TAG.sub(lambda tag: tag[0] if tag["kind"] == COUNT else tag_of(f"{WORD}0"), text)
 
 
-def _names(text: str) -> list[str]:
-    return list(dict.fromkeys(tag["name"] for tag in TAG.finditer(text)))
+def _tags(text: str) -> list[str]:
+    return [tag[0] for tag in TAG.finditer(text)]

@@ -1,15 +1,17 @@
 """Translations as a table: a review sheet, an export, or anyone's own."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK
 from accel_pipelines.jobs.formats.tables import unguarded
-from accel_pipelines.jobs.memory.database import digest
-from accel_pipelines.jobs.memory.people import Unit, normalized
+from accel_pipelines.jobs.memory.people import Unit
+from accel_pipelines.jobs.memory.resaving import repaired
+from accel_pipelines.jobs.memory.row_checks import Check
 from accel_pipelines.jobs.memory.spreadsheets import is_workbook, read_table
 from accel_pipelines.languages.codes import (
     is_listed,
@@ -38,27 +40,28 @@ class _Pair(NamedTuple):
     target_language: str
 
 
-def check_of(source: str, translation: str) -> str:
-    """By this an import knows a model's translation that nobody has edited."""
-    return "c" + "-".join(digest(normalized(each), size=4).hex() for each in (source, translation))
-
-
 def units_in(
     file: Path, source: str | None, target: str | None, encoding: str, must_be_ours: bool = False
 ) -> Iterator[Unit]:
     """`source` and `target` are the languages, where the file names none."""
-    rows = read_table(file, encoding)
+
+    def is_header(cells: list[str]) -> bool:
+        names = _names_in(cells)
+        if must_be_ours:
+            return {"source", "check", "correction"} <= {*names}
+        has_languages = len(_languages_in(cells, source, target)) > 1
+        return _is_named(names) or has_languages or bool(_translated_columns(cells, source, target))
+
+    rows = read_table(file, encoding, is_header)
     for _, cells in islice(rows, _TITLE_ROWS):
-        names = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-        names = [_SYNONYMS.get(name, name) for name in names]
-        if must_be_ours and not {"check", "correction"} <= {*names}:
+        if not is_header(cells):
             continue
-        if "source" in names and {"translation", "correction"} & {*names}:
+        if _is_named(names := _names_in(cells)):
             return _by_name(rows, names, source, target, is_guarded=not is_workbook(file))
         if pairs := _translated_columns(cells, source, target):
             return _by_column(rows, len(cells), pairs, target, is_guarded=not is_workbook(file))
-        if len(languages := _languages_in(cells, source, target)) > 1:
-            return _by_column(rows, len(cells), _from_the_first(languages, source), target)
+        pairs = _from_the_first(_languages_in(cells, source, target), source)
+        return _by_column(rows, len(cells), pairs, target)
     if must_be_ours:
         raise FileExistsError(
             f"{file} exists, and is no review sheet. Give the sheet another name."
@@ -67,6 +70,16 @@ def units_in(
         f"{file} has no header that names its columns: source and translation, or each one's "
         "language, such as en and de."
     )
+
+
+def _names_in(header: Sequence[str]) -> list[str]:
+    """A spreadsheet that misreads the file takes its byte-order mark for text."""
+    names = (repaired(cell).lstrip(BYTE_ORDER_MARK).strip().lower() for cell in header)
+    return [_SYNONYMS.get(own := re.sub(r"[\s-]+", "_", name), own) for name in names]
+
+
+def _is_named(names: Sequence[str]) -> bool:
+    return "source" in names and bool({"translation", "correction"} & {*names})
 
 
 def _is_language(name: str) -> bool:
@@ -137,27 +150,32 @@ def _by_name(
         named = row.get("source_language", "").strip() or source
         if not (same_variety(language, target or language) and may_be_same_language(named, source)):
             continue
-        texts = [row.get(name, "") for name in ("source", "translation", "correction")]
-        check = row.get("check", "").strip()
-        if is_guarded and "check" in row:
-            texts = [_as_before(text, check) for text in texts]
-        original, translation, correction = texts
-        same_source, same_translation = (each in check for each in _halves(original, translation))
-        is_by_model = same_translation and not correction.strip()
-        if check and not same_source and correction.strip():
-            raise ValueError(f"{place} has a changed source. Only translations can be corrected.")
-        if check and not same_source and not is_by_model:
-            warn(f"{place} is passed over, as its source has changed with its translation.")
-            is_by_model = True
-        own = correction if correction.strip() else translation
-        yield Unit(named, language, original, own, is_by_model)
+        if "check" in row:
+            original, own, is_by_model = _as_meant(place, row, is_guarded)
+            context = repaired(row["context"]) if row.get("context", "").strip() else None
+            yield Unit(named, language, original, own, is_by_model, context=context)
+        else:  # In a table that is not ours, a context is a note for translators.
+            yield Unit(named, language, row["source"], _translation_in(row))
 
 
-def _halves(source: str, translation: str) -> list[str]:
-    first, second = check_of(source, translation).split("-")
-    return [first, f"-{second}"]
+def _translation_in(row: Mapping[str, str]) -> str:
+    return row["correction"] if row.get("correction", "").strip() else row.get("translation", "")
 
 
-def _as_before(text: str, check: str) -> str:
-    """Without the apostrophe that kept it from running as a formula, unless that is its own."""
-    return text if check and any(each in check for each in _halves(text, text)) else unguarded(text)
+def _as_meant(place: str, row: Mapping[str, str], is_guarded: bool) -> tuple[str, str, bool]:
+    """One of our rows without what a spreadsheet did to it, and whether it is still a model's."""
+
+    def as_typed(cell: str) -> str:
+        return repaired(unguarded(cell) if is_guarded else cell)
+
+    check, is_corrected = Check.read(row["check"]), bool(row.get("correction", "").strip())
+    cells = row["source"], _translation_in(row)
+    source, translation = check.written_source(cells[0]), check.written_translation(cells[1])
+    has_model = check.is_by_model and bool(row["check"].strip())
+    is_by_model = has_model and translation is not None and not is_corrected
+    if has_model and source is None and is_corrected:
+        raise ValueError(f"{place} has a changed source. Only translations can be corrected.")
+    if has_model and source is None and not is_by_model:
+        warn(f"{place} is passed over, as its source has changed with its translation.")
+        is_by_model = True
+    return source or as_typed(cells[0]), translation or as_typed(cells[1]), is_by_model

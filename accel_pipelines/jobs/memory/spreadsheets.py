@@ -2,7 +2,7 @@
 
 import csv
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from accel_pipelines.jobs.formats.tables import is_formula
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_ROWS = 1_048_575  # Excel's limit, without the header
 _LARGEST_UNPACKED = 2**31
-_FIRST_LINES = 20
+_FIRST_LINES = 50
 
 
 def is_workbook(file: Path) -> bool:
@@ -62,23 +62,29 @@ def _write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[o
         book.save(stream)
 
 
-def read_table(file: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+def read_table(
+    file: Path, encoding: str, is_header: Callable[[list[str]], bool]
+) -> Iterator[tuple[str, list[str]]]:
     """Each row that has text, with its place."""
-    rows = _read_workbook(file) if is_workbook(file) else _read_text(file, encoding)
+    rows = _read_workbook(file) if is_workbook(file) else _read_text(file, encoding, is_header)
     return ((place, cells) for place, cells in rows if "".join(cells).strip())
 
 
-def _read_text(file: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
+def _read_text(
+    file: Path, encoding: str, is_header: Callable[[list[str]], bool]
+) -> Iterator[tuple[str, list[str]]]:
     with open_file(file) as stream:
         lines = Lines(stream, str(file), encoding, lone_returns=True)
         start = list(islice(lines, _FIRST_LINES))
-
-        def fit(separator: str) -> tuple[int, bool]:
-            """A text is likelier to hold a comma than any of the others."""
-            widths = [len(row.cells) for row in Rows(start, separator) if len(row.cells) > 1]
-            return max(map(widths.count, widths), default=0), separator != ","
-
-        for row in Rows(chain(start, lines), max(SEPARATORS, key=fit)):
+        # Only the header tells the separator, since a text may hold anything.
+        headers = (
+            (row.line, -len(row.cells), separator)
+            for separator in SEPARATORS
+            for row in Rows(start, separator)
+            if is_header(row.cells)
+        )
+        usual = "\t" if suffix_of(file) == ".tsv" else ","
+        for row in Rows(chain(start, lines), min(headers, default=(0, 0, usual))[2]):
             if problem := lines.problem_in(row.text) or row.problem:
                 raise ValueError(f"{lines.place(row.line)} {problem}.")
             yield lines.place(row.line), row.cells

@@ -1,32 +1,35 @@
 """TMX 1.4, the format in which translation tools exchange their memories."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.jobs.formats.lines import GZIP_ERRORS
+from accel_pipelines.jobs.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.jobs.formats.registry import open_file
-from accel_pipelines.jobs.memory.people import Unit
-from accel_pipelines.jobs.memory.sheets import check_of
+from accel_pipelines.jobs.memory.database import digest
+from accel_pipelines.jobs.memory.people import SEGMENT_ID, Unit
+from accel_pipelines.jobs.memory.row_checks import Check, check_of
+from accel_pipelines.jobs.memory.tmx_segments import codes_in, name_of, segments_of, text_of
 from accel_pipelines.languages.codes import base_language, same_variety, standard_tag
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _ANY, _UNKNOWN = "*all*", "und"
 _BY_MACHINE = "MT!"  # the usual author of a machine's translation
-_NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff]")
-_CHARACTER = re.compile("x-u([0-9a-f]{4})")
+_OURS = "accel-pipelines"
 
 
 def write_tmx(file: Path, units: Iterable[Unit]) -> None:
-    version = installed_version("accel-pipelines")
     with file.open("w", encoding="utf-8", newline="\n") as stream:
         stream.write(
             '<?xml version="1.0" encoding="UTF-8"?>\n<tmx version="1.4">\n'
-            f'<header creationtool="accel-pipelines" creationtoolversion="{version}" '
-            f'segtype="block" o-tmf="accel-pipelines" adminlang="en" srclang="{_ANY}" '
+            f'<header creationtool="{_OURS}" creationtoolversion="{installed_version(_OURS)}" '
+            f'segtype="block" o-tmf="{_OURS}" adminlang="en" srclang="{_ANY}" '
             'datatype="plaintext"/>\n<body>\n'
         )
         stream.writelines(map(_written, units))
@@ -34,77 +37,121 @@ def write_tmx(file: Path, units: Iterable[Unit]) -> None:
 
 
 def _written(unit: Unit) -> str:
-    source, target = (quoteattr(standard_tag(c or "") or c or _UNKNOWN) for c in unit[:2])
-    head = f"<tu srclang={source}>"
+    languages = [quoteattr(standard_tag(code or "") or code or _UNKNOWN) for code in unit[:2]]
+    head = f"<tu srclang={languages[0]}>"
     if unit.is_by_model:
         check = f'<prop type="x-check">{check_of(unit.source, unit.translation)}</prop>'
-        head = f'<tu srclang={source} creationid="{_BY_MACHINE}">{check}'
+        head = f'<tu srclang={languages[0]} creationid="{_BY_MACHINE}">{check}'
+    if unit.context:  # A property can hold no element for a control character.
+        head += f'<prop type="x-context">{escape(in_workbook(unit.context))}</prop>'
     variants = (
-        f"<tuv xml:lang={language}><seg>{_escaped(text)}</seg></tuv>"
-        for language, text in ((source, unit.source), (target, unit.translation))
+        f"<tuv xml:lang={language}><seg>{segment}</seg></tuv>"
+        for language, segment in zip(languages, segments_of(unit), strict=True)
     )
     return f"{head}{''.join(variants)}</tu>\n"
 
 
-def _escaped(text: str) -> str:
-    plain = escape(text, {"\r": "&#13;"})
-    return _NOT_XML.sub(lambda each: f'<ph type="x-u{ord(each[0]):04x}"/>', plain)
+class _Variant(NamedTuple):
+    language: str
+    text: str
+    segment: Element
+    attributes: Mapping[str, str]  # with those of its unit
 
 
 def units_in_tmx(file: Path, source: str | None, target: str | None) -> Iterator[Unit]:
     """`source` and `target` choose among a unit's languages. No external entity is fetched."""
-    named, parents = None, []
+    contexts = _Contexts(file)
+    for header, unit in _elements(file):
+        properties, named = _properties(unit), unit.get("srclang") or header.get("srclang")
+        for first, other in _pairs(_variants(unit), source or named, target):
+            own, texts = other.attributes, (first.text, other.text)
+            is_by_model = (own.get("changeid") or own.get("creationid")) == _BY_MACHINE
+            if "x-check" in properties:
+                check = Check.read(properties["x-check"])
+                is_by_model = check.fits(*texts) or check.fits(*texts[::-1])
+            yield Unit(
+                None if first.language == _UNKNOWN else first.language, other.language, *texts,
+                is_by_model, own.get("changedate") or own.get("creationdate", ""),
+                contexts.of(properties, header.get("creationtool", ""), first.text),
+                codes_in(first.segment, other.segment),
+            )  # fmt: skip
+
+
+def _elements(file: Path) -> Iterator[tuple[Mapping[str, str], Element]]:
+    """Each unit, with the header's attributes."""
+    header, parents = {}, []
     try:
         with open_file(file) as stream:
             for event, element in ElementTree.iterparse(stream, ("start", "end")):
                 if event == "start":
                     parents.append(element)
-                    if _name(parents[0]) != "tmx":
+                    if name_of(parents[0]) != "tmx":
                         raise ValueError(f"{file} is XML, but not TMX.")
                     continue
                 parents.pop()
-                if _name(element) == "header":
-                    named = element.get("srclang")
-                elif _name(element) == "tu":
-                    yield from _units(element, source or element.get("srclang") or named, target)
+                if name_of(element) == "header":
+                    header = element.attrib
+                elif name_of(element) == "tu":
+                    yield header, element
                     parents[-1].clear()
-    except (ElementTree.ParseError, LookupError, *GZIP_ERRORS) as error:
+    except (ElementTree.ParseError, LookupError, RecursionError, *GZIP_ERRORS) as error:
         raise ValueError(f"{file} is damaged, or is not TMX: {error}.") from None
 
 
-def _name(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2]
+def _properties(unit: Element) -> dict[str, str]:
+    return {each.get("type", ""): each.text or "" for each in unit if name_of(each) == "prop"}
 
 
-def _units(unit: ElementTree.Element, source: str | None, target: str | None) -> Iterator[Unit]:
-    check = "".join(each.text or "" for each in unit if each.get("type") == "x-check")
-    variants = [
-        (variant.get(_LANGUAGE) or variant.get("lang") or _UNKNOWN, _text_of(segment), variant)
+def _variants(unit: Element) -> list[_Variant]:
+    return [
+        _Variant(
+            variant.get(_LANGUAGE) or variant.get("lang") or _UNKNOWN,
+            text_of(segment),
+            segment,
+            unit.attrib | variant.attrib,
+        )
         for variant in unit
         for segment in variant
-        if _name(segment) == "seg"
+        if name_of(segment) == "seg"
     ]
-    is_any = (source or _ANY).lower() == _ANY
-    firsts = [v for v in variants if is_any or base_language(v[0]) == base_language(source or "")]
-    exact = [each for each in firsts if same_variety(each[0], source or "")]
-    for first in firsts if is_any else (exact or firsts)[:1]:
+
+
+def _pairs(
+    variants: list[_Variant], source: str | None, target: str | None
+) -> Iterator[tuple[_Variant, _Variant]]:
+    firsts = variants
+    if source and source.lower() != _ANY:
+        firsts = [v for v in variants if base_language(v.language) == base_language(source)]
+        firsts = ([each for each in firsts if same_variety(each.language, source)] or firsts)[:1]
+    for first in firsts:
         for other in variants:
-            if other is not first and (target is None or same_variety(other[0], target)):
-                own = unit.attrib | other[2].attrib
-                is_by_model = (own.get("changeid") or own.get("creationid")) == _BY_MACHINE
-                if check:
-                    is_by_model = check in (
-                        check_of(first[1], other[1]),
-                        check_of(other[1], first[1]),
-                    )
-                language = None if first[0] == _UNKNOWN else first[0]
-                date = own.get("changedate") or own.get("creationdate", "")
-                yield Unit(language, other[0], first[1], other[1], is_by_model, date)
+            if other is not first and (target is None or same_variety(other.language, target)):
+                yield first, other
 
 
-def _text_of(segment: ElementTree.Element) -> str:
-    """An inline element holds the markup that it stands for."""
-    for each in segment:
-        if character := _CHARACTER.fullmatch(each.get("type", "")):
-            each.text = chr(int(character[1], 16))
-    return "".join(segment.itertext())
+class _Contexts:
+    """Ours, and those of OmegaT's alternatives. Other tools use the same names for other things."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def of(self, properties: Mapping[str, str], tool: str, source: str) -> str | None:
+        if tool == _OURS:
+            return from_workbook(properties.get("x-context", "")) or None
+        is_omegat = tool.lower().startswith("omegat")
+        has_place = bool({"prev", "next"} & properties.keys()) or (
+            is_omegat and "file" in properties
+        )
+        if own := properties.get("id"):
+            is_alternative = has_place or is_omegat or hash(source) in self._texts_without_ids
+            return f"{SEGMENT_ID}:{own}" if is_alternative else None
+        if has_place:  # No job knows a text's neighbours, so this matches nothing.
+            place = digest(*(properties.get(name, "") for name in ("file", "prev", "next")), size=4)
+            return f"{SEGMENT_ID}:place {place.hex()}"
+        return None
+
+    @cached_property
+    def _texts_without_ids(self) -> set[int]:
+        """Where every unit of a text has an id, those are no alternatives to anything."""
+        units = (unit for _, unit in _elements(self._file) if not _properties(unit).get("id"))
+        return {hash(variant.text) for unit in units for variant in _variants(unit)}
