@@ -182,15 +182,16 @@ def test_an_update_keeps_every_edit(enter, update, source, old, new, written, is
     enter("project")
     job, *within = Path(source).parts
     output = Path(job).with_stem(f"{Path(job).stem}.de").joinpath(*within)
-    before = read(output)
+
+    def lines():  # A release may mark its own drafts in a catalogue with a comment.
+        return [line for line in read(output) if line != "# Machine translation"]
+
+    before = lines()
     if is_updated_first:
-        assert update(job, **MADE["jobs"][job]) == [] and read(output) == before
+        assert update(job, **MADE["jobs"][job]) == [] and lines() == before
     replace(source, old, new)
     assert update(job, **MADE["jobs"][job]) == ["a new one"]
-    # A catalogue's comments may mark our own drafts.
-    lines = [line for line in read(output) if not line.startswith(("#.", "# "))]
-    wanted = "\n".join(before).replace(*written, 1).split("\n")
-    assert lines == [line for line in wanted if not line.startswith(("#.", "# "))]
+    assert lines() == "\n".join(before).replace(*written, 1).split("\n")
     check_has_left_write_ahead_mode()
 
 

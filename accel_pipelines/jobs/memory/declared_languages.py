@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT, Draft
+from accel_pipelines.jobs.formats.documents.locales import declared_tag
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.lines import GZIP_ERRORS, damaged_gzip
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.formats.software.json_object import read_object
 from accel_pipelines.jobs.formats.software.po_entries import entries
-from accel_pipelines.languages.codes import standard_tag
 
 _Declared = tuple[object, Sequence[object]]  # the source's, and the targets'
 
@@ -38,9 +38,7 @@ def declared_languages(
 
 
 def _tag(code: object) -> str | None:
-    if not isinstance(code, str):
-        return None
-    return standard_tag(code.strip().replace("@latin", "-Latn").partition("@")[0])
+    return declared_tag(code.strip()) if isinstance(code, str) else None
 
 
 def _in_po(data: bytes, name: str, reading: Reading) -> _Declared:
