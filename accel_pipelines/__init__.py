@@ -25,14 +25,14 @@ _MODULES_BY_NAME = {
     "Text2TextGenerationPipeline": "pipelines.text2text",
     "TranslationPipeline": "pipelines.translation",
     "build_shortlist": "shortlist",
-    "export_memory": "jobs.memory.exchange",
-    "import_memory": "jobs.memory.exchange",
-    "list_memory": "jobs.memory.listing",
+    "export_memory": "jobs.memory.exchange.transfer",
+    "import_memory": "jobs.memory.exchange.transfer",
+    "list_memory": "jobs.memory.exchange.listing",
     "optimize": "optimization",
     "pipeline": "factory",
     "register_tasks": "pipelines.registration",
-    "remove_from_memory": "jobs.memory.listing",
-    "search_memory": "jobs.memory.listing",
+    "remove_from_memory": "jobs.memory.exchange.listing",
+    "search_memory": "jobs.memory.exchange.listing",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
@@ -41,8 +41,12 @@ if TYPE_CHECKING:
     from accel_pipelines.bettertransformer import BetterTransformer
     from accel_pipelines.factory import pipeline
     from accel_pipelines.jobs.files import translate_file
-    from accel_pipelines.jobs.memory.exchange import export_memory, import_memory
-    from accel_pipelines.jobs.memory.listing import list_memory, remove_from_memory, search_memory
+    from accel_pipelines.jobs.memory.exchange.listing import (
+        list_memory,
+        remove_from_memory,
+        search_memory,
+    )
+    from accel_pipelines.jobs.memory.exchange.transfer import export_memory, import_memory
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
     from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline

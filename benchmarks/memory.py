@@ -17,7 +17,7 @@ from accel_pipelines import import_memory, pipeline, translate_file
 from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People
-from accel_pipelines.jobs.memory.recorder import Recorder
+from accel_pipelines.jobs.memory.update.recorder import Recorder
 from benchmarks.corpus import TASK, argument_parser, read_lines
 
 

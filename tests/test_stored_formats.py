@@ -24,7 +24,7 @@ from accel_pipelines.cli.main import main
 from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from tests.cipher import enciphered
-from tests.jobs.test_update import read, replace, write
+from tests.jobs.updates.test_update import read, replace, write
 from tests.stored.jobs import ANSWERS, JOBS, STORED, HalfDone
 
 pytestmark = pytest.mark.filterwarnings("ignore:The job resumes")

@@ -9,8 +9,8 @@ from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.office.cells import LONGEST_CELL, in_workbook
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import digest
-from accel_pipelines.jobs.memory.row_checks import check_of
-from accel_pipelines.jobs.memory.spreadsheets import (
+from accel_pipelines.jobs.memory.exchange.row_checks import check_of
+from accel_pipelines.jobs.memory.exchange.spreadsheets import (
     MOST_ROWS,
     is_workbook,
     write_table,

@@ -23,7 +23,7 @@ from accel_pipelines.cli.main import main
 from accel_pipelines.jobs.formats.records import Cell, Record
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.exchange import add_units
+from accel_pipelines.jobs.memory.exchange.transfer import add_units
 from accel_pipelines.jobs.memory.people import People, Unit, normalized
 from accel_pipelines.jobs.paths import Document
 from accel_pipelines.jobs.review import Review

@@ -12,17 +12,17 @@ from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.formats.records import ExistingTarget, Reading
 from accel_pipelines.jobs.formats.registry import FORMATS, open_file
 from accel_pipelines.jobs.inputs import Entry, Inputs, reading_of
-from accel_pipelines.jobs.memory.carrying import Anew
 from accel_pipelines.jobs.memory.database import Memory, digest
-from accel_pipelines.jobs.memory.exchange import add_units
+from accel_pipelines.jobs.memory.exchange.sheets import units_in
+from accel_pipelines.jobs.memory.exchange.transfer import add_units
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People, Unit
-from accel_pipelines.jobs.memory.reading_back import way_to_read
-from accel_pipelines.jobs.memory.rebuilding import refusals_to_rebuild, take_as_edited
-from accel_pipelines.jobs.memory.recorder import Recorder
-from accel_pipelines.jobs.memory.sheets import units_in
-from accel_pipelines.jobs.memory.update import Update
-from accel_pipelines.jobs.memory.written import Written, forget_unpublished
+from accel_pipelines.jobs.memory.update.carrying import Anew
+from accel_pipelines.jobs.memory.update.reading_back import way_to_read
+from accel_pipelines.jobs.memory.update.rebuilding import refusals_to_rebuild, take_as_edited
+from accel_pipelines.jobs.memory.update.recorder import Recorder
+from accel_pipelines.jobs.memory.update.update import Update
+from accel_pipelines.jobs.memory.update.written import Written, forget_unpublished
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import REBUILD, Document, Paths
 from accel_pipelines.jobs.publishing import free_name_beside, sync

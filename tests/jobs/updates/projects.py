@@ -100,7 +100,7 @@ class Word(Project):
 
 
 class Table(Project):
-    has_ids, options = True, {"columns": "text"}  # noqa: RUF012
+    has_ids, options = True, {"columns": "text"}
 
     def write(self, items):
         rows = [{"id": f"{x.id:03}", "price": f"{x.price}.50", "text": x.source} for x in items]

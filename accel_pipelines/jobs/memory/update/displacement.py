@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from accel_pipelines.jobs.memory.likeness import ALIKE, SOMEWHAT_ALIKE, likeness, trigrams
-from accel_pipelines.jobs.memory.reading_back import Row
 from accel_pipelines.jobs.memory.resaving import canonical
-from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.memory.update.likeness import ALIKE, SOMEWHAT_ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.update.reading_back import Row
+from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.text.results import PERSON
 
 _MOST_COMPARISONS = 500_000

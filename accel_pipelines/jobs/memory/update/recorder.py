@@ -12,9 +12,9 @@ from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.pairing import features_in, packed
-from accel_pipelines.jobs.memory.reading_back import OutputReader, Row, identity_of
-from accel_pipelines.jobs.memory.written import (
+from accel_pipelines.jobs.memory.update.pairing import features_in, packed
+from accel_pipelines.jobs.memory.update.reading_back import OutputReader, Row, identity_of
+from accel_pipelines.jobs.memory.update.written import (
     StoredCell,
     Written,
     forget,

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accel_pipelines.jobs.memory.database import DamagedMemoryError, Memory
-from accel_pipelines.jobs.memory.matching import Alignment, match, match_by_key
-from accel_pipelines.jobs.memory.reading_back import OutputReader, Row
-from accel_pipelines.jobs.memory.written import Written, cells_in, cells_of, rows_of
+from accel_pipelines.jobs.memory.update.matching import Alignment, match, match_by_key
+from accel_pipelines.jobs.memory.update.reading_back import OutputReader, Row
+from accel_pipelines.jobs.memory.update.written import Written, cells_in, cells_of, rows_of
 from accel_pipelines.jobs.text.results import MODEL
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.exchange import is_between
+from accel_pipelines.jobs.memory.exchange.transfer import is_between
 from accel_pipelines.jobs.memory.people import MemoryEntry, People, normalized
 from accel_pipelines.jobs.options import File
 from accel_pipelines.jobs.text.tags import without_tags

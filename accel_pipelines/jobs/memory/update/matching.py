@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise, zip_longest
 
 from accel_pipelines.jobs.formats.takeover.outline import numbered
-from accel_pipelines.jobs.memory.displacement import displaced_rows
-from accel_pipelines.jobs.memory.likeness import SOMEWHAT_ALIKE, likeness, trigrams
-from accel_pipelines.jobs.memory.pairing import Described, field_features, pair_up, unpacked
-from accel_pipelines.jobs.memory.reading_back import Row
-from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.memory.update.displacement import displaced_rows
+from accel_pipelines.jobs.memory.update.likeness import SOMEWHAT_ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.update.pairing import Described, field_features, pair_up, unpacked
+from accel_pipelines.jobs.memory.update.reading_back import Row
+from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.text.scripts import LETTER
 
 _FEWEST_TO_JUDGE, _NEARLY_ALL = 8, 0.9  # A person may well write fewer rows all anew.

@@ -12,8 +12,8 @@ from accel_pipelines.jobs.formats.records import Cell
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.likeness import ALIKE, likeness, trigrams
-from accel_pipelines.jobs.memory.pairing import (
+from accel_pipelines.jobs.memory.update.likeness import ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.update.pairing import (
     NEIGHBOURS,
     Described,
     Features,
@@ -22,8 +22,14 @@ from accel_pipelines.jobs.memory.pairing import (
     surroundings,
     unpacked,
 )
-from accel_pipelines.jobs.memory.reading_back import identity_of
-from accel_pipelines.jobs.memory.written import StoredCell, Written, cells_of, key_of, rows_of
+from accel_pipelines.jobs.memory.update.reading_back import identity_of
+from accel_pipelines.jobs.memory.update.written import (
+    StoredCell,
+    Written,
+    cells_of,
+    key_of,
+    rows_of,
+)
 from accel_pipelines.jobs.text.results import INPUT, PERSON
 
 _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50

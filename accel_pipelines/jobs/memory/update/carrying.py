@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from accel_pipelines.jobs.cell_translator import UNSUPPORTED, CellTranslator, by_person, mended
 from accel_pipelines.jobs.formats.records import Cell
-from accel_pipelines.jobs.memory.baseline import Earlier
 from accel_pipelines.jobs.memory.people import People, normalized
-from accel_pipelines.jobs.memory.written import StoredCell
+from accel_pipelines.jobs.memory.update.baseline import Earlier
+from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import INPUT, MODEL, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.tags import names_in

@@ -11,12 +11,12 @@ from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.formats.records import ExistingTarget
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.memory.baseline import Baseline, KeyedBaseline
-from accel_pipelines.jobs.memory.carrying import Anew, Carrier
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.edits import Edit, Findings, Scope, find_edits, keep_edits
 from accel_pipelines.jobs.memory.people import People
-from accel_pipelines.jobs.memory.written import Written, cells_of, versions_of
+from accel_pipelines.jobs.memory.update.baseline import Baseline, KeyedBaseline
+from accel_pipelines.jobs.memory.update.carrying import Anew, Carrier
+from accel_pipelines.jobs.memory.update.edits import Edit, Findings, Scope, find_edits, keep_edits
+from accel_pipelines.jobs.memory.update.written import Written, cells_of, versions_of
 from accel_pipelines.jobs.paths import REBUILD, Document, files_in
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation

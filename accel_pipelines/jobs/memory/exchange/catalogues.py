@@ -8,7 +8,7 @@ from pathlib import Path
 
 from accel_pipelines.jobs.formats.records import Cell, Reading
 from accel_pipelines.jobs.formats.registry import FORMATS, open_file
-from accel_pipelines.jobs.memory.declared_languages import declared_languages
+from accel_pipelines.jobs.memory.exchange.declared_languages import declared_languages
 from accel_pipelines.jobs.memory.people import Unit
 from accel_pipelines.jobs.text.edited_tags import (
     APPROVED,

@@ -10,7 +10,7 @@ from accel_pipelines.jobs.formats.records import Cell, Place
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.memory.database import Memory, digest
 from accel_pipelines.jobs.memory.people import Unit
-from accel_pipelines.jobs.memory.reading_back import Row
+from accel_pipelines.jobs.memory.update.reading_back import Row
 from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation
 from accel_pipelines.jobs.text.tags import COUNT, names_in
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK
 from accel_pipelines.jobs.formats.tables import unguarded
+from accel_pipelines.jobs.memory.exchange.row_checks import Check
+from accel_pipelines.jobs.memory.exchange.spreadsheets import is_workbook, read_table
 from accel_pipelines.jobs.memory.people import Unit
 from accel_pipelines.jobs.memory.resaving import repaired
-from accel_pipelines.jobs.memory.row_checks import Check
-from accel_pipelines.jobs.memory.spreadsheets import is_workbook, read_table
 from accel_pipelines.languages.codes import (
     is_listed,
     may_be_same_language,

@@ -13,9 +13,14 @@ from accel_pipelines.jobs.formats.lines import GZIP_ERRORS
 from accel_pipelines.jobs.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.jobs.formats.registry import open_file
 from accel_pipelines.jobs.memory.database import digest
+from accel_pipelines.jobs.memory.exchange.row_checks import Check, check_of
+from accel_pipelines.jobs.memory.exchange.tmx_segments import (
+    codes_in,
+    name_of,
+    segments_of,
+    text_of,
+)
 from accel_pipelines.jobs.memory.people import SEGMENT_ID, Unit
-from accel_pipelines.jobs.memory.row_checks import Check, check_of
-from accel_pipelines.jobs.memory.tmx_segments import codes_in, name_of, segments_of, text_of
 from accel_pipelines.languages.codes import base_language, same_variety, standard_tag
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"

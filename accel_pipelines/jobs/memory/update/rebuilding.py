@@ -4,8 +4,8 @@ counts as people's edits."""
 from collections.abc import Sequence
 
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.edits import find_edits, keep_edits
-from accel_pipelines.jobs.memory.written import versions_of
+from accel_pipelines.jobs.memory.update.edits import find_edits, keep_edits
+from accel_pipelines.jobs.memory.update.written import versions_of
 from accel_pipelines.jobs.paths import Document
 
 

@@ -9,11 +9,7 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.captions import joined
 from accel_pipelines.jobs.formats.records import END_OF_PLACE
 from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.displacement import Change, first_displaced
-from accel_pipelines.jobs.memory.likeness import trigrams
-from accel_pipelines.jobs.memory.lineage import descent_of
 from accel_pipelines.jobs.memory.people import People, Unit
-from accel_pipelines.jobs.memory.reading_back import Row
 from accel_pipelines.jobs.memory.resaving import (
     canonical,
     is_garbled,
@@ -21,7 +17,11 @@ from accel_pipelines.jobs.memory.resaving import (
     is_reformatted,
     repaired,
 )
-from accel_pipelines.jobs.memory.written import (
+from accel_pipelines.jobs.memory.update.displacement import Change, first_displaced
+from accel_pipelines.jobs.memory.update.likeness import trigrams
+from accel_pipelines.jobs.memory.update.lineage import descent_of
+from accel_pipelines.jobs.memory.update.reading_back import Row
+from accel_pipelines.jobs.memory.update.written import (
     StoredCell,
     Written,
     row_of,

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped, suffix_of
 from accel_pipelines.jobs.formats.sniffing import format_in
-from accel_pipelines.jobs.memory.catalogues import units_in_catalogue
 from accel_pipelines.jobs.memory.database import Memory, digest
+from accel_pipelines.jobs.memory.exchange.catalogues import units_in_catalogue
+from accel_pipelines.jobs.memory.exchange.row_checks import check_of
+from accel_pipelines.jobs.memory.exchange.sheets import units_in
+from accel_pipelines.jobs.memory.exchange.spreadsheets import SUFFIXES, is_workbook, write_table
+from accel_pipelines.jobs.memory.exchange.tmx import units_in_tmx, write_tmx
 from accel_pipelines.jobs.memory.inline_codes import InlineCodes, shape_of
 from accel_pipelines.jobs.memory.people import People, Unit, normalized
-from accel_pipelines.jobs.memory.row_checks import check_of
-from accel_pipelines.jobs.memory.sheets import units_in
-from accel_pipelines.jobs.memory.spreadsheets import SUFFIXES, is_workbook, write_table
-from accel_pipelines.jobs.memory.tmx import units_in_tmx, write_tmx
-from accel_pipelines.jobs.memory.written import model_units
+from accel_pipelines.jobs.memory.update.written import model_units
 from accel_pipelines.jobs.options import File
 from accel_pipelines.jobs.publishing import check_folder_of, check_writable, move, new_name_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
