@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -14,28 +15,14 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from accel_pipelines import ResumeError, import_memory, translate_file
-from accel_pipelines.jobs import work_directory
-from accel_pipelines.jobs.memory import database
+from accel_pipelines import ResumeError, import_memory
 from tests.cipher import enciphered
 from tests.jobs.test_nested import load, save
+from tests.jobs.updates.kills import is_killed
 
 pytestmark = pytest.mark.version_independent
 WORDS = "apple river stone cloud tiger piano glass honey maple storm wheat coral".split()  # noqa: SIM905
 LINES = [f"The {one} is near the {other}" for one in WORDS for other in WORDS[:4]]
-
-
-@pytest.fixture
-def run(t5_small, answer_with, tmp_path, monkeypatch):
-    """Gives the report. `run.asked` has what the model was given in that run."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(source="in.txt", target=None, **options):
-        run.asked = answer_with(options.pop("answer", enciphered))
-        options = {"memory": "tm", "update": True, "progress": False} | options
-        return translate_file(t5_small, source, target or source.replace("in", "out", 1), **options)
-
-    return run
 
 
 def write(name, lines):
@@ -260,20 +247,24 @@ def test_line_ends_an_empty_last_line_and_an_emptied_line_are_no_edits(run):
     ids=["removed", "added", "both", "both and all edited", "another file", "moved and edited"],
 )
 def test_an_output_that_no_longer_matches_is_refused(run, change):
-    write("in/a.txt", ["far"])
-    write("in/b.txt", [" ".join(random.Random(n).sample(WORDS, 3)) for n in range(40)])
-    run("in")
-    edit("out/a.txt", {0: "weit"})
-    write("out/b.txt", change(read("out/b.txt")))
+    run(write("in.txt", [" ".join(random.Random(n).sample(WORDS, 3)) for n in range(40)]))
+    written = read()
+    write("out.txt", changed := change(written))
     before = everything()
-    with pytest.raises(ValueError, match=r"b\.txt can no longer be matched.*Nothing was changed"):
-        run("in")
-    assert everything() == before
+    with pytest.raises(ValueError, match=r"out\.txt stays as it is, with all its edits") as error:
+        run()
+    assert everything() == before and not re.search("overwrite|away|[Dd]elete", str(error.value))
+    with pytest.warns(UserWarning, match="The file as it was"):
+        report = run(overwrite=True)
+    assert read(*report.backups) == changed and read() == written
 
 
 @pytest.mark.parametrize(
     ("new", "message"),
-    [(b"far,sne\nmine,meins", "line 3 is no row"), (b"far,\xf6", "Save it as UTF-8")],
+    [
+        (b"far,sne\nmine,meins", "line 3 is not one that"),
+        (b"far,\xf6", "Save it as UTF-8"),
+    ],
 )
 def test_a_table_that_no_longer_matches_is_refused(run, new, message):
     run(write("in.csv", ["text", "far"]))
@@ -308,7 +299,8 @@ def test_an_older_copy_that_is_saved_over_the_output(run):
     older = read()
     run(write("in.txt", ["First", *LINES[:-1]]))
     write("out.txt", ["Mine", *older[1:]])
-    assert run().edits == 1 and read() == ["Svefg", "Mine", *older[1:-1]]
+    with pytest.warns(UserWarning, match="a copy from before the last update"):
+        assert run().edits == 1 and read() == ["Svefg", "Mine", *older[1:-1]]
 
 
 def test_an_edit_while_the_update_runs_is_kept(run):
@@ -369,56 +361,13 @@ def test_a_kill_at_any_point_loses_no_edit(run, monkeypatch, tmp_path):
     write("start/in.txt", lines := ["First", *LINES[:30], "Changed", *LINES[31:]])
     mine = {LINES[3]: "Mine", LINES[20]: "Mine too", LINES[9]: "Later"}
 
-    def dying(function, counter):
-        def call(*arguments):
-            is_write = not str(arguments[1]).startswith(("SELECT", "PRAGMA"))
-            for result in None, function:
-                counter[0] -= is_write
-                if not counter[0]:
-                    os._exit(9)
-                found = result and result(*arguments)
-            return found
-
-        return call
-
     for point in range(1, 1000):
         monkeypatch.chdir(shutil.copytree(tmp_path / "start", tmp_path / str(point)))
-        if not (child := os.fork()):
-            counter = [point]
-            try:
-                for owner, name in (
-                    (database.Memory, "run"),
-                    (database.Memory, "run_for_all"),
-                    (work_directory, "move"),
-                ):
-                    setattr(owner, name, dying(getattr(owner, name), counter))
-                run()
-                os._exit(0)
-            finally:
-                os._exit(1)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        was_killed = is_killed(run, point)
         replace("out.txt", enciphered(LINES[9]), "Later")
         run()
         assert read() == [mine.get(line, enciphered(line)) for line in lines], point
         assert sqlite3.connect("tm").execute("SELECT count(*) FROM people").fetchone() == (3,)
-        if code != 9:
+        if not was_killed:
             break
-    assert code == 0 and point > 20
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_any_changes_and_edits_over_several_days(run, seed):
-    generator, lines, mine = random.Random(seed), LINES[:20], {}
-    name, options = ("in.txt", {}) if seed % 2 else ("in.jsonl", {"replace_source": True})
-    shown = str if seed % 2 else lambda text: json.dumps({"t": text})
-    fresh = iter(LINES[20:])
-    for day in range(6):
-        seen = set(read(name)) if day else set()
-        run(write(name, map(shown, lines)), **options)
-        target = name.replace("in", "out", 1)
-        assert read(target) == [shown(mine.get(line, enciphered(line))) for line in lines]
-        assert sorted(run.asked) == sorted(line for line in lines if shown(line) not in seen)
-        for at in generator.sample(range(len(lines)), 3):
-            mine[lines[at]] = f"Edit {day} of {at}"
-            edit(target, {at: shown(mine[lines[at]])})
-        lines = generator.sample([*lines[1:], next(fresh), next(fresh)], len(lines) + 1)
+    assert not was_killed and point > 20

@@ -71,7 +71,8 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
         )
         headers = {position for table in tables for position in _header_of(table)}
         for row, (_, cells) in sheet.rows.items():
-            fields = _fields(cells)
+            is_output = package.reading.is_output  # whose other texts are translations
+            fields = _fields({at: c for at, c in cells.items() if not (is_output and c.content)})
             for column, cell in cells.items():
                 if cell.content is None or not has_words(text := cell.content.text):
                     continue

@@ -1,9 +1,11 @@
 """Parsers that take `Reading.existing` into account. Its translations show as `Text.existing`."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import Text
 from accel_pipelines.jobs.formats.documents.reading import Parsed
 from accel_pipelines.jobs.formats.records import ExistingTarget, Reading
 from accel_pipelines.jobs.formats.takeover.merging import Merge
@@ -29,7 +31,7 @@ def parse_bilingual(
     own = replace(reading, encoding="utf-8")  # --encoding is the input's.
     target = parse(existing.data, existing.name, own)
     merged = Merge(target, source, outline, existing, replaces).write()
-    return _read_again(parse, merged, existing, own)
+    return _read_again(parse, merged, target, existing)
 
 
 def parse_monolingual(
@@ -75,17 +77,27 @@ class _Filling:
 
         translated = self._parse(self._source.write(), self._source.name, self._as_output)
         merged = Merge(self._target, translated, self._outline, existing, replaces).write()
-        _read_again(self._parse, merged, existing, self._as_output)
+        _read_again(self._parse, merged, self._target, existing)
         return merged
 
 
-def _read_again(
-    parse: ParseDraft, merged: bytes, existing: ExistingTarget, reading: Reading
-) -> Draft:
+def _read_again(parse: ParseDraft, merged: bytes, target: Draft, existing: ExistingTarget) -> Draft:
+    """It must have each of people's translations that the target had."""
+
+    def translation(text: Text) -> str | None:
+        return text.as_read_back if target.reading.is_output else text.existing
+
+    own = (text for text in target.texts if text.key not in existing.replaceable)
+    kept = Counter(filter(None, map(translation, own)))
     try:
-        return parse(merged, existing.name, reading)
+        draft = parse(merged, existing.name, target.reading)
+        if not existing.loses_text and (
+            lost := kept - Counter(filter(None, map(translation, draft.texts)))
+        ):
+            raise ValueError(f"{min(lost)!r:.60} would be read differently.")
+        return draft
     except ValueError as error:
         raise ValueError(
-            f"{existing.name} stays as it is, as it could not be read with its source's new "
-            f"entries in it. They may use an entity that it does not declare. {error}"
+            f"{existing.name} stays as it is, since its source's new entries do not fit into it. "
+            f"With them: {error}"
         ) from None

@@ -18,7 +18,6 @@ _PREFIX = re.compile(r"""\sxmlns:([\w.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 class _Piece(NamedTuple):
     lead: str  # all since the item before, but the separator
     text: str
-    item: Item | None  # of the target
 
 
 class Merge:
@@ -81,48 +80,37 @@ class Merge:
         def new_pieces(anchor: Item | None) -> Iterator[_Piece]:
             for item in added.get(anchor, ()):
                 own = self._moved_text(moved, item) or self._copied(*item.margins)
-                yield _Piece(self._gap(item, ours, anchor), own, None)
+                yield _Piece(self._gap(item, ours, theirs, anchor), own)
 
-        pieces, place, left_over = list(new_pieces(None)), ours.start, ""
+        # What stands before the first item, such as a licence, stays first.
+        pieces, left_over, inner = list(new_pieces(None)), "", text[ours.start : ours.end]
+        place = ours.items[0].margins[0] if ours.items else ours.start + len(inner.rstrip())
+        head, first_gap = text[ours.start : place], pieces[0].lead if pieces else ""
         for key, item in old.items():
-            lead = left_over + text[place : item.margins[0]].replace(ours.separator, "", 1)
+            lead = text[place : item.margins[0]].replace(ours.separator, "", 1)
+            lead = first_gap if item is ours.items[0] else left_over + lead
             place, left_over = item.margins[1], ""
             if (own := self._entry(item, new.get(key), moved)) is None:
                 left_over = lead.rstrip()
             else:
                 above, after = text[item.margins[0] : item.start], text[item.end : place]
-                pieces.append(_Piece(lead, above + own + after, item))
+                pieces.append(_Piece(lead, above + own + after))
             pieces += new_pieces(item)
-        return self._joined(pieces, ours) + left_over + self._tail(place, ours)
+        if pieces and ours.items:
+            pieces[0] = pieces[0]._replace(lead=pieces[0].lead.lstrip())
+        joined = ours.separator.join(map("".join, pieces))
+        return head + joined + left_over + text[place : ours.end]
 
-    def _joined(self, pieces: list[_Piece], ours: Group) -> str:
-        """What stood before the first item, such as a licence, stays first."""
-        if pieces and ours.items and pieces[0].item is not (first := ours.items[0]):
-            head = self._target.source[ours.start : first.margins[0]]
-            for at, piece in enumerate(pieces):
-                if piece.item is first:
-                    pieces[at] = piece._replace(lead=pieces[at - 1].lead)
-            own = pieces[0].lead.removeprefix(head.rstrip()).lstrip()
-            pieces[0] = pieces[0]._replace(lead=head + own)
-        elif pieces and not ours.items:
-            head = self._target.source[ours.start : ours.end].rstrip()
-            pieces[0] = pieces[0]._replace(lead=head + pieces[0].lead)
-        return ours.separator.join(lead + text for lead, text, _ in pieces)
-
-    def _tail(self, place: int, ours: Group) -> str:
-        tail = self._target.source[place : ours.end]
-        return tail if ours.items else tail[len(tail.rstrip()) :]
-
-    def _gap(self, item: Item, group: Group, anchor: Item | None) -> str:
-        """The source's empty lines, and the target's indent."""
-        gap, near = (
-            _space_before(self._source.source, item),
-            anchor or next(iter(group.items), None),
-        )
-        own = _space_before(self._target.source, near) if near else gap
-        lines, indent = len(_LINE_END.findall(gap)), _LINE_END.split(own)[-1]
-        lines = max(lines, 1) if _LINE_END.search(own) or group.least_gap else 0
-        return self._target.newline * max(lines, len(group.least_gap)) + indent
+    def _gap(self, item: Item, ours: Group, theirs: Group, anchor: Item | None) -> str:
+        """The source's empty lines, and the target's indent. Before a first item, neither shows."""
+        later = theirs.items[1:2] if item is theirs.items[0] else [item]
+        gap = _space_before(self._source.source, (later or [item])[0])
+        near = [anchor] if anchor and anchor is not ours.items[0] else ours.items[:2]
+        own = _space_before(self._target.source, near[-1]) if near else gap
+        if not (ours.least_gap or _LINE_END.search(own if len(ours.items) > 1 else own + gap)):
+            return own if len(ours.items) > 1 else gap
+        lines = max(len(_LINE_END.findall(gap)) * bool(later), len(ours.least_gap), 1)
+        return self._target.newline * lines + _LINE_END.split(own)[-1]
 
     def _entry(self, ours: Item, theirs: Item | None, moved: dict[Item, Item]) -> str | None:
         """Its new text, or None if it goes."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.tables import unguarded
 from accel_pipelines.jobs.memory.database import digest
 from accel_pipelines.jobs.memory.people import normalized
-from accel_pipelines.jobs.memory.resaving import is_reformatted, readings_of
+from accel_pipelines.jobs.memory.resaving import is_reformatted, readings_of, repaired
+from accel_pipelines.jobs.memory.update.displacement import Change
 
 _BY_MODEL, _BY_PERSON = "c", "p"
 _CHECK = re.compile(rf"([{_BY_MODEL}{_BY_PERSON}])([0-9a-f]{{8}})-([0-9a-f]{{8}})(.*)")
@@ -46,6 +47,11 @@ class Check(NamedTuple):
 
     def written_translation(self, cell: str) -> str | None:
         return self._replace(source=self.translation).written_source(cell)
+
+    def change_to(self, cell: str) -> Change:
+        """Of the translation, with digests for its texts."""
+        new = _digest(repaired(unguarded(cell))) if cell.strip() else ""
+        return Change(self.translation, new, frozenset([self.source]), is_by_model=False)
 
     def _origins(self, cell: str) -> Iterator[str]:
         for text in readings_of(cell):

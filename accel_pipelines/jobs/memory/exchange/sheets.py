@@ -13,6 +13,7 @@ from accel_pipelines.jobs.memory.exchange.row_checks import Check
 from accel_pipelines.jobs.memory.exchange.spreadsheets import is_workbook, read_table
 from accel_pipelines.jobs.memory.people import Unit
 from accel_pipelines.jobs.memory.resaving import repaired
+from accel_pipelines.jobs.memory.update.displacement import Change, first_displaced
 from accel_pipelines.languages.codes import (
     is_listed,
     may_be_same_language,
@@ -143,6 +144,7 @@ def _by_name(
     target: str | None,
     is_guarded: bool,
 ) -> Iterator[Unit]:
+    changes: dict[Change, str] = {}  # of the column `translation`, each with its place
     for place, cells in rows:
         row = dict(zip(names, _padded(place, cells, len(names)), strict=True))
         if not (language := row.get("target_language", "").strip() or target):
@@ -151,11 +153,20 @@ def _by_name(
         if not (same_variety(language, target or language) and may_be_same_language(named, source)):
             continue
         if "check" in row:
+            check, shown = Check.read(row["check"]), row.get("translation", "")
+            if check.translation and check.written_translation(shown) is None:
+                changes[check.change_to(shown)] = place
             original, own, is_by_model = _as_meant(place, row, is_guarded)
             context = repaired(row["context"]) if row.get("context", "").strip() else None
             yield Unit(named, language, original, own, is_by_model, context=context)
         else:  # In a table that is not ours, a context is a note for translators.
             yield Unit(named, language, row["source"], _translation_in(row))
+    if moved := first_displaced([*changes]):
+        raise ValueError(
+            f"{changes[moved[0]]} has another row's translation, and others have moved too, as "
+            "when a column is sorted or shifted without the rest. Nothing was imported. Put them "
+            "back beside their sources."
+        )
 
 
 def _translation_in(row: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise, zip_longest
+from itertools import count, groupby, pairwise, takewhile, zip_longest
 
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.memory.update.displacement import displaced_rows
@@ -57,8 +57,8 @@ def match(
     cells, pairs = cells_in(old), [(row, new[at]) for at, row in old.items() if at in new]
     is_in_place = len(pairs) == len(old) == len(new) and all(a[1:3] == b[1:3] for a, b in pairs)
     is_anonymous = not any(row.identity for row in [*old.values(), *new.values()])
-    are_all_alike = is_anonymous and len({row.frame for row in old.values()}) == 1
-    if is_in_place and not (are_all_alike and displaced_rows(pairs, cells)):
+    may_have_moved = is_anonymous and len({row.frame for row in old.values()}) < len(old)
+    if is_in_place and not (may_have_moved and displaced_rows(pairs, cells)):
         old, new = {}, {}
     else:
         pairs = _realigned(old, new, cells)
@@ -119,7 +119,7 @@ def _unequal(
 
 def _realigned(old: dict[int, Row], new: dict[int, Row], cells: _Cells) -> list[_Pair]:
     """Takes out the rows that it pairs."""
-    unequal, pairs = {*old, *new}, list[_Pair]()
+    all_old, all_new, pairs = {*old}, {*new}, list[_Pair]()
 
     def take(found: Iterable[_Pair]) -> None:
         for one, other in list(found):
@@ -137,13 +137,16 @@ def _realigned(old: dict[int, Row], new: dict[int, Row], cells: _Cells) -> list[
     # Between two rows that are still neighbours but for these, as many rows are the same rows.
     was = {other.number: one.number for one, other in pairs}
     for _, run in groupby(enumerate(sorted(new)), lambda each: each[1] - each[0]):
-        numbers = [number for _, number in run]
-        before, after = numbers[0] - 1, numbers[-1] + 1
+        others = [new[number] for _, number in run]
+        before, after = others[0].number - 1, others[-1].number + 1
         first = was.get(before, before) + 1
-        last = first + len(numbers)
-        is_closed = was[after] == last if after in was else last not in unequal or last == after
-        if is_closed and last not in old and all(at in old for at in range(first, last)):
-            take((old[first + at], new[number]) for at, number in enumerate(numbers))
+        ones = [old[at] for at in takewhile(old.__contains__, count(first))]
+        end = first + len(ones)
+        are_last = after not in was and end not in all_old and (end > after or end in all_new)
+        if len(ones) != len(others):
+            ones, others = (list(filter(_has_words, rows)) for rows in (ones, others))
+        if len(ones) == len(others) and (was.get(after, after) == end or are_last):
+            take(zip(ones, others, strict=True))
     return pairs
 
 
@@ -162,7 +165,7 @@ def _by_features(ones: Sequence[Row], others: Sequence[Row], cells: _Cells) -> l
         return [(ones[0], others[0])]
 
     def described(row: Row, fields: Mapping[Hashable, int]) -> Described:
-        return Described({**fields, row.frame: 10_000}, {row.texts: 1})
+        return Described({**fields, row.frame: 10_000}, {row.texts: 2, row.number: 1})
 
     old = [
         described(row, unpacked(b"".join(cell.features for cell in cells[row.number])))

@@ -166,11 +166,10 @@ def model_units(memory: Memory) -> Iterator[Unit]:
     newest = {each.path: each for each in reversed(_versions(memory, "true"))}
     for version in sorted(newest.values()):
         for cell in cells_of(memory, version):
-            if cell.origin not in (MODEL, PERSON) or (own := (cell.key, cell.context)) in seen:
-                continue
-            text, _, _, language, _, edit, _ = cell.translation
+            text, _, _, language, origin, edit, _ = cell.translation
             is_whole = names_in(text, [COUNT]) == names_in(cell.source, [COUNT])
-            is_approval = edit < 0 and cell.context is not None and is_whole
-            if is_approval or (cell.origin == MODEL and text.strip() != cell.source.strip()):
+            is_approval = origin == PERSON and edit < 0 and cell.context is not None and is_whole
+            is_models = origin == MODEL and text.strip() != cell.source.strip()
+            if (is_approval or is_models) and (own := (cell.key, cell.context, origin)) not in seen:
                 seen.add(own)
                 yield Unit(language, cell.target, cell.source, text, not is_approval, "", own[1])
