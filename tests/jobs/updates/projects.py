@@ -83,6 +83,7 @@ class Word(Project):
 
     def write(self, items):
         document = docx.Document()
+        document.styles.element.clear()  # They are most of the file.
         for item in items:
             document.add_paragraph(item.source)
         document.save(self.source)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import export_memory
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.jobs.updates.kills import is_killed
 from tests.jobs.updates.projects import PROJECTS, Catalog, Item, Subtitles
@@ -17,6 +18,12 @@ from tests.jobs.updates.projects import PROJECTS, Catalog, Item, Subtitles
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:.*as it was")]
 WORDS = "apple river stone cloud tiger piano glass honey maple storm wheat coral".split()  # noqa: SIM905
 UPDATES, IN_CI, IN_FULL = 6, 48, 2000
+
+
+@pytest.fixture(autouse=True)
+def same_model(monkeypatch):
+    """Describing it would take a third of each update's time."""
+    monkeypatch.setattr(SentenceModel, "description", lambda _: {"model": "the same"})
 
 
 def by_model(text):
