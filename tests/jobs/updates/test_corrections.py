@@ -93,6 +93,17 @@ def test_an_older_copy_teaches_nothing_about_a_newer_source(run):
     assert run().edits == 1 and read()[2] == older[2]
 
 
+@pytest.mark.filterwarnings("ignore:.*beyond its translations")
+def test_a_table_that_is_sorted_into_its_older_order_is_no_older_copy(run):
+    run(write("in.csv", ["text", "Open", "Shut"]))
+    written = read("out.csv")
+    replace("out.csv", "Bcra", "Auf")
+    run(write("in.csv", ["text", "Shut", "Open"]))
+    write("out.csv", written)
+    run("in.csv")
+    assert read("out.csv")[1:] == ["Shut,Fuhg", "Open,Bcra"]
+
+
 def test_an_update_that_was_killed_is_no_base(run, monkeypatch, tmp_path):
     """Both versions have one line, so only the record can tell which an edit is of."""
     for point in range(1, 1000):

@@ -65,7 +65,8 @@ def match(
     changed = [(one, other) for one, other in pairs if one.texts != other.texts]
     pairs.sort(key=lambda pair: pair[1].number)
     steps = (b[0].number - a[0].number != b[1].number - a[1].number for a, b in pairwise(pairs))
-    misfits = len(old) + len(new) + sum(steps) + sum(a.identity != b.identity for a, b in pairs)
+    misfits = len(old) + len(new) + sum(a.identity != b.identity for a, b in pairs)
+    misfits += sum(steps) if may_have_moved else 0  # People sort tables into any order.
     is_rearranged = bool(old or new) or any(one[:3] != other[:3] for one, other in pairs)
     alignment = Alignment(changed, cells, is_rearranged, misfits)
     if moved := displaced_rows(changed, cells):
