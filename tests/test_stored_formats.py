@@ -184,7 +184,7 @@ def test_an_update_keeps_every_edit(enter, update, source, old, new, written, is
     output = Path(job).with_stem(f"{Path(job).stem}.de").joinpath(*within)
 
     def lines():  # A release may mark its own drafts in a catalogue with a comment.
-        return [line for line in read(output) if line != "# Machine translation"]
+        return [line for line in read(output) if "Machine translation" not in line]
 
     before = lines()
     if is_updated_first:

@@ -58,6 +58,9 @@ class CellTranslator:
         self._routes, self._revision, self.assesses = routes, revision, assesses
         self._people = people if revision else None
 
+    def without_people(self) -> "CellTranslator":
+        return CellTranslator(self._routes)
+
     def cell(
         self, cell: Cell, target: str | None, shares: Mapping[str, float]
     ) -> Steps[Translation]:

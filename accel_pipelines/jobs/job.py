@@ -15,6 +15,7 @@ from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.file_languages import READ_AHEAD, FileLanguages
 from accel_pipelines.jobs.fingerprint import Fingerprint
 from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.tables import FORMULAS
 from accel_pipelines.jobs.inputs import Entry, Inputs
 from accel_pipelines.jobs.language_choice import LanguageChoice, glossaries_from, glossary_files
@@ -81,7 +82,7 @@ class Job:
             if place is not None:
                 place.expect(memory.replaceable)
                 paths = paths.without(_in_the_way(paths, place) | memory.refusals)
-                place.claim(paths.written, settings, options.restart)
+                place.claim(paths.written, settings, options.restart, _remedy(paths.documents))
             documents = memory.begin(paths.documents)
             inputs = stack.enter_context(closing(Inputs(documents, reading, memory.existing)))
             if paths.is_folder:
@@ -234,12 +235,17 @@ class Job:
         place.publish()
 
 
+def _remedy(documents: list[Document]) -> str:
+    has_keys = any(FORMATS[each.format].has_keys for each in documents)
+    return " That discards its translations, which --update keeps as it fills the rest." * has_keys
+
+
 def _in_the_way(paths: Paths, place: WorkDirectory) -> dict[Document, Exception]:
     """The optional documents whose output's name is taken."""
     errors: dict[Document, Exception] = {}
     for document in filter(lambda each: each.is_optional, paths.documents):
         try:
-            place.check_free(filter(None, [document.target, document.flags]))
+            place.check_free(filter(None, [document.target, document.flags]), _remedy([document]))
         except FileExistsError as error:
             errors[document] = error
     return errors

@@ -56,8 +56,14 @@ class WorkDirectory:
                 "the same command again, which keeps those edits too."
             )
 
-    def claim(self, targets: Iterable[Path], settings: Mapping[str, object], restart: bool) -> None:
-        self.check_free(targets)
+    def claim(
+        self,
+        targets: Iterable[Path],
+        settings: Mapping[str, object],
+        restart: bool,
+        remedy: str = "",
+    ) -> None:
+        self.check_free(targets, remedy)
         self._is_claimed = True
         self.clean_up()
         self._outputs.mkdir()

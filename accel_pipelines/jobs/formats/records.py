@@ -26,6 +26,7 @@ class ExistingTarget:
 
     name: str
     data: bytes
+    encoding: str = "utf-8"  # unless it names another
     # Of the cells' keys there, as a memory knows them:
     replaceable: Container[str] = ()  # The memory has their translations.
     by_model: Container[str] = ()  # Nobody has touched these, so they go when their source does.
@@ -172,6 +173,7 @@ class Record:
     # Only as an output is read: all but its translations, and what tells it from other rows.
     frame: str = ""
     identity: str = ""
+    list_marker: str = ""  # the number before a text that Markdown takes for a list's item
 
 
 def copied(text: str, line: int, row: int | None = None, problem: str | None = None) -> Record:

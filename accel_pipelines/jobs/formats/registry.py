@@ -39,6 +39,7 @@ class Format:
     is_document: bool = False  # In a folder, such a file is passed over if it cannot be translated.
     has_keys: bool = False  # An update can fill an existing target.
     is_bilingual: bool = False  # It holds the sources too, so it can be filled in place.
+    has_many_languages: bool = False
 
 
 def _document(
@@ -52,12 +53,12 @@ def _with_keys(
     suffixes: str,
     parse: filling.ParseDraft,
     outline: Outline,
-    is_bilingual: bool = False,
-    is_generic: bool = False,
+    **kinds: bool,
 ) -> Format:
-    fill = filling.parse_bilingual if is_bilingual else filling.parse_monolingual
-    kinds = {"is_bilingual": is_bilingual, "is_generic": is_generic}
-    return _document(suffixes, partial(fill, parse, outline), has_keys=True, **kinds)
+    fill = filling.parse_bilingual if kinds.get("is_bilingual") else filling.parse_monolingual
+    return _document(
+        suffixes, partial(fill, parse, outline), LARGEST_DOCUMENT, has_keys=True, **kinds
+    )
 
 
 def _parse_markdown(data: bytes, name: str, reading: Reading) -> Draft:
@@ -89,7 +90,11 @@ FORMATS = {
     "android": _with_keys(".xml", android.parse, outlines.of_android, is_generic=True),
     "strings": _with_keys(".strings", apple_strings.parse, outlines.of_apple_strings),
     "xcstrings": _with_keys(
-        ".xcstrings", string_catalog.parse, outlines.of_string_catalog, is_bilingual=True
+        ".xcstrings",
+        string_catalog.parse,
+        outlines.of_string_catalog,
+        is_bilingual=True,
+        has_many_languages=True,
     ),
     "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
     "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),

@@ -31,9 +31,9 @@ class DamagedMemoryError(ValueError):
     def __init__(self, file: Path, cause: object) -> None:
         super().__init__(
             f"The memory {file} is damaged, or is no memory ({cause}). Your outputs hold people's "
-            "edits, so keep them. To rebuild it, run each job with a new --memory, and with "
-            "--rebuild-memory in the place of --update. `memory export` saves the entries that "
-            "can still be read."
+            "edits, so keep them. To rebuild it, run each job on the input that its output was "
+            "made from, with a new --memory, and with --rebuild-memory in the place of --update. "
+            "`memory export` saves the entries that can still be read."
         )
 
 

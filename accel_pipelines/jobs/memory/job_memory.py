@@ -18,6 +18,7 @@ from accel_pipelines.jobs.memory.exchange.transfer import add_units
 from accel_pipelines.jobs.memory.model_outputs import LastingCache
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.update.carrying import Anew
+from accel_pipelines.jobs.memory.update.edits import Findings
 from accel_pipelines.jobs.memory.update.reading_back import way_to_read
 from accel_pipelines.jobs.memory.update.rebuilding import refusals_to_rebuild, take_as_edited
 from accel_pipelines.jobs.memory.update.recorder import Recorder
@@ -84,11 +85,12 @@ class JobMemory:
         self._memory = Memory(file)
         self.people = People(self._memory)
         self._forget_unpublished()
+        languages = {each: reading_of(each, self._reading).targets for each in documents}
         if options.update:
-            self._update = Update(self._memory, documents, options.overwrite)
+            self._update = Update(self._memory, languages, options.overwrite)
             self.refusals = self._update.refusals
         elif options.rebuild_memory:
-            self.refusals = refusals_to_rebuild(self._memory, documents)
+            self.refusals = refusals_to_rebuild(self._memory, languages)
 
     def _read_what_is_replaced(self) -> None:
         update, options = self._update, self._options
@@ -104,8 +106,10 @@ class JobMemory:
             if found or has_keys or options.rebuild_memory:
                 self.replaceable[target] = found.checksum if found else checksum_of(target)
             if has_keys and options.update and (update is None or update.takes_over(document)):
+                # Java's files name no encoding, and Java 8 reads them as Latin-1.
+                encoding = options.encoding if document.format == "properties" else "utf-8"
                 with open_file(target) as stream:
-                    self.existing[document] = ExistingTarget(str(target), stream.read())
+                    self.existing[document] = ExistingTarget(str(target), stream.read(), encoding)
         if update and (sheet := self._paths.review) and sheet.exists():
             self.replaceable[sheet] = checksum_of(sheet)
             units = units_in(sheet, None, None, "utf-8", must_be_ours=True)
@@ -226,22 +230,31 @@ class JobMemory:
                     "tally": tally.counts(),
                     "links": self._reading.links.get(document.name, []),
                     "takes_over": existing is not None,
+                    "encoding": existing.encoding if existing else "utf-8",
                     "after_an_older_copy": bool(found and found.is_older_copy),
                 }
-                recorder.finish(
-                    tally.draft, facts, update.versions.get(document) if update else None
-                )
-            if existing and existing.loses_text:
-                self._back_up(document, "had translations of sources that have changed")
-            elif found and found.is_older_copy:
-                self._back_up(
-                    document, "is a copy from before the last update, whose edits are kept"
-                )
-            elif found and (found.problem or (found.has_other_changes and not existing)):
-                cause = (
-                    "was changed beyond its translations, and all else comes from the input again"
-                )
+                earlier = update.versions.get(document) if update else None
+                recorder.finish(tally.draft, facts, earlier)
+            if tally.draft and (cause := self._cause_for_backup(document, tally.draft, found)):
                 self._back_up(document, cause)
+
+    def _cause_for_backup(
+        self, document: Document, draft: Path, found: Findings | None
+    ) -> str | None:
+        """A predicate of an output that is about to lose something."""
+        if not (self._options.update and document.target and document.target.is_file()):
+            return None
+        if (existing := self.existing.get(document)) and existing.loses_text:
+            return "had translations of sources that have changed"
+        if checksum_of(draft) == (found.checksum if found else checksum_of(document.target)):
+            return None
+        if found is None:
+            return None if existing else "is replaced, though people may have edited it"
+        if found.is_older_copy or found.is_earlier_pair:
+            return "is a copy from before the last update, and gets the edits since then too"
+        if found.problem or (found.has_other_changes and not existing):
+            return "was changed beyond its translations, and all else comes from the input again"
+        return None
 
     def rebuild(self, documents: Sequence[Document]) -> dict[Document, Exception]:
         """Once the drafts are recorded. Returns the outputs that do not match theirs."""

@@ -164,6 +164,11 @@ class People:
     def has_had(self, unit: Unit) -> bool:
         return any(each.translation == normalized(unit.translation) for each in self._rivals(unit))
 
+    def was_corrected(self, unit: Unit) -> bool:
+        """Whether a person has edited this very translation since the memory had it."""
+        rivals = self._rivals(unit)
+        return bool(rivals) and not rivals[0].is_imported and self.has_had(unit)
+
     def entry(self, number: int) -> MemoryEntry | None:
         rows = self._memory.select("people", "id = ? AND translation != ''", number)
         return MemoryEntry._make(rows[0]) if rows else None

@@ -81,7 +81,7 @@ def _catalog(file):
         subprocess.run(["msgfmt", "-c", "--use-fuzzy", "-o", "/dev/null", file], check=True)
     command = ["msgcat", "--no-wrap", "--to-code=UTF-8", file]
     text = subprocess.run(command, check=True, capture_output=True).stdout.decode()
-    return re.findall("(?m)^(?!# Machine translation$)(?:msgid|msgctxt|#[.:~ ]).*", text), [text]
+    return re.findall("(?m)^(?!# Machine translation)(?:msgid|msgctxt|#[.:~ ]).*", text), [text]
 
 
 def _office(file, open_with):

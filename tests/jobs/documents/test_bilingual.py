@@ -14,7 +14,7 @@ from tests.cipher import enciphered
 from tests.jobs.documents.conftest import SAMPLES
 from tests.jobs.documents.test_software import QT_NOTE, catalog, compiled
 
-pytestmark = pytest.mark.version_independent
+pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("plain_note")]
 NOTE = "# Machine translation\n"
 MACHINE = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
 RULE = '"Plural-Forms: nplurals=2; plural=(n != 1);\\n"\n'
@@ -163,7 +163,7 @@ def test_gettext_keeps_our_note_and_selects_by_it(translate, cipher, tmp_path):
     output.write_text(output.read_text().replace("#, fuzzy\n", "", 1))
     command = (
         "msgmerge -q out.a.po a.po | msgattrib --only-fuzzy "
-        "| msggrep --comment -e '^Machine translation$'"
+        "| msggrep --comment -e '^Machine translation'"
     )
     selected = subprocess.check_output(command, shell=True, cwd=tmp_path, text=True)
     assert re.findall('(?m)^msgid "(.+)"', selected) == ["Close"]

@@ -10,7 +10,7 @@ import pytest
 
 from tests.cipher import enciphered
 
-pytestmark = pytest.mark.version_independent
+pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("plain_note")]
 QT_NOTE = "<translatorcomment>Machine translation</translatorcomment>"
 FORMS = {1: "книга", 2: "книги", 5: "книг", 21: "книга"}
 
@@ -166,8 +166,9 @@ def test_escapes_are_the_formats(name, source, answer, expected, translate, answ
         ("a.properties", "a={0,choice,0#no files|1#one}", "{0,choice,0#ab svyrf|1#bar}"),
         ("a.json", '{"a": {"message": "One", "title": "Two"}, "b": "Two"}', '"title": "Gjb"'),
         ("a.properties", "a=True\nb=One", "a=True\nb=Bar"),
+        ("a.properties", "a=Under ${a ? 'b' : ''}{value}", "Haqre ${a ? 'b' : ''}{value}"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_each_dialects_placeholders_stay(name, source, expected, translate, cipher):
     assert expected in translate(name, source).read_text()

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -193,8 +194,7 @@ def test_a_text_may_go_to_the_source_that_it_suits(run):
 def test_a_row_whose_source_was_changed_in_the_output(run):
     run(write("in.csv", ["id,text", "1,We open on Monday."]), columns="text")
     write("out.csv", ["id,text,text_de", "1,We open on Friday.,Wir öffnen am Freitag."])
-    with pytest.warns(UserWarning, match=BACKUP):
-        run(write("in.csv", ["id,text", "1,We open on Friday."]), columns="text")
+    run(write("in.csv", ["id,text", "1,We open on Friday."]), columns="text")
     assert learnt() == [("We open on Friday.", "Wir öffnen am Freitag.")]
     assert read("out.csv")[1].endswith("Wir öffnen am Freitag.")
 
@@ -253,7 +253,7 @@ def test_a_page_with_a_new_paragraph_stops_no_other(run):
     write("out/a.md", page := ["Eins", "", "Gjb", "", "Ein Wort von mir.", "", "Guerr"])
     for name in "a.md", "b.md", "c.txt":
         write(f"in/{name}", ["One", "", "Two", "", "Three", "", "Four"])
-    with pytest.warns(UserWarning, match=r"a\.md stays as it is.*line 5 is not one"):
+    with pytest.warns(UserWarning, match=r"a\.md stays as it is.*at line 5"):
         report = run("in")
     assert read("out/a.md") == page and report.passed_over == ["in/a.md"]
     assert read("out/b.md")[::2] == read("out/c.txt")[::2] == ["Eins", "Gjb", "Guerr", "Sbhe"]
@@ -421,3 +421,122 @@ def test_an_edit_follows_its_item_in_a_list(run):
     replace("out.json", "Sevqnl", "Freitag")
     run(write("in.json", ['{"days": ["Sunday", "Monday", "Friday"]}']))
     assert read("out.json") == ['{"days": ["Fhaqnl", "Zbaqnl", "Freitag"]}']
+
+
+@pytest.mark.parametrize("name", ["in.txt", "in.md", "in.properties"])
+def test_a_source_and_its_translation_that_change_together(run, name):
+    key, output = "a=" * name.endswith("properties"), name.replace("in", "out", 1)
+    run(write(name, [f"{key}The shop opens on Monday."]))
+    write(output, mine := [f"{key}Mein Laden, {enciphered('Friday')}."])
+    assert run(write(name, [f"{key}The shop opens on Friday."])).flags == {"source_changed": 1}
+    assert not run(write(name, [*read(name), ""])).flags and read(output)[:1] == mine
+    assert learnt() == [("The shop opens on Friday.", mine[0].removeprefix(key))]
+
+
+@pytest.mark.filterwarnings("error:.*The file as it was")
+@pytest.mark.parametrize("more", [[], ["One more.", "And another."]])
+def test_checkouts_of_two_branches(run, more):
+    branches = []
+    for day, extra, mine in ("Monday", [], "Montags auf."), ("Friday", more, "Freitags auf."):
+        run(write("in.txt", ["Good morning.", f"We open on {day}.", *extra]))
+        edit("out.txt", {1: mine})
+        run()
+        branches.append((read("in.txt"), read()))
+    entries = learnt()
+    for source, output in branches * 3:
+        write("out.txt", output)
+        run(write("in.txt", source))
+        assert read() == output and sorted(learnt()) == sorted(entries)
+
+
+def test_a_rebuild_refuses_an_input_that_is_newer(run):
+    run(write("in.txt", ["Monday"]))
+    os.utime("out.txt", (1e9, 1e9))
+    write("in.txt", ["Friday"])
+    with pytest.raises(ValueError, match=r"in\.txt is newer"):
+        run(memory="new", update=False, rebuild_memory=True)
+
+
+@pytest.mark.parametrize("memory", [None, "tm"])
+def test_an_update_backs_up_a_file_that_it_has_no_record_of(run, memory):
+    write("out.txt", ["Moin."])
+    with pytest.warns(UserWarning, match=BACKUP):
+        report = run(write("in.txt", ["Good morning."]), memory=memory, overwrite=True)
+    assert read(*report.backups) == ["Moin."]
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        ["Guten Morgen.", "Das Haus ist rötlich.", "Eine Katze pennt.", ""],
+        ["Guten Morgen.", "Das Haus ist sehr rot.", "Anmerkung von mir.", "Eine Katze schläft."],
+    ],
+)
+def test_rows_that_were_shifted_and_edited(run, shown):
+    answers = {
+        "Good morning.": "Guten Morgen.", "Thank you.": "Vielen Dank.",
+        "The house is red.": "Das Haus ist rot.", "A cat sleeps.": "Eine Katze schläft.",
+    }  # fmt: skip
+    run(write("in.txt", answers), answer=answers.get)
+    write("out.txt", shown)
+    with pytest.raises(ValueError, match="stays as it is"):
+        run()
+    assert not learnt()
+
+
+def test_an_edit_beside_a_new_paragraph_is_found(run):
+    run(write("in.md", [LINES[0], "", "So far"]))
+    write("out.md", [mine := f"{enciphered(LINES[0])}!", "", "Von mir", "", "Fb sne"])
+    with pytest.raises(ValueError, match="edited at line 3"):
+        run("in.md")
+    with pytest.warns(UserWarning, match=BACKUP):
+        run("in.md", overwrite=True)
+    assert read("out.md") == [mine, "", "Fb sne"]
+
+
+def test_an_emptied_paragraph_is_filled_again(run):
+    run(write("in.html", ["<p>One</p><p>Two</p><p>Red</p>"]))
+    write("out.html", ["<p></p><p>Gjb</p><p>Rot</p>"])
+    with pytest.warns(UserWarning, match=BACKUP):
+        run("in.html")
+    assert "<p>Bar</p><p>Gjb</p><p>Rot</p>" in read("out.html")[-1]
+
+
+@pytest.mark.filterwarnings(f"ignore:.*{BACKUP}")
+def test_an_edit_that_markdown_takes_for_a_list(run):
+    run(write("in.md", ["May 1 is a holiday.", "", "Steps:", "", "2. Open it."]))
+    write("out.md", ["1. Mai ist frei.", "", "Fgrcf:", "", "2. Auf damit."])
+    run("in.md")
+    assert [text for _, text in learnt()] == ["1. Mai ist frei.", "Auf damit."]
+
+
+def test_an_old_import_does_not_undo_a_newer_edit(run):
+    import_memory("tm", write("a.csv", ["en,de", "Open,Auf"]))
+    run(write("in.txt", ["Open"]))
+    write("out.txt", ["Offen"])
+    run()
+    assert import_memory("tm", "a.csv")["known"] == 1
+    assert run().up_to_date and read() == ["Offen"]
+
+
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_a_translation_follows_a_renamed_key(run, is_taken_over):
+    if not is_taken_over:
+        run(write("in.json", ['{"a": "The house"}']))
+    write("out.json", ['{"a": "Das Haus"}'])
+    run(write("in.json", ['{"a": "The house"}']))
+    assert not run(write("in.json", ['{"b": "The house"}'])).flags
+    assert json.loads("".join(read("out.json")))["b"] == "Das Haus"
+
+
+@pytest.mark.parametrize("memory", [None, "tm"])
+@pytest.mark.parametrize("options", [[], ["--previous"]])
+def test_msgmerges_guess_from_the_models_own_entry(run, memory, options):
+    run(write("a.pot", ['msgid "Delete the file"', 'msgstr ""']), "de.po", memory=memory)
+    write("a.pot", ['msgid "Rename the file"', 'msgstr ""'])
+    subprocess.run(["msgmerge", "-qU", *options, "de.po", "a.pot"], check=True)
+    assert f'msgstr "{enciphered("Delete the file")}"' in read("de.po")
+    for _ in range(2):
+        run("a.pot", "de.po", memory=memory)
+        assert read("de.po")[-1] == f'msgstr "{enciphered("Rename the file")}"'
+    assert not run.asked

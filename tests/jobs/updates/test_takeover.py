@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from accel_pipelines import import_memory, translate_file
+from accel_pipelines import import_memory, list_memory, translate_file
 from tests.cipher import enciphered
 from tests.jobs.documents.conftest import SAMPLES
 from tests.jobs.updates.test_update import read, replace, write
 
-pytestmark = pytest.mark.version_independent
+pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("plain_note")]
 HEADER = 'msgid ""\nmsgstr ""\n"Language: de\\n"\n"Content-Type: text/plain; charset=UTF-8\\n"\n'
 XLIFF = '<xliff version="1.2">\n<file original="f" target-language="de">\n<body>{}\n</body>\n</file>\n</xliff>\n'  # noqa: E501
 # A file's frame and separator, a source's entry, a person's, and the model's.
@@ -272,6 +272,7 @@ def test_a_comment_in_an_output_of_ours_is_kept(run):
         ("a.json", '{"red": "Rot",}', {}, r"Line 1 of de\.a\.json is not JSON"),
         ("a.po", text_of("a.po", ["red"], ["red"]), {"tgt_lang": "fr"}, "translations into de"),
         ("a.properties", "red=Rot \\", {}, "would be read differently"),
+        ("a.arb", '{"@@locale": "fr", "red": "Rouge"}', {}, "translations into fr"),
         ("a.json", '{"red": "Rot"}', {"limit": 1}, "would cut"),
     ],
 )
@@ -279,3 +280,74 @@ def test_a_target_that_cannot_be_filled_stays(fill, name, target, options, cause
     with pytest.raises(ValueError, match=cause):
         fill(name, text_of(name, KEYS), target, **options)
     assert Path(f"de.{name}").read_text() == target
+
+
+def test_a_string_catalog_in_place_for_each_language(run):
+    def localized():
+        found = json.loads("".join(read("a.xcstrings")))["strings"]
+        return [
+            own["stringUnit"]["value"]
+            for x in found.values()
+            for own in x["localizations"].values()
+        ]
+
+    mine = {"localizations": {"de": {"stringUnit": {"state": "translated", "value": "Rot"}}}}
+    write(
+        "a.xcstrings", [json.dumps({"sourceLanguage": "en", "strings": {"Red": mine, "Blue": {}}})]
+    )
+    for language in "de", "fr":
+        run("a.xcstrings", "a.xcstrings", tgt_lang=language)
+    replace("a.xcstrings", "Oyhr", "Blau"), replace("a.xcstrings", "Oyhr", "Bleu")
+    for language in "de", "fr", "de":
+        assert not run("a.xcstrings", "a.xcstrings", tgt_lang=language).flags
+        assert localized() == ["Rot", "Erq", "Blau", "Bleu"]
+    assert [each["translation"] for each in list_memory("tm")] == ["Blau", "Bleu"]
+
+
+@pytest.mark.parametrize("name", ["a.po", "a.xlf", "a.ts"])
+def test_a_source_that_copies_its_own_texts(fill, name):
+    source = text_of(name, KEYS[:2], KEYS[:2]).replace("Mein", "So").replace("# Kept\n", "")
+    source = source.replace('"de"', '"en"').replace("Language: de", "Language: en")
+    found = fill(name, source, text_of(name, KEYS[:1], KEYS[:1]))
+    assert "Mein red" in found and "Fb oyhr" in found and found.count("So blue") == 1
+
+
+def test_a_draft_that_is_edited_stays_a_draft(run):
+    write("a.po", [text_of("a.po", ["red"], ["red"]).replace("# Kept", "#, fuzzy")])
+    run("a.po", "a.po")
+    replace("a.po", "Mein red", "Rot?")
+    assert run("a.po", "a.po").drafts == 1 and not list_memory("tm")
+
+
+def test_equal_sources_that_were_numbered_anew(fill):
+    def units(sources, targets):
+        unit = '\n<trans-unit id="{}"><source>{}</source><target>{}</target></trans-unit>'
+        return XLIFF.format("".join(map(unit.format, "12345", sources, targets)))
+
+    old, mine = ["Open", "Hello", "Open"], ["Öffnen", "Moin", "Geöffnet"]
+    fill("a.xlf", units(old, [""] * 3), units(old, mine))
+    found = fill("a.xlf", units(["One", "Two", *old], [""] * 5))
+    assert re.findall(">([^<]*)</target>", found) == ["Bar", "Gjb", *mine]
+
+
+@pytest.mark.parametrize("memory", [None, "tm"])
+def test_properties_in_latin_1(run, memory):
+    Path("out.properties").write_bytes(b"a=Gr\xfc\xdf Gott\n")
+    write("in.properties", ["a=Hello", "b=Red"])
+    with pytest.raises(ValueError, match="--encoding holds for a target"):
+        run("in.properties", memory=memory)
+    for _ in range(2):
+        run("in.properties", memory=memory, encoding="latin-1", answer=lambda _: "Röte")
+        assert Path("out.properties").read_bytes() == b"a=Gr\xfc\xdf Gott\nb=R\\u00f6te\n"
+
+
+def test_a_models_entry_with_a_persons_comment_outlasts_its_source(run):
+    run(write("a.po", [text_of("a.po", KEYS[:2])]), "de.po")
+    replace("de.po", "# Machine", "# Ask about this\n# Machine")
+    report = run(write("a.po", [text_of("a.po", KEYS[2:3])]), "de.po")
+    assert report.stale_keys == {"de.po": ["So red"]} and "# Ask about this" in read("de.po")
+
+
+def test_without_an_update_the_refusal_names_it(fill):
+    with pytest.raises(FileExistsError, match="which --update keeps"):
+        fill("a.json", '{"a": "Red"}', '{"a": "Rot"}', update=False)

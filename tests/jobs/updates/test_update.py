@@ -45,6 +45,10 @@ def replace(name, old, new):
     Path(name).write_text(text.replace(old, new, 1), encoding="utf-8")
 
 
+def stamp_of(name):
+    return os.stat(name).st_ino, os.stat(name).st_mtime_ns
+
+
 def everything():
     """The files, and what the memory holds."""
     files = {each: each.read_bytes() for each in Path().rglob("*") if each.is_file()}
@@ -64,10 +68,10 @@ def test_edits_stay_and_only_new_text_is_translated(run):
     assert sorted(run.asked) == ["A new start", "Something else"]
     assert (report.edits, report.sentences, report.flags) == (3, 2, {})
 
-    before = os.stat("out.txt")
+    before = stamp_of("out.txt")
     report = run()
     assert (report.up_to_date, report.rows, report.edits) == (["out.txt"], len(lines), 0)
-    assert os.stat("out.txt") == before and not run.asked and "Nothing to do" in str(report)
+    assert stamp_of("out.txt") == before and not run.asked and "Nothing to do" in str(report)
     assert sorted(os.listdir()) == ["in.txt", "out.txt", "tm"]
 
 
@@ -103,8 +107,8 @@ def test_an_edit_in_one_file_reaches_others_but_overrules_none_of_theirs(run):
         write(f"in/{name}.txt", ["Open", name * 3] if name != "d" else ["Close"])
     run("in")
     edit("out/a.txt", {0: "Öffnen"}), edit("out/b.txt", {0: "Offen"})
-    untouched = os.stat("out/d.txt")
-    assert "out/d.txt" in run("in").up_to_date and os.stat("out/d.txt") == untouched
+    untouched = stamp_of("out/d.txt")
+    assert "out/d.txt" in run("in").up_to_date and stamp_of("out/d.txt") == untouched
     write("in/e.txt", ["Close", "New"])
     assert len(run("in").up_to_date) == 4 and run.asked == ["New"]
     assert [read(f"out/{name}.txt")[0] for name in "abc"] == ["Öffnen", "Offen", "Offen"]
@@ -237,14 +241,14 @@ def test_line_ends_an_empty_last_line_and_an_emptied_line_are_no_edits(run):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda lines: lines[1:],
+        lambda lines: [" ".join(lines[:2]), *lines[2:]],
         lambda lines: [*lines[:9], "A note of mine", *lines[9:]],
         lambda lines: [*lines[:3], *lines[4:20], "A note of mine", *lines[20:]],
         lambda lines: [f"{line}!" for line in [*lines[:3], *lines[4:], "The end"]],
         lambda lines: [f"Quelque chose {at}" for at in range(len(lines))],
         lambda lines: [f"{lines[-1]}!", *lines[1:-1], f"{lines[0]}!"],
     ],
-    ids=["removed", "added", "both", "both and all edited", "another file", "moved and edited"],
+    ids=["joined", "added", "both", "both and all edited", "another file", "moved and edited"],
 )
 def test_an_output_that_no_longer_matches_is_refused(run, change):
     run(write("in.txt", [" ".join(random.Random(n).sample(WORDS, 3)) for n in range(40)]))
@@ -262,7 +266,7 @@ def test_an_output_that_no_longer_matches_is_refused(run, change):
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        (b"far,sne\nmine,meins", "line 3 is not one that"),
+        (b"far,sne\nmine,meins", "added, .* at line 3"),
         (b"far,\xf6", "Save it as UTF-8"),
     ],
 )

@@ -49,6 +49,8 @@ class Draft:
                 label = codecs.lookup(declared[1]).name
         named = webencodings.lookup(label) or webencodings.Encoding(label, codecs.lookup(label))
         remedy = "Name its encoding with --encoding, such as cp1252 or utf-16."
+        if (existing := self.reading.existing) and existing.name == self.name:
+            remedy = "Save it as UTF-8. --encoding holds for a target only if it is a .properties."
         try:
             text, used = webencodings.decode(data, named, "strict")
         except UnicodeDecodeError as error:
@@ -125,9 +127,9 @@ class Draft:
         return self.encoded(self.part(0, len(self.source)))
 
     def encoded(self, text: str) -> bytes:
-        """In its own encoding if that is Unicode, and else in UTF-8."""
+        """In UTF-8, unless its own encoding is Unicode or it is a target that keeps its bytes."""
         encoding = self._encoding
-        if not encoding.startswith("utf"):
+        if not (encoding.startswith("utf") or self.reading.is_output):
             encoding = "utf-8"
             if self._declaration and (old := self._declaration.search(text, 0, _DECLARED_WITHIN)):
                 text = text[: old.start(1)] + "UTF-8" + text[old.end(1) :]

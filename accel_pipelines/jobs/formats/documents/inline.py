@@ -99,6 +99,7 @@ class Text:
         self.label: str | None = key or None  # for flags
         self.target: str | None = None  # the language, if the translation goes beside the source
         self.beside = ""  # that source, as an output is read
+        self.list_marker = ""  # as a record's
         self.context: str | None = None  # as a cell's
         self.fields: Sequence[tuple[str, object]] = ()  # as a record's
         self.is_draft = False  # as a cell's

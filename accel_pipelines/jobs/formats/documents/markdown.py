@@ -32,6 +32,7 @@ from accel_pipelines.jobs.formats.records import Reading
 
 _Range = tuple[int, int]
 _TASK = re.compile(r"\[[ xX]\] +")
+_ORDINAL = re.compile(r"[0-9]+[.)] \Z")
 _ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)*')
 _OWN_ID = re.compile(r"\s*\{:? *#[^{}]+\}$")
 _NO_PART_OF_A_ROW = re.compile(r"[ \t>]*")
@@ -124,8 +125,11 @@ class _Markdown:
             content = "\n".join(source[a:b] for a, b in group).rstrip(" ")
             end -= len(source[slice(*group[-1])]) - len(source[slice(*group[-1])].rstrip(" "))
             line_break = source[group[0][1] : group[1][0]] if len(group) > 1 else " "
-            inline = self._inline(content, "paragraph", start)
+            count, inline = len(self._draft.texts), self._inline(content, "paragraph", start)
             self._draft.replace(start, end, partial(inline.written, line_break))
+            marker = starts_an_item and _ORDINAL.search(source, max(start - 12, 0), start)
+            if marker and len(self._draft.texts) > count:
+                self._draft.texts[-1].list_marker = marker[0]
 
     def _groups(self, lines: Sequence[_Range]) -> Iterator[list[_Range]]:
         """The runs of lines that are one text."""

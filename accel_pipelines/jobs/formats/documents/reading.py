@@ -86,7 +86,7 @@ def _as_written(text: Text, number: int) -> Record:
     cells, frame = [cell._replace(key=text.key, context=text.context)], repr(text.fields)
     return Record(
         text.line, number, "", list, cells, fields=lambda: text.fields,
-        frame=frame if text.fields else "", identity=text.key,
+        frame=frame if text.fields else "", identity=text.key, list_marker=text.list_marker,
     )  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """gettext's PO and POT. What is empty is filled, and marked fuzzy."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -54,6 +55,7 @@ _DIALECTS = {
     **dict.fromkeys(("lisp", "scheme"), Dialect(re.compile(r"~[\d,:@]*\S"), {"~": "~~"})),
 }
 _PLAIN = replace(C_FORMAT, escapes={}, access_key="_&")
+_OUR_NOTE = re.compile(rf"#\s*{MACHINE_NOTE}(?: \([0-9a-f]{{8}}\))?\s*")
 _NOT_FOR_A_MODEL = ("translator-credits", "translator_credits")
 
 
@@ -82,11 +84,19 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     return draft
 
 
+def note_for(sources: Sequence[str]) -> str:
+    """On an entry that the model filled, with a checksum of what it translated."""
+    return f"{MACHINE_NOTE} ({zlib.crc32(ascii([*sources]).encode()):08x})"
+
+
 def _message(draft: Draft, entry: Entry, header: Header) -> None:
-    is_stale = entry.is_stale
+    ours = [each for each in entry.notes if _OUR_NOTE.fullmatch(each.value)]
+    note = note_for(entry.sources)
+    # msgmerge copies comments with its guess, but leaves no `#|` lines for one that was fuzzy.
+    is_anothers = any("(" in each.value and note not in each.value for each in ours)
+    is_stale = entry.is_stale or (is_anothers and "fuzzy" in entry.flags)
     values = [] if is_stale or header.is_template else entry.values
     strings = _strings(draft, entry, values, header.forms)
-    ours = [each for each in entry.notes if each.value[1:].strip() == MACHINE_NOTE]
     status = Status.of("fuzzy" in entry.flags, bool(ours))
     outcome = Review([each.text for each in strings], status, header.is_template).outcome
 
@@ -98,7 +108,7 @@ def _message(draft: Draft, entry: Entry, header: Header) -> None:
             old = entry.previous
             sources = [old.get("msgid"), old.get("msgid_plural")]
             notes = notes_on_guess(old.get("msgctxt"), sources, entry.values)
-        notes += [MACHINE_NOTE] if new is Status.MACHINE else []
+        notes += [note] if new is Status.MACHINE else []
         return "".join(f"# {each}{draft.newline}" for each in notes)
 
     draft.replace(entry.notes_end or 0, entry.notes_end or 0, new_notes)

@@ -21,7 +21,7 @@ _ESCAPE = re.compile(rf"{_GOES_ON}|\\u([0-9a-fA-F]{{4}})|\\(.?)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _WRITTEN = escape_table(_CONTROLS, "\\")
 _PLAIN = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}|\$?\{{[^{{}}]+\}}"), {"%": "%%"})
-_MESSAGE_FORMAT = re.compile(r"\{\d+[,}]|''")
+_MESSAGE_FORMAT = re.compile(r"\{\d+[,}]|\A[^{]*''[^{]*\Z")
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:

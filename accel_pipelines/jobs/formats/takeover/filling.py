@@ -29,6 +29,7 @@ def parse_bilingual(
         return ours.source != theirs.source or (is_filled == [False, True] and not ours.revived)
 
     own = replace(reading, encoding="utf-8")  # --encoding is the input's.
+    source = parse(source.write(), name, own)  # A template's copies are no translations.
     target = parse(existing.data, existing.name, own)
     merged = Merge(target, source, outline, existing, replaces).write()
     return _read_again(parse, merged, target, existing)
@@ -53,7 +54,8 @@ class _Filling:
         self.texts, self.links, self.size = source.texts, source.links, source.size
         self.rest = ""
         self._as_output = replace(source.reading, encoding="utf-8", is_output=True)
-        self._target = target = parse(existing.data, existing.name, self._as_output)
+        own = replace(self._as_output, encoding=existing.encoding)
+        self._target = target = parse(existing.data, existing.name, own)
         there = dict(zip(numbered(text.key for text in target.texts), target.texts, strict=True))
         for key, text in zip(numbered(text.key for text in self.texts), self.texts, strict=True):
             if key in there:

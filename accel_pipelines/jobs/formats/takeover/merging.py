@@ -126,9 +126,9 @@ class Merge:
                 ours.name
             )  # A text has become a group, or the reverse.
             return own
-        if not (ours.group or theirs.group or self._replaces(ours, theirs)):
+        if not (ours.group or theirs.group or theirs in moved or self._replaces(ours, theirs)):
             return ours.revived or own
-        if ours not in moved.values() and (ours.has_more_languages or not self._is_known(ours)):
+        if ours not in moved.values() and (ours.holds_more or not self._is_known(ours)):
             self._existing.stale_keys.append(ours.name)
             self._existing.loses_text = True
         return self._moved_text(moved, theirs) or self._copied(theirs.start, theirs.end)
@@ -161,7 +161,7 @@ class Merge:
         entries = [leaf for leaf in _leaves(item) if not leaf.is_optional]
         return bool(entries) and all(
             leaf.texts
-            and not leaf.has_more_languages
+            and not leaf.holds_more
             and all(text.key in self._existing.by_model for text in leaf.texts)
             for leaf in entries
         )
@@ -188,16 +188,20 @@ def _moved(old: dict[Hashable, Item], new: dict[Hashable, Item]) -> Iterator[tup
     """Each of the source's units with the target's that it was, where ids are reused, as they are
     by a tool that only counts its units."""
 
-    def without_partner(own: dict[Hashable, Item], other: dict[Hashable, Item]) -> list[Hashable]:
-        units = (key for key, item in own.items() if item.with_key)
-        return [key for key in units if key not in other or other[key].source != own[key].source]
-
-    free: dict[str, list[Hashable]] = {}
-    for key in without_partner(old, new):
-        free.setdefault(old[key].source, []).append(key)
-    for key in without_partner(new, old):
-        if (earlier := free.get(new[key].source)) and (key in old or earlier[0] in new):
-            yield new[key], old[earlier.pop(0)]
+    units = [{key: item for key, item in own.items() if item.with_key} for own in (old, new)]
+    same = {key for key in units[0].keys() & units[1].keys() if old[key].source == new[key].source}
+    is_reused = bool(units[0].keys() & units[1].keys() - same)
+    are_counted = is_reused and all(str(item.key).isdecimal() for item in units[1].values())
+    groups: dict[str, tuple[list[Hashable], list[Hashable]]] = {}
+    for side, own in enumerate(units):
+        for key, item in own.items():
+            groups.setdefault(item.source, ([], []))[side].append(key)
+    for ones, others in groups.values():
+        if not (are_counted and len(ones) == len(others)):
+            ones, others = ([key for key in keys if key not in same] for keys in (ones, others))
+        for one, other in zip(ones, others, strict=False):
+            if one != other and (are_counted or other in old or one in new):
+                yield new[other], old[one]
 
 
 def _leading_optional(group: Group) -> Iterator[Item]:

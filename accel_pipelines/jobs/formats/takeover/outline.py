@@ -25,7 +25,7 @@ class Item:
     source: str = ""  # what its translation must be of
     revived: str | None = None  # An obsolete entry's text, should its key return.
     with_key: Callable[[Hashable], str] | None = None  # its text under another key
-    has_more_languages: bool = False
+    holds_more: bool = False  # of people's work than its texts: a comment, or another language
     texts: list[Text] = field(default_factory=list)
     margins: tuple[int, int] = (0, 0)  # its start and end with its own comments
 

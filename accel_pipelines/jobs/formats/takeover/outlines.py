@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.locales import is_for_target, target_tag
 from accel_pipelines.jobs.formats.documents.tree import Node, with_attribute
 from accel_pipelines.jobs.formats.documents.xml_tree import root_of
 from accel_pipelines.jobs.formats.json_text import Member, members, skip
 from accel_pipelines.jobs.formats.software import apple_strings, po_entries, properties
+from accel_pipelines.jobs.formats.software.review import MACHINE_NOTE
 from accel_pipelines.jobs.formats.takeover.outline import Group, Item, with_margins
 
 _XML_COMMENT = re.compile(r"<!--.*?-->", re.S)
@@ -60,6 +62,7 @@ def _po_item(entry: po_entries.Entry) -> Item:
     return Item(
         key, f"{context}|{source}" if context else source, start, entry.translations[-1].end,
         is_optional=key == (None, ""), source=entry.value("msgid_plural") or "",
+        holds_more=not all(MACHINE_NOTE in note.value for note in entry.notes),
     )  # fmt: skip
 
 
@@ -73,7 +76,7 @@ def _elements(draft: Draft, node: Node, item: Callable[[Node], Item | None]) -> 
 
 
 def _element(node: Node, key: Hashable, name: str, group: Group | None = None) -> Item:
-    is_blank = not node.elements and not node.text.strip().strip('"')
+    is_blank = not node.elements and not node.text.strip()
     return Item(key, name, node.start, node.end, group, is_blank)
 
 
@@ -169,6 +172,8 @@ def _object(draft: Draft, item: Callable[[Member, Item], object]) -> Group:
 
 def of_messages(draft: Draft) -> Group:
     def describe(path: str, member: Member, item: Item) -> None:
+        if member.key == "@@locale" and (tag := target_tag(draft.reading)):
+            is_for_target(str(member.value), tag, bool(draft.texts), draft.name)
         item.name = f"{path}.{member.key}".lstrip(".")
         item.is_optional = str(member.key).startswith(("@", "$schema"))
         if isinstance(member.value, dict | list) and not item.is_optional:
@@ -190,7 +195,7 @@ def of_string_catalog(draft: Draft) -> Group:
         localizations = member.value.get("localizations", {})
         source = json.dumps(localizations.get(language), sort_keys=True)
         item.source = " ".join(re.findall(r'"value": ("(?:[^"\\]|\\.)*")', source))
-        item.has_more_languages = len(localizations.keys() - {language}) > 1
+        item.holds_more = len(localizations.keys() - {language}) > 1
 
     def top(member: Member, item: Item) -> None:
         item.is_optional = member.key != "strings"

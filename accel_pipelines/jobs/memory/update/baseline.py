@@ -3,12 +3,14 @@
 Show a baseline each entry with `note`, and then ask for each in turn.
 """
 
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
@@ -32,6 +34,8 @@ from accel_pipelines.jobs.memory.update.written import (
 )
 from accel_pipelines.jobs.text.results import INPUT, PERSON
 
+_Key = tuple[bytes, int]
+_PLACE = re.compile(r"[/.\[]\d+\]?$")  # at the end of a context
 _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50
 
 
@@ -43,6 +47,7 @@ class Earlier(NamedTuple):
     replaced: StoredCell | None = None  # a person's, whose source has since become this one
     at_key: StoredCell | None = None  # what the output has under its key
     is_alone: bool = True  # No other key has its source.
+    is_renamed: bool = False
 
 
 class _Sighting(NamedTuple):
@@ -169,11 +174,13 @@ class Baseline:
 
 
 class KeyedBaseline:
-    """A translation stays with its key. It follows its source only where keys are reused, as the
-    places in a list are."""
+    """A translation stays with its key. It follows its source where keys are reused, as the places
+    in a list are, and where the one key with that source was renamed."""
 
     def __init__(self, memory: Memory, version: Written, takes_over: bool) -> None:
         self._takes_over = takes_over or version.facts.get("takes_over")
+        # In a file with both languages, a new context is a new meaning.
+        self._has_names = not FORMATS[version.facts["reading"]["format"]].is_bilingual
         identities = {row.number: row.identity for row in rows_of(memory, version)}
         cells = [cell for cell in cells_of(memory, version) if cell.first_row in identities]
         keys = numbered(identities[cell.first_row] for cell in cells)
@@ -197,35 +204,49 @@ class KeyedBaseline:
             return (old.source, old.target) == (cell.text, target)
         return old.key == key_of(cell, target)
 
+    def _origins(self, new: dict[_Key, tuple[Cell, str]]) -> dict[_Key, _Key]:
+        """For each new key, the old one whose cell it has."""
+        old, found = self._old, dict[_Key, _Key]()
+        is_shifted = any(old[key].source != new[key][0].text for key in old.keys() & new.keys())
+        groups: dict[str, tuple[list[_Key], list[_Key]]] = defaultdict(lambda: ([], []))
+        for key, stored in old.items():
+            groups[stored.source][0].append(key)
+        for key, (cell, _) in new.items():
+            groups[cell.text][1].append(key)
+        for ones, others in groups.values():
+            are_places = is_shifted and all(
+                _PLACE.search(new[key][0].context or "") for key in others
+            )
+            is_renamed = self._has_names and len(ones) == 1
+            if len(ones) == len(others) and (are_places or is_renamed):
+                found |= dict(zip(others, ones, strict=True))
+                continue
+            found |= {key: key for key in {*ones} & {*others}}
+            free = [key for key in ones if key not in found or found[key] != key]
+            for key in (key for key in others if key not in found):
+                if other := next((each for each in free if key in old or each in new), None):
+                    found[key] = other
+                    free.remove(other)
+        return {key: was for key, was in found.items() if self._is_same(old[was], *new[key])}
+
     @cached_property
     def _all(self) -> list[Earlier]:
-        keys = list(numbered(identity_of(cell.key) for cell, _ in self._new))
+        keys = numbered(identity_of(cell.key) for cell, _ in self._new)
         new, found = dict(zip(keys, self._new, strict=True)), []
-        counts = Counter(cell.text for cell, _ in self._new)
-        free: dict[str, list[tuple[bytes, int]]] = defaultdict(list)
-        for key, old in self._old.items():
-            if key not in new or not self._is_same(old, *new[key]):
-                free[old.source].append(key)
-        for key, (cell, target) in new.items():
-            own = at_key = self._old.get(key)
-            if at_key is None or not self._is_same(at_key, cell, target):
-                moved = (
-                    other
-                    for other in free.get(cell.text, ())
-                    if (at_key or other in new) and self._is_same(self._old[other], cell, target)
-                )
-                if own := self._old.get(other := next(moved, (b"", 0))):
-                    free[cell.text].remove(other)
-            found.append(Earlier(own, own, None, at_key, counts[cell.text] == 1))
-        left = {self._old[key] for own in free.values() for key in own}
+        origins, counts = self._origins(new), Counter(cell.text for cell, _ in self._new)
+        left = {*self._old.values()} - {self._old[was] for was in origins.values()}
         orphans = _Orphans(sorted(left))
-        for at, (cell, target) in enumerate(self._new):
-            if (at_key := found[at].at_key) in left and at_key and at_key.origin in (PERSON, INPUT):
-                found[at] = found[at]._replace(replaced=None if found[at].own else at_key)
-            elif found[at].own is None:
-                found[at] = found[at]._replace(
-                    replaced=orphans.replaced_by(cell.text, target, None)
-                )
+        for key, (cell, target) in new.items():
+            at_key, is_alone = self._old.get(key), counts[cell.text] == 1
+            at_key = at_key if at_key and at_key.target == target else None
+            if key in origins:
+                own, is_renamed = self._old[origins[key]], self._has_names and origins[key] != key
+                found.append(Earlier(own, own, None, at_key, is_alone, is_renamed))
+            elif at_key and at_key in left and at_key.origin in (PERSON, INPUT):
+                found.append(Earlier(replaced=at_key, at_key=at_key))
+            else:
+                replaced = orphans.replaced_by(cell.text, target, None)
+                found.append(Earlier(replaced=replaced, at_key=at_key))
         return found
 
 

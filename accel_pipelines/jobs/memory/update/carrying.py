@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from accel_pipelines.jobs.cell_translator import UNSUPPORTED, CellTranslator, by_person, mended
 from accel_pipelines.jobs.formats.records import Cell
-from accel_pipelines.jobs.memory.people import People, normalized
+from accel_pipelines.jobs.memory.people import People, Unit, normalized
 from accel_pipelines.jobs.memory.update.baseline import Earlier
+from accel_pipelines.jobs.memory.update.likeness import leans_to
 from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import INPUT, MODEL, PERSON, Flag, Translation
-from accel_pipelines.jobs.text.tags import names_in
+from accel_pipelines.jobs.text.tags import names_in, without_tags
 
 _SOURCE_CHANGED = "source_changed"
 Anew = Callable[[Cell], Steps[Translation]]
@@ -36,15 +37,15 @@ class Carrier:
         if at_key is None or INPUT in (at_key.origin, own and own.origin):
             return _taken_over(cell, present, earlier)
         found = yield from self._carried(cell._replace(existing=None), target, earlier, anew)
-        is_same = own is at_key and (found.text, found.origin) == (
-            at_key.translation.text,
-            at_key.origin,
-        )
+        old = at_key.translation
+        is_same = own is at_key and (found.text, found.origin) == (old.text, old.origin)
         return found._replace(stands=present) if is_same else found
 
     def _carried(self, cell: Cell, target: str, earlier: Earlier, anew: Anew) -> Steps[Translation]:
         own, replaced = earlier.own, earlier.replaced
         kept = earlier.equal and earlier.equal.translation
+        if own and kept and own.origin == INPUT and earlier.is_renamed:
+            return Translation(kept.text, origin=PERSON, edit=-1 - self.revision)
         if own and kept and own.origin == PERSON:
             if not _fits(own, kept, cell):
                 kept, replaced = None, own
@@ -59,9 +60,39 @@ class Carrier:
         new = yield from anew(cell)
         if kept:  # It lacked only the scores.
             return kept._replace(doubt=new.doubt) if new.text == kept.text else kept
+        if replaced and (
+            edit := (yield from self._edit_for_new_source(cell, target, replaced, new))
+        ):
+            return edit
         if replaced and normalized(replaced.translation.text) != normalized(new.text):
             flags = [_flag(cell, new.text, replaced.source, replaced.translation.text)]
         return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
+
+    def _edit_for_new_source(
+        self, cell: Cell, target: str, old: StoredCell, new: Translation
+    ) -> Steps[Translation | None]:
+        """Both files may have changed together, as after a pull. If the edit that was just learnt
+        says what the new source says and the old did not, it is moved to this one."""
+        edit, people = old.translation, self.people
+        if not old.is_edited or old.origin != PERSON or old.source == cell.text:
+            return None
+        own, now = (" ".join(without_tags(each.text).split()) for each in (edit, new))
+        by_model = self.translator.without_people()
+        before = yield from by_model.translate(old.source, target, {}, cell.syntax)
+        if own == (then := without_tags(before.text)) or not (
+            own == now or leans_to(own, now, then)
+        ):
+            return None
+        entry = people.entry(edit.edit) if edit.edit > self.revision else None
+        if entry and not entry.is_imported:
+            people.remove(entry)
+        if own == now or old.codes != cell.codes:
+            return new if own == now else None
+        edit = edit._replace(flags=[_flag(cell, edit.text, old.source, edit.text)])
+        if entry is None:
+            return edit._replace(edit=-1 - people.revision)
+        unit = Unit(new.language, target, cell.text, entry.translation, context=cell.context)
+        return edit._replace(edit=people.add_edit(unit, entry.time))
 
     def _edit(
         self, cell: Cell, target: str, own: StoredCell, kept: Translation, is_alone: bool
@@ -77,7 +108,7 @@ class Carrier:
         if newer := people.imported_since(*text, contexts, max(kept.edit, -1 - kept.edit)):
             found = by_person(cell.text, newer.translation_for(cell.text), kept.language)
             return mended(found, cell.text, cell.syntax)._replace(edit=newer.id)
-        return kept
+        return kept._replace(flags=[flag for flag in kept.flags if flag.reason != _SOURCE_CHANGED])
 
     def _holds(self, kept: Translation, cell: Cell, target: str) -> bool:
         is_unsupported = any(flag.reason == UNSUPPORTED for flag in kept.flags)

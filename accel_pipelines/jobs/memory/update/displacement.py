@@ -14,6 +14,7 @@ from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.text.results import PERSON
 
 _MOST_COMPARISONS = 500_000
+_LEAST_LIKENESS, _FEWEST_WORDS = 0.45, 4
 
 
 class Change(NamedTuple):
@@ -58,7 +59,8 @@ def _changes(
 def first_displaced(changes: Sequence[Change]) -> tuple[Change, Change] | None:
     """One that now has the text of another, which has in turn lost it or has a third's.
 
-    One such link alone is usual: a person gives a text to the source that it suits better.
+    One such link alone is usual: a person gives a label to the source that it suits better. It is
+    not for a whole sentence that has gone to its neighbour.
     """
     holders: dict[str, list[int]] = defaultdict(list)
     for at, change in enumerate(changes):
@@ -70,17 +72,21 @@ def first_displaced(changes: Sequence[Change]) -> tuple[Change, Change] | None:
         for text, own in holders.items()
     }
     for at, change in enumerate(changes):
+        own = likeness(trigrams(change.old), new := trigrams(change.new))
         if change.new and change.new in holders:
-            if sources[change.new].isdisjoint(change.sources):
-                links[at] = holders[change.new][:100]
-                if emptied := [other for other in links[at] if not changes[other].new]:
-                    return change, changes[emptied[0]]
-        elif (
-            change.is_by_model and (own := likeness(olds[at], new := trigrams(change.new))) < ALIKE
-        ):
+            is_anothers = sources[change.new].isdisjoint(change.sources)
+            found = holders[change.new][:100] if is_anothers else []
+        elif change.is_by_model and own < ALIKE:
             near = range(max(at - reach, 0), min(at + reach + 1, len(changes)))
-            least = max(ALIKE, own + SOMEWHAT_ALIKE)
-            if found := [other for other in near if likeness(olds[other], new) > least]:
-                links[at] = found
+            least = max(_LEAST_LIKENESS, own + SOMEWHAT_ALIKE)
+            found = [other for other in near if likeness(olds[other], new) > least]
+        else:
+            continue
+        links |= {at: found} if found else {}
+        is_sentence = len(change.new.split()) >= _FEWEST_WORDS and own < SOMEWHAT_ALIKE
+        for other in (changes[each] for each in found):
+            is_next = change.row and other.row and abs(change.row.number - other.row.number) <= 2
+            if not other.new or (is_sentence and is_next):
+                return change, other
     chains = ((at, other) for at, own in links.items() for other in own if other in links)
     return next(((changes[at], changes[other]) for at, other in chains), None)

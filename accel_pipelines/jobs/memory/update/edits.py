@@ -1,5 +1,6 @@
 """Finds what people have edited in an output since a job wrote it, and keeps that in the memory."""
 
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.captions import joined
 from accel_pipelines.jobs.formats.records import END_OF_PLACE
+from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.jobs.memory.people import People, Unit
 from accel_pipelines.jobs.memory.resaving import (
@@ -19,7 +21,7 @@ from accel_pipelines.jobs.memory.resaving import (
 )
 from accel_pipelines.jobs.memory.update.displacement import Change, first_displaced
 from accel_pipelines.jobs.memory.update.likeness import trigrams
-from accel_pipelines.jobs.memory.update.lineage import descent_of
+from accel_pipelines.jobs.memory.update.lineage import descent_of, is_earlier_pair
 from accel_pipelines.jobs.memory.update.reading_back import Row
 from accel_pipelines.jobs.memory.update.written import (
     StoredCell,
@@ -40,7 +42,7 @@ _SPREADSHEETS = ("csv", "tsv", "xlsx")
 class Scope(Enum):
     EVERYWHERE = auto()  # that the source stands in the same context
     HERE = auto()  # An approval, or a text whose markup would be lost elsewhere.
-    DRAFT = auto()  # A person marked it for review again, which takes back an earlier edit.
+    DRAFT = auto()  # A person has it marked for review, which takes back an earlier edit.
     OTHER_SOURCE = auto()  # The row's source was changed with it, so it translates that one.
 
 
@@ -61,17 +63,26 @@ class Findings:
     rows: list[Row] = field(default_factory=list)  # with the texts that they have now
     has_other_changes: bool = False  # which a new version of the file will lack
     is_older_copy: bool = False
+    is_earlier_pair: bool = False  # It and the input are as an earlier job left them.
     problem: str | None = None  # It leaves the edits that are sure.
 
 
-def find_edits(memory: Memory, file: Path) -> Findings | None:
+def find_edits(
+    memory: Memory,
+    file: Path,
+    targets: Sequence[str | None] | None = None,
+    source: Path | None = None,
+) -> Findings | None:
     """None if the memory has no record of the file. It changes nothing."""
     checksum, saved = checksum_of(file), file.stat().st_mtime
-    if not (versions := versions_of(memory, file, checksum)):
+    if not (versions := versions_of(memory, file, targets, checksum)):
         return None
     if versions[0].is_as_written(checksum):
         return Findings(checksum, versions[0], saved)
     version, alignment, has_same_rest = descent_of(memory, file, versions)
+    is_misfit = source and (alignment.problem or alignment.misfits) and not version.has_keys
+    if source and is_misfit and is_earlier_pair(versions[0], checksum_of(source), checksum):
+        return Findings(checksum, versions[0], saved, is_earlier_pair=True)
     findings = Findings(checksum, version, saved, problem=alignment.problem)
     findings.has_other_changes = alignment.is_rearranged or not has_same_rest
     findings.is_older_copy = version.id != versions[0].id
@@ -88,6 +99,7 @@ class _Comparison:
         cells: Mapping[int, Sequence[StoredCell]],
     ) -> None:
         self._memory, self._findings = memory, findings
+        self._format = FORMATS[findings.version.facts["reading"]["format"]]
         self._rows = {old.number: (old, self._as_meant(old, new)) for old, new in changed}
         self._cells = {cell: None for number in self._rows for cell in cells[number]}
         self._taken: dict[int, set[int]] = {number: set() for number in self._rows}
@@ -168,7 +180,18 @@ class _Comparison:
             unit = Unit(cell.translation.language, cell.target, cell.source, joined(lines))
             yield Edit(cell, unit, shown, Scope.EVERYWHERE, "")
         else:
-            yield _edit(cell, earlier[0][0], new, places[0].start)
+            if findings.has_other_changes:
+                new = _with_ordinal(cell, new)
+            yield _edit(cell, earlier[0][0], new, places[0].start, self._format.is_bilingual)
+
+
+def _with_ordinal(cell: StoredCell, row: Row) -> Row:
+    """Markdown reads `1. Mai` as a list's item. The number is the text's if its source has it."""
+    if not (row.record and (marker := row.record.list_marker)):
+        return row
+    source, text = (re.findall("[0-9]+", without_tags(x)) for x in (cell.source, row.texts[0]))
+    is_lost = source.count(number := marker.rstrip(".) ")) > text.count(number)
+    return row._replace(texts=(marker + row.texts[0],)) if is_lost else row
 
 
 def _shown_source(row: Row, at: int) -> str | None:
@@ -176,15 +199,16 @@ def _shown_source(row: Row, at: int) -> str | None:
     return cell.text if cell and cell.target else None
 
 
-def _edit(cell: StoredCell, before: str, row: Row, at: int) -> Edit:
+def _edit(cell: StoredCell, before: str, row: Row, at: int, has_marks: bool) -> Edit:
     assert row.record
     after, own, source, codes = row.texts[at], row.record.cells[at], cell.source, cell.codes
     translation, text = (after, after) if codes is None else with_source_tags(after, codes)
     scope, shown, plain = Scope.EVERYWHERE, _shown_source(row, at), without_tags(source)
     lacks_tags = codes is not None and names_in(translation, [COUNT]) != names_in(source, [COUNT])
+    is_marked = has_marks and not after.startswith(APPROVED)
     if shown is not None and not _is_same_source(source if codes is None else plain, shown):
         scope, source, translation = Scope.OTHER_SOURCE, repaired(shown), without_tags(translation)
-    elif before.startswith(APPROVED) and not after.startswith(APPROVED):
+    elif is_marked and (before.startswith(APPROVED) or cell.origin == INPUT):
         scope = Scope.DRAFT
     elif before == after.removeprefix(APPROVED) or lacks_tags or not source.strip():
         scope = Scope.HERE
@@ -220,7 +244,7 @@ def keep_edits(memory: Memory, findings: Findings, outdated: Container[Edit] = (
         if old.origin == INPUT and findings.version.facts.get("takes_over"):
             origin = INPUT
         new = Translation(edit.text, language=old.language, origin=origin, edit=entry)
-        memory.put("cells", [cell.with_translation(new)._replace(context=unit.context)])
+        memory.put("cells", [cell.edited_to(new)._replace(context=unit.context)])
     if findings.rows or findings.edits:
         save_rows(memory, findings.version.id, findings.rows)
         findings.version.facts["edited"] = True

@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from accel_pipelines.jobs.memory.database import DamagedMemoryError, Memory
+from accel_pipelines.jobs.memory.database import DamagedMemoryError, Memory, digest
 from accel_pipelines.jobs.memory.update.matching import Alignment, match, match_by_key
 from accel_pipelines.jobs.memory.update.reading_back import OutputReader, Row
 from accel_pipelines.jobs.memory.update.written import Written, cells_in, cells_of, rows_of
 from accel_pipelines.jobs.text.results import MODEL
+
+_MOST_PAIRS = 200
 
 
 class Descent(NamedTuple):
@@ -28,6 +30,23 @@ def descent_of(memory: Memory, file: Path, versions: Sequence[Written]) -> Desce
         ):
             return older
     return newest
+
+
+def pairs_with(earlier: Written | None, source: str | None, output: str) -> list[str]:
+    """The inputs and outputs that jobs have left, by their checksums, with the latest first."""
+    pairs = earlier.facts.get("pairs", []) if earlier else []
+    return [*dict.fromkeys([_pair(source, output), *pairs])][:_MOST_PAIRS]
+
+
+def is_earlier_pair(newest: Written, source: str, output: str) -> bool:
+    """As after a checkout. Such a file has no edit to learn."""
+    return source != newest.facts["source"] and _pair(source, output) in newest.facts.get(
+        "pairs", ()
+    )
+
+
+def _pair(source: str | None, output: str) -> str:
+    return digest(str(source), output, size=8).hex()
 
 
 def _compared(memory: Memory, file: Path, version: Written) -> Descent:

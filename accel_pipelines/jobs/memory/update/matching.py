@@ -1,19 +1,20 @@
 """Matches the rows of an output with those that were written there, though people edited them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, groupby, pairwise, takewhile, zip_longest
+from itertools import count, groupby, pairwise, product, takewhile, zip_longest
 
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.memory.update.displacement import displaced_rows
-from accel_pipelines.jobs.memory.update.likeness import SOMEWHAT_ALIKE, likeness, trigrams
+from accel_pipelines.jobs.memory.update.likeness import ALIKE, SOMEWHAT_ALIKE, likeness, trigrams
 from accel_pipelines.jobs.memory.update.pairing import Described, field_features, pair_up, unpacked
 from accel_pipelines.jobs.memory.update.reading_back import Row
 from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.text.scripts import LETTER
 
 _FEWEST_TO_JUDGE, _NEARLY_ALL = 8, 0.9  # A person may well write fewer rows all anew.
+_NEARLY_EQUAL, _MOST_COMPARISONS = 0.75, 10_000
 _Pair = tuple[Row, Row]  # as it was written, and as it is
 _Cells = Mapping[int, Sequence[StoredCell]]  # by the number of a row that was written
 
@@ -79,22 +80,21 @@ def match(
         problem = "it is nothing like what was written there. Give the output another name"
         alignment.changed, alignment.problem = [], problem
     else:
-        alignment.problem = _stray(old.values() if is_anonymous else (), new.values())
+        alignment.problem = _added(sorted(filter(_has_words, new.values())))
     return alignment
 
 
-def _stray(gone: Iterable[Row], added: Iterable[Row]) -> str | None:
-    """Rows without letters are none, as a spreadsheet turns such cells into numbers."""
-    gone, added = ([row for row in rows if _has_words(row)] for rows in (gone, added))
-    if added:
-        return (
-            f"{added[0].place} is not one that was written: text was added, joined, split, or "
-            "both moved and edited there. Keep new text in another file, or add it to the input, "
-            "and put the rows back as they were"
-        )
-    if gone:
-        return f"the text that was written as its {gone[0].place} is missing. Put it back"
-    return None
+def _added(rows: Sequence[Row]) -> str | None:
+    """Rows without letters are none, as a spreadsheet turns such cells into numbers and dates."""
+    if not rows:
+        return None
+    last = [row for at, row in enumerate(rows) if row.number == rows[0].number + at][-1]
+    where = f"at {last.place}" if last is rows[0] else f"from {rows[0].place} to {last.place}"
+    return (
+        f"text was added, joined, split, or both moved and edited {where}. New text can return "
+        "once the input has its source and an update has made room for it. Until then keep it in "
+        "another file, put the rows back as they were"
+    )
 
 
 def _has_words(row: Row) -> bool:
@@ -146,9 +146,30 @@ def _realigned(old: dict[int, Row], new: dict[int, Row], cells: _Cells) -> list[
         are_last = after not in was and end not in all_old and (end > after or end in all_new)
         if len(ones) != len(others):
             ones, others = (list(filter(_has_words, rows)) for rows in (ones, others))
-        if len(ones) == len(others) and (was.get(after, after) == end or are_last):
-            take(zip(ones, others, strict=True))
+        if was.get(after, after) == end or are_last:
+            take(
+                zip(ones, others, strict=True) if len(ones) == len(others) else _alike(ones, others)
+            )
     return pairs
+
+
+def _alike(ones: Sequence[Row], others: Sequence[Row]) -> list[_Pair]:
+    """Those that are like each other and like no third, so that none was joined or split."""
+    if len(ones) * len(others) > _MOST_COMPARISONS:
+        return []
+    olds, news = ([trigrams(" ".join(row.texts)) for row in rows] for rows in (ones, others))
+    near = [
+        (at, other)
+        for (at, old), (other, new) in product(enumerate(olds), enumerate(news))
+        if len(old & new) > ALIKE * min(len(old), len(new))
+    ]
+    counts = Counter(at for at, _ in near), Counter(other for _, other in near)
+    return [
+        (ones[at], others[other])
+        for at, other in near
+        if counts[0][at] == counts[1][other] == 1
+        and likeness(olds[at], news[other]) > _NEARLY_EQUAL
+    ]
 
 
 def _groups(

@@ -49,8 +49,9 @@ class OutputReader:
     def __iter__(self) -> Iterator[Row]:
         way, rest, number = self._way, hashlib.sha256(), 0
         reading = Reading(
-            way["columns"], way["targets"], "utf-8", way["separator"], None, False,
-            way["guard_formulas"], True, way["replace_source"], fills_columns=True, is_output=True,
+            way["columns"], way["targets"], way.get("encoding", "utf-8"), way["separator"], None,
+            False, way["guard_formulas"], True, way["replace_source"], fills_columns=True,
+            is_output=True,
         )  # fmt: skip
         with gzip.open(self._file) if is_gzipped(self._name) else self._file.open("rb") as stream:
             for record in FORMATS[way["format"]].read(stream, str(self._name), reading):  # type: ignore[arg-type]

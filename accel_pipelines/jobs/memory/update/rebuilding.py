@@ -1,23 +1,34 @@
 """`--rebuild-memory`: a job writes its drafts as ever, and what the outputs have in their place
 counts as people's edits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from accel_pipelines.jobs.memory.database import Memory
 from accel_pipelines.jobs.memory.update.edits import find_edits, keep_edits
 from accel_pipelines.jobs.memory.update.written import versions_of
 from accel_pipelines.jobs.paths import Document
 
+_SECONDS_APART = 1  # at most, of files that one checkout or copy wrote
 
-def refusals_to_rebuild(memory: Memory, documents: Sequence[Document]) -> dict[Document, Exception]:
+
+def refusals_to_rebuild(
+    memory: Memory, documents: Mapping[Document, Sequence[str | None]]
+) -> dict[Document, Exception]:
+    """Each comes with its languages."""
     refusals: dict[Document, Exception] = {}
-    for document in documents:
-        assert document.target
+    for document, languages in documents.items():
+        assert document.source and document.target
         if not document.target.exists():
             refusals[document] = FileNotFoundError(f"There is no {document.target} to learn from.")
-        elif versions_of(memory, document.target):
+        elif versions_of(memory, document.target, languages):
             refusals[document] = ValueError(
                 f"{memory.file} has a record of {document.target} already. Use --update."
+            )
+        elif document.source.stat().st_mtime > document.target.stat().st_mtime + _SECONDS_APART:
+            refusals[document] = ValueError(
+                f"{document.source} is newer than {document.target}, so old translations could be "
+                "learnt for new sources. Restore the input that it was made from, and then "
+                f"confirm that with `touch {document.target}`."
             )
     return refusals
 

@@ -12,6 +12,7 @@ from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.takeover.outline import numbered
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.update.lineage import pairs_with
 from accel_pipelines.jobs.memory.update.pairing import features_in, packed
 from accel_pipelines.jobs.memory.update.reading_back import OutputReader, Row, identity_of
 from accel_pipelines.jobs.memory.update.written import (
@@ -71,14 +72,20 @@ class Recorder:
         """The `earlier` version stays, since the job may be stopped before it replaces the file."""
         memory, way = self._memory, dict(facts["reading"])
         way["columns"] = way["columns"] or list({with_wildcards(c): None for c in self._columns})
+        way["encoding"] = facts.pop("encoding")
         self.save()
         reader = OutputReader(draft, self._target, way)
         is_readable = self._save_rows(reader if self._keys is None else self._by_key(reader))
         facts = facts | {"output": way if is_readable else None, "rest": reader.rest}
-        version = Written(self._id, *self._names, checksum_of(draft), facts | {"draft": draft.name})
+        checksum = checksum_of(draft)
+        facts |= {"draft": draft.name, "pairs": pairs_with(earlier, facts["source"], checksum)}
+        version = Written(self._id, *self._names, checksum, facts)
         with memory.transaction():
             # A file that was written over without --update may stay too.
-            spared = [earlier] if earlier else versions_of(memory, self._target)[:1]
+            spared = [earlier] if earlier else versions_of(memory, self._target, way["targets"])[:1]
+            spared += [
+                x for x in versions_of(memory, self._target, None) if not x.is_for(way["targets"])
+            ]
             version.save(memory)
             query = "SELECT id FROM outputs WHERE path = ? OR relative_path = ?"
             ids = {number for [number] in memory.run(query, *self._names)}

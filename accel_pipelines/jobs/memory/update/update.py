@@ -23,25 +23,28 @@ from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation
 
 
 class Update:
-    def __init__(self, memory: Memory, documents: Sequence[Document], overwrite: bool) -> None:
-        """It reads the outputs, and changes nothing. With `overwrite`, only edits are kept."""
+    def __init__(
+        self, memory: Memory, documents: Mapping[Document, Sequence[str | None]], overwrite: bool
+    ) -> None:
+        """It reads the outputs, and changes nothing. Each comes with its languages. With
+        `overwrite`, only edits are kept."""
         self._memory, self._people, self._overwrite = memory, People(memory), overwrite
         self._filter_since = cache(self._people.filter_since)
         self.findings: dict[Document, Findings] = {}
         self.versions: dict[Document, Written] = {}  # also of outputs that were deleted
         self.refusals: dict[Document, Exception] = {}
         self._baselines: dict[Document, Baseline | KeyedBaseline] = {}
-        for document in documents:
-            self._read(document)
-        self._left_behind = list(_left_behind(memory, documents))
+        for document, languages in documents.items():
+            self._read(document, languages)
+        self._left_behind = list(_left_behind(memory, [*documents]))
 
-    def _read(self, document: Document) -> None:
+    def _read(self, document: Document, languages: Sequence[str | None]) -> None:
         memory, target = self._memory, document.target
         assert target
         if not target.exists():
-            if versions := versions_of(memory, target):
+            if versions := versions_of(memory, target, languages):
                 self.versions[document] = versions[0]
-        elif found := find_edits(memory, target):
+        elif found := find_edits(memory, target, languages, document.source):
             self.findings[document], self.versions[document] = found, found.version
             is_drafted = any(edit.scope is Scope.DRAFT for edit in found.edits)
             if found.version.has_keys and (found.has_other_changes or is_drafted):
@@ -154,6 +157,6 @@ def _left_behind(memory: Memory, documents: Sequence[Document]) -> Iterator[Find
     for folder in filter(Path.is_dir, {own for each in documents if (own := each.output_folder)}):
         for file in files_in(folder):
             with suppress(OSError):
-                is_ours = file not in targets and versions_of(memory, file)
+                is_ours = file not in targets and versions_of(memory, file, None)
                 if is_ours and (found := find_edits(memory, file)):
                     yield found

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,12 @@ class Written(NamedTuple):
     @property
     def has_keys(self) -> bool:
         return FORMATS[self.facts["reading"]["format"]].has_keys
+
+    def is_for(self, targets: Sequence[str | None] | None) -> bool:
+        """A file that holds many languages has versions for each."""
+        way = self.facts["reading"]
+        has_many = FORMATS[way["format"]].has_many_languages
+        return not has_many or targets is None or way["targets"] == [*targets]
 
     def is_as_written(self, checksum: str) -> bool:
         """Once it has taken edits, a file with the old bytes has undone them."""
@@ -73,8 +79,14 @@ class StoredCell(NamedTuple):
         own = where["lines"] if "lines" in where else [where["text"]]
         return [Place(self.first_row + row, *rest) for row, *rest in own]
 
-    def with_translation(self, new: Translation) -> "StoredCell":
-        return self._replace(origin=new.origin, stored=json.dumps(new.as_json()))
+    @property
+    def is_edited(self) -> bool:
+        """Since its version was written."""
+        return "edited" in json.loads(self.where)
+
+    def edited_to(self, new: Translation) -> "StoredCell":
+        where = json.dumps(json.loads(self.where) | {"edited": True})
+        return self._replace(where=where, origin=new.origin, stored=json.dumps(new.as_json()))
 
 
 def key_of(cell: Cell, target: str) -> bytes:
@@ -93,13 +105,15 @@ def _versions(memory: Memory, condition: str, *values: object) -> list[Written]:
     return [Written._make([*row[:4], json.loads(row[4])]) for row in rows]
 
 
-def versions_of(memory: Memory, file: Path, checksum: str | None = None) -> list[Written]:
+def versions_of(
+    memory: Memory, file: Path, targets: Sequence[str | None] | None, checksum: str | None = None
+) -> list[Written]:
     """The newest first. An unedited file is known by its checksum under any name."""
     own = _versions(memory, "(path = ? OR relative_path = ?)", *names_of(memory, file))
     if own or checksum is None:
-        return own
+        return [each for each in own if each.is_for(targets)]
     copies = _versions(memory, "checksum = ?", checksum)
-    return [each for each in copies if each.is_as_written(checksum)][:1]
+    return [each for each in copies if each.is_as_written(checksum) and each.is_for(targets)][:1]
 
 
 def forget(memory: Memory, numbers: Iterable[int]) -> None:
@@ -163,7 +177,9 @@ def model_units(memory: Memory) -> Iterator[Unit]:
     """The models' translations in each output's newest version. Those that a person approved
     there are people's."""
     seen = set()
-    newest = {each.path: each for each in reversed(_versions(memory, "true"))}
+    newest = {
+        (x.path, *x.facts["reading"]["targets"]): x for x in reversed(_versions(memory, "true"))
+    }
     for version in sorted(newest.values()):
         for cell in cells_of(memory, version):
             text, _, _, language, origin, edit, _ = cell.translation
