@@ -136,7 +136,8 @@ class People:
         return may_have_one
 
     def add(self, unit: Unit, is_imported: bool, time: float) -> tuple[int, bool]:
-        """Returns the entry's id, and whether it is news."""
+        """Returns the id of the entry in force, and whether that is new. An import of what a person
+        has since corrected is no news."""
         source, target = (code and (standard_tag(code) or code) for code in unit[:2])
         inline, language = unit.inline, unit.target_language
         with self._memory.transaction():
@@ -146,9 +147,11 @@ class People:
                 float(time), unit.context, inline and _key(shape_of(inline.source), language),
                 inline and json.dumps(inline),
             )  # fmt: skip
-            for old in [each for each in self._rivals(unit) if each.shape == new.shape][:1]:
+            rivals = [each for each in self._rivals(unit) if each.shape == new.shape]
+            is_corrected = is_imported and rivals and not rivals[0].is_imported
+            for old in rivals if is_corrected else rivals[:1]:
                 if (old.slot, old.unit) == (new.slot, new.unit):
-                    return old.id, False
+                    return rivals[0].id, False
             self._memory.put("people", [new])
         return new.id, True
 
@@ -157,17 +160,12 @@ class People:
         latest = self._rivals(unit)[:1]
         number, _ = self.add(unit, False, time)
         for entry in latest:
-            if entry.is_imported and entry.time > time:
-                self.add(entry.unit, True, entry.time)
+            if entry.is_imported and entry.time > time and entry.id != number:
+                self._memory.put("people", [entry._replace(id=self.revision + 1)])
         return number
 
     def has_had(self, unit: Unit) -> bool:
         return any(each.translation == normalized(unit.translation) for each in self._rivals(unit))
-
-    def was_corrected(self, unit: Unit) -> bool:
-        """Whether a person has edited this very translation since the memory had it."""
-        rivals = self._rivals(unit)
-        return bool(rivals) and not rivals[0].is_imported and self.has_had(unit)
 
     def entry(self, number: int) -> MemoryEntry | None:
         rows = self._memory.select("people", "id = ? AND translation != ''", number)

@@ -119,8 +119,7 @@ def add_units(memory: Memory, units: Iterable[Unit], saved: float) -> dict[str, 
         for is_old, stored in memory.each(query):
             unit = Unit(*json.loads(stored))
             unit = unit._replace(inline=unit.inline and InlineCodes(*unit.inline))
-            is_outdated = people.has_had(unit) if is_old else people.was_corrected(unit)
-            is_news = not is_outdated and people.add(unit, True, saved)[1]
+            is_news = not (is_old and people.has_had(unit)) and people.add(unit, True, saved)[1]
             counts["added" if is_news else "known"] += 1
     memory.run("DROP TABLE staged")
     return counts
