@@ -25,6 +25,7 @@ _SECONDS_TO_WAIT = 600  # for another job's import
 _CACHE_KILOBYTES = 32_000
 _SPILL_PAGES = 60_000  # A writer locks readers out only once its changes outgrow this.
 _PAGE = 2000  # rows
+_LARGEST_CHECKED = 30_000_000  # bytes
 
 
 class DamagedMemoryError(ValueError):
@@ -111,6 +112,12 @@ class Memory:
             self.run(f"CREATE INDEX {index}")
         self.run(f"PRAGMA application_id = {APPLICATION}")
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def check_indexes(self) -> None:
+        """A damaged one hides entries, which no checksum shows. A large file takes too long."""
+        is_small = self.file.stat().st_size <= _LARGEST_CHECKED
+        if is_small and (finding := self.one("PRAGMA integrity_check(1)")) != "ok":
+            raise DamagedMemoryError(self.file, " ".join(finding.split()))
 
     def close(self) -> None:
         self._database.close()

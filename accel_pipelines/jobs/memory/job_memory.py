@@ -83,6 +83,7 @@ class JobMemory:
                 f"was changed. Pass the --memory of the run that wrote it. {REBUILD}"
             )
         self._memory = Memory(file)
+        self._memory.check_indexes()
         self.people = People(self._memory)
         self._forget_unpublished()
         languages = {each: reading_of(each, self._reading).targets for each in documents}

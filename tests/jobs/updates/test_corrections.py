@@ -14,6 +14,7 @@ import pytest
 
 from accel_pipelines import export_memory, import_memory, list_memory, remove_from_memory
 from accel_pipelines.jobs.memory.resaving import is_garbled, is_redated, is_reformatted
+from accel_pipelines.pipelines.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.jobs.test_nested import load, save
 from tests.jobs.updates.kills import is_killed
@@ -318,6 +319,26 @@ def test_a_flipped_bit_is_never_written_out(run, text):
             assert read() == before
             refusals += 1
     assert refusals
+
+
+@pytest.mark.filterwarnings("ignore:The memory tm is damaged")
+def test_a_bit_that_is_flipped_anywhere(run, monkeypatch):
+    monkeypatch.setattr(SentenceModel, "description", lambda _: {})  # It is slow.
+    import_memory("tm", write("a.csv", ["en,de", "New,Neu"]))
+    run(write("in.txt", ["Open", "Far", "Open", "End"]))
+    write("out.txt", ["Auf", "Sne", "Offen", "Raq"])
+    run()
+    write("in.txt", ["New", *read("in.txt")])
+    sound, rng, mine = Path("tm").read_bytes(), random.Random(0), ["Auf", "Sne", "Offen", "Ende"]
+    for place in rng.sample([at for at, byte in enumerate(sound) if byte], 300):
+        damaged = bytearray(sound)
+        damaged[place] ^= 1 << rng.randrange(8)
+        Path("tm").write_bytes(damaged), write("out.txt", mine)
+        try:
+            run()
+            assert read() == ["Neu", *mine]
+        except (OSError, ValueError) as error:
+            assert "tm" in str(error) and read() == mine
 
 
 def test_a_memory_is_rebuilt_from_the_outputs(run):

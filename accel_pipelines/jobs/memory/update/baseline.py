@@ -90,12 +90,11 @@ class Baseline:
     def __init__(self, memory: Memory, version: Written) -> None:
         self._memory, self._output = memory, version.id
         self._groups: dict[bytes, list[StoredCell]] = defaultdict(list)
-        condition = (
-            "output = ?1 AND key IN (SELECT key FROM cells WHERE output = ?1 AND origin = ?2) "
-            "ORDER BY number"
-        )
-        for cell in map(StoredCell._make, memory.select("cells", condition, version.id, PERSON)):
-            self._groups[cell.key].append(cell)
+        # All are read, since a query would pass over a cell whose origin or row is damaged.
+        keys = {cell.key for cell in cells_of(memory, version) if cell.origin == PERSON}
+        for cell in cells_of(memory, version) if keys else ():
+            if cell.key in keys:
+                self._groups[cell.key].append(cell)
         self._sightings: dict[bytes, list[_Sighting]] = defaultdict(list)
         self._last_keys: deque[bytes] = deque(maxlen=NEIGHBOURS)
         self._waiting: list[list[bytes]] = []  # for the keys that follow them
