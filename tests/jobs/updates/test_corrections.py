@@ -177,6 +177,20 @@ def test_a_column_that_was_moved_alone(run, suffix, move):
     assert everything() == before
 
 
+def test_a_column_that_was_renamed(run):
+    run(write("in.csv", ["id,text", "1,Open", "2,Shut"]), columns="text")
+    write("out.csv", ["id,text,German", "1,Open,Auf", "2,Shut,Fuhg"])
+    with pytest.raises(ValueError, match="no longer in their column"):
+        run("in.csv", columns="text")
+
+
+def test_a_space_at_the_end_is_no_correction(run):
+    run(write("in.txt", ["Open"]))
+    write("out.txt", ["Bcra "])
+    run()
+    assert read() == ["Bcra "] and not learnt()
+
+
 def test_a_sheets_column_that_was_moved_alone(run):
     run(write("in.txt", LINES[:4]), review="sheet.csv")
     header, *rows = rows_in("sheet.csv")

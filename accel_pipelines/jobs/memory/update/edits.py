@@ -41,7 +41,7 @@ _SPREADSHEETS = ("csv", "tsv", "xlsx")
 
 class Scope(Enum):
     EVERYWHERE = auto()  # that the source stands in the same context
-    HERE = auto()  # An approval, or a text whose markup would be lost elsewhere.
+    HERE = auto()  # An approval, a change of spaces, or a text whose markup others would lose.
     DRAFT = auto()  # A person has it marked for review, which takes back an earlier edit.
     OTHER_SOURCE = auto()  # The row's source was changed with it, so it translates that one.
 
@@ -210,7 +210,7 @@ def _edit(cell: StoredCell, before: str, row: Row, at: int, has_marks: bool) -> 
         scope, source, translation = Scope.OTHER_SOURCE, repaired(shown), without_tags(translation)
     elif is_marked and (before.startswith(APPROVED) or cell.origin == INPUT):
         scope = Scope.DRAFT
-    elif before == after.removeprefix(APPROVED) or lacks_tags or not source.strip():
+    elif before.strip() == after.removeprefix(APPROVED).strip() or lacks_tags or not source.strip():
         scope = Scope.HERE
     unit = Unit(cell.translation.language, cell.target, source, translation, context=own.context)
     return Edit(cell, unit, text, scope, own.key)

@@ -76,6 +76,9 @@ def match(
             "others have moved too, as when a column is sorted or shifted without the rest. Put "
             "them back beside their sources"
         )  # fmt: skip
+    elif 0 < with_words == sum(a.frame != b.frame and not any(b.texts) for a, b in changed):
+        problem = "its translations are no longer in their column. Give that its old name"
+        alignment.changed, alignment.problem = [], problem
     elif alignment.rewritten > max(_NEARLY_ALL * with_words, _FEWEST_TO_JUDGE):
         problem = "it is nothing like what was written there. Give the output another name"
         alignment.changed, alignment.problem = [], problem
