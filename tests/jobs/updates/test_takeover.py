@@ -197,6 +197,13 @@ def test_nested_messages(fill, target, expected, stale):
     assert fill.report.stale_keys.get("de.a.json", []) == stale
 
 
+def test_metadata_is_not_added_but_a_key_that_looks_like_it_is(fill):
+    found = fill(
+        "a.json", '{"@metadata": {"by": "Ann"}, "@me": "Red", "a": "One"}', '{"a": "Eins"}'
+    )
+    assert json.loads(found) == {"@me": "Erq", "a": "Eins"}
+
+
 def test_a_catalogs_own_plural_forms_and_obsolete_entries(fill):
     source = 'msgid "Old"\nmsgstr ""\n\nmsgid "%d file"\nmsgid_plural "%d files"\nmsgstr[0] ""\n'
     header = HEADER + '"Plural-Forms: nplurals=3; plural=n==1 ? 0 : n==2 ? 1 : 2;\\n"\n'

@@ -122,9 +122,8 @@ class Merge:
         if ours.is_optional and theirs.is_optional:
             return own
         if (ours.group or theirs.group) and not (ours.is_blank or self._is_models(ours)):
-            self._existing.stale_keys.append(
-                ours.name
-            )  # A text has become a group, or the reverse.
+            # A text has become a group, or the reverse.
+            self._existing.stale_keys.append(ours.name)
             return own
         if not (ours.group or theirs.group or theirs in moved or self._replaces(ours, theirs)):
             return ours.revived or own
@@ -135,12 +134,8 @@ class Merge:
 
     def _container(self, ours: Item, group: Group, theirs: Item, other: Group) -> str:
         text = self._target.source
-        if not text[group.start : group.end].strip() and not theirs.is_optional:
-            return (
-                self._copied(theirs.start, theirs.end)
-                if other.items
-                else text[ours.start : ours.end]
-            )
+        if other.items and not (text[group.start : group.end].strip() or theirs.is_optional):
+            return self._copied(theirs.start, theirs.end)  # It may be written as `<a/>`.
         inner = self._group(group, other, ours.name)
         return text[ours.start : group.start] + inner + text[group.end : ours.end]
 
@@ -187,7 +182,6 @@ def _by_key(group: Group) -> dict[Hashable, Item]:
 def _moved(old: dict[Hashable, Item], new: dict[Hashable, Item]) -> Iterator[tuple[Item, Item]]:
     """Each of the source's units with the target's that it was, where ids are reused, as they are
     by a tool that only counts its units."""
-
     units = [{key: item for key, item in own.items() if item.with_key} for own in (old, new)]
     same = {key for key in units[0].keys() & units[1].keys() if old[key].source == new[key].source}
     is_reused = bool(units[0].keys() & units[1].keys() - same)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
@@ -171,11 +172,14 @@ def _object(draft: Draft, item: Callable[[Member, Item], object]) -> Group:
 
 
 def of_messages(draft: Draft) -> Group:
+    places = sorted(text.place for text in draft.texts)
+
     def describe(path: str, member: Member, item: Item) -> None:
         if member.key == "@@locale" and (tag := target_tag(draft.reading)):
             is_for_target(str(member.value), tag, bool(draft.texts), draft.name)
         item.name = f"{path}.{member.key}".lstrip(".")
-        item.is_optional = str(member.key).startswith(("@", "$schema"))
+        has_texts = bisect_left(places, item.start) < bisect_left(places, item.end)
+        item.is_optional = str(member.key).startswith(("@", "$schema")) and not has_texts
         if isinstance(member.value, dict | list) and not item.is_optional:
             within = partial(describe, item.name)
             item.group = _members(draft.source, member.start, member.end, within)
