@@ -1,6 +1,7 @@
 """The images, styles and other files of a folder that its documents link to."""
 
 import filecmp
+import mimetypes
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.boundary import is_hidden, real_key
 from accel_pipelines.jobs.folders import format_for, matching
 from accel_pipelines.jobs.formats.documents.html_attributes import links_in_style
 from accel_pipelines.jobs.memory.job_memory import JobMemory
@@ -35,23 +37,41 @@ def copy_assets(
         seen = found.setdefault(document.output_folder, set(translated))
         for asset in _linked(folder, key, links.get(document.name, ()), seen):
             seen.add(asset)
-    copied, left = set(), []
+    copied, left, private = set(), [], set()
     for root, assets in found.items():
         for key in sorted(assets - translated):
-            # A text's copy would stand where another run writes, or wrote, its translation.
-            if matching(key, excluded) or format_for(folder / key, key):
+            if matching(key, excluded):
                 continue
-            if _copy(folder, key, root / key, place, memory):
+            if not _is_public(folder, key):
+                private.add(str(folder / key))
+                continue
+            # A text's copy would stand where another run writes, or wrote, its translation.
+            if format_for(folder / key, key):
+                continue
+            if _copy(folder, key, root, place, memory):
                 copied.add(folder / key)
             else:
                 left.append(str(root / key))
     if left:
         warn(f"Not copied, as another file is there or it cannot be written: {some_of(left)}.")
+    if private:
+        warn(f"Not copied, as it is hidden or links out of the folder: {some_of(sorted(private))}.")
     return copied
 
 
+def _is_public(folder: Path, key: Path) -> bool:
+    """Hidden files hold secrets, but some tools keep a site's images in a hidden folder."""
+
+    def may_show(own: Path | None) -> bool:
+        if own is None or own.name.startswith("."):
+            return False
+        return not is_hidden(own) or (mimetypes.guess_type(own.name)[0] or "").startswith("image/")
+
+    return may_show(key) and may_show(real_key(folder, folder / key))
+
+
 def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> Iterator[Path]:
-    """Only files within the folder. A style sheet brings what it needs in turn."""
+    """Only paths within the folder. A style sheet brings what it needs in turn."""
     for link in links:
         path = unquote(link.partition("#")[0].partition("?")[0].strip())
         if not path or path.startswith("//") or ":" in path or "\0" in path:
@@ -60,15 +80,18 @@ def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> I
         file = folder / asset
         if asset in seen or ".." in asset.parts or not os.path.isfile(file):
             continue
-        if file.resolve().is_relative_to(folder.resolve()) and os.access(file, os.R_OK):
+        if os.access(file, os.R_OK):
             yield asset
-            if asset.suffix.lower() == ".css":
+            if asset.suffix.lower() == ".css" and _is_public(folder, asset):
                 css = file.read_text("utf-8", "replace")
                 yield from _linked(folder, asset, list(links_in_style(css)), seen)
 
 
-def _copy(folder: Path, key: Path, target: Path, place: WorkDirectory, memory: JobMemory) -> bool:
+def _copy(folder: Path, key: Path, root: Path, place: WorkDirectory, memory: JobMemory) -> bool:
     """What is there may be an image in the target's language, and no asset stops a job."""
+    target, real = root / key, real_key(root, root / key)
+    if real is None or (real != key and is_hidden(real)):
+        return False
     try:
         if target.is_file() and filecmp.cmp(folder / key, target, shallow=False):
             return True

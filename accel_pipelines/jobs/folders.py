@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.boundary import is_stray_link, warn_of_links
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_for_programs
 from accel_pipelines.jobs.options import Options
@@ -17,19 +18,23 @@ def chosen_files(
 ) -> tuple[dict[Path, str], list[Path]]:
     """Each with its format, and those that are passed over. The excluded are in neither."""
     chosen, passed_over, idle = {}, [], {*options.include, *options.exclude}
+    links = []
     for file in files:
         key = file.relative_to(folder)
         including, excluding = (matching(key, own) for own in (options.include, options.exclude))
         idle -= {*including, *excluding}
         if excluding or (options.include and not including):
             continue
-        is_input = file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
+        if is_stray := is_stray_link(folder, file):
+            links += [file] if options.format or format_of(file) else []
+        is_input = not is_stray and file.is_file() and not file.name.endswith(FLAGS_SUFFIX)
         if is_input and (
             name := options.format or format_for(file, key, including, bool(options.columns))
         ):
             chosen[file] = name
         else:
             passed_over.append(file)
+    warn_of_links(folder, links)
     if not chosen and idle & {*options.include}:
         raise ValueError(f"Nothing in {folder} matches --include {min(idle & {*options.include})}.")
     if not chosen:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.boundary import entries_in, is_stray_link, strays, warn_of_links
 from accel_pipelines.jobs.folders import FLAGS_SUFFIX, chosen_files
 from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
@@ -218,9 +219,31 @@ def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
 def checked(
     paths: Paths, further_inputs: Sequence[Path] = (), fills_in_place: bool = False
 ) -> Paths:
+    if paths.is_folder:
+        paths = _within_its_folders(paths)
     _check_outputs(paths, further_inputs, fills_in_place)
     check_writable(*paths.written, *filter(None, [paths.work_folder]))
     return paths
+
+
+def _within_its_folders(paths: Paths) -> Paths:
+    """The output's own name may be a link, since the user chose it."""
+    documents = paths.documents
+    for folder in filter(None, {paths.work_folder, *(each.notes_folder for each in documents)}):
+        if folder.is_symlink():
+            raise ValueError(f"{folder} is a link, and the job needs a folder there. Remove it.")
+    astray = {}
+    for each in documents:
+        notes = each.notes_folder or each.output_folder
+        for folder, file in (each.output_folder, each.target), (notes, each.flags):
+            if folder and file and strays(folder, file):
+                astray[each] = ValueError(
+                    f"A link leads {file} out of {folder}, or to a hidden file. Remove the link."
+                )
+                if not each.is_optional:
+                    raise astray[each]
+                break
+    return paths.without(astray)
 
 
 def _format_between(source: Path | None, target: Path | None, has_columns: bool) -> str:
@@ -261,7 +284,7 @@ def _folder(
             raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
     # SQLite's journals come and go.
     journals = f"{Path(options.memory).name}-" if options.memory else "/"
-    files = [file for file in files_in(source) if not file.name.startswith(journals)]
+    files = [file for file in entries_in(source) if not file.name.startswith(journals)]
     chosen, passed_over = chosen_files(source, files, options)
     documents, notes = [], {each: _notes_folder(each) for each in outputs.values() if each}
     for file, name in chosen.items():
@@ -289,12 +312,11 @@ def _notes_folder(output: Path) -> Path:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """All but the hidden. A link to a folder is listed, and not followed."""
-    files = []
-    for entry in sorted(folder.iterdir()):
-        if not entry.name.startswith("."):
-            files += files_in(entry) if entry.is_dir() and not entry.is_symlink() else [entry]
-    return files
+    """Those that may be read."""
+    entries = list(entries_in(folder))
+    links = {each for each in entries if is_stray_link(folder, each)}
+    warn_of_links(folder, sorted(links))
+    return [each for each in entries if each not in links]
 
 
 def _check_outputs(paths: Paths, further_inputs: Sequence[Path], fills_in_place: bool) -> None:

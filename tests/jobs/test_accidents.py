@@ -138,8 +138,7 @@ def test_an_unwritable_output_fails_before_the_work(run):
     """Root writes in any folder but such as /proc."""
     Path("in/deep").mkdir(parents=True)
     SOURCE.rename("in/deep/a.txt")
-    Path("out").mkdir()
-    Path("out/deep").symlink_to("/proc")
+    Path("out").symlink_to("/proc")
     with pytest.raises(OSError, match=r"Cannot write out/deep/a\.txt"):
         run(source="in", target="out")
     Path("in/deep/a.txt").rename(f"in/{'a' * 245}.txt")

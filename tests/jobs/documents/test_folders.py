@@ -48,9 +48,51 @@ def test_the_assets_that_documents_need_are_copied(run, tmp_path):
         "in/a.html": "<link href=css/a.css><a href=part/a.md>1</a>",
         "in/unused.png": "", "in/c.zip": "", "secret": "",
     }  # fmt: skip
-    found = run(files, exclude="*.zip")
+    with pytest.warns(UserWarning, match="links out of the folder: .*away"):
+        found = run(files, exclude="*.zip")
     assert found.keys() == {"a.html", "part/a.md", *needed} and needed.items() < found.items()
     assert len(run.report.assets) == 4 and len(run.report.passed_over) == 2
+
+
+def test_hidden_files_are_no_assets_but_for_images_in_a_hidden_folder(run, tmp_path):
+    hidden = [".env", ".git/config", ".a.png", ".gitbook/a.png"]
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/b.png").symlink_to(".env")
+    page = "".join(f"[1]({name})" for name in [*hidden, "b.png"])
+    with pytest.warns(UserWarning, match="Not copied, as it is hidden"):
+        found = run({"in/a.md": page} | {f"in/{name}": "1" for name in hidden})
+    assert found.keys() == {"a.md", ".gitbook/a.png"}
+
+
+def test_only_links_within_the_folder_are_read(run, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, real in {"b.txt": "../secret", "c.txt": ".env", "d.txt": "a.txt"}.items():
+        (tmp_path / "in" / name).symlink_to(real)
+    with pytest.warns(UserWarning, match=r"b\.txt \(and 1 more\) is not read"):
+        found = run({"in/a.txt": "One", "in/.env": "Two", "secret": "Three"})
+    assert found == {"a.txt": "Bar", "d.txt": "Bar"} and len(run.report.passed_over) == 2
+
+
+@pytest.mark.parametrize(
+    "link", ["out/b", "out/b/c.txt", ".out.notes", ".out.notes/b", "out.partial"]
+)
+def test_no_output_goes_through_a_link_that_leaves(link, run, tmp_path):
+    (away := tmp_path / "away").mkdir()
+    (tmp_path / link).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / link).symlink_to(away / "new" if link.endswith(".txt") else away)
+    with pytest.raises(ValueError, match="link"):
+        run({"in/b/c.txt": "One"}, overwrite=True)
+    assert not list(away.iterdir())
+
+
+def test_a_document_or_an_asset_behind_a_link_is_left_out(run, tmp_path):
+    (away := tmp_path / "away").mkdir()
+    (tmp_path / "site").mkdir()
+    (tmp_path / "out").symlink_to("site")
+    (tmp_path / "out/b").symlink_to(away)
+    with pytest.warns(UserWarning, match=r"c\.md is passed over. A link|Not copied.*c\.png"):
+        found = run({"in/a.md": "![](b/c.png)", "in/b/c.png": "1", "in/b/c.md": "One"})
+    assert found.keys() == {"a.md"} and not list(away.iterdir())
 
 
 def test_an_asset_that_was_replaced_stays(run):
