@@ -16,6 +16,7 @@ from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_corpus
 from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
+from accel_pipelines.jobs.output_names import NEWER, check_output_name
 from accel_pipelines.jobs.publishing import check_folder_of, check_writable
 
 STANDARD = "-"
@@ -25,15 +26,6 @@ REBUILD = (
     "If that is lost, or people translated the input as it is now, run the command once with "
     "--rebuild-memory in the place of --update."
 )
-_NEWER = {
-    ".doc": "DOCX",
-    ".odt": "DOCX",
-    ".rtf": "DOCX",
-    ".ppt": "PPTX",
-    ".odp": "PPTX",
-    ".xls": "XLSX",
-    ".ods": "XLSX",
-}
 _LONGEST_LIST = 24  # characters, of the languages in a work folder's name
 
 
@@ -145,6 +137,8 @@ def plan_paths(
         paths = paths.without(unfit) if len(unfit) < len(documents) else paths
     else:
         own = options.format or _format_between(read, written, bool(options.columns))
+        for file in outputs.values():
+            check_output_name(own, read, file, bool(options.format))
         documents = [Document(read, file, own, "", language) for language, file in outputs.items()]
         paths = Paths(documents, written, read is not None and read.is_file())
     paths = replace(paths, review=None if options.review is None else Path(options.review))
@@ -229,9 +223,9 @@ def checked(
 def _within_its_folders(paths: Paths) -> Paths:
     """The output's own name may be a link, since the user chose it."""
     documents = paths.documents
-    for folder in filter(None, {paths.work_folder, *(each.notes_folder for each in documents)}):
-        if folder.is_symlink():
-            raise ValueError(f"{folder} is a link, and the job needs a folder there. Remove it.")
+    for own in filter(None, {paths.work_folder, *(each.notes_folder for each in documents)}):
+        if own.is_symlink():
+            raise ValueError(f"{own} is a link, and the job needs a folder there. Remove it.")
     astray = {}
     for each in documents:
         notes = each.notes_folder or each.output_folder
@@ -251,6 +245,7 @@ def _format_between(source: Path | None, target: Path | None, has_columns: bool)
     is_pipe = source is None or (own is None and not source.is_file())
     if other and FORMATS[other].is_document and not (own and FORMATS[own].is_document):
         if is_pipe and not FORMATS[other].is_generic:
+            check_output_name("text", None, target, False)
             warn(f"The input is read as lines of text. If it is {other}, pass --format {other}.")
         other = None
     if other and FORMATS[other].is_generic and (own or not has_columns):
@@ -259,7 +254,7 @@ def _format_between(source: Path | None, target: Path | None, has_columns: bool)
         return other or "text"
     if source.suffix.lower() == ".pdf":
         raise ValueError(f"{source} {PDF}.")
-    if newer := _NEWER.get(source.suffix.lower()):
+    if newer := NEWER.get(source.suffix.lower()):
         raise ValueError(f"{source} is in a format that is not read. Save it as {newer}.")
     if own is None and not is_corpus(source):
         raise ValueError(

@@ -190,3 +190,19 @@ def test_text_may_still_go_to_any_name(cipher, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
         translate_file(cipher, "-", tmp_path / "a.md")
     assert (tmp_path / "a.html").read_text() == (tmp_path / "a.md").read_text() == "Bar\nGjb\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "stated"),
+    [
+        *(("a.csv", f"b.{suffix}", None) for suffix in ("xlsx", "xls", "json", "md", "pdf")),
+        ("a.csv", "b.xlsx", "csv"),
+        ("a.txt", "b.docx", None),
+        ("a.srt", "b.ass", None),
+    ],
+)
+def test_an_outputs_name_promises_no_other_format(source, target, stated, cipher, tmp_path):
+    (tmp_path / source).write_text("text\nOne\n")
+    with pytest.raises(ValueError, match=f"names {target[2:]}. End its name in {source[1:]}"):
+        translate_file(cipher, tmp_path / source, tmp_path / target, format=stated)
+    assert [each.name for each in tmp_path.iterdir()] == [source]
