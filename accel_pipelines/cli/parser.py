@@ -161,8 +161,8 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
 def _serve(parser: argparse.ArgumentParser) -> None:
     """Serve LibreTranslate's API over HTTP. All requests share the model's batches."""
     add = parser.add_argument_group("the models").add_argument
-    add("--model", dest="models", action="append", required=True, metavar="MODEL",
-        help="a hub id, a folder or an export; repeatable, for more pairs")  # fmt: skip
+    add("--model", dest="models", action="append", metavar="MODEL",
+        help="a hub id, a folder or an export; repeatable; or the default models")  # fmt: skip
     for option, name in ("--from", "sources"), ("--to", "targets"):
         add(option, dest=name, action="append", metavar="LANGUAGES",
             help="such as de, or de,fr; by default, all that the model declares")  # fmt: skip
@@ -186,7 +186,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add = partial(parser.add_argument_group("limits").add_argument, type=values.count, metavar="N")
     add("--max-characters", default=Limits.characters, help="of a request (%(default)s)")
     add("--max-file-size", default=Limits.megabytes, help="in MB (%(default)s)")
-    add("--max-queue", default=Limits.queue, help="requests at a time (%(default)s)")
+    add("--max-queue", default=Limits.queue, help="requests translated at a time (%(default)s)")
     add("--timeout", default=Limits.seconds, help="of a request, in seconds (%(default)s)")
 
 

@@ -21,8 +21,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not all(map(installed_version, _PACKAGES)):
         raise ValueError(f"serve needs the extra `server`. Run: {install_command('server')}")
     from accel_pipelines.server.access import Access, host_of, is_loopback, origin_of
+    from accel_pipelines.server.default_pairs import DefaultPairs
     from accel_pipelines.server.endpoints import Endpoints
     from accel_pipelines.server.listening import Server, listener, serve
+    from accel_pipelines.server.named_models import NamedModels
     from accel_pipelines.server.pairs import Pairs
     from accel_pipelines.server.translator import Translator
 
@@ -47,8 +49,12 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.memory:  # While one connection lasts, closing another costs nothing.
             stack.enter_context(closing(Memory(arguments.memory)))
         keywords = model_keywords(arguments)
-        pipelines = {name: pipeline(ANY_PAIR, name, **keywords) for name in arguments.models}
-        pairs = Pairs(pipelines, [each for each in sources if each != AUTO], targets)
+        sources = [each for each in sources if each != AUTO]
+        if arguments.models:
+            pipelines = {name: pipeline(ANY_PAIR, name, **keywords) for name in arguments.models}
+            pairs: Pairs = NamedModels(pipelines, sources, targets)
+        else:
+            pairs = DefaultPairs(keywords, sources, targets)
         translator = Translator(pairs, arguments.glossary, arguments.memory, arguments.split)
         server = Server(Endpoints(translator, limits, bool(access.keys)), access)
         host, port = own.getsockname()[:2]

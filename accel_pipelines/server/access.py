@@ -68,12 +68,21 @@ class Access:
     def _allows(self, origin: str | None) -> bool:
         return origin in self.origins or "*" in self.origins
 
-    def check_key(self, request: Request, given: object) -> None:
+    def has_key(self, request: Request, given: object) -> bool:
         """`given` is the field's. Without keys any will do, as some clients must send one."""
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        offered = [given, token.strip() if scheme.lower() == "bearer" else None]
-        found = [each.encode(errors="surrogatepass") for each in offered if isinstance(each, str)]
-        if self.keys and not any(
-            hmac.compare_digest(each, key.encode()) for each in found for key in self.keys
-        ):
-            raise Refusal(403, "The API key is wrong." if any(found) else "An api_key is needed.")
+        return not self.keys or any(
+            hmac.compare_digest(each, key.encode())
+            for each in _offered(request, given)
+            for key in self.keys
+        )
+
+    def check_key(self, request: Request, given: object) -> None:
+        if not self.has_key(request, given):
+            is_wrong = any(_offered(request, given))
+            raise Refusal(403, "The API key is wrong." if is_wrong else "An api_key is needed.")
+
+
+def _offered(request: Request, given: object) -> list[bytes]:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    offered = [given, token.strip() if scheme.lower() == "bearer" else None]
+    return [each.encode(errors="surrogatepass") for each in offered if isinstance(each, str)]

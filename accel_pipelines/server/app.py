@@ -91,24 +91,24 @@ class _Responder:
             return endpoint.handle(request)
         seconds = self._admission.limits.seconds * (FILE_FACTOR if endpoint.has_file else 1)
         request_warnings.set(warnings := list[str]())
-        with self._admission.place() as place:
-            try:
-                found = await asyncio.wait_for(self._work(endpoint, request, place), seconds)
-            except asyncio.TimeoutError:
-                raise OutOfTime(
-                    f"The request was not done within {seconds} s, which is the limit."
-                ) from None
+        work = self._admission.serve(partial(self._work, endpoint, request))
+        try:
+            found = await asyncio.wait_for(work, seconds)
+        except asyncio.TimeoutError:
+            raise OutOfTime(
+                f"The request was not done within {seconds} s, which is the limit."
+            ) from None
         if warnings and isinstance(found, Mapping):
             return {**found, "warnings": list(dict.fromkeys(warnings))[:_MOST_WARNINGS]}
         return found
 
     async def _work(self, endpoint: Endpoint, request: Request, place: Place) -> Any:
         assert endpoint.request is not None
-        limits = self._admission.limits
-        if endpoint.has_file:
-            place.reserve(limits.characters)
-        fields = await all_fields(request, limits, endpoint.has_file)
+        place.has_key = self._access.has_key(request, query_fields(request).get("api_key"))
+        place.hold(0)
+        fields = await all_fields(request, self._admission.limits, endpoint.has_file, place.hold)
         self._access.check_key(request, fields.get("api_key"))
+        place.has_key = True
         return await endpoint.handle(request, parsed(endpoint.request, fields), place)
 
 
@@ -117,8 +117,7 @@ class _Refused(Response):
     that is sent at once, and then the rest of the request is read and dropped."""
 
     def __init__(self, refusal: Refusal, request: Request) -> None:
-        is_busy = refusal.status in (429, 503) and not isinstance(refusal, OutOfTime)
-        headers = {"retry-after": "1"} if is_busy else None
+        headers = {"retry-after": "1"} if refusal.status in (429, 503) else None
         super().__init__(as_json({"error": str(refusal)}), refusal.status, headers, JSON)
         self._is_read = getattr(request.state, "is_read", False)
 

@@ -26,16 +26,17 @@ class Downloads:
         self._most_bytes = _LARGEST_FILES * limits.file_bytes
         self._files: dict[str, Download] = {}
 
-    def make_room(self) -> None:
-        """Only a file that was fetched goes before its time."""
+    def make_room(self) -> bool:
+        """Returns whether there is room. Only a file that was fetched goes before its time."""
         files = self._files
         fetched = iter([link for link, each in files.items() if each.was_fetched])
         while (
             len(files) >= _MOST_FILES or sum(len(f.data) for f in files.values()) > self._most_bytes
         ):
             if (oldest := next(fetched, None)) is None:
-                raise Refusal(429, "Too many translated files wait to be fetched. Try again soon.")
+                return False
             del files[oldest]
+        return True
 
     def add(self, name: str, data: bytes) -> str:
         """Returns the last part of its link. Some clients take the format from that."""

@@ -59,9 +59,10 @@ class Endpoints:
     async def translate(self, request: Request, own: TranslateRequest, place: Place) -> Any:
         """Translate a text, or a list of them."""
         characters, source = self._size_of(own), _source_of(own.source)
-        place.reserve(min(characters * (1 + own.alternatives), self._limits.characters))
+        weight = min(characters * (1 + own.alternatives), self._limits.characters)
         options = source, own.target, own.format == "html", own.alternatives
-        answers = await place.run(partial(self._translator.texts, own.texts, *options), request)
+        work = partial(self._translator.texts, own.texts, *options)
+        answers = await place.run(work, request, weight)
         self._count(characters, (flag for each in answers for flag in each.flags))
         fields: dict[str, list[Any]] = {"translatedText": [each.text for each in answers]}
         if source is None:
@@ -78,13 +79,14 @@ class Endpoints:
 
     async def translate_file(self, request: Request, own: FileRequest, place: Place) -> Any:
         """Translate a file, and give a link to the result."""
-        self.downloads.make_room()
         columns = [own.column] if isinstance(own.column, str) else own.column
         read = partial(
             parsed_file, own.file, columns=columns, encoding=own.encoding, limits=self._limits
         )
         work = partial(self._translator.file, read, _source_of(own.source), own.target)
-        data, flags, characters = await place.run(work, request)
+        data, flags, characters = await place.run(
+            work, request, self._limits.characters, self.downloads.make_room
+        )
         self._count(characters, flags)
         name = name_of(own.file)
         suffix = ".po" if name.suffix.lower() == ".pot" else name.suffix
@@ -116,7 +118,7 @@ class Endpoints:
 
     def settings(self, request: Request) -> Any:
         """Give what a client's page needs to know."""
-        source, target = map(_named, self._translator.pairs.first_of_each[0])
+        source, target = map(_named, self._translator.pairs.first)
         return FrontendSettings(
             apiKeys=self._has_keys,
             keyRequired=self._has_keys,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -28,9 +28,13 @@ def query_fields(request: Request) -> dict[str, Any]:
     return _form(request.scope["query_string"])
 
 
-async def all_fields(request: Request, limits: Limits, has_file: bool) -> dict[str, Any]:
-    """Clients leave an unused field null or empty, and send JSON under any content type."""
-    body, kind = await _body(request, limits, has_file), request.headers.get("content-type", "")
+async def all_fields(
+    request: Request, limits: Limits, has_file: bool, hold: Callable[[int], None]
+) -> dict[str, Any]:
+    """`hold` is told the body's size as it grows. Clients leave an unused field null or empty, and
+    send JSON under any content type."""
+    body = await _body(request, limits, has_file, hold)
+    kind = request.headers.get("content-type", "")
     if kind.lower().startswith(MULTIPART):
         own = await _multipart(request, body)
     elif not body or (kind.lower().startswith(FORM) and not body.startswith(b"{")):
@@ -41,7 +45,9 @@ async def all_fields(request: Request, limits: Limits, has_file: bool) -> dict[s
     return {name: each for name, each in pairs if each is not None and (each != "" or name == "q")}
 
 
-async def _body(request: Request, limits: Limits, has_file: bool) -> bytes:
+async def _body(
+    request: Request, limits: Limits, has_file: bool, hold: Callable[[int], None]
+) -> bytes:
     body, most = bytearray(), limits.body_bytes(has_file)
     if int(request.headers.get("content-length", 0)) > most:
         raise limits.too_large(has_file)
@@ -51,6 +57,7 @@ async def _body(request: Request, limits: Limits, has_file: bool) -> bytes:
             body += chunk
             if len(body) > most:
                 raise limits.too_large(has_file)
+            hold(len(body))
     except asyncio.TimeoutError:
         raise OutOfTime(f"The body stalled for {_SECONDS_OF_SILENCE} s.") from None
     finally:

@@ -18,7 +18,7 @@ class Refusal(Exception):
 
 class OutOfTime(Refusal):
     def __init__(self, message: str) -> None:
-        super().__init__(429, message)
+        super().__init__(504, message)
 
 
 @dataclass(frozen=True)

@@ -1,49 +1,56 @@
-"""The pairs of languages that the server has, and the model for each."""
+"""The pairs of languages that the server has, and the one that a request's codes mean."""
 
-from collections.abc import Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.languages.codes import fitting, same_variety, standard_tag
 from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.pipelines.sentence_model import SentenceModel
-from accel_pipelines.pipelines.translation import language_pairs, sentence_model
 from accel_pipelines.server.limits import Refusal
 
+Pair = tuple[str, str]
 _LIBRETRANSLATES_OWN = {"zt": "zh-Hant", "pb": "pt-BR"}
 
 
-class Pairs:
-    """Implements `Provider`. A pair goes to the first model that has it."""
+class Pairs(ABC):
+    """Implements `Provider`."""
 
     chooses = True
 
     def __init__(
-        self, pipelines: Mapping[str, Any], sources: Sequence[str], targets: Sequence[str]
+        self,
+        pairs: Sequence[Pair],
+        sources: Sequence[str],
+        targets: Sequence[str],
+        tried_at_start: Sequence[Pair],
     ) -> None:
-        """`pipelines` are by name. Without `sources` or `targets`, a model has all of its own."""
-        self._pipelines = pipelines
-        self._models: dict[str, dict[str, str]] = {}  # by target, and then by source
-        self.first_of_each: list[tuple[str, str]] = []
-        for name, pipe in pipelines.items():
-            own = language_pairs(pipe, sources, targets)
-            new = [(one, other) for one, other in own if one not in self._models.get(other, ())]
-            if not new:
-                cause = "only pairs that an earlier model has" if own else "no pair to serve"
-                raise ValueError(f"{name} has {cause}. Check --from and --to, or name them.")
-            self.first_of_each.append(min(new, key=lambda pair: pair[0] != ENGLISH))
-            for source, target in new:
-                self._models.setdefault(target, {})[source] = name
-        self.targets = list(self._models)
-        self.sources = list({source: None for own in self._models.values() for source in own})
+        """Each of `sources` and `targets` must be in a pair."""
+        self._sources: dict[str, dict[str, None]] = {}  # by target
+        for source, target in pairs:
+            self._sources.setdefault(target, {})[source] = None
+        self.targets = list(self._sources)
+        self.sources = list({source: None for own in self._sources.values() for source in own})
         for option, given, found in ("from", sources, self.sources), ("to", targets, self.targets):
             if missing := [code for code in given if code not in found]:
                 raise ValueError(f"No model translates {option} {missing[0]!r}.")
+        self.tried_at_start = tried_at_start
+        self.first = min(tried_at_start[:1] or pairs, key=lambda pair: pair[0] != ENGLISH)
+
+    @abstractmethod
+    def _hops_of(self, source: str, target: str) -> list[Hop]: ...
+
+    @abstractmethod
+    def open(self, hop: Hop) -> SentenceModel: ...
+
+    def listed(self, code: str) -> str:
+        """As `/languages` spells it, if it has that language."""
+        return _nearest(code, self.sources) or _nearest(code, self.targets) or code
 
     def sources_of(self, target: str) -> Collection[str]:
-        return self._models[self.target_for(target)].keys()
+        return self._sources[self.target_for(target)].keys()
 
     def target_for(self, code: str) -> str:
         if (target := _nearest(code, self.targets)) is None:
@@ -51,7 +58,7 @@ class Pairs:
         return target
 
     def targets_of(self, source: str) -> list[str]:
-        return [target for target, sources in self._models.items() if source in sources]
+        return [target for target, sources in self._sources.items() if source in sources]
 
     def resolved(self, source: str | None, target: str) -> tuple[str | None, str] | None:
         """None if they are one language, which no model is to change. The target keeps its region,
@@ -79,12 +86,7 @@ class Pairs:
         assert source and target
         if (own := _nearest(source, self.sources_of(target))) is None:
             raise ValueError(source)
-        target = self.target_for(target)
-        return [Hop(self._models[target][own], own, target)]
-
-    def open(self, hop: Hop) -> SentenceModel:
-        languages = {"src_lang": hop.source, "tgt_lang": hop.target}
-        return sentence_model(self._pipelines[hop.model], languages)
+        return self._hops_of(own, self.target_for(target))
 
 
 def unsupported(source: str, target: str) -> Refusal:

@@ -1,6 +1,7 @@
 """Translates a request's texts or its file, as a job would. Each request has a thread."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import lru_cache
@@ -52,7 +53,7 @@ class Translator:
         self._glossaries = _glossaries(glossary, pairs.targets)
         self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
         self._served_shares = _leaning([*pairs.sources, *pairs.targets], _SOURCES_SHARE)
-        for source, target in pairs.first_of_each:
+        for source, target in pairs.tried_at_start:
             self._new_routes(source, *pairs.targets_of(source)[:2])
             self.texts(["Good morning."], source, target)
 
@@ -67,8 +68,12 @@ class Translator:
         """The likeliest first. A text without words has the first source, with no confidence."""
         evidence = evidence_in(text)
         shares = self._served_shares if shares is None else shares
-        found = evidence.probabilities(shares) if evidence else {self.pairs.sources[0]: 0.0}
-        return [{"confidence": round(100 * p, 1), "language": code} for code, p in found.items()]
+        found = evidence.probabilities(shares) if evidence else {self.pairs.first[0]: 0.0}
+        listed: dict[str, float] = defaultdict(float)
+        for label, probability in found.items():
+            listed[self.pairs.listed(label)] += probability
+        ranked = sorted(listed.items(), key=lambda each: -each[1])
+        return [{"confidence": round(100 * p, 1), "language": code} for code, p in ranked]
 
     def texts(
         self,

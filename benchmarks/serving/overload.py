@@ -55,7 +55,7 @@ async def _load(server: Server, answers: dict[str, str], rate: float, seconds: i
             return
         if found is None:
             outcomes["hung up"] += 1
-        elif found[0] in (429, refusal) and list(found[1]) == ["error"]:
+        elif found[0] in (429, 504, refusal) and list(found[1]) == ["error"]:
             outcomes[f"refused with {found[0]}"] += 1
         else:
             is_right = refusal is None and found[1].get("translatedText") == answers[text]

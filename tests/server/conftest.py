@@ -72,11 +72,13 @@ def serve(t5_small):
     from accel_pipelines.server.endpoints import Endpoints
     from accel_pipelines.server.limits import Limits
     from accel_pipelines.server.listening import Server, listener
-    from accel_pipelines.server.pairs import Pairs
+    from accel_pipelines.server.named_models import NamedModels
     from accel_pipelines.server.translator import Translator
 
-    def serve(*pipes, sources=(), targets=(), glossary=None, memory=None, access=(), **limits):
-        pairs = Pairs(
+    def serve(
+        *pipes, sources=(), targets=(), glossary=None, memory=None, access=(), pairs=None, **limits
+    ):
+        pairs = pairs or NamedModels(
             {f"model {at}": p for at, p in enumerate(pipes or [t5_small])}, sources, targets
         )
         access = Access(**dict(access))

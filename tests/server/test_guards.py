@@ -75,21 +75,23 @@ def test_what_is_not_http_is_refused_in_json(start, status, cipher, serve):
     assert int(answer.split()[1]) == status and b'{"error": ' in answer
 
 
-def test_a_full_queue_refuses_and_a_hang_up_frees_its_place_and_work(serve, monkeypatch):
+def test_a_request_waits_for_room_and_a_hang_up_frees_its_place_and_work(serve, monkeypatch):
     client, steps = serve(queue=2), Steps(monkeypatch)
     steps.hold()
     leaving = client.start("/translate", REQUEST | {"q": "We go, " * 20 + "and you go."})
     until(lambda: steps.sizes)
     staying = client.start("/translate", REQUEST)
     until(lambda: len(steps.requests) == 2)
-    assert client.send("/translate", REQUEST)[0] == 429 and client.headers["retry-after"]
-    assert b"accel_queue_length 2.0" in client.ok("/metrics")
+    waiting = client.start("/translate", REQUEST)
+    until(lambda: b"accel_queue_length 3.0" in client.ok("/metrics"))
+    assert len(steps.requests) == 2
     leaving.close()
     until(steps.requests[0].stop.is_set)
     steps.open.set()
-    assert client.finish(staying)[1]["translatedText"] == "Wir gehen nach Hause."
+    for each in staying, waiting:
+        assert client.finish(each)[1]["translatedText"] == "Wir gehen nach Hause."
     until(lambda: not client.endpoints.admission.places)
-    assert len(steps.sizes) < 10 and not steps.requests[0].results
+    assert len(steps.sizes) < 20 and not steps.requests[0].results
     assert b'status="499"} 1.0' in client.ok("/metrics")
 
 
@@ -99,18 +101,38 @@ def test_long_requests_leave_room_for_short_ones(serve, monkeypatch):
     steps.hold()
     waiting = [client.start("/translate", long) for _ in range(4)]
     until(lambda: len(steps.requests) == 4)
-    assert client.send("/translate", long)[0] == client.upload("a.txt", b"Go.")[0] == 429
+    waiting.append(client.start("/translate_file", **multipart(PAIR, "a.txt", b"Go.")))
     waiting.append(client.start("/translate", REQUEST))
+    places = client.endpoints.admission.places
+    until(lambda: sum(each.is_ready for each in places) == 6)
+    assert [each.weight for each in places if not each.turn.done()] == [1200]
     steps.release_at(5)
-    assert [client.finish(each)[0] for each in waiting] == [200] * 5
+    assert [client.finish(each)[0] for each in waiting] == [200] * 6
+
+
+@pytest.mark.parametrize("bound", [("_MOST_WAITING", 4), ("_LARGEST_WAITING", 0.004)])
+def test_uploads_without_a_key_keep_nobody_out(bound, cipher, serve, monkeypatch):
+    from accel_pipelines.server import admission
+
+    monkeypatch.setattr(admission, *bound)
+    client, slow = serve(access={"keys": ["one"]}, queue=1, megabytes=1, characters=2000), []
+    places = client.endpoints.admission.places
+    for _ in range(4):
+        slow.append(client.start("/translate_file", b"-" * 1000, content_length="9000"))
+        until(lambda: sum(each.size for each in places) == 1000 * len(slow))
+    assert client.upload("a.txt", b"Go.", api_key="one")[0] == 200
+    assert client.finish(slow.pop(0))[0] == 429 and client.headers["retry-after"]
+    for each in slow:
+        each.close()
 
 
 def test_time_runs_out_for_the_model_and_for_a_slow_body(serve, monkeypatch):
-    client, steps = serve(seconds=0.3), Steps(monkeypatch)
+    client, steps = serve(seconds=0.3, queue=1), Steps(monkeypatch)
     steps.hold()
     slow = client.start("/translate", b"{", content_length="100")
-    for status, found in client.send("/translate", REQUEST), client.finish(slow):
-        assert status == 429 and "0.3 s" in found["error"]
+    others = [client.start("/translate", REQUEST) for _ in range(2)]
+    for status, found in map(client.finish, [slow, *others]):
+        assert status == 504 and "0.3 s" in found["error"]
     steps.open.set()
     until(lambda: not client.endpoints.admission.places)
     assert len(steps.sizes) <= 1
@@ -121,7 +143,7 @@ def test_a_stalled_upload_loses_its_place(cipher, serve, monkeypatch):
 
     monkeypatch.setattr(fields, "_SECONDS_OF_SILENCE", 0.05)
     status, found = (client := serve()).send("/translate_file", b"--", content_length="100")
-    assert status == 429 and "stalled" in found["error"] and not client.endpoints.admission.places
+    assert status == 504 and "stalled" in found["error"] and not client.endpoints.admission.places
 
 
 def test_links_differ_expire_and_are_bounded(cipher, serve, monkeypatch):
@@ -130,10 +152,11 @@ def test_links_differ_expire_and_are_bounded(cipher, serve, monkeypatch):
     monkeypatch.setattr(downloads, "_MOST_FILES", 2)
     client = serve()
     (_, first), (_, second) = (client.upload("a.txt", b"Go.") for _ in range(2))
-    assert first != second and client.upload("a.txt", b"Go.")[0] == 429
-    assert client.download(second) == client.download(second) == b"Tb."
+    waiting = client.start("/translate_file", **multipart(PAIR, "a.txt", b"Go."))
+    until(lambda: any(each.size for each in client.endpoints.admission.places))
     monkeypatch.setattr(downloads, "KEPT_SECONDS", 0)
-    _, third = client.upload("a.txt", b"Go.")
+    assert first != second and client.download(second) == b"Tb."
+    _, third = client.finish(waiting)
     until(lambda: client.send(third["translatedFileUrl"][len(client.url) - 1 :])[0] == 404)
     assert client.download(first) == b"Tb."
     assert client.send("/download_file/..%2Fa.txt")[0] == 404

@@ -1,20 +1,27 @@
 """Which pairs a server has, and which model takes each."""
 
+import json
+import shutil
+
 import pytest
 
 from accel_pipelines import pipeline
+from accel_pipelines.cli.main import main
 from accel_pipelines.common.tasks import ANY_PAIR
+from accel_pipelines.jobs.providers import DefaultModels
+from accel_pipelines.pipelines.translation import sentence_model
+from tests.cipher import enciphered
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:This model does")]
 
 
 @pytest.fixture
 def pairs_of(folder_of):
-    from accel_pipelines.server.pairs import Pairs
+    from accel_pipelines.server.named_models import NamedModels
 
     def pairs_of(*families, sources=(), targets=()):
         pipelines = {each: pipeline(ANY_PAIR, folder_of(each)) for each in families}
-        return Pairs(pipelines, sources, targets)
+        return NamedModels(pipelines, sources, targets)
 
     return pairs_of
 
@@ -52,7 +59,7 @@ def test_the_pair_picks_the_first_model_that_has_it(pairs_of):
 def test_named_languages_narrow_the_pairs_or_supply_them(pairs_of):
     pairs = pairs_of("marian", "nllb", targets=["de"])
     assert pairs.targets == ["de"] and len(pairs.sources) == 5
-    assert pairs_of("bart", sources=["en"], targets=["sw"]).first_of_each == [("en", "sw")]
+    assert pairs_of("bart", sources=["en"], targets=["sw"]).first == ("en", "sw")
     with pytest.raises(ValueError, match="No model translates to 'ja'"):
         pairs_of("t5", targets=["de", "ja"])
     with pytest.raises(ValueError, match="bart has no pair"):
@@ -62,3 +69,49 @@ def test_named_languages_narrow_the_pairs_or_supply_them(pairs_of):
 def test_a_model_that_cannot_be_told_its_target_has_only_one(serve, folder_of):
     with pytest.raises(ValueError, match="told the same"):
         serve(pipeline(ANY_PAIR, folder_of("bart")), sources=["en"], targets=["de", "fr"])
+
+
+@pytest.mark.parametrize("named", [{}, {"sources": ["fr"], "targets": ["de"]}])
+def test_a_pair_without_a_model_goes_through_english(
+    named, serve, folder_of, answer_with, tmp_path
+):
+    answer_with(lambda text: f"{text} blue")
+    folder = shutil.copytree(folder_of("marian"), tmp_path / "opus-mt-fr-en")
+    settings = json.loads((file := folder / "tokenizer_config.json").read_text())
+    file.write_text(json.dumps(settings | {"source_lang": "fr", "target_lang": "en"}))
+    client = serve(*(pipeline(ANY_PAIR, each) for each in (folder, folder_of("marian"))), **named)
+    targets = {each["code"]: each["targets"] for each in client.ok("/languages")}
+    assert targets["fr"] == (["de"] if named else ["de", "en"])
+    assert client.translate("far horse", source="fr")["translatedText"] == "far horse blue blue"
+
+
+def test_detection_answers_in_the_listed_codes(cipher, serve, folder_of):
+    client = serve(pipeline(ANY_PAIR, folder_of("bart")), sources=["nb", "pt-BR"], targets=["de"])
+    for text, code in [
+        ("Jeg vet ikke hva jeg skal gjøre i morgen, men noen må hjelpe meg.", "nb"),
+        ("Não sei o que vou fazer amanhã, mas você precisa me ajudar.", "pt-BR"),
+    ]:
+        assert client.ok("/detect", {"q": text})[0]["language"] == code
+        assert client.translate(text, source="auto")["detectedLanguage"]["language"] == code
+
+
+def test_default_models_are_opened_when_they_are_needed(cipher, serve, monkeypatch):
+    from accel_pipelines.server import listening
+    from accel_pipelines.server.default_pairs import DefaultPairs
+
+    opened = []
+
+    def open_model(_, hop):
+        opened.append((hop.source, hop.target))
+        return sentence_model(cipher, {"src_lang": "en", "tgt_lang": "de"})
+
+    monkeypatch.setattr(DefaultModels, "open", open_model)
+    client = serve(pairs=DefaultPairs({}, [], []))
+    targets = {each["code"]: each["targets"] for each in client.ok("/languages")}
+    assert {"de", "en", "fr"} <= {*targets["ja"]} and not opened
+    assert client.translate("We go.")["translatedText"] == enciphered("We go.")
+    assert {*opened} == {("en", "de")}
+    opened.clear()
+    monkeypatch.setattr(listening, "serve", lambda *_: None)
+    assert main(["serve", "--from=en", "--to=de", "--port=0"]) == 0 and {*opened} == {("en", "de")}
+    assert main(["serve", "--to=xx", "--port=0"]) == 2
