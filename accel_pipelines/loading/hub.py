@@ -7,8 +7,10 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import huggingface_hub
 import transformers
@@ -45,13 +47,10 @@ def from_cache_if_offline(
     load: Callable[[], _Result], names: Iterable[object], hub: Mapping[str, Any]
 ) -> _Result:
     """The hub's client would retry each file for long. A name of None is a default model's."""
-    is_cached = any(
-        name is None or (isinstance(name, str) and _is_cached(name, hub)) for name in names
-    )
+    cached = [n for n in names if n is None or (isinstance(n, str) and _is_cached(n, hub))]
     would_ask = not (constants.HF_HUB_OFFLINE or hub.get("local_files_only"))
     has_own_way = hub.get("force_download") or hub.get("proxies")
-    period = time.monotonic() // _REMEMBERED_SECONDS
-    if is_cached and would_ask and not has_own_way and not _answers(constants.ENDPOINT, period):
+    if cached and would_ask and not has_own_way and not _serves(cached[0], hub):
         try:
             with offline():
                 return load()
@@ -72,19 +71,29 @@ def _is_cached(name: str, hub: Mapping[str, Any]) -> bool:
     return not os.path.isdir(name) and local_folder(name, hub) is not None
 
 
-@lru_cache(1)
-def _answers(endpoint: str, period: float) -> bool:
+def _serves(name: str | None, hub: Mapping[str, Any]) -> bool:
+    """It limits the rate of files apart from that of its pages, so one of each is asked for."""
+    urls = [constants.ENDPOINT]
+    if name is not None:
+        revision = quote(hub.get("revision") or "main", safe="")
+        urls.append(f"{constants.ENDPOINT}/{name}/resolve/{revision}/config.json")
+    period = time.monotonic() // _REMEMBERED_SECONDS
+    return all(_answers(url, period) for url in urls)
+
+
+@lru_cache(16)
+def _answers(url: str, period: float) -> bool:
     statuses: list[int] = []
 
     def ask() -> None:
         with suppress(Exception):  # The errors are those of an HTTP library, which varies.
-            response = huggingface_hub.get_session().head(endpoint, timeout=_PATIENCE_SECONDS)
+            response = huggingface_hub.get_session().head(url, timeout=_PATIENCE_SECONDS)
             statuses.append(response.status_code)
 
     asking = threading.Thread(target=ask, daemon=True)  # No timeout covers a name's lookup.
     asking.start()
     asking.join(_PATIENCE_SECONDS)
-    return any(status < 500 for status in statuses)
+    return any(status < 500 and status != HTTPStatus.TOO_MANY_REQUESTS for status in statuses)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ CODE = """
 class Failing(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        self.send_error(503)
+        self.send_error(self.server.status_of(self.path))
 
     do_HEAD = do_GET
 
@@ -42,7 +42,7 @@ class Failing(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server():
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Failing) as server:
-        server.asked = []
+        server.asked, server.status_of = [], lambda _: 503
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -74,6 +74,18 @@ def test_a_hub_out_of_reach(way, run):
 def test_a_failing_hub_is_asked_for_no_file(run, server):
     run(server.server_port)
     assert set(server.asked) == {"/"}
+
+
+@pytest.mark.parametrize("of_pages", [200, 429])
+def test_a_hub_that_limits_the_rate_is_done_without(of_pages, server, tmp_path, monkeypatch):
+    server.status_of = lambda path: of_pages if path == "/" else 429
+    address = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hub, "local_folder", lambda *_: tmp_path)
+    assert hub.from_cache_if_offline(lambda: constants.HF_HUB_OFFLINE, ["tiny/opus"], {})
+    assert server.asked == ["/", "/tiny/opus/resolve/main/config.json"][: 1 + (of_pages == 200)]
 
 
 def test_offline_asks_nothing(run, server):
