@@ -2,8 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from typing import Any, ClassVar
 
 import torch
@@ -18,6 +19,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.hf.copies import shared_copy
 from accel_pipelines.hf.patching import MethodPatch
 
+_Accelerate = Callable[..., Accelerated]
 _SLOWER = 'accelerator="auto" is faster on the CPUs that we measured, as it runs on our own kernels'
 
 
@@ -32,6 +34,24 @@ def _ipex_obstacle() -> str | None:
     return None
 
 
+def _has_bfloat16() -> bool:
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _in_a_precision_that_runs(accelerate: _Accelerate) -> _Accelerate:
+    """A checkpoint's own bfloat16 is only how it is stored, and float32 holds it exactly."""
+
+    @wraps(accelerate)
+    def method(self: Any, model: Any, plan: Plan) -> Accelerated:
+        if plan.precision != "bfloat16" or plan.precision_by_name or _has_bfloat16():
+            return accelerate(self, model, plan)
+        own = accelerate(self, model, replace(plan, precision="float32"))
+        note = "IPEX has no bfloat16 on this CPU, so these weights run in float32"
+        return replace(own, precision="float32", notes=(*own.notes, note))
+
+    return method
+
+
 def import_ipex(plan: Plan) -> Any:
     if obstacle := _ipex_obstacle():
         raise UnsupportedError(obstacle)
@@ -39,7 +59,7 @@ def import_ipex(plan: Plan) -> Any:
         raise Deferred("int8 runs on our own kernels, and not on IPEX")
     if plan.device.type != "cpu" or plan.precision == "float16":
         raise UnsupportedError("IPEX runs float32 and bfloat16 on a CPU only")
-    if plan.precision == "bfloat16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+    if plan.precision == "bfloat16" and not _has_bfloat16():
         raise UnsupportedError("IPEX has no bfloat16 on this CPU, which lacks AVX-512")
     with failing_as_unsupported("importing IPEX"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -80,6 +100,7 @@ class Ipex(Accelerator):
     def obstacle(self) -> str | None:
         return _ipex_obstacle()
 
+    @_in_a_precision_that_runs
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         import_ipex(plan)
         with warnings.catch_warnings():  # Numba adds filters when it is imported.
@@ -91,6 +112,7 @@ class Ipex(Accelerator):
             engine = on_engine(model, plan, IpexKernels(plan.precision), torch_threads=threads)
         return _with_a_word_on_speed(engine, plan)
 
+    @_in_a_precision_that_runs
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         own = Accelerated(ipex_optimized(model, plan), notes=without_torchscript(plan))
         if not own.notes:
@@ -98,6 +120,7 @@ class Ipex(Accelerator):
             own = Accelerated(trace, unsupported=trace.unsupported)
         return _with_a_word_on_speed(own, plan) if encoders_in(model) else own
 
+    @_in_a_precision_that_runs
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
         own = Accelerated(ipex_optimized(model, plan))
         try:

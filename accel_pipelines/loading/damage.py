@@ -14,6 +14,7 @@ from safetensors import safe_open
 from accel_pipelines.errors import ExportError, UnsupportedError
 from accel_pipelines.loading.hub import comes_of_reading, local_folder
 from accel_pipelines.loading.manifest import MANIFEST, damaged_export
+from accel_pipelines.loading.other_runtimes import is_for_ctranslate2
 from accel_pipelines.loading.weight_files import read_pickled
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -47,7 +48,7 @@ _READERS: dict[str, Callable[[Path], object]] = {
 }
 
 
-class _DamagedFileError(OSError, ValueError):
+class _UnreadableModelError(OSError, ValueError):
     """transformers raises either, depending on the file and the task."""
 
 
@@ -64,6 +65,11 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
     except Exception as error:
         if not isinstance(name, str) or (folder := local_folder(name, hub)) is None:
             raise
+        if is_for_ctranslate2(folder):
+            raise _UnreadableModelError(
+                f"{name} was converted for CTranslate2, whose format is not read. Name the "
+                "transformers model that it was made from."
+            ) from error
         if not comes_of_reading(error):
             raise
         is_export, damage = (folder / MANIFEST).exists(), next(_damage_in(folder), None)
@@ -79,7 +85,9 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
         if is_export:
             raise damaged_export(folder, damage) from error
         remedy = "Copy or download it again."
-        raise _DamagedFileError(f"The model in {folder} is damaged: {damage}. {remedy}") from error
+        raise _UnreadableModelError(
+            f"The model in {folder} is damaged: {damage}. {remedy}"
+        ) from error
 
 
 def _damage_in(folder: Path) -> Iterator[str]:

@@ -7,10 +7,21 @@ import transformers
 from torch import Tensor
 from transformers.utils import ModelOutput
 
+from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.pipelines.batched import AcceleratedPipeline, Batched
-from accel_pipelines.pipelines.options import Options
+from accel_pipelines.pipelines.options import BASE_KEYWORDS, Options
 
 _Parameters = tuple[Options, Options, dict[str, Any]]
+_FOR_LOADING = {*BASE_KEYWORDS, "dtype", "torch_dtype", "framework"}
+_HINTS = {"pooling": " It gives a vector for each token, so take their mean or the first yourself."}
+
+
+def _warn_of_others(pipe: Batched, keywords: Options, *known: str) -> None:
+    """For a task that drops what it does not know. A subclass may have read it."""
+    if not pipe._overridden("_sanitize_parameters"):
+        for name in sorted(keywords.keys() - {*known, *_FOR_LOADING}):
+            hint = _HINTS.get(name) or suggestion(name, known)
+            warn(f"{name} has no effect on {pipe.task or 'this task'}.{hint}")
 
 
 class TextClassificationPipeline(Batched, transformers.TextClassificationPipeline):
@@ -51,6 +62,7 @@ class ZeroShotClassificationPipeline(Batched, transformers.ZeroShotClassificatio
     def _sanitize_parameters(self, multi_class: Any = None, **keywords: Any) -> _Parameters:
         if multi_class is not None:
             keywords["multi_label"] = multi_class
+        _warn_of_others(self, keywords, "candidate_labels", "hypothesis_template", "multi_label")
         return super()._sanitize_parameters(**keywords)
 
 
@@ -59,6 +71,10 @@ class FillMaskPipeline(Batched, transformers.FillMaskPipeline):
 
 
 class FeatureExtractionPipeline(Batched, transformers.FeatureExtractionPipeline):
+    def _sanitize_parameters(self, *args: Any, **keywords: Any) -> _Parameters:
+        _warn_of_others(self, keywords, "truncation", "tokenize_kwargs", "return_tensors")
+        return super()._sanitize_parameters(*args, **keywords)
+
     def _joined(self, chunk: Mapping[str, Any], outputs: dict[str, Tensor]) -> Any:
         """A copy, since a view would keep its whole batch alive."""
         return ModelOutput({name: tensor.clone() for name, tensor in outputs.items()})

@@ -18,6 +18,7 @@ from accel_pipelines.engine.options import CALLBACKS, active_options, needs_gene
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
 from accel_pipelines.errors import LengthLimitWarning, warn
 from accel_pipelines.hf.weightless import WeightlessModel
+from accel_pipelines.pipelines.generate_keywords import check_decoders_keywords
 from accel_pipelines.pipelines.inputs import unpadded
 from accel_pipelines.pipelines.options import Options, check_settings, overlay
 from accel_pipelines.pipelines.outputs import padded
@@ -75,6 +76,7 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
     for name in _TOKEN_TYPES if checkpoint.config.model_type == "gemma3" else ():
         if options.get(name) is not None and not options[name].any():  # It marks no image.
             del options[name]
+    check_decoders_keywords(checkpoint, options)
     model = WeightlessModel(checkpoint.model_or_placeholder)
     default_length = {"max_new_tokens": generation_defaults()["max_length"]}
     settings = overlay(default_length, options_for_generate(model, options))
