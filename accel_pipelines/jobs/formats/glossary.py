@@ -1,54 +1,96 @@
-"""Reads a glossary: a term on each row, and its translation beside it."""
+"""Reads a glossary: a term on each row with its translation beside it, or a termbase."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from accel_pipelines.jobs.formats import tbx
 from accel_pipelines.jobs.formats.lines import Lines
-from accel_pipelines.jobs.formats.registry import open_file
+from accel_pipelines.jobs.formats.registry import open_file, suffix_of
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.termbase import Concept, Names, Termbase
+from accel_pipelines.languages.codes import is_listed, short_code, standard_tag
 
 _GlossarySource = Mapping[str, str | None] | str | os.PathLike[str] | None
 _MOST_LINES = 100_000
 _TITLE_ROWS = 5
 _SOURCES, _TARGETS = ("source", "term"), ("target", "translation")
+_NOTES = "note", "comment", "description", "definition", "context", "remark", "explanation"
 
 
 def glossary_from(source: _GlossarySource) -> Glossary:
     if source is None or isinstance(source, Mapping):
         return Glossary(source or {})
+    name = os.fspath(source)
     with open_file(Path(source)) as stream:
-        lines = Lines(stream, os.fspath(source), "utf-8", True, remedy="Save it as UTF-8")
+        start = stream.peek(4096)  # type: ignore[attr-defined]  # A pipe cannot be read twice.
+        if suffix_of(Path(source)) == ".tbx" or tbx.is_tbx(start):
+            return Termbase(name, tbx.concepts_in(stream, name))
+        lines = Lines(stream, name, "utf-8", True, remedy="Save it as UTF-8")
         read = [line for line, _ in zip(lines, range(_MOST_LINES + 1), strict=False)]
     if len(read) > _MOST_LINES:
         raise ValueError(f"{lines.name} has more than {_MOST_LINES:,} lines, which is the limit.")
     read = [line for line in read if not line.text.lower().startswith("sep=")]
     # A term is likelier to hold a comma than any of the others.
     separator = max(reversed(SEPARATORS), key=lambda each: sum(each in line.text for line in read))
-    rows = [row for row in Rows(read, separator) if row.filled or row.problem]
-    return Glossary(_terms(rows, lines))
+    return _from_rows([row for row in Rows(read, separator) if row.filled or row.problem], lines)
 
 
-def _terms(rows: list[Row], lines: Lines) -> dict[str, str | None]:
-    width, columns = 2, (0, 1)
+def _from_rows(rows: Sequence[Row], lines: Lines) -> Glossary:
     for at, row in enumerate(rows[:_TITLE_ROWS]):
         if named := _named_columns(row):
-            rows, width, columns = rows[at + 1 :], len(row.cells), named
+            return Glossary(_terms(rows[at + 1 :], lines, len(row.cells), named))
+    for at, row in enumerate(rows[:_TITLE_ROWS]):
+        if len(languages := _language_columns(row)) > 1:
+            concepts = list(_concepts(rows[at + 1 :], lines, len(row.cells), languages))
+            plain = None
+            if list(languages.values()) == [0, 1]:
+                with suppress(ValueError):  # Read from right to left, a term may come twice.
+                    plain = _terms(rows, lines, 2, (0, 1))
+            return Termbase(lines.name, concepts, plain)
+        if sum(bool(cell.strip()) for cell in row.cells) > 1:  # It is no title, but a term.
             break
+    width = len(rows[0].cells) if rows else 0
+    if width == 2 and _is_note(rows[0].cells[1]) and rows[0].cells[0].strip().lower() in _SOURCES:
+        return Glossary(_terms(rows[1:], lines, width, (0, 0)))
+    # Only the first row can show that there are notes. Later, it is a comma without quotes.
+    return Glossary(_terms(rows, lines, max(width, 2), (0, 1)))
+
+
+def _cells(row: Row, lines: Lines, width: int) -> list[str]:
+    problem = lines.problem_in(row.text) or row.problem
+    if not problem and any(map(str.strip, row.cells[width:])):
+        problem = "has more cells than a term and its translation"
+    if problem:
+        raise ValueError(f"{lines.place(row.line)} {problem}.")
+    return [cell.strip() for cell in row.cells + [""] * width]
+
+
+def _terms(
+    rows: Sequence[Row], lines: Lines, width: int, columns: tuple[int, int]
+) -> dict[str, str | None]:
     terms: dict[str, str | None] = {}
     for row in rows:
-        term, translation = ((row.cells + [""] * width)[column].strip() for column in columns)
-        problem = lines.problem_in(row.text) or row.problem
-        if not problem and any(map(str.strip, row.cells[width:])):
-            problem = "has more cells than a term and its translation"
-        elif not problem and not term:
-            problem = "has no term"
-        elif not problem and terms.setdefault(term, translation) != translation:
-            problem = f"gives {term!r} a second translation"
-        if problem:
-            raise ValueError(f"{lines.place(row.line)} {problem}.")
+        cells = _cells(row, lines, width)
+        term, translation = (cells[column] for column in columns)
+        if not term:
+            raise ValueError(f"{lines.place(row.line)} has no term.")
+        if terms.setdefault(term, translation) != translation:
+            raise ValueError(f"{lines.place(row.line)} gives {term!r} a second translation.")
     return terms
+
+
+def _concepts(
+    rows: Sequence[Row], lines: Lines, width: int, languages: Mapping[str, int]
+) -> Iterator[Concept]:
+    for row in rows:
+        cells = _cells(row, lines, width)
+        terms = {language: cells[at] for language, at in languages.items() if cells[at]}
+        if len(terms) == 1:  # A term alone is kept as it is.
+            terms = dict.fromkeys(languages, *terms.values())
+        yield {language: Names([term], term) for language, term in terms.items()}
 
 
 def _named_columns(row: Row) -> tuple[int, int] | None:
@@ -59,3 +101,19 @@ def _named_columns(row: Row) -> tuple[int, int] | None:
         for words in (_SOURCES, _TARGETS)
     )
     return (source[0], target[0]) if source and target else None
+
+
+def _language_columns(row: Row) -> dict[str, int]:
+    """A name may have a remark after it, as in `English (US)`."""
+    names = [cell.partition("(")[0].strip() for cell in row.cells]
+    found: dict[str, int] = {}
+    for at, name in enumerate(names):
+        if name and (tag := standard_tag(name)) and is_listed(short_code(name)):
+            found.setdefault(tag, at)
+    if len(found) > 2 and found.get("id") == 0:  # There, it numbers the rows.
+        del found["id"]
+    return found
+
+
+def _is_note(heading: str) -> bool:
+    return heading.strip().lower().removesuffix("s") in _NOTES

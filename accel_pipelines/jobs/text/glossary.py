@@ -8,7 +8,7 @@ import regex
 
 from accel_pipelines.jobs.text.scripts import IN_WORD, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import Role, Span
-from accel_pipelines.languages.codes import stands_for
+from accel_pipelines.languages.codes import short_code, stands_for
 
 _EDGE = rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))"
 _START, _END = regex.compile(rf"{_EDGE}\S", regex.V1), regex.compile(_EDGE, regex.V1)
@@ -39,10 +39,18 @@ class Glossary:
         for form in self._spellings:
             self._lengths[form[0].casefold()].add(len(form))
 
+    def description(self) -> list[object]:
+        """What a stored translation depends on."""
+        return [*sorted(self.terms.items())]
+
+    def serves_several_targets(self) -> bool:
+        return all(fixed in ("", term) for term, fixed in self.terms.items())
+
     def without_heading(self, source: str | None, target: str | None) -> "Glossary":
         """A first row that names the two languages is no term."""
         entries = list(self.terms.items())
-        if entries and all(map(stands_for, entries[0], (source, target))):
+        shorts = (code and short_code(code) for code in (source, target))
+        if entries and all(map(stands_for, entries[0], shorts)):
             return Glossary(dict(entries[1:]))
         return self
 

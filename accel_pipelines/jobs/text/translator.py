@@ -22,6 +22,7 @@ from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
+from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.pipelines.assessment import Signs
 from accel_pipelines.pipelines.prompt_encoder import Query
 from accel_pipelines.pipelines.replies import EXPLANATION, read_reply
@@ -61,7 +62,10 @@ class TextTranslator:
         self._assesses, self._onward = assesses, onward
         self.source = model.source
         self._target: str | None = onward._target if onward else model.target
-        self._glossary = glossary.without_heading(model.source, model.target)
+        # The name has the region, by which a termbase may differ.
+        is_code = model.target_name and stands_for(model.target_name, model.target)
+        locale = model.target_name if is_code else model.target
+        self._glossary = glossary.without_heading(model.source, locale)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._language = model.source or "en"
         self._reader = Reader(model, self._glossary, self._alphabet, unwraps=split)
