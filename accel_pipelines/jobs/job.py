@@ -156,7 +156,7 @@ class Job:
             )
 
     def _settings(self, chooses: bool) -> dict[str, object]:
-        terms = [sorted(each.terms.items()) for each in self._glossaries.values()]
+        terms = [each.description() for each in self._glossaries.values()]
         glossary = digest_of(terms if len(terms) > 1 else terms[0]) if any(terms) else None
         return {
             **self._options.description(),

@@ -60,7 +60,7 @@ def glossaries_from(source: Any, targets: Sequence[str]) -> dict[str | None, Glo
             raise ValueError(f"The glossary has terms for {odd[0]!r}, which is not in tgt_lang.")
         return {target: glossary_from(source.get(target)) for target in targets}
     glossary = glossary_from(source)
-    if len(targets) > 1 and any(fixed not in ("", term) for term, fixed in glossary.terms.items()):
+    if len(targets) > 1 and not glossary.serves_several_targets():
         raise ValueError(
             "The glossary's translations are in one language, and the job has several. Give each "
             f"a file, and put {LANGUAGE_FIELD} in the name, as in terms.{LANGUAGE_FIELD}.csv."
