@@ -6,6 +6,7 @@ import regex
 
 from accel_pipelines.jobs.text.numbers import changes_a_number
 from accel_pipelines.jobs.text.scripts import NOT_LATIN, UNSPACED
+from accel_pipelines.jobs.text.symbols import changes_a_symbol
 from accel_pipelines.pipelines.replies import DENSE, weighted_length
 from accel_pipelines.pipelines.sentence_model import Output
 
@@ -41,6 +42,8 @@ def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[
         yield "copy"
     if changes_a_number(source, text, language):
         yield "changed_number"
+    if changes_a_symbol(source, text):
+        yield "changed_symbol"
 
 
 def _loops(text: str) -> bool:

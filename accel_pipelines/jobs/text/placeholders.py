@@ -8,9 +8,13 @@ import regex
 
 from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.scripts import IN_WORD
-from accel_pipelines.jobs.text.spans import TAGS, Role, Span
+from accel_pipelines.jobs.text.spans import TAGS, WORDS, Role, Span
 
 _IN_WORD = regex.compile(IN_WORD, regex.V1)
+# Models glue a placeholder to these. A quote belongs to the word beyond it, if it touches that.
+_EITHER_SIDE = rf"""["\u201c-\u201e«»]{IN_WORD}|[&=+\u2013\u2014] """
+_SPACE_AFTER = regex.compile(rf"""[,;:.!?)\]%]|["\u201c\u201d][,.!?]|{_EITHER_SIDE}""", regex.V1)
+_SPACE_BEFORE = regex.compile(rf"[(\[¿¡](?!\p{{L}}{{1,2}}\))|{_EITHER_SIDE}", regex.V1)
 _OVERRIDE = "{\\"  # In subtitles, it sets a style until the next.
 
 
@@ -43,22 +47,28 @@ class Hole:
     def set_between(self, left: str, right: str) -> tuple[str, str]:
         """The translation's text on either side, with the source's spacing."""
         inner = self.roles[0] is Role.CLOSING, self.roles[-1] is Role.OPENING
-        space_before = _spacing(self.before[::-1], left[::-1], inner[0])[::-1]
-        space_after = _spacing(self.after, right, inner[1])
+        before, is_word = self.before[::-1], self.roles[0] in (*WORDS, Role.OPENING)
+        space_before = _spacing(before, left[::-1], inner[0], _SPACE_AFTER, is_word)[::-1]
+        is_word = self.roles[-1] in (*WORDS, Role.CLOSING)
+        space_after = _spacing(self.after, right, inner[1], _SPACE_BEFORE, is_word)
         return left.rstrip() + space_before, space_after + right.lstrip()
 
 
-def _spacing(source: str, output: str, inside_tag: bool) -> str:
-    """Both texts lead away from the hole."""
+def _spacing(
+    source: str, output: str, inside_tag: bool, apart: regex.Pattern, is_word: bool
+) -> str:
+    """Both texts lead away from the hole. `apart` matches the signs that no word touches."""
     own, written = (text[: len(text) - len(text.lstrip())] for text in (source, output))
-    neighbour = output.lstrip()[:1]
-    if inside_tag:
+    neighbour, own_neighbour = output.lstrip()[:1], source.lstrip()[:1]
+    if inside_tag or (not own and neighbour == own_neighbour):
         return own
-    if own and neighbour in (".", ",") and neighbour != source.lstrip()[:1]:
+    if apart.match(output.lstrip()) and (own or is_word):
+        return own or " "
+    if own and neighbour in (".", ",") and neighbour != own_neighbour:
         return ""  # The words that the space led to have moved.
     if own:
         return own if written or _IN_WORD.match(neighbour) else ""
-    if _IN_WORD.match(source) or (source and source[0] == neighbour):
+    if _IN_WORD.match(source):
         return ""
     return written or (" " if _IN_WORD.match(neighbour) else "")
 

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from accel_pipelines.jobs.text.acronyms import is_acronym_anywhere
 from accel_pipelines.jobs.text.alphabet import Alphabet
+from accel_pipelines.jobs.text.bare_code import calls, with_bare_code
 from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
+from accel_pipelines.jobs.text.formulas import with_formulas
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.sentences import Layout
+from accel_pipelines.jobs.text.short_codes import short_codes
 from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, spans_in_prose, with_more
 from accel_pipelines.jobs.text.tags import TAG, Syntax, span_of
 from accel_pipelines.jobs.text.wrapping import soft_breaks
@@ -27,34 +31,35 @@ class Reader:
             plain = PlainText(text, ())
             spans = with_more(list(map(span_of, TAG.finditer(text))), spans_in_prose, text)
         else:
-            plain, spans = self._guessed(text)
+            plain, spans = self._guessed(text, may_be_code=syntax is Syntax.GUESSED)
         if syntax is Syntax.STRING:
             tags = ((span, TAG.fullmatch(span.output)) for span in spans)
             spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
+        spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
         spans = [self._term_for(plain.text, span) for span in spans]
         for find in self._glossary.spans, self._alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 
-    def _guessed(self, text: str) -> tuple[PlainText, Sequence[Span]]:
-        spans = _markup(text)
+    def _guessed(self, text: str, may_be_code: bool) -> tuple[PlainText, Sequence[Span]]:
+        spans = _markup(text, may_be_code)
         replacements = list(escapes(text, spans))
         plain = PlainText(text, replacements)
         if replacements:
-            spans = _markup(plain.text)
+            spans = _markup(plain.text, may_be_code)
         has_lines = "\n" in text or "\r" in text
         if self._unwraps and has_lines and (breaks := self._soft_breaks(Layout(plain, spans))):
             plain = PlainText(text, replacements + breaks)
-            spans = _markup(plain.text)
+            spans = _markup(plain.text, may_be_code)
         return plain, spans
 
     def _soft_breaks(self, layout: Layout) -> list[Replacement]:
         """At their places in the written text."""
         place = layout.plain.written_place
-        found = soft_breaks(layout, self._model.source or "en", self._is_word)
+        found = soft_breaks(layout, self._model.source or "en", self.is_word)
         return [Replacement(place(start), place(end), text) for start, end, text in found]
 
-    def _is_word(self, letters: str) -> bool:
+    def is_word(self, letters: str) -> bool:
         return len(self._model.tokens(letters)) == 1
 
     def _term_for(self, text: str, span: Span) -> Span:
@@ -64,13 +69,22 @@ class Reader:
 
 
 def prose_of(text: str) -> str:
-    """Without code, addresses and markup."""
-    return " ".join(text[start:end] for start, end in gaps(_markup(text), 0, len(text)))
+    """Without code, addresses and markup. An acronym is in no language."""
+    prose = " ".join(text[start:end] for start, end in gaps(_markup(text, True), 0, len(text)))
+    return "" if is_acronym_anywhere(prose) else prose
 
 
 @lru_cache(1)  # A text's language is found just before its layout.
-def _markup(text: str) -> Sequence[Span]:
-    if not (blocks := code_spans(text)):
+def _markup(text: str, may_be_code: bool) -> Sequence[Span]:
+    """A program's string is no program, however it looks."""
+    if not may_be_code:
+        return _around(code_spans(text), text)
+    return with_more(_around(with_bare_code(code_spans(text), text), text), calls, text)
+
+
+def _around(blocks: Sequence[Span], text: str) -> Sequence[Span]:
+    """The blocks of code, and the spans in the rest."""
+    if not blocks:
         return marked_spans(text)
     # No other span may reach into a block, so the search sees only line breaks there.
     between = [text[start:end] for start, end in gaps(blocks, 0, len(text))]

@@ -9,6 +9,7 @@ import regex
 
 from accel_pipelines.jobs.steps import TO_SCORE, Steps, ready, together
 from accel_pipelines.jobs.text import labels, scripts
+from accel_pipelines.jobs.text.acronyms import is_acronym
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.checks import LAST_RESORT, flag_reasons
 from accel_pipelines.jobs.text.doubt import doubt_of
@@ -31,7 +32,7 @@ from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
 _HELPED_BY_ANOTHER_STYLE = frozenset(["copy", "empty", "loop"])
-_NOT_HELPED_BY_INSISTING = frozenset(["changed_number", "unknown_token"])
+_NOT_HELPED_BY_INSISTING = frozenset(["changed_number", "changed_symbol", "unknown_token"])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
 _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
@@ -146,6 +147,8 @@ class TextTranslator:
         fits, body = partial(self._fits, layout), layout.after_label(start, end, self._language)
         initials = labels.INITIALS.match(layout.text, start, body)
         for part in layout.fitting(body, end, fits):
+            if is_acronym(layout.stretches(*part), self._language, self._reader.is_word):
+                continue
             if initials and part[0] == body and fits(initials.start(), part[1]):
                 yield self._after_initials(layout, initials.start(), *part)
             else:
