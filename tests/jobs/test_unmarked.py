@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from accel_pipelines import translate_file
 from accel_pipelines.jobs.text.bare_code import calls, with_bare_code
 from accel_pipelines.jobs.text.formulas import with_formulas
 from accel_pipelines.jobs.text.short_codes import short_codes
@@ -164,3 +165,12 @@ def test_a_long_line_takes_linear_time(unit):
         list(find(text, 0, len(text)))
     with_formulas(with_bare_code([], text), text)
     assert time.process_time() - start < 3
+
+
+def test_code_in_a_workbooks_cell(cipher, tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    book, code = openpyxl.Workbook(), "SELECT name\nFROM shops\nGROUP BY name;"
+    book.active.append(["Try it", code])
+    book.save(tmp_path / "a.xlsx")
+    translate_file(cipher, tmp_path / "a.xlsx", tmp_path / "b.xlsx")
+    assert list(openpyxl.load_workbook(tmp_path / "b.xlsx").active.values) == [("Gel vg", code)]

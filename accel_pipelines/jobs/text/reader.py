@@ -31,7 +31,8 @@ class Reader:
             plain = PlainText(text, ())
             spans = with_more(list(map(span_of, TAG.finditer(text))), spans_in_prose, text)
         else:
-            plain, spans = self._guessed(text, may_be_code=syntax is Syntax.GUESSED)
+            has_tags = syntax is Syntax.STRING and bool(TAG.search(text))
+            plain, spans = self._guessed(text, may_be_code=not has_tags)
         if syntax is Syntax.STRING:
             tags = ((span, TAG.fullmatch(span.output)) for span in spans)
             spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
@@ -76,7 +77,7 @@ def prose_of(text: str) -> str:
 
 @lru_cache(1)  # A text's language is found just before its layout.
 def _markup(text: str, may_be_code: bool) -> Sequence[Span]:
-    """A program's string is no program, however it looks."""
+    """A parser's tags must stay spans of their own, so no code is sought around them."""
     if not may_be_code:
         return _around(code_spans(text), text)
     return with_more(_around(with_bare_code(code_spans(text), text), text), calls, text)
