@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -35,7 +36,13 @@ def _is_plain(value: object) -> bool:
     return isinstance(value, str | int | float | None)
 
 
+def _hush_marian() -> None:
+    """It asks for sacremoses, for a normalizer that tokenizing never calls."""
+    warnings.filterwarnings("ignore", "Recommended: pip install sacremoses", module="transformers")
+
+
 def load_tokenizer(name: str, options: Mapping[str, Any]) -> Any:
+    _hush_marian()
     name, options = location_of("tokenizer_config.json", name, options)
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
@@ -72,5 +79,6 @@ def _rebuilt(kind: type, state: dict[str, Any]) -> Any:
     tokenizer: Any = object.__new__(kind)
     vars(tokenizer).update(state)
     if hasattr(kind, "_setup_normalizer"):
+        _hush_marian()
         tokenizer._setup_normalizer()
     return tokenizer
