@@ -26,6 +26,7 @@ class _Locale(NamedTuple):
     usual_script: str | None
     region: str | None
     usual_region: str | None
+    is_alias: bool  # as the withdrawn `mol` is of `ron`
 
     @property
     def subtag(self) -> str:
@@ -42,8 +43,9 @@ def _bare(code: str) -> str:
 def _parsed(code: str) -> _Locale | None:
     from langcodes import Language  # A model's own codes spare the start its tables.
 
+    spelling = _OTHER_SPELLINGS.get(_bare(code).lower(), _bare(code))
     try:
-        tag = Language.get(_OTHER_SPELLINGS.get(_bare(code).lower(), _bare(code)))
+        tag = Language.get(spelling)
     except ValueError:
         return None
     if tag.language is None or not Language.make(tag.language).is_valid():
@@ -58,6 +60,7 @@ def _parsed(code: str) -> _Locale | None:
         usual.script,
         tag.territory,
         usual.territory,
+        language_of(spelling) not in (tag.language, tag.to_alpha3()),
     )
 
 
@@ -87,6 +90,13 @@ def short_code(code: str) -> str:
 def base_language(code: str) -> str:
     """One code for all the ways to write a language and its locales."""
     return locale.language if (locale := _parsed(code)) else language_of(code)
+
+
+def written_form(code: str) -> str:
+    """The base language, with its script if that is not the usual one, as in `zh-Hant`."""
+    if (locale := _parsed(code)) is None or locale.script in (None, locale.usual_script):
+        return base_language(code)
+    return f"{locale.language}-{locale.script}"
 
 
 def may_be_same_language(one: str | None, other: str | None) -> bool:
@@ -140,6 +150,7 @@ def _distance(wanted: _Locale, offered: _Locale | None) -> tuple[bool, ...] | No
         offered.region != wanted.usual_region,
         offered.script is None,  # Beside `cmn_Hans`, a plain `cmn` is in either script.
         offered.member != wanted.member,
+        offered.is_alias,
     )
 
 

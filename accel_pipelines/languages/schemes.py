@@ -13,6 +13,7 @@ from accel_pipelines.languages.codes import (
     language_of,
     names_one_language,
     resolve_code,
+    written_form,
 )
 from accel_pipelines.languages.direction import Direction, Offer, Tagging, Wanted
 from accel_pipelines.languages.prompting import Prompting
@@ -212,6 +213,8 @@ class _Marian:
         if len(self._tags) > 1 or (self._tags and fitting(target or "", self._tags)):
             return self._tagged(source, target)
         _check_declared(target, self._targets, "tgt_lang")
+        if target and "-" in written_form(target) and not fitting(target, self._targets):
+            warn(f"This model cannot be told a script, so it may not write that of {target}.")
         return Direction(pair=(source, target or _only(self._targets)))
 
     def offers(self, wanted: Wanted) -> list[Offer]:
