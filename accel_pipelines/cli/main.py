@@ -14,7 +14,7 @@ from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.errors import BadRowError, ResumeError
 
-_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME = 1, 2, 3, 4
+_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN = 1, 2, 3, 4, 5
 _CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 

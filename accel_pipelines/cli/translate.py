@@ -6,13 +6,15 @@ import sys
 from dataclasses import asdict, fields
 from functools import cache, partial
 
+from accel_pipelines.cli.main import MOSTLY_BROKEN
 from accel_pipelines.cli.model import load_pipeline, model_keywords
 from accel_pipelines.common.tasks import TRANSLATION
+from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.options import Options
 from accel_pipelines.jobs.paths import STANDARD
-from accel_pipelines.jobs.providers import DefaultModels, OwnPipeline, Provider, check_languages
+from accel_pipelines.jobs.providers import OwnPipeline, Provider, check_languages
 from accel_pipelines.loading.preflight import preflight_target
 
 
@@ -35,4 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
         report = job.run(partial(defaults.check, languages), lambda: defaults, chooses=True)
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
+    if report.is_mostly_broken:
+        print(
+            f"accel-pipelines: {report.broken_texts:,} of {report.texts:,} texts are flagged as "
+            "broken. The output is kept. Check the languages, or name another model with --model.",
+            file=sys.stderr,
+        )
+        return MOSTLY_BROKEN
     return 0

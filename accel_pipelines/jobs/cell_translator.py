@@ -14,6 +14,7 @@ from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of, other_language
 
 UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
+OTHER_SCRIPT = "other_script"
 _SHORT, _USUAL_SHARE = 40, 0.1
 
 
@@ -99,8 +100,10 @@ class CellTranslator:
                 return Translation(text)
             source = language = evidence.language(shares)
         if routes.is_copied(source, target):
-            return Translation(text, language=language)
-        if (translator := routes.between(source, target)) is None:
+            if routes.lacks_script(source, target) and LETTER.search(text):
+                flags.append(Flag(OTHER_SCRIPT, text, text))
+            return Translation(text, flags, language=language)
+        if (translator := routes.between(source, target, shares)) is None:
             flag = Flag(UNSUPPORTED, text, text, {"language": str(language)})
             return Translation(text, [flag], language=language)
 

@@ -72,7 +72,10 @@ class Job:
                 place = stack.enter_context(
                     work_directory(paths, options.overwrite, options.restart)
                 )
-            state, own_target = place.state if place else None, find_target()
+            state = place.state if place else None
+            # A stopped job keeps its default models, even for a pair that is refused by now.
+            has_chosen = chooses and state is not None and state.routes and not options.restart
+            own_target = self._languages.targets[0] if has_chosen else find_target()
             reading = options.reading(self._languages.targets or [own_target], paths.is_folder)
             is_live = not paths.rereadable and paths.target is None
             reading = replace(reading, is_live=is_live)

@@ -47,6 +47,7 @@ class Outputs:
         for listener in self._listeners:
             listener(entry, translations)
         for cell, translation in zip(record.cells, translations, strict=True):
+            self._tally.count_text(cell.text, translation)
             self._tally.drafts += cell.is_draft and translation.origin == INPUT
             if translation.language and entry.target_of(cell) == entry.target:
                 self._tally.languages[translation.language] += 1

@@ -1,19 +1,17 @@
 """Where a job gets the model for a pair of languages: from its pipeline, or from the defaults."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
+from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.options import LANGUAGE_FIELD
 from accel_pipelines.languages.codes import same_variety
-from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
+from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
-
-_FOR_ONE_MODEL = "prompt", "shortlist", "forced_bos_token_id"
 
 
 class Provider(Protocol):
@@ -66,38 +64,6 @@ class OwnPipeline:
             languages = {keyword: code for keyword, code in named.items() if code}
             self._models[hop] = sentence_model(self._pipe, {**self._keywords, **languages})
         return self._models[hop]
-
-
-class DefaultModels:
-    chooses = True
-
-    def __init__(self, keywords: Mapping[str, Any], announces: bool) -> None:
-        """`keywords` are `pipeline`'s."""
-        if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
-            raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
-        self._keywords, self._announces = keywords, announces
-        self._pipelines: dict[str, Any] = {}
-
-    def check(self, languages: LanguageChoice) -> str | None:
-        check_languages(languages, lambda *pair: self.hops(pair[0] or ENGLISH, pair[1])[-1].target)
-        return languages.targets[0]
-
-    def hops(self, source: str | None, target: str | None) -> list[Hop]:
-        assert source and target
-        return default_hops(source, target)
-
-    def open(self, hop: Hop) -> SentenceModel:
-        from accel_pipelines.factory import pipeline
-
-        languages = {"src_lang": hop.source, "tgt_lang": hop.target}
-        if self._announces:
-            print(
-                f"Model for {hop.source} to {hop.target}: {hop.model}", file=sys.stderr, flush=True
-            )
-        if hop.model not in self._pipelines:
-            keywords: dict[str, Any] = {**self._keywords, **languages}
-            self._pipelines[hop.model] = pipeline("translation", hop.model, **keywords)
-        return sentence_model(self._pipelines[hop.model], languages)
 
 
 def from_call(

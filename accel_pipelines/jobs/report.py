@@ -7,6 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.jobs.paths import Document
+from accel_pipelines.jobs.text.results import MODEL, Translation
+from accel_pipelines.jobs.text.scripts import LETTER
+
+# The flags which say that a result is no translation. The others ask for a look.
+_BROKEN = {
+    "answer", "copy", "empty", "length_limit", "loop", "other_script", "refusal",
+    "strange_length", "unknown_token", "unsupported_language",
+}  # fmt: skip
+_FEWEST_TO_JUDGE = 20
 
 
 @dataclass
@@ -20,6 +29,13 @@ class Tally:
     stale_keys: list[str] = field(default_factory=list)
     flag_file: str | None = None
     draft: Path | None = None
+    texts: int = 0  # This and the next are of one run, so they are not stored.
+    broken_texts: int = 0
+
+    def count_text(self, source: str, translation: Translation) -> None:
+        if translation.origin == MODEL and LETTER.search(source):
+            self.texts += 1
+            self.broken_texts += any(flag.reason in _BROKEN for flag in translation.flags)
 
     def counts(self) -> dict[str, Any]:
         names = "rows", "flags", "languages", "drafts", "stale_keys"
@@ -53,6 +69,12 @@ class Report:
     drafts: int = 0
     stale_keys: dict[str, list[str]] = field(default_factory=dict)
     rebuilt: bool = False
+    texts: int = 0
+    broken_texts: int = 0
+
+    @property
+    def is_mostly_broken(self) -> bool:
+        return self.texts >= _FEWEST_TO_JUDGE and 2 * self.broken_texts > self.texts
 
     @classmethod
     def of(cls, by_output: Mapping[str, Tally], **fields: Any) -> "Report":
@@ -64,6 +86,8 @@ class Report:
             languages.update(each.languages)
         return cls(
             rows=sum(each.rows for each in tallies),
+            texts=sum(each.texts for each in tallies),
+            broken_texts=sum(each.broken_texts for each in tallies),
             flags=dict(flags.most_common()),
             languages=dict(languages.most_common()),
             flag_files=[each.flag_file for each in tallies if each.flag_file],

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 
 from accel_pipelines.errors import warn
+from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.jobs.environment import environment
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.models import Models
@@ -12,9 +13,12 @@ from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import END_OF_PREFIX
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.translator import TextTranslator
-from accel_pipelines.languages.codes import same_variety
+from accel_pipelines.languages.codes import base_language, same_variety, written_form
 from accel_pipelines.languages.defaults import Hop
 from accel_pipelines.loading.digests import digest_of
+
+# A detected language that is not its file's main one gets a default model only within these.
+_MOST_SOURCES, _LEAST_SHARE = 6, 0.05
 
 
 class Routes:
@@ -31,6 +35,9 @@ class Routes:
         """It opens the models that it is sure to need, so that a changed setting shows at once."""
         self._provider, self._glossaries, self._split = provider, glossaries, split
         self._assesses, self._state, self._restart = assesses, state, restart
+        self._defaults = provider if isinstance(provider, DefaultModels) else None
+        self._opened: dict[str, Hop] = {}  # by prefix
+        self._warnings: set[str] = set()
         self.detects = languages.detects
         self.source = None if self.detects else languages.source
         self.models, self.sole = Models(), None
@@ -49,23 +56,76 @@ class Routes:
             if not self.is_copied(self.source, target):
                 self._translators[self.source, target] = self._translator(self.source, target)
 
-    def between(self, source: str | None, target: str | None) -> TextTranslator | None:
-        """None if no model has a detected source."""
+    def between(
+        self, source: str | None, target: str | None, shares: Mapping[str, float] | None = None
+    ) -> TextTranslator | None:
+        """None if a detected source gets no model. `shares` are its file's languages'."""
         if self.sole is not None:
             return self.sole
         with self._lock:
             if (source, target) not in self._translators:
-                try:
-                    self._hops.get(_name_of(source, target)) or self._provider.hops(source, target)
-                except ValueError:
-                    self._translators[source, target] = None
-                else:
-                    self._translators[source, target] = self._translator(source, target)
+                is_new = _name_of(source, target) not in self._hops
+                if is_new and not self._finds_models(source, target, shares or {}):
+                    return None
+                self._translators[source, target] = self._translator(source, target)
         return self._translators[source, target]
+
+    def _finds_models(
+        self, source: str | None, target: str | None, shares: Mapping[str, float]
+    ) -> bool:
+        defaults, is_main = self._defaults, source == next(iter(shares), None)
+        try:
+            hops = self._provider.hops(source, target)
+        except ValueError as error:
+            return self._give_up(source, target, error if defaults else None)
+        if defaults is None:
+            return True
+        is_rare = bool(shares) and shares.get(str(source), 0) < _LEAST_SHARE
+        is_full = len({own[0].source for own in self._hops.values()} - {source}) >= _MOST_SOURCES
+        if (is_rare or is_full) and not is_main and not all(map(defaults.is_loaded, hops)):
+            self._warn_once(
+                "Texts in a file's rarer languages are copied and flagged, since each would need "
+                "another model. Name one model for them all with --model."
+            )
+            return False  # Not for good, since it may be another file's main language.
+        try:
+            defaults.working_hops(source, target)
+        except (OSError, ValueError) as error:
+            if is_main and not self.models:  # Nothing would be translated.
+                raise
+            return self._give_up(source, target, error)
+        return True
+
+    def _give_up(self, source: str | None, target: str | None, cause: Exception | None) -> bool:
+        self._translators[source, target] = None
+        if cause is not None:
+            self._warn_once(f"Texts in {source} are copied and flagged. {cause}")
+        return False
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            warn(message)
 
     def is_copied(self, source: str | None, target: str | None) -> bool:
         """With one named pair the model decides, since it may turn a language into itself."""
-        return not self._is_sole and bool(source and target and same_variety(source, target))
+        if self._is_sole or not source or not target:
+            return False
+        if same_variety(source, target):
+            return True
+        # Going through English would reword the text, and still not give the variety.
+        if self._defaults is None or base_language(source) != base_language(target):
+            return False
+        what = "script" if self.lacks_script(source, target) else "spelling and words"
+        self._warn_once(
+            f"No default model turns {source} into {target}, so those texts are copied, and keep "
+            f"their {what}."
+        )
+        return True
+
+    def lacks_script(self, source: str | None, target: str | None) -> bool:
+        """Of a pair that is copied."""
+        return written_form(source or "") != written_form(target or "")
 
     def language_of_source(self, target: str | None) -> str | None:
         """As far as it is known without detecting it."""
@@ -94,8 +154,10 @@ class Routes:
 
     def _translator(self, source: str | None, target: str | None) -> TextTranslator:
         name = _name_of(source, target)
-        hops = self._hops[name] = self._hops.get(name) or self._provider.hops(source, target)
-        first, *others = map(self._open, hops)
+        choose = self._defaults.working_hops if self._defaults else self._provider.hops
+        first, *others = map(self._open, self._hops.get(name) or choose(source, target))
+        # A half that a stopped job had opened keeps its model, whatever is chosen now.
+        self._hops[name] = [self._opened[prefix] for prefix in (first, *others)]
         if self._state is not None and not self._is_sole:
             self._state.note_routes(self._hops)
         glossary, onward = self._glossaries.get(target) or self._glossaries[None], None
@@ -127,7 +189,7 @@ class Routes:
             self._scopes[prefix] = digest_of(sorted(description.items()))
             if not self.models:
                 self._state.note_environment(environment(model.device_type))
-        self.models[prefix] = model
+        self.models[prefix], self._opened[prefix] = model, hop
         return prefix
 
 

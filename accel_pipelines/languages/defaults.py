@@ -1,63 +1,76 @@
-"""The models that a job takes when none is named. All have open licences.
+"""Chooses the models that a job takes when none is named, by their published scores."""
 
-OPUS-MT (Apache 2.0 or CC BY 4.0) has small, quick models for single pairs, and "tc-big" ones where
-those are weak or missing. M2M100 (MIT) serves the rest. NLLB is not for commercial use.
-"""
-
+from collections.abc import Collection
 from typing import NamedTuple
 
-from accel_pipelines.languages.codes import base_language, short_code, standard_tag
+from accel_pipelines.languages.codes import base_language, standard_tag, written_form
+from accel_pipelines.languages.default_table import Candidate, candidates
 
 ENGLISH = "en"
-_OPUS, _M2M100 = "Helsinki-NLP/opus-mt-", "facebook/m2m100_418M"
-_BOTH_WAYS = "af ca cs da de es fr hi id is it mk nl ru sk sq sv uk vi zh"
-_BIG_BOTH_WAYS = "ar bg el et fi hu lt lv tr"
-_ONE_WAY = """
-bn-en ja-en ko-en pl-en th-en en-he tc-big-he-en tc-big-en-pt tc-big-en-ro de-es de-fr de-it de-nl
-es-de es-fr es-it fr-de fr-es it-de it-es it-fr nl-fr ru-uk uk-ru
-"""
-_M2M100_LANGUAGES = """
-af am ar ast az ba be bg bn br bs ca ceb cs cy da de el en es et fa ff fi fr fy ga gd gl gu ha he hi
-hr ht hu hy id ig ilo is it ja jv ka kk km kn ko lb lg ln lo lt lv mg mk ml mn mr ms my ne nl no nso
-oc or pa pl ps pt ro ru sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo xh yi yo zh
-zu
-"""
-
-
-def _opus_models() -> dict[tuple[str, ...], str]:
-    names = _ONE_WAY.split()
-    for size, languages in ("", _BOTH_WAYS), ("tc-big-", _BIG_BOTH_WAYS):
-        for each in languages.split():
-            names += [f"{size}{each}-en", f"{size}en-{each}"]
-    direct = {tuple(name.split("-")[-2:]): name for name in names}
-    groups = {(each, ENGLISH): "ROMANCE-en" for each in ("pt", "ro")}
-    return {pair: _OPUS + name for pair, name in (direct | groups).items()}
-
-
-MODELS = _opus_models()
+_FLOOR = 35  # chrF
+_DENSE_FLOOR, _DENSE = 25, ("ja", "ko", "zh")  # As good a text scores less in these scripts.
+_POINTS_PER_GIGABYTE = 2
+_LARGE = 2000  # megabytes. Such a model is for pairs that no smaller one can do.
+_OTHERS = (
+    "Name a model with --model, such as google/madlad400-3b-mt (Apache 2.0), or "
+    "facebook/nllb-200-distilled-600M (not for commercial use)."
+)
 
 
 class Hop(NamedTuple):
     model: str
     source: str
     target: str
+    revision: str | None = None
 
 
-def default_hops(source: str, target: str) -> list[Hop]:
-    """One model, or two that go through English."""
-    if (direct := MODELS.get((base_language(source), base_language(target)))) is not None:
-        return [Hop(direct, source, target)]
-    hops = [
-        Hop(MODELS.get((base_language(one), base_language(other)), _M2M100), one, other)
-        for one, other in ((source, ENGLISH), (ENGLISH, target))
-        if base_language(one) != base_language(other)
+def default_hops(source: str, target: str, broken: Collection[str] = ()) -> list[Hop]:
+    """One model, or two that go through English. It takes none of the `broken` ones."""
+    if base_language(source) == base_language(target):
+        raise ValueError(f"No default model turns {source} into {target}.")
+    if (direct := _best(source, target, broken)) is not None:
+        return [direct]
+    hops = []
+    for one, other in (source, ENGLISH), (ENGLISH, target):
+        if written_form(one) != written_form(other):
+            if (hop := _best(one, other, broken)) is None:
+                raise ValueError(f"{_obstacle(one, other, broken)} {_OTHERS}")
+            hops.append(hop)
+    if len(hops) == 2 and hops[0].model == hops[1].model:
+        return [hops[0]._replace(target=target)]
+    return hops
+
+
+def _listed(source: str, target: str) -> list[Candidate]:
+    return candidates().get((written_form(source), written_form(target)), [])
+
+
+def _floor(target: str) -> int:
+    return _DENSE_FLOOR if base_language(target) in _DENSE else _FLOOR
+
+
+def _best(source: str, target: str, broken: Collection[str]) -> Hop | None:
+    def rank(each: Candidate) -> tuple[bool, float]:
+        """Only small models that were made for the pair are listed without a score."""
+        chrf = 100 if each.chrf is None else each.chrf
+        return each.megabytes > _LARGE, _POINTS_PER_GIGABYTE * each.megabytes / 1000 - chrf
+
+    sound = [
+        each
+        for each in _listed(source, target)
+        if each.model not in broken and (each.chrf is None or each.chrf >= _floor(target))
     ]
-    for code in source, target:
-        if base_language(code) not in _M2M100_LANGUAGES.split():
-            known = "" if standard_tag(code) else ", which is no language's code"
-            raise ValueError(
-                f"No default model has {short_code(code)!r}{known}. Name one with --model, such as "
-                "google/madlad400-3b-mt."
-            )
-    is_direct = all(hop.model == _M2M100 for hop in hops)
-    return [Hop(_M2M100, source, target)] if is_direct else hops
+    best = min(sound, key=rank, default=None)
+    return best and Hop(best.model, source, target, best.revision)
+
+
+def _obstacle(source: str, target: str, broken: Collection[str]) -> str:
+    if not (listed := _listed(source, target)):
+        code = source if written_form(target) == ENGLISH else target
+        known = "" if standard_tag(code) else ", which is no language's code"
+        return f"No default model has {code!r}{known}."
+    start = f"No default model is good enough for {source} to {target}"
+    if failed := [each.model for each in listed if each.model in broken]:
+        return f"{start}, since {' and '.join(failed)} gave broken output."
+    best = max(listed, key=lambda each: each.chrf or 0)
+    return f"{start}: {best.model} scores {best.chrf:.1f} chrF, and the floor is {_floor(target)}."

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from accel_pipelines import ResumeError, pipeline, translate_file, translate_tex
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs.overlapping import Overlapping
 from accel_pipelines.languages import defaults
+from accel_pipelines.languages.default_table import Candidate
 from accel_pipelines.languages.detection import evidence_of, shares_of
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 from tests.cipher import enciphered
@@ -162,26 +165,13 @@ def test_a_text_in_another_language_than_the_named_one_is_flagged(cipher):
 
 
 @pytest.mark.parametrize(
-    ("source", "target", "models"),
-    [
-        ("en", "de-CH", ["opus-mt-en-de"]),
-        ("fr", "de", ["opus-mt-fr-de"]),
-        ("ja", "pt-BR", ["opus-mt-ja-en", "opus-mt-tc-big-en-pt"]),
-        ("de", "sw", ["opus-mt-de-en", "m2m100_418M"]),
-        ("sw", "nb", ["m2m100_418M"]),
-    ],
-)
-def test_the_default_models(source, target, models):
-    hops = defaults.default_hops(source, target)
-    assert [hop.model.split("/")[1] for hop in hops] == models
-    assert (hops[0].source, hops[-1].target) == (source, target)
-
-
-@pytest.mark.parametrize(
     ("more", "message"),
     [
         ([], "--to"),
         (["--to=qu"], "No default model has 'qu'"),
+        (["--to=kn"], "scores 15.6 chrF, and the floor is 35. Name a model"),
+        (["--to=hi-Latn"], "No default model has 'hi-Latn'"),
+        (["--from=en", "--to=ga"], "Helsinki-NLP/opus-mt-en-ga (about 300 MB, CC BY 4.0). "),
         (["--to=de", "--prompt={text}"], "--model"),
     ],
 )
@@ -192,9 +182,8 @@ def test_without_a_model_mistakes_need_no_download(more, message, capsys):
 
 @pytest.fixture
 def own_defaults(monkeypatch, folder_of):
-    models = {("en", "de"): T5, ("fr", "en"): folder_of("m2m100")}
-    monkeypatch.setattr(defaults, "MODELS", models)
-    monkeypatch.setattr(defaults, "_M2M100_LANGUAGES", "en de fr")
+    models = {("en", "de"): [Candidate(T5)], ("fr", "en"): [Candidate(folder_of("m2m100"))]}
+    monkeypatch.setattr(defaults, "candidates", lambda: models)
     return models
 
 
@@ -209,8 +198,9 @@ def test_a_job_chooses_its_model_and_says_which(own_defaults, capsys):
 def test_a_pair_without_a_model_goes_through_english(own_defaults, marking):
     english = "We waited for the parcel all through the week."  # too long to lean on its file
     write("a.txt", "Le colis est en retard. Il fait beau.", english, ITALIAN)
-    report = translate_file(None, "a.txt", "b.txt", tgt_lang="de", glossary={"colis": "Paket"})
-    assert report.models["fr to de"] == [own_defaults["fr", "en"], T5]
+    with pytest.warns(UserWarning, match="Texts in it are copied"):
+        report = translate_file(None, "a.txt", "b.txt", tgt_lang="de", glossary={"colis": "Paket"})
+    assert report.models["fr to de"] == [own_defaults["fr", "en"][0].model, T5]
     assert lines_of("b.txt") == [
         "ende sera Le Paket est en retard. ende sera Il fait beau.",
         f"ende {enciphered(english)}",
@@ -218,15 +208,100 @@ def test_a_pair_without_a_model_goes_through_english(own_defaults, marking):
     ]
 
 
-def test_a_stopped_job_keeps_its_model_when_the_defaults_change(own_defaults, marking, folder_of):
+@pytest.mark.parametrize("chrf", [60, 10], ids=["replaced", "refused"])
+def test_a_stopped_job_keeps_its_model_when_the_defaults_change(own_defaults, marking, chrf):
     Path("a.txt").write_bytes(b"far\n\xff\n")
     options = {"src_lang": "en", "tgt_lang": "de"}
     with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
         translate_file(None, "a.txt", "b.txt", **options)
-    own_defaults["en", "de"] = folder_of("marian")
+    [state] = Path().rglob("*.sqlite*")
+    with closing(sqlite3.connect(state)) as database, database:  # as it was without revisions
+        routes = json.dumps({"en to de": [[T5, "en", "de"]]})
+        assert database.execute("UPDATE facts SET value=? WHERE name='routes'", [routes]).rowcount
+    own_defaults["en", "de"] = [Candidate("another", chrf)]
     assert translate_file(None, "a.txt", "b.txt", skip_bad=True, **options).models == {
         "en to de": [T5]
     }
+
+
+def test_a_pinned_revision_is_asked_for_after_the_choice_is_printed(monkeypatch, capsys):
+    def download(task, model, revision, **_):
+        assert "for en to hi: facebook/m2m100_418M (about 1.9 GB, MIT)" in capsys.readouterr().err
+        raise OSError(f"No {revision}.")
+
+    monkeypatch.setattr("accel_pipelines.factory.pipeline", download)
+    with pytest.raises(OSError, match=r"m2m100_418M .* No 55c2e61b"):
+        translate_texts(None, ["far"], src_lang="en", tgt_lang="hi")
+
+
+def test_a_broken_checkpoint_gives_way_to_the_next_choice(own_defaults, folder_of):
+    broken = Candidate(folder_of("marian"), 70)  # It knows twenty words, and no digits.
+    own_defaults["en", "de"] = [Candidate(T5, 50), broken]
+    options = {"src_lang": "en", "tgt_lang": "de", "num_beams": 1}
+    with pytest.warns(UserWarning, match="broken output"):
+        report = translate_file(None, write("a.txt", "Good morning."), "b.txt", **options)
+    assert report.models == {"en to de": [T5]} and lines_of("b.txt") == ["Guten Morgen."]
+    own_defaults["en", "de"] = [broken]
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match=r"broken output.*--model"):
+        translate_file(None, "a.txt", "c.txt", **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "text", "flags"),
+    [
+        ("en-US", "en-GB", "What color?", {}),
+        ("pt-PT", "pt-BR", "O comboio chegou.", {}),
+        ("zh", "zh-TW", "汉语", {"other_script": 1}),
+    ],
+)
+def test_another_variety_is_a_copy_that_says_so(source, target, text, flags):
+    with pytest.warns(UserWarning, match=f"turns {source} into {target}, so those texts are cop"):
+        report = translate_file(
+            None, write("a.txt", text), "b.txt", src_lang=source, tgt_lang=target
+        )
+    assert (lines_of("b.txt"), report.flags, report.models) == ([text], flags, {})
+
+
+STRAY = "Nous avons attendu le colis pendant toute la semaine, mais il n'est jamais arrivé."
+
+
+@pytest.mark.parametrize(
+    ("cause", "others", "message"),
+    [
+        ("rare", 30, "rarer languages"),
+        ("one too many", 4, "rarer languages"),
+        ("missing", 4, "Texts in fr are copied and flagged. Cannot load"),
+    ],
+)
+def test_a_stray_language_is_flagged(own_defaults, marking, monkeypatch, cause, others, message):
+    if cause == "missing":
+        own_defaults["fr", "en"] = [Candidate("./no/such/model")]
+    if cause == "one too many":
+        monkeypatch.setattr("accel_pipelines.jobs.routes._MOST_SOURCES", 0)
+    english = "We waited for the parcel all through the week."
+    write("a.txt", STRAY, *[english] * others)
+    with pytest.warns(UserWarning, match=message):
+        report = translate_file(None, "a.txt", "b.txt", tgt_lang="de")
+    assert (report.models, report.flags) == ({"en to de": [T5]}, {"unsupported_language": 1})
+    assert lines_of("b.txt")[:2] == [STRAY, f"ende {enciphered(english)}"]
+
+
+def test_offline_the_main_language_s_missing_model_ends_the_job(capsys):
+    assert main(["translate", write("a.txt", ENGLISH), "-o", "b.txt", "--to=ga", "--offline"]) == 2
+    assert "default model for en to ga: Helsinki-NLP/opus-mt-en-ga" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("good", "broken", "code"), [(9, 11, 5), (10, 10, 0), (0, 19, 0)])
+def test_a_mostly_broken_job_has_its_own_exit_code(
+    t5_small, answer_with, monkeypatch, capsys, good, broken, code
+):
+    monkeypatch.setattr("accel_pipelines.cli.model.pipeline", lambda *_, **__: t5_small)
+    answer_with(lambda text: "la la " * 9 if "late" in text else enciphered(text))
+    write("a.txt", *["The room was clean."] * good, *[ENGLISH] * broken, "42")
+    command = ["translate", "a.txt", "-o", "b.txt", "--model", T5, "--from=en", "--to=de"]
+    assert main(command) == code
+    assert len(lines_of("b.txt")) == good + broken + 1
+    assert ("11 of 20 texts" in capsys.readouterr().err) == bool(code)
 
 
 @pytest.mark.parametrize(

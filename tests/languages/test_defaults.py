@@ -1,0 +1,53 @@
+"""The table of default models, and what is chosen from it."""
+
+import pytest
+
+from accel_pipelines.languages.codes import written_form
+from accel_pipelines.languages.default_table import candidates
+from accel_pipelines.languages.defaults import default_hops
+
+pytestmark = pytest.mark.version_independent
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "models"),
+    [
+        ("en", "de-CH", ["opus-mt-en-de"]),
+        ("fr", "de", ["opus-mt-fr-de"]),
+        ("ja", "pt-BR", ["opus-mt-ja-en", "opus-mt-tc-big-en-pt"]),
+        ("de", "sw", ["opus-mt-de-en", "m2m100_418M"]),
+        ("sw", "nb", ["m2m100_418M"]),
+        ("en", "ga", ["opus-mt-en-ga"]),
+        ("ar", "en", ["opus-mt-ar-en"]),
+        ("en", "hi", ["m2m100_418M"]),
+        ("hi", "en", ["m2m100_418M"]),
+        ("en", "ja", ["m2m100_418M"]),
+        ("ka", "en", ["m2m100_1.2B"]),
+        ("en", "zh-TW", ["opus-mt-en-zh"]),
+    ],
+)
+def test_the_choice(source, target, models):
+    hops = default_hops(source, target)
+    assert [hop.model.split("/")[1] for hop in hops] == models
+    assert (hops[0].source, hops[-1].target) == (source, target)
+
+
+@pytest.mark.parametrize("target", ["kn", "gu", "am", "ka", "so", "hi-Latn", "sr-Latn"])
+def test_a_pair_without_a_good_model_is_refused(target):
+    with pytest.raises(ValueError, match=rf"No default model .*{target}.*madlad400"):
+        default_hops("de", target)
+
+
+def test_the_next_choice_may_be_larger_or_go_through_english():
+    [hop] = default_hops("en", "hi", broken={"facebook/m2m100_418M"})
+    assert hop.model == "facebook/m2m100_1.2B"
+    hops = default_hops("fr", "de", broken={"Helsinki-NLP/opus-mt-fr-de"})
+    assert [hop.target for hop in hops] == ["en", "de"]
+
+
+def test_every_candidate_can_be_reached_and_announced():
+    for pair, listed in candidates().items():
+        assert tuple(map(written_form, pair)) == pair
+        for each in listed:
+            assert each.licence and each.megabytes and len(each.revision or 40 * "0") == 40
+            assert 0 < each.chrf < 100 if each.chrf is not None else "opus-mt" in each.model
