@@ -8,7 +8,7 @@ import pytest
 from accel_pipelines import pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.common.tasks import ANY_PAIR
-from accel_pipelines.jobs.providers import DefaultModels
+from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.pipelines.translation import sentence_model
 from tests.cipher import enciphered
 
