@@ -10,6 +10,7 @@ from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.cli import values
 from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
+from accel_pipelines.jobs.formats.records import FLAGGED, KEEP
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.speech.paths import SUFFIXES
 from accel_pipelines.loading.manifest import PRECISIONS
@@ -79,7 +80,9 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
 
 def _text_options(add: Callable[..., object]) -> None:
     add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
-    add("--glossary", metavar="CSV", help="terms, each with its translation or alone to keep it")
+    add("--glossary", metavar="FILE", help="CSV or TBX: terms to translate in one way, or to keep")
+    add("--protect", action="append", default=[], metavar="REGEX",
+        help="keep what matches as it is, such as 'SKU-[0-9]+'; repeatable")  # fmt: skip
 
 
 def _translate(parser: argparse.ArgumentParser) -> None:
@@ -121,6 +124,8 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--replace-source", action="store_true", help="put each translation in its source's place")
     add("--replace-columns", action="store_true", help="overwrite a column of the new one's name")
+    add("--flagged", choices=FLAGGED, default=KEEP,
+        help="for a dataset's flagged rows; mark adds the column translation_flags")  # fmt: skip
     add("--restart", action="store_true", help="start from the first row, and do not resume")
     add("--no-formula-guard", dest="formula_guard", action="store_false",
         help="leave new cells that a spreadsheet would run as they are")  # fmt: skip

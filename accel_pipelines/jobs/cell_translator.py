@@ -1,6 +1,6 @@
 """One text of a job: a person's translation if there is one, and else the right model's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
 from accel_pipelines.jobs.formats.records import Cell
@@ -10,6 +10,8 @@ from accel_pipelines.jobs.steps import Steps, ready
 from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import INPUT, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.jobs.text.sentences import Range
+from accel_pipelines.jobs.text.span_transfer import after_edit
 from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of, other_language
 
@@ -117,6 +119,19 @@ class CellTranslator:
         if other:
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
         return translation._replace(flags=[*translation.flags, *flags], language=language)
+
+    def carried(
+        self, text: str, translation: Translation, target: str | None, ranges: Sequence[Range]
+    ) -> Steps[dict[Range, Range]]:
+        """Where the translation has those ranges of its source, as far as that can be told."""
+        routes = self._routes
+        source = translation.language if routes.detects else routes.source
+        by_model: tuple[str, Sequence[Range | None]] = text, ranges
+        has_model = (source or not routes.detects) and not routes.is_copied(source, target)
+        if has_model and translation.text != text and (own := routes.between(source, target)):
+            by_model = yield from own.carried(text, ranges)
+        found = (each and after_edit(by_model[0], translation.text, each) for each in by_model[1])
+        return {old: new for old, new in zip(ranges, found, strict=True) if new}
 
     def _by_person(
         self,

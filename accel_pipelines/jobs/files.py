@@ -39,6 +39,8 @@ def translate_file(
     review: File | None = None,
     max_line_length: int | None = None,
     rebuild_memory: bool = False,
+    protect: _Names = None,
+    flagged: str = "keep",
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
@@ -52,7 +54,7 @@ def translate_file(
         _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
         replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
         _listed(include), _listed(exclude), memory, update, review, max_line_length,
-        rebuild_memory,
+        rebuild_memory, _listed(protect), flagged,
     )  # fmt: skip
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
     job = Job(os.fspath(source), os.fspath(target), languages, options)

@@ -24,7 +24,7 @@ class Fingerprint:
 
     def taking_in(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
-            cells = [cell[:2] for cell in entry.record.cells]
+            cells = [each[:2] for each in (*entry.record.cells, *entry.record.annotations)]
             self._records.update(json.dumps([entry.content, cells]).encode())
             yield entry
 

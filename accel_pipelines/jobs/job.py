@@ -10,11 +10,12 @@ from itertools import chain, islice
 from pathlib import Path
 
 from accel_pipelines.errors import BadRowError, warn
+from accel_pipelines.jobs.annotations import with_annotations
 from accel_pipelines.jobs.assets import copy_assets
 from accel_pipelines.jobs.cell_translator import CellTranslator
 from accel_pipelines.jobs.file_languages import READ_AHEAD, FileLanguages
 from accel_pipelines.jobs.fingerprint import Fingerprint
-from accel_pipelines.jobs.formats.records import Cell
+from accel_pipelines.jobs.formats.records import KEEP, Cell
 from accel_pipelines.jobs.formats.registry import FORMATS
 from accel_pipelines.jobs.formats.tables import FORMULAS
 from accel_pipelines.jobs.inputs import Entry, Inputs
@@ -36,6 +37,7 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import temporary_database
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import Steps, together
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.jobs.workers import Workers
@@ -56,7 +58,9 @@ class Job:
         glossaries = glossary_files(options.glossary, languages.targets)
         self._paths = plan_paths(source, target, languages.targets, options, glossaries)
         self._glossaries = glossaries_from(options.glossary, languages.targets)
+        self._protection = Protection(options.protect)
         self._file_languages = FileLanguages()
+        _check_flagged(options.flagged, self._paths.documents)
         if options.ray:
             check_ray()
 
@@ -91,10 +95,11 @@ class Job:
             if paths.is_folder:
                 paths = paths.without(inputs.drop_unreadable(options.skip_bad))
             review = options.review and stack.enter_context(closing(Review(Path(options.review))))
-            listeners = [memory.record, *([review.add] if review else [])]
-            outputs = stack.enter_context(
-                closing(Outputs(paths, inputs.documents, place, listeners))
-            )
+            outputs = Outputs(
+                paths, inputs.documents, place, options.flagged, memory.record,
+                review.add if review else None,
+            )  # fmt: skip
+            stack.enter_context(closing(outputs))
 
             # An update has the memory in the place of stored records.
             records = None if options.update or options.rebuild_memory else state
@@ -108,7 +113,7 @@ class Job:
 
             routes = Routes(
                 load(), self._languages, self._glossaries, options.split, bool(review), state,
-                options.restart,
+                options.restart, self._protection,
             )  # fmt: skip
             if resumption:
                 resumption.settle(routes.sole)
@@ -142,6 +147,7 @@ class Job:
             elif place is not None:
                 self._publish(place, outputs, memory, routes, review or None)
             tallies = {**memory.done, **outputs.tallies}
+            terms, used_terms = routes.glossary_use()
             return Report.of(
                 {str(each.target or STANDARD): tallies[each] for each in paths.documents},
                 resumed_rows=resumed,
@@ -156,6 +162,9 @@ class Job:
                 backups=list(map(str, memory.backups)),
                 models=routes.chosen,
                 review=options.review and str(options.review),
+                glossary_terms=terms,
+                glossary_terms_used=used_terms,
+                unmatched_patterns=self._protection.unmatched,
             )
 
     def _settings(self, chooses: bool) -> dict[str, object]:
@@ -214,7 +223,10 @@ class Job:
 
     def _steps(self, entry: Entry, translator: CellTranslator, memory: JobMemory) -> Steps[_Done]:
         anew = partial(self._translation, entry, translator)
-        return entry, (yield from together(memory.steps(entry, translator, anew)))
+        translations = yield from together(memory.steps(entry, translator, anew))
+        if entry.record.annotations:
+            translations = yield from with_annotations(entry, translations, translator)
+        return entry, translations
 
     def _translation(
         self, entry: Entry, translator: CellTranslator, cell: Cell
@@ -236,6 +248,15 @@ class Job:
         place.check_unchanged()
         memory.finish(outputs.tallies, routes)
         place.publish()
+
+
+def _check_flagged(flagged: str, documents: list[Document]) -> None:
+    others = [each.name for each in documents if not FORMATS[each.format].is_dataset]
+    if flagged != KEEP and others:
+        raise ValueError(
+            f"--flagged {flagged} is for the rows of CSV, TSV, JSON and Parquet, and {others[0]} "
+            "is none of those."
+        )
 
 
 def _remedy(documents: list[Document]) -> str:

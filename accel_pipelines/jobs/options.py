@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from accel_pipelines.jobs.formats.lines import is_encoding
-from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.records import FLAGGED, KEEP, Reading
 
 File = str | os.PathLike[str]
 LANGUAGE_FIELD = "{lang}"  # in a file's name, for each target
@@ -39,6 +39,8 @@ class Options:
     review: File | None
     max_line_length: int | None
     rebuild_memory: bool = False
+    protect: Sequence[str] = ()
+    flagged: str = KEEP
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):
@@ -52,6 +54,8 @@ class Options:
             raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
         if self.rebuild_memory and (self.memory is None or self.update or self.review):
             raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
+        if self.flagged not in FLAGGED:
+            raise ValueError(f"flagged is one of {', '.join(FLAGGED)}, not {self.flagged!r}.")
         if not is_encoding(self.encoding):
             raise ValueError(f"Unknown encoding {self.encoding!r}.")
 
@@ -68,8 +72,10 @@ class Options:
             self.replace_source,
             fills_columns=self.update or self.rebuild_memory,
             max_line_length=self.max_line_length,
+            flagged=self.flagged,
         )
 
     def description(self) -> dict[str, Any]:
         """Those that decide the stored results. The others act on each run's reading or writing."""
-        return {"--column": list(self.columns), "--no-split": not self.split, "--limit": self.limit}
+        own = {"--column": list(self.columns), "--no-split": not self.split, "--limit": self.limit}
+        return own | ({"--protect": list(self.protect)} if self.protect else {})

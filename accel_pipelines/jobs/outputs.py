@@ -9,14 +9,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import IO, Any
 
+from accel_pipelines.jobs.annotations import annotation_values
 from accel_pipelines.jobs.formats.json_text import on_one_line
-from accel_pipelines.jobs.formats.records import Record, Writer
+from accel_pipelines.jobs.formats.records import DROP, FLAGS_COLUMN, MARK, Record, Writer
 from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.text.results import INPUT, Translation, texts_to_render
 from accel_pipelines.jobs.work_directory import WorkDirectory
+
+Listener = Callable[[Entry, Sequence[Translation]], None]
 
 
 class Outputs:
@@ -27,9 +30,12 @@ class Outputs:
         paths: Paths,
         documents: Sequence[Document],
         place: WorkDirectory | None,
-        listeners: Sequence[Callable[[Entry, Sequence[Translation]], None]],
+        flagged: str,
+        on_written: Listener,
+        on_translated: Listener | None,
     ) -> None:
-        self._documents, self._place, self._listeners = iter(documents), place, listeners
+        self._documents, self._place, self._flagged = iter(documents), place, flagged
+        self._on_written, self._on_translated = on_written, on_translated
         self._flags_in_files = paths.resumable
         self._files = ExitStack()
         self._document: Document | None = None
@@ -40,23 +46,39 @@ class Outputs:
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
         while self._document is not entry.document:
             self._turn_to(next(self._documents))
-        record = entry.record
-        self._writer.write(record.render(texts_to_render(translations)))
+        record, flags = entry.record, list(flags_of(entry.record, translations))
         self.rows += record.rows
-        self._tally.rows += record.rows
-        for listener in self._listeners:
-            listener(entry, translations)
+        if flags and self._flagged == DROP:
+            self._writer.write(record.dropped)
+            self._tally.dropped_rows += record.rows
+        else:
+            self._writer.write(self._rendered(record, translations, flags))
+            self._tally.rows += record.rows
+            self._on_written(entry, translations)
+        if self._on_translated:
+            self._on_translated(entry, translations)
         for cell, translation in zip(record.cells, translations, strict=True):
             self._tally.count_text(cell.text, translation)
             self._tally.drafts += cell.is_draft and translation.origin == INPUT
             if translation.language and entry.target_of(cell) == entry.target:
                 self._tally.languages[translation.language] += 1
-        for flag in flags_of(record, translations):
+        for flag in flags:
             self._tally.flags[flag["reason"]] += 1
             stream = self._flag_stream()
             # What Python writes for a character that an encoding lacks is no JSON.
             is_utf_8 = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"
             print(on_one_line(flag) if is_utf_8 else json.dumps(flag), file=stream)
+
+    def _rendered(
+        self, record: Record, translations: Sequence[Translation], flags: Sequence[dict[str, Any]]
+    ) -> Any:
+        texts = texts_to_render(translations)
+        values = annotation_values(record, translations) if record.annotations else {}
+        if self._flagged == MARK:
+            values[(FLAGS_COLUMN,)] = " ".join(dict.fromkeys(each["reason"] for each in flags))
+        if values and record.render_with:
+            return record.render_with(texts, values)
+        return record.render(texts)
 
     def flush(self) -> None:
         if self._document is not None and self._document.target is None:

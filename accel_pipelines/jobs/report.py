@@ -28,6 +28,7 @@ class Tally:
     drafts: int = 0  # people's translations that are marked for review
     stale_keys: list[str] = field(default_factory=list)
     flag_file: str | None = None
+    dropped_rows: int = 0
     draft: Path | None = None
     texts: int = 0  # This and the next are of one run, so they are not stored.
     broken_texts: int = 0
@@ -38,7 +39,7 @@ class Tally:
             self.broken_texts += any(flag.reason in _BROKEN for flag in translation.flags)
 
     def counts(self) -> dict[str, Any]:
-        names = "rows", "flags", "languages", "drafts", "stale_keys"
+        names = "rows", "flags", "languages", "drafts", "stale_keys", "dropped_rows"
         return {name: getattr(self, name) for name in names}
 
     def name_flags(self, document: Document) -> None:
@@ -71,6 +72,10 @@ class Report:
     rebuilt: bool = False
     texts: int = 0
     broken_texts: int = 0
+    dropped_rows: int = 0
+    glossary_terms: int = 0
+    glossary_terms_used: int = 0
+    unmatched_patterns: list[str] = field(default_factory=list)
 
     @property
     def is_mostly_broken(self) -> bool:
@@ -86,6 +91,7 @@ class Report:
             languages.update(each.languages)
         return cls(
             rows=sum(each.rows for each in tallies),
+            dropped_rows=sum(each.dropped_rows for each in tallies),
             texts=sum(each.texts for each in tallies),
             broken_texts=sum(each.broken_texts for each in tallies),
             flags=dict(flags.most_common()),
@@ -121,6 +127,17 @@ class Report:
         if len(self.languages) > 1:
             lines.append(f"Texts by language: {counted(self.languages)}.")
         lines += [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
+        if self.glossary_terms:
+            lines.append(
+                f"Glossary terms: {self.glossary_terms:,} loaded, and "
+                f"{self.glossary_terms_used:,} of them used in this run."
+            )
+        if self.unmatched_patterns and self.sentences:
+            lines.append(
+                f"--protect matched nothing in this run: {some_of(self.unmatched_patterns)}"
+            )
+        if self.dropped_rows:
+            lines.append(f"Rows that were left out for their flags: {self.dropped_rows:,}.")
         lines.append(flags_in_words(self.flags, self.flag_files))
         lines.append(
             "Flags catch broken output, changed numbers and other languages. They miss a fluent "

@@ -12,6 +12,7 @@ from accel_pipelines.jobs.providers import Provider
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import END_OF_PREFIX
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.translator import TextTranslator
 from accel_pipelines.languages.codes import base_language, same_variety, written_form
 from accel_pipelines.languages.defaults import Hop
@@ -31,10 +32,12 @@ class Routes:
         assesses: bool = False,
         state: State | None = None,
         restart: bool = False,
+        protection: Protection | None = None,
     ) -> None:
         """It opens the models that it is sure to need, so that a changed setting shows at once."""
         self._provider, self._glossaries, self._split = provider, glossaries, split
         self._assesses, self._state, self._restart = assesses, state, restart
+        self._protection = protection
         self._defaults = provider if isinstance(provider, DefaultModels) else None
         self._opened: dict[str, Hop] = {}  # by prefix
         self._warnings: set[str] = set()
@@ -164,9 +167,25 @@ class Routes:
         for last in others:  # The first hop sets the terms in, and the second must leave them.
             glossary = glossary.without_heading(self.models[first].source, self.models[last].target)
             kept = Glossary({fixed or term: None for term, fixed in glossary.terms.items()})
-            onward = TextTranslator(self.models[last], kept, self._split, last, self._assesses)
-        model = self.models[first]
-        return TextTranslator(model, glossary, self._split, first, self._assesses, onward)
+            onward = self._hop_translator(last, kept, None)
+        return self._hop_translator(first, glossary, onward)
+
+    def _hop_translator(
+        self, prefix: str, glossary: Glossary, onward: TextTranslator | None
+    ) -> TextTranslator:
+        model, split = self.models[prefix], self._split
+        return TextTranslator(
+            model, glossary, split, prefix, self._assesses, onward, self._protection
+        )
+
+    def glossary_use(self) -> tuple[int, int]:
+        """The terms that were loaded, and those that a text has had. Each target's count."""
+        loaded, used = set(), set()
+        for (_, target), translator in {**self._translators, (None, None): self.sole}.items():
+            if translator is not None:
+                loaded |= {(target, term) for term in translator.terms}
+                used |= {(target, term) for term in translator.used_terms}
+        return len(loaded), len(used)
 
     def _open(self, hop: Hop) -> str:
         """Returns the model's prefix."""

@@ -12,6 +12,7 @@ from accel_pipelines.pipelines.options import known_keywords
 _NEEDED = {
     "model", "tokenizer", "source language", "target language", "prefix", "precision", "shortlist",
 }  # fmt: skip
+_STORED_IF_GIVEN = "--from", "--to", "--model", "--protect"
 
 
 def differ_only_in_keys(before: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
@@ -42,5 +43,5 @@ def _revalued(before: Mapping[str, Any], now: Mapping[str, Any]) -> set[str]:
 
 def _is_chosen(name: str, value: object) -> bool:
     """A call's keyword is stored only when it is set, so its key comes and goes with the user."""
-    is_users = name in known_keywords(TRANSLATION) or name in ("--from", "--to", "--model")
+    is_users = name in known_keywords(TRANSLATION) or name in _STORED_IF_GIVEN
     return is_users and value is not None and value is not False

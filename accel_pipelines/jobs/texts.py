@@ -22,6 +22,7 @@ from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.jobs.steps import Steps, ready, together
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
 
@@ -34,6 +35,7 @@ def translate_texts(
     *,
     split: bool = True,
     glossary: Any = None,
+    protect: str | Sequence[str] | None = None,
     on_flag: OnFlag | None = None,
     memory: File | None = None,
     **keywords: Any,
@@ -43,7 +45,8 @@ def translate_texts(
     Args:
         pipe: A translation pipeline, or None for each pair's default model.
         split: Whether to translate sentence by sentence.
-        glossary: Terms with their translations, or a CSV file of them.
+        glossary: Terms with their translations, or a CSV or TBX file of them.
+        protect: Regular expressions for what must come out as it went in.
         on_flag: Called for each doubtful result, with its `index`, `source`, `output` and
             `reason`. Without it, one warning counts them at the end.
         memory: The file of a translation memory.
@@ -57,7 +60,8 @@ def translate_texts(
     own = provider.check(languages)
     if memory is not None and own is None:
         raise ValueError("A memory needs the target language. Name it with tgt_lang.")
-    routes = Routes(provider, languages, glossaries_from(glossary, languages.targets), split)
+    glossaries, protection = glossaries_from(glossary, languages.targets), Protection(protect)
+    routes = Routes(provider, languages, glossaries, split, protection=protection)
     targets: list[str | None] = [*languages.targets] or [own]
     is_many = len(targets) > 1 or not isinstance(keywords.get("tgt_lang"), str | None)
     found = _translations(items_of(texts), routes, targets, memory)

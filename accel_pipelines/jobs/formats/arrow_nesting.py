@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as arrow
 
-from accel_pipelines.jobs.formats.key_paths import Keys
+from accel_pipelines.jobs.formats.records import Keys
 
 # The changed members of a struct, by name. A list's items share its tree, and {} is a whole value.
 _Tree = dict[str, "_Tree"]
@@ -34,6 +34,13 @@ def sample_of(kind: Any) -> Any:
     return "" if _is_text(kind) else kind
 
 
+def is_plain(sample: Any) -> bool:
+    """Whether it stands for texts or whole numbers, which come back from Python as they were."""
+    if isinstance(sample, list):
+        return is_plain(sample[0])
+    return sample == "" or (isinstance(sample, arrow.DataType) and arrow.types.is_integer(sample))
+
+
 def tree_of(paths: Iterable[Keys]) -> _Tree:
     root: _Tree = {}
     for keys in paths:
@@ -50,12 +57,17 @@ def with_sibling(kind: Any, source: Keys, name: str) -> Any:
         if arrow.types.is_large_list(kind):
             return arrow.large_list(item)
         return arrow.list_(item, getattr(kind, "list_size", -1))
-    fields, own = list(kind), kind.field(source[0])
+    own = kind.field(source[0])
     if len(source) > 1:
         new = own.with_type(with_sibling(own.type, source[1:], name))
     else:
         new = arrow.field(name, _undictionaried(own.type))
-    at = kind.get_field_index(new.name)
+    return with_field(kind, new)
+
+
+def with_field(kind: Any, new: Any) -> Any:
+    """At the struct's end, or in the place of the one of that name."""
+    fields, at = list(kind), kind.get_field_index(new.name)
     return arrow.struct([*fields, new] if at < 0 else [*fields[:at], new, *fields[at + 1 :]])
 
 

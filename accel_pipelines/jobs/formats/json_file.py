@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO
+from typing import IO, Any
 
 from accel_pipelines.jobs.formats.json_rows import JsonRow, record_of
 from accel_pipelines.jobs.formats.json_text import DECODER, Member, members, skip
 from accel_pipelines.jobs.formats.key_paths import Reach
 from accel_pipelines.jobs.formats.lines import Lines
 from accel_pipelines.jobs.formats.nested import NestedRows
-from accel_pipelines.jobs.formats.records import BadRow, Reading, Record, copied
+from accel_pipelines.jobs.formats.records import DROP, BadRow, Reading, Record, copied
 
 LARGEST_FILE = 500_000_000  # in characters
 _WITHIN_A_LIST = re.compile(r"([^\[*]*)\[\*\]\.(.+)")
@@ -38,7 +38,7 @@ def _records(text: str, lines: Lines, reading: Reading) -> Iterator[Record]:
     found, columns = _rows_in(text, reading.columns)
     rows = NestedRows(lines.name, replace(reading, columns=columns))
     written = end = counted = 0
-    line = 1
+    line, separators = 1, _Separators()
     for number, (_, value, start, end, _) in enumerate(found, 1):
         if reading.limit is not None and number > reading.limit:
             continue
@@ -53,11 +53,26 @@ def _records(text: str, lines: Lines, reading: Reading) -> Iterator[Record]:
             if not isinstance(value, dict | list):
                 raise BadRow("is not a JSON object")
             row = JsonRow(line, number, own, value, before)
-            yield record_of(row, rows, lines.place(line), reading.is_output)
+            record = record_of(row, rows, lines.place(line), reading.is_output)
         except BadRow as error:
-            yield copied(before + own, line, number, str(error))
+            record = copied(before + own, line, number, str(error))
+        yield separators.around(record, before) if reading.flagged == DROP else record
     rows.finish()
     yield copied(text[end:], line)
+
+
+class _Separators:
+    """The first row that is not dropped has none before it."""
+
+    def __init__(self) -> None:
+        self._has_row = False
+
+    def around(self, record: Record, before: str) -> Record:
+        def render(*arguments: Any) -> str:
+            is_first, self._has_row = not self._has_row, True
+            return (record.render_with or record.render)(*arguments)[len(before) * is_first :]
+
+        return replace(record, render=render, render_with=render)
 
 
 def _rows_in(text: str, columns: Sequence[str]) -> tuple[Iterator[Member], Sequence[str]]:

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, parsed
-from accel_pipelines.jobs.formats.key_paths import Keys, leaves_in
+from accel_pipelines.jobs.formats.key_paths import leaves_in
 from accel_pipelines.jobs.formats.nested import NestedRows, Placement, frame_of
-from accel_pipelines.jobs.formats.records import BadRow, Record
+from accel_pipelines.jobs.formats.records import BadRow, Keys, Record, Values
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ROOT = re.compile(r"[\[{]")
@@ -34,19 +34,27 @@ def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Re
     for cell in plan.cells:
         if not cell.text.isascii() and _SURROGATE.search(cell.text):
             raise BadRow(f"has half of a surrogate pair in {cell.column!r}")
+    render = partial(_render, row._replace(value=None), plan.placements)
     return Record(
         row.line,
         row.number,
         row.text,
-        partial(_render, row._replace(value=None), plan.placements),
+        render,
         plan.cells,
         oddities=plan.oddities,
         fields=lambda: leaves_in(parsed(row.text)),
+        annotations=plan.annotations,
+        render_with=render,
         frame=frame_of(row.value, plan) if is_output else "",
     )
 
 
-def _render(row: JsonRow, placements: Sequence[Placement], translations: Sequence[str]) -> str:
+def _render(
+    row: JsonRow,
+    placements: Sequence[Placement],
+    translations: Sequence[str],
+    values: Values | None = None,
+) -> str:
     text, texts, edits = row.text, iter(translations), []
     known: dict[Keys, dict[str | int, Member]] = {}
 
@@ -59,19 +67,25 @@ def _render(row: JsonRow, placements: Sequence[Placement], translations: Sequenc
     def at(keys: Keys) -> Member:
         return within(keys[:-1])[keys[-1]]
 
-    for source, target, base, leaves in placements:
-        changes = [(at(base + keys), next(texts)) for keys in leaves]
-        inner = (_Edit(m.start, m.end, on_one_line(new)) for m, new in changes if new != m.value)
-        value = _edited(text, at(base).start, at(base).end, inner)
+    def put(target: Keys, value: str) -> None:
         siblings = within(target[:-1])
         if (old := siblings.get(target[-1])) is not None:
             edits.append(_Edit(old.start, old.end, value))
-        else:
-            last = max(siblings.values(), key=lambda each: each.end)
-            space = " " if text[at(source).start - 1].isspace() else ""
+        elif last := max(siblings.values(), key=lambda each: each.end, default=None):
+            space = " " if text[last.start - 1].isspace() else ""
             indent = last.indent if "\n" in last.indent else space
             added = f",{indent}{on_one_line(target[-1])}:{space}{value}"
             edits.append(_Edit(last.end, last.end, added))
+        else:  # The row is empty.
+            start = text.index("{") + 1
+            edits.append(_Edit(start, start, f"{on_one_line(target[-1])}: {value}"))
+
+    for _, target, base, leaves in placements:
+        changes = [(at(base + keys), next(texts)) for keys in leaves]
+        inner = (_Edit(m.start, m.end, on_one_line(new)) for m, new in changes if new != m.value)
+        put(target, _edited(text, at(base).start, at(base).end, inner))
+    for keys, value in (values or {}).items():
+        put(keys, on_one_line(value))
     return row.before + _edited(text, 0, len(text), edits) + row.after
 
 

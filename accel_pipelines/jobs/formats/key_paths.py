@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.formats.records import BadRow, matching
-
-Keys = tuple[str | int, ...]
+from accel_pipelines.jobs.formats.records import BadRow, Keys, matching
 
 _STEP = re.compile(r"""\[(?:[^\]'"]|'[^']*'|"[^"]*")*\]|\.?[^.\[]+|.""", re.DOTALL)
 _EVERY = re.compile(r"\.?\*|\[\s*\*?\s*\]")

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.key_paths import (
-    Keys,
     Leaf,
     Reach,
     leaves_in,
@@ -19,7 +18,16 @@ from accel_pipelines.jobs.formats.key_paths import (
     without_items,
 )
 from accel_pipelines.jobs.formats.lines import LONGEST_RECORD, too_large
-from accel_pipelines.jobs.formats.records import BadRow, Cell, Reading, no_column
+from accel_pipelines.jobs.formats.records import (
+    MARK,
+    Annotation,
+    BadRow,
+    Cell,
+    Keys,
+    Reading,
+    no_column,
+)
+from accel_pipelines.jobs.formats.standoff import annotations_in
 
 
 class Placement(NamedTuple):
@@ -35,6 +43,7 @@ class RowPlan(NamedTuple):
     cells: list[Cell]  # in the order of the placements' texts
     placements: list[Placement]
     oddities: list[tuple[str, str | None]]
+    annotations: list[Annotation]
 
 
 class NestedRows:
@@ -52,7 +61,7 @@ class NestedRows:
         for column, leaf in leaves:
             named = len(leaf.keys) if self._reading.replace_source else leaf.named
             groups.setdefault(leaf.keys[:named], {}).setdefault(leaf.keys[named:], (column, leaf))
-        plan = RowPlan([], [], [("missing_column", column) for column in missing])
+        plan = RowPlan([], [], [("missing_column", column) for column in missing], [])
         for source, own in groups.items():
             texts = {keys: each for keys, each in own.items() if isinstance(each[1].value, str)}
             for language, target, base in self._targets(row, source, place):
@@ -63,6 +72,13 @@ class NestedRows:
                     existing = None if base == source else self._existing(row, base, keys)
                     label = path_of(leaf.keys) if reaches_many(column) else column
                     plan.cells.append(Cell(label, leaf.value, language, existing))
+        if self._reading.flagged == MARK:
+            if not isinstance(row, dict):
+                raise BadRow("is a list, which has no place for the column of --flagged mark")
+            self._reading.check_flags_column(row, place)
+        if (self._reading.replace_source or len(groups) > 1) and not self._reading.is_output:
+            sources = [each.source + keys for each in plan.placements for keys in each.texts]
+            plan.annotations.extend(annotations_in(row, plan.cells, sources))
         return plan
 
     def finish(self) -> None:

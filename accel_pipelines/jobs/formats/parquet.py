@@ -4,12 +4,29 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import IO, Any
+from itertools import groupby
+from typing import IO, Any, NamedTuple
 
 from accel_pipelines.common.imports import install_command
-from accel_pipelines.jobs.formats.key_paths import Reach, leaves_in, path_of, with_wildcards
+from accel_pipelines.jobs.formats import standoff
+from accel_pipelines.jobs.formats.key_paths import (
+    Reach,
+    leaves_in,
+    path_of,
+    value_at,
+    with_wildcards,
+)
 from accel_pipelines.jobs.formats.nested import NestedRows, Placement, RowPlan, frame_of, put
-from accel_pipelines.jobs.formats.records import BadRow, Reading, Record, matching
+from accel_pipelines.jobs.formats.records import (
+    FLAGS_COLUMN,
+    MARK,
+    BadRow,
+    Keys,
+    Reading,
+    Record,
+    Values,
+    matching,
+)
 
 _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
 # A file's codec, and the name that writes it. Snappy stands in for any other, such as Hadoop's
@@ -25,6 +42,12 @@ class _Plan:
     needed: list[str]  # the columns that are read
     tree: dict[str, Any]  # of what is written anew
     options: dict[str, Any]  # the writer's
+
+
+class _Row(NamedTuple):
+    batch: Any
+    values: dict[str, Any]
+    is_dropped: bool = False
 
 
 def _arrow() -> Any:
@@ -67,10 +90,12 @@ def _records(file: Any, name: str, reading: Reading) -> Iterator[Record]:
             number, row = number + 1, dict(zip(needed, values, strict=True))
             own, content = _planned(rows, row, f"Row {number} of {name}"), repr(values)
             render = partial(_render, batch, row, own.placements)
+            dropped = _Row(batch, row, is_dropped=True)
             frame = frame_of(row, own) if reading.is_output else ""
             yield Record(
                 None, number, content, render, own.cells, further_size=share,
-                fields=partial(_fields, plain, at), frame=frame,
+                fields=partial(_fields, plain, at), frame=frame, annotations=own.annotations,
+                render_with=render, dropped=dropped,
             )  # fmt: skip
         if number == reading.limit:
             break
@@ -128,8 +153,15 @@ def _plan(file: Any, name: str, reading: Reading) -> _Plan:
     for source, target, _, _ in placements:
         if target != source:
             kind = nesting.with_sibling(kind, source, str(target[-1]))
-    tree = nesting.tree_of(each.target for each in placements)
     used = [*(each.source for each in placements), *(k for each in reaches for k in each.tested)]
+    written = [each.target for each in placements]
+    for source, target in _annotation_fields(sample, placements, reading):
+        kind = kind if target == source else nesting.with_sibling(kind, source, str(target[-1]))
+        used, written = [*used, source], [*written, target]
+    if reading.flagged == MARK:
+        kind = nesting.with_field(kind, arrow.field(FLAGS_COLUMN, arrow.string()))
+        written.append((FLAGS_COLUMN,))
+    tree = nesting.tree_of(written)
     used += [each.target for each in placements if reading.keeps_cells]
     needed = [each for each in nesting.tree_of(used) if each in sample]
     schema = arrow.schema(kind, schema.metadata)
@@ -146,6 +178,24 @@ def _plan(file: Any, name: str, reading: Reading) -> _Plan:
     return _Plan(_without_pandas_types(schema, new), needed, tree, options)
 
 
+def _annotation_fields(
+    sample: Any, placements: Sequence[Placement], reading: Reading
+) -> Iterator[tuple[Keys, Keys]]:
+    """The source and the target of each that an annotation may use. Only a row can prove one."""
+    from accel_pipelines.jobs.formats.arrow_nesting import is_plain
+
+    sources = {each.source for each in placements}
+    for *_, (keys, members) in () if reading.is_output else standoff.objects_in(sample):
+        offsets = standoff.offsets_among(tuple(members))
+        if reading.replace_source:
+            names = members if offsets else filter(standoff.names_spans, members)
+            yield from (((*keys, name),) * 2 for name in names if is_plain(members[name]))
+        elif any((*keys, name) in sources for name in filter(standoff.names_an_answer, members)):
+            for name in (name for each in offsets if each.are_of_answers for name in each if name):
+                for target in filter(None, reading.targets):
+                    yield (*keys, name), standoff.beside((*keys, name), target)
+
+
 def _without_pandas_types(schema: Any, names: Sequence[str]) -> Any:
     """pandas would read a replaced column as the type that the old one had."""
     if b"pandas" not in (schema.metadata or {}) or not names:
@@ -160,9 +210,17 @@ def _size_of(batch: Any) -> int:
     return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
 
 
-def _render(batch: Any, row: Any, places: Sequence[Placement], translations: Sequence[str]) -> Any:
+def _render(
+    batch: Any,
+    row: Any,
+    places: Sequence[Placement],
+    translations: Sequence[str],
+    values: Values | None = None,
+) -> _Row:
     put(row, places, translations)
-    return batch, row
+    for keys, value in (values or {}).items():
+        value_at(row, keys[:-1])[keys[-1]] = value
+    return _Row(batch, row)
 
 
 class ParquetWriter:
@@ -170,7 +228,7 @@ class ParquetWriter:
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._arrow = stream, _arrow()
-        self._rows: list[dict[str, Any]] = []
+        self._rows: list[_Row] = []
         self._batches: list[Any] = []
         self._size = 0
         self._file: Any = None
@@ -182,10 +240,9 @@ class ParquetWriter:
                 self._stream, rendered.schema, **rendered.options
             )
             return
-        batch, values = rendered
-        self._rows.append(values)
-        if len(self._rows) == len(batch):
-            self._add(batch)
+        self._rows.append(rendered)
+        if len(self._rows) == len(rendered.batch):
+            self._add(rendered.batch)
 
     def close(self) -> None:
         self._write_group()
@@ -198,10 +255,14 @@ class ParquetWriter:
         schema = self._plan.schema
         columns = [*batch.columns, *[None] * (len(schema) - batch.num_columns)]
         for name, tree in self._plan.tree.items():
-            at, values = schema.get_field_index(name), [row.get(name) for row in self._rows]
+            at, values = schema.get_field_index(name), [row.values.get(name) for row in self._rows]
             columns[at] = rebuilt(columns[at], schema.field(at), values, tree)
-        self._batches.append(self._arrow.record_batch(columns, schema=schema))
-        self._rows, self._size = [], self._size + _size_of(self._batches[-1])
+        whole, start = self._arrow.record_batch(columns, schema=schema), 0
+        for is_dropped, run in groupby(row.is_dropped for row in self._rows):
+            count = len(list(run))
+            self._batches += [] if is_dropped else [whole.slice(start, count)]
+            start += count
+        self._rows, self._size = [], self._size + _size_of(whole)
         if self._size > _GROUP_BYTES:
             self._write_group()
 

@@ -13,6 +13,10 @@ from accel_pipelines.jobs.text.tags import Syntax
 
 END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
 MOST_FIELDS = 32  # of a row, that serve to tell it from others
+FLAGGED = KEEP, MARK, DROP = "keep", "mark", "drop"  # what becomes of a dataset's flagged row
+FLAGS_COLUMN = "translation_flags"
+Keys = tuple[str | int, ...]  # lead to a value within a row
+Values = Mapping[Keys, object]
 _INVISIBLE = dict.fromkeys(map(ord, "\xad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -48,6 +52,7 @@ class Reading:
     replace_source: bool = False
     fills_columns: bool = False  # those that have a new one's name
     max_line_length: int | None = None  # of subtitles
+    flagged: str = KEEP
     is_output: bool = False  # one of ours, read for people's edits
     is_live: bool = False  # a pipe whose rows are answered as they come
     existing: ExistingTarget | None = None
@@ -80,6 +85,13 @@ class Reading:
                 "to overwrite it in the output, or --update to fill its empty cells."
             )
         return existing[taken[0]] if taken else name
+
+    def check_flags_column(self, existing: Container[str], place: str) -> None:
+        if FLAGS_COLUMN in existing and not (self.replace_columns or self.fills_columns):
+            raise ValueError(
+                f"{place} already has the column {FLAGS_COLUMN!r}, which --flagged mark would "
+                "overwrite. Rename it."
+            )
 
     def chosen(self, names: Sequence[str], place: str) -> list[int]:
         """The indices of the columns to translate. A lone column needs no naming."""
@@ -156,6 +168,19 @@ class Cell(NamedTuple):
         return self.column if self.codes is None else None
 
 
+class Annotation(NamedTuple):
+    """A span of one cell's text that other values of its row name, as SQuAD's answers do."""
+
+    cell: int
+    start: int  # -1 if that text lacks it
+    text: str
+    own_cell: int | None  # if its text is translated too
+    # Where its new values go:
+    start_at: Keys
+    end_at: Keys | None
+    text_at: Keys | None
+
+
 @dataclass(frozen=True)
 class Record:
     """A line, a table's row, a run of cues, or a part with nothing to translate."""
@@ -170,6 +195,10 @@ class Record:
     rows: int = 1
     further_size: int = 0  # in bytes, of what `render` holds beyond the content
     fields: Callable[[], Iterable[tuple[str, object]]] = tuple  # its row's values, by their names
+    # Only in a dataset:
+    annotations: Sequence[Annotation] = ()
+    render_with: Callable[[Sequence[str], Values], Any] | None = None  # sets those values too
+    dropped: Any = ""  # for the writer, in a dropped row's place
     # Only as an output is read: all but its translations, and what tells it from other rows.
     frame: str = ""
     identity: str = ""

@@ -41,6 +41,10 @@ class Format:
     is_bilingual: bool = False  # It holds the sources too, so it can be filled in place.
     has_many_languages: bool = False
 
+    @property
+    def is_dataset(self) -> bool:
+        return self.has_columns and not self.is_document
+
 
 def _document(
     suffixes: str, parse: Parse, largest: int = LARGEST_DOCUMENT, **others: bool

@@ -14,12 +14,23 @@ from accel_pipelines.jobs.formats.lone_column import (
     header_of_lone_column,
     is_usual_name,
 )
-from accel_pipelines.jobs.formats.records import Cell, Reading, Record, copied
+from accel_pipelines.jobs.formats.records import (
+    FLAGS_COLUMN,
+    MARK,
+    Annotation,
+    Cell,
+    Reading,
+    Record,
+    Values,
+    copied,
+)
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows, in_quotes
+from accel_pipelines.jobs.formats.standoff import annotations_in, offsets_among
 
 FORMULAS = "formulas"
 _LINES_FOR_HEADER = 50
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]\s*\S")
+_OFFSET = re.compile(r" *-?[0-9]{1,9}(?:\.0)? *")
 _NUMBER = re.compile(r"[-+] ?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?%?")
 
 
@@ -109,6 +120,10 @@ class _Table:
         self._columns = list(self._columns_for_translations())
         if reading.is_output and not header:
             self._names = [None] * (self._columns[-1].at + 1)
+        names = header.cells if header else []
+        if reading.flagged == MARK:
+            reading.check_flags_column(names, lines.name)
+        self._has_offsets = reading.replace_source and bool(offsets_among(tuple(names)))
 
     def _columns_for_translations(self) -> Iterator[_Column]:
         reading, names = self._reading, self._header.cells if self._header else [""]
@@ -126,9 +141,9 @@ class _Table:
 
     def head(self, above: str) -> str:
         names = [column.name for column in self._columns]
-        return (
-            self._lines.mark + above + (self._render(self._header, names) if self._header else "")
-        )
+        marks: Values = {(FLAGS_COLUMN,): FLAGS_COLUMN} if self._reading.flagged == MARK else {}
+        header = self._render(self._header, names, marks) if self._header else ""
+        return self._lines.mark + above + header
 
     def record(self, row: Row, number: int) -> Record:
         names, cells = self._names, row.cells
@@ -150,7 +165,16 @@ class _Table:
         return Record(
             row.line, number, repr(cells), render, texts, oddities=oddities,
             fields=lambda: zip(map(str, names), cells, strict=False), frame=frame,
+            annotations=self._annotations(cells, texts), render_with=render,
         )  # fmt: skip
+
+    def _annotations(self, cells: Sequence[str], texts: Sequence[Cell]) -> Sequence[Annotation]:
+        if not self._has_offsets or self._reading.is_output:
+            return ()
+        row: dict[str, object] = dict(zip(map(str, self._names), cells, strict=False))
+        for name in (name for offsets in offsets_among(tuple(row)) for name in offsets if name):
+            row[name] = float(own) if _OFFSET.fullmatch(own := str(row[name])) else None
+        return annotations_in(row, texts, [(str(each.column),) for each in texts])
 
     def _cell(self, cells: Sequence[str], column: _Column) -> Cell:
         reading, name, text = self._reading, self._names[column.source], cells[column.source]
@@ -167,7 +191,7 @@ class _Table:
         taken = {column.at for column in self._columns}
         return repr([cell for at, cell in enumerate(cells) if cell and at not in taken])
 
-    def _render(self, row: Row, translations: Sequence[str]) -> str:
+    def _render(self, row: Row, translations: Sequence[str], values: Values | None = None) -> str:
         # Empty cells at its end are added or dropped, to fit the header.
         width, reading = len(self._names), self._reading
         own = (row.written_cells + [""] * width)[:width]
@@ -178,6 +202,11 @@ class _Table:
                 source = row.cells[column.source]
                 guarded = self._guarded(text, source if reading.replace_source else "")
                 written[column.at] = self._quoted(guarded, source, own[column.source])
+        for [name], value in (values or {}).items():
+            at = self._names.index(str(name)) if name in self._names else len(written)
+            old = row.cells[at] if at < min(width, len(row.cells)) else ""
+            text = self._guarded(str(value), old)
+            written[at] = self._quoted(text, old, own[at] if at < width else old)
         return self._separator.join(written.values()) + row.ending
 
     def _guarded(self, text: str, replaced: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.formats.records import ExistingTarget, Reading
+from accel_pipelines.jobs.formats.records import KEEP, ExistingTarget, Reading
 from accel_pipelines.jobs.formats.registry import FORMATS, open_file
 from accel_pipelines.jobs.inputs import Entry, Inputs, reading_of
 from accel_pipelines.jobs.memory.database import Memory, digest
@@ -152,6 +152,7 @@ class JobMemory:
                 "reading": way_to_read(document.format, reading_of(document, self._reading)),
                 "settings": dict(self._settings),
                 "revision": self.revision,
+                "flagged": None if self._reading.flagged == KEEP else self._reading.flagged,
                 "flags_apart": bool(document.notes_folder) or None,
             }
             if update and not self._paths.review and update.is_done(document, facts):
@@ -183,8 +184,8 @@ class JobMemory:
 
     def _deciding(self, routes: Routes) -> dict[str, Any]:
         """The settings that decide a translation."""
-        own = {name: self._settings.get(name) for name in ("--glossary", "--no-split", "--from")}
-        return own | routes.scopes()
+        names = "--glossary", "--protect", "--no-split", "--from"
+        return {name: self._settings.get(name) for name in names} | routes.scopes()
 
     def cache(self, database: sqlite3.Connection, routes: Routes) -> SentenceCache:
         if self._memory is None:

@@ -81,6 +81,9 @@ class PlainText:
     def written_place(self, place: int) -> int:
         return place + self._shifts[bisect_left(self._starts, place)]
 
+    def plain_place(self, written_place: int) -> int:
+        return bisect_left(range(len(self.text)), written_place, key=self.written_place)
+
     def as_written(self, start: int, end: int) -> str:
         return self._written[self.written_place(start) : self.written_place(end)]
 

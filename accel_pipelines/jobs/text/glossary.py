@@ -60,14 +60,16 @@ class Glossary:
             yield from filter(None, [span])
             start = span.end if span else first.end()
 
+    def term_of(self, words: str) -> str | None:
+        plain = words.translate(_ALIKE)
+        return self._spellings.get(plain) or self._any_case.get(plain.casefold())
+
     def span_at(self, text: str, start: int, end: int) -> Span | None:
         """Of two terms that start at one place, the longer wins."""
         lengths = self._lengths.get(text[start].translate(_ALIKE).casefold(), ())
         for stop in sorted((start + n for n in lengths if start + n <= end), reverse=True):
             found = text[start:stop]
-            plain = found.translate(_ALIKE)
-            term = self._spellings.get(plain) or self._any_case.get(plain.casefold())
-            if term is not None and _END.match(text, stop, end):
+            if (term := self.term_of(found)) is not None and _END.match(text, stop, end):
                 output = self.terms[term] or found
                 if found[0].isupper() and term[0].islower():
                     output = output[0].upper() + output[1:]

@@ -10,6 +10,7 @@ from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
 from accel_pipelines.jobs.text.formulas import with_formulas
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.sentences import Layout
 from accel_pipelines.jobs.text.short_codes import short_codes
 from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, spans_in_prose, with_more
@@ -20,10 +21,15 @@ from accel_pipelines.pipelines.sentence_model import SentenceModel
 
 class Reader:
     def __init__(
-        self, model: SentenceModel, glossary: Glossary, alphabet: Alphabet, unwraps: bool
+        self,
+        model: SentenceModel,
+        glossary: Glossary,
+        protection: Protection,
+        alphabet: Alphabet,
+        unwraps: bool,
     ) -> None:
         self._model, self._glossary, self._alphabet = model, glossary, alphabet
-        self._unwraps = unwraps
+        self._protection, self._unwraps = protection, unwraps
 
     def layout(self, text: str, syntax: Syntax = Syntax.GUESSED) -> Layout:
         spans: Sequence[Span]
@@ -38,6 +44,7 @@ class Reader:
             spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
         spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
         spans = [self._term_for(plain.text, span) for span in spans]
+        spans = self._protection.added_to(spans, plain, syntax)
         for find in self._glossary.spans, self._alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
@@ -49,14 +56,15 @@ class Reader:
         if replacements:
             spans = _markup(plain.text, may_be_code)
         has_lines = "\n" in text or "\r" in text
-        if self._unwraps and has_lines and (breaks := self._soft_breaks(Layout(plain, spans))):
+        if self._unwraps and has_lines and (breaks := self._soft_breaks(plain, spans)):
             plain = PlainText(text, replacements + breaks)
             spans = _markup(plain.text, may_be_code)
         return plain, spans
 
-    def _soft_breaks(self, layout: Layout) -> list[Replacement]:
+    def _soft_breaks(self, plain: PlainText, spans: Sequence[Span]) -> list[Replacement]:
         """At their places in the written text."""
-        place = layout.plain.written_place
+        place = plain.written_place
+        layout = Layout(plain, self._protection.added_to(spans, plain, Syntax.GUESSED))
         found = soft_breaks(layout, self._model.source or "en", self.is_word)
         return [Replacement(place(start), place(end), text) for start, end, text in found]
 

@@ -35,11 +35,13 @@ class Translation(NamedTuple):
     # If a person wrote it at this very place of the output: the memory's entry, or for one that
     # serves no other place, -1 less the memory's revision at the time.
     edit: int = 0
+    # Of each annotation that points into its source: the start in this text or -1, and the words.
+    annotations: Sequence[tuple[int, str]] = ()
     stands: str | None = None  # as an existing target has it, whose bytes stay. It is not stored.
 
     def as_json(self) -> list[Any]:
         flags = [[*flag[:3], dict(flag.details)] for flag in self.flags]
-        return [self.text, flags, *self[2:-1]]
+        return [self.text, flags, *self[2 : -1 if self.annotations else -2]]
 
     @classmethod
     def from_json(cls, stored: Sequence[Any]) -> "Translation":

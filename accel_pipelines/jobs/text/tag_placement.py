@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import regex
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.jobs.steps import TO_ALIGN, Steps
 from accel_pipelines.jobs.text import scripts
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement
@@ -44,16 +45,24 @@ class BareSentence:
         self, translation: str, read: Callable[[str], Layout], prefix: str
     ) -> Steps[str | None]:
         """`prefix` names the model. None if it tells no attention, or the words are too few."""
-        numbers: dict[str, int] = {}
-        (source, ours), (target, theirs) = (
-            _shown(read(text), text, numbers) for text in (self.text, translation)
-        )
-        if not ours.ranges or not theirs.ranges:
-            return None
-        key = prefix + source + TO_ALIGN + target
-        if (links := json.loads((yield [key])[key].text)) is None:
-            return None
-        return projected(self._tags, ours, theirs, np.array(links) / 1000)
+        links = yield from aligned(self.text, translation, read, prefix)
+        return links and projected(self._tags, *links)
+
+
+def aligned(
+    text: str, translation: str, read: Callable[[str], Layout], prefix: str
+) -> Steps[tuple[Words, Words, Array] | None]:
+    """The words of both, and their links."""
+    numbers: dict[str, int] = {}
+    (source, ours), (target, theirs) = (
+        _shown(read(each), each, numbers) for each in (text, translation)
+    )
+    if not ours.ranges or not theirs.ranges:
+        return None
+    key = prefix + source + TO_ALIGN + target
+    if (links := json.loads((yield [key])[key].text)) is None:
+        return None
+    return ours, theirs, np.array(links) / 1000
 
 
 def _shown(layout: Layout, written: str, numbers: dict[str, int]) -> tuple[str, Words]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -17,9 +18,11 @@ from accel_pipelines.jobs.text.escapes import PlainText
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.inflection import may_inflect, uses_all
 from accel_pipelines.jobs.text.placeholders import STYLES, Masked, PlaceholderStyle
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.results import Doubt, Flag, Translation, worst
 from accel_pipelines.jobs.text.sentences import Layout, Range
+from accel_pipelines.jobs.text.span_transfer import Passage, located, transferred
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
@@ -57,6 +60,7 @@ class TextTranslator:
         prefix: str = "",
         assesses: bool = False,
         onward: "TextTranslator | None" = None,
+        protection: Protection | None = None,
     ) -> None:
         """`prefix` names the model in keys. `onward` translates each of its results again."""
         self._model, self._split, self._prefix = model, split, prefix
@@ -69,7 +73,9 @@ class TextTranslator:
         self._glossary = glossary.without_heading(model.source, locale)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._language = model.source or "en"
-        self._reader = Reader(model, self._glossary, self._alphabet, unwraps=split)
+        protection = protection or Protection()
+        self._reader = Reader(model, self._glossary, protection, self._alphabet, unwraps=split)
+        self.terms, self.used_terms = self._glossary.terms.keys(), set[str | None]()
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
 
@@ -84,6 +90,9 @@ class TextTranslator:
 
     def _translate(self, text: str, known: Known | None, syntax: Syntax) -> Steps[Translation]:
         layout = self._reader.layout(text, syntax)
+        for span in layout.spans_in(0, len(layout.text)) if self.terms else ():
+            if span.role is Role.TERM:
+                self.used_terms.add(self._glossary.term_of(layout.text[span.start : span.end]))
         sentences, parts = [], []
         for sentence in self._sentences(layout):
             if known and (part := self._known_part(layout, *sentence, known)):
@@ -92,15 +101,7 @@ class TextTranslator:
                 sentences.append(sentence)
                 parts += (self._passed_on(each, syntax) for each in self._parts(layout, *sentence))
         done = yield from together(parts)
-        output: list[str] = []
-        place = 0
-        for (start, end), translation in done:
-            between = layout.copied(place, start)
-            if output:
-                between = scripts.sentence_gap(between, layout.text[place - 1], self._target)
-            output += [between, translation.text]
-            place = end
-        whole = "".join([*output, layout.copied(place, len(layout.text))])
+        whole = "".join(self._pieces(layout, done))
         if syntax is not Syntax.GUESSED and all(layout.copied(*own) == t.text for own, t in done):
             whole = layout.copied(0, len(layout.text))
         flags = [flag for _, translation in done for flag in translation.flags]
@@ -108,6 +109,43 @@ class TextTranslator:
         if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
             flags.append(Flag("copy", text, whole))
         return Translation(whole, flags, worst([translation for _, translation in done]))
+
+    def _pieces(self, layout: Layout, done: Sequence[_Part]) -> Iterator[str]:
+        """Each part's translation, with what is copied before it, and then the rest."""
+        place = 0
+        for index, ((start, end), translation) in enumerate(done):
+            between = layout.copied(place, start)
+            if index:
+                between = scripts.sentence_gap(between, layout.text[place - 1], self._target)
+            yield from (between, translation.text)
+            place = end
+        yield layout.copied(place, len(layout.text))
+
+    def carried(self, text: str, ranges: Sequence[Range]) -> Steps[tuple[str, list[Range | None]]]:
+        """The model's translation, and where it has each of those ranges of the text."""
+        layout = self._reader.layout(text)
+        parts = [part for each in self._sentences(layout) for part in self._parts(layout, *each)]
+        firsts = yield from together(parts)
+        done = yield from together([self._passed_on(ready(each), layout.syntax) for each in firsts])
+        edges = [0, *(layout.plain.written_place(at) for own, _ in done for at in own), len(text)]
+        passages = [
+            Passage(start, text[start:end], output)
+            for (start, end), output in zip(
+                pairwise(edges), self._pieces(layout, done), strict=True
+            )
+        ]
+        halfway = {at: first.text for at, (_, first) in zip(edges[1::2], firsts, strict=False)}
+
+        def locate(passage: Passage, own: Range) -> Steps[Range | None]:
+            output = halfway.get(passage.start, passage.output)
+            prefix = self._prefix if self._model.can_align else None
+            found = yield from located(passage.source, output, own, self._reader.layout, prefix)
+            if found is None or self._onward is None or passage.start not in halfway:
+                return found
+            return (yield from self._onward.carried(output, [found]))[1][0]
+
+        found = yield from together([transferred(passages, own, locate) for own in ranges])
+        return "".join(each.output for each in passages), found
 
     def has_known_sentence(self, text: str, known: Known, syntax: Syntax) -> bool:
         layout = self._reader.layout(text, syntax)
