@@ -18,6 +18,7 @@ from tests.jobs.updates.projects import PROJECTS, Catalog, Item, Subtitles
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:.*as it was")]
 WORDS = "apple river stone cloud tiger piano glass honey maple storm wheat coral".split()  # noqa: SIM905
 UPDATES, IN_CI, IN_FULL = 6, 48, 2000
+PASTED_LIKE_THE_NEW_SOURCE = 187
 
 
 @pytest.fixture(autouse=True)
@@ -180,7 +181,7 @@ def live(run, seed):
     oracle.check_the_memory()
 
 
-@pytest.mark.parametrize("seed", range(IN_CI))
+@pytest.mark.parametrize("seed", [*range(IN_CI), PASTED_LIKE_THE_NEW_SOURCE])
 def test_no_correction_is_lost_or_misplaced(run, seed):
     live(run, seed)
 

@@ -76,6 +76,8 @@ class Carrier:
         edit, people = old.translation, self.people
         if not old.is_edited or old.origin != PERSON or old.source == cell.text:
             return None
+        if any(flag.details.get("old_edit") == edit.text.strip() for flag in edit.flags):
+            return None  # It was pasted back, and so is older than the new source.
         own, now = (" ".join(without_tags(each.text).split()) for each in (edit, new))
         by_model = self.translator.without_people()
         before = yield from by_model.translate(old.source, target, {}, cell.syntax)

@@ -243,7 +243,8 @@ def keep_edits(memory: Memory, findings: Findings, outdated: Container[Edit] = (
             people.remove(undone)
         if old.origin == INPUT and findings.version.facts.get("takes_over"):
             origin = INPUT
-        new = Translation(edit.text, language=old.language, origin=origin, edit=entry)
+        pasted = [flag for flag in old.flags if flag.details.get("old_edit") == edit.text.strip()]
+        new = Translation(edit.text, pasted, language=old.language, origin=origin, edit=entry)
         memory.put("cells", [cell.edited_to(new)._replace(context=unit.context)])
     if findings.rows or findings.edits:
         save_rows(memory, findings.version.id, findings.rows)
