@@ -31,6 +31,7 @@ from accel_pipelines.jobs.formats.software.review import (
     Status,
     notes_on_guess,
 )
+from accel_pipelines.jobs.formats.software.sphinx import Paragraph, is_sphinx_catalog, paragraph_of
 from accel_pipelines.jobs.formats.software.strings import Count, Key, String
 
 _CHARSET = re.compile(r'(?im)^"Content-Type:[^"]*?charset=([\w.:-]+)')
@@ -78,9 +79,10 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     if header.keeps_charset and (declared := _CHARSET.search(draft.source)):
         with suppress(LookupError, UnicodeError):
             draft.charset = declared[1] if draft.source.encode(declared[1]) == data else None
+    is_sphinx = is_sphinx_catalog(messages)
     for entry in messages:
         if entry.value("msgid") not in _NOT_FOR_A_MODEL:
-            _message(draft, entry, header)
+            _message(draft, entry, header, is_sphinx)
     return draft
 
 
@@ -89,14 +91,14 @@ def note_for(sources: Sequence[str]) -> str:
     return f"{MACHINE_NOTE} ({zlib.crc32(ascii([*sources]).encode()):08x})"
 
 
-def _message(draft: Draft, entry: Entry, header: Header) -> None:
+def _message(draft: Draft, entry: Entry, header: Header, is_sphinx: bool) -> None:
     ours = [each for each in entry.notes if _OUR_NOTE.fullmatch(each.value)]
     note = note_for(entry.sources)
     # msgmerge copies comments with its guess, but leaves no `#|` lines for one that was fuzzy.
     is_anothers = any("(" in each.value and note not in each.value for each in ours)
     is_stale = entry.is_stale or (is_anothers and "fuzzy" in entry.flags)
     values = [] if is_stale or header.is_template else entry.values
-    strings = _strings(draft, entry, values, header.forms)
+    strings = _strings(draft, entry, values, header.forms, is_sphinx)
     status = Status.of("fuzzy" in entry.flags, bool(ours))
     outcome = Review([each.text for each in strings], status, header.is_template).outcome
 
@@ -122,8 +124,8 @@ def _message(draft: Draft, entry: Entry, header: Header) -> None:
 
 
 def _strings(
-    draft: Draft, entry: Entry, values: Sequence[str], forms: Sequence[Form]
-) -> list[String]:
+    draft: Draft, entry: Entry, values: Sequence[str], forms: Sequence[Form], is_sphinx: bool
+) -> list[String | Paragraph]:
     singular, plural = entry.value("msgid") or "", entry.value("msgid_plural")
     kinds = (flag.removesuffix("-format") for flag in entry.flags)
     dialect = next((_DIALECTS[kind] for kind in kinds if kind in _DIALECTS), _PLAIN)
@@ -140,13 +142,14 @@ def _strings(
         key = Key("po", f"{context}\n{singular}\n{at}", name)
         shown = value if draft.reading.is_output else source
         strings.append(
-            String(shown, dialect, draft, key, Count(placeholder, sample), value or None)
+            paragraph_of(entry, is_sphinx, shown, key, value or None)
+            or String(shown, dialect, draft, key, Count(placeholder, sample), value or None)
         )
         draft.add(strings[-1].text, entry.fields["msgid"].start).label = context
     return strings
 
 
-def _translations(draft: Draft, entry: Entry, strings: Sequence[String]) -> str:
+def _translations(draft: Draft, entry: Entry, strings: Sequence[String | Paragraph]) -> str:
     lines = []
     for at, string in enumerate(strings):
         source, value = string.text.tagged, string.filled()

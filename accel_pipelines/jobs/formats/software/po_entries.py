@@ -33,6 +33,7 @@ class Entry:
     notes: list[Field] = field(default_factory=list)  # the translators' comments
     notes_end: int | None = None  # where another goes
     previous_lines: list[Field] = field(default_factory=list)  # with `#|`
+    places: str = ""  # its `#:` lines
 
     def value(self, keyword: str) -> str | None:
         return self.fields[keyword].value if keyword in self.fields else None
@@ -115,6 +116,8 @@ def _place(entry: Entry, comment: Field) -> None:
         entry.notes.append(comment)
     elif entry.notes_end is None:
         entry.notes_end = comment.start
+    if kind == "#:":
+        entry.places += comment.value
     if kind in ("#,", "#|"):
         (entry.flag_lines if kind == "#," else entry.previous_lines).append(comment)
     if kind in ("", "#|") and entry.start is None:

@@ -182,7 +182,7 @@ def model_units(memory: Memory) -> Iterator[Unit]:
     }
     for version in sorted(newest.values()):
         for cell in cells_of(memory, version):
-            text, _, _, language, origin, edit, _ = cell.translation
+            text, _, _, language, origin, edit, *_ = cell.translation
             is_whole = names_in(text, [COUNT]) == names_in(cell.source, [COUNT])
             is_approval = origin == PERSON and edit < 0 and cell.context is not None and is_whole
             is_models = origin == MODEL and text.strip() != cell.source.strip()

@@ -1,0 +1,122 @@
+"""reStructuredText's inline markup, with Sphinx's roles."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import regex
+
+from accel_pipelines.jobs.formats.documents.inline import Code, Piece, literal, merged, plain_text
+from accel_pipelines.jobs.text.tags import BREAK, PAIR, WORD
+
+# What may touch markup from outside.
+_BEFORE = r"""[\s'"<(\[{/:\p{Ps}\p{Pi}\p{Pf}\p{Pd}[\p{Po}--\p{ASCII}]]"""
+_AFTER = r"""[\s'">)\]}/:.,;!?\\\p{Pe}\p{Pi}\p{Pf}\p{Pd}[\p{Po}--\p{ASCII}]]"""
+_NAME = r"[^\W_]++(?:[-_.:+][^\W_]++){0,9}"
+_LONGEST = 1000
+_BODY = rf"(?P<body>(?!\s)(?:\\.|[^\\]){{1,{_LONGEST}}}?)(?<!\s)"
+_MARKUP = regex.compile(
+    rf"\\(?P<escaped>.)|(?P<announcement>::)\Z"
+    rf"|(?<=\A|{_BEFORE})(?:``(?!\s).{{1,{_LONGEST}}}?(?<!\s)``"
+    rf"|(?P<mark>\*\*){_BODY}\*\*|(?P<mark>\*)(?!\*){_BODY}\*"
+    rf"|_`{_BODY}`|(?::(?P<role>{_NAME}):)?`{_BODY}`(?P<link>__?)?(?::{_NAME}:)?"
+    rf"|\|(?!\s)[^|]{{1,100}}(?<!\s)\|(?:__?)?|\[(?:\*|#?(?:{_NAME})?)\]_|{_NAME}__?"
+    rf")(?=\Z|{_AFTER})",
+    regex.V1,
+)
+_MAY_PRECEDE, _MAY_FOLLOW = (regex.compile(each, regex.V1) for each in (_BEFORE, _AFTER))
+_WOULD_BE_MARKUP = regex.compile(
+    rf"\\|(?<=\A|{_BEFORE})[*`|](?=\S)|(?<=[^\W_]|[\]`])_(?=_?(?:\Z|{_AFTER}))", regex.V1
+)
+_STARTS_A_BLOCK = re.compile(r"(?:\(?(?:\d+|[A-Za-z#]|[ivxIVX]+)[.)]|[-+*•|]|\.\.|:[^:`]+:) ")
+_TITLED = re.compile(r"(?P<title>.*\S)(?P<target>\s*(?<!\\)<[^<>]+>)")
+_PROSE_ROLES = {"dfn", "emphasis", "guilabel", "strong"}
+_TITLE_ROLES = {"any", "doc", "download", "numref", "ref", "term"}
+_WORDS = regex.compile(r"[\p{L}\p{M}\d'\u2019,-]+(?: [\p{L}\p{M}\d'\u2019,-]+)+")
+
+
+def rst_pieces(text: str) -> list[Piece]:
+    pieces: list[Piece] = []
+    place = 0
+    for match in _MARKUP.finditer(text):
+        pieces += [text[place : match.start()], _piece(match)]
+        place = match.end()
+    return merged([*pieces, text[place:]])
+
+
+def _piece(match: regex.Match) -> Piece:
+    whole, body = match[0], match["body"]
+    if match["escaped"]:
+        return match["escaped"].strip()
+    if match["announcement"]:  # of a literal block
+        return literal(BREAK, whole)
+    if match["mark"]:
+        return literal(PAIR, match["mark"], match["mark"], [_unescaped(body)])
+    if match["role"] and not match["link"]:
+        return role_code(f":{match['role']}:`", match["role"], body) or literal(WORD, whole)
+    if not match["link"] or body.startswith("<"):
+        return literal(WORD, whole)
+    if titled := _TITLED.fullmatch(body):
+        closing = f"{titled['target']}`{match['link']}"
+        return literal(PAIR, "`", closing, [_unescaped(titled["title"])])
+    if match["link"] == "__":
+        return literal(PAIR, "`", "`__", [_unescaped(body)])
+    return _naming(literal(PAIR, "`", f" <{body}_>`__", [_unescaped(body)]), body, whole)
+
+
+def role_code(opening: str, role: str, body: str) -> Code | None:
+    """None if it shows no prose."""
+    name = role.rpartition(":")[2]
+    if titled := _TITLED.fullmatch(body):
+        is_prose = name in _TITLE_ROLES or _WORDS.fullmatch(titled["title"])
+        title = [_unescaped(titled["title"])]
+        return literal(PAIR, opening, f"{titled['target']}`", title) if is_prose else None
+    if name == "term":
+        return _naming(literal(PAIR, opening, f" <{body}>`", [body]), body, f"{opening}{body}`")
+    is_prose = name in _PROSE_ROLES and "&" not in body  # That marks an access key.
+    return literal(PAIR, opening, "`", [_unescaped(body)]) if is_prose else None
+
+
+def _naming(code: Code, name: str, short: str) -> Code:
+    """A label that was also its target's name now needs both."""
+    return replace(code, write=lambda label: short if label == name else code.write(label))
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", lambda escape: escape[1].strip(), text)
+
+
+def rst_of(pieces: Sequence[Piece]) -> str:
+    """Markup that would touch a letter gets an escaped space, which shows as nothing."""
+    text, is_after_markup = "", False
+    for piece in merged(_flat(pieces)):
+        if isinstance(piece, str):
+            own = _WOULD_BE_MARKUP.sub(r"\\\g<0>", piece)
+            own = "\\" * bool(not text and _STARTS_A_BLOCK.match(own)) + own
+        elif piece.kind == BREAK:
+            text = text if text.endswith(" ") else text.rstrip(".:")
+            own = piece.write("")
+        else:
+            own = piece.write(re.sub(r"[\\*`<]", r"\\\g<0>", plain_text(piece.children)))
+        is_markup = isinstance(piece, Code) and piece.kind != BREAK
+        touches = is_markup and text and not _MAY_PRECEDE.match(text[-1])
+        if touches or (is_after_markup and not _MAY_FOLLOW.match(own)):
+            text += "\\ "
+        text, is_after_markup = text + own, is_markup
+    return text
+
+
+def _flat(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Markup does not nest, and has no space at its edges."""
+    for piece in pieces:
+        if isinstance(piece, str) or piece.kind != PAIR:
+            yield piece
+            continue
+        words = re.sub(
+            "  +", " ", "".join(each for each in piece.children if isinstance(each, str))
+        )
+        yield " " * words[:1].isspace()
+        yield replace(piece, children=[words.strip()]) if words.strip() else ""
+        for inner in _flat([each for each in piece.children if isinstance(each, Code)]):
+            yield from (" ", inner) if isinstance(inner, Code) else ()
+        yield " " * plain_text(piece.children[-1:]).endswith(" ")

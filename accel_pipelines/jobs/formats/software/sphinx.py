@@ -1,0 +1,65 @@
+"""The messages of a Sphinx catalog, which are paragraphs of reStructuredText or MyST."""
+
+import re
+from collections.abc import Sequence
+
+from accel_pipelines.jobs.formats.documents.inline import Piece, markup_of, split
+from accel_pipelines.jobs.formats.documents.rst_inline import role_code, rst_of, rst_pieces
+from accel_pipelines.jobs.formats.software.po_entries import Entry
+from accel_pipelines.jobs.formats.software.strings import Key
+from accel_pipelines.jobs.text.tags import Syntax
+
+_RST_FILE, _MYST_FILE = re.compile(r"\.rst\b"), re.compile(r"\.(?:md|ipynb)\b")
+_SURELY_RST = re.compile(r":[a-z:]{3,20}:`[^`]+`|<[^<>`]+>`_")
+_MYST_ROLE = re.compile(r"(\{([\w:+-]+)\}`)([^`]+)`")
+# Sphinx warns if named references are not spelt and ordered as in the source, unless told so.
+_NO_CHECK = " #noqa"
+_NAMED_REFERENCE = re.compile(r"`[^`<]+(?:<[^`<>]+_>`__?|`_(?!_))|\[[\w#*.-]+\]_|\w_\b(?<!__)")
+
+
+def is_sphinx_catalog(entries: Sequence[Entry]) -> bool:
+    """It may have been made without the places of its messages."""
+    if any(_RST_FILE.search(each.places) for each in entries):
+        return True
+    documented = (each for each in entries if not each.places or ".txt" in each.places)
+    return any(_SURELY_RST.search(each.value("msgid") or "") for each in documented)
+
+
+class Paragraph:
+    """It serves in a `String`'s place."""
+
+    def __init__(self, source: str, key: Key, existing: str | None, is_rst: bool) -> None:
+        self._source, self._is_rst = source, is_rst
+        bare = source.removesuffix(_NO_CHECK)
+        pieces = rst_pieces(bare) if is_rst else split(source, _MYST_ROLE, _myst_role)
+        self.text = key.text(pieces, existing)
+        if is_rst and pieces != [bare]:  # Any other may be a line of a literal block.
+            self.text.syntax = Syntax.PROSE
+
+    def filled(self) -> str:
+        text = self.text
+        if text.translation in (None, text.existing):
+            return text.existing or ""
+        if not text.is_changed:
+            return self._source
+        if not self._is_rst:
+            return markup_of(text.translated(), str)
+        written = rst_of(text.translated())
+        is_same = _NAMED_REFERENCE.findall(written) == _NAMED_REFERENCE.findall(self._source)
+        return written if is_same else written + _NO_CHECK
+
+
+def paragraph_of(
+    entry: Entry, is_sphinx: bool, shown: str, key: Key, existing: str | None
+) -> Paragraph | None:
+    """None for a program's string, and for a literal block, which alone has line breaks."""
+    source, is_myst = entry.value("msgid") or "", _MYST_FILE.search(entry.places)
+    if "\n" in source or "msgid_plural" in entry.fields:
+        return None
+    if is_myst:
+        return Paragraph(shown, key, existing, is_rst=False) if _MYST_ROLE.search(source) else None
+    return Paragraph(shown, key, existing, is_rst=True) if is_sphinx else None
+
+
+def _myst_role(role: re.Match[str]) -> Piece:
+    return role_code(*role.groups()) or role[0]
