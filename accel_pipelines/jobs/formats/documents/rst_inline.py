@@ -26,9 +26,11 @@ _MARKUP = regex.compile(
 )
 _MAY_PRECEDE, _MAY_FOLLOW = (regex.compile(each, regex.V1) for each in (_BEFORE, _AFTER))
 _WOULD_BE_MARKUP = regex.compile(
-    rf"\\|(?<=\A|{_BEFORE})[*`|](?=\S)|(?<=[^\W_]|[\]`])_(?=_?(?:\Z|{_AFTER}))", regex.V1
+    rf"[\\`]|(?<=\A|{_BEFORE})[*|](?!\s)|(?<=[^\s_])_(?=_?(?!\w))", regex.V1
 )
-_STARTS_A_BLOCK = re.compile(r"(?:\(?(?:\d+|[A-Za-z#]|[ivxIVX]+)[.)]|[-+*•|]|\.\.|:[^:`]+:) ")
+_STARTS_A_BLOCK = re.compile(
+    r"(?:\(?(?:\d+|[A-Za-z#]|[ivxIVX]+)[.)]|[-+*•|]|\.\.|__|>>>|:[^:`]+:|[-/]\S+ ) "
+)
 _TITLED = re.compile(r"(?P<title>.*\S)(?P<target>\s*(?<!\\)<[^<>]+>)")
 _PROSE_ROLES = {"dfn", "emphasis", "guilabel", "strong"}
 _TITLE_ROLES = {"any", "doc", "download", "numref", "ref", "term"}
@@ -61,6 +63,8 @@ def _piece(match: regex.Match) -> Piece:
         return literal(PAIR, "`", closing, [_unescaped(titled["title"])])
     if match["link"] == "__":
         return literal(PAIR, "`", "`__", [_unescaped(body)])
+    if " " not in body and not body.islower():  # a name
+        return literal(WORD, whole)
     return _naming(literal(PAIR, "`", f" <{body}_>`__", [_unescaped(body)]), body, whole)
 
 
