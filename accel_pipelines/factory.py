@@ -185,7 +185,7 @@ def _warn_of_no_effect(names: Iterable[str]) -> None:
 def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) -> Any:
     pipe = build_in_transformers(task, ENCODER_PIPELINES.get(task.kind), arguments)
     if isinstance(pipe, AcceleratedPipeline):
-        pipe._attach(request)
+        pipe._attach(request, _may_be_callers(arguments))
         return pipe
     if type(pipe) is not transformers.TextGenerationPipeline:
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
@@ -196,12 +196,22 @@ def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) 
         return pipe
     if request.named == NONE:
         return unaccelerated(pipe, request, "")
-    return _from_stock(TextGenerationPipeline, pipe, request)
+    return _from_stock(TextGenerationPipeline, pipe, arguments, request)
 
 
-def _from_stock(chosen: type[StandInPipeline], pipe: Any, request: Request) -> Any:
+def _may_be_callers(arguments: PipelineArguments) -> bool:
+    """Of the model that transformers has put into a pipeline."""
+    return bool(arguments.pipeline_class) or not isinstance(arguments.model, str | None)
+
+
+def _from_stock(
+    chosen: type[StandInPipeline], pipe: Any, arguments: PipelineArguments, request: Request
+) -> Any:
     model = pipe.model if request.is_default else optimized(pipe.model, request)
-    return chosen._from_stock(pipe, model, request)
+    pipe = chosen._from_stock(pipe, model, request)
+    if not _may_be_callers(arguments):
+        pipe._runner.checkpoint.withhold()
+    return pipe
 
 
 def _text_generation_from_files(task: Task, arguments: PipelineArguments, request: Request) -> Any:
@@ -248,4 +258,4 @@ def _whisper_pipeline(arguments: PipelineArguments, request: Request) -> Any:
             replace(arguments, preprocessors=given), request,
         )  # fmt: skip
     pipe = transformers.pipeline(SPEECH_RECOGNITION, **arguments.for_transformers())
-    return _from_stock(AutomaticSpeechRecognitionPipeline, pipe, request)
+    return _from_stock(AutomaticSpeechRecognitionPipeline, pipe, arguments, request)

@@ -26,6 +26,7 @@ from accel_pipelines.hf.customization import refuse_hooked
 from accel_pipelines.hf.kinds import is_whisper, kind_of
 from accel_pipelines.hf.patching import MethodPatch, is_within_a_patch, patches_in
 from accel_pipelines.hf.repairs import repaired_copy
+from accel_pipelines.hf.watch import one_call
 from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.generate_call import call_generate, runs_own_generate
@@ -147,7 +148,8 @@ class _AcceleratedMethod(MethodPatch):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         earlier = is_within_a_patch.set(True)
         try:
-            return self._call(*args, **kwargs)
+            with one_call():
+                return self._call(*args, **kwargs)
         finally:
             is_within_a_patch.reset(earlier)
 

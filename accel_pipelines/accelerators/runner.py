@@ -134,13 +134,17 @@ class Runner:
         return Acceleration(request.accelerator, used, precision, device, notes, listed, shapes)
 
     def _follow_model(self) -> None:
-        revision, held = self._checkpoint.revision(), self._accelerated
+        request, held = self._request, self._accelerated
+        has_copies = held is not None or request.float_dtype is not None
+        revision = self._checkpoint.revision(request.threads, reads_values=has_copies)
         if held is not None and not held.survives_fork and self._process != os.getpid():
             _inherited.append(held)
         elif revision == self._revision:
             return
         self._reset()
-        if self._request.accelerator != NONE:
+        if request.accelerator != NONE:
+            if not has_copies:  # The values to compare with are those that are copied now.
+                revision = self._checkpoint.revision(request.threads)
             with torch_threads(min(self.plan().threads, torch.get_num_threads())):
                 model = self._checkpoint.stored or self._checkpoint.borrow()
                 self._used, self._accelerated = self._choose(model)

@@ -91,7 +91,7 @@ class FollowingForward(FusedForward):
 
     def __init__(self, encoder: Any) -> None:
         super().__init__(encoder, _own_kernels(encoder))
-        self._watch: ModelWatch | None = ModelWatch(encoder)
+        self._watch: ModelWatch | None = _watch_of(encoder)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         arguments, encoder = self.by_name(args, kwargs), self.module
@@ -104,15 +104,22 @@ class FollowingForward(FusedForward):
         return {**vars(self), "_stack": None, "_watch": None}
 
     def _current_stack(self) -> EncoderStack | None:
-        if self._watch is None or self._watch.changed():
-            served, self._stack = self._stack is not None or self._watch is None, None
+        watch = self._watch
+        if watch is None or watch.changed() or watch.values_changed(torch.get_num_threads()):
+            served, self._stack = self._stack is not None or watch is None, None
             try:
                 self._stack = EncoderStack(self.module, self._spec, _own_kernels(self.module))
             except UnsupportedError as error:
                 if served:
                     warn(f"Running without the fused path: {error}.", AccelerationWarning)
-            self._watch = ModelWatch(self.module)
+            self._watch = _watch_of(self.module)
         return self._stack
+
+
+def _watch_of(encoder: Any) -> ModelWatch:
+    watch = ModelWatch(encoder)
+    watch.include_values(torch.get_num_threads())
+    return watch
 
 
 def _own_kernels(encoder: Any) -> Kernels:

@@ -18,7 +18,7 @@ from accel_pipelines.loading.cache_folder import remembered
 from accel_pipelines.loading.digests import weights_digest
 from accel_pipelines.loading.source import Source
 from accel_pipelines.loading.stored_model import StoredModel
-from accel_pipelines.parallel.cores import torch_threads
+from accel_pipelines.parallel.cores import torch_threads, usable_cores
 
 
 def _as_loaded(generation_config: Any, forced_token: int) -> bool:
@@ -54,6 +54,7 @@ class Checkpoint:
         self._model = None if isinstance(model, Placeholder) else model
         self._source, self._identity = source, source and source.identity
         self._watch: ModelWatch | None = None
+        self._is_callers = source is None  # whether a caller may hold the model
         self.has_adapter = bool(getattr(model, "peft_config", None))
         self._remember(model)
         self._first_forced_tokens = self._forced_tokens()
@@ -72,9 +73,15 @@ class Checkpoint:
         return opened or self._source.stored()
 
     def hand_out(self) -> Any:
-        """The model, for a caller, who may change it in ways that no watch sees."""
-        self._identity = None
-        return self.model
+        """The model, for a caller, who may write to its memory from now on."""
+        model, self._identity, self._is_callers = self.model, None, True
+        if self._watch is not None:
+            self._watch.include_values(usable_cores())
+        return model
+
+    def withhold(self) -> None:
+        """Says that no caller has seen the model, though it came without a source."""
+        self._is_callers = False
 
     @property
     def model(self) -> Any:
@@ -125,11 +132,19 @@ class Checkpoint:
         """False for an ONNX export."""
         return self._model is None or isinstance(self._model, torch.nn.Module)
 
-    def revision(self) -> int:
-        """A number that grows when the model is replaced, trained, adapted or converted."""
-        if self._model is not None and (self._watch is None or self._watch.changed()):
-            self._revision += self._watch is not None
-            self._watch = ModelWatch(self._model)
+    def revision(self, threads: int | None = None, reads_values: bool = True) -> int:
+        """A number that grows when the model is replaced, edited, adapted or converted. Without
+        `reads_values`, it misses a write that torch does not count."""
+        if self._model is None:
+            return self._revision
+        reads_values = reads_values and self._is_callers
+        threads = (threads or usable_cores()) if reads_values else 1
+        watch = self._watch
+        if watch is None or watch.changed() or (reads_values and watch.values_changed(threads)):
+            self._revision += watch is not None
+            watch = self._watch = ModelWatch(self._model)
+        if reads_values:
+            watch.include_values(threads)
         return self._revision
 
     def digest(self) -> str:

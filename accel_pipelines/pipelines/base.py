@@ -1,7 +1,7 @@
 """What makes our pipelines pass for transformers' own, with subclasses and other libraries."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -85,7 +85,11 @@ class Pipeline(transformers.Pipeline):
 
 def is_callers(method: object) -> bool:
     """By its globals, since `functools.wraps` copies a function's names."""
-    return not getattr(method, "__globals__", {}).get("__name__", "").startswith(_LIBRARIES)
+    return is_callers_module(getattr(method, "__globals__", {}))
+
+
+def is_callers_module(names: Mapping[str, Any]) -> bool:
+    return not str(names.get("__name__")).startswith(_LIBRARIES)
 
 
 def dropped_class(name: str, parent: type = transformers.Pipeline) -> Any:

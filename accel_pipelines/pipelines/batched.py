@@ -1,5 +1,6 @@
 """Length-sorted batches for transformers' pipelines that need one forward pass for each text."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any, ClassVar
@@ -16,6 +17,7 @@ from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import (
     FORWARD_STEPS,
     Pipeline,
+    is_callers_module,
 )
 from accel_pipelines.pipelines.inputs import (
     LARGEST_WINDOW,
@@ -40,8 +42,10 @@ _UNUSED_POSITIONS = {
 class AcceleratedPipeline(Pipeline):
     """The factory attaches the runner, once transformers has built the rest."""
 
-    def _attach(self, request: Request) -> None:
+    def _attach(self, request: Request, is_callers_model: bool = True) -> None:
         checkpoint = Checkpoint(self.model)
+        if not is_callers_model:
+            checkpoint.withhold()
         runner = EncoderRunner(request, checkpoint)
         runner.prepare()
         self._checkpoint, self._attached = checkpoint, runner
@@ -56,10 +60,18 @@ class AcceleratedPipeline(Pipeline):
     def acceleration(self) -> Acceleration:
         return self._runner.acceleration
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "model" and "_checkpoint" in vars(self):
-            self._checkpoint.replace(value)
+    @property
+    def model(self) -> Any:
+        """transformers' own steps ask for it in each call, and they write nothing."""
+        if "_checkpoint" in vars(self) and is_callers_module(sys._getframe(1).f_globals):
+            return self._checkpoint.hand_out()
+        return self._model
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        self._model = model
+        if "_checkpoint" in vars(self):
+            self._checkpoint.replace(model)
 
 
 class Batched(AcceleratedPipeline):

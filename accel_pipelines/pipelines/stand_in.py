@@ -10,6 +10,7 @@ import torch
 from accel_pipelines.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
+from accel_pipelines.hf.watch import one_call
 from accel_pipelines.hf.weightless import WeightlessModel
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.pipelines.base import Pipeline
@@ -69,7 +70,8 @@ class StandInPipeline(Pipeline):
         if isinstance(inputs, list) and not inputs:
             return []
         size = keywords.pop("batch_size", None) or self._batch_size or ANY_BATCH
-        return super().__call__(inputs, batch_size=size, **keywords)
+        with one_call():
+            return super().__call__(inputs, batch_size=size, **keywords)
 
     def _twin(self, generate: Callable[..., Any] | None = None) -> Any:
         """This pipeline, on a stand-in that has this `generate`."""
