@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -107,6 +108,17 @@ def options_for_generate(model: Any, keywords: Mapping[str, Any]) -> dict[str, A
         return options | {"max_length": config.max_length}
     options.pop("max_length", None)
     return options
+
+
+def log_ignored_lengths(keywords: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """`generate`'s own warning, for a `max_length` or `min_length` that lost to its rival."""
+    config, is_unset = SimpleNamespace(), []
+    for length, rival in ("max_length", "max_new_tokens"), ("min_length", "min_new_tokens"):
+        vars(config).update({length: keywords.get(length), rival: settings.get(rival) or 0})
+        is_unset.append(keywords.get(length) is None or settings.get(rival) is None)
+    if not all(is_unset):
+        mixin: Any = transformers.GenerationMixin
+        mixin._prepare_generated_length(None, config, *is_unset, "input_ids", 0, None)
 
 
 def generate_arguments(model: Any, settings: Mapping[str, Any]) -> dict[str, Any]:

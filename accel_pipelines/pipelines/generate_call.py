@@ -10,6 +10,7 @@ from accel_pipelines.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.common.compat import (
     generate_arguments,
     generation_defaults,
+    log_ignored_lengths,
     options_for_generate,
 )
 from accel_pipelines.engine.engine import Engine
@@ -54,6 +55,7 @@ def call_generate(runner: Seq2SeqRunner, /, **keywords: Any) -> Any:
     if lacking := _unserved(tokens, mask, settings, continues, engine):
         runner.fall_back(f"generate is not accelerated with {lacking}")
         return runner.call_generate(None, (), keywords)
+    log_ignored_lengths(keywords, settings)
     if engine is not None and looks_into_the_loop(settings, tokens, mask):
         model = runner.engine_model(engine)
         return model.generate(tokens, mask, **generate_arguments(model, settings | WITHOUT_CACHE))

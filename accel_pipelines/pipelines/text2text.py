@@ -13,7 +13,11 @@ from accel_pipelines.accelerators.generation_runners import DecoderRunner, Seq2S
 from accel_pipelines.accelerators.report import Acceleration
 from accel_pipelines.accelerators.request import Request
 from accel_pipelines.accelerators.runner_protocols import GenerationRunner
-from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
+from accel_pipelines.common.compat import (
+    generation_defaults,
+    log_ignored_lengths,
+    pipeline_base_arguments,
+)
 from accel_pipelines.common.tasks import (
     SEQ2SEQ_TASKS,
     SUMMARIZATION,
@@ -186,6 +190,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             return self._call_in_steps(inputs, keywords)
         check_keywords(self._parsed_task, keywords)
         call = self._resolved_call(keywords)
+        log_ignored_lengths(keywords, call.settings)
         self.call_count += 1
         if isinstance(inputs, str):
             return self._records_for(self._source_tokens([inputs], call, 0), call, 0)[0]

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from accel_pipelines.accelerators.generation_runners import DecoderRunner
+from accel_pipelines.common.compat import log_ignored_lengths
 from accel_pipelines.pipelines.generate_call import (
     call_generate,
     continued,
@@ -73,8 +74,10 @@ class TextGenerationPipeline(StandInPipeline, transformers.TextGenerationPipelin
 
         self._forward_with(note, {"input_ids": torch.zeros(1, 1), "prompt_text": ""}, during)
         settings = settings_of(self._runner, asked)
-        is_served = self._runner.serving(settings) and not looks_into_the_loop(settings)
-        return settings if is_served else None
+        if not self._runner.serving(settings) or looks_into_the_loop(settings):
+            return None
+        log_ignored_lengths(asked, settings)
+        return settings
 
     def _forward_all(
         self, prompts: Sequence[Any], settings: Options, batch_size: int | None

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import pytest
 import torch
@@ -124,3 +125,29 @@ def test_a_real_checkpoint(name):
         chat = [{"role": "user", "content": "Name a colour."}]
         assert pipe(chat) == stock(chat, **GREEDY)
     assert not pipe.acceleration.notes
+
+
+@pytest.mark.parametrize("way", ["text", "list", "optimize", "seq2seq"])
+@pytest.mark.parametrize(
+    ("options", "ignored"),
+    [
+        ({"max_length": 9}, ["max_length"]),
+        ({"min_length": 2, "min_new_tokens": 3}, ["min_length"]),
+        ({"max_length": 20, "max_new_tokens": None}, []),
+        ({}, []),
+    ],
+)
+def test_a_length_that_is_ignored_gets_stock_s_warning(
+    way, options, ignored, pipes, folder_of, monkeypatch
+):
+    ours, stock = pipes
+    logged, options = [], GREEDY | options if way in ("optimize", "seq2seq") else options
+    monkeypatch.setattr(transformers.generation.utils.logger, "warning", logged.append)
+    if way == "optimize":
+        optimize(stock.model).generate(**stock.tokenizer("far", return_tensors="pt"), **options)
+    elif way == "seq2seq":
+        pipeline("text2text-generation", folder_of("bart"))("far", **options)
+    else:
+        ours("far" if way == "text" else TEXTS, **options)
+    told = [each for each in logged if "will take precedence" in each]
+    assert [re.search(r"m.._length", each)[0] for each in told] == ignored
