@@ -3,7 +3,6 @@
 import argparse
 import os
 import socket
-from contextlib import ExitStack, closing
 
 from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.common.imports import install_command, installed_version
@@ -44,10 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     sources, targets = (
         LanguageChoice.of(None, own, True).targets for own in (arguments.sources, arguments.targets)
     )
-    with ExitStack() as stack:
-        own = stack.enter_context(listener(family, address))
-        if arguments.memory:  # While one connection lasts, closing another costs nothing.
-            stack.enter_context(closing(Memory(arguments.memory)))
+    with listener(family, address) as own:
+        if arguments.memory:  # A wrong or damaged one shows before any model is loaded.
+            Memory(arguments.memory).close()
         keywords = model_keywords(arguments)
         sources = [each for each in sources if each != AUTO]
         if arguments.models:

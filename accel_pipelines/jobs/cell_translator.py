@@ -100,8 +100,11 @@ class CellTranslator:
         if routes.detects:
             if (evidence := evidence_in(text)) is None:
                 return Translation(text)
-            source = language = evidence.language(shares)
+            language = evidence.language(shares)
+            source = routes.variety_of(text, language, target)
         if routes.is_copied(source, target):
+            if converter := routes.converter(source, target):
+                return Translation(converter.converted(text, syntax), language=language)
             if routes.lacks_script(source, target) and LETTER.search(text):
                 flags.append(Flag(OTHER_SCRIPT, text, text))
             return Translation(text, flags, language=language)

@@ -8,6 +8,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.probe import is_broken
 from accel_pipelines.languages.codes import base_language
+from accel_pipelines.languages.conversion import conversion_between
 from accel_pipelines.languages.default_table import described
 from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
 from accel_pipelines.loading.hub import local_folder
@@ -21,6 +22,7 @@ class DefaultModels:
     """Implements `Provider`."""
 
     chooses = True
+    is_for_one_job = True  # A server's languages are not bounded, and it tries a download again.
 
     def __init__(self, keywords: Mapping[str, Any], announces: bool) -> None:
         """`keywords` are `pipeline`'s. A download is announced in any case."""
@@ -54,8 +56,11 @@ class DefaultModels:
 
     def open(self, hop: Hop) -> SentenceModel:
         if hop not in self._models:
-            languages = {"src_lang": hop.source, "tgt_lang": hop.target}
-            self._models[hop] = sentence_model(self._pipeline(hop, languages), languages)
+            languages = {"src_lang": hop.source, "tgt_lang": hop.written or hop.target}
+            model = sentence_model(self._pipeline(hop, languages), languages)
+            if hop.written:
+                model.convert_outputs(conversion_between(hop.written, hop.target), hop.target)
+            self._models[hop] = model
         return self._models[hop]
 
     def _works(self, hop: Hop) -> bool:

@@ -9,12 +9,15 @@ from accel_pipelines.jobs.environment import environment
 from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.providers import Provider
+from accel_pipelines.jobs.script_converter import ScriptConverter
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.steps import END_OF_PREFIX
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.protection import Protection
+from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.translator import TextTranslator
 from accel_pipelines.languages.codes import base_language, same_variety, written_form
+from accel_pipelines.languages.conversion import as_written_in, conversion_between
 from accel_pipelines.languages.defaults import Hop
 from accel_pipelines.loading.digests import digest_of
 
@@ -46,6 +49,7 @@ class Routes:
         self.models, self.sole = Models(), None
         self._is_sole = not languages.description(provider.chooses)
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
+        self._converters: dict[tuple[str, str], ScriptConverter] = {}
         self._scopes: dict[str, str] = {}
         self._lock = threading.Lock()  # A server's requests share it.
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
@@ -85,6 +89,7 @@ class Routes:
             return True
         is_rare = bool(shares) and shares.get(str(source), 0) < _LEAST_SHARE
         is_full = len({own[0].source for own in self._hops.values()} - {source}) >= _MOST_SOURCES
+        is_full = is_full and defaults.is_for_one_job
         if (is_rare or is_full) and not is_main and not all(map(defaults.is_loaded, hops)):
             self._warn_once(
                 "Texts in a file's rarer languages are copied and flagged, since each would need "
@@ -94,7 +99,8 @@ class Routes:
         try:
             defaults.working_hops(source, target)
         except (OSError, ValueError) as error:
-            if is_main and not self.models:  # Nothing would be translated.
+            is_all_lost = is_main and not self.models
+            if is_all_lost if defaults.is_for_one_job else isinstance(error, OSError):
                 raise
             return self._give_up(source, target, error)
         return True
@@ -119,12 +125,30 @@ class Routes:
         # Going through English would reword the text, and still not give the variety.
         if self._defaults is None or base_language(source) != base_language(target):
             return False
+        if conversion_between(source, target):
+            self._warn_once(f"From {source} to {target} only the script is converted.")
+            return True
         what = "script" if self.lacks_script(source, target) else "spelling and words"
         self._warn_once(
             f"No default model turns {source} into {target}, so those texts are copied, and keep "
             f"their {what}."
         )
         return True
+
+    def variety_of(self, text: str, detected: str, target: str | None) -> str:
+        """The script matters only where it is all that may have to change."""
+        is_same = self._defaults and base_language(detected) == base_language(target or "")
+        return as_written_in(prose_of(text), detected) if is_same else detected
+
+    def converter(self, source: str | None, target: str | None) -> ScriptConverter | None:
+        """Of a pair that is copied."""
+        if not (source and target and (conversion := conversion_between(source, target))):
+            return None
+        if (source, target) not in self._converters:
+            glossary = self._glossaries.get(target) or self._glossaries[None]
+            own = glossary.without_heading(source, target)
+            self._converters[source, target] = ScriptConverter(conversion, own)
+        return self._converters[source, target]
 
     def lacks_script(self, source: str | None, target: str | None) -> bool:
         """Of a pair that is copied."""

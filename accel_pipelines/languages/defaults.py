@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from accel_pipelines.languages.codes import base_language, standard_tag, written_form
+from accel_pipelines.languages.conversion import conversion_between
 from accel_pipelines.languages.default_table import Candidate, candidates
 
 ENGLISH = "en"
@@ -22,12 +23,17 @@ class Hop(NamedTuple):
     source: str
     target: str
     revision: str | None = None
+    written: str | None = None  # what the model is told, if its output is converted to `target`
 
 
 def default_hops(source: str, target: str, broken: Collection[str] = ()) -> list[Hop]:
     """One model, or two that go through English. It takes none of the `broken` ones."""
     if base_language(source) == base_language(target):
         raise ValueError(f"No default model turns {source} into {target}.")
+    if conversion_between(usual := base_language(target), target):
+        # OPUS-MT scores 30 chrF into simplified Chinese, and 18 when it is told traditional.
+        *first, last = default_hops(source, usual, broken)
+        return [*first, last._replace(target=target, written=usual)]
     if (direct := _best(source, target, broken)) is not None:
         return [direct]
     hops = []
@@ -51,14 +57,13 @@ def _floor(target: str) -> int:
 
 def _best(source: str, target: str, broken: Collection[str]) -> Hop | None:
     def rank(each: Candidate) -> tuple[bool, float]:
-        """Only small models that were made for the pair are listed without a score."""
-        chrf = 100 if each.chrf is None else each.chrf
-        return each.megabytes > _LARGE, _POINTS_PER_GIGABYTE * each.megabytes / 1000 - chrf
+        cost = _POINTS_PER_GIGABYTE * each.megabytes / 1000
+        return each.megabytes > _LARGE, cost - (each.chrf or 0)
 
     sound = [
         each
         for each in _listed(source, target)
-        if each.model not in broken and (each.chrf is None or each.chrf >= _floor(target))
+        if each.model not in broken and (each.chrf or 0) >= _floor(target)
     ]
     best = min(sound, key=rank, default=None)
     return best and Hop(best.model, source, target, best.revision)
@@ -73,4 +78,6 @@ def _obstacle(source: str, target: str, broken: Collection[str]) -> str:
     if failed := [each.model for each in listed if each.model in broken]:
         return f"{start}, since {' and '.join(failed)} gave broken output."
     best = max(listed, key=lambda each: each.chrf or 0)
+    if best.chrf is None:
+        return f"{best.model} has {source} to {target}, but no published score to trust it by."
     return f"{start}: {best.model} scores {best.chrf:.1f} chrF, and the floor is {_floor(target)}."

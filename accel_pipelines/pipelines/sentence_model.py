@@ -21,6 +21,7 @@ from accel_pipelines.engine.request import (
     with_limit,
 )
 from accel_pipelines.engine.scoring import Scores
+from accel_pipelines.languages.conversion import Conversion
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.alignment import PROBES, Forced, aligning_heads, links_of
@@ -49,6 +50,7 @@ class SentenceModel:
     """All that jobs see of a pipeline."""
 
     gives_replies = False  # whether an output may be more, or other, than a translation
+    _conversion: Conversion | None = None
 
     def __init__(
         self,
@@ -113,7 +115,11 @@ class SentenceModel:
             (each._runner, each._encode(["."]), each._call.settings.get("forced_bos_token_id"))
             for each in (self, other)
         )
-        return bool(next(told) == next(told))
+        return bool(next(told) == next(told)) and self._conversion == other._conversion
+
+    def convert_outputs(self, conversion: Conversion | None, target_name: str) -> None:
+        """For a target whose script the model is not told."""
+        self._conversion, self.target_name = conversion, target_name
 
     def tokens(self, text: str) -> list[int]:
         return plain_tokens(self._tokenizer, text)
@@ -126,7 +132,9 @@ class SentenceModel:
         settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
         settings["num_beams"] = max(count, settings.get("num_beams") or 1)
         call = replace(self._call, settings=settings)
-        return type(self)(self._checkpoint, self._runner, self._tokenizer, call)
+        model = type(self)(self._checkpoint, self._runner, self._tokenizer, call)
+        model._conversion, model.target_name = self._conversion, self.target_name
+        return model
 
     def translate(self, sentences: Sequence[str]) -> list[Output]:
         return [best for best, *_ in self.outputs(sentences)]
@@ -144,6 +152,7 @@ class SentenceModel:
                 text, has_unknown = self._capitals.restored(source, found)
             else:
                 text, has_unknown = text_of(found, tokenizer, call.options), False
+            text = self._conversion(text) if self._conversion else text
             return Output(text, is_cut(found, with_limit(call.settings, limit)), has_unknown)
 
         results = zip(sources, self._runner.generate(job), limits, strict=True)
@@ -254,6 +263,7 @@ class SentenceModel:
             "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
             **({"adapter": True} if self._checkpoint.has_adapter else {}),
+            **({"conversion": self._conversion.name} if self._conversion else {}),
             **self._prompt_description(),
             **settings,
         }

@@ -18,6 +18,8 @@ _VARIETIES = "pt-BR", "zh-Hant"  # LibreTranslate's clients offer them as langua
 class DefaultPairs(Pairs, DefaultModels):
     """A model is loaded for the first request that needs it, unless both lists are given."""
 
+    is_for_one_job = False
+
     def __init__(
         self, keywords: Mapping[str, Any], sources: Sequence[str], targets: Sequence[str]
     ) -> None:
@@ -32,6 +34,10 @@ class DefaultPairs(Pairs, DefaultModels):
 
     def _hops_of(self, source: str, target: str) -> list[Hop]:
         return DefaultModels.hops(self, source, target)
+
+    def working_hops(self, source: str | None, target: str | None) -> list[Hop]:
+        with self._loading:
+            return super().working_hops(source, target)
 
     def open(self, hop: Hop) -> SentenceModel:
         with self._loading:

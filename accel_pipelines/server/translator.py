@@ -29,6 +29,7 @@ from accel_pipelines.jobs.texts import cell_translator
 from accel_pipelines.jobs.workers import ThisProcess, Workers
 from accel_pipelines.languages.detection import labels_of
 from accel_pipelines.server.alternatives import Beams
+from accel_pipelines.server.limits import Refusal
 from accel_pipelines.server.pairs import Pairs, unsupported
 from accel_pipelines.server.uploads import Parsed, parsed_html
 
@@ -145,7 +146,10 @@ class Translator:
         alternatives: int,
     ) -> list[_Found]:
         """The translations, and then those from each beam, which may be the same."""
-        routes = self._routes(source, target)
+        try:
+            routes = self._routes(source, target)
+        except ValueError as error:  # as when each of the pair's default models is broken
+            raise Refusal(400, str(error)) from None
 
         def run(translator: CellTranslator, workers: Workers, cache: SentenceCache) -> _Found:
             def work(record: Record) -> tuple[Steps[list[Translation]], int]:

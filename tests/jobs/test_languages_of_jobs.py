@@ -182,7 +182,7 @@ def test_without_a_model_mistakes_need_no_download(more, message, capsys):
 
 @pytest.fixture
 def own_defaults(monkeypatch, folder_of):
-    models = {("en", "de"): [Candidate(T5)], ("fr", "en"): [Candidate(folder_of("m2m100"))]}
+    models = {("en", "de"): [Candidate(T5, 50)], ("fr", "en"): [Candidate(folder_of("m2m100"), 50)]}
     monkeypatch.setattr(defaults, "candidates", lambda: models)
     return models
 
@@ -251,7 +251,7 @@ def test_a_broken_checkpoint_gives_way_to_the_next_choice(own_defaults, folder_o
     [
         ("en-US", "en-GB", "What color?", {}),
         ("pt-PT", "pt-BR", "O comboio chegou.", {}),
-        ("zh", "zh-TW", "汉语", {"other_script": 1}),
+        ("sr-Latn", "sr", "Dobro jutro.", {"other_script": 1}),
     ],
 )
 def test_another_variety_is_a_copy_that_says_so(source, target, text, flags):
@@ -275,7 +275,7 @@ STRAY = "Nous avons attendu le colis pendant toute la semaine, mais il n'est jam
 )
 def test_a_stray_language_is_flagged(own_defaults, marking, monkeypatch, cause, others, message):
     if cause == "missing":
-        own_defaults["fr", "en"] = [Candidate("./no/such/model")]
+        own_defaults["fr", "en"] = [Candidate("./no/such/model", 50)]
     if cause == "one too many":
         monkeypatch.setattr("accel_pipelines.jobs.routes._MOST_SOURCES", 0)
     english = "We waited for the parcel all through the week."
@@ -302,6 +302,15 @@ def test_a_mostly_broken_job_has_its_own_exit_code(
     assert main(command) == code
     assert len(lines_of("b.txt")) == good + broken + 1
     assert ("11 of 20 texts" in capsys.readouterr().err) == bool(code)
+
+
+def test_a_resumed_job_counts_the_broken_texts_of_its_earlier_run(t5_small, answer_with):
+    answer_with(lambda text: "la la " * 9 if "late" in text else enciphered(text))
+    Path("a.txt").write_bytes(f"{ENGLISH}\n".encode() * 20 + b"\xff\nThe room was clean.\n")
+    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 21"):
+        translate_file(t5_small, "a.txt", "b.txt")
+    report = translate_file(t5_small, "a.txt", "b.txt", skip_bad=True)
+    assert (report.resumed_rows, report.broken_texts, report.texts) == (20, 20, 21)
 
 
 @pytest.mark.parametrize(

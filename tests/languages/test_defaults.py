@@ -24,6 +24,8 @@ pytestmark = pytest.mark.version_independent
         ("en", "ja", ["m2m100_418M"]),
         ("ka", "en", ["m2m100_1.2B"]),
         ("en", "zh-TW", ["opus-mt-en-zh"]),
+        ("de", "sr-Latn", ["opus-mt-de-en", "m2m100_418M"]),
+        ("ro", "cy", ["opus-mt-roa-en", "opus-mt-en-CELTIC"]),
     ],
 )
 def test_the_choice(source, target, models):
@@ -32,7 +34,7 @@ def test_the_choice(source, target, models):
     assert (hops[0].source, hops[-1].target) == (source, target)
 
 
-@pytest.mark.parametrize("target", ["kn", "gu", "am", "ka", "so", "hi-Latn", "sr-Latn"])
+@pytest.mark.parametrize("target", ["kn", "gu", "am", "ka", "so", "hi-Latn"])
 def test_a_pair_without_a_good_model_is_refused(target):
     with pytest.raises(ValueError, match=rf"No default model .*{target}.*madlad400"):
         default_hops("de", target)
@@ -50,4 +52,9 @@ def test_every_candidate_can_be_reached_and_announced():
         assert tuple(map(written_form, pair)) == pair
         for each in listed:
             assert each.licence and each.megabytes and len(each.revision or 40 * "0") == 40
-            assert 0 < each.chrf < 100 if each.chrf is not None else "opus-mt" in each.model
+            assert each.chrf is None or 1 < each.chrf < 100
+
+
+def test_a_model_without_a_score_is_not_chosen():
+    with pytest.raises(ValueError, match=r"m2m100_418M has en to or, but no published score"):
+        default_hops("en", "or")

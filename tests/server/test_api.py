@@ -113,7 +113,7 @@ def test_short_texts_lean_to_what_is_served(cipher, serve):
     client = serve()
     for words in (
         "Play Pause Stop Next Volume",
-        "OK Cancel Edit File Help",
+        "Ok Cancel Edit File Help",
         "Cut Copy Paste Undo Redo",
     ):
         found = client.translate(words.split(), source="auto")["translatedText"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,8 @@ from accel_pipelines import pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.common.tasks import ANY_PAIR
 from accel_pipelines.jobs.default_models import DefaultModels
+from accel_pipelines.languages import defaults
+from accel_pipelines.languages.default_table import Candidate
 from accel_pipelines.pipelines.translation import sentence_model
 from tests.cipher import enciphered
 
@@ -115,3 +118,20 @@ def test_default_models_are_opened_when_they_are_needed(cipher, serve, monkeypat
     monkeypatch.setattr(listening, "serve", lambda *_: None)
     assert main(["serve", "--from=en", "--to=de", "--port=0"]) == 0 and {*opened} == {("en", "de")}
     assert main(["serve", "--to=xx", "--port=0"]) == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*(broken output|only the script)")
+def test_default_models_are_tried_out_and_scripts_converted(serve, folder_of, monkeypatch):
+    from accel_pipelines.server.default_pairs import DefaultPairs
+
+    broken, sound = Candidate(folder_of("marian"), 70), Candidate("google-t5/t5-small", 50)
+    models = {("en", "de"): [sound, broken], ("en", "fr"): [broken]}
+    models |= {("en", "zh"): [broken], ("zh", "en"): [broken]}
+    monkeypatch.setattr(defaults, "candidates", lambda: models)
+    client = serve(pairs=DefaultPairs({"num_beams": 1}, [], []))
+    with ThreadPoolExecutor() as pool:  # Both meet the broken one.
+        answers = pool.map(lambda to: client.translate("Good morning.", target=to), ["de", "de-CH"])
+    assert [each["translatedText"] for each in answers] == ["Guten Morgen."] * 2
+    status, found = client.send("/translate", {"q": "far", "source": "en", "target": "fr"})
+    assert status == 400 and "gave broken output" in found["error"]
+    assert client.translate("汉语", source="zh", target="zt")["translatedText"] == "漢語"
