@@ -53,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
             pairs: Pairs = NamedModels(pipelines, sources, targets)
         else:
             pairs = DefaultPairs(keywords, sources, targets)
-        translator = Translator(pairs, arguments.glossary, arguments.memory, arguments.split)
+        translator = Translator(
+            pairs, arguments.glossary, arguments.memory, arguments.split, arguments.protect
+        )
         server = Server(Endpoints(translator, limits, bool(access.keys)), access)
         host, port = own.getsockname()[:2]
         print(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)

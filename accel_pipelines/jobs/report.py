@@ -30,7 +30,7 @@ class Tally:
     flag_file: str | None = None
     dropped_rows: int = 0
     draft: Path | None = None
-    texts: int = 0  # This and the next are of one run, so they are not stored.
+    texts: int = 0
     broken_texts: int = 0
 
     def count_text(self, source: str, translation: Translation) -> None:
@@ -39,7 +39,16 @@ class Tally:
             self.broken_texts += any(flag.reason in _BROKEN for flag in translation.flags)
 
     def counts(self) -> dict[str, Any]:
-        names = "rows", "flags", "languages", "drafts", "stale_keys", "dropped_rows"
+        names = (
+            "rows",
+            "flags",
+            "languages",
+            "drafts",
+            "stale_keys",
+            "dropped_rows",
+            "texts",
+            "broken_texts",
+        )
         return {name: getattr(self, name) for name in names}
 
     def name_flags(self, document: Document) -> None:

@@ -40,7 +40,7 @@ class Routes:
         """It opens the models that it is sure to need, so that a changed setting shows at once."""
         self._provider, self._glossaries, self._split = provider, glossaries, split
         self._assesses, self._state, self._restart = assesses, state, restart
-        self._protection = protection
+        self._protection = protection or Protection()
         self._defaults = provider if isinstance(provider, DefaultModels) else None
         self._opened: dict[str, Hop] = {}  # by prefix
         self._warnings: set[str] = set()
@@ -147,7 +147,7 @@ class Routes:
         if (source, target) not in self._converters:
             glossary = self._glossaries.get(target) or self._glossaries[None]
             own = glossary.without_heading(source, target)
-            self._converters[source, target] = ScriptConverter(conversion, own)
+            self._converters[source, target] = ScriptConverter(conversion, own, self._protection)
         return self._converters[source, target]
 
     def lacks_script(self, source: str | None, target: str | None) -> bool:

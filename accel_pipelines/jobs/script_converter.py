@@ -2,6 +2,7 @@
 
 from accel_pipelines.jobs.text.alphabet import Alphabet
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.spans import gaps
 from accel_pipelines.jobs.text.tags import Syntax
@@ -9,10 +10,10 @@ from accel_pipelines.languages.conversion import Conversion
 
 
 class ScriptConverter:
-    def __init__(self, conversion: Conversion, glossary: Glossary) -> None:
+    def __init__(self, conversion: Conversion, glossary: Glossary, protection: Protection) -> None:
         self._conversion = conversion
         # Only unwrapping asks the model.
-        self._reader = Reader(None, glossary, Alphabet(bool, []), unwraps=False)  # type: ignore[arg-type]
+        self._reader = Reader(None, glossary, protection, Alphabet(bool, []), unwraps=False)  # type: ignore[arg-type]
 
     def converted(self, text: str, syntax: Syntax) -> str:
         layout = self._reader.layout(text, syntax)

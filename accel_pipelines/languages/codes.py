@@ -60,7 +60,7 @@ def _parsed(code: str) -> _Locale | None:
         usual.script,
         tag.territory,
         usual.territory,
-        language_of(spelling) not in (tag.language, tag.to_alpha3()),
+        language_of(spelling) not in (tag.language, len(tag.language) == 2 and tag.to_alpha3()),
     )
 
 

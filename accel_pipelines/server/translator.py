@@ -24,6 +24,7 @@ from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.texts import cell_translator
 from accel_pipelines.jobs.workers import ThisProcess, Workers
@@ -48,10 +49,18 @@ class Answer(NamedTuple):
 
 
 class Translator:
-    def __init__(self, pairs: Pairs, glossary: str | None, memory: str | None, split: bool) -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        glossary: str | None,
+        memory: str | None,
+        split: bool,
+        protect: Sequence[str] = (),
+    ) -> None:
         """It translates with each model once, so that a wrong setting shows now."""
         self.pairs, self._memory, self._split = pairs, memory, split
         self._glossaries = _glossaries(glossary, pairs.targets)
+        self._protection = Protection(protect)
         self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
         self._served_shares = _leaning([*pairs.sources, *pairs.targets], _SOURCES_SHARE)
         for source, target in pairs.tried_at_start:
@@ -61,7 +70,9 @@ class Translator:
     def _new_routes(self, source: str | None, *targets: str) -> Routes:
         languages = LanguageChoice(source or AUTO, targets)
         glossary = self._glossaries.get(self.pairs.target_for(targets[0])) or self._glossaries[None]
-        return Routes(self.pairs, languages, {None: glossary}, self._split)
+        return Routes(
+            self.pairs, languages, {None: glossary}, self._split, protection=self._protection
+        )
 
     def detections(
         self, text: str, shares: Mapping[str, float] | None = None

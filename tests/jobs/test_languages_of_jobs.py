@@ -299,7 +299,8 @@ def test_a_mostly_broken_job_has_its_own_exit_code(
     answer_with(lambda text: "la la " * 9 if "late" in text else enciphered(text))
     write("a.txt", *["The room was clean."] * good, *[ENGLISH] * broken, "42")
     command = ["translate", "a.txt", "-o", "b.txt", "--model", T5, "--from=en", "--to=de"]
-    assert main(command) == code
+    command += ["--memory=m.tm", "--update"]
+    assert main(command) == main(command) == code
     assert len(lines_of("b.txt")) == good + broken + 1
     assert ("11 of 20 texts" in capsys.readouterr().err) == bool(code)
 

@@ -120,8 +120,8 @@ def test_a_folder_with_more_suffixes(half_done, monkeypatch):
 
 
 def test_a_folder_in_another_order(half_done, monkeypatch):
-    job, files_in = half_done("folder"), paths.files_in
-    monkeypatch.setattr(paths, "files_in", lambda folder: files_in(folder)[::-1])
+    job, entries_in = half_done("folder"), paths.entries_in
+    monkeypatch.setattr(paths, "entries_in", lambda folder: list(entries_in(folder))[::-1])
     assert job.check_resumes().outputs[0] == str(job.target / "d.txt")
 
 

@@ -76,13 +76,21 @@ def serve(t5_small):
     from accel_pipelines.server.translator import Translator
 
     def serve(
-        *pipes, sources=(), targets=(), glossary=None, memory=None, access=(), pairs=None, **limits
+        *pipes,
+        sources=(),
+        targets=(),
+        glossary=None,
+        memory=None,
+        protect=(),
+        access=(),
+        pairs=None,
+        **limits,
     ):
         pairs = pairs or NamedModels(
             {f"model {at}": p for at, p in enumerate(pipes or [t5_small])}, sources, targets
         )
         access = Access(**dict(access))
-        translator = Translator(pairs, glossary, memory, True)
+        translator = Translator(pairs, glossary, memory, True, protect)
         server = Server(
             endpoints := Endpoints(translator, Limits(**limits), bool(access.keys)), access
         )

@@ -157,8 +157,9 @@ def test_the_glossary_the_memory_and_flags(answer_with, serve, tmp_path):
     asked = answer_with(lambda text: enciphered(text).replace("7", "8"))
     (tmp_path / "terms.de.csv").write_text("horse,Pferd")
     memory = tmp_path / "memory.db"
-    client = serve(glossary=str(tmp_path / "terms.{lang}.csv"), memory=str(memory))
+    client = serve(glossary=str(tmp_path / "terms.{lang}.csv"), memory=str(memory), protect=["red"])
     assert client.translate("My horse is old.")["translatedText"] == "Zl Pferd vf byq."
+    assert client.translate("My red horse.", target="fr")["translatedText"] == "Zl red ubefr."
     assert client.translate("My horse is old.", target="fr")["translatedText"] == "Zl ubefr vf byq."
     (tmp_path / "people.csv").write_text("en,de\nWe go.,Wir gehen.")
     import_memory(memory, tmp_path / "people.csv")
