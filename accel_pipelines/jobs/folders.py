@@ -8,6 +8,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.jobs.boundary import is_stray_link, warn_of_links
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_for_programs
+from accel_pipelines.jobs.formats.software.android import lacks_strings
 from accel_pipelines.jobs.options import Options
 
 FLAGS_SUFFIX = ".flags.jsonl"
@@ -56,9 +57,9 @@ def format_for(
     if FORMATS[by_name].is_generic and by_name not in (format_of(Path(each)) for each in patterns):
         return None
     name = format_in(file, has_columns)
-    if FORMATS[by_name].is_generic:
-        return name
     is_named = {key.as_posix(), key.name} & {*patterns}
+    if FORMATS[by_name].is_generic:
+        return None if name == "android" and not is_named and lacks_strings(file) else name
     return name if is_named or not is_for_programs(file, key) else None
 
 

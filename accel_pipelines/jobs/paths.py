@@ -15,6 +15,7 @@ from accel_pipelines.jobs.folders import FLAGS_SUFFIX, chosen_files
 from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_corpus
+from accel_pipelines.jobs.language_paths import path_for
 from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
 from accel_pipelines.jobs.output_names import NEWER, check_output_name
 from accel_pipelines.jobs.publishing import check_folder_of, check_writable
@@ -120,7 +121,7 @@ def plan_paths(
     if written is not None and LANGUAGE_FIELD in target:
         if not targets:
             raise ValueError(f"{LANGUAGE_FIELD} stands for a target language. Name it with --to.")
-        outputs = {each: Path(target.replace(LANGUAGE_FIELD, each)) for each in targets}
+        outputs = {each: path_for(target, each, read) for each in targets}
         written = _one_name_for(written, targets)
     if read is not None and read.is_dir():
         documents, passed_over = _folder(read, outputs, options)

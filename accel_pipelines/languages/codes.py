@@ -17,6 +17,10 @@ tr:Turkish uk:Ukrainian zh:Chinese
 COMMON = [name[:2] for name in _NAMES]
 # OPUS-MT's and M2M100's own codes, and the English names.
 _OTHER_SPELLINGS = {"jap": "ja", "ns": "nso", "pob": "pt-BR"} | {n[3:]: n[:2] for n in _NAMES}
+# The scripts that gettext names after an `@`.
+SCRIPT_MODIFIERS = {"arabic": "Arab", "cyrillic": "Cyrl", "devanagari": "Deva", "latin": "Latn"}
+_POSIX_LOCALE = re.compile(r"([A-Za-z]{2,3})(_[A-Za-z]{2})?(?:\.[\w-]+)?(?:@(\w+))?")
+_ANDROID_REGION = re.compile(r"(?<=_)r(?=[A-Z]{2}$)")
 
 
 class _Locale(NamedTuple):
@@ -35,8 +39,16 @@ class _Locale(NamedTuple):
 
 
 def _bare(code: str) -> str:
-    """Without the marks of tokens such as `__de__`, `>>deu<<` and `<2de>`."""
-    return code.removeprefix("<2").strip("_<>").replace("-", "_")
+    """Without the marks of tokens such as `__de__`, `>>deu<<` and `<2de>`, of Android's `zh-rTW`
+    and `b+sr+Latn`, and of gettext's `sr_RS.UTF-8@latin`."""
+    code = code.removeprefix("<2").strip("_<>").replace("-", "_")
+    if code.startswith("b+"):
+        return code[2:].replace("+", "_")
+    if posix := _POSIX_LOCALE.fullmatch(code):
+        modifier = posix[3] or ""
+        script = SCRIPT_MODIFIERS.get(modifier.lower(), modifier.title())
+        return posix[1] + f"_{script}" * (script in SCRIPT_MODIFIERS.values()) + (posix[2] or "")
+    return _ANDROID_REGION.sub("", code)
 
 
 @lru_cache(4096)
@@ -71,6 +83,11 @@ def standard_tag(code: str) -> str | None:
     is_telling = locale.script != locale.usual_script or locale.language == "zh"
     script = locale.script if is_telling else None
     return "-".join(filter(None, [locale.subtag, script, locale.region]))
+
+
+def has_script(code: str) -> bool:
+    """Whether it names one itself, as `zh-Hant` does and `zh-TW` does not."""
+    return any(len(subtag) == 4 for subtag in _bare(code).split("_")[1:])
 
 
 def language_of(code: str) -> str:

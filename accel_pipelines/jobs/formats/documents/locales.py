@@ -1,17 +1,34 @@
 """The target language, as documents name it."""
 
+import re
 from functools import cache
 
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.languages.codes import same_variety, standard_tag
+from accel_pipelines.languages.codes import (
+    SCRIPT_MODIFIERS,
+    has_script,
+    language_of,
+    may_be_same_language,
+    same_variety,
+    standard_tag,
+)
 
 _RIGHT_TO_LEFT = ("Adlm", "Arab", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa")
 _NO_REGIONS = ("-XX", "ar-AR")  # in mBART's codes
+_ANDROIDS_OWN = {"he": "iw", "id": "in", "yi": "ji"}  # Its older versions know only these.
+_MODIFIERS = {script: f"@{name}" for name, script in SCRIPT_MODIFIERS.items()}
+_FLUTTER_LOCALE = re.compile(
+    r"(?<![^_])(?=([a-z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?)$)"
+)
 
 
 def target_tag(reading: Reading) -> str | None:
     """Such as `pt-BR`. None if the job does not know it."""
-    tag = standard_tag(reading.targets[0] or "")
+    return _tag_of(reading.targets[0] or "")
+
+
+def _tag_of(code: str) -> str | None:
+    tag = standard_tag(code)
     return tag[:-3] if tag and tag.endswith(_NO_REGIONS) else tag
 
 
@@ -34,14 +51,61 @@ def is_right_to_left(tag: str) -> bool:
     return in_full(tag)[1] in _RIGHT_TO_LEFT
 
 
-def with_underscore(tag: str) -> str:
-    """As gettext and Qt have it: `pt_BR`, and `zh_TW` for Chinese's script."""
-    return f"zh_{in_full(tag)[2]}" if tag.partition("-")[0] == "zh" else tag.replace("-", "_")
+def _subtags(code: str) -> tuple[str, str, str]:
+    """Its language, script and region. A script that only the region implies is left out."""
+    language, *others = (_tag_of(code) or code).split("-")
+    script = next((each for each in others if len(each) == 4 and has_script(code)), "")
+    return language, script, next((each for each in others if len(each) < 4), "")
+
+
+def icu_name(code: str) -> str:
+    """As Flutter has it: `pt_BR`, `zh_TW` or `zh_Hant`."""
+    return "_".join(filter(None, _subtags(code)))
+
+
+def with_underscore(code: str) -> str:
+    """As Qt and Java have it: `pt_BR`, and `zh_TW` for Chinese's script."""
+    tag = _tag_of(code) or code
+    return f"zh_{in_full(tag)[2]}" if language_of(tag) == "zh" else tag.replace("-", "_")
+
+
+def gettext_name(code: str) -> str:
+    """Such as `pt_BR`, `zh_TW` and `sr@latin`."""
+    language, script, region = _subtags(code)
+    if script not in _MODIFIERS:
+        return with_underscore(code)
+    return "_".join(filter(None, [language, region])) + _MODIFIERS[script]
+
+
+def apple_name(code: str) -> str:
+    """Such as `pt-BR`, and `zh-Hant` for Taiwan."""
+    tag = _tag_of(code) or code
+    if language_of(tag) != "zh":
+        return tag
+    return "zh-HK" if tag.endswith("-HK") else "{}-{}".format(*in_full(tag))
+
+
+def android_qualifier(code: str) -> str:
+    """Such as `pt-rBR`, and `b+sr+Latn` for what that form cannot say."""
+    language, script, region = _subtags(code)
+    language = _ANDROIDS_OWN.get(language, language)
+    if script or region.isdigit():
+        return "+".join(filter(None, ["b", language, script, region]))
+    return f"{language}-r{region}" if region else language
+
+
+def arb_locale(reading: Reading) -> str | None:
+    """Flutter refuses a `@@locale` that is not spelt as the end of its file's name is."""
+    if (tag := target_tag(reading)) is None:
+        return None
+    named = _FLUTTER_LOCALE.findall(reading.output.stem) if reading.output else []
+    fitting = (each.replace("-", "_") for each in named if may_be_same_language(each, tag))
+    return next(fitting, icu_name(reading.targets[0] or tag))
 
 
 def declared_tag(declared: str | None) -> str | None:
     """Of the language that a catalog names, as in `sr@latin`. None if that is no language."""
-    return standard_tag((declared or "").replace("@latin", "-Latn").partition("@")[0])
+    return standard_tag(declared or "") or standard_tag((declared or "").partition("@")[0])
 
 
 def is_for_target(declared: str | None, tag: str, has_translations: bool, name: str) -> bool:

@@ -10,11 +10,18 @@ from accel_pipelines.jobs.formats.records import Reading
 _XML_DECLARATION = re.compile(r"""\A[^<]{0,3}<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _START_TAG = re.compile(r"""<(?:[^>"']+|"[^"]*"|'[^']*')*>""")
 _REFERENCE = re.compile(r"[&%](?!#|amp;|lt;|gt;|quot;|apos;)[\w.:-]+;")
+_NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
 _LONGEST_ENTITY = 1000
 
 
+class _XmlDraft(Draft):
+    def encoded(self, text: str) -> bytes:
+        """No escape or CDATA section holds these, whichever writer they came from."""
+        return super().encoded(_NOT_XML.sub("\ufffd", text))
+
+
 def read_xml(data: bytes, name: str, reading: Reading) -> tuple[Draft, Node]:
-    draft = Draft(data, name, reading, _XML_DECLARATION)
+    draft = _XmlDraft(data, name, reading, _XML_DECLARATION)
     return draft, root_of(draft)
 
 

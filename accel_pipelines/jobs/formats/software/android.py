@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
-from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT, Draft
 from accel_pipelines.jobs.formats.documents.inline import Piece, has_words, markup_of, plain_text
 from accel_pipelines.jobs.formats.documents.tree import (
     OTHER,
@@ -24,11 +25,12 @@ from accel_pipelines.jobs.formats.software.strings import Count, Key, String
 from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
 
 _TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
-_SPECIAL = re.compile(r"""[\\'"\n\t]|(?<= ) """)
-_ESCAPES = {"\n": "\\n", "\t": "\\t", " ": "\\u0020"}
+_SPECIAL = re.compile(r"""[\\'"\0-\x1f\ufffe\uffff]|(?<= ) """)
+_ESCAPES = {"\n": "\\n", "\t": "\\t", **{sign: f"\\{sign}" for sign in "\\'\""}}
 _REFERENCE = re.compile(
     r"\s*[@?][\w.:+/*-]+\s*|#[0-9a-fA-F]{3,8}|true|false|[\d.]+(?:di?p|sp|px)"
 )  # or no text
+ARRAYS = ("string-array", "array")
 
 
 def parse(data: bytes, name: str, reading: Reading) -> Draft:
@@ -38,19 +40,56 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
             f"{name} is XML, but starts with <{root.name}>, and not with Android's <resources>. "
             "For XLIFF, Qt's TS or XHTML, name the format with --format."
         )
-    for node in filter(_is_translatable, root.elements if _is_translatable(root) else ()):
+    # In a language's folder, a copy would hide each later change to the default's value.
+    keeps_all = reading.is_output or (reading.output and reading.output.parent.name == "values")
+    for node in root.elements:
+        if not keeps_all and not _is_for_languages(draft, root, node):
+            draft.replace(node.start - _gap_before(draft, node), node.end, "")
+            continue
+        if not (_is_translatable(root) and _is_translatable(node)):
+            continue
         key = node.attributes.get("name", "")
         if node.name == "plurals" and node.named("item"):
             _plurals(draft, node, key)
-        items = enumerate(node.named("item")) if node.name in ("string-array", "array") else ()
-        is_string = node.name == "string" or node.attributes.get("type") == "string"
-        named = [(key, node)] if is_string else [(f"{key}[{at}]", n) for at, n in items]
+        items = enumerate(node.named("item")) if node.name in ARRAYS else ()
+        named = [(key, node)] if _is_string(node) else [(f"{key}[{at}]", n) for at, n in items]
         for own, item in named:
             if _is_translatable(item) and (string := _string(draft, item, _key(node, own))):
                 draft.replace(
                     item.inner_start, item.inner_end, partial(_written, draft, item, string)
                 )
     return draft
+
+
+def lacks_strings(file: Path) -> bool:
+    """Of resources such as `colors.xml`. What is wrong with a file is told when a job reads it."""
+    try:
+        with file.open("rb") as stream:
+            reading = Reading((), [None], "utf-8", None, None, False, False)
+            draft, root = read_xml(stream.read(LARGEST_DOCUMENT), file.name, reading)
+    except (OSError, ValueError):
+        return False
+    has_strings = any(_is_for_languages(draft, root, node) for node in root.elements)
+    return root.name == "resources" and (file.name.startswith("donottranslate") or not has_strings)
+
+
+def _is_for_languages(draft: Draft, root: Node, node: Node) -> bool:
+    if not (_is_translatable(root) and _is_translatable(node)):
+        return False
+    if node.name in ARRAYS:
+        return any(_is_translatable(item) and _words(draft, item) for item in node.named("item"))
+    return node.name == "plurals" or (_is_string(node) and not _REFERENCE.fullmatch(node.text))
+
+
+def _gap_before(draft: Draft, node: Node) -> int:
+    start = node.start
+    while draft.source[start - 1] in " \t\r\n":
+        start -= 1
+    return node.start - start
+
+
+def _is_string(node: Node) -> bool:
+    return node.name == "string" or node.attributes.get("type") == "string"
 
 
 def _is_translatable(node: Node) -> bool:
@@ -92,9 +131,14 @@ def _plurals(draft: Draft, node: Node, key: str) -> None:
         draft.replace(start, item.end, partial(write, name, draft.source[start : item.start]))
 
 
-def _string(draft: Draft, node: Node, key: Key, count: Count | None = None) -> String | None:
+def _words(draft: Draft, node: Node) -> list[Piece]:
+    """Its pieces, if it has text."""
     pieces = _Value(draft, node).pieces
-    if not has_words(plain_text(pieces)) or _REFERENCE.fullmatch(node.text):
+    return pieces if has_words(plain_text(pieces)) and not _REFERENCE.fullmatch(node.text) else []
+
+
+def _string(draft: Draft, node: Node, key: Key, count: Count | None = None) -> String | None:
+    if not (pieces := _words(draft, node)):
         return None
     is_formatted = node.attributes.get("formatted") != "false"
     string = String(
@@ -111,12 +155,16 @@ def _written(draft: Draft, node: Node, string: String) -> str | None:
     is_data &= not node.elements and "]]>" not in (string.text.translation or "")
 
     def escape(text: str) -> str:
-        own = _SPECIAL.sub(lambda each: _ESCAPES.get(each[0], f"\\{each[0]}"), string.guarded(text))
+        own = _SPECIAL.sub(_escape, string.guarded(text))
         return own if is_data else escaped(own)
 
     text = re.sub(r"^ | $", r"\\u0020", markup_of(string.text.translated(), escape))
     text = re.sub(r"^(?=[@?])", r"\\", text)
     return f"<![CDATA[{text}]]>" if is_data else text
+
+
+def _escape(sign: re.Match[str]) -> str:
+    return _ESCAPES.get(sign[0], f"\\u{ord(sign[0]):04X}")
 
 
 class _Value:

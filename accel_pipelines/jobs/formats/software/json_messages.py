@@ -7,7 +7,7 @@ from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
-from accel_pipelines.jobs.formats.documents.locales import target_tag
+from accel_pipelines.jobs.formats.documents.locales import arb_locale
 from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, skip
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software import icu
@@ -75,8 +75,8 @@ class _Messages:
                     for name, source, n in forms
                 ]
                 draft.replace(begin, member.end, partial(self._forms, member, begin, writers))
-            elif member.key == "@@locale" and (tag := target_tag(draft.reading)):
-                draft.replace(member.start, member.end, on_one_line(tag.replace("-", "_")))
+            elif member.key == "@@locale" and (locale := arb_locale(draft.reading)):
+                draft.replace(member.start, member.end, on_one_line(locale))
             elif str(member.key).startswith("@" if self._is_arb else ("$schema", "@metadata")):
                 continue
             elif isinstance(member.value, str):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.locales import (
+    gettext_name,
     is_for_target,
     needed_tag,
-    with_underscore,
 )
 from accel_pipelines.jobs.formats.software.plurals import (
     Form,
@@ -32,7 +32,7 @@ class Header:
         is_ours = is_for_target(language, tag, has_translations, draft.name)
         self.keeps_charset = is_ours or has_translations
 
-        new = {} if is_ours else {"Language": with_underscore(tag)}
+        new = {} if is_ours else {"Language": gettext_name(tag)}
         if not re.search(r"charset=(?!CHARSET|(?i:(?:us-)?ascii))", fields.get("content-type", "")):
             new["Content-Type"] = "text/plain; charset=UTF-8"
             self.keeps_charset = False

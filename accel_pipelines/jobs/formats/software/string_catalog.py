@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
-from accel_pipelines.jobs.formats.documents.locales import in_full, needed_tag
+from accel_pipelines.jobs.formats.documents.locales import apple_name, needed_tag
 from accel_pipelines.jobs.formats.json_text import Member, members
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.apple_strings import APPLE
@@ -26,7 +26,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     ):
         raise ValueError(f"{name} is no string catalog: it lacks `sourceLanguage` or `strings`.")
     tag = needed_tag(reading, name)
-    tag = "{}-{}".format(*in_full(tag)) if tag.startswith("zh") and "HK" not in tag else tag
+    tag = tag if "HK" in tag else apple_name(tag)
     for entry in members(draft.source, top["strings"].start):
         try:
             _entry(draft, entry, top["sourceLanguage"].value, tag)

@@ -12,6 +12,7 @@ from accel_pipelines.jobs.formats.documents.tree import Node, with_attribute
 from accel_pipelines.jobs.formats.documents.xml_tree import root_of
 from accel_pipelines.jobs.formats.json_text import Member, members, skip
 from accel_pipelines.jobs.formats.software import apple_strings, po_entries, properties
+from accel_pipelines.jobs.formats.software.android import ARRAYS
 from accel_pipelines.jobs.formats.software.review import MACHINE_NOTE
 from accel_pipelines.jobs.formats.takeover.outline import Group, Item, with_margins
 
@@ -20,7 +21,6 @@ _C_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.S)
 _LINE_COMMENT = re.compile(r"[#!][^\r\n]*")
 _OBSOLETE = re.compile(r"(?m)^#~[^\r\n]*(?:\r?\n#~(?! *msgctxt)[^\r\n]*)*")
 _OBSOLETE_MARK = re.compile(r"(?m)(?<=^#)~(?=\|)|^#~(?!\|) ?")
-_ARRAYS = ("string-array", "array")
 
 
 def _flat(draft: Draft, items: Iterable[Item], comment: re.Pattern[str], gap: str) -> Group:
@@ -87,10 +87,10 @@ def of_android(draft: Draft) -> Group:
     def resource(node: Node) -> Item:
         own, group = node.attributes, None
         name, kind = own.get("name", ""), own.get("type", node.name)
-        if node.name in ("plurals", *_ARRAYS):
+        if node.name in ("plurals", *ARRAYS):
             group = _elements(draft, node, partial(member, name))
-            group.is_list = node.name in _ARRAYS
-        item = _element(node, (kind in _ARRAYS or kind, name, own.get("product")), name, group)
+            group.is_list = node.name in ARRAYS
+        item = _element(node, (kind in ARRAYS or kind, name, own.get("product")), name, group)
         # What has no text is taken from the default language.
         item.is_optional = not item.is_blank and places.isdisjoint(n.start for n in node.walk())
         return item

@@ -1,0 +1,46 @@
+"""Fills `{lang}` in an output's name, as the program that will look for the file spells it."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from accel_pipelines.errors import warn
+from accel_pipelines.jobs.formats.documents import locales
+from accel_pipelines.jobs.options import LANGUAGE_FIELD
+from accel_pipelines.languages.codes import standard_tag
+
+_FIELD = re.escape(LANGUAGE_FIELD)
+_ANDROID = re.compile(rf"(?:^|/)(?:values|res/[a-z]+)(?:-m[cn]c\d+)*-{_FIELD}(?:-[\w-]+)?(?:/|$)")
+_QUALIFIER = re.compile(r"[a-z]{2}(?:-r[A-Z]{2})?|[a-z]{3}-r[A-Z]{2}|b(?:\+[A-Za-z\d]+)+")
+# Django reads gettext's files from folders such as `zh_Hans`, so an underscore shows an intent.
+_POSIX = re.compile(r"[^-+]+")
+_WITH_UNDERSCORES = re.compile(r"[a-z]{2,3}(?:_[A-Z][a-z]{3})?(?:_[A-Z]{2}|_\d{3})?")
+_WITH_HYPHENS = re.compile(r"(?!zh-(?:CN|TW))[a-z]{2,3}(?:-[A-Z][a-z]{3})?(?:-[A-Z]{2}|-\d{3})?")
+# Each with the paths that show it, the codes that suit it as they are, and its spelling of others.
+_CONVENTIONS: tuple[tuple[re.Pattern[str], re.Pattern[str], Callable[[str], str]], ...] = (
+    (_ANDROID, re.compile(rf"(?!he|id|yi)(?:{_QUALIFIER.pattern})"), locales.android_qualifier),
+    (re.compile(rf"{_FIELD}\.lproj(?:/|$)"), _WITH_HYPHENS, locales.apple_name),
+    (re.compile(r"\.po$|/LC_MESSAGES(?:/|$)"), _POSIX, locales.gettext_name),
+    (re.compile(rf"{_FIELD}[^/]*\.arb$"), _WITH_UNDERSCORES, locales.icu_name),
+    (
+        re.compile(rf"{_FIELD}[^/]*\.(?:properties|ts)$|(?:^|/)_locales/{_FIELD}(?:/|$)"),
+        _WITH_UNDERSCORES,
+        locales.with_underscore,
+    ),
+)
+
+
+def path_for(pattern: str, code: str, source: Path | None) -> Path:
+    """An output that exists with the code as it was typed keeps that name."""
+    typed, shown = Path(pattern.replace(LANGUAGE_FIELD, code)), Path(pattern).as_posix()
+    if source is not None and (source / "LC_MESSAGES").is_dir():
+        shown += "/LC_MESSAGES"
+    found = next((each for each in _CONVENTIONS if each[0].search(shown)), None)
+    if found is None or found[1].fullmatch(code) or standard_tag(code) is None:
+        return typed
+    spelt = Path(pattern.replace(LANGUAGE_FIELD, found[2](code)))
+    if spelt.exists() or not typed.exists():
+        return spelt
+    if found[0] is _ANDROID and not _QUALIFIER.fullmatch(code):
+        warn(f"Android does not read {typed}. Move it to {spelt}.")
+    return typed
