@@ -15,7 +15,8 @@ class Syntax(Enum):
     """How a text's spans are found."""
 
     GUESSED = auto()  # by their looks
-    STRING = auto()  # the same, and it has tags: a program's string may hold any markup
+    STRING = auto()  # the same, and it has tags: a sheet's cell may hold any markup
+    MESSAGE = auto()  # the same, and a program may parse it or lay it out by its lines
     PROSE = auto()  # it has tags, and all else is text
 
 

@@ -1,5 +1,6 @@
 """Tells a line break in wrapped prose from one in a list, an address or a heading."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, pairwise
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from accel_pipelines.jobs.text.escapes import Replacement
 from accel_pipelines.jobs.text.labels import ITEM
 from accel_pipelines.jobs.text.scripts import ABBREVIATION, UNSPACED, space_between
 from accel_pipelines.jobs.text.sentences import Layout
+from accel_pipelines.jobs.text.spans import gaps, marked_spans
 
 _LINE = regex.compile(r"(?<![^\r\n])(?P<quote>[ >]*+)(?P<text>[^\r\n]*+)(?:\r\n?|\n|$)")
 # A table's row, a heading or a rule.
@@ -23,6 +25,10 @@ _NO_CAPITAL = regex.compile(r"(?<!\S)[\p{QMark}(]?[\p{Ll}\p{Lo}]|[" + UNSPACED +
 _BROKEN_WORD = regex.compile(r"(?r)(\p{L}++)[-\xad]")
 _LETTERS = regex.compile(r"\p{L}*")
 _ENGLISH_I = regex.compile(r"I(?:['\u2019]\w+)?")
+_LINE_END = regex.compile(r"(?<! ) *+(?:\r\n?|\n)[ >]*+")
+_PLACE_TO_BREAK = regex.compile(
+    rf"(?<=\S) (?![\s:;!?»])|(?<=[{UNSPACED}、。\uff0c])(?=[{UNSPACED}])(?![\p{{M}}ー])"
+)
 _FULL, _HALF_FULL = 0.85, 0.5  # of the longest line, with the next word
 _USUAL_WIDTHS = range(55, 101)
 # After these, a sentence goes on even with a capital.
@@ -53,6 +59,30 @@ def soft_breaks(
         paragraph = _Paragraph([line.text for line in lines], leads_on, is_word)
         for pair in compress(pairwise(lines), paragraph.which_breaks_are_soft()):
             yield _joint(layout.text, *pair, is_word)
+
+
+def rewrapped(source: str, translation: str) -> str:
+    """A sentence is translated in one piece, and then gets its source's line breaks again."""
+    if not (breaks := _LINE_END.findall(source)) or _LINE_END.search(translation):
+        return translation
+    lines, between = _LINE_END.split(source), gaps(marked_spans(translation), 0, len(translation))
+    places = [
+        found.span()
+        for start, end in between
+        for found in _PLACE_TO_BREAK.finditer(translation, start, min(end + 1, len(translation)))
+        if found.end() <= end
+    ]
+    scale, parts = len(translation) / len(" ".join(lines)), []
+    place, first, length = 0, 0, -1
+    for at, (line, written) in enumerate(zip(lines, breaks[: len(places)], strict=False)):
+        length += len(line) + 1
+        last = max(first, len(places) - (len(breaks) - at))  # The later breaks need places too.
+        after = bisect_left(places, (length * scale,), first, last)
+        near = {max(first, after - 1), after}
+        _, best = min((abs(places[each][0] - length * scale), each) for each in near)
+        parts += [translation[place : places[best][0]], written]
+        place, first = places[best][1], best + 1
+    return "".join([*parts, translation[place:]])
 
 
 def _paragraphs(layout: Layout) -> Iterator[list[_Line]]:

@@ -254,7 +254,7 @@ def test_gettexts_english_catalogs_are_templates(command, translate, cipher):
     assert found._catalog | {"": ""} == expected._catalog | {"": ""}
 
 
-COPY, OK = ("Open the file", "Open the file"), ("OK", "OK")
+COPY, OK = ("Open the file", "Open the file"), ("Ok", "Ok")
 
 
 @pytest.mark.parametrize(
@@ -307,7 +307,7 @@ def test_a_template_in_the_language_that_its_header_names(translate, cipher):
 
 def test_a_limit_leaves_no_copy_to_pass_for_a_translation(translate, cipher):
     output = translate("a.po", po(pairs(OK, COPY), "en"), limit=1).read_text()
-    assert output == po(f"{NOTE}#, fuzzy\n" + pairs(("OK", "BX"), (COPY[0], "")))
+    assert output == po(f"{NOTE}#, fuzzy\n" + pairs(("Ok", "Bx"), (COPY[0], "")))
 
 
 def test_qts_and_xliffs_templates(translate, cipher):

@@ -2,6 +2,7 @@
 
 import re
 
+from accel_pipelines.jobs.text.message_syntax import with_message_syntax
 from accel_pipelines.jobs.text.spans import marked_spans
 
 _LONGEST_LABEL = 60
@@ -20,9 +21,8 @@ def access_key_in(label: str, signs: str) -> int | None:
 
 def with_access_key(label: str, key: str, placeholder: re.Pattern[str]) -> str:
     """At the same letter, or else at the first. `key` is the sign and the letter."""
-    spans = [span[:2] for span in marked_spans(label)] + [
-        x.span() for x in placeholder.finditer(label)
-    ]
+    spans = [span[:2] for span in with_message_syntax(marked_spans(label), label)]
+    spans += [each.span() for each in placeholder.finditer(label)]
     taken = {at for span in spans for at in range(*span)}
     free = [at for at, each in enumerate(label) if each.isalnum() and at not in taken]
     choices = [

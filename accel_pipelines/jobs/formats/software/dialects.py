@@ -9,9 +9,15 @@ PRINTF = (
     r"%(?:\d+\$|\(\w[^()]*\))?[-+#0',I]{0,3}(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d*|\*(?:\d+\$)?))?"
     r"(?:(?:hh|ll|[hlLqjzt])?[A-Za-z@]|<\w+>)"
 )
+# Symfony's `%name%` only starts as these do, and a job knows it by its looks.
+PRINTF_AMONG_OTHERS = rf"(?<!\d)(?!%[a-z_]\w{{2,60}}%(?![\w%(@])){PRINTF}"
 _NAMED_COUNT = re.compile(r"%L?n|%arg|\W+(?:n|num|number|count|counter|total)\b.*")
 _INTEGER = re.compile(r"%(?:\d+\$|\(\w+\))?[\d',]*(?:hh|ll|[hlqjzt])?[diu]")
 _QUOTED = re.compile(r"''|'([{}]+)'")
+
+# Apostrophes, the last of which may start a quotation in ICU, with what it would quote.
+_BEFORE_SYNTAX = re.compile(r"(?<!')('+)(\{(?!\{)[^{}]*\}|\}|<[^<>]*>)('?)")
+_LINK = re.compile(r"(@(?:\.\w+)?:)(\w(?:[\w.-]*\w)?)(?=([^\s|]?))")  # vue-i18n's
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,7 @@ class Dialect:
     access_key: str = ""  # the signs that may mark one
     always_escapes: bool = False
     quotes: bool = False  # with apostrophes, as Java's MessageFormat does
+    quotable: str = "{"  # the signs before which an apostrophe would quote, should ICU read it
 
     def unquoted(self, text: str) -> str:
         return _QUOTED.sub(lambda each: each[1] or "'", text) if self.quotes else text
@@ -42,6 +49,29 @@ class Dialect:
         return (
             re.sub(pattern, lambda each: escapes.get(each[0], each[0]), text) if escapes else text
         )
+
+    def mended(self, translation: str, source: str) -> str:
+        """Where the model's words touch the syntax, they must not become a part of it."""
+        if self.quotes:
+            return translation
+        ends = {each[2]: each[3] for each in _LINK.finditer(source)}
+
+        def link(found: re.Match[str]) -> str:
+            """Its key reaches as far as the next space."""
+            is_cut = found[3] not in ("", ends.get(found[2], found[3]))
+            return f"{found[1]}{{'{found[2]}'}}" if is_cut else found[0]
+
+        def apostrophe(found: re.Match[str]) -> str:
+            """A flat file does not show whether ICU reads it, and a typographic one suits all."""
+            is_elision = translation[found.start() - 1 : found.start()].isalpha()
+            is_sources = found[1] + found[2] in source and not (is_elision and found[2][0] == "{")
+            if len(found[1]) % 2 == 0 or is_sources or found[2][0] not in self.quotable:
+                return found[0]
+            is_pair = found[3] and not is_elision
+            marks = ("\u2018", "\u2019") if is_pair else ("\u2019", found[3])
+            return found[1][:-1] + found[2].join(marks)
+
+        return _LINK.sub(link, _BEFORE_SYNTAX.sub(apostrophe, translation))
 
     def count_in(self, singular: str, plural: str) -> tuple[str | None, bool]:
         """The placeholder that shows a plural's number, and whether the singular has it too."""

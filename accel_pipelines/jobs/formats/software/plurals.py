@@ -11,6 +11,7 @@ from accel_pipelines.jobs.formats.documents.locales import needed_tag, with_unde
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _NUMBERS = (1, 5, 2, 3, *range(4, 200), 0, 1_000_000)  # in the order in which they serve as samples
+_SELDOM_SPELT_OUT = 20
 
 
 class Form(NamedTuple):
@@ -26,6 +27,14 @@ class Form(NamedTuple):
         ):
             return True, 1 if singular_has_count else None
         return False, min(self.numbers, key=lambda number: number < 2, default=None)
+
+    def ordinal_source(self) -> tuple[str, int | None]:
+        """Its sample, after the category that has that number in English."""
+        english = {n: name for name, own in cldr_forms("en", "", True).items() for n in own.numbers}
+        sample = min(
+            self.numbers, key=lambda n: (english[n] != "other", n < _SELDOM_SPELT_OUT), default=None
+        )
+        return "other" if sample is None else english[sample], sample
 
 
 def _forms(choose: Callable[[int], Any], names: Sequence[Any]) -> list[Form]:
@@ -44,14 +53,15 @@ def _locale(tag: str, name: str) -> Any:
 
 
 @cache
-def cldr_forms(tag: str, name: str) -> dict[str, Form]:
-    rule = _locale(tag, name).plural_form
+def cldr_forms(tag: str, name: str, is_ordinal: bool = False) -> dict[str, Form]:
+    locale = _locale(tag, name)
+    rule = locale.ordinal_form if is_ordinal else locale.plural_form
     names = [each for each in CATEGORIES if each in rule.tags or each == "other"]
     return dict(zip(names, _forms(rule, names), strict=True))
 
 
-def target_forms(draft: Draft) -> dict[str, Form]:
-    return cldr_forms(needed_tag(draft.reading, draft.name), draft.name)
+def target_forms(draft: Draft, is_ordinal: bool = False) -> dict[str, Form]:
+    return cldr_forms(needed_tag(draft.reading, draft.name), draft.name, is_ordinal)
 
 
 def gettext_rule(tag: str, name: str) -> str:
@@ -87,6 +97,7 @@ class Case(NamedTuple):
     source: str  # the category that it is translated from
     sample: int | None
     beside: str  # the category of the source in whose place it is written
+    is_fixed: bool = False  # an ordinal for that number alone
 
 
 def cases(
@@ -95,11 +106,14 @@ def cases(
     singular_has_count: bool,
     is_output: bool,
     exact: Collection[str] = (),
+    is_ordinal: bool = False,
 ) -> list[Case]:
     """In the output's order: the source's, with the new ones before `other`.
 
-    The `exact` ones are for one number in any language, and stay.
+    The `exact` ones are for one number, and stay unless the target has them for more. So does
+    Latvian's `zero`, which `No files` would not suit.
     """
+    wide = {name for name in ("zero", "two") if len(forms.get(name, Form(())).numbers) > 1}
     found, last = [], "other" if "other" in existing else existing[-1]
     for own in existing:
         new = (
@@ -108,13 +122,18 @@ def cases(
             else []
         )
         for category in [*new, own]:
-            if category in exact:
+            if category in exact and category not in wide:
                 found.append(Case(category, category, None, own))
             elif category in forms or is_output:
-                is_singular, sample = forms.get(category, Form(())).source(singular_has_count)
+                form = forms.get(category, Form(()))
+                is_singular, sample = form.source(singular_has_count)
                 singular = next((each for each in ("one", "=1") if each in existing), last)
                 source = singular if is_singular else last
-                if is_output or (category in existing and category not in ("one", "other")):
+                if is_ordinal:
+                    source, sample = form.ordinal_source()
+                elif category in existing and category not in ("one", "other", *wide):
                     source = category
-                found.append(Case(category, source, sample, own))
+                source = category if is_output else source if source in existing else last
+                is_fixed = is_ordinal and len(form.numbers) == 1
+                found.append(Case(category, source, sample, own, is_fixed))
     return found

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software import icu
 from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect, message_format
+from accel_pipelines.jobs.formats.software.icu_syntax import CHOICE
 from accel_pipelines.jobs.formats.software.strings import Key, String
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
@@ -31,21 +33,32 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     for key, value, entry in entries(draft):
         if not has_words(value) or value.lower() in ("true", "false"):
             continue
-        dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
-        string = String(value, dialect, draft, Key("properties", key))
-        draft.add(string.text, entry.start())
-        draft.replace(*entry.span("value"), partial(_written, string, in_ascii))
+        write = _message(draft, value, Key("properties", key), entry.start())
+        draft.replace(*entry.span("value"), partial(_written, write, in_ascii))
     return draft
+
+
+def _message(draft: Draft, value: str, key: Key, place: int) -> Callable[[], str | None]:
+    if CHOICE.search(value):
+        try:
+            return icu.message(draft, value, key, place)
+        except SyntaxError as error:
+            if not draft.reading.is_output:
+                raise icu.refusal(draft, place, error) from None
+    dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
+    string = String(value, dialect, draft, key)
+    draft.add(string.text, place)
+    return lambda: string.value() if string.text.is_changed else None
 
 
 def _value_of(written: str) -> str:
     return unescaped(written, _ESCAPE, _CONTROLS)
 
 
-def _written(string: String, in_ascii: bool) -> str | None:
-    if not string.text.is_changed:
+def _written(write: Callable[[], str | None], in_ascii: bool) -> str | None:
+    if (value := write()) is None:
         return None
-    text = re.sub(r"^(?=[ =:])", r"\\", string.value().translate(_WRITTEN))
+    text = re.sub(r"^(?=[ =:])", r"\\", value.translate(_WRITTEN))
     return re.sub(r"[^\0-\x7f]", lambda each: json.dumps(each[0])[1:-1], text) if in_ascii else text
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
@@ -12,6 +13,7 @@ from accel_pipelines.jobs.formats.documents.inline import (
     Text,
     literal,
     markup_of,
+    merged,
     plain_text,
     split,
 )
@@ -26,10 +28,35 @@ _OPTION = re.compile(
     r"(?<![^\s,\[('\"`|])(?:--[a-z][\w-]*|-[A-Za-z]\b(?!-))(?:\[?=[\w-]+\]?)?|(?<=\S) {3,}"
 )
 
+_ORDINAL = re.compile(rf"\W*<{COUNT}\d+/>\w{{1,3}}\W*")
+_BARE_NUMBER = re.compile(rf"(\W*)<({COUNT}\d+)/>(\W*)")
+
 
 class Count(NamedTuple):
     placeholder: str | None
     sample: int | None  # a number of this plural form
+    is_fixed: bool = False  # The form has no other, so the model may spell it out.
+
+
+class _Message(Text):
+    count: Code | None = None  # if its text has the number itself, which may become `first`
+
+    def translated(self) -> Sequence[Piece]:
+        if count := self.count:
+            number = re.compile(rf"(?<!\d)(?<!\d[.,]){count.sample}(?![.,]?\d)")
+            pieces = super().translated()
+            texts = [each for each in pieces if isinstance(each, str)]
+            if len(number.findall("\n".join(texts))) != 1:
+                return pieces
+            parts = (
+                split(p, number, lambda _: count) if isinstance(p, str) else [p] for p in pieces
+            )
+            return list(chain.from_iterable(parts))
+        # An ordinal needs no letters: `24th` is `24.` in German.
+        found = _BARE_NUMBER.fullmatch(self.translation or "")
+        if found and found[2] in self.codes and _ORDINAL.fullmatch(self.tagged):
+            return merged([found[1], self.codes[found[2]], found[3]])
+        return super().translated()
 
 
 class Key(NamedTuple):
@@ -37,9 +64,15 @@ class Key(NamedTuple):
     value: str  # names a text within its file
     name: str | None = None  # for its context, if that is not the value
 
-    def text(self, pieces: Sequence[Piece], existing: str | None = None) -> Text:
-        text = Text(pieces, Syntax.STRING, self.value, existing, is_portable=True)
+    def text(
+        self, pieces: Sequence[Piece], existing: str | None = None, is_fixed: bool = False
+    ) -> Text:
+        counts = (each for each in pieces if isinstance(each, Code) and each.kind == COUNT)
+        if count := next(counts, None) if is_fixed else None:
+            pieces = [str(count.sample) if each is count else each for each in pieces]
+        text = _Message(pieces, Syntax.MESSAGE, self.value, existing, is_portable=True)
         text.context = f"{self.kind}:{self.value if self.name is None else self.name}"
+        text.count = count
         return text
 
 
@@ -59,7 +92,7 @@ class String:
         self._placeholders = dialect.placeholder.findall(plain_text(pieces))
         # The last of several, as in "%d of %d files".
         self._until_count = self._placeholders.count(self._count.placeholder)
-        self.text = key.text(self._with_codes(pieces), existing)
+        self.text = key.text(self._with_codes(pieces), existing, self._count.is_fixed)
 
     def _label(self, text: str, is_output: bool) -> list[Piece]:
         """Only where a person may have moved it does an access key keep its place."""
@@ -122,6 +155,8 @@ class String:
             return str(self._source)
         pieces = self.text.translated()
         value = markup_of(pieces, self.guarded)
+        if not self.text.is_by_person:
+            value = self._dialect.mended(value, str(self._source))
         if not self._access_key or any(isinstance(p, Code) and p.kind == MARK for p in pieces):
             return value
         return with_access_key(value, self._access_key, self._dialect.placeholder)

@@ -1,11 +1,12 @@
 """XLIFF 1.2 and 2. Each source without a translation gets a target, marked for review."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
-from accel_pipelines.jobs.formats.documents.inline import has_words, markup_of
+from accel_pipelines.jobs.formats.documents.inline import Text, has_words, markup_of
 from accel_pipelines.jobs.formats.documents.locales import is_for_target, needed_tag
 from accel_pipelines.jobs.formats.documents.tree import (
     Node,
@@ -16,12 +17,14 @@ from accel_pipelines.jobs.formats.documents.tree import (
 )
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
+from accel_pipelines.jobs.formats.software.dialects import PRINTF_AMONG_OTHERS, Dialect
 from accel_pipelines.jobs.formats.software.review import Review, Status
 from accel_pipelines.jobs.formats.software.strings import Key, String
 from accel_pipelines.jobs.formats.software.templates import Wording, is_template
+from accel_pipelines.jobs.formats.software.xliff_icu import cases_of
 from accel_pipelines.jobs.formats.software.xliff_inline import pieces_of
 
+_DIALECT = Dialect(re.compile(f"%%|{PRINTF_AMONG_OTHERS}"), {"%": "%%"})
 _TO_DO = ("new", "needs-translation", "initial")
 _QUALIFIER, _SUBSTATE = "mt-suggestion", "mt:needs-review"
 # A state and its refinement: in 1.2 of the target, and in 2 of the segment.
@@ -94,7 +97,8 @@ def _has_content(node: Node) -> bool:
 class _Part(NamedTuple):
     """A unit's whole text, or one of its marked segments."""
 
-    string: String
+    texts: Sequence[Text]  # several for an ICU message
+    write: Callable[[], str]
     target: Node | None  # if it has a translation
 
 
@@ -141,8 +145,8 @@ class _Unit:
             content = partial(self._in_frame, frame, parts)
         else:
             parts = {"": self._part(self._key, source, old)}
-            content = partial(self._inner, parts[""])
-        texts = [each.string.text for each in parts.values()]
+            content = parts[""].write
+        texts = [text for each in parts.values() for text in each.texts]
         outcome = Review(texts, self._status(), in_template).outcome
 
         span = (target.start, target.end) if target else (source.end, source.end)
@@ -157,15 +161,17 @@ class _Unit:
         existing = draft.source[target.inner_start : target.inner_end] if target else None
         shown = target if draft.reading.is_output else source
         pieces = pieces_of(draft, shown.children if shown else [])
-        string = String(pieces, C_FORMAT, draft, Key("xliff", key), None, existing)
-        draft.add(string.text, self._node.start)
-        return _Part(string, target)
+        string = String(pieces, _DIALECT, draft, Key("xliff", key), None, existing)
+        found = cases_of(draft, Key("xliff", key), source, target)
+        texts, write = found or ([string.text], partial(_markup, string))
+        for text in texts:
+            draft.add(text, self._node.start)
 
-    def _inner(self, part: _Part) -> str:
-        text = part.string.text
-        if text.translation in (None, text.existing):
-            return text.existing or ""
-        return markup_of(text.translated(), lambda own: escaped(part.string.guarded(own)))
+        def inner() -> str:
+            is_kept = all(text.translation in (None, text.existing) for text in texts)
+            return existing or "" if is_kept else write()
+
+        return _Part(texts, inner, target)
 
     def _in_frame(self, frame: Node, parts: dict[str, _Part]) -> str:
         source, place, written = self._draft.source, frame.inner_start, []
@@ -174,7 +180,7 @@ class _Unit:
                 own = part.target or mark
                 closing = source[own.inner_end : own.end] or f"</{own.prefix}mrk>"
                 opening = start_tag(self._draft, own)
-                written += [source[place : mark.start], opening, self._inner(part), closing]
+                written += [source[place : mark.start], opening, part.write(), closing]
                 place = mark.end
         return "".join([*written, source[place : frame.inner_end]])
 
@@ -197,6 +203,10 @@ class _Unit:
         if not self._is_first:
             return _with_state(opening, "subState", *_SECOND_STATES[status])
         return None if status is Status.APPROVED else with_attribute(opening, "approved", None)
+
+
+def _markup(string: String) -> str:
+    return markup_of(string.text.translated(), lambda own: escaped(string.guarded(own)))
 
 
 def _with_state(tag: str, name: str, state: str, refinement: str | None) -> str:

@@ -1,0 +1,107 @@
+"""i18next's plurals, which have a key for each form: `a_one`, `a_ordinal_two` or `a_plural`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.locales import target_tag
+from accel_pipelines.jobs.formats.json_text import Member
+from accel_pipelines.jobs.formats.software.dialects import Dialect
+from accel_pipelines.jobs.formats.software.plurals import (
+    CATEGORIES,
+    Form,
+    cases,
+    gettext_rule,
+    numbered_forms,
+    rule_in,
+    target_forms,
+)
+from accel_pipelines.jobs.formats.software.strings import Count
+
+_COUNT = re.compile(r"\{\W*count\b")
+_ALIKE = 0.6
+_FORM = re.compile(rf"(|.*_)({'|'.join(CATEGORIES)})", re.S)
+# Before version 21, these languages had their forms under `a_0`, `a_1` and so on.
+_AS_IN_GETTEXT = {own: own for own in ("ar", "cs", "gd", "lt", "lv", "mt", "pl", "ro", "sk")}
+_AS_IN_GETTEXT |= dict.fromkeys(("be", "bs", "cnr", "dz", "hr", "ru", "sr", "uk"), "ru")
+_RULES = {
+    "ay bo cgg fa ht id ja jbo ka km ko ky lo ms sah su th tt ug vi wo zh": (1, "0"),
+    "cy": (4, "n==1 ? 0 : n==2 ? 1 : n==8 || n==11 ? 3 : 2"),
+    "ga": (5, "n==1 ? 0 : n==2 ? 1 : n<=6 ? 2 : n<=10 ? 3 : 4"),
+    "he": (4, "n==1 ? 0 : n==2 ? 1 : n>10 && n%10==0 ? 2 : 3"),
+    "jv": (2, "n != 0"),
+    "kw": (4, "n>=1 && n<=3 ? n-1 : 3"),
+    "or": (2, "n != 1"),
+    "sl": (4, "n%100==1 ? 1 : n%100==2 ? 2 : n%100==3 || n%100==4 ? 3 : 0"),
+}
+
+
+class Entry(NamedTuple):
+    """One of a plural's texts in the output."""
+
+    key: str
+    name: str  # for the memory
+    source: Member
+    number: Count | None
+
+
+Plurals = dict[str | int, list[Entry]]  # for each form's key, those to write in its place
+
+
+def plurals_in(draft: Draft, values: Mapping[str, Member], dialect: Dialect) -> Plurals:
+    texts = {key: member for key, member in values.items() if isinstance(member.value, str)}
+    groups: dict[str, dict[str, Member]] = {}
+    for key, member in texts.items():
+        if form := _FORM.fullmatch(key):
+            groups.setdefault(form[1], {})[form[2]] = member
+    plurals: Plurals = {}
+    for stem, own in groups.items():
+        is_ordinal = stem.endswith("_ordinal_") and "other" in own
+        if not (is_ordinal or _is_plural(own)) or (not stem and len(own) < len(values)):
+            continue
+        singular = own["one"].value if "one" in own else ""
+        placeholder, counts = dialect.count_in(singular, own["other"].value)
+        plurals |= {member.key: [] for member in own.values()}
+        forms, exact = target_forms(draft, is_ordinal), () if is_ordinal else own.keys() & {"zero"}
+        for case in cases(list(own), forms, counts, draft.reading.is_output, exact, is_ordinal):
+            key, count = stem + case.category, Count(placeholder, case.sample, case.is_fixed)
+            name = f"{stem[:-1]}[{case.category}]" if is_ordinal else key
+            plurals[stem + case.beside].append(Entry(key, name, own[case.source], count))
+    if not draft.reading.is_output:
+        plurals.update(_numbered(draft, texts, dialect))
+    return plurals
+
+
+def _is_plural(forms: Mapping[str, Member]) -> bool:
+    """`gender_other` is none, and neither are `step_one` and `step_other`."""
+    if "other" not in forms or _COUNT.search(plural := forms["other"].value):
+        return "other" in forms
+    return "one" in forms and SequenceMatcher(None, forms["one"].value, plural).ratio() > _ALIKE
+
+
+def _numbered(
+    draft: Draft, texts: Mapping[str, Member], dialect: Dialect
+) -> Iterator[tuple[str, list[Entry]]]:
+    """`a` stays, for calls without a count. So does an `a_plural` that may be a plain label."""
+    for stem, singular in texts.items():
+        plural = texts.get(key := f"{stem}_plural")
+        if plural is None or f"{stem}_0" in texts or not (forms := _numbered_forms(draft)):
+            continue
+        placeholder, counts = dialect.count_in(singular.value, plural.value)
+        entries = [] if _COUNT.search(plural.value) else [Entry(key, key, plural, None)]
+        for at, form in enumerate(forms):
+            (is_singular, sample), own = form.source(counts), f"{stem}_{at}"
+            source = singular if is_singular else plural
+            entries.append(Entry(own, own, source, Count(placeholder, sample)))
+        yield key, entries
+
+
+def _numbered_forms(draft: Draft) -> list[Form]:
+    """There are none for a language with `a` and `a_plural`."""
+    language = (target_tag(draft.reading) or "").partition("-")[0]
+    rule = next((own for names, own in _RULES.items() if language in names.split()), None)
+    if language in _AS_IN_GETTEXT:
+        rule = rule_in(gettext_rule(_AS_IN_GETTEXT[language], draft.name))
+    return numbered_forms(*rule) if rule else []

@@ -1,0 +1,96 @@
+"""Parses an ICU message, which may have a document's codes among its characters."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from accel_pipelines.jobs.formats.documents.inline import Code, Piece, literal
+from accel_pipelines.jobs.text.tags import PAIR, WORD
+
+CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
+_CASE, _END = re.compile(r"(\s*)(=?[\w.-]+)(\s*)\{"), re.compile(r"\s*\}")
+_ARGUMENT = re.compile(r"\{\s*(\w+)\s*(?:,[^{}\0]*)?\}")
+# What is quoted to ICU is an argument in quotation marks to Flutter, so it stays as it is.
+_QUOTED = re.compile(r"'[{}][^\s'\0]*'")
+_TEXT = re.compile(r"''|'(#)'|[^{}#'\0]+|['\0]")
+_NUMBER = re.compile("#")
+_INTERPOLATION = re.compile(r"""\b(?:id|equiv)=["'](INTERPOLATION\w*)""")  # Angular's
+
+
+class Choice(NamedTuple):
+    head: re.Match[str]
+    cases: dict[str, tuple[re.Match[str], list["Part"]]]
+    end: str
+
+
+class Argument(NamedTuple):
+    name: str  # "#" for the number of the plural that it is in
+    code: Code
+
+
+class Pair(NamedTuple):
+    code: Code
+    parts: list["Part"]
+
+
+Part = str | Argument | Choice | Pair
+
+
+def parsed(pieces: Sequence[Piece], in_plural: bool = False) -> list[Part]:
+    """Raises `SyntaxError` for what is no such message."""
+    codes, texts, length = {}, [], 0
+    for piece in pieces:
+        if isinstance(piece, Code):
+            codes[length] = piece
+        texts.append(piece if isinstance(piece, str) else "\0")
+        length += len(texts[-1])
+    parts, end = _parts("".join(texts), codes, 0, in_plural)
+    if end < length:
+        raise SyntaxError("a brace closes nothing")
+    return parts
+
+
+def _parts(
+    text: str, codes: dict[int, Code], place: int, in_plural: bool
+) -> tuple[list[Part], int]:
+    parts: list[Part] = []
+    while place < len(text) and text[place] != "}":
+        if code := codes.get(place):
+            parts.append(_part_for(code, in_plural))
+            place += 1
+            continue
+        if head := CHOICE.match(text, place):
+            own, place = {}, head.end()
+            while case := _CASE.match(text, place):
+                inner, place = _parts(text, codes, case.end(), in_plural or head[2] != "select")
+                own[case[2]], place = (case, inner), place + 1
+            if not own or not (found := _END.match(text, place)):
+                raise SyntaxError("a plural or a choice is not closed")
+            parts.append(Choice(head, own, found[0]))
+        elif found := _ARGUMENT.match(text, place):
+            parts.append(Argument(found[1], literal(WORD, found[0])))
+        elif found := _QUOTED.match(text, place):
+            parts.append(Argument("", literal(WORD, found[0])))
+        elif found := _TEXT.match(text, place):
+            parts.append(found[1] or found[0].replace("''", "'"))
+        elif found := _NUMBER.match(text, place):
+            parts.append(Argument("#", literal(WORD, "#")) if in_plural else "#")
+        else:
+            raise SyntaxError("a brace opens no argument")
+        place = found.end()
+    return parts, place
+
+
+def _part_for(code: Code, in_plural: bool) -> Part:
+    if code.kind == PAIR:
+        return Pair(code, parsed(code.children, in_plural))
+    found = _INTERPOLATION.search(code.portable[0] if code.portable else "")
+    return Argument(found[1] if found and code.kind == WORD else "", code)
+
+
+def argument_names(parts: Sequence[Part]) -> list[str]:
+    """Without those in a choice's cases."""
+    inner = (
+        name for each in parts if isinstance(each, Pair) for name in argument_names(each.parts)
+    )
+    return [*(each.name for each in parts if isinstance(each, Argument)), *inner]
