@@ -1,0 +1,48 @@
+"""Edits in a record that an earlier reader made, of texts that are now cut or tagged another way.
+
+To an update their sources would seem to have changed. So their file is filled where it stands, and
+they stay in it as people's own.
+"""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.jobs.memory.update.edits import Findings
+from accel_pipelines.jobs.memory.update.reading_back import OutputReader
+from accel_pipelines.jobs.memory.update.written import StoredCell, Written, cells_of, rows_of
+from accel_pipelines.jobs.text.results import INPUT, PERSON
+
+READERS = {"readers": 2}  # a fact of each record since then
+_FORMATS = ("android", "arb", "messages", "properties", "xcstrings", "xliff")
+# A placeholder with an ending, a link of vue-i18n, or a whole ICU message.
+_SOURCE = re.compile(r"(?:<[xp]\d+/>|\}\})(?:[\w-]|<x)|@(?:\.\w+)?:|,\s*(?:plural|select\w*)\s*,")
+_KEY = re.compile(r"[_/\[](?:zero|two)\]?$")
+
+
+def has_reread_edits(memory: Memory, found: Findings, file: Path) -> bool:
+    edited = {edit.cell for edit in found.edits}
+    cells = _reread_cells(memory, found.version, file)
+    return any(cell.origin == PERSON or cell in edited for cell in cells)
+
+
+def leave_to_people(memory: Memory, version: Written, file: Path) -> None:
+    """Once the edits are learnt."""
+    if cells := [own for own in _reread_cells(memory, version, file) if own.origin == PERSON]:
+        with memory.transaction():
+            memory.put("cells", [c.edited_to(c.translation._replace(origin=INPUT)) for c in cells])
+            version.save(memory)
+
+
+def _reread_cells(memory: Memory, version: Written, file: Path) -> list[StoredCell]:
+    way = version.facts["output"]
+    if READERS.keys() <= version.facts.keys() or not way or way["format"] not in _FORMATS:
+        return []
+    keys = set[bytes]()  # The record has only their digests.
+    with suppress(ValueError):
+        rows = OutputReader(file, file, way)
+        keys = {row.identity for row in rows if row.record and _KEY.search(row.record.identity)}
+    numbers = {row.number for row in rows_of(memory, version) if row.identity in keys}
+    cells = cells_of(memory, version)
+    return [cell for cell in cells if cell.first_row in numbers or _SOURCE.search(cell.source)]
