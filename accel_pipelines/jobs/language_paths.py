@@ -1,7 +1,7 @@
 """Fills `{lang}` in an output's name, as the program that will look for the file spells it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from accel_pipelines.errors import warn
@@ -11,7 +11,7 @@ from accel_pipelines.languages.codes import standard_tag
 
 _FIELD = re.escape(LANGUAGE_FIELD)
 _ANDROID = re.compile(rf"(?:^|/)(?:values|res/[a-z]+)(?:-m[cn]c\d+)*-{_FIELD}(?:-[\w-]+)?(?:/|$)")
-_QUALIFIER = re.compile(r"[a-z]{2}(?:-r[A-Z]{2})?|[a-z]{3}-r[A-Z]{2}|b(?:\+[A-Za-z\d]+)+")
+_QUALIFIER = re.compile(r"(?:[a-z]{2}|fil)(?:-r[A-Z]{2})?|b(?:\+[A-Za-z\d]+)+")
 # Django reads gettext's files from folders such as `zh_Hans`, so an underscore shows an intent.
 _POSIX = re.compile(r"[^-+]+")
 _WITH_UNDERSCORES = re.compile(r"[a-z]{2,3}(?:_[A-Z][a-z]{3})?(?:_[A-Z]{2}|_\d{3})?")
@@ -28,6 +28,22 @@ _CONVENTIONS: tuple[tuple[re.Pattern[str], re.Pattern[str], Callable[[str], str]
         locales.with_underscore,
     ),
 )
+
+
+def file_in(folder: Path, key: Path, code: str | None, others: Collection[Path]) -> Path:
+    """The output of a folder's file. `others` are all the keys. Flutter takes an ARB's locale from
+    its name, so `app_en.arb` becomes `app_de.arb`, unless another would too."""
+    if key.suffix == ".pot" and key.with_suffix(".po") not in others:
+        return folder / key.with_suffix(".po")
+    if key.suffix != ".arb" or not (code and standard_tag(code)) or (folder / key).exists():
+        return folder / key
+
+    def renamed(own: Path) -> Path:
+        old = next(filter(standard_tag, locales.locales_in(own)), None)
+        return own.with_stem(own.stem.removesuffix(old) + locales.icu_name(code)) if old else own
+
+    names = [renamed(each) for each in others if each.suffix == ".arb"]
+    return folder / (renamed(key) if names.count(renamed(key)) == 1 else key)
 
 
 def path_for(pattern: str, code: str, source: Path | None) -> Path:

@@ -15,7 +15,7 @@ from accel_pipelines.jobs.folders import FLAGS_SUFFIX, chosen_files
 from accel_pipelines.jobs.formats.documents.reading import PDF
 from accel_pipelines.jobs.formats.registry import FORMATS, format_of
 from accel_pipelines.jobs.formats.sniffing import format_in, is_corpus
-from accel_pipelines.jobs.language_paths import path_for
+from accel_pipelines.jobs.language_paths import file_in, path_for
 from accel_pipelines.jobs.options import LANGUAGE_FIELD, Options
 from accel_pipelines.jobs.output_names import NEWER, check_output_name
 from accel_pipelines.jobs.publishing import check_folder_of, check_writable
@@ -124,7 +124,7 @@ def plan_paths(
         outputs = {each: path_for(target, each, read) for each in targets}
         written = _one_name_for(written, targets)
     if read is not None and read.is_dir():
-        documents, passed_over = _folder(read, outputs, options)
+        documents, passed_over = _folder(read, outputs, targets, options)
         paths = Paths(documents, written, True, passed_over)
         is_shared = len(targets) > 1 and None in outputs  # Only a table has room for each language.
         unfit = {
@@ -268,7 +268,10 @@ def _format_between(source: Path | None, target: Path | None, has_columns: bool)
 
 
 def _folder(
-    source: Path, outputs: Mapping[str | None, Path | None], options: Options
+    source: Path,
+    outputs: Mapping[str | None, Path | None],
+    targets: Sequence[str],
+    options: Options,
 ) -> tuple[list[Document], list[Path]]:
     for target in outputs.values():
         if target is None or (target.exists() and not target.is_dir()):
@@ -283,18 +286,18 @@ def _folder(
     files = [file for file in entries_in(source) if not file.name.startswith(journals)]
     chosen, passed_over = chosen_files(source, files, options)
     documents, notes = [], {each: _notes_folder(each) for each in outputs.values() if each}
+    keys, sole = {file.relative_to(source) for file in chosen}, next(iter(targets), None)
     for file, name in chosen.items():
         key, is_optional = (
             file.relative_to(source),
             FORMATS[name].is_document and not options.format,
         )
-        is_template = file.suffix == ".pot" and file.with_suffix(".po") not in chosen
-        own = key.with_suffix(".po") if is_template else key
-        documents += [
-            Document(file, target / own, name, key.as_posix(), language, is_optional, notes[target])
-            for language, target in outputs.items()
-            if target
-        ]
+        for language, target in outputs.items():
+            assert target
+            own = file_in(target, key, language or sole, keys)
+            documents.append(
+                Document(file, own, name, key.as_posix(), language, is_optional, notes[target])
+            )
     return documents, passed_over
 
 

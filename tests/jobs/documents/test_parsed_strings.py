@@ -198,6 +198,7 @@ def test_i18nexts_older_keys(translate, answer_with):
     source = {"a": "{{count}} book", "a_plural": "{{count}} books"}
     for language, expected in {
         "ru": {"a_0": "tom_vI", "a_1": "toms_vII", "a_2": "toms_vV"},
+        "lv": {"a_0": "tom_vI", "a_1": "toms_vV", "a_2": "toms"},
         "ja": {"a_0": "toms_vV"},
         "de": {"a_plural": "toms"},
     }.items():
@@ -300,6 +301,10 @@ def test_a_file_names_its_locale_as_its_platform_does(translate, cipher, tmp_pat
             cipher, source, tmp_path / f"my_app_{name}.arb", tgt_lang=code, **ANY_LANGUAGE
         )
         assert json.loads((tmp_path / f"my_app_{locale}.arb").read_text())["@@locale"] == locale
+    (folder := tmp_path / "in").mkdir()
+    source.rename(folder / source.name)
+    translate_file(cipher, folder, tmp_path / "out", tgt_lang="de")
+    assert (tmp_path / "out/app_de.arb").read_text() == '{"@@locale": "de", "a": "Bar"}'
 
 
 def test_a_languages_folder_gets_only_its_strings(cipher, tmp_path):

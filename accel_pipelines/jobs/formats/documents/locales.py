@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.languages.codes import (
@@ -94,11 +95,16 @@ def android_qualifier(code: str) -> str:
     return f"{language}-r{region}" if region else language
 
 
+def locales_in(arb: Path) -> list[str]:
+    """The ends of its name that look like one, the longest first."""
+    return _FLUTTER_LOCALE.findall(arb.stem)
+
+
 def arb_locale(reading: Reading) -> str | None:
     """Flutter refuses a `@@locale` that is not spelt as the end of its file's name is."""
     if (tag := target_tag(reading)) is None:
         return None
-    named = _FLUTTER_LOCALE.findall(reading.output.stem) if reading.output else []
+    named = locales_in(reading.output) if reading.output else []
     fitting = (each.replace("-", "_") for each in named if may_be_same_language(each, tag))
     return next(fitting, icu_name(reading.targets[0] or tag))
 

@@ -24,7 +24,7 @@ _COUNT = re.compile(r"\{\W*count\b")
 _ALIKE = 0.6
 _FORM = re.compile(rf"(|.*_)({'|'.join(CATEGORIES)})", re.S)
 # Before version 21, these languages had their forms under `a_0`, `a_1` and so on.
-_AS_IN_GETTEXT = {own: own for own in ("ar", "cs", "gd", "lt", "lv", "mt", "pl", "ro", "sk")}
+_AS_IN_GETTEXT = {own: own for own in ("ar", "cs", "gd", "lt", "pl", "ro", "sk")} | {"csb": "pl"}
 _AS_IN_GETTEXT |= dict.fromkeys(("be", "bs", "cnr", "dz", "hr", "ru", "sr", "uk"), "ru")
 _RULES = {
     "ay bo cgg fa ht id ja jbo ka km ko ky lo ms sah su th tt ug vi wo zh": (1, "0"),
@@ -33,6 +33,9 @@ _RULES = {
     "he": (4, "n==1 ? 0 : n==2 ? 1 : n>10 && n%10==0 ? 2 : 3"),
     "jv": (2, "n != 0"),
     "kw": (4, "n>=1 && n<=3 ? n-1 : 3"),
+    "lv": (3, "n%10==1 && n%100!=11 ? 0 : n != 0 ? 1 : 2"),
+    "mnk": (3, "n<2 ? n : 2"),
+    "mt": (4, "n==1 ? 0 : n==0 || n%100>=2 && n%100<=10 ? 1 : n%100>=11 && n%100<=19 ? 2 : 3"),
     "or": (2, "n != 1"),
     "sl": (4, "n%100==1 ? 1 : n%100==2 ? 2 : n%100==3 || n%100==4 ? 3 : 0"),
 }
