@@ -134,6 +134,7 @@ class _Unit:
         old = None if in_template else self._translation(source, target)
         marks = _marks(source) if source.name == "seg-source" else None
         old_marks = _marks(old) if marks and old else {}
+        content: Callable[[], str]
         if marks and old_marks is not None and old_marks.keys() <= marks.keys():
             parts = {
                 mid: self._part(f"{self._key}/{mid}", mark, old_marks.get(mid))
