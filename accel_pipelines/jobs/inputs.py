@@ -101,7 +101,8 @@ class Inputs:
     def _entries(self, documents: list[Document], skip_bad: bool) -> Generator[Entry, None, None]:
         for document in documents:
             existing = self._existing.get(document)
-            reading = replace(reading_of(document, self._reading), existing=existing)
+            reading = reading_of(document, self._reading)
+            reading = replace(reading, existing=existing, output=document.target)
             with self._sources[document].open() as stream:
                 for record in FORMATS[document.format].read(stream, document.name, reading):
                     entry = Entry(document, record, reading.targets[0])

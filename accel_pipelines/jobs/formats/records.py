@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from accel_pipelines.errors import suggestion, warn
@@ -56,6 +57,7 @@ class Reading:
     is_output: bool = False  # one of ours, read for people's edits
     is_live: bool = False  # a pipe whose rows are answered as they come
     existing: ExistingTarget | None = None
+    output: Path | None = None  # Some formats depend on its name.
     tally: Counter[str] = field(default_factory=Counter)  # of what writing has changed
     links: dict[str, list[str]] = field(default_factory=dict)  # by each document's name
     warned: set[str] = field(default_factory=set)

@@ -22,6 +22,7 @@ from accel_pipelines.jobs.memory.update.edits import Findings
 from accel_pipelines.jobs.memory.update.reading_back import way_to_read
 from accel_pipelines.jobs.memory.update.rebuilding import refusals_to_rebuild, take_as_edited
 from accel_pipelines.jobs.memory.update.recorder import Recorder
+from accel_pipelines.jobs.memory.update.rereading import READERS
 from accel_pipelines.jobs.memory.update.update import Update
 from accel_pipelines.jobs.memory.update.written import Written, forget_unpublished
 from accel_pipelines.jobs.options import Options
@@ -230,6 +231,7 @@ class JobMemory:
                 facts = self._facts[document] | {
                     "deciding": self._deciding(routes),
                     "tally": tally.counts(),
+                    **READERS,
                     "links": self._reading.links.get(document.name, []),
                     "takes_over": existing is not None,
                     "encoding": existing.encoding if existing else "utf-8",

@@ -10,6 +10,7 @@ from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
 from accel_pipelines.jobs.text.formulas import with_formulas
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.message_syntax import with_message_syntax
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.sentences import Layout
 from accel_pipelines.jobs.text.short_codes import short_codes
@@ -37,11 +38,13 @@ class Reader:
             plain = PlainText(text, ())
             spans = with_more(list(map(span_of, TAG.finditer(text))), spans_in_prose, text)
         else:
-            has_tags = syntax is Syntax.STRING and bool(TAG.search(text))
+            has_tags = syntax is not Syntax.GUESSED and bool(TAG.search(text))
             plain, spans = self._guessed(text, may_be_code=not has_tags)
-        if syntax is Syntax.STRING:
+        if syntax in (Syntax.STRING, Syntax.MESSAGE):
             tags = ((span, TAG.fullmatch(span.output)) for span in spans)
             spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
+        if syntax is Syntax.MESSAGE:
+            spans = with_message_syntax(spans, plain.text)
         spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
         spans = [self._term_for(plain.text, span) for span in spans]
         spans = self._protection.added_to(spans, plain, syntax)

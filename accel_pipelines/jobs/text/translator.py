@@ -26,6 +26,7 @@ from accel_pipelines.jobs.text.span_transfer import Passage, located, transferre
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
+from accel_pipelines.jobs.text.wrapping import rewrapped
 from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.pipelines.assessment import Signs
 from accel_pipelines.pipelines.prompt_encoder import Query
@@ -101,6 +102,11 @@ class TextTranslator:
                 sentences.append(sentence)
                 parts += (self._passed_on(each, syntax) for each in self._parts(layout, *sentence))
         done = yield from together(parts)
+        if syntax is Syntax.MESSAGE:
+            done = [
+                (own, each._replace(text=rewrapped(layout.plain.as_written(*own), each.text)))
+                for own, each in done
+            ]
         whole = "".join(self._pieces(layout, done))
         if syntax is not Syntax.GUESSED and all(layout.copied(*own) == t.text for own, t in done):
             whole = layout.copied(0, len(layout.text))

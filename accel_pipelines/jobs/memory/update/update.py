@@ -16,6 +16,7 @@ from accel_pipelines.jobs.memory.people import People
 from accel_pipelines.jobs.memory.update.baseline import Baseline, KeyedBaseline
 from accel_pipelines.jobs.memory.update.carrying import Anew, Carrier
 from accel_pipelines.jobs.memory.update.edits import Edit, Findings, Scope, find_edits, keep_edits
+from accel_pipelines.jobs.memory.update.rereading import has_reread_edits, leave_to_people
 from accel_pipelines.jobs.memory.update.written import Written, cells_of, versions_of
 from accel_pipelines.jobs.paths import REBUILD, Document, files_in
 from accel_pipelines.jobs.steps import Steps
@@ -47,7 +48,8 @@ class Update:
         elif found := find_edits(memory, target, languages, document.source):
             self.findings[document], self.versions[document] = found, found.version
             is_drafted = any(edit.scope is Scope.DRAFT for edit in found.edits)
-            if found.version.has_keys and (found.has_other_changes or is_drafted):
+            is_peoples = is_drafted or has_reread_edits(memory, found, target)
+            if found.version.has_keys and (found.has_other_changes or is_peoples):
                 found.version.facts["takes_over"] = not (found.problem and self._overwrite)
             if found.problem and not self._overwrite:
                 self.refusals[document] = ValueError(
@@ -83,6 +85,9 @@ class Update:
             with self._memory.transaction():
                 for found, outdated in edited:
                     keep_edits(self._memory, found, outdated)
+        for document, found in self.findings.items():
+            assert document.target
+            leave_to_people(self._memory, found.version, document.target)
         return sum(len(found.edits) for found, _ in edited)
 
     def describe(self, document: Document, existing: ExistingTarget) -> None:

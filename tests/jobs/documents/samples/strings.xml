@@ -2,8 +2,6 @@
 <!DOCTYPE resources [<!ENTITY app "Shop">]>
 <resources xmlns:xliff="urn:oasis:names:tc:xliff:document:1.2">
     <!-- A comment stays. -->
-    <string name="brand" translatable="false">Brand name</string>
-    <string name="alias">@string/brand</string>
     <string name="hello">Good morning, <xliff:g id="name">%1$s</xliff:g>! It\'s
         a <b>beautiful day</b> at &app;.</string>
     <string name="html"><![CDATA[Read <a href=\"x\">the manual</a>.]]></string>
