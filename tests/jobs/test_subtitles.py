@@ -233,3 +233,34 @@ def test_a_cue_of_very_many_lines(through, answer_with):
     answer_with(enciphered)
     content = timed("\n".join(["go <b>on</b> so,", "it", "so", "it"] * 5000))
     assert through("a.vtt", content) == with_words_enciphered(content, "go", "on", "so", "it")
+
+
+SQUARE = "{\\p1}m 0 0 l 10 0 10 10{\\p0}"
+EVENT = "[Script Info]\n[Events]\nDialogue: 0,0:00:01.00,0:00:03.00,Sign,,0,0,0,,{}\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (f"{SQUARE}Open now", f"{SQUARE}Bcra abj"),
+        (f"Press {SQUARE} to open\\Nthe door", f"Cerff {SQUARE} gb bcra\\Ngur qbbe"),
+        (f"{SQUARE}\\NOpen{SQUARE}", f"{SQUARE}\\NBcra{SQUARE}"),
+        ("Open{\\c&H00&\\p4}m 0 0 {\\b1}l 5 5", "Bcra{\\c&H00&\\p4}m 0 0 {\\b1}l 5 5"),
+        ("{box\\p1}m 0 0 l 5 5{\\p0}Open", "{\\p0}{box\\p1}m 0 0 l 5 5{\\p0}Bcra"),
+        ("{\\p1\\p0\\pos(1,2)}Open", "{\\p1\\p0\\pos(1,2)}Bcra"),
+        (f"{{a note}}{SQUARE}\\N\\h", f"{{a note}}{SQUARE}\\N\\h"),
+    ],
+)
+def test_the_text_beside_a_drawing_is_translated(source, expected, cipher, tmp_path):
+    (tmp_path / "a.ass").write_text(EVENT.format(source))
+    translate_file(cipher, tmp_path / "a.ass", tmp_path / "b.ass", max_line_length=20)
+    assert (tmp_path / "b.ass").read_text() == EVENT.format(expected)
+
+
+def test_an_edit_beside_a_drawing_is_kept(cipher, tmp_path):
+    source, output = tmp_path / "a.ass", tmp_path / "b.ass"
+    source.write_text(EVENT.format(f"Press {SQUARE} now."))
+    translate_file(cipher, source, output, memory=tmp_path / "memory", update=True)
+    output.write_text(edited := EVENT.format(f"Jetzt {SQUARE} drücken."))
+    report = translate_file(cipher, source, output, memory=tmp_path / "memory", update=True)
+    assert report.edits == 1 and output.read_text() == edited

@@ -6,10 +6,16 @@ from collections.abc import Iterator, Sequence
 from accel_pipelines.jobs.formats.cues import Block, times_in
 from accel_pipelines.jobs.formats.lines import Line, Lines
 from accel_pipelines.jobs.text.results import ByPerson
+from accel_pipelines.jobs.text.scripts import LETTER
 
 _USUAL_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
 _BREAK = re.compile(r"(\\[Nn])(?![^{}]*\})")
-_DRAWING = re.compile(r"\{[^{}]*\\p[1-9]")
+_OVERRIDES = re.compile(r"\{[^{}]*\}")
+_SCALE = re.compile(r"\\p *0*(\d)")  # Any but 0 starts a drawing, and 0 ends it.
+# A drawing and its two tags travel as one tag, with noncharacters for what would part it.
+_FOLDS = dict(zip("\ufdd0\ufdd1\ufdd2", "{} ", strict=True))
+_FOLDED = str.maketrans({sign: fold for fold, sign in _FOLDS.items()})
+_UNSPOKEN = re.compile(rf"{_OVERRIDES.pattern}|\\[Nnh]")
 _SYNTAX = re.compile(r"\{[^{}]*\}|[{}]|\\(?=[Nnh])")
 # The format has no escapes, so these get their likenesses.
 _AS_TEXT = str.maketrans("{}\\", "\uff5b\uff5d\uff3c")
@@ -26,7 +32,7 @@ def blocks(lines: Lines) -> Iterator[Block]:
             raise ValueError(f"{lines.name} is not ASS or SSA, which start with [Script Info].")
         elif (section, kind) == ("[events]", "format"):
             fields = [each.strip() for each in rest.split(",")]
-        if (section, kind) == ("[events]", "dialogue") and not _DRAWING.search(line.text):
+        if (section, kind) == ("[events]", "dialogue"):
             yield _cue(line, fields, lines.problem_in(line.text))
         else:
             yield Block([line], [], [], problem=lines.problem_in(line.text))
@@ -40,11 +46,33 @@ def _cue(line: Line, fields: Sequence[str], problem: str | None) -> Block:
     if problem or times is None or fields[-1] != "text" or "text" not in values:
         return Block([line], [], [], problem=problem or "is a Dialogue without its times and text")
     head = Line(line.number, line.text[: len(line.text) - len(values["text"])], "")
-    parts = [*_BREAK.split(values["text"].replace("\\h", _HARD_SPACE)), line.ending]
+    folded, last_drawing = _with_drawings_folded(values["text"])
+    if folded != values["text"] and not LETTER.search(_UNSPOKEN.sub("", folded)):
+        return Block([line], [], [])
+    parts = [*_BREAK.split(folded.replace("\\h", _HARD_SPACE)), last_drawing + line.ending]
     text = [Line(line.number, *each) for each in zip(parts[::2], parts[1::2], strict=True)]
     speaker = repr([values.get(name) for name in ("layer", "style", "name")])
-    spellings = {_HARD_SPACE: "\\h"} if "\\h" in values["text"] else {}
+    if folded != values["text"]:  # Its drawing must not move to another cue.
+        speaker += str(line.number)
+    spellings = _FOLDS | ({_HARD_SPACE: "\\h"} if "\\h" in values["text"] else {})
     return Block([head], text, [], times, None, "\\N", speaker, spellings)
+
+
+def _with_drawings_folded(text: str) -> tuple[str, str]:
+    """With the drawing that lasts to the line's end, if there is one."""
+    parts, place, start = [], 0, None
+    for tags in _OVERRIDES.finditer(text):
+        if not (scales := _SCALE.findall(tags[0])):
+            continue
+        if start is None and scales[-1] != "0":
+            start = tags.start()
+        elif start is not None and scales[-1] == "0":
+            drawing = text[start : tags.end()]
+            if not drawing.startswith("{\\"):  # It would be taken for a comment.
+                drawing = "{\\p0}" + drawing
+            parts += [text[place:start], "{", drawing[1:-1].translate(_FOLDED), "}"]
+            place, start = tags.end(), None
+    return "".join([*parts, text[place:start]]), "" if start is None else text[start:]
 
 
 def escaped(text: str, sources: Sequence[str]) -> str:
