@@ -62,7 +62,7 @@ def projected(tags: Sequence[Span], source: Words, target: Words, links: Array) 
 
 
 def _tree(tags: Sequence[Span], source: Words) -> _Node:
-    """A pair holds each word that it touches."""
+    """A pair holds each word that it touches, but an initial leaves its word to the next pair."""
     starts, ends = zip(*source.ranges, strict=True)
     opened = [root := _Node("", 0, len(starts))]
     for place, _, role, tag in tags:
@@ -73,11 +73,21 @@ def _tree(tags: Sequence[Span], source: Words) -> _Node:
         elif role is Role.CLOSING:
             root.children = [_Node("", 0, after, tag, root.children)]
         elif role is Role.OPENING:
-            opened[-1].children.append(node := _Node(tag, bisect_right(ends, place), len(starts)))
+            node = _Node(tag, bisect_right(ends, place), len(starts))
+            if node.start < after and place == starts[node.start] + 1:
+                _end_before(opened[-1], node.start)
+            opened[-1].children.append(node)
             opened.append(node)
         else:
             opened[-1].children.append(_Node(tag, after, after))
     return root
+
+
+def _end_before(parent: _Node, word: int) -> None:
+    for child in parent.children[-1:]:
+        if child.closing and child.end > word:
+            child.end = word
+            _end_before(child, word)
 
 
 class _Projection:

@@ -48,6 +48,7 @@ _FORMATTING = frozenset([
     "b", "big", "del", "em", "font", "i", "ins", "mark", "s", "small", "span", "strong", "sub",
     "sup", "u",
 ])  # fmt: skip
+_INITIALS = ("big", "font", "span")
 _UNSEEN = frozenset([OTHER, "script", "style", "wbr", "rt", "rp"])
 
 
@@ -177,6 +178,7 @@ class HtmlTexts:
 
     def _code(self, node: Node, kind: str, children: list[Piece] | None = None) -> Code:
         code = code_of(self._draft, node, kind, children)
+        code = replace(code, may_be_initial=node.name in _INITIALS)
         if any(map(attributes_for_people, [node] if children else node.walk())):
             return replace(code, identity=repr([node.name, *links_of(node)]), portable=None)
         return replace(code, identity="".join(code.portable or ()))

@@ -18,6 +18,7 @@ from accel_pipelines.jobs.text.tags import (
     tag_of,
     without_tags,
 )
+from accel_pipelines.jobs.text.word_parts import narrowed
 
 Escape = Callable[[str], str]
 
@@ -31,6 +32,7 @@ class Code:
     escape: Escape | None = None  # for the text within it, if that is written in its own way
     portable: tuple[str, str] | None = None  # its markup, if that would work anywhere
     sample: int = 0  # for a count
+    may_be_initial: bool = False  # It may be a drop cap even around a whole word, such as "I".
 
 
 Piece = str | Code
@@ -154,6 +156,9 @@ class Text:
             return self.pieces
         may_lack = KINDS if self._is_portable else (PAIR,)
         text, place = repaired(self.translation, self.tagged, may_lack), 0
+        if not self.is_by_person:
+            initials = {name for name, code in self.codes.items() if code.may_be_initial}
+            text = narrowed(text, self.tagged, initials)
         opened: list[tuple[Code | None, list[Piece]]] = [(None, [])]
         for tag in TAG.finditer(text):
             opened[-1][1].append(text[place : tag.start()])
