@@ -3,14 +3,17 @@
 import random
 import re
 
+import docx
 import numpy as np
 import pytest
 
 from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
 from accel_pipelines.jobs.text.projection import Words, projected
-from accel_pipelines.jobs.text.tags import TAG, names_in, repaired, span_of, without_tags
+from accel_pipelines.jobs.text.tags import KINDS, TAG, names_in, repaired, span_of, without_tags
+from accel_pipelines.jobs.text.word_parts import narrowed
 from accel_pipelines.pipelines.alignment import ALIGNED_WORD
 from accel_pipelines.pipelines.translation import sentence_model
+from tests.jobs.documents.archives import run, word_document
 
 MANY = (
     "<p>If the <b>children</b> have <i>not</i> eaten the <u>green <s>apples</s></u> by "
@@ -125,3 +128,72 @@ def test_any_damage_to_the_tags_is_repaired():
         while (fewer := re.sub(r"<(g\d+)>([^g]*)</\1>", r"\2", text)) != text:
             text = fewer
         assert "g" not in text
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ('<span class="dropcap">W</span>inter is cold.', '<span class="dropcap">D</span>er Winter'),
+        ("<span>I</span> am at home.", "<span>I</span>ch bin"),
+        ("<em>I</em> am at home.", "<em>Ich</em> bin"),
+        ("<span>T</span><small>he house</small> is old.", "<span>D</span><small>as Haus</small> i"),
+        ("<span>H</span><small>ouses</small> are old.", "<span>D</span><small>ie Häuser</small>"),
+    ],
+)
+def test_a_drop_cap_stays_one_letter(source, expected, translate):
+    assert translate("a.html", f"<p>{source}", aligns=True).read_text().startswith(f"<p>{expected}")
+
+
+def test_a_drop_cap_in_word(translate, tmp_path):
+    word_document(tmp_path / "a.docx", [run("W", '<w:sz w:val="90"/>') + run("inter is cold.")])
+    runs = docx.Document(translate("a.docx", aligns=True, num_beams=1)).paragraphs[1].runs
+    assert [(each.text, bool(each.font.size)) for each in runs] == [
+        ("D", True), ("er Winter ist kalt.", False),
+    ]  # fmt: skip
+
+
+@pytest.mark.version_independent
+@pytest.mark.parametrize(
+    ("source", "translation", "expected"),
+    [
+        ("<g1>“W</g1>e go”", "„Los, <g1>wir</g1>“", "<g1>„L</g1>os, wir“"),
+        ("“<g1>W</g1>e go”", "„Los, <g1>wir</g1>“", "„<g1>L</g1>os, wir“"),
+        ("<g1><g2>W</g2></g1>e", "E\u0301h <g1><g2>du</g2></g1>", "<g1><g2>E\u0301</g2></g1>h du"),
+        ("<g1>W</g1>e <g2>go</g2>", "<g2>Los</g2> <g1>wir</g1>", "<g2><g1>L</g1>os</g2> wir"),
+        ("<g1>W</g1>inter", "<g1>冬天</g1>", "<g1>冬</g1>天"),
+        ("A <g1>F</g1>ile", "Eine <g1>Datei</g1>", "Eine <g1>D</g1>atei"),
+        ("Go E<g1>x</g1>it", "Los <g1>Exitus</g1>", "Los E<g1>x</g1>itus"),
+        ("Use La<g1>TeX</g1>", "Nimm <g1>LaTeX</g1>", "Nimm La<g1>TeX</g1>"),
+        ("Old H<g1>OUSE</g1>", "Altes <g1>HAUS</g1>", "Altes H<g1>AUS</g1>"),
+        ("Two <g1>house</g1>s", "Zwei <g1>Häuser</g1>", "Zwei <g1>Häuser</g1>"),
+        ("<g1>我</g1>很好", "Now <g1>I</g1> am well", "Now <g1>I</g1> am well"),
+    ],
+)  # fmt: skip
+def test_markup_within_a_word(source, translation, expected):
+    assert narrowed(translation, source) == expected
+
+
+@pytest.mark.version_independent
+def test_narrowing_keeps_the_text_and_the_tags():
+    rng = random.Random(0)
+
+    def text(words, names):
+        parts, opened, waiting = [], [], list(names)
+        while waiting or opened:
+            parts.append(rng.choice(words))
+            if opened and (not waiting or rng.random() < 0.6):
+                parts.append(f"</{opened.pop()}>")
+            elif (name := waiting.pop()).startswith("g"):
+                opened.append(name)
+                parts.append(f"<{name}>")
+            else:
+                parts.append(f"<{name}/>")
+        return "".join([*parts, rng.choice(words)])
+
+    for _ in range(2000):
+        names = rng.sample(["g1", "g2", "g3", "m4", "x5"], rng.randint(1, 5))
+        source, translation = (text(["", "", "A", "bc", " ", "“", own], names) for own in "de")
+        found = narrowed(translation + "f", source, ["g1"])
+        assert without_tags(found) == without_tags(translation) + "f"
+        assert names_in(found) == names_in(translation)
+        assert repaired(found, source, KINDS) == found

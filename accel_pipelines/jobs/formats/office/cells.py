@@ -1,7 +1,7 @@
 """A worksheet's cells: reading their text, and writing new ones, which are always text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import Escape, Piece, markup_of, plain_text
 from accel_pipelines.jobs.formats.documents.tree import Node, escaped, with_attribute
+from accel_pipelines.jobs.formats.office.blanks import BLANKS
 from accel_pipelines.jobs.formats.office.runs import Run, Style, pieces_of, style_of
 
-LONGEST_CELL, MOST_COLUMNS = 32_767, 16_384
+LONGEST_CELL, MOST_COLUMNS, MOST_ROWS = 32_767, 16_384, 1_048_576
 _NOT_XML = re.compile(r"[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _REFERENCE = re.compile(r"\$?([A-Z]{1,3})\$?([0-9]{1,7})")
+_CORNER = re.compile(r"([A-Z]{0,3})([0-9]{0,7})")
 
 
 def in_workbook(text: str) -> str:
@@ -54,7 +56,7 @@ def rich_text(draft: Draft, item: Node) -> RichText:
     """Of a shared or an inline string. Its phonetic guide would not fit a translation."""
     if not (runs := item.named("r")):
         return RichText([_text_in(item)], partial(_text, item.prefix))
-    items = [Run(_text_in(run), style_of(run, draft.source)) for run in runs]
+    items = [Run(_text_in(run), style_of(run, draft)) for run in runs]
     return RichText(*pieces_of(items, partial(_run, item.prefix)))
 
 
@@ -78,19 +80,55 @@ class SheetCell(NamedTuple):
     def is_empty(self) -> bool:
         return not (self.content.text if self.content else self.node.text).strip()
 
+    @property
+    def result(self) -> str:
+        """The text that its formula last gave."""
+        if self.content or self.node.attributes.get("t") != "str":
+            return ""
+        return from_workbook("".join(value.text for value in self.node.named("v")))
+
+
+class Area(NamedTuple):
+    sheet: "Sheet"
+    top: int
+    left: int
+    bottom: int
+    right: int
+
 
 class Sheet:
     def __init__(self, name: str, draft: Draft, root: Node, shared: Sequence[RichText]) -> None:
         self.name, self.draft, self.root = name, draft, root
         self.rows: dict[int, tuple[Node, dict[int, SheetCell]]] = {}
+        # By position, whether a cell is written anew, once the translations are known.
+        self.replaced: dict[tuple[int, int], Callable[[], bool]] = {}
         number = 0
-        for row in (row for data in root.named("sheetData") for row in data.named("row")):
+        for row in (row for data in root.named("sheetData") for row in data.children):
             own = row.attributes.get("r", "")
+            if row.name == BLANKS and (rows := row.attributes.get("rows", "")).isdecimal():
+                number = (int(own) if own.isdecimal() else number) + int(rows)
+            if row.name != "row":
+                continue
             number, column, cells = int(own) if own.isdecimal() else number + 1, 0, {}
             for node in row.named("c"):
                 column = (position_of(node.attributes.get("r", "")) or (0, column + 1))[1]
                 cells[column] = SheetCell(node, self._content(node, shared))
             self.rows[number] = row, cells
+
+    def cells(self) -> Iterator[tuple[tuple[int, int], SheetCell]]:
+        for row, (_, cells) in self.rows.items():
+            yield from (((row, column), cell) for column, cell in cells.items())
+
+    def areas(self, references: str) -> list[Area]:
+        """Of a list such as `A1:B5 $D:$D`."""
+        found = []
+        for own in references.replace("$", "").split():
+            first, _, last = own.partition(":")
+            if (one := _CORNER.fullmatch(first)) and (other := _CORNER.fullmatch(last or first)):
+                start = position_of((one[1] or "A") + (one[2] or "1"))
+                end = position_of((other[1] or "XFD") + (other[2] or str(MOST_ROWS)))
+                found += [Area(self, *start, *end)] if start and end else []
+        return found
 
     def _content(self, node: Node, shared: Sequence[RichText]) -> RichText | None:
         kind, value = node.attributes.get("t"), node.child("v")

@@ -1,39 +1,125 @@
-"""Whether a paragraph runs from right to left."""
+"""Whether a paragraph, a table or a sheet runs from right to left."""
+
+import re
+from collections.abc import Iterable
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.locales import is_right_to_left
 from accel_pipelines.jobs.formats.documents.tree import Node, set_attribute, start_tag
+from accel_pipelines.jobs.formats.office.run_direction import (
+    add_complex_twins,
+    is_on,
+    starts_right_to_left,
+)
 
-# Word wants a paragraph's properties in its schema's order.
+# Word wants properties in its schema's order. These follow the direction's.
 _AFTER_BIDI = frozenset([
     "adjustRightInd", "snapToGrid", "spacing", "ind", "contextualSpacing", "mirrorIndents",
     "suppressOverlap", "jc", "textDirection", "textAlignment", "textboxTightWrap", "outlineLvl",
     "divId", "cnfStyle", "rPr", "sectPr", "pPrChange",
+    "rtlGutter", "docGrid", "printerSettings", "sectPrChange",
+    "tblStyleRowBandSize", "tblStyleColBandSize", "tblW", "tblCellSpacing", "tblInd", "tblBorders",
+    "tblLayout", "tblCellMar", "tblLook", "tblCaption", "tblDescription", "tblPrChange",
 ])  # fmt: skip
+_LEVEL = re.compile(r"lvl\dpPr")
+_OTHER_SIDE = {"l": "r", "r": "l"}
 
 
 def set_direction(draft: Draft, paragraph: Node, language: str | None) -> None:
     """For Word's paragraphs, and DrawingML's."""
     if language is None:
         return
-    own, prefix = paragraph.child("pPr"), paragraph.prefix
-    is_words, bidi = "wordprocessingml" in paragraph.namespace, f"<{prefix}bidi/>"
-    old = own.named("bidi") if own else []
-    if not is_right_to_left(language):
-        for node in [*old, *paragraph.walk("rtl")] if is_words else ():
-            if node.attributes.get(f"{prefix}val") not in ("0", "false", "off"):
-                draft.replace(node.start, node.end, "")
-        if own and own.attributes.get("rtl") == "1":
-            set_attribute(draft, own, "rtl", "0")
-    elif own is None:
-        new = f"<{prefix}pPr>{bidi}</{prefix}pPr>" if is_words else f'<{prefix}pPr rtl="1"/>'
-        draft.replace(paragraph.start, paragraph.inner_start, start_tag(draft, paragraph) + new)
+    own, prefix, is_rtl = paragraph.child("pPr"), paragraph.prefix, is_right_to_left(language)
+    is_words = "wordprocessingml" in paragraph.namespace
+    if own is None:
+        if is_rtl:
+            inner = f"><{prefix}bidi/></{prefix}pPr>" if is_words else ' rtl="1"/>'
+            new = f"{start_tag(draft, paragraph)}<{prefix}pPr{inner}"
+            draft.replace(paragraph.start, paragraph.inner_start, new)
     elif not is_words:
-        set_attribute(draft, own, "rtl", "1")
-    elif old:
-        draft.replace(old[0].start, old[0].end, bidi)
-    elif own.inner_end == own.end:
-        draft.replace(own.start, own.end, f"<{prefix}pPr>{bidi}</{prefix}pPr>")
+        _turn(draft, own, is_rtl, starts_right_to_left(paragraph.text))
+    elif is_rtl:
+        _switch_on(draft, own, "bidi")
     else:
-        place = next((n.start for n in own.elements if n.name in _AFTER_BIDI), own.inner_end)
-        draft.replace(place, place, bidi)
+        _switch_off(draft, own, "bidi", "rtl")
+
+
+def turn_word_part(draft: Draft, root: Node, language: str | None) -> None:
+    """Its sections and tables, or the styles that paragraphs and runs inherit from."""
+    if language is None or draft.reading.is_output or "wordprocessingml" not in root.namespace:
+        return
+    if root.name == "styles":
+        add_complex_twins(draft, root, language)
+        if not is_right_to_left(language):
+            _switch_off(draft, root, "bidi", "bidiVisual", "rtl")
+        return
+    for node in root.walk("sectPr", "tblPr"):
+        name = "bidi" if node.name == "sectPr" else "bidiVisual"
+        if not is_right_to_left(language):
+            _switch_off(draft, node, name)
+        else:
+            _switch_on(draft, node, name)
+
+
+def turn_slide_part(draft: Draft, root: Node, language: str, was_rtl: bool) -> None:
+    """Its tables, and the levels that paragraphs inherit from. `was_rtl` is of the whole file."""
+    is_rtl = is_right_to_left(language)
+    for node in root.walk():
+        if _LEVEL.fullmatch(node.name) and node.attributes.keys() & {"algn", "rtl"}:
+            _turn(draft, node, is_rtl, was_rtl)
+        elif node.name == "tblPr":
+            _set_flag(draft, node, "rtl", is_rtl)
+
+
+def turn_sheet(draft: Draft, root: Node, language: str) -> None:
+    for view in root.walk("sheetView"):
+        _set_flag(draft, view, "rightToLeft", is_right_to_left(language))
+
+
+def free_reading_order(draft: Draft, styles: Node, languages: Iterable[str]) -> None:
+    """A cell takes its direction from its first letter, unless its style names one."""
+    opposite = {"1" if is_right_to_left(language) else "2" for language in languages}
+    for node in styles.walk("alignment"):
+        if node.attributes.get("readingOrder") in opposite:
+            set_attribute(draft, node, "readingOrder", "0")
+
+
+def has_flag(node: Node, name: str) -> bool:
+    return node.attributes.get(name) in ("1", "true")
+
+
+def _set_flag(draft: Draft, node: Node, name: str, value: bool) -> None:
+    if value or has_flag(node, name):
+        set_attribute(draft, node, name, str(int(value)))
+
+
+def _turn(draft: Draft, properties: Node, is_rtl: bool, inherited: bool) -> None:
+    """Unlike Word's, DrawingML's alignment names a side of the page."""
+    _set_flag(draft, properties, "rtl", is_rtl)
+    was_rtl = has_flag(properties, "rtl") if "rtl" in properties.attributes else inherited
+    side = _OTHER_SIDE.get(properties.attributes.get("algn", ""))
+    if side and was_rtl != is_rtl and not draft.reading.is_output:
+        set_attribute(draft, properties, "algn", side)
+
+
+def _switch_on(draft: Draft, properties: Node, name: str) -> None:
+    prefix = properties.prefix
+    new = f"<{prefix}{name}/>"
+    if old := properties.child(name):
+        draft.replace(old.start, old.end, new)
+    elif properties.inner_end == properties.end:
+        whole = f"{start_tag(draft, properties)}{new}</{prefix}{properties.name}>"
+        draft.replace(properties.start, properties.end, whole)
+    else:
+        later = _AFTER_BIDI | {"shd"} if properties.name == "tblPr" else _AFTER_BIDI
+        starts = (each.start for each in properties.elements if each.name in later)
+        place = next(starts, properties.inner_end)
+        draft.replace(place, place, new)
+
+
+def _switch_off(draft: Draft, root: Node, *names: str) -> None:
+    """A section within a paragraph's properties has a turn of its own."""
+    sections = {node for own in root.named("sectPr") for node in own.walk()}
+    for node in root.walk(*names):
+        if is_on(node) and node not in sections:
+            draft.replace(node.start, node.end, "")

@@ -86,6 +86,13 @@ class Package:
             text.line, text.label = None, text.label or part
         self.texts += draft.texts
 
+    def for_edits(self, *parts: str) -> dict[str, tuple[Draft, Node]]:
+        """Those of them that exist. They have no texts of their own."""
+        opened = {part: self.xml(part) for part in parts if self.has(part)}
+        for part, (draft, _) in opened.items():
+            self.keep(part, draft)
+        return opened
+
     def parts_by_type(self, kinds: re.Pattern[str]) -> list[str]:
         """Of an Office file, in an order that does not depend on who saved it."""
         parts = {

@@ -7,8 +7,10 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import Code, Escape, Piece, merged
 from accel_pipelines.jobs.formats.documents.tree import Node
+from accel_pipelines.jobs.formats.office.run_direction import for_language, without_direction
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR
 
 _BLANK = "   "  # So many spaces are a line to write on, or a gap in the layout.
@@ -23,6 +25,7 @@ _EMPHASIS = re.compile(r"\b[biu](?:\((?:\('val', '|(?=\)))|', ')(?!0|false|off|n
 class Style(NamedTuple):
     look: str  # the same for all that look the same
     markup: str
+    new_look: str  # that it will have in the output
 
 
 class Run(NamedTuple):
@@ -30,7 +33,7 @@ class Run(NamedTuple):
     style: Style
 
 
-_PLAIN = Style("", "")
+_PLAIN = Style("", "", "")
 _WriteRun = Callable[[Style, str], str]
 
 
@@ -50,9 +53,13 @@ def look_of(properties: Node | None) -> str:
     return "".join([*map(str, values), *inner])
 
 
-def style_of(run: Node, source: str) -> Style:
+def style_of(run: Node, draft: Draft, language: str | None = None) -> Style:
     own = run.child("rPr")
-    return Style(look_of(own), source[own.start : own.end] if own else "")
+    markup = draft.source[own.start : own.end] if own else ""
+    if draft.reading.is_output:
+        return Style(look := look_of(without_direction(own, language)), markup, look)
+    look, new = look_of(own), for_language(own, language)
+    return Style(look, markup, look if new is own else look_of(new))
 
 
 def pieces_of(items: Sequence[Run | Code], write: _WriteRun) -> tuple[list[Piece], Escape]:
@@ -67,19 +74,24 @@ def pieces_of(items: Sequence[Run | Code], write: _WriteRun) -> tuple[list[Piece
     styles = {run.style.look: run.style for run in reversed(runs)}
     # Not by their lengths, since an output must be read in the same way.
     looks = {run.style.look for run in runs if run.text.strip()} or styles
-    base = min(looks, key=lambda look: (len(_EMPHASIS.findall(look)), len(look), look), default="")
+    base = min(looks, key=lambda look: _plainness(styles[look]), default="")
     pieces: list[Piece] = []
     for look, group in groupby(zip(items, _looks(items, base), strict=True), lambda pair: pair[1]):
         own = merged(item.text if isinstance(item, Run) else item for item, _ in group)
         if look == base:
             pieces += own
         else:
-            pieces.append(Code(PAIR, look, str, own, partial(write, styles[look])))
+            code = Code(PAIR, styles[look].new_look, str, own, partial(write, styles[look]))
+            pieces.append(replace(code, may_be_initial="sz" in look))
     return pieces, partial(write, styles.get(base, _PLAIN))
 
 
+def _plainness(style: Style) -> list[tuple[int, int, str]]:
+    return [(len(_EMPHASIS.findall(own)), len(own), own) for own in (style.new_look, style.look)]
+
+
 def _blank(run: Run, write: _WriteRun) -> Code:
-    return Code(BREAK, run.style.look, lambda _: write(run.style, run.text))
+    return Code(BREAK, run.style.new_look, lambda _: write(run.style, run.text))
 
 
 def _looks(items: Sequence[Run | Code], base: str) -> list[str]:

@@ -17,9 +17,16 @@ from accel_pipelines.jobs.formats.documents.inline import (
 )
 from accel_pipelines.jobs.formats.documents.locales import in_full
 from accel_pipelines.jobs.formats.documents.tree import Node, code_of, escaped, set_attribute
-from accel_pipelines.jobs.formats.office.direction import set_direction
+from accel_pipelines.jobs.formats.office.direction import set_direction, turn_word_part
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, office_language, read_drawings
 from accel_pipelines.jobs.formats.office.package import Package
+from accel_pipelines.jobs.formats.office.run_direction import (
+    directed,
+    for_language,
+    inner_markup,
+    is_complex,
+    runs_right_to_left,
+)
 from accel_pipelines.jobs.formats.office.runs import Run, Style, around, pieces_of, style_of
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
@@ -31,9 +38,7 @@ _CHARACTERS = {"noBreakHyphen": "\u2011", "softHyphen": "\xad"}
 _DROPPED = ("lastRenderedPageBreak", "proofErr")  # They hold only for the old text.
 _BREAKS = ("br", "cr", "ptab", "tab")
 _WORDS = ("fldSimple", "oMath", "oMathPara", "object", "ruby", "sdt", "sym")
-_ATTRIBUTE_FOR_SCRIPT = dict.fromkeys(("Hans", "Hant", "Jpan", "Kore"), "eastAsia") | dict.fromkeys(
-    ("Arab", "Beng", "Deva", "Hebr", "Taml", "Thai"), "bidi"
-)
+_EAST_ASIAN = ("Hans", "Hant", "Jpan", "Kore")
 
 
 class _FieldPart(NamedTuple):
@@ -59,14 +64,20 @@ def parse(data: bytes, name: str, reading: Reading) -> Package:
             if node.name == "p" and _is_initial(node):
                 initial = next(node.walk("t"))
             elif node.name == "p":
-                _Paragraph(draft, node).read(language, initial)
+                _Paragraph(draft, node, language).read(initial)
                 initial = None
             elif language:
-                attribute = _ATTRIBUTE_FOR_SCRIPT.get(in_full(language)[1], "val")
-                set_attribute(draft, node, node.prefix + attribute, language)
+                set_attribute(draft, node, node.prefix + _attribute_for(language), language)
+        turn_word_part(draft, root, language)
         read_drawings(draft, root)
         package.keep(part, draft)
     return package
+
+
+def _attribute_for(language: str) -> str:
+    if in_full(language)[1] in _EAST_ASIAN:
+        return "eastAsia"
+    return "bidi" if is_complex(language) else "val"
 
 
 def _is_initial(paragraph: Node) -> bool:
@@ -77,17 +88,17 @@ def _is_initial(paragraph: Node) -> bool:
 
 
 class _Paragraph:
-    def __init__(self, draft: Draft, node: Node) -> None:
-        self._draft, self._node, self._w = draft, node, node.prefix
+    def __init__(self, draft: Draft, node: Node, language: str | None) -> None:
+        self._draft, self._node, self._w, self._language = draft, node, node.prefix, language
         self._properties: dict[str, Node] = {}  # by their markup
 
-    def read(self, language: str | None, initial: Node | None) -> None:
+    def read(self, initial: Node | None) -> None:
         draft, nodes = self._draft, [each for each in self._node.elements if each.name != "pPr"]
         pieces, escape = pieces_of(self._items(nodes), self._text_run)
         if not has_words(plain_text(pieces)):
             return
         text = draft.add(Text([initial.text, *pieces] if initial else pieces), self._node.start)
-        set_direction(draft, self._node, language)
+        set_direction(draft, self._node, self._language)
 
         def parts() -> tuple[str, Sequence[Piece]]:
             first, *rest = found = merged(text.translated())
@@ -98,7 +109,9 @@ class _Paragraph:
             )
 
         def write() -> str | None:
-            return markup_of(parts()[1], escape) if text.is_changed else None
+            if not text.is_changed:
+                return None
+            return markup_of(directed(parts()[1], self._language), escape)
 
         draft.replace(nodes[0].start, nodes[-1].end, write)
         if initial:
@@ -140,7 +153,7 @@ class _Paragraph:
         return pair if has_words(plain_text(pair.children)) else None
 
     def _run(self, run: Node) -> Iterator[_Item]:
-        style = style_of(run, self._draft.source)
+        style = style_of(run, self._draft, self._language)
         if (own := run.child("rPr")) is not None:
             self._properties.setdefault(style.markup, own)
         for node in run.elements:
@@ -183,15 +196,19 @@ class _Paragraph:
         for part in filter(None, re.split(f"([{''.join(elements)}])", text)):
             own = f'<{w}t xml:space="preserve">{escaped(part)}</{w}t>'
             inner.append(f"<{w}{elements[part]}/>" if part in elements else own)
-        return self._in_run(style, "".join(inner))
+        return self._in_run(style, "".join(inner), runs_right_to_left(text))
 
     def _other_run(self, style: Style, node: Node, _: str) -> str:
         return self._in_run(style, self._draft.part(node.start, node.end))
 
-    def _in_run(self, style: Style, content: str) -> str:
-        own = self._properties.get(style.markup)
-        properties = self._draft.part(own.start, own.end) if own else ""
-        return f"<{self._w}r>{properties}{content}</{self._w}r>"
+    def _in_run(self, style: Style, content: str, is_rtl: bool = False) -> str:
+        w, own = self._w, self._properties.get(style.markup)
+        new, rtl = for_language(own, self._language), f"<{w}rtl/>" * is_rtl
+        if new is own and not (rtl and self._language):
+            properties = self._draft.part(own.start, own.end) if own else ""
+        else:
+            properties = f"<{w}rPr>{inner_markup(self._draft, new, rtl)}</{w}rPr>"
+        return f"<{w}r>{properties}{content}</{w}r>"
 
 
 def _is_container(node: Node) -> bool:

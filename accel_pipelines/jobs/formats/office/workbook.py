@@ -1,11 +1,12 @@
 """XLSX: all its text in place, or with --column a new column for each language, as in a CSV."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
     Text,
     has_words,
@@ -13,7 +14,10 @@ from accel_pipelines.jobs.formats.documents.inline import (
     plain_text,
     split,
 )
+from accel_pipelines.jobs.formats.documents.locales import target_tag
 from accel_pipelines.jobs.formats.documents.tree import Node, escaped, set_attribute, with_attribute
+from accel_pipelines.jobs.formats.office.blanks import read_sheet
+from accel_pipelines.jobs.formats.office.caches import clear_shared_strings
 from accel_pipelines.jobs.formats.office.cells import (
     MOST_COLUMNS,
     RichText,
@@ -23,14 +27,16 @@ from accel_pipelines.jobs.formats.office.cells import (
     reference_of,
     rich_text,
 )
+from accel_pipelines.jobs.formats.office.dependents import Dependents
+from accel_pipelines.jobs.formats.office.direction import free_reading_order, turn_sheet
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
-from accel_pipelines.jobs.formats.office.formulas import SoughtTexts
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.records import MOST_FIELDS, Reading, matching, no_column
 from accel_pipelines.jobs.text.tags import BREAK, WORD, Syntax
 
 _Fields = list[tuple[str, object]]
 _ROWS_FOR_HEADER = 50
+_DRAWINGS = re.compile(DRAWINGS)
 _PAGE_MARGINS = [
     f"{page}{edge}" for page in ("odd", "even", "first") for edge in ("Header", "Footer")
 ]
@@ -40,35 +46,96 @@ _PAGE_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+ ?|[A-Z])')
 def parse(data: bytes, name: str, reading: Reading) -> Package:
     package = Package(data, name, reading)
     book = package.main_part("workbook", "workbook")
-    related, root, shared = package.related(book), package.xml(book)[1], []
-    for part in (part for kind, part in related.values() if kind == "sharedStrings"):
-        draft, strings = package.xml(part)
-        shared = [rich_text(draft, item) for item in strings.named("si")]
-    sheets = {}
+    related, root = package.related(book), package.xml(book)[1]
+    strings = {
+        part: package.xml(part) for kind, part in related.values() if kind == "sharedStrings"
+    }
+    shared = [rich_text(draft, item) for draft, own in strings.values() for item in own.named("si")]
+    gains_cells, sheets, others = bool(reading.columns) and not reading.replace_source, {}, []
     for own in (each.attributes for each in root.walk("sheet")):
         identifier = next((value for key, value in own.items() if key.endswith(":id")), "")
-        if (found := related.get(identifier, ("", "")))[0] == "worksheet":
-            sheets[found[1]] = Sheet(own.get("name", ""), *package.xml(found[1]), shared)
+        kind, part = related.get(identifier, ("", ""))
+        if kind == "worksheet":
+            sheet = read_sheet(package, part, gains_cells)
+            sheets[part] = Sheet(own.get("name", ""), *sheet, shared)
+        elif package.has(part):
+            others.append(package.xml(part)[1])
+    in_place = None if gains_cells else _InPlace(Dependents(package, book, sheets))
     if reading.columns:
-        _columns(list(sheets.values()), name, reading)
-    else:
-        _all_cells(package, root, sheets)
-    for part, sheet in sheets.items():
-        package.keep(part, sheet.draft)
-    if not reading.columns:
-        read_parts(package, re.compile(DRAWINGS))
+        _columns(list(sheets.values()), name, reading, in_place)
+    elif in_place:
+        _all_cells(package, list(sheets.values()), in_place)
+    for part, each in sheets.items():
+        package.keep(part, each.draft)
+    if in_place:
+        in_place.finish(package, {} if reading.columns else read_parts(package, _DRAWINGS))
+    if not reading.is_output:
+        _set_direction(package, sheets.values(), related.values())
+        for part, (draft, items) in strings.items():
+            clear_shared_strings(draft, items, sheets.values(), others)
+            package.keep(part, draft)
     return package
 
 
-def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
-    """Formulas find a table's columns by their names, and may compare cells with a string."""
+def _set_direction(
+    package: Package, sheets: Iterable[Sheet], related: Iterable[tuple[str, str]]
+) -> None:
+    """With --column, a sheet has both languages."""
+    reading = package.reading
+    styles = package.for_edits(*(part for kind, part in related if kind == "styles"))
+    tags = [target_tag(replace(reading, targets=[target])) for target in reading.targets]
+    for draft, root in styles.values():
+        free_reading_order(draft, root, filter(None, tags))
+    for sheet in () if reading.columns else sheets:
+        if tags[0]:
+            turn_sheet(sheet.draft, sheet.root, tags[0])
+
+
+class _InPlace:
+    """The cells whose translations take their places."""
+
+    def __init__(self, dependents: Dependents) -> None:
+        self.dependents, self._wording, self._kept = dependents, dependents.wording, list[str]()
+
+    def add(
+        self, sheet: Sheet, position: tuple[int, int], cell: SheetCell, fields: _Fields
+    ) -> None:
+        assert cell.content
+        if cell.content.text in self._wording.sought:
+            self.keep(sheet, position, cell.content.text)
+            return
+        # Its address is no key, since rows may be sorted.
+        text, escape = Text(cell.content.pieces, Syntax.STRING), cell.content.escape
+        text.label, text.fields = _key(sheet, position), _with_column(fields, sheet, position)
+
+        def write() -> str | None:
+            if not self._wording.rewrites(text):
+                return None
+            return sheet.written(cell.node, position, RichText(text.translated(), escape))
+
+        self._wording.add_cell(sheet, position, sheet.draft.add(text, 0))
+        sheet.draft.replace(cell.node.start, cell.node.end, write)
+        sheet.replaced[position] = partial(self._wording.rewrites, text)
+
+    def keep(self, sheet: Sheet, position: tuple[int, int], text: str) -> None:
+        self._kept.append(_key(sheet, position))
+        sheet.draft.add(Text([text], existing=text), 0)
+
+    def finish(self, package: Package, drawings: Mapping[str, tuple[Draft, Node]]) -> None:
+        self.dependents.follow(drawings)
+        if self._kept:
+            package.reading.warn(
+                f"{len(self._kept):,} cells of {package.name} stay as they are, since a table or a "
+                f"formula depends on their text: {', '.join(self._kept[:5])}."
+            )
+
+
+def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) -> None:
+    """Formulas find a table's columns by their names."""
     if len(package.reading.targets) > 1:
         raise ValueError(f"Without --column, {package.name} needs {{lang}} in the output's name.")
-    sought, kept = SoughtTexts([book, *(sheet.root for sheet in sheets.values())]), []
-    for part, sheet in sheets.items():
-        tables = (
-            package.xml(own)[1] for kind, own in package.related(part).values() if kind == "table"
-        )
+    for sheet in sheets:
+        tables = in_place.dependents.tables(sheet)
         headers = {position for table in tables for position in _header_of(table)}
         for row, (_, cells) in sheet.rows.items():
             is_output = package.reading.is_output  # whose other texts are translations
@@ -76,20 +143,14 @@ def _all_cells(package: Package, book: Node, sheets: dict[str, Sheet]) -> None:
             for column, cell in cells.items():
                 if cell.content is None or not has_words(text := cell.content.text):
                     continue
-                if (row, column) in headers or text in sought:
-                    kept.append(_key(sheet, (row, column)))
-                    sheet.draft.add(Text([text], existing=text), 0)
+                if (row, column) in headers:
+                    in_place.keep(sheet, (row, column), text)
                 else:
-                    _in_place(sheet, (row, column), cell, fields)
+                    in_place.add(sheet, (row, column), cell, fields)
         for node in (
             n for own in sheet.root.named("headerFooter") for n in own.walk(*_PAGE_MARGINS)
         ):
             _page_margin(sheet, node)
-    if kept:
-        package.reading.warn(
-            f"{len(kept):,} cells of {package.name} stay as they are, since a table or a formula "
-            f"depends on their text: {', '.join(kept[:5])}."
-        )
 
 
 def _page_margin(sheet: Sheet, node: Node) -> None:
@@ -130,22 +191,9 @@ def _key(sheet: Sheet, position: tuple[int, int]) -> str:
     return f"{sheet.name}!{reference_of(*position)}"
 
 
-def _in_place(sheet: Sheet, position: tuple[int, int], cell: SheetCell, fields: _Fields) -> None:
-    assert cell.content
-    # Its address is no key, since rows may be sorted.
-    text, escape = Text(cell.content.pieces, Syntax.STRING), cell.content.escape
-    text.label, text.fields = _key(sheet, position), _with_column(fields, sheet, position)
-
-    def write() -> str | None:
-        if not text.is_changed:
-            return None
-        return sheet.written(cell.node, position, RichText(text.translated(), escape))
-
-    sheet.draft.add(text, 0)
-    sheet.draft.replace(cell.node.start, cell.node.end, write)
-
-
-def _columns(sheets: Sequence[Sheet], name: str, reading: Reading) -> None:
+def _columns(
+    sheets: Sequence[Sheet], name: str, reading: Reading, in_place: _InPlace | None
+) -> None:
     """In each sheet that has any of them."""
     missing, seen = set(reading.columns), list[str]()
     for sheet in sheets:
@@ -163,7 +211,7 @@ def _columns(sheets: Sequence[Sheet], name: str, reading: Reading) -> None:
         )
         if found.get(header):
             missing -= set(found[header])
-            _Table(sheet, header, rows[header], reading).read(found[header])
+            _Table(sheet, header, rows[header], reading).read(found[header], in_place)
     if missing:
         raise no_column(min(missing), seen, name)
 
@@ -179,7 +227,7 @@ class _Table:
         self._sheet, self._header, self._names, self._reading = sheet, header, names, reading
         self._new: dict[int, dict[int, Callable[[], str | None]]] = {}  # by row and column
 
-    def read(self, columns: Sequence[str]) -> None:
+    def read(self, columns: Sequence[str], in_place: _InPlace | None) -> None:
         sheet, reading, place = self._sheet, self._reading, f"The sheet {self._sheet.name!r}"
         free, plan = sheet.free_columns(), []
         for source in replace(reading, columns=columns).chosen(self._names, place):
@@ -192,12 +240,14 @@ class _Table:
                         self._title(source, target, name)
                 plan.append((source, target, language))
         taken = {target for _, target, _ in plan}
+        if in_place:
+            in_place.dependents.columns |= {(sheet, column) for column in taken}
         for row, (_, cells) in sheet.rows.items():
             fields = _fields({at: c for at, c in cells.items() if at not in taken}, self._names)
             for source, target, language in plan if row > self._header else ():
                 if (cell := cells.get(source)) and cell.content and not cell.is_empty:
-                    if source == target:
-                        _in_place(sheet, (row, source), cell, fields)
+                    if in_place:
+                        in_place.add(sheet, (row, source), cell, fields)
                     else:
                         self._beside(cell, (row, target), cells.get(target), language, fields)
         self._add_cells()
@@ -233,6 +283,7 @@ class _Table:
         text.beside, text.fields = cell.content.text, _with_column(fields, sheet, position)
         write = partial(self._translation, text, cell, position)
         self._new.setdefault(position[0], {})[position[1]] = write
+        sheet.replaced[position] = lambda: text.is_new and old is not None and not old.is_empty
 
     def _translation(self, text: Text, cell: SheetCell, position: tuple[int, int]) -> str | None:
         assert cell.content
