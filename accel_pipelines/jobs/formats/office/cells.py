@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -114,6 +115,11 @@ class Sheet:
                 column = (position_of(node.attributes.get("r", "")) or (0, column + 1))[1]
                 cells[column] = SheetCell(node, self._content(node, shared))
             self.rows[number] = row, cells
+
+    @property
+    def settings(self) -> Node:
+        """Its root without the cells, which are most of it."""
+        return replace(self.root, children=[n for n in self.root.children if n.name != "sheetData"])
 
     def cells(self) -> Iterator[tuple[tuple[int, int], SheetCell]]:
         for row, (_, cells) in self.rows.items():

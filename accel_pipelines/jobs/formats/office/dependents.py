@@ -26,7 +26,7 @@ class Dependents:
             sheet: {
                 own: package.xml(own)
                 for kind, own in package.related(part).values()
-                if kind in ("table", "namedSheetView")
+                if kind in ("table", "namedSheetView") and package.has(own)
             }
             for part, sheet in sheets.items()
         }
@@ -65,7 +65,7 @@ class Dependents:
         caches = Caches(wording, self._sheets, self._root)
         for sheet, parts in self._parts.items():
             caches.follow_results(sheet)
-            for draft, root in [(sheet.draft, sheet.root), *parts.values()]:
+            for draft, root in [(sheet.draft, sheet.settings), *parts.values()]:
                 follow_filters(wording, sheet, draft, root)
                 caches.follow_labels(draft, root, sheet)
             for table in self.tables(sheet):

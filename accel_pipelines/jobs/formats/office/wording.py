@@ -95,7 +95,9 @@ class Wording:
                 f"{len(held):,} texts of {name} stay as they are, since a filter, a list or the "
                 f"like cannot follow their translations: {', '.join(held[:5])}."
             )
-        places = [place for (place, _), own in zip(self._rules, outcomes, strict=True) if own[1]]
+        places = [
+            place for (place, _), own in zip(self._rules, outcomes, strict=True) if own.misfits
+        ]
         if places:
             warn(f"In {name}, these may no longer fit their cells: {'; '.join(places[:5])}.")
         return outcomes
@@ -107,12 +109,12 @@ class Wording:
     def _change_at(self, sheet: Sheet, position: tuple[int, int], cell: SheetCell) -> Change:
         if (text := self._texts.get((sheet, position))) is not None:
             return _change_of(text)
-        return (
-            Change(own := cell.content.text, own) if cell.content else self._computed(cell.result)
-        )
+        if cell.content is None:
+            return self._computed(cell.result)
+        return Change(cell.content.text, cell.content.text)
 
     def _computed(self, value: str) -> Change:
-        own = self._by_source.get(comparable(value), ())
+        own = self._by_source.get(comparable(value), [])
         if len({change.new for change in own}) == 1 and own[0].source == value:
             return own[0]
         is_stale = not self._changed_words.isdisjoint(_WORD.findall(value.casefold()))

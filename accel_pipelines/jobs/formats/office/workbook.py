@@ -48,7 +48,9 @@ def parse(data: bytes, name: str, reading: Reading) -> Package:
     book = package.main_part("workbook", "workbook")
     related, root = package.related(book), package.xml(book)[1]
     strings = {
-        part: package.xml(part) for kind, part in related.values() if kind == "sharedStrings"
+        part: package.xml(part)
+        for kind, part in related.values()
+        if kind == "sharedStrings" and package.has(part)
     }
     shared = [rich_text(draft, item) for draft, own in strings.values() for item in own.named("si")]
     gains_cells, sheets, others = bool(reading.columns) and not reading.replace_source, {}, []
@@ -88,7 +90,7 @@ def _set_direction(
         free_reading_order(draft, root, filter(None, tags))
     for sheet in () if reading.columns else sheets:
         if tags[0]:
-            turn_sheet(sheet.draft, sheet.root, tags[0])
+            turn_sheet(sheet.draft, sheet.settings, tags[0])
 
 
 class _InPlace:
