@@ -26,6 +26,7 @@ from accel_pipelines.jobs.text.span_transfer import Passage, located, transferre
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
+from accel_pipelines.jobs.text.word_parts import widened
 from accel_pipelines.jobs.text.wrapping import rewrapped
 from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.pipelines.assessment import Signs
@@ -83,6 +84,9 @@ class TextTranslator:
     def translate(
         self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED
     ) -> Steps[Translation]:
+        if syntax is not Syntax.GUESSED and (whole := widened(text)) != text:
+            is_known = known and self.has_known_sentence(text, known, syntax)
+            text = text if is_known or self._model.can_align else whole
         if syntax is not Syntax.GUESSED and (counted := with_count_shown(text)):
             found = yield from self._translate(counted[0], known, syntax)
             if (restored := counted[1](found.text)) is not None:

@@ -159,3 +159,18 @@ def _narrow(name: str, source: _Tagged, translation: _Tagged) -> None:
     elif first and _CHARACTER.fullmatch(before) and first.end() < end:  # small capitals
         start = first.end()
     opening.place, closing.place = start, end
+
+
+def widened(text: str) -> str:
+    """Without a tag within a word, for a model that sees a placeholder for each."""
+    if f"<{PAIR}" not in text and f"<{MARK}" not in text:
+        return text
+    own, last = _Tagged(text), 0
+    for tag in own.tags:
+        before = _START_OF_WORD.match(own.text, max(tag.place - _LONGEST_WORD, 0), tag.place)[0]
+        after = _REST_OF_WORD.match(own.text, tag.place, tag.place + _LONGEST_WORD)[0]
+        if before and after:
+            opens = tag.name in own.pairs and not tag.closes
+            tag.place += -len(before) if opens else len(after)
+        tag.place = last = max(tag.place, last)
+    return own.written() or text

@@ -197,3 +197,11 @@ def test_narrowing_keeps_the_text_and_the_tags():
         assert without_tags(found) == without_tags(translation) + "f"
         assert names_in(found) == names_in(translation)
         assert repaired(found, source, KINDS) == found
+
+
+@pytest.mark.version_independent
+def test_no_placeholder_cuts_a_word(translate, answer_with):
+    asked = answer_with(lambda text: text.replace("Winter", "Der Winter"))
+    output = translate("a.html", "<p><span>W</span>inter is co<wbr>ld.")
+    assert "Winter" in asked[0] and "cold" in asked[0]
+    assert output.read_text().startswith("<p><span>D</span>er Winter is cold")
