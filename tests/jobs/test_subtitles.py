@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from accel_pipelines import BadRowError, translate_file
+from accel_pipelines.jobs.memory.update.written import Written
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -264,3 +265,23 @@ def test_an_edit_beside_a_drawing_is_kept(cipher, tmp_path):
     output.write_text(edited := EVENT.format(f"Jetzt {SQUARE} drücken."))
     report = translate_file(cipher, source, output, memory=tmp_path / "memory", update=True)
     assert report.edits == 1 and output.read_text() == edited
+
+
+def test_an_output_whose_record_has_no_row_for_a_drawings_line(cipher, tmp_path, monkeypatch):
+    source, output, memory = tmp_path / "a.ass", tmp_path / "b.ass", tmp_path / "memory"
+    source.write_text(EVENT.format("Hello."))
+    save = Written.save
+
+    def save_as_before(version, memory):
+        version.facts["output"].pop("reads_drawings", None)
+        save(version, memory)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Written, "save", save_as_before)
+        translate_file(cipher, source, output, memory=memory, update=True)
+    sign = f"Dialogue: 0,0:00:05.00,0:00:06.00,Sign,,0,0,0,,{SQUARE}"
+    source.write_text(f"{EVENT.format('Hello.')}{sign}Open\n")
+    output.write_text(f"{EVENT.format('Hallo.')}{sign}Open\n")
+    with pytest.warns(UserWarning, match="beyond its translations"):
+        translate_file(cipher, source, output, memory=memory, update=True)
+    assert output.read_text() == f"{EVENT.format('Hallo.')}{sign}Bcra\n"

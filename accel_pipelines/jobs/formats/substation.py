@@ -22,7 +22,7 @@ _AS_TEXT = str.maketrans("{}\\", "\uff5b\uff5d\uff3c")
 _HARD_SPACE = "\N{NO-BREAK SPACE}"
 
 
-def blocks(lines: Lines) -> Iterator[Block]:
+def blocks(lines: Lines, skips_drawings: bool = False) -> Iterator[Block]:
     section, fields = None, _USUAL_FIELDS.split(", ")
     for line in lines:
         kind, _, rest = line.text.strip().lower().partition(":")
@@ -32,7 +32,8 @@ def blocks(lines: Lines) -> Iterator[Block]:
             raise ValueError(f"{lines.name} is not ASS or SSA, which start with [Script Info].")
         elif (section, kind) == ("[events]", "format"):
             fields = [each.strip() for each in rest.split(",")]
-        if (section, kind) == ("[events]", "dialogue"):
+        is_skipped = skips_drawings and _with_drawings_folded(line.text)[0] != line.text
+        if (section, kind) == ("[events]", "dialogue") and not is_skipped:
             yield _cue(line, fields, lines.problem_in(line.text))
         else:
             yield Block([line], [], [], problem=lines.problem_in(line.text))

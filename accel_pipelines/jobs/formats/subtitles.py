@@ -67,7 +67,11 @@ read_srt = partial(_read, _Dialect(partial(blocks, is_webvtt=False), lambda text
 read_webvtt = partial(
     _read, _Dialect(partial(blocks, is_webvtt=True), escaped_for_webvtt, "--&gt;")
 )
-read_substation = partial(_read, _Dialect(substation.blocks, substation.escaped))
+
+
+def read_substation(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
+    own = partial(substation.blocks, skips_drawings=reading.skips_drawings)
+    return _read(_Dialect(own, substation.escaped), stream, name, reading)
 
 
 def _as_written(block: Block) -> Record:

@@ -51,7 +51,7 @@ class OutputReader:
         reading = Reading(
             way["columns"], way["targets"], way.get("encoding", "utf-8"), way["separator"], None,
             False, way["guard_formulas"], True, way["replace_source"], fills_columns=True,
-            is_output=True,
+            is_output=True, skips_drawings="reads_drawings" not in way,
         )  # fmt: skip
         with gzip.open(self._file) if is_gzipped(self._name) else self._file.open("rb") as stream:
             for record in FORMATS[way["format"]].read(stream, str(self._name), reading):  # type: ignore[arg-type]
