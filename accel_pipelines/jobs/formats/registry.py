@@ -66,9 +66,21 @@ def _with_keys(
 
 
 def _parse_markdown(data: bytes, name: str, reading: Reading) -> Draft:
-    from accel_pipelines.jobs.formats.documents import markdown  # It would slow every start.
+    from accel_pipelines.jobs.formats.documents import markdown_or_mdx  # It would slow every start.
 
-    return markdown.parse(data, name, reading)
+    return markdown_or_mdx.parse(data, name, reading)
+
+
+def _parse_first_markdown(data: bytes, name: str, reading: Reading) -> Draft:
+    from accel_pipelines.jobs.formats.documents import markdown, markdown_dialects
+
+    return markdown.parse(data, name, reading, markdown_dialects.Dialect.FIRST)
+
+
+def _parse_mdx(data: bytes, name: str, reading: Reading) -> Draft:
+    from accel_pipelines.jobs.formats.documents import mdx
+
+    return mdx.parse(data, name, reading)
 
 
 FORMATS = {
@@ -82,6 +94,7 @@ FORMATS = {
     "vtt": Format((".vtt",), subtitles.read_webvtt),
     "ass": Format((".ass", ".ssa"), subtitles.read_substation, is_document=True),
     "markdown": _document(".md .markdown", _parse_markdown),
+    "mdx": _document(".mdx", _parse_mdx),
     "html": _document(".html .htm .xhtml", html_text.parse),
     "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
     "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
@@ -103,6 +116,9 @@ FORMATS = {
     "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
     "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
 }
+# A format's earlier revisions, which found other texts. An output is compared with its record as
+# the revision that wrote it reads it.
+EARLIER_REVISIONS = {"markdown": [_document("", _parse_first_markdown)]}
 
 
 def is_gzipped(path: PurePath | None) -> bool:

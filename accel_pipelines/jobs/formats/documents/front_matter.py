@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -18,12 +19,15 @@ _FOR_PEOPLE = re.compile(
     r"|abstract|excerpt|summary|intro|tagline|caption|sidebar_label",
     re.I,
 )
+_LANGUAGE_KEYS = "lang", "language"
+_PARTS = "features", "hero", "next", "prev", "sidebar"  # as VitePress and Starlight have them
+_SHOWN_IN_PARTS = "alt", "details", "label", "linkText", "text"
 _TOML = re.compile(r"""(?m)^[ \t]*([\w-]+)[ \t]*=[ \t]*("(?:[^"\\\n]|\\.)+"|'[^'\n]+')""")
 _FIELD = re.compile(r"(?m)\A(?:\s*#.*\n)*[\w-]+:\s")
 
 
-def read_front_matter(draft: Draft) -> int:
-    """Returns where the body starts."""
+def read_front_matter(draft: Draft, is_nested: bool) -> int:
+    """Returns where the body starts. `is_nested` takes in the texts of a page's parts."""
     source = re.sub(r"\r(?!\n)", "\n", draft.source)  # Places stay the same.
     if not (front := _FRONT.match(source)):
         return 0
@@ -45,20 +49,39 @@ def read_front_matter(draft: Draft) -> int:
         ) from None
     if not isinstance(root, yaml.MappingNode):
         return 0
-    for key, value in root.value:
+    for key, value in _fields(root, is_nested):
         start, end = offset + value.start_mark.index, offset + value.end_mark.index
         written = draft.source[start:end].rstrip()
-        if (
-            isinstance(value, yaml.ScalarNode)
-            and written[:1] not in "&!"
-            and value.tag.endswith(":str")
-        ):
-            _field(draft, str(key.value), value.value, start, start + len(written))
+        if written[:1] not in "&!" and value.tag.endswith(":str"):
+            _field(draft, key, value.value, start, start + len(written))
     return front.end()
 
 
+def _fields(root: yaml.MappingNode, is_nested: bool) -> Iterator[tuple[str, yaml.ScalarNode]]:
+    seen: set[int] = set()  # An alias gives its node again, perhaps within itself.
+
+    def within(key: str, node: yaml.Node) -> Iterator[tuple[str, yaml.ScalarNode]]:
+        if id(node) in seen:
+            return
+        seen.add(id(node))
+        if isinstance(node, yaml.MappingNode):
+            for name, value in node.value:
+                yield from within(str(name.value), value)
+        elif isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                yield from within("", item)
+        elif isinstance(node, yaml.ScalarNode) and key not in _LANGUAGE_KEYS:
+            yield "title" if key in _SHOWN_IN_PARTS else key, node
+
+    for key, value in root.value:
+        if isinstance(value, yaml.ScalarNode):
+            yield str(key.value), value
+        elif is_nested and str(key.value) in _PARTS:
+            yield from within("", value)
+
+
 def _field(draft: Draft, key: str, value: str, start: int, end: int) -> None:
-    if key in ("lang", "language") and (tag := target_tag(draft.reading)) not in (None, value):
+    if key in _LANGUAGE_KEYS and (tag := target_tag(draft.reading)) not in (None, value):
         draft.replace(start, end, on_one_line(tag))
     elif _FOR_PEOPLE.fullmatch(key) and has_words(value):
         draft.replace(start, end, partial(_written, draft.add(Text([value]), start)))

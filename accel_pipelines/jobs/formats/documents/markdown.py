@@ -15,11 +15,13 @@ from accel_pipelines.jobs.formats.documents.front_matter import read_front_matte
 from accel_pipelines.jobs.formats.documents.html_text import HtmlTexts
 from accel_pipelines.jobs.formats.documents.html_tree import HtmlTree
 from accel_pipelines.jobs.formats.documents.markdown_dialects import (
+    ATTRIBUTES,
     DIRECTIVE,
+    LETTERED_ITEM,
     STARTS_AN_ITEM,
     TITLE,
+    Dialect,
     end_of_verbatim,
-    with_bodies,
 )
 from accel_pipelines.jobs.formats.documents.markdown_inline import MarkdownInline, with_title
 from accel_pipelines.jobs.formats.documents.markdown_parser import (
@@ -30,60 +32,82 @@ from accel_pipelines.jobs.formats.documents.markdown_parser import (
 from accel_pipelines.jobs.formats.documents.tree import Node, set_attribute
 from accel_pipelines.jobs.formats.records import Reading
 
-_Range = tuple[int, int]
+Range = tuple[int, int]
 _TASK = re.compile(r"\[[ xX]\] +")
 _ORDINAL = re.compile(r"[0-9]+[.)] \Z")
 _ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)*')
 _OWN_ID = re.compile(r"\s*\{:? *#[^{}]+\}$")
+_OWN_ATTRIBUTES = re.compile(rf" {ATTRIBUTES}$")
 _NO_PART_OF_A_ROW = re.compile(r"[ \t>]*")
 
 
-def parse(data: bytes, name: str, reading: Reading) -> Draft:
+def parse(data: bytes, name: str, reading: Reading, dialect: Dialect = Dialect.EXTENDED) -> Draft:
     draft = Draft(data, name, reading)
-    _Markdown(draft, read_front_matter(draft)).read()
+    Markdown(draft, dialect).read()
     return draft
 
 
-class _Markdown:
-    def __init__(self, draft: Draft, body: int) -> None:
-        self._draft, self._source = draft, draft.source
-        self._starts = [*(start for start in draft.line_starts if start >= body), len(self._source)]
-        self._environment: dict[str, Any] = {}
-        tokens = block_tokens(self._source[body:], self._environment)
-        self._tokens, self._verbatim_until = list(with_bodies(tokens, self._environment)), 0
+class Markdown:
+    def __init__(self, draft: Draft, dialect: Dialect) -> None:
+        self._draft, self._source, self._dialect = draft, draft.source, dialect
+        body = read_front_matter(draft, is_nested=dialect is not Dialect.FIRST)
+        self._starts = [body, *(at for at in draft.line_starts if at > body), len(self._source)]
+        self._environment: dict[str, Any] = {"dialect": dialect}
+        self._verbatim_until = self._next_cell = 0
         self._slugs: Counter[str] = Counter()
 
+    def start_of_line(self, line: int) -> int:
+        """The body's first is 0."""
+        return self._starts[line]
+
     def read(self) -> None:
-        draft, tokens, place = self._draft, self._tokens, 0
+        tokens = block_tokens(self._source[self._starts[0] :], self._environment)
         if any(token.level >= DEEPEST - 2 for token in tokens):
             raise RecursionError
         kept = self._html([token for token in tokens if token.type == "html_block"])
         for at, token in enumerate(tokens):
-            start = self._starts[token.map[0]] if token.map else place
+            start = self._starts[token.map[0]] if token.map else self._next_cell
             within = bisect_right(kept, start, key=lambda each: each[0]) - 1
-            if token.type == "tr_open":
-                place = _NO_PART_OF_A_ROW.match(self._source, start).end()  # type: ignore[union-attr]
-            if token.type != "inline" or (within >= 0 and start < kept[within][1]):
-                continue
-            if (opening := tokens[at - 1]).type == "paragraph_open":
-                self._paragraph(self._lines_of(token), tokens[at - 2].type == "list_item_open")
-            elif start < self._verbatim_until:
-                continue
-            elif opening.type == "heading_open":
-                self._heading(token, is_underlined=opening.markup[0] != "#")
-            elif (
-                start := self._source.find(cell := token.content.replace("|", "\\|"), place)
-            ) >= 0:
-                place = start + len(cell)
-                draft.replace(start, place, self._inline(token.content, "cell", start).written)
+            if within < 0 or start >= kept[within][1]:
+                self._block(token, tokens[max(at - 2, 0) : at])
         self._verbatim_until = 0
         for label, definition in self._environment.get("references", {}).items():
             self._definition(label, definition)
 
+    def _block(self, token: Token, before: Sequence[Token]) -> None:
+        start = self._starts[token.map[0]] if token.map else self._next_cell
+        if token.type == "tr_open":
+            self._next_cell = _NO_PART_OF_A_ROW.match(self._source, start).end()  # type: ignore[union-attr]
+        elif token.type == "inline" and before[-1].type == "paragraph_open":
+            self._paragraph(self._lines_of(token), before[0].type == "list_item_open")
+        elif token.type not in ("inline", "title") or start < self._verbatim_until:
+            return
+        elif token.type == "title":
+            self._title(token)
+        elif before[-1].type == "heading_open":
+            self._heading(token, is_underlined=before[-1].markup[0] != "#")
+        else:
+            self._cell(token.content)
+
+    def _cell(self, content: str) -> None:
+        if (start := self._source.find(cell := content.replace("|", "\\|"), self._next_cell)) >= 0:
+            self._next_cell = end = start + len(cell)
+            self._draft.replace(start, end, self._inline(content, "cell", start).written)
+
+    def _title(self, token: Token) -> None:
+        assert token.map
+        if heading := re.match(r"#{1,6} +(.+)", token.content):
+            self._heading(token.copy(content=heading[1]), is_underlined=False)
+            return
+        first, last = (self._starts[line] for line in token.map)
+        start = first + len(self._source[first:last].rstrip("\r\n")) - token.meta["before_end"]
+        inline = self._inline(token.content, "title", start)
+        self._draft.replace(start, start + len(token.content), inline.written)
+
     def _inline(self, content: str, kind: str, place: int) -> MarkdownInline:
         return MarkdownInline(content, kind, self._draft, place, self._environment)
 
-    def _lines_of(self, token: Token) -> list[_Range]:
+    def _lines_of(self, token: Token) -> list[Range]:
         """Without the marks of the quotes and lists that they are in."""
         assert token.map
         found, number = [], token.map[0]
@@ -94,7 +118,7 @@ class _Markdown:
             number += 1
         return found
 
-    def _html(self, blocks: Sequence[Token]) -> list[_Range]:
+    def _html(self, blocks: Sequence[Token]) -> list[Range]:
         """Returns where an element keeps what it holds, which may be Markdown, from the model."""
         tree, parts, place = HtmlTree(self._draft), [], 0
         for lines in filter(None, map(self._lines_of, blocks)):
@@ -116,29 +140,35 @@ class _Markdown:
         is_same = self._draft.part(*inner) == self._source[slice(*inner)]
         return None if is_same else self._slugs_of(" ".join(heading.text.split()))[0]
 
-    def _paragraph(self, lines: Sequence[_Range], starts_an_item: bool) -> None:
+    def _paragraph(self, lines: Sequence[Range], starts_an_item: bool) -> None:
         source = self._source
         if lines and starts_an_item and (box := _TASK.match(source, *lines[0])):
             lines = [(box.end(), lines[0][1]), *lines[1:]]
         for group in self._groups(lines):
-            start, end = group[0][0], group[-1][1]
-            content = "\n".join(source[a:b] for a, b in group).rstrip(" ")
-            end -= len(source[slice(*group[-1])]) - len(source[slice(*group[-1])].rstrip(" "))
-            line_break = source[group[0][1] : group[1][0]] if len(group) > 1 else " "
-            count, inline = len(self._draft.texts), self._inline(content, "paragraph", start)
-            self._draft.replace(start, end, partial(inline.written, line_break))
-            marker = starts_an_item and _ORDINAL.search(source, max(start - 12, 0), start)
-            if marker and len(self._draft.texts) > count:
-                self._draft.texts[-1].list_marker = marker[0]
+            self._group(group, starts_an_item)
 
-    def _groups(self, lines: Sequence[_Range]) -> Iterator[list[_Range]]:
+    def _group(self, lines: Sequence[Range], starts_an_item: bool, kind: str = "paragraph") -> None:
+        source, start, end = self._source, lines[0][0], lines[-1][1]
+        content = "\n".join(source[a:b] for a, b in lines).rstrip(" ")
+        end -= len(source[slice(*lines[-1])]) - len(source[slice(*lines[-1])].rstrip(" "))
+        line_break = source[lines[0][1] : lines[1][0]] if len(lines) > 1 else " "
+        count, inline = len(self._draft.texts), self._inline(content, kind, start)
+        self._draft.replace(start, end, partial(inline.written, line_break))
+        marker = starts_an_item and _ORDINAL.search(source, max(start - 12, 0), start)
+        if marker and len(self._draft.texts) > count:
+            self._draft.texts[-1].list_marker = marker[0]
+
+    def _groups(self, lines: Sequence[Range]) -> Iterator[list[Range]]:
         """The runs of lines that are one text."""
-        group: list[_Range] = []
-        for start, end in lines:
+        group: list[Range] = []
+        letters = [LETTERED_ITEM.match(self._source[slice(*line)]) for line in lines]
+        is_list = self._dialect is not Dialect.FIRST and any(letters[:1]) and any(letters[1:])
+        for (start, end), letter in zip(lines, letters, strict=True):
             line = self._source[start:end].rstrip()
             if start >= self._verbatim_until:
                 self._verbatim_until = end_of_verbatim(self._source, start, end) or 0
-            item, is_verbatim = STARTS_AN_ITEM.match(line), start < self._verbatim_until
+            item = letter if is_list and letter else STARTS_AN_ITEM.match(line)
+            is_verbatim = start < self._verbatim_until
             is_kept = is_verbatim or DIRECTIVE.match(line)
             if group and (item or is_kept):
                 yield group
@@ -154,7 +184,7 @@ class _Markdown:
     def _heading(self, token: Token, is_underlined: bool) -> None:
         assert token.map
         source, content = self._source, token.content
-        if not content:
+        if not content or (content.startswith("::: ") and self._dialect is not Dialect.FIRST):
             return
         if is_underlined:
             lines = self._lines_of(token)
@@ -164,10 +194,12 @@ class _Markdown:
             start = source.index(content, marks.end())  # type: ignore[union-attr]
             end = start + len(content)
         anchors = _ANCHORS.match(content)[0]  # type: ignore[index]
-        own_id = found[0] if (found := _OWN_ID.search(content)) else ""
+        own_id = self._own_id(content)
         content = content[len(anchors) : len(content) - len(own_id)]
         inline = self._inline(content, "paragraph" if is_underlined else "heading", start)
-        old = [] if own_id else self._numbered(self._slugs_of(content))
+        old = (
+            [] if re.search(r"[\s{\[:]#|\bid=", own_id) else self._numbered(self._slugs_of(content))
+        )
 
         def write() -> str | None:
             if (new := inline.written(self._draft.newline if is_underlined else " ")) is None:
@@ -181,13 +213,20 @@ class _Markdown:
 
         self._draft.replace(start + len(anchors), end - len(own_id), write)
 
+    def _own_id(self, heading: str) -> str:
+        """With any other attributes, which must stay at its end."""
+        found = _OWN_ID.search(heading)
+        if not found and self._dialect is not Dialect.FIRST:
+            found = _OWN_ATTRIBUTES.search(heading)
+        return found[0] if found else ""
+
     def _slugs_of(self, content: str) -> list[str]:
         """The names that links know a heading by: GitHub's, and that of Python's Markdown."""
         tokens = inline_tokens(content, self._environment)
         shown = (
             t.content or " " * t.type.endswith("break")
             for t in tokens
-            if t.type not in ("html_inline", "image")
+            if t.type not in ("html_inline", "image", "attributes")
         )
         words = "".join(
             each

@@ -28,12 +28,14 @@ from accel_pipelines.jobs.formats.documents.inline import (
     plain_text,
     split,
 )
+from accel_pipelines.jobs.formats.documents.markdown_dialects import Dialect
 from accel_pipelines.jobs.formats.documents.markdown_parser import inline_tokens
 from accel_pipelines.jobs.formats.documents.tree import Node, with_attribute
 from accel_pipelines.jobs.text.scripts import space_between
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
 _ADDRESS = re.compile(r"""\b(?:https?://|www\.)(?:[^\s<()]|\([^\s<()]*\))+(?<![?!.,:;*_~'"\]])""")
+_WITH_INDEX = re.compile(r"(?<![\w~^])\w{1,30}(?:(?:~[\w+-]{1,30}~|\^[\w+-]{1,30}\^)\w{0,30})+")
 _TITLE = re.compile(
     r"""\s("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\((?:[^()\\]|\\.)*\))\s*\)?\Z""", re.S
 )
@@ -42,23 +44,29 @@ _END_TAG = re.compile(r"</([\w-]+)")
 _SPECIAL = r"[\\`*]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|~(?=.*~)|(?<=~)~|[\[\]]"
 _FEW = re.compile(rf"(\[[\w ,.-]*\](?![(\[]))|{_SPECIAL}")  # Such brackets mostly mean nothing.
 _ALL = re.compile(rf"(\Z)|{_SPECIAL}|[~${{]|:(?=\w+:)|!$|^\(")
+# Python's Markdown would show a backslash before these.
+_REFERENCES = {"<": "&lt;", "&": "&amp;", **{sign: f"&#{ord(sign)};" for sign in "~$:=?/%"}}
+_ENDS_A_TITLE = {ord(sign): f"&#{ord(sign)};" for sign in "`={}"}
+_NO_PART_OF_A_ROLE = re.compile(r"[`<{\[]|$")
 # Each is tried in turn, until what is written reads as it should: emphasis' marks, and escapes.
 _STYLES = ("own", _FEW), ("stars", _ALL), ("html", _ALL)
 _STARTS_A_BLOCK = re.compile(
-    r"(?m)^ *(?:\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|[-+:](?: |$)|[-=: ]+$|>|:::|!!!"
-    r"|\[[^\]\n]*\]:|\[[ xX]\] ))"
+    r"(?m)^ *(\d{1,9}(?=[.)](?: |$))|(?=#{1,6}(?: |$)|[-+:](?: |$)|[-=: ]+$|>|::|!!!|\?\?\?"
+    r"|///|% "
+    r"|\[[^\]\n]*\]:|\[[ xX]\] ))(.)"
 )
-_NEW_LINE = "\0"  # No document has one, so it can stand for a hard break's line end.
+NEW_LINE = "\0"  # No document has one, so it can stand for a hard break's line end.
 
 
 class MarkdownInline:
-    """`kind` is "paragraph", "heading", "cell", or "label" for an image's."""
+    """`kind` is "paragraph", "heading", "cell", a block's "title", or a "label" within a line."""
 
     def __init__(
         self, content: str, kind: str, draft: Draft, place: int, environment: dict[str, Any]
     ) -> None:
         self._content, self._kind, self._draft, self._place = content, kind, draft, place
         self._environment, self._marks = environment, "own"
+        self._attached: dict[object, Code] = {}  # attributes, by the `write` of what they are of
         first = len(draft.texts)
         self.pieces = self._read(inline_tokens(content, environment))
         self._text = None
@@ -71,13 +79,15 @@ class MarkdownInline:
         if not any(text.is_changed for text in self._texts):
             return None
         pieces, text = self._text.translated() if self._text else self.pieces, ""
+        if self._attached and not (self._text and self._text.is_by_person):
+            pieces = self._reattached(pieces)
         for self._marks, special in _STYLES:
-            text = markup_of(pieces, partial(_escaped, special)).strip(" \t")
-            if self._reads_as(text.replace(_NEW_LINE, "\n"), pieces):
+            text = markup_of(pieces, partial(self._escaped, special)).strip(" \t")
+            if self._reads_as(text.replace(NEW_LINE, "\n"), pieces):
                 break
-        text = text.replace(_NEW_LINE, "\n")
+        text = text.replace(NEW_LINE, "\n")
         if self._kind == "paragraph":
-            text = _STARTS_A_BLOCK.sub(lambda start: start[0].lstrip(" ") + "\\", text)
+            text = _STARTS_A_BLOCK.sub(lambda x: x[1] + _escape(x[2]), text)
         elif self._kind == "heading":
             text = re.sub(r"(?<!\S)(?=#+$)", r"\\", text)
         elif self._kind == "cell":  # A table takes the backslash before a bar away, even in code.
@@ -86,9 +96,31 @@ class MarkdownInline:
             text = text.replace("|", "&#124;")
         return text.replace("\n", line_break)
 
+    def _escaped(self, special: re.Pattern[str], text: str) -> str:
+        def escape(found: re.Match[str]) -> str:
+            is_title = self._kind == "title" and ord(found[0][:1] or " ") in _ENDS_A_TITLE
+            if found[1] is not None or is_title:
+                return found[0]
+            return _escape(found[0])
+
+        text = re.sub(r"[\r\n]+", " ", special.sub(escape, text))
+        return text.translate(_ENDS_A_TITLE) if self._kind == "title" else text
+
+    def _reattached(self, pieces: Sequence[Piece]) -> list[Piece]:
+        """Attributes hold only straight after their element."""
+        found: list[Piece] = []
+        moved = {code.write for code in self._attached.values()}
+        for piece in pieces:
+            if isinstance(piece, str):
+                found.append(piece)
+            elif piece.write not in moved:
+                found.append(replace(piece, children=self._reattached(piece.children)))
+                found += filter(None, [self._attached.get(piece.write)])
+        return found
+
     def _reads_as(self, text: str, pieces: Sequence[Piece]) -> bool:
         scratch = Draft(b"", "", self._draft.reading)
-        found = MarkdownInline(text, self._kind, scratch, 0, self._environment).pieces
+        found = type(self)(text, self._kind, scratch, 0, self._environment).pieces
         return _shape(found) == _shape(pieces)
 
     def _read(self, tokens: Sequence[Token]) -> list[Piece]:
@@ -109,34 +141,42 @@ class MarkdownInline:
                 before, after = (tokens[i].content for i in (at - 1, min(at + 1, len(tokens) - 1)))
                 pieces.append(space_between(before[-1:], after[:1]))
             else:
-                pieces.append(self._single(token))
+                pieces.append(piece := self._single(token))
+                is_attached = at and _are_attributes(token) and not _are_attributes(tokens[at - 1])
+                host = pieces[-2] if is_attached and len(pieces) > 1 else ""
+                if isinstance(host, Code) and isinstance(piece, Code):
+                    self._attached[host.write] = piece
         return self._with_addresses(pieces)
 
     def _with_addresses(self, pieces: Sequence[Piece]) -> list[Piece]:
         """A bare address is a link on GitHub, so nothing in it may be escaped."""
 
         def code(url: re.Match[str]) -> Code:
-            def write(_: str) -> str:  # It would run into the word after it.
-                return f"<{url[0]}>" if self._marks == "html" and "://" in url[0] else url[0]
+            return replace(literal(WORD, url[0]), write=lambda _: self._address(url[0]))
 
-            return replace(literal(WORD, url[0]), write=write)
+        found = _split(merged(pieces), _ADDRESS, code)
+        if self._environment["dialect"] is Dialect.EXTENDED:  # as in H~2~O
+            return _split(found, _WITH_INDEX, lambda word: literal(WORD, word[0]))
+        return found
 
-        found = (split(p, _ADDRESS, code) if isinstance(p, str) else [p] for p in merged(pieces))
-        return [piece for own in found for piece in own]
+    def _address(self, url: str) -> str:
+        """It might run into the word after it."""
+        return f"<{url}>" if self._marks == "html" and "://" in url else url
 
     def _raw(self, start: int, end: int) -> str:
         return self._content[start:end].replace("\n", " ")
 
     def _single(self, token: Token) -> Piece:
         if token.type == "hardbreak":
-            return literal(BREAK, ("\\" if "\\\n" in self._content else "  ") + _NEW_LINE)
+            return literal(BREAK, ("\\" if "\\\n" in self._content else "  ") + NEW_LINE)
         if token.type in ("text", "text_special"):
             return token.content
         raw = self._raw(token.meta["start"], token.meta["end"])
         if token.type != "image":
-            return literal(MARK, raw) if raw.startswith(_MARKS) else embedded_code(raw)
+            is_mark = raw.startswith(_MARKS) or token.type == "attributes"
+            return literal(MARK, raw) if is_mark else embedded_code(raw)
         label = self._content[slice(*token.meta["label"])]
-        inner = MarkdownInline(label, "label", self._draft, self._place, self._environment)
+        inner = type(self)(label, "label", self._draft, self._place, self._environment)
         ending = self._ending(token, token)
 
         def write(_: str) -> str:
@@ -151,6 +191,11 @@ class MarkdownInline:
             ending, href = self._ending(first, last), str(first.attrs["href"])
             portable = None if first.attrs.get("title") else ("[", ending())
             code = Code(PAIR, href, lambda inner: f"[{inner}{ending()}", children, None, portable)
+        elif first.type == "span_open":
+            code = literal(PAIR, first.markup, last.markup, children)
+        elif first.type == "role_open":
+            write = partial(_role, first.markup, last.markup, plain_text(children))
+            code = Code(PAIR, first.markup + last.markup, write, children, _in_a_role)
         else:
             write, marks = partial(self._emphasized, first), (first.markup, first.markup)
             code = Code(PAIR, first.tag, write, children, None, marks)
@@ -178,11 +223,12 @@ class MarkdownInline:
     ) -> None:
         raw = self._raw(token.meta["start"], token.meta["end"])
         first, node, start = opened[-1] if opened else (token, None, 0)
-        if (end := _END_TAG.match(raw)) and node and node.name == end[1].lower():
+        own, closes, opens = self._element(token)
+        if closes and node and node.name == own.name:
             opened.pop()
             opening, children = pieces[start], self._with_addresses(pieces[start + 1 :])
             assert isinstance(opening, Code)
-            if node.name in OPAQUE or not is_translated(node, True):
+            if self._is_opaque(node):
                 code = literal(WORD, self._raw(first.meta["start"], token.meta["end"]))
             else:
                 kind = PAIR if has_words(plain_text(children)) else WORD if children else MARK
@@ -191,17 +237,27 @@ class MarkdownInline:
                             children, None, portable or None)  # fmt: skip
             pieces[start:] = [code]
             return
-        tree = HtmlTree(self._draft)
-        tree.feed(raw, 0)
-        node = tree.root.children[0]
-        if end or node.name.startswith("#"):
-            pieces.append(literal(WORD if end else MARK, raw))
+        if closes or own.name.startswith("#"):
+            pieces.append(literal(WORD if closes else MARK, raw))
             return
-        if node.name not in VOID and not raw.endswith("/>"):
-            opened.append((token, node, len(pieces)))
-        pieces.append(self._start_tag(node, raw))
+        if opens:
+            opened.append((token, own, len(pieces)))
+        pieces.append(self._start_tag(own, token))
 
-    def _start_tag(self, node: Node, raw: str) -> Code:
+    def _element(self, token: Token) -> tuple[Node, bool, bool]:
+        """With whether the tag closes it, and whether it leaves it open."""
+        if end := _END_TAG.match(token.content):
+            return Node(end[1].lower(), 0, 0, 0, 0), True, False
+        tree = HtmlTree(self._draft)
+        tree.feed(raw := self._raw(token.meta["start"], token.meta["end"]), 0)
+        node = tree.root.children[0]
+        return node, False, node.name not in VOID and not raw.endswith("/>")
+
+    def _is_opaque(self, node: Node) -> bool:
+        return node.name in OPAQUE or not is_translated(node, True)
+
+    def _start_tag(self, node: Node, token: Token) -> Code:
+        raw = self._raw(token.meta["start"], token.meta["end"])
         self._draft.links += links_of(node)
         texts = {
             name: self._draft.add(Text([node.attributes[name]]), self._place)
@@ -235,10 +291,32 @@ def with_title(written: str, title: str, draft: Draft, place: int) -> Callable[[
     return write
 
 
-def _escaped(special: re.Pattern[str], text: str) -> str:
-    return re.sub(
-        r"[\r\n]+", " ", special.sub(lambda x: f"\\{x[0]}" if x[1] is None else x[0], text)
+def _escape(sign: str) -> str:
+    return _REFERENCES.get(sign, f"\\{sign}")
+
+
+def _split(
+    pieces: Sequence[Piece], pattern: re.Pattern[str], code: Callable[[re.Match[str]], Code]
+) -> list[Piece]:
+    return [own for p in pieces for own in (split(p, pattern, code) if isinstance(p, str) else [p])]
+
+
+def _are_attributes(token: Token) -> bool:
+    return token.type == "attributes" or (
+        token.type == "extension" and bool(re.match(r"\{:? ?[.#](?!.*#\}$)", token.content))
     )
+
+
+def _in_a_role(text: str) -> str:
+    """It knows no escapes."""
+    return re.sub(r"[`<>{}\[\]\s]+", " ", text)
+
+
+def _role(opening: str, closing: str, source: str, inner: str) -> str:
+    """Markup that came to stand in its label follows it."""
+    end = _NO_PART_OF_A_ROLE.search(inner).start()  # type: ignore[union-attr]
+    label, rest = inner[:end].strip() or source, inner[end:]
+    return opening + label + closing + (rest and " " + rest)
 
 
 def _shape(pieces: Sequence[Piece]) -> list[object]:
