@@ -1,6 +1,7 @@
 """Which language a text is in, by py3langid's naive Bayes model."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -14,6 +15,7 @@ _CANDIDATES = 12
 # A lead in log-likelihood is clear from this much, and from this much for the root of each byte,
 # since the model counts overlapping n-grams as if they were independent.
 _LEAD, _LEAD_BY_LENGTH = 8.0, 2.8
+_LEAD_OF_A_TERM, _WORD = 2, re.compile(r"[A-Za-z]\S*")  # The first is in clear leads.
 _SHORT = 40  # bytes. A longer text leans on its file no more than such a one.
 
 
@@ -71,11 +73,12 @@ class Evidence(NamedTuple):
 
         return {each: weighed(each) for each in [*shares, *self._best(_CANDIDATES)]}
 
-    def clearly_not(self, language: str) -> str | None:
+    def clearly_not(self, language: str, factor: float = 1) -> str | None:
         """The language that it is in instead. None also if that one is unknown to the model."""
         own = max((self.scores[each] for each in labels_of(language)), default=math.inf)
         [best] = self._best(1)
-        return self.language({}) if self.scores[best] - own >= _clear_lead(self.size) else None
+        is_clear = self.scores[best] - own >= factor * _clear_lead(self.size)
+        return self.language({}) if is_clear else None
 
     def _best(self, count: int) -> list[str]:
         return [language for language, _ in zip(self.scores, range(count), strict=False)]
@@ -89,7 +92,9 @@ def other_language(text: str, language: str) -> str | None:
     """As `Evidence.clearly_not`. Most texts are in the one expected, which needs no ranking."""
     if _identifier().classify(_telling_part(text))[0] in labels_of(language):
         return None
-    return evidence_of(text).clearly_not(language)
+    # A word or two in ASCII is often a name or a term, which looks like any language.
+    is_a_term = text.isascii() and len(_WORD.findall(text)) <= 2
+    return evidence_of(text).clearly_not(language, _LEAD_OF_A_TERM if is_a_term else 1)
 
 
 def evidence_of(text: str) -> Evidence:

@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 
 import regex
 
+from accel_pipelines.jobs.text.identifiers import is_name
 from accel_pipelines.jobs.text.scripts import lowered
 
 _WORD = regex.compile(r"[\p{L}\p{M}]++(?:[\d&./-]++[\p{L}\p{M}]++)*+")
 _LETTERS = regex.compile(r"[\p{L}\p{M}]++")
 _SPOKEN = regex.compile(r"[!?…]|\p{L}{2}\.(?!\w)|\d \p{L}")
+_SPELT = regex.compile(r"\p{L}[\w./-]*+")
+_UNSPEAKABLE = regex.compile(r"\b[B-DF-HJ-NP-TV-XZ]{3}\b")
 _SHORT, _LONGEST = 5, 7  # in letters
 _LABELS = {
     "en": """
@@ -57,10 +60,12 @@ _USUAL = {language: frozenset(words.split()) for language, words in _LABELS.item
 
 
 def is_acronym(stretches: Sequence[str], language: str, is_word: Callable[[str], bool]) -> bool:
-    """Whether a sentence is one, or a list of them. Lowered, it would be read as a word."""
+    """Whether a sentence is one, or a list of such names. Lowered, it would be read as a word."""
     text = " ".join(stretches)
     if not text.isupper():
-        return False
+        return _has_only_names(text, language, is_word)
+    if _is_a_run_of_initials(text, language, is_word):
+        return True
     # Beside a span, after a number or with a stop, it is likelier to be a word, as in "3 CUPS".
     is_bare = len(stretches) == 1 and not _SPOKEN.search(text)
     return all(_is_name(item, language, is_word, is_bare) for item in _items(text))
@@ -69,6 +74,24 @@ def is_acronym(stretches: Sequence[str], language: str, is_word: Callable[[str],
 def is_acronym_anywhere(text: str) -> bool:
     """Whatever its language, and with no vocabulary to ask."""
     return all(is_acronym([text], language, lambda _: True) for language in _USUAL)
+
+
+def _has_only_names(text: str, language: str, is_word: Callable[[str], bool]) -> bool:
+    """As "LangChain, OpenAI SDK" has."""
+    words = (word[0].rstrip(".") for word in _SPELT.finditer(text))
+    return all(
+        is_name(word) or (word.isupper() and _is_name(word, language, is_word, False))
+        for word in words
+    )
+
+
+def _is_a_run_of_initials(text: str, language: str, is_word: Callable[[str], bool]) -> bool:
+    """As "AI SDK UI" is, and "MY DVD" is not."""
+    words = _LETTERS.findall(text)
+    if _SPOKEN.search(text) or not all(_is_name(w, language, lambda _: False, True) for w in words):
+        return False
+    unknown = [word for word in words if len(word) <= 3 and not is_word(word.lower())]
+    return bool(_UNSPEAKABLE.search(text)) and 2 * len(unknown) > len(words)
 
 
 def _items(text: str) -> list[str]:

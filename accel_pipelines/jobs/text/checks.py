@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
+from accel_pipelines.jobs.text.identifiers import is_name
 from accel_pipelines.jobs.text.numbers import changes_a_number
 from accel_pipelines.jobs.text.scripts import NOT_LATIN, UNSPACED
 from accel_pipelines.jobs.text.symbols import changes_a_symbol
@@ -20,6 +21,7 @@ _NO_WORD = regex.compile(r"\W+")
 _SHORTEST, _LONGEST, _LEEWAY = 0.6, 2.0, 12  # ratios of lengths, and characters beyond them
 _SURPLUS_WORDS = 3
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
+_AROUND_A_WORD = "()\"',.:;!?"
 _COPIED_SHARE, _COPIED_WORDS = 0.8, 3
 
 
@@ -79,11 +81,21 @@ def _has_strange_length(source: str, text: str, word_counts: tuple[int, int]) ->
     return not _SHORTEST * (expected - leeway) <= length <= _LONGEST * (expected + leeway)
 
 
+def _plain_words(source: str) -> list[str]:
+    """Without names. A capital shows none in the first word, unless it has more."""
+    spelt = (each for each in source.split() if not is_name(each.strip(_AROUND_A_WORD)))
+    words = _WORD.findall(" ".join(spelt))
+    opens = words and _WORD.search(source)[0] == words[0] and words[0][1:] == words[0][1:].lower()
+    return [word for at, word in enumerate(words) if (opens and not at) or not word[0].isupper()]
+
+
 def _is_copy(source: str, text: str, words: list[str], written: set[str]) -> bool:
     """Names are copied rightly, so they count only in a long text that has nothing else."""
-    plain = [word for at, word in enumerate(words) if at == 0 or not word[0].isupper()]
+    plain = _plain_words(source)
     is_a_phrase = len(plain) > 1 and " " in source
     if written == set(map(str.lower, words)) and (is_a_phrase or NOT_LATIN.search(source)):
+        if len(words) == 2 and _WORD.findall(text.lower())[0] != words[0].lower():
+            return False  # Two terms, in the target's order.
         return any(len(word) > 1 for word in plain[1:] or plain)
     if not source.isascii() and DENSE.search(source):
         plain, written = DENSE.findall(source), set(text)
