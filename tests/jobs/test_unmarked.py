@@ -150,7 +150,7 @@ def test_code_without_a_fence(cipher, marked):
         "note: bring food;",
         "class size:\n    twenty pupils",
         "use C++",
-        "if user_id is missing",
+        "if user is missing",
     ],
     ids=range(13),
 )

@@ -10,6 +10,7 @@ from accel_pipelines.jobs.text.code_blocks import code_spans
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement, escapes
 from accel_pipelines.jobs.text.formulas import with_formulas
 from accel_pipelines.jobs.text.glossary import Glossary
+from accel_pipelines.jobs.text.identifiers import identifiers
 from accel_pipelines.jobs.text.message_syntax import with_message_syntax
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.sentences import Layout
@@ -48,7 +49,8 @@ class Reader:
         spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
         spans = [self._term_for(plain.text, span) for span in spans]
         spans = self._protection.added_to(spans, plain, syntax)
-        for find in self._glossary.spans, self._alphabet.foreign_spans:
+        names = [] if syntax is Syntax.MESSAGE else [identifiers]  # There, `E_xit` is a word.
+        for find in self._glossary.spans, *names, self._alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 

@@ -32,7 +32,7 @@ def check(translate, name, marked, **options):
         "[^b]: ⟦Two notes.⟧\n",
         "## ⟦A heading⟧ {#own-id}\n",
         '+++\ntitle = "⟦A title⟧"\nslug = "the-slug"\n+++\n⟦Words⟧\n',
-        "⟦It costs⟧ $5 ⟦or⟧ $6 ⟦as in⟧ [1]⟦, with snake_case⟧\n",
+        "⟦It costs⟧ $5 ⟦or⟧ $6 ⟦as in⟧ [1]⟦, with⟧ snake_case\n",
         '!!! note "⟦A title⟧"\n\n    ⟦Some words⟧\n\n        the code\n',
         "{% highlight c %}\n\nthe code\n\n{% endhighlight %}\n\n$$\nthe sum\n\nof all\n$$\n",
         "⟦See⟧ https://a.org/wiki/Bar_(some_law) ⟦and⟧ [⟦this⟧]({{ site.url }}/page) ⟦now⟧\n",
@@ -77,12 +77,12 @@ def test_the_model_reads_whole_sentences_without_their_markup(translate, answer_
     )
     translate(
         "a.md",
-        "- The train\n  was *very\n  late*, Anna\nSmith said.\n\n2 \\* 3 is <g1> `six`.",
+        "- The train\n  was *very\n  late*, Anna\nSmith said.\n\nA \\* is <g1> `six`.",
         aligns=True,
     )
     assert {text.replace("\xa0", " ") for text in asked} == {
         "We bake bread daily.", "Come in!", "Home", "First page", "Last page", "Big news",
-        "The train was very late, Anna Smith said.", "2 * 3 is [1].",
+        "The train was very late, Anna Smith said.", "A * is [1].",
     }  # fmt: skip
 
 
