@@ -93,7 +93,8 @@ def other_language(text: str, language: str) -> str | None:
     if _identifier().classify(_telling_part(text))[0] in labels_of(language):
         return None
     # A word or two in ASCII is often a name or a term, which looks like any language.
-    is_a_term = text.isascii() and len(_WORD.findall(text)) <= 2
+    words = [word for word in _WORD.findall(text) if len(word) > 3 or not word.isupper()]
+    is_a_term = text.isascii() and len(words) <= 2
     return evidence_of(text).clearly_not(language, _LEAD_OF_A_TERM if is_a_term else 1)
 
 

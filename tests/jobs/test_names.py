@@ -12,7 +12,7 @@ pytestmark = pytest.mark.version_independent
     "text",
     [
         "docs/my_page.md", "useChat, useObject, streamText, embed", "LangChain, OpenAI SDK",
-        "AI SDK RSC", "gpt-4o-mini", "HTMLRewriter", "--dry-run", "os.path.join", "/usr/local/bin",
+        "AI SDK UI", "gpt-4o-mini", "HTMLRewriter", "--dry-run", "os.path.join", "/usr/local/bin",
     ],
 )  # fmt: skip
 def test_a_text_of_names_stays_without_a_flag(text, t5_small, answer_with):
@@ -42,6 +42,7 @@ def test_words_that_look_like_names_are_translated(text, cipher):
         ("YAML multiline", "YAML multiline", []),
         ("Autodoc syntax", "Syntax Autodoc", []),
         ("Using gpt-4o-mini", "Using gpt-4o-mini", []),
+        ("Tabs for Vercel Blob, Upload, Amazon", "Tabs für Vercel Blob, Upload, Amazon", []),
         ("Syntax", "Syntax", []),
         ("Getting started", "Getting started", ["copy"]),
         ("LangChain handles the rest.", "LangChain handles the rest.", ["copy"]),

@@ -100,6 +100,8 @@ def _is_copy(source: str, text: str, words: list[str], written: set[str]) -> boo
     if not source.isascii() and DENSE.search(source):
         plain, written = DENSE.findall(source), set(text)
     elif len(plain) < _COPIED_WORDS <= len(words) // 2:
+        if any(word.lower() not in written for word in plain[1:]):
+            return False  # What is no name was translated.
         plain = words
     copied = sum(word.lower() in written for word in plain)
     return copied >= max(_COPIED_WORDS, _COPIED_SHARE * len(plain))

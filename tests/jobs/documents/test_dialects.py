@@ -108,6 +108,15 @@ def test_attributes_follow_their_element_wherever_the_model_puts_them():
     assert whole.render([]) == b"[Es](a){target=_blank} nun ansehen"
 
 
+def test_an_edit_of_mdx_stays_when_its_javascript_changes(translate, cipher, tmp_path):
+    page = '<Card title="One">\n  Press <b onClick={() => go(1)}>here</b> now\n</Card>\n'
+    options = {"memory": tmp_path / "memory", "update": True}
+    output = translate("a.mdx", page, **options)
+    output.write_text(edited := output.read_text().replace("Bar", "Eins").replace("urer", "hier"))
+    translate("a.mdx", page.replace("go(1)", "go(2)"), **options)
+    assert "hier" in edited and output.read_text() == edited.replace("go(1)", "go(2)")
+
+
 def test_an_expression_without_an_end_is_refused(translate):
     for text in "One\n\n{open\n\nTwo\n", "One\n\nTwo {open\n":
         with pytest.raises(
