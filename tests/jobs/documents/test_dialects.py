@@ -40,6 +40,9 @@ MARKDOWN = [
     ":::{toctree}\n:hidden:\n\nfirst\nsecond\n:::\n\n```{figure} the/cat\n⟦It sleeps⟧\n```\n",
     "⟦See⟧ {ref}`⟦the guide⟧ <the-target>` ⟦and⟧ {py:func}`print` ⟦now⟧\n",
     "> [!NOTE]\n> ⟦Words⟧\n\na. ⟦One⟧\nb. ⟦Two⟧\n",
+    "> [!warning | inline]- ⟦A title⟧\n> ⟦Words⟧\n",
+    "/// fancylists | type=a\ni.  ⟦One⟧\n\n    ```\n    the code\n    ```\nii. ⟦Two⟧\n///\n",
+    "⟦See⟧ @owner/some-repo ⟦and⟧ owner/repo#12 ⟦but not⟧ \\#1 ⟦for⟧ \\(p(x) = one\\) ⟦now⟧\n",
 ]
 MDX = [
     "⟦Press⟧ <button onClick={() => go(1)}>⟦this one⟧</button> ⟦now⟧ {/* a note */} ⟦please⟧\n",
@@ -71,6 +74,10 @@ def test_mdx(marked, translate, cipher):
 def test_a_md_file_is_mdx_only_if_it_has_jsx(translate, cipher):
     check(translate, "a.md", MDX[0] + "\n    ⟦No code⟧\n")
     check(translate, "a.md", "⟦Write⟧ `<a b={c}>` <a href={{url}}>⟦here⟧</a>\n\n    the code\n")
+
+
+def test_a_heading_s_old_name_lacks_its_icon_as_in_mkdocs(translate, cipher):
+    assert '<a id="bugs"></a>' in translate("a.md", "# Bugs :material-bug:{ .red }\n").read_text()
 
 
 def test_the_texts_of_a_home_page_s_front_matter(translate, cipher):

@@ -36,7 +36,7 @@ class Tag(NamedTuple):
 def tag_at(text: str, start: int) -> Tag | None:
     if not (opening := _TAG_START.match(text, start)):
         return None
-    place, strings = opening.end(), {}
+    place, strings = opening.end(), dict[str, tuple[int, int]]()
     while part := _IN_TAG.match(text, place):
         place = part.end()
         if part["end"]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,7 @@ _ORDINAL = re.compile(r"[0-9]+[.)] \Z")
 _ANCHORS = re.compile(r'(?:<a id="[^"<>]*"></a>)*')
 _OWN_ID = re.compile(r"\s*\{:? *#[^{}]+\}$")
 _OWN_ATTRIBUTES = re.compile(rf" {ATTRIBUTES}$")
+_UNSEEN = re.compile(r":[\w+-]+:$|\{:? ?[.#]")  # emoji and attributes
 _NO_PART_OF_A_ROW = re.compile(r"[ \t>]*")
 
 
@@ -223,18 +224,10 @@ class Markdown:
     def _slugs_of(self, content: str) -> list[str]:
         """The names that links know a heading by: GitHub's, and that of Python's Markdown."""
         tokens = inline_tokens(content, self._environment)
-        shown = (
-            t.content or " " * t.type.endswith("break")
-            for t in tokens
-            if t.type not in ("html_inline", "image", "attributes")
-        )
-        words = "".join(
-            each
-            for each in "".join(shown).lower()
-            if each in " -_" or unicodedata.category(each)[0] in "LMN"
-        )
-        in_ascii = unicodedata.normalize("NFKD", words).encode("ascii", "ignore").decode()
-        return [words.replace(" ", "-"), re.sub(r"[- ]+", "-", in_ascii.strip())]
+        shown = [t for t in tokens if t.type not in ("html_inline", "image", "attributes")]
+        bare = (t for t in shown if t.type != "extension" or not _UNSEEN.match(t.content))
+        in_ascii = unicodedata.normalize("NFKD", _words(bare)).encode("ascii", "ignore").decode()
+        return [_words(shown).replace(" ", "-"), re.sub(r"[- ]+", "-", in_ascii.strip())]
 
     def _numbered(self, slugs: Sequence[str]) -> list[str]:
         earlier = self._slugs[slugs[0]]
@@ -255,3 +248,8 @@ class Markdown:
         elif definition["href"] not in ("#", ""):  # and so no comment
             write = with_title(written, definition["title"], self._draft, start)
             self._draft.replace(start, start + len(written), write)
+
+
+def _words(tokens: Iterable[Token]) -> str:
+    text = "".join(t.content or " " * t.type.endswith("break") for t in tokens).lower()
+    return "".join(each for each in text if each in " -_" or unicodedata.category(each)[0] in "LMN")

@@ -18,7 +18,12 @@ _INDENT = 4
 _ADMONITION = re.compile(
     r'(?:!!!|\?\?\?\+?) ?(?=[\w"])[\w -]*(?:"(?P<title>.*)")?|===[+!]{0,2} +"(?P<tab>.*)"'
 )
-_ITEM = re.compile(r"(?:\[\^[^\s\]]+\]:|:(?=[ \t]))[ \t]*")
+_CALLOUT = re.compile(r"\[![\w-]+(?: *\|[\w |-]*)?\][-+]?(?: +(?P<title>.+))?")
+# A letter before one space may be an initial or an abbreviation.
+_ITEM = re.compile(
+    r"(?:\[\^[^\s\]]+\]:|(?::|(?:#|(?i:i[vx]|[vx]?iii?))[.)])(?=[ \t])|(?i:[a-z]|[vx]i)[.)](?=  ))"
+    r"[ \t]*"
+)
 _SLASHES = re.compile(r"(/{3,})(?: *([\w-]+) *(?:\| *(?P<title>.*))?)?")
 _HAS_NO_TITLE = re.compile(r"html|(?:[\w-]*-)?caption")  # Its argument is a selector or a number.
 _RAW_HTML = re.compile(r"(?:pre|code|script|style|math|textarea)\b")
@@ -52,7 +57,8 @@ _RUNS_TO_ITS_END = re.compile(r"<(?:[!?]|(?:pre|script|style|textarea)\b)", re.I
 
 
 def add_block_rules(parser: MarkdownIt, has_jsx: bool) -> None:
-    for rule in _admonition, _slashes, _myst, _item, _colons, *([] if has_jsx else [_for_tools]):
+    rules = [_admonition, _callout, _slashes, _myst, _item, _colons]
+    for rule in rules if has_jsx else [*rules, _for_tools]:
         parser.block.ruler.before("table", rule.__name__, _unless_code(rule), {"alt": ENDS_OTHERS})
     parser.block.ruler.at("html_block", _html, {"alt": ENDS_OTHERS[:3]})
 
@@ -121,8 +127,17 @@ def _admonition(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     return True
 
 
+def _callout(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """`[!note] Title`, which opens a quote."""
+    if silent or not (header := _CALLOUT.fullmatch(text_of(state, line))):
+        return False
+    _push_title(state, line, header)
+    state.line = line + 1
+    return True
+
+
 def _item(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    """A footnote or a definition. Its text starts on that line or below."""
+    """A footnote, a definition or a lettered item. Its text starts on that line or below."""
     start = state.bMarks[line] + state.tShift[line]
     if not (marker := _ITEM.match(state.src, start, state.eMarks[line])) or silent:
         return bool(marker)
@@ -140,7 +155,7 @@ def _slashes(state: StateBlock, line: int, end: int, silent: bool) -> bool:
         return bool(header)
     fence, name, argument = header.groups("")
     state.line = _end_of_deeper(state, line, end) if name else line + 1
-    if not _HAS_NO_TITLE.fullmatch(name):
+    if not (_HAS_NO_TITLE.fullmatch(name) or re.match(r"[a-z]+=", argument)):
         _push_title(state, line, header)
     elif _RAW_HTML.match(argument) or _RAW_OPTION.search(state.getLines(line, state.line, 0, True)):
         state.line = _closing(state, line, end, fence)

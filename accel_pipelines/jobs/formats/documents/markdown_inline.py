@@ -35,7 +35,12 @@ from accel_pipelines.jobs.text.scripts import space_between
 from accel_pipelines.jobs.text.tags import BREAK, MARK, PAIR, WORD
 
 _ADDRESS = re.compile(r"""\b(?:https?://|www\.)(?:[^\s<()]|\([^\s<()]*\))+(?<![?!.,:;*_~'"\]])""")
-_WITH_INDEX = re.compile(r"(?<![\w~^])\w{1,30}(?:(?:~[\w+-]{1,30}~|\^[\w+-]{1,30}\^)\w{0,30})+")
+# H~2~O, and the short forms of a package, a repository, an issue or a commit.
+_AS_ONE_WORD = re.compile(
+    r"(?<![\w~^])\w{1,30}(?:(?:~[\w+-]{1,30}~|\^[\w+-]{1,30}\^)\w{0,30})+"
+    r"|(?<![\w@/.:-])(?a:@[\w-]{1,60}/[\w./-]{0,100}\w|[0-9a-f]{40}\b"
+    r"|[a-zA-Z][\w./:-]{1,120}(?:#\d+|@[0-9a-f]{7,40})\b(?!\.\w))"
+)
 _TITLE = re.compile(
     r"""\s("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\((?:[^()\\]|\\.)*\))\s*\)?\Z""", re.S
 )
@@ -86,7 +91,7 @@ class MarkdownInline:
             if self._reads_as(text.replace(NEW_LINE, "\n"), pieces):
                 break
         text = text.replace(NEW_LINE, "\n")
-        if self._kind == "paragraph":
+        if self._kind in ("paragraph", "title"):
             text = _STARTS_A_BLOCK.sub(lambda x: x[1] + _escape(x[2]), text)
         elif self._kind == "heading":
             text = re.sub(r"(?<!\S)(?=#+$)", r"\\", text)
@@ -155,8 +160,8 @@ class MarkdownInline:
             return replace(literal(WORD, url[0]), write=lambda _: self._address(url[0]))
 
         found = _split(merged(pieces), _ADDRESS, code)
-        if self._environment["dialect"] is Dialect.EXTENDED:  # as in H~2~O
-            return _split(found, _WITH_INDEX, lambda word: literal(WORD, word[0]))
+        if self._environment["dialect"] is not Dialect.FIRST:
+            return _split(found, _AS_ONE_WORD, lambda word: literal(WORD, word[0]))
         return found
 
     def _address(self, url: str) -> str:

@@ -6,13 +6,15 @@ from markdown_it import rules_inline
 from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_inline import StateInline
 
-# Keys, critics' marks, included files, progress bars, text directives, roles and API references.
+# Keys, critics' marks, included files, progress bars, text directives, roles, maths with brackets,
+# and what is escaped lest it link to an issue or a user.
 _KEPT = re.compile(
     r"(?<![\w+])\+\+(?=[\w\"])[^+\n]{1,60}(?:\+[^+\n]{1,60}){0,9}\+\+(?![\w+])"
     r"|\{(?P<mark>\+\+|--|==|~~)[^{}]{1,500}(?P=mark)\}|\{>>[^{}]{1,500}<<\}"
     r"|\{![^{}]{1,300}!\}|\[=+ ?[\d./]+%?(?: \"[^\"\n]{0,200}\")?\]"
     r"|(?<![\w:]):[a-z][\w-]{0,60}\[[^\[\]\n]{0,300}\](?![(\[])"
     r"|\{[a-z][\w:+-]{0,60}\}(?P<ticks>`{1,3})[^`]{1,500}(?P=ticks)"
+    r"|\\\((?=(?:(?!\\\)).){0,200}[=^])(?s:(?!\\[()]).){1,1000}\\\)|\\[#@]\w+"
 )
 _ROLE_WITH_LABEL = re.compile(
     r"\{(?:any|doc|download|numref|ref|term|external[\w:+-]{0,60})\}`([^`<>]{1,300}?)\s<[^`<>]+>`"
@@ -45,6 +47,9 @@ def paired_span(state: StateInline, silent: bool) -> bool:
     if silent or not (found := role or _PAIR.match(state.src, state.pos, state.posMax)):
         return False
     (start, end), limit = found.span(found.lastindex or 0), state.posMax
+    is_defined = normalizeReference(state.src[start:end]) in state.env.get("references", ())
+    if found[0][0] == "[" and is_defined:  # It is a link.
+        return False
     state.push("role_open" if role else "span_open", "", 1).markup = state.src[state.pos : start]
     if role:
         state.push("text", "", 0).content = " ".join(state.src[start:end].split())
