@@ -77,12 +77,12 @@ def test_the_model_reads_whole_sentences_without_their_markup(translate, answer_
     )
     translate(
         "a.md",
-        "- The train\n  was *very\n  late*, Anna\nSmith said.\n\nA \\* is <g1> `six`.",
+        "- The train\n  was *very\n  late*, Anna\nSmith said.\n\nIs \\* <g1> `six`?",
         aligns=True,
     )
     assert {text.replace("\xa0", " ") for text in asked} == {
         "We bake bread daily.", "Come in!", "Home", "First page", "Last page", "Big news",
-        "The train was very late, Anna Smith said.", "A * is [1].",
+        "The train was very late, Anna Smith said.", "Is * [1]?",
     }  # fmt: skip
 
 
