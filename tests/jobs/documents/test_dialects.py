@@ -42,7 +42,7 @@ MARKDOWN = [
     "> [!NOTE]\n> ⟦Words⟧\n\na. ⟦One⟧\nb. ⟦Two⟧\n",
     "> [!warning | inline]- ⟦A title⟧\n> ⟦Words⟧\n",
     "/// fancylists | type=a\ni.  ⟦One⟧\n\n    ```\n    the code\n    ```\nii. ⟦Two⟧\n///\n",
-    "⟦See⟧ @owner/some-repo ⟦and⟧ owner/repo#12 ⟦but not⟧ \\#1 ⟦for⟧ \\(p(x) = one\\) ⟦now⟧\n",
+    "⟦See⟧ @host:owner/repo ⟦and⟧ owner/repo#12 ⟦but not⟧ \\#1 ⟦for⟧ \\(p(x) = one\\) ⟦now⟧\n",
 ]
 MDX = [
     "⟦Press⟧ <button onClick={() => go(1)}>⟦this one⟧</button> ⟦now⟧ {/* a note */} ⟦please⟧\n",
