@@ -315,6 +315,6 @@ def test_a_chat_turns_markdown_comes_through(t5_small, answer_with):
     parts = MARKDOWN.replace("»", "«").split("«")
     [output] = translate_texts(t5_small, ["".join(parts)], on_flag=lambda _: None)
     expected = "".join(enciphered(part) if at % 2 else part for at, part in enumerate(parts))
-    assert output == expected.replace("my_long_name", enciphered("my_long_name"))
+    assert output == expected
     assert not [each for each in asked if set("|~#`$") & set(each) or "*s" in each]
     assert {"What it does", "For errors", "Red"} <= set(asked)

@@ -273,7 +273,7 @@ def test_an_output_whose_record_has_no_row_for_a_drawings_line(cipher, tmp_path,
     save = Written.save
 
     def save_as_before(version, memory):
-        version.facts["output"].pop("reads_drawings", None)
+        version.facts["output"].pop("revision", None)
         save(version, memory)
 
     with monkeypatch.context() as patch:

@@ -55,7 +55,6 @@ class Reading:
     max_line_length: int | None = None  # of subtitles
     flagged: str = KEEP
     is_output: bool = False  # one of ours, read for people's edits
-    skips_drawings: bool = False  # as its record did, of an ASS output's lines that have one
     is_live: bool = False  # a pipe whose rows are answered as they come
     existing: ExistingTarget | None = None
     output: Path | None = None  # Some formats depend on its name.

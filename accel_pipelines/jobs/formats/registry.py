@@ -118,7 +118,10 @@ FORMATS = {
 }
 # A format's earlier revisions, which found other texts. An output is compared with its record as
 # the revision that wrote it reads it.
-EARLIER_REVISIONS = {"markdown": [_document("", _parse_first_markdown)]}
+EARLIER_REVISIONS = {
+    "ass": [Format((), subtitles.read_substation_without_drawings)],
+    "markdown": [_document("", _parse_first_markdown)],
+}
 
 
 def is_gzipped(path: PurePath | None) -> bool:

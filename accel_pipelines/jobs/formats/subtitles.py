@@ -67,11 +67,10 @@ read_srt = partial(_read, _Dialect(partial(blocks, is_webvtt=False), lambda text
 read_webvtt = partial(
     _read, _Dialect(partial(blocks, is_webvtt=True), escaped_for_webvtt, "--&gt;")
 )
-
-
-def read_substation(stream: IO[bytes], name: str, reading: Reading) -> Iterator[Record]:
-    own = partial(substation.blocks, skips_drawings=reading.skips_drawings)
-    return _read(_Dialect(own, substation.escaped), stream, name, reading)
+read_substation = partial(_read, _Dialect(substation.blocks, substation.escaped))
+read_substation_without_drawings = partial(
+    _read, _Dialect(partial(substation.blocks, skips_drawings=True), substation.escaped)
+)
 
 
 def _as_written(block: Block) -> Record:

@@ -30,7 +30,7 @@ class Protection:
             for run in _RUN.finditer(is_kept, start, end):
                 own = text[run.start() : run.end()]
                 role = Role.BREAK if _is_whole_lines(text, *run.span()) else Role.WORD
-                yield Span(*run.span(), role, own)
+                yield Span(run.start(), run.end(), role, own)
 
         def is_inside(span: Span) -> bool:
             return 0 not in is_kept[span.start : span.end]

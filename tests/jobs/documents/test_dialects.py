@@ -3,12 +3,13 @@
 import io
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
 from accel_pipelines import translate_file
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.jobs.formats.registry import EARLIER_REVISIONS, FORMATS
 from accel_pipelines.jobs.text.tags import TAG
 from tests.cipher import enciphered
 from tests.jobs.documents.test_markup import check
@@ -102,6 +103,20 @@ def test_the_texts_of_a_home_page_s_front_matter(translate, cipher):
 def test_what_the_model_writes_is_no_markup(name, source, answer, expected, translate, answer_with):
     answer_with(lambda _: answer)
     assert translate(name, source).read_text() == expected
+
+
+def test_an_output_of_the_first_revision_keeps_its_edits(translate, cipher, tmp_path, monkeypatch):
+    page = "/// tip\n\nOne thing\n\n///\n\nA term\n:   Its meaning\n\n    And more\n"
+    options = {"memory": tmp_path / "memory", "update": True}
+    with monkeypatch.context() as patch:
+        patch.setitem(
+            FORMATS, "markdown", replace(EARLIER_REVISIONS["markdown"][0], suffixes=(".md",))
+        )
+        patch.delitem(EARLIER_REVISIONS, "markdown")
+        output = translate("a.md", page, **options)
+    output.write_text(output.read_text().replace("Bar guvat", "Eins"))
+    translate("a.md", page, **options)
+    assert output.read_text() == enciphered(page).replace("gvc", "tip").replace("Bar guvat", "Eins")
 
 
 def records_of(name, text):

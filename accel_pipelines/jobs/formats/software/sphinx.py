@@ -33,8 +33,8 @@ class Paragraph:
         bare = source.removesuffix(_NO_CHECK)
         pieces = rst_pieces(bare) if is_rst else split(source, _MYST_ROLE, _myst_role)
         self.text = key.text(pieces, existing)
-        if is_rst and pieces != [bare]:  # Any other may be a line of a literal block.
-            self.text.syntax = Syntax.PROSE
+        # One without markup may be a line of a literal block.
+        self.text.syntax = Syntax.PROSE if is_rst and pieces != [bare] else Syntax.STRING
 
     def filled(self) -> str:
         text = self.text

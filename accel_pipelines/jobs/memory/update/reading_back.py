@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.records import Reading, Record
-from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
+from accel_pipelines.jobs.formats.registry import EARLIER_REVISIONS, FORMATS, is_gzipped
 from accel_pipelines.jobs.memory.database import digest
 
 
@@ -33,6 +33,8 @@ def way_to_read(name: str, reading: Reading) -> dict[str, Any]:
     """As JSON values. `name` is the format's."""
     kept = "targets", "separator", "guard_formulas", "replace_source", "max_line_length"
     values = {each: getattr(reading, each) for each in kept}
+    if name in EARLIER_REVISIONS:
+        values["revision"] = len(EARLIER_REVISIONS[name])
     return values | {"format": name, "columns": [*reading.columns], "targets": [*reading.targets]}
 
 
@@ -51,10 +53,12 @@ class OutputReader:
         reading = Reading(
             way["columns"], way["targets"], way.get("encoding", "utf-8"), way["separator"], None,
             False, way["guard_formulas"], True, way["replace_source"], fills_columns=True,
-            is_output=True, skips_drawings="reads_drawings" not in way,
+            is_output=True,
         )  # fmt: skip
+        revisions = [*EARLIER_REVISIONS.get(way["format"], ()), FORMATS[way["format"]]]
+        read = revisions[min(way.get("revision", 0), len(revisions) - 1)].read
         with gzip.open(self._file) if is_gzipped(self._name) else self._file.open("rb") as stream:
-            for record in FORMATS[way["format"]].read(stream, str(self._name), reading):  # type: ignore[arg-type]
+            for record in read(stream, str(self._name), reading):  # type: ignore[arg-type]
                 if record.rows:
                     yield _row(number, record)
                     number += 1

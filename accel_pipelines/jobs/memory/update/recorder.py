@@ -73,7 +73,6 @@ class Recorder:
         memory, way = self._memory, dict(facts["reading"])
         way["columns"] = way["columns"] or list({with_wildcards(c): None for c in self._columns})
         way["encoding"] = facts.pop("encoding")
-        way["reads_drawings"] = True
         self.save()
         reader = OutputReader(draft, self._target, way)
         is_readable = self._save_rows(reader if self._keys is None else self._by_key(reader))
