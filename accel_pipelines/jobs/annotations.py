@@ -60,8 +60,9 @@ def annotation_values(record: Record, translations: Sequence[Translation]) -> di
     values: dict[Keys, Any] = {}
     for cell, own in _by_cell(record).items():
         for each, (start, words) in zip(own, translations[cell].annotations, strict=True):
-            end = start + len(words) if start >= 0 else -1
-            for keys, value in (each.start_at, start), (each.end_at, end), (each.text_at, words):
+            offsets = start, start + len(words) if start >= 0 else -1
+            first, last = map(str, offsets) if each.has_quoted_offsets else offsets
+            for keys, value in (each.start_at, first), (each.end_at, last), (each.text_at, words):
                 if keys and record.cells[cell].target and isinstance(keys[-1], int):
                     values.setdefault(keys[:-1], []).append(value)  # The list is new.
                 elif keys and (each.text or record.cells[cell].target):

@@ -16,7 +16,7 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import INPUT, Translation, texts_to_render
+from accel_pipelines.jobs.text.results import INPUT, SOURCE_CHANGED, Translation, texts_to_render
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 Listener = Callable[[Entry, Sequence[Translation]], None]
@@ -48,7 +48,7 @@ class Outputs:
             self._turn_to(next(self._documents))
         record, flags = entry.record, list(flags_of(entry.record, translations))
         self.rows += record.rows
-        if flags and self._flagged == DROP:
+        if self._flagged == DROP and any(each["reason"] != SOURCE_CHANGED for each in flags):
             self._writer.write(record.dropped)
             self._tally.dropped_rows += record.rows
         else:

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from accel_pipelines.languages.codes import standard_tag
+from accel_pipelines.languages.codes import COMMON, standard_tag
 
 # Where CLDR has another name than the one that models have learnt.
 _USUAL_NAMES = {
@@ -34,6 +34,17 @@ def tag_of(code: object, keyword: str) -> str:
         f"{keyword}={code!r} is no known language. Pass a code such as de or pt-BR, or write the "
         "language's name into a prompt of your own."
     )
+
+
+@cache
+def _codes_by_name() -> dict[str, str]:
+    names = (_names_in(language).languages for language in COMMON)
+    return {own[code].casefold(): code for own in names for code in COMMON if code in own}
+
+
+def code_named(name: str) -> str | None:
+    """Of a common language, by its name in any of those."""
+    return _codes_by_name().get(name.casefold())
 
 
 def name_of(tag: str, in_language: str = "en") -> str:

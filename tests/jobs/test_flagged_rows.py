@@ -80,6 +80,16 @@ def test_an_update_keeps_an_edit(t5_small, suffix, flagged):
     assert [list(row) for row in load(output.name)] == [["id", "text", "text_de"]] * 3
 
 
+def test_a_changed_source_drops_no_row_and_flags_only_its_own(t5_small):
+    options = {"columns": "text", "memory": "m.tm", "update": True, "flagged": "drop"}
+    Path("a.csv").write_text("id,text\n1,Good morning.\n3,The house is red.\n")
+    translate_file(t5_small, "a.csv", "b.csv", **options)
+    Path("b.csv").write_text(Path("b.csv").read_text().replace("Gur ubhfr", "Das Haus"))
+    Path("a.csv").write_text("id,text\n1,Good morning.\n4,Good night.\n3,The house is blue.\n")
+    assert translate_file(t5_small, "a.csv", "b.csv", **options).flags == {"source_changed": 1}
+    assert [row["id"] for row in load("b.csv")] == ["1", "4", "3"]
+
+
 def test_only_datasets_have_such_rows(t5_small):
     Path("a.txt").write_text(BAD)
     with pytest.raises(ValueError, match=r"a\.txt is none of those"):

@@ -22,8 +22,10 @@ pytestmark = pytest.mark.version_independent
         "Terms\nid,fr,note,en-GB,de_DE\n1,panier,x,cart,Korb\n2,,,Apple\n3,anglais,,English\n",
         "cart,Korb,not Wagen\nApple,,the firm\n",
         "it,es\ncart,Korb\nApple\n",
+        "Term [en],Description [en],Term [de]\ncart,a thing,Korb\nApple,,\n",
+        "Deutsch,Englisch\nKorb,cart\nApple\n",
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_glossary_files(cipher, content, tmp_path):
     (file := tmp_path / "terms.csv").write_bytes(content.encode())

@@ -128,8 +128,20 @@ def test_a_lost_bracket_is_flagged(t5_small, answer_with):
         "⟦SELECT name\nFROM shops⟧\nthanks",
         'It gives\n⟦{\n  "name": "Ann",\n  "age": 3\n}⟧',
         "new ⟦{item_count}⟧ items",
+        "⟦{'name': 'red house', 'owner': {'city': 'old town', 'age': None}}⟧",
+        'It sends\n⟦{"name": "search", "arguments": {"query": "the best food in town"}}⟧',
+        "⟦FROM python:3.11\nWORKDIR /app\nCOPY . .\nRUN make install⟧\nIs that right?",
+        "⟦name: build\non:\n  push:\n    branches: [main]\njobs:\n  test:\n    run: make test⟧",
+        "⟦class Dog\n  def bark\n    puts 'woof'\n  end\nend⟧",
+        "⟦cd build\nmake install⟧",
+        "⟦systemctl restart nginx⟧",
+        "⟦git push origin main⟧",
+        '⟦=IF(A1>10, "high", "low")⟧',
+        "Return true if ⟦nums[i]⟧ is there.",
+        "Welcome, ⟦<%= name %>⟧! ⟦<% if user %>⟧Go on.",
+        "The point ⟦(1.5, 2.5)⟧ is on the line.",
     ],
-    ids=range(17),
+    ids=range(29),
 )
 def test_code_without_a_fence(cipher, marked):
     check_kept(cipher, marked)
@@ -151,8 +163,12 @@ def test_code_without_a_fence(cipher, marked):
         "class size:\n    twenty pupils",
         "use C++",
         "if user is missing",
+        "sudo is not for everyone",
+        "make tea",
+        "Note: see page(s) 4-5.",
+        "ADD a pinch of salt",
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_prose_that_looks_like_code(cipher, text):
     assert translated(cipher, text) == enciphered(text)

@@ -34,11 +34,13 @@ def sample_of(kind: Any) -> Any:
     return "" if _is_text(kind) else kind
 
 
-def is_plain(sample: Any) -> bool:
-    """Whether it stands for texts or whole numbers, which come back from Python as they were."""
+def is_plain(sample: Any, may_be_float: bool) -> bool:
+    """Whether it stands for texts or numbers, which come back from Python as they were."""
     if isinstance(sample, list):
-        return is_plain(sample[0])
-    return sample == "" or (isinstance(sample, arrow.DataType) and arrow.types.is_integer(sample))
+        return is_plain(sample[0], may_be_float)
+    if not isinstance(sample, arrow.DataType):
+        return sample == ""
+    return arrow.types.is_integer(sample) or (may_be_float and sample == arrow.float64())
 
 
 def tree_of(paths: Iterable[Keys]) -> _Tree:

@@ -1,6 +1,7 @@
 """Reads a glossary: a term on each row with its translation beside it, or a termbase."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.termbase import Concept, Names, Termbase
 from accel_pipelines.languages.codes import is_listed, short_code, standard_tag
+from accel_pipelines.languages.names import code_named
 
 _GlossarySource = Mapping[str, str | None] | str | os.PathLike[str] | None
 _MOST_LINES = 100_000
@@ -104,10 +106,12 @@ def _named_columns(row: Row) -> tuple[int, int] | None:
 
 
 def _language_columns(row: Row) -> dict[str, int]:
-    """A name may have a remark after it, as in `English (US)`."""
-    names = [cell.partition("(")[0].strip() for cell in row.cells]
+    """As in `English (US)`, `Deutsch` and `Term [de]`."""
     found: dict[str, int] = {}
-    for at, name in enumerate(names):
+    for at, cell in enumerate(row.cells):
+        name, remark = (each.strip(" )]") for each in [*re.split(r"[(\[]", cell), ""][:2])
+        name = remark if name.lower() in (*_SOURCES, *_TARGETS) else name
+        name = code_named(name) or name
         if name and (tag := standard_tag(name)) and is_listed(short_code(name)):
             found.setdefault(tag, at)
     if len(found) > 2 and found.get("id") == 0:  # There, it numbers the rows.

@@ -27,7 +27,11 @@ from accel_pipelines.jobs.formats.records import (
     Reading,
     no_column,
 )
-from accel_pipelines.jobs.formats.standoff import annotations_in
+from accel_pipelines.jobs.formats.standoff import (
+    OTHER_OFFSETS,
+    annotations_in,
+    warn_of_stale_offsets,
+)
 
 
 class Placement(NamedTuple):
@@ -123,6 +127,7 @@ class NestedRows:
                 raise BadRow(f"has {_not_a_text(column, leaf)}")
         if self._paths is None:
             self._paths = [path for path, _ in leaves_in(row)]
+            warn_of_stale_offsets(self._paths, OTHER_OFFSETS, self._reading)
         return [each for each in leaves if not isinstance(each[1].value, dict | list)], missing
 
     def _lone_column(self, row: Any, place: str) -> list[str]:

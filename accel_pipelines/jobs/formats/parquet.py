@@ -189,7 +189,8 @@ def _annotation_fields(
         offsets = standoff.offsets_among(tuple(members))
         if reading.replace_source:
             names = members if offsets else filter(standoff.names_spans, members)
-            yield from (((*keys, name),) * 2 for name in names if is_plain(members[name]))
+            numbers = {name for each in offsets for name in each}  # pandas may have floats there.
+            yield from (((*keys, x),) * 2 for x in names if is_plain(members[x], x in numbers))
         elif any((*keys, name) in sources for name in filter(standoff.names_an_answer, members)):
             for name in (name for each in offsets if each.are_of_answers for name in each if name):
                 for target in filter(None, reading.targets):

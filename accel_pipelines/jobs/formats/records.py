@@ -181,6 +181,7 @@ class Annotation(NamedTuple):
     start_at: Keys
     end_at: Keys | None
     text_at: Keys | None
+    has_quoted_offsets: bool
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,23 @@ count seconds or tokens.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys
+from accel_pipelines.jobs.formats.key_paths import value_at
+from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys, Reading
 
 _START = re.compile(
     r"(?i)(?!.*(?:end|token|word|line|byte|time))"
     r"(.*?)(?:start|begin|offset)(s?|_?(?:char|offset|index|idx|pos|position)s?)"
 )
-_ANSWER_TEXT = re.compile(r"(?i)(?:answers?_?)?(?:texts?)?")
+_NUMBER = re.compile(r" *-?[0-9]{1,9}(?:\.0)? *")
+_ANSWER_TEXT = re.compile(r"(?i)(?:answers?[._]?)?(?:texts?)?")
 _LIST_OF_SPANS = re.compile(r"(?i)spans|ent(?:itie)?s|mentions|annotations|labels?")
+# What cannot be carried over: anywhere, in a workbook's header, and within a table's cell.
+OTHER_OFFSETS, ANY_ANSWERS = re.compile("char_spans|start_byte"), re.compile("answer_start")
+PACKED_ANSWERS = re.compile(r"""(?<=['"])answer_start(?=['"]: )""")
 _Texts = Mapping[Keys, str]
 
 
@@ -48,14 +53,22 @@ def annotations_in(row: Any, cells: Sequence[Cell], sources: Sequence[Keys]) -> 
     for target in dict.fromkeys(language for _, language in numbers):
         for span in spans:
             cell, own = (numbers.get((keys or (), target)) for keys in (span.within, span.text_at))
+            is_quoted = isinstance(value_at(row, span.start_at), str)
             places = span.start_at, span.end_at, span.text_at if own is None else None
             if cell is not None and target is None:
-                found.append(Annotation(cell, span.start, span.text, own, *places))
+                found.append(Annotation(cell, span.start, span.text, own, *places, is_quoted))
             elif cell is not None and target and own is not None and _is_answer(span):
                 end_at = span.end_at and beside(span.end_at, target)
                 start_at = beside(span.start_at, target)
-                found.append(Annotation(cell, span.start, span.text, own, start_at, end_at, None))
+                found.append(
+                    Annotation(cell, span.start, span.text, own, start_at, end_at, None, is_quoted)
+                )
     return found
+
+
+def warn_of_stale_offsets(names: Iterable[str], pattern: re.Pattern[str], reading: Reading) -> None:
+    if reading.replace_source and (found := next(filter(None, map(pattern.search, names)), None)):
+        reading.warn(f"The offsets in {found[0]} are not carried over, and fit only the source.")
 
 
 def beside(keys: Keys, language: str) -> Keys:
@@ -191,7 +204,7 @@ def _proven(item: _Item, offsets: Offsets, texts: _Texts) -> _Span | None:
         (len(text), len(own), keys, name)
         for name, own in item.texts().items()
         for keys, text in texts.items()
-        if own and keys != item.place(name) and text.startswith(own, start)
+        if own and name not in offsets and keys != item.place(name) and text.startswith(own, start)
         if end in (None, start + len(own))
     ]
     if fitting:
@@ -218,7 +231,9 @@ def _unnamed(ends: Sequence[Any], start_at: Keys, end_at: Keys, texts: _Texts) -
 
 
 def _whole(value: Any) -> int | None:
-    """Our reader of JSON gives floats."""
+    """Our reader of JSON gives floats, and a table gives texts."""
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = float(value)
     return int(value) if type(value) in (int, float) and value % 1 == 0 else None
 
 

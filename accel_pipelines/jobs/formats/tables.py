@@ -25,12 +25,16 @@ from accel_pipelines.jobs.formats.records import (
     copied,
 )
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows, in_quotes
-from accel_pipelines.jobs.formats.standoff import annotations_in, offsets_among
+from accel_pipelines.jobs.formats.standoff import (
+    PACKED_ANSWERS,
+    annotations_in,
+    offsets_among,
+    warn_of_stale_offsets,
+)
 
 FORMULAS = "formulas"
 _LINES_FOR_HEADER = 50
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]\s*\S")
-_OFFSET = re.compile(r" *-?[0-9]{1,9}(?:\.0)? *")
 _NUMBER = re.compile(r"[-+] ?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?%?")
 
 
@@ -169,11 +173,10 @@ class _Table:
         )  # fmt: skip
 
     def _annotations(self, cells: Sequence[str], texts: Sequence[Cell]) -> Sequence[Annotation]:
+        warn_of_stale_offsets(cells, PACKED_ANSWERS, self._reading)
         if not self._has_offsets or self._reading.is_output:
             return ()
-        row: dict[str, object] = dict(zip(map(str, self._names), cells, strict=False))
-        for name in (name for offsets in offsets_among(tuple(row)) for name in offsets if name):
-            row[name] = float(own) if _OFFSET.fullmatch(own := str(row[name])) else None
+        row = dict(zip(map(str, self._names), cells, strict=False))
         return annotations_in(row, texts, [(str(each.column),) for each in texts])
 
     def _cell(self, cells: Sequence[str], column: _Column) -> Cell:

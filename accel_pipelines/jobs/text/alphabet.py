@@ -46,15 +46,12 @@ class Alphabet:
         unreadable = [each for each in NOT_LATIN.findall(text) if not self.has(each + each.upper())]
         return len(unreadable) > 1 and 4 * len(unreadable) > len(LETTER.findall(text))
 
-    def foreign_spans(self, text: str, start: int, end: int) -> Iterator[Span]:
-        """What has no likeness: names, other scripts, signs, and the model's special tokens."""
+    def special_tokens(self, text: str, start: int, end: int) -> Iterator[Span]:
         for token in self._special.finditer(text, start, end):
-            yield from self._unreadable(text, start, token.start())
             yield Span(token.start(), token.end(), Role.WORD, token[0])
-            start = token.end()
-        yield from self._unreadable(text, start, end)
 
-    def _unreadable(self, text: str, start: int, end: int) -> Iterator[Span]:
+    def foreign_spans(self, text: str, start: int, end: int) -> Iterator[Span]:
+        """What has no likeness: names, other scripts and signs."""
         if self.has(text[start:end]):
             return
         for piece in _PIECE.finditer(text, start, end):

@@ -19,6 +19,8 @@ _MAY_HAVE_SOME = regex.compile(r"[\r\n(=;{*_$#]|^\s*+[a-z>]|[A-Z]{4} |: [a-z]")
 _LEAD_IN = regex.compile(r"\p{Lu}[^:\"`<{]{0,300}+: ++")  # as in "Fix this: print(x)"
 _NEXT_BRANCH = regex.compile(r"[)\]}]|(?:else|elif|except|finally|if|for|while|try|with)\b.*:$")
 _LONG_TEXTS = {'"""': '"""', "'''": "'''", "/*": "*/"}
+_YAML_KEY = regex.compile(r" *+(?:- )?[a-z_][\w-]*+:(?: |\s*+$)")
+_FEWEST_LEVELS = 3
 _LONGEST_QUERY = 60  # in lines
 _CALL = regex.compile(
     r"(?<![\w.])(?:[A-Za-z_]\w*+\.)*+[A-Za-z_]\w*+(?P<arguments>\((?:[^()\n]|\([^()\n]*+\))*+\))"
@@ -87,6 +89,7 @@ def _verdicts(lines: Sequence[str]) -> list[Verdict]:
                 verdicts[at] = Verdict.CODE
             elif ending == ":" and not is_deeper:  # as in "for example:"
                 verdicts[at] = Verdict.EITHER
+    _take_in_nests(lines, filled, verdicts)
     _take_in_bodies(lines, filled, verdicts)
     return verdicts
 
@@ -108,6 +111,19 @@ def _length_of_query(lines: Sequence[str], verdicts: Sequence[Verdict], first: i
             break
         own.append(line)
     return len(own) if is_query("".join(own)) else 0
+
+
+def _take_in_nests(lines: Sequence[str], filled: Sequence[int], verdicts: list[Verdict]) -> None:
+    """Ruby and YAML have no signs, but their lines of keywords or keys lie within each other."""
+
+    def may_be_code(at: int) -> bool:
+        return verdicts[at] >= Verdict.LIKELY or bool(_YAML_KEY.match(lines[at]))
+
+    for is_likely, group in groupby(filled, may_be_code):
+        run = list(group)
+        if is_likely and len({_indent(lines[at]) for at in run}) >= _FEWEST_LEVELS:
+            for at in run:
+                verdicts[at] = Verdict.CODE
 
 
 def _take_in_bodies(lines: Sequence[str], filled: Sequence[int], verdicts: list[Verdict]) -> None:

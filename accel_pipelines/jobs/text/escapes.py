@@ -16,7 +16,7 @@ _ESCAPE = regex.compile(
     r"&(?:amp;){0,3}(?P<entity>#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|[A-Za-z][A-Za-z0-9]{1,31};)"
     r"|(?P<json>(?i:\\ud[89ab][0-9a-f]{2})?\\u[0-9a-fA-F]{4})"
     r"""|\\{1,3}(?P<plain>['"/\u2019])"""
-    r"|(?<=\p{L})'(?P<plain>')(?=\p{L})"  # as in SQL and Java's messages
+    r"|(?<=[\p{L}}])'(?P<plain>')(?=\p{L})"  # as in SQL and Java's messages
 )
 _CHARACTER = regex.compile(r"[^\p{Cs}\ufffd]")
 _MARKUP = regex.compile(r"[<`]|[A-Z]:\\")

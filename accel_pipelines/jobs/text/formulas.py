@@ -51,7 +51,7 @@ _TOKEN = regex.compile(
     r"|(?P<OPENING>[(\[])|(?P<CLOSING>[)\]])|(?P<COMMA>,)|(?P<OTHER>\w[\w'\u2019]*+|[^ \xa0])"
 )
 _UNKNOWN = regex.compile(r"\d*+[xyzn]")
-_MAY_HAVE_ONE = regex.compile(rf"[{regex.escape(_SURE)}]|[-/\u2212] ?[\d(xyzn]")
+_MAY_HAVE_ONE = regex.compile(rf"[{regex.escape(_SURE)}]|[-/\u2212] ?[\d(xyzn]|\(\d[\d.]*+, ")
 _STAR = regex.compile(r"(?<=[\w)])[*]{1,2}(?=[\w(.])")
 
 
@@ -142,6 +142,9 @@ def _is_formula(run: Sequence[_Token]) -> bool:
     if all(each[0] == _SPAN for each in operands):
         return False
     if run[0].text == "√" or any(each.startswith("<<") for each in operands):
+        return True
+    is_tuple = run[0].kind is _Kind.OPENING and any(token.kind is _Kind.COMMA for token in run)
+    if is_tuple and any("." in each for each in operands):  # Its points would become commas.
         return True
     between = [
         token

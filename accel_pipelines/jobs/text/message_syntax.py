@@ -42,6 +42,7 @@ _PATTERNS = (
     (Role.POSITIONAL, r"%#@\w++@"),
     # The placeholders of Apple's plurals, Symfony and Laravel.
     (Role.WORD, r"%\d++\$#@\w++@|%[a-z_]\w{2,60}+%(?![\w%(@]|[-+#.*]\d)"),
+    (Role.WORD, r"\$\d(?![.,]?\d)|\$\[\w++\]|\\\(\w++\)"),  # MediaWiki's, and Swift's
     (Role.WORD, r"(?<![\w:\\\])>]):[A-Za-z_]\w++(?!:\S)"),
 )
 _ANY = regex.compile("|".join(f"(?P<_{at}>{own})" for at, (_, own) in enumerate(_PATTERNS)))
@@ -49,6 +50,8 @@ _ANY = regex.compile("|".join(f"(?P<_{at}>{own})" for at, (_, own) in enumerate(
 _VALUE = regex.compile(
     r"[a-z][\w-]*+(?:[:=][\w.+-]++)++|[a-z]\w*+(?:\.\w{2,}+){2,}+"
     r"|[A-Z][A-Z\d]*+(?:_[A-Z\d]++)++"
+    r"|(?:sans-serif|serif|monospace)(?:-[a-z]++)*+"  # Android's fonts, and Swing's keys
+    r"|(?:(?:control|ctrl|shift|alt|meta) )++(?:pressed |released )?[A-Z\d_]++"
     r"|(?i:ltr|rtl)|F\d\d?|Esc|Del|Ins|Pg(?:Up|Dn|Down)|#[\da-fA-F]{3,8}"
     r"|(?:application|audio|font|image|text|video)/(?:[\w.+-]*[.+-][\w.+-]++|plain|html|json|xml)",
     regex.ASCII,

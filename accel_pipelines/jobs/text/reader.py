@@ -50,7 +50,8 @@ class Reader:
         spans = [self._term_for(plain.text, span) for span in spans]
         spans = self._protection.added_to(spans, plain, syntax)
         names = [] if syntax is Syntax.MESSAGE else [identifiers]  # There, `E_xit` is a word.
-        for find in self._glossary.spans, *names, self._alphabet.foreign_spans:
+        alphabet = self._alphabet
+        for find in self._glossary.spans, alphabet.special_tokens, *names, alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 

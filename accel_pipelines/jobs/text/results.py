@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 MODEL, PERSON, INPUT = "model", "person", "input"
+SOURCE_CHANGED = "source_changed"  # a flag that tells of an older edit, and of no fault
 
 
 class Flag(NamedTuple):

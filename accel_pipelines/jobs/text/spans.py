@@ -101,6 +101,8 @@ _IN_ANY_TEXT = (
     (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
     (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
     (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{2,63}}\.){{1,8}}[a-z]{{2,6}}/{_ADDRESS}"),
+    (Role.WORD, r"<%[=-](?:(?!<%|%>).){1,500}+%>"),  # ERB's and EJS's templates
+    (Role.BREAK, r"<%(?:(?!<%|%>).){1,500}+%>"),
     # The syntax of an ICU message, around the texts of its cases.
     (Role.BREAK, rf"\{{\s*\w++\s*,\s*(?:plural|select\w*)\s*,\s*(?:offset:\d\s*)?{_PLURAL_CASE}"),
     (Role.BREAK, rf"\}}\s*{_PLURAL_CASE}|\}}\s*\}}|\{{%[^{{}}]*%\}}"),
@@ -143,6 +145,7 @@ _PATTERNS: tuple[tuple[Role, str], ...] = (
     (Role.BREAK, r"(?m:^)\[\^[\w-]++\]:"),
     (Role.WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
     (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
+    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+\[[ijkn](?: ?[-+] ?\d)?\](?![(\[]|(?s:.){0,500}?\[/i\])"),
     (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
     (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
     (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),

@@ -60,6 +60,8 @@ _SURE_SHAPES = {
     r"|import (?:[\w.]++ as \w++$|\w++\.[\w.*]*+(?<!\.);?$|[^\"']++ from [\"'])",
     "definition": r"(?:async |pub |export )?(?:def|fn|func|function) \w++(?:<[^<>]*+>)?\("
     r"|class [A-Z]\w++(?:\([\w., ]*+\))?:$",
+    "formula": r"=[A-Z][A-Z.\d]++\(.*\)$",
+    "image": r"FROM [a-z][\w./-]*+(?::[\w.-]++(?: (?i:as) \w++)?$|$)(?<=[:/].*)",
     "command": rf"(?:\$ )?(?:sudo )?(?:{_TOOLS})(?: [\w.-]++){{0,2}} (?:--?[a-z]|[.~]?/|\w++\.\w)"
     rf"|(?:\$ |sudo )(?:{_TOOLS})\b|(?:{_TOOLS}) (?:{_VERBS})(?: [a-z]\S*+)?$",
 }
@@ -75,6 +77,18 @@ _SHAPES = {
 _SURE, _SHAPE = (
     regex.compile("|".join(f"(?P<{name}>{rule})" for name, rule in rules.items()))
     for rules in (_SURE_SHAPES, _SHAPES)
+)
+# These are code though their words could make a phrase.
+_DATA = regex.compile(
+    r'[\[{](?=.*"" ?:)(?:""|[-+\d.eE\s:,\[\]{}]|[Tt]rue|[Ff]alse|null|None)*+(?<=[}\],])'
+)
+_COMMAND = regex.compile(
+    rf"(?:sudo|mkdir|chmod|chown|systemctl|kubectl|apt-get|(?:{_TOOLS}) (?:{_VERBS}))"
+    r"(?: (?!(?:a|an|the|is|to|for|and|or|with|not|in|of|on|it)\b)[\w./:=@~-]++){1,4}(?<![.:])"
+    r"|make install"
+)
+_BESIDE_CODE = regex.compile(
+    r"(?:RUN|COPY|ADD|WORKDIR|ENV|ARG|EXPOSE|CMD|ENTRYPOINT|USER|VOLUME) [^A-Z]|(?:cd|make) \S++$"
 )
 _STATEMENT = regex.compile(
     r"=|\w\(|^(?:if|elif|for|while|with) .*:$|^(?:return|yield) \S++(?: \W|$)"
@@ -102,6 +116,10 @@ def verdict_on(line: str) -> Verdict:
         line = line[:_LONGEST] + line[-_LONGEST:]
     if not (bare := without_texts(line)):
         return Verdict.LIKELY  # a comment
+    if _DATA.fullmatch(bare) or _COMMAND.fullmatch(bare):
+        return Verdict.CODE
+    if _BESIDE_CODE.match(bare):
+        return Verdict.LIKELY
     words = _longest_phrase(bare)
     if words > 3 or _FULL_STOP.match(bare):
         return Verdict.PROSE

@@ -13,6 +13,7 @@ _REST_OF_WORD = regex.compile(rf"{_LETTER}*", regex.V1)
 _START_OF_WORD = regex.compile(rf"(?r){_LETTER}*", regex.V1)
 _CHARACTER = regex.compile(r"(?=[\p{L}\p{N}])\X")
 _LEADING_SIGNS = regex.compile(r"(?r)(?:[\p{P}--/]|(?<=«)\s)*", regex.V1)
+_ORDINAL = regex.compile(r"(?:\D*\d+\.?)?")
 _STAND_IN = "\ufffc"  # for a tag that parts words
 _LONGEST_WORD = 64
 
@@ -146,10 +147,13 @@ def _with_head(translation: _Tagged, head: Sequence[_Tag], source: _Tagged) -> s
 def _narrow(name: str, source: _Tagged, translation: _Tagged) -> None:
     """Emphasis on some letters of a word that has changed stays on all of it."""
     (before, after), held = source.letters_around(name), source.held(name)
-    if not (before or after) or any(translation.letters_around(name)):
-        return
     (opening, closing), text = translation.pairs[name], translation.text
     start, end = opening.place, closing.place
+    if held.isalpha() and source.text[: source.pairs[name][0].place][-1:].isdigit():
+        opening.place = _ORDINAL.match(text, start, end).end()  # as in a raised `st` after `1`
+        return
+    if not (before or after) or any(translation.letters_around(name)):
+        return
     first = _CHARACTER.search(text, start, end)
     if (at := text.find(before + held + after, start, end)) >= 0:
         start, end = at + len(before), at + len(before + held)

@@ -52,6 +52,9 @@ QT_LAYOUT_DIRECTION
 {0} «None»|[1,19] «Some»|[20,*] :count «books»
 {1} «One book»|]1,Inf[ %count% «books»
 «Hello» %name%
+«Showing» $1 «to» $2 «for» <%= name %>
+sans-serif-medium
+control shift S
 «Read» @:app.user-guide «and» @.lower:(app.notes) «or» @:{'app.help'}
 «You have» ^[%lld «apple»](inflect: true) «here»
 «photo»;«picture»;«camera»;
@@ -133,8 +136,9 @@ def test_spans_and_line_breaks_fit_any_text():
         ('Open "{name}" now', "Ouvrir '[1]' ici", "Ouvrir \u2018{name}\u2019 ici"),
         ("Open '{name}' now", "Ouvrir '[1]' ici", "Ouvrir '{name}' ici"),
         ("Read @:app.help first", "Lies [1], bitte", "Lies @:{'app.help'}, bitte"),
+        ("It''s {name}''s turn", "C'est [1]'s tour", "C''est {name}''s tour"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_the_models_signs_do_not_become_syntax(source, answer, expected, translate, answer_with):
     answer_with(lambda _: answer)
@@ -173,6 +177,20 @@ def test_zero_has_more_numbers_in_latvian(translate, answer_with):
     items = '<item quantity="zero">No books</item><item quantity="other">%d books</item>'
     output = translate("a.xml", f"<resources><plurals>{items}</plurals></resources>", tgt_lang="lv")
     assert ElementTree.parse(output).find("*/*[@quantity='zero']").text == "%d toms_vX"
+
+
+def test_french_takes_the_singular_where_no_form_shows_the_number(translate, cipher):
+    source = {"a": "{n, plural, one {this file} other {these files}}"}
+    source |= {"b_one": "this file", "b_other": "these files"}
+    found = messages(translate, source, tgt_lang="fr")
+    assert "one {guvf svyr}" in found["a"] and found["b_one"] == "guvf svyr"
+    catalog = 'msgid "this file"\nmsgid_plural "these files"\nmsgstr[0] ""\nmsgstr[1] ""\n'
+    written = translate("a.pot", catalog, tgt_lang="fr").read_text()
+    assert 'msgstr[0] "guvf svyr"\nmsgstr[1] "gurfr svyrf"' in written
+
+
+def test_a_template_in_markdown(translate, cipher):
+    assert translate("a.md", "Hello, <%= name %>!").read_text() == "Uryyb, <%= name %>!"
 
 
 def test_ordinals(translate, answer_with):

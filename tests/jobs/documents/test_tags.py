@@ -165,6 +165,7 @@ def test_a_drop_cap_in_word(translate, tmp_path):
         ("Go E<g1>x</g1>it", "Los <g1>Exitus</g1>", "Los E<g1>x</g1>itus"),
         ("Use La<g1>TeX</g1>", "Nimm <g1>LaTeX</g1>", "Nimm La<g1>TeX</g1>"),
         ("Old H<g1>OUSE</g1>", "Altes <g1>HAUS</g1>", "Altes H<g1>AUS</g1>"),
+        ("Our 1<g1>st</g1> day", "Notre <g1>1er</g1> jour", "Notre 1<g1>er</g1> jour"),
         ("Two <g1>house</g1>s", "Zwei <g1>Häuser</g1>", "Zwei <g1>Häuser</g1>"),
         ("<g1>我</g1>很好", "Now <g1>I</g1> am well", "Now <g1>I</g1> am well"),
     ],

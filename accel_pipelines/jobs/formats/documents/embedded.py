@@ -6,13 +6,13 @@ from accel_pipelines.jobs.formats.documents.inline import Code, literal
 from accel_pipelines.jobs.text.tags import BREAK, WORD
 
 TEMPLATE = re.compile(r"\{\{[^{}]{1,500}\}\}\}?|\{%[^{}]{1,500}%\}|\{#[^{}]{1,500}#\}")
-_SERVER_SIDE = re.compile(r"(?s:<\?(?:php|=)(?:(?!<\?|\?>).)*\?>|<%(?:(?!<%|%>).)*%>)")
+SERVER_SIDE = re.compile(r"(?s:<\?(?:php|=)(?:(?!<\?|\?>).)*\?>|<%(?:(?!<%|%>).)*%>)")
 # In Markdown, `\(` is an escape too.
 MATHS = (
     r"\$\$[^$]{1,2000}\$\$|\\\((?=[^()]{0,200}[\^_=+]|[^()]{0,200}\\[a-z]|\w\\\))"
     r"(?s:(?!\\[()]).){1,1000}\\\)|\\\[(?=[^\[\]]{0,200}[\^=+])(?s:(?!\\[\[\]]).){1,2000}\\\]"
 )
-EMBEDDED = re.compile(f"{TEMPLATE.pattern}|{_SERVER_SIDE.pattern}|{MATHS}")
+EMBEDDED = re.compile(f"{TEMPLATE.pattern}|{SERVER_SIDE.pattern}|{MATHS}")
 
 
 def embedded_code(written: str) -> Code:
@@ -23,4 +23,4 @@ def embedded_code(written: str) -> Code:
 
 def without_server_code(html: str) -> str:
     """With a template of the same length in its place, since it may hold `>`."""
-    return _SERVER_SIDE.sub(lambda code: "{{" + "-" * (len(code[0]) - 4) + "}}", html)
+    return SERVER_SIDE.sub(lambda code: "{{" + "-" * (len(code[0]) - 4) + "}}", html)

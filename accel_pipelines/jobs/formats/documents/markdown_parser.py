@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from accel_pipelines.jobs.formats.documents.embedded import MATHS, TEMPLATE
+from accel_pipelines.jobs.formats.documents.embedded import MATHS, SERVER_SIDE, TEMPLATE
 from accel_pipelines.jobs.formats.documents.markdown_blocks import add_block_rules
 from accel_pipelines.jobs.formats.documents.markdown_dialects import HAS_A_BODY, Dialect
 from accel_pipelines.jobs.formats.documents.markdown_spans import kept_span, link, paired_span
@@ -21,6 +21,7 @@ _EXTENSION = re.compile(
     r"\[\^[^\s\[\]]{1,100}\](?!\()|!?\[\[[^\[\]\n]{1,200}\]\](?![(\[])|\[-?@[^\[\]\n]{1,200}\](?![(\[])"
     rf"|{MATHS}|(?<!\w)\$(?![\s\d]*\s)[^$`\n]{{1,300}}(?<![\s\\])\$(?!\w)"
     rf"|{TEMPLATE.pattern}|\{{:? ?[.#][^{{}}\n]{{1,200}}\}}|(?<!\w):[a-z][a-z0-9_+-]{{1,60}}:(?!\w)"
+    rf"|(?=<%){SERVER_SIDE.pattern}"
 )
 _TEMPLATED_TARGET = re.compile(rf"\]\((?:[^\s(){{}}`]{{0,200}}(?:{TEMPLATE.pattern}))+")
 _Rule = Callable[[StateInline, bool], bool]

@@ -32,6 +32,7 @@ from accel_pipelines.jobs.formats.office.direction import free_reading_order, tu
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.records import MOST_FIELDS, Reading, matching, no_column
+from accel_pipelines.jobs.formats.standoff import ANY_ANSWERS, warn_of_stale_offsets
 from accel_pipelines.jobs.text.tags import BREAK, WORD, Syntax
 
 _Fields = list[tuple[str, object]]
@@ -232,6 +233,7 @@ class _Table:
     def read(self, columns: Sequence[str], in_place: _InPlace | None) -> None:
         sheet, reading, place = self._sheet, self._reading, f"The sheet {self._sheet.name!r}"
         free, plan = sheet.free_columns(), []
+        warn_of_stale_offsets(self._names, ANY_ANSWERS, reading)
         for source in replace(reading, columns=columns).chosen(self._names, place):
             for language in [None] if reading.replace_source else reading.targets:
                 target = source

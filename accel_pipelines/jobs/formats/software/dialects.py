@@ -73,7 +73,7 @@ class Dialect:
 
         return _LINK.sub(link, _BEFORE_SYNTAX.sub(apostrophe, translation))
 
-    def count_in(self, singular: str, plural: str) -> tuple[str | None, bool]:
+    def count_in(self, singular: str, plural: str) -> tuple[str | None, bool | None]:
         """The placeholder that shows a plural's number, and whether the singular has it too."""
         one, other = (
             Counter(each for each in self.placeholder.findall(text) if each.strip("%{}$"))
@@ -87,7 +87,7 @@ class Dialect:
             *filter(_INTEGER.fullmatch, reversed(other)),
             *(other if is_alone else ()),
         ]
-        return (choices[0], one[choices[0]] >= other[choices[0]]) if choices else (None, False)
+        return (choices[0], one[choices[0]] >= other[choices[0]]) if choices else (None, None)
 
 
 def _quoted(signs: str) -> str:

@@ -115,7 +115,9 @@ class Message:
         names, is_ordinal = list(choice.cases), choice.head[2] == "selectordinal"
         forms = target_forms(self._draft, is_ordinal)
         singular = (choice.cases.get("one") or choice.cases.get("=1") or (None, []))[1]
-        counts = not {"#", counted}.isdisjoint(argument_names(singular))
+        plural = (choice.cases.get("other") or (None, []))[1]
+        one, other = ({"#", counted} & {*argument_names(own)} for own in (singular, plural))
+        counts = bool(one) if one or other else None
         if "=1" in names and "one" not in names and "one" in forms and forms["one"].numbers == (1,):
             forms = {name: form for name, form in forms.items() if name != "one"}
         exact = [name for name in names if name[0] == "=" or (name == "zero" and not is_ordinal)]

@@ -17,11 +17,14 @@ _SELDOM_SPELT_OUT = 20
 class Form(NamedTuple):
     numbers: tuple[int, ...]  # none for a form that only fractions have
 
-    def source(self, singular_has_count: bool) -> tuple[bool, int | None]:
+    def source(self, singular_has_count: bool | None) -> tuple[bool, int | None]:
         """Whether it is translated from the singular, and its sample.
 
-        `One file` serves only a form for 1 alone, and Russian's for 1 has 21 too.
+        `One file` serves only a form for 1 alone, and Russian's for 1 has 21 too. Where no form
+        shows the number, which None says, the singular also serves French's for 0 and 1.
         """
+        if singular_has_count is None and set(self.numbers) == {0, 1}:
+            return True, None
         if self.numbers == (1,) or (
             singular_has_count and 1 in self.numbers and 5 not in self.numbers
         ):
@@ -103,7 +106,7 @@ class Case(NamedTuple):
 def cases(
     existing: Sequence[str],
     forms: dict[str, Form],
-    singular_has_count: bool,
+    singular_has_count: bool | None,
     is_output: bool,
     exact: Collection[str] = (),
     is_ordinal: bool = False,

@@ -20,6 +20,7 @@ from accel_pipelines.jobs.memory.update.pairing import (
     Described,
     Features,
     features_in,
+    has_another_key,
     pair_up,
     surroundings,
     unpacked,
@@ -126,9 +127,13 @@ class Baseline:
                 self._next = equal.number if cell.text.strip() else self._next
                 found.append(Earlier(own, equal))
             else:
-                found.append(
-                    Earlier(replaced=self._orphans.replaced_by(cell.text, target, self._next))
+                replaced = self._orphans.replaced_by(cell.text, target, self._next)
+                is_unlike = (
+                    replaced and likeness(*map(trigrams, (cell.text, replaced.source))) < ALIKE
                 )
+                if replaced and is_unlike and has_another_key(entry.record, replaced.features):
+                    replaced = None
+                found.append(Earlier(replaced=replaced))
             self._next, self._asked = self._next + 1, self._asked + 1
         return found
 

@@ -10,10 +10,16 @@ from accel_pipelines.jobs.memory.update.baseline import Earlier
 from accel_pipelines.jobs.memory.update.likeness import leans_to
 from accel_pipelines.jobs.memory.update.written import StoredCell
 from accel_pipelines.jobs.steps import Steps
-from accel_pipelines.jobs.text.results import INPUT, MODEL, PERSON, Flag, Translation
+from accel_pipelines.jobs.text.results import (
+    INPUT,
+    MODEL,
+    PERSON,
+    SOURCE_CHANGED,
+    Flag,
+    Translation,
+)
 from accel_pipelines.jobs.text.tags import names_in, without_tags
 
-_SOURCE_CHANGED = "source_changed"
 Anew = Callable[[Cell], Steps[Translation]]
 
 
@@ -52,7 +58,7 @@ class Carrier:
             elif edit := self._edit(cell, target, own, kept, earlier.is_alone):
                 return edit
 
-        flags = [flag for flag in kept.flags if flag.reason == _SOURCE_CHANGED] if kept else []
+        flags = [flag for flag in kept.flags if flag.reason == SOURCE_CHANGED] if kept else []
         if kept and not self._holds(kept, cell, target):
             kept = None
         if kept and (kept.doubt or not self.translator.assesses):
@@ -110,7 +116,7 @@ class Carrier:
         if newer := people.imported_since(*text, contexts, max(kept.edit, -1 - kept.edit)):
             found = by_person(cell.text, newer.translation_for(cell.text), kept.language)
             return mended(found, cell.text, cell.syntax)._replace(edit=newer.id)
-        return kept._replace(flags=[flag for flag in kept.flags if flag.reason != _SOURCE_CHANGED])
+        return kept._replace(flags=[flag for flag in kept.flags if flag.reason != SOURCE_CHANGED])
 
     def _holds(self, kept: Translation, cell: Cell, target: str) -> bool:
         is_unsupported = any(flag.reason == UNSUPPORTED for flag in kept.flags)
@@ -136,7 +142,7 @@ def _taken_over(cell: Cell, present: str, earlier: Earlier) -> Translation:
 
 def _flag(cell: Cell, output: str, old_source: str, old_edit: str) -> Flag:
     details = {"old_source": old_source, "old_edit": old_edit.strip()}
-    return Flag(_SOURCE_CHANGED, cell.text, output, details)
+    return Flag(SOURCE_CHANGED, cell.text, output, details)
 
 
 def _fits(own: StoredCell, edit: Translation, cell: Cell) -> bool:

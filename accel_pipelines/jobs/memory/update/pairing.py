@@ -41,6 +41,12 @@ def field_features(record: Record) -> dict[Hashable, int]:
     return found
 
 
+def has_another_key(record: Record, stored: bytes) -> bool:
+    """Whether it has an id or the like, and the stored row had none of those."""
+    keys = {own for own, weight in field_features(record).items() if _KEY <= weight < _COLUMN}
+    return bool(keys) and keys.isdisjoint(unpacked(stored))
+
+
 @lru_cache(1024)
 def _key_weight(name: str) -> int:
     return _KEY if _NAMES_A_KEY.search(name) else 0
