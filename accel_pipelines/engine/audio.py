@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from accel_pipelines.common.arrays import Array
+
 LANGUAGE_TO_DETECT = -1  # among a prompt's given tokens
 
 
@@ -15,6 +17,21 @@ class AudioWindow:
     features: Tensor  # [mel bins, frames]
     may_be_retried: bool = False  # If so its encoding is kept.
     encoded: Tensor | None = None
+    heard: int | None = None  # of the encoder's positions, those before the padding
+
+
+class HeldWindow(NamedTuple):
+    """What a worker keeps of a window, to align its tokens once they are chosen."""
+
+    slots: Array
+    keys: Tensor  # [alignment heads, positions, head size]
+
+
+@dataclass(frozen=True)
+class TokenAlignment:
+    heads: tuple[tuple[int, int], ...]  # of cross-attention, each after its layer
+    filter_width: int
+    with_probabilities: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,7 @@ class SpeechSigns(NamedTuple):
 
     no_speech: float = 0.0
     language: float | None = None  # of the likeliest, among the languages
+    rival_language: float = 0.0  # of the likeliest other one in any few seconds, if asked for
 
 
 @dataclass(frozen=True)
@@ -46,3 +64,5 @@ class SpeechOptions:
     timestamps: TimestampRule | None = None
     no_speech: NoSpeech | None = None
     with_confidence: bool = False
+    alignment: TokenAlignment | None = None
+    with_rival_language: bool = False

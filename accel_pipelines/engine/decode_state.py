@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from accel_pipelines.engine.batch import device_batch, on_device, source_batch
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.prefixes import Prefixes
-from accel_pipelines.engine.request import Prompt
+from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.batch import HostBatch
 from accel_pipelines.kernels.output import Logits
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
@@ -167,6 +168,10 @@ class DecodeState:
         elif len(parents) == len(self._prompts) and counts.min() == self._most_sequences:
             return
         self._group(counts[going])
+
+    def completed(self, prompt: Prompt, found: Hypothesis) -> Hypothesis:
+        """As the caller gets it. Call it before `select` drops the prompt."""
+        return replace(found, tokens=self.output_tokens(prompt.source, found.tokens))
 
     def output_tokens(self, source: Sequence[int], columns: list[int]) -> list[int]:
         """The tokens that these columns of the logits stand for."""

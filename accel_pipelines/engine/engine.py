@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
@@ -30,6 +31,7 @@ from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
 from accel_pipelines.engine.speech_state import SpeechDecodeState
+from accel_pipelines.kernels.cpu.time_warping import first_frames
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
@@ -73,6 +75,7 @@ class Engine:
             prompt = replace(prompt, audio=window)
             timed = replace(options, speech=SpeechOptions(timestamps=times))
             run_here(prompt, partial(self._work, timed, Budget(1, 1), 0))
+            first_frames(np.eye(2, dtype=np.float32)[None], 1)
         run_here(prompt, partial(self._work, options, Budget(1, 1), 0))
 
     def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:

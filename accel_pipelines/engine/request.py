@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, SpeechSigns
+from accel_pipelines.engine.audio import AudioWindow, HeldWindow, SpeechOptions, SpeechSigns
 
 # The options whose tokens an output may have, whatever a shortlist says.
 FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
@@ -46,6 +46,7 @@ class Prompt:
     was_preempted: bool = False
     audio: AudioWindow | None = None
     signs: SpeechSigns = _NO_SIGNS  # once the audio is encoded
+    held: HeldWindow | None = field(default=None, compare=False)  # the same
     forced_first: Sequence[int] = ()  # in place of the batch's `forced_bos_token_id`
     request: Any = field(default=None, compare=False)  # in a shared queue
 
@@ -64,6 +65,9 @@ class Hypothesis:
     # For speech: the new tokens' mean log-probability among the allowed ones, at temperature 1.
     confidence: float = 0.0
     signs: SpeechSigns = _NO_SIGNS
+    # With a `TokenAlignment`, for each new token:
+    end_positions: Sequence[int] = ()  # in the audio, as the encoder counts. The last has none.
+    probabilities: Sequence[float] = ()
 
     @property
     def new_tokens(self) -> list[int]:

@@ -77,15 +77,14 @@ class Scheduler:
         while search.running:
             tokens = search.sequences.tokens[:, -1]
             parents, done = search.step(state.forward(tokens, argmax_only=argmax_only))
+            finished = [
+                (each.prompt, [state.completed(each.prompt, own) for own in each.hypotheses])
+                for each in done
+            ]
             if parents is not None:
                 state.select(parents)
-            for each in done:
-                self._recent_outputs.append(len(each.hypotheses[0].new_tokens))
-                source, signs = each.prompt.source, each.prompt.signs
-                yield each.prompt, [
-                    replace(own, tokens=state.output_tokens(source, own.tokens), signs=signs)
-                    for own in each.hypotheses
-                ]  # fmt: skip
+            self._recent_outputs.extend(len(found[0].new_tokens) for _, found in finished)
+            yield from finished
             if abandoned := self._waiting.abandoned():
                 before = [each.prompt for each in search.running]
                 state.select(

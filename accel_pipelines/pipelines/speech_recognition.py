@@ -12,6 +12,7 @@ import transformers
 
 from accel_pipelines.accelerators.generation_runners import SpeechRunner
 from accel_pipelines.common.imports import installed_version
+from accel_pipelines.errors import warn
 from accel_pipelines.loading.recordings import samples_of
 from accel_pipelines.parallel.pool import parallel_map
 from accel_pipelines.pipelines.inputs import items_of, windows
@@ -42,9 +43,23 @@ class _Results:
 class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
     _runner_class = SpeechRunner
     _runner: SpeechRunner
+    _has_warned = False
 
     def __call__(self, inputs: Any, **keywords: Any) -> Any:
+        self._warn_of_untimed_chunks(keywords)
         return self._call(inputs, keywords)
+
+    def _warn_of_untimed_chunks(self, keywords: Options) -> None:
+        given = {**self._preprocess_params, **self._forward_params, **keywords}
+        if not given.get("chunk_length_s") or given.get("return_timestamps") or self._has_warned:
+            return
+        if not getattr(self._runner.checkpoint.generation_config, "return_timestamps", False):
+            self._has_warned = True
+            warn(
+                "With chunk_length_s and no timestamps, Whisper often stops early in a chunk, and "
+                "words are lost, as in transformers. Leave chunk_length_s out, and pass "
+                "return_timestamps=True."
+            )
 
     def _without_weights(self) -> Any:
         """For the steps that read only the model's configs."""
@@ -83,8 +98,7 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
         after: Options,
     ) -> Iterable[Any]:
         size = None if batch_size == ANY_BATCH else batch_size
-        is_slow = during.get("return_timestamps") == "word" or self._runner.serving({}) is None
-        if self._needs_transformers_order() or is_slow:
+        if self._needs_transformers_order() or self._runner.serving({}) is None:
             return super().get_iterator(inputs, num_workers, size or 1, before, during, after)
         results = partial(self._results, size, before, during, after)
         if hasattr(inputs, "__len__"):

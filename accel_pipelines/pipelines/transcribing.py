@@ -33,9 +33,14 @@ def generate_from_audio(runner: SpeechRunner, search: Search, /, **keywords: Any
 
 def generate_for_caller(runner: SpeechRunner, /, **keywords: Any) -> Any:
     """A caller may look at each step's scores, which the engine does not keep."""
-    if keywords.get("return_segments") and keywords.get("logprob_threshold") is not None:
-        runner.fall_back("for Whisper the engine lacks return_segments beside logprob_threshold")
-        return runner.call_generate(None, (), keywords)
+    for name in "logprob_threshold", "return_token_timestamps":
+        if (
+            keywords.get("return_segments")
+            and (own := keywords.get(name)) is not None
+            and own is not False
+        ):
+            runner.fall_back(f"for Whisper the engine lacks return_segments beside {name}")
+            return runner.call_generate(None, (), keywords)
     return generate_from_audio(runner, runner.generate, **keywords)
 
 

@@ -20,6 +20,7 @@ from accel_pipelines.engine.audio import (
     NoSpeech,
     SpeechOptions,
     TimestampRule,
+    TokenAlignment,
 )
 from accel_pipelines.engine.model.audio_encoder import STRIDE
 from accel_pipelines.engine.options import CALLBACKS, active_options, unsupported_options
@@ -33,7 +34,10 @@ from accel_pipelines.pipelines.settings import after_padded_rows
 
 Search = Callable[[GenerationRequest], list[list[Hypothesis]]]
 _NOT_FOR_SPEECH = {*CALLBACKS, "encoder_no_repeat_ngram_size"}
-_REPLACED = "_retrieve_avg_logprobs", "_setup_no_speech_detection", "detect_language"
+_REPLACED = (
+    "_extract_token_timestamps", "_retrieve_avg_logprobs", "_setup_no_speech_detection",
+    "detect_language", "generate_with_fallback",
+)  # fmt: skip
 
 
 class _WindowSearch(WeightlessModel):
@@ -46,6 +50,7 @@ class _WindowSearch(WeightlessModel):
         self._search = search
         self._windows: list[AudioWindow] = []
         self._languages: dict[int, int] = {}  # by placeholder
+        self._heard: Sequence[int | None] = ()  # for each of the next windows, as it has it
 
     def generate(
         self,
@@ -64,8 +69,11 @@ class _WindowSearch(WeightlessModel):
         settings = overlay({"max_length": config.max_length}, settings)
         speech = SpeechOptions(
             tuple(getattr(config, "lang_to_id", {}).values()),
-            with_confidence=bool(config.output_scores),
+            with_confidence=config.logprob_threshold is not None,
         )
+        if getattr(config, "return_token_timestamps", False):
+            settings.pop("output_attentions", None)
+            speech = replace(speech, alignment=self._alignment(config))
         settings, speech = _with_processors(settings, speech, processors)
         if lacking := {*unsupported_options(settings), *active_options(settings) & _NOT_FOR_SPEECH}:
             raise UnsupportedError(f"for Whisper the engine lacks {', '.join(sorted(lacking))}")
@@ -79,6 +87,9 @@ class _WindowSearch(WeightlessModel):
         ]
         may_retry = config.logprob_threshold is not None or config.compression_ratio_threshold
         self._windows = [self._window(each, bool(may_retry)) for each in features]
+        for window, heard in zip(self._windows, self._heard, strict=False):
+            window.heard = heard
+        self._heard = ()  # Retried windows know it.
         limits = [length_limit(settings, width) - width] * len(rows)
         request = GenerationRequest(
             starts, after_padded_rows(settings, width), new_tokens=limits, audio=self._windows
@@ -99,7 +110,18 @@ class _WindowSearch(WeightlessModel):
         if not config.return_dict_in_generate:
             return tokens
         confidence = torch.tensor([each.confidence for each in found])
-        return {"sequences": tokens, "scores": [confidence]}
+        outputs = {"sequences": tokens, "scores": [confidence]}
+        if speech.alignment:
+            outputs["end_positions"] = _end_positions(found, width, tokens.shape[1])
+        return outputs
+
+    def _alignment(self, generation_config: Any) -> TokenAlignment:
+        config, heads = self.config, tuple(map(tuple, generation_config.alignment_heads))
+        if config.median_filter_width <= 0 or config.median_filter_width % 2 == 0:
+            raise ValueError("The model's median_filter_width must be a positive odd number.")
+        if not has_heads(config, heads):
+            raise ValueError(f"The model lacks some of its own alignment_heads: {heads}.")
+        return TokenAlignment(heads, config.median_filter_width)
 
     def _window(self, features: Tensor, may_be_retried: bool) -> AudioWindow:
         retried = (each for each in self._windows if each.features.equal(features))
@@ -115,18 +137,31 @@ class EngineWhisper(WhisperGenerationMixin, _WindowSearch):
     def __init__(self, like: Any, search: Search) -> None:
         super().__init__(like, search)
         first, second = (SimpleNamespace(stride=[each]) for each in (1, STRIDE))
-        self.model = SimpleNamespace(encoder=SimpleNamespace(conv1=first, conv2=second))
+        encoder = SimpleNamespace(conv1=first, conv2=second)
+        self.model = SimpleNamespace(encoder=encoder, config=SimpleNamespace())
 
     def generate(self, input_features: Tensor | None = None, **keywords: Any) -> Any:  # type: ignore[override]
         config = keywords.get("generation_config") or self.generation_config
-        if keywords.get("return_token_timestamps"):
-            raise UnsupportedError("word timestamps need attention weights, which the engine lacks")
         for name in "return_dict_in_generate", "output_scores", "encoder_outputs":
             if keywords.get(name, getattr(config, name, None)) not in (None, False):
                 raise UnsupportedError(f"for Whisper the engine lacks {name}")
         if not all(hasattr(WhisperGenerationMixin, name) for name in _REPLACED):
             raise UnsupportedError("this transformers has changed Whisper's generate")
         return super().generate(input_features, **keywords)
+
+    def generate_with_fallback(self, **keywords: Any) -> Any:
+        """Tokens are aligned as their search ends, so it must know where the padding begins."""
+        frames = getattr(keywords["generation_config"], "num_frames", None)
+        if keywords["return_token_timestamps"] and frames is not None:
+            heard = (frames - keywords["seek"])[keywords["batch_idx_map"]] // STRIDE
+            # Past the sound's end it is negative, and transformers cuts that many off twice.
+            self._heard = heard.where(heard >= 0, 2 * heard).tolist()
+        return super().generate_with_fallback(**keywords)
+
+    def _extract_token_timestamps(
+        self, outputs: dict[str, Any], _: Any, time_precision: float = 0.02, **__: Any
+    ) -> Tensor:
+        return (outputs.pop("end_positions").double() * time_precision).float()
 
     def detect_language(
         self, input_features: Tensor, generation_config: Any, num_segment_frames: int, **_: Any
@@ -153,6 +188,17 @@ class EngineWhisper(WhisperGenerationMixin, _WindowSearch):
     @staticmethod
     def _retrieve_avg_logprobs(scores: Sequence[Tensor], *_: Any) -> Tensor:
         return scores[0]
+
+
+def has_heads(config: Any, heads: Sequence[Sequence[int]]) -> bool:
+    layers, count = config.decoder_layers, config.decoder_attention_heads
+    return bool(heads) and all(layer < layers and head < count for layer, head in heads)
+
+
+def _end_positions(found: Sequence[Hypothesis], given: int, length: int) -> Tensor:
+    """Given tokens have 0. The last token and the padding repeat the one before."""
+    rows = [[*[0] * given, *each.end_positions][:length] for each in found]
+    return torch.tensor([row + row[-1:] * (length - len(row)) for row in rows])
 
 
 def _with_processors(

@@ -47,7 +47,7 @@ def encodings(monkeypatch):
 
     def counting(self, prompt, slots):
         seen.append(prompt.audio.encoded is None)
-        encode(self, prompt, slots)
+        return encode(self, prompt, slots)
 
     monkeypatch.setattr(SpeechDecodeState, "_encode_window", counting)
     return seen
@@ -235,16 +235,44 @@ def test_its_class_can_be_subclassed_and_built_directly(both, requests):
 
 
 @pytest.mark.parametrize(
-    "options, reason",
+    "kind, audio, options",
     [
-        ({"return_timestamps": "word", "generate_kwargs": GREEDY}, "word timestamps"),
-        (
-            {"generate_kwargs": {**GREEDY, "logits_processor": [lambda _, s: -s]}},
-            "logits_processor",
-        ),
+        ("multilingual", CLIPS, {"generate_kwargs": GREEDY}),
+        ("english", LONG, {"generate_kwargs": {**SHORT, "num_beams": 3}}),
+        ("turbo", LONG, {"generate_kwargs": GREEDY, "chunk_length_s": 3, "ignore_warning": True}),
+        ("multilingual", LONG, {"generate_kwargs": {**GREEDY, "prompt_ids": PROMPT}}),
     ],
 )
-def test_what_the_engine_lacks_runs_the_slow_way(both, whisper_of, options, reason):
+def test_word_times_are_stocks(both, requests, kind, audio, options):
+    ours, stock = both(kind)
+    found = ours(audio, return_timestamps="word", **options)
+    assert found == stock(audio, return_timestamps="word", **options)
+    assert len({word["timestamp"] for each in found for word in each["chunks"]}) > len(audio)
+    assert len(requests[0].sources) >= len(audio) and ours._runner.checkpoint._model is None
+
+
+def test_word_times_of_a_real_checkpoint_in_each_precision(both):
+    sound = np.concatenate([np.zeros(RATE, np.float32), spoken(SENTENCES[1])])
+    expected = both("real")[1](sound, return_timestamps="word")
+    assert both("real")[0](sound, return_timestamps="word") == expected
+    for precision in "int8", "bfloat16":
+        found = pipeline(ASR, WHISPER, precision=precision)(sound, return_timestamps="word")
+        times = ([word["timestamp"] for word in each["chunks"]] for each in (found, expected))
+        np.testing.assert_allclose(*times, atol=0.1)
+
+
+def test_chunks_without_times_warn_once(both, whisper_of, recwarn):
+    ours = pipeline(ASR, whisper_of("turbo"), chunk_length_s=3, ignore_warning=True)
+    counts = []
+    for options in TIMED, {}, {}:
+        ours(CLIPS[0], generate_kwargs=GREEDY, **options)
+        counts.append(sum("words are lost" in str(each.message) for each in recwarn))
+    assert counts == [0, 1, 1]
+
+
+def test_what_the_engine_lacks_runs_the_slow_way(both, whisper_of):
+    reason = "logits_processor"
+    options = {"generate_kwargs": {**GREEDY, reason: [lambda _, scores: -scores]}}
     ours = pipeline(ASR, whisper_of("multilingual"))
     with pytest.warns(AccelerationWarning, match=reason):
         assert ours(CLIPS, **options) == both("multilingual")[1](CLIPS, **options)
