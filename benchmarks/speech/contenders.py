@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,12 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 _RATE, _WINDOW = 16_000, 30
-_CHUNKED, _TIMED = ("chunked", "timed chunks"), ("timed chunks", "sequential")
+CHUNKS, SEQUENTIAL, SUBTITLES = "chunks", "sequential", "subtitles"  # the modes with times
+_CUE = re.compile(r"(?s)(\S+) --> (\S+)\n(.*?)\n\n")
 Transcribe = Callable[[Sequence[Any]], list[str]]
 
 
@@ -26,9 +29,8 @@ class Setup:
     model: str
     precision: str
     cores: int
-    mode: str  # "clips", "alone", "chunked", "timed chunks" or "sequential"
+    mode: str  # "clips", "alone", or one with times
     beams: int
-    stride: float | None = None  # of our chunks, in seconds
     workers: int = 1  # The rest are faster-whisper's.
     batch_size: int = 0  # of its batched pipeline, or 0 for its plain one
     environment: dict[str, str] = field(default_factory=dict)
@@ -60,28 +62,32 @@ def pipeline(setup: Setup) -> Transcribe:
     own: dict[str, Any] = {"precision": setup.precision, "threads": setup.cores}
     pipe = accel_pipelines.pipeline("automatic-speech-recognition", setup.model, **own)
     if setup.contender == "transcribe":
-        return partial(_in_windows, pipe, setup.beams)
+        return partial(_subtitles, pipe, setup.beams)
     options: dict[str, Any] = {"generate_kwargs": {"num_beams": setup.beams, "language": "en"}}
-    if setup.mode in _CHUNKED:
-        options |= {"chunk_length_s": _WINDOW, "stride_length_s": setup.stride}
-    if setup.mode in _TIMED:
+    if setup.mode == CHUNKS:
+        options["chunk_length_s"] = _WINDOW
+    if setup.mode in (CHUNKS, SEQUENTIAL):
         options["return_timestamps"] = True
     return lambda audio: [each["text"] for each in pipe(list(audio), **options)]
 
 
-def _in_windows(pipe: Any, beams: int, audio: Sequence[Any]) -> list[str]:
-    """What the command does between reading and writing, with its fallback."""
-    from accel_pipelines.jobs.speech.listener import WINDOWS_PER_CORE
-    from accel_pipelines.jobs.speech.recognizer import Recognizer
-    from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
-    from accel_pipelines.jobs.speech.windows import windows
+def _subtitles(pipe: Any, beams: int, audio: Sequence[Any]) -> list[str]:
+    """Each recording's cues as JSON. Writing and reading its files counts against us."""
+    from accel_pipelines import transcribe_file
+    from benchmarks.speech.corpus import write_wav
 
-    recognizer = Recognizer(pipe, beams, False)
-    every = [(each.samples, "en") for each in windows(audio[:1], recognizer.longest_window)]
-    size = WINDOWS_PER_CORE * recognizer.threads
-    batches = (recognizer.recognize(every[at : at + size]) for at in range(0, len(every), size))
-    segments = (each for batch in batches for window in batch for each in window)
-    return [" ".join(each.text for each in segments if each.verdict != NO_SPEECH)]
+    def seconds(clock: str) -> float:
+        hours, minutes, rest = map(float, clock.replace(",", ".").split(":"))
+        return 3600 * hours + 60 * minutes + rest
+
+    with tempfile.TemporaryDirectory() as folder:
+        for at, samples in enumerate(audio):
+            write_wav(samples, f"{folder}/{at}.wav")
+        report = transcribe_file(
+            pipe, folder, folder, src_lang="en", num_beams=beams, progress=False
+        )
+        cues = (_CUE.findall(Path(name).read_text()) for name in report.outputs)
+        return [json.dumps([(seconds(a), seconds(b), text) for a, b, text in own]) for own in cues]
 
 
 def faster_whisper(setup: Setup) -> Transcribe:
@@ -97,7 +103,7 @@ def faster_whisper(setup: Setup) -> Transcribe:
         "language": "en", "beam_size": setup.beams, "temperature": 0.0, "vad_filter": False,
         "condition_on_previous_text": False, "no_speech_threshold": None,
         "log_prob_threshold": None, "compression_ratio_threshold": None, "max_new_tokens": 256,
-        "without_timestamps": setup.mode not in _TIMED,
+        "without_timestamps": setup.mode not in (CHUNKS, SEQUENTIAL),
     }  # fmt: skip
 
     def plain(samples: Any) -> str:
@@ -114,17 +120,28 @@ def faster_whisper(setup: Setup) -> Transcribe:
             texts[np.searchsorted(ends, segment.start + 0.01) - 1] += segment.text
         return texts
 
+    def subtitles(samples: Any) -> str:
+        """With its own defaults, which have a fallback as ours do."""
+        own = {"language": "en", "beam_size": setup.beams, "without_timestamps": False}
+        own |= {"vad_filter": True, "word_timestamps": True}
+        way = model.transcribe
+        if setup.batch_size:
+            way = partial(BatchedInferencePipeline(model).transcribe, batch_size=setup.batch_size)
+        return json.dumps([(each.start, each.end, each.text) for each in way(samples, **own)[0]])
+
     def transcribe(audio: Sequence[Any]) -> list[str]:
-        if setup.mode in _CHUNKED:
+        if setup.mode == CHUNKS:
             audio = np.split(audio[0], range(_WINDOW * _RATE, len(audio[0]), _WINDOW * _RATE))
         with ThreadPoolExecutor(setup.workers) as pool:
-            if not setup.batch_size:
+            if setup.mode == SUBTITLES:
+                texts = list(pool.map(subtitles, audio))
+            elif not setup.batch_size:
                 texts = list(pool.map(plain, audio))
             else:
                 size = -(-len(audio) // setup.workers)
                 shares = [audio[first : first + size] for first in range(0, len(audio), size)]
                 texts = [text for share in pool.map(batched, shares) for text in share]
-        return ["".join(texts)] if setup.mode in _CHUNKED else texts
+        return ["".join(texts)] if setup.mode == CHUNKS else texts
 
     return transcribe
 
@@ -138,7 +155,7 @@ def main() -> None:
     transcribe = (faster_whisper if setup.contender == "faster-whisper" else pipeline)(setup)
     if setup.mode == "alone":
         transcribe = partial(_one_at_a_time, transcribe)
-    transcribe([each[: 5 * _RATE] for each in audio[:2]])
+    transcribe([each[: (20 if setup.mode == SUBTITLES else 5) * _RATE] for each in audio[:2]])
     start = time.perf_counter()
     outputs = transcribe(audio)
     print(json.dumps(asdict(Run(time.perf_counter() - start, outputs))))

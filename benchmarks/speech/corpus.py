@@ -3,8 +3,10 @@
 import gzip
 import random
 import re
+import wave
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import jiwer
@@ -26,6 +28,7 @@ class Clip:
     text: str
 
 
+@cache
 def clips(count: int | None = None) -> list[Clip]:
     """Those that are sentences, and fit one window, in a fixed random order."""
     content = gzip.decompress(_TRANSCRIPTS.read_bytes()).decode(errors="replace")
@@ -47,6 +50,12 @@ def recording(minutes: float) -> Clip:
         parts += [clip.samples, pause]
         texts.append(clip.text)
     return Clip(np.concatenate(parts), " ".join(texts))
+
+
+def write_wav(samples: Array, name: str) -> None:
+    with wave.open(name, "wb") as file:
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
 
 
 def word_error_rate(outputs: Sequence[str], references: Sequence[str]) -> float:

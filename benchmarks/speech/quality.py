@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import wave
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ import transformers
 
 from accel_pipelines import pipeline
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION
-from benchmarks.speech.corpus import RATE, clips, recording, word_error_rate
+from benchmarks.corpus import spread_of
+from benchmarks.speech.corpus import clips, recording, word_error_rate, write_wav
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -28,6 +29,41 @@ def agreement(arguments: argparse.Namespace) -> None:
         print(f"{len(pairs) - len(differing)} of {len(pairs)} {name} are as stock's", *differing)
 
 
+def word_times(arguments: argparse.Namespace) -> None:
+    options = _options(arguments) | {"return_timestamps": "word"}
+    audio = [each.samples for each in [*clips(arguments.clips or 32), recording(arguments.minutes)]]
+    ours, stock = (
+        [word for each in make(SPEECH_RECOGNITION, arguments.model)(audio, **options)
+         for word in each["chunks"]]
+        for make in (pipeline, transformers.pipeline)
+    )  # fmt: skip
+    close = sum(
+        one["text"] == other["text"]
+        and all(
+            abs(a - b) < 0.021 for a, b in zip(one["timestamp"], other["timestamp"], strict=True)
+        )
+        for one, other in zip(ours, stock, strict=False)
+    )
+    print(f"{close} of {len(stock)} words have stock's times, within a frame")
+
+
+def word_speed(arguments: argparse.Namespace) -> None:
+    audio = [each.samples for each in [*clips(arguments.clips or 16), recording(arguments.minutes)]]
+    for precision in "float32", "int8":
+        pipe, ratios = pipeline(SPEECH_RECOGNITION, arguments.model, precision=precision), []
+        pipe(audio[:2], **_options(arguments) | {"return_timestamps": "word"})
+        for turn in range(3):
+            seconds = {}
+            for kind in (True, "word")[:: -1 if turn % 2 else 1]:
+                start = time.perf_counter()
+                pipe(audio, **_options(arguments) | {"return_timestamps": kind})
+                seconds[kind] = time.perf_counter() - start
+            ratios.append(seconds[True] / seconds["word"])
+        print(
+            f"{precision}: with word times, {spread_of(ratios)} of the speed with segments' times"
+        )
+
+
 def errors(arguments: argparse.Namespace) -> None:
     for precision in "float32", "int8":
         pipe = pipeline(SPEECH_RECOGNITION, arguments.model, precision=precision)
@@ -40,9 +76,7 @@ def errors(arguments: argparse.Namespace) -> None:
 def memory(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for minutes in 0.1, 6, 60:  # The first run compiles the kernels and packs the weights.
-            with wave.open(source := f"{folder}/{minutes}.wav", "wb") as file:
-                file.setparams((1, 2, RATE, 0, "NONE", ""))
-                file.writeframes(((own := recording(minutes)).samples * 32767).astype("<i2").data)
+            write_wav((own := recording(minutes)).samples, source := f"{folder}/{minutes}.wav")
             command = [
                 sys.executable, "-m", "accel_pipelines", "transcribe", source,
                 "-o", f"{source}.txt", "--quiet",
@@ -63,7 +97,7 @@ def _peak_megabytes(command: list[str]) -> float:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (agreement, errors, memory)}
+    parts = {part.__name__: part for part in (agreement, word_times, word_speed, errors, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--model", default="openai/whisper-base")

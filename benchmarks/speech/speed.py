@@ -15,15 +15,14 @@ import ctranslate2
 
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import spread_of
-from benchmarks.speech.contenders import Run, Setup, run
+from benchmarks.speech.contenders import CHUNKS, SEQUENTIAL, Run, Setup, run
 from benchmarks.speech.corpus import RATE, clips, recording, word_error_rate
 
 _WORK = {  # (mode, precision, beams)
     "greedy": ("clips", "int8", 1),
     "beams": ("clips", "int8", 5),
-    "chunked": ("chunked", "int8", 1),
-    "timestamps": ("timed chunks", "int8", 1),
-    "sequential": ("sequential", "int8", 1),
+    "chunks": (CHUNKS, "int8", 1),
+    "sequential": (SEQUENTIAL, "int8", 1),
     "alone": ("alone", "int8", 1),
     "float32": ("clips", "float32", 1),
 }
@@ -46,7 +45,7 @@ def tuned(setup: Setup, audio: Sequence[Any]) -> Setup:
     choices: dict[str, Sequence[Any]] = {
         "environment": [{"CT2_USE_MKL": "0"}, mkl, mkl | {"CT2_PACKED_GEMM": "1"}]
     }
-    if setup.mode not in ("alone", "sequential"):
+    if setup.mode not in ("alone", SEQUENTIAL):
         choices |= {"workers": sorted({1, setup.cores}), "batch_size": [0, 2, 4, 8]}
         setup = replace(setup, workers=setup.cores, batch_size=4)
     few, many = (
@@ -67,27 +66,19 @@ def measure(name: str, arguments: argparse.Namespace, folder: Path) -> None:
     audio, references = [each.samples for each in work], [each.text for each in work]
     ours = Setup("accel_pipelines", arguments.model, precision, arguments.cores, mode, beams)
     peer = replace(ours, contender="faster-whisper", model=converted(ours.model, precision, folder))
-    others = {
-        "chunked": {", no overlap": replace(ours, stride=0.0)},
-        "timed chunks": {", as transcribe": replace(ours, contender="transcribe")},
-    }
-    named = {"": ours, **others.get(mode, {})}
-    setups = [tuned(peer, audio), *named.values()]
-    results: list[list[Run]] = [[] for _ in setups]
+    setups = [ours, best := tuned(peer, audio)]
+    results: list[list[Run]] = [[], []]
     for turn in range(arguments.rounds):
         for setup, runs in list(zip(setups, results, strict=True))[:: -1 if turn % 2 else 1]:
             runs.append(run(setup, audio))
-    best = setups[0]
-    for suffix, runs in zip(named, results[1:], strict=True):
-        both = runs, results[0]
-        cells = (
-            name + suffix,
-            spread_of([theirs.seconds / own.seconds for own, theirs in zip(*both, strict=True)]),
-            " / ".join(f"{statistics.median(each.seconds for each in own):.1f}" for own in both),
-            " / ".join(f"{word_error_rate(own[0].outputs, references):.1f}" for own in both),
-            f"{best.workers} workers, batch {best.batch_size}, {best.environment}",
-        )
-        print("|", " | ".join(cells), "|", flush=True)
+    cells = (
+        name,
+        spread_of([theirs.seconds / own.seconds for own, theirs in zip(*results, strict=True)]),
+        " / ".join(f"{statistics.median(each.seconds for each in own):.1f}" for own in results),
+        " / ".join(f"{word_error_rate(own[0].outputs, references):.1f}" for own in results),
+        f"{best.workers} workers, batch {best.batch_size}, {best.environment}",
+    )
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
