@@ -33,6 +33,7 @@ _MODULES_BY_NAME = {
     "register_tasks": "pipelines.registration",
     "remove_from_memory": "jobs.memory.exchange.listing",
     "search_memory": "jobs.memory.exchange.listing",
+    "transcribe_file": "jobs.speech.files",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         search_memory,
     )
     from accel_pipelines.jobs.memory.exchange.transfer import export_memory, import_memory
+    from accel_pipelines.jobs.speech.files import transcribe_file
     from accel_pipelines.jobs.texts import translate_texts
     from accel_pipelines.optimization import optimize
     from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline
@@ -93,6 +95,7 @@ __all__ = [
     "register_tasks",
     "remove_from_memory",
     "search_memory",
+    "transcribe_file",
     "translate_file",
     "translate_texts",
     "xla",

@@ -21,7 +21,8 @@ from accel_pipelines import (
     xla,
 )
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
+from accel_pipelines.jobs.speech.recognizer import Recognizer
+from accel_pipelines.jobs.speech.segments import Segment
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.jobs.updates.test_update import read, replace, write

@@ -137,8 +137,11 @@ def _translate(parser: argparse.ArgumentParser) -> None:
 
 def _transcribe(parser: argparse.ArgumentParser) -> None:
     """Turn recordings into text or subtitles. If it is stopped, the same command carries on."""
-    parser.add_argument("input", metavar="INPUT", help="an audio or video file, or a folder")
-    parser.add_argument("-o", "--output", required=True, help="the same, or - for standard output")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="audio or video files, or folders"
+    )
+    parser.add_argument("-o", "--output", required=True,
+        help="a file, a folder for several recordings, or - for standard output")  # fmt: skip
     add = parser.add_argument_group("the models").add_argument
     add("--model", required=True, help="a Whisper: its hub id or folder")
     _offline(add)
@@ -154,6 +157,19 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
     _precision(add)
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
     _hardware(add)
+
+    add = parser.add_argument_group("the speech").add_argument
+    add(
+        "--prompt", dest="spoken_prompt", metavar="TEXT", help="in the style and spelling to follow"
+    )
+    add("--glossary", metavar="FILE", help="names to spell rightly, and terms for --translator")
+    add("--channels", default="auto", metavar="CHOICE", help="auto, mix, each, or a number from 1")
+    add(
+        "--no-vad",
+        dest="vad",
+        action="store_false",
+        help="give Whisper all the sound, as for songs",
+    )
 
     add = parser.add_argument_group("the job").add_argument
     add("--format", choices=SUFFIXES, help="by the output's name, or srt for a folder")

@@ -143,6 +143,14 @@ class State:
     def note_routes(self, routes: Mapping[str, object]) -> None:
         self._set_fact("routes", routes)
 
+    @property
+    def windows_version(self) -> int:
+        """Of a transcription's stored windows."""
+        return int(self._fact("windows") or 1)
+
+    def note_windows_version(self, version: int) -> None:
+        self._set_fact("windows", version)
+
     def note_environment(self, environment: Mapping[str, Any]) -> None:
         if self.has_work and (changes := _changes(self._fact("surroundings"), environment)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")

@@ -1,4 +1,4 @@
-"""The sound of an audio or video file, through PyAV: mono float32, a little at a time."""
+"""The sound of an audio or video file, through PyAV: float32, a little at a time."""
 
 import io
 import os
@@ -28,6 +28,7 @@ class Recording:
 
     def __init__(self, source: str | os.PathLike[str] | bytes, rate: int) -> None:
         self._av, self._rate, self.damage = import_av(), rate, ""
+        self.seconds_read = 0.0
         self.name = "The audio" if isinstance(source, bytes) else os.fspath(source)
         with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
             if not stream.read(1):
@@ -62,17 +63,26 @@ class Recording:
             return float(self._stream.duration * self._stream.time_base)
         return self._container.duration and self._container.duration / self._av.time_base
 
-    def samples(self, fill_gaps: bool = False) -> Iterator[Array]:
-        """To `fill_gaps` with silence keeps the sound in time with a video."""
+    @property
+    def channel_names(self) -> list[str]:
+        """As FFmpeg has them, such as FL and FC."""
+        return [each.name for each in self._stream.codec_context.layout.channels]
+
+    def samples(self, fill_gaps: bool = False, apart: bool = False) -> Iterator[Array]:
+        """To `fill_gaps` with silence keeps the sound in time with a video. With the channels
+        `apart`, each piece is [channels, samples]."""
+        layout = self._stream.codec_context.layout if apart else "mono"
+        shape = [len(self.channel_names)] if apart else []
         count, origin = 0, (self._container.start_time or 0) / self._av.time_base
-        for frame in self._resampled():
+        for frame in self._resampled(layout):
             due = round((frame.time - origin) * self._rate) if fill_gaps and frame.time else 0
             if due - count > _SLACK_SECONDS * self._rate / 5 or (due > 0 and not count):
                 for start in range(count, due, self._rate):
-                    yield np.zeros(min(self._rate, due - start), np.float32)
+                    yield np.zeros([*shape, min(self._rate, due - start)], np.float32)
                 count = due
             count += frame.samples
-            yield frame.to_ndarray()[0]
+            self.seconds_read = count / self._rate
+            yield frame.to_ndarray().reshape(*shape, -1)
         if not count:
             raise UnreadableRecording(f"{self.name} has an audio track, but no sound in it.")
         self._check_length(count / self._rate)
@@ -86,13 +96,13 @@ class Recording:
         if self._lacks_its_end or (is_stated and is_early):
             self.damage = f"{self.name} is cut short: its sound ends after {seconds:.1f} seconds."
 
-    def _resampled(self) -> Iterator[Any]:
+    def _resampled(self, layout: Any) -> Iterator[Any]:
         resampler: Any = None
         kind = None
         for frame in self._frames():
             if (own := (frame.format.name, frame.layout.name, frame.sample_rate)) != kind:
                 yield from resampler.resample(None) if resampler else ()
-                resampler, kind = self._av.AudioResampler("flt", "mono", self._rate), own
+                resampler, kind = self._av.AudioResampler("fltp", layout, self._rate), own
             try:
                 yield from resampler.resample(frame)
             except self._av.FFmpegError:

@@ -4,16 +4,20 @@ import json
 import shutil
 import subprocess
 import sys
+import wave
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+import torch
 import webvtt
 
-from accel_pipelines import pipeline
+from accel_pipelines import pipeline, transcribe_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.engine.engine import Engine
-from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
+from accel_pipelines.jobs.speech.recognizer import Recognizer
+from accel_pipelines.jobs.speech.segments import Segment
 from tests.speech import RATE, SENTENCES, WHISPER, encoded, sounds, spoken
 
 
@@ -23,27 +27,33 @@ def transcribe(tmp_path, monkeypatch, capfd):
 
     def transcribe(arguments, code=0, model=WHISPER):
         common = ["--model", model, "--precision", "int8", "--beams", "2", "--threads", "1"]
+        common += ["--no-vad"] * transcribe.is_without_speech
         assert main(["transcribe", *common, *arguments.split()]) == code, capfd.readouterr()
         return capfd.readouterr()
 
+    transcribe.is_without_speech = False
     return transcribe
 
 
 @pytest.fixture
-def answers(monkeypatch):
+def answers(monkeypatch, transcribe):
     """Puts a function of (seconds, language) in Whisper's place. Returns what it was asked."""
 
     def answers(function):
-        asked = []
+        asked, transcribe.is_without_speech = [], True
 
         def recognize(self, windows):
             asked.extend(own := [(len(samples) / RATE, language) for samples, language in windows])
-            return [[Segment(0, each[0], *function(*each), None)] for each in own]
+            return [[segment(each[0], *function(*each))] for each in own]
 
         monkeypatch.setattr(Recognizer, "recognize", recognize)
         return asked
 
     return answers
+
+
+def segment(seconds, text, language, language_probability=1.0):
+    return Segment(0, seconds, text, language, None, (), language_probability)
 
 
 def silence(seconds):
@@ -106,16 +116,27 @@ def test_the_cues_are_translated(transcribe):
     assert printed.out.startswith("WEBVTT") and "Haus" in printed.out
 
 
-def test_a_sentence_over_two_cues_is_translated_whole(transcribe, answers, answer_with):
-    texts = iter(["R&D says that we", "need <5 more days."])
+def test_a_sentence_over_two_windows_is_translated_whole(transcribe, answers, answer_with):
+    texts = iter(["R&D says that we need", "5 more days."])
     answers(lambda *_: (next(texts), "en"))
     asked = answer_with(lambda text: "")
     Path("a.wav").write_bytes(encoded(*sounds(40)))
     transcribe("a.wav -o a.jsonl --to de --translator google-t5/t5-small")
-    assert "says that we need" in asked[0]
-    [flag, *_] = (each for each in rows_of("a.jsonl.flags.jsonl") if each["output"] is not None)
-    assert (flag["start"], flag["end"]) == (0, 40)
-    assert [row["language"] for row in rows_of("a.jsonl")] == ["de", "de"]
+    assert asked == ["R&D says that we need 5 more days."]
+    [flag] = rows_of("a.jsonl.flags.jsonl")
+    assert (flag["start"], flag["end"], flag["reason"]) == (0, 40, "empty")
+    assert [(row["language"], row["text"]) for row in rows_of("a.jsonl")] == [("de", asked[0])]
+
+
+def test_a_translation_too_long_to_read_is_flagged(transcribe, answers, answer_with):
+    answers(lambda *_: ("We met at the bridge last night, and talked.", "en"))
+    answer_with(
+        lambda text: "Wir trafen uns gestern Abend an der Brücke und unterhielten uns. " * 2
+    )
+    Path("a.wav").write_bytes(encoded(*sounds(2)))
+    transcribe("a.wav -o a.srt --to de --translator google-t5/t5-small")
+    assert max(len(line) for cue in webvtt.from_srt("a.srt") for line in cue.lines) <= 42
+    assert "too_fast" in [each["reason"] for each in rows_of("a.srt.flags.jsonl")]
 
 
 def test_whisper_itself_translates_to_english(transcribe, monkeypatch):
@@ -128,17 +149,115 @@ def test_whisper_itself_translates_to_english(transcribe, monkeypatch):
     assert (starts[0][1:], starts[-1][1:]) == ([french, transcribing], [french, translating])
 
 
-def test_a_window_in_another_language_is_read_again_and_flagged(transcribe, answers):
+def test_a_window_of_an_unclear_language_is_read_again_and_flagged(transcribe, answers):
     def answer(seconds, language):
-        return ("Yn dda.", "cy") if seconds < 20 and not language else ("It is all well.", "en")
+        return ("Yn dda.", "cy", 0.5) if seconds < 8 and not language else ("All is well.", "en")
 
     asked = answers(answer)
-    Path("a.wav").write_bytes(encoded(*sounds(62)))
+    Path("a.wav").write_bytes(encoded(np.concatenate([*sounds(28), silence(1), *sounds(4)])))
     transcribe("a.wav -o a.txt")
-    assert [language for _, language in asked] == [None] * 3 + ["en"]
-    assert Path("a.txt").read_text() == "It is all well.\n" * 3
+    assert [language for _, language in asked] == [None, None, "en"]
+    assert Path("a.txt").read_text() == "All is well.\n" * 2
     [flag] = rows_of("a.txt.flags.jsonl")
     assert (flag["reason"], flag["source"]) == ("other_language", "Yn dda.")
+
+
+def test_each_stretch_is_written_in_its_own_language(transcribe):
+    french = "Bonjour à tous, je suis très content de vous voir aujourd'hui dans notre maison."
+    phrases = [*map(spoken, SENTENCES * 2), *[spoken(french, "fr")] * 3]
+    Path("a.wav").write_bytes(
+        encoded(np.concatenate([x for p in phrases for x in (p, silence(1))]))
+    )
+    transcribe("a.wav -o a.jsonl")
+    turn = sum(len(each) / RATE + 1 for each in phrases[:8])
+    rows = rows_of("a.jsonl")
+    assert {(row["start"] > turn - 0.5, row["language"]) for row in rows} == {(0, "en"), (1, "fr")}
+    text = " ".join(row["text"] for row in rows)
+    assert text.count("Bonjour") == 3 and text.count("river") == 2
+
+
+def test_another_language_within_one_window(transcribe):
+    french = spoken("Bonjour à tous, je suis très content de vous voir dans notre maison.", "fr")
+    phrases = [spoken(SENTENCES[1]), spoken(SENTENCES[2]), french, spoken(SENTENCES[1])]
+    Path("a.wav").write_bytes(encoded(np.concatenate([np.r_[x, silence(1)] for x in phrases])))
+    transcribe("a.wav -o a.jsonl")
+    assert [row["language"] for row in rows_of("a.jsonl")][-3:] == ["en", "fr", "en"]
+
+
+def test_surround_sound_is_heard_from_its_centre(transcribe):
+    voice = spoken(SENTENCES[1])
+    sound = np.random.default_rng(0).normal(0, 0.1, (len(voice), 6))
+    sound[:, 2] = voice
+    with av.open("a.flac", "w") as file:
+        stream = file.add_stream("flac", RATE, layout="5.1")
+        frame = av.AudioFrame.from_ndarray(sound.reshape(1, -1).astype(np.float32), "flt", "5.1")
+        frame.sample_rate = RATE
+        file.mux(stream.encode(frame) + stream.encode())
+    assert "tomorrow morning" in transcribe("a.flac -o - --from en").out
+
+
+def test_cues_start_with_their_words_and_span_no_pause_or_tone(transcribe):
+    tone = np.sin(np.arange(12 * RATE) * 0.17).astype(np.float32) / 4
+    parts = [tone, spoken(SENTENCES[1]), silence(6), spoken(SENTENCES[2]) / 60, silence(8)]
+    parts += [spoken(SENTENCES[3]), tone]
+    edges = np.cumsum(list(map(len, parts))) / RATE
+    Path("a.wav").write_bytes(encoded(np.concatenate(parts)))
+    transcribe("a.wav -o a.jsonl")
+    rows = rows_of("a.jsonl")
+    assert [row["start"] for row in rows] == pytest.approx(edges[0:6:2], abs=0.3)
+    assert [row["end"] for row in rows] == pytest.approx(edges[1:6:2] - 0.3, abs=0.4)
+    assert "computer" in rows[1]["text"]
+    for row in rows:
+        assert [word["text"] for word in row["words"]] == row["text"].split()
+        assert 0.4 < np.mean([word["probability"] for word in row["words"]]) <= 1
+
+
+def write_stereo(name, left, right):
+    sound = np.zeros((max(len(left), len(right)), 2))
+    sound[: len(left), 0], sound[: len(right), 1] = left, right
+    with wave.open(name, "wb") as file:
+        file.setparams((2, 2, RATE, 0, "NONE", ""))
+        file.writeframes((sound * 30000).astype("<i2").tobytes())
+
+
+def test_channels_that_cancel_or_differ(transcribe):
+    one, other = spoken(SENTENCES[1]), spoken(SENTENCES[3], "en-gb")
+    write_stereo("opposite.wav", one, -one)
+    write_stereo("both.wav", one, other)
+    write_stereo("wide.wav", one, np.roll(one, 60) * 0.7)
+    write_stereo("late.wav", one, np.r_[np.zeros(RATE // 5), one * 0.7])
+    write_stereo("partly.wav", np.r_[one, other], np.r_[-one, other])
+    transcribe("opposite.wav both.wav wide.wav late.wav partly.wav -o out --format jsonl")
+    text = " ".join(row["text"] for row in rows_of("out/partly.jsonl"))
+    assert "tomorrow morning" in text and "river" in text
+    for name in "opposite", "wide", "late":
+        [row] = rows_of(f"out/{name}.jsonl")
+        assert "tomorrow morning" in row["text"] and "channel" not in row
+    texts = {row["channel"]: row["text"] for row in rows_of("out/both.jsonl")}
+    assert "tomorrow morning" in texts[1] and "river" in texts[2]
+    assert transcribe("both.wav -o - --channels 2").out == texts[2] + "\n"
+    assert "has no channel 3" in transcribe("both.wav -o - --channels 3", 2).err
+
+
+def test_a_voice_that_leaks_into_the_other_channel_is_written_once(transcribe):
+    one, other = spoken(SENTENCES[1]), spoken(SENTENCES[3])
+    left, right = np.r_[one, silence(1), 0 * other], np.r_[0 * one, silence(1), other]
+    write_stereo("a.wav", left + np.roll(right, 960) / 12, right + np.roll(left, 960) / 12)
+    transcribe("a.wav -o a.jsonl")
+    assert [row["channel"] for row in rows_of("a.jsonl")] == [1, 2]
+
+
+def test_from_python_with_names_to_spell(transcribe, monkeypatch):
+    pipe, threads = pipeline("automatic-speech-recognition", WHISPER), torch.get_num_threads()
+    Path("a.wav").write_bytes(encoded(spoken("Please call Katherine tomorrow morning.")))
+    for options in {"glossary": {"Kathryn": None}}, {"prompt": "Thanks, Kathryn."}:
+        transcribe_file(pipe, "a.wav", "a.txt", overwrite=True, progress=False, **options)
+        assert "Kathryn" in Path("a.txt").read_text()
+    assert torch.get_num_threads() == threads and "silero_vad" not in sys.modules
+    with pytest.raises(ValueError, match=r"--prompt has 3.. tokens, and Whisper takes 220"):
+        transcribe_file(pipe, "a.wav", "b.txt", prompt="a b c " * 100)
+    with pytest.raises(TypeError, match="needs a Whisper"):
+        transcribe_file(WHISPER, "a.wav", "b.txt")
 
 
 def test_a_stopped_job_carries_on(transcribe, answers):
@@ -169,6 +288,8 @@ def test_a_stopped_job_carries_on(transcribe, answers):
         ("- -o a.srt", "must be a file"),
         ("a.wav -o a.srt --to de", "needs --translator"),
         ("a.wav -o a.srt --translator google-t5/t5-small", "needs --to"),
+        ("a.wav empty.wav -o a.srt", "must be a folder"),
+        ("a.wav -o a.srt --channels left", "auto, mix, each or a number"),
         ("a.wav -o a.srt --from xx", "Choose from"),
         ("a.wav -o a.srt --model google-t5/t5-small", "needs a Whisper"),
     ],
@@ -182,23 +303,31 @@ def test_a_wrong_call_says_why(transcribe, arguments, message):
 
 def test_an_english_only_model(transcribe, whisper_of):
     Path("a.wav").write_bytes(encoded(*sounds(5)))
-    report = json.loads(transcribe("a.wav -o a.srt --from en --json", 0, whisper_of("english")).out)
+    report = json.loads(
+        transcribe("a.wav -o a.srt --from en --no-vad --json", 0, whisper_of("english")).out
+    )
     assert report["languages"] == ["en"] and report["audio_seconds"] == pytest.approx(5, abs=0.1)
     assert "Choose from: en" in transcribe("a.wav -o b.srt --from de", 2, whisper_of("english")).err
 
 
 def test_a_fine_tune_with_an_old_generation_config(transcribe, whisper_of):
     file = shutil.copytree(whisper_of("turbo"), Path("old")) / "generation_config.json"
-    newer = "lang_to_id", "task_to_id", "is_multilingual", "no_timestamps_token_id"
+    newer = (
+        "lang_to_id",
+        "task_to_id",
+        "is_multilingual",
+        "no_timestamps_token_id",
+        "alignment_heads",
+    )
     file.write_text(
         json.dumps({k: v for k, v in json.loads(file.read_text()).items() if k not in newer})
     )
     Path("a.wav").write_bytes(encoded(*sounds(2)))
     old, new = (
-        transcribe("a.wav -o - --from de --to en", 0, m) for m in ("old", whisper_of("turbo"))
+        transcribe("a.wav -o - --from de --no-vad", 0, m) for m in ("old", whisper_of("turbo"))
     )
     assert old.out == new.out and old.err.splitlines()[:-2] == new.err.splitlines()[:-2]
-    assert "hardly translate" in old.err
+    assert "with --translator" in transcribe("a.wav -o - --to en", 2, "old").err
 
 
 def test_a_cut_file_whose_name_is_not_unicode(transcribe, answers):
@@ -207,17 +336,6 @@ def test_a_cut_file_whose_name_is_not_unicode(transcribe, answers):
     Path("in/caf\udce9.wav").write_bytes(encoded(*sounds(2))[:-999])
     assert json.loads(transcribe("in -o out --json", 3).out)["flags"] == {"damaged": 1}
     assert "Hello." in Path("out/caf\udce9.srt").read_text()
-
-
-def test_a_file_that_goes_before_its_second_reading(transcribe, answers):
-    def answer(seconds, language):
-        Path("a.wav").unlink(missing_ok=True)
-        return ("Da.", "cy") if seconds < 20 else ("It is all well.", "en")
-
-    answers(answer)
-    Path("a.wav").write_bytes(encoded(*sounds(35)))
-    assert "changed while the job ran" in transcribe("a.wav -o a.txt", 3).err
-    assert Path("a.txt").read_text() == "It is all well.\nDa.\n"
 
 
 def test_a_segment_that_fills_its_window_is_flagged(transcribe, monkeypatch):

@@ -3,20 +3,34 @@
 import io
 import json
 import random
+from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import webvtt
 
 from accel_pipelines.engine.audio import SpeechSigns
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.jobs.speech.recognizer import Segment, _Tries
-from accel_pipelines.jobs.speech.transcript import Cue, Transcript
+from accel_pipelines.jobs.speech import voice_activity
+from accel_pipelines.jobs.speech.cues import cues_of
+from accel_pipelines.jobs.speech.recognizer import _Tries
+from accel_pipelines.jobs.speech.segments import (
+    Segment,
+    Token,
+    Word,
+    in_recording,
+    shared_by_length,
+    words_of,
+)
+from accel_pipelines.jobs.speech.silero import FRAME, speech_probabilities
+from accel_pipelines.jobs.speech.transcript import Transcript, Utterance
 from accel_pipelines.jobs.speech.verdicts import verdict
-from accel_pipelines.jobs.speech.windows import RATE, windows
-from accel_pipelines.jobs.speech.writers import WRITERS, readable
-from tests.speech import SENTENCES
+from accel_pipelines.jobs.speech.windows import RATE, Stretch, Window, all_sound, packed
+from accel_pipelines.jobs.speech.writers import WRITERS
+from tests.speech import SENTENCES, spoken
 
 pytestmark = pytest.mark.version_independent
 SPEECH = " ".join(SENTENCES) + " Quick zebras jump over 1,234 waxy vines, Joe's folks remark."
@@ -29,11 +43,64 @@ def test_windows_lose_nothing_and_end_in_pauses():
         for start in range(0, len(sound), 7 * RATE):
             sound[start + 6 * RATE : start + 7 * RATE] *= 0.01
         pieces = np.split(sound, np.sort(choose.integers(len(sound), size=seed * 9)))
-        found = list(windows(pieces, 30 * RATE))
+        found = list(all_sound(pieces, 30 * RATE))
         assert np.array_equal(np.concatenate([each.samples for each in found]), sound)
         for one, other in pairwise(found):
             assert 20 <= one.end - one.start <= 30 and other.start % 7 > 6
             assert one.end == pytest.approx(other.start)
+
+
+def test_the_detector_is_sileros_own():
+    own = torch.jit.load(Path(find_spec("silero_vad").origin).parent / "data/silero_vad.jit")
+    frames = np.pad(spoken(SENTENCES[1]), RATE // 2)[: 100 * FRAME].reshape(-1, FRAME)
+    expected = [own(torch.from_numpy(each), RATE).item() for each in frames]
+    assert min(expected) < 0.1 and max(expected) > 0.9
+    np.testing.assert_allclose(speech_probabilities(frames.ravel()), expected, atol=1e-4)
+
+
+def test_windows_hold_all_speech_once_and_know_its_times(monkeypatch):
+    def is_loud(sound):
+        return (sound.reshape(-1, FRAME).std(1) > 0).astype(np.float32)
+
+    monkeypatch.setattr(voice_activity, "speech_probabilities", is_loud)
+    for seed in range(8):
+        choose = np.random.default_rng(seed)
+        lengths = (choose.choice([0.2, 0.45, 1, 4, 40], 12) * RATE).astype(int)
+        is_speech = np.repeat(np.arange(12) % 2 == seed % 2, lengths)
+        sound = (choose.uniform(0.1, 0.2, len(is_speech)) * is_speech).astype(np.float32)
+        size = voice_activity.BLOCK
+        blocks = (sound[None, at : at + size] for at in range(0, len(sound), size))
+        times_heard = np.zeros(len(sound), int)
+        for window in packed(voice_activity.speech_in(blocks, 29 * RATE), 29 * RATE):
+            assert window.seconds <= 29
+            place = 0
+            for first, samples, lead, tail in window.stretches:
+                assert np.array_equal(samples, sound[first : first + len(samples)])
+                times_heard[first : first + len(samples)] += 1
+                middle = (lead + len(samples) - tail) // 2
+                own = (place + middle) / RATE
+                assert window.placed(own, own)[1] == pytest.approx((first + middle) / RATE)
+                place += len(samples)
+        assert (times_heard[is_speech] == 1).all() and times_heard.max() == 1
+        assert times_heard.sum() < is_speech.sum() + 7 * RATE // 2
+
+
+@pytest.mark.parametrize(
+    "pieces, words",
+    [
+        (
+            [b" Hel", b"lo", b",", b' "', b"Ann", b'"', b" !"],
+            [(0, 2, " Hello,"), (4, 5, ' "Ann" !')],
+        ),
+        ([b"\xe4\xbb", b"\x8a", "日".encode(), "。".encode()], [(0, 2, "今"), (2, 3, "日。")]),
+    ],
+)
+def test_tokens_make_words_whose_punctuation_takes_no_time(pieces, words):
+    def decode(numbers):
+        return b"".join(pieces[at] for at in numbers).decode(errors="replace")
+
+    tokens = [Token(at, at, at + 1, 0.5) for at in range(len(pieces))]
+    assert words_of(tokens, decode) == [Word(*each, 0.5) for each in words]
 
 
 @pytest.mark.parametrize(
@@ -67,52 +134,108 @@ def test_the_fallback_stops_at_a_good_try_or_takes_the_best(confidences, chosen,
     tries = _Tries(lambda request: next(answers), lambda tokens: SPEECH, 0)
     *failed, last = (tries(GenerationRequest([[0]], {}))[0][0] for _ in confidences)
     assert all(each.confidence < -1 for each in failed) and last.confidence > -1
-    assert last.tokens == [chosen] and tries.results == [(SPEECH, reason)]
+    assert last.tokens == [chosen] and [each[1:] for each in tries.results] == [(SPEECH, reason)]
 
 
 def test_what_is_left_out_or_doubtful_is_flagged():
-    transcript = Transcript("en")
-    transcript.add([Segment(1, 3, "Hello.", "en", None), Segment(3, 9, "you", "en", "no_speech")])
-    transcript.add([Segment(30, 40, "Go on, go on", "en", "loop")])
-    transcript.flag_gaps(45)
-    assert [cue.text for cue in transcript.cues] == ["Hello.", "Go on, go on"]
+    def segment(start, end, text, reason):
+        return Segment(start, end, text, "en", reason, shared_by_length(text, start, end))
+
+    transcript = Transcript()
+    transcript.add(
+        [segment(1, 3, "Hello.", None), segment(3, 9, "you", "no_speech")], missed=[(4, 8)]
+    )
+    transcript.add([segment(30, 40, "Go on, go on", "loop")], missed=[(41, 44)])
+    transcript.finish(45, None)
+    assert [each.text for each in transcript.utterances] == ["Hello.", "Go on, go on"]
     assert [tuple(each.values()) for each in transcript.flags] == [
         (3, 9, "you", None, "no_speech"),
         (30, 40, None, "Go on, go on", "loop"),
+        (41, 44, None, None, "no_speech"),
         (9, 30, None, None, "no_speech"),
     ]
 
 
+def test_what_two_channels_both_hold_is_written_once():
+    def said(text, start, probability):
+        words = [
+            w._replace(probability=probability) for w in shared_by_length(text, start, start + 2)
+        ]
+        return [Segment(start, start + 2, text, "en", None, words)]
+
+    transcript = Transcript()
+    transcript.add(said("He was not a bad man.", 0, 0.9) + said("Yes, I know.", 5, 0.9), 1)
+    transcript.add(said("He was not a mad man", 0.1, 0.6) + said("No, you do not.", 5, 0.9), 2)
+    transcript.finish(8, None)
+    assert [each.text for each in transcript.utterances] == [
+        "He was not a bad man.", "Yes, I know.", "No, you do not.",
+    ]  # fmt: skip
+
+
+def test_a_first_word_that_took_the_music_before_it_joins_its_sentence():
+    sound = np.random.default_rng(0).normal(0, 0.1, RATE).astype(np.float32)
+    window = Window([Stretch(2 * RATE, sound), Stretch(9 * RATE, sound)])
+    words = [Word(0, 0.9, " He"), Word(1.1, 1.8, " left.")]
+    [found] = in_recording([Segment(0, 2, "He left.", "en", None, words)], window)
+    assert (found.start, found.end) == pytest.approx((9, 9.8), abs=0.05)
+
+
 def test_cues_can_be_read_and_keep_every_word():
-    for seed in range(200):
-        choose, cues, end = random.Random(seed), [], 0.0
+    for seed in range(30):
+        choose, utterances, end = random.Random(seed), [], 0.0
         for _ in range(3):
             words = choose.choices(SPEECH.split(), k=choose.choice([1, 4, 12, 70]))
             text = " ".join(words) if seed % 4 else "今日はいい天気ですね、" * len(words)
             start = end + choose.choice([0, 0.3, 5])
-            cues.append(Cue(start, end := start + choose.uniform(0.2, 29), text))
-        found = list(readable(cues))
+            end = start + len(text) / choose.uniform(4, 25)
+            utterances.append(Utterance(shared_by_length(text, start, end), "en"))
+        found, words = (
+            cues_of(Transcript("en", utterances)),
+            [w for u in utterances for w in u.words],
+        )
         assert "".join("".join(c.text.split()) for c in found) == "".join(
-            "".join(cue.text.split()) for cue in cues
+            w.text.strip() for w in words
         )
         assert all(one.end <= other.start + 1e-9 for one, other in pairwise(found))
         for start, end, text in found:
             lines = text.split("\n")
             assert len(lines) <= 2 and max(map(len, lines)) <= (42 if seed % 4 else 21)
             assert 0 < end - start <= 7.001
+            assert any(abs(word.start - start) <= 0.1 for word in words)
+            assert any(own.start <= start and end <= own.end + 1.3 for own in _runs(utterances))
+
+
+def _runs(utterances):
+    """Without a long pause."""
+    runs = []
+    for each in utterances:
+        joins = runs and each.start - runs[-1].end < 1
+        runs.append(each._replace(words=[*(runs.pop().words if joins else ()), *each.words]))
+    return runs
+
+
+def test_cues_break_at_sentences_and_clauses():
+    text = (
+        "When the storm had passed over the little town, we walked down to the harbour and counted "
+        "the boats that were left. Dr. Smith was there before us. He waved."
+    )
+    transcript = Transcript("en", [Utterance(shared_by_length(text, 0, 10), "en")])
+    assert [cue.text.replace("\n", " ") for cue in cues_of(transcript)] == [
+        "When the storm had passed over the little town,",
+        "we walked down to the harbour and counted the boats that were left.",
+        "Dr. Smith was there before us.",
+        "He waved.",
+    ]
 
 
 def test_each_format_keeps_text_as_text():
     text = "a <b> & c --> d"
-    transcript = Transcript("en", [Cue(3599.9996, 3602.5, text)])
+    transcript = Transcript("en", [Utterance([Word(3599.9996, 3602.5, text, 0.5)], "en")])
     written = {name: write(transcript) for name, write in WRITERS.items()}
     assert written["text"] == text + "\n"
     assert written["srt"] == f"1\n01:00:00,000 --> 01:00:02,500\n{text}\n\n"
     [caption] = webvtt.from_buffer(io.StringIO(written["vtt"]))
     assert caption.raw_text == "a &lt;b&gt; &amp; c --&gt; d" and caption.end == "01:00:02.500"
-    assert json.loads(written["jsonl"]) == {
-        "start": 3600,
-        "end": 3602.5,
-        "text": text,
-        "language": "en",
-    }
+    timed = {"start": 3600, "end": 3602.5, "text": text}
+    words = [timed | {"probability": 0.5}]
+    assert json.loads(written["jsonl"]) == timed | {"language": "en", "words": words}

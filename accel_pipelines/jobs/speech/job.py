@@ -1,34 +1,46 @@
 """One run of a transcription job. It shares the file jobs' work directory and state."""
 
+import logging
+import sqlite3
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.environment import environment
+from accel_pipelines.jobs.formats.glossary import glossary_from
 from accel_pipelines.jobs.formats.json_text import on_one_line
-from accel_pipelines.jobs.paths import STANDARD, Document, Paths
+from accel_pipelines.jobs.paths import STANDARD, Document
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.report import flags_in_words, some_of
-from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
-from accel_pipelines.jobs.speech.listener import Heard, Listener
+from accel_pipelines.jobs.sentence_cache import temporary_database
+from accel_pipelines.jobs.speech import silero
+from accel_pipelines.jobs.speech.channels import MIX
+from accel_pipelines.jobs.speech.cues import FASTEST_READING, cues_of
+from accel_pipelines.jobs.speech.listener import Heard, Listener, Listening
+from accel_pipelines.jobs.speech.options import SpeechJobOptions
+from accel_pipelines.jobs.speech.paths import plan_recordings
 from accel_pipelines.jobs.speech.recognizer import Recognizer
 from accel_pipelines.jobs.speech.transcript import Transcript, flag
-from accel_pipelines.jobs.speech.translation import translated
+from accel_pipelines.jobs.speech.translation import ModelFrom, translated
 from accel_pipelines.jobs.speech.windows import RATE
 from accel_pipelines.jobs.speech.writers import WRITERS
+from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.codes import short_code
-from accel_pipelines.loading.recordings import Recording, UnreadableRecording
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.loading.recordings import Recording, UnreadableRecording, import_av
 
-# Change it with what `Segment` holds, and keep reading the earlier ones.
-_WINDOWS = "speech 1"
+_WINDOWS_VERSION = 2
+_ADVICE = (
+    "Passing `generation_config` together", "Ignoring clean_up_tokenization_spaces",
+    "Both `max_new_tokens`", "Token-level timestamps may not",
+)  # fmt: skip
 
 
 @dataclass
@@ -60,49 +72,39 @@ class SpeechReport:
         return "\n".join(lines)
 
 
-@dataclass(frozen=True)
 class SpeechJob:
-    paths: Paths
-    source: str | None
-    target: str | None
-    overwrite: bool
-    restart: bool
-    progress: bool
+    def __init__(self, sources: list[str], target: str, options: SpeechJobOptions) -> None:
+        import_av()
+        if options.detects_voice:
+            silero.weights()
+        self._options, self._glossary = options, glossary_from(options.glossary)
+        self.paths = plan_recordings(sources, target, options.format)
 
-    def run(
-        self, load: Callable[[], Recognizer], translator: Callable[[str], SentenceModel] | None
-    ) -> SpeechReport:
-        """`translator` gives the model for a source language."""
-        paths, report = self.paths, SpeechReport(passed_over=list(map(str, self.paths.passed_over)))
+    def run(self, load: Callable[[], Any], model_from: ModelFrom) -> SpeechReport:
+        """`load` gives Whisper's pipeline, and `model_from` any translator."""
+        paths, options = self.paths, self._options
+        report = SpeechReport(passed_over=list(map(str, paths.passed_over)))
         files = [each.source for each in paths.documents if each.source]
-        with ExitStack() as stack:
+        with _without_transformers_advice(), ExitStack() as stack:
             place = None
             if paths.target:
-                place = stack.enter_context(work_directory(paths, self.overwrite, self.restart))
-                place.claim(paths.written, {"the command": "transcribe"}, self.restart)
-            total, recognizer = self._total_seconds(files), load()
-            language = self.source and recognizer.language_named(self.source)
-            if place is not None and place.state is not None:
-                place.state.agree("model", recognizer.description(), self.restart)
-                place.state.note_environment(environment(recognizer.device_type))
-                database = place.state.database
-            else:
-                database = stack.enter_context(closing(temporary_database()))
+                work = work_directory(paths, options.overwrite, options.restart)
+                place = stack.enter_context(work)
+                place.claim(paths.written, {"the command": "transcribe"}, options.restart)
+            total, state = self._total_seconds(files), place.state if place else None
+            recognizer = Recognizer(load(), options.beams, options.whisper_translates)
+            listening = self._listening(recognizer, state)
+            database = (
+                state.database if state else stack.enter_context(closing(temporary_database()))
+            )
 
             start = time.monotonic()
-            progress = stack.enter_context(closing(Progress(total, 0, self.progress, "seconds")))
-            listener = Listener(recognizer, SentenceCache(database, _WINDOWS), progress)
-            found = listener.transcripts(files, language)
-            for document, (heard, transcript) in zip(paths.documents, found, strict=True):
-                spoken = transcript.language
+            progress = stack.enter_context(closing(Progress(total, 0, options.progress, "seconds")))
+            listener = Listener(recognizer, database, progress, listening)
+            for document, heard in zip(paths.documents, listener.recordings(files), strict=True):
                 try:
-                    _check(heard, transcript, report)
-                    if translator and spoken and self.target and transcript.cues:
-                        if short_code(spoken) != short_code(self.target):
-                            model = translator(spoken)
-                            transcript = translated(transcript, self.target, model, database)
-                    elif self.target:
-                        transcript.language = self.target
+                    _check(heard, report)
+                    transcript = self._in_target_language(heard.transcript, model_from, database)
                 except ValueError as error:
                     if not paths.is_folder:
                         raise
@@ -110,15 +112,45 @@ class SpeechJob:
                     named = "It" if document.name in str(error) else document.name
                     warn(f"{error} {named} is passed over.")
                     continue
-                report.languages.append(spoken)
+                report.languages.append(heard.transcript.language)
                 _write(document, transcript, place, report)
             if not report.outputs:
-                raise ValueError("None of the folder's recordings could be done.")
+                raise ValueError("None of the recordings could be done.")
             if place is not None:
                 place.publish()
         report.audio_seconds, report.resumed_seconds = listener.seconds, listener.resumed_seconds
         report.seconds = time.monotonic() - start
         return report
+
+    def _listening(self, recognizer: Recognizer, state: State | None) -> Listening:
+        options = self._options
+        language = options.source and recognizer.language_named(options.source)
+        recognizer.set_prompt(options.prompt or "", self._glossary.spoken_terms(language))
+        listening = Listening(language, options.detects_voice, options.channels)
+        if state is None:
+            return listening
+        state.agree("model", recognizer.description(), options.restart)
+        state.note_environment(environment(recognizer.device_type))
+        if state.has_work and state.windows_version < _WINDOWS_VERSION and not options.restart:
+            warn(
+                "The job began without voice detection, and ends so, to keep its work. Pass "
+                "--restart for better times."
+            )
+            return Listening(language, False, MIX)
+        state.note_windows_version(_WINDOWS_VERSION)
+        return listening
+
+    def _in_target_language(
+        self, transcript: Transcript, model_from: ModelFrom, database: sqlite3.Connection
+    ) -> Transcript:
+        if (target := self._options.target) is None:
+            return transcript
+        if {short_code(each.language) for each in transcript.utterances} <= {short_code(target)}:
+            return transcript
+        if self._options.has_translator:
+            return translated(transcript, target, model_from, self._glossary, database)
+        utterances = [each._replace(language=target) for each in transcript.utterances]
+        return replace(transcript, language=target, utterances=utterances)
 
     def _total_seconds(self, files: list[Path]) -> int | None:
         """A single file that cannot be read is refused now, before the model loads."""
@@ -132,21 +164,39 @@ class SpeechJob:
         return round(total) or None
 
 
-def _check(heard: Heard, transcript: Transcript, report: SpeechReport) -> None:
+@contextmanager
+def _without_transformers_advice() -> Iterator[None]:
+    """It is about how Whisper's own `generate` and tokenizer are called, which no flag changes."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith(_ADVICE)
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("transformers").handlers:
+            handler.addFilter(is_news)
+            stack.callback(handler.removeFilter, is_news)
+        yield
+
+
+def _check(heard: Heard, report: SpeechReport) -> None:
     if heard.problem and not heard.seconds:
         raise UnreadableRecording(heard.problem)
     if heard.problem:
         warn(heard.problem)
         report.problems[str(heard.file)] = heard.problem
         damage = flag("damaged", 0.0, heard.seconds, None, None)
-        transcript.flags.append(damage | {"problem": heard.problem})
+        heard.transcript.flags.append(damage | {"problem": heard.problem})
 
 
 def _write(
     document: Document, transcript: Transcript, place: WorkDirectory | None, report: SpeechReport
 ) -> None:
     content = WRITERS[document.format](transcript).encode()
-    flags = sorted(transcript.flags, key=itemgetter("start"))
+    flags = list(transcript.flags)
+    if transcript.is_translated and document.format in ("srt", "vtt"):
+        hurried = (cue for cue in cues_of(transcript) if cue.speed > FASTEST_READING)
+        flags += (flag("too_fast", cue.start, cue.end, None, cue.text) for cue in hurried)
+    flags.sort(key=itemgetter("start"))
     lines = "".join(on_one_line(each) + "\n" for each in flags)
     report.outputs.append(str(document.target or STANDARD))
     report.flags = dict(Counter(report.flags) + Counter(each["reason"] for each in flags))

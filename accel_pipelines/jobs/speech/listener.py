@@ -3,21 +3,39 @@ under a digest of its sound, so a job resumes by reading its files again."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.sentence_cache import SentenceCache
-from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
-from accel_pipelines.jobs.speech.transcript import Transcript, flag, languages_in
-from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
-from accel_pipelines.jobs.speech.windows import RATE, Window, windows
+from accel_pipelines.jobs.speech.channels import Track, sound_of, tracks_of
+from accel_pipelines.jobs.speech.recognizer import Recognizer
+from accel_pipelines.jobs.speech.second_hearing import Hear, Hearing, SecondHearing
+from accel_pipelines.jobs.speech.segments import in_recording, segments_from
+from accel_pipelines.jobs.speech.transcript import Transcript
+from accel_pipelines.jobs.speech.voice_activity import speech_in
+from accel_pipelines.jobs.speech.windows import RATE, Window, all_sound, packed
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
+from accel_pipelines.parallel.cores import torch_threads
+from accel_pipelines.parallel.lockstep import in_lockstep
 from accel_pipelines.pipelines.inputs import windows as runs_of
 from accel_pipelines.pipelines.sentence_model import Output
 
-WINDOWS_PER_CORE = 6
+_WINDOWS_PER_CORE = 6
+_STORED_AS = "speech 2", "speech 1"  # Add one when `Segment` changes.
+_ROOM_TO_END = 0.97  # Whisper takes a window that is full for one whose speech goes on.
+
+
+class Listening(NamedTuple):
+    language: str | None
+    detects_voice: bool
+    channels: str | int
 
 
 @dataclass(eq=False)
@@ -25,96 +43,136 @@ class Heard:
     """One recording."""
 
     file: Path
-    language: str | None
-    windows: list[list[Segment]] = field(default_factory=list)  # with times from the file's start
+    transcript: Transcript = field(default_factory=Transcript)
     seconds: float = 0.0
     problem: str = ""  # why it cannot be read, or how it is damaged
+    progress: float = 0.0  # its seconds that count as done
+
+
+@dataclass(eq=False)
+class _OpenTrack:
+    heard: Heard
+    channel: int | None  # from 1, if there are several tracks
+    tracks: int
+    reached: float = 0.0
+    last_language: str | None = None
+    languages: Counter[str] = field(default_factory=Counter)
 
 
 class Listener:
-    def __init__(self, recognizer: Recognizer, cache: SentenceCache, progress: Progress) -> None:
-        self._recognizer, self._cache, self._progress = recognizer, cache, progress
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        database: sqlite3.Connection,
+        progress: Progress,
+        listening: Listening,
+    ) -> None:
+        self._recognizer, self._progress, self._listening = recognizer, progress, listening
+        self._caches = [SentenceCache(database, scope) for scope in _STORED_AS]
+        self._size = _WINDOWS_PER_CORE * recognizer.threads
         self.seconds = self.resumed_seconds = 0.0
 
-    def transcripts(
-        self, files: Sequence[Path], language: str | None
-    ) -> Iterator[tuple[Heard, Transcript]]:
-        """Where a window's language is not its file's, the file is read again in that."""
-        for heard in self._hear([Heard(file, language) for file in files]):
-            main = next((name for name, _ in languages_in(heard.windows).most_common(1)), language)
-            transcript, again = Transcript(main), Heard(heard.file, main)
-            odd = {i for i, own in enumerate(heard.windows) if languages_in([own]).keys() - {main}}
-            if odd:
-                list(self._hear([again], odd))
-                if len(again.windows) != len(heard.windows):
-                    heard.problem, odd = f"{heard.file} changed while the job ran.", set()
-            for index, own in enumerate(heard.windows):
-                if index in odd:
-                    first, second = (
-                        " ".join(s.text for s in x) for x in (own, again.windows[index])
-                    )
-                    where = own[0].start, own[-1].end
-                    transcript.flags.append(flag("other_language", *where, first, second))
-                transcript.add(again.windows[index] if index in odd else own)
-            transcript.flag_gaps(heard.seconds)
-            yield heard, transcript
+    def recordings(self, files: Sequence[Path]) -> Iterator[Heard]:
+        """A window waits for the next one, whose language shows whether it needs a second look."""
+        every = (each for file in files for each in self._windows(Heard(file)))
+        waiting: list[tuple[_OpenTrack, Hearing] | Heard] = []
+        for some in runs_of(every, self._size, self._size):
+            windows = [each for each in some if not isinstance(each, Heard)]
+            done_before = [
+                self._stored(w, self._listening.language) is not None for _, w in windows
+            ]
+            found = iter(self._hear([(window, self._listening.language) for _, window in windows]))
+            waiting += [x if isinstance(x, Heard) else (x[0], next(found)) for x in some]
+            for (track, window), was_done in zip(windows, done_before, strict=True):
+                self._count(track.heard, (window.end - track.reached) / track.tracks, was_done)
+                track.reached = window.end
+            yield from self._settled(waiting)
+            waiting = [each for each in waiting[-1:] if not isinstance(each, Heard)]
 
-    def _hear(self, recordings: Iterable[Heard], only: set[int] | None = None) -> Iterator[Heard]:
-        """With `only`, the windows at other places are left empty."""
-        size = WINDOWS_PER_CORE * self._recognizer.threads
-        every = (each for heard in recordings for each in self._windows(heard, only))
-        for some in runs_of(every, size, size):
-            self._recognize([(heard, w) for heard, w in some if w is not None], only is None)
-            for heard, window in some:
-                if window is None:
-                    yield heard
-                else:
-                    heard.windows.append(self._stored(heard, window))
+    def _settled(self, waiting: Sequence[tuple[_OpenTrack, Hearing] | Heard]) -> Iterator[Heard]:
+        tracks, tasks = [], []
+        for own, following in pairwise(waiting):
+            if not isinstance(own, Heard):
+                (track, first), after = own, None
+                if not isinstance(following, Heard) and following[0] is track:
+                    after = following[1].clear_language
+                if first.language:
+                    track.languages[first.language] += round(first.window.seconds)
+                around = track.last_language, after, track.languages.copy()
+                tasks.append(partial(self._second_hearing, first, around))
+                tracks.append(track)
+                track.last_language = first.clear_language or track.last_language
+        for track, parts in zip(tracks, in_lockstep(tasks, self._hear_each), strict=True):
+            for part in parts:
+                missed = part.missed if self._listening.detects_voice else ()
+                track.heard.transcript.add(part.segments, track.channel, part.flags, missed)
+        for heard in (each for each in waiting if isinstance(each, Heard)):
+            heard.transcript.finish(heard.seconds, self._listening.language)
+            self._count(heard, heard.seconds - heard.progress, was_done=False)
+            yield heard
 
-    def _windows(
-        self, heard: Heard, only: set[int] | None
-    ) -> Iterator[tuple[Heard, Window | None]]:
-        """None ends them."""
+    def _second_hearing(
+        self, first: Hearing, around: tuple[str | None, str | None, Counter[str]], hear: Hear
+    ) -> list[Hearing]:
+        return SecondHearing(hear, *self._listening[:2]).of(first, *around)
+
+    def _count(self, heard: Heard, seconds: float, was_done: bool) -> None:
+        heard.progress += seconds
+        self.seconds += seconds
+        self.resumed_seconds += seconds * was_done
+        self._progress.reach(round(self.seconds), round(self.resumed_seconds))
+
+    def _windows(self, heard: Heard) -> Iterator[tuple[_OpenTrack, Window] | Heard]:
+        """The recording itself ends them."""
         try:
-            with Recording(heard.file, RATE) as recording:
-                found = windows(recording.samples(fill_gaps=True), self._recognizer.longest_window)
-                for index, window in enumerate(found):
-                    heard.seconds, is_wanted = window.end, only is None or index in only
-                    yield (
-                        heard,
-                        window if is_wanted else window._replace(samples=window.samples[:0]),
-                    )
-            heard.problem = recording.damage
+            tracks = tracks_of(heard.file, self._listening.channels)
+            for number, track in enumerate(tracks, 1):
+                own = _OpenTrack(heard, number if len(tracks) > 1 else None, len(tracks))
+                with Recording(heard.file, RATE) as recording:
+                    yield from ((own, each) for each in self._windows_of(recording, track))
+                heard.seconds, heard.problem = recording.seconds_read, recording.damage
         except UnreadableRecording as error:
             heard.problem = str(error)
         except OSError as error:
             heard.problem = f"{heard.file} cannot be read: {error.strerror}."
-        yield heard, None
+        yield heard
 
-    def _recognize(self, some: Sequence[tuple[Heard, Window]], counts: bool) -> None:
-        new = {}
-        for heard, window in some:
-            key, seconds = _key(heard, window), (window.end - window.start) * counts
-            self.seconds += seconds
-            if self._cache.get(key) is not None:
-                self.resumed_seconds += seconds
-            elif window.sounding(window.start, window.end):
-                new[key] = window.samples, heard.language
-        found = self._recognizer.recognize(list(new.values()))
-        self._cache.add(list(new), [Output(json.dumps(each), False, False) for each in found])
-        self._progress.reach(round(self.seconds), round(self.resumed_seconds))
+    def _windows_of(self, recording: Recording, track: Track) -> Iterator[Window]:
+        blocks, longest = sound_of(recording, track), self._recognizer.longest_window
+        if not self._listening.detects_voice:
+            yield from all_sound((each[0] for each in blocks), longest)
+            return
+        longest = int(_ROOM_TO_END * longest)
+        windows = packed(speech_in(blocks, longest, track.crosstalk), longest)
+        while True:
+            with torch_threads(1):  # Its steps are too small to share.
+                window = next(windows, None)
+            if window is None:
+                return
+            yield window
 
-    def _stored(self, heard: Heard, window: Window) -> list[Segment]:
-        stored, segments = self._cache.get(_key(heard, window)), []
-        for each in map(Segment._make, json.loads(stored.text) if stored else ()):
-            start, end = (min(window.start + own, window.end) for own in each[:2])
-            times, has_words = window.sounding(start, end), any(map(str.isalnum, each.text))
-            if times and has_words:
-                segments.append(each._replace(start=times[0], end=times[1]))
-            elif has_words and start < window.end:  # Beyond that lies only padding.
-                segments.append(each._replace(start=start, end=end, verdict=NO_SPEECH))
-        return segments
+    def _hear_each(self, asked: list[Sequence[tuple[Window, str | None]]]) -> list[list[Hearing]]:
+        found = iter(self._hear([each for own in asked for each in own]))
+        return [list(islice(found, len(own))) for own in asked]
+
+    def _hear(self, asked: Sequence[tuple[Window, str | None]]) -> list[Hearing]:
+        new = {
+            _key(window, language): (window.samples, language)
+            for window, language in asked
+            if self._stored(window, language) is None and not window.is_silent
+        }
+        found = self._recognizer.recognize(list(new.values())) if new else []
+        self._caches[0].add(list(new), [Output(json.dumps(each), False, False) for each in found])
+        stored = (self._stored(*each) or "[]" for each in asked)
+        return [
+            Hearing(window, in_recording(segments_from(own), window))
+            for (window, _), own in zip(asked, stored, strict=True)
+        ]
+
+    def _stored(self, window: Window, language: str | None) -> str | None:
+        key = _key(window, language)
+        return next((own.text for cache in self._caches if (own := cache.get(key))), None)
 
 
-def _key(heard: Heard, window: Window) -> str:
-    return f"{heard.language} {hashlib.sha256(window.samples.tobytes()).hexdigest()}"
+def _key(window: Window, language: str | None) -> str:
+    return f"{language} {hashlib.sha256(window.samples.tobytes()).hexdigest()}"

@@ -1,6 +1,8 @@
 """Which recordings a job reads, and where it writes them."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from accel_pipelines.jobs.formats.registry import format_of
@@ -14,12 +16,19 @@ _RECORDINGS = frozenset(
 )
 
 
-def plan_recordings(source: str, target: str, named_format: str | None) -> Paths:
-    read, written = existing_ends(source, target)
-    if read is None or not (read.is_file() or read.is_dir()):
+def plan_recordings(sources: Sequence[str], target: str, named_format: str | None) -> Paths:
+    if named_format not in (None, *SUFFIXES):
+        raise ValueError(f"Unknown format {named_format!r}. Choose from: {', '.join(SUFFIXES)}.")
+    if not sources:
+        raise ValueError("No recording was given.")
+    ends = [existing_ends(source, target) for source in sources]
+    inputs = [read for read, _ in ends if read and (read.is_file() or read.is_dir())]
+    if len(inputs) < len(sources):
         raise ValueError("The input must be a file or a folder, since it may be read twice.")
-    if read.is_dir():
-        return checked(_folder(read, written, named_format or "srt"))
+    read, written = inputs[0], ends[0][1]
+    is_for_a_folder = written is not None and (written.is_dir() or target.endswith(("/", os.sep)))
+    if len(inputs) > 1 or read.is_dir() or is_for_a_folder:
+        return checked(_into_a_folder(inputs, written, named_format or "srt"))
     own = named_format or (format_of(written) if written else "text")
     if own not in SUFFIXES or (written and written.suffix.lower() == ".gz"):
         names = ", ".join(SUFFIXES.values())
@@ -27,24 +36,30 @@ def plan_recordings(source: str, target: str, named_format: str | None) -> Paths
     return checked(Paths([Document(read, written, own)], written, True))
 
 
-def _folder(source: Path, target: Path | None, own: str) -> Paths:
+def _into_a_folder(inputs: Sequence[Path], target: Path | None, own: str) -> Paths:
     """The output may be the input's own folder, where players look for subtitles."""
-    if target is None or (target.exists() and not target.is_dir()):
-        raise ValueError(f"The input {source} is a folder, so the output must be one.")
-    files = files_in(source)
-    keys = [
-        file.relative_to(source)
-        for file in files
+    if target is None or (
+        not target.is_dir() and (target.exists() or format_of(target) in SUFFIXES)
+    ):
+        raise ValueError("The input is a folder or several files, so the output must be a folder.")
+    files = {each: each.relative_to(s) for s in inputs if s.is_dir() for each in files_in(s)}
+    keys = {
+        file: key
+        for file, key in files.items()
         if file.is_file() and file.suffix[1:].lower() in _RECORDINGS
-    ]
+    }
+    keys |= {file: Path(file.name) for file in inputs if file.is_file()}
     if not keys:
-        raise ValueError(f"{source} has no file that is named as audio or video.")
-    stems, documents = Counter(str(key.with_suffix("")).casefold() for key in keys), []
-    for key in keys:
+        raise ValueError(f"{inputs[0]} has no file that is named as audio or video.")
+    stems = Counter(str(key.with_suffix("")).casefold() for key in keys.values())
+    documents: dict[str, Document] = {}
+    for file, key in keys.items():
         stem = str(key.with_suffix(""))
         name = (stem if stems[stem.casefold()] == 1 else str(key)) + SUFFIXES[own]
-        documents.append(Document(source / key, target / name, own, key.as_posix()))
-    if len({each.target for each in documents}) < len(documents):
-        raise ValueError(f"Recordings such as a.wav.mp3 and a.wav in {source} need one output.")
-    taken = {each.source for each in documents}
-    return Paths(documents, target, True, [file for file in files if file not in taken])
+        if name in documents:
+            raise ValueError(
+                f"{documents[name].source} and {file} would both be written to {name}. "
+                "Name the folder above them."
+            )
+        documents[name] = Document(file, target / name, own, key.as_posix())
+    return Paths([*documents.values()], target, True, [file for file in files if file not in keys])

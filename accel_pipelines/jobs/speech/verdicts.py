@@ -16,7 +16,7 @@ _CLEAR_LANGUAGE, _VAGUE_LANGUAGE = 0.9, 0.7
 
 def verdict(text: str, found: Hypothesis) -> str | None:
     """The reason to flag it, if any. Without speech it writes a stock phrase, or repeats one."""
-    content, (no_speech, language), confidence = text.encode(), found.signs, found.confidence
+    content, (no_speech, language, _), confidence = text.encode(), found.signs, found.confidence
     size = len(zlib.compress(content))
     is_loop = len(content) > _REPETITIVE * size
     is_doubtful = is_loop or confidence < DOUBTFUL

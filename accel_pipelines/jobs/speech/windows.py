@@ -1,6 +1,9 @@
-"""Cuts a stream of sound at its pauses, into windows that Whisper can read side by side."""
+"""Stretches of a recording, and the windows in which Whisper reads them side by side."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -10,50 +13,149 @@ from accel_pipelines.common.arrays import Array
 RATE = 16_000
 _FRAME = RATE // 50
 _PAUSE_FRAMES = 25  # Half a second of quiet is more often between sentences than within one.
-_SILENT = 1e-4  # of full scale, which is three steps of 16-bit audio
+SILENT = 1e-4  # of full scale, which is three steps of 16-bit audio
 _QUIET = 0.03  # of a stretch's loudest frame
+_FAINTEST = 0.5  # of a window's loudest stretch
+_SHORTEST_HALF, _SHORTEST_TO_CUT = 1.5, 8.0  # seconds
+_WORTH_OF_A_PAUSE = 4  # Up to a second of it is worth so many seconds of a window's room.
 
 
-class Window(NamedTuple):
-    start: float  # in seconds
+class Stretch(NamedTuple):
+    first: int  # its first sample's place in the recording
     samples: Array
+    lead: int = 0  # samples before its speech
+    tail: int = 0  # and after it
+
+    @property
+    def start(self) -> float:
+        """Of its speech, in seconds."""
+        return (self.first + self.lead) / RATE
 
     @property
     def end(self) -> float:
-        return self.start + len(self.samples) / RATE
+        return (self.first + len(self.samples) - self.tail) / RATE
+
+    def cut_at(self, place: int) -> tuple["Stretch", "Stretch"]:
+        before = Stretch(self.first, self.samples[:place], self.lead)
+        return before, Stretch(self.first + place, self.samples[place:], 0, self.tail)
+
+    def cut_to_fit(self, longest: int) -> tuple["Stretch", "Stretch"]:
+        """In the quietest place of the last third that fits."""
+        earliest = longest * 2 // 3
+        return self.cut_at(earliest + _quietest(self.samples[earliest:longest]))
 
     def sounding(self, start: float, end: float) -> tuple[float, float] | None:
         """These times without the quiet at both ends. None if all between them is silent."""
-        first, last = (max(round((each - self.start) * RATE), 0) for each in (start, end))
-        levels = _levels(self.samples[first:last])
-        if levels.max(initial=0) < _SILENT:
+        first, last = (max(round(each * RATE) - self.first, 0) for each in (start, end))
+        levels = levels_of(self.samples[first:last])
+        if levels.max(initial=0) < SILENT:
             return None
         heard = np.flatnonzero(levels >= _QUIET * levels.max())
         return start + heard[0] * _FRAME / RATE, start + (heard[-1] + 1) * _FRAME / RATE
 
 
-def windows(pieces: Iterable[Array], longest: int) -> Iterator[Window]:
-    """Each has `longest` samples at most, and ends in the quietest place of its last third."""
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Its stretches lie end to end, so its own times leave out what is between them."""
+
+    stretches: Sequence[Stretch]
+
+    @cached_property
+    def samples(self) -> Array:
+        """Whisper passes over faint speech beside loud, so that is raised."""
+        levels = [max(float(levels_of(x.samples).max(initial=0)), SILENT) for x in self.stretches]
+        gains = (max(_FAINTEST * max(levels) / each, 1.0) for each in levels)
+        return np.concatenate(
+            [x.samples * gain for x, gain in zip(self.stretches, gains, strict=True)]
+        )
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / RATE
+
+    @property
+    def start(self) -> float:
+        return self.stretches[0].start
+
+    @property
+    def end(self) -> float:
+        return self.stretches[-1].end
+
+    @property
+    def is_silent(self) -> bool:
+        return bool(levels_of(self.samples).max(initial=0) < SILENT)
+
+    def placed(self, start: float, end: float, earliest: int = 0) -> tuple[int, float, float]:
+        """The stretch that has most of these times of its own, and the recording's times there."""
+        edges = accumulate((len(each.samples) for each in self.stretches), initial=0)
+        choices = []
+        for at, (stretch, edge) in enumerate(zip(self.stretches, edges, strict=False)):
+            shift = (stretch.first - edge) / RATE
+            overlap = min(end + shift, stretch.end) - max(start + shift, stretch.start)
+            first, last = (min(max(x + shift, stretch.start), stretch.end) for x in (start, end))
+            choices.append((overlap, at, first, last))
+        _, at, start, end = max(choices[earliest:])
+        return at, start, end
+
+    def halves(self) -> tuple["Window", "Window"] | None:
+        """Parted at a long pause near its middle. None if it is too short for that."""
+        own, seconds = self.stretches, self.seconds
+        edges = [each / RATE for each in accumulate(len(each.samples) for each in own)]
+        choices = [
+            (_WORTH_OF_A_PAUSE * _pause_before(own, at) - abs(edge - seconds / 2) / 2, at)
+            for at, edge in enumerate(edges[:-1], 1)
+            if _SHORTEST_HALF <= edge <= seconds - _SHORTEST_HALF
+        ]
+        if choices:
+            return Window(own[: (at := max(choices)[1])]), Window(own[at:])
+        at = max(range(len(own)), key=lambda index: len(own[index].samples))
+        if len(own[at].samples) < _SHORTEST_TO_CUT * RATE:
+            return None
+        before, after = own[at].cut_to_fit(len(own[at].samples) * 2 // 3)
+        return Window([*own[:at], before]), Window([after, *own[at + 1 :]])
+
+
+def all_sound(pieces: Iterable[Array], longest: int) -> Iterator[Window]:
+    """Windows that leave nothing out."""
     held: list[Array] = []
-    count = start = 0
+    count = first = 0
     for piece in pieces:
-        held.append(np.nan_to_num(piece, posinf=0.0, neginf=0.0))
+        held.append(piece)
         count += len(piece)
         while count > longest:
-            samples, earliest = np.concatenate(held), longest * 2 // 3
-            cut = earliest + _quietest(samples[earliest:longest])
-            yield Window(start / RATE, samples[:cut])
-            held, count, start = [samples[cut:]], count - cut, start + cut
+            done, rest = Stretch(first, np.concatenate(held)).cut_to_fit(longest)
+            yield Window([done])
+            held, count, first = [rest.samples], len(rest.samples), rest.first
     if count:
-        yield Window(start / RATE, np.concatenate(held))
+        yield Window([Stretch(first, np.concatenate(held))])
 
 
-def _levels(samples: Array) -> Array:
-    frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
-    return frames.std(axis=1)
+def packed(stretches: Iterable[Stretch], longest: int) -> Iterator[Window]:
+    """Each ends at a long pause, if it is nearly full there."""
+    held: list[Stretch] = []
+    for stretch in stretches:
+        held.append(stretch)
+        while (edges := list(accumulate(len(each.samples) for each in held)))[-1] > longest:
+            _, at = max(
+                (_WORTH_OF_A_PAUSE * _pause_before(held, at) + edge / RATE, at)
+                for at, edge in enumerate(edges, 1)
+                if edge <= longest
+            )
+            yield Window(held[:at])
+            held = held[at:]
+    if held:
+        yield Window(held)
+
+
+def _pause_before(stretches: Sequence[Stretch], at: int) -> float:
+    return min(stretches[at].start - stretches[at - 1].end, 1.0)
+
+
+def levels_of(samples: Array, frame: int = _FRAME) -> Array:
+    return samples[: len(samples) // frame * frame].reshape(-1, frame).std(axis=1)
 
 
 def _quietest(samples: Array) -> int:
     """The last of equals, so that windows are long."""
-    levels = np.convolve(_levels(samples), np.hanning(_PAUSE_FRAMES), "valid")
+    levels = np.convolve(levels_of(samples), np.hanning(_PAUSE_FRAMES), "valid")
     return int(len(levels) - 1 - levels[::-1].argmin() + _PAUSE_FRAMES // 2) * _FRAME

@@ -54,6 +54,10 @@ class Glossary:
             return Glossary(dict(entries[1:]))
         return self
 
+    def spoken_terms(self, language: str | None) -> list[str]:
+        """For a speech model. Names come first, since it can be told only so many."""
+        return sorted(self.without_heading(language, None).terms, key=str.islower)
+
     def spans(self, text: str, start: int, end: int) -> Iterator[Span]:
         while self.terms and (first := _START.search(text, start, end)):
             span = self.span_at(text, first.start(), end)

@@ -39,6 +39,12 @@ class Termbase(Glossary):
             self._pairs[source, target] = self._between(source, target)
         return self._pairs[source, target]
 
+    def spoken_terms(self, language: str | None) -> list[str]:
+        """Unless the language is known, those of all languages."""
+        languages = self._named(language) or self._languages
+        names = (own[each] for own in self._concepts for each in languages if each in own)
+        return sorted(dict.fromkeys(term for each in names for term in each.read), key=str.islower)
+
     def _between(self, source: str | None, target: str | None) -> Glossary:
         sources, targets = self._named(source), self._named(target)
         if self.terms and not sources and not targets:
