@@ -74,7 +74,7 @@ def test_windows_hold_all_speech_once_and_know_its_times(monkeypatch):
         for window in packed(voice_activity.speech_in(blocks, 29 * RATE), 29 * RATE):
             assert window.seconds <= 29
             place = 0
-            for first, samples, lead, tail in window.stretches:
+            for first, samples, lead, tail, _ in window.stretches:
                 assert np.array_equal(samples, sound[first : first + len(samples)])
                 times_heard[first : first + len(samples)] += 1
                 middle = (lead + len(samples) - tail) // 2

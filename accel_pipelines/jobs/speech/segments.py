@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from accel_pipelines.jobs.formats.spreading import UNSPACED_GAP
-from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
+from accel_pipelines.jobs.speech.verdicts import LOW_CONFIDENCE, NO_SPEECH
 from accel_pipelines.jobs.speech.windows import Window
 from accel_pipelines.jobs.text.scripts import UNSPACED
 from accel_pipelines.pipelines.replies import weighted_length
@@ -18,6 +18,7 @@ ENDS_A_SENTENCE = regex.compile(r"[\p{STerm}…][\p{QMark})]*$")
 _BEGINS_A_WORD = regex.compile(rf"\s|(?![\p{{M}}{_SMALL_KANA}])[{UNSPACED}]")
 _GAP = regex.compile(rf"(?= [^?!:;»])|{UNSPACED_GAP}")
 LONG_PAUSE = 1.2  # seconds
+_LONGEST_PHRASE, _FASTEST_SPEECH = 8, 25  # seconds; characters in a second
 _LONGEST_WORD, _SLOWEST_LETTER = 0.8, 0.12  # seconds, and more of them for each letter
 
 
@@ -99,6 +100,9 @@ def shared_by_length(text: str, start: float, end: float) -> list[Word]:
 def in_recording(segments: Sequence[Segment], window: Window) -> list[Segment]:
     """With the recording's times. Text for silence is made up, and that for padding is none."""
     found, earliest = [], 0
+    if _is_a_short_phrase(segments, window):
+        shared = shared_by_length(segments[0].text, 0, window.seconds)
+        segments = [segments[0]._replace(verdict=LOW_CONFIDENCE, words=shared)]
     for each in segments:
         if not _is_spoken(each.text) or each.start >= window.seconds:
             continue
@@ -118,6 +122,14 @@ def in_recording(segments: Sequence[Segment], window: Window) -> list[Segment]:
         words = _with_openings_joined(words)
         found.append(each._replace(start=words[0].start, end=words[-1].end, words=words))
     return found
+
+
+def _is_a_short_phrase(segments: Sequence[Segment], window: Window) -> bool:
+    """In noise, one looks like what Whisper makes up, but the voice detector knows better."""
+    if [each.verdict for each in segments] != [NO_SPEECH] or window.seconds > _LONGEST_PHRASE:
+        return False
+    is_sayable = 0 < len(segments[0].text) <= _FASTEST_SPEECH * window.seconds
+    return is_sayable and all(each.is_sure for each in window.stretches)
 
 
 def _with_openings_joined(words: Sequence[Word]) -> list[Word]:

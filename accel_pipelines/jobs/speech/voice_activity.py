@@ -13,7 +13,7 @@ BLOCK = 320 * FRAME
 # In frames of 32 ms:
 _RUN_UP = 32  # Each block starts afresh, since the detector's state can stick after long music.
 _PADDING, _SHORTEST_PAUSE, _SHORTEST_SPEECH, _LEVELLED_OVER = 6, 12, 3, 31
-_STARTS, _GOES_ON, _SURE = 0.4, 0.2, 0.7  # probabilities
+_STARTS, _GOES_ON, _SURE, _CERTAIN = 0.4, 0.2, 0.7, 0.99  # probabilities
 _LONGEST_BLIP = 20  # frames. Music makes such ones, in which the detector is never sure.
 _USUAL_LEVEL = 0.1
 _ABOVE_CROSSTALK, ECHO = 2.5, 14  # a factor; the frames that an echo may come late
@@ -29,7 +29,9 @@ def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> It
 
     def stretch(start: int, end: int, stop: int) -> Stretch:
         begin = max(start - padding, first)
-        return Stretch(begin, held[begin - first : stop - first], start - begin, stop - end)
+        return Stretch(
+            begin, held[begin - first : stop - first], start - begin, stop - end, peak >= _CERTAIN
+        )
 
     def is_speech(start: int) -> bool:
         return end - start >= (_SHORTEST_SPEECH if peak >= _SURE else _LONGEST_BLIP) * FRAME

@@ -25,6 +25,7 @@ class Stretch(NamedTuple):
     samples: Array
     lead: int = 0  # samples before its speech
     tail: int = 0  # and after it
+    is_sure: bool = False  # The voice detector has no doubt of it.
 
     @property
     def start(self) -> float:
