@@ -6,13 +6,12 @@ import json
 import random
 from pathlib import Path
 
-import pyarrow
-import pyarrow.parquet
 import pytest
 
 from accel_pipelines import translate_file
 from accel_pipelines.jobs.text.span_transfer import after_edit
 from accel_pipelines.pipelines.sentence_model import SentenceModel
+from tests.jobs.test_nested import load, save
 
 pytestmark = pytest.mark.version_independent
 CONTEXT = (
@@ -38,23 +37,6 @@ def squad_row(*answers, context=CONTEXT):
     starts = [context.find(each) for each in answers]
     own = {"text": list(answers), "answer_start": starts}
     return {"id": "a1", "context": context, "question": "Who built it?", "answers": own}
-
-
-def save(name, rows):
-    if name.endswith(".parquet"):
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), name)
-    elif name.endswith(".json"):
-        Path(name).write_text(json.dumps(rows, indent=1))
-    else:
-        Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return name
-
-
-def load(name):
-    if name.endswith(".parquet"):
-        return pyarrow.parquet.read_table(name).to_pylist()
-    text = Path(name).read_text()
-    return json.loads(text) if name.endswith(".json") else list(map(json.loads, text.splitlines()))
 
 
 def translated(pipe, rows, columns, suffix=".jsonl", **options):

@@ -8,7 +8,7 @@ import pytest
 
 from accel_pipelines import translate_file
 from tests.cipher import enciphered
-from tests.jobs import test_annotations as datasets
+from tests.jobs import test_nested as datasets
 
 pytestmark = pytest.mark.version_independent
 SUFFIXES = [".csv", ".jsonl", ".json", ".parquet"]
