@@ -54,8 +54,9 @@ class SpeechDecodeState(DecodeState):
         if len(parts) < 2:
             return 0.0
         logits = self._after([[self._start_token]] * len(parts), parts)
-        scores = torch.from_numpy(_columns(logits, len(parts), self._speech.languages)).softmax(1)
-        return float(scores[:, ~np.isin(self._speech.languages, prompt.given)].max())
+        scores = torch.from_numpy(_columns(logits, len(parts), self._speech.languages))
+        are_rivals = ~np.isin(self._speech.languages, prompt.given)
+        return float(scores.softmax(1).numpy()[:, are_rivals].max())
 
     def _encode_window(self, prompt: Prompt, slots: Array) -> HeldWindow | None:
         model, window, device = self._model, prompt.audio, self._device

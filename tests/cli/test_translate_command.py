@@ -16,7 +16,7 @@ import pytest
 
 from accel_pipelines import pipeline
 from accel_pipelines.cli import translate
-from accel_pipelines.cli.main import main
+from accel_pipelines.cli.main import MOSTLY_BROKEN, main
 from tests import tiny
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reviews.csv"
@@ -130,7 +130,7 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
     source.write_text("".join(f'{{"a": "{text}{more}"}}\n' for text, more in texts))
     command = ["translate", str(source), "--model", folder_of("marian"), "--threads=1", "-o"]
     unbroken, broken = tmp_path / "unbroken.jsonl", tmp_path / "broken.jsonl"
-    assert start([*command, str(unbroken)])[1]() == 0
+    assert start([*command, str(unbroken)])[1]() == MOSTLY_BROKEN  # Its weights are random.
 
     generator, state = random.Random(0), tmp_path / "broken.jsonl.partial" / "state.sqlite"
     for stop in [signal.SIGKILL] * 5 + [signal.SIGINT, "full disk"] + [signal.SIGKILL] * 5:
@@ -146,6 +146,6 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
         time.sleep(generator.uniform(0, 0.06))
         os.kill(process, stop)
         assert wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[stop] and not broken.exists()
-    assert start([*command, str(broken)])[1]() == 0
+    assert start([*command, str(broken)])[1]() == MOSTLY_BROKEN
     for suffix in "", ".flags.jsonl":
         assert Path(f"{broken}{suffix}").read_bytes() == Path(f"{unbroken}{suffix}").read_bytes()
