@@ -30,8 +30,7 @@ from accel_pipelines.engine.scoring import Reduce, ScoringState
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
-from accel_pipelines.engine.speech_state import SpeechDecodeState
-from accel_pipelines.kernels.cpu.time_warping import first_frames
+from accel_pipelines.engine.speech_state import SpeechDecodeState, first_frames
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 

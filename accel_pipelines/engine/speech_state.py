@@ -15,7 +15,6 @@ from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Hypothesis, Prompt
-from accel_pipelines.kernels.cpu.time_warping import first_frames
 from accel_pipelines.kernels.output import Logits
 
 _ROWS_AT_ONCE = 252  # All layers' keys and values for a whole window would take up to 500 MB.
@@ -131,6 +130,12 @@ class SpeechDecodeState(DecodeState):
         aside = DecodeState(self._model, self.cache, 1)
         aside._add_encoded(starts, slots, 1)
         return aside
+
+
+def first_frames(attention: Array, filter_width: int) -> Array:
+    from accel_pipelines.kernels.cpu import time_warping  # Numba would slow every import.
+
+    return time_warping.first_frames(attention, filter_width)
 
 
 def _columns(logits: Logits, rows: int, tokens: Sequence[int] | Array) -> Array:

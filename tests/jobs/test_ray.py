@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import pipeline, translate_file
-from accel_pipelines.cli.main import main
+from accel_pipelines.cli.main import MOSTLY_BROKEN, main
 from accel_pipelines.jobs import workers
 from accel_pipelines.jobs.ray import workers as ray_workers
 from accel_pipelines.jobs.ray.session import on_loopback, ray_session
@@ -99,7 +99,7 @@ def test_a_ray_without_the_internals_that_we_set(gone, monkeypatch):
 def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))  # Ray keeps a token there.
     command = ["translate", source, "--model", folder_of("marian"), "--limit=200", "-o"]
-    assert main([*command, "alone.txt"]) == main([*command, "ray.txt", "--ray"]) == 0
+    assert main([*command, "alone.txt"]) == main([*command, "ray.txt", "--ray"]) == MOSTLY_BROKEN
     assert written("ray.txt") == written("alone.txt")
 
 
