@@ -223,7 +223,7 @@ def test_a_copied_asset_is_known_as_ours(enter, update):
 
 
 @pytest.mark.filterwarnings("ignore:This pipeline cannot score")
-@pytest.mark.version_independent  # Stored sentences serve only the tokenizer that made them.
+@pytest.mark.version_independent  # The sentences were stored under transformers 5.
 def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     enter("project")
     monkeypatch.setattr(SentenceModel, "can_assess", False)
@@ -231,7 +231,7 @@ def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     assert read("news.de.txt") == ["Der Zug ist spät", "gur ohf vf shyy"]
 
 
-@pytest.mark.version_independent  # Stored sentences serve only the tokenizer that made them.
+@pytest.mark.version_independent  # The sentences were stored under transformers 5.
 def test_the_models_sentences_serve_another_file(enter, update):
     enter("project")
     assert update(write("more.txt", ["black", "thank you", "white"])) == ["white"]

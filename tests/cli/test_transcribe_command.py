@@ -7,7 +7,6 @@ import sys
 import wave
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 import torch
@@ -185,6 +184,8 @@ def test_another_language_within_one_window(transcribe):
 
 
 def test_surround_sound_is_heard_from_its_centre(transcribe):
+    import av
+
     voice = spoken(SENTENCES[1])
     sound = np.random.default_rng(0).normal(0, 0.1, (len(voice), 6))
     sound[:, 2] = voice
