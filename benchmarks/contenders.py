@@ -34,6 +34,7 @@ class Setup:
     environment: dict[str, str] = field(default_factory=dict)
     checkout: str | None = None  # of another version of accel_pipelines
     accelerator: str = "auto"
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ def stock(setup: Setup) -> Translate:
     torch.set_num_threads(setup.cores)
     tokenizer = transformers.AutoTokenizer.from_pretrained(setup.model)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(setup.model)
+    model.to(setup.device, getattr(torch, setup.precision))
 
     def translate(texts: Sequence[str]) -> list[str]:
         order = sorted(range(len(texts)), key=lambda index: -len(tokenizer.tokenize(texts[index])))
@@ -88,7 +90,7 @@ def stock(setup: Setup) -> Translate:
             inputs = tokenizer(
                 prompts, padding=True, truncation=setup.task == "summarization", return_tensors="pt"
             )
-            outputs = model.generate(**inputs, **setup.settings)
+            outputs = model.generate(**inputs.to(setup.device), **setup.settings)
             results.update(zip(batch, _decode(tokenizer, outputs.tolist()), strict=True))
         return [results[index] for index in range(len(texts))]
 
@@ -138,7 +140,7 @@ def accel_pipelines(setup: Setup) -> Translate:
     from accel_pipelines import pipeline
 
     options: dict[str, Any] = {"precision": setup.precision, "accelerator": setup.accelerator}
-    options |= setup.settings
+    options |= {"device": setup.device, **setup.settings}
     if setup.task == "summarization":
         options["truncation"] = True
     pipe = pipeline(setup.task, setup.model, threads=setup.cores, fallback=False, **options)

@@ -23,6 +23,10 @@ def sized_model(name: str) -> tuple[Any, Any]:
         tokenizer = transformers.AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base")
         return _ending(transformers.MBartForConditionalGeneration(config)), tokenizer
 
+    return opus_mt_size(), transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+
+
+def opus_mt_size() -> Any:
     config = transformers.MarianConfig(
         vocab_size=58_101, d_model=512, scale_embedding=True, activation_function="swish",
         encoder_layers=6, encoder_attention_heads=8, encoder_ffn_dim=2048,
@@ -32,7 +36,7 @@ def sized_model(name: str) -> tuple[Any, Any]:
     model = _ending(transformers.MarianMTModel(config))
     # As OPUS-MT's checkpoints have them.
     model.generation_config.update(bad_words_ids=[[config.pad_token_id]], renormalize_logits=True)
-    return model, transformers.AutoTokenizer.from_pretrained("google-t5/t5-small")
+    return model
 
 
 def _ending(model: Any) -> Any:
