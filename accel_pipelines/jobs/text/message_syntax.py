@@ -9,6 +9,7 @@ from operator import attrgetter
 
 import regex
 
+from accel_pipelines.jobs.text.bracket_names import Kind, bracket_names
 from accel_pipelines.jobs.text.date_patterns import DATE_IN_SENTENCE, is_date_pattern
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tags import TAG
@@ -39,6 +40,8 @@ _PATTERNS = (
     (Role.WORD, DATE_IN_SENTENCE),
     (Role.OPENING, rf"\^\[(?=[^\[\]]{{1,500}}+{_ATTRIBUTES})"),
     (Role.CLOSING, _ATTRIBUTES),
+    (Role.OPENING, r"\[(?P<tag>[a-z]\w{0,30}+)\](?=(?s:.){0,500}?\[/(?P=tag)\])"),
+    (Role.CLOSING, r"\[/[a-z]\w{0,30}+\]"),
     (Role.POSITIONAL, r"%#@\w++@"),
     # The placeholders of Apple's plurals, Symfony and Laravel.
     (Role.WORD, r"%\d++\$#@\w++@|%[a-z_]\w{2,60}+%(?![\w%(@]|[-+#.*]\d)"),
@@ -59,10 +62,11 @@ _VALUE = regex.compile(
 _KEYWORDS = regex.compile(r"(?:[^\s;&][^;&\n]*+;){2,}+")  # of a desktop entry
 _BARS_AND_BRACKETS = regex.compile(r"(?<!\\)\|++|[()\[\]{}]")
 # Laravel's and Symfony's, before a plural's form: {0}, [2,*] or ]1,Inf[.
-_INTERVAL = regex.compile(
+INTERVAL = regex.compile(
     r"(?<=^|\|) *+\K(?:\{[\d, ]++\}"
     r"|[\[\]] ?-?(?:[\d.]++|\*|Inf) ?(?:, ?\+?(?:[\d.]++|\*|Inf) ?)?[\[\]])"
 )
+_PHP_COUNT = regex.compile(r":count\b|%count%")
 _PLURAL = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal)\s*+,")
 
 
@@ -75,7 +79,7 @@ def with_message_syntax(spans: Sequence[Span], text: str) -> Sequence[Span]:
         own = [Span(a, b, Role.WORD, text[a:b]) for a, b in between if a < b]
         tags = (span for span in spans if TAG.fullmatch(span.output))
         return sorted([*own, *tags], key=attrgetter("start"))
-    for find in _separators, _parsed_parts:
+    for find in _separators, _parsed_parts, _names_in_brackets:
         spans = _over(spans, list(find(text)))
     return spans
 
@@ -85,24 +89,31 @@ def _parsed_parts(text: str) -> Iterator[Span]:
         yield _span(match, _PATTERNS[int(match.lastgroup[1:])][0])
 
 
+def _names_in_brackets(text: str) -> Iterator[Span]:
+    for found, kind in bracket_names(text):
+        if kind is Kind.PLACEHOLDER:
+            yield Span(*found.span(), Role.WORD, found[0])
+
+
 def _separators(text: str) -> Iterator[Span]:
     if _KEYWORDS.fullmatch(text):
         yield from (_span(each, Role.BREAK) for each in regex.finditer(";", text))
     elif _PLURAL.search(text):
         yield from (_span(each, Role.WORD) for each in regex.finditer("#", text))
     elif "|" in text:
-        intervals = [_span(each, Role.BREAK) for each in _INTERVAL.finditer(text)]
+        intervals = [_span(each, Role.BREAK) for each in INTERVAL.finditer(text)]
         # To vue-i18n, the start of "{0} file | {0} files" is a placeholder.
         is_ranged = len({each.output for each in intervals}) == len(intervals)
-        is_ranged &= len(intervals) > 1 or any("," in each.output for each in intervals)
+        has_range = any("," in each.output for each in intervals)
+        is_ranged &= len(intervals) > 1 or has_range or bool(_PHP_COUNT.search(text))
         yield from intervals if is_ranged else ()
-        yield from _bars(_INTERVAL.sub(lambda each: " " * len(each[0]), text))
+        yield from bars_in(text)
 
 
-def _bars(text: str) -> Iterator[Span]:
+def bars_in(text: str) -> Iterator[Span]:
     """Those between a plural's forms. One within brackets parts a command's choices."""
     depth = 0
-    for sign in _BARS_AND_BRACKETS.finditer(text):
+    for sign in _BARS_AND_BRACKETS.finditer(INTERVAL.sub(lambda each: " " * len(each[0]), text)):
         if sign[0][0] != "|":
             depth = max(0, depth + (1 if sign[0] in "([{" else -1))
         elif not depth:

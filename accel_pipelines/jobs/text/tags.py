@@ -115,20 +115,36 @@ def _parents(text: str) -> dict[str, str | None]:
 def with_count_shown(text: str) -> tuple[str, Callable[[str], str | None]] | None:
     """A model chooses a plural form only by a number that it sees.
 
-    Gives the text with that number, and the way back, which fails if the number did not return.
+    Gives the text with its numbers, and the way back, which fails if one did not return.
     """
-    if (tag := next((each for each in TAG.finditer(text) if each["kind"] == COUNT), None)) is None:
+    if not (tags := [each for each in TAG.finditer(text) if each["kind"] == COUNT]):
         return None
-    shown = text.replace(tag[0], tag["number"])
-    digits = "[.,' \xa0\u202f]?".join(tag["number"])
-    number = re.compile(rf"(?<![0-9])(?<![0-9][.,])(?<!<[/a-z])(?<!</g|<br){digits}(?![.,]?[0-9])")
-
-    earlier = len(_IN_ORDER.findall(text, 0, tag.start()))
+    shown = TAG.sub(lambda tag: tag["number"] if tag["kind"] == COUNT else tag[0], text)
 
     def back(translation: str) -> str | None:
-        found = list(number.finditer(translation))
-        if len(found) != 1 or len(_IN_ORDER.findall(translation, 0, found[0].start())) != earlier:
-            return None
-        return number.sub(tag[0], translation)
+        for tag in tags:
+            digits = "[.,' \xa0\u202f]?".join(tag["number"])
+            number = re.compile(
+                rf"(?<![0-9])(?<![0-9][.,])(?<!<[/a-z])(?<!</g|<br){digits}(?![.,]?[0-9])"
+            )
+            start, end = _form_in(translation, text.count("|", 0, tag.start()), len(tags))
+            found = list(number.finditer(translation, start, end))
+            earlier = len(_IN_ORDER.findall(text, 0, tag.start()))
+            if (
+                len(found) != 1
+                or len(_IN_ORDER.findall(translation, 0, found[0].start())) != earlier
+            ):
+                return None
+            translation = translation[: found[0].start()] + tag[0] + translation[found[0].end() :]
+        return translation
 
     return (shown, back) if back(shown) == text else None
+
+
+def _form_in(text: str, index: int, counts: int) -> tuple[int, int]:
+    """Several counts are those of forms between bars, and ranges there have numbers too."""
+    forms = text.split("|")
+    if counts == 1 or index >= len(forms):
+        return 0, len(text)
+    start = sum(len(each) + 1 for each in forms[:index])
+    return start, start + len(forms[index])

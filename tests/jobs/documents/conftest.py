@@ -17,7 +17,7 @@ def sample(name, folder):
 
 
 def output_of(source):
-    return source.with_name(f"out.{source.name}")
+    return source.with_name(f"out.{source.name}".replace("_en.arb", ".arb"))
 
 
 @pytest.fixture

@@ -57,6 +57,9 @@ sans-serif-medium
 control shift S
 «Read» @:app.user-guide «and» @.lower:(app.notes) «or» @:{'app.help'}
 «You have» ^[%lld «apple»](inflect: true) «here»
+«Hello» [name], [first_name] «or» [USERNAME], «see» [link]«this»[/link]
+«Your city [optional], [see below]»
+[«Name»]
 «photo»;«picture»;«camera»;
 """.strip().splitlines()
 
@@ -101,6 +104,13 @@ def test_catalogs_keep_what_programs_parse_too(translate, cipher):
         "a.po", 'msgid "default:LTR"\nmsgstr ""\n\nmsgid "&Quit\\tCtrl+Q"\nmsgstr ""'
     )
     assert re.findall('msgstr "(.+)"', output.read_text()) == ["default:LTR", "&Dhvg\\tCtrl+Q"]
+
+
+def test_a_file_shows_that_its_placeholders_are_in_brackets(translate, cipher):
+    source = {"a": "Sent to [team] [optional]", "b": "Hello [name]"}
+    assert messages(translate, source)["a"] == "Frag gb [team] [bcgvbany]"
+    source["b"] = "Hello {name}"
+    assert messages(translate, source)["a"] == "Frag gb [grnz] [bcgvbany]"
 
 
 def test_a_sentence_is_translated_whole_and_keeps_its_lines(translate, answer_with):
@@ -323,6 +333,21 @@ def test_a_file_names_its_locale_as_its_platform_does(translate, cipher, tmp_pat
     source.rename(folder / source.name)
     translate_file(cipher, folder, tmp_path / "out", tgt_lang="de")
     assert (tmp_path / "out/app_de.arb").read_text() == '{"@@locale": "de", "a": "Bar"}'
+
+
+def test_an_arb_is_not_named_after_another_language(t5_small, answer_with, tmp_path):
+    asked = answer_with(enciphered)
+    (source := tmp_path / "app_en.arb").write_text('{"a": "One"}')
+    for name, code, better in ("fr", "de", "de"), ("pt_PT", "pt-BR", "pt_BR"):
+        with pytest.raises(ValueError, match=f"takes .* for {name},.* output app_{better}.arb"):
+            translate_file(
+                t5_small, source, tmp_path / f"app_{name}.arb", tgt_lang=code, **ANY_LANGUAGE
+            )
+    assert not asked and [*tmp_path.iterdir()] == [source]
+    (output := tmp_path / "app_fr.arb").write_text('{"@@locale": "de"}')
+    with pytest.warns(UserWarning, match="Rename it to app_de.arb"):
+        translate_file(t5_small, source, output, update=True, progress=False)
+    assert json.loads(output.read_text()) == {"@@locale": "de", "a": "Bar"}
 
 
 def test_a_languages_folder_gets_only_its_strings(cipher, tmp_path):

@@ -8,7 +8,7 @@ from babel.messages.pofile import read_po
 from docutils import nodes
 from docutils.core import publish_doctree
 
-from accel_pipelines.jobs.formats.documents.inline import literal, plain_text
+from accel_pipelines.jobs.formats.documents.inline import Text, literal, plain_text
 from accel_pipelines.jobs.formats.documents.rst_inline import rst_of, rst_pieces
 from accel_pipelines.jobs.text.tags import PAIR, WORD
 from tests.cipher import enciphered
@@ -36,6 +36,9 @@ def strings(file):
         ("Use `Flask`_, Python_ or |name| [#a]_.", "Hfr `Flask`_, Python_ be |name| [#a]_."),
         ("Any :term:`iterable` will do.", "Nal :term:`vgrenoyr <iterable>` jvyy qb."),
         ("Press :guilabel:`Save` or :kbd:`Tab`.", "Cerff :guilabel:`Fnir` be :kbd:`Tab`."),
+        ("Press :guilabel:`Save &As`.", "Cerff :guilabel:`&Fnir Nf`."),
+        ("Use :guilabel:`Cut && &Paste`.", "Hfr :guilabel:`&Phg & Cnfgr`."),
+        ("Go :menuselection:`&File --> Open` now", "Tb :menuselection:`&Svyr --> Bcra` abj"),
         (
             "Call :py:func:`run() <a.run>` on ``a *b*``.",
             "Pnyy :py:func:`run() <a.run>` ba ``a *b*``.",
@@ -62,6 +65,25 @@ def test_without_places_and_in_myst(cipher, translate):
 def test_the_model_makes_no_markup(answer_with, translate, answer, expected):
     answer_with(lambda _: answer)
     assert strings(translate("a.pot", catalog("For example::"))) == [expected]
+
+
+def test_a_menu_in_myst(cipher, translate):
+    myst = catalog("Go {menuselection}`File-->&Open` now", place="#: ../a.md:1\n")
+    assert strings(translate("a.pot", myst)) == ["Tb {menuselection}`Svyr-->&Bcra` abj"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("<g1>Datei</g1> <x2/> Alles <g3>sichern</g3> tun", "Datei --> &Alles sichern` tun"),
+        ("<g3>R&D-Ablage</g3> <x2/> <g1>Datei</g1> tun", "Datei --> R&&D-&Ablage` tun"),
+        ("<g1>Datei</g1> tun", "Datei --> Save &All` tun"),
+    ],
+)
+def test_a_menu_stays_whole_wherever_its_tags_go(answer, expected):
+    text = Text(rst_pieces("Use :menuselection:`File --> Save &All`"), is_portable=True)
+    text.translation = answer
+    assert rst_of(text.translated()).strip() == f":menuselection:`{expected}"
 
 
 def test_with_the_real_model(translate):

@@ -106,7 +106,12 @@ class Text:
         self.fields: Sequence[tuple[str, object]] = ()  # as a record's
         self.is_draft = False  # as a cell's
         self.is_approved = False  # as an output is read
+        self.faults: list[str] = []  # reasons to flag whatever the model makes of it
         self.translation: str | None = None
+
+    def flags(self, translation: str) -> list[str]:
+        """The reasons that only its format knows, for the model's translation."""
+        return self.faults
 
     def _tagged(self, pieces: Sequence[Piece]) -> Iterator[str]:
         for piece in merged(pieces):

@@ -6,7 +6,15 @@ from dataclasses import replace
 
 import regex
 
-from accel_pipelines.jobs.formats.documents.inline import Code, Piece, literal, merged, plain_text
+from accel_pipelines.jobs.formats.documents.inline import (
+    Code,
+    Piece,
+    has_words,
+    literal,
+    merged,
+    plain_text,
+)
+from accel_pipelines.jobs.formats.documents.rst_labels import label_pieces, with_whole_labels
 from accel_pipelines.jobs.text.tags import BREAK, PAIR, WORD
 
 # What may touch markup from outside.
@@ -32,7 +40,7 @@ _STARTS_A_BLOCK = re.compile(
     r"(?:\(?(?:\d+|[A-Za-z#]|[ivxIVX]+)[.)]|[-+*•|]|\.\.|__|>>>|:[^:`]+:|[-/]\S+ ) "
 )
 _TITLED = re.compile(r"(?P<title>.*\S)(?P<target>\s*(?<!\\)<[^<>]+>)")
-_PROSE_ROLES = {"dfn", "emphasis", "guilabel", "strong"}
+_PROSE_ROLES = {"dfn", "emphasis", "strong"}
 _TITLE_ROLES = {"any", "doc", "download", "numref", "ref", "term"}
 _WORDS = regex.compile(r"[\p{L}\p{M}\d'\u2019,-]+(?: [\p{L}\p{M}\d'\u2019,-]+)+")
 
@@ -41,9 +49,20 @@ def rst_pieces(text: str) -> list[Piece]:
     pieces: list[Piece] = []
     place = 0
     for match in _MARKUP.finditer(text):
-        pieces += [text[place : match.start()], _piece(match)]
+        pieces += [text[place : match.start()], *(_label(match) or [_piece(match)])]
         place = match.end()
     return merged([*pieces, text[place:]])
+
+
+def _label(match: regex.Match) -> list[Piece]:
+    role = "" if match["link"] else match["role"] or ""
+    return label_in(f":{role}:`", role, match["body"] or "")
+
+
+def label_in(opening: str, role: str, body: str) -> list[Piece]:
+    """Empty for a role that shows nothing of a program's interface."""
+    is_label = role in ("guilabel", "menuselection") and has_words(body)
+    return label_pieces(opening, _unescaped(body), role == "menuselection") if is_label else []
 
 
 def _piece(match: regex.Match) -> Piece:
@@ -77,8 +96,7 @@ def role_code(opening: str, role: str, body: str) -> Code | None:
         return literal(PAIR, opening, f"{titled['target']}`", title) if is_prose else None
     if name == "term":
         return _naming(literal(PAIR, opening, f" <{body}>`", [body]), body, f"{opening}{body}`")
-    is_prose = name in _PROSE_ROLES and "&" not in body  # That marks an access key.
-    return literal(PAIR, opening, "`", [_unescaped(body)]) if is_prose else None
+    return literal(PAIR, opening, "`", [_unescaped(body)]) if name in _PROSE_ROLES else None
 
 
 def _naming(code: Code, name: str, short: str) -> Code:
@@ -93,7 +111,7 @@ def _unescaped(text: str) -> str:
 def rst_of(pieces: Sequence[Piece]) -> str:
     """Markup that would touch a letter gets an escaped space, which shows as nothing."""
     text, is_after_markup = "", False
-    for piece in merged(_flat(pieces)):
+    for piece in flattened(pieces):
         if isinstance(piece, str):
             own = _WOULD_BE_MARKUP.sub(r"\\\g<0>", piece)
             own = "\\" * bool(not text and _STARTS_A_BLOCK.match(own)) + own
@@ -108,6 +126,10 @@ def rst_of(pieces: Sequence[Piece]) -> str:
             text += "\\ "
         text, is_after_markup = text + own, is_markup
     return text
+
+
+def flattened(pieces: Sequence[Piece]) -> list[Piece]:
+    return with_whole_labels(list(_flat(pieces)))
 
 
 def _flat(pieces: Sequence[Piece]) -> Iterator[Piece]:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from accel_pipelines.jobs.formats.documents.draft import LARGEST_DOCUMENT, Draft
-from accel_pipelines.jobs.formats.documents.inline import Piece, has_words, markup_of, plain_text
+from accel_pipelines.jobs.formats.documents.inline import Piece, has_words, plain_text
 from accel_pipelines.jobs.formats.documents.tree import (
     OTHER,
     TEXT,
@@ -19,9 +19,11 @@ from accel_pipelines.jobs.formats.documents.tree import (
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.backslashes import with_whole_characters
+from accel_pipelines.jobs.formats.software.counts import Count, count_in
 from accel_pipelines.jobs.formats.software.dialects import C_FORMAT
+from accel_pipelines.jobs.formats.software.messages import Message
 from accel_pipelines.jobs.formats.software.plurals import cases, target_forms
-from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.strings import Key
 from accel_pipelines.jobs.text.tags import MARK, PAIR, WORD
 
 _TOKEN = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"|[ \t\r\n]+|[^\\" \t\r\n]+', re.S)
@@ -105,13 +107,14 @@ def _key(resource: Node, value: str) -> Key:
 def _plurals(draft: Draft, node: Node, key: str) -> None:
     items = {item.attributes.get("quantity", ""): item for item in node.named("item")}
     forms = target_forms(draft)
-    singular, plural = (items[name].text if name in items else "" for name in ("one", "other"))
-    placeholder, counts = C_FORMAT.count_in(singular, plural)
-    strings: dict[str, list[tuple[str, Node, String | None]]] = {name: [] for name in items}
-    for case in cases(list(items), forms, counts, draft.reading.is_output):
-        count = Count(placeholder, case.sample)
+    singular, plural = (
+        plain_text(_words(draft, items[name])) if name in items else "" for name in ("one", "other")
+    )
+    count = count_in(C_FORMAT.placeholder, singular, plural, draft.reading.is_output)
+    strings: dict[str, list[tuple[str, Node, Message | None]]] = {name: [] for name in items}
+    for case in cases(list(items), forms, count, draft.reading.is_output):
         own = _key(node, f"{key}[{case.category}]")
-        string = _string(draft, items[case.source], own, count)
+        string = _string(draft, items[case.source], own, count.showing(case.sample))
         strings[case.beside].append((case.category, items[case.source], string))
 
     def write(name: str, indent: str) -> str:
@@ -137,28 +140,25 @@ def _words(draft: Draft, node: Node) -> list[Piece]:
     return pieces if has_words(plain_text(pieces)) and not _REFERENCE.fullmatch(node.text) else []
 
 
-def _string(draft: Draft, node: Node, key: Key, count: Count | None = None) -> String | None:
+def _string(draft: Draft, node: Node, key: Key, count: Count | None = None) -> Message | None:
     if not (pieces := _words(draft, node)):
         return None
     is_formatted = node.attributes.get("formatted") != "false"
-    string = String(
-        pieces, C_FORMAT if is_formatted else replace(C_FORMAT, escapes={}), draft, key, count
-    )
-    draft.add(string.text, node.start)
-    return string
+    dialect = C_FORMAT if is_formatted else replace(C_FORMAT, escapes={})
+    return Message(pieces, dialect, draft, key, node.start, count)
 
 
-def _written(draft: Draft, node: Node, string: String) -> str | None:
-    if not string.text.is_changed:
-        return None
+def _written(draft: Draft, node: Node, message: Message) -> str | None:
     is_data = draft.source[node.inner_start : node.inner_end].lstrip().startswith("<![CDATA[")
-    is_data &= not node.elements and "]]>" not in (string.text.translation or "")
+    is_data &= not node.elements and all("]]>" not in (x.translation or "") for x in message.texts)
 
     def escape(text: str) -> str:
-        own = _SPECIAL.sub(_escape, string.guarded(text))
+        own = _SPECIAL.sub(_escape, text)
         return own if is_data else escaped(own)
 
-    text = re.sub(r"^ | $", r"\\u0020", markup_of(string.text.translated(), escape))
+    if (text := message.value(escape)) is None:
+        return None
+    text = re.sub(r"^ | $", r"\\u0020", text)
     text = re.sub(r"^(?=[@?])", r"\\", text)
     return f"<![CDATA[{text}]]>" if is_data else text
 

@@ -9,7 +9,8 @@ from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect
-from accel_pipelines.jobs.formats.software.strings import Key, String
+from accel_pipelines.jobs.formats.software.messages import Message
+from accel_pipelines.jobs.formats.software.strings import Key
 
 APPLE = Dialect(
     re.compile(rf"%%|%(?:\d+\$)?#@\w+@|%arg|(?<!\d){PRINTF}|\$[({{]\w+[)}}]"), {"%": "%%"}
@@ -29,10 +30,9 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     draft = Draft(data, name, reading)
     for key, value, entry in entries(draft):
         if has_words(value):
-            string = String(value, APPLE, draft, Key("strings", key))
-            draft.add(string.text, entry.start())
+            message = Message(value, APPLE, draft, Key("strings", key), entry.start())
             span = entry.span(2) if entry[2] else (entry.end(1), entry.end(1))
-            draft.replace(*span, partial(_written, string, "" if entry[2] else " = "))
+            draft.replace(*span, partial(_written, message, "" if entry[2] else " = "))
     return draft
 
 
@@ -40,8 +40,9 @@ def _value_of(word: str) -> str:
     return unescaped(word[1:-1] if word.startswith('"') else word, _ESCAPE, _CONTROLS)
 
 
-def _written(string: String, before: str) -> str | None:
-    return f'{before}"{string.value().translate(_WRITTEN)}"' if string.text.is_changed else None
+def _written(message: Message, before: str) -> str | None:
+    value = message.value()
+    return None if value is None else f'{before}"{value.translate(_WRITTEN)}"'
 
 
 def entries(draft: Draft) -> Iterator[tuple[str, str, re.Match[str]]]:

@@ -1,7 +1,6 @@
 """The ways in which programs write placeholders, and the signs that must not become new ones."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -11,8 +10,6 @@ PRINTF = (
 )
 # Symfony's `%name%` only starts as these do, and a job knows it by its looks.
 PRINTF_AMONG_OTHERS = rf"(?<!\d)(?!%[a-z_]\w{{2,60}}%(?![\w%(@])){PRINTF}"
-_NAMED_COUNT = re.compile(r"%L?n|%arg|\W+(?:n|num|number|count|counter|total)\b.*")
-_INTEGER = re.compile(r"%(?:\d+\$|\(\w+\))?[\d',]*(?:hh|ll|[hlqjzt])?[diu]")
 _QUOTED = re.compile(r"''|'([{}]+)'")
 
 # Apostrophes, the last of which may start a quotation in ICU, with what it would quote.
@@ -29,6 +26,9 @@ class Dialect:
     always_escapes: bool = False
     quotes: bool = False  # with apostrophes, as Java's MessageFormat does
     quotable: str = "{"  # the signs before which an apostrophe would quote, should ICU read it
+    is_icu: bool = False  # even in a string without a plural or a choice
+    refuses_bad_icu: bool = False  # No other syntax would look like it there.
+    has_bars: bool = False  # They may stand between a plural's forms.
 
     def unquoted(self, text: str) -> str:
         return _QUOTED.sub(lambda each: each[1] or "'", text) if self.quotes else text
@@ -72,22 +72,6 @@ class Dialect:
             return found[1][:-1] + found[2].join(marks)
 
         return _LINK.sub(link, _BEFORE_SYNTAX.sub(apostrophe, translation))
-
-    def count_in(self, singular: str, plural: str) -> tuple[str | None, bool | None]:
-        """The placeholder that shows a plural's number, and whether the singular has it too."""
-        one, other = (
-            Counter(each for each in self.placeholder.findall(text) if each.strip("%{}$"))
-            for text in (singular, plural)
-        )
-        # "%s file" and "%s files", but not "%s has a song" and "%s has songs".
-        is_alone = other.total() == 1 and len(singular.split()) == len(plural.split())
-        choices = [
-            *filter(_NAMED_COUNT.fullmatch, other),
-            *(other - one),
-            *filter(_INTEGER.fullmatch, reversed(other)),
-            *(other if is_alone else ()),
-        ]
-        return (choices[0], one[choices[0]] >= other[choices[0]]) if choices else (None, None)
 
 
 def _quoted(signs: str) -> str:

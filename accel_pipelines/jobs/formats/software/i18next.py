@@ -8,25 +8,24 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.locales import target_tag
 from accel_pipelines.jobs.formats.json_text import Member
+from accel_pipelines.jobs.formats.software.counts import Count, count_in
 from accel_pipelines.jobs.formats.software.dialects import Dialect
 from accel_pipelines.jobs.formats.software.plurals import (
     CATEGORIES,
-    Form,
+    Rules,
     cases,
-    gettext_rule,
-    numbered_forms,
-    rule_in,
+    library_forms,
     target_forms,
 )
-from accel_pipelines.jobs.formats.software.strings import Count
 
 _COUNT = re.compile(r"\{\W*count\b")
 _ALIKE = 0.6
 _FORM = re.compile(rf"(|.*_)({'|'.join(CATEGORIES)})", re.S)
 # Before version 21, these languages had their forms under `a_0`, `a_1` and so on.
-_AS_IN_GETTEXT = {own: own for own in ("ar", "cs", "gd", "lt", "pl", "ro", "sk")} | {"csb": "pl"}
-_AS_IN_GETTEXT |= dict.fromkeys(("be", "bs", "cnr", "dz", "hr", "ru", "sr", "uk"), "ru")
-_RULES = {
+_RULES: Rules = {
+    **{own: own for own in ("ar", "cs", "gd", "lt", "ro", "sk")},
+    "be bs cnr dz hr ru sr uk": "ru",
+    "csb pl": "pl",
     "ay bo cgg fa ht id ja jbo ka km ko ky lo ms sah su th tt ug vi wo zh": (1, "0"),
     "cy": (4, "n==1 ? 0 : n==2 ? 1 : n==8 || n==11 ? 3 : 2"),
     "ga": (5, "n==1 ? 0 : n==2 ? 1 : n<=6 ? 2 : n<=10 ? 3 : 4"),
@@ -65,13 +64,13 @@ def plurals_in(draft: Draft, values: Mapping[str, Member], dialect: Dialect) -> 
         if not (is_ordinal or _is_plural(own)) or (not stem and len(own) < len(values)):
             continue
         singular = own["one"].value if "one" in own else ""
-        placeholder, counts = dialect.count_in(singular, own["other"].value)
+        count = count_in(dialect.placeholder, singular, own["other"].value, draft.reading.is_output)
         plurals |= {member.key: [] for member in own.values()}
         forms, exact = target_forms(draft, is_ordinal), () if is_ordinal else own.keys() & {"zero"}
-        for case in cases(list(own), forms, counts, draft.reading.is_output, exact, is_ordinal):
-            key, count = stem + case.category, Count(placeholder, case.sample, case.is_fixed)
+        for case in cases(list(own), forms, count, draft.reading.is_output, exact, is_ordinal):
+            key, shown = stem + case.category, count.showing(case.sample, case.is_fixed)
             name = f"{stem[:-1]}[{case.category}]" if is_ordinal else key
-            plurals[stem + case.beside].append(Entry(key, name, own[case.source], count))
+            plurals[stem + case.beside].append(Entry(key, name, own[case.source], shown))
     if not draft.reading.is_output:
         plurals.update(_numbered(draft, texts, dialect))
     return plurals
@@ -88,23 +87,15 @@ def _numbered(
     draft: Draft, texts: Mapping[str, Member], dialect: Dialect
 ) -> Iterator[tuple[str, list[Entry]]]:
     """`a` stays, for calls without a count. So does an `a_plural` that may be a plain label."""
-    for stem, singular in texts.items():
+    forms = library_forms(_RULES, target_tag(draft.reading) or "", draft.name)
+    for stem, singular in texts.items() if forms else ():  # Other languages have just those two.
         plural = texts.get(key := f"{stem}_plural")
-        if plural is None or f"{stem}_0" in texts or not (forms := _numbered_forms(draft)):
+        if plural is None or f"{stem}_0" in texts:
             continue
-        placeholder, counts = dialect.count_in(singular.value, plural.value)
+        count = count_in(dialect.placeholder, singular.value, plural.value, is_output=False)
         entries = [] if _COUNT.search(plural.value) else [Entry(key, key, plural, None)]
         for at, form in enumerate(forms):
-            (is_singular, sample), own = form.source(counts), f"{stem}_{at}"
+            (is_singular, sample), own = form.source(count), f"{stem}_{at}"
             source = singular if is_singular else plural
-            entries.append(Entry(own, own, source, Count(placeholder, sample)))
+            entries.append(Entry(own, own, source, count.showing(sample)))
         yield key, entries
-
-
-def _numbered_forms(draft: Draft) -> list[Form]:
-    """There are none for a language with `a` and `a_plural`."""
-    language = (target_tag(draft.reading) or "").partition("-")[0]
-    rule = next((own for names, own in _RULES.items() if language in names.split()), None)
-    if language in _AS_IN_GETTEXT:
-        rule = rule_in(gettext_rule(_AS_IN_GETTEXT[language], draft.name))
-    return numbered_forms(*rule) if rule else []

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
@@ -13,94 +12,122 @@ from accel_pipelines.jobs.formats.documents.inline import (
     Piece,
     Text,
     has_words,
+    literal,
     markup_of,
     plain_text,
+    split,
 )
+from accel_pipelines.jobs.formats.software.counts import Count, place_of_count, with_count
+from accel_pipelines.jobs.formats.software.dialects import Dialect
 from accel_pipelines.jobs.formats.software.icu_syntax import (
+    Argument,
     Choice,
     Pair,
     Part,
-    argument_names,
+    arguments_in,
     parsed,
+    words_of,
 )
 from accel_pipelines.jobs.formats.software.plurals import Case, cases, target_forms
-from accel_pipelines.jobs.formats.software.strings import Key
-from accel_pipelines.jobs.text.tags import COUNT, WORD
+from accel_pipelines.jobs.formats.software.strings import PLURAL_FORMS, Key
+from accel_pipelines.jobs.text.spans import marked_spans
+from accel_pipelines.jobs.text.tags import COUNT, POSITIONAL, WORD
 
-
-def message(draft: Draft, value: str, key: Key, place: int) -> Callable[[], str | None]:
-    """Returns its writer. Raises `SyntaxError` for what is no such message."""
-    own = Message(draft, [value], key, draft.reading.is_output)
-    for text in own.texts:
-        draft.add(text, place)
-    return lambda: (
-        own.write() if own.has_new_cases or any(text.is_changed for text in own.texts) else None
-    )
-
-
-def refusal(draft: Draft, place: int, error: SyntaxError) -> ValueError:
-    return draft.error(place, f"has an ICU message in which {error}")
+_JSON = ("arb", "messages")
 
 
 @dataclass
 class _Scope:
     """Of one text."""
 
-    key: str
+    path: str  # within its message
     counted: str | None = None  # the argument of the plural that it is a case of
-    sample: int | None = None  # until the count has taken it
+    count: Count = field(default_factory=Count)  # with a sample until a code has taken that
+    shown: Argument | None = None  # how the plural writes its number
     is_ordinal: bool = False
-    is_fixed: bool = False
     choices: Counter[str] = field(default_factory=Counter)  # so far, by their arguments
 
 
-class Message:
+class Cases:
     def __init__(
-        self, draft: Draft, pieces: Sequence[Piece], key: Key, is_output: bool, escape: Escape = str
+        self, draft: Draft, dialect: Dialect, key: Key, pieces: Sequence[Piece], is_output: bool
     ) -> None:
-        """An output keeps its cases, and a source gets the target's. `escape` is the file's."""
-        self._draft, self._kind, self._is_output, self._escape = draft, key.kind, is_output, escape
+        """An output keeps its cases, and a source gets the target's. Raises `SyntaxError` for what
+        is no such message."""
+        self._draft, self._dialect, self._key, self._is_output = draft, dialect, key, is_output
         self._doubles = "''" in plain_text(pieces)
+        # The message may be a format string as well.
+        found = dialect.placeholder.findall(plain_text(pieces))
+        self._in_percents = [each for each in found if each[0] == "%" and key.kind not in _JSON]
+        self._escape: Escape = str
         self.texts: list[Text] = []
-        self.has_new_cases = False
-        self.write = self._text(parsed(pieces), _Scope(key.value))
+        self.are_new = False
+        self._write = self._text(parsed(pieces), _Scope(""))
+
+    def write(self, escape: Escape) -> str:
+        """`escape` is the file's."""
+        self._escape = escape
+        return self._write()
 
     def _text(self, parts: Sequence[Part], scope: _Scope) -> Callable[[], str]:
-        pieces = self._pieces(parts, scope)
-        text = Key(self._kind, scope.key).text(pieces, None, scope.is_fixed)
+        count, pieces = scope.count, self._pieces(parts, scope)
+        is_lacking = count.sample == 1 and count.in_singular is False and not scope.is_ordinal
+        if is_lacking and count.around and scope.shown:
+            pieces = with_count(pieces, count.around, self._code(scope.shown, 1))
+            self.are_new = True
+        # A record may have the whole message under the plain key, and this is no edit of that.
+        key = self._key.within(scope.path or "/" * (self._key.kind not in _JSON))
+        text = key.text(pieces, None, count.is_fixed)
+        text.faults += [PLURAL_FORMS] if is_lacking and not count.around else []
         if has_words(plain_text(pieces)) or scope.is_ordinal:  # German's is only `#.`
             self.texts.append(text)
-        return lambda: markup_of(text.translated(), partial(self._escaped, bool(scope.counted)))
+        return lambda: markup_of(
+            text.translated(), lambda own: self._escaped(bool(scope.counted), own)
+        )
 
     def _pieces(self, parts: Sequence[Part], scope: _Scope) -> list[Piece]:
         pieces: list[Piece] = []
         for part in parts:
             if isinstance(part, str):
-                pieces.append(part)
+                pieces += split(part, self._dialect.placeholder, self._placeholder)
             elif isinstance(part, Choice):
                 pieces.append(self._choice(part, scope))
             elif isinstance(part, Pair):
                 pieces.append(replace(part.code, children=self._pieces(part.parts, scope)))
-            elif scope.sample is not None and part.name in ("#", scope.counted):
-                pieces.append(replace(part.code, kind=COUNT, sample=scope.sample))
-                scope.sample = None
+            elif scope.count.sample is not None and part.name in ("#", scope.counted):
+                pieces.append(self._code(part, scope.count.sample))
+                scope.count = Count()
             else:
-                pieces.append(part.code)
+                pieces.append(self._code(part))
         return pieces
+
+    def _placeholder(self, found: re.Match[str]) -> Piece:
+        is_text = found[0] not in self._in_percents or any(
+            span.output == found[0] for span in marked_spans(found[0])
+        )
+        return found[0] if is_text else literal(POSITIONAL, found[0])
+
+    def _code(self, argument: Argument, sample: int | None = None) -> Code:
+        code = argument.code
+        if not argument.is_markup:
+            code = replace(code, write=lambda inner: self._escape(argument.code.write(inner)))
+        return code if sample is None else replace(code, kind=COUNT, sample=sample)
 
     def _choice(self, choice: Choice, outer: _Scope) -> Code:
         argument, kind = choice.head[1], choice.head[2]
-        stem = f"{outer.key}/{argument}{outer.choices[argument] or ''}/"
+        stem = f"{outer.path}/{argument}{outer.choices[argument] or ''}/"
         outer.choices[argument] += 1
         counted, found = outer.counted, [Case(name, name, None, name) for name in choice.cases]
+        count, shown = Count(), None
         if kind != "select":
             counted, own = _counted(choice), found
-            found = self._cases(choice, counted)
-            self.has_new_cases |= [case[:2] for case in own] != [case[:2] for case in found]
+            count, shown = self._count(choice, counted)
+            found = self._cases(choice, count)
+            self.are_new |= [case[:2] for case in own] != [case[:2] for case in found]
         is_ordinal, writers = kind == "selectordinal", []
         for name, source, sample, beside, is_fixed in found:
-            key = stem + "ordinal_" * is_ordinal + name
-            scope = _Scope(key, counted, sample, is_ordinal, is_fixed)
+            path = stem + "ordinal_" * is_ordinal + name
+            scope = _Scope(path, counted, count.showing(sample, is_fixed), shown, is_ordinal)
             writers.append(
                 (choice.cases[beside][0], name, self._text(choice.cases[source][1], scope))
             )
@@ -111,17 +138,25 @@ class Message:
 
         return Code(WORD, argument, write)
 
-    def _cases(self, choice: Choice, counted: str) -> list[Case]:
-        names, is_ordinal = list(choice.cases), choice.head[2] == "selectordinal"
-        forms = target_forms(self._draft, is_ordinal)
+    def _count(self, choice: Choice, counted: str) -> tuple[Count, Argument | None]:
         singular = (choice.cases.get("one") or choice.cases.get("=1") or (None, []))[1]
         plural = (choice.cases.get("other") or (None, []))[1]
-        one, other = ({"#", counted} & {*argument_names(own)} for own in (singular, plural))
-        counts = bool(one) if one or other else None
+        one, other = (
+            next((each for each in arguments_in(own) if each.name in ("#", counted)), None)
+            for own in (singular, plural)
+        )
+        count = Count(counted, bool(one) if one or other else None)
+        around = words_of(plural, other).partition("\0")[::2]
+        has_place = other and not one and place_of_count(words_of(singular), around)
+        return count._replace(around=around) if has_place and not self._is_output else count, other
+
+    def _cases(self, choice: Choice, count: Count) -> list[Case]:
+        names, is_ordinal = list(choice.cases), choice.head[2] == "selectordinal"
+        forms = target_forms(self._draft, is_ordinal)
         if "=1" in names and "one" not in names and "one" in forms and forms["one"].numbers == (1,):
             forms = {name: form for name, form in forms.items() if name != "one"}
         exact = [name for name in names if name[0] == "=" or (name == "zero" and not is_ordinal)]
-        found = cases(names, forms, counts, self._is_output, exact, is_ordinal)
+        found = cases(names, forms, count, self._is_output, exact, is_ordinal)
         is_lost = "zero" in exact and all(case.source != "zero" for case in found)
         # Where `zero` has more numbers, the source's words for none still serve 0.
         return [Case("=0", "zero", None, "zero")] * (is_lost and "=0" not in names) + found
@@ -131,12 +166,14 @@ class Message:
         signs = "{}#" if in_plural else "{}"
         text = re.sub(rf"'(?=[{signs}'<]|$)|(?<=[{signs}])'", "\u2019", text)
         text = text.replace("'", "''") if self._doubles else text
+        if self._in_percents:
+            text = self._dialect.guarded(text, self._in_percents)
         return self._escape(re.sub(f"[{signs}]+", r"'\g<0>'", text))
 
 
 def _counted(plural: Choice) -> str:
     """The argument that shows its number. Angular names neither, so that must be the only one."""
-    names = argument_names(plural.cases["other"][1]) if "other" in plural.cases else []
-    shown = {name for name in names if name.startswith("INTERPOLATION")}
+    arguments = arguments_in(plural.cases["other"][1] if "other" in plural.cases else [])
+    shown = {each.name for each in arguments if each.name.startswith("INTERPOLATION")}
     is_angulars = plural.head[1].startswith("VAR_PLURAL") and len(shown) == 1
     return shown.pop() if is_angulars else plural.head[1]

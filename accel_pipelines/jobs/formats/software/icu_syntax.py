@@ -1,10 +1,10 @@
 """Parses an ICU message, which may have a document's codes among its characters."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from accel_pipelines.jobs.formats.documents.inline import Code, Piece, literal
+from accel_pipelines.jobs.formats.documents.inline import Code, Piece, literal, plain_text
 from accel_pipelines.jobs.text.tags import PAIR, WORD
 
 CHOICE = re.compile(r"\{\s*(\w+)\s*,\s*(plural|selectordinal|select)\s*,(?:\s*offset:\s*\d+)?")
@@ -26,6 +26,7 @@ class Choice(NamedTuple):
 class Argument(NamedTuple):
     name: str  # "#" for the number of the plural that it is in
     code: Code
+    is_markup: bool = False  # of the document, and so not to be escaped
 
 
 class Pair(NamedTuple):
@@ -84,13 +85,27 @@ def _parts(
 def _part_for(code: Code, in_plural: bool) -> Part:
     if code.kind == PAIR:
         return Pair(code, parsed(code.children, in_plural))
+    shown = plain_text(code.children)  # as in Android's <xliff:g>{count}</xliff:g>
     found = _INTERPOLATION.search(code.portable[0] if code.portable else "")
-    return Argument(found[1] if found and code.kind == WORD else "", code)
+    found = found or _ARGUMENT.fullmatch(shown)
+    name = found[1] if found else "#" if shown == "#" and in_plural else ""
+    return Argument(name if code.kind == WORD else "", code, is_markup=True)
 
 
-def argument_names(parts: Sequence[Part]) -> list[str]:
+def arguments_in(parts: Sequence[Part]) -> Iterator[Argument]:
     """Without those in a choice's cases."""
-    inner = (
-        name for each in parts if isinstance(each, Pair) for name in argument_names(each.parts)
-    )
-    return [*(each.name for each in parts if isinstance(each, Argument)), *inner]
+    for part in parts:
+        if isinstance(part, Argument):
+            yield part
+        elif isinstance(part, Pair):
+            yield from arguments_in(part.parts)
+
+
+def words_of(parts: Sequence[Part], marked: Argument | None = None) -> str:
+    """With a null character for that argument."""
+    return "".join(
+        words_of(part.parts, marked) if isinstance(part, Pair)
+        else part if isinstance(part, str)
+        else "\0" * (part is marked)
+        for part in parts
+    )  # fmt: skip

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
-from accel_pipelines.jobs.formats.documents.locales import arb_locale
+from accel_pipelines.jobs.formats.documents.locales import arb_locale, check_arb_name
 from accel_pipelines.jobs.formats.json_text import Member, members, on_one_line, skip
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.software import icu
+from accel_pipelines.jobs.formats.software.counts import Count
 from accel_pipelines.jobs.formats.software.dialects import PRINTF_AMONG_OTHERS, Dialect
 from accel_pipelines.jobs.formats.software.i18next import Plurals, plurals_in
-from accel_pipelines.jobs.formats.software.icu_syntax import CHOICE
 from accel_pipelines.jobs.formats.software.json_object import read_object
-from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.messages import Message
+from accel_pipelines.jobs.formats.software.strings import Key
 
 _I18NEXT = Dialect(
     re.compile(
@@ -22,8 +23,13 @@ _I18NEXT = Dialect(
         rf"|@(?:\.\w+)?:(?:[\w.-]*\w|\([\w.-]+\)|\{{[^{{}}]+\}})|{PRINTF_AMONG_OTHERS}"
     ),
     quotable="{}<",
+    refuses_bad_icu=True,
+    has_bars=True,
 )
-_EXTENSION = Dialect(re.compile(r"\$\$|\$\w+\$|\$\d"), {"$": "$$"}, always_escapes=True)
+_ARB = replace(_I18NEXT, is_icu=True, has_bars=False)
+_EXTENSION = Dialect(
+    re.compile(r"\$\$|\$\w+\$|\$\d"), {"$": "$$"}, always_escapes=True, refuses_bad_icu=True
+)
 _Write = Callable[[], str | None]
 
 
@@ -41,6 +47,7 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
 
 
 def parse_arb(data: bytes, name: str, reading: Reading) -> Draft:
+    check_arb_name(reading, name)
     draft, start = read_object(data, name, reading)
     _Messages(draft, is_arb=True).object(start, "")
     return draft
@@ -79,7 +86,7 @@ class _Messages:
             elif str(member.key).startswith("@" if self._is_arb else ("$schema", "@metadata")):
                 continue
             elif isinstance(member.value, str):
-                self.in_place(member, key, _I18NEXT)
+                self.in_place(member, key, _ARB if self._is_arb else _I18NEXT)
             elif isinstance(member.value, dict | list):
                 self.object(member.start, key)
 
@@ -97,16 +104,8 @@ class _Messages:
         self._draft.replace(member.start, member.end, self._writer(member, key, dialect, None))
 
     def _writer(self, member: Member, key: str, dialect: Dialect, count: Count | None) -> _Write:
-        draft, value = self._draft, member.value
+        if not has_words(member.value):
+            return lambda: None
         own = Key("arb" if self._is_arb else "messages", key)
-        if self._is_arb or CHOICE.search(value):
-            try:
-                write = icu.message(draft, value, own, member.start)
-                return lambda: None if (new := write()) is None else on_one_line(new)
-            except SyntaxError as error:
-                if CHOICE.search(value):
-                    raise icu.refusal(draft, member.start, error) from None
-        string = String(value, dialect, draft, own, count)
-        if has_words(value):
-            draft.add(string.text, member.start)
-        return lambda: on_one_line(string.value()) if string.text.is_changed else None
+        message = Message(member.value, dialect, self._draft, own, member.start, count)
+        return lambda: None if (new := message.value()) is None else on_one_line(new)

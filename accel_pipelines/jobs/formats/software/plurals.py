@@ -2,33 +2,36 @@
 
 import gettext
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.locales import needed_tag, with_underscore
+from accel_pipelines.jobs.formats.software.counts import Count
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _NUMBERS = (1, 5, 2, 3, *range(4, 200), 0, 1_000_000)  # in the order in which they serve as samples
 _SELDOM_SPELT_OUT = 20
+Rule = tuple[int, str]  # the number of forms, and gettext's expression that chooses one
+Rules = Mapping[str, Rule | str]  # for some languages: their rule, or whose they have in gettext
 
 
 class Form(NamedTuple):
     numbers: tuple[int, ...]  # none for a form that only fractions have
 
-    def source(self, singular_has_count: bool | None) -> tuple[bool, int | None]:
+    def source(self, count: Count) -> tuple[bool, int | None]:
         """Whether it is translated from the singular, and its sample.
 
-        `One file` serves only a form for 1 alone, and Russian's for 1 has 21 too. Where no form
-        shows the number, which None says, the singular also serves French's for 0 and 1.
+        `One file` serves only a form for 1 alone. French's has 0 too, and Russian's 21, so for
+        those the singular must take the number, unless no form shows it.
         """
-        if singular_has_count is None and set(self.numbers) == {0, 1}:
+        if count.in_singular is None and set(self.numbers) == {0, 1}:
             return True, None
-        if self.numbers == (1,) or (
-            singular_has_count and 1 in self.numbers and 5 not in self.numbers
-        ):
-            return True, 1 if singular_has_count else None
+        if self.numbers == (1,):
+            return True, 1 if count.in_singular else None
+        if (count.in_singular or count.around) and 1 in self.numbers and 5 not in self.numbers:
+            return True, 1
         return False, min(self.numbers, key=lambda number: number < 2, default=None)
 
     def ordinal_source(self) -> tuple[str, int | None]:
@@ -78,8 +81,7 @@ def gettext_rule(tag: str, name: str) -> str:
     return str(to_gettext(locale.plural_form))
 
 
-def rule_in(header: str) -> tuple[int, str] | None:
-    """The number of forms, and the expression that chooses one."""
+def rule_in(header: str) -> Rule | None:
     found = re.search(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)", header)
     return found and (int(found[1]), found[2].strip())
 
@@ -91,6 +93,15 @@ def numbered_forms(count: int, expression: str) -> list[Form]:
         return _forms(gettext.c2py(expression), range(count))
     except ZeroDivisionError as error:
         raise ValueError(error) from None
+
+
+def library_forms(rules: Rules, tag: str, name: str, default: Rule | None = None) -> list[Form]:
+    """Those of a library with rules of its own."""
+    codes = tag, tag.partition("-")[0]
+    own = (rule for code in codes for names, rule in rules.items() if code in names.split())
+    rule = next(own, default)
+    rule = rule_in(gettext_rule(rule, name)) if isinstance(rule, str) else rule
+    return numbered_forms(*rule) if rule else []
 
 
 class Case(NamedTuple):
@@ -106,7 +117,7 @@ class Case(NamedTuple):
 def cases(
     existing: Sequence[str],
     forms: dict[str, Form],
-    singular_has_count: bool | None,
+    count: Count,
     is_output: bool,
     exact: Collection[str] = (),
     is_ordinal: bool = False,
@@ -129,7 +140,7 @@ def cases(
                 found.append(Case(category, category, None, own))
             elif category in forms or is_output:
                 form = forms.get(category, Form(()))
-                is_singular, sample = form.source(singular_has_count)
+                is_singular, sample = form.source(count)
                 singular = next((each for each in ("one", "=1") if each in existing), last)
                 source = singular if is_singular else last
                 if is_ordinal:

@@ -9,6 +9,7 @@ from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.counts import count_in
 from accel_pipelines.jobs.formats.software.dialects import (
     C_FORMAT,
     PRINTF,
@@ -16,6 +17,7 @@ from accel_pipelines.jobs.formats.software.dialects import (
     Dialect,
     message_format,
 )
+from accel_pipelines.jobs.formats.software.messages import Message
 from accel_pipelines.jobs.formats.software.plurals import Form
 from accel_pipelines.jobs.formats.software.po_entries import (
     Entry,
@@ -32,7 +34,7 @@ from accel_pipelines.jobs.formats.software.review import (
     notes_on_guess,
 )
 from accel_pipelines.jobs.formats.software.sphinx import Paragraph, is_sphinx_catalog, paragraph_of
-from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.strings import Key
 
 _CHARSET = re.compile(r'(?im)^"Content-Type:[^"]*?charset=([\w.:-]+)')
 _BRACES = Dialect(
@@ -55,7 +57,7 @@ _DIALECTS = {
     **dict.fromkeys(("kde", "qt", "qt-plural"), QT),
     **dict.fromkeys(("lisp", "scheme"), Dialect(re.compile(r"~[\d,:@]*\S"), {"~": "~~"})),
 }
-_PLAIN = replace(C_FORMAT, escapes={}, access_key="_&")
+_PLAIN = replace(C_FORMAT, escapes={}, access_key="_&", has_bars=True)
 _OUR_NOTE = re.compile(rf"#\s*{MACHINE_NOTE}(?: \([0-9a-f]{{8}}\))?\s*")
 _NOT_FOR_A_MODEL = ("translator-credits", "translator_credits")
 
@@ -100,7 +102,9 @@ def _message(draft: Draft, entry: Entry, header: Header, is_sphinx: bool) -> Non
     values = [] if is_stale or header.is_template else entry.values
     strings = _strings(draft, entry, values, header.forms, is_sphinx)
     status = Status.of("fuzzy" in entry.flags, bool(ours))
-    outcome = Review([each.text for each in strings], status, header.is_template).outcome
+    outcome = Review(
+        [text for each in strings for text in each.texts], status, header.is_template
+    ).outcome
 
     def new_notes() -> str | None:
         if (new := outcome()) is None:
@@ -125,35 +129,35 @@ def _message(draft: Draft, entry: Entry, header: Header, is_sphinx: bool) -> Non
 
 def _strings(
     draft: Draft, entry: Entry, values: Sequence[str], forms: Sequence[Form], is_sphinx: bool
-) -> list[String | Paragraph]:
+) -> list[Message | Paragraph]:
     singular, plural = entry.value("msgid") or "", entry.value("msgid_plural")
     kinds = (flag.removesuffix("-format") for flag in entry.flags)
     dialect = next((_DIALECTS[kind] for kind in kinds if kind in _DIALECTS), _PLAIN)
     dialect = message_format(singular) if "java-format" in entry.flags else dialect
-    placeholder, counts = dialect.count_in(singular, plural or "")
+    count = count_in(dialect.placeholder, singular, plural or "", draft.reading.is_output)
     context, strings = entry.value("msgctxt"), []
     if not any(values):
         values = [""] * (1 if plural is None else len(forms))
     for at, value in enumerate(values):
         source, sample, name = singular, None, context or ""
         if plural is not None:
-            is_singular, sample = (forms[at] if at < len(forms) else Form(())).source(counts)
+            is_singular, sample = (forms[at] if at < len(forms) else Form(())).source(count)
             source, name = singular if is_singular else plural, f"{name}[{at}]"
         key = Key("po", f"{context}\n{singular}\n{at}", name)
-        shown = value if draft.reading.is_output else source
+        place = entry.fields["msgid"].start
         strings.append(
-            paragraph_of(entry, is_sphinx, shown, key, value or None)
-            or String(shown, dialect, draft, key, Count(placeholder, sample), value or None)
+            paragraph_of(draft, entry, is_sphinx, key, value)
+            or Message(source, dialect, draft, key, place, count.showing(sample), value)
         )
-        draft.add(strings[-1].text, entry.fields["msgid"].start).label = context
+        for text in strings[-1].texts:
+            text.label = context
     return strings
 
 
-def _translations(draft: Draft, entry: Entry, strings: Sequence[String | Paragraph]) -> str:
-    lines = []
+def _translations(draft: Draft, entry: Entry, strings: Sequence[Message | Paragraph]) -> str:
+    lines, source = [], entry.value("msgid") or ""
     for at, string in enumerate(strings):
-        source, value = string.text.tagged, string.filled()
-        if value == string.text.existing:
+        if (value := string.filled()) == string.existing:
             lines.append(draft.source[slice(*entry.translations[at][1:])])
             continue
         if value.strip("\n"):  # msgfmt wants the same line ends.

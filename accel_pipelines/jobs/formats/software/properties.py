@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.software import icu
 from accel_pipelines.jobs.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.jobs.formats.software.dialects import PRINTF, Dialect, message_format
 from accel_pipelines.jobs.formats.software.icu_syntax import CHOICE
-from accel_pipelines.jobs.formats.software.strings import Key, String
+from accel_pipelines.jobs.formats.software.messages import Message
+from accel_pipelines.jobs.formats.software.strings import Key
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
 _ENTRY = re.compile(
@@ -22,7 +22,9 @@ _ENTRY = re.compile(
 _ESCAPE = re.compile(rf"{_GOES_ON}|\\u([0-9a-fA-F]{{4}})|\\(.?)")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _WRITTEN = escape_table(_CONTROLS, "\\")
-_PLAIN = Dialect(re.compile(rf"%%|(?<!\d){PRINTF}|\$?\{{[^{{}}]+\}}"), {"%": "%%"})
+_PLAIN = Dialect(
+    re.compile(rf"%%|(?<!\d){PRINTF}|\$?\{{[^{{}}]+\}}"), {"%": "%%"}, refuses_bad_icu=True
+)
 _MESSAGE_FORMAT = re.compile(r"\{\d+[,}]|\A[^{]*''[^{]*\Z")
 
 
@@ -33,30 +35,19 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     for key, value, entry in entries(draft):
         if not has_words(value) or value.lower() in ("true", "false"):
             continue
-        write = _message(draft, value, Key("properties", key), entry.start())
-        draft.replace(*entry.span("value"), partial(_written, write, in_ascii))
+        is_javas = _MESSAGE_FORMAT.search(value) and not CHOICE.search(value)
+        dialect = message_format(value) if is_javas else _PLAIN
+        message = Message(value, dialect, draft, Key("properties", key), entry.start())
+        draft.replace(*entry.span("value"), partial(_written, message, in_ascii))
     return draft
-
-
-def _message(draft: Draft, value: str, key: Key, place: int) -> Callable[[], str | None]:
-    if CHOICE.search(value):
-        try:
-            return icu.message(draft, value, key, place)
-        except SyntaxError as error:
-            if not draft.reading.is_output:
-                raise icu.refusal(draft, place, error) from None
-    dialect = message_format(value) if _MESSAGE_FORMAT.search(value) else _PLAIN
-    string = String(value, dialect, draft, key)
-    draft.add(string.text, place)
-    return lambda: string.value() if string.text.is_changed else None
 
 
 def _value_of(written: str) -> str:
     return unescaped(written, _ESCAPE, _CONTROLS)
 
 
-def _written(write: Callable[[], str | None], in_ascii: bool) -> str | None:
-    if (value := write()) is None:
+def _written(message: Message, in_ascii: bool) -> str | None:
+    if (value := message.value()) is None:
         return None
     text = re.sub(r"^(?=[ =:])", r"\\", value.translate(_WRITTEN))
     return re.sub(r"[^\0-\x7f]", lambda each: json.dumps(each[0])[1:-1], text) if in_ascii else text

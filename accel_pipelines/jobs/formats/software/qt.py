@@ -18,12 +18,13 @@ from accel_pipelines.jobs.formats.documents.tree import (
 )
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
+from accel_pipelines.jobs.formats.software.counts import Count
 from accel_pipelines.jobs.formats.software.dialects import QT
+from accel_pipelines.jobs.formats.software.messages import Message
 from accel_pipelines.jobs.formats.software.plurals import (
     Form,
-    gettext_rule,
-    numbered_forms,
-    rule_in,
+    Rules,
+    library_forms,
 )
 from accel_pipelines.jobs.formats.software.review import (
     MACHINE_NOTE,
@@ -31,12 +32,13 @@ from accel_pipelines.jobs.formats.software.review import (
     Status,
     notes_on_guess,
 )
-from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.strings import Key
 from accel_pipelines.jobs.formats.software.templates import Wording, is_template
 
 # Qt's own forms. A language that is not named here has English's.
 _AS_IN_GETTEXT = "ar be bs cs gd hr is lt pl ro ru sk sl sr uk"
-_RULES = {
+_RULES: Rules = {
+    **{own: own for own in _AS_IN_GETTEXT.split()},
     "bi bo dz fa fj gn hu id ja jv ko ms my na om su th tr tt vi yo za zh": (1, "0"),
     "br fil fr hy pt-BR ti tl wa": (2, "n > 1"),
     "dv ga gv ik iu mi sa se sm": (3, "n==1 ? 0 : n==2 ? 1 : 2"),
@@ -68,14 +70,6 @@ def parse(data: bytes, name: str, reading: Reading) -> Draft:
     if not is_for_target(language, tag, has_translations, name):
         set_attribute(draft, root, "language", with_underscore(tag))
     return draft
-
-
-def _forms(tag: str, name: str) -> list[Form]:
-    language = tag.partition("-")[0]
-    rule = next((own for names, own in _RULES.items() if {tag, language} & {*names.split()}), None)
-    if language in _AS_IN_GETTEXT.split():
-        rule = rule_in(gettext_rule(language, name))
-    return numbered_forms(*(rule or (2, "n != 1")))
 
 
 def _source_of(message: Node) -> Node | None:
@@ -110,7 +104,9 @@ class _Message:
         is_stale = is_marked and old_source not in ("", self._source)
         strings = self._strings(tag, [] if is_stale or in_template else self._values)
         status = Status.of(is_marked, bool(_OUR_LINE.search(self._text_of("translatorcomment"))))
-        outcome = Review([each.text for each in strings], status, in_template).outcome
+        outcome = Review(
+            [text for each in strings for text in each.texts], status, in_template
+        ).outcome
         notes = []
         if is_stale and not in_template:
             notes = notes_on_guess(self._text_of("oldcomment"), [old_source], self._values)
@@ -128,9 +124,13 @@ class _Message:
         end = old.end if old else self._node.elements[-1].end
         draft.replace(old.start if old else end, end, lambda: self._written(strings, outcome()))
 
-    def _strings(self, tag: str, values: Sequence[str]) -> list[String]:
+    def _strings(self, tag: str, values: Sequence[str]) -> list[Message]:
         draft, strings = self._draft, []
-        forms: Sequence[Form | None] = _forms(tag, draft.name) if self._is_plural else [None]
+        forms: Sequence[Form | None] = [None]
+        if self._is_plural:
+            forms = library_forms(_RULES, tag, draft.name, (2, "n != 1"))
+        placeholder = "%Ln" if "%Ln" in self._source else "%n"
+        count = Count(placeholder, True) if placeholder in self._source else Count(None, False)
         comments = [each.text for each in self._node.named("comment")]
         name = self._context + "".join(f" ({each})" for each in comments if each)
         if number := self._node.attributes.get("id"):
@@ -138,14 +138,15 @@ class _Message:
         for at, value in enumerate(values if any(values) else [""] * len(forms)):
             own, sample = self._source, None
             if form := forms[min(at, len(forms) - 1)]:  # as in "%n file(s)"
-                is_singular, sample = form.source("%n" in own or "%Ln" in own)
+                is_singular, sample = form.source(count)
                 own = _OPTIONAL_ENDING.sub("" if is_singular else r"\1", own)
             whole = "\n".join([self._context, self._source, *comments, str(at)])
             key = Key("qt", whole, f"{name}[{at}]" if form else name)
-            shown = value if draft.reading.is_output else own
-            count = Count("%Ln" if "%Ln" in own else "%n", sample)
-            strings.append(String(shown, QT, draft, key, count, value or None))
-            draft.add(strings[-1].text, self._node.start).label = self._context
+            strings.append(
+                Message(own, QT, draft, key, self._node.start, count.showing(sample), value)
+            )
+            for text in strings[-1].texts:
+                text.label = self._context
         return strings
 
     def _with_indent(self, element: Node) -> tuple[int, int]:
@@ -173,7 +174,7 @@ class _Message:
         inner = self._draft.newline.join(filter(None, [kept, *map(escaped, notes)]))
         return inner and f"{self._indent}<translatorcomment>{inner}</translatorcomment>"
 
-    def _written(self, strings: Sequence[String], status: Status | None) -> str | None:
+    def _written(self, strings: Sequence[Message], status: Status | None) -> str | None:
         if status is None:
             return None
         old, indent = self._old, self._indent

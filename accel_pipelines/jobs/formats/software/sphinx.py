@@ -3,8 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from accel_pipelines.jobs.formats.documents.inline import Piece, markup_of, split
-from accel_pipelines.jobs.formats.documents.rst_inline import role_code, rst_of, rst_pieces
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import Piece, markup_of, merged
+from accel_pipelines.jobs.formats.documents.rst_inline import (
+    flattened,
+    label_in,
+    role_code,
+    rst_of,
+    rst_pieces,
+)
 from accel_pipelines.jobs.formats.software.po_entries import Entry
 from accel_pipelines.jobs.formats.software.strings import Key
 from accel_pipelines.jobs.text.tags import Syntax
@@ -26,40 +33,48 @@ def is_sphinx_catalog(entries: Sequence[Entry]) -> bool:
 
 
 class Paragraph:
-    """It serves in a `String`'s place."""
+    """It serves in a `Message`'s place."""
 
     def __init__(self, source: str, key: Key, existing: str | None, is_rst: bool) -> None:
-        self._source, self._is_rst = source, is_rst
+        self._source, self._is_rst, self.existing = source, is_rst, existing
         bare = source.removesuffix(_NO_CHECK)
-        pieces = rst_pieces(bare) if is_rst else split(source, _MYST_ROLE, _myst_role)
-        self.text = key.text(pieces, existing)
+        pieces = rst_pieces(bare) if is_rst else _myst_pieces(source)
+        self.texts = [key.text(pieces, existing)]
         # One without markup may be a line of a literal block.
-        self.text.syntax = Syntax.PROSE if is_rst and pieces != [bare] else Syntax.STRING
+        self.texts[0].syntax = Syntax.PROSE if is_rst and pieces != [bare] else Syntax.STRING
 
     def filled(self) -> str:
-        text = self.text
+        [text] = self.texts
         if text.translation in (None, text.existing):
             return text.existing or ""
         if not text.is_changed:
             return self._source
         if not self._is_rst:
-            return markup_of(text.translated(), str)
+            return markup_of(flattened(text.translated()), str)
         written = rst_of(text.translated())
         is_same = _NAMED_REFERENCE.findall(written) == _NAMED_REFERENCE.findall(self._source)
         return written if is_same else written + _NO_CHECK
 
 
 def paragraph_of(
-    entry: Entry, is_sphinx: bool, shown: str, key: Key, existing: str | None
+    draft: Draft, entry: Entry, is_sphinx: bool, key: Key, value: str
 ) -> Paragraph | None:
     """None for a program's string, and for a literal block, which alone has line breaks."""
     source, is_myst = entry.value("msgid") or "", _MYST_FILE.search(entry.places)
     if "\n" in source or "msgid_plural" in entry.fields:
         return None
-    if is_myst:
-        return Paragraph(shown, key, existing, is_rst=False) if _MYST_ROLE.search(source) else None
-    return Paragraph(shown, key, existing, is_rst=True) if is_sphinx else None
+    if not (_MYST_ROLE.search(source) if is_myst else is_sphinx):
+        return None
+    shown = value if draft.reading.is_output else source
+    paragraph = Paragraph(shown, key, value or None, is_rst=not is_myst)
+    draft.add(paragraph.texts[0], entry.fields["msgid"].start)
+    return paragraph
 
 
-def _myst_role(role: re.Match[str]) -> Piece:
-    return role_code(*role.groups()) or role[0]
+def _myst_pieces(text: str) -> list[Piece]:
+    pieces, place = list[Piece](), 0
+    for role in _MYST_ROLE.finditer(text):
+        own = label_in(*role.groups()) or [role_code(*role.groups()) or role[0]]
+        pieces += [text[place : role.start()], *own]
+        place = role.end()
+    return merged([*pieces, text[place:]])

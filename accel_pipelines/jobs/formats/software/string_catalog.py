@@ -11,9 +11,11 @@ from accel_pipelines.jobs.formats.documents.locales import apple_name, needed_ta
 from accel_pipelines.jobs.formats.json_text import Member, members
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.apple_strings import APPLE
+from accel_pipelines.jobs.formats.software.counts import Count, count_in
 from accel_pipelines.jobs.formats.software.json_object import read_object
+from accel_pipelines.jobs.formats.software.messages import Message
 from accel_pipelines.jobs.formats.software.plurals import cases, cldr_forms
-from accel_pipelines.jobs.formats.software.strings import Count, Key, String
+from accel_pipelines.jobs.formats.software.strings import Key
 
 _Unit = dict[str, str]  # with a state and a value
 
@@ -51,23 +53,25 @@ def _entry(draft: Draft, entry: Member, language: str, tag: str) -> None:
         target = _with_target_forms(draft, source, tag, counts)
     strings = []
     for path, unit in _units(target, ()):
-        value, existing = unit["value"], None if is_new else unit["value"] or None
-        if not is_new and not draft.reading.is_output:
+        value, existing = unit["value"], "" if is_new else unit["value"]
+        if not is_new:
             like = sources.get(path) or sources.get((*path[:-1], "other"))
             value = like["value"] if like else key
         count = counts.get(id(unit)) if is_new else _count(draft, path, tag, sources)
-        string = String(
-            value, APPLE, draft, Key("xcstrings", "/".join([key, *path])), count, existing
-        )
-        draft.add(string.text, entry.start).is_approved = unit.get("state") == "translated"
-        strings.append((unit, string))
+        name = Key("xcstrings", "/".join([key, *path]))
+        shown = value if is_new and draft.reading.is_output else existing
+        message = Message(value, APPLE, draft, name, entry.start, count, shown, existing)
+        for text in message.texts:
+            text.is_approved = unit.get("state") == "translated"
+        strings.append((unit, message))
 
     def new_value() -> Any:
-        if not (new := [(unit, string) for unit, string in strings if string.text.is_new]):
+        if not (new := [each for each in strings if any(text.is_new for text in each[1].texts)]):
             return None
-        for unit, string in new:
-            state = "translated" if string.text.is_by_person else "needs_review"
-            unit |= {"state": state, "value": string.filled()}
+        for unit, message in new:
+            is_approved = all(text.is_by_person for text in message.texts if text.is_new)
+            state = "translated" if is_approved else "needs_review"
+            unit |= {"state": state, "value": message.filled()}
         return target
 
     _put(draft, entry, ["localizations", tag], new_value)
@@ -87,8 +91,8 @@ def _count(
     if path[-2:-1] != ("plural",) or not (form := cldr_forms(tag, draft.name).get(path[-1])):
         return None
     texts = (sources.get((*path[:-1], name), {}).get("value", "") for name in ("one", "other"))
-    placeholder, in_singular = APPLE.count_in(*texts)
-    return Count(placeholder, form.source(in_singular)[1])
+    count = count_in(APPLE.placeholder, next(texts), next(texts), draft.reading.is_output)
+    return count.showing(form.source(count)[1])
 
 
 def _with_target_forms(draft: Draft, node: Any, tag: str, counts: dict[int, Count]) -> Any:
@@ -100,11 +104,11 @@ def _with_target_forms(draft: Draft, node: Any, tag: str, counts: dict[int, Coun
     texts = (
         plural.get(name, {}).get("stringUnit", {}).get("value", "") for name in ("one", "other")
     )
-    (placeholder, in_singular), forms = APPLE.count_in(*texts), {}
-    exact = plural.keys() & {"zero"}
-    for case in cases(list(plural), cldr_forms(tag, draft.name), in_singular, False, exact):
+    count = count_in(APPLE.placeholder, next(texts), next(texts), draft.reading.is_output)
+    exact, forms = plural.keys() & {"zero"}, {}
+    for case in cases(list(plural), cldr_forms(tag, draft.name), count, False, exact):
         forms[case.category] = own = new(plural[case.source])
-        counts |= {id(unit): Count(placeholder, case.sample) for _, unit in _units(own, ())}
+        counts |= {id(unit): count.showing(case.sample) for _, unit in _units(own, ())}
     return {"plural": forms}
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.inline import (
     Code,
+    Escape,
     Piece,
     Text,
     literal,
@@ -17,11 +18,17 @@ from accel_pipelines.jobs.formats.documents.inline import (
     plain_text,
     split,
 )
-from accel_pipelines.jobs.formats.software.access_keys import access_key_in, with_access_key
+from accel_pipelines.jobs.formats.documents.locales import target_tag
+from accel_pipelines.jobs.formats.software.bars import forms_between_bars
+from accel_pipelines.jobs.formats.software.counts import Count, with_count
 from accel_pipelines.jobs.formats.software.dialects import CHOICE, JAVA_WITH_CHOICES, Dialect
+from accel_pipelines.jobs.formats.software.habits import habits_of
+from accel_pipelines.jobs.text.access_keys import access_key_in, with_access_key
+from accel_pipelines.jobs.text.bracket_names import Kind, bracket_names
 from accel_pipelines.jobs.text.spans import marked_spans
 from accel_pipelines.jobs.text.tags import BREAK, COUNT, MARK, POSITIONAL, WORD, Syntax
 
+PLURAL_FORMS, CHANGED_BRACKETS = "plural_forms", "changed_brackets"  # flags
 _IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|%)|\{\}|~")
 # A command's option, and the gap before its description.
 _OPTION = re.compile(
@@ -32,14 +39,13 @@ _ORDINAL = re.compile(rf"\W*<{COUNT}\d+/>\w{{1,3}}\W*")
 _BARE_NUMBER = re.compile(rf"(\W*)<({COUNT}\d+)/>(\W*)")
 
 
-class Count(NamedTuple):
-    placeholder: str | None
-    sample: int | None  # a number of this plural form
-    is_fixed: bool = False  # The form has no other, so the model may spell it out.
-
-
 class _Message(Text):
     count: Code | None = None  # if its text has the number itself, which may become `first`
+    unclear: Sequence[str] = ()  # words in brackets that may be placeholders
+
+    def flags(self, translation: str) -> list[str]:
+        is_changed = any(each not in translation for each in self.unclear)
+        return [*self.faults, *[CHANGED_BRACKETS] * is_changed]
 
     def translated(self) -> Sequence[Piece]:
         if count := self.count:
@@ -64,9 +70,12 @@ class Key(NamedTuple):
     value: str  # names a text within its file
     name: str | None = None  # for its context, if that is not the value
 
+    def within(self, path: str) -> "Key":
+        return Key(self.kind, self.value + path, None if self.name is None else self.name + path)
+
     def text(
         self, pieces: Sequence[Piece], existing: str | None = None, is_fixed: bool = False
-    ) -> Text:
+    ) -> _Message:
         counts = (each for each in pieces if isinstance(each, Code) and each.kind == COUNT)
         if count := next(counts, None) if is_fixed else None:
             pieces = [str(count.sample) if each is count else each for each in pieces]
@@ -86,13 +95,32 @@ class String:
         count: Count | None = None,
         existing: str | None = None,
     ) -> None:
-        self._source, self._dialect, self._count = source, dialect, count or Count(None, None)
+        self._source, self._dialect, self._count = source, dialect, count or Count()
         self._access_key, self._doubles_ampersands = "", False
-        pieces = self._label(source, draft.reading.is_output) if isinstance(source, str) else source
+        self._draft, self._suits_target, self.has_new_forms = draft, True, False
+        is_output = draft.reading.is_output
+        pieces = self._label(source, is_output) if isinstance(source, str) else source
+        if not is_output:
+            pieces = self._in_target_form(pieces)
         self._placeholders = dialect.placeholder.findall(plain_text(pieces))
         # The last of several, as in "%d of %d files".
         self._until_count = self._placeholders.count(self._count.placeholder)
         self.text = key.text(self._with_codes(pieces), existing, self._count.is_fixed)
+        self.text.faults += [] if self._suits_target else [PLURAL_FORMS]
+        if (unclear := _unclear(self.text.tagged)) and habits_of(draft).uses_brackets is None:
+            self.text.unclear = [each[0] for each in unclear]
+
+    def _in_target_form(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
+        count, draft, text = self._count, self._draft, plain_text(pieces)
+        if count.placeholder and count.sample == 1 and not (count.in_singular or count.is_fixed):
+            self.has_new_forms, self._suits_target = bool(count.around), bool(count.around)
+            return with_count(pieces, count.around, count.placeholder) if count.around else pieces
+        may_have_bars = self._dialect.has_bars and "|" in text and count.placeholder is None
+        if may_have_bars and [*pieces] == [text] and (tag := target_tag(draft.reading)):
+            is_php = habits_of(draft).is_php
+            pieces, self._suits_target = forms_between_bars(text, is_php, tag, draft.name)
+            self.has_new_forms = pieces != [text]
+        return pieces
 
     def _label(self, text: str, is_output: bool) -> list[Piece]:
         """Only where a person may have moved it does an access key keep its place."""
@@ -112,12 +140,25 @@ class String:
         for piece in pieces:
             if isinstance(piece, str):
                 for each in self._split(piece):
-                    found += split(each, _OPTION, _option) if isinstance(each, str) else [each]
+                    found += self._with_names(each) if isinstance(each, str) else [each]
             elif piece.kind != WORD:
                 found.append(replace(piece, children=self._with_codes(piece.children)))
             else:
                 found.append(self._as_count(piece, plain_text(piece.children)) or piece)
         return found
+
+    def _with_names(self, text: str) -> list[Piece]:
+        """Options, and the words in brackets of a file that has its placeholders so. In an output
+        those may be translated prose, and stay text."""
+        unclear = [] if self._draft.reading.is_output else _unclear(text)
+        pieces, place = list[Piece](), 0
+        for found in unclear if unclear and habits_of(self._draft).uses_brackets else ():
+            pieces += [
+                *split(text[place : found.start()], _OPTION, _option),
+                literal(WORD, found[0]),
+            ]
+            place = found.end()
+        return [*pieces, *split(text[place:], _OPTION, _option)]
 
     def _split(self, text: str) -> list[Piece]:
         """A placeholder that is known by its looks stays in the text, for the memory's sake."""
@@ -149,22 +190,24 @@ class String:
         text = dialect.guarded(text, [*self._placeholders, *own])
         return re.sub(r"&(?!\w+;)", "&&", text) if self._doubles_ampersands else text
 
-    def value(self) -> str:
-        """The translation, for a format without markup."""
-        if not self.text.is_changed:
-            return str(self._source)
+    def value(self, escape: Escape = str) -> str:
+        """The translation. `escape` is the file's, for all but the source's own markup."""
+        if not isinstance(source := self._source, str):
+            return markup_of(self.text.translated(), lambda text: escape(self.guarded(text)))
+        return escape(self._plain(source) if self.text.is_changed or self.has_new_forms else source)
+
+    def _plain(self, source: str) -> str:
         pieces = self.text.translated()
         value = markup_of(pieces, self.guarded)
         if not self.text.is_by_person:
-            value = self._dialect.mended(value, str(self._source))
+            value = self._dialect.mended(value, source)
         if not self._access_key or any(isinstance(p, Code) and p.kind == MARK for p in pieces):
             return value
         return with_access_key(value, self._access_key, self._dialect.placeholder)
 
-    def filled(self) -> str:
-        """For a file with both languages, where a translation may stand already."""
-        is_kept = self.text.translation in (None, self.text.existing)
-        return self.text.existing or "" if is_kept else self.value()
+
+def _unclear(text: str) -> list[re.Match[str]]:
+    return [found for found, kind in bracket_names(text) if kind is Kind.UNCLEAR]
 
 
 def _option(match: re.Match[str]) -> Code:

@@ -1,12 +1,12 @@
 """XLIFF 1.2 and 2. Each source without a translation gets a target, marked for review."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
-from accel_pipelines.jobs.formats.documents.inline import Text, has_words, markup_of
+from accel_pipelines.jobs.formats.documents.inline import has_words
 from accel_pipelines.jobs.formats.documents.locales import is_for_target, needed_tag
 from accel_pipelines.jobs.formats.documents.tree import (
     Node,
@@ -18,13 +18,13 @@ from accel_pipelines.jobs.formats.documents.tree import (
 from accel_pipelines.jobs.formats.documents.xml_tree import read_xml
 from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.jobs.formats.software.dialects import PRINTF_AMONG_OTHERS, Dialect
+from accel_pipelines.jobs.formats.software.messages import Message
 from accel_pipelines.jobs.formats.software.review import Review, Status
-from accel_pipelines.jobs.formats.software.strings import Key, String
+from accel_pipelines.jobs.formats.software.strings import Key
 from accel_pipelines.jobs.formats.software.templates import Wording, is_template
-from accel_pipelines.jobs.formats.software.xliff_icu import cases_of
 from accel_pipelines.jobs.formats.software.xliff_inline import pieces_of
 
-_DIALECT = Dialect(re.compile(f"%%|{PRINTF_AMONG_OTHERS}"), {"%": "%%"})
+_DIALECT = Dialect(re.compile(f"%%|{PRINTF_AMONG_OTHERS}"), {"%": "%%"}, has_bars=True)
 _TO_DO = ("new", "needs-translation", "initial")
 _QUALIFIER, _SUBSTATE = "mt-suggestion", "mt:needs-review"
 # A state and its refinement: in 1.2 of the target, and in 2 of the segment.
@@ -97,8 +97,7 @@ def _has_content(node: Node) -> bool:
 class _Part(NamedTuple):
     """A unit's whole text, or one of its marked segments."""
 
-    texts: Sequence[Text]  # several for an ICU message
-    write: Callable[[], str]
+    message: Message
     target: Node | None  # if it has a translation
 
 
@@ -146,8 +145,8 @@ class _Unit:
             content = partial(self._in_frame, frame, parts)
         else:
             parts = {"": self._part(self._key, source, old)}
-            content = parts[""].write
-        texts = [text for each in parts.values() for text in each.texts]
+            content = partial(parts[""].message.filled, escaped)
+        texts = [text for each in parts.values() for text in each.message.texts]
         outcome = Review(texts, self._status(), in_template).outcome
 
         span = (target.start, target.end) if target else (source.end, source.end)
@@ -160,19 +159,9 @@ class _Unit:
     def _part(self, key: str, source: Node, target: Node | None) -> _Part:
         draft, target = self._draft, self._translation(source, target)
         existing = draft.source[target.inner_start : target.inner_end] if target else None
-        shown = target if draft.reading.is_output else source
-        pieces = pieces_of(draft, shown.children if shown else [])
-        string = String(pieces, _DIALECT, draft, Key("xliff", key), None, existing)
-        found = cases_of(draft, Key("xliff", key), source, target)
-        texts, write = found or ([string.text], partial(_markup, string))
-        for text in texts:
-            draft.add(text, self._node.start)
-
-        def inner() -> str:
-            is_kept = all(text.translation in (None, text.existing) for text in texts)
-            return existing or "" if is_kept else write()
-
-        return _Part(texts, inner, target)
+        own, there = (pieces_of(draft, each.children) if each else [] for each in (source, target))
+        name, place = Key("xliff", key), self._node.start
+        return _Part(Message(own, _DIALECT, draft, name, place, None, there, existing), target)
 
     def _in_frame(self, frame: Node, parts: dict[str, _Part]) -> str:
         source, place, written = self._draft.source, frame.inner_start, []
@@ -181,7 +170,12 @@ class _Unit:
                 own = part.target or mark
                 closing = source[own.inner_end : own.end] or f"</{own.prefix}mrk>"
                 opening = start_tag(self._draft, own)
-                written += [source[place : mark.start], opening, part.write(), closing]
+                written += [
+                    source[place : mark.start],
+                    opening,
+                    part.message.filled(escaped),
+                    closing,
+                ]
                 place = mark.end
         return "".join([*written, source[place : frame.inner_end]])
 
@@ -204,10 +198,6 @@ class _Unit:
         if not self._is_first:
             return _with_state(opening, "subState", *_SECOND_STATES[status])
         return None if status is Status.APPROVED else with_attribute(opening, "approved", None)
-
-
-def _markup(string: String) -> str:
-    return markup_of(string.text.translated(), lambda own: escaped(string.guarded(own)))
 
 
 def _with_state(tag: str, name: str, state: str, refinement: str | None) -> str:

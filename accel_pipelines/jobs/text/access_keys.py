@@ -19,10 +19,10 @@ def access_key_in(label: str, signs: str) -> int | None:
     return None
 
 
-def with_access_key(label: str, key: str, placeholder: re.Pattern[str]) -> str:
+def with_access_key(label: str, key: str, placeholder: re.Pattern[str] | None = None) -> str:
     """At the same letter, or else at the first. `key` is the sign and the letter."""
     spans = [span[:2] for span in with_message_syntax(marked_spans(label), label)]
-    spans += [each.span() for each in placeholder.finditer(label)]
+    spans += [each.span() for each in placeholder.finditer(label)] if placeholder else []
     taken = {at for span in spans for at in range(*span)}
     free = [at for at, each in enumerate(label) if each.isalnum() and at not in taken]
     choices = [

@@ -1,0 +1,44 @@
+"""How a file of strings writes its placeholders, for a string that does not show it."""
+
+import re
+from collections import Counter
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.software.bars import OF_PHP, OF_VUE
+from accel_pipelines.jobs.text.bracket_names import Kind, bracket_names
+
+_BRACKETED = re.compile(r"(?<![\w\]!])\[[\w.:-]{1,60}\](?![(\[])")
+_OF_PRINTF = re.compile(r"%(?:\d\$|\(\w+\))?(?:[sd]\b|@)|%\d\b")
+
+
+class Habits:
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return [len(each.findall(self._source)) for each in (OF_PHP, OF_VUE, _OF_PRINTF)]
+
+    @property
+    def is_php(self) -> bool:
+        return 2 * self._counts[0] > sum(self._counts)
+
+    @cached_property
+    def uses_brackets(self) -> bool | None:
+        """None if the file does not tell."""
+        kinds = Counter(
+            kind
+            for each in _BRACKETED.findall(self._source)
+            for _, kind in bracket_names(f"{each} in a sentence")
+        )
+        own, others = kinds[Kind.PLACEHOLDER], sum(self._counts)
+        return True if own > others else False if others > 10 * own + 4 else None
+
+
+_KNOWN: WeakKeyDictionary[Draft, Habits] = WeakKeyDictionary()
+
+
+def habits_of(draft: Draft) -> Habits:
+    return _KNOWN.setdefault(draft, Habits(draft.source))
