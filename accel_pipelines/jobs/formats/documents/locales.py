@@ -8,6 +8,7 @@ from accel_pipelines.jobs.formats.records import Reading
 from accel_pipelines.languages.codes import (
     SCRIPT_MODIFIERS,
     has_script,
+    is_listed,
     language_of,
     may_be_same_language,
     same_variety,
@@ -107,6 +108,32 @@ def arb_locale(reading: Reading) -> str | None:
     named = locales_in(reading.output) if reading.output else []
     fitting = (each.replace("-", "_") for each in named if may_be_same_language(each, tag))
     return next(fitting, icu_name(reading.targets[0] or tag))
+
+
+def check_arb_name(reading: Reading, source: str) -> None:
+    """Flutter takes the locale from the name. An output that has the wrong one already is still
+    brought up to date."""
+    output, tag = reading.output, target_tag(reading)
+    if output is None or tag is None or reading.is_output:
+        return
+    locales = ((each, language_of(each)) for each in locales_in(output))
+    named = next((each for each, own in locales if is_listed(own) or own in ("fil", "gsw")), None)
+    if named is None or same_variety(named, tag):
+        return
+    if named == language_of(named) and may_be_same_language(named, tag):
+        return
+    better = output.stem.removesuffix(named) + icu_name(reading.targets[0] or tag) + output.suffix
+    fault = f"Flutter takes {output} for {named}, by its name, but the target is {tag}."
+    if output.is_file():
+        declared = re.search(rb'"@@locale"\s*:\s*"([\w-]+)"', output.read_bytes())
+        if (
+            same_variety(declared[1].decode(), tag)
+            if declared
+            else Path(source).name == output.name
+        ):
+            reading.warn(f"{fault} Rename it to {better}.")
+            return
+    raise ValueError(f"{fault} Name the output {better}.")
 
 
 def declared_tag(declared: str | None) -> str | None:
