@@ -72,6 +72,12 @@ def test_a_glossary_of_other_languages_is_not_used(cipher, tmp_path):
         assert with_glossary(cipher, file, "a cart") == "n pneg"
 
 
+def test_a_header_alone_is_no_term(tmp_path):
+    (file := tmp_path / "terms.csv").write_text("de,en\n")
+    with pytest.warns(UserWarning, match="no terms from en into de"):
+        assert not glossary_from(file).without_heading("en", "de").terms
+
+
 TBX_2 = """<?xml version="1.0"?>
 <!DOCTYPE martif SYSTEM "TBXcoreStructV02.dtd">
 <martif type="TBX" xml:lang="en"><text><body>

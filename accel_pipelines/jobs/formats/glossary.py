@@ -47,6 +47,7 @@ def _from_rows(rows: Sequence[Row], lines: Lines) -> Glossary:
     for at, row in enumerate(rows[:_TITLE_ROWS]):
         if len(languages := _language_columns(row)) > 1:
             concepts = list(_concepts(rows[at + 1 :], lines, len(row.cells), languages))
+            concepts = concepts or [dict.fromkeys(languages, Names([], None))]
             plain = None
             if list(languages.values()) == [0, 1]:
                 with suppress(ValueError):  # Read from right to left, a term may come twice.

@@ -108,7 +108,8 @@ def test_catalogs_keep_what_programs_parse_too(translate, cipher):
 
 def test_a_file_shows_that_its_placeholders_are_in_brackets(translate, cipher):
     source = {"a": "Sent to [team] [optional]", "b": "Hello [name]"}
-    assert messages(translate, source)["a"] == "Frag gb [team] [bcgvbany]"
+    for name in "a.json", "a.arb":
+        assert messages(translate, source, name)["a"] == "Frag gb [team] [bcgvbany]"
     source["b"] = "Hello {name}"
     assert messages(translate, source)["a"] == "Frag gb [grnz] [bcgvbany]"
 

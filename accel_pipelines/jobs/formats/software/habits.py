@@ -6,8 +6,10 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from accel_pipelines.jobs.formats.documents.draft import Draft
+from accel_pipelines.jobs.formats.documents.inline import Piece, literal, merged
 from accel_pipelines.jobs.formats.software.bars import OF_PHP, OF_VUE
 from accel_pipelines.jobs.text.bracket_names import Kind, bracket_names
+from accel_pipelines.jobs.text.tags import WORD
 
 _BRACKETED = re.compile(r"(?<![\w\]!])\[[\w.:-]{1,60}\](?![(\[])")
 _OF_PRINTF = re.compile(r"%(?:\d\$|\(\w+\))?(?:[sd]\b|@)|%\d\b")
@@ -38,6 +40,26 @@ class Habits:
 
 
 _KNOWN: WeakKeyDictionary[Draft, Habits] = WeakKeyDictionary()
+
+
+def with_bracket_names(text: str, draft: Draft) -> list[Piece]:
+    """Codes for the words in brackets that only their file shows to be placeholders. In an output
+    those may be translated prose, and stay text."""
+    unclear = [] if draft.reading.is_output else _unclear(text)
+    pieces, place = list[Piece](), 0
+    for found in unclear if unclear and habits_of(draft).uses_brackets else ():
+        pieces += [text[place : found.start()], literal(WORD, found[0])]
+        place = found.end()
+    return merged([*pieces, text[place:]])
+
+
+def doubtful_names(text: str, draft: Draft) -> list[str]:
+    """Those of which the file does not tell either."""
+    return [each[0] for each in _unclear(text) if habits_of(draft).uses_brackets is None]
+
+
+def _unclear(text: str) -> list[re.Match[str]]:
+    return [found for found, kind in bracket_names(text) if kind is Kind.UNCLEAR]
 
 
 def habits_of(draft: Draft) -> Habits:

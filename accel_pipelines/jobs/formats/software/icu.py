@@ -19,6 +19,7 @@ from accel_pipelines.jobs.formats.documents.inline import (
 )
 from accel_pipelines.jobs.formats.software.counts import Count, place_of_count, with_count
 from accel_pipelines.jobs.formats.software.dialects import Dialect
+from accel_pipelines.jobs.formats.software.habits import doubtful_names, with_bracket_names
 from accel_pipelines.jobs.formats.software.icu_syntax import (
     Argument,
     Choice,
@@ -78,6 +79,7 @@ class Cases:
         # A record may have the whole message under the plain key, and this is no edit of that.
         key = self._key.within(scope.path or "/" * (self._key.kind not in _JSON))
         text = key.text(pieces, None, count.is_fixed)
+        text.doubtful = doubtful_names(text.tagged, self._draft)
         text.faults += [PLURAL_FORMS] if is_lacking and not count.around else []
         if has_words(plain_text(pieces)) or scope.is_ordinal:  # German's is only `#.`
             self.texts.append(text)
@@ -89,7 +91,10 @@ class Cases:
         pieces: list[Piece] = []
         for part in parts:
             if isinstance(part, str):
-                pieces += split(part, self._dialect.placeholder, self._placeholder)
+                for each in split(part, self._dialect.placeholder, self._placeholder):
+                    pieces += (
+                        with_bracket_names(each, self._draft) if isinstance(each, str) else [each]
+                    )
             elif isinstance(part, Choice):
                 pieces.append(self._choice(part, scope))
             elif isinstance(part, Pair):

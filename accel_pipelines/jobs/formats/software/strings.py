@@ -1,7 +1,7 @@
 """A program's string, with codes for the placeholders that are not known by their looks."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -22,9 +22,12 @@ from accel_pipelines.jobs.formats.documents.locales import target_tag
 from accel_pipelines.jobs.formats.software.bars import forms_between_bars
 from accel_pipelines.jobs.formats.software.counts import Count, with_count
 from accel_pipelines.jobs.formats.software.dialects import CHOICE, JAVA_WITH_CHOICES, Dialect
-from accel_pipelines.jobs.formats.software.habits import habits_of
+from accel_pipelines.jobs.formats.software.habits import (
+    doubtful_names,
+    habits_of,
+    with_bracket_names,
+)
 from accel_pipelines.jobs.text.access_keys import access_key_in, with_access_key
-from accel_pipelines.jobs.text.bracket_names import Kind, bracket_names
 from accel_pipelines.jobs.text.spans import marked_spans
 from accel_pipelines.jobs.text.tags import BREAK, COUNT, MARK, POSITIONAL, WORD, Syntax
 
@@ -41,10 +44,10 @@ _BARE_NUMBER = re.compile(rf"(\W*)<({COUNT}\d+)/>(\W*)")
 
 class _Message(Text):
     count: Code | None = None  # if its text has the number itself, which may become `first`
-    unclear: Sequence[str] = ()  # words in brackets that may be placeholders
+    doubtful: Sequence[str] = ()  # words in brackets that may be placeholders
 
     def flags(self, translation: str) -> list[str]:
-        is_changed = any(each not in translation for each in self.unclear)
+        is_changed = any(each not in translation for each in self.doubtful)
         return [*self.faults, *[CHANGED_BRACKETS] * is_changed]
 
     def translated(self) -> Sequence[Piece]:
@@ -107,8 +110,7 @@ class String:
         self._until_count = self._placeholders.count(self._count.placeholder)
         self.text = key.text(self._with_codes(pieces), existing, self._count.is_fixed)
         self.text.faults += [] if self._suits_target else [PLURAL_FORMS]
-        if (unclear := _unclear(self.text.tagged)) and habits_of(draft).uses_brackets is None:
-            self.text.unclear = [each[0] for each in unclear]
+        self.text.doubtful = doubtful_names(self.text.tagged, draft)
 
     def _in_target_form(self, pieces: Sequence[Piece]) -> Sequence[Piece]:
         count, draft, text = self._count, self._draft, plain_text(pieces)
@@ -147,18 +149,9 @@ class String:
                 found.append(self._as_count(piece, plain_text(piece.children)) or piece)
         return found
 
-    def _with_names(self, text: str) -> list[Piece]:
-        """Options, and the words in brackets of a file that has its placeholders so. In an output
-        those may be translated prose, and stay text."""
-        unclear = [] if self._draft.reading.is_output else _unclear(text)
-        pieces, place = list[Piece](), 0
-        for found in unclear if unclear and habits_of(self._draft).uses_brackets else ():
-            pieces += [
-                *split(text[place : found.start()], _OPTION, _option),
-                literal(WORD, found[0]),
-            ]
-            place = found.end()
-        return [*pieces, *split(text[place:], _OPTION, _option)]
+    def _with_names(self, text: str) -> Iterator[Piece]:
+        for each in with_bracket_names(text, self._draft):
+            yield from split(each, _OPTION, _option) if isinstance(each, str) else [each]
 
     def _split(self, text: str) -> list[Piece]:
         """A placeholder that is known by its looks stays in the text, for the memory's sake."""
@@ -204,10 +197,6 @@ class String:
         if not self._access_key or any(isinstance(p, Code) and p.kind == MARK for p in pieces):
             return value
         return with_access_key(value, self._access_key, self._dialect.placeholder)
-
-
-def _unclear(text: str) -> list[re.Match[str]]:
-    return [found for found, kind in bracket_names(text) if kind is Kind.UNCLEAR]
 
 
 def _option(match: re.Match[str]) -> Code:
