@@ -114,7 +114,8 @@ def test_over_several_days_with_a_memory(run, name, seed):
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_whole_target_keeps_its_bytes(run, t5_small, name, newline):
-    run(SAMPLES / name, target := Path(f"de.{name}"), memory=None, update=False)
+    target = Path(f"de.{name}".replace("_en.arb", ".arb"))
+    run(SAMPLES / name, target, memory=None, update=False)
     target.write_bytes(before := target.read_text().replace("\n", newline).encode("utf-16"))
     for memory in None, "tm", "tm":
         report = run(SAMPLES / name, target, memory=memory)

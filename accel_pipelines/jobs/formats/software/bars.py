@@ -124,7 +124,7 @@ def _for_php(text: str, segments: Sequence[_Segment], forms: Sequence[Form]) -> 
         if _PLACEHOLDER.search(each.words) and _is_mixed(each.numbers or (), forms)
     ]
     if not plain and unfit[-1:] == ranged[-1:] and _NUMBERS[-1] in (unfit[-1].numbers or ()):
-        singular = next((each.words for each in ranged if each.numbers == {1}), "")
+        singular = next((each.words for each in ranged if each.numbers == frozenset([1])), "")
         plain = [singular, ranged.pop().words]
         unfit.pop()
     if len(plain) != 2:  # The source may be in a language with other forms.
