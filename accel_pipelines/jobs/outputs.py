@@ -16,7 +16,14 @@ from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.paths import Document, Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import INPUT, SOURCE_CHANGED, Translation, texts_to_render
+from accel_pipelines.jobs.text.results import (
+    INPUT,
+    MODEL,
+    SOURCE_CHANGED,
+    Flag,
+    Translation,
+    texts_to_render,
+)
 from accel_pipelines.jobs.work_directory import WorkDirectory
 
 Listener = Callable[[Entry, Sequence[Translation]], None]
@@ -138,7 +145,8 @@ def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[di
     is_many = len({cell.target for cell in record.cells}) > 1
     for cell, translation in zip(record.cells, translations, strict=True):
         target = {"target": cell.target} if is_many else {}
-        for each in translation.flags:
+        own = record.check(translation.text) if record.check and translation.origin == MODEL else ()
+        for each in *translation.flags, *(Flag(x, cell.text, translation.text) for x in own):
             yield {
                 **flag(cell.column, each.source, each.output, each.reason),
                 **target,

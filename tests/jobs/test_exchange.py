@@ -57,6 +57,7 @@ def put(name, text):
 
 def output_for(pipe, name, text=None, memory="tm", **options):
     source, target = put(name, text) if text else name, Path(f"out.{Path(name).name}")
+    target = target.with_name(target.name.replace("_en.arb", ".arb"))
     options |= {"memory": memory, "overwrite": True, "progress": False}
     output_for.report = translate_file(pipe, source, target, **options)
     return target.read_text(encoding="utf-8")

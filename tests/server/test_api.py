@@ -10,7 +10,7 @@ import pytest
 from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from tests.cipher import enciphered
-from tests.jobs.documents.conftest import NAMES, sample
+from tests.jobs.documents.conftest import NAMES, output_of, sample
 from tests.jobs.documents.test_every_format import content
 from tests.server.conftest import PAIR, form, multipart
 from tests.steps import Steps
@@ -181,7 +181,7 @@ def test_a_file_comes_out_as_from_a_job(cipher, serve, tmp_path, monkeypatch):
         files.append(tmp_path / name)
         files[-1].write_bytes(data)
     for file in files:
-        translate_file(cipher, file, output := file.with_name(f"out.{file.name}"), progress=False)
+        translate_file(cipher, file, output := output_of(file), progress=False)
         expected, (status, answer) = (
             content(output),
             client.upload(f"../{file.name}", file.read_bytes()),

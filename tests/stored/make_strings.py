@@ -18,6 +18,7 @@ NEUTRAL = Path("/tmp/strings")  # A memory stores its outputs' absolute paths.
 UNIT = '<trans-unit id="{}"><source>{}</source></trans-unit>'
 XLIFF = f'<xliff version="1.2"><file><body>{UNIT.format(1, "plain")}{UNIT.format(2, "%s")}'
 XLIFF += "</body></file></xliff>"
+PO = 'msgid "{}"\nmsgstr ""\n\n'
 # In each output, a person replaces the translation of "word".
 SOURCES = {
     "link.json": '{"p": "plain", "a": "word @:a.b-c"}',
@@ -26,6 +27,9 @@ SOURCES = {
     "icu.properties": "p=plain\na={0, plural, one{# thing} other{# word}}\n",
     "icu.xlf": XLIFF % "{VAR_PLURAL, plural, other {a word}}",
     "symfony.xlf": XLIFF % "word %name%",
+    "bars.json": '{"p": "plain", "a": "One word|:count words"}',
+    "icu.po": PO.format("plain") + PO.format("{n, plural, other{# word}}"),
+    "one.json": '{"p": "plain", "a": "{n, plural, one{One word} other{# words}}"}',
 }
 OPTIONS = {"tgt_lang": "lv", "prompt": "{target_language}: {text}", "progress": False}
 

@@ -198,6 +198,8 @@ class Record:
     rows: int = 1
     further_size: int = 0  # in bytes, of what `render` holds beyond the content
     fields: Callable[[], Iterable[tuple[str, object]]] = tuple  # its row's values, by their names
+    # Only in a document: the reasons that its format has to flag the model's translation.
+    check: Callable[[str], Sequence[str]] | None = None
     # Only in a dataset:
     annotations: Sequence[Annotation] = ()
     render_with: Callable[[Sequence[str], Values], Any] | None = None  # sets those values too

@@ -1,6 +1,8 @@
 """ICU messages in every format, forms between bars, and singulars that lack their number."""
 
+import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +139,23 @@ def test_any_text_with_bars_keeps_its_plural():
         written = markup_of(pieces, str)
         last = text.rpartition("|")[2]
         assert all(word in written for word in ("files", ":count") if word in last), text
+
+
+def test_what_cannot_be_told_is_flagged(translate, cipher):
+    source = {
+        "vue": "one book | {n} books",
+        "range": "[1,19] :count books|[20,*] Many",
+        "title": "Books | My site",
+        "word": "Sent to [team]",
+        "prose": "Sent [optional] to [name]",
+    }
+    output = translate("a.json", json.dumps(source), tgt_lang="ru")
+    flags = map(json.loads, Path(f"{output}.flags.jsonl").read_text().splitlines())
+    assert {each["column"]: each["reason"] for each in flags} == {
+        "vue": "plural_forms",
+        "range": "plural_forms",
+        "word": "changed_brackets",
+    }
+    source = {"vue": source["vue"], "a_one": "Last week", "a_other": "{{count}} weeks ago"}
+    translate("a.json", json.dumps(source), tgt_lang="fr")
+    assert translate.report.flags == {"plural_forms": 1}

@@ -72,7 +72,9 @@ def _record(text: Text, number: int) -> Record:
     )  # fmt: skip
     content = "\n".join([text.key, text.tagged, text.existing or ""])
     render = partial(_accept, text)
-    return Record(text.line, number, content, render, [cell], fields=lambda: text.fields)
+    return Record(
+        text.line, number, content, render, [cell], fields=lambda: text.fields, check=text.flags
+    )
 
 
 def _accept(text: Text, translations: Sequence[str]) -> bytes:

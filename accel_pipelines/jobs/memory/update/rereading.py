@@ -5,6 +5,7 @@ they stay in it as people's own.
 """
 
 import re
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,9 +16,15 @@ from accel_pipelines.jobs.memory.update.written import StoredCell, Written, cell
 from accel_pipelines.jobs.text.results import INPUT, PERSON
 
 READERS = {"readers": 2}  # a fact of each record since then
-_FORMATS = ("android", "arb", "messages", "properties", "xcstrings", "xliff")
-# A placeholder with an ending, a link of vue-i18n, or a whole ICU message.
-_SOURCE = re.compile(r"(?:<[xp]\d+/>|\}\})(?:[\w-]|<x)|@(?:\.\w+)?:|,\s*(?:plural|select\w*)\s*,")
+_FORMATS = ("android", "arb", "messages", "po", "properties", "qt", "strings", "xcstrings", "xliff")
+# A placeholder with an ending, a link of vue-i18n, a whole ICU message, forms between bars, a name
+# in brackets, or reStructuredText.
+_SOURCE = re.compile(
+    r"(?:<[xp]\d+/>|\}\})(?:[\w-]|<x)|@(?:\.\w+)?:|,\s*(?:plural|select\w*)\s*,"
+    r"|\||\[[\w-]+\]|[`*\\]|\w_\b|::$"
+)
+_COUNT = re.compile(r"<n(\d+)/>")
+_OF_SINGULARS = ("1", "11", "21", "101")  # the samples of one that had its plural's words
 _KEY = re.compile(r"[_/\[](?:zero|two)\]?$")
 
 
@@ -44,5 +51,12 @@ def _reread_cells(memory: Memory, version: Written, file: Path) -> list[StoredCe
         rows = OutputReader(file, file, way)
         keys = {row.identity for row in rows if row.record and _KEY.search(row.record.identity)}
     numbers = {row.number for row in rows_of(memory, version) if row.identity in keys}
-    cells = cells_of(memory, version)
+    cells = list(cells_of(memory, version))
+    samples = defaultdict[str, set[str]](set)  # of the forms with the same words
+    for cell in cells:
+        samples[_COUNT.sub("", cell.source)].update(_COUNT.findall(cell.source))
+    for cell in cells:
+        found = _COUNT.search(cell.source)
+        if found and found[1] in _OF_SINGULARS and len(samples[_COUNT.sub("", cell.source)]) > 1:
+            numbers.add(cell.first_row)
     return [cell for cell in cells if cell.first_row in numbers or _SOURCE.search(cell.source)]
