@@ -213,6 +213,34 @@ def test_cues_start_with_their_words_and_span_no_pause_or_tone(transcribe):
         assert 0.4 < np.mean([word["probability"] for word in row["words"]]) <= 1
 
 
+def music(seconds, level):
+    """Chords with overtones, which change twice a second."""
+    notes = np.random.default_rng(0).choice([262, 330, 392, 440, 523], (3, 2 * seconds))
+    phases = np.cumsum(notes.repeat(RATE // 2, 1), 1) * 2 * np.pi / RATE
+    sound = sum(np.sin(n * phases).sum(0) / n for n in range(1, 9))
+    return (sound * level / sound.std()).astype(np.float32)
+
+
+def test_speech_under_louder_music_is_not_lost(transcribe):
+    voice = spoken(SENTENCES[1]) / 4
+    for name, times in ("a", 3.2), ("b", 5.6):  # 10 and 15 dB louder
+        sound = music(9, times * voice.std())
+        sound[3 * RATE :][: len(voice)] += voice
+        Path(f"{name}.wav").write_bytes(encoded(np.r_[sound, spoken(SENTENCES[3])]))
+    transcribe("a.wav b.wav -o out --format jsonl --from en")
+    first = rows_of("out/a.jsonl")[0]
+    assert "call me back" in first["text"] and first["start"] == pytest.approx(3, abs=0.3)
+    known = (row for file in Path("out").glob("b.*") for row in rows_of(file))
+    assert min(row["start"] for row in known) == pytest.approx(3, abs=0.5)  # words, or a flag
+
+
+def test_without_the_detector_a_cue_does_not_start_in_the_music(transcribe):
+    voice = spoken(SENTENCES[1])
+    Path("a.wav").write_bytes(encoded(np.r_[music(4, voice.std()), voice]))
+    transcribe("a.wav -o a.jsonl --from en --no-vad")
+    assert rows_of("a.jsonl")[0]["start"] == pytest.approx(4, abs=0.2)
+
+
 def write_stereo(name, left, right):
     sound = np.zeros((max(len(left), len(right)), 2))
     sound[: len(left), 0], sound[: len(right), 1] = left, right

@@ -14,9 +14,12 @@ import webvtt
 
 from accel_pipelines.engine.audio import SpeechSigns
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.jobs.speech import voice_activity
+from accel_pipelines.jobs.speech import voice_activity, voicing
 from accel_pipelines.jobs.speech.cues import cues_of
+from accel_pipelines.jobs.speech.listener import Heard, _batches
+from accel_pipelines.jobs.speech.packing import packed
 from accel_pipelines.jobs.speech.recognizer import _Tries
+from accel_pipelines.jobs.speech.second_hearing import Hearing
 from accel_pipelines.jobs.speech.segments import (
     Segment,
     Token,
@@ -28,7 +31,7 @@ from accel_pipelines.jobs.speech.segments import (
 from accel_pipelines.jobs.speech.silero import FRAME, speech_probabilities
 from accel_pipelines.jobs.speech.transcript import Transcript, Utterance
 from accel_pipelines.jobs.speech.verdicts import verdict
-from accel_pipelines.jobs.speech.windows import RATE, Stretch, Window, all_sound, packed
+from accel_pipelines.jobs.speech.windows import RATE, Stretch, Window, all_sound
 from accel_pipelines.jobs.speech.writers import WRITERS
 from tests.speech import SENTENCES, spoken
 
@@ -62,19 +65,19 @@ def test_windows_hold_all_speech_once_and_know_its_times(monkeypatch):
     def is_loud(sound):
         return (sound.reshape(-1, FRAME).std(1) > 0).astype(np.float32)
 
-    monkeypatch.setattr(voice_activity, "speech_probabilities", is_loud)
+    monkeypatch.setattr(voicing, "speech_probabilities", is_loud)
     for seed in range(8):
         choose = np.random.default_rng(seed)
         lengths = (choose.choice([0.2, 0.45, 1, 4, 40], 12) * RATE).astype(int)
         is_speech = np.repeat(np.arange(12) % 2 == seed % 2, lengths)
         sound = (choose.uniform(0.1, 0.2, len(is_speech)) * is_speech).astype(np.float32)
-        size = voice_activity.BLOCK
-        blocks = (sound[None, at : at + size] for at in range(0, len(sound), size))
         times_heard = np.zeros(len(sound), int)
-        for window in packed(voice_activity.speech_in(blocks, 29 * RATE), 29 * RATE):
+        for window in packed(
+            voice_activity.speech_in(voicing.blocks_of(sound), 29 * RATE), 29 * RATE
+        ):
             assert window.seconds <= 29
             place = 0
-            for first, samples, lead, tail, _ in window.stretches:
+            for first, samples, lead, tail, *_ in window.stretches:
                 assert np.array_equal(samples, sound[first : first + len(samples)])
                 times_heard[first : first + len(samples)] += 1
                 middle = (lead + len(samples) - tail) // 2
@@ -83,6 +86,63 @@ def test_windows_hold_all_speech_once_and_know_its_times(monkeypatch):
                 place += len(samples)
         assert (times_heard[is_speech] == 1).all() and times_heard.max() == 1
         assert times_heard.sum() < is_speech.sum() + 7 * RATE // 2
+
+
+def _stretches(*parts):
+    """Each part is a stretch's seconds of sound, of a breath, of sound and so on, and a pause."""
+    choose, first = np.random.default_rng(0), 0
+    for *seconds, pause in parts:
+        own = [choose.normal(0, 0.1 * (1 - at % 2), int(x * RATE)) for at, x in enumerate(seconds)]
+        yield Stretch(first, samples := np.concatenate(own).astype(np.float32))
+        first += len(samples) + int(pause * RATE)
+
+
+@pytest.mark.parametrize(
+    "parts, seconds",
+    [
+        ([(18, 2), (8, 0.4, 8, 2), (17, 2)], [26.2, 25.2]),  # A cut saves a window.
+        ([(18, 2), (8, 0.4, 8, 2), (5, 2)], [18, 21.4]),  # It would save none.
+        ([(18, 2), (8, 0.1, 8, 2), (17, 2)], [18, 16.1, 17]),  # That may be within a word.
+        ([(10, 2), (10, 0.4), (8, 0.4), (10, 2)], [10, 28]),
+        ([(26, 2), (2, 0.4), (14, 2), (14, 2)], [28, 28]),
+    ],
+)
+def test_windows_are_few_and_end_at_the_longest_pauses(parts, seconds):
+    found = packed(_stretches(*parts), 29 * RATE)
+    assert [each.seconds for each in found] == pytest.approx(seconds, abs=0.03)
+
+
+def test_packing_keeps_each_sample_in_its_place():
+    for seed in range(4):
+        choose = random.Random(seed)
+        parts = [
+            (*choose.choices([0.3, 0.5, 1.2], k=choose.choice([1, 3])), 0.7) for _ in range(40)
+        ]
+        given = list(_stretches(*parts))
+        windows = list(packed(given, 4 * RATE))
+        found = [each for window in windows for each in window.stretches]
+        assert max(each.seconds for each in windows) <= 4
+        for values in (lambda x: x.samples), (lambda x: x.first + np.arange(len(x.samples))):
+            assert np.array_equal(*(np.concatenate(list(map(values, x))) for x in (given, found)))
+
+
+@pytest.mark.parametrize("files, sizes", [(12, [12]), (13, [13]), (27, [12, 12, 3])])
+def test_no_batch_leaves_a_core_without_a_window(files, sizes):
+    steps = [each for at in range(files) for each in ((None, at), Heard(Path(str(at))))]
+    found = list(_batches(steps, 2))
+    assert [sum(isinstance(x, tuple) for x in each) for each in found] == sizes
+    assert [x for each in found for x in each] == steps
+
+
+def test_only_a_clear_voice_without_words_is_missed():
+    def heard(clear_seconds, *segments):
+        voiced = np.arange(0, clear_seconds, FRAME / RATE).tolist()
+        return Hearing(Window([Stretch(0, np.zeros(3 * RATE), voiced=voiced)]), segments)
+
+    made_up = Segment(0, 3, "Bye!", "en", "no_speech")
+    assert heard(0.4).missed == [] and heard(1).missed == [(0, 3)]
+    assert heard(0.1, made_up).is_a_false_alarm and not heard(0.4, made_up).is_a_false_alarm
+    assert not heard(0.1, made_up._replace(verdict=None)).is_a_false_alarm
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.jobs.speech.silero import FRAME
-from accel_pipelines.jobs.speech.voice_activity import BLOCK, ECHO, with_echo
+from accel_pipelines.jobs.speech.voicing import BLOCK, ECHO, with_echo
 from accel_pipelines.jobs.speech.windows import RATE, SILENT, levels_of
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
 

@@ -75,8 +75,7 @@ class SpeechReport:
 class SpeechJob:
     def __init__(self, sources: list[str], target: str, options: SpeechJobOptions) -> None:
         import_av()
-        if options.detects_voice:
-            silero.weights()
+        silero.weights()
         self._options, self._glossary = options, glossary_from(options.glossary)
         self.paths = plan_recordings(sources, target, options.format)
 

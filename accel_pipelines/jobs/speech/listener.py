@@ -1,11 +1,10 @@
 """Streams recordings through Whisper. Windows of all files share batches, and each result is stored
 under a digest of its sound, so a job resumes by reading its files again."""
 
-import hashlib
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, pairwise
@@ -15,16 +14,16 @@ from typing import NamedTuple
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.sentence_cache import SentenceCache
 from accel_pipelines.jobs.speech.channels import Track, sound_of, tracks_of
+from accel_pipelines.jobs.speech.packing import packed
 from accel_pipelines.jobs.speech.recognizer import Recognizer
 from accel_pipelines.jobs.speech.second_hearing import Hear, Hearing, SecondHearing
 from accel_pipelines.jobs.speech.segments import in_recording, segments_from
 from accel_pipelines.jobs.speech.transcript import Transcript
-from accel_pipelines.jobs.speech.voice_activity import speech_in
-from accel_pipelines.jobs.speech.windows import RATE, Window, all_sound, packed
+from accel_pipelines.jobs.speech.voice_activity import speech_in, with_voice
+from accel_pipelines.jobs.speech.windows import RATE, Window, all_sound
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.lockstep import in_lockstep
-from accel_pipelines.pipelines.inputs import windows as runs_of
 from accel_pipelines.pipelines.sentence_model import Output
 
 _WINDOWS_PER_CORE = 6
@@ -59,6 +58,9 @@ class _OpenTrack:
     languages: Counter[str] = field(default_factory=Counter)
 
 
+_Step = tuple[_OpenTrack, Window] | Heard
+
+
 class Listener:
     def __init__(
         self,
@@ -69,19 +71,17 @@ class Listener:
     ) -> None:
         self._recognizer, self._progress, self._listening = recognizer, progress, listening
         self._caches = [SentenceCache(database, scope) for scope in _STORED_AS]
-        self._size = _WINDOWS_PER_CORE * recognizer.threads
         self.seconds = self.resumed_seconds = 0.0
 
     def recordings(self, files: Sequence[Path]) -> Iterator[Heard]:
         """A window waits for the next one, whose language shows whether it needs a second look."""
         every = (each for file in files for each in self._windows(Heard(file)))
         waiting: list[tuple[_OpenTrack, Hearing] | Heard] = []
-        for some in runs_of(every, self._size, self._size):
+        for some in _batches(every, self._recognizer.threads):
             windows = [each for each in some if not isinstance(each, Heard)]
-            done_before = [
-                self._stored(w, self._listening.language) is not None for _, w in windows
-            ]
-            found = iter(self._hear([(window, self._listening.language) for _, window in windows]))
+            asked = [(window, self._listening.language) for _, window in windows]
+            done_before = [self._stored(*each) is not None for each in asked]
+            found = iter(self._hear(asked))
             waiting += [x if isinstance(x, Heard) else (x[0], next(found)) for x in some]
             for (track, window), was_done in zip(windows, done_before, strict=True):
                 self._count(track.heard, (window.end - track.reached) / track.tracks, was_done)
@@ -90,7 +90,7 @@ class Listener:
             waiting = [each for each in waiting[-1:] if not isinstance(each, Heard)]
 
     def _settled(self, waiting: Sequence[tuple[_OpenTrack, Hearing] | Heard]) -> Iterator[Heard]:
-        tracks, tasks = [], []
+        tracks, tasks, detects_voice = [], [], self._listening.detects_voice
         for own, following in pairwise(waiting):
             if not isinstance(own, Heard):
                 (track, first), after = own, None
@@ -104,8 +104,9 @@ class Listener:
                 track.last_language = first.clear_language or track.last_language
         for track, parts in zip(tracks, in_lockstep(tasks, self._hear_each), strict=True):
             for part in parts:
-                missed = part.missed if self._listening.detects_voice else ()
-                track.heard.transcript.add(part.segments, track.channel, part.flags, missed)
+                if not (detects_voice and part.is_a_false_alarm):
+                    missed = part.missed if detects_voice else ()
+                    track.heard.transcript.add(part.segments, track.channel, part.flags, missed)
         for heard in (each for each in waiting if isinstance(each, Heard)):
             heard.transcript.finish(heard.seconds, self._listening.language)
             self._count(heard, heard.seconds - heard.progress, was_done=False)
@@ -114,7 +115,8 @@ class Listener:
     def _second_hearing(
         self, first: Hearing, around: tuple[str | None, str | None, Counter[str]], hear: Hear
     ) -> list[Hearing]:
-        return SecondHearing(hear, *self._listening[:2]).of(first, *around)
+        own = self._listening
+        return SecondHearing(hear, own.language, own.detects_voice).of(first, *around)
 
     def _count(self, heard: Heard, seconds: float, was_done: bool) -> None:
         heard.progress += seconds
@@ -122,7 +124,7 @@ class Listener:
         self.resumed_seconds += seconds * was_done
         self._progress.reach(round(self.seconds), round(self.resumed_seconds))
 
-    def _windows(self, heard: Heard) -> Iterator[tuple[_OpenTrack, Window] | Heard]:
+    def _windows(self, heard: Heard) -> Iterator[_Step]:
         """The recording itself ends them."""
         try:
             tracks = tracks_of(heard.file, self._listening.channels)
@@ -139,13 +141,14 @@ class Listener:
 
     def _windows_of(self, recording: Recording, track: Track) -> Iterator[Window]:
         blocks, longest = sound_of(recording, track), self._recognizer.longest_window
-        if not self._listening.detects_voice:
-            yield from all_sound((each[0] for each in blocks), longest)
-            return
-        longest = int(_ROOM_TO_END * longest)
-        windows = packed(speech_in(blocks, longest, track.crosstalk), longest)
+        if self._listening.detects_voice:
+            longest = int(_ROOM_TO_END * longest)
+            windows = packed(speech_in(blocks, longest, track.crosstalk), longest)
+        else:  # Words' times still need to know where a voice is.
+            parts = all_sound((each[0] for each in blocks), longest)
+            windows = (Window([with_voice(each)]) for each in parts)
         while True:
-            with torch_threads(1):  # Its steps are too small to share.
+            with torch_threads(1):  # The detector's steps are too small to share.
                 window = next(windows, None)
             if window is None:
                 return
@@ -174,5 +177,19 @@ class Listener:
         return next((own.text for cache in self._caches if (own := cache.get(key))), None)
 
 
+def _batches(steps: Iterable[_Step], cores: int) -> Iterator[list[_Step]]:
+    """Each has as many windows for every core. The last few join the batch before them."""
+    size, held, places = _WINDOWS_PER_CORE * cores, list[_Step](), list[int]()
+    for step in steps:
+        if not isinstance(step, Heard):
+            places.append(len(held))
+        held.append(step)
+        if len(places) == size + cores:
+            end = places[size]
+            yield held[:end]
+            held, places = held[end:], [each - end for each in places[size:]]
+    yield held
+
+
 def _key(window: Window, language: str | None) -> str:
-    return f"{language} {hashlib.sha256(window.samples.tobytes()).hexdigest()}"
+    return f"{language} {window.digest}"

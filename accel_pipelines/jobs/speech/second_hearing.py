@@ -12,6 +12,8 @@ from accel_pipelines.jobs.speech.windows import Window
 
 _CLEAR, _RIVALLED = 0.65, 0.45  # languages' probabilities
 _MISSED_SECONDS = 1.5  # of speech without a word
+# The detector's clear frames, of 32 ms. It takes some music for speech, but seldom clearly.
+_IN_A_PHRASE, _IN_A_WORD = 20, 8
 
 
 class Hearing(NamedTuple):
@@ -38,7 +40,7 @@ class Hearing(NamedTuple):
 
     @property
     def missed(self) -> list[tuple[float, float]]:
-        """The times in its stretches that have no words."""
+        """The times in its stretches that have a voice, but no words."""
         times = [word[:2] for each in self.spoken for word in each.words]
         gaps: list[tuple[float, float]] = []
         for stretch in self.window.stretches:
@@ -47,8 +49,19 @@ class Hearing(NamedTuple):
                 [stretch.start, *(e for _, e in own)],
                 [*(s for s, _ in own), stretch.end],
             )
-            gaps += zip(ends, starts, strict=True)
-        return [(start, end) for start, end in gaps if end - start >= _MISSED_SECONDS]
+            gaps += (
+                (start, end)
+                for start, end in zip(ends, starts, strict=True)
+                if end - start >= _MISSED_SECONDS
+                and len(stretch.voiced_in(start, end)) >= _IN_A_PHRASE
+            )
+        return gaps
+
+    @property
+    def is_a_false_alarm(self) -> bool:
+        """Whisper finds no speech, and the detector had its doubts."""
+        own = self.window.stretches
+        return not (self.spoken or any(x.is_sure or len(x.voiced) >= _IN_A_WORD for x in own))
 
 
 Hear = Callable[[Sequence[tuple[Window, str | None]]], list[Hearing]]  # each in a language, or any

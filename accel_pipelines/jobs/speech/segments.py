@@ -20,6 +20,7 @@ _GAP = regex.compile(rf"(?= [^?!:;»])|{UNSPACED_GAP}")
 LONG_PAUSE = 1.2  # seconds
 _LONGEST_PHRASE, _FASTEST_SPEECH = 8, 25  # seconds; characters in a second
 _LONGEST_WORD, _SLOWEST_LETTER = 0.8, 0.12  # seconds, and more of them for each letter
+_UNVOICED, _DETECTED_AFTER = 0.3, 0.1  # seconds: the most in a word; the detector's delay
 
 
 class Word(NamedTuple):
@@ -115,13 +116,21 @@ def in_recording(segments: Sequence[Segment], window: Window) -> list[Segment]:
         words = [] if each.words else shared_by_length(each.text, *(sounding or (start, end)))
         for word in each.words:
             earliest, start, end = window.placed(word.start, word.end, earliest)
-            start, end = window.stretches[earliest].sounding(start, end) or (start, end)
-            # A word's time takes in any pause before it.
+            stretch = window.stretches[earliest]
+            start, end = stretch.sounding(start, end) or (start, end)
+            # A word's time takes in any pause before it, and any music.
             start = max(start, end - _LONGEST_WORD - _SLOWEST_LETTER * weighted_length(word.text))
+            start = _onset(stretch.voiced_in(start, end + _DETECTED_AFTER / 2), start)
             words.append(word._replace(start=float(start), end=float(end)))
         words = _with_openings_joined(words)
         found.append(each._replace(start=words[0].start, end=words[-1].end, words=words))
     return found
+
+
+def _onset(voiced: Sequence[float], start: float) -> float:
+    """A word's start, or that of its voice if there is none for a while before."""
+    onsets = (time for before, time in pairwise([start, *voiced]) if time - before > _UNVOICED)
+    return max((time - _DETECTED_AFTER for time in onsets), default=start)
 
 
 def _is_a_short_phrase(segments: Sequence[Segment], window: Window) -> bool:

@@ -24,7 +24,7 @@ def weights() -> dict[str, Tensor]:
     package = find_spec("silero_vad")
     file = Path(str(package and package.origin)).parent / "data" / "silero_vad_16k.safetensors"
     if not file.is_file():
-        raise ValueError(f"Voice detection needs silero-vad. Run: {install_command('speech')}")
+        raise ValueError(f"transcribe needs silero-vad. Run: {install_command('speech')}")
     return load_file(file)
 
 

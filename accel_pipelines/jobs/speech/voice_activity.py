@@ -3,52 +3,48 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.jobs.speech.silero import FRAME, speech_probabilities
-from accel_pipelines.jobs.speech.windows import SILENT, Stretch, levels_of
+from accel_pipelines.jobs.speech.silero import FRAME
+from accel_pipelines.jobs.speech.voicing import GOES_ON, STARTS, SURE, blocks_of, judged
+from accel_pipelines.jobs.speech.windows import RATE, Stretch
 
-BLOCK = 320 * FRAME
-# In frames of 32 ms:
-_RUN_UP = 32  # Each block starts afresh, since the detector's state can stick after long music.
-_PADDING, _SHORTEST_PAUSE, _SHORTEST_SPEECH, _LEVELLED_OVER = 6, 12, 3, 31
-_STARTS, _GOES_ON, _SURE, _CERTAIN = 0.4, 0.2, 0.7, 0.99  # probabilities
+_PADDING, _SHORTEST_PAUSE, _SHORTEST_SPEECH = 6, 12, 3  # frames of 32 ms
+_CERTAIN = 0.99  # a probability
 _LONGEST_BLIP = 20  # frames. Music makes such ones, in which the detector is never sure.
-_USUAL_LEVEL = 0.1
-_ABOVE_CROSSTALK, ECHO = 2.5, 14  # a factor; the frames that an echo may come late
 
 
 def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> Iterator[Stretch]:
-    """Each block is [channels, samples], and all but the last have `BLOCK` samples. The first
-    channel is heard, and has that share of any other's sound."""
+    """`blocks` and `crosstalk` are as `judged` takes them."""
     held, first = np.empty(0, np.float32), 0
     start: int | None = None  # of the open stretch's speech
     end, place, peak = 0, 0, 0.0
+    voiced: list[float] = []
     padding = _PADDING * FRAME
 
     def stretch(start: int, end: int, stop: int) -> Stretch:
         begin = max(start - padding, first)
-        return Stretch(
-            begin, held[begin - first : stop - first], start - begin, stop - end, peak >= _CERTAIN
-        )
+        samples = held[begin - first : stop - first]
+        return Stretch(begin, samples, start - begin, stop - end, peak >= _CERTAIN, tuple(voiced))
 
     def is_speech(start: int) -> bool:
-        return end - start >= (_SHORTEST_SPEECH if peak >= _SURE else _LONGEST_BLIP) * FRAME
+        return end - start >= (_SHORTEST_SPEECH if peak >= SURE else _LONGEST_BLIP) * FRAME
 
-    for samples, probabilities in _judged(blocks, crosstalk):
+    for samples, probabilities in judged(blocks, crosstalk):
         held = np.concatenate([held, samples])
         for probability in probabilities.tolist():
-            if start is None and probability >= _STARTS:
-                start, peak = place, probability
+            if start is None and probability >= STARTS:
+                start, peak, voiced = place, probability, []
+            if probability >= SURE:
+                voiced.append(place / RATE)
             place = min(place + FRAME, first + len(held))
-            if start is not None and probability >= _GOES_ON:
+            if start is not None and probability >= GOES_ON:
                 end, peak = place, max(peak, probability)
-            if start is not None and len((own := stretch(start, end, place)).samples) > longest:
-                done, rest = own.cut_to_fit(longest)
+            if start is not None and place - max(start - padding, first) > longest:
+                done, rest = stretch(start, end, place).cut_to_fit(longest)
                 yield done
                 held, start = held[rest.first - first :], rest.first
-                first, end = start, max(end, start)
+                first, end, voiced = start, max(end, start), list(rest.voiced)
             elif start is not None and place - end >= _SHORTEST_PAUSE * FRAME:
                 if is_speech(start):
                     yield stretch(start, end, end + padding)
@@ -59,28 +55,8 @@ def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> It
         yield stretch(start, end, min(end + padding, place))
 
 
-def _judged(blocks: Iterable[Array], crosstalk: float) -> Iterator[tuple[Array, Array]]:
-    before = np.empty(0, np.float32)
-    for block in blocks:
-        whole = np.pad(block, ((0, 0), (0, -block.shape[1] % FRAME)))
-        sound = np.concatenate([before, whole[0]])
-        probabilities = speech_probabilities(_levelled(sound))[len(before) // FRAME :]
-        for other in whole[1:]:
-            leak = _ABOVE_CROSSTALK * crosstalk * with_echo(levels_of(other, FRAME))
-            probabilities[levels_of(whole[0], FRAME) < leak] = 0
-        yield block[0], probabilities
-        before = sound[-_RUN_UP * FRAME :]
-
-
-def with_echo(levels: Array) -> Array:
-    """For each frame, the highest level that it may echo."""
-    return sliding_window_view(np.pad(levels, (ECHO, 0), "edge"), ECHO + 1).max(1)
-
-
-def _levelled(sound: Array) -> Array:
-    """The detector misses faint speech, so each second is raised to a usual level."""
-    levels = np.pad(levels_of(sound, FRAME), _LEVELLED_OVER - 1, "edge")
-    peaks = sliding_window_view(levels, _LEVELLED_OVER).max(1)
-    smooth = sliding_window_view(peaks, _LEVELLED_OVER).mean(1)
-    gains = np.maximum(_USUAL_LEVEL / np.maximum(smooth, SILENT), 1)
-    return (sound.reshape(-1, FRAME) * gains[:, None]).astype(np.float32).ravel()
+def with_voice(stretch: Stretch) -> Stretch:
+    """For one that `speech_in` did not find."""
+    probabilities = np.concatenate([each for _, each in judged(blocks_of(stretch.samples))])
+    places = stretch.first + np.flatnonzero(probabilities >= SURE) * FRAME
+    return stretch._replace(voiced=(places / RATE).tolist())

@@ -1,5 +1,7 @@
 """Stretches of a recording, and the windows in which Whisper reads them side by side."""
 
+import hashlib
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,7 @@ _FRAME = RATE // 50
 _PAUSE_FRAMES = 25  # Half a second of quiet is more often between sentences than within one.
 SILENT = 1e-4  # of full scale, which is three steps of 16-bit audio
 _QUIET = 0.03  # of a stretch's loudest frame
+_BREATH, _BREATH_FRAMES = 0.15, 11  # of its loud frames. No consonant is quiet for so long.
 _FAINTEST = 0.5  # of a window's loudest stretch
 _SHORTEST_HALF, _SHORTEST_TO_CUT = 1.5, 8.0  # seconds
 _WORTH_OF_A_PAUSE = 4  # Up to a second of it is worth so many seconds of a window's room.
@@ -26,6 +29,7 @@ class Stretch(NamedTuple):
     lead: int = 0  # samples before its speech
     tail: int = 0  # and after it
     is_sure: bool = False  # The voice detector has no doubt of it.
+    voiced: Sequence[float] = ()  # the times of the detector's frames that clearly hold a voice
 
     @property
     def start(self) -> float:
@@ -37,13 +41,31 @@ class Stretch(NamedTuple):
         return (self.first + len(self.samples) - self.tail) / RATE
 
     def cut_at(self, place: int) -> tuple["Stretch", "Stretch"]:
-        before = Stretch(self.first, self.samples[:place], self.lead)
-        return before, Stretch(self.first + place, self.samples[place:], 0, self.tail)
+        at = bisect_left(self.voiced, (middle := self.first + place) / RATE)
+        return (
+            self._replace(samples=self.samples[:place], tail=0, voiced=self.voiced[:at]),
+            self._replace(
+                first=middle, samples=self.samples[place:], lead=0, voiced=self.voiced[at:]
+            ),
+        )
 
     def cut_to_fit(self, longest: int) -> tuple["Stretch", "Stretch"]:
         """In the quietest place of the last third that fits."""
         earliest = longest * 2 // 3
         return self.cut_at(earliest + _quietest(self.samples[earliest:longest]))
+
+    def voiced_in(self, start: float, end: float) -> Sequence[float]:
+        return self.voiced[bisect_left(self.voiced, start) : bisect_left(self.voiced, end)]
+
+    def breaths(self) -> list[tuple[int, float]]:
+        """The places and the seconds of its short pauses, which lie between phrases."""
+        levels = levels_of(self.samples)
+        quiet = runs_in(levels < _BREATH * np.quantile(levels, 0.9)) if len(levels) else []
+        return [
+            ((first + last) // 2 * _FRAME, (last - first) * _FRAME / RATE)
+            for first, last in quiet
+            if first > 0 and last < len(levels) and last - first >= _BREATH_FRAMES
+        ]
 
     def sounding(self, start: float, end: float) -> tuple[float, float] | None:
         """These times without the quiet at both ends. None if all between them is silent."""
@@ -70,13 +92,13 @@ class Window:
             [x.samples * gain for x, gain in zip(self.stretches, gains, strict=True)]
         )
 
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.samples.tobytes()).hexdigest()
+
     @property
     def seconds(self) -> float:
         return len(self.samples) / RATE
-
-    @property
-    def start(self) -> float:
-        return self.stretches[0].start
 
     @property
     def end(self) -> float:
@@ -103,7 +125,7 @@ class Window:
         own, seconds = self.stretches, self.seconds
         edges = [each / RATE for each in accumulate(len(each.samples) for each in own)]
         choices = [
-            (_WORTH_OF_A_PAUSE * _pause_before(own, at) - abs(edge - seconds / 2) / 2, at)
+            (-cost_of_parting(own[at].start - own[at - 1].end) - abs(edge - seconds / 2) / 2, at)
             for at, edge in enumerate(edges[:-1], 1)
             if _SHORTEST_HALF <= edge <= seconds - _SHORTEST_HALF
         ]
@@ -116,8 +138,8 @@ class Window:
         return Window([*own[:at], before]), Window([after, *own[at + 1 :]])
 
 
-def all_sound(pieces: Iterable[Array], longest: int) -> Iterator[Window]:
-    """Windows that leave nothing out."""
+def all_sound(pieces: Iterable[Array], longest: int) -> Iterator[Stretch]:
+    """Stretches that leave nothing out."""
     held: list[Array] = []
     count = first = 0
     for piece in pieces:
@@ -125,35 +147,26 @@ def all_sound(pieces: Iterable[Array], longest: int) -> Iterator[Window]:
         count += len(piece)
         while count > longest:
             done, rest = Stretch(first, np.concatenate(held)).cut_to_fit(longest)
-            yield Window([done])
+            yield done
             held, count, first = [rest.samples], len(rest.samples), rest.first
     if count:
-        yield Window([Stretch(first, np.concatenate(held))])
+        yield Stretch(first, np.concatenate(held))
 
 
-def packed(stretches: Iterable[Stretch], longest: int) -> Iterator[Window]:
-    """Each ends at a long pause, if it is nearly full there."""
-    held: list[Stretch] = []
-    for stretch in stretches:
-        held.append(stretch)
-        while (edges := list(accumulate(len(each.samples) for each in held)))[-1] > longest:
-            _, at = max(
-                (_WORTH_OF_A_PAUSE * _pause_before(held, at) + edge / RATE, at)
-                for at, edge in enumerate(edges, 1)
-                if edge <= longest
-            )
-            yield Window(held[:at])
-            held = held[at:]
-    if held:
-        yield Window(held)
-
-
-def _pause_before(stretches: Sequence[Stretch], at: int) -> float:
-    return min(stretches[at].start - stretches[at - 1].end, 1.0)
+def cost_of_parting(pause: float) -> float:
+    """In seconds of a window's room. It is none at a long pause."""
+    return _WORTH_OF_A_PAUSE * max(1 - pause, 0.0)
 
 
 def levels_of(samples: Array, frame: int = _FRAME) -> Array:
     return samples[: len(samples) // frame * frame].reshape(-1, frame).std(axis=1)
+
+
+def runs_in(marks: Array, bridged: int = 0) -> list[tuple[int, int]]:
+    """The slices that are true, but for gaps of up to `bridged`."""
+    places = np.flatnonzero(marks)
+    runs = np.split(places, np.flatnonzero(np.diff(places) > bridged + 1) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
 
 
 def _quietest(samples: Array) -> int:
