@@ -227,7 +227,7 @@ def test_speech_under_louder_music_is_not_lost(transcribe):
         sound = music(9, times * voice.std())
         sound[3 * RATE :][: len(voice)] += voice
         Path(f"{name}.wav").write_bytes(encoded(np.r_[sound, spoken(SENTENCES[3])]))
-    transcribe("a.wav b.wav -o out --format jsonl --from en")
+    transcribe("a.wav b.wav -o out/ --format jsonl --from en")
     first = rows_of("out/a.jsonl")[0]
     assert "call me back" in first["text"] and first["start"] == pytest.approx(3, abs=0.3)
     known = (row for file in Path("out").glob("b.*") for row in rows_of(file))

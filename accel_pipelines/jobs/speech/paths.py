@@ -21,7 +21,8 @@ def plan_recordings(sources: Sequence[str], target: str, named_format: str | Non
         raise ValueError(f"Unknown format {named_format!r}. Choose from: {', '.join(SUFFIXES)}.")
     if not sources:
         raise ValueError("No recording was given.")
-    ends = [existing_ends(source, target) for source in sources]
+    # Here even one file may go into a folder, which `existing_ends` refuses by its slash.
+    ends = [existing_ends(source, target.rstrip("/" + os.sep) or target) for source in sources]
     inputs = [read for read, _ in ends if read and (read.is_file() or read.is_dir())]
     if len(inputs) < len(sources):
         raise ValueError("The input must be a file or a folder, since it may be read twice.")
