@@ -30,7 +30,7 @@ from accel_pipelines.engine.scoring import Reduce, ScoringState
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
-from accel_pipelines.engine.speech_state import SpeechDecodeState, first_frames
+from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
@@ -69,6 +69,8 @@ class Engine:
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
         prompt = Prompt(0, [0, 0] if self.model.encoder else [], 2)
         if (encoder := self.model.spec.audio_encoder) is not None:
+            from accel_pipelines.kernels.cpu.time_warping import first_frames  # It imports Numba.
+
             window = AudioWindow(torch.zeros(encoder.mel_bins, 2 * STRIDE, device="cpu"))
             times = TimestampRule(self.model.spec.decoder.vocabulary - 1, 0, None, True)
             prompt = replace(prompt, audio=window)

@@ -83,6 +83,8 @@ class SpeechDecodeState(DecodeState):
 
     def completed(self, prompt: Prompt, found: Hypothesis) -> Hypothesis:
         """The kernels keep no attention weights, so its tokens are read again for their queries."""
+        from accel_pipelines.kernels.cpu.time_warping import first_frames  # It imports Numba.
+
         found, alignment = replace(found, signs=prompt.signs), self._speech.alignment
         if alignment is None or prompt.held is None or prompt.audio is None:
             return found
@@ -104,9 +106,8 @@ class SpeechDecodeState(DecodeState):
             return found
         scores = self._of_alignment_heads(queries[:, 1:]) @ prompt.held.keys.transpose(1, 2)
         attention = scores.softmax(2)[:, :, : prompt.audio.heard].cpu().numpy()
-        return replace(
-            found, end_positions=first_frames(attention, alignment.filter_width).tolist()
-        )
+        ends = first_frames(attention, alignment.filter_width)
+        return replace(found, end_positions=ends.tolist())
 
     def _with_languages(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> list[Prompt]:
         languages = np.sort(self._speech.languages)
@@ -130,12 +131,6 @@ class SpeechDecodeState(DecodeState):
         aside = DecodeState(self._model, self.cache, 1)
         aside._add_encoded(starts, slots, 1)
         return aside
-
-
-def first_frames(attention: Array, filter_width: int) -> Array:
-    from accel_pipelines.kernels.cpu import time_warping  # Numba would slow every import.
-
-    return time_warping.first_frames(attention, filter_width)
 
 
 def _columns(logits: Logits, rows: int, tokens: Sequence[int] | Array) -> Array:
