@@ -10,8 +10,8 @@ from accel_pipelines.jobs.text.scripts import IN_WORD, LINE_BREAKS
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.languages.codes import short_code, stands_for
 
-_EDGE = rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))"
-_START, _END = regex.compile(rf"{_EDGE}\S", regex.V1), regex.compile(_EDGE, regex.V1)
+WORD_EDGE = rf"(?:(?<!{IN_WORD})|(?!{IN_WORD}))"
+_START, _END = regex.compile(rf"{WORD_EDGE}\S", regex.V1), regex.compile(WORD_EDGE, regex.V1)
 _ALIKE = str.maketrans("\u2019\u00a0\u202f\u2010\u2011", "'  --")
 
 

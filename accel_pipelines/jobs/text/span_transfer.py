@@ -7,8 +7,8 @@ from typing import NamedTuple
 import regex
 
 from accel_pipelines.jobs.steps import Steps, together
+from accel_pipelines.jobs.text.glossary import WORD_EDGE
 from accel_pipelines.jobs.text.projection import projected
-from accel_pipelines.jobs.text.scripts import IN_WORD
 from accel_pipelines.jobs.text.sentences import Layout, Range
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import aligned
@@ -59,9 +59,7 @@ def located(
 ) -> Steps[Range | None]:
     """A name or a number is found by its spelling, and all else by the model of that `prefix`."""
     words = regex.escape(source[slice(*own)].strip())
-    same = regex.compile(
-        rf"(?:(?<!{IN_WORD})|(?!{IN_WORD})){words}(?:(?<!{IN_WORD})|(?!{IN_WORD}))", regex.V1
-    )
+    same = regex.compile(WORD_EDGE + words + WORD_EDGE, regex.V1)
     ours, theirs = ([each.span() for each in same.finditer(text)] for text in (source, output))
     is_plain_word = source[slice(*own)].islower()  # such as "also", which German has too
     if len(ours) == len(theirs) == 1 and ours[0][0] in range(*own) and not is_plain_word:
