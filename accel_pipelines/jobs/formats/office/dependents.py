@@ -11,6 +11,8 @@ from accel_pipelines.jobs.formats.office.cells import Sheet
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS
 from accel_pipelines.jobs.formats.office.formulas import SoughtTexts
 from accel_pipelines.jobs.formats.office.package import Package
+from accel_pipelines.jobs.formats.office.precedents import Precedents
+from accel_pipelines.jobs.formats.office.results import keep_results
 from accel_pipelines.jobs.formats.office.rules import conditions, drop_downs, follow_filters
 from accel_pipelines.jobs.formats.office.wording import Wording
 
@@ -35,8 +37,8 @@ class Dependents:
         self._conditions = [each for sheet in self._sheets for each in conditions(sheet)]
         roots = [self._root, *(sheet.root for sheet in self._sheets)]
         roots += [table for sheet in self._sheets for table in self.tables(sheet)]
-        followed = {each.formula for each in self._lists} | {e.formula for e in self._conditions}
-        sought = SoughtTexts(roots, followed, *names_in_pivots(self._pivots))
+        self._followed = {each.formula for own in (self._lists, self._conditions) for each in own}
+        sought = SoughtTexts(roots, self._followed, *names_in_pivots(self._pivots))
         self.wording = Wording(package, self._sheets, sought)
         self.columns: set[tuple[Sheet, int]] = set()  # those that --replace-source names
 
@@ -62,6 +64,8 @@ class Dependents:
         package.texts += [text for own in lists for text in own.follow(wording)]
         for condition in self._conditions:
             condition.follow(wording)
+        precedents = Precedents(self._root, {sheet: self.tables(sheet) for sheet in self._sheets})
+        keep_results(wording, precedents, self._followed)
         caches = Caches(wording, self._sheets, self._root)
         for sheet, parts in self._parts.items():
             caches.follow_results(sheet)

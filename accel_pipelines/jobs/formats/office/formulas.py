@@ -1,12 +1,15 @@
 """The texts that a workbook's formulas look for, which would not be found in translation."""
 
+import fnmatch
 import re
 from collections.abc import Container, Iterable
+from functools import lru_cache
 
 from accel_pipelines.jobs.formats.documents.tree import Node
 from accel_pipelines.jobs.formats.office.cells import from_workbook, in_workbook
 
 STRING = re.compile(r'"(?:[^"]|"")*"')
+_WILDCARD = re.compile(r"~[*?~]|.", re.S)
 _FORMULAS = "f", "formula", "formula1", "formula2", "definedName", "calculatedColumnFormula"
 _ARGUMENT = re.compile(rf"((?:SEARCH|FIND)B?\(\s*)?({STRING.pattern})", re.I)
 # With these, a cell's text may name something, by the elements and attributes that hold the names.
@@ -19,6 +22,13 @@ _NAMING = {
 def comparable(text: str) -> str:
     """Excel ignores letter case."""
     return text.casefold().strip()
+
+
+@lru_cache(256)
+def wildcards(pattern: str) -> re.Pattern[str]:
+    """Excel's, where `~` is the escape. It matches up to a text's end."""
+    glob = _WILDCARD.sub(lambda s: f"[{s[0][-1]}]" if s[0] == "[" or s[0][1:] else s[0], pattern)
+    return re.compile(fnmatch.translate(glob), re.I)
 
 
 def quoted(text: str) -> str:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +17,13 @@ from accel_pipelines.jobs.formats.office.cells import (
     in_workbook,
 )
 from accel_pipelines.jobs.formats.office.direction import has_flag
-from accel_pipelines.jobs.formats.office.formulas import STRING, comparable, quoted, unquoted
+from accel_pipelines.jobs.formats.office.formulas import (
+    STRING,
+    comparable,
+    quoted,
+    unquoted,
+    wildcards,
+)
 from accel_pipelines.jobs.formats.office.wording import (
     Change,
     Outcome,
@@ -29,7 +34,6 @@ from accel_pipelines.jobs.formats.office.wording import (
 from accel_pipelines.jobs.text.tags import Syntax
 
 _LONGEST_STRING = 255  # in a formula
-_WILDCARD = re.compile(r"~[*?~]|.", re.S)
 _CELL = r"(?P<cell>\$?[A-Z]{1,3}\$?\d{1,7})"
 # What may stand before and after a string in a condition, by the way that it is matched.
 _CONDITIONS = [
@@ -55,11 +59,7 @@ class _Criterion(NamedTuple):
     def matches(self, text: str) -> bool:
         if not self.shape:
             return comparable(text) == comparable(self.text)
-        return fnmatchcase(comparable(text), _as_glob(self.shape.format(comparable(self.text))))
-
-
-def _as_glob(pattern: str) -> str:
-    return _WILDCARD.sub(lambda s: f"[{s[0][-1]}]" if s[0] == "[" or s[0][1:] else s[0], pattern)
+        return bool(wildcards(self.shape.format(comparable(self.text))).match(comparable(text)))
 
 
 def _reworded(wording: Wording, old: _Criterion) -> Outcome:

@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.inline import Text, plain_text
@@ -41,6 +42,9 @@ class Wording:
 
     def add_cell(self, sheet: Sheet, position: tuple[int, int], text: Text) -> None:
         self._texts[sheet, position] = text
+
+    def text_at(self, sheet: Sheet, position: tuple[int, int]) -> Text | None:
+        return self._texts.get((sheet, position))
 
     def add_choice(self, text: Text) -> None:
         """Of a drop-down list. No cell may hold it yet."""
@@ -80,10 +84,13 @@ class Wording:
 
     @cached_property
     def _outcomes(self) -> list[Outcome]:
-        count = -1
+        count, causes = -1, dict[str, None]()
         while count < len(self._held):
             count, outcomes = len(self._held), [follow() for _, follow in self._rules]
             self._held |= {comparable(text): text for own in outcomes for text in own.misfits}
+            rules = zip(self._rules, outcomes, strict=True)
+            places = dict.fromkeys(place for (place, _), own in rules if own.misfits)
+            causes |= places
         warn, name = self._package.reading.warn, self._package.name
         held = [
             repr(text[:60])
@@ -92,14 +99,11 @@ class Wording:
         ]
         if held:
             warn(
-                f"{len(held):,} texts of {name} stay as they are, since a filter, a list or the "
-                f"like cannot follow their translations: {', '.join(held[:5])}."
+                f"{len(held):,} texts of {name} stay as they are, since {_some(causes, ' and ')} "
+                f"cannot follow their translations: {_some(held, ', ')}."
             )
-        places = [
-            place for (place, _), own in zip(self._rules, outcomes, strict=True) if own.misfits
-        ]
         if places:
-            warn(f"In {name}, these may no longer fit their cells: {'; '.join(places[:5])}.")
+            warn(f"In {name}, these may no longer fit their cells: {_some(places, '; ')}.")
         return outcomes
 
     def _unless_held(self, change: Change) -> Change:
@@ -165,6 +169,10 @@ class Wording:
     def has_only_text(self, areas: Sequence[Area]) -> bool:
         cells = (cell for area in areas for _, cell in self._filled(area))
         return all(cell.content or cell.result for cell in cells)
+
+
+def _some(items: Iterable[str], separator: str) -> str:
+    return separator.join(islice(items, 5))
 
 
 def _change_of(text: Text) -> Change:
