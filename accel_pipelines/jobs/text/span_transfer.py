@@ -1,20 +1,21 @@
 """Finds the words of a translation that stand for a range of its source."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import regex
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.glossary import WORD_EDGE
-from accel_pipelines.jobs.text.projection import projected
-from accel_pipelines.jobs.text.sentences import Layout, Range
+from accel_pipelines.jobs.text.projection import Words, projected
+from accel_pipelines.jobs.text.sentences import Range
 from accel_pipelines.jobs.text.spans import Role, Span
-from accel_pipelines.jobs.text.tag_placement import aligned
 from accel_pipelines.pipelines.alignment import ALIGNED_WORD
 
 _OPENING, _CLOSING = "\ufdd0", "\ufdd1"  # no characters, so no text has them
+Links = tuple[Words, Words, Array]  # the source's, the translation's, and the weights between them
 
 
 class Passage(NamedTuple):
@@ -23,19 +24,37 @@ class Passage(NamedTuple):
     start: int  # in the whole source
     source: str
     output: str
+    halfway: str | None  # a sentence's first translation, which an onward translator then reads
 
 
-Locate = Callable[[Passage, Range], Steps[Range | None]]
+class Translator(Protocol):
+    @property
+    def onward(self) -> "Translator | None": ...
+
+    def passages(self, text: str) -> Steps[list[Passage]]: ...
+
+    def links(self, source: str, output: str) -> Steps[Links | None]: ...
 
 
-def transferred(passages: Sequence[Passage], own: Range, locate: Locate) -> Steps[Range | None]:
+def carried(
+    translator: Translator, text: str, ranges: Sequence[Range]
+) -> Steps[tuple[str, list[Range | None]]]:
+    """The model's translation, and where it has each of those ranges of the text."""
+    passages = yield from translator.passages(text)
+    found = yield from together([_transferred(translator, passages, own) for own in ranges])
+    return "".join(each.output for each in passages), found
+
+
+def _transferred(
+    translator: Translator, passages: Sequence[Passage], own: Range
+) -> Steps[Range | None]:
     """From the range's start in its first passage to its end in its last."""
     steps, starts, place = [], [], 0
     for passage in passages:
         start = max(own[0] - passage.start, 0)
         end = min(own[1] - passage.start, len(passage.source))
         if start < end:
-            steps.append(_within(passage, (start, end), locate))
+            steps.append(_within(translator, passage, (start, end)))
             starts.append(place)
         place += len(passage.output)
     found = yield from together(steps)
@@ -45,26 +64,27 @@ def transferred(passages: Sequence[Passage], own: Range, locate: Locate) -> Step
     return (start, end) if start < end else None
 
 
-def _within(passage: Passage, own: Range, locate: Locate) -> Steps[Range | None]:
-    _, source, output = passage
+def _within(translator: Translator, passage: Passage, own: Range) -> Steps[Range | None]:
+    _, source, output, halfway = passage
     if source == output:
         return own
     if own == (0, len(source)):
         return 0, len(output)
-    return (yield from locate(passage, own))
+    found = yield from _located(translator, source, output if halfway is None else halfway, own)
+    if found is None or translator.onward is None or halfway is None:
+        return found
+    return (yield from carried(translator.onward, halfway, [found]))[1][0]
 
 
-def located(
-    source: str, output: str, own: Range, read: Callable[[str], Layout], prefix: str | None
-) -> Steps[Range | None]:
-    """A name or a number is found by its spelling, and all else by the model of that `prefix`."""
+def _located(translator: Translator, source: str, output: str, own: Range) -> Steps[Range | None]:
+    """A name or a number is found by its spelling, and all else by the model's attention."""
     words = regex.escape(source[slice(*own)].strip())
     same = regex.compile(WORD_EDGE + words + WORD_EDGE, regex.V1)
     ours, theirs = ([each.span() for each in same.finditer(text)] for text in (source, output))
     is_plain_word = source[slice(*own)].islower()  # such as "also", which German has too
     if len(ours) == len(theirs) == 1 and ours[0][0] in range(*own) and not is_plain_word:
         return theirs[0]
-    if prefix is None or (links := (yield from aligned(source, output, read, prefix))) is None:
+    if (links := (yield from translator.links(source, output))) is None:
         return None
     marks = [
         Span(own[0], own[0], Role.OPENING, _OPENING),

@@ -22,9 +22,9 @@ from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.results import Doubt, Flag, Translation, worst
 from accel_pipelines.jobs.text.sentences import Layout, Range
-from accel_pipelines.jobs.text.span_transfer import Passage, located, transferred
+from accel_pipelines.jobs.text.span_transfer import Links, Passage
 from accel_pipelines.jobs.text.spans import Role, Span
-from accel_pipelines.jobs.text.tag_placement import BareSentence, placeable
+from accel_pipelines.jobs.text.tag_placement import BareSentence, aligned, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
 from accel_pipelines.jobs.text.word_parts import widened
 from accel_pipelines.jobs.text.wrapping import rewrapped
@@ -66,7 +66,7 @@ class TextTranslator:
     ) -> None:
         """`prefix` names the model in keys. `onward` translates each of its results again."""
         self._model, self._split, self._prefix = model, split, prefix
-        self._assesses, self._onward = assesses, onward
+        self._assesses, self.onward = assesses, onward
         self.source = model.source
         self._target: str | None = onward._target if onward else model.target
         # The name has the region, by which a termbase may differ.
@@ -131,31 +131,22 @@ class TextTranslator:
             place = end
         yield layout.copied(place, len(layout.text))
 
-    def carried(self, text: str, ranges: Sequence[Range]) -> Steps[tuple[str, list[Range | None]]]:
-        """The model's translation, and where it has each of those ranges of the text."""
+    def passages(self, text: str) -> Steps[list[Passage]]:
+        """The model's translation, piece by piece."""
         layout = self._reader.layout(text)
         parts = [part for each in self._sentences(layout) for part in self._parts(layout, *each)]
         firsts = yield from together(parts)
         done = yield from together([self._passed_on(ready(each), layout.syntax) for each in firsts])
         edges = [0, *(layout.plain.written_place(at) for own, _ in done for at in own), len(text)]
-        passages = [
-            Passage(start, text[start:end], output)
-            for (start, end), output in zip(
-                pairwise(edges), self._pieces(layout, done), strict=True
-            )
-        ]
-        halfway = {at: first.text for at, (_, first) in zip(edges[1::2], firsts, strict=False)}
+        halfway = [each for _, first in firsts for each in (None, first.text)]
+        pieces = zip(pairwise(edges), self._pieces(layout, done), [*halfway, None], strict=True)
+        return [Passage(own[0], text[slice(*own)], output, first) for own, output, first in pieces]
 
-        def locate(passage: Passage, own: Range) -> Steps[Range | None]:
-            output = halfway.get(passage.start, passage.output)
-            prefix = self._prefix if self._model.can_align else None
-            found = yield from located(passage.source, output, own, self._reader.layout, prefix)
-            if found is None or self._onward is None or passage.start not in halfway:
-                return found
-            return (yield from self._onward.carried(output, [found]))[1][0]
-
-        found = yield from together([transferred(passages, own, locate) for own in ranges])
-        return "".join(each.output for each in passages), found
+    def links(self, source: str, output: str) -> Steps[Links | None]:
+        """Between the words of a sentence and of its translation, if the model shows them."""
+        if not self._model.can_align:
+            return None
+        return (yield from aligned(source, output, self._reader.layout, self._prefix))
 
     def has_known_sentence(self, text: str, known: Known, syntax: Syntax) -> bool:
         layout = self._reader.layout(text, syntax)
@@ -174,9 +165,9 @@ class TextTranslator:
 
     def _passed_on(self, steps: Steps[_Part], syntax: Syntax) -> Steps[_Part]:
         own, first = yield from steps
-        if self._onward is None:
+        if self.onward is None:
             return own, first
-        second = yield from self._onward.translate(first.text, syntax=syntax)
+        second = yield from self.onward.translate(first.text, syntax=syntax)
         return own, Translation(second.text, [*first.flags, *second.flags], worst([first, second]))
 
     def _sentences(self, layout: Layout) -> Iterator[Range]:
