@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.formats.records import Annotation, Keys, Record
+from accel_pipelines.jobs.formats.packed import repacked
+from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys, Record
 from accel_pipelines.jobs.formats.standoff import nearest
+from accel_pipelines.jobs.formats.units import UNKNOWN, values_of
 from accel_pipelines.jobs.inputs import Entry
 from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.results import MODEL, Flag, Translation
+from accel_pipelines.jobs.text.tags import without_tags
 
 LOST_SPAN = "lost_span"
 
@@ -29,27 +32,43 @@ def _by_cell(record: Record) -> dict[int, list[Annotation]]:
     return found
 
 
+def _plain(cell: Cell, text: str) -> str:
+    """Offsets do not count the tags that stand for a cell's formatting."""
+    return without_tags(text) if cell.codes else text
+
+
 def _place(
     entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: CellTranslator
 ) -> Steps[None]:
     cell, whole = entry.record.cells[own[0].cell], done[own[0].cell]
+    source, text = _plain(cell, cell.text), _plain(cell, whole.text)
     target, shares = entry.target_of(cell), {whole.language: 1.0} if whole.language else {}
     ranges = {(each.start, each.start + len(each.text)) for each in own if each.start >= 0}
-    carried = yield from translator.carried(cell.text, whole, target, sorted(ranges))
+    carried = yield from translator.carried(
+        source, whole._replace(text=text), target, sorted(ranges)
+    )
 
     def placed(each: Annotation) -> Steps[tuple[int, str]]:
         given = None if each.own_cell is None else done[each.own_cell]
         start, end = carried.get((each.start, each.start + len(each.text)), (-1, -1))
         if start >= 0 and (given is None or given.origin == MODEL):
-            return start, whole.text[start:end]
+            return start, text[start:end]
         words = (given or (yield from translator.translate(each.text, target, shares))).text
-        likely = each.start * len(whole.text) // max(len(cell.text), 1)
-        return nearest(words, whole.text, likely if start < 0 else start), words
+        likely = each.start * len(text) // max(len(source), 1)
+        return nearest(words, text, likely if start < 0 else start), words
 
     found = yield from together(list(map(placed, own)))
     flags = [flag for flag in whole.flags if flag.reason != LOST_SPAN]  # An update keeps flags.
-    for each, (start, words) in zip(own, found, strict=True):
-        if start < 0 and each.text and (flag := Flag(LOST_SPAN, each.text, words)) not in flags:
+    answers: dict[object, str] = {}  # One text may stand for several spans.
+    for at, (each, (start, words)) in enumerate(zip(own, found, strict=True)):
+        if (answer := each.text_at or each.own_cell) is not None:
+            first = answers.setdefault(answer, words)
+            start, words = (
+                (start, words) if first == words else (nearest(first, text, start), first)
+            )
+        found[at] = -1 if each.unit == UNKNOWN else start, words
+        is_lost = found[at][0] < 0 and each.text and each.start_at
+        if is_lost and (flag := Flag(LOST_SPAN, each.text, words)) not in flags:
             flags.append(flag)
         if start >= 0 and each.own_cell is not None:
             done[each.own_cell] = done[each.own_cell]._replace(text=words, flags=(), doubt=None)
@@ -58,13 +77,14 @@ def _place(
 
 def annotation_values(record: Record, translations: Sequence[Translation]) -> dict[Keys, Any]:
     values: dict[Keys, Any] = {}
-    for cell, own in _by_cell(record).items():
-        for each, (start, words) in zip(own, translations[cell].annotations, strict=True):
-            offsets = start, start + len(words) if start >= 0 else -1
-            first, last = map(str, offsets) if each.has_quoted_offsets else offsets
-            for keys, value in (each.start_at, first), (each.end_at, last), (each.text_at, words):
-                if keys and record.cells[cell].target and isinstance(keys[-1], int):
+    for at, own in _by_cell(record).items():
+        cell, text = record.cells[at], _plain(record.cells[at], translations[at].text)
+        for each, (start, words) in zip(own, translations[at].annotations, strict=True):
+            if each.tokens:
+                values |= each.tokens(text)
+            for keys, value in values_of(each, text, start, words).items():
+                if cell.target and isinstance(keys[-1], int):
                     values.setdefault(keys[:-1], []).append(value)  # The list is new.
-                elif keys and (each.text or record.cells[cell].target):
+                elif each.text or cell.target:
                     values[keys] = value
-    return values
+    return repacked(values, record.annotations[0].packed or {})

@@ -127,16 +127,6 @@ def test_an_offset_keeps_its_type(t5_small, suffix, kind):
     assert repr(new["answers.answer_start"]) == repr(kind(new["context"].index("1987")))
 
 
-def test_offsets_that_cannot_be_carried_draw_a_warning(cipher):
-    with pytest.warns(UserWarning, match="offsets in char_spans"):
-        translated(
-            cipher, [{"context": "We go.", "answers": [{"char_spans": [[0, 1]]}]}], "context"
-        )
-    Path("a.csv").write_text("context,answers\nWe go.,{'answer_start': [0]}\n")
-    with pytest.warns(UserWarning, match="offsets in answer_start"):
-        translate_file(cipher, "a.csv", "b.csv", columns="context", replace_source=True)
-
-
 def test_what_cannot_be_placed_is_flagged(t5_small, answer_with, monkeypatch):
     monkeypatch.setattr(SentenceModel, "can_align", False)
     answer_with({"We came by train.": "Wir kamen per Zug.", "by train": "mit der Bahn",

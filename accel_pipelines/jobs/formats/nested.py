@@ -27,11 +27,7 @@ from accel_pipelines.jobs.formats.records import (
     Reading,
     no_column,
 )
-from accel_pipelines.jobs.formats.standoff import (
-    OTHER_OFFSETS,
-    annotations_in,
-    warn_of_stale_offsets,
-)
+from accel_pipelines.jobs.formats.standoff import Standoff
 
 
 class Placement(NamedTuple):
@@ -82,7 +78,8 @@ class NestedRows:
             self._reading.check_flags_column(row, place)
         if (self._reading.replace_source or len(groups) > 1) and not self._reading.is_output:
             sources = [each.source + keys for each in plan.placements for keys in each.texts]
-            plan.annotations.extend(annotations_in(row, plan.cells, sources))
+            standoff = Standoff(row, unpacks=self._reading.replace_source)
+            plan.annotations.extend(standoff.annotations(plan.cells, sources))
         return plan
 
     def finish(self) -> None:
@@ -127,7 +124,6 @@ class NestedRows:
                 raise BadRow(f"has {_not_a_text(column, leaf)}")
         if self._paths is None:
             self._paths = [path for path, _ in leaves_in(row)]
-            warn_of_stale_offsets(self._paths, OTHER_OFFSETS, self._reading)
         return [each for each in leaves if not isinstance(each[1].value, dict | list)], missing
 
     def _lone_column(self, row: Any, place: str) -> list[str]:

@@ -8,7 +8,6 @@ from itertools import groupby
 from typing import IO, Any, NamedTuple
 
 from accel_pipelines.common.imports import install_command
-from accel_pipelines.jobs.formats import standoff
 from accel_pipelines.jobs.formats.key_paths import (
     Reach,
     leaves_in,
@@ -17,6 +16,13 @@ from accel_pipelines.jobs.formats.key_paths import (
     with_wildcards,
 )
 from accel_pipelines.jobs.formats.nested import NestedRows, Placement, RowPlan, frame_of, put
+from accel_pipelines.jobs.formats.offset_names import (
+    names_a_context,
+    names_an_answer,
+    names_spans,
+    objects_in,
+    offsets_among,
+)
 from accel_pipelines.jobs.formats.records import (
     FLAGS_COLUMN,
     MARK,
@@ -27,6 +33,8 @@ from accel_pipelines.jobs.formats.records import (
     Values,
     matching,
 )
+from accel_pipelines.jobs.formats.standoff import beside
+from accel_pipelines.jobs.formats.token_lists import names_tokens
 
 _BATCH_ROWS, _GROUP_BYTES = 512, 2**24
 # A file's codec, and the name that writes it. Snappy stands in for any other, such as Hadoop's
@@ -155,9 +163,12 @@ def _plan(file: Any, name: str, reading: Reading) -> _Plan:
             kind = nesting.with_sibling(kind, source, str(target[-1]))
     used = [*(each.source for each in placements), *(k for each in reaches for k in each.tested)]
     written = [each.target for each in placements]
-    for source, target in _annotation_fields(sample, placements, reading):
+    fields = [] if reading.is_output else list(_annotation_fields(sample, placements, reading))
+    for source, target in fields:
         kind = kind if target == source else nesting.with_sibling(kind, source, str(target[-1]))
         used, written = [*used, source], [*written, target]
+    if any(source != ("label",) for source, _ in fields):  # They may point into any text.
+        used += [(each,) for each in sample if sample[each] == "" or names_a_context(each)]
     if reading.flagged == MARK:
         kind = nesting.with_field(kind, arrow.field(FLAGS_COLUMN, arrow.string()))
         written.append((FLAGS_COLUMN,))
@@ -185,16 +196,21 @@ def _annotation_fields(
     from accel_pipelines.jobs.formats.arrow_nesting import is_plain
 
     sources = {each.source for each in placements}
-    for *_, (keys, members) in () if reading.is_output else standoff.objects_in(sample):
-        offsets = standoff.offsets_among(tuple(members))
+    for *_, (keys, members) in objects_in(sample):
+        offsets = offsets_among(tuple(members))
         if reading.replace_source:
-            names = members if offsets else filter(standoff.names_spans, members)
+            has_spans = offsets or (keys and any(map(names_spans, members)))
             numbers = {name for each in offsets for name in each}  # pandas may have floats there.
-            yield from (((*keys, x),) * 2 for x in names if is_plain(members[x], x in numbers))
-        elif any((*keys, name) in sources for name in filter(standoff.names_an_answer, members)):
+            for name, member in members.items():
+                is_named = names_spans(name) or name.endswith("answers")
+                is_named |= names_tokens(name) and member in ("", [""])
+                is_flag = has_spans and member in (_arrow().bool_(), [_arrow().bool_()])
+                if is_flag or ((has_spans or is_named) and is_plain(member, name in numbers)):
+                    yield ((*keys, name),) * 2
+        elif any((*keys, name) in sources for name in filter(names_an_answer, members)):
             for name in (name for each in offsets if each.are_of_answers for name in each if name):
                 for target in filter(None, reading.targets):
-                    yield (*keys, name), standoff.beside((*keys, name), target)
+                    yield (*keys, name), beside((*keys, name), target)
 
 
 def _without_pandas_types(schema: Any, names: Sequence[str]) -> Any:

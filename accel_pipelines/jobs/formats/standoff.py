@@ -1,240 +1,335 @@
 """Finds stand-off annotations: a row's values that name a span of one of its texts by offsets.
 
 A name makes a value a candidate, and the text at that offset proves it, since `start` may as well
-count seconds or tokens.
+count seconds.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from accel_pipelines.jobs.formats.key_paths import value_at
-from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys, Reading
-
-_START = re.compile(
-    r"(?i)(?!.*(?:end|token|word|line|byte|time))"
-    r"(.*?)(?:start|begin|offset)(s?|_?(?:char|offset|index|idx|pos|position)s?)"
+from accel_pipelines.jobs.formats.offset_names import (
+    Candidate,
+    Chain,
+    candidates_in,
+    names_a_context,
+    names_spans,
+    objects_in,
+    offsets_among,
 )
+from accel_pipelines.jobs.formats.packed import Packed
+from accel_pipelines.jobs.formats.records import Annotation, BadRow, Cell, Keys
+from accel_pipelines.jobs.formats.token_lists import TokenList, names_tokens, token_list
+from accel_pipelines.jobs.formats.units import (
+    CHARACTERS,
+    TOKENS,
+    UNKNOWN,
+    WORDS,
+    offsets_of,
+    pieces_of,
+    place_of,
+)
+
 _NUMBER = re.compile(r" *-?[0-9]{1,9}(?:\.0)? *")
-_ANSWER_TEXT = re.compile(r"(?i)(?:answers?[._]?)?(?:texts?)?")
-_LIST_OF_SPANS = re.compile(r"(?i)spans|ent(?:itie)?s|mentions|annotations|labels?")
-# What cannot be carried over: anywhere, in a workbook's header, and within a table's cell.
-OTHER_OFFSETS, ANY_ANSWERS = re.compile("char_spans|start_byte"), re.compile("answer_start")
-PACKED_ANSWERS = re.compile(r"""(?<=['"])answer_start(?=['"]: )""")
+_BRACKETS = "[", "{"
+_PACKED_OFFSET = re.compile(r"""(?:start|begin|offset|spans)\w{0,20}["']:""")
+_PACKED_ANSWER = re.compile(r"""\[?\{.*(?:answer_start|char_spans|start_byte)["']:""", re.S)
+_INCLUSIVE = re.compile(r"(?:char|token)_spans$|token_start$")  # MRQA's, and Prodigy's
 _Texts = Mapping[Keys, str]
-
-
-class Offsets(NamedTuple):
-    """The names of an object's members."""
-
-    start: str
-    end: str | None
-
-    @property
-    def are_of_answers(self) -> bool:
-        return "answer" in self.start.lower()
 
 
 class _Span(NamedTuple):
     within: Keys
     start: int
     text: str
-    start_at: Keys
-    end_at: Keys | None
     text_at: Keys | None
+    is_inclusive: bool = False
+    unit: str | None = None  # unless it is its candidate's
 
 
-def annotations_in(row: Any, cells: Sequence[Cell], sources: Sequence[Keys]) -> list[Annotation]:
-    """`sources` lead to the cells' texts. Beside a source, only translated answers get offsets."""
-    spans = list(_spans(row))
-    numbers = {(keys, cells[at].target): at for at, keys in enumerate(sources)} if spans else {}
-    found = []
-    for target in dict.fromkeys(language for _, language in numbers):
-        for span in spans:
-            cell, own = (numbers.get((keys or (), target)) for keys in (span.within, span.text_at))
-            is_quoted = isinstance(value_at(row, span.start_at), str)
-            places = span.start_at, span.end_at, span.text_at if own is None else None
-            if cell is not None and target is None:
-                found.append(Annotation(cell, span.start, span.text, own, *places, is_quoted))
-            elif cell is not None and target and own is not None and _is_answer(span):
-                end_at = span.end_at and beside(span.end_at, target)
-                start_at = beside(span.start_at, target)
-                found.append(
-                    Annotation(cell, span.start, span.text, own, start_at, end_at, None, is_quoted)
+def may_have_offsets(names: Sequence[str], cells: Iterable[str]) -> bool:
+    """A quick look at a table's row, which reads only each cell's first character."""
+    return bool(offsets_among(tuple(names))) or any(cell[:1] in _BRACKETS for cell in cells)
+
+
+class Standoff:
+    def __init__(self, row: Any, unpacks: bool = True) -> None:
+        self._packed = _packed_in(row) if unpacks and isinstance(row, dict) else {}
+        values = {name: each.value for name, each in self._packed.items()}
+        self._row = row | values if values else row
+        self._tokens: dict[Keys, TokenList] = {}
+        self._has_other_tokens = False  # which stay, with all that counts them
+        candidates: list[Candidate] = []
+        for chain in objects_in(self._row, self._tokens):
+            self._find_tokens(chain)
+            candidates += candidates_in(chain)
+        self._spans: list[tuple[Candidate, _Span]] = []
+        for counts_tokens in False, True:
+            self._prove([each for each in candidates if (each.unit == TOKENS) == counts_tokens])
+
+    def annotations(self, cells: Sequence[Cell], sources: Sequence[Keys]) -> list[Annotation]:
+        """`sources` lead to the cells' texts. Beside a source, only translated answers count."""
+        if not self._spans and not self._tokens:
+            return []
+        numbers = {(keys, cells[at].target): at for at, keys in enumerate(sources)}
+        found = [
+            each
+            for target in dict.fromkeys(language for _, language in numbers)
+            for each in self._annotations(
+                {keys: at for (keys, own), at in numbers.items() if own == target}, target
+            )
+        ]
+        for each in found:
+            if each.start_at and each.start_at[0] in self._packed and each.start_at[:1] in sources:
+                raise BadRow(
+                    f"has offsets in {each.start_at[0]!r}, which follow their text by themselves. "
+                    "Leave that column out of --column"
                 )
+        packed = {name: each.with_values for name, each in self._packed.items()}
+        return [each._replace(packed=packed) for each in found]
+
+    def _annotations(self, cells: Mapping[Keys, int], target: str | None) -> Iterator[Annotation]:
+        copied: set[Keys] = set()
+        for candidate, span in self._spans:
+            cell, own = cells.get(span.within), cells.get(span.text_at or ())
+            start_at, end_at = candidate.start_at, candidate.end_at
+            if cell is None or (target and (own is None or "answer" not in candidate.names[-1])):
+                continue
+            is_quoted = isinstance(value_at(self._row, start_at), str)
+            if target:
+                start_at, end_at = beside(start_at, target), end_at and beside(end_at, target)
+            yield Annotation(
+                cell, span.start, span.text, own, start_at, end_at,
+                span.text_at if own is None else None, is_quoted,
+                span.unit or candidate.unit or CHARACTERS, span.is_inclusive,
+            )  # fmt: skip
+            for keys, text in () if target else _accepted_answers(candidate):
+                if keys not in copied:
+                    copied.add(keys)
+                    place = self._first_places.get((span.within, text.casefold()), (-1, text))
+                    own = cells.get(keys)
+                    yield Annotation(cell, *place, own, None, None, keys if own is None else None)
+        for tokens in () if target else self._tokens.values():
+            if tokens.within in cells:
+                tokens.check()
+                yield Annotation(cells[tokens.within], -1, "", tokens=tokens.values)
+
+    @cached_property
+    def _first_places(self) -> dict[tuple[Keys, str], tuple[int, str]]:
+        return {
+            (span.within, value_at(self._row, span.text_at).casefold()): (span.start, span.text)
+            for _, span in reversed(self._spans)
+            if span.text_at
+        }
+
+    def _find_tokens(self, chain: Chain) -> None:
+        keys, members = chain[-1]
+        for name in filter(names_tokens, members):
+            if found := token_list((*keys, name), members, _texts_in(chain)):
+                self._tokens[found.keys] = found
+            elif isinstance(members[name], dict | list) and "question" not in f"{keys}{name}":
+                self._has_other_tokens |= bool(members[name])
+
+    def _prove(self, candidates: Sequence[Candidate]) -> None:
+        """One value that is no offset shows that its like in the other items are none."""
+        groups: dict[tuple[str, ...], list[tuple[Candidate, _Span | None]]] = {}
+        for each in candidates:
+            groups.setdefault(tuple(each.names), []).append((each, self._span(each)))
+        for own in groups.values():
+            if _is_surely_an_offset(own[0][0]) or all(span for _, span in own):
+                self._spans += [(each, span) for each, span in own if span]
+
+    def _span(self, candidate: Candidate) -> _Span | None:
+        start, end = (self._number(keys) for keys in (candidate.start_at, candidate.end_at))
+        if start is None:
+            return None
+        texts = _texts_in(candidate.chain)
+        if candidate.unit == TOKENS:
+            return self._of_tokens(candidate, start, end, texts) if start >= 0 else None
+        at = _answer_at(candidate)
+        if at and "answer" in candidate.names[-1] and not candidate.is_in_list:
+            return _answer(candidate, at, start, end, texts)
+        if start < 0 or (candidate.end_at and end is None):
+            return None
+        return _proven(candidate, start, end, texts) or _unnamed(candidate, start, end, texts)
+
+    def _number(self, keys: Keys | None) -> int | None:
+        """Our reader of JSON gives floats, and a table gives texts."""
+        try:
+            value: Any = value_at(self._row, keys) if keys else None
+        except (LookupError, TypeError):
+            return None
+        if isinstance(value, str) and _NUMBER.fullmatch(value):
+            value = float(value)
+        return int(value) if type(value) in (int, float) and value % 1 == 0 else None
+
+    @cached_property
+    def _by_owner(self) -> dict[Keys, list[_Span]]:
+        """The spans in characters or bytes, by the object that has them."""
+        found: dict[Keys, list[_Span]] = {}
+        for candidate, span in self._spans:
+            found.setdefault(candidate.chain[-1][0], []).append(span)
+        return found
+
+    def _of_tokens(
+        self, candidate: Candidate, start: int, end: int | None, texts: _Texts
+    ) -> _Span | None:
+        """They count the row's list of tokens, or else the words between spaces."""
+        twins = self._by_owner.get(candidate.chain[-1][0], [])
+        known = [*(twin.text for twin in twins), *candidate.words.values()]
+        lists = {each.within: each.ranges for each in self._tokens.values()}
+        within = twins[0].within if twins else _context_in(dict.fromkeys(lists, "") | dict(texts))
+        if within is None or (within not in lists and self._has_other_tokens):
+            return None
+        text, unit = value_at(self._row, within), TOKENS if within in lists else WORDS
+        pieces, usual = lists.get(within) or pieces_of(text, WORDS), _is_inclusive(candidate)
+        spans = [
+            _Span(within, first, text[first : pieces[last][1]], _answer_at(candidate), own, unit)
+            for own in (usual, not usual)
+            if start <= (last := start if end is None else end - (not own)) < len(pieces)
+            for first in [pieces[start][0]]
+        ]
+        if proven := next((span for span in spans if span.text in known), None):
+            return proven
+        if spans and (unit == TOKENS or (not twins and _is_of_answers(candidate))):
+            return spans[0]
+        return twins[0]._replace(unit=UNKNOWN) if twins else None
+
+
+def _packed_in(row: Mapping[str, Any]) -> dict[str, Packed]:
+    texts = {k: v for k, v in row.items() if isinstance(v, str) and v[:1] in _BRACKETS}
+    is_sought = texts and (
+        offsets_among(tuple(row))
+        or any(
+            names_spans(k) or names_tokens(k) or _PACKED_OFFSET.search(v) for k, v in texts.items()
+        )
+    )
+    found = {}
+    for name, text in texts.items() if is_sought else ():
+        try:
+            found[name] = Packed(text)
+        except ValueError:
+            if _PACKED_ANSWER.match(text) or "answer_start" in name:
+                raise BadRow(
+                    f"has offsets in {name!r} that are not whole JSON or Python. Save the data as "
+                    "JSON lines or Parquet, or leave out --replace-source"
+                ) from None
     return found
 
 
-def warn_of_stale_offsets(names: Iterable[str], pattern: re.Pattern[str], reading: Reading) -> None:
-    if reading.replace_source and (found := next(filter(None, map(pattern.search, names)), None)):
-        reading.warn(f"The offsets in {found[0]} are not carried over, and fit only the source.")
-
-
 def beside(keys: Keys, language: str) -> Keys:
-    at = _last_name(keys)
+    at = max(at for at, key in enumerate(keys) if isinstance(key, str))
     return (*keys[:at], f"{keys[at]}_{language}", *keys[at + 1 :])
 
 
-def _last_name(keys: Keys) -> int:
-    return max(at for at, key in enumerate(keys) if isinstance(key, str))
+def _texts_in(chain: Chain) -> _Texts:
+    """With a context one step aside, as in `document.html`."""
+    texts = {}
+    for keys, members in chain:
+        for name, value in members.items():
+            if isinstance(value, str):
+                texts[(*keys, name)] = value
+            elif isinstance(value, dict) and names_a_context(name):
+                texts |= {(*keys, name, k): v for k, v in value.items() if isinstance(v, str)}
+    return texts
 
 
-def _is_answer(span: _Span) -> bool:
-    return Offsets(str(span.start_at[_last_name(span.start_at)]), None).are_of_answers
+def _context_in(texts: _Texts) -> Keys | None:
+    return max(texts, key=lambda keys: (names_a_context(keys[-1]), len(texts[keys])), default=None)
 
 
-@lru_cache(256)
-def offsets_among(names: tuple[str, ...]) -> list[Offsets]:
-    lower = {name.lower(): name for name in names}
-    starts = filter(None, map(_START.fullmatch, names))
-    return [Offsets(each[0], lower.get(f"{each[1]}end{each[2]}".lower())) for each in starts]
+def _is_of_answers(candidate: Candidate) -> bool:
+    return any("answer" in name for name in candidate.names)
 
 
-def names_an_answer(name: str) -> bool:
-    return bool(_ANSWER_TEXT.fullmatch(name))
+def _is_surely_an_offset(candidate: Candidate) -> bool:
+    return "answer" in candidate.names[-1] or bool(candidate.unit and _is_of_answers(candidate))
 
 
-def names_spans(name: str | int) -> bool:
-    return bool(_LIST_OF_SPANS.fullmatch(str(name)))
+def _is_inclusive(candidate: Candidate) -> bool:
+    """Where nothing proves it."""
+    return any(map(_INCLUSIVE.search, candidate.names[-2:]))
 
 
-def objects_in(
-    value: Any, keys: Keys = (), outer: tuple[tuple[Keys, Any], ...] = ()
-) -> Iterator[tuple[tuple[Keys, Any], ...]]:
-    """Each with its keys, and after the objects around it."""
-    if isinstance(value, dict):
-        yield (chain := (*outer, (keys, value)))
-        for name, member in value.items():
-            if isinstance(member, dict | list):
-                yield from objects_in(member, (*keys, name), chain)
-    elif isinstance(value, list) and value and isinstance(value[0], dict | list):
-        for at, item in enumerate(value):
-            yield from objects_in(item, (*keys, at), outer)
+def _answer_at(candidate: Candidate) -> Keys | None:
+    """Outside an answer, `text` is one only beside a context."""
+    keys = candidate.answer_at
+    has_context = any(names_a_context(name) for _, own in candidate.chain for name in own)
+    return keys if keys and (has_context or "answer" in str(keys).lower()) else None
 
 
-def _spans(row: Any) -> Iterator[_Span]:
-    """One value that is no offset shows that its like in the other items are none."""
-    groups: dict[Keys, list[_Span | None]] = {}
-    for chain in objects_in(row):
-        keys, members = chain[-1]
-        for name, own in _candidates(chain):
-            group = (*(key for key in keys if isinstance(key, str)), name)
-            groups.setdefault(group, []).extend(own)
-        for name in filter(names_spans, members):
-            if isinstance(items := members[name], list) and items and isinstance(items[0], list):
-                texts = _texts_in(chain[-1:])  # as in [[0, 5, "PER"]]
-                groups[(*keys, name)] = [
-                    _unnamed(item[:2], (*keys, name, at, 0), (*keys, name, at, 1), texts)
-                    if isinstance(item, list) and len(item) > 1
-                    else None
-                    for at, item in enumerate(items)
-                ]
-    for spans in groups.values():
-        yield from filter(None, spans) if all(spans) else ()
+def _accepted_answers(candidate: Candidate) -> Iterator[tuple[Keys, str]]:
+    """MRQA repeats them in a list, by which it scores a model."""
+    if any("detected_answers" in name for name in candidate.names):
+        for keys, members in candidate.chain:
+            answers = members.get("answers")
+            for at, text in enumerate(answers if isinstance(answers, list) else ()):
+                yield from [((*keys, "answers", at), text)] if isinstance(text, str) else ()
 
 
-def _candidates(chain: Sequence[tuple[Keys, Any]]) -> Iterator[tuple[str, list[_Span | None]]]:
-    keys, members = chain[-1]
-    for offsets in offsets_among(tuple(members)):
-        starts = members[offsets.start]
-        texts = _texts_in(chain)
-        items = [(at,) for at in range(len(starts))] if isinstance(starts, list) else [()]
-        find = _answer if offsets.are_of_answers else _proven
-        spans = [find(_Item(keys, members, at), offsets, texts) for at in items]
-        yield offsets.start, [*filter(None, spans)] if offsets.are_of_answers else spans
-
-
-def _texts_in(chain: Sequence[tuple[Keys, Any]]) -> _Texts:
-    return {
-        (*keys, name): value
-        for keys, members in chain
-        for name, value in members.items()
-        if isinstance(value, str)
-    }
-
-
-class _Item(NamedTuple):
-    """An object, or one index of its lists, as `datasets` keeps a list of objects."""
-
-    keys: Keys
-    members: Mapping[str, Any]
-    at: tuple[int, ...]
-
-    def place(self, name: str) -> Keys:
-        return (*self.keys, name, *self.at)
-
-    def value(self, name: str) -> Any:
-        value = self.members[name]
-        if not self.at:
-            return value
-        return value[self.at[0]] if isinstance(value, list) and self.at[0] < len(value) else None
-
-    def texts(self) -> dict[str, str]:
-        return {name: own for name in self.members if isinstance(own := self.value(name), str)}
-
-    def span(self, offsets: Offsets, name: str, within: Keys, start: int) -> _Span:
-        end_at = self.place(offsets.end) if offsets.end else None
-        start_at = self.place(offsets.start)
-        return _Span(within, start, self.value(name), start_at, end_at, self.place(name))
-
-
-def _answer(item: _Item, offsets: Offsets, texts: _Texts) -> _Span | None:
+def _answer(
+    candidate: Candidate, at: Keys, start: int, end: int | None, texts: _Texts
+) -> _Span | None:
     """The name is proof enough. Some of SQuAD's own offsets are off by a character or two."""
-    name = next(filter(names_an_answer, item.texts()), None)
-    if name is None or (start := _whole(item.value(offsets.start))) is None:
-        return None
-    answer, others = item.value(name), [keys for keys in texts if keys != item.place(name)]
+    answer, unit = candidate.words[at], candidate.unit or CHARACTERS
 
     def fitness(keys: Keys) -> tuple[bool, bool, bool, int]:
         text = texts[keys]
-        return keys[-1] == "context", text.startswith(answer, start), answer in text, len(text)
+        is_there = text.startswith(answer, place_of(start, text, unit))
+        return keys[-1] == "context", is_there, answer in text, len(text)
 
-    if (within := max(others, key=fitness, default=None)) is None:
-        return None
-    return item.span(offsets, name, within, nearest(answer, texts[within], start))
-
-
-def _proven(item: _Item, offsets: Offsets, texts: _Texts) -> _Span | None:
-    start = _whole(item.value(offsets.start))
-    end = _whole(item.value(offsets.end)) if offsets.end else None
-    if start is None or start < 0 or (offsets.end and end is None):
-        return None
-    fitting = [
-        (len(text), len(own), keys, name)
-        for name, own in item.texts().items()
-        for keys, text in texts.items()
-        if own and name not in offsets and keys != item.place(name) and text.startswith(own, start)
-        if end in (None, start + len(own))
-    ]
-    if fitting:
-        *_, within, name = max(fitting, key=lambda each: each[:2])
-        return item.span(offsets, name, within, start)
-    if not offsets.end or not any(map(names_spans, item.keys[-2:])):
-        return None
-    outer = {keys: text for keys, text in texts.items() if keys[:-1] != item.keys}
-    return _unnamed((start, end), item.place(offsets.start), item.place(offsets.end), outer)
-
-
-def _unnamed(ends: Sequence[Any], start_at: Keys, end_at: Keys, texts: _Texts) -> _Span | None:
-    """Without its words, a span must hold whole ones of the longest text."""
-    start, end = map(_whole, ends)
-    within = max(texts, key=lambda keys: len(texts[keys]), default=None)
-    if within is None or start is None or end is None:
+    if (within := max((keys for keys in texts if keys != at), key=fitness, default=None)) is None:
         return None
     text = texts[within]
-    if not 0 <= start < end <= len(text) or (own := text[start:end]) != own.strip():
+    first = place_of(start, text, unit)
+    is_inclusive = bool(answer) and end == start + offsets_of(0, len(answer), answer, unit)[1] - 1
+    return _Span(within, nearest(answer, text, first), answer, at, is_inclusive)
+
+
+def _proven(candidate: Candidate, start: int, end: int | None, texts: _Texts) -> _Span | None:
+    unit = candidate.unit or CHARACTERS
+    fitting = [
+        _Span(within, first, own, at, is_inclusive)
+        for within, text in texts.items()
+        if candidate.words and (first := place_of(start, text, unit)) < len(text)
+        for at, own in candidate.words.items()
+        if own and at != within and text.startswith(own, first)
+        for is_inclusive in (False, True)
+        if end is None or place_of(end + is_inclusive, text, unit) == first + len(own)
+    ]
+    return max(fitting, key=lambda s: (len(texts[s.within]), len(s.text)), default=None)
+
+
+def _unnamed(candidate: Candidate, start: int, end: int | None, texts: _Texts) -> _Span | None:
+    """Without its words, a span must hold whole ones of the main text, unless its name is sure."""
+    is_sure, text_at = _is_surely_an_offset(candidate), _answer_at(candidate)
+    if not is_sure and not any(map(names_spans, candidate.names[-2:])):
         return None
-    edges = (text[at - 1 : at + 1] for at in (start, end) if 0 < at < len(text))
+    if is_sure:
+        within = _context_in({keys: text for keys, text in texts.items() if keys != text_at})
+    else:
+        outer = _texts_in(candidate.chain[-1:] if candidate.is_in_list else candidate.chain[:-1])
+        within = max(outer, key=lambda keys: len(outer[keys]), default=None)
+    if within is None:
+        return None
+    text, unit, is_inclusive = texts[within], candidate.unit or CHARACTERS, _is_inclusive(candidate)
+    is_sure = is_sure and (candidate.unit is not None or names_a_context(within[-1]))
+    first = place_of(start, text, unit)
+    if end is not None:
+        last = max(place_of(end + is_inclusive, text, unit), first + is_sure)
+    else:  # the word there
+        ends = (each[1] for each in pieces_of(text, TOKENS) if each[1] > first)
+        last = next(ends, 0) if is_sure else 0
+    if not first < last <= len(text):
+        return None
+    edges = (text[at - 1 : at + 1] for at in (first, last) if 0 < at < len(text))
     is_cut = any(edge.isascii() and edge.isalnum() for edge in edges)
-    return None if is_cut else _Span(within, start, own, start_at, end_at, None)
-
-
-def _whole(value: Any) -> int | None:
-    """Our reader of JSON gives floats, and a table gives texts."""
-    if isinstance(value, str) and _NUMBER.fullmatch(value):
-        value = float(value)
-    return int(value) if type(value) in (int, float) and value % 1 == 0 else None
+    own = text[first:last]
+    if not is_sure and (is_cut or own != own.strip()):
+        return None
+    return _Span(within, first, own, text_at if is_sure else None, is_inclusive)
 
 
 def nearest(words: str, text: str, place: int) -> int:

@@ -18,6 +18,7 @@ from accel_pipelines.jobs.formats.records import (
     FLAGS_COLUMN,
     MARK,
     Annotation,
+    BadRow,
     Cell,
     Reading,
     Record,
@@ -25,12 +26,7 @@ from accel_pipelines.jobs.formats.records import (
     copied,
 )
 from accel_pipelines.jobs.formats.rows import SEPARATORS, Row, Rows, in_quotes
-from accel_pipelines.jobs.formats.standoff import (
-    PACKED_ANSWERS,
-    annotations_in,
-    offsets_among,
-    warn_of_stale_offsets,
-)
+from accel_pipelines.jobs.formats.standoff import Standoff, may_have_offsets
 
 FORMULAS = "formulas"
 _LINES_FOR_HEADER = 50
@@ -127,7 +123,7 @@ class _Table:
         names = header.cells if header else []
         if reading.flagged == MARK:
             reading.check_flags_column(names, lines.name)
-        self._has_offsets = reading.replace_source and bool(offsets_among(tuple(names)))
+        self._seeks_offsets = reading.replace_source and not reading.is_output
 
     def _columns_for_translations(self) -> Iterator[_Column]:
         reading, names = self._reading, self._header.cells if self._header else [""]
@@ -163,21 +159,24 @@ class _Table:
         if problem:
             return copied(row.text + row.ending, row.line, number, problem)
         texts = [self._cell(cells, column) for column in self._columns]
+        try:
+            annotations = self._annotations(cells, texts) if self._seeks_offsets else ()
+        except BadRow as error:
+            return copied(row.text + row.ending, row.line, number, str(error))
         doubts = {"short_row": len(cells) < len(names), "ambiguous_quotes": row.is_guess}
         oddities = [(reason, None) for reason, holds in doubts.items() if holds]
         render, frame = partial(self._render, row), self._frame(cells)
         return Record(
             row.line, number, repr(cells), render, texts, oddities=oddities,
             fields=lambda: zip(map(str, names), cells, strict=False), frame=frame,
-            annotations=self._annotations(cells, texts), render_with=render,
+            annotations=annotations, render_with=render,
         )  # fmt: skip
 
     def _annotations(self, cells: Sequence[str], texts: Sequence[Cell]) -> Sequence[Annotation]:
-        warn_of_stale_offsets(cells, PACKED_ANSWERS, self._reading)
-        if not self._has_offsets or self._reading.is_output:
+        if not self._header or not may_have_offsets(self._header.cells, cells):
             return ()
         row = dict(zip(map(str, self._names), cells, strict=False))
-        return annotations_in(row, texts, [(str(each.column),) for each in texts])
+        return Standoff(row).annotations(texts, [(str(each.column),) for each in texts])
 
     def _cell(self, cells: Sequence[str], column: _Column) -> Cell:
         reading, name, text = self._reading, self._names[column.source], cells[column.source]

@@ -103,6 +103,8 @@ class Sheet:
         self.rows: dict[int, tuple[Node, dict[int, SheetCell]]] = {}
         # By position, whether a cell is written anew, once the translations are known.
         self.replaced: dict[tuple[int, int], Callable[[], bool]] = {}
+        # By position, a cell's XML that takes the place of its own translation, if there is any.
+        self.overrides: dict[tuple[int, int], Callable[[], str | None]] = {}
         number = 0
         for row in (row for data in root.named("sheetData") for row in data.children):
             own = row.attributes.get("r", "")

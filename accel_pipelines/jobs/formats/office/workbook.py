@@ -30,9 +30,9 @@ from accel_pipelines.jobs.formats.office.cells import (
 from accel_pipelines.jobs.formats.office.dependents import Dependents
 from accel_pipelines.jobs.formats.office.direction import free_reading_order, turn_sheet
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS, read_parts
+from accel_pipelines.jobs.formats.office.offsets import follow_offsets
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.records import MOST_FIELDS, Reading, matching, no_column
-from accel_pipelines.jobs.formats.standoff import ANY_ANSWERS, warn_of_stale_offsets
 from accel_pipelines.jobs.text.tags import BREAK, WORD, Syntax
 
 _Fields = list[tuple[str, object]]
@@ -112,6 +112,8 @@ class _InPlace:
         text.label, text.fields = _key(sheet, position), _with_column(fields, sheet, position)
 
         def write() -> str | None:
+            if position in sheet.overrides and (other := sheet.overrides[position]()):
+                return other
             if not self._wording.rewrites(text):
                 return None
             return sheet.written(cell.node, position, RichText(text.translated(), escape))
@@ -150,6 +152,10 @@ def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) ->
                     in_place.keep(sheet, (row, column), text)
                 else:
                     in_place.add(sheet, (row, column), cell, fields)
+        for row in islice(sheet.rows, _ROWS_FOR_HEADER):
+            if sum(map(bool, names := _names_in(sheet, row))) > 1:
+                follow_offsets(sheet, row, names, in_place.dependents.wording)
+                break
         for node in (
             n for own in sheet.root.named("headerFooter") for n in own.walk(*_PAGE_MARGINS)
         ):
@@ -233,7 +239,6 @@ class _Table:
     def read(self, columns: Sequence[str], in_place: _InPlace | None) -> None:
         sheet, reading, place = self._sheet, self._reading, f"The sheet {self._sheet.name!r}"
         free, plan = sheet.free_columns(), []
-        warn_of_stale_offsets(self._names, ANY_ANSWERS, reading)
         for source in replace(reading, columns=columns).chosen(self._names, place):
             for language in [None] if reading.replace_source else reading.targets:
                 target = source
@@ -254,6 +259,8 @@ class _Table:
                         in_place.add(sheet, (row, source), cell, fields)
                     else:
                         self._beside(cell, (row, target), cells.get(target), language, fields)
+        if in_place:
+            follow_offsets(sheet, self._header, self._names, in_place.dependents.wording)
         self._add_cells()
 
     def _title(self, source: int, target: int, name: str) -> None:
