@@ -16,7 +16,8 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 
 from accel_pipelines import pipeline, translate_file, translate_texts
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import Output
 from benchmarks.corpus import TASK, chrf, read_lines
 
 # Model-written: English, and German with the same tags.
@@ -92,7 +93,7 @@ def scaling(pipe: Any, arguments: argparse.Namespace) -> None:
 
 
 def _copying() -> Any:
-    return patch.object(SentenceModel, "translate", lambda _, texts: list(map(Output, texts)))
+    return patch.object(SentenceModel, "translate", lambda _, own: [Output(q.text) for q in own])
 
 
 def manual(pipe: Any, arguments: argparse.Namespace) -> None:

@@ -18,7 +18,8 @@ from typing import Any
 from unittest.mock import patch
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import Output, Query
 from benchmarks.corpus import argument_parser, chrf, read_lines
 from benchmarks.parts import run_parts
 
@@ -73,15 +74,15 @@ def stub(pipe: Any, arguments: Namespace, beams: int) -> None:
     another word, so that few sentences are the same."""
     texts = [each.split() for each in read_lines(arguments.data / "en.txt")]
     lines = [" ".join(words[:at] + words[at + 1 :]) for at in range(1, 6) for words in texts]
-    answers: dict[str, Output] = {}
+    answers: dict[Query, Output] = {}
     translate = SentenceModel.translate
 
-    def recording(model: SentenceModel, sentences: Sequence[str]) -> list[Output]:
-        answers.update(zip(sentences, outputs := translate(model, sentences), strict=True))
+    def recording(model: SentenceModel, queries: Sequence[Query]) -> list[Output]:
+        answers.update(zip(queries, outputs := translate(model, queries), strict=True))
         return outputs
 
-    def known(_: SentenceModel, sentences: Sequence[str]) -> list[Output]:
-        return [answers[each] for each in sentences]
+    def known(_: SentenceModel, queries: Sequence[Query]) -> list[Output]:
+        return [answers[each] for each in queries]
 
     with tempfile.TemporaryDirectory() as folder:
         source, speeds = Path(folder, "lines.txt"), []

@@ -8,7 +8,8 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import Output
 from accel_pipelines.xla.library import tensorflow
 from tests import speech, tiny, tiny_decoders, tiny_heads
 from tests.cipher import enciphered
@@ -96,8 +97,8 @@ def answer_with(monkeypatch):
     def answer_with(function):
         asked = []
 
-        def translate(self, sentences):
-            asked.extend(sentences)
+        def translate(self, queries):
+            asked.extend(sentences := [each.text for each in queries])
             outputs = map(function, sentences)
             return [Output(each) if isinstance(each, str) else each for each in outputs]
 

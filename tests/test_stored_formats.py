@@ -226,7 +226,7 @@ def test_a_copied_asset_is_known_as_ours(enter, update):
 @pytest.mark.version_independent  # The sentences were stored under transformers 5.
 def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     enter("project")
-    monkeypatch.setattr(SentenceModel, "can_assess", False)
+    monkeypatch.setattr(SentenceModel, "can_score", False)
     assert update("news.txt", review="sheet.csv") == []
     assert read("news.de.txt") == ["Der Zug ist spät", "gur ohf vf shyy"]
 

@@ -20,8 +20,8 @@ from accel_pipelines.loading.adapters import location_of
 from accel_pipelines.loading.arguments import PipelineArguments
 from accel_pipelines.loading.guard import guarded
 from accel_pipelines.loading.preflight import preflight_target
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import TranslationModel
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -53,7 +53,7 @@ def _whisper(arguments: argparse.Namespace, to_english: bool) -> Any:
     return load_pipeline(SPEECH_RECOGNITION, arguments)
 
 
-def _translator(arguments: argparse.Namespace, source: str) -> SentenceModel:
+def _translator(arguments: argparse.Namespace, source: str) -> TranslationModel:
     own = {"model": arguments.translator, "src_lang": source, "tgt_lang": arguments.target}
     return sentence_model(
         load_pipeline(TRANSLATION, argparse.Namespace(**vars(arguments) | own)), {}

@@ -9,9 +9,9 @@ from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys, Record
 from accel_pipelines.jobs.formats.standoff import nearest
 from accel_pipelines.jobs.formats.units import UNKNOWN, values_of
 from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.results import MODEL, Flag, Translation
 from accel_pipelines.jobs.text.tags import without_tags
+from accel_pipelines.translate.steps import Steps, together
 
 LOST_SPAN = "lost_span"
 

@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from accel_pipelines.jobs.formats.records import Cell
 from accel_pipelines.jobs.memory.people import People
 from accel_pipelines.jobs.routes import Routes
-from accel_pipelines.jobs.steps import Steps, ready
 from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import INPUT, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
@@ -14,6 +13,7 @@ from accel_pipelines.jobs.text.sentences import Range
 from accel_pipelines.jobs.text.span_transfer import after_edit
 from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of, other_language
+from accel_pipelines.translate.steps import Steps, ready
 
 UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
 OTHER_SCRIPT = "other_script"

@@ -12,8 +12,8 @@ from accel_pipelines.languages.conversion import conversion_between
 from accel_pipelines.languages.default_table import described
 from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
 from accel_pipelines.loading.hub import local_folder
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import TranslationModel
 
 _FOR_ONE_MODEL = "prompt", "shortlist", "forced_bos_token_id"
 
@@ -30,7 +30,7 @@ class DefaultModels:
             raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
         self._keywords, self._announces = keywords, announces
         self._pipelines: dict[tuple[str, str | None], Any] = {}  # by name and revision
-        self._models: dict[Hop, SentenceModel] = {}
+        self._models: dict[Hop, TranslationModel] = {}
         self._tried: set[str] = set()
         self._broken: set[str] = set()
 
@@ -54,7 +54,7 @@ class DefaultModels:
     def is_loaded(self, hop: Hop) -> bool:
         return (hop.model, hop.revision) in self._pipelines
 
-    def open(self, hop: Hop) -> SentenceModel:
+    def open(self, hop: Hop) -> TranslationModel:
         if hop not in self._models:
             languages = {"src_lang": hop.source, "tgt_lang": hop.written or hop.target}
             model = sentence_model(self._pipeline(hop, languages), languages)

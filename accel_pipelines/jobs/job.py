@@ -36,12 +36,12 @@ from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import temporary_database
 from accel_pipelines.jobs.state import State
-from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.jobs.workers import Workers
 from accel_pipelines.loading.digests import digest_of
+from accel_pipelines.translate.steps import Steps, together
 
 _Done = tuple[Entry, list[Translation]]
 

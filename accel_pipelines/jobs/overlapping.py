@@ -8,13 +8,13 @@ from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.workers import Done, Pace, Take, timed
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, stopping_on
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.requests import Answer, Request
 
 # While one batch is tokenized, drains or is detokenized, the other keeps the cores busy.
 _BATCHES_AT_ONCE = 2
 _CHECK_EVERY = 0.2  # seconds. Windows delivers Ctrl-C only between waits.
 
-_Outcome = tuple[list[Output], float] | BaseException
+_Outcome = tuple[list[Answer], float] | BaseException
 
 
 class Overlapping:
@@ -22,10 +22,10 @@ class Overlapping:
 
     def __init__(self, models: Models) -> None:
         self._models, self._pace, self._stop = models, Pace(), StopSignal(stop_signal())
-        self._running: dict[threading.Thread, list[str]] = {}
+        self._running: dict[threading.Thread, list[Request]] = {}
         self._ended: SimpleQueue[tuple[threading.Thread, _Outcome]] = SimpleQueue()
         self._errors: dict[threading.Thread, BaseException] = {}
-        self._postponed: list[str] = []
+        self._postponed: list[Request] = []
 
     def run(self, take: Take) -> Done | None:
         while not (self._postponed or self._errors) and len(self._running) < _BATCHES_AT_ONCE:
@@ -50,7 +50,7 @@ class Overlapping:
         is_exiting = not threading.main_thread().is_alive()
         return not is_exiting and all(model.shares_batches for model in self._models.values())
 
-    def _start(self, batch: list[str]) -> None:
+    def _start(self, batch: list[Request]) -> None:
         def work() -> None:
             try:
                 with stopping_on(self._stop):
@@ -73,6 +73,6 @@ class Overlapping:
                 self._errors[thread] = outcome
         raise error
 
-    def _done(self, batch: list[str], outcome: tuple[list[Output], float]) -> Done:
+    def _done(self, batch: list[Request], outcome: tuple[list[Answer], float]) -> Done:
         self._pace.note(batch, outcome[1])
         return batch, outcome[0]

@@ -5,17 +5,18 @@ from datetime import date
 
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.defaults import ENGLISH
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.translate.model import Output, Query, TranslationModel
 
 _SENTENCES = ["The hotel has 48 rooms.", "She was born in 1987.", "We waited for 25 minutes."]
 _DATES = date(1987, 3, 24), date(2005, 10, 17), date(2016, 6, 29)
 _LONGEST, _LEEWAY = 4, 40  # times its source's length, and characters beyond that
 
 
-def is_broken(model: SentenceModel, source: str) -> bool:
+def is_broken(model: TranslationModel, source: str) -> bool:
     """Numbers need no reference translation. One good answer is enough, to spare a weak model."""
     texts = _texts_in(base_language(source))
-    return bool(texts) and not any(map(_follows, texts, model.translate(texts)))
+    outputs = model.translate(list(map(Query, texts))) if texts else []
+    return bool(texts) and not any(map(_follows, texts, outputs))
 
 
 def _texts_in(language: str) -> list[str]:

@@ -10,8 +10,8 @@ from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.jobs.options import LANGUAGE_FIELD
 from accel_pipelines.languages.codes import same_variety
 from accel_pipelines.languages.defaults import ENGLISH, Hop
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import TranslationModel
 
 
 class Provider(Protocol):
@@ -23,7 +23,7 @@ class Provider(Protocol):
     def hops(self, source: str | None, target: str | None) -> list[Hop]:
         """Raises `ValueError` for a pair that it lacks."""
 
-    def open(self, hop: Hop) -> SentenceModel: ...
+    def open(self, hop: Hop) -> TranslationModel: ...
 
 
 def check_languages(
@@ -49,7 +49,7 @@ class OwnPipeline:
 
     def __init__(self, pipe: Any, keywords: Mapping[str, Any]) -> None:
         self._pipe, self._keywords = pipe, keywords
-        self._models: dict[Hop, SentenceModel] = {}
+        self._models: dict[Hop, TranslationModel] = {}
 
     def check(self, languages: LanguageChoice) -> str | None:
         return check_languages(languages, lambda *pair: self.open(*self.hops(*pair)).target_name)[1]
@@ -58,7 +58,7 @@ class OwnPipeline:
         self.open(hop := Hop("", source or "", target or ""))
         return [hop]
 
-    def open(self, hop: Hop) -> SentenceModel:
+    def open(self, hop: Hop) -> TranslationModel:
         if hop not in self._models:
             named = {"src_lang": hop.source, "tgt_lang": hop.target}
             languages = {keyword: code for keyword, code in named.items() if code}

@@ -11,7 +11,6 @@ from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.providers import Provider
 from accel_pipelines.jobs.script_converter import ScriptConverter
 from accel_pipelines.jobs.state import State
-from accel_pipelines.jobs.steps import END_OF_PREFIX
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.reader import prose_of
@@ -42,7 +41,7 @@ class Routes:
         self._assesses, self._state, self._restart = assesses, state, restart
         self._protection = protection or Protection()
         self._defaults = provider if isinstance(provider, DefaultModels) else None
-        self._opened: dict[str, Hop] = {}  # by prefix
+        self._opened: dict[str, Hop] = {}  # by pair
         self._warnings: set[str] = set()
         self.detects = languages.detects
         self.source = None if self.detects else languages.source
@@ -167,16 +166,16 @@ class Routes:
         named = {name: [hop.model for hop in hops] for name, hops in self._hops.items()}
         return named if self._provider.chooses else {}
 
-    def scope_of(self, prefix: str) -> str:
+    def scope_of(self, pair: str) -> str:
         """A digest of a model and its settings."""
-        if prefix not in self._scopes:
-            self._scopes[prefix] = digest_of(sorted(self.models[prefix].description().items()))
-        return self._scopes[prefix]
+        if pair not in self._scopes:
+            self._scopes[pair] = digest_of(sorted(self.models[pair].description().items()))
+        return self._scopes[pair]
 
     def scopes(self) -> dict[str, str]:
         return {
-            f"the model for {_name_of(model.source, model.target_name)}": self.scope_of(prefix)
-            for prefix, model in self.models.items()
+            f"the model for {_name_of(model.source, model.target_name)}": self.scope_of(pair)
+            for pair, model in self.models.items()
         }
 
     def _translator(self, source: str | None, target: str | None) -> TextTranslator:
@@ -184,7 +183,7 @@ class Routes:
         choose = self._defaults.working_hops if self._defaults else self._provider.hops
         first, *others = map(self._open, self._hops.get(name) or choose(source, target))
         # A half that a stopped job had opened keeps its model, whatever is chosen now.
-        self._hops[name] = [self._opened[prefix] for prefix in (first, *others)]
+        self._hops[name] = [self._opened[pair] for pair in (first, *others)]
         if self._state is not None and not self._is_sole:
             self._state.note_routes(self._hops)
         glossary, onward = self._glossaries.get(target) or self._glossaries[None], None
@@ -195,11 +194,11 @@ class Routes:
         return self._hop_translator(first, glossary, onward)
 
     def _hop_translator(
-        self, prefix: str, glossary: Glossary, onward: TextTranslator | None
+        self, pair: str, glossary: Glossary, onward: TextTranslator | None
     ) -> TextTranslator:
-        model, split = self.models[prefix], self._split
+        model, split = self.models[pair], self._split
         return TextTranslator(
-            model, glossary, split, prefix, self._assesses, onward, self._protection
+            model, glossary, split, pair, self._assesses, onward, self._protection
         )
 
     def glossary_use(self) -> tuple[int, int]:
@@ -212,28 +211,27 @@ class Routes:
         return len(loaded), len(used)
 
     def _open(self, hop: Hop) -> str:
-        """Returns the model's prefix."""
-        pair = _name_of(hop.source, hop.target)
-        prefix = "" if self._is_sole else pair + END_OF_PREFIX
-        if prefix in self.models:
-            return prefix
+        """Returns the pair by which requests name its model."""
+        pair = "" if self._is_sole else _name_of(hop.source, hop.target)
+        if pair in self.models:
+            return pair
         model = self._provider.open(hop)
         for other in self.models.values():
-            if other.source == model.source and other.is_told_the_same_as(model):
+            if other.source == model.source and other.conditioning == model.conditioning:
                 raise ValueError(
                     f"The model is told the same for {other.target_name} and {model.target_name}, "
                     "so both would get one language. A prompt needs {target_language} for that."
                 )
-        if self._assesses and not model.can_assess and not self.models:
+        if self._assesses and not model.can_score and not self.models:
             warn("This pipeline cannot score translations, so the review ranks by flags alone.")
         if self._state is not None:
             group = "model" if self._is_sole else f"model for {pair}"
             self._state.agree(group, description := model.description(), self._restart)
-            self._scopes[prefix] = digest_of(sorted(description.items()))
+            self._scopes[pair] = digest_of(sorted(description.items()))
             if not self.models:
                 self._state.note_environment(environment(model.device_type))
-        self.models[prefix], self._opened[prefix] = model, hop
-        return prefix
+        self.models[pair], self._opened[pair] = model, hop
+        return pair
 
 
 def _name_of(source: str | None, target: str | None) -> str:

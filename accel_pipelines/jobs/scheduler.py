@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from accel_pipelines.jobs.sentence_cache import SentenceCache
-from accel_pipelines.jobs.steps import TO_SCORE, Steps
 from accel_pipelines.jobs.workers import Workers
 from accel_pipelines.parallel.team import check_stop
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.requests import Answer, Request
+from accel_pipelines.translate.steps import Steps
 
 _Result = TypeVar("_Result")
 _FIRST_TASKS, _MOST_TASKS, _GROWTH = 64, 50_000, 16
@@ -37,7 +37,7 @@ def _rare_collections() -> Iterator[None]:
 class _Task:
     steps: Steps[Any]
     size: int
-    outputs: dict[str, Output] = field(default_factory=dict)
+    answers: dict[Request, Answer] = field(default_factory=dict)
     missing: int = 0
     result: Any = None
 
@@ -61,9 +61,9 @@ class Scheduler(Generic[_Result]):
         self._error: Exception | None = None
         self._open: deque[_Task] = deque()
         self._held, self._most_tasks = 0, _FIRST_TASKS
-        self._queue: deque[str] = deque()
+        self._queue: deque[Request] = deque()
         self._queued = 0
-        self._waiting: dict[str, list[_Task]] = {}
+        self._waiting: dict[Request, list[_Task]] = {}
         self.translated = 0  # sentences that the model ran on
 
     def results(self, before_batch: Callable[[], object] = lambda: None) -> Iterator[_Result]:
@@ -87,7 +87,7 @@ class Scheduler(Generic[_Result]):
         """Results that wait only for their turn."""
         return sum(not task.missing for task in self._open)
 
-    def _take(self, characters: int) -> list[str]:
+    def _take(self, characters: int) -> list[Request]:
         # Looking further shows whether a small rest would be left, which then joins this batch.
         enough = characters * 5 // 4
         with _rare_collections():
@@ -97,7 +97,7 @@ class Scheduler(Generic[_Result]):
         batch = []
         while self._queued > keep:
             batch.append(self._queue.popleft())
-            self._queued -= len(batch[-1]) + 1
+            self._queued -= batch[-1].size
         return batch
 
     def _has_room(self) -> bool:
@@ -125,29 +125,29 @@ class Scheduler(Generic[_Result]):
     def _advance(self, task: _Task, first: bool = False) -> None:
         while not task.missing:
             try:
-                needed = next(task.steps) if first else task.steps.send(task.outputs)
+                needed = next(task.steps) if first else task.steps.send(task.answers)
             except StopIteration as stop:
-                task.result, task.outputs = stop.value, {}
+                task.result, task.answers = stop.value, {}
                 return
-            task.outputs, first = {}, False
-            for sentence in dict.fromkeys(needed):
-                if (output := self._cache.get(sentence)) is not None:
-                    task.outputs[sentence] = output
+            task.answers, first = {}, False
+            for request in dict.fromkeys(needed):
+                if (answer := self._cache.get(request)) is not None:
+                    task.answers[request] = answer
                 else:
-                    self._ask(sentence, task)
+                    self._ask(request, task)
 
-    def _ask(self, sentence: str, task: _Task) -> None:
-        if sentence not in self._waiting:
-            self._queue.append(sentence)
-            self._queued += len(sentence) + 1
-        self._waiting.setdefault(sentence, []).append(task)
+    def _ask(self, request: Request, task: _Task) -> None:
+        if request not in self._waiting:
+            self._queue.append(request)
+            self._queued += request.size
+        self._waiting.setdefault(request, []).append(task)
         task.missing += 1
 
-    def _receive(self, sentences: list[str], outputs: list[Output]) -> None:
-        self._cache.add(sentences, outputs)
-        self.translated += sum(TO_SCORE not in each for each in sentences)
-        for sentence, output in zip(sentences, outputs, strict=True):
-            for task in self._waiting.pop(sentence):
-                task.outputs[sentence] = output
+    def _receive(self, requests: list[Request], answers: list[Answer]) -> None:
+        self._cache.add(requests, answers)
+        self.translated += sum(each.task == "translate" for each in requests)
+        for request, answer in zip(requests, answers, strict=True):
+            for task in self._waiting.pop(request):
+                task.answers[request] = answer
                 task.missing -= 1
                 self._advance(task)

@@ -21,10 +21,10 @@ from accel_pipelines.jobs.report import counted
 from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
-from accel_pipelines.jobs.steps import Steps, ready, together
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
+from accel_pipelines.translate.steps import Steps, ready, together
 
 OnFlag = Callable[[dict[str, Any]], object]
 

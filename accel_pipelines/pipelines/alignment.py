@@ -12,12 +12,8 @@ import numpy as np
 import regex
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.translate.model import ALIGNED_WORD
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-ALIGNED_WORD = regex.compile(
-    rf"\[\d+\]|(?=[{_UNSPACED}])\X|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\d+(?:[.,:]\d+)*|[^\s]",
-    regex.V1,
-)
 _SPACES = "\u2581\u0120"  # as SentencePiece and byte-level BPE write them
 PROBES = (
     ("Anna Berlin 42 Toyota Peter 1998 Madrid Sony",

@@ -2,24 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import groupby, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.scoring import Scores
+from accel_pipelines.translate.model import Signs
 
 _STARTS_A_WORD = regex.compile(r"[\u2581\u0120\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")
 _SPACES = str.maketrans("\u2581\u0120", "  ")  # as SentencePiece and byte-level BPE write them
 _LETTER = regex.compile(r"\p{L}")
 _UNATTENDED = 0.4  # of the attention that the sentence's middling word gets
-
-
-class Signs(NamedTuple):
-    probability: float  # the mean over its tokens, which ranks better than that of their logarithms
-    attention_on_words: float | None = None  # and not on the prefix, punctuation or the end
-    unattended: str = ""  # the longest run of source words that no output token looked at much
 
 
 def signs_of(scores: Scores, pieces: Sequence[str], first: int) -> Signs:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from accel_pipelines.engine.prefixes import common_length
 from accel_pipelines.languages.direction import TERMS, TEXT, Instruction
@@ -15,28 +15,10 @@ from accel_pipelines.pipelines.inputs import (
     token_limit,
     too_long,
 )
+from accel_pipelines.translate.model import Query
 
 _FIELD = re.compile(f"({TEXT}|{TERMS})")
-_SEPARATOR = "\x1f"  # Jobs give the model no control character.
 _ANCHOR = "0"  # It joins no token after it, and takes the space that starts a text.
-
-
-class Query(NamedTuple):
-    """What a job asks of the model. Jobs queue and store it by its `key`."""
-
-    text: str
-    terms: tuple[tuple[str, str], ...] = ()  # each with its translation
-    insists: bool = False
-
-    @property
-    def key(self) -> str:
-        more = [word for pair in self.terms for word in pair]
-        return _SEPARATOR.join([self.text, *more, *(["!"] if self.insists else [])])
-
-    @classmethod
-    def of(cls, key: str) -> "Query":
-        text, *more = key.split(_SEPARATOR)
-        return cls(text, tuple(zip(more[::2], more[1::2], strict=False)), len(more) % 2 == 1)
 
 
 def within_frame(frame: Sequence[int], tokens: Sequence[int]) -> slice:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,13 +25,14 @@ from accel_pipelines.languages.conversion import Conversion
 from accel_pipelines.loading.checkpoint import Checkpoint
 from accel_pipelines.loading.digests import digest_of
 from accel_pipelines.pipelines.alignment import PROBES, Forced, aligning_heads, links_of
-from accel_pipelines.pipelines.assessment import Signs, signs_of
+from accel_pipelines.pipelines.assessment import signs_of
 from accel_pipelines.pipelines.call import Call
 from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK, plain_tokens, positions_of, token_limit
 from accel_pipelines.pipelines.outputs import is_cut, text_of
-from accel_pipelines.pipelines.prompt_encoder import Query, within_frame
+from accel_pipelines.pipelines.prompt_encoder import within_frame
 from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.unknown_capitals import UnknownCapitals
+from accel_pipelines.translate.model import Links, Output, Query, Signs
 
 _Result = TypeVar("_Result")
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
@@ -40,16 +41,10 @@ _START_AND_END = "decoder_start_token_id", "eos_token_id"
 _WITH_CAPITAL_NOUNS = ("de", "lb")
 
 
-class Output(NamedTuple):
-    text: str
-    cut: bool = False
-    has_unknown: bool = False
-
-
 class SentenceModel:
-    """All that jobs see of a pipeline."""
+    """Implements `TranslationModel`."""
 
-    gives_replies = False  # whether an output may be more, or other, than a translation
+    gives_replies = False
     _conversion: Conversion | None = None
 
     def __init__(
@@ -81,7 +76,6 @@ class SentenceModel:
         return min(limits) - len(self._encode(["."])[0])
 
     def takes(self, query: Query) -> bool:
-        """Whether its prompt has a form with terms, or for a second try, and room for that."""
         return not (query.terms or query.insists)
 
     @property
@@ -96,7 +90,6 @@ class SentenceModel:
 
     @property
     def threads(self) -> int | None:
-        """As the caller gave them."""
         return self._runner.threads
 
     @property
@@ -107,15 +100,12 @@ class SentenceModel:
         self._runner.use_threads(threads)
 
     def load_weights(self) -> None:
-        """So that a pickle has them."""
         self._checkpoint.model  # noqa: B018
 
-    def is_told_the_same_as(self, other: "SentenceModel") -> bool:
-        told = (
-            (each._runner, each._encode(["."]), each._call.settings.get("forced_bos_token_id"))
-            for each in (self, other)
-        )
-        return bool(next(told) == next(told)) and self._conversion == other._conversion
+    @property
+    def conditioning(self) -> object:
+        first = token_list(self._call.settings.get("forced_bos_token_id"))
+        return self._runner, self._encode(["."]), first, self._conversion
 
     def convert_outputs(self, conversion: Conversion | None, target_name: str) -> None:
         """For a target whose script the model is not told."""
@@ -124,27 +114,29 @@ class SentenceModel:
     def tokens(self, text: str) -> list[int]:
         return plain_tokens(self._tokenizer, text)
 
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokens(text))
+
     def can_read(self, text: str) -> bool:
         return self._tokenizer.unk_token_id not in self.tokens(text)
 
-    def with_beams(self, count: int) -> "SentenceModel":
-        """One that gives that many `outputs` for a sentence."""
+    def translate(self, queries: Sequence[Query]) -> list[Output]:
+        return [best for best, *_ in self._outputs(queries)]
+
+    def alternatives(self, queries: Sequence[Query], count: int) -> list[list[Output]]:
         settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
         settings["num_beams"] = max(count, settings.get("num_beams") or 1)
         call = replace(self._call, settings=settings)
         model = type(self)(self._checkpoint, self._runner, self._tokenizer, call)
-        model._conversion, model.target_name = self._conversion, self.target_name
-        return model
+        model._conversion = self._conversion
+        return model._outputs(queries)
 
-    def translate(self, sentences: Sequence[str]) -> list[Output]:
-        return [best for best, *_ in self.outputs(sentences)]
-
-    def outputs(self, sentences: Sequence[str]) -> list[list[Output]]:
+    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
         """A sentence's length limit follows from its own length, and not from its neighbours'."""
         call, tokenizer = self._call, self._tokenizer
-        sources, unknown = self._encode(sentences), tokenizer.unk_token_id
+        sources, unknown = self._encode([each.text for each in queries]), tokenizer.unk_token_id
         limits = [self._room_for(len(source)) for source in sources]
-        size, seeds = call.options.get("batch_size"), self._seeds(sentences)
+        size, seeds = call.options.get("batch_size"), self._seeds(queries)
         job = GenerationRequest(sources, call.settings, False, size, limits, seeds)
 
         def output(source: list[int], found: Hypothesis, limit: int) -> Output:
@@ -159,41 +151,41 @@ class SentenceModel:
         return [[output(source, each, limit) for each in own] for source, own, limit in results]
 
     @property
-    def can_assess(self) -> bool:
+    def can_score(self) -> bool:
         return self._checkpoint.is_torch
 
-    def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
-        """Of sentences with their translations."""
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[Signs]:
         return self._force(pairs, lambda _, *forced: signs_of(*forced))
 
     @property
     def can_align(self) -> bool:
-        return self.can_assess and self._checkpoint.config.is_encoder_decoder
+        return self.can_score and self._checkpoint.config.is_encoder_decoder
 
-    def align(self, pairs: Sequence[tuple[str, str]]) -> list[list[list[int]] | None]:
-        """For each word of a translation, its link to each of the sentence's, in thousandths."""
+    def align(self, pairs: Sequence[tuple[Query, str]]) -> list[Links]:
         if (heads := self._aligning_heads) is None:
-            return [None] * len(pairs)
+            return [[] for _ in pairs]
 
-        def links(index: int, scores: Scores, pieces: list[str], first: int) -> Any:
+        def links(index: int, scores: Scores, pieces: list[str], first: int) -> Links:
             if (forced := self._forced(pairs[index], scores, pieces, first)) is None:
-                return None
+                return []
             return np.ceil(1000 * links_of(forced, heads)).astype(int).tolist()
 
         return self._force(pairs, links)
 
     @cached_property
     def _aligning_heads(self) -> Array | None:
-        found = self._force(PROBES, lambda index, *own: self._forced(PROBES[index], *own))
+        probes = [(Query(source), translation) for source, translation in PROBES]
+        found = self._force(probes, lambda index, *own: self._forced(probes[index], *own))
         return aligning_heads(found) if all(found) else None
 
     def _forced(
-        self, pair: tuple[str, str], scores: Scores, pieces: list[str], first: int
+        self, pair: tuple[Query, str], scores: Scores, pieces: list[str], first: int
     ) -> Forced | None:
         if scores.attention is None:
             return None
         attention = scores.attention[..., first : first + len(pieces)]
-        return Forced(attention, *pair, pieces, self._pieces(self._target_tokens(pair[1])))
+        query, text = pair
+        return Forced(attention, query.text, text, pieces, self._pieces(self._target_tokens(text)))
 
     def _pieces(self, tokens: list[int]) -> list[str]:
         with TOKENIZER_LOCK:
@@ -201,7 +193,7 @@ class SentenceModel:
 
     def _force(
         self,
-        pairs: Sequence[tuple[str, str]],
+        pairs: Sequence[tuple[Query, str]],
         read: Callable[[int, Scores, list[str], int], _Result],
     ) -> list[_Result]:
         """One teacher-forced pass. `read` gets the sentence's own pieces, and where they start."""
@@ -210,7 +202,7 @@ class SentenceModel:
         given = [*(start or token_list(settings.get("bos_token_id")))]
         given += token_list(settings.get("forced_bos_token_id"))[:1]
         room = (positions_of(self._checkpoint.config, "decoder") or _MOST_SCORED) - len(given)
-        sources = self._encode([sentence for sentence, _ in pairs])
+        sources = self._encode([query.text for query, _ in pairs])
         outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
 
         def reduce(index: int, scores: Scores) -> _Result:
@@ -228,8 +220,8 @@ class SentenceModel:
             found = self._tokenizer(text_target=text, add_special_tokens=False, verbose=False)
         return found["input_ids"]
 
-    def _seeds(self, sentences: Sequence[str]) -> list[int] | None:
-        return list(map(seed_of, sentences)) if self._call.settings.get("do_sample") else None
+    def _seeds(self, queries: Sequence[Query]) -> list[int] | None:
+        return list(map(seed_of, queries)) if self._call.settings.get("do_sample") else None
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
         return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
@@ -242,7 +234,6 @@ class SentenceModel:
         return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
 
     def description(self) -> dict[str, Any]:
-        """All that decides the outputs, as JSON values."""
         call, acceleration, defaults = self._call, self._runner.acceleration, generation_defaults()
         settings = {
             name: value
@@ -277,7 +268,7 @@ class SentenceModel:
 
 
 class PromptedSentenceModel(SentenceModel):
-    """A decoder-only model. Its sentences are the keys of queries."""
+    """A decoder-only model."""
 
     gives_replies = True
 
@@ -292,11 +283,11 @@ class PromptedSentenceModel(SentenceModel):
         room = encoder.positions - len(self._prompt(query))
         return room >= 2 * len(self.tokens(query.text)) + _SPARE_TOKENS
 
-    def outputs(self, sentences: Sequence[str]) -> list[list[Output]]:
-        queries, model = list(map(Query.of, sentences)), self._model
+    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
+        model = self._model
         # Its tokenizer may need many more tokens for another script than for English.
         limits = [self._room_for(2 * len(self.tokens(each.text))) for each in queries]
-        found = model.replies(list(map(self._prompt, queries)), limits, self._seeds(sentences))
+        found = model.replies(list(map(self._prompt, queries)), limits, self._seeds(queries))
         unknown = self._tokenizer.unk_token_id
         if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
             unknown = None
@@ -305,10 +296,10 @@ class PromptedSentenceModel(SentenceModel):
             for own in found
         ]
 
-    def assess(self, pairs: Sequence[tuple[str, str]]) -> list[Signs]:
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[Signs]:
         encoder, prompts, outputs = self._model.encoder, [], []
-        for index, (key, text) in enumerate(pairs):
-            prompts.append(Prompt(index, (), 0, given=(given := self._prompt(Query.of(key)))))
+        for index, (query, text) in enumerate(pairs):
+            prompts.append(Prompt(index, (), 0, given=(given := self._prompt(query))))
             tokens = (
                 encoder.text_tokens(text) or token_list(self._call.settings["eos_token_id"])[:1]
             )
@@ -319,9 +310,9 @@ class PromptedSentenceModel(SentenceModel):
         return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))
 
 
-def seed_of(sentence: str) -> int:
+def seed_of(query: Query) -> int:
     """So that neither its place, its batch nor its worker changes what a sentence samples."""
-    return int.from_bytes(hashlib.sha256(sentence.encode()).digest()[:7], "big")
+    return int.from_bytes(hashlib.sha256(query.key.encode()).digest()[:7], "big")
 
 
 def _described(value: Any) -> Any:

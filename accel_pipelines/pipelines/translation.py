@@ -21,13 +21,13 @@ from accel_pipelines.pipelines.options import LANGUAGE_KEYWORDS, Options, check_
 from accel_pipelines.pipelines.outputs import Record
 from accel_pipelines.pipelines.prompted import PromptedModel
 from accel_pipelines.pipelines.sentence_model import (
-    Output,
     PromptedSentenceModel,
     SentenceModel,
     seed_of,
 )
 from accel_pipelines.pipelines.steps import OTHER_STEPS
 from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline
+from accel_pipelines.translate.model import Output, Query
 
 _TARGET_KEYWORDS = ("tgt_lang", "forced_bos_token_id")
 _FIXED_FOR_JOBS = {"num_return_sequences": 1, "truncation": False}
@@ -182,18 +182,19 @@ class _ThroughTheCallersSteps(SentenceModel):
         self._call_pipeline = call_pipeline
 
     @property
-    def can_assess(self) -> bool:
+    def can_score(self) -> bool:
         """The model may have been given other text."""
         return False
 
-    def translate(self, sentences: Sequence[str]) -> list[Output]:
-        if not self._call.settings.get("do_sample"):
-            return [Output(_text_in(result)) for result in self._call_pipeline(list(sentences))]
-        results = []
-        with torch.random.fork_rng():  # The steps have no place for a seed.
-            for sentence in sentences:
-                torch.manual_seed(seed_of(sentence))
-                results += self._call_pipeline([sentence])
+    def translate(self, queries: Sequence[Query]) -> list[Output]:
+        if self._call.settings.get("do_sample"):
+            results = []
+            with torch.random.fork_rng():  # The steps have no place for a seed.
+                for query in queries:
+                    torch.manual_seed(seed_of(query))
+                    results += self._call_pipeline([query.text])
+        else:
+            results = self._call_pipeline([each.text for each in queries])
         return [Output(_text_in(result)) for result in results]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.workers import Done, Take
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.translate.model import Output, Query, TranslationModel
 
 
 class Beams:
@@ -13,14 +13,14 @@ class Beams:
 
     def __init__(self, models: Models, count: int) -> None:
         self._models, self._count, self.rank = models, count, 0
-        self._found: dict[SentenceModel, dict[str, list[Output]]] = {}
+        self._found: dict[TranslationModel, dict[Query, list[Output]]] = {}
 
     def run(self, take: Take) -> Done | None:
         batch = take(sys.maxsize)
-        return (batch, self._models.translate(batch, self._outputs)) if batch else None
+        return (batch, self._models.answers(batch, self._outputs)) if batch else None
 
-    def _outputs(self, model: SentenceModel, sentences: Sequence[str]) -> list[Output]:
+    def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
         found = self._found.setdefault(model, {})
-        if new := [each for each in sentences if each not in found]:
-            found.update(zip(new, model.with_beams(self._count).outputs(new), strict=True))
-        return [found[each][self.rank] for each in sentences]
+        if new := [each for each in queries if each not in found]:
+            found.update(zip(new, model.alternatives(new, self._count), strict=True))
+        return [found[each][self.rank] for each in queries]

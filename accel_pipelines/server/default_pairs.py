@@ -9,8 +9,8 @@ from typing import Any
 from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.languages.codes import is_listed
 from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.server.pairs import Pairs
+from accel_pipelines.translate.model import TranslationModel
 
 _VARIETIES = "pt-BR", "zh-Hant"  # LibreTranslate's clients offer them as languages.
 
@@ -39,7 +39,7 @@ class DefaultPairs(Pairs, DefaultModels):
         with self._loading:
             return super().working_hops(source, target)
 
-    def open(self, hop: Hop) -> SentenceModel:
+    def open(self, hop: Hop) -> TranslationModel:
         with self._loading:
             return DefaultModels.open(self, hop)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.defaults import ENGLISH, Hop
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import language_pairs, sentence_model
 from accel_pipelines.server.pairs import Pair, Pairs
+from accel_pipelines.translate.model import TranslationModel
 
 
 class NamedModels(Pairs):
@@ -51,6 +51,6 @@ class NamedModels(Pairs):
     def _hops_of(self, source: str, target: str) -> list[Hop]:
         return self._hops[source, target]
 
-    def open(self, hop: Hop) -> SentenceModel:
+    def open(self, hop: Hop) -> TranslationModel:
         languages = {"src_lang": hop.source, "tgt_lang": hop.target}
         return sentence_model(self._pipelines[hop.model], languages)

@@ -8,8 +8,8 @@ from accel_pipelines.jobs.language_choice import LanguageChoice
 from accel_pipelines.languages.codes import fitting, same_variety, standard_tag
 from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.languages.names import name_of, tag_of
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.server.limits import Refusal
+from accel_pipelines.translate.model import TranslationModel
 
 Pair = tuple[str, str]
 _LIBRETRANSLATES_OWN = {"zt": "zh-Hant", "pb": "pt-BR"}
@@ -43,7 +43,7 @@ class Pairs(ABC):
     def _hops_of(self, source: str, target: str) -> list[Hop]: ...
 
     @abstractmethod
-    def open(self, hop: Hop) -> SentenceModel: ...
+    def open(self, hop: Hop) -> TranslationModel: ...
 
     def listed(self, code: str) -> str:
         """As `/languages` spells it, if it has that language."""

@@ -22,7 +22,6 @@ from accel_pipelines.jobs.outputs import flags_of
 from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.scheduler import Scheduler
 from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
-from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.glossary import Glossary
 from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.results import Translation
@@ -33,6 +32,7 @@ from accel_pipelines.server.alternatives import Beams
 from accel_pipelines.server.limits import Refusal
 from accel_pipelines.server.pairs import Pairs, unsupported
 from accel_pipelines.server.uploads import Parsed, parsed_html
+from accel_pipelines.translate.steps import Steps, together
 
 _MOST_ROUTES = 256
 # How far a short text leans to a served source, and to the target, as a share in its file would.

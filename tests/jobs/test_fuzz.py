@@ -10,7 +10,8 @@ import regex
 
 from accel_pipelines import translate_file, translate_texts
 from accel_pipelines.jobs.text import checks, spans
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import Output
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -47,8 +48,8 @@ def erratic(t5_small, monkeypatch):
             return enciphered(sentence)
         return generator.choice(["", sentence * 2, random_text(generator, 0xD7FF)])
 
-    def translate(model, sentences):
-        model._encode(sentences)
+    def translate(model, queries):
+        model._encode(sentences := [each.text for each in queries])
         return [Output(answer(each)) for each in sentences]
 
     monkeypatch.setattr(SentenceModel, "translate", translate)

@@ -15,7 +15,8 @@ from accel_pipelines.jobs.overlapping import Overlapping
 from accel_pipelines.languages import defaults
 from accel_pipelines.languages.default_table import Candidate
 from accel_pipelines.languages.detection import evidence_of, shares_of
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import Output
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -34,7 +35,8 @@ def marking(monkeypatch):
     """Each model writes its pair before the cipher. Gives what they are asked."""
     asked = []
 
-    def translate(model, sentences):
+    def translate(model, queries):
+        sentences = [each.text for each in queries]
         asked.extend((model.target, each) for each in sentences)
         return [Output(f"{model.source}{model.target} {enciphered(each)}") for each in sentences]
 

@@ -13,6 +13,7 @@ import pytest
 from accel_pipelines import export_memory, import_memory, pipeline, translate_file, translate_texts
 from accel_pipelines.cli.main import main
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import Query
 from tests import tiny
 from tests.cipher import enciphered
 from tests.jobs.updates.test_update import read, write
@@ -323,10 +324,10 @@ def test_a_models_own_translation_is_likelier_than_another_texts(family, folder_
         pipe = pipeline(
             "translation_en_to_de", folder_of(family), accelerator=accelerator, num_beams=1
         )
-        model, texts = sentence_model(pipe, {}), tiny.sentences(6)
+        model, texts = sentence_model(pipe, {}), list(map(Query, tiny.sentences(6)))
         own = [each.text for each in model.translate(texts)]
         pairs = [*zip(texts, own, strict=True), *zip(texts, own[::-1], strict=True)]
-        found.append([signs.probability for signs in model.assess(pairs)])
+        found.append([signs.probability for signs in model.score(pairs)])
     assert found[0] == pytest.approx(found[1], abs=1e-4)
     assert sum(found[0][:6]) > sum(found[0][6:])
 

@@ -78,10 +78,8 @@ def test_jsonl_is_answered_up_to_a_bad_row(converse):
 
 
 def test_lines_that_come_fast_share_batches(converse, monkeypatch):
-    batches, translate = [], Models.translate
-    monkeypatch.setattr(
-        Models, "translate", lambda m, keys: batches.append(keys) or translate(m, keys)
-    )
+    batches, answers = [], Models.answers
+    monkeypatch.setattr(Models, "answers", lambda m, own: batches.append(own) or answers(m, own))
     monkeypatch.setattr(arrivals, "_PAUSE", 1.0)  # for a busy machine
     text = "".join(f"We have {count} horses.\n" for count in range(500))
     assert converse().ask(text) == enciphered(text) and len(batches) < 5

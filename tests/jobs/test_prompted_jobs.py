@@ -20,6 +20,7 @@ from accel_pipelines.jobs.job import Job
 from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.text.inflection import uses_all
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import Query
 from tests import tiny
 from tests.prompted import SMOL, copy_of, script
 
@@ -153,8 +154,9 @@ def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeyp
 
 
 def test_a_worker_gets_all_that_it_needs(chat):
-    model, texts = sentence_model(chat, {"do_sample": True, "max_new_tokens": 8}), ["the cat"]
-    assert model.translate(texts) == pickle.loads(Models({"": model}).pickled()).translate(texts)
+    model = sentence_model(chat, {"do_sample": True, "max_new_tokens": 8})
+    sent = pickle.loads(Models({"": model}).pickled())[""]
+    assert model.translate([Query("the cat")]) == sent.translate([Query("the cat")])
 
 
 @pytest.mark.full

@@ -11,8 +11,8 @@ import pytest
 
 from accel_pipelines import build_shortlist, pipeline, translate_texts
 from accel_pipelines.jobs.models import Models
-from accel_pipelines.pipelines.sentence_model import Output
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import Output, Query
 from tests import tiny
 
 STRINGS = Path(__file__).parents[2] / "benchmarks" / "interface_strings.txt"
@@ -65,8 +65,8 @@ def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
 
 def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
     stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    model = pickle.loads(Models({"": sentence_model(stock, {})}).pickled())
-    assert model.translate(["We need more oil."]) == [Output("Wir brauchen mehr Öl.")]
+    model = pickle.loads(Models({"": sentence_model(stock, {})}).pickled())[""]
+    assert model.translate([Query("We need more oil.")]) == [Output("Wir brauchen mehr Öl.")]
 
 
 def test_with_a_shortlist_only_the_vocabulary_restores_a_capital(t5_small):

@@ -15,6 +15,7 @@ from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
 from accel_pipelines.jobs.models import Models
 from accel_pipelines.loading.preflight import preflight_target
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import Query
 from tests import hub_layouts
 from tests.reference import generated_text, texts_of
 from tests.tiny import sentences
@@ -143,7 +144,7 @@ def test_madlad_is_told_its_target(folder_of, tmp_path):
     with pytest.warns(UserWarning, match="starts with <2fr>"):
         assert result(pipe, "<2fr> far", tgt_lang="de") == result(plain, "<2fr> far")
 
-    [each] = sentence_model(pipe, {"tgt_lang": "de", "num_beams": 1}).translate(["far blue"])
+    [each] = sentence_model(pipe, {"tgt_lang": "de", "num_beams": 1}).translate([Query("far blue")])
     assert [each.text] == texts_of(plain("<2de> far blue", num_beams=1))
     assert sentence_model(pipe, {"tgt_lang": "de"}).description()["prefix"] == "<2de>"
     pipe.prefix = "<2fr> "
@@ -218,9 +219,10 @@ def test_another_kind_of_adapter_falls_back(load, tmp_path):
 def test_a_jobs_model_travels_without_its_files(family, folder_of, tmp_path):
     folder = shutil.copytree(folder_of(family), tmp_path / "model")
     model = sentence_model(pipeline("translation_en_to_de", folder, use_fast=family != "t5"), SHORT)
-    expected, sent = model.translate(TEXTS), Models({"": model}).pickled()
+    queries = list(map(Query, TEXTS))
+    expected, sent = model.translate(queries), Models({"": model}).pickled()
     shutil.rmtree(folder)
-    assert pickle.loads(sent).translate(TEXTS) == expected
+    assert pickle.loads(sent)[""].translate(queries) == expected
 
 
 def test_a_folder_without_a_tokenizer_is_refused(load, tmp_path):

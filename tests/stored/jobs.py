@@ -31,12 +31,12 @@ class HalfDone:
         translate, calls = SentenceModel.translate, []
         self.asked = []
 
-        def noting(model, sentences):
+        def noting(model, queries):
             if len(calls) == batches:
                 raise KeyboardInterrupt
-            calls.append(sentences)
-            self.asked += sentences
-            return translate(model, sentences)
+            calls.append(queries)
+            self.asked += (each.text for each in queries)
+            return translate(model, queries)
 
         at_once = 1 if batches else overlapping._BATCHES_AT_ONCE  # so that they come in order
         with (

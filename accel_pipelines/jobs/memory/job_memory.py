@@ -31,10 +31,10 @@ from accel_pipelines.jobs.publishing import free_name_beside, sync
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.routes import Routes
 from accel_pipelines.jobs.sentence_cache import SentenceCache
-from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.loading.manifest import checksum_of
+from accel_pipelines.translate.steps import Steps
 
 
 class JobMemory:

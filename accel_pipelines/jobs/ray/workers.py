@@ -12,7 +12,8 @@ from accel_pipelines.errors import warn
 from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.ray.session import ray_session
 from accel_pipelines.jobs.workers import Done, Pace, Take, Workers, timed
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.model import Query
+from accel_pipelines.translate.requests import Answer, Request
 
 _MOST_DEATHS = 3  # of one worker's successors, with no batch done between them
 _SECONDS_TO_WARN = 120
@@ -25,9 +26,9 @@ class _Actor:
         for model in self._models.values():
             model.use_threads(threads)
         for model in self._models.values():
-            model.translate(["."])  # The engine is built on first use.
+            model.translate([Query(".")])  # The engine is built on first use.
 
-    def translate(self, batch: list[str], pickled: bytes | None) -> tuple[list[Output], float]:
+    def answers(self, batch: list[Request], pickled: bytes | None) -> tuple[list[Answer], float]:
         """The models come again if the job has met another language."""
         if pickled is not None:
             self.load(pickled, self._threads)
@@ -41,7 +42,7 @@ class _Worker:
     node: str
     deaths: int
     models: Any  # the reference to those that it has
-    batch: list[str] = field(default_factory=list)
+    batch: list[Request] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
 
 
@@ -62,7 +63,7 @@ class _Pool:
         self._nodes: set[str] = set()
         self._idle: list[_Worker] = []
         self._busy: dict[Any, _Worker] = {}  # by the reference to a batch's result, or to loading
-        self._lost: deque[list[str]] = deque()
+        self._lost: deque[list[Request]] = deque()
         self._last_result = time.monotonic()
 
     def run(self, take: Take) -> Done | None:
@@ -76,7 +77,7 @@ class _Pool:
                 worker = self._idle.pop()
                 newer = None if worker.models is self._pickled() else self._pickled()
                 worker.batch, worker.models = batch, self._pickled()
-                self._busy[worker.actor.translate.remote(batch, newer)] = worker
+                self._busy[worker.actor.answers.remote(batch, newer)] = worker
             if self._idle and not any(worker.batch for worker in self._busy.values()):
                 return None
             ready, _ = self._ray.wait(list(self._busy), timeout=1) if self._busy else ([], [])
@@ -102,7 +103,7 @@ class _Pool:
     def _on_gpu(self) -> bool:
         return next(iter(self._models.values())).device_type == "cuda"
 
-    def _next_batch(self, take: Take, pace: Pace) -> list[str]:
+    def _next_batch(self, take: Take, pace: Pace) -> list[Request]:
         return self._lost.popleft() if self._lost else take(pace.characters)
 
     def _staff_new_nodes(self) -> None:

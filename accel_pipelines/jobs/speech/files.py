@@ -7,8 +7,8 @@ from typing import Any
 from accel_pipelines.jobs.options import File
 from accel_pipelines.jobs.speech.job import SpeechJob, SpeechReport
 from accel_pipelines.jobs.speech.options import SpeechJobOptions
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import TranslationModel
 
 
 def transcribe_file(
@@ -40,7 +40,7 @@ def transcribe_file(
         num_beams, overwrite, restart, progress,
     )  # fmt: skip
 
-    def model_from(language: str) -> SentenceModel:
+    def model_from(language: str) -> TranslationModel:
         return sentence_model(translator, {"src_lang": language, "tgt_lang": tgt_lang})
 
     job = SpeechJob([os.fspath(each) for each in sources], os.fspath(target), options)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from accel_pipelines.jobs.progress import Progress
-from accel_pipelines.jobs.sentence_cache import SentenceCache
+from accel_pipelines.jobs.sentence_cache import StoredOutputs
 from accel_pipelines.jobs.speech.channels import Track, sound_of, tracks_of
 from accel_pipelines.jobs.speech.packing import packed
 from accel_pipelines.jobs.speech.recognizer import Recognizer
@@ -24,7 +24,7 @@ from accel_pipelines.jobs.speech.windows import RATE, Window, all_sound
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.lockstep import in_lockstep
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.model import Output
 
 _WINDOWS_PER_CORE = 6
 _STORED_AS = "speech 2", "speech 1"  # Add one when `Segment` changes.
@@ -70,7 +70,7 @@ class Listener:
         listening: Listening,
     ) -> None:
         self._recognizer, self._progress, self._listening = recognizer, progress, listening
-        self._caches = [SentenceCache(database, scope) for scope in _STORED_AS]
+        self._caches = [StoredOutputs(database, scope) for scope in _STORED_AS]
         self.seconds = self.resumed_seconds = 0.0
 
     def recordings(self, files: Sequence[Path]) -> Iterator[Heard]:

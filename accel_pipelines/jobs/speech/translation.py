@@ -19,10 +19,10 @@ from accel_pipelines.jobs.text.translator import TextTranslator
 from accel_pipelines.jobs.workers import ThisProcess
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.loading.digests import digest_of
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import TranslationModel
 
 _LONGEST_PAUSE, _MOST_WORDS = 3.0, 60  # within one sentence
-ModelFrom = Callable[[str], SentenceModel]  # a source language
+ModelFrom = Callable[[str], TranslationModel]  # a source language
 
 
 def translated(
@@ -72,7 +72,7 @@ def _sentences(run: Utterance) -> Iterator[Utterance]:
 
 def _translations(
     sentences: Sequence[Utterance],
-    model: SentenceModel,
+    model: TranslationModel,
     glossary: Glossary,
     database: sqlite3.Connection,
 ) -> Iterator[Translation]:

@@ -9,7 +9,7 @@ from accel_pipelines.jobs.text.numbers import changes_a_number
 from accel_pipelines.jobs.text.scripts import NOT_LATIN, UNSPACED
 from accel_pipelines.jobs.text.symbols import changes_a_symbol
 from accel_pipelines.pipelines.replies import DENSE, weighted_length
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.model import Output
 
 LAST_RESORT = "last_resort"
 

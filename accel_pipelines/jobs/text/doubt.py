@@ -5,8 +5,8 @@ import math
 import regex
 
 from accel_pipelines.jobs.text.results import Translation
-from accel_pipelines.pipelines.assessment import Signs
 from accel_pipelines.pipelines.replies import weighted_length
+from accel_pipelines.translate.model import Signs
 
 _SMALL_WORD, _WORD = regex.compile(r"\b\p{Ll}{3,}\b"), regex.compile(r"\p{L}+")
 _UNSURE, _USUAL_ATTENTION, _SHORTEST_OMISSION = 0.65, 0.5, 15

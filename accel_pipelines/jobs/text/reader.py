@@ -18,13 +18,13 @@ from accel_pipelines.jobs.text.short_codes import short_codes
 from accel_pipelines.jobs.text.spans import Span, gaps, marked_spans, spans_in_prose, with_more
 from accel_pipelines.jobs.text.tags import TAG, Syntax, span_of
 from accel_pipelines.jobs.text.wrapping import soft_breaks
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.model import TranslationModel
 
 
 class Reader:
     def __init__(
         self,
-        model: SentenceModel,
+        model: TranslationModel,
         glossary: Glossary,
         protection: Protection,
         alphabet: Alphabet,
@@ -75,7 +75,7 @@ class Reader:
         return [Replacement(place(start), place(end), text) for start, end, text in found]
 
     def is_word(self, letters: str) -> bool:
-        return len(self._model.tokens(letters)) == 1
+        return self._model.count_tokens(letters) == 1
 
     def _term_for(self, text: str, span: Span) -> Span:
         """The glossary holds for a whole span too, such as a site's name."""

@@ -7,15 +7,17 @@ from typing import NamedTuple, Protocol
 import regex
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.jobs.steps import Steps, together
 from accel_pipelines.jobs.text.glossary import WORD_EDGE
 from accel_pipelines.jobs.text.projection import Words, projected
 from accel_pipelines.jobs.text.sentences import Range
 from accel_pipelines.jobs.text.spans import Role, Span
-from accel_pipelines.pipelines.alignment import ALIGNED_WORD
+from accel_pipelines.translate.model import ALIGNED_WORD
+from accel_pipelines.translate.steps import Steps, together
 
 _OPENING, _CLOSING = "\ufdd0", "\ufdd1"  # no characters, so no text has them
-Links = tuple[Words, Words, Array]  # the source's, the translation's, and the weights between them
+WordLinks = tuple[
+    Words, Words, Array
+]  # the source's, the translation's, and the weights between them
 
 
 class Passage(NamedTuple):
@@ -33,7 +35,7 @@ class Translator(Protocol):
 
     def passages(self, text: str) -> Steps[list[Passage]]: ...
 
-    def links(self, source: str, output: str) -> Steps[Links | None]: ...
+    def links(self, source: str, output: str) -> Steps[WordLinks | None]: ...
 
 
 def carried(

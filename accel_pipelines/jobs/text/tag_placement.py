@@ -1,13 +1,11 @@
 """A sentence without its tags, for the model, and its translation with them again."""
 
-import json
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import regex
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.jobs.steps import TO_ALIGN, Steps
 from accel_pipelines.jobs.text import scripts
 from accel_pipelines.jobs.text.escapes import PlainText, Replacement
 from accel_pipelines.jobs.text.placeholders import STYLES
@@ -15,7 +13,8 @@ from accel_pipelines.jobs.text.projection import Words, projected
 from accel_pipelines.jobs.text.sentences import Layout
 from accel_pipelines.jobs.text.spans import TAGS, Role, Span, gaps
 from accel_pipelines.jobs.text.tags import TAG
-from accel_pipelines.pipelines.alignment import ALIGNED_WORD
+from accel_pipelines.translate.model import ALIGNED_WORD, Query
+from accel_pipelines.translate.steps import Steps, ask_alignment
 
 _UNREADABLE = regex.compile(rf"[\p{{Cs}}{scripts.LINE_BREAKS}]")
 
@@ -42,15 +41,15 @@ class BareSentence:
         self.text = self.text.rstrip(" ")
 
     def with_tags(
-        self, translation: str, read: Callable[[str], Layout], prefix: str
+        self, translation: str, read: Callable[[str], Layout], pair: str
     ) -> Steps[str | None]:
-        """`prefix` names the model. None if it tells no attention, or the words are too few."""
-        links = yield from aligned(self.text, translation, read, prefix)
+        """`pair` names the model. None if it tells no attention, or the words are too few."""
+        links = yield from aligned(self.text, translation, read, pair)
         return links and projected(self._tags, *links)
 
 
 def aligned(
-    text: str, translation: str, read: Callable[[str], Layout], prefix: str
+    text: str, translation: str, read: Callable[[str], Layout], pair: str
 ) -> Steps[tuple[Words, Words, Array] | None]:
     """The words of both, and their links."""
     numbers: dict[str, int] = {}
@@ -59,8 +58,7 @@ def aligned(
     )
     if not ours.ranges or not theirs.ranges:
         return None
-    key = prefix + source + TO_ALIGN + target
-    if (links := json.loads((yield [key])[key].text)) is None:
+    if not (links := (yield from ask_alignment(pair, Query(source), target))):
         return None
     return ours, theirs, np.array(links) / 1000
 

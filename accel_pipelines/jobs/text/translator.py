@@ -1,6 +1,5 @@
 """Translates one text, sentence by sentence."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -8,7 +7,6 @@ from typing import NamedTuple
 
 import regex
 
-from accel_pipelines.jobs.steps import TO_SCORE, Steps, ready, together
 from accel_pipelines.jobs.text import labels, scripts
 from accel_pipelines.jobs.text.acronyms import is_acronym
 from accel_pipelines.jobs.text.alphabet import Alphabet
@@ -22,17 +20,16 @@ from accel_pipelines.jobs.text.protection import Protection
 from accel_pipelines.jobs.text.reader import Reader
 from accel_pipelines.jobs.text.results import Doubt, Flag, Translation, worst
 from accel_pipelines.jobs.text.sentences import Layout, Range
-from accel_pipelines.jobs.text.span_transfer import Links, Passage
+from accel_pipelines.jobs.text.span_transfer import Passage, WordLinks
 from accel_pipelines.jobs.text.spans import Role, Span
 from accel_pipelines.jobs.text.tag_placement import BareSentence, aligned, placeable
 from accel_pipelines.jobs.text.tags import TAG, Syntax, as_text, with_count_shown
 from accel_pipelines.jobs.text.word_parts import widened
 from accel_pipelines.jobs.text.wrapping import rewrapped
 from accel_pipelines.languages.codes import stands_for
-from accel_pipelines.pipelines.assessment import Signs
-from accel_pipelines.pipelines.prompt_encoder import Query
 from accel_pipelines.pipelines.replies import EXPLANATION, read_reply
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+from accel_pipelines.translate.model import Output, Query, TranslationModel
+from accel_pipelines.translate.steps import Steps, ask_score, ask_translation, ready, together
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
@@ -56,16 +53,16 @@ Known = Callable[[str], str | None]  # gives a person's translation of a sentenc
 class TextTranslator:
     def __init__(
         self,
-        model: SentenceModel,
+        model: TranslationModel,
         glossary: Glossary,
         split: bool,
-        prefix: str = "",
+        pair: str = "",
         assesses: bool = False,
         onward: "TextTranslator | None" = None,
         protection: Protection | None = None,
     ) -> None:
-        """`prefix` names the model in keys. `onward` translates each of its results again."""
-        self._model, self._split, self._prefix = model, split, prefix
+        """`pair` names the model in requests. `onward` translates each of its results again."""
+        self._model, self._split, self._pair = model, split, pair
         self._assesses, self.onward = assesses, onward
         self.source = model.source
         self._target: str | None = onward._target if onward else model.target
@@ -142,11 +139,11 @@ class TextTranslator:
         pieces = zip(pairwise(edges), self._pieces(layout, done), [*halfway, None], strict=True)
         return [Passage(own[0], text[slice(*own)], output, first) for own, output, first in pieces]
 
-    def links(self, source: str, output: str) -> Steps[Links | None]:
+    def links(self, source: str, output: str) -> Steps[WordLinks | None]:
         """Between the words of a sentence and of its translation, if the model shows them."""
         if not self._model.can_align:
             return None
-        return (yield from aligned(source, output, self._reader.layout, self._prefix))
+        return (yield from aligned(source, output, self._reader.layout, self._pair))
 
     def has_known_sentence(self, text: str, known: Known, syntax: Syntax) -> bool:
         layout = self._reader.layout(text, syntax)
@@ -212,7 +209,7 @@ class TextTranslator:
         prompts = {masked.prompt(stretches, style) for style in self._styles or STYLES}
         # ASCII takes a token for each character at most, and one for the leading space.
         unsure = (each for each in prompts if len(each) >= self._longest or not each.isascii())
-        return all(len(self._model.tokens(prompt)) <= self._longest for prompt in unsure)
+        return all(self._model.count_tokens(prompt) <= self._longest for prompt in unsure)
 
     def _as_read(self, stretches: Sequence[str]) -> list[str]:
         """Models know little of text in capitals."""
@@ -254,7 +251,7 @@ class TextTranslator:
             return None
         text: str | None = source
         if found.text != bare.text:
-            text = yield from bare.with_tags(found.text, read, self._prefix)
+            text = yield from bare.with_tags(found.text, read, self._pair)
         if text is None or not _keeps_guessed_order(tags, read(text)):
             return None
         flags = [flag._replace(source=source, output=text) for flag in found.flags]
@@ -287,9 +284,8 @@ class TextTranslator:
             and asked[0].text.strip() == asked[1].strip()
         ):
             text = layout.copied(start, end)  # with the quotes and spaces that the model lacks
-        if asked and self._assesses and self._model.can_assess:
-            key = self._prefix + asked[0].key + TO_SCORE + _BREAKS.sub(" ", asked[1])
-            signs = Signs(*json.loads((yield [key])[key].text))
+        if asked and self._assesses and self._model.can_score:
+            signs = yield from ask_score(self._pair, asked[0], _BREAKS.sub(" ", asked[1]))
             doubt = Doubt(*doubt_of(signs, asked[0].text, asked[1]), source, text)
         flags = [Flag(reason, source, text) for reason in reasons]
         return Translation(text, flags, doubt)
@@ -338,18 +334,14 @@ class TextTranslator:
 
     def _ask(self, query: Query) -> Steps[tuple[Output, list[str]]]:
         """The translation in the model's reply, and what else the reply was."""
-        output = yield from self._output_for(query)
+        output = yield from ask_translation(self._pair, query)
         if not self._model.gives_replies:
             return output, []
         first, again = self._read(query.text, output), query._replace(insists=True)
         if not query.terms and self._faults(query.text, *first) and self._model.takes(again):
-            second = self._read(query.text, (yield from self._output_for(again)))
+            second = self._read(query.text, (yield from ask_translation(self._pair, again)))
             return min(first, second, key=lambda each: self._faults(query.text, *each))
         return first
-
-    def _output_for(self, query: Query) -> Steps[Output]:
-        key = self._prefix + query.key
-        return (yield [key])[key]
 
     def _read(self, source: str, output: Output) -> tuple[Output, list[str]]:
         text, reasons = read_reply(source, output.text, (self._model.source, self._model.target))

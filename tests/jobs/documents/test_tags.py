@@ -11,8 +11,8 @@ from accel_pipelines import import_memory, pipeline, translate_file, translate_t
 from accel_pipelines.jobs.text.projection import Words, projected
 from accel_pipelines.jobs.text.tags import KINDS, TAG, names_in, repaired, span_of, without_tags
 from accel_pipelines.jobs.text.word_parts import narrowed
-from accel_pipelines.pipelines.alignment import ALIGNED_WORD
 from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.model import ALIGNED_WORD, Query
 from tests.jobs.documents.archives import run, word_document
 
 MANY = (
@@ -61,7 +61,7 @@ def test_guessed_tags_are_aligned_where_their_placeholders_fail(t5_small, answer
 @pytest.mark.version_independent
 def test_a_model_that_tells_no_attention_gets_placeholders(tmp_path):
     pipe = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    assert sentence_model(pipe, {}).align([("The house", "Das Haus")]) == [None]
+    assert sentence_model(pipe, {}).align([(Query("The house"), "Das Haus")]) == [[]]
     (tmp_path / "a.md").write_text("The house is **very old**.")
     translate_file(pipe, tmp_path / "a.md", tmp_path / "b.md", num_beams=1)
     assert (tmp_path / "b.md").read_text() == "Das Haus ist **sehr alt**."

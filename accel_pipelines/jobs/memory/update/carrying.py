@@ -9,7 +9,6 @@ from accel_pipelines.jobs.memory.people import People, Unit, normalized
 from accel_pipelines.jobs.memory.update.baseline import Earlier
 from accel_pipelines.jobs.memory.update.likeness import leans_to
 from accel_pipelines.jobs.memory.update.written import StoredCell
-from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import (
     INPUT,
     MODEL,
@@ -19,6 +18,7 @@ from accel_pipelines.jobs.text.results import (
     Translation,
 )
 from accel_pipelines.jobs.text.tags import names_in, without_tags
+from accel_pipelines.translate.steps import Steps
 
 Anew = Callable[[Cell], Steps[Translation]]
 

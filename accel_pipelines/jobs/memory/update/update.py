@@ -19,8 +19,8 @@ from accel_pipelines.jobs.memory.update.edits import Edit, Findings, Scope, find
 from accel_pipelines.jobs.memory.update.rereading import has_reread_edits, leave_to_people
 from accel_pipelines.jobs.memory.update.written import Written, cells_of, versions_of
 from accel_pipelines.jobs.paths import REBUILD, Document, files_in
-from accel_pipelines.jobs.steps import Steps
 from accel_pipelines.jobs.text.results import MODEL, PERSON, Translation
+from accel_pipelines.translate.steps import Steps
 
 
 class Update:

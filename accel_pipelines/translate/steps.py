@@ -3,13 +3,28 @@
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from accel_pipelines.pipelines.sentence_model import Output
+from accel_pipelines.translate.model import Links, Output, Query, Signs
+from accel_pipelines.translate.requests import Answer, Request
 
 _Result = TypeVar("_Result")
-# Within keys, which `models.py` describes.
-END_OF_PREFIX, TO_SCORE, TO_ALIGN = "\x1e", "\x1d", "\x1d\x1c"
-# Yields the sentences that it needs, and is sent their outputs.
-Steps = Generator[list[str], Mapping[str, Output], _Result]
+# Yields the requests that it needs, and is sent their answers.
+Steps = Generator[list[Request], Mapping[Request, Answer], _Result]
+
+
+def ask_translation(pair: str, query: Query) -> Steps[Output]:
+    return _ask(Request(pair, "translate", query))
+
+
+def ask_score(pair: str, query: Query, translation: str) -> Steps[Signs]:
+    return _ask(Request(pair, "score", query, translation))
+
+
+def ask_alignment(pair: str, query: Query, translation: str) -> Steps[Links]:
+    return _ask(Request(pair, "align", query, translation))
+
+
+def _ask(request: Request) -> Steps[Any]:
+    return (yield [request])[request]
 
 
 def ready(result: _Result) -> Steps[_Result]:

@@ -1,0 +1,1 @@
+"""What any translation model offers, and what is asked of it."""

@@ -1,0 +1,103 @@
+"""The interface between a translation model and all that uses one. It needs no torch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import regex
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+ALIGNED_WORD = regex.compile(
+    rf"\[\d+\]|(?=[{_UNSPACED}])\X|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\d+(?:[.,:]\d+)*|[^\s]",
+    regex.V1,
+)
+# For each `ALIGNED_WORD` of a translation, its link to each of the source's, in thousandths.
+Links = list[list[int]]
+
+
+class Query(NamedTuple):
+    """A sentence, with what a prompt may add to it."""
+
+    text: str
+    terms: tuple[tuple[str, str], ...] = ()  # each with its translation
+    insists: bool = False  # on a bare translation, at a second try
+
+    @property
+    def key(self) -> str:
+        """Stored keys and seeds come from it, so it never changes. No text has such a character."""
+        more = [word for pair in self.terms for word in pair]
+        return "\x1f".join([self.text, *more, *(["!"] if self.insists else [])])
+
+
+class Output(NamedTuple):
+    text: str
+    cut: bool = False
+    has_unknown: bool = False
+
+
+class Signs(NamedTuple):
+    """What a model's scores and attention say of a translation."""
+
+    probability: float  # the mean over its tokens, which ranks better than that of their logarithms
+    attention_on_words: float | None = None  # and not on the prefix, punctuation or the end
+    unattended: str = ""  # the longest run of source words that no output token looked at much
+
+
+class TranslationModel(Protocol):
+    """One pair of languages. No result depends on the others of its batch."""
+
+    source: str | None
+    target: str | None
+    target_name: str | None  # as the caller spelt it, with any region or script
+    longest: int  # the most tokens in a sentence
+    gives_replies: bool  # whether an output may be more, or other, than a translation
+
+    def translate(self, queries: Sequence[Query]) -> list[Output]: ...
+
+    def alternatives(self, queries: Sequence[Query], count: int) -> list[list[Output]]:
+        """That many for each, the best first."""
+
+    @property
+    def can_score(self) -> bool: ...
+
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[Signs]:
+        """Of queries with their translations."""
+
+    @property
+    def can_align(self) -> bool: ...
+
+    def align(self, pairs: Sequence[tuple[Query, str]]) -> list[Links]:
+        """The links are empty where the model shows none."""
+
+    def takes(self, query: Query) -> bool:
+        """Whether its prompt has a form with terms, or for a second try, and room for that."""
+
+    def count_tokens(self, text: str) -> int: ...
+
+    def can_read(self, text: str) -> bool:
+        """Whether it has tokens for all of the text."""
+
+    @property
+    def special_tokens(self) -> list[str]: ...
+
+    @property
+    def conditioning(self) -> object:
+        """Equal for two that are told the same, and so write one language."""
+
+    def description(self) -> dict[str, Any]:
+        """All that decides the outputs, as JSON values."""
+
+    @property
+    def device_type(self) -> str: ...
+
+    @property
+    def shares_batches(self) -> bool:
+        """Whether calls from several threads may overlap."""
+
+    @property
+    def threads(self) -> int | None:
+        """As the caller gave them."""
+
+    def use_threads(self, threads: int) -> None: ...
+
+    def load_weights(self) -> None:
+        """So that a pickle has them."""

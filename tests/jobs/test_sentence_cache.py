@@ -1,0 +1,45 @@
+"""Typed requests are stored under the keys, and in the form, that the releases used."""
+
+from contextlib import closing
+
+import pytest
+
+from accel_pipelines.jobs.sentence_cache import SentenceCache, StoredOutputs, temporary_database
+from accel_pipelines.translate.model import Output, Query, Signs
+from accel_pipelines.translate.requests import Request
+
+pytestmark = pytest.mark.version_independent
+CAT, WITH_TERMS = Query("A cat."), Query("A cat.", (("cat", "Kater"),), True)
+# With the key and the output's text, as 862b3c9 spelt them.
+CASES = [
+    (Request("", "translate", CAT), Output("Katze"), "A cat.", "Katze"),
+    (
+        Request("en to de", "translate", WITH_TERMS),
+        Output("Kater"),
+        "en to de\x1eA cat.\x1fcat\x1fKater\x1f!",
+        "Kater",
+    ),
+    (Request("", "score", CAT, "Katze"), Signs(0.5), "A cat.\x1dKatze", '[0.5, null, ""]'),
+    (Request("", "align", CAT, "Katze"), [[1, 998]], "A cat.\x1d\x1cKatze", "[[1, 998]]"),
+    (Request("", "align", CAT, "Kater"), [], "A cat.\x1d\x1cKater", "null"),
+]
+
+
+@pytest.mark.parametrize(("request_", "answer", "key", "text"), CASES)
+def test_an_answer_is_stored_as_before_and_comes_back_typed(request_, answer, key, text):
+    with closing(temporary_database()) as database:
+        cache = SentenceCache(database)
+        assert cache.get(request_) is None
+        cache.add([request_], [answer])
+        assert StoredOutputs(database).get(key) == Output(text)
+        found = cache.get(request_)
+    assert found == answer and type(found) is type(answer)
+
+
+def test_the_interface_needs_neither_torch_nor_transformers(run_python):
+    code = """
+        import sys
+        import accel_pipelines.jobs.sentence_cache, accel_pipelines.translate.steps
+        print(sorted({"regex", "torch", "transformers"} & {*sys.modules}))
+    """
+    assert run_python(code).strip() == "['regex']"
