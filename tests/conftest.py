@@ -8,6 +8,7 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
+from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.translate.model import Output
 from accel_pipelines.xla.library import tensorflow
@@ -31,7 +32,8 @@ def folder_of(tmp_path_factory):
     @functools.cache
     def folder_of(family):
         folder = tmp_path_factory.mktemp(family)
-        (tiny_decoders if family in tiny_decoders.FAMILIES else tiny).build(family, folder)
+        with torch_threads(1):  # Such small steps only wait for a second one.
+            (tiny_decoders if family in tiny_decoders.FAMILIES else tiny).build(family, folder)
         return str(folder)
 
     return folder_of

@@ -191,6 +191,7 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
     ],
 )
 @each_back_end
+@pytest.mark.version_independent  # It is too slow to run twice.
 def test_sampling_has_generates_distribution(options, engine, load):
     options = {**options, "do_sample": True, "max_new_tokens": 2}
     model, tokenizer = load("flan")
