@@ -10,7 +10,7 @@ from accel_pipelines.jobs.text.reader import prose_of
 from accel_pipelines.jobs.text.results import INPUT, PERSON, Flag, Translation
 from accel_pipelines.jobs.text.scripts import LETTER
 from accel_pipelines.jobs.text.sentences import Range
-from accel_pipelines.jobs.text.span_transfer import after_edit
+from accel_pipelines.jobs.text.span_transfer import after_edit, carried
 from accel_pipelines.jobs.text.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.languages.detection import Evidence, evidence_of, other_language
 from accel_pipelines.translate.steps import Steps, ready
@@ -132,7 +132,7 @@ class CellTranslator:
         by_model: tuple[str, Sequence[Range | None]] = text, ranges
         has_model = (source or not routes.detects) and not routes.is_copied(source, target)
         if has_model and translation.text != text and (own := routes.between(source, target)):
-            by_model = yield from own.carried(text, ranges)
+            by_model = yield from carried(own, text, ranges)
         found = (each and after_edit(by_model[0], translation.text, each) for each in by_model[1])
         return {old: new for old, new in zip(ranges, found, strict=True) if new}
 

@@ -176,12 +176,16 @@ class Annotation(NamedTuple):
     cell: int
     start: int  # -1 if that text lacks it
     text: str
-    own_cell: int | None  # if its text is translated too
+    own_cell: int | None = None  # if its text is translated too
     # Where its new values go:
-    start_at: Keys
-    end_at: Keys | None
-    text_at: Keys | None
-    has_quoted_offsets: bool
+    start_at: Keys | None = None
+    end_at: Keys | None = None
+    text_at: Keys | None = None
+    has_quoted_offsets: bool = False
+    unit: str = "char"  # one of those in `units.py`
+    is_inclusive: bool = False  # of its end
+    tokens: Callable[[str], Values] | None = None  # Instead of a span, it is the text's tokens.
+    packed: Mapping[str, Callable[[Values], str]] | None = None  # writes values into those cells
 
 
 @dataclass(frozen=True)

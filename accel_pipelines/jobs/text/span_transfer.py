@@ -15,9 +15,7 @@ from accel_pipelines.translate.model import ALIGNED_WORD
 from accel_pipelines.translate.steps import Steps, together
 
 _OPENING, _CLOSING = "\ufdd0", "\ufdd1"  # no characters, so no text has them
-WordLinks = tuple[
-    Words, Words, Array
-]  # the source's, the translation's, and the weights between them
+WordLinks = tuple[Words, Words, Array]  # the source's, the translation's, and their weights
 
 
 class Passage(NamedTuple):

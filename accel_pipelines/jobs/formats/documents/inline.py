@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from accel_pipelines.jobs.formats.records import Annotation, Values
 from accel_pipelines.jobs.text.edited_tags import described, portable_markup
 from accel_pipelines.jobs.text.results import ByPerson
 from accel_pipelines.jobs.text.tags import (
@@ -107,7 +108,9 @@ class Text:
         self.is_draft = False  # as a cell's
         self.is_approved = False  # as an output is read
         self.faults: list[str] = []  # reasons to flag whatever the model makes of it
+        self.annotations: Sequence[Annotation] = ()  # as a record's
         self.translation: str | None = None
+        self.values: Values | None = None  # of its annotations, with the translation
 
     def flags(self, translation: str) -> list[str]:
         """The reasons that only its format knows, for the model's translation."""

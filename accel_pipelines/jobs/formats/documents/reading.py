@@ -6,7 +6,7 @@ from typing import IO, Protocol
 
 from accel_pipelines.jobs.formats.documents.inline import Text
 from accel_pipelines.jobs.formats.lines import GZIP_ERRORS, damaged_gzip
-from accel_pipelines.jobs.formats.records import Cell, Reading, Record
+from accel_pipelines.jobs.formats.records import Cell, Reading, Record, Values
 from accel_pipelines.jobs.text.edited_tags import APPROVED
 
 PDF = (
@@ -73,12 +73,13 @@ def _record(text: Text, number: int) -> Record:
     content = "\n".join([text.key, text.tagged, text.existing or ""])
     render = partial(_accept, text)
     return Record(
-        text.line, number, content, render, [cell], fields=lambda: text.fields, check=text.flags
-    )
+        text.line, number, content, render, [cell], fields=lambda: text.fields, check=text.flags,
+        annotations=text.annotations, render_with=render,
+    )  # fmt: skip
 
 
-def _accept(text: Text, translations: Sequence[str]) -> bytes:
-    [text.translation] = translations
+def _accept(text: Text, translations: Sequence[str], values: Values | None = None) -> bytes:
+    [text.translation], text.values = translations, values
     return b""
 
 
