@@ -10,7 +10,7 @@ import regex
 
 from accel_pipelines.jobs.formats.records import Annotation, Keys
 from accel_pipelines.jobs.text.sentences import Range
-from accel_pipelines.pipelines.alignment import ALIGNED_WORD
+from accel_pipelines.translate.model import ALIGNED_WORD
 
 CHARACTERS, BYTES, TOKENS = "char", "byte", "token"  # as names spell them
 WORDS, UNKNOWN = "word", "unknown"  # tokens between spaces, and those that the row does not show

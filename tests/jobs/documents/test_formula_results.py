@@ -23,9 +23,9 @@ READING = {
     'FIND(" ",A5)': [BLUE],
     'LEFT(A5,FIND(" ",A5)-1)': [BLUE],
     'SUMPRODUCT(--ISNUMBER(SEARCH("L?u",A2:A5)))': [BLUE],
-    "SUMPRODUCT(LEN(A2:A5))": [YELLOW, GREEN, BLUE],
-    "LEN(A2)>5": [YELLOW],
-    'LEN(A5)-LEN(SUBSTITUTE(A5," ",""))': [BLUE],
+    'LEN(A4)-LEN(SUBSTITUTE(A4,"e",""))': [GREEN],
+    "RIGHT(A2,LEN(A2)-1)": [YELLOW],
+    'AND(LEN(A2)>1,A2<"M")': [YELLOW],
     "CODE(A2)+LEFT(A4,B2)": [YELLOW, GREEN],
     'COUNTIF(A2:A5,"Ge*")': [YELLOW],
     'SUM(SUMIFS(B:B,A:A,{"*t","*n"}))': [RED, GREEN],
@@ -33,9 +33,9 @@ READING = {
     'COUNTIF(A2:A5,"*"&A3&"*")': ALL,
     'A2<"M"': [YELLOW],
     "MATCH(A3,A2:A4)": [YELLOW, RED, GREEN],
-    "LEN(C3&C4)": [RED, GREEN],
+    "RIGHT(C3&C4,2)": [RED, GREEN],
     'LEFT(C2,3)="Yel"': [YELLOW],
-    "LEN(D2)": [YELLOW],
+    "LEFT(D2,2)": [YELLOW],
     "RIGHT(Favourite,2)": [GREEN],
     "LEFT('All data'!A2:A3,1)": [YELLOW],
     'LEFT(INDEX(A:A,B2),1)="Y"': [YELLOW],
@@ -52,7 +52,8 @@ ORDINARY = [
     'SUBSTITUTE(A5," ","_")', "LEFT(A2,100)", "LEN(A2)<=40", "LEFT(B2,1)", 'MATCH("zzz",A:A)',
     "LEFT(VLOOKUP(A2,A2:B5,2,0),1)", 'IF(D2="Done",1)', "E2", "+".join(["B2-B3"] * 1000),
     'LEFT(IF(A2=A3,"ab","cd"))', "SUM(B2:INDEX(B:B,3))*5%", 'TEXT(B2,"0.0")&A2',
-    "UPPER(LEFT(A2))&MID(A2,2,999)", 'SUBSTITUTE(A2,"Ltd","")',
+    "UPPER(LEFT(A2))&MID(A2,2,999)", 'SUBSTITUTE(A2,"Ltd","")', "LEN(A2)", "LEN(A2)>5",
+    "SUMPRODUCT(LEN(A2:A5))", 'LEN(A5)-LEN(SUBSTITUTE(A5," ",""))',
 ]  # fmt: skip
 
 
@@ -108,7 +109,7 @@ def test_a_formula_that_is_filled_down_reads_only_its_own_rows(kept):
 def test_the_formulas_of_rules_count_too(kept):
     def change(sheet):
         sheet.conditional_format("B2:B4", {"type": "formula", "criteria": '=MID($A2,3,1)="e"'})
-        sheet.data_validation("A5", {"validate": "custom", "value": "=LEN(A5)<10"})
+        sheet.data_validation("A5", {"validate": "custom", "value": "=CODE(RIGHT(A5))=101"})
 
     assert kept(change=change) == [GREEN, BLUE]
 

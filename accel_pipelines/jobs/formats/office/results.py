@@ -1,7 +1,8 @@
 """Keeps the results of the formulas that read a text's spelling, as `LEFT(A2,3)="Yel"` does.
 
 Each such part of a formula is computed for a cell's text and for its translation. If the two
-differ, or we cannot compute it, that text stays. A formula that only shows a text follows it.
+differ, or we cannot compute it, that text stays. A formula that only shows or measures a text
+follows it.
 """
 
 import re
@@ -25,7 +26,7 @@ from accel_pipelines.jobs.formats.office.precedents import Formula, Precedents, 
 from accel_pipelines.jobs.formats.office.wording import Change, Outcome, Wording
 
 _READING = re.compile(
-    r"(?:FIND|LEFT|LEN|MID|REPLACE|RIGHT|SEARCH)B?|(?:UNI)?CODE|TEXT(?:AFTER|BEFORE|SPLIT)"
+    r"(?:FIND|LEFT|MID|REPLACE|RIGHT|SEARCH)B?|(?:UNI)?CODE|TEXT(?:AFTER|BEFORE|SPLIT)"
     r"|REGEX\w*|FILTERXML|(?:DATE|NUMBER|TIME)?VALUE"
 )
 _WITH_CRITERIA = re.compile(r"(?:AVERAGE|COUNT|MAX|MIN|SUM)IFS?")
@@ -65,12 +66,8 @@ class _Tests:
             return
         inner = expression.arguments
         match expression:
-            case Call(
-                "=" | "<>" | ">", (Call("LEN", (text,)), 0)
-            ):  # It only asks for an empty cell.
-                inner = (text,)
-            case Call("IF" | "NOT", (Call("LEN", (text,)), *others)):
-                inner = text, *others
+            case _ if _only_measures(expression):
+                pass
             case _ if is_known(expression) and len(unknowns := unknowns_in(expression)) == 1:
                 inner, calls = tuple(unknowns), list(_known_calls(expression))
                 if any(_reads(call) or call.name in (*COMPARISONS, "EXACT") for call in calls):
@@ -125,6 +122,12 @@ def _reads(call: Call) -> bool:
         case Call("SUBSTITUTE", (_, str(old), *_)):
             return any(map(str.isalpha, old))
     return call.name == "SUBSTITUTE" or bool(_READING.fullmatch(call.name))
+
+
+def _only_measures(call: Call) -> bool:
+    """A count of characters, or a check of their limit, is there to tell of the text in place."""
+    calls = list(_known_calls(call))
+    return any(each.name == "LEN" for each in calls) and not any(map(_reads, calls))
 
 
 def _known_calls(expression: Expression) -> Iterator[Call]:
