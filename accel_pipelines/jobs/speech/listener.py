@@ -22,7 +22,6 @@ from accel_pipelines.jobs.speech.transcript import Transcript
 from accel_pipelines.jobs.speech.voice_activity import speech_in, with_voice
 from accel_pipelines.jobs.speech.windows import RATE, Window, all_sound
 from accel_pipelines.loading.recordings import Recording, UnreadableRecording
-from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.lockstep import in_lockstep
 from accel_pipelines.translate.model import Output
 
@@ -141,18 +140,12 @@ class Listener:
 
     def _windows_of(self, recording: Recording, track: Track) -> Iterator[Window]:
         blocks, longest = sound_of(recording, track), self._recognizer.longest_window
+        threads = self._recognizer.threads
         if self._listening.detects_voice:
             longest = int(_ROOM_TO_END * longest)
-            windows = packed(speech_in(blocks, longest, track.crosstalk), longest)
-        else:  # Words' times still need to know where a voice is.
-            parts = all_sound((each[0] for each in blocks), longest)
-            windows = (Window([with_voice(each)]) for each in parts)
-        while True:
-            with torch_threads(1):  # The detector's steps are too small to share.
-                window = next(windows, None)
-            if window is None:
-                return
-            yield window
+            return packed(speech_in(blocks, longest, track.crosstalk, threads), longest)
+        parts = all_sound((each[0] for each in blocks), longest)
+        return (Window([with_voice(each, threads)]) for each in parts)  # for its words' times
 
     def _hear_each(self, asked: list[Sequence[tuple[Window, str | None]]]) -> list[list[Hearing]]:
         found = iter(self._hear([each for own in asked for each in own]))

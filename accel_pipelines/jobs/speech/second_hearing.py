@@ -70,14 +70,15 @@ Hear = Callable[[Sequence[tuple[Window, str | None]]], list[Hearing]]  # each in
 class SecondHearing(NamedTuple):
     hear: Hear
     language: str | None  # as the user named it
-    holds_only_speech: bool
+    seeks_missed: bool  # speech, which only a voice detector shows
 
     def of(
         self, first: Hearing, before: str | None, after: str | None, so_far: Counter[str]
     ) -> list[Hearing]:
         """`before` and `after` are its neighbours' clear languages. `so_far` has the seconds of
         each language in the track, which decide for a part whose own is unclear."""
-        parts = self._parts(first, before, after)
+        searcher = self._replace(seeks_missed=self.seeks_missed and self._may_lack_words(first))
+        parts = searcher._parts(first, before, after)
         known = [before, *(each.clear_language for each in parts), after]
         usual = next((name for name, _ in so_far.most_common(1)), None)
         for at, part in enumerate(parts):
@@ -106,8 +107,15 @@ class SecondHearing(NamedTuple):
         is_mixed = any(each.clear_language not in (None, language) for each in parts)
         return parts if has_more or is_mixed else [whole]
 
+    def _may_lack_words(self, whole: Hearing) -> bool:
+        """The detector takes music after speech for more of it. One window of the gaps shows that,
+        where the halves would take several."""
+        if not (whole.spoken and (gaps := whole.missed)):
+            return True
+        return bool(self.hear([(whole.window.parts(gaps), whole.language)])[0].spoken)
+
     def _missed_seconds(self, hearing: Hearing) -> float:
-        return sum(end - start for start, end in hearing.missed) * self.holds_only_speech
+        return sum(end - start for start, end in hearing.missed) * self.seeks_missed
 
     def _again(self, first: Hearing, language: str) -> Hearing:
         [second] = self.hear([(first.window, language)])

@@ -34,8 +34,9 @@ def speech_probabilities(samples: Array) -> Array:
     own = weights()
     sound = functional.pad(torch.from_numpy(samples), (_CONTEXT, 0))
     frames = functional.pad(sound.unfold(0, _CONTEXT + FRAME, FRAME), (0, _CONTEXT), "reflect")
-    basis = own["stft_conv.weight"][:, 0]
-    hidden = torch.hypot(*(frames.unfold(1, basis.shape[1], _HOP) @ basis.T).chunk(2, 2))
+    window = own["stft_conv.weight"][0, 0]  # The other filters are its Fourier basis.
+    spectrum = torch.fft.rfft(frames.unfold(1, len(window), _HOP) * window)
+    hidden = torch.hypot(spectrum.real, spectrum.imag)
     for layer, stride in enumerate(_STRIDES, 1):  # on [frames, steps, channels]
         patches = functional.pad(hidden, (0, 0, 1, 1)).unfold(1, 3, stride).flatten(2)
         weight, bias = own[f"conv{layer}.weight"], own[f"conv{layer}.bias"]

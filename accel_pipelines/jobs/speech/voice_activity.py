@@ -14,8 +14,10 @@ _CERTAIN = 0.99  # a probability
 _LONGEST_BLIP = 20  # frames. Music makes such ones, in which the detector is never sure.
 
 
-def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> Iterator[Stretch]:
-    """`blocks` and `crosstalk` are as `judged` takes them."""
+def speech_in(
+    blocks: Iterable[Array], longest: int, crosstalk: float = 0, threads: int = 1
+) -> Iterator[Stretch]:
+    """All but `longest` are as `judged` takes them."""
     held, first = np.empty(0, np.float32), 0
     start: int | None = None  # of the open stretch's speech
     end, place, peak = 0, 0, 0.0
@@ -30,7 +32,7 @@ def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> It
     def is_speech(start: int) -> bool:
         return end - start >= (_SHORTEST_SPEECH if peak >= SURE else _LONGEST_BLIP) * FRAME
 
-    for samples, probabilities in judged(blocks, crosstalk):
+    for samples, probabilities in judged(blocks, crosstalk, threads):
         held = np.concatenate([held, samples])
         for probability in probabilities.tolist():
             if start is None and probability >= STARTS:
@@ -55,8 +57,9 @@ def speech_in(blocks: Iterable[Array], longest: int, crosstalk: float = 0) -> It
         yield stretch(start, end, min(end + padding, place))
 
 
-def with_voice(stretch: Stretch) -> Stretch:
+def with_voice(stretch: Stretch, threads: int) -> Stretch:
     """For one that `speech_in` did not find."""
-    probabilities = np.concatenate([each for _, each in judged(blocks_of(stretch.samples))])
+    blocks = judged(blocks_of(stretch.samples), threads=threads)
+    probabilities = np.concatenate([each for _, each in blocks])
     places = stretch.first + np.flatnonzero(probabilities >= SURE) * FRAME
     return stretch._replace(voiced=(places / RATE).tolist())

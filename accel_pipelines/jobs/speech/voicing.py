@@ -1,7 +1,7 @@
 """How likely each frame of a stream is to hold a voice, be it faint or under music."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,8 +10,9 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.jobs.speech.silero import FRAME, speech_probabilities
 from accel_pipelines.jobs.speech.unmasking import unmasked
 from accel_pipelines.jobs.speech.windows import SILENT, levels_of, runs_in
+from accel_pipelines.parallel.pool import parallel_map
 
-BLOCK = 320 * FRAME
+BLOCK, _BLOCKS_PER_CORE = 320 * FRAME, 4
 STARTS, GOES_ON, SURE = 0.4, 0.2, 0.7  # probabilities
 # In frames of 32 ms:
 _RUN_UP = 32  # Each block starts afresh, since the detector's state can stick after long music.
@@ -23,11 +24,13 @@ _MASKS = 0.3  # of the level of a block's speech. Softer sound would not hide mo
 _ABOVE_CROSSTALK, ECHO = 2.5, 14  # a factor; the frames that an echo may come late
 
 
-def judged(blocks: Iterable[Array], crosstalk: float = 0) -> Iterator[tuple[Array, Array]]:
+def judged(
+    blocks: Iterable[Array], crosstalk: float = 0, threads: int = 1
+) -> Iterator[tuple[Array, Array]]:
     """Samples, and their frames' probabilities. Each block is [channels, samples], and all but the
     last have `BLOCK` samples. The first channel is heard, and has that share of any other's."""
     before = nothing = np.empty((2, 0), np.float32)
-    looks = chain(_looks(blocks, crosstalk), [(nothing[0], nothing)])
+    looks = chain(_looks(blocks, crosstalk, threads), [(nothing[0], nothing)])
     for (samples, own), (_, after) in pairwise(looks):
         found = _with_buried_phrases(*np.hstack([before, own, after]))
         yield samples, found[before.shape[1] :][: own.shape[1]]
@@ -38,19 +41,26 @@ def blocks_of(samples: Array) -> Iterator[Array]:
     return (samples[None, at : at + BLOCK] for at in range(0, len(samples), BLOCK))
 
 
-def _looks(blocks: Iterable[Array], crosstalk: float) -> Iterator[tuple[Array, Array]]:
+def _looks(
+    blocks: Iterable[Array], crosstalk: float, threads: int
+) -> Iterator[tuple[Array, Array]]:
+    pairs = pairwise(chain([np.empty((1, 0), np.float32)], blocks))
+    while some := list(islice(pairs, _BLOCKS_PER_CORE * threads)):
+        # The detector's steps are too small to share, so each core takes whole blocks.
+        yield from parallel_map(lambda pair: _look(*pair, crosstalk), some, threads, 1)
+
+
+def _look(previous: Array, block: Array, crosstalk: float) -> tuple[Array, Array]:
     """Two rows of probabilities: for the sound as it is, and for what may lie under it."""
-    before = np.empty(0, np.float32)
-    for block in blocks:
-        whole = np.pad(block, ((0, 0), (0, -block.shape[1] % FRAME)))
-        sound = np.concatenate([before, whole[0]])
-        plain = speech_probabilities(_levelled(sound))
-        both = np.stack([plain, _second_look(sound, plain)])[:, len(before) // FRAME :]
-        for other in whole[1:]:
-            leak = _ABOVE_CROSSTALK * crosstalk * with_echo(levels_of(other, FRAME))
-            both[:, levels_of(whole[0], FRAME) < leak] = 0
-        yield block[0], both
-        before = sound[-_RUN_UP * FRAME :]
+    before = previous[0, -_RUN_UP * FRAME :]
+    whole = np.pad(block, ((0, 0), (0, -block.shape[1] % FRAME)))
+    sound = np.concatenate([before, whole[0]])
+    plain = speech_probabilities(_levelled(sound))
+    both = np.stack([plain, _second_look(sound, plain)])[:, len(before) // FRAME :]
+    for other in whole[1:]:
+        leak = _ABOVE_CROSSTALK * crosstalk * with_echo(levels_of(other, FRAME))
+        both[:, levels_of(whole[0], FRAME) < leak] = 0
+    return block[0], both
 
 
 def _second_look(sound: Array, plain: Array) -> Array:

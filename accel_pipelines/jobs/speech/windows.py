@@ -120,6 +120,15 @@ class Window:
         _, at, start, end = max(choices[earliest:])
         return at, start, end
 
+    def parts(self, times: Sequence[tuple[float, float]]) -> "Window":
+        """Only those times of the recording, each of which lies within a stretch."""
+        found = []
+        for start, end in times:
+            own = next(each for each in reversed(self.stretches) if each.start <= start)
+            first, last = (round(each * RATE) - own.first for each in (start, end))
+            found.append(own.cut_at(last)[0].cut_at(first)[1]._replace(is_sure=False))
+        return Window(found)
+
     def halves(self) -> tuple["Window", "Window"] | None:
         """Parted at a long pause near its middle. None if it is too short for that."""
         own, seconds = self.stretches, self.seconds
