@@ -4,6 +4,7 @@ import io
 import json
 import random
 from importlib.util import find_spec
+from collections import Counter
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from accel_pipelines.jobs.speech.cues import cues_of
 from accel_pipelines.jobs.speech.listener import Heard, _batches
 from accel_pipelines.jobs.speech.packing import packed
 from accel_pipelines.jobs.speech.recognizer import _Tries
-from accel_pipelines.jobs.speech.second_hearing import Hearing
+from accel_pipelines.jobs.speech.second_hearing import Hearing, SecondHearing
 from accel_pipelines.jobs.speech.segments import (
     Segment,
     Token,
@@ -143,6 +144,35 @@ def test_only_a_clear_voice_without_words_is_missed():
     assert heard(0.4).missed == [] and heard(1).missed == [(0, 3)]
     assert heard(0.1, made_up).is_a_false_alarm and not heard(0.4, made_up).is_a_false_alarm
     assert not heard(0.1, made_up._replace(verdict=None)).is_a_false_alarm
+
+
+@pytest.mark.parametrize("gap_has_words", [False, True])
+def test_a_window_is_heard_in_halves_only_if_its_gap_has_words(gap_has_words):
+    def stretch(start):
+        voiced = np.arange(start, start + 4, FRAME / RATE).tolist()
+        return Stretch(start * RATE, np.zeros(4 * RATE), voiced=voiced)
+
+    def said(start, end, verdict=None):
+        return Segment(start, end, "Far", "en", verdict, [Word(start, end, " Far")])
+
+    def hear(windows):
+        own = [(window, window.stretches[0].start, window.end) for window, _ in windows]
+        asked.extend(each[1:] for each in own)
+        return [Hearing(w, [said(*at, None if gap_has_words else "no_speech")]) for w, *at in own]
+
+    asked, first = [], Hearing(Window([stretch(0), stretch(6)]), [said(0, 4), said(6, 7)])
+    parts = SecondHearing(hear, "en", True).of(first, None, None, Counter())
+    assert asked == [(7, 10), *[(0, 4), (6, 10)] * gap_has_words]
+    assert [gap for part in parts for gap in part.missed] == [(7, 10)] * (not gap_has_words)
+
+
+def test_the_detector_does_not_depend_on_the_threads():
+    sound = np.tile(np.pad(spoken(SENTENCES[1]), RATE), 24)
+    one, three = (
+        np.concatenate([each for _, each in voicing.judged(voicing.blocks_of(sound), 0, threads)])
+        for threads in (1, 3)
+    )
+    assert one.max() > 0.9 and np.array_equal(one, three)
 
 
 @pytest.mark.parametrize(
