@@ -3,8 +3,8 @@
 import io
 import json
 import random
-from importlib.util import find_spec
 from collections import Counter
+from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
 
