@@ -161,9 +161,31 @@ def test_a_window_is_heard_in_halves_only_if_its_gap_has_words(gap_has_words):
         return [Hearing(w, [said(*at, None if gap_has_words else "no_speech")]) for w, *at in own]
 
     asked, first = [], Hearing(Window([stretch(0), stretch(6)]), [said(0, 4), said(6, 7)])
-    parts = SecondHearing(hear, "en", True).of(first, None, None, Counter())
+    parts = SecondHearing(hear, "en").of(first, None, None, Counter())
     assert asked == [(7, 10), *[(0, 4), (6, 10)] * gap_has_words]
     assert [gap for part in parts for gap in part.missed] == [(7, 10)] * (not gap_has_words)
+
+
+def test_a_stretch_is_halved_at_its_longest_breath():
+    long, short = (Window([own]) for own in _stretches((4, 0.6, 1.5, 0.3, 4, 0), (3, 0.4, 2, 0)))
+    assert long.halves()[0].seconds == pytest.approx(4.3, abs=0.05)
+    assert short.halves() is None
+    assert short.halves(at_any_breath=True)[0].seconds == pytest.approx(3.2, abs=0.05)
+
+
+@pytest.mark.parametrize("probability, missed", [(0.9, []), (0.1, [(0, pytest.approx(2))])])
+def test_an_unlikely_word_hides_no_missed_speech(probability, missed):
+    window = Window([Stretch(0, np.zeros(3 * RATE), voiced=np.arange(0, 3, 0.032).tolist())])
+    words = [Word(1, 2.4, " Vous", probability), Word(2.4, 3, " êtes", 0.9)]
+    assert Hearing(window, [Segment(1, 3, "Vous êtes", "fr", None, words)]).missed == missed
+
+
+@pytest.mark.parametrize("rival, reasons", [(0.5, []), (0.95, ["other_language"])])
+def test_two_languages_that_no_cut_parts_are_flagged(rival, reasons):
+    [stretch] = _stretches((6, 0))
+    first = Hearing(Window([stretch]), [Segment(0, 6, "Far", "en", None, (), 0.9, rival)])
+    [part] = SecondHearing(None, None).of(first, None, None, Counter())
+    assert [each["reason"] for each in part.flags] == reasons
 
 
 def test_the_detector_does_not_depend_on_the_threads():

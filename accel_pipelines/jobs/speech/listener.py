@@ -104,8 +104,8 @@ class Listener:
         for track, parts in zip(tracks, in_lockstep(tasks, self._hear_each), strict=True):
             for part in parts:
                 if not (detects_voice and part.is_a_false_alarm):
-                    missed = part.missed if detects_voice else ()
-                    track.heard.transcript.add(part.segments, track.channel, part.flags, missed)
+                    own_flags = part.flags, part.missed
+                    track.heard.transcript.add(part.segments, track.channel, *own_flags)
         for heard in (each for each in waiting if isinstance(each, Heard)):
             heard.transcript.finish(heard.seconds, self._listening.language)
             self._count(heard, heard.seconds - heard.progress, was_done=False)
@@ -114,8 +114,7 @@ class Listener:
     def _second_hearing(
         self, first: Hearing, around: tuple[str | None, str | None, Counter[str]], hear: Hear
     ) -> list[Hearing]:
-        own = self._listening
-        return SecondHearing(hear, own.language, own.detects_voice).of(first, *around)
+        return SecondHearing(hear, self._listening.language).of(first, *around)
 
     def _count(self, heard: Heard, seconds: float, was_done: bool) -> None:
         heard.progress += seconds

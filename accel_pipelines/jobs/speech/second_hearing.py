@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from accel_pipelines.jobs.speech.segments import Segment
+from accel_pipelines.jobs.speech.segments import Segment, Word
 from accel_pipelines.jobs.speech.transcript import flag
 from accel_pipelines.jobs.speech.verdicts import NO_SPEECH
 from accel_pipelines.jobs.speech.windows import Window
 
-_CLEAR, _RIVALLED = 0.65, 0.45  # languages' probabilities
+_CLEAR, _RIVALLED, _SURELY_MIXED = 0.65, 0.45, 0.9  # languages' probabilities
 _MISSED_SECONDS = 1.5  # of speech without a word
+_UNLIKELY, _LONGEST_UNLIKELY = 0.3, 0.4  # a word's probability, and its seconds
 # The detector's clear frames, of 32 ms. It takes some music for speech, but seldom clearly.
 _IN_A_PHRASE, _IN_A_WORD = 20, 8
 
@@ -41,7 +42,7 @@ class Hearing(NamedTuple):
     @property
     def missed(self) -> list[tuple[float, float]]:
         """The times in its stretches that have a voice, but no words."""
-        times = [word[:2] for each in self.spoken for word in each.words]
+        times = [_surely_spoken(word) for each in self.spoken for word in each.words]
         gaps: list[tuple[float, float]] = []
         for stretch in self.window.stretches:
             own = [each for each in times if stretch.start <= each[0] <= stretch.end]
@@ -64,20 +65,26 @@ class Hearing(NamedTuple):
         return not (self.spoken or any(x.is_sure or len(x.voiced) >= _IN_A_WORD for x in own))
 
 
+def _surely_spoken(word: Word) -> tuple[float, float]:
+    """The first word after speech that Whisper passed over is unlikely, and takes that in."""
+    is_unlikely = word.probability is not None and word.probability < _UNLIKELY
+    return max(word.start, word.end - _LONGEST_UNLIKELY) if is_unlikely else word.start, word.end
+
+
 Hear = Callable[[Sequence[tuple[Window, str | None]]], list[Hearing]]  # each in a language, or any
 
 
 class SecondHearing(NamedTuple):
     hear: Hear
     language: str | None  # as the user named it
-    seeks_missed: bool  # speech, which only a voice detector shows
+    seeks_missed: bool = True  # speech
 
     def of(
         self, first: Hearing, before: str | None, after: str | None, so_far: Counter[str]
     ) -> list[Hearing]:
         """`before` and `after` are its neighbours' clear languages. `so_far` has the seconds of
         each language in the track, which decide for a part whose own is unclear."""
-        searcher = self._replace(seeks_missed=self.seeks_missed and self._may_lack_words(first))
+        searcher = self._replace(seeks_missed=self._may_lack_words(first))
         parts = searcher._parts(first, before, after)
         known = [before, *(each.clear_language for each in parts), after]
         usual = next((name for name, _ in so_far.most_common(1)), None)
@@ -89,14 +96,14 @@ class SecondHearing(NamedTuple):
             likely = near[0] or near[1] or usual
             if part.spoken and not part.clear_language and part.language not in (*near, likely):
                 parts[at] = self._again(part, likely) if likely else part
-        return parts
+        return list(map(_flagged_if_mixed, parts))
 
     def _parts(self, whole: Hearing, before: str | None, after: str | None) -> list[Hearing]:
         language, missed = whole.language, self._missed_seconds(whole)
         is_settled = {before, after} <= {None, language} and not (missed or whole.may_be_mixed)
         if (language is None and not missed) or (is_settled and whole.clear_language):
             return [whole]
-        if (halves := whole.window.halves()) is None:
+        if (halves := whole.window.halves(whole.may_be_mixed or missed > 0)) is None:
             return [whole]
         one, other = self.hear([(each, self.language) for each in halves])
         if is_settled and {one.clear_language, other.clear_language} <= {None, language}:
@@ -112,7 +119,7 @@ class SecondHearing(NamedTuple):
         where the halves would take several."""
         if not (whole.spoken and (gaps := whole.missed)):
             return True
-        return bool(self.hear([(whole.window.parts(gaps), whole.language)])[0].spoken)
+        return bool(self.hear([(whole.window.parts(gaps), self.language)])[0].spoken)
 
     def _missed_seconds(self, hearing: Hearing) -> float:
         return sum(end - start for start, end in hearing.missed) * self.seeks_missed
@@ -122,3 +129,11 @@ class SecondHearing(NamedTuple):
         texts = (" ".join(each.text for each in own.spoken) for own in (first, second))
         where = first.spoken[0].start, first.spoken[-1].end
         return second._replace(flags=[flag("other_language", *where, *texts)])
+
+
+def _flagged_if_mixed(part: Hearing) -> Hearing:
+    """Some of it sounds like another language, and no cut has set that apart."""
+    if part.flags or not any(each.rival_probability >= _SURELY_MIXED for each in part.spoken):
+        return part
+    where, text = (part.spoken[0].start, part.spoken[-1].end), (each.text for each in part.spoken)
+    return part._replace(flags=[flag("other_language", *where, None, " ".join(text))])

@@ -129,21 +129,32 @@ class Window:
             found.append(own.cut_at(last)[0].cut_at(first)[1]._replace(is_sure=False))
         return Window(found)
 
-    def halves(self) -> tuple["Window", "Window"] | None:
-        """Parted at a long pause near its middle. None if it is too short for that."""
+    def halves(self, at_any_breath: bool = False) -> tuple["Window", "Window"] | None:
+        """Parted at a long pause near its middle, or else at a breath within a long stretch. None
+        if it is too short for that."""
         own, seconds = self.stretches, self.seconds
-        edges = [each / RATE for each in accumulate(len(each.samples) for each in own)]
-        choices = [
-            (-cost_of_parting(own[at].start - own[at - 1].end) - abs(edge - seconds / 2) / 2, at)
-            for at, edge in enumerate(edges[:-1], 1)
-            if _SHORTEST_HALF <= edge <= seconds - _SHORTEST_HALF
-        ]
-        if choices:
-            return Window(own[: (at := max(choices)[1])]), Window(own[at:])
-        at = max(range(len(own)), key=lambda index: len(own[index].samples))
-        if len(own[at].samples) < _SHORTEST_TO_CUT * RATE:
+        edges = [each / RATE for each in accumulate((len(x.samples) for x in own), initial=0)]
+
+        def best(places: Iterable[tuple[int, float, float]]) -> int | None:
+            """Each has its time in the window and its pause."""
+            choices = [
+                (cost_of_parting(pause) + abs(time - seconds / 2) / 2, -place)
+                for place, time, pause in places
+                if _SHORTEST_HALF <= time <= seconds - _SHORTEST_HALF
+            ]
+            return -min(choices)[1] if choices else None
+
+        if at := best((n, edges[n], own[n].start - own[n - 1].end) for n in range(1, len(own))):
+            return Window(own[:at]), Window(own[at:])
+        longest = own[at := max(range(len(own)), key=lambda index: len(own[index].samples))]
+        is_long = len(longest.samples) >= _SHORTEST_TO_CUT * RATE
+        breaths = longest.breaths() if is_long or at_any_breath else []
+        if place := best((n, edges[at] + n / RATE, pause) for n, pause in breaths):
+            before, after = longest.cut_at(place)
+        elif is_long:
+            before, after = longest.cut_to_fit(len(longest.samples) * 2 // 3)
+        else:
             return None
-        before, after = own[at].cut_to_fit(len(own[at].samples) * 2 // 3)
         return Window([*own[:at], before]), Window([after, *own[at + 1 :]])
 
 
