@@ -88,6 +88,12 @@ def test_beside_the_source_the_offsets_get_a_column_too(t5_small, suffix):
     assert starts == [new["context_de"].index(each) for each in texts] and "Zug" in texts[0]
 
 
+def test_the_seconds_of_a_spoken_answer_stay(cipher):
+    Path("a.csv").write_text("text,answer,answer_start,answer_end\nHow old?,Very old,120,135\n")
+    translate_file(cipher, "a.csv", "b.csv", columns="text", replace_source=True)
+    assert Path("b.csv").read_text().splitlines()[1] == "Ubj byq?,Very old,120,135"
+
+
 def test_a_table_s_answer_and_its_end(t5_small):
     start = CONTEXT.index("by train")
     Path("a.csv").write_text(

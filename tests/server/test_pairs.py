@@ -47,7 +47,7 @@ def test_each_listed_target_is_one_that_the_model_takes(family, count, some, pai
     targets = pairs.targets_of("en")
     assert len(targets) == count and set(some.split()) <= set(targets)
     first, *others = (pairs.open(*pairs.hops("en", target)) for target in targets)
-    assert not any(map(first.is_told_the_same_as, others))
+    assert all(each.conditioning != first.conditioning for each in others)
 
 
 def test_the_pair_picks_the_first_model_that_has_it(pairs_of):

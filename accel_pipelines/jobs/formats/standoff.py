@@ -282,7 +282,8 @@ def _answer(
 
     if (within := max((keys for keys in texts if keys != at), key=fitness, default=None)) is None:
         return None
-    text = texts[within]
+    if answer not in (text := texts[within]) and not names_a_context(within[-1]):
+        return None  # It may count a recording's seconds.
     first = place_of(start, text, unit)
     is_inclusive = bool(answer) and end == start + offsets_of(0, len(answer), answer, unit)[1] - 1
     return _Span(within, nearest(answer, text, first), answer, at, is_inclusive)

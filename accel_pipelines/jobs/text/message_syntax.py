@@ -66,7 +66,7 @@ INTERVAL = regex.compile(
     r"(?<=^|\|) *+\K(?:\{[\d, ]++\}"
     r"|[\[\]] ?-?(?:[\d.]++|\*|Inf) ?(?:, ?\+?(?:[\d.]++|\*|Inf) ?)?[\[\]])"
 )
-_PHP_COUNT = regex.compile(r":count\b|%count%")
+_OF_PHP = regex.compile(r"(?<![\w:]):[a-z]\w+|%[a-z_]\w+%")  # a placeholder
 _PLURAL = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal)\s*+,")
 
 
@@ -105,7 +105,7 @@ def _separators(text: str) -> Iterator[Span]:
         # To vue-i18n, the start of "{0} file | {0} files" is a placeholder.
         is_ranged = len({each.output for each in intervals}) == len(intervals)
         has_range = any("," in each.output for each in intervals)
-        is_ranged &= len(intervals) > 1 or has_range or bool(_PHP_COUNT.search(text))
+        is_ranged &= len(intervals) > 1 or has_range or bool(_OF_PHP.search(text))
         yield from intervals if is_ranged else ()
         yield from bars_in(text)
 

@@ -48,7 +48,8 @@ READING = {
 ORDINARY = [
     'A2&" and "&UPPER(A3)', 'IF(A2="","",A2)', "IF(LEN(TRIM(A2&A3))=0,1,2)", "IF(LEN(D2),1)",
     'COUNTIF(A:A,"*")', 'COUNTIF(A:A,"?*")', 'COUNTIF(A:A,"<>"&A2)', 'SUMIF(B:B,">"&B2)',
-    "VLOOKUP(A3,A2:B5,2,FALSE)", "VLOOKUP(B3,B2:C5,2)", "INDEX(A:A,MATCH(C2,A:A,0))", "A2=A3",
+    "VLOOKUP(A3,A2:B5,2,FALSE)", "VLOOKUP(B3,B2:C5,2)",
+    "VLOOKUP(A4,A2:B5,2,FALSE())", "INDEX(A:A,MATCH(C2,A:A,0))", "A2=A3",
     'SUBSTITUTE(A5," ","_")', "LEFT(A2,100)", "LEN(A2)<=40", "LEFT(B2,1)", 'MATCH("zzz",A:A)',
     "LEFT(VLOOKUP(A2,A2:B5,2,0),1)", 'IF(D2="Done",1)', "E2", "+".join(["B2-B3"] * 1000),
     'LEFT(IF(A2=A3,"ab","cd"))', "SUM(B2:INDEX(B:B,3))*5%", 'TEXT(B2,"0.0")&A2',
@@ -94,6 +95,17 @@ def test_only_a_text_that_would_change_a_result_stays(formula, expected, kept):
 
 def test_ordinary_formulas_keep_nothing(kept):
     assert (kept(*ORDINARY), kept.warnings) == ([], [])
+
+
+def test_a_count_of_characters_loses_its_stored_result_with_all_that_reads_it(kept, tmp_path):
+    def change(sheet):
+        formulas = "=LEN(A2)", '=IF(G2>5,"Long","Fine")', "=SUM(B2:B5)", "=LEN(B2)"
+        for column, formula, result in zip("GHIJ", formulas, (6, "Long", 14, 1), strict=True):
+            sheet.write_formula(f"{column}2", formula, None, result)
+
+    assert kept(change=change) == []
+    sheet = openpyxl.load_workbook(tmp_path / "b.xlsx", data_only=True).active
+    assert [cell.value for cell in sheet["G2:J2"][0]] == [None, None, 14, 1]
 
 
 def test_a_formula_that_is_filled_down_reads_only_its_own_rows(kept):

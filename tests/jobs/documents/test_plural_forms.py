@@ -106,6 +106,14 @@ def test_laravel_gets_the_targets_forms_and_vue_keeps_its_own(translate, answer_
         assert messages(translate, source, tgt_lang=language) == expected
 
 
+def test_a_range_stays_first_and_a_name_is_no_number(translate, answer_with):
+    asked = answer_with(lambda text: " ".join(reversed(text.split())))
+    source = {"a": "{1} :name's book|[2,*] :name's books"}
+    *forms, last = messages(translate, source, tgt_lang="ru")["a"].split("|")
+    assert forms == ["book :name's", "books :name's", "books :name's"] and last[:4] == "{1} "
+    assert len(set(asked)) == 2
+
+
 def test_symfonys_forms_in_xliff_keep_an_edit(translate, answer_with, tmp_path):
     answer_with(shown)
     options = {"memory": tmp_path / "memory", "update": True, "tgt_lang": "ru"}

@@ -235,6 +235,13 @@ def test_units_that_were_numbered_anew_keep_their_translations(fill):
     assert not (fill.report.backups or fill.report.flags or fill.report.stale_keys)
 
 
+def test_a_unit_that_is_named_after_its_source_is_current(fill):
+    target = text_of("a.xlf", ["red"], ["red"]).replace("So red", "Very red")
+    target = target.replace('id="red"', 'id="red" resname="So red"')
+    assert fill("a.xlf", text_of("a.xlf", ["red"]), target) == target
+    assert not (fill.report.backups or fill.report.stale_keys)
+
+
 def test_a_unit_whose_source_changed_leaves_a_backup(fill):
     source, target = text_of("a.xlf", ["red"]), text_of("a.xlf", ["red"], ["red"])
     with pytest.warns(UserWarning, match="The file as it was"):

@@ -9,6 +9,7 @@ from accel_pipelines.jobs.formats.documents.draft import Draft
 from accel_pipelines.jobs.formats.documents.tree import Node, escaped, set_attribute
 from accel_pipelines.jobs.formats.office.cells import Area, Sheet, from_workbook, in_workbook
 from accel_pipelines.jobs.formats.office.formulas import comparable
+from accel_pipelines.jobs.formats.office.measures import Measures
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.office.wording import Outcome, Wording, by_source, new_texts
 
@@ -83,18 +84,22 @@ class Caches:
 
         return translated
 
-    def follow_results(self, sheet: Sheet) -> None:
+    def follow_results(self, sheet: Sheet, measures: Measures) -> None:
         """A result that only its formula can tell is left out, so that it is computed again."""
 
-        def write(value: Node, old: str) -> str | None:
+        def write(value: Node, old: str, column: int) -> str | None:
             self._wording.settle()
-            if (new := self._wording.result_of(old)) == old:
+            if measures and measures.is_outdated(sheet, column):
+                return ""
+            if not old or (new := self._wording.result_of(old)) == old:
                 return None
             return new and f"<{value.prefix}v>{escaped(in_workbook(new))}</{value.prefix}v>"
 
-        for _, cell in sheet.cells():
-            if cell.result and (value := cell.node.child("v")):
-                sheet.draft.replace(value.start, value.end, partial(write, value, cell.result))
+        for (_, column), cell in sheet.cells():
+            may_change = cell.result or (measures and cell.node.child("f"))
+            if may_change and (value := cell.node.child("v")):
+                own = partial(write, value, cell.result, column)
+                sheet.draft.replace(value.start, value.end, own)
 
     def ask_for_calculation(self, draft: Draft, book: Node) -> None:
         """A workbook without these settings is computed anyway."""

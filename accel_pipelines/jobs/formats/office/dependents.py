@@ -10,6 +10,7 @@ from accel_pipelines.jobs.formats.office.caches import PIVOT_PARTS, Caches, name
 from accel_pipelines.jobs.formats.office.cells import Sheet
 from accel_pipelines.jobs.formats.office.drawings import DRAWINGS
 from accel_pipelines.jobs.formats.office.formulas import SoughtTexts
+from accel_pipelines.jobs.formats.office.measures import Measures
 from accel_pipelines.jobs.formats.office.package import Package
 from accel_pipelines.jobs.formats.office.precedents import Precedents
 from accel_pipelines.jobs.formats.office.results import keep_results
@@ -66,9 +67,9 @@ class Dependents:
             condition.follow(wording)
         precedents = Precedents(self._root, {sheet: self.tables(sheet) for sheet in self._sheets})
         keep_results(wording, precedents, self._followed)
-        caches = Caches(wording, self._sheets, self._root)
+        caches, measures = Caches(wording, self._sheets, self._root), Measures(wording, precedents)
         for sheet, parts in self._parts.items():
-            caches.follow_results(sheet)
+            caches.follow_results(sheet, measures)
             for draft, root in [(sheet.draft, sheet.settings), *parts.values()]:
                 follow_filters(wording, sheet, draft, root)
                 caches.follow_labels(draft, root, sheet)

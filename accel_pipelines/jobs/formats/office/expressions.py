@@ -58,6 +58,8 @@ class _Parser:
                 self._tokens.pop()
                 arguments += [0.0] if self._next() in _CLOSING else []
         del self._tokens[-1:]
+        if name in ("TRUE", "FALSE"):  # as LibreOffice writes them
+            return name == "TRUE"
         is_plain = arguments and (name == "LET" or (name == "(" and len(arguments) == 1))
         return arguments[-1] if is_plain else Call(name, tuple(arguments))
 

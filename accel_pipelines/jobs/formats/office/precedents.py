@@ -70,10 +70,13 @@ class Precedents:
         self._traced = cache(self._trace)
         self._columns = {sheet: self._filled_down(sheet) for sheet in tables}
 
+    def cell_formulas(self) -> Iterator[Formula]:
+        return (x for columns in self._columns.values() for own in columns.values() for x in own)
+
     def formulas(self, followed: Container[Node]) -> Iterator[Formula]:
         """Of cells, validations and conditional formats, but for the `followed` ones."""
-        for sheet, columns in self._columns.items():
-            yield from (formula for own in columns.values() for formula in own)
+        yield from self.cell_formulas()
+        for sheet in self._columns:
             for rule in sheet.settings.walk("conditionalFormatting", "dataValidation"):
                 references = [
                     rule.attributes.get("sqref", ""),
@@ -138,7 +141,7 @@ class Precedents:
         within = partial(self._direct, formula=formula, is_whole=is_whole)
         match expression:
             case Reference(text):
-                yield from ((area, is_whole) for area in self._areas(text, formula))
+                yield from ((area, is_whole) for area in self.areas(text, formula))
             case Call("VLOOKUP", (_, table, float(number), *_)):
                 for area, own in within(table):
                     at = area.left + int(min(number, MOST_COLUMNS)) - 1
@@ -167,7 +170,7 @@ class Precedents:
             case Call(name, arguments) if name in _JOINING:
                 yield from (each for own in arguments for each in within(own, is_whole=False))
 
-    def _areas(self, reference: str, formula: Formula) -> Iterator[Area]:
+    def areas(self, reference: str, formula: Formula) -> Iterator[Area]:
         name, _, cells = reference.rstrip("#").rpartition("!")
         if (table := self._tables.get(comparable(cells.partition("[")[0]))) is not None:
             yield from _columns_of(*table, cells)

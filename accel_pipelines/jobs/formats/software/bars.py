@@ -11,7 +11,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from accel_pipelines.jobs.formats.documents.inline import Piece, literal, merged
-from accel_pipelines.jobs.formats.software.counts import Count, count_in, is_inflected, with_count
+from accel_pipelines.jobs.formats.software.counts import (
+    Count,
+    count_in,
+    is_inflected,
+    is_named_as_a_count,
+    with_count,
+)
 from accel_pipelines.jobs.formats.software.plurals import Form, Rules, cldr_forms, library_forms
 from accel_pipelines.jobs.text.message_syntax import INTERVAL, bars_in
 from accel_pipelines.jobs.text.tags import COUNT
@@ -130,7 +136,7 @@ def _for_php(text: str, segments: Sequence[_Segment], forms: Sequence[Form]) -> 
     if len(plain) != 2:  # The source may be in a language with other forms.
         return Forms([text], not unfit and len(plain) in (0, len(forms)))
     count = count_in(_PLACEHOLDER, plain[0], plain[-1], is_output=False)
-    if count.placeholder is None:  # The number stands beside the string.
+    if not _shows_the_number(count, *plain):  # That stands beside the string.
         count = Count(None, True)
     if not plain[0]:
         plain[0], count = plain[-1], count._replace(in_singular=False, around=None)
@@ -144,6 +150,14 @@ def _for_php(text: str, segments: Sequence[_Segment], forms: Sequence[Form]) -> 
     pieces += [f"|{each.whole}" for each in ranged]
     is_unsure = count.placeholder is None and _PLACEHOLDER.search(plain[-1]) and len(forms) > 2
     return Forms(merged(pieces[1:]), not (unfit or is_unsure or (False, 1) in sources))
+
+
+def _shows_the_number(count: Count, singular: str, plural: str) -> bool:
+    """In `:name's order|:name's orders` the only placeholder is no number."""
+    if count.placeholder is None or not count.in_singular:
+        return count.placeholder is not None
+    one, other = (text.partition(count.placeholder)[2].split()[:1] for text in (singular, plural))
+    return one != other or is_named_as_a_count(count.placeholder)
 
 
 def _shown(words: str, count: Count) -> list[Piece]:

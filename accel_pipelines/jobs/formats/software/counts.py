@@ -39,7 +39,7 @@ def count_in(pattern: re.Pattern[str], singular: str, plural: str, is_output: bo
     # "%s file" and "%s files", but not "%s has a song" and "%s has songs".
     is_alone = other.total() == 1 and len(singular.split()) == len(plural.split())
     choices = [
-        *filter(_NAMED_COUNT.fullmatch, other),
+        *filter(is_named_as_a_count, other),
         *(other - one),
         *filter(_INTEGER.fullmatch, reversed(other)),
         *(other if is_alone else ()),
@@ -53,6 +53,10 @@ def count_in(pattern: re.Pattern[str], singular: str, plural: str, is_output: bo
     new = _placeholders(pattern, singular[: place[0]] + own + singular[place[1] :])
     orders = ([*filter(_UNNAMED.match, each)] for each in (new, _placeholders(pattern, plural)))
     return count._replace(around=around) if next(orders) == next(orders) else count
+
+
+def is_named_as_a_count(placeholder: str) -> bool:
+    return bool(_NAMED_COUNT.fullmatch(placeholder))
 
 
 def _placeholders(pattern: re.Pattern[str], text: str) -> list[str]:

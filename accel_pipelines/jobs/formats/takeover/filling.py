@@ -26,7 +26,7 @@ def parse_bilingual(
 
     def replaces(ours: Item, theirs: Item) -> bool:
         is_filled = [any(text.existing for text in each.texts) for each in (ours, theirs)]
-        return ours.source != theirs.source or (is_filled == [False, True] and not ours.revived)
+        return not ours.translates(theirs) or (is_filled == [False, True] and not ours.revived)
 
     own = replace(reading, encoding="utf-8")  # --encoding is the input's.
     source = parse(source.write(), name, own)  # A template's copies are no translations.

@@ -183,7 +183,7 @@ def _moved(old: dict[Hashable, Item], new: dict[Hashable, Item]) -> Iterator[tup
     """Each of the source's units with the target's that it was, where ids are reused, as they are
     by a tool that only counts its units."""
     units = [{key: item for key, item in own.items() if item.with_key} for own in (old, new)]
-    same = {key for key in units[0].keys() & units[1].keys() if old[key].source == new[key].source}
+    same = {key for key in units[0].keys() & units[1].keys() if old[key].translates(new[key])}
     is_reused = bool(units[0].keys() & units[1].keys() - same)
     are_counted = is_reused and all(str(item.key).isdecimal() for item in units[1].values())
     groups: dict[str, tuple[list[Hashable], list[Hashable]]] = {}

@@ -23,11 +23,15 @@ class Item:
     is_optional: bool = False  # It is neither added nor reported, as a header is not.
     # In a file with both languages:
     source: str = ""  # what its translation must be of
+    resource_name: str | None = None  # Symfony's key, which is the source of its English file
     revived: str | None = None  # An obsolete entry's text, should its key return.
     with_key: Callable[[Hashable], str] | None = None  # its text under another key
     holds_more: bool = False  # of people's work than its texts: a comment, or another language
     texts: list[Text] = field(default_factory=list)
     margins: tuple[int, int] = (0, 0)  # its start and end with its own comments
+
+    def translates(self, original: "Item") -> bool:
+        return original.source in (self.source, self.resource_name)
 
 
 @dataclass

@@ -122,6 +122,7 @@ def of_xliff(draft: Draft) -> Group:
         parts = [node, *(each for each in node.elements if each.name in ("segment", "ignorable"))]
         sources = (source.text for part in parts for source in part.named("source"))
         found.source, found.with_key = "".join("".join(sources).split()), partial(with_id, node)
+        found.resource_name = "".join(node.attributes.get("resname", "").split()) or None
         return found
 
     return _elements(draft, root, item)
