@@ -20,6 +20,7 @@ MARKDOWN = [
     "⟦Words⟧[^1]\n\n[^1]:\n    ⟦A note.⟧\n",
     "[^a]:\n\n    ⟦One.⟧\n\n    - ⟦Two⟧\n\n    ```\n    the code\n    ```\n[^b]: ⟦Word⟧\n",
     "⟦A term⟧\n:   ⟦Its meaning⟧\n\n    ⟦And more⟧\n",
+    "⟦Two\\ words⟧\n",
     "/// tip\n⟦Some words⟧\n///\n",
     "//// details | ⟦A title⟧\n    type: warning\n    attrs: {class: big}\n/// note\n- ⟦One⟧\n///\n"
     "////\n",

@@ -46,7 +46,8 @@ _TITLE = re.compile(
 )
 _MARKS = ("{#", "{.", "{:", "[^")
 _END_TAG = re.compile(r"</([\w-]+)")
-_SPECIAL = r"[\\`*]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|~(?=.*~)|(?<=~)~|[\[\]]"
+# A backslash before a space is plain text, or some dialects' no-break space.
+_SPECIAL = r"\\(?! \S)|[`*]|<(?=\S)|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|~(?=.*~)|(?<=~)~|[\[\]]"
 _FEW = re.compile(rf"(\[[\w ,.-]*\](?![(\[]))|{_SPECIAL}")  # Such brackets mostly mean nothing.
 _ALL = re.compile(rf"(\Z)|{_SPECIAL}|[~${{]|:(?=\w+:)|!$|^\(")
 # Python's Markdown would show a backslash before these.
