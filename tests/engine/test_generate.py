@@ -195,12 +195,12 @@ def test_lower_precisions_are_close_but_really_used(family, precision, engine):
 def test_sampling_has_generates_distribution(options, engine, load):
     options = {**options, "do_sample": True, "max_new_tokens": 2}
     model, tokenizer = load("flan")
-    texts = [TEXTS[0]] * 8000
+    texts = [TEXTS[0]] * 12_000
     torch.manual_seed(0)
     ours = tokens_of(engine("flan")(texts, return_tensors=True, **options))
     theirs = model.generate(**tokenizer(texts, return_tensors="pt"), **options).tolist()
     ours, theirs = (collections.Counter(map(tuple, outputs)) for outputs in (ours, theirs))
-    assert 2 < len(theirs) < 45  # With more outcomes, chance alone would reach the bound.
+    assert 2 < len(theirs) < 65  # With more outcomes, chance alone would reach the bound.
     assert sum(abs(ours[key] - theirs[key]) for key in ours | theirs) / 2 / len(texts) < 0.05
 
 
