@@ -19,46 +19,46 @@ from accel_pipelines.errors import (
 _MODULES = ("bettertransformer", "factory", "optimization", "shortlist", "xla")
 _MODULES_BY_NAME = {
     "BetterTransformer": "bettertransformer",
-    "QuestionAnsweringPipeline": "pipelines.question_answering",
+    "QuestionAnsweringPipeline": "dropin.pipelines.question_answering",
     "Shortlist": "shortlist",
-    "SummarizationPipeline": "pipelines.text2text",
-    "Text2TextGenerationPipeline": "pipelines.text2text",
-    "TranslationPipeline": "pipelines.translation",
+    "SummarizationPipeline": "dropin.pipelines.text2text",
+    "Text2TextGenerationPipeline": "dropin.pipelines.text2text",
+    "TranslationPipeline": "dropin.pipelines.translation",
     "build_shortlist": "shortlist",
-    "export_memory": "jobs.memory.exchange.transfer",
-    "import_memory": "jobs.memory.exchange.transfer",
-    "list_memory": "jobs.memory.exchange.listing",
+    "export_memory": "memory.exchange.transfer",
+    "import_memory": "memory.exchange.transfer",
+    "list_memory": "memory.exchange.listing",
     "optimize": "optimization",
     "pipeline": "factory",
-    "register_tasks": "pipelines.registration",
-    "remove_from_memory": "jobs.memory.exchange.listing",
-    "search_memory": "jobs.memory.exchange.listing",
-    "transcribe_file": "jobs.speech.files",
+    "register_tasks": "dropin.pipelines.registry",
+    "remove_from_memory": "memory.exchange.listing",
+    "search_memory": "memory.exchange.listing",
+    "transcribe_file": "speech.files",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
 if TYPE_CHECKING:
     from accel_pipelines import xla
     from accel_pipelines.bettertransformer import BetterTransformer
+    from accel_pipelines.dropin.pipelines.question_answering import QuestionAnsweringPipeline
+    from accel_pipelines.dropin.pipelines.registry import register_tasks
+    from accel_pipelines.dropin.pipelines.text2text import (
+        SummarizationPipeline,
+        Text2TextGenerationPipeline,
+    )
+    from accel_pipelines.dropin.pipelines.translation import TranslationPipeline
     from accel_pipelines.factory import pipeline
     from accel_pipelines.jobs.files import translate_file
-    from accel_pipelines.jobs.memory.exchange.listing import (
+    from accel_pipelines.jobs.texts import translate_texts
+    from accel_pipelines.memory.exchange.listing import (
         list_memory,
         remove_from_memory,
         search_memory,
     )
-    from accel_pipelines.jobs.memory.exchange.transfer import export_memory, import_memory
-    from accel_pipelines.jobs.speech.files import transcribe_file
-    from accel_pipelines.jobs.texts import translate_texts
+    from accel_pipelines.memory.exchange.transfer import export_memory, import_memory
     from accel_pipelines.optimization import optimize
-    from accel_pipelines.pipelines.question_answering import QuestionAnsweringPipeline
-    from accel_pipelines.pipelines.registration import register_tasks
-    from accel_pipelines.pipelines.text2text import (
-        SummarizationPipeline,
-        Text2TextGenerationPipeline,
-    )
-    from accel_pipelines.pipelines.translation import TranslationPipeline
     from accel_pipelines.shortlist import Shortlist, build_shortlist
+    from accel_pipelines.speech.files import transcribe_file
 else:
 
     def __getattr__(name: str) -> object:

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from accel_pipelines.accelerators.bettertransformer import decoders_in, unsupported_model
-from accel_pipelines.engine.encoder_forward import FollowingForward
-from accel_pipelines.engine.specs.registry import encoders_in
+from accel_pipelines.dropin.accelerators.bettertransformer import decoders_in, unsupported_model
+from accel_pipelines.dropin.accelerators.encoder_forward import FollowingForward
+from accel_pipelines.dropin.hf.patching import patches_in
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.hf.patching import patches_in
+from accel_pipelines.models.registry import encoders_in
 
 _Model = TypeVar("_Model", bound=nn.Module)
 _OWN_ATTENTION = "_attention_before_bettertransformer"

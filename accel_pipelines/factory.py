@@ -10,47 +10,44 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.accelerators.generation_runners import DecoderRunner
-from accel_pipelines.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
-from accel_pipelines.accelerators.onnx.exported import with_session_options
-from accel_pipelines.accelerators.passthrough import (
-    transformers_pipeline,
-    unaccelerated,
-)
-from accel_pipelines.accelerators.request import Request
 from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TEXT_GENERATION, Task
+from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
+from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
+from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
+from accel_pipelines.dropin.accelerators.onnx.exported import with_session_options
+from accel_pipelines.dropin.accelerators.passthrough import transformers_pipeline, unaccelerated
+from accel_pipelines.dropin.hf.kinds import is_whisper
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
+from accel_pipelines.dropin.loading.guard import guarded
+from accel_pipelines.dropin.loading.language_model import in_its_files, is_decoder_only, load
+from accel_pipelines.dropin.loading.stock import build_in_transformers
+from accel_pipelines.dropin.loading.task_inference import asks_for_whisper, resolve_task
+from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
+from accel_pipelines.dropin.pipelines.base import is_callers
+from accel_pipelines.dropin.pipelines.batched import AcceleratedPipeline
+from accel_pipelines.dropin.pipelines.foreign import (
+    eager_tensorflow_pipeline,
+    wants_tensorflow,
+    with_onnx_opened,
+    with_torch_model,
+)
+from accel_pipelines.dropin.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
+from accel_pipelines.dropin.pipelines.stand_in import StandInPipeline
+from accel_pipelines.dropin.pipelines.text2text import Text2TextGenerationPipeline, runner_for
+from accel_pipelines.dropin.pipelines.text_generation import TextGenerationPipeline
 from accel_pipelines.errors import warn
-from accel_pipelines.hf.kinds import is_whisper
-from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.checkpoint import Checkpoint
-from accel_pipelines.loading.guard import guarded
-from accel_pipelines.loading.language_model import in_its_files, is_decoder_only, load
-from accel_pipelines.loading.manifest import (
+from accel_pipelines.optimization import optimized, patch_model
+from accel_pipelines.shortlist import Shortlist, fitted
+from accel_pipelines.translate.on_engine.options import check_keywords, check_values, overlay
+from accel_pipelines.weights.manifest import (
     MANIFEST,
     SHORTLIST,
     Manifest,
     damaged_export,
     read_export,
 )
-from accel_pipelines.loading.stock import build_in_transformers
-from accel_pipelines.loading.task_inference import asks_for_whisper, resolve_task
-from accel_pipelines.loading.tokenizer import tokenizer_of
-from accel_pipelines.optimization import optimized, patch_model
-from accel_pipelines.pipelines.base import is_callers
-from accel_pipelines.pipelines.batched import AcceleratedPipeline
-from accel_pipelines.pipelines.foreign import (
-    eager_tensorflow_pipeline,
-    wants_tensorflow,
-    with_onnx_opened,
-    with_torch_model,
-)
-from accel_pipelines.pipelines.options import check_keywords, check_values, overlay
-from accel_pipelines.pipelines.registry import ENCODER_PIPELINES, SEQ2SEQ_PIPELINES
-from accel_pipelines.pipelines.stand_in import StandInPipeline
-from accel_pipelines.pipelines.text2text import Text2TextGenerationPipeline, runner_for
-from accel_pipelines.pipelines.text_generation import TextGenerationPipeline
-from accel_pipelines.shortlist import Shortlist, fitted
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
 
@@ -87,7 +84,7 @@ def pipeline(
     export = _checked_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
         accelerator_options, arguments = with_session_options(accelerator_options, arguments)
-    request = Request.parse(
+    request = AcceleratorConfig.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
     return guarded(partial(_build, task, arguments, request, export, shortlist), arguments)
@@ -105,7 +102,7 @@ def _checked_export(model: Any) -> Manifest | None:
 def _build(
     task: str | None,
     arguments: PipelineArguments,
-    request: Request,
+    request: AcceleratorConfig,
     export: Manifest | None,
     shortlist: object,
 ) -> Any:
@@ -148,7 +145,7 @@ def _shortlist(
 
 
 def _seq2seq_pipeline(
-    task: Task, arguments: PipelineArguments, request: Request, export: Manifest | None
+    task: Task, arguments: PipelineArguments, request: AcceleratorConfig, export: Manifest | None
 ) -> Any:
     chosen = arguments.pipeline_class or SEQ2SEQ_PIPELINES[task.kind]
     is_ours = isinstance(chosen, type) and issubclass(chosen, Text2TextGenerationPipeline)
@@ -182,7 +179,7 @@ def _warn_of_no_effect(names: Iterable[str]) -> None:
         warn(f"{name} has no effect in model_kwargs, as in 4.57. Pass it to pipeline() itself.")
 
 
-def _other_pipeline(task: Task, arguments: PipelineArguments, request: Request) -> Any:
+def _other_pipeline(task: Task, arguments: PipelineArguments, request: AcceleratorConfig) -> Any:
     pipe = build_in_transformers(task, ENCODER_PIPELINES.get(task.kind), arguments)
     if isinstance(pipe, AcceleratedPipeline):
         pipe._attach(request, _may_be_callers(arguments))
@@ -205,7 +202,10 @@ def _may_be_callers(arguments: PipelineArguments) -> bool:
 
 
 def _from_stock(
-    chosen: type[StandInPipeline], pipe: Any, arguments: PipelineArguments, request: Request
+    chosen: type[StandInPipeline],
+    pipe: Any,
+    arguments: PipelineArguments,
+    request: AcceleratorConfig,
 ) -> Any:
     model = pipe.model if request.is_default else optimized(pipe.model, request)
     pipe = chosen._from_stock(pipe, model, request)
@@ -214,7 +214,9 @@ def _from_stock(
     return pipe
 
 
-def _text_generation_from_files(task: Task, arguments: PipelineArguments, request: Request) -> Any:
+def _text_generation_from_files(
+    task: Task, arguments: PipelineArguments, request: AcceleratorConfig
+) -> Any:
     """None unless the engine can take the weights from their files."""
     if arguments.pipeline_class or request.named not in (AUTO, "torchscript"):
         return None
@@ -228,7 +230,7 @@ def _on_stand_in(
     task: str,
     checkpoint: Checkpoint,
     arguments: PipelineArguments,
-    request: Request,
+    request: AcceleratorConfig,
 ) -> Any:
     runner = chosen._runner_class.lenient(request, checkpoint)
     if not request.is_default:
@@ -241,8 +243,10 @@ def _on_stand_in(
     return pipe
 
 
-def _whisper_pipeline(arguments: PipelineArguments, request: Request) -> Any:
-    from accel_pipelines.pipelines.speech_recognition import AutomaticSpeechRecognitionPipeline
+def _whisper_pipeline(arguments: PipelineArguments, request: AcceleratorConfig) -> Any:
+    from accel_pipelines.dropin.pipelines.speech_recognition import (
+        AutomaticSpeechRecognitionPipeline,
+    )
 
     arguments = request.applied_to(arguments)
     extractor = arguments.preprocessors.get("feature_extractor", arguments.name)

@@ -7,29 +7,33 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.accelerators.encoder_runner import EncoderRunner
-from accel_pipelines.accelerators.generation_runners import (
+from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
+from accel_pipelines.dropin.accelerators.encoder_forward import needs_gradients
+from accel_pipelines.dropin.accelerators.encoder_runner import EncoderRunner
+from accel_pipelines.dropin.accelerators.generation_runners import (
     DecoderRunner,
     Seq2SeqRunner,
     SpeechRunner,
 )
-from accel_pipelines.accelerators.names import AUTO, NONE
-from accel_pipelines.accelerators.protocol import Deferred
-from accel_pipelines.accelerators.registry import accelerator_named
-from accel_pipelines.accelerators.report import Acceleration
-from accel_pipelines.accelerators.request import Request
-from accel_pipelines.accelerators.runner import Runner
-from accel_pipelines.engine.encoder_forward import needs_gradients
+from accel_pipelines.dropin.accelerators.names import AUTO, NONE
+from accel_pipelines.dropin.accelerators.protocol import Acceleration, Deferred
+from accel_pipelines.dropin.accelerators.registry import accelerator_named
+from accel_pipelines.dropin.accelerators.runner import Runner
+from accel_pipelines.dropin.hf.copies import (
+    CopyOnConversion,
+    copy_around,
+    shallow_copy,
+    shared_copy,
+)
+from accel_pipelines.dropin.hf.customization import refuse_hooked
+from accel_pipelines.dropin.hf.kinds import is_whisper, kind_of
+from accel_pipelines.dropin.hf.patching import MethodPatch, is_within_a_patch, patches_in
+from accel_pipelines.dropin.hf.repairs import repaired_copy
+from accel_pipelines.dropin.hf.watch import one_call
+from accel_pipelines.dropin.loading.arguments import PipelineArguments, dtype_name
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
+from accel_pipelines.dropin.pipelines.generate_call import call_generate, runs_own_generate
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.hf.copies import CopyOnConversion, copy_around, shallow_copy, shared_copy
-from accel_pipelines.hf.customization import refuse_hooked
-from accel_pipelines.hf.kinds import is_whisper, kind_of
-from accel_pipelines.hf.patching import MethodPatch, is_within_a_patch, patches_in
-from accel_pipelines.hf.repairs import repaired_copy
-from accel_pipelines.hf.watch import one_call
-from accel_pipelines.loading.arguments import PipelineArguments, dtype_name
-from accel_pipelines.loading.checkpoint import Checkpoint
-from accel_pipelines.pipelines.generate_call import call_generate, runs_own_generate
 
 _TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
 
@@ -54,7 +58,7 @@ def optimize(
     if not (parts := _models_in(model)):
         raise TypeError(f"optimize takes a loaded transformers model, not {type(model).__name__}.")
     arguments = PipelineArguments.parse(device=parts[0].device, dtype=dtype or "auto")
-    request = Request.parse(
+    request = AcceleratorConfig.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments
     )
     if parts[0] is not model:
@@ -78,7 +82,7 @@ def _models_in(model: Any) -> list[Any]:
 
 
 def _with_parts_optimized(
-    container: Any, parts: list[Any], request: Request, training: bool
+    container: Any, parts: list[Any], request: AcceleratorConfig, training: bool
 ) -> Any:
     twins = {id(part): optimized(part, request, _TRAINING_NOTES * training) for part in parts}
     fast, first = copy_around(container, twins), twins[id(parts[0])]
@@ -89,7 +93,7 @@ def _with_parts_optimized(
     return fast
 
 
-def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
+def optimized(model: Any, request: AcceleratorConfig, notes: tuple[str, ...] = ()) -> Any:
     try:
         refuse_hooked(model)
     except UnsupportedError as error:  # A twin would copy whatever the hooks belong to.
@@ -112,14 +116,14 @@ def optimized(model: Any, request: Request, notes: tuple[str, ...] = ()) -> Any:
 
 def patch_model(runner: Runner, model: Any, notes: tuple[str, ...] = ()) -> "_AcceleratedMethod":
     """`model` is the runner's own."""
-    patch = (_Forward if runner.kind == "encoder" else _Generate)(model, runner, notes)
+    patch = (_PatchedForward if runner.kind == "encoder" else _Generate)(model, runner, notes)
     if patch.method != "forward":
         _ForwardBesideGenerate(patch)
     patch.report()
     return patch
 
 
-def _for_training(model: Any, optimizer: Any, request: Request) -> tuple[Any, Any]:
+def _for_training(model: Any, optimizer: Any, request: AcceleratorConfig) -> tuple[Any, Any]:
     name, notes = request.named, list(_TRAINING_NOTES)
     if name not in (AUTO, NONE):
         plan = EncoderRunner(request, Checkpoint(model)).plan()
@@ -199,7 +203,7 @@ class _ForwardBesideGenerate(MethodPatch):
         return self.original(*args, **kwargs)
 
 
-class _Forward(_AcceleratedMethod):
+class _PatchedForward(_AcceleratedMethod):
     def _reason_to_bypass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         if reason := super()._reason_to_bypass(args, kwargs):
             return reason
@@ -217,7 +221,7 @@ class _Generate(_AcceleratedMethod):
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self.runner, SpeechRunner):
-            from accel_pipelines.pipelines.transcribing import generate_for_caller
+            from accel_pipelines.dropin.pipelines.transcribing import generate_for_caller
 
             return generate_for_caller(self.runner, **self.by_name(args, {}), **kwargs)
         if runs_own_generate(self.runner):
@@ -225,7 +229,7 @@ class _Generate(_AcceleratedMethod):
         return call_generate(self.runner, **self.by_name(args, {}), **kwargs)
 
 
-_RUNNERS: dict[str, Callable[[Request, Checkpoint], Runner]] = {
+_RUNNERS: dict[str, Callable[[AcceleratorConfig, Checkpoint], Runner]] = {
     "encoder": EncoderRunner,
     "decoder": DecoderRunner.lenient,
     "seq2seq": Seq2SeqRunner,

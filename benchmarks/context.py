@@ -7,11 +7,11 @@ from typing import Any
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.languages.chat import user_turn
-from accel_pipelines.languages.direction import TEXT
 from accel_pipelines.languages.names import name_of
-from accel_pipelines.languages.prompts import CHAT
-from accel_pipelines.pipelines.replies import read_reply
+from accel_pipelines.translate.checks.replies import read_reply
+from accel_pipelines.translate.prompts.chat import user_turn
+from accel_pipelines.translate.prompts.direction import TEXT
+from accel_pipelines.translate.prompts.known_translators import CHAT
 from benchmarks.corpus import chrf, read_lines
 from benchmarks.quality import bootstrap_interval
 

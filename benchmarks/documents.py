@@ -16,8 +16,8 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 
 from accel_pipelines import pipeline, translate_file, translate_texts
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from benchmarks.corpus import TASK, chrf, read_lines
 
 # Model-written: English, and German with the same tags.

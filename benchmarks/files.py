@@ -18,8 +18,8 @@ from typing import Any
 from unittest.mock import patch
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.translate.model import Output, Query
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from benchmarks.corpus import argument_parser, chrf, read_lines
 from benchmarks.parts import run_parts
 

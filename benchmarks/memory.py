@@ -14,10 +14,10 @@ from unittest.mock import patch
 import transformers
 
 from accel_pipelines import import_memory, pipeline, translate_file
-from accel_pipelines.jobs.memory.database import Memory, digest
-from accel_pipelines.jobs.memory.model_outputs import LastingCache
-from accel_pipelines.jobs.memory.people import People
-from accel_pipelines.jobs.memory.update.recorder import Recorder
+from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.memory.model_outputs import LastingCache
+from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.update.recorder import Recorder
 from benchmarks.corpus import TASK, argument_parser, read_lines
 
 
@@ -45,7 +45,7 @@ def fill(memory: Path, lines: Sequence[str], entries: int) -> None:
     added = import_memory(memory, table)["added"]
     print(f"Importing {added:,} entries takes {time.perf_counter() - start:.0f} s.")
     rows = sorted((digest(str(n)), lines[n % len(lines)], 0, 0) for n in range(entries))
-    with closing(Memory(memory)) as opened:
+    with closing(TranslationMemory(memory)) as opened:
         opened.put("sentences", rows)
 
 
@@ -95,7 +95,7 @@ def main() -> None:
         lines = distinct_rows(news, arguments.rows, 0)
         for file, own in ("news.txt", news), ("short.txt", lines):
             with (
-                time_in((LastingCache, "get"), (People, "translation")) as lookups,
+                time_in((LastingCache, "get"), (HumanEntries, "translation")) as lookups,
                 time_in((LastingCache, "add"), (Recorder, "add"), (Recorder, "finish")) as writes,
             ):
                 seconds = job(file, own)[1]

@@ -12,10 +12,10 @@ import transformers
 from accel_pipelines import pipeline
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
-from accel_pipelines.engine.model.binding import bind_module
-from accel_pipelines.engine.model.builder import Model, build_model
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.models.binding import bind_module
+from accel_pipelines.models.builder import Model, build_model
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import PREFIX, TASK, argument_parser, chrf, decoding, read_lines
 

@@ -15,7 +15,7 @@ from PIL import Image
 from accel_pipelines import pipeline
 from accel_pipelines.cli.bench import agree
 from accel_pipelines.cli.trial import answer_in
-from accel_pipelines.loading.task_inference import in_transformers
+from accel_pipelines.dropin.loading.task_inference import in_transformers
 from benchmarks.corpus import read_lines
 
 CHECKPOINTS = {

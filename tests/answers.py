@@ -5,7 +5,7 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.loading.task_inference import in_transformers
+from accel_pipelines.dropin.loading.task_inference import in_transformers
 from tests.tiny import sentences
 from tests.tiny_heads import images
 

@@ -8,9 +8,10 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
+from accel_pipelines.formats.software import po
 from accel_pipelines.parallel.cores import torch_threads
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from accel_pipelines.xla.library import tensorflow
 from tests import speech, tiny, tiny_decoders, tiny_heads
 from tests.cipher import enciphered
@@ -130,3 +131,9 @@ def run_python(tmp_path):
         return done.stdout
 
     return run_python
+
+
+@pytest.fixture
+def plain_note(monkeypatch):
+    """Leaves the checksum out of a PO entry's note, so that a test can spell out whole files."""
+    monkeypatch.setattr(po, "note_for", lambda _: "Machine translation")

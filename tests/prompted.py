@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from accel_pipelines.accelerators.generation_runners import DecoderRunner
+from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
 from accel_pipelines.engine.request import Hypothesis
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

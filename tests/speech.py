@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from accel_pipelines.loading.recordings import samples_of
+from accel_pipelines.common.recordings import samples_of
 
 ASR, WHISPER, RATE = "automatic-speech-recognition", "openai/whisper-tiny", 16_000
 WINDOW_SECONDS = 4  # of the tiny ones

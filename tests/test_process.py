@@ -108,7 +108,7 @@ def test_a_fork_while_another_thread_is_in_a_call(folder_of, run_python):
     code = """
         import os, signal, sys, threading, time
         from accel_pipelines import pipeline
-        from accel_pipelines.pipelines.inputs import TOKENIZER_LOCK
+        from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
         pipe = pipeline("summarization", sys.argv[1])
         expected, held = pipe("far"), threading.Event()
 

@@ -21,11 +21,11 @@ from accel_pipelines import (
     xla,
 )
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs.speech.recognizer import Recognizer
-from accel_pipelines.jobs.speech.segments import Segment
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.speech.recognizer import Recognizer
+from accel_pipelines.speech.segments import Segment
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
-from tests.jobs.updates.test_update import read, replace, write
+from tests.memory.test_update import read, replace, write
 from tests.stored.jobs import ANSWERS, JOBS, STORED, HalfDone
 
 pytestmark = pytest.mark.filterwarnings("ignore:The job resumes")

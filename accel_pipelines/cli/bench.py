@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from accel_pipelines.accelerators.names import AUTO
-from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.samples import read_samples
 from accel_pipelines.cli.table import print_table
-from accel_pipelines.cli.trial import Outcome, Trial, attempt
+from accel_pipelines.cli.trial import Measurement, Trial, attempt
 from accel_pipelines.common.tasks import TEXT_GENERATION
+from accel_pipelines.dropin.accelerators.names import AUTO
+from accel_pipelines.dropin.accelerators.registry import ACCELERATORS
 
 _SAME_DIRECTION = 0.999  # the cosine at which two feature vectors agree
 _HEADINGS = ["accelerator", "precision", "used", "inputs/s", "to stock", "start-up", "MB", "same"]
 
 
 @dataclass(frozen=True)
-class _Row:
+class _Result:
     accelerator: str
     precision: str | None
     used: str | None = None
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(not worked)
 
 
-def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[_Row]:
+def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[_Result]:
     given = {name: vars(arguments)[name] for name in ("threads", "device")}
     common = {name: value for name, value in given.items() if value is not None}
     if arguments.task == TEXT_GENERATION:
@@ -73,7 +73,7 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[_Ro
     precisions = ["float32", "bfloat16", "int8" if on_cpu else "float16"]
     for name in arguments.accelerator or [AUTO, *ACCELERATORS]:
         if name != AUTO and (obstacle := ACCELERATORS[name].obstacle()):
-            yield _Row(name, None, error=obstacle)
+            yield _Result(name, None, error=obstacle)
             continue
         for precision in arguments.precision or precisions:
             print(f"Trying {name} in {precision}", file=sys.stderr)
@@ -81,14 +81,14 @@ def _rows(arguments: argparse.Namespace, samples: Sequence[Any]) -> Iterator[_Ro
             trial = Trial(arguments.task, arguments.model, keywords)
             outcome = attempt(trial, samples)
             if isinstance(outcome, str):
-                yield _Row(name, precision, error=outcome)
+                yield _Result(name, precision, error=outcome)
             else:
                 yield _row(name, outcome, stock, _call(trial))
 
 
-def _row(name: str, outcome: Outcome, stock: Outcome, call: str | None) -> _Row:
+def _row(name: str, outcome: Measurement, stock: Measurement, call: str | None) -> _Result:
     agreeing = sum(map(agree, outcome.answers, stock.answers))
-    return _Row(
+    return _Result(
         name,
         outcome.precision,
         outcome.used,
@@ -114,7 +114,7 @@ def _call(trial: Trial) -> str:
     return f"pipeline({trial.task!r}, {listed})"
 
 
-def _cells(row: _Row) -> list[str]:
+def _cells(row: _Result) -> list[str]:
     if row.error:
         return [row.accelerator, row.precision or "", row.error]
     return [

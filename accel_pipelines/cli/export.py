@@ -3,11 +3,11 @@
 import argparse
 
 from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.common.publishing import check_writable
+from accel_pipelines.dropin.loading.preflight import names_a_decoder
+from accel_pipelines.dropin.pipelines.export import NO_EXPORT
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.jobs.publishing import check_writable
-from accel_pipelines.loading.manifest import MANIFEST
-from accel_pipelines.loading.preflight import names_a_decoder
-from accel_pipelines.pipelines.export import NO_EXPORT
+from accel_pipelines.weights.manifest import MANIFEST
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.table import print_table
 from accel_pipelines.common.imports import installed_version
+from accel_pipelines.dropin.accelerators.registry import ACCELERATORS
 from accel_pipelines.kernels.selection import kernels_for
 from accel_pipelines.parallel.cores import usable_cores
 

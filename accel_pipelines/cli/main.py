@@ -62,7 +62,7 @@ def _hub_access(arguments: object) -> Iterator[None]:
         return
     from unittest.mock import patch
 
-    from accel_pipelines.loading.hub import offline
+    from accel_pipelines.weights.hub import offline
 
     with offline(), patch.dict(os.environ, HF_HUB_OFFLINE="1"):  # The second is for subprocesses.
         yield

@@ -8,13 +8,13 @@ from typing import Any
 
 import regex
 
-from accel_pipelines.jobs.memory.exchange.listing import (
+from accel_pipelines.memory.exchange.listing import (
     Listed,
     list_memory,
     remove_from_memory,
     search_memory,
 )
-from accel_pipelines.jobs.memory.exchange.transfer import export_memory, import_memory
+from accel_pipelines.memory.exchange.transfer import export_memory, import_memory
 
 _WORDS = {
     "added": "Added",

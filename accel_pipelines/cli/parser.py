@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.cli import values
 from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
-from accel_pipelines.jobs.formats.records import FLAGGED, KEEP
-from accel_pipelines.jobs.formats.registry import FORMATS
-from accel_pipelines.jobs.speech.paths import SUFFIXES
-from accel_pipelines.loading.manifest import PRECISIONS
+from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
+from accel_pipelines.formats.base.records import FLAGGED, KEEP
+from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.server.limits import Limits
 from accel_pipelines.shortlist import DEFAULT_SIZE
+from accel_pipelines.speech.paths import SUFFIXES
+from accel_pipelines.weights.manifest import PRECISIONS
 
 
 def make_parser() -> argparse.ArgumentParser:

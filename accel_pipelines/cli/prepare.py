@@ -2,8 +2,8 @@
 
 import argparse
 
-from accel_pipelines.accelerators.runner import Runner
 from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.dropin.accelerators.runner import Runner
 from accel_pipelines.engine.kv_cache import cache_shape
 from accel_pipelines.kernels.cpu.ahead_of_time import compile_kernels
 from accel_pipelines.kernels.cpu.backend import CpuKernels

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.jobs.formats.json_lines import json_lines
-from accel_pipelines.jobs.formats.lines import BYTE_ORDER_MARK, Line, Lines
-from accel_pipelines.jobs.formats.registry import format_of, open_file
+from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK, Line, Lines
+from accel_pipelines.formats.json.jsonl import json_lines
+from accel_pipelines.formats.registry import format_of, open_file
 
 
 def read_samples(file: Path, limit: int) -> list[Any]:

@@ -8,9 +8,9 @@ from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.common.tasks import ANY_PAIR
 from accel_pipelines.factory import pipeline
-from accel_pipelines.jobs.language_choice import AUTO, LanguageChoice
-from accel_pipelines.jobs.memory.database import Memory
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.server.limits import Limits
+from accel_pipelines.translate.language_choice import AUTO, LanguageChoice
 
 _PACKAGES = "prometheus-client", "pydantic", "python-multipart", "starlette", "uvicorn"
 _KEY_VARIABLE = "ACCEL_PIPELINES_API_KEY"
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     from accel_pipelines.server.listening import Server, listener, serve
     from accel_pipelines.server.named_models import NamedModels
     from accel_pipelines.server.pairs import Pairs
-    from accel_pipelines.server.translator import Translator
+    from accel_pipelines.server.service import Service
 
     family, *_, address = socket.getaddrinfo(
         arguments.host, arguments.port, type=socket.SOCK_STREAM
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     with listener(family, address) as own:
         if arguments.memory:  # A wrong or damaged one shows before any model is loaded.
-            Memory(arguments.memory).close()
+            TranslationMemory(arguments.memory).close()
         keywords = model_keywords(arguments)
         sources = [each for each in sources if each != AUTO]
         if arguments.models:
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
             pairs: Pairs = NamedModels(pipelines, sources, targets)
         else:
             pairs = DefaultPairs(keywords, sources, targets)
-        translator = Translator(
+        translator = Service(
             pairs, arguments.glossary, arguments.memory, arguments.split, arguments.protect
         )
         server = Server(Endpoints(translator, limits, bool(access.keys)), access)

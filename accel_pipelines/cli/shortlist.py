@@ -8,14 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from accel_pipelines.cli.samples import filled_lines
+from accel_pipelines.common.publishing import check_folder_of, check_writable, free_name_beside
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
+from accel_pipelines.dropin.loading.guard import guarded
+from accel_pipelines.dropin.loading.preflight import names_a_decoder
+from accel_pipelines.dropin.loading.tokenizer import load_tokenizer
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.formats.lines import Lines
-from accel_pipelines.jobs.formats.registry import open_file
-from accel_pipelines.jobs.publishing import check_folder_of, check_writable, free_name_beside
-from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.guard import guarded
-from accel_pipelines.loading.preflight import names_a_decoder
-from accel_pipelines.loading.tokenizer import load_tokenizer
+from accel_pipelines.formats.base.lines import Lines
+from accel_pipelines.formats.registry import open_file
 from accel_pipelines.shortlist import commonest, counts_in, special_tokens
 
 _ONE_HELD_BACK_IN, _BLOCK = 10, 1000

@@ -12,15 +12,15 @@ import transformers
 from accel_pipelines.cli.main import BAD_ROW
 from accel_pipelines.cli.model import load_pipeline
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TRANSLATION
-from accel_pipelines.jobs.paths import STANDARD
-from accel_pipelines.jobs.speech.job import SpeechJob
-from accel_pipelines.jobs.speech.options import SpeechJobOptions
-from accel_pipelines.jobs.speech.recognizer import check_whisper
-from accel_pipelines.loading.adapters import location_of
-from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.guard import guarded
-from accel_pipelines.loading.preflight import preflight_target
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.dropin.loading.adapters import location_of
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
+from accel_pipelines.dropin.loading.guard import guarded
+from accel_pipelines.dropin.loading.preflight import preflight_target
+from accel_pipelines.dropin.pipelines.translation import sentence_model
+from accel_pipelines.jobs.planning.paths import STANDARD
+from accel_pipelines.speech.job import SpeechJob
+from accel_pipelines.speech.options import SpeechJobOptions
+from accel_pipelines.speech.recognizer import check_whisper
 from accel_pipelines.translate.model import TranslationModel
 
 

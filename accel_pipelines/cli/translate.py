@@ -9,17 +9,20 @@ from functools import cache, partial
 from accel_pipelines.cli.main import MOSTLY_BROKEN
 from accel_pipelines.cli.model import load_pipeline, model_keywords
 from accel_pipelines.common.tasks import TRANSLATION
-from accel_pipelines.jobs.default_models import DefaultModels
+from accel_pipelines.dropin.loading.preflight import preflight_target
 from accel_pipelines.jobs.job import Job
-from accel_pipelines.jobs.language_choice import LanguageChoice
-from accel_pipelines.jobs.options import Options
-from accel_pipelines.jobs.paths import STANDARD
-from accel_pipelines.jobs.providers import OwnPipeline, Provider, check_languages
-from accel_pipelines.loading.preflight import preflight_target
+from accel_pipelines.jobs.planning.options import JobOptions
+from accel_pipelines.jobs.planning.paths import STANDARD
+from accel_pipelines.providers.defaults import DefaultModels
+from accel_pipelines.providers.named import OwnPipeline, check_languages
+from accel_pipelines.translate.language_choice import LanguageChoice
+from accel_pipelines.translate.provider import Provider
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = Options(**{field.name: vars(arguments)[field.name] for field in fields(Options)})
+    options = JobOptions(
+        **{field.name: vars(arguments)[field.name] for field in fields(JobOptions)}
+    )
     languages = LanguageChoice.of(arguments.source, arguments.targets, bool(arguments.model))
     job = Job(arguments.input, arguments.output, languages, options)
     if arguments.model:

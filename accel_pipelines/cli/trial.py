@@ -16,11 +16,11 @@ import torch
 import transformers
 
 from accel_pipelines.common.tasks import TRANSLATION
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
+from accel_pipelines.dropin.loading.guard import guarded
+from accel_pipelines.dropin.loading.preflight import names_a_decoder
+from accel_pipelines.dropin.loading.task_inference import in_transformers
 from accel_pipelines.factory import pipeline
-from accel_pipelines.loading.arguments import PipelineArguments
-from accel_pipelines.loading.guard import guarded
-from accel_pipelines.loading.preflight import names_a_decoder
-from accel_pipelines.loading.task_inference import in_transformers
 
 _WARM_UP_INPUTS = 4
 
@@ -34,7 +34,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Measurement:
     used: str
     precision: str
     inputs_per_second: float
@@ -43,7 +43,7 @@ class Outcome:
     answers: list[Any]
 
 
-def attempt(trial: Trial, samples: Sequence[Any]) -> Outcome | str:
+def attempt(trial: Trial, samples: Sequence[Any]) -> Measurement | str:
     """The outcome, or why there is none."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
@@ -84,7 +84,7 @@ def _report(trial: Trial, samples: Sequence[Any], sender: Connection) -> None:
         sender.send(" ".join(str(error).split())[:500] or type(error).__name__)
 
 
-def _measure(trial: Trial, samples: list[Any]) -> Outcome:
+def _measure(trial: Trial, samples: list[Any]) -> Measurement:
     start = time.perf_counter()
     pipe = _build(trial)
     pipe(samples[0])
@@ -99,7 +99,7 @@ def _measure(trial: Trial, samples: list[Any]) -> Outcome:
     used = report.used if report else "none"
     precision = report.precision if report else str(pipe.model.dtype).removeprefix("torch.")
     answers = [answer_in(result, trial.task) for result in results]
-    return Outcome(used, precision, speed, started - start, _peak_megabytes(), answers)
+    return Measurement(used, precision, speed, started - start, _peak_megabytes(), answers)
 
 
 def _build(trial: Trial) -> Any:

@@ -4,9 +4,9 @@ import argparse
 import ast
 from typing import Any
 
-from accel_pipelines.jobs.formats.lines import is_encoding
-from accel_pipelines.languages.templates import check_template
+from accel_pipelines.formats.base.lines import is_encoding
 from accel_pipelines.shortlist import Shortlist
+from accel_pipelines.translate.prompts.templates import check_template
 
 
 def count(text: str) -> int:

@@ -1,1 +1,1 @@
-"""Version differences, imports, batching and the tasks' names."""
+"""Plumbing: imports, arrays, digests, recordings and atomic files."""

@@ -13,11 +13,11 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
 from accel_pipelines.engine.batch import device_batch, on_device, source_batch
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
-from accel_pipelines.engine.model.builder import Model
-from accel_pipelines.engine.prefixes import Prefixes
+from accel_pipelines.engine.prefix_cache import PrefixCache
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.batch import HostBatch
 from accel_pipelines.kernels.output import Logits
+from accel_pipelines.models.builder import Model
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
@@ -51,7 +51,7 @@ class DecodeState:
         """`rows` is the most sequences that a prompt has."""
         self._model, self.cache, self._rows = model, cache, rows
         self._device = model.kernels.device
-        self.prefixes = Prefixes(cache, are_shared=model.encoder is None)
+        self.prefixes = PrefixCache(cache, are_shared=model.encoder is None)
         self._unread: list[_Entries] = []
         self._cross_queries: Tensor | None = None  # for the next step to fill
         # By prompt. All tables are padded with -1.

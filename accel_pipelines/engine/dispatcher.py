@@ -29,7 +29,7 @@ class Batching:
     torch_cap: int | None
 
 
-class _Request:
+class _Submission:
     def __init__(self, prompts: Sequence[Prompt], results: dict[int, list[Hypothesis]]) -> None:
         self.waiting = deque(replace(prompt, request=self) for prompt in prompts)
         self.size, self.missing = sum(prompt.size for prompt in prompts), len(prompts)
@@ -43,11 +43,11 @@ class _Queue:
 
     def __init__(self, batching: Batching, workers: WorkerGroup) -> None:
         self.batching, self.workers, self.lock = batching, workers, threading.RLock()
-        self.requests: dict[_Request, None] = {}
-        self.turns: deque[_Request] = deque()  # those with waiting prompts
+        self.requests: dict[_Submission, None] = {}
+        self.turns: deque[_Submission] = deque()  # those with waiting prompts
         self.load = self.working = 0
 
-    def join(self, request: _Request) -> None:
+    def join(self, request: _Submission) -> None:
         with self.lock:
             try:
                 self.requests[request] = None
@@ -64,7 +64,7 @@ class _Queue:
                 raise
 
     def end(
-        self, request: _Request, error: BaseException | None = None, among_others: bool = False
+        self, request: _Submission, error: BaseException | None = None, among_others: bool = False
     ) -> None:
         with self.lock:
             if request not in self.requests:
@@ -98,7 +98,7 @@ class _WorkersSource:
 
     def __init__(self, queue: _Queue) -> None:
         self._queue = queue
-        self.held: Counter[_Request] = Counter()
+        self.held: Counter[_Submission] = Counter()
 
     def __bool__(self) -> bool:
         return bool(self._queue.turns)
@@ -141,8 +141,8 @@ class _WorkersSource:
                 if not request.missing:
                     self._queue.end(request)
 
-    def _release(self, prompt: Prompt) -> _Request:
-        request: _Request = prompt.request
+    def _release(self, prompt: Prompt) -> _Submission:
+        request: _Submission = prompt.request
         self.held[request] -= 1
         if not self.held[request]:
             del self.held[request]
@@ -160,15 +160,15 @@ class Dispatcher:
     def run(self, prompts: Sequence[Prompt], batching: Batching) -> dict[int, list[Hypothesis]]:
         """The results, by each prompt's index."""
         results: dict[int, list[Hypothesis]] = {}
-        self._run(request := _Request(prompts, results), batching)
+        self._run(request := _Submission(prompts, results), batching)
         if request.may_be_blameless:  # Alone, it shows whether the error was its own.
             rest = [prompt for prompt in prompts if prompt.index not in results]
-            self._run(request := _Request(rest, results), replace(batching, kind=object()))
+            self._run(request := _Submission(rest, results), replace(batching, kind=object()))
         if request.error is not None:
             raise request.error
         return results
 
-    def _run(self, request: _Request, batching: Batching) -> None:
+    def _run(self, request: _Submission, batching: Batching) -> None:
         key = os.getpid(), batching.kind
         queue = None
         try:
@@ -183,7 +183,7 @@ class Dispatcher:
             if queue is not None:
                 self._leave(key, queue, request)
 
-    def _leave(self, key: Hashable, queue: _Queue, request: _Request) -> None:
+    def _leave(self, key: Hashable, queue: _Queue, request: _Submission) -> None:
         """The last caller sees the workers off, so that its next call finds them idle."""
         with self._lock:
             queue.end(request, CancelledError())
@@ -198,5 +198,5 @@ class Dispatcher:
 def run_here(prompt: Prompt, run: Callable[[PromptSource], Iterator[Finished]]) -> None:
     """In the calling thread, and for no result."""
     queue = _Queue(Batching(None, run, 0, None), WorkerGroup(1, None))
-    queue.join(_Request([prompt], {}))
+    queue.join(_Submission([prompt], {}))
     deque(run(_WorkersSource(queue)), 0)

@@ -14,8 +14,6 @@ from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRu
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.dispatcher import Batching, Dispatcher, run_here
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
-from accel_pipelines.engine.model.audio_encoder import STRIDE
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
@@ -31,6 +29,8 @@ from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
 from accel_pipelines.engine.speech_state import SpeechDecodeState
+from accel_pipelines.models.audio_encoder import STRIDE
+from accel_pipelines.models.builder import Model
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from accel_pipelines.common.arrays import Array, widened
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.kernels.descriptions import CacheShape
+from accel_pipelines.models.builder import Model
 
 BLOCK = 8  # Slots that lie side by side, which reads faster.
 

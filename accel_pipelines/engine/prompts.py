@@ -8,13 +8,13 @@ from itertools import pairwise
 import torch
 
 from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, AudioWindow
-from accel_pipelines.engine.model.audio_encoder import STRIDE
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.engine.prefixes import common_length
+from accel_pipelines.engine.prefix_cache import common_length
 from accel_pipelines.engine.request import GenerationRequest, Prompt, decoder_inputs, length_limit
-from accel_pipelines.engine.specs.schema import AudioEncoderSpec
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.audio_encoder import STRIDE
+from accel_pipelines.models.builder import Model
+from accel_pipelines.models.spec import AudioEncoderSpec
 
 _NO_LIMIT = 2**62
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array, starts_of
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.request import Prompt
+from accel_pipelines.models.builder import Model
 
 
 class Scores(NamedTuple):

@@ -14,10 +14,10 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array, with_rows
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import FORCED_TOKENS, Prompt
 from accel_pipelines.kernels.output import Logits
+from accel_pipelines.models.builder import Model
 
 
 class ShortlistDecodeState(DecodeState):

@@ -12,10 +12,10 @@ from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, HeldWindow, SpeechO
 from accel_pipelines.engine.batch import encoder_batch, on_device
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
-from accel_pipelines.engine.model.builder import Model
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.output import Logits
+from accel_pipelines.models.builder import Model
 
 _ROWS_AT_ONCE = 252  # All layers' keys and values for a whole window would take up to 500 MB.
 _PART, _PADDING_POSITIONS = 25 * BLOCK, 40  # of the encoder, which has 50 in a second

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.formats.packed import repacked
-from accel_pipelines.jobs.formats.records import Annotation, Cell, Keys, Record
-from accel_pipelines.jobs.formats.standoff import nearest
-from accel_pipelines.jobs.formats.units import UNKNOWN, values_of
-from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.text.results import MODEL, Flag, Translation
-from accel_pipelines.jobs.text.tags import without_tags
-from accel_pipelines.translate.steps import Steps, together
+from accel_pipelines.formats.base.records import Annotation, Keys, Record
+from accel_pipelines.formats.datasets.offset_units import UNKNOWN, values_of
+from accel_pipelines.formats.datasets.packed import repacked
+from accel_pipelines.formats.datasets.standoff import nearest
+from accel_pipelines.formats.entries import Entry
+from accel_pipelines.translate.protect.tags import without_tags
+from accel_pipelines.translate.tasks import TranslationTask, together
+from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.units import MODEL, Flag, Translation, Unit
 
 LOST_SPAN = "lost_span"
 
 
 def with_annotations(
     entry: Entry, translations: Sequence[Translation], translator: CellTranslator
-) -> Steps[list[Translation]]:
+) -> TranslationTask[list[Translation]]:
     """They are placed after the translation, so they may overlap, and do not change it."""
     done, by_cell = list(translations), _by_cell(entry.record)
     yield from together([_place(entry, own, done, translator) for own in by_cell.values()])
@@ -32,15 +32,15 @@ def _by_cell(record: Record) -> dict[int, list[Annotation]]:
     return found
 
 
-def _plain(cell: Cell, text: str) -> str:
+def _plain(cell: Unit, text: str) -> str:
     """Offsets do not count the tags that stand for a cell's formatting."""
     return without_tags(text) if cell.codes else text
 
 
 def _place(
     entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: CellTranslator
-) -> Steps[None]:
-    cell, whole = entry.record.cells[own[0].cell], done[own[0].cell]
+) -> TranslationTask[None]:
+    cell, whole = entry.record.units[own[0].cell], done[own[0].cell]
     source, text = _plain(cell, cell.text), _plain(cell, whole.text)
     target, shares = entry.target_of(cell), {whole.language: 1.0} if whole.language else {}
     ranges = {(each.start, each.start + len(each.text)) for each in own if each.start >= 0}
@@ -48,7 +48,7 @@ def _place(
         source, whole._replace(text=text), target, sorted(ranges)
     )
 
-    def placed(each: Annotation) -> Steps[tuple[int, str]]:
+    def placed(each: Annotation) -> TranslationTask[tuple[int, str]]:
         given = None if each.own_cell is None else done[each.own_cell]
         start, end = carried.get((each.start, each.start + len(each.text)), (-1, -1))
         if start >= 0 and (given is None or given.origin == MODEL):
@@ -78,7 +78,7 @@ def _place(
 def annotation_values(record: Record, translations: Sequence[Translation]) -> dict[Keys, Any]:
     values: dict[Keys, Any] = {}
     for at, own in _by_cell(record).items():
-        cell, text = record.cells[at], _plain(record.cells[at], translations[at].text)
+        cell, text = record.units[at], _plain(record.units[at], translations[at].text)
         for each, (start, words) in zip(own, translations[at].annotations, strict=True):
             if each.tokens:
                 values |= each.tokens(text)

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from accel_pipelines.common.boundary import is_hidden, real_key
+from accel_pipelines.common.digests import checksum_of
+from accel_pipelines.common.publishing import check_writable
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.boundary import is_hidden, real_key
-from accel_pipelines.jobs.folders import format_for, matching
-from accel_pipelines.jobs.formats.documents.html_attributes import links_in_style
-from accel_pipelines.jobs.memory.job_memory import JobMemory
-from accel_pipelines.jobs.paths import Paths
-from accel_pipelines.jobs.publishing import check_writable
+from accel_pipelines.formats.markup.html_attributes import links_in_style
+from accel_pipelines.jobs.job_memory import JobMemory
+from accel_pipelines.jobs.planning.folders import format_for, matching
+from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import some_of
 from accel_pipelines.jobs.work_directory import WorkDirectory
-from accel_pipelines.loading.manifest import checksum_of
 
 
 def copy_assets(

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from accel_pipelines.common.publishing import File
 from accel_pipelines.jobs.job import Job
-from accel_pipelines.jobs.options import File, Options
-from accel_pipelines.jobs.providers import from_call
+from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.report import Report
+from accel_pipelines.providers.named import from_call
 
 _Names = str | Sequence[str] | None
 
@@ -50,7 +51,7 @@ def translate_file(
     `src_lang` may be "auto". If `pipe` is None, each pair gets its default model, and they are as
     for `pipeline`.
     """
-    options = Options(
+    options = JobOptions(
         _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
         replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
         _listed(include), _listed(exclude), memory, update, review, max_line_length,

@@ -9,39 +9,40 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from accel_pipelines.common.digests import digest_of
 from accel_pipelines.errors import BadRowError, warn
+from accel_pipelines.formats.base.records import KEEP
+from accel_pipelines.formats.entries import Document, Entry
+from accel_pipelines.formats.glossary import glossaries_from, glossary_files
+from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.formats.tabular.tables import FORMULAS
 from accel_pipelines.jobs.annotations import with_annotations
 from accel_pipelines.jobs.assets import copy_assets
-from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.file_languages import READ_AHEAD, FileLanguages
-from accel_pipelines.jobs.fingerprint import Fingerprint
-from accel_pipelines.jobs.formats.records import KEEP, Cell
-from accel_pipelines.jobs.formats.registry import FORMATS
-from accel_pipelines.jobs.formats.tables import FORMULAS
-from accel_pipelines.jobs.inputs import Entry, Inputs
-from accel_pipelines.jobs.language_choice import LanguageChoice, glossaries_from, glossary_files
-from accel_pipelines.jobs.memory.job_memory import JobMemory
-from accel_pipelines.jobs.options import Options
+from accel_pipelines.jobs.file_languages import FileLanguages
+from accel_pipelines.jobs.inputs import Inputs
+from accel_pipelines.jobs.job_memory import JobMemory
 from accel_pipelines.jobs.outputs import Outputs
-from accel_pipelines.jobs.overlapping import Overlapping
-from accel_pipelines.jobs.paths import STANDARD, Document, Paths, plan_paths
+from accel_pipelines.jobs.planning.options import JobOptions
+from accel_pipelines.jobs.planning.paths import STANDARD, Paths, plan_paths
 from accel_pipelines.jobs.progress import Progress
-from accel_pipelines.jobs.providers import Provider
 from accel_pipelines.jobs.ray.session import check_ray
 from accel_pipelines.jobs.ray.workers import ray_workers
 from accel_pipelines.jobs.report import Report
-from accel_pipelines.jobs.resuming import Resumption
-from accel_pipelines.jobs.review import Review
-from accel_pipelines.jobs.routes import Routes
-from accel_pipelines.jobs.scheduler import Scheduler
-from accel_pipelines.jobs.sentence_cache import temporary_database
+from accel_pipelines.jobs.resuming import Fingerprint, Resumption
+from accel_pipelines.jobs.review import ReviewSheet
 from accel_pipelines.jobs.state import State
-from accel_pipelines.jobs.text.protection import Protection
-from accel_pipelines.jobs.text.results import Translation
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
-from accel_pipelines.jobs.workers import Workers
-from accel_pipelines.loading.digests import digest_of
-from accel_pipelines.translate.steps import Steps, together
+from accel_pipelines.translate.batching.executors import Executor, ThreadedExecutor
+from accel_pipelines.translate.batching.scheduler import TaskScheduler
+from accel_pipelines.translate.batching.sentence_cache import temporary_database
+from accel_pipelines.translate.detection import READ_AHEAD
+from accel_pipelines.translate.language_choice import LanguageChoice
+from accel_pipelines.translate.protect.protection import Protection
+from accel_pipelines.translate.provider import Provider
+from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.tasks import TranslationTask, together
+from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.units import Translation, Unit
 
 _Done = tuple[Entry, list[Translation]]
 
@@ -50,7 +51,7 @@ class Job:
     """For one run."""
 
     def __init__(
-        self, source: str, target: str, languages: LanguageChoice, options: Options
+        self, source: str, target: str, languages: LanguageChoice, options: JobOptions
     ) -> None:
         self._source, self._languages, self._options = source, languages, options
         if languages.detects and not languages.targets:
@@ -80,7 +81,7 @@ class Job:
             # A stopped job keeps its default models, even for a pair that is refused by now.
             has_chosen = chooses and state is not None and state.routes and not options.restart
             own_target = self._languages.targets[0] if has_chosen else find_target()
-            reading = options.reading(self._languages.targets or [own_target], paths.is_folder)
+            reading = options.read_options(self._languages.targets or [own_target], paths.is_folder)
             is_live = not paths.rereadable and paths.target is None
             reading = replace(reading, is_live=is_live)
             memory = stack.enter_context(
@@ -94,7 +95,9 @@ class Job:
             inputs = stack.enter_context(closing(Inputs(documents, reading, memory.existing)))
             if paths.is_folder:
                 paths = paths.without(inputs.drop_unreadable(options.skip_bad))
-            review = options.review and stack.enter_context(closing(Review(Path(options.review))))
+            review = options.review and stack.enter_context(
+                closing(ReviewSheet(Path(options.review)))
+            )
             outputs = Outputs(
                 paths, inputs.documents, place, options.flagged, memory.record,
                 review.add if review else None,
@@ -111,7 +114,7 @@ class Job:
             resumed = resumption.replay(remaining, outputs) if resumption else 0
             coming = self._as_they_come(inputs) if is_live else self._read_ahead(remaining)
 
-            routes = Routes(
+            routes = Router(
                 load(), self._languages, self._glossaries, options.split, bool(review), state,
                 options.restart, self._protection,
             )  # fmt: skip
@@ -132,7 +135,7 @@ class Job:
             start = time.monotonic()
             shows_progress = options.progress and not (is_live and sys.stdout.isatty())
             with closing(Progress(total, resumed, shows_progress)) as progress:
-                scheduler = Scheduler(work, workers, memory.cache(database, routes))
+                scheduler = TaskScheduler(work, workers, memory.cache(database, routes))
                 _write_all(scheduler, records, outputs, progress)
             outputs.finish()
             inputs.warn_of_changes()
@@ -182,7 +185,7 @@ class Job:
         stop: BadRowError | None = None
         entries = inputs.entries()
         for entry in entries if self._options.update else fingerprint.taking_in(entries):
-            rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.cells)
+            rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.units)
             memory.note(entry)
             if self._languages.detects:
                 self._file_languages.note(entry)
@@ -216,12 +219,14 @@ class Job:
             self._file_languages.note(entry)
         return entry
 
-    def _workers(self, routes: Routes) -> AbstractContextManager[Workers]:
+    def _workers(self, routes: Router) -> AbstractContextManager[Executor]:
         if ray := self._options.ray:
             return ray_workers(routes.models, ray if isinstance(ray, str) else None)
-        return closing(Overlapping(routes.models))
+        return closing(ThreadedExecutor(routes.models))
 
-    def _steps(self, entry: Entry, translator: CellTranslator, memory: JobMemory) -> Steps[_Done]:
+    def _steps(
+        self, entry: Entry, translator: CellTranslator, memory: JobMemory
+    ) -> TranslationTask[_Done]:
         anew = partial(self._translation, entry, translator)
         translations = yield from together(memory.steps(entry, translator, anew))
         if entry.record.annotations:
@@ -229,8 +234,8 @@ class Job:
         return entry, translations
 
     def _translation(
-        self, entry: Entry, translator: CellTranslator, cell: Cell
-    ) -> Steps[Translation]:
+        self, entry: Entry, translator: CellTranslator, cell: Unit
+    ) -> TranslationTask[Translation]:
         shares = self._file_languages.shares(entry, cell) if self._languages.detects else {}
         return translator.cell(cell, entry.target, shares)
 
@@ -239,8 +244,8 @@ class Job:
         place: WorkDirectory,
         outputs: Outputs,
         memory: JobMemory,
-        routes: Routes,
-        review: Review | None,
+        routes: Router,
+        review: ReviewSheet | None,
     ) -> None:
         """The memory knows an output before that has its name."""
         if review is not None and self._paths.review:
@@ -276,7 +281,7 @@ def _in_the_way(paths: Paths, place: WorkDirectory) -> dict[Document, Exception]
 
 
 def _write_all(
-    scheduler: Scheduler[_Done], state: State | None, outputs: Outputs, progress: Progress
+    scheduler: TaskScheduler[_Done], state: State | None, outputs: Outputs, progress: Progress
 ) -> None:
     def before_batch() -> None:
         outputs.flush()

@@ -9,14 +9,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import IO, Any
 
+from accel_pipelines.formats.base.json_text import on_one_line
+from accel_pipelines.formats.base.records import DROP, FLAGS_COLUMN, MARK, Record, Writer
+from accel_pipelines.formats.entries import Document, Entry
+from accel_pipelines.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.annotations import annotation_values
-from accel_pipelines.jobs.formats.json_text import on_one_line
-from accel_pipelines.jobs.formats.records import DROP, FLAGS_COLUMN, MARK, Record, Writer
-from accel_pipelines.jobs.formats.registry import FORMATS, is_gzipped
-from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.paths import Document, Paths
+from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import Tally
-from accel_pipelines.jobs.text.results import (
+from accel_pipelines.jobs.work_directory import WorkDirectory
+from accel_pipelines.translate.units import (
     INPUT,
     MODEL,
     SOURCE_CHANGED,
@@ -24,7 +25,6 @@ from accel_pipelines.jobs.text.results import (
     Translation,
     texts_to_render,
 )
-from accel_pipelines.jobs.work_directory import WorkDirectory
 
 Listener = Callable[[Entry, Sequence[Translation]], None]
 
@@ -64,7 +64,7 @@ class Outputs:
             self._on_written(entry, translations)
         if self._on_translated:
             self._on_translated(entry, translations)
-        for cell, translation in zip(record.cells, translations, strict=True):
+        for cell, translation in zip(record.units, translations, strict=True):
             self._tally.count_text(cell.text, translation)
             self._tally.drafts += cell.is_draft and translation.origin == INPUT
             if translation.language and entry.target_of(cell) == entry.target:
@@ -142,8 +142,8 @@ def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[di
         yield {**flag(None, record.content, None, "bad_row"), "problem": record.problem}
     for reason, column in record.oddities:
         yield flag(column, record.content, None, reason)
-    is_many = len({cell.target for cell in record.cells}) > 1
-    for cell, translation in zip(record.cells, translations, strict=True):
+    is_many = len({cell.target for cell in record.units}) > 1
+    for cell, translation in zip(record.units, translations, strict=True):
         target = {"target": cell.target} if is_many else {}
         own = record.check(translation.text) if record.check and translation.origin == MODEL else ()
         for each in *translation.flags, *(Flag(x, cell.text, translation.text) for x in own):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.jobs.paths import Document
-from accel_pipelines.jobs.text.results import MODEL, Translation
-from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.formats.entries import Document
+from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.translate.units import MODEL, Translation
 
 # The flags which say that a result is no translation. The others ask for a look.
 _BROKEN = {

@@ -1,14 +1,54 @@
 """How a run takes up the work of earlier ones, which another release may have done."""
 
-from collections.abc import Callable, Iterator
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
 
+from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.errors import ResumeError, warn
-from accel_pipelines.jobs.fingerprint import Fingerprint
-from accel_pipelines.jobs.inputs import Entry
+from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.outputs import Outputs
-from accel_pipelines.jobs.sentence_cache import SentenceCache
+from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.state import START_AGAIN, State
-from accel_pipelines.jobs.text.translator import TextTranslator
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.text_translator import TextTranslator
+
+
+class Fingerprint:
+    def __init__(self, source: str, paths: Paths, settings: Mapping[str, Any]) -> None:
+        self._source = Path(source)
+        # Later releases may read the files that this one passes over.
+        self._files: dict[str, str | None] = {
+            file.relative_to(source).as_posix(): None for file in paths.passed_over
+        }
+        if paths.resumable:
+            self._files |= {d.key: checksum_of(d.source) for d in paths.documents if d.source}
+        self._records = hashlib.sha256(ascii(settings).encode())
+
+    def taking_in(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            cells = [each[:2] for each in (*entry.record.units, *entry.record.annotations)]
+            self._records.update(json.dumps([entry.content, cells]).encode())
+            yield entry
+
+    def as_fact(self) -> dict[str, Any]:
+        return {"files": self._files, "records": self._records.hexdigest()}
+
+    def has_the_files_of(self, fact: Mapping[str, Any]) -> bool:
+        """Whether the user has left the input alone since `fact` was stored."""
+        if "files" not in fact:  # Only the time is known. A folder's shows what came or went.
+            files = [self._source / key for key in self._files]
+            folders = [self._source, *filter(Path.is_dir, self._source.rglob("*"))]
+            times = (each.stat().st_mtime for each in [*files, *folders] if each.exists())
+            return bool(max(times) <= fact["saved"])
+        before = fact["files"]
+        return before.keys() == self._files.keys() and all(
+            checksum == self._files[key]
+            for key, checksum in before.items()
+            if checksum and self._files[key]
+        )
 
 
 class Resumption:
@@ -57,7 +97,7 @@ class Resumption:
         if translator is None:  # Such a state is from a release that had one pair for each job.
             return False
         cache = SentenceCache(self._state.database)
-        texts = (cell.text for entry in self._read() for cell in entry.record.cells)
+        texts = (cell.text for entry in self._read() for cell in entry.record.units)
         return any(cache.get(s) for text in texts for s in next(translator.translate(text), ()))
 
     def _refusal(self) -> ResumeError:

@@ -6,18 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.formats.office.cells import LONGEST_CELL, in_workbook
-from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.memory.database import digest
-from accel_pipelines.jobs.memory.exchange.row_checks import check_of
-from accel_pipelines.jobs.memory.exchange.spreadsheets import (
-    MOST_ROWS,
-    is_workbook,
-    write_table,
-)
-from accel_pipelines.jobs.text.doubt import doubt_with_flags
-from accel_pipelines.jobs.text.results import MODEL, Flag, Translation
-from accel_pipelines.jobs.text.scripts import LETTER
+from accel_pipelines.formats.entries import Entry
+from accel_pipelines.formats.office.cells import LONGEST_CELL, in_workbook
+from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.memory.exchange.row_checks import check_of
+from accel_pipelines.memory.exchange.spreadsheets import MOST_ROWS, is_workbook, write_table
+from accel_pipelines.memory.store import digest
+from accel_pipelines.translate.checks.quality_estimation import doubt_with_flags
+from accel_pipelines.translate.units import MODEL, Flag, Translation
 
 _HEADER = (
     "source", "translation", "correction", "reasons", "doubt", "file", "row", "column", "count",
@@ -25,7 +21,7 @@ _HEADER = (
 )  # fmt: skip
 
 
-class Review:
+class ReviewSheet:
     """A text that recurs is listed once for each context, at its first place."""
 
     def __init__(self, sheet: Path) -> None:
@@ -37,7 +33,7 @@ class Review:
 
     def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
         record, file = entry.record, entry.document.key or entry.document.name
-        for cell, translation in zip(record.cells, translations, strict=True):
+        for cell, translation in zip(record.units, translations, strict=True):
             is_copied = translation.text == cell.text and not (
                 translation.doubt or translation.flags
             )

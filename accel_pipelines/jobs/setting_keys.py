@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from accel_pipelines.accelerators.names import NONE, ONNX_RUNTIME
 from accel_pipelines.common.tasks import TRANSLATION
+from accel_pipelines.dropin.accelerators.names import NONE, ONNX_RUNTIME
 from accel_pipelines.languages.codes import short_code
-from accel_pipelines.pipelines.options import known_keywords
+from accel_pipelines.translate.on_engine.options import known_keywords
 
 # The stored sentences are worthless without these, so they can be renamed but not dropped.
 _NEEDED = {

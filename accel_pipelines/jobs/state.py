@@ -9,10 +9,11 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import ResumeError, newer_format, warn
-from accel_pipelines.jobs import sentence_cache
 from accel_pipelines.jobs.setting_keys import differ_only_in_keys
-from accel_pipelines.jobs.text.results import Translation
+from accel_pipelines.translate.batching import sentence_cache
+from accel_pipelines.translate.units import Translation
 
 FORMAT_VERSION = 2  # Version 1 has fewer facts and fewer fields in a record, and is read as it is.
 _SCHEMA = f"""
@@ -210,3 +211,13 @@ def _changes(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
 
 def _shown(value: object) -> str:
     return "the default" if value is None else f"{value!r:.80}"
+
+
+_LIBRARIES = ("accel-pipelines", "torch", "transformers", "tokenizers", "numba", "sentencex")
+
+
+def environment(device_type: str) -> dict[str, str | None]:
+    from accel_pipelines.kernels.cpu.jit import CPU_NAME  # It imports Numba.
+
+    versions = {f"the version of {name}": installed_version(name) for name in _LIBRARIES}
+    return {"the CPU": CPU_NAME, "the device": device_type, **versions}

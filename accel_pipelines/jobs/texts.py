@@ -6,25 +6,25 @@ from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any
 
+from accel_pipelines.common.publishing import File
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.cell_translator import CellTranslator
-from accel_pipelines.jobs.file_languages import READ_AHEAD, Sample
-from accel_pipelines.jobs.formats.lines import LONGEST_RECORD
-from accel_pipelines.jobs.language_choice import glossaries_from
-from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.model_outputs import LastingCache
-from accel_pipelines.jobs.memory.people import People
-from accel_pipelines.jobs.options import File
-from accel_pipelines.jobs.overlapping import Overlapping
-from accel_pipelines.jobs.providers import from_call
+from accel_pipelines.formats.base.lines import LONGEST_RECORD
+from accel_pipelines.formats.glossary import glossaries_from
 from accel_pipelines.jobs.report import counted
-from accel_pipelines.jobs.routes import Routes
-from accel_pipelines.jobs.scheduler import Scheduler
-from accel_pipelines.jobs.sentence_cache import SentenceCache, temporary_database
-from accel_pipelines.jobs.text.protection import Protection
-from accel_pipelines.jobs.text.results import Translation
-from accel_pipelines.pipelines.inputs import check_collection, checked_text, items_of
-from accel_pipelines.translate.steps import Steps, ready, together
+from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.memory.model_outputs import LastingCache
+from accel_pipelines.memory.store import TranslationMemory
+from accel_pipelines.providers.named import from_call
+from accel_pipelines.translate.batching.executors import ThreadedExecutor
+from accel_pipelines.translate.batching.scheduler import TaskScheduler
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.translate.detection import READ_AHEAD, Sample
+from accel_pipelines.translate.on_engine.inputs import check_collection, checked_text, items_of
+from accel_pipelines.translate.protect.protection import Protection
+from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.tasks import TranslationTask, ready, together
+from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.units import Translation
 
 OnFlag = Callable[[dict[str, Any]], object]
 
@@ -61,7 +61,7 @@ def translate_texts(
     if memory is not None and own is None:
         raise ValueError("A memory needs the target language. Name it with tgt_lang.")
     glossaries, protection = glossaries_from(glossary, languages.targets), Protection(protect)
-    routes = Routes(provider, languages, glossaries, split, protection=protection)
+    routes = Router(provider, languages, glossaries, split, protection=protection)
     targets: list[str | None] = [*languages.targets] or [own]
     is_many = len(targets) > 1 or not isinstance(keywords.get("tgt_lang"), str | None)
     found = _translations(items_of(texts), routes, targets, memory)
@@ -70,19 +70,19 @@ def translate_texts(
 
 @contextmanager
 def cell_translator(
-    routes: Routes, memory_file: File | None
+    routes: Router, memory_file: File | None
 ) -> Iterator[tuple[CellTranslator, SentenceCache]]:
     with closing(temporary_database()) as database:
         if memory_file is None:
             yield CellTranslator(routes), SentenceCache(database)
             return
-        with closing(Memory(memory_file)) as memory:
-            people, cache = People(memory), LastingCache(database, memory, routes.scope_of)
+        with closing(TranslationMemory(memory_file)) as memory:
+            people, cache = HumanEntries(memory), LastingCache(database, memory, routes.scope_of)
             yield CellTranslator(routes, people, people.revision), cache
 
 
 def _translations(
-    texts: Iterable[Any], routes: Routes, targets: Sequence[str | None], file: File | None
+    texts: Iterable[Any], routes: Router, targets: Sequence[str | None], file: File | None
 ) -> Iterator[list[Translation]]:
     with cell_translator(routes, file) as (translator, cache):
         rest, sample = iter(texts), Sample()
@@ -90,7 +90,7 @@ def _translations(
         for text in filter(lambda each: isinstance(each, str), first):
             sample.add(text)
 
-        def work(index: int, value: Any) -> tuple[Steps[list[Translation]], int]:
+        def work(index: int, value: Any) -> tuple[TranslationTask[list[Translation]], int]:
             if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
                 return together([ready(Translation(value)) for _ in targets]), 1
             text = _checked(value, index)
@@ -98,8 +98,8 @@ def _translations(
             return together(steps), len(text) * len(targets)
 
         works = (work(*each) for each in enumerate(chain(first, rest)))
-        with closing(Overlapping(routes.models)) as workers:
-            yield from Scheduler(works, workers, cache).results()
+        with closing(ThreadedExecutor(routes.models)) as workers:
+            yield from TaskScheduler(works, workers, cache).results()
 
 
 def _results(

@@ -11,11 +11,11 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
+from accel_pipelines.common.digests import checksum_of
+from accel_pipelines.common.publishing import free_name_beside, move, sync
 from accel_pipelines.errors import ResumeError, warn
-from accel_pipelines.jobs.paths import Paths
-from accel_pipelines.jobs.publishing import free_name_beside, move, sync
+from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.state import START_AGAIN, State, is_damage
-from accel_pipelines.loading.manifest import checksum_of
 
 _LOCK, _STATE, _OUTPUTS = "lock", "state.sqlite", "outputs"
 

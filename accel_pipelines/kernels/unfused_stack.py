@@ -10,7 +10,7 @@ from accel_pipelines.kernels.descriptions import Block, Mixer, Stack
 from accel_pipelines.kernels.interface import Kernels
 
 
-class _Block(nn.Module):
+class _UnfusedBlock(nn.Module):
     def __init__(
         self, block: Block, kernels: Kernels, attention: nn.Module | None, narrows: bool
     ) -> None:
@@ -50,7 +50,7 @@ class UnfusedStack(nn.Module):
             for block in stack.blocks
         ]
         self.blocks: Any = nn.ModuleList(
-            _Block(block, kernels, mixers[index], index == stack.last_attention)
+            _UnfusedBlock(block, kernels, mixers[index], index == stack.last_attention)
             for index, block in enumerate(stack.blocks)
         )
 

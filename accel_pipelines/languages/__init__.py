@@ -1,1 +1,1 @@
-"""Language codes, and how each family of models is told its languages."""
+"""Languages' codes, names and scripts, their detection, and their default models."""

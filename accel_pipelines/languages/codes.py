@@ -201,3 +201,6 @@ def plain_codes(choices: Collection[str]) -> list[str]:
         return next((each for each in forms if fitting(each, choices) == [code]), None)
 
     return [plain(code) or _bare(code) for code in choices if _parsed(code)]
+
+
+LANGUAGE_FIELD = "{lang}"  # in a file's name, for each target

@@ -21,17 +21,17 @@ class Admission:
 
     def __init__(self, limits: Limits) -> None:
         self.limits, self.is_closed = limits, False
-        self.places: list[Place] = []  # the oldest first
+        self.places: list[Ticket] = []  # the oldest first
         self._most_bytes = _LARGEST_WAITING * max(map(limits.body_bytes, (True, False)))
 
     def check_open(self) -> None:
         if self.is_closed:
             raise Refusal(503, "The server is shutting down.")
 
-    async def serve(self, answer: Callable[["Place"], Coroutine[Any, Any, _Result]]) -> _Result:
+    async def serve(self, answer: Callable[["Ticket"], Coroutine[Any, Any, _Result]]) -> _Result:
         """Its place is free again only once its work has stopped."""
         self.check_open()
-        self.places.append(place := Place(self, answer))
+        self.places.append(place := Ticket(self, answer))
         try:
             return await place.task
         except asyncio.CancelledError:
@@ -44,7 +44,7 @@ class Admission:
             else:
                 place.work.add_done_callback(lambda _: self._leave(place))
 
-    def _leave(self, place: "Place") -> None:
+    def _leave(self, place: "Ticket") -> None:
         self.places.remove(place)
         self.give_turns()
 
@@ -75,9 +75,9 @@ class Admission:
             place.task.cancel()
 
 
-class Place:
+class Ticket:
     def __init__(
-        self, admission: Admission, answer: Callable[["Place"], Coroutine[Any, Any, Any]]
+        self, admission: Admission, answer: Callable[["Ticket"], Coroutine[Any, Any, Any]]
     ) -> None:
         self._admission = admission
         self.has_key = self.is_ready = self.is_dropped = False

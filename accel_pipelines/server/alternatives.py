@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from accel_pipelines.jobs.models import Models
-from accel_pipelines.jobs.workers import Done, Take
+from accel_pipelines.translate.batching.executors import Done, Models, Take
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 
 

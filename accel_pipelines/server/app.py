@@ -18,7 +18,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from accel_pipelines.server.access import Access
-from accel_pipelines.server.admission import Place
+from accel_pipelines.server.admission import Ticket
 from accel_pipelines.server.endpoints import DOWNLOAD, Endpoints
 from accel_pipelines.server.fields import JSON, all_fields, query_fields
 from accel_pipelines.server.limits import FILE_FACTOR, OutOfTime, Refusal
@@ -102,7 +102,7 @@ class _Responder:
             return {**found, "warnings": list(dict.fromkeys(warnings))[:_MOST_WARNINGS]}
         return found
 
-    async def _work(self, endpoint: Endpoint, request: Request, place: Place) -> Any:
+    async def _work(self, endpoint: Endpoint, request: Request, place: Ticket) -> Any:
         assert endpoint.request is not None
         place.has_key = self._access.has_key(request, query_fields(request).get("api_key"))
         place.hold(0)

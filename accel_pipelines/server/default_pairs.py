@@ -6,9 +6,9 @@ from itertools import product
 from string import ascii_lowercase
 from typing import Any
 
-from accel_pipelines.jobs.default_models import DefaultModels
 from accel_pipelines.languages.codes import is_listed
 from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops
+from accel_pipelines.providers.defaults import DefaultModels
 from accel_pipelines.server.pairs import Pairs
 from accel_pipelines.translate.model import TranslationModel
 

@@ -9,8 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from accel_pipelines.jobs.language_choice import AUTO
-from accel_pipelines.server.admission import Admission, Place
+from accel_pipelines.server.admission import Admission, Ticket
 from accel_pipelines.server.downloads import Downloads
 from accel_pipelines.server.limits import Limits
 from accel_pipelines.server.metrics import Metrics
@@ -28,8 +27,9 @@ from accel_pipelines.server.schemas import (
     TranslateRequest,
     TranslateResponse,
 )
-from accel_pipelines.server.translator import Translator
+from accel_pipelines.server.service import Service
 from accel_pipelines.server.uploads import SUFFIXES, name_of, parsed_file
+from accel_pipelines.translate.language_choice import AUTO
 
 DOWNLOAD = "/download_file/{link}"
 _BYTES = "application/octet-stream"
@@ -39,7 +39,7 @@ _TYPING_PAUSE = 500  # in milliseconds
 class Endpoints:
     """A handler returns a response, or the value of its JSON."""
 
-    def __init__(self, translator: Translator, limits: Limits, has_keys: bool) -> None:
+    def __init__(self, translator: Service, limits: Limits, has_keys: bool) -> None:
         self._translator, self._limits, self._has_keys = translator, limits, has_keys
         self.admission, self.downloads = Admission(limits), Downloads(limits)
         self.metrics = Metrics(lambda: len(self.admission.places))
@@ -56,7 +56,7 @@ class Endpoints:
             Endpoint("/spec", self.describe, dict[str, Any]),  # LibreTranslate's path for it
         ]  # fmt: skip
 
-    async def translate(self, request: Request, own: TranslateRequest, place: Place) -> Any:
+    async def translate(self, request: Request, own: TranslateRequest, place: Ticket) -> Any:
         """Translate a text, or a list of them."""
         characters, source = self._size_of(own), _source_of(own.source)
         weight = min(characters * (1 + own.alternatives), self._limits.characters)
@@ -72,12 +72,12 @@ class Endpoints:
         fields["flags"] = [each.flags for each in answers]
         return {name: one for name, [one] in fields.items()} if isinstance(own.q, str) else fields
 
-    async def detect(self, request: Request, own: DetectRequest, place: Place) -> Any:
+    async def detect(self, request: Request, own: DetectRequest, place: Ticket) -> Any:
         """Find a text's language. A list is taken as one text."""
         self._size_of(own)
         return await place.run(partial(self._translator.detections, " ".join(own.texts)), request)
 
-    async def translate_file(self, request: Request, own: FileRequest, place: Place) -> Any:
+    async def translate_file(self, request: Request, own: FileRequest, place: Ticket) -> Any:
         """Translate a file, and give a link to the result."""
         columns = [own.column] if isinstance(own.column, str) else own.column
         read = partial(

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
+from accel_pipelines.dropin.pipelines.translation import language_pairs, sentence_model
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.defaults import ENGLISH, Hop
-from accel_pipelines.pipelines.translation import language_pairs, sentence_model
 from accel_pipelines.server.pairs import Pair, Pairs
 from accel_pipelines.translate.model import TranslationModel
 

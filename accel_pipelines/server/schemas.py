@@ -67,7 +67,7 @@ class Detection(BaseModel):
     language: str
 
 
-class Flag(BaseModel):
+class FlagSchema(BaseModel):
     """A translation that may be wrong."""
 
     model_config = ConfigDict(extra="allow")
@@ -80,7 +80,7 @@ class TranslateResponse(BaseModel):
     """If q is a list, each field but `warnings` is a list with one item for each text."""
 
     translatedText: str | list[str]
-    flags: list[Flag] | list[list[Flag]]
+    flags: list[FlagSchema] | list[list[FlagSchema]]
     detectedLanguage: Detection | list[Detection] | None = None
     alternatives: list[str] | list[list[str]] | None = None
     warnings: list[str] = []
@@ -88,7 +88,7 @@ class TranslateResponse(BaseModel):
 
 class FileResponse(BaseModel):
     translatedFileUrl: str
-    flags: list[Flag]
+    flags: list[FlagSchema]
     warnings: list[str] = []
 
 

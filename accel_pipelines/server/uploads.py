@@ -9,16 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import NamedTuple
 
-from accel_pipelines.jobs.formats.lines import is_encoding
-from accel_pipelines.jobs.formats.records import Reading, Record
-from accel_pipelines.jobs.formats.registry import FORMATS
-from accel_pipelines.jobs.formats.sniffing import format_in
-from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.paths import Document
-from accel_pipelines.jobs.text.results import Translation, texts_to_render
+from accel_pipelines.formats.base.lines import is_encoding
+from accel_pipelines.formats.base.records import ReadOptions, Record
+from accel_pipelines.formats.entries import Document, Entry
+from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.formats.sniffing import format_in
 from accel_pipelines.parallel.team import check_stop
 from accel_pipelines.server.fields import Upload
 from accel_pipelines.server.limits import FILE_FACTOR, Limits, Refusal
+from accel_pipelines.translate.units import Translation, texts_to_render
 
 # Nothing bounds what a Parquet file unpacks to.
 SUFFIXES = sorted(s for name, each in FORMATS.items() if name != "parquet" for s in each.suffixes)
@@ -28,7 +27,7 @@ _OPTION = re.compile(r"--(column|encoding)\b")
 _OTHER_OPTION = re.compile(r"(?:, or [^.]*|(?<=\.) [^.]*?) --[a-z][^.]*\.?")
 
 
-class Parsed(NamedTuple):
+class ParsedUpload(NamedTuple):
     format: str
     records: list[Record]
 
@@ -50,18 +49,20 @@ def _as_a_refusal() -> Iterator[None]:
         raise Refusal(400, message) from None
 
 
-def _reading(target: str, columns: Sequence[str] = (), encoding: str = "utf-8") -> Reading:
-    return Reading(columns, [target], encoding, None, None, False, True)
+def _read_options(target: str, columns: Sequence[str] = (), encoding: str = "utf-8") -> ReadOptions:
+    return ReadOptions(columns, [target], encoding, None, None, False, True)
 
 
-def parsed_html(text: str, target: str) -> Parsed:
+def parsed_html(text: str, target: str) -> ParsedUpload:
     """The mark outweighs any encoding that the text declares."""
     try:
         stream = io.BytesIO(codecs.BOM_UTF8 + text.encode())
     except UnicodeError:
         raise Refusal(400, "The HTML has half of a character, as when an emoji is cut.") from None
     with _as_a_refusal():
-        return Parsed("html", list(FORMATS["html"].read(stream, "the HTML", _reading(target))))
+        return ParsedUpload(
+            "html", list(FORMATS["html"].read(stream, "the HTML", _read_options(target)))
+        )
 
 
 def name_of(upload: Upload) -> PurePath:
@@ -71,7 +72,7 @@ def name_of(upload: Upload) -> PurePath:
 
 def parsed_file(
     upload: Upload, target: str, columns: Sequence[str], encoding: str, limits: Limits
-) -> Parsed:
+) -> ParsedUpload:
     name, kind = name_of(upload), _format_of(upload, bool(columns))
     if columns and not FORMATS[kind].has_columns:
         raise Refusal(400, f"{name} has no columns. Leave out the field column.")
@@ -79,18 +80,18 @@ def parsed_file(
         raise Refusal(400, f"Unknown encoding {encoding!r}.")
     _check_size(upload, limits)
     records, size, most = [], 0, FILE_FACTOR * limits.characters
-    reading = _reading(target, columns, encoding)
+    read_options = _read_options(target, columns, encoding)
     with _as_a_refusal():
-        for record in FORMATS[kind].read(io.BytesIO(upload.data), str(name), reading):
+        for record in FORMATS[kind].read(io.BytesIO(upload.data), str(name), read_options):
             check_stop()
             if record.problem:
                 entry = Entry(Document(Path(name), None, kind), record, target)
                 raise ValueError(entry.fault)
-            size += max(sum(len(cell.text) for cell in record.cells), _LEAST_CHARACTERS)
+            size += max(sum(len(cell.text) for cell in record.units), _LEAST_CHARACTERS)
             if size > most:
                 raise Refusal(413, f"{name} has more than {most:,} characters, which is the limit.")
             records.append(record)
-    return Parsed(kind, records)
+    return ParsedUpload(kind, records)
 
 
 def _format_of(upload: Upload, has_columns: bool) -> str:

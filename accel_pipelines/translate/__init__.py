@@ -1,1 +1,1 @@
-"""What any translation model offers, and what is asked of it."""
+"""The `Translator`, and the `TranslationModel` that it asks."""

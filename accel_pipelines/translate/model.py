@@ -3,13 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-import regex
-
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-ALIGNED_WORD = regex.compile(
-    rf"\[\d+\]|(?=[{_UNSPACED}])\X|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+|\d+(?:[.,:]\d+)*|[^\s]",
-    regex.V1,
-)
 # For each `ALIGNED_WORD` of a translation, its link to each of the source's, in thousandths.
 Links = list[list[int]]
 
@@ -34,7 +27,7 @@ class Output(NamedTuple):
     has_unknown: bool = False
 
 
-class Signs(NamedTuple):
+class QualitySignals(NamedTuple):
     """What a model's scores and attention say of a translation."""
 
     probability: float  # the mean over its tokens, which ranks better than that of their logarithms
@@ -59,7 +52,7 @@ class TranslationModel(Protocol):
     @property
     def can_score(self) -> bool: ...
 
-    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[Signs]:
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
         """Of queries with their translations."""
 
     @property

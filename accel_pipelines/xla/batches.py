@@ -12,14 +12,14 @@ _MOST_SHUFFLED = 100_000
 
 
 @dataclass(frozen=True)
-class Batching:
+class BatchLayout:
     strategy: Any
     size: int  # over all replicas
     training: bool
     seed: int | None
 
     @classmethod
-    def of(cls, strategy: Any, batch_size: int, training: bool, seed: int | None) -> "Batching":
+    def of(cls, strategy: Any, batch_size: int, training: bool, seed: int | None) -> "BatchLayout":
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
         chosen = as_strategy(strategy)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.xla.batches import Batching
+from accel_pipelines.xla.batches import BatchLayout
 from accel_pipelines.xla.library import tensorflow
 from accel_pipelines.xla.sources import checked_arrays
 
@@ -28,7 +28,7 @@ def from_images(
 ) -> Any:
     """As `from_arrays`, with `pixel_values` from JPEG, PNG, GIF, BMP or WebP files."""
     tf, paths = tensorflow(), [os.fspath(file) for file in files]
-    batching = Batching.of(strategy, batch_size, training, seed)
+    batching = BatchLayout.of(strategy, batch_size, training, seed)
     batching.refuse_local(paths)
     if labels is not None and len(labels) != len(paths):
         raise ValueError(f"There are {len(paths)} images, but {len(labels)} labels.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.errors import newer_format
-from accel_pipelines.xla.batches import Batching
+from accel_pipelines.xla.batches import BatchLayout
 from accel_pipelines.xla.library import tensorflow
 from accel_pipelines.xla.sources import checked_arrays
 
@@ -63,7 +63,7 @@ def from_records(
 ) -> Any:
     """As `from_arrays`, for a folder that `write_records` wrote."""
     tf, folder = tensorflow(), os.fspath(folder)
-    batching = Batching.of(strategy, batch_size, training, seed)
+    batching = BatchLayout.of(strategy, batch_size, training, seed)
     batching.refuse_local([folder])
     count, files, layout = _read_index(tf, folder)
     stored = {"int32": tf.int64, "float32": tf.float32}

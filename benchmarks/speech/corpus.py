@@ -14,7 +14,7 @@ import numpy as np
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.loading.recordings import samples_of
+from accel_pipelines.common.recordings import samples_of
 
 RATE = 16_000
 _SOUNDS = Path("/usr/share/asterisk/sounds/en")

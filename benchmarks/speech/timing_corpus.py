@@ -15,7 +15,7 @@ import numpy as np
 import transformers
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.loading.recordings import samples_of
+from accel_pipelines.common.recordings import samples_of
 from benchmarks.speech.corpus import RATE, clips
 
 _MUSIC = Path("/usr/share/asterisk/moh")

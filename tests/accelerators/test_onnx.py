@@ -17,7 +17,7 @@ CLASSIFY = "text-classification"
 EXPORTING = """
 import os, signal, sys
 from accel_pipelines import pipeline
-from accel_pipelines.accelerators.onnx import cache
+from accel_pipelines.dropin.accelerators.onnx import cache
 
 def export(*arguments, export=cache._export):
     export(*arguments)

@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from accel_pipelines import pipeline
-from accel_pipelines.accelerators.names import NAMES
-from accel_pipelines.accelerators.registry import ACCELERATORS
 from accel_pipelines.cli.main import main
 from accel_pipelines.cli.samples import read_samples
 from accel_pipelines.common import simd
+from accel_pipelines.dropin.accelerators.names import NAMES
+from accel_pipelines.dropin.accelerators.registry import ACCELERATORS
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from tests.answers import TEXTS
 

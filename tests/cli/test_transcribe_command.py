@@ -15,8 +15,8 @@ import webvtt
 from accel_pipelines import pipeline, transcribe_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.engine.engine import Engine
-from accel_pipelines.jobs.speech.recognizer import Recognizer
-from accel_pipelines.jobs.speech.segments import Segment
+from accel_pipelines.speech.recognizer import Recognizer
+from accel_pipelines.speech.segments import Segment
 from tests.speech import RATE, SENTENCES, WHISPER, encoded, sounds, spoken
 
 
@@ -368,7 +368,7 @@ def test_a_cut_file_whose_name_is_not_unicode(transcribe, answers):
 
 
 def test_a_segment_that_fills_its_window_is_flagged(transcribe, monkeypatch):
-    monkeypatch.setattr("accel_pipelines.jobs.speech.recognizer._MOST_TOKENS", 5)
+    monkeypatch.setattr("accel_pipelines.speech.recognizer._MOST_TOKENS", 5)
     Path("a.wav").write_bytes(encoded(spoken(SENTENCES[1])))
     assert json.loads(transcribe("a.wav -o a.txt --json").out)["flags"] == {"length_limit": 1}
 
@@ -386,7 +386,7 @@ def test_without_a_way_to_read_audio_the_pipeline_names_the_extra(monkeypatch):
     pipe = pipeline("automatic-speech-recognition", WHISPER, precision="int8")
     monkeypatch.setitem(sys.modules, "av", None)
     monkeypatch.setattr(
-        "accel_pipelines.pipelines.speech_recognition.installed_version", lambda _: None
+        "accel_pipelines.dropin.pipelines.speech_recognition.installed_version", lambda _: None
     )
     monkeypatch.setenv("PATH", "")
     with pytest.raises(ValueError, match=r"\[speech\]"):

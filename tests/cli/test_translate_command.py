@@ -28,7 +28,7 @@ import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
 import json, os, sys
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs import workers
+from accel_pipelines.translate.batching import executors
 from accel_pipelines.kernels.cpu import backend
 from accel_pipelines.cli import translate
 from transformers import MarianMTModel

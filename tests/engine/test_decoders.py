@@ -79,7 +79,7 @@ def test_each_steps_logits_on_both_back_ends(family, load, monkeypatch):
     for is_reference in False, True:
         if is_reference:
             monkeypatch.setattr(
-                "accel_pipelines.accelerators.torchscript.kernels_for",
+                "accel_pipelines.dropin.accelerators.torchscript.kernels_for",
                 lambda _, device, *__: (ReferenceKernels(torch.float32, device), ()),
             )
         fast = optimize(model, "torchscript", fallback=False)

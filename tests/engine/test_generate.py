@@ -9,10 +9,10 @@ import transformers
 
 from accel_pipelines import pipeline
 from accel_pipelines.engine.engine import Engine
-from accel_pipelines.engine.model.binding import bind_module
-from accel_pipelines.engine.model.builder import build_model
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
+from accel_pipelines.models.binding import bind_module
+from accel_pipelines.models.builder import build_model
 from tests.reference import assert_matches_generate, generated, tokens_of
 from tests.tiny import FAMILIES, sentences
 
@@ -24,7 +24,7 @@ def back_end(request, monkeypatch):
     """With "device", the CPU runs what a GPU would."""
     if getattr(request, "param", "host") == "device":
         monkeypatch.setattr(
-            "accel_pipelines.accelerators.torchscript.kernels_for",
+            "accel_pipelines.dropin.accelerators.torchscript.kernels_for",
             lambda precision, device, *_: (ReferenceKernels(getattr(torch, precision), device), ()),
         )
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import translate_file
-from accel_pipelines.jobs.text.span_transfer import after_edit
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+from accel_pipelines.translate.placement.span_transfer import after_edit
 from tests.jobs.test_nested import load, save
 
 pytestmark = pytest.mark.version_independent

@@ -20,17 +20,16 @@ from accel_pipelines import (
     translate_file,
 )
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs.formats.records import Cell, Record
-from accel_pipelines.jobs.inputs import Entry
-from accel_pipelines.jobs.memory.database import Memory
-from accel_pipelines.jobs.memory.exchange.transfer import add_units
-from accel_pipelines.jobs.memory.people import People, Unit, normalized
-from accel_pipelines.jobs.paths import Document
-from accel_pipelines.jobs.review import Review
-from accel_pipelines.jobs.text.results import Translation
-from accel_pipelines.pipelines.sentence_model import SentenceModel
-from tests.jobs.documents import archives
-from tests.jobs.documents.conftest import SAMPLES
+from accel_pipelines.formats.base.records import Record
+from accel_pipelines.formats.entries import Document, Entry
+from accel_pipelines.jobs.review import ReviewSheet
+from accel_pipelines.memory.exchange.transfer import add_units
+from accel_pipelines.memory.human_entries import HumanEntries, TmUnit, normalized
+from accel_pipelines.memory.store import TranslationMemory
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+from accel_pipelines.translate.units import Translation, Unit
+from tests.formats import archives
+from tests.formats.conftest import SAMPLES
 from tests.jobs.test_memory import change_sheet, sheet_rows, teach, translated
 
 pytestmark = pytest.mark.version_independent
@@ -68,14 +67,14 @@ def entries(memory="tm"):
 
 
 def remember(triples, memory="tm"):
-    with closing(Memory(memory)) as opened:
-        add_units(opened, (Unit("en", "de", s, t, context=c) for s, t, c in triples), 0)
+    with closing(TranslationMemory(memory)) as opened:
+        add_units(opened, (TmUnit("en", "de", s, t, context=c) for s, t, c in triples), 0)
 
 
 def write_sheet(name, triples):
-    with closing(Review(Path(name))) as review:
+    with closing(ReviewSheet(Path(name))) as review:
         for source, translation, context in triples:
-            record = Record(1, 1, "", list, [Cell(None, source, context=context)])
+            record = Record(1, 1, "", list, [Unit(None, source, context=context)])
             entry = Entry(Document(None, None, None, "text"), record, "de")
             review.add(entry, [Translation(translation, language="en")])
         review.write(Path(name))
@@ -222,11 +221,11 @@ def test_a_context_in_anyones_table_is_a_note():
 def test_an_import_reads_its_file_without_locking_the_memory():
     def units():
         for number in range(1000):
-            yield Unit("en", "de", f"a{number}", "b")
+            yield TmUnit("en", "de", f"a{number}", "b")
         with closing(sqlite3.connect("tm", timeout=0)) as other:
             other.execute("BEGIN EXCLUSIVE")
 
-    with closing(Memory("tm")) as memory:
+    with closing(TranslationMemory("tm")) as memory:
         assert add_units(memory, units(), 0)["added"] == 1000
 
 
@@ -528,9 +527,9 @@ def test_listing_searching_and_removing(cipher, capsys):
         return capsys.readouterr().out
 
     remember([("Street", "Gasse", None), ("a\tb\n\x1b\\", "<g1>c</g1> d", "po:e")])
-    with closing(Memory("tm")) as memory:
-        People(memory).add(Unit("en", "de", "Street", "Straße"), False, 86_400)
-        People(memory).add(Unit(None, "fr", "Street", "Rue"), True, 0)
+    with closing(TranslationMemory("tm")) as memory:
+        HumanEntries(memory).add(TmUnit("en", "de", "Street", "Straße"), False, 86_400)
+        HumanEntries(memory).add(TmUnit(None, "fr", "Street", "Rue"), True, 0)
     lines = [
         "1\ten\tde\t-\timported\t1970-01-01\tStreet\tGasse\n",
         "2\ten\tde\tpo:e\timported\t1970-01-01\ta\\tb\\n\\x1b\\\\\t<g1>c</g1> d\n",

@@ -10,8 +10,8 @@ from datetime import datetime
 import pytest
 
 from accel_pipelines import BadRowError, translate_file
-from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.tables import read_tsv
+from accel_pipelines.formats.base.records import ReadOptions
+from accel_pipelines.formats.tabular.tables import read_tsv
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -211,9 +211,9 @@ def test_a_lone_column_with_a_header(through):
 def test_a_tsv_cell_with_a_line_break_and_a_tab(through, rows, texts, guesses):
     through("a.tsv", f"id\ttext\n{rows}", columns="text")
     flags = through.report.flags
-    reading = Reading(["text"], ["de"], "utf-8", None, None, False, True)
+    reading = ReadOptions(["text"], ["de"], "utf-8", None, None, False, True)
     records = read_tsv(io.BytesIO(f"id\ttext\n{rows}".encode()), "a.tsv", reading)
-    assert [cell.text for record in records for cell in record.cells] == texts
+    assert [cell.text for record in records for cell in record.units] == texts
     assert flags.get("ambiguous_quotes", 0) == guesses
 
 

@@ -9,9 +9,10 @@ import pytest
 import regex
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.jobs.text import checks, spans
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.checks import faults
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+from accel_pipelines.translate.protect import spans
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -136,9 +137,9 @@ def test_the_shortcuts_in_the_search_for_loops_lose_none():
         )
         text = before + unit * generator.randint(2, 4) + generator.choice(["", after])
         repeats = (
-            each.search(f"{text} ") for each in (checks._SHORT_REPEATS, checks._LONG_REPEATS)
+            each.search(f"{text} ") for each in (faults._SHORT_REPEATS, faults._LONG_REPEATS)
         )
         loops = any(repeats)
-        assert checks._loops(text) == loops, text
+        assert faults._loops(text) == loops, text
         found += loops
     assert COUNT / 10 < found < COUNT * 0.9

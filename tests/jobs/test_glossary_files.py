@@ -3,7 +3,7 @@
 import pytest
 
 from accel_pipelines import translate_texts
-from accel_pipelines.jobs.formats.glossary import glossary_from
+from accel_pipelines.formats.glossary import glossary_from
 
 pytestmark = pytest.mark.version_independent
 

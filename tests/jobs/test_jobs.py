@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from accel_pipelines import BadRowError, ResumeError, pipeline, translate_file
-from accel_pipelines.jobs import environment
-from accel_pipelines.jobs.formats.lines import TextWriter
+from accel_pipelines.formats.base.lines import TextWriter
+from accel_pipelines.jobs import state
 from tests import tiny
 from tests.cipher import enciphered
 
@@ -105,7 +105,7 @@ def test_only_the_rows_not_yet_done_may_change(t5_small, stopped, source, target
 
 
 def test_other_versions_draw_a_warning(t5_small, stopped, source, target, monkeypatch):
-    monkeypatch.setattr(environment, "installed_version", lambda name: "99")
+    monkeypatch.setattr(state, "installed_version", lambda name: "99")
     with pytest.warns(UserWarning, match="version of torch has changed"):
         translate_file(t5_small, source, target)
     assert target.read_text() == whole()

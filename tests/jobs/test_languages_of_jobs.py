@@ -11,12 +11,12 @@ import pytest
 
 from accel_pipelines import ResumeError, pipeline, translate_file, translate_texts
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs.overlapping import Overlapping
 from accel_pipelines.languages import defaults
-from accel_pipelines.languages.default_table import Candidate
+from accel_pipelines.languages.defaults import Candidate
 from accel_pipelines.languages.detection import evidence_of, shares_of
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.batching.executors import ThreadedExecutor
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -94,7 +94,7 @@ def test_other_formats_take_the_language_in_their_name(t5_small, marking):
 
 def test_several_targets_resume_and_refuse_other_ones(t5_small, marking, monkeypatch):
     write("a.csv", "text", *(f"Item {n} is here" for n in range(200)))
-    run, calls = Overlapping.run, []
+    run, calls = ThreadedExecutor.run, []
 
     def stopping(*arguments):
         if len(calls) == 1:
@@ -103,7 +103,7 @@ def test_several_targets_resume_and_refuse_other_ones(t5_small, marking, monkeyp
         return run(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Overlapping, "run", stopping)
+        patch.setattr(ThreadedExecutor, "run", stopping)
         translate_file(t5_small, "a.csv", "b.csv", tgt_lang="de,fr")
     for other in {"tgt_lang": "de"}, {"tgt_lang": "fr,de"}, {"tgt_lang": "de,fr", "num_beams": 2}:
         with pytest.raises(ResumeError, match=r"--to|num_beams"):
@@ -279,7 +279,7 @@ def test_a_stray_language_is_flagged(own_defaults, marking, monkeypatch, cause, 
     if cause == "missing":
         own_defaults["fr", "en"] = [Candidate("./no/such/model", 50)]
     if cause == "one too many":
-        monkeypatch.setattr("accel_pipelines.jobs.routes._MOST_SOURCES", 0)
+        monkeypatch.setattr("accel_pipelines.translate.routing._MOST_SOURCES", 0)
     english = "We waited for the parcel all through the week."
     write("a.txt", STRAY, *[english] * others)
     with pytest.warns(UserWarning, match=message):

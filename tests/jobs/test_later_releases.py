@@ -7,12 +7,13 @@ from dataclasses import replace
 import pytest
 
 from accel_pipelines import ResumeError, pipeline
-from accel_pipelines.jobs import paths, workers
-from accel_pipelines.jobs.formats import subtitles
-from accel_pipelines.jobs.formats.registry import FORMATS
-from accel_pipelines.jobs.options import Options
+from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.formats.subtitles import reader
+from accel_pipelines.jobs.planning import paths
+from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.setting_keys import differ_only_in_keys
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.batching import executors
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.stored.jobs import JOBS, STORED, HalfDone
 
 pytestmark = [
@@ -38,7 +39,7 @@ def half_done(request, pipe, tmp_path, monkeypatch):
                 os.utime(path, (1e8, 1e8))
         if request.param == "this release":
             shutil.rmtree(f"{job.target}.partial")
-            monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 200)
+            monkeypatch.setattr(executors, "_FIRST_CHARACTERS", 200)
             with pytest.raises(KeyboardInterrupt):
                 job.run(batches=1)
             job.done = job.asked
@@ -68,7 +69,7 @@ def store_with(monkeypatch):
     """Gives the settings other keys. None drops one."""
 
     def store_with(names, **added):
-        for kind in Options, SentenceModel:
+        for kind in JobOptions, SentenceModel:
 
             def description(self, description=kind.description):
                 renamed = {names.get(key, key): value for key, value in description(self).items()}
@@ -84,7 +85,7 @@ def other_content(record):
 
 
 def more_records(record):
-    nothing = record.render([cell.text for cell in record.cells])[:0]
+    nothing = record.render([cell.text for cell in record.units])[:0]
     return [record, replace(record, content="", cells=(), render=lambda _: nothing, rows=0)]
 
 
@@ -109,7 +110,7 @@ def test_other_cells_from_the_same_content_are_not_swapped(half_done, read_with)
 
 def test_cues_in_other_groups(half_done, monkeypatch):
     job = half_done("subtitles")
-    monkeypatch.setattr(subtitles, "_MOST_CUES", 1)
+    monkeypatch.setattr(reader, "_MOST_CUES", 1)
     job.check_resumes()
 
 
@@ -128,7 +129,7 @@ def test_a_folder_in_another_order(half_done, monkeypatch):
 def test_a_job_that_fell_back_can_stop_again(half_done, read_with, monkeypatch):
     job = half_done("table")
     read_with(other_content)
-    monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 50)
+    monkeypatch.setattr(executors, "_FIRST_CHARACTERS", 50)
     with pytest.raises(KeyboardInterrupt):
         job.run(batches=1)
     job.done = [*job.done, *job.asked]

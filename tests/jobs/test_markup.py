@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.jobs.text.spans import marked_spans
+from accel_pipelines.translate.protect.spans import marked_spans
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent

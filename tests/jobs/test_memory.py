@@ -12,11 +12,11 @@ import pytest
 
 from accel_pipelines import export_memory, import_memory, pipeline, translate_file, translate_texts
 from accel_pipelines.cli.main import main
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.translate.model import Query
 from tests import tiny
 from tests.cipher import enciphered
-from tests.jobs.updates.test_update import read, write
+from tests.memory.test_update import read, write
 
 pytestmark = pytest.mark.version_independent
 TMX = """<?xml version="1.0" encoding="UTF-16"?>

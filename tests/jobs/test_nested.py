@@ -12,7 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from accel_pipelines import BadRowError, translate_file, translate_texts
-from accel_pipelines.jobs.formats import json_file
+from accel_pipelines.formats.json import json_file
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent

@@ -15,9 +15,9 @@ from openpyxl.cell.text import InlineFont
 
 from accel_pipelines import translate_file
 from accel_pipelines.errors import BadRowError
-from accel_pipelines.jobs.formats.packed import Packed
-from accel_pipelines.pipelines.sentence_model import SentenceModel
-from tests.jobs.documents.archives import archive, members_of
+from accel_pipelines.formats.datasets.packed import Packed
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+from tests.formats.archives import archive, members_of
 from tests.jobs.test_nested import load, save
 
 pytestmark = pytest.mark.version_independent

@@ -9,8 +9,8 @@ import pytest
 from transformers import LogitsProcessorList
 
 from accel_pipelines import translate_texts
-from accel_pipelines.jobs import workers
 from accel_pipelines.parallel.team import check_stop
+from accel_pipelines.translate.batching import executors
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -19,7 +19,7 @@ TEXTS = [f"Item {n} is here" for n in range(60)]
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(workers, "_FIRST_CHARACTERS", 100)
+    monkeypatch.setattr(executors, "_FIRST_CHARACTERS", 100)
 
 
 def test_results_are_given_while_a_later_batch_runs(t5_small, answer_with):

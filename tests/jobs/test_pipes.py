@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from accel_pipelines import BadRowError, translate_file
-from accel_pipelines.jobs import arrivals
-from accel_pipelines.jobs.models import Models
+from accel_pipelines.parallel import prefetching
+from accel_pipelines.translate.batching.executors import Models
 from tests.cipher import enciphered
 from tests.steps import PATIENCE
 
@@ -80,6 +80,6 @@ def test_jsonl_is_answered_up_to_a_bad_row(converse):
 def test_lines_that_come_fast_share_batches(converse, monkeypatch):
     batches, answers = [], Models.answers
     monkeypatch.setattr(Models, "answers", lambda m, own: batches.append(own) or answers(m, own))
-    monkeypatch.setattr(arrivals, "_PAUSE", 1.0)  # for a busy machine
+    monkeypatch.setattr(prefetching, "_PAUSE", 1.0)  # for a busy machine
     text = "".join(f"We have {count} horses.\n" for count in range(500))
     assert converse().ask(text) == enciphered(text) and len(batches) < 5

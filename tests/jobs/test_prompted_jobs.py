@@ -16,10 +16,10 @@ from accel_pipelines import (
     translate_texts,
 )
 from accel_pipelines.cli.main import main
+from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.jobs.job import Job
-from accel_pipelines.jobs.models import Models
-from accel_pipelines.jobs.text.inflection import uses_all
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.translate.batching.executors import Models
+from accel_pipelines.translate.inflection import uses_all
 from accel_pipelines.translate.model import Query
 from tests import tiny
 from tests.prompted import SMOL, copy_of, script

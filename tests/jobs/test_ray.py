@@ -10,9 +10,9 @@ import pytest
 
 from accel_pipelines import pipeline, translate_file
 from accel_pipelines.cli.main import MOSTLY_BROKEN, main
-from accel_pipelines.jobs import workers
 from accel_pipelines.jobs.ray import workers as ray_workers
 from accel_pipelines.jobs.ray.session import on_loopback, ray_session
+from accel_pipelines.translate.batching import executors
 from tests import tiny
 
 pytestmark = pytest.mark.version_independent
@@ -67,7 +67,7 @@ def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of,
             raise KeyboardInterrupt
         return done
 
-    monkeypatch.setattr(workers, "_MOST_CHARACTERS", 3000)
+    monkeypatch.setattr(executors, "_MOST_CHARACTERS", 3000)
     monkeypatch.setattr(ray_workers._Pool, "run", eventful)
     with pytest.warns(UserWarning, match="worker died"), pytest.raises(KeyboardInterrupt):
         translate_file(pipe, source, "ray.txt", ray=cluster.address)

@@ -7,9 +7,9 @@ import random
 
 import pytest
 
-from accel_pipelines.jobs.formats.lines import Lines
-from accel_pipelines.jobs.formats.records import Reading
-from accel_pipelines.jobs.formats.registry import FORMATS
+from accel_pipelines.formats.base.lines import Lines
+from accel_pipelines.formats.base.records import ReadOptions
+from accel_pipelines.formats.registry import FORMATS
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore::UserWarning")]
 PIECES = ["far", "é", "🙂", "ਊ", " ", ",", ";", "\t", '"', "\n", "\r", "\r\n", "\u2028", "\x85"]
@@ -27,7 +27,7 @@ def texts(generator, count, most=6):
 
 
 def read(format, content, columns=("text",), replace=False):
-    reading = Reading(columns, ["de"], "utf-8", None, None, replace, False)
+    reading = ReadOptions(columns, ["de"], "utf-8", None, None, replace, False)
     stream = io.BytesIO(content if isinstance(content, bytes) else content.encode())
     return list(FORMATS[format].read(stream, "file", reading))
 

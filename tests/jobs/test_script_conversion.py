@@ -4,8 +4,8 @@ import pytest
 
 from accel_pipelines import translate_file, translate_texts
 from accel_pipelines.languages import defaults
-from accel_pipelines.languages.default_table import Candidate
-from accel_pipelines.pipelines import sentence_model
+from accel_pipelines.languages.defaults import Candidate
+from accel_pipelines.translate.on_engine import sentence_model
 
 pytestmark = [
     pytest.mark.version_independent,

@@ -4,9 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from accel_pipelines.jobs.sentence_cache import SentenceCache, StoredOutputs, temporary_database
-from accel_pipelines.translate.model import Output, Query, Signs
-from accel_pipelines.translate.requests import Request
+from accel_pipelines.translate.batching.sentence_cache import (
+    SentenceCache,
+    StoredOutputs,
+    temporary_database,
+)
+from accel_pipelines.translate.model import Output, QualitySignals, Query
+from accel_pipelines.translate.tasks import Request
 
 pytestmark = pytest.mark.version_independent
 CAT, WITH_TERMS = Query("A cat."), Query("A cat.", (("cat", "Kater"),), True)
@@ -19,7 +23,7 @@ CASES = [
         "en to de\x1eA cat.\x1fcat\x1fKater\x1f!",
         "Kater",
     ),
-    (Request("", "score", CAT, "Katze"), Signs(0.5), "A cat.\x1dKatze", '[0.5, null, ""]'),
+    (Request("", "score", CAT, "Katze"), QualitySignals(0.5), "A cat.\x1dKatze", '[0.5, null, ""]'),
     (Request("", "align", CAT, "Katze"), [[1, 998]], "A cat.\x1d\x1cKatze", "[[1, 998]]"),
     (Request("", "align", CAT, "Kater"), [], "A cat.\x1d\x1cKater", "null"),
 ]
@@ -39,7 +43,7 @@ def test_an_answer_is_stored_as_before_and_comes_back_typed(request_, answer, ke
 def test_the_interface_needs_neither_torch_nor_transformers(run_python):
     code = """
         import sys
-        import accel_pipelines.jobs.sentence_cache, accel_pipelines.translate.steps
+        import accel_pipelines.translate.batching.sentence_cache, accel_pipelines.translate.tasks
         print(sorted({"regex", "torch", "transformers"} & {*sys.modules}))
     """
     assert run_python(code).strip() == "['regex']"

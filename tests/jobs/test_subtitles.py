@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from accel_pipelines import BadRowError, translate_file
-from accel_pipelines.jobs.memory.update.written import Written
+from accel_pipelines.memory.update.output_version import OutputVersion
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent
@@ -270,14 +270,14 @@ def test_an_edit_beside_a_drawing_is_kept(cipher, tmp_path):
 def test_an_output_whose_record_has_no_row_for_a_drawings_line(cipher, tmp_path, monkeypatch):
     source, output, memory = tmp_path / "a.ass", tmp_path / "b.ass", tmp_path / "memory"
     source.write_text(EVENT.format("Hello."))
-    save = Written.save
+    save = OutputVersion.save
 
     def save_as_before(version, memory):
         version.facts["output"].pop("revision", None)
         save(version, memory)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Written, "save", save_as_before)
+        patch.setattr(OutputVersion, "save", save_as_before)
         translate_file(cipher, source, output, memory=memory, update=True)
     sign = f"Dialogue: 0,0:00:05.00,0:00:06.00,Sign,,0,0,0,,{SQUARE}"
     source.write_text(f"{EVENT.format('Hello.')}{sign}Open\n")

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from accel_pipelines import pipeline, translate_texts
-from accel_pipelines.pipelines.sentence_model import SentenceModel
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
 
 pytestmark = pytest.mark.version_independent

@@ -10,8 +10,8 @@ import pandas
 import pytest
 
 from accel_pipelines import build_shortlist, pipeline, translate_texts
-from accel_pipelines.jobs.models import Models
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.dropin.pipelines.translation import sentence_model
+from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Output, Query
 from tests import tiny
 

@@ -15,13 +15,16 @@ import webvtt
 
 from accel_pipelines.engine.audio import SpeechSigns
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
-from accel_pipelines.jobs.speech import voice_activity, voicing
-from accel_pipelines.jobs.speech.cues import cues_of
-from accel_pipelines.jobs.speech.listener import Heard, _batches
-from accel_pipelines.jobs.speech.packing import packed
-from accel_pipelines.jobs.speech.recognizer import _Tries
-from accel_pipelines.jobs.speech.second_hearing import Hearing, SecondHearing
-from accel_pipelines.jobs.speech.segments import (
+from accel_pipelines.speech.audio import voice_activity, voicing
+from accel_pipelines.speech.audio.packing import packed
+from accel_pipelines.speech.audio.silero import FRAME, speech_probabilities
+from accel_pipelines.speech.audio.windows import RATE, Stretch, Window, all_sound
+from accel_pipelines.speech.cues import cues_of
+from accel_pipelines.speech.hallucinations import verdict
+from accel_pipelines.speech.listener import Heard, _batches
+from accel_pipelines.speech.recognizer import _Tries
+from accel_pipelines.speech.second_hearing import Hearing, SecondHearing
+from accel_pipelines.speech.segments import (
     Segment,
     Token,
     Word,
@@ -29,11 +32,8 @@ from accel_pipelines.jobs.speech.segments import (
     shared_by_length,
     words_of,
 )
-from accel_pipelines.jobs.speech.silero import FRAME, speech_probabilities
-from accel_pipelines.jobs.speech.transcript import Transcript, Utterance
-from accel_pipelines.jobs.speech.verdicts import verdict
-from accel_pipelines.jobs.speech.windows import RATE, Stretch, Window, all_sound
-from accel_pipelines.jobs.speech.writers import WRITERS
+from accel_pipelines.speech.transcript import Transcript, Utterance
+from accel_pipelines.speech.writers import WRITERS
 from tests.speech import SENTENCES, spoken
 
 pytestmark = pytest.mark.version_independent

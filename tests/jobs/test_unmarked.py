@@ -5,10 +5,10 @@ import time
 import pytest
 
 from accel_pipelines import translate_file
-from accel_pipelines.jobs.text.bare_code import calls, with_bare_code
-from accel_pipelines.jobs.text.formulas import with_formulas
-from accel_pipelines.jobs.text.short_codes import short_codes
-from accel_pipelines.jobs.text.symbols import changes_a_symbol
+from accel_pipelines.translate.checks.symbols import changes_a_symbol
+from accel_pipelines.translate.protect.bare_code import calls, with_bare_code
+from accel_pipelines.translate.protect.formulas import with_formulas
+from accel_pipelines.translate.protect.identifiers import short_codes
 from tests.cipher import enciphered
 from tests.jobs.test_markup import check_kept, reasons, translated
 

@@ -3,8 +3,7 @@
 import pytest
 
 from accel_pipelines.languages.codes import written_form
-from accel_pipelines.languages.default_table import candidates
-from accel_pipelines.languages.defaults import default_hops
+from accel_pipelines.languages.defaults import candidates, default_hops
 
 pytestmark = pytest.mark.version_independent
 

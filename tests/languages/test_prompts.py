@@ -9,7 +9,7 @@ import tokenizers
 
 from accel_pipelines import TranslationPipeline, pipeline
 from accel_pipelines.languages.names import name_of, tag_of
-from accel_pipelines.languages.prompts import TRANSLATORS
+from accel_pipelines.translate.prompts.known_translators import TRANSLATORS
 from tests.prompted import copy_of, prompt_of
 
 TURN = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"

@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.loading.arguments import PipelineArguments
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
 
 
 @pytest.mark.parametrize("task", ["question-answering", "text-classification", "summarization"])

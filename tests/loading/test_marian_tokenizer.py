@@ -2,7 +2,7 @@ import pickle
 import sys
 import warnings
 
-from accel_pipelines.loading.tokenizer import load_tokenizer, pickled_without_files
+from accel_pipelines.dropin.loading.tokenizer import load_tokenizer, pickled_without_files
 
 
 def test_it_needs_no_sacremoses_and_asks_for_none(folder_of, monkeypatch):

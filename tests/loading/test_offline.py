@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from accel_pipelines import pipeline
-from accel_pipelines.loading import hub
+from accel_pipelines.weights import hub
 from tests import hub_layouts
 
 CODE = """

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from accel_pipelines import build_shortlist, pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.kernels.cpu import fused_stack
-from accel_pipelines.loading import cache_folder, packed_cache
+from accel_pipelines.weights import cache_folder, packed_cache
 from tests.tiny import sentences
 
 pytestmark = pytest.mark.version_independent

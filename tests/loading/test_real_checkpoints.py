@@ -12,9 +12,9 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
-from accel_pipelines.jobs.models import Models
-from accel_pipelines.loading.preflight import preflight_target
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.dropin.loading.preflight import preflight_target
+from accel_pipelines.dropin.pipelines.translation import sentence_model
+from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from tests import hub_layouts
 from tests.reference import generated_text, texts_of

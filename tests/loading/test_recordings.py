@@ -7,7 +7,7 @@ import wave
 import numpy as np
 import pytest
 
-from accel_pipelines.loading.recordings import Recording, UnreadableRecording, samples_of
+from accel_pipelines.common.recordings import Recording, UnreadableRecording, samples_of
 from tests.speech import RATE, encoded, sounds
 
 pytestmark = pytest.mark.version_independent

@@ -10,13 +10,13 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from accel_pipelines import pipeline
-from accel_pipelines.engine.model.binding import bind_module
-from accel_pipelines.engine.model.builder import build_model
-from accel_pipelines.hf.repairs import repair_embeddings
+from accel_pipelines.dropin.hf.repairs import repair_embeddings
+from accel_pipelines.dropin.loading.source import ModelSource
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.loading import digests
-from accel_pipelines.loading.packed_cache import _RecordingStore
-from accel_pipelines.loading.source import Source
+from accel_pipelines.models.binding import bind_module
+from accel_pipelines.models.builder import build_model
+from accel_pipelines.weights import digests
+from accel_pipelines.weights.packed_cache import _RecordingStore
 from tests.tiny import FAMILIES, sentences
 
 TASK, TEXTS = "text2text-generation", sentences(5)
@@ -230,7 +230,7 @@ def test_a_digest_is_remembered_until_the_weights_change(
     first = digest_of_new_pipeline()
     with monkeypatch.context() as patch:
         patch.setattr(digests, "_tensor_digest", None)
-        patch.setattr(Source, "load", None)
+        patch.setattr(ModelSource, "load", None)
         assert digest_of_new_pipeline() == first
     assert pipeline(TASK, folder, dtype="bfloat16")._checkpoint.digest() != first
     tensors["shared.weight"][7, 7] += 1

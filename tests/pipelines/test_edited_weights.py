@@ -7,9 +7,9 @@ import torch
 import transformers
 
 from accel_pipelines import BetterTransformer, optimize, pipeline
-from accel_pipelines.hf import checksums
-from accel_pipelines.hf.checksums import Checksums, weighted_sums
-from accel_pipelines.hf.watch import ModelWatch
+from accel_pipelines.dropin.hf import checksums
+from accel_pipelines.dropin.hf.checksums import Checksums, weighted_sums
+from accel_pipelines.dropin.hf.watch import ModelWatch
 from tests.speech import sounds
 
 FEATURES, TEXT = "feature-extraction", "far blue river"

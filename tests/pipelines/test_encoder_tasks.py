@@ -10,8 +10,8 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, LengthLimitWarning, UnsupportedError, pipeline
-from accel_pipelines.accelerators.padding import BLIND_TO_PADDING
 from accel_pipelines.common.batching import BatchLimits, padded_batches
+from accel_pipelines.dropin.accelerators.padding import BLIND_TO_PADDING
 from tests.answers import TEXTS, assert_same, assert_stock_answers, inputs_for, stock_pipeline
 from tests.tiny import sentences
 from tests.tiny_heads import ENCODERS

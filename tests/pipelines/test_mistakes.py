@@ -8,8 +8,8 @@ import pytest
 import transformers
 
 from accel_pipelines import UnsupportedError, pipeline
-from accel_pipelines.accelerators import ipex
-from accel_pipelines.loading.checkpoint import Checkpoint
+from accel_pipelines.dropin.accelerators import ipex
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 
 
 def test_a_mistyped_keyword_loads_no_model(folder_of, monkeypatch):

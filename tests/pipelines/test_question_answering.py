@@ -7,7 +7,7 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline
-from accel_pipelines.pipelines.answer_spans import best_spans
+from accel_pipelines.dropin.pipelines.question_answering import best_spans
 from tests.answers import REAL_TEXTS, assert_same
 from tests.tiny import sentences
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from accel_pipelines.pipelines.replies import read_reply
+from accel_pipelines.translate.checks.replies import read_reply
 
 pytestmark = pytest.mark.version_independent
 LATE, TARD = "It is late already.", "Il est déjà tard."

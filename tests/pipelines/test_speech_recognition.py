@@ -9,10 +9,10 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, UnsupportedError, optimize, pipeline
+from accel_pipelines.dropin.pipelines.whisper_generate import EngineWhisper
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
-from accel_pipelines.pipelines.whisper_generate import EngineWhisper
 from tests.speech import ASR, RATE, SENTENCES, SHAPES, WHISPER, encoded, sounds, spoken
 
 SHORT = {"max_new_tokens": 12}
@@ -148,7 +148,9 @@ def test_a_result_does_not_depend_on_its_batch_or_threads(whisper_of, precision)
 
 def test_the_reference_back_end(both, whisper_of, monkeypatch):
     kernels = ReferenceKernels(torch.float32, torch.device("cpu")), ()
-    monkeypatch.setattr("accel_pipelines.accelerators.torchscript.kernels_for", lambda *_: kernels)
+    monkeypatch.setattr(
+        "accel_pipelines.dropin.accelerators.torchscript.kernels_for", lambda *_: kernels
+    )
     ours, stock = pipeline(ASR, whisper_of("turbo"), accelerator="torchscript"), both("turbo")[1]
     options = {"generate_kwargs": SHORT, **TIMED}
     assert ours(LONG, **options) == stock(LONG, **options)

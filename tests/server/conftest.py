@@ -73,7 +73,7 @@ def serve(t5_small):
     from accel_pipelines.server.limits import Limits
     from accel_pipelines.server.listening import Server, listener
     from accel_pipelines.server.named_models import NamedModels
-    from accel_pipelines.server.translator import Translator
+    from accel_pipelines.server.service import Service
 
     def serve(
         *pipes,
@@ -90,7 +90,7 @@ def serve(t5_small):
             {f"model {at}": p for at, p in enumerate(pipes or [t5_small])}, sources, targets
         )
         access = Access(**dict(access))
-        translator = Translator(pairs, glossary, memory, True, protect)
+        translator = Service(pairs, glossary, memory, True, protect)
         server = Server(
             endpoints := Endpoints(translator, Limits(**limits), bool(access.keys)), access
         )

@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 import pytest
 
 from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
-from tests.jobs.documents.conftest import NAMES, output_of, sample
-from tests.jobs.documents.test_every_format import content
+from tests.formats.conftest import NAMES, output_of, sample
+from tests.formats.test_every_format import content
 from tests.server.conftest import PAIR, form, multipart
 from tests.steps import Steps
 from tests.tiny import sentences

@@ -9,10 +9,10 @@ import pytest
 from accel_pipelines import pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.common.tasks import ANY_PAIR
-from accel_pipelines.jobs.default_models import DefaultModels
+from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.languages import defaults
-from accel_pipelines.languages.default_table import Candidate
-from accel_pipelines.pipelines.translation import sentence_model
+from accel_pipelines.languages.defaults import Candidate
+from accel_pipelines.providers.defaults import DefaultModels
 from tests.cipher import enciphered
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:This model does")]

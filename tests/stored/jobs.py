@@ -7,8 +7,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from accel_pipelines import translate_file
-from accel_pipelines.jobs import overlapping
-from accel_pipelines.pipelines.sentence_model import SentenceModel
+from accel_pipelines.translate.batching import executors
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 
 STORED = Path(__file__).parent / "e647cbe"
 ANSWERS = json.loads((STORED / "answers.json").read_text())
@@ -38,10 +38,10 @@ class HalfDone:
             self.asked += (each.text for each in queries)
             return translate(model, queries)
 
-        at_once = 1 if batches else overlapping._BATCHES_AT_ONCE  # so that they come in order
+        at_once = 1 if batches else executors._BATCHES_AT_ONCE  # so that they come in order
         with (
             patch.object(SentenceModel, "translate", noting),
-            patch.object(overlapping, "_BATCHES_AT_ONCE", at_once),
+            patch.object(executors, "_BATCHES_AT_ONCE", at_once),
         ):
             return translate_file(
                 pipe or self._pipe, self.source, target or self.target, **self.options | options

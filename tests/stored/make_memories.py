@@ -22,12 +22,12 @@ from unittest.mock import patch
 
 import numpy as np
 import openpyxl
+from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
+from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 from accel_pipelines import export_memory, import_memory, pipeline, translate_file
 from accel_pipelines.cli.main import main as command
-from accel_pipelines.jobs.speech.recognizer import Recognizer, Segment
 from accel_pipelines.jobs.work_directory import WorkDirectory
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
 
 NEUTRAL = Path("/tmp/project")  # A memory stores its outputs' absolute paths.
 CUE = "{0}\n00:00:0{0},000 --> 00:00:0{0},900\n{1}\n\n"

@@ -11,8 +11,9 @@ import tarfile
 from pathlib import Path
 from unittest.mock import patch
 
-from accel_pipelines import pipeline, translate_file
 from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
+
+from accel_pipelines import pipeline, translate_file
 
 NEUTRAL = Path("/tmp/strings")  # A memory stores its outputs' absolute paths.
 UNIT = '<trans-unit id="{}"><source>{}</source></trans-unit>'

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from accel_pipelines import AccelerationWarning, pipeline, xla
-from accel_pipelines.accelerators.xla.compiled import Compiled
+from accel_pipelines.dropin.accelerators.xla.compiled import XlaFunction
 from accel_pipelines.xla.conversion import in_tensorflow, in_torch
 from tests.answers import TEXTS, assert_same, stock_pipeline
 
@@ -87,7 +87,7 @@ def test_the_eager_pipeline_finds_its_tokenizer_and_reports_truly(bert):
 
 
 def test_many_shapes_are_no_cause_for_a_warning(tf, caplog):
-    compiled = Compiled(lambda inputs: {"a": inputs["a"] + 1}, xla.strategy("cpu"))
+    compiled = XlaFunction(lambda inputs: {"a": inputs["a"] + 1}, xla.strategy("cpu"))
     for length in range(1, 8):
         compiled({"a": np.zeros((1, length))}, 1)
     assert "retracing" not in caplog.text

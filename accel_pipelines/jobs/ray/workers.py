@@ -9,11 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.models import Models
 from accel_pipelines.jobs.ray.session import ray_session
-from accel_pipelines.jobs.workers import Done, Pace, Take, Workers, timed
+from accel_pipelines.translate.batching.executors import (
+    BatchSizer,
+    Done,
+    Executor,
+    Models,
+    Take,
+    timed,
+)
 from accel_pipelines.translate.model import Query
-from accel_pipelines.translate.requests import Answer, Request
+from accel_pipelines.translate.tasks import Answer, Request
 
 _MOST_DEATHS = 3  # of one worker's successors, with no batch done between them
 _SECONDS_TO_WARN = 120
@@ -36,18 +42,18 @@ class _Actor:
 
 
 @dataclass(eq=False)
-class _Worker:
+class _RayWorker:
     actor: Any
     threads: int
     node: str
     deaths: int
     models: Any  # the reference to those that it has
     batch: list[Request] = field(default_factory=list)
-    pace: Pace = field(default_factory=Pace)
+    pace: BatchSizer = field(default_factory=BatchSizer)
 
 
 @contextmanager
-def ray_workers(models: Models, address: str | None) -> Iterator[Workers]:
+def ray_workers(models: Models, address: str | None) -> Iterator[Executor]:
     with ray_session(address) as ray:
         pool = _Pool(ray, models)
         try:
@@ -61,14 +67,16 @@ class _Pool:
         self._ray, self._actor_class = ray, ray.remote(_Actor)
         self._models, self._sent = models, (0, None)
         self._nodes: set[str] = set()
-        self._idle: list[_Worker] = []
-        self._busy: dict[Any, _Worker] = {}  # by the reference to a batch's result, or to loading
+        self._idle: list[_RayWorker] = []
+        self._busy: dict[
+            Any, _RayWorker
+        ] = {}  # by the reference to a batch's result, or to loading
         self._lost: deque[list[Request]] = deque()
         self._last_result = time.monotonic()
 
     def run(self, take: Take) -> Done | None:
         if not self._models:  # They are opened as the input shows its languages.
-            if not (batch := take(Pace().characters)):
+            if not (batch := take(BatchSizer().characters)):
                 return None
             self._lost.append(batch)
         while True:
@@ -103,7 +111,7 @@ class _Pool:
     def _on_gpu(self) -> bool:
         return next(iter(self._models.values())).device_type == "cuda"
 
-    def _next_batch(self, take: Take, pace: Pace) -> list[Request]:
+    def _next_batch(self, take: Take, pace: BatchSizer) -> list[Request]:
         return self._lost.popleft() if self._lost else take(pace.characters)
 
     def _staff_new_nodes(self) -> None:
@@ -121,7 +129,7 @@ class _Pool:
         actor = self._actor_class.options(
             num_cpus=threads, num_gpus=int(self._on_gpu), scheduling_strategy=near
         ).remote()
-        worker = _Worker(actor, threads, node, deaths, self._pickled())
+        worker = _RayWorker(actor, threads, node, deaths, self._pickled())
         self._busy[actor.load.remote(worker.models, threads)] = worker
 
     def _collect(self, reference: Any) -> Done | None:
@@ -142,7 +150,7 @@ class _Pool:
         worker.pace.note(batch, result[1])
         return batch, result[0]
 
-    def _replace(self, worker: _Worker, error: Exception) -> None:
+    def _replace(self, worker: _RayWorker, error: Exception) -> None:
         self._ray.kill(worker.actor)
         if worker.deaths + 1 == _MOST_DEATHS:
             raise ChildProcessError(f"A Ray worker died {_MOST_DEATHS} times in a row: {error}")

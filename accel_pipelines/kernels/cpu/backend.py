@@ -15,11 +15,7 @@ from accel_pipelines.kernels.cpu.gemm.formats import (
     INT8,
 )
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
-from accel_pipelines.kernels.cpu.layers import (
-    FusedEmbedding,
-    FusedLinear,
-    FusedPrologue,
-)
+from accel_pipelines.kernels.cpu.layers import FusedEmbedding, FusedLinear, FusedPrologue
 from accel_pipelines.kernels.cpu.on_arrays import ArrayLinear, ArrayTransformer
 from accel_pipelines.kernels.cpu.output_layer import (
     CpuOutputLayer,

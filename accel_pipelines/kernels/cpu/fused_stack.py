@@ -29,40 +29,40 @@ from accel_pipelines.kernels.descriptions import (
 )
 
 
-class _Step(NamedTuple):
+class _Phase(NamedTuple):
     block: Block
     operation: Operation
     linear: Linear | None = None
     prologues: Sequence[Norm | Activation | None] = ()
 
 
-def _mixer_steps(block: Block) -> Iterator[_Step]:
+def _mixer_steps(block: Block) -> Iterator[_Phase]:
     if block.mixer == Mixer.PAGED_ATTENTION:
-        yield _Step(block, Operation.WRITE_KV, prologues=block.attention.head_norms or ())
+        yield _Phase(block, Operation.WRITE_KV, prologues=block.attention.head_norms or ())
     if block.mixer != Mixer.FEED_FORWARD:
-        yield _Step(block, Operation[block.mixer.name])
+        yield _Phase(block, Operation[block.mixer.name])
 
 
-def _steps(block: Block) -> Iterator[_Step]:
+def _steps(block: Block) -> Iterator[_Phase]:
     inputs, output, attends = block.inputs, block.output, block.mixer != Mixer.FEED_FORWARD
-    yield _Step(block, Operation.PREPARE_X, inputs, [inputs.prologue])
-    yield _Step(block, Operation.PROJECT, inputs)
+    yield _Phase(block, Operation.PREPARE_X, inputs, [inputs.prologue])
+    yield _Phase(block, Operation.PROJECT, inputs)
     yield from _mixer_steps(block)
     preparing = Operation.PREPARE_ATTENDED if attends else Operation.PREPARE_PROJECTED
-    yield _Step(block, preparing, output, [output.prologue])
+    yield _Phase(block, preparing, output, [output.prologue])
     if block.output_norm is None:
-        yield _Step(block, Operation.ADD, output)
+        yield _Phase(block, Operation.ADD, output)
     else:
-        yield _Step(block, Operation.PROJECT, output)
-        yield _Step(block, Operation.ADD_NORMED, prologues=[block.output_norm])
+        yield _Phase(block, Operation.PROJECT, output)
+        yield _Phase(block, Operation.ADD_NORMED, prologues=[block.output_norm])
     if block.norm_after is not None:
-        yield _Step(block, Operation.NORM, prologues=[block.norm_after])
+        yield _Phase(block, Operation.NORM, prologues=[block.norm_after])
 
 
 class _Scheduled(nn.Module):
     def __init__(
         self,
-        steps: Sequence[_Step],
+        steps: Sequence[_Phase],
         stack: Stack,
         weight_format: WeightFormat,
         store: WeightStore,
@@ -101,7 +101,7 @@ class _Scheduled(nn.Module):
                 _fill(step, weight_format, weights, self.vectors[int(phase["vectors_at"]) :])
 
 
-def _describe(phase: Any, step: _Step, rotaries: list[Rotary]) -> None:
+def _describe(phase: Any, step: _Phase, rotaries: list[Rotary]) -> None:
     phase["operation"], phase["layer"] = step.operation, step.block.layer
     phase["prologue"], phase["epsilon"] = prologue_code(next(iter(step.prologues), None))
     if step.linear is not None:
@@ -114,7 +114,7 @@ def _describe(phase: Any, step: _Step, rotaries: list[Rotary]) -> None:
     phase["head_norms"] = order if own.head_norms else NO_NORMS
 
 
-def _fill(step: _Step, weight_format: WeightFormat, weights: Tensor, vectors: Tensor) -> None:
+def _fill(step: _Phase, weight_format: WeightFormat, weights: Tensor, vectors: Tensor) -> None:
     if step.prologues:
         affines = torch.cat([affine_of(each).flatten() for each in step.prologues])
         vectors[: len(affines)] = affines

@@ -10,7 +10,7 @@ from llvmlite import binding
 
 from accel_pipelines.common.simd import simd_extensions
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS, with_caching
-from accel_pipelines.kernels.cpu.compiling import Compilations
+from accel_pipelines.kernels.cpu.compiler import Compilations
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}

@@ -16,7 +16,7 @@ from accel_pipelines.kernels.cpu.layers import FusedEmbedding, FusedLinear, Fuse
 from accel_pipelines.kernels.cpu.ops import launcher_of
 
 
-class _Norm:
+class _ArrayNorm:
     """In place. Any other module stands for no norm."""
 
     def __init__(self, norm: nn.Module) -> None:
@@ -42,8 +42,8 @@ class ArrayTransformer:
             embedding.first, embedding.unpositioned_token,
         )  # fmt: skip
         self._width = embedding.by_position.shape[1]
-        self._first, self._no_cache = _Norm(first), stack.no_cache.numpy()
-        self._last = ArrayLinear(last) if isinstance(last, FusedLinear) else _Norm(last)
+        self._first, self._no_cache = _ArrayNorm(first), stack.no_cache.numpy()
+        self._last = ArrayLinear(last) if isinstance(last, FusedLinear) else _ArrayNorm(last)
         self._stack = launcher_of(
             stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
         )

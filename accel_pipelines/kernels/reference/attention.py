@@ -31,7 +31,7 @@ def _cached(cache: Tensor, slots: Tensor, lengths: Tensor) -> tuple[Tensor, Tens
     return cache[0][slots], cache[1][slots]
 
 
-class _Attention(nn.Module):
+class _SplitHeads(nn.Module):
     def __init__(self, heads: Heads, relative_position_bias: Tensor | None) -> None:
         super().__init__()
         self.head_dim, self.group, self.inner = heads.head_dim, heads.group, heads.inner
@@ -62,7 +62,7 @@ class _Attention(nn.Module):
         return mixed.permute(0, 3, 1, 2, 4).flatten(2)
 
 
-class VarlenAttention(_Attention):
+class VarlenAttention(_SplitHeads):
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         queries, keys, values = _by_prompt(projected, batch).split(self.inner, dim=2)
         positions = torch.arange(batch.most_entries, device=projected.device)[None]
@@ -93,7 +93,7 @@ class HeadTransform(nn.Module):
         return self.after(x).flatten(1)
 
 
-class PagedAttention(_Attention):
+class PagedAttention(_SplitHeads):
     def __init__(
         self, heads: Heads, bias: Tensor | None, attention: Attention, transforms: list[nn.Module]
     ) -> None:
@@ -114,7 +114,7 @@ class PagedAttention(_Attention):
         return self._attend(query[:, None], keys, values, lengths, batch.positions[:, None])[:, 0]
 
 
-class CrossAttention(_Attention):
+class CrossAttention(_SplitHeads):
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         assert cache is not None
         queries, lengths = _by_prompt(projected, batch), batch.source_lengths

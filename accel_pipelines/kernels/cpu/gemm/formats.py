@@ -19,9 +19,7 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     INT16_TILE,
     Tile,
 )
-from accel_pipelines.kernels.cpu.gemm.quantization import (
-    quantize_weights,
-)
+from accel_pipelines.kernels.cpu.gemm.quantization import quantize_weights
 from accel_pipelines.kernels.cpu.workspace import NUMPY_TYPES
 
 

@@ -55,7 +55,7 @@ def _finish_tile(
             store(out, at, at + width - column, values)
 
 
-class _Inputs(NamedTuple):
+class _PreparedRows(NamedTuple):
     """A layer's prepared rows."""
 
     values: Array
@@ -69,11 +69,11 @@ def input_floats(rows: int, width: int) -> int:
 
 
 @routine
-def _inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> _Inputs:
+def _inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> _PreparedRows:
     typed = buffer.view(input_type(weights))
     stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
     rest, listed = buffer[rows * stride * typed.itemsize // 4 :], _depth(width, weights) + 2
-    return _Inputs(
+    return _PreparedRows(
         typed[: rows * stride].reshape(rows, stride),
         rest[: 2 * rows].reshape(rows, 2),
         rest[2 * rows :][: rows * listed].view(np.int32).reshape(rows, listed),
@@ -97,7 +97,7 @@ def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> N
 
 @helper
 def _multiply_panels(
-    inputs: _Inputs,
+    inputs: _PreparedRows,
     rows: tuple[int, int],
     method: int,
     weights: Array,
@@ -152,7 +152,7 @@ def _prepare_rows(
     affine: Array,
     weights: Array,
     padded_row: Array,
-    inputs: _Inputs,
+    inputs: _PreparedRows,
 ) -> None:
     (kind, width, epsilon, rotation), (values, quantization, nonzero) = prologue, inputs
     transformed = padded_row[:width]

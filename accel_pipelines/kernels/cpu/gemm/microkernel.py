@@ -17,7 +17,7 @@ from accel_pipelines.kernels.cpu.gemm.operands import (
     INDEX,
     WORD,
     NextPanel,
-    Words,
+    WordView,
     panel_of,
     words_of,
 )
@@ -26,9 +26,9 @@ from accel_pipelines.kernels.cpu.gemm.operands import (
 def _emit_tile(
     weight_format: WeightFormat,
     rows: int,
-    operands: tuple[Words, Words, Words],
+    operands: tuple[WordView, WordView, WordView],
     upcoming: NextPanel,
-    depths: Words | None = None,
+    depths: WordView | None = None,
 ) -> None:
     """Over all the panel's depths, or over those listed."""
     (inputs, panel, results), tile = operands, weight_format.tile
@@ -62,7 +62,7 @@ def _emit_tile(
 
 def tile_operands(
     context: Any, builder: Any, signature: Any, arguments: Any
-) -> tuple[Words, Words, Words]:
+) -> tuple[WordView, WordView, WordView]:
     tile, typed = (
         format_of(signature.args[1]).tile,
         list(zip(signature.args, arguments, strict=True)),

@@ -15,7 +15,7 @@ _WORDS_AHEAD = 4096  # at least. A few rows are through a small panel before the
 
 
 @dataclass(frozen=True)
-class Words:
+class WordView:
     """A row holds all but the array's first dimension."""
 
     builder: Any
@@ -44,23 +44,23 @@ class Words:
             self.builder.store(vector, self.address(row, at, vector.type), align=1)
 
 
-def words_of(context: Any, builder: Any, tile: Tile, kind: Any, value: Any) -> Words:
+def words_of(context: Any, builder: Any, tile: Tile, kind: Any, value: Any) -> WordView:
     array = context.make_array(kind)(context, builder, value)
     data = builder.bitcast(data_pointer(context, builder, kind, value), WORD.as_pointer())
     stride = builder.ashr(builder.extract_value(array.strides, 0), INDEX(2))
-    return Words(builder, tile, data, builder.extract_value(array.shape, 0), stride)
+    return WordView(builder, tile, data, builder.extract_value(array.shape, 0), stride)
 
 
-def panel_of(context: Any, builder: Any, tile: Tile, kind: Any, value: Any) -> Words:
+def panel_of(context: Any, builder: Any, tile: Tile, kind: Any, value: Any) -> WordView:
     """Its stride is a constant, which saves registers."""
     own = words_of(context, builder, tile, kind, value)
-    return Words(builder, tile, own.data, own.rows, INDEX(tile.width))
+    return WordView(builder, tile, own.data, own.rows, INDEX(tile.width))
 
 
 class NextPanel:
     """A panel is used `turns` times in a row, and each turn prefetches its share of the next."""
 
-    def __init__(self, panel: Words, steps: Any, turn: Any, turns: Any) -> None:
+    def __init__(self, panel: WordView, steps: Any, turn: Any, turns: Any) -> None:
         """`steps` is the number of this turn's calls of `prefetch`."""
         self._builder = builder = panel.builder
         size = builder.mul(panel.rows, INDEX(panel.tile.width))

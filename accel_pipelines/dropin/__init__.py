@@ -1,0 +1,1 @@
+"""The adapter that imitates transformers and optimum."""

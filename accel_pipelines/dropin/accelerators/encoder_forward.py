@@ -1,0 +1,127 @@
+"""An encoder's `forward` on the fused path."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import modeling_outputs
+
+from accel_pipelines.dropin.hf.patching import MethodPatch
+from accel_pipelines.dropin.hf.watch import ModelWatch
+from accel_pipelines.engine.encoder_stack import EncoderStack
+from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
+from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.kernels.selection import kernels_for
+from accel_pipelines.models.registry import encoder_spec
+
+# Version 5 hands token types also to models that have none.
+_ALWAYS_SERVED = {
+    "attention_mask", "return_dict", "use_cache", "num_items_in_batch", "token_type_ids",
+}  # fmt: skip
+
+_SET_ON_CONFIG = ("output_hidden_states", "output_attentions")
+
+
+def needs_gradients(model: Any) -> bool:
+    return torch.is_grad_enabled() and any(weight.requires_grad for weight in model.parameters())
+
+
+class FusedForward(MethodPatch):
+    """Padded positions come out as zeros. A call that it cannot serve raises `UnsupportedError`."""
+
+    def __init__(self, encoder: Any, kernels: Kernels, first_only: bool = False) -> None:
+        """With `first_only`, the result holds only each sentence's first position."""
+        self._spec = encoder_spec(encoder)
+        self._stack: EncoderStack | None = EncoderStack(encoder, self._spec, kernels)
+        self._first_only = first_only
+        super().__init__(encoder)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = self.by_name(args, kwargs)
+        if lacking := self._lacking(arguments):
+            raise UnsupportedError(f"the fused path does not have {lacking}")
+        assert self._stack is not None
+        return self._run(self._stack, arguments)
+
+    def _run(self, stack: EncoderStack, arguments: dict[str, Any]) -> Any:
+        spec, encoder = self._spec, self.module
+        inputs = {name: arguments[name] for name in spec.inputs if name in arguments}
+        hidden = self._through(
+            stack, spec.embed(encoder, **inputs), arguments.get("attention_mask")
+        )
+        if spec.final_norm:
+            hidden = encoder.get_submodule(spec.final_norm)(hidden)
+        pooler = getattr(encoder, "pooler", None)
+        pooled = {} if pooler is None else {"pooler_output": pooler(hidden)}
+        output = getattr(modeling_outputs, spec.output)(last_hidden_state=hidden, **pooled)
+        named = arguments.get("return_dict", encoder.config.return_dict)
+        return output if named else output.to_tuple()
+
+    def _lacking(self, arguments: dict[str, Any]) -> str | None:
+        config, inputs = self.module.config, self._spec.inputs
+        given = {name: getattr(config, name) for name in _SET_ON_CONFIG} | arguments
+        asked = {name for name, value in given.items() if value is not False and value is not None}
+        if others := asked - _ALWAYS_SERVED - set(inputs):
+            return ", ".join(sorted(others))
+        main, mask = arguments.get(inputs[0]), arguments.get("attention_mask")
+        if main is None or not main.numel():
+            return "empty inputs"
+        if mask is None:
+            return None
+        if mask.shape != main.shape or not mask.equal(mask.bool().to(mask.dtype)):
+            return "masks other than of padding"
+        return None if mask[:, 0].all() else "padding on the left"  # Heads read that position.
+
+    def _through(self, stack: EncoderStack, embedded: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is None:
+            mask = torch.ones(embedded.shape[:2], dtype=torch.bool, device=embedded.device)
+        real = mask.bool()
+        lengths = real.sum(dim=1).cpu().numpy()
+        rows = stack(embedded[real].float(), lengths, self._first_only).to(embedded.dtype)
+        if self._first_only:
+            return rows[:, None]
+        return torch.zeros_like(embedded).index_put_((real,), rows)
+
+
+class FollowingForward(FusedForward):
+    """For a model that stays in its owner's hands: the layers are packed again when it changes.
+
+    Training, and calls that the fused path cannot serve, go to the model's own `forward`.
+    """
+
+    def __init__(self, encoder: Any) -> None:
+        super().__init__(encoder, _own_kernels(encoder))
+        self._watch: ModelWatch | None = _watch_of(encoder)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments, encoder = self.by_name(args, kwargs), self.module
+        recorded = torch.jit.is_tracing() or torch.compiler.is_compiling()  # type: ignore[attr-defined]
+        own_way = recorded or encoder.training or needs_gradients(encoder)
+        stack = None if own_way or self._lacking(arguments) else self._current_stack()
+        return self.original(*args, **kwargs) if stack is None else self._run(stack, arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_stack": None, "_watch": None}
+
+    def _current_stack(self) -> EncoderStack | None:
+        watch = self._watch
+        if watch is None or watch.changed() or watch.values_changed(torch.get_num_threads()):
+            served, self._stack = self._stack is not None or watch is None, None
+            try:
+                self._stack = EncoderStack(self.module, self._spec, _own_kernels(self.module))
+            except UnsupportedError as error:
+                if served:
+                    warn(f"Running without the fused path: {error}.", AccelerationWarning)
+            self._watch = _watch_of(self.module)
+        return self._stack
+
+
+def _watch_of(encoder: Any) -> ModelWatch:
+    watch = ModelWatch(encoder)
+    watch.include_values(torch.get_num_threads())
+    return watch
+
+
+def _own_kernels(encoder: Any) -> Kernels:
+    kernels, slow = kernels_for(str(encoder.dtype).removeprefix("torch."), encoder.device)
+    return kernels_for("float32", encoder.device)[0] if slow else kernels

@@ -1,0 +1,82 @@
+"""Notices that a model was trained, edited, adapted, hooked, converted or configured."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+from torch import Tensor, nn
+
+from accel_pipelines.dropin.hf.checksums import Checksums
+from accel_pipelines.dropin.hf.kinds import kind_of
+
+_call = threading.local()  # `read` has the watches that have read their values in this one.
+
+
+@contextmanager
+def one_call() -> Iterator[None]:
+    """Within it, a watch reads all the values only once, however often it is asked."""
+    outer, _call.read = getattr(_call, "read", None), set()
+    try:
+        yield
+    finally:
+        _call.read = outer
+
+
+class ModelWatch:
+    """The structure and torch's counts of writes are cheap. The values take a pass over them."""
+
+    def __init__(self, model: object) -> None:
+        self._modules = list(model.modules()) if isinstance(model, nn.Module) else []
+        config = getattr(model, "config", None)
+        # The engine's options are read on each call, and those of a twin only when it is made.
+        has_twin = self._modules and hasattr(model, "can_generate") and kind_of(model) != "seq2seq"
+        self._settings = vars(config) if has_twin else {}
+        self._tensors = [
+            tensor
+            for module in self._modules
+            for tensor in chain(module._parameters.values(), module._buffers.values())
+            if tensor is not None and type(tensor) in (Tensor, nn.Parameter)
+        ]
+        self._first = self._read()
+        self._checksums: Checksums | None = None
+
+    def include_values(self, threads: int) -> None:
+        """From now on."""
+        if self._checksums is None:
+            checksums = Checksums(self._tensors)
+            self._first_values = self._values(checksums, threads)
+            self._checksums = checksums
+
+    def changed(self) -> bool:
+        return self._read() != self._first
+
+    def values_changed(self, threads: int) -> bool:
+        if self._checksums is None or self in (getattr(_call, "read", None) or ()):
+            return False
+        return self._values(self._checksums, threads) != self._first_values
+
+    def _read(self) -> object:
+        return (
+            [each for each in self._settings.items() if isinstance(each[1], int | float | str)],
+            [_structure(module) for module in self._modules],
+            [(each.data_ptr(), each.is_inference() or each._version) for each in self._tensors],
+        )
+
+    def _values(self, checksums: Checksums, threads: int) -> object:
+        """Assigning a view to `.data` changes neither the address nor the memory."""
+        if (read := getattr(_call, "read", None)) is not None:
+            read.add(self)
+        views = [(each.shape, each.stride(), each.dtype) for each in self._tensors]
+        return views, checksums.read(threads)
+
+
+def _structure(module: nn.Module) -> object:
+    own = vars(module)
+    members = chain(module._modules.values(), module._parameters.values(), module._buffers.values())
+    return (
+        *map(id, members), *module._forward_hooks, *module._forward_pre_hooks,
+        "forward" in own, "generate" in own,
+        # How peft switches and weighs adapters.
+        own.get("_active_adapter"), own.get("_disable_adapters"), str(own.get("scaling")),
+    )  # fmt: skip

@@ -1,1 +1,0 @@
-"""The model families, each as a short typed description."""

@@ -1,0 +1,1 @@
+"""What all formats share: records, lines, documents with inline markup, XML and JSON."""

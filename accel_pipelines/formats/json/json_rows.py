@@ -1,0 +1,97 @@
+"""One row of JSON as a record. New values are set into its own text, so all else stays."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from accel_pipelines.formats.base.json_text import Member, members, on_one_line, parsed
+from accel_pipelines.formats.base.records import BadRow, Keys, Record, Values
+from accel_pipelines.formats.datasets.key_paths import leaves_in
+from accel_pipelines.formats.datasets.nested import NestedRows, Placement, frame_of
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_ROOT = re.compile(r"[\[{]")
+
+
+class JsonRow(NamedTuple):
+    line: int
+    number: int
+    text: str
+    value: Any
+    before: str = ""
+    after: str = ""
+
+
+class _Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Record:
+    plan = rows.plan(row.value, place)
+    for cell in plan.cells:
+        if not cell.text.isascii() and _SURROGATE.search(cell.text):
+            raise BadRow(f"has half of a surrogate pair in {cell.column!r}")
+    render = partial(_render, row._replace(value=None), plan.placements)
+    return Record(
+        row.line,
+        row.number,
+        row.text,
+        render,
+        plan.cells,
+        oddities=plan.oddities,
+        fields=lambda: leaves_in(parsed(row.text)),
+        annotations=plan.annotations,
+        render_with=render,
+        frame=frame_of(row.value, plan) if is_output else "",
+    )
+
+
+def _render(
+    row: JsonRow,
+    placements: Sequence[Placement],
+    translations: Sequence[str],
+    values: Values | None = None,
+) -> str:
+    text, texts, edits = row.text, iter(translations), []
+    known: dict[Keys, dict[str | int, Member]] = {}
+
+    def within(keys: Keys) -> dict[str | int, Member]:
+        if keys not in known:
+            start = at(keys).start if keys else _ROOT.search(text).start()  # type: ignore[union-attr]
+            known[keys] = {each.key: each for each in members(text, start)}
+        return known[keys]
+
+    def at(keys: Keys) -> Member:
+        return within(keys[:-1])[keys[-1]]
+
+    def put(target: Keys, value: str) -> None:
+        siblings = within(target[:-1])
+        if (old := siblings.get(target[-1])) is not None:
+            edits.append(_Splice(old.start, old.end, value))
+        elif last := max(siblings.values(), key=lambda each: each.end, default=None):
+            space = " " if text[last.start - 1].isspace() else ""
+            indent = last.indent if "\n" in last.indent else space
+            added = f",{indent}{on_one_line(target[-1])}:{space}{value}"
+            edits.append(_Splice(last.end, last.end, added))
+        else:  # The row is empty.
+            start = text.index("{") + 1
+            edits.append(_Splice(start, start, f"{on_one_line(target[-1])}: {value}"))
+
+    for _, target, base, leaves in placements:
+        changes = [(at(base + keys), next(texts)) for keys in leaves]
+        inner = (_Splice(m.start, m.end, on_one_line(new)) for m, new in changes if new != m.value)
+        put(target, _edited(text, at(base).start, at(base).end, inner))
+    for keys, value in (values or {}).items():
+        put(keys, on_one_line(value))
+    return row.before + _edited(text, 0, len(text), edits) + row.after
+
+
+def _edited(text: str, start: int, end: int, edits: Iterable[_Splice]) -> str:
+    parts = []
+    for edit in sorted(edits, key=lambda each: each.start):
+        parts += [text[start : edit.start], edit.text]
+        start = edit.end
+    return "".join([*parts, text[start:end]])

@@ -1,0 +1,1 @@
+"""HTML, Markdown, MDX and reStructuredText."""

@@ -1,0 +1,146 @@
+"""The formats by name, and by a file's suffix."""
+
+import gzip
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO, cast
+
+from accel_pipelines.formats import plain
+from accel_pipelines.formats.base.document_reader import BytesWriter, DocumentReader, Parse
+from accel_pipelines.formats.base.lines import TextWriter
+from accel_pipelines.formats.base.records import ReadOptions, Record, Writer
+from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
+from accel_pipelines.formats.json import json_file, jsonl
+from accel_pipelines.formats.markup import html_text
+from accel_pipelines.formats.office import drawings, epub, word, workbook
+from accel_pipelines.formats.office.package import LARGEST_ARCHIVE
+from accel_pipelines.formats.software import (
+    android,
+    apple_strings,
+    json_messages,
+    po,
+    properties,
+    qt,
+    string_catalog,
+    xliff,
+)
+from accel_pipelines.formats.subtitles import reader
+from accel_pipelines.formats.tabular import parquet, tables
+from accel_pipelines.formats.takeover import filling, outlines
+from accel_pipelines.formats.takeover.outline import Outline
+
+
+@dataclass(frozen=True)
+class Format:
+    suffixes: tuple[str, ...]
+    read: Callable[[IO[bytes], str, ReadOptions], Iterator[Record]]
+    has_columns: bool = False
+    writer: Callable[[IO[bytes]], Writer] = TextWriter
+    is_generic: bool = False  # Its suffix does not say that a file has text for people.
+    is_document: bool = False  # In a folder, such a file is passed over if it cannot be translated.
+    has_keys: bool = False  # An update can fill an existing target.
+    is_bilingual: bool = False  # It holds the sources too, so it can be filled in place.
+    has_many_languages: bool = False
+
+    @property
+    def is_dataset(self) -> bool:
+        return self.has_columns and not self.is_document
+
+
+def _document(
+    suffixes: str, parse: Parse, largest: int = LARGEST_DOCUMENT, **others: bool
+) -> Format:
+    read = DocumentReader(parse, largest)
+    return Format(tuple(suffixes.split()), read, writer=BytesWriter, is_document=True, **others)
+
+
+def _with_keys(
+    suffixes: str,
+    parse: filling.ParseSource,
+    outline: Outline,
+    **kinds: bool,
+) -> Format:
+    fill = filling.parse_bilingual if kinds.get("is_bilingual") else filling.parse_monolingual
+    return _document(
+        suffixes, partial(fill, parse, outline), LARGEST_DOCUMENT, has_keys=True, **kinds
+    )
+
+
+def _parse_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
+    from accel_pipelines.formats.markup import markdown_or_mdx  # It would slow every start.
+
+    return markdown_or_mdx.parse(data, name, options)
+
+
+def _parse_first_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
+    from accel_pipelines.formats.markup import markdown, markdown_dialects
+
+    return markdown.parse(data, name, options, markdown_dialects.Dialect.FIRST)
+
+
+def _parse_mdx(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
+    from accel_pipelines.formats.markup import mdx
+
+    return mdx.parse(data, name, options)
+
+
+FORMATS = {
+    "text": Format((".txt", ".text"), plain.read),
+    "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
+    "json": Format((".json",), json_file.read, True, is_generic=True),
+    "csv": Format((".csv",), tables.read_csv, True),
+    "tsv": Format((".tsv", ".tab"), tables.read_tsv, True),
+    "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),
+    "srt": Format((".srt",), reader.read_srt),
+    "vtt": Format((".vtt",), reader.read_webvtt),
+    "ass": Format((".ass", ".ssa"), reader.read_substation, is_document=True),
+    "markdown": _document(".md .markdown", _parse_markdown),
+    "mdx": _document(".mdx", _parse_mdx),
+    "html": _document(".html .htm .xhtml", html_text.parse),
+    "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
+    "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
+    "xlsx": _document(".xlsx .xlsm .xltx", workbook.parse, LARGEST_ARCHIVE, has_columns=True),
+    "epub": _document(".epub", epub.parse, LARGEST_ARCHIVE),
+    "po": _with_keys(".po .pot", po.parse, outlines.of_po, is_bilingual=True),
+    "xliff": _with_keys(".xlf .xliff", xliff.parse, outlines.of_xliff, is_bilingual=True),
+    "messages": _with_keys("", json_messages.parse, outlines.of_messages, is_generic=True),
+    "arb": _with_keys(".arb", json_messages.parse_arb, outlines.of_messages),
+    "android": _with_keys(".xml", android.parse, outlines.of_android, is_generic=True),
+    "strings": _with_keys(".strings", apple_strings.parse, outlines.of_apple_strings),
+    "xcstrings": _with_keys(
+        ".xcstrings",
+        string_catalog.parse,
+        outlines.of_string_catalog,
+        is_bilingual=True,
+        has_many_languages=True,
+    ),
+    "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
+    "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
+}
+# A format's earlier revisions, which found other texts. An output is compared with its record as
+# the revision that wrote it reads it.
+EARLIER_REVISIONS = {
+    "ass": [Format((), reader.read_substation_without_drawings)],
+    "markdown": [_document("", _parse_first_markdown)],
+}
+
+
+def is_gzipped(path: PurePath | None) -> bool:
+    """In `a.parquet.gz`, the suffix names the compression within the file."""
+    name = path.name.lower() if path else ""
+    return name.endswith(".gz") and not name[:-3].endswith(FORMATS["parquet"].suffixes)
+
+
+def open_file(file: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(file)) if is_gzipped(file) else file.open("rb")
+
+
+def suffix_of(path: PurePath) -> str:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).suffix.lower()
+
+
+def format_of(path: PurePath | None) -> str | None:
+    suffix = suffix_of(path) if path else ""
+    return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)

@@ -1,0 +1,21 @@
+"""A file that is one JSON object."""
+
+import json
+
+from accel_pipelines.formats.base.json_text import DECODER, skip
+from accel_pipelines.formats.base.records import ReadOptions
+from accel_pipelines.formats.base.source_document import SourceDocument
+
+
+def read_object(data: bytes, name: str, options: ReadOptions) -> tuple[SourceDocument, int]:
+    """With where it starts."""
+    document = SourceDocument(data, name, options)
+    try:
+        value = DECODER.decode(document.source)
+    except json.JSONDecodeError as error:
+        raise document.error(
+            error.pos, f"is not JSON ({error.msg}: column {error.colno})"
+        ) from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{name} is no JSON object. For a list of rows, pass --format json.")
+    return document, skip(document.source, 0)

@@ -1,0 +1,1 @@
+"""A program's string in any file: its placeholders, its plurals and ICU's syntax."""

@@ -1,1 +1,0 @@
-"""What all documents share, and Markdown and HTML."""

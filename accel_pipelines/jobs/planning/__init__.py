@@ -1,0 +1,1 @@
+"""A job's options, and the files that it will read and write."""

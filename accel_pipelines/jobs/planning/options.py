@@ -1,0 +1,78 @@
+"""A file job's options, checked before anything is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from accel_pipelines.common.publishing import File
+from accel_pipelines.formats.base.lines import is_encoding
+from accel_pipelines.formats.base.records import FLAGGED, KEEP, ReadOptions
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """Named as `translate_file` takes them."""
+
+    columns: Sequence[str]
+    format: str | None
+    encoding: str
+    separator: str | None
+    split: bool
+    glossary: Any
+    limit: int | None
+    overwrite: bool
+    replace_columns: bool
+    restart: bool
+    skip_bad: bool
+    formula_guard: bool
+    ray: bool | str
+    progress: bool
+    replace_source: bool
+    include: Sequence[str]
+    exclude: Sequence[str]
+    memory: File | None
+    update: bool
+    review: File | None
+    max_line_length: int | None
+    rebuild_memory: bool = False
+    protect: Sequence[str] = ()
+    flagged: str = KEEP
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(column, str) for column in self.columns):
+            raise TypeError(f"Columns are given by name, not as {self.columns!r}.")
+        for name, value in ("limit", self.limit), ("max_line_length", self.max_line_length):
+            if value is not None and not (isinstance(value, Integral) and value > 0):
+                raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"The separator must be one character, not {self.separator!r}.")
+        if self.replace_source and self.replace_columns:
+            raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
+        if self.rebuild_memory and (self.memory is None or self.update or self.review):
+            raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
+        if self.flagged not in FLAGGED:
+            raise ValueError(f"flagged is one of {', '.join(FLAGGED)}, not {self.flagged!r}.")
+        if not is_encoding(self.encoding):
+            raise ValueError(f"Unknown encoding {self.encoding!r}.")
+
+    def read_options(self, targets: Sequence[str | None], in_folder: bool) -> ReadOptions:
+        return ReadOptions(
+            self.columns,
+            targets,
+            self.encoding,
+            self.separator,
+            self.limit,
+            self.replace_columns,
+            self.formula_guard,
+            in_folder,
+            self.replace_source,
+            fills_columns=self.update or self.rebuild_memory,
+            max_line_length=self.max_line_length,
+            flagged=self.flagged,
+        )
+
+    def description(self) -> dict[str, Any]:
+        """Those that decide the stored results. The others act on each run's reading or writing."""
+        own = {"--column": list(self.columns), "--no-split": not self.split, "--limit": self.limit}
+        return own | ({"--protect": list(self.protect)} if self.protect else {})

@@ -1,1 +1,0 @@
-"""One text: its protected spans, its sentences, and the checks on their translations."""

@@ -1,0 +1,1 @@
+"""The model families as typed specs, and their binding to weights and kernels."""

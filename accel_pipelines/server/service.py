@@ -1,0 +1,200 @@
+"""Translates a request's texts or its file, as a job would. Each request has a thread."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from accel_pipelines.formats.base.records import Record
+from accel_pipelines.formats.glossary import glossaries_from, glossary_files
+from accel_pipelines.jobs.outputs import flags_of
+from accel_pipelines.jobs.texts import cell_translator
+from accel_pipelines.languages.codes import LANGUAGE_FIELD
+from accel_pipelines.languages.detection import labels_of
+from accel_pipelines.server.alternatives import Beams
+from accel_pipelines.server.limits import Refusal
+from accel_pipelines.server.pairs import Pairs, unsupported
+from accel_pipelines.server.uploads import ParsedUpload, parsed_html
+from accel_pipelines.translate.batching.executors import Executor, InlineExecutor
+from accel_pipelines.translate.batching.scheduler import TaskScheduler
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.translate.detection import Sample, evidence_in
+from accel_pipelines.translate.glossary import Glossary
+from accel_pipelines.translate.language_choice import AUTO, LanguageChoice
+from accel_pipelines.translate.protect.protection import Protection
+from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.tasks import TranslationTask, together
+from accel_pipelines.translate.translator import UNSUPPORTED, CellTranslator
+from accel_pipelines.translate.units import Translation, Unit
+
+_MOST_ROUTES = 256
+# How far a short text leans to a served source, and to the target, as a share in its file would.
+_SOURCES_SHARE, _TARGETS_SHARE = 1.0, 0.25
+_FEWEST_FOR_A_SAMPLE = 5
+_Found = list[list[Translation]]  # by record, and then by cell
+
+
+class TextResult(NamedTuple):
+    text: str
+    flags: list[dict[str, Any]]
+    detected: dict[str, Any] | None
+    alternatives: list[str]
+
+
+class Service:
+    def __init__(
+        self,
+        pairs: Pairs,
+        glossary: str | None,
+        memory: str | None,
+        split: bool,
+        protect: Sequence[str] = (),
+    ) -> None:
+        """It translates with each model once, so that a wrong setting shows now."""
+        self.pairs, self._memory, self._split = pairs, memory, split
+        self._glossaries = _glossaries(glossary, pairs.targets)
+        self._protection = Protection(protect)
+        self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
+        self._served_shares = _leaning([*pairs.sources, *pairs.targets], _SOURCES_SHARE)
+        for source, target in pairs.tried_at_start:
+            self._new_routes(source, *pairs.targets_of(source)[:2])
+            self.texts(["Good morning."], source, target)
+
+    def _new_routes(self, source: str | None, *targets: str) -> Router:
+        languages = LanguageChoice(source or AUTO, targets)
+        glossary = self._glossaries.get(self.pairs.target_for(targets[0])) or self._glossaries[None]
+        return Router(
+            self.pairs, languages, {None: glossary}, self._split, protection=self._protection
+        )
+
+    def detections(
+        self, text: str, shares: Mapping[str, float] | None = None
+    ) -> list[dict[str, Any]]:
+        """The likeliest first. A text without words has the first source, with no confidence."""
+        evidence = evidence_in(text)
+        shares = self._served_shares if shares is None else shares
+        found = evidence.probabilities(shares) if evidence else {self.pairs.first[0]: 0.0}
+        listed: dict[str, float] = defaultdict(float)
+        for label, probability in found.items():
+            listed[self.pairs.listed(label)] += probability
+        ranked = sorted(listed.items(), key=lambda each: -each[1])
+        return [{"confidence": round(100 * p, 1), "language": code} for code, p in ranked]
+
+    def texts(
+        self,
+        texts: Sequence[str],
+        source: str | None,
+        target: str,
+        is_html: bool = False,
+        alternatives: int = 0,
+    ) -> list[TextResult]:
+        if (pair := self.pairs.resolved(source, target)) is None:
+            return [TextResult(text, [], None, []) for text in texts]
+        parts = [parsed_html(text, pair[1]) if is_html else _as_one_cell(text) for text in texts]
+        records = [record for part in parts for record in part.records]
+        shares = self._shares(records, *pair)
+
+        def by_text(found: _Found) -> list[tuple[str, list[dict[str, Any]]]]:
+            rest, results = iter(found), []
+            for part in parts:
+                own = list(islice(rest, len(part.records)))
+                text = part.written(own).decode("utf-8-sig") if is_html else own[0][0].text
+                results.append((text, [f.as_dict() for t in chain(*own) for f in t.flags]))
+            return results
+
+        ranks = map(by_text, self._translations(records, *pair, shares, alternatives))
+        answers = []
+        for part, ((text, flags), *others) in zip(parts, zip(*ranks, strict=True), strict=True):
+            sound = {
+                other: None for other, own in others if other != text and len(own) <= len(flags)
+            }
+            words = " ".join(cell.text for record in part.records for cell in record.units)
+            detected = None if source else self.detections(words, shares)[0]
+            answers.append(TextResult(text, flags, detected, list(sound)[:alternatives]))
+        return answers
+
+    def file(
+        self, read: Callable[[str], ParsedUpload], source: str | None, target: str
+    ) -> tuple[bytes | None, list[dict[str, Any]], int]:
+        """`read` takes the target. Returns any new file, its flags and its characters."""
+        pair = self.pairs.resolved(source, target)
+        parsed = read(pair[1] if pair else target)
+        if pair is None:
+            return None, [], 0
+        [found] = self._translations(parsed.records, *pair, self._shares(parsed.records, *pair), 0)
+        flags = [flag for own in zip(parsed.records, found, strict=True) for flag in flags_of(*own)]
+        characters = sum(len(cell.text) for record in parsed.records for cell in record.units)
+        return parsed.written(found), flags, characters
+
+    def _shares(
+        self, records: Sequence[Record], source: str | None, target: str
+    ) -> dict[str, float]:
+        if source is not None:
+            return {}
+        served = _leaning(list(self.pairs.sources_of(target)), _SOURCES_SHARE)
+        shares = _leaning([target], _TARGETS_SHARE) | served
+        cells = [cell for record in records for cell in record.units]
+        if len(cells) < _FEWEST_FOR_A_SAMPLE:
+            return shares
+        sample = Sample(shares)
+        for cell in cells:
+            sample.add(cell.text)
+        return dict(sample.shares())
+
+    def _translations(
+        self,
+        records: Sequence[Record],
+        source: str | None,
+        target: str,
+        shares: Mapping[str, float],
+        alternatives: int,
+    ) -> list[_Found]:
+        """The translations, and then those from each beam, which may be the same."""
+        try:
+            routes = self._routes(source, target)
+        except ValueError as error:  # as when each of the pair's default models is broken
+            raise Refusal(400, str(error)) from None
+
+        def run(translator: CellTranslator, workers: Executor, cache: SentenceCache) -> _Found:
+            def work(record: Record) -> tuple[TranslationTask[list[Translation]], int]:
+                steps = [translator.cell(each, target, shares) for each in record.units]
+                return together(steps), len(record.content)
+
+            return list(TaskScheduler(map(work, records), workers, cache).results())
+
+        with cell_translator(routes, self._memory) as (translator, cache):
+            ranks = [run(translator, InlineExecutor(routes.models), cache)]
+            _refuse_if_no_model_fits(ranks[0], target)
+            beams = Beams(routes.models, alternatives + 1)
+            for rank in range(alternatives + 1) if alternatives else ():
+                beams.rank = rank
+                with closing(temporary_database()) as database:
+                    ranks.append(run(translator, beams, SentenceCache(database)))
+        return ranks
+
+
+def _as_one_cell(text: str) -> ParsedUpload:
+    return ParsedUpload("text", [Record(None, None, text, "".join, [Unit(None, text)])])
+
+
+def _leaning(languages: Sequence[str], share: float) -> dict[str, float]:
+    return {label: share for each in languages for label in labels_of(each)[:1]}
+
+
+def _refuse_if_no_model_fits(found: _Found, target: str) -> None:
+    """A client that reads no flags would take its own text for a translation."""
+    detected = [each for each in chain(*found) if each.language]
+    if detected and all(any(f.reason == UNSUPPORTED for f in each.flags) for each in detected):
+        raise unsupported(str(detected[0].language), target)
+
+
+def _glossaries(name: str | None, targets: Sequence[str]) -> dict[str | None, Glossary]:
+    """Of a server's many targets, only some may have a file."""
+    if name is None or LANGUAGE_FIELD not in name:
+        return glossaries_from(name, targets)
+    files = zip(targets, glossary_files(name, targets), strict=True)
+    own = [target for target, file in files if os.path.exists(file)]
+    return {None: Glossary({}), **glossaries_from(name, own or targets)}

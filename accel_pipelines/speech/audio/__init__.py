@@ -1,0 +1,1 @@
+"""From a recording's sound to windows of speech."""

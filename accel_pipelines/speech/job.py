@@ -1,0 +1,210 @@
+"""One run of a transcription job. It shares the file jobs' work directory and state."""
+
+import logging
+import sqlite3
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from accel_pipelines.common.recordings import Recording, UnreadableRecording, import_av
+from accel_pipelines.errors import warn
+from accel_pipelines.formats.base.json_text import on_one_line
+from accel_pipelines.formats.entries import Document
+from accel_pipelines.formats.glossary import glossary_from
+from accel_pipelines.jobs.planning.paths import STANDARD
+from accel_pipelines.jobs.progress import Progress
+from accel_pipelines.jobs.report import flags_in_words, some_of
+from accel_pipelines.jobs.state import State, environment
+from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
+from accel_pipelines.languages.codes import short_code
+from accel_pipelines.speech.audio import silero
+from accel_pipelines.speech.audio.channels import MIX
+from accel_pipelines.speech.audio.windows import RATE
+from accel_pipelines.speech.cues import FASTEST_READING, cues_of
+from accel_pipelines.speech.listener import Heard, Listener, Listening
+from accel_pipelines.speech.options import SpeechJobOptions
+from accel_pipelines.speech.paths import plan_recordings
+from accel_pipelines.speech.recognizer import Recognizer
+from accel_pipelines.speech.transcript import Transcript, flag
+from accel_pipelines.speech.translation import ModelFrom, translated
+from accel_pipelines.speech.writers import WRITERS
+from accel_pipelines.translate.batching.sentence_cache import temporary_database
+
+_WINDOWS_VERSION = 2
+_ADVICE = (
+    "Passing `generation_config` together", "Ignoring clean_up_tokenization_spaces",
+    "Both `max_new_tokens`", "Token-level timestamps may not",
+)  # fmt: skip
+
+
+@dataclass
+class SpeechReport:
+    """docs/speech.md describes the fields."""
+
+    outputs: list[str] = field(default_factory=list)
+    languages: list[str | None] = field(default_factory=list)
+    audio_seconds: float = 0.0
+    resumed_seconds: float = 0.0
+    seconds: float = 0.0
+    flags: dict[str, int] = field(default_factory=dict)
+    flag_files: list[str] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)
+    passed_over: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
+        earlier = f", {self.resumed_seconds:,.0f} s of it as before" * bool(self.resumed_seconds)
+        sound = f"{self.audio_seconds:,.0f} s of sound"
+        lines = [
+            f"Wrote {sound} to {where} in {self.seconds:,.1f} s{earlier}.",
+            flags_in_words(self.flags, self.flag_files),
+        ]
+        if self.problems:
+            lines.append(f"Not done, or done in part: {some_of(list(self.problems))}.")
+        if self.passed_over:
+            lines.append(f"Passed over, as no audio or video: {some_of(self.passed_over)}.")
+        return "\n".join(lines)
+
+
+class SpeechJob:
+    def __init__(self, sources: list[str], target: str, options: SpeechJobOptions) -> None:
+        import_av()
+        silero.weights()
+        self._options, self._glossary = options, glossary_from(options.glossary)
+        self.paths = plan_recordings(sources, target, options.format)
+
+    def run(self, load: Callable[[], Any], model_from: ModelFrom) -> SpeechReport:
+        """`load` gives Whisper's pipeline, and `model_from` any translator."""
+        paths, options = self.paths, self._options
+        report = SpeechReport(passed_over=list(map(str, paths.passed_over)))
+        files = [each.source for each in paths.documents if each.source]
+        with _without_transformers_advice(), ExitStack() as stack:
+            place = None
+            if paths.target:
+                work = work_directory(paths, options.overwrite, options.restart)
+                place = stack.enter_context(work)
+                place.claim(paths.written, {"the command": "transcribe"}, options.restart)
+            total, state = self._total_seconds(files), place.state if place else None
+            recognizer = Recognizer(load(), options.beams, options.whisper_translates)
+            listening = self._listening(recognizer, state)
+            database = (
+                state.database if state else stack.enter_context(closing(temporary_database()))
+            )
+
+            start = time.monotonic()
+            progress = stack.enter_context(closing(Progress(total, 0, options.progress, "seconds")))
+            listener = Listener(recognizer, database, progress, listening)
+            for document, heard in zip(paths.documents, listener.recordings(files), strict=True):
+                try:
+                    _check(heard, report)
+                    transcript = self._in_target_language(heard.transcript, model_from, database)
+                except ValueError as error:
+                    if not paths.is_folder:
+                        raise
+                    report.problems[document.name] = str(error)
+                    named = "It" if document.name in str(error) else document.name
+                    warn(f"{error} {named} is passed over.")
+                    continue
+                report.languages.append(heard.transcript.language)
+                _write(document, transcript, place, report)
+            if not report.outputs:
+                raise ValueError("None of the recordings could be done.")
+            if place is not None:
+                place.publish()
+        report.audio_seconds, report.resumed_seconds = listener.seconds, listener.resumed_seconds
+        report.seconds = time.monotonic() - start
+        return report
+
+    def _listening(self, recognizer: Recognizer, state: State | None) -> Listening:
+        options = self._options
+        language = options.source and recognizer.language_named(options.source)
+        recognizer.set_prompt(options.prompt or "", self._glossary.spoken_terms(language))
+        listening = Listening(language, options.detects_voice, options.channels)
+        if state is None:
+            return listening
+        state.agree("model", recognizer.description(), options.restart)
+        state.note_environment(environment(recognizer.device_type))
+        if state.has_work and state.windows_version < _WINDOWS_VERSION and not options.restart:
+            warn(
+                "The job began without voice detection, and ends so, to keep its work. Pass "
+                "--restart for better times."
+            )
+            return Listening(language, False, MIX)
+        state.note_windows_version(_WINDOWS_VERSION)
+        return listening
+
+    def _in_target_language(
+        self, transcript: Transcript, model_from: ModelFrom, database: sqlite3.Connection
+    ) -> Transcript:
+        if (target := self._options.target) is None:
+            return transcript
+        if {short_code(each.language) for each in transcript.utterances} <= {short_code(target)}:
+            return transcript
+        if self._options.has_translator:
+            return translated(transcript, target, model_from, self._glossary, database)
+        utterances = [each._replace(language=target) for each in transcript.utterances]
+        return replace(transcript, language=target, utterances=utterances)
+
+    def _total_seconds(self, files: list[Path]) -> int | None:
+        """A single file that cannot be read is refused now, before the model loads."""
+        total = 0.0
+        for file in files:
+            with (
+                suppress(*(UnreadableRecording, OSError) if self.paths.is_folder else ()),
+                Recording(file, RATE) as recording,
+            ):
+                total += recording.seconds or 0
+        return round(total) or None
+
+
+@contextmanager
+def _without_transformers_advice() -> Iterator[None]:
+    """It is about how Whisper's own `generate` and tokenizer are called, which no flag changes."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith(_ADVICE)
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("transformers").handlers:
+            handler.addFilter(is_news)
+            stack.callback(handler.removeFilter, is_news)
+        yield
+
+
+def _check(heard: Heard, report: SpeechReport) -> None:
+    if heard.problem and not heard.seconds:
+        raise UnreadableRecording(heard.problem)
+    if heard.problem:
+        warn(heard.problem)
+        report.problems[str(heard.file)] = heard.problem
+        damage = flag("damaged", 0.0, heard.seconds, None, None)
+        heard.transcript.flags.append(damage | {"problem": heard.problem})
+
+
+def _write(
+    document: Document, transcript: Transcript, place: WorkDirectory | None, report: SpeechReport
+) -> None:
+    content = WRITERS[document.format](transcript).encode()
+    flags = list(transcript.flags)
+    if transcript.is_translated and document.format in ("srt", "vtt"):
+        hurried = (cue for cue in cues_of(transcript) if cue.speed > FASTEST_READING)
+        flags += (flag("too_fast", cue.start, cue.end, None, cue.text) for cue in hurried)
+    flags.sort(key=itemgetter("start"))
+    lines = "".join(on_one_line(each) + "\n" for each in flags)
+    report.outputs.append(str(document.target or STANDARD))
+    report.flags = dict(Counter(report.flags) + Counter(each["reason"] for each in flags))
+    if place is None or document.target is None or document.flags is None:
+        sys.stdout.buffer.write(content)
+        sys.stderr.write(lines)
+        return
+    flags_draft = place.draft_of(document.flags)
+    if flags:
+        flags_draft.write_bytes(lines.encode(errors="replace"))
+        report.flag_files.append(str(document.flags))
+    place.draft_of(document.target).write_bytes(content)

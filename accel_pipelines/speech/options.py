@@ -1,0 +1,39 @@
+"""A transcription job's options, checked before anything is read."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from accel_pipelines.languages.codes import short_code
+from accel_pipelines.speech.audio.channels import check_choice
+
+
+@dataclass(frozen=True)
+class SpeechJobOptions:
+    source: str | None
+    target: str | None
+    has_translator: bool
+    format: str | None
+    prompt: str | None
+    glossary: Any
+    detects_voice: bool
+    channels: str | int
+    beams: int
+    overwrite: bool
+    restart: bool
+    progress: bool
+
+    def __post_init__(self) -> None:
+        check_choice(self.channels)
+        if not (isinstance(self.beams, Integral) and self.beams > 0):
+            raise ValueError(f"num_beams must be a whole number from 1 up, not {self.beams!r}.")
+        if self.has_translator and self.target is None:
+            raise ValueError("--translator needs --to, the language to translate to.")
+        if self.whisper_translates and short_code(str(self.target)) != "en":
+            raise ValueError(
+                f"Whisper translates only to English. --to {self.target} needs --translator."
+            )
+
+    @property
+    def whisper_translates(self) -> bool:
+        return self.target is not None and not self.has_translator

@@ -1,0 +1,96 @@
+"""Translates a transcript by sentences, and lays each one's new words over its source's times."""
+
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from operator import attrgetter
+
+import numpy as np
+
+from accel_pipelines.common.digests import digest_of
+from accel_pipelines.languages.codes import short_code
+from accel_pipelines.speech.phrasing import SENTENCE, break_costs
+from accel_pipelines.speech.segments import Word, shared_by_length
+from accel_pipelines.speech.transcript import Transcript, Utterance, between_pauses, flag
+from accel_pipelines.translate.batching.executors import InlineExecutor, Models
+from accel_pipelines.translate.batching.scheduler import TaskScheduler
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.glossary import Glossary
+from accel_pipelines.translate.model import TranslationModel
+from accel_pipelines.translate.text_translator import TextTranslator
+from accel_pipelines.translate.units import Translation
+
+_LONGEST_PAUSE, _MOST_WORDS = 3.0, 60  # within one sentence
+ModelFrom = Callable[[str], TranslationModel]  # a source language
+
+
+def translated(
+    transcript: Transcript,
+    target: str,
+    model_from: ModelFrom,
+    glossary: Glossary,
+    database: sqlite3.Connection,
+) -> Transcript:
+    """A model that lacks the main language raises. Any other language's text is kept."""
+    result = Transcript(target, [], list(transcript.flags), is_translated=True)
+    sentences = [each for run in transcript.by_speaker() for each in _sentences(run)]
+    for language in dict.fromkeys(each.language for each in sentences):
+        own = [each for each in sentences if each.language == language]
+        try:
+            model = None if short_code(language) == short_code(target) else model_from(language)
+        except ValueError:
+            if language == transcript.language:
+                raise
+            result.flags += (
+                flag("unsupported_language", x.start, x.end, *[x.text] * 2) for x in own
+            )
+            model = None
+        if model is None:
+            result.utterances += own
+            continue
+        for source, found in zip(own, _translations(own, model, glossary, database), strict=True):
+            words = _laid_over(found.text.strip() or source.text, source.words)
+            result.utterances.append(source._replace(words=words, language=target))
+            times = source.start, source.end
+            result.flags += (flag(x.reason, *times, x.source, x.output) for x in found.flags)
+    result.utterances.sort(key=attrgetter("start"))
+    return result
+
+
+def _sentences(run: Utterance) -> Iterator[Utterance]:
+    """Speech without punctuation is parted where that disturbs least."""
+    for words in between_pauses(run.words, _LONGEST_PAUSE):
+        costs, first = break_costs(words, run.language), 0
+        while first < len(words):
+            places = range(first + 1, min(first + _MOST_WORDS, len(words)) + 1)
+            last = next((at for at in places if costs[at] == SENTENCE), None)
+            last = last or min(places[len(places) // 2 :], key=costs.__getitem__)
+            yield run._replace(words=words[first:last])
+            first = last
+
+
+def _translations(
+    sentences: Sequence[Utterance],
+    model: TranslationModel,
+    glossary: Glossary,
+    database: sqlite3.Connection,
+) -> Iterator[Translation]:
+    translator = TextTranslator(model, glossary, True)
+    work = ((translator.translate(each.text), len(each.text)) for each in sentences)
+    cache = SentenceCache(database, digest_of(sorted(model.description().items())))
+    return TaskScheduler(work, InlineExecutor(Models({"": model})), cache).results()
+
+
+def _laid_over(text: str, source: Sequence[Word]) -> list[Word]:
+    """Evenly over the time in which the source is spoken, so that no word falls into a pause."""
+    runs = [(words[0].start, words[-1].end) for words in between_pauses(source)]
+    edges = list(accumulate((end - start for start, end in runs), initial=0.0))
+    words = shared_by_length(" ".join(text.split()), 0, edges[-1])
+    found: list[Word] = []
+    owners = np.searchsorted(edges[1:-1], [(word.start + word.end) / 2 for word in words])
+    for at, (start, end) in enumerate(runs):
+        own = [word for word, owner in zip(words, owners, strict=True) if owner == at]
+        marks = list(accumulate((word.end - word.start + 1e-9 for word in own), initial=0.0))
+        times = pairwise(start + (end - start) * mark / (marks[-1] or 1) for mark in marks)
+        found += (Word(*pair, word.text) for pair, word in zip(times, own, strict=True))
+    return found

@@ -1,0 +1,1 @@
+"""The signs that a translation is wrong or doubtful."""

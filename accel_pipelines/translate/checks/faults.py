@@ -1,0 +1,107 @@
+"""The signs that a translation went wrong."""
+
+from collections.abc import Iterator
+
+import regex
+
+from accel_pipelines.languages.scripts import NOT_LATIN, UNSPACED
+from accel_pipelines.translate.checks.numbers import changes_a_number
+from accel_pipelines.translate.checks.replies import DENSE, weighted_length
+from accel_pipelines.translate.checks.symbols import changes_a_symbol
+from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.protect.identifiers import is_name
+
+LAST_RESORT = "last_resort"
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_SHORT_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{2,11}?)\1{3}")
+_LONG_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{12,120}?)\1{2}")
+_LONG = 12  # the shortest period of a long repeat
+_NO_WORD = regex.compile(r"\W+")
+_SHORTEST, _LONGEST, _LEEWAY = 0.6, 2.0, 12  # ratios of lengths, and characters beyond them
+_SURPLUS_WORDS = 3
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_AROUND_A_WORD = "()\"',.:;!?"
+_COPIED_SHARE, _COPIED_WORDS = 0.8, 3
+
+
+def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[str]:
+    """Both texts are as the model had them, less their placeholders. `language` is the source's."""
+    text = output.text
+    if output.cut:
+        yield "length_limit"
+    if output.has_unknown:
+        yield "unknown_token"
+    if not any(map(str.isalnum, text)):
+        yield "empty"
+        return
+    words, written = _WORD.findall(source), _WORD.findall(text.lower())
+    if _loops(text) and not _loops(source):
+        yield "loop"
+    elif not output.cut and _has_strange_length(source, text, (len(words), len(written))):
+        yield "strange_length"
+    if _is_copy(source, text, words, set(written)):
+        yield "copy"
+    if changes_a_number(source, text, language):
+        yield "changed_number"
+    if changes_a_symbol(source, text):
+        yield "changed_symbol"
+
+
+def _loops(text: str) -> bool:
+    """The searches are slow, and few texts have the recurring parts that they need."""
+    plain = _NO_WORD.sub(" ", text.lower()) + " "
+    return bool(
+        (_has_short_period(plain) and _SHORT_REPEATS.search(plain))
+        or (_has_long_period(plain) and _LONG_REPEATS.search(plain))
+    )
+
+
+def _has_short_period(text: str) -> bool:
+    """Shifted by its period and compared with itself, a repeat leaves a run of zeros."""
+    low_bytes = int.from_bytes(text.encode("utf-32-le", "replace")[::4], "little")
+    for period in range(2, _LONG):
+        if bytes(3 * period) in (low_bytes ^ low_bytes >> 8 * period).to_bytes(len(text), "little"):
+            return True
+    return False
+
+
+def _has_long_period(text: str) -> bool:
+    starts = range(0, len(text) - _LONG, _LONG)
+    return any(text[at : at + _LONG] in text[at + _LONG : at + 11 * _LONG] for at in starts)
+
+
+def _has_strange_length(source: str, text: str, word_counts: tuple[int, int]) -> bool:
+    expected, length = weighted_length(source), weighted_length(text)
+    # One word may be much longer than another, so a short text is strange only with other words.
+    fewer, more = sorted(word_counts)
+    became_a_sentence = more > fewer and source[-1:].isalpha() and text.endswith(".")
+    has_other_words = became_a_sentence or more >= max(2 * fewer, fewer + _SURPLUS_WORDS)
+    leeway = 0 if has_other_words and not _UNSPACED.search(source + text) else _LEEWAY
+    return not _SHORTEST * (expected - leeway) <= length <= _LONGEST * (expected + leeway)
+
+
+def _plain_words(source: str) -> list[str]:
+    """Without names. A capital shows none in the first word, unless it has more."""
+    spelt = (each for each in source.split() if not is_name(each.strip(_AROUND_A_WORD)))
+    words = _WORD.findall(" ".join(spelt))
+    opens = words and _WORD.search(source)[0] == words[0] and words[0][1:] == words[0][1:].lower()
+    return [word for at, word in enumerate(words) if (opens and not at) or not word[0].isupper()]
+
+
+def _is_copy(source: str, text: str, words: list[str], written: set[str]) -> bool:
+    """Names are copied rightly, so they count only in a long text that has nothing else."""
+    plain = _plain_words(source)
+    is_a_phrase = len(plain) > 1 and " " in source
+    if written == set(map(str.lower, words)) and (is_a_phrase or NOT_LATIN.search(source)):
+        if len(words) == 2 and _WORD.findall(text.lower())[0] != words[0].lower():
+            return False  # Two terms, in the target's order.
+        return any(len(word) > 1 for word in plain[1:] or plain)
+    if not source.isascii() and DENSE.search(source):
+        plain, written = DENSE.findall(source), set(text)
+    elif len(plain) < _COPIED_WORDS <= len(words) // 2:
+        if any(word.lower() not in written for word in plain[1:]):
+            return False  # What is no name was translated.
+        plain = words
+    copied = sum(word.lower() in written for word in plain)
+    return copied >= max(_COPIED_WORDS, _COPIED_SHARE * len(plain))

@@ -1,0 +1,51 @@
+"""How doubtful a translation is. docs/review.md says where the weights come from."""
+
+import math
+
+import regex
+
+from accel_pipelines.translate.checks.replies import weighted_length
+from accel_pipelines.translate.model import QualitySignals
+from accel_pipelines.translate.units import Translation
+
+_SMALL_WORD, _WORD = regex.compile(r"\b\p{Ll}{3,}\b"), regex.compile(r"\p{L}+")
+_UNSURE, _USUAL_ATTENTION, _SHORTEST_OMISSION = 0.65, 0.5, 15
+_USUAL_GROWTH = 0.35  # at most, as the logarithm of the lengths' ratio
+_USUAL_DOUBT = 35  # for a text without scores
+_OF_A_FLAG = 8
+_OF_FLAGS = {"unknown_token": 2} | dict.fromkeys(
+    ("empty", "length_limit", "loop", "other_language", "source_changed", "unsupported_language"),
+    40,
+)
+
+
+def doubt_of(signs: QualitySignals, source: str, output: str) -> tuple[float, list[str]]:
+    """With its reasons. A point is about one of chrF. Both texts are as the model had them."""
+    small = set(_SMALL_WORD.findall(source))
+    copied = sorted(small.intersection(_WORD.findall(output)))
+    growth = math.log((weighted_length(output) + 1) / (weighted_length(source) + 1))
+    attention = _USUAL_ATTENTION if signs.attention_on_words is None else signs.attention_on_words
+    omitted = signs.unattended if signs.unattended in source else ""
+    is_omitted = weighted_length(omitted) >= _SHORTEST_OMISSION and omitted not in output
+    score = (
+        85 * (1 - signs.probability)
+        + 30 * (1 - attention)
+        + 34 * (copied_share := len(copied) / (len(small) + 1))
+        + 17 * max(-growth, 0)
+        + 8 * max(growth - _USUAL_GROWTH, 0)
+        + 8 * is_omitted
+    )
+    reasons = {
+        "the model is unsure": signs.probability < _UNSURE,
+        f"perhaps left out: {omitted}": is_omitted,
+        f"perhaps not translated: {', '.join(copied)}": copied_share >= 0.2,
+        "much shorter than its source": growth < -0.35 and len(source) > 30,
+        "much longer than its source": growth > 0.7,
+    }
+    return score, [reason for reason, holds in reasons.items() if holds]
+
+
+def doubt_with_flags(translation: Translation) -> float:
+    reasons = {flag.reason for flag in translation.flags}
+    own = translation.doubt.score if translation.doubt else _USUAL_DOUBT
+    return own + sum(_OF_FLAGS.get(reason, _OF_A_FLAG) for reason in reasons)

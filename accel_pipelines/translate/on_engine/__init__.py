@@ -1,0 +1,1 @@
+"""The `TranslationModel` that tokenizes sentences and has the engine search for them."""

@@ -1,0 +1,326 @@
+"""A translation pipeline as jobs use it: sentences in, and text with its warning signs out."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.compat import generation_defaults
+from accel_pipelines.common.digests import digest_of
+from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
+from accel_pipelines.engine.request import (
+    GenerationRequest,
+    Hypothesis,
+    Prompt,
+    length_limit,
+    token_list,
+    with_limit,
+)
+from accel_pipelines.engine.scoring import Scores
+from accel_pipelines.languages.conversion import Conversion
+from accel_pipelines.translate.model import Links, Output, QualitySignals, Query
+from accel_pipelines.translate.on_engine.alignment import PROBES, Forced, aligning_heads, links_of
+from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
+from accel_pipelines.translate.on_engine.inputs import (
+    TOKENIZER_LOCK,
+    plain_tokens,
+    positions_of,
+    token_limit,
+)
+from accel_pipelines.translate.on_engine.outputs import is_cut, text_of
+from accel_pipelines.translate.on_engine.prompt_encoder import within_frame
+from accel_pipelines.translate.on_engine.quality_signals import signs_of
+from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
+from accel_pipelines.translate.on_engine.unknown_capitals import UnknownCapitals
+
+_Result = TypeVar("_Result")
+_SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
+_MOST_SCORED = 1024  # tokens of an output
+_START_AND_END = "decoder_start_token_id", "eos_token_id"
+_WITH_CAPITAL_NOUNS = ("de", "lb")
+
+
+class SentenceModel:
+    """Implements `TranslationModel`."""
+
+    gives_replies = False
+    _conversion: Conversion | None = None
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        runner: GenerationRunner,
+        tokenizer: Any,
+        call: ResolvedOptions,
+    ) -> None:
+        self._checkpoint, self._runner, self._tokenizer = checkpoint, runner, tokenizer
+        self._call = call
+        self.target_name: str | None = call.options.get("tgt_lang") or call.direction.pair[1]
+        self.source, self.target = call.languages
+        capital_nouns = self.target in _WITH_CAPITAL_NOUNS
+        self._capitals = UnknownCapitals(runner, tokenizer, call, self.tokens, capital_nouns)
+        self.longest = self._longest_sentence()
+        if self.longest < 1 and call.direction.instruction:
+            raise ValueError("The prompt leaves a sentence no room in this model. Shorten it.")
+
+    def _longest_sentence(self) -> int:
+        config = self._checkpoint.config
+        if not config.is_encoder_decoder:  # Its positions hold the output too.
+            encoder = self._call.prompt_encoder(self._tokenizer, config)
+            return (encoder.positions - len(encoder.frame) - _SPARE_TOKENS) // 3
+        limits = [token_limit(config), self._tokenizer.model_max_length]
+        if positions := positions_of(config, "decoder"):
+            limits.append((positions - _SPARE_TOKENS) // 2)
+        # The prefix and the special tokens take their share.
+        return min(limits) - len(self._encode(["."])[0])
+
+    def takes(self, query: Query) -> bool:
+        return not (query.terms or query.insists)
+
+    @property
+    def special_tokens(self) -> list[str]:
+        if instruction := self._call.direction.instruction:
+            return list(instruction.controls.ids)
+        return [str(token) for token in self._tokenizer.all_special_tokens]
+
+    @property
+    def device_type(self) -> str:
+        return self._checkpoint.device.type
+
+    @property
+    def threads(self) -> int | None:
+        return self._runner.threads
+
+    @property
+    def shares_batches(self) -> bool:
+        return self._runner.shares_batches(self._call.settings)
+
+    def use_threads(self, threads: int) -> None:
+        self._runner.use_threads(threads)
+
+    def load_weights(self) -> None:
+        self._checkpoint.model  # noqa: B018
+
+    @property
+    def conditioning(self) -> object:
+        first = token_list(self._call.settings.get("forced_bos_token_id"))
+        return self._runner, self._encode(["."]), first, self._conversion
+
+    def convert_outputs(self, conversion: Conversion | None, target_name: str) -> None:
+        """For a target whose script the model is not told."""
+        self._conversion, self.target_name = conversion, target_name
+
+    def tokens(self, text: str) -> list[int]:
+        return plain_tokens(self._tokenizer, text)
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokens(text))
+
+    def can_read(self, text: str) -> bool:
+        return self._tokenizer.unk_token_id not in self.tokens(text)
+
+    def translate(self, queries: Sequence[Query]) -> list[Output]:
+        return [best for best, *_ in self._outputs(queries)]
+
+    def alternatives(self, queries: Sequence[Query], count: int) -> list[list[Output]]:
+        settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
+        settings["num_beams"] = max(count, settings.get("num_beams") or 1)
+        call = replace(self._call, settings=settings)
+        model = type(self)(self._checkpoint, self._runner, self._tokenizer, call)
+        model._conversion = self._conversion
+        return model._outputs(queries)
+
+    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
+        """A sentence's length limit follows from its own length, and not from its neighbours'."""
+        call, tokenizer = self._call, self._tokenizer
+        sources, unknown = self._encode([each.text for each in queries]), tokenizer.unk_token_id
+        limits = [self._room_for(len(source)) for source in sources]
+        size, seeds = call.options.get("batch_size"), self._seeds(queries)
+        job = GenerationRequest(sources, call.settings, False, size, limits, seeds)
+
+        def output(source: list[int], found: Hypothesis, limit: int) -> Output:
+            if unknown in found.tokens[1:]:
+                text, has_unknown = self._capitals.restored(source, found)
+            else:
+                text, has_unknown = text_of(found, tokenizer, call.options), False
+            text = self._conversion(text) if self._conversion else text
+            return Output(text, is_cut(found, with_limit(call.settings, limit)), has_unknown)
+
+        results = zip(sources, self._runner.generate(job), limits, strict=True)
+        return [[output(source, each, limit) for each in own] for source, own, limit in results]
+
+    @property
+    def can_score(self) -> bool:
+        return self._checkpoint.is_torch
+
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
+        return self._force(pairs, lambda _, *forced: signs_of(*forced))
+
+    @property
+    def can_align(self) -> bool:
+        return self.can_score and self._checkpoint.config.is_encoder_decoder
+
+    def align(self, pairs: Sequence[tuple[Query, str]]) -> list[Links]:
+        if (heads := self._aligning_heads) is None:
+            return [[] for _ in pairs]
+
+        def links(index: int, scores: Scores, pieces: list[str], first: int) -> Links:
+            if (forced := self._forced(pairs[index], scores, pieces, first)) is None:
+                return []
+            return np.ceil(1000 * links_of(forced, heads)).astype(int).tolist()
+
+        return self._force(pairs, links)
+
+    @cached_property
+    def _aligning_heads(self) -> Array | None:
+        probes = [(Query(source), translation) for source, translation in PROBES]
+        found = self._force(probes, lambda index, *own: self._forced(probes[index], *own))
+        return aligning_heads(found) if all(found) else None
+
+    def _forced(
+        self, pair: tuple[Query, str], scores: Scores, pieces: list[str], first: int
+    ) -> Forced | None:
+        if scores.attention is None:
+            return None
+        attention = scores.attention[..., first : first + len(pieces)]
+        query, text = pair
+        return Forced(attention, query.text, text, pieces, self._pieces(self._target_tokens(text)))
+
+    def _pieces(self, tokens: list[int]) -> list[str]:
+        with TOKENIZER_LOCK:
+            return self._tokenizer.convert_ids_to_tokens(tokens)
+
+    def _force(
+        self,
+        pairs: Sequence[tuple[Query, str]],
+        read: Callable[[int, Scores, list[str], int], _Result],
+    ) -> list[_Result]:
+        """One teacher-forced pass. `read` gets the sentence's own pieces, and where they start."""
+        settings, frame = self._call.settings, self._encode(["."])[0]
+        start, end = (token_list(settings.get(name))[:1] for name in _START_AND_END)
+        given = [*(start or token_list(settings.get("bos_token_id")))]
+        given += token_list(settings.get("forced_bos_token_id"))[:1]
+        room = (positions_of(self._checkpoint.config, "decoder") or _MOST_SCORED) - len(given)
+        sources = self._encode([query.text for query, _ in pairs])
+        outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
+
+        def reduce(index: int, scores: Scores) -> _Result:
+            own = within_frame(frame, sources[index])
+            return read(index, scores, self._pieces(sources[index][own]), own.start)
+
+        prompts = [Prompt(index, source, 0, given=given) for index, source in enumerate(sources)]
+        return self._runner.score(prompts, outputs, reduce)
+
+    def _target_tokens(self, text: str) -> list[int]:
+        """Marian has a vocabulary for each side. One with languages' tokens has only one."""
+        if self._call.direction.source is not None:
+            return self.tokens(text)
+        with TOKENIZER_LOCK:
+            found = self._tokenizer(text_target=text, add_special_tokens=False, verbose=False)
+        return found["input_ids"]
+
+    def _seeds(self, queries: Sequence[Query]) -> list[int] | None:
+        return list(map(seed_of, queries)) if self._call.settings.get("do_sample") else None
+
+    def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
+
+    def _room_for(self, tokens: int) -> int:
+        own, needed = length_limit(self._call.settings) - 1, 2 * tokens + _SPARE_TOKENS
+        if needed <= own:
+            return own
+        rounded = 1 << (needed - 1).bit_length()  # Outside the engine, a batch has one limit.
+        return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
+
+    def description(self) -> dict[str, Any]:
+        call, acceleration, defaults = self._call, self._runner.acceleration, generation_defaults()
+        settings = {
+            name: value
+            for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
+            if value not in (None, defaults.get(name)) and name != "use_cache"
+        }
+        tagging = call.direction.tagging
+        # The first release sent no tag to MADLAD, so what it stored for that model is wrong.
+        tag = (tagging.tag or "") if tagging and not tagging.strict else ""
+        return {
+            "model": self._checkpoint.digest(),
+            "tokenizer": digest_of(sorted(self._tokenizer.get_vocab().items())),
+            "source language": call.direction.source or self.source,
+            "target language": self.target_name,
+            "prefix": tag + call.prefix,
+            "accelerator": acceleration.used,
+            "precision": acceleration.precision,
+            "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
+            "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
+            **({"adapter": True} if self._checkpoint.has_adapter else {}),
+            **({"conversion": self._conversion.name} if self._conversion else {}),
+            **self._prompt_description(),
+            **settings,
+        }
+
+    def _prompt_description(self) -> dict[str, str]:
+        """The digest comes first, since a message shows only the start."""
+        if (instruction := self._call.direction.instruction) is None:
+            return {}
+        digest = digest_of([instruction.prompt, instruction.adds_special_tokens])[:12]
+        return {"prompt": f"{digest}: {self._call.options.get('prompt') or 'the usual one'}"}
+
+
+class PromptedSentenceModel(SentenceModel):
+    """A decoder-only model."""
+
+    gives_replies = True
+
+    @cached_property
+    def _model(self) -> PromptedModel:
+        return PromptedModel(self._runner, self._tokenizer, self._checkpoint.config, self._call)
+
+    def takes(self, query: Query) -> bool:
+        own, encoder = self._model.instruction, self._model.encoder
+        if (query.terms and not own.with_terms) or (query.insists and not own.insisting):
+            return False
+        room = encoder.positions - len(self._prompt(query))
+        return room >= 2 * len(self.tokens(query.text)) + _SPARE_TOKENS
+
+    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
+        model = self._model
+        # Its tokenizer may need many more tokens for another script than for English.
+        limits = [self._room_for(2 * len(self.tokens(each.text))) for each in queries]
+        found = model.replies(list(map(self._prompt, queries)), limits, self._seeds(queries))
+        unknown = self._tokenizer.unk_token_id
+        if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
+            unknown = None
+        return [
+            [Output(model.text_of(each), cut, unknown in each.tokens) for each, cut in own]
+            for own in found
+        ]
+
+    def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
+        encoder, prompts, outputs = self._model.encoder, [], []
+        for index, (query, text) in enumerate(pairs):
+            prompts.append(Prompt(index, (), 0, given=(given := self._prompt(query))))
+            tokens = (
+                encoder.text_tokens(text) or token_list(self._call.settings["eos_token_id"])[:1]
+            )
+            outputs.append(tokens[: encoder.positions - len(given)])
+        return self._runner.score(prompts, outputs, lambda _, scores: signs_of(scores, (), 0))
+
+    def _prompt(self, query: Query) -> list[int]:
+        return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))
+
+
+def seed_of(query: Query) -> int:
+    """So that neither its place, its batch nor its worker changes what a sentence samples."""
+    return int.from_bytes(hashlib.sha256(query.key.encode()).digest()[:7], "big")
+
+
+def _described(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return getattr(value, "__qualname__", type(value).__qualname__)

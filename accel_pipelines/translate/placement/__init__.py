@@ -1,0 +1,1 @@
+"""Puts a source's tags and protected spans into its translation."""

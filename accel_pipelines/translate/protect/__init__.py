@@ -1,0 +1,1 @@
+"""Finds what must come out as it went in."""

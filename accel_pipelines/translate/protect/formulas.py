@@ -1,0 +1,171 @@
+"""Finds maths that no dollar signs mark: operands that operators and brackets join."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import groupby, pairwise
+from operator import attrgetter
+from typing import NamedTuple
+
+import regex
+
+from accel_pipelines.translate.protect.spans import Role, Span, gaps
+
+
+class _SymbolKind(Enum):
+    OPERAND = auto()
+    OPERATOR = auto()
+    OPENING = auto()
+    CLOSING = auto()
+    COMMA = auto()
+    OTHER = auto()
+
+
+class _Symbol(NamedTuple):
+    kind: _SymbolKind
+    start: int
+    end: int
+    text: str
+
+
+# Only maths has these between operands. Dates, scores and ranges have the others too.
+_SURE, _UNSURE = "=+*^<>≤≥≠≈±∓\u00d7÷·√", "-/\u2212\u2013"
+_PREFIXES = "-+\u2212±∓√"
+_SPAN = "\ufffc"  # stands for a placeholder, which may be an operand
+_FUNCTIONS = "sqrt|a?(?:sin|cos|tan)h?|cot|log|ln|exp|abs|pi"
+_NUMBER = r"(?:\d++(?:[.,]\d++)*+|(?<![\w.])\.\d++)"
+_LETTER = r"[A-Za-z\p{Greek}]"
+_TOUCHED = r"[=+*^/()]"
+_OPERANDS = (
+    r"<<[^<>=\n]{1,200}+=[^<>\n]{1,100}+>>",  # a calculator's step, as in GSM8K
+    rf"\p{{Sc}}?{_NUMBER}(?:%|°|{_LETTER}{{1,3}}+(?!\p{{L}}))?",
+    rf"\p{{Sc}}(?=<<|\()|[²³¹⁰-ⁿ₀-₉½¼¾∞]|(?<=\w)!(?= =|[*/])|{_SPAN}++",
+    rf"(?:{_FUNCTIONS})(?!\p{{L}})",
+    # An article or a pronoun is no variable, and nor is the start of "x-ray".
+    rf"(?!(?<= )[aAI] \p{{L}}{{2}}){_LETTER}(?:_\w{{1,9}}+|\d++)?"
+    rf"(?![\p{{L}}'\u2019]|-\p{{L}}{{3}})",
+    rf"{_LETTER}{{2,3}}+(?=[\^²³])|(?:(?<={_TOUCHED})[a-z]{{2}}|[a-z]{{2}}(?=[=+*/]))(?!\p{{L}})",
+)
+_TOKEN = regex.compile(
+    rf"(?P<OPERATOR>(?<=[\d)%] )x(?= [\d($]))|(?P<OPERAND>{'|'.join(_OPERANDS)})"
+    rf"|(?P<OPERATOR>[<>!=]=|\*\*|[{regex.escape(_SURE + _UNSURE)}])"
+    r"|(?P<OPENING>[(\[])|(?P<CLOSING>[)\]])|(?P<COMMA>,)|(?P<OTHER>\w[\w'\u2019]*+|[^ \xa0])"
+)
+_UNKNOWN = regex.compile(r"\d*+[xyzn]")
+_MAY_HAVE_ONE = regex.compile(rf"[{regex.escape(_SURE)}]|[-/\u2212] ?[\d(xyzn]|\(\d[\d.]*+, ")
+_STAR = regex.compile(r"(?<=[\w)])[*]{1,2}(?=[\w(.])")
+
+
+def with_formulas(spans: Sequence[Span], text: str) -> Sequence[Span]:
+    if not _MAY_HAVE_ONE.search(text):
+        return spans
+    pieces = (text[start:end] for start, end in gaps(spans, 0, len(text)))
+    fillers = [_filler(span, text) for span in spans]
+    shadow = "".join(map(str.__add__, pieces, [*fillers, ""]))
+    inside = bytearray(len(text))
+    for run in _runs(shadow):
+        if _is_formula(run):
+            inside[run[0].start : run[-1].end] = b"\1" * (run[-1].end - run[0].start)
+    # A placeholder stays a span of its own, and a star that passed for emphasis does not.
+    kept = [span for span in spans if not inside[span.start] or shadow[span.start] == _SPAN]
+    found = [
+        Span(part.start(), part.end(), Role.WORD, text[part.start() : part.end()])
+        for start, end in gaps(kept, 0, len(text))
+        for part in regex.finditer(b"\1+", inside, pos=start, endpos=end)
+    ]
+    return sorted([*kept, *found], key=attrgetter("start"))
+
+
+def _filler(span: Span, text: str) -> str:
+    if (star := _STAR.match(text, span.start)) and star.end() == span.end:
+        return star[0]
+    return (_SPAN if span.role in (Role.WORD, Role.POSITIONAL) else "\n") * (span.end - span.start)
+
+
+def _runs(text: str) -> Iterator[list[_Symbol]]:
+    """Expressions whose brackets are whole."""
+    tokens = (
+        _Symbol(_SymbolKind[m.lastgroup], m.start(), m.end(), m[0]) for m in _TOKEN.finditer(text)
+    )
+    for is_other, group in groupby(tokens, lambda token: token.kind is _SymbolKind.OTHER):
+        if not is_other and len(own := list(group)) > 1:
+            yield from filter(None, map(_trimmed, _expressions(own)))
+
+
+def _expressions(tokens: Sequence[_Symbol]) -> Iterator[list[_Symbol]]:
+    """Outside brackets, one ends at a comma, and where only a space parts two operands."""
+    paired, depth = _paired(tokens), 0
+    run: list[_Symbol] = []
+    for token in tokens:
+        is_bracket = token.kind in (_SymbolKind.OPENING, _SymbolKind.CLOSING)
+        is_stray = (is_bracket and token not in paired) or (
+            token.kind is _SymbolKind.COMMA and not depth
+        )
+        if run and not depth and (is_stray or _are_apart(run[-1], token)):
+            yield run
+            run = []
+        if not is_stray:
+            run.append(token)
+            depth += (token.kind is _SymbolKind.OPENING) - (token.kind is _SymbolKind.CLOSING)
+    yield run
+
+
+def _paired(tokens: Sequence[_Symbol]) -> set[_Symbol]:
+    paired: set[_Symbol] = set()
+    opened: list[_Symbol] = []
+    for token in tokens:
+        if token.kind is _SymbolKind.OPENING:
+            opened.append(token)
+        elif token.kind is _SymbolKind.CLOSING and opened:
+            paired.update((opened.pop(), token))
+    return paired
+
+
+def _adjoin(left: _Symbol, right: _Symbol) -> bool:
+    """Whether an operand follows another with no operator."""
+    ends = left.kind in (_SymbolKind.OPERAND, _SymbolKind.CLOSING)
+    return ends and right.kind in (_SymbolKind.OPERAND, _SymbolKind.OPENING)
+
+
+def _are_apart(left: _Symbol, right: _Symbol) -> bool:
+    is_argument = left.text.isalpha() and len(left.text) > 2  # as in "sin x"
+    return left.end < right.start and _adjoin(left, right) and not is_argument
+
+
+def _trimmed(run: list[_Symbol]) -> list[_Symbol]:
+    """Without the operators that lead to words."""
+    places = [at for at, token in enumerate(run) if token.kind is not _SymbolKind.OPERATOR]
+    if not places:
+        return []
+    first = places[0]
+    has_sign = first and run[first - 1].text in _PREFIXES and run[first - 1].end == run[first].start
+    return run[first - bool(has_sign) : places[-1] + 1]
+
+
+def _is_formula(run: Sequence[_Symbol]) -> bool:
+    operands = [token.text for token in run if token.kind is _SymbolKind.OPERAND]
+    if all(each[0] == _SPAN for each in operands):
+        return False
+    if run[0].text == "√" or any(each.startswith("<<") for each in operands):
+        return True
+    is_tuple = run[0].kind is _SymbolKind.OPENING and any(
+        token.kind is _SymbolKind.COMMA for token in run
+    )
+    if is_tuple and any("." in each for each in operands):  # Its points would become commas.
+        return True
+    between = [
+        token
+        for left, token in pairwise(run)
+        if token.kind is _SymbolKind.OPERATOR
+        and left.kind in (_SymbolKind.OPERAND, _SymbolKind.CLOSING)
+    ]
+    if len(operands) < 2 or not between:
+        return False
+    if any(token.text[-1] in _SURE for token in between):
+        return True
+    is_grouped = any(_SymbolKind.OPENING is token.kind for token in run[1:]) or any(
+        _SymbolKind.CLOSING is token.kind for token in run[:-1]
+    )
+    has_unknown = any(map(_UNKNOWN.fullmatch, operands)) and any(
+        each[0].isdigit() for each in operands
+    )
+    return has_unknown or (is_grouped and len(between) > 1)

@@ -1,0 +1,1 @@
+"""A text's layout: its lines, its sentences and its spans."""

@@ -1,0 +1,169 @@
+"""One text of a job: a person's translation if there is one, and else the right model's."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+
+from accel_pipelines.languages.detection import other_language
+from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.translate.detection import evidence_in
+from accel_pipelines.translate.placement.span_transfer import after_edit, carried
+from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repaired
+from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.segment.layout import prose_of
+from accel_pipelines.translate.segment.sentences import Range
+from accel_pipelines.translate.tasks import TranslationTask, ready
+from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
+
+UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
+OTHER_SCRIPT = "other_script"
+_SHORT, _USUAL_SHARE = 40, 0.1
+
+
+@lru_cache(16)
+def _other_language(text: str, language: str) -> str | None:
+    prose = prose_of(text)
+    return other_language(prose, language) if LETTER.search(prose) else None
+
+
+def by_person(text: str, translation: str, language: str | None) -> Translation:
+    """With the spaces that its source has around it."""
+    before, after = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
+    return Translation(before + translation + after, language=language, origin=PERSON)
+
+
+def mended(found: Translation, text: str, syntax: Syntax) -> Translation:
+    """With each of its source's tags."""
+    if syntax is Syntax.GUESSED or found.text == text:
+        return found
+    may_lack = [COUNT] if found.origin == PERSON else []  # as in "one file"
+    whole, flags = repaired(found.text, text, may_lack), list(found.flags)
+    if not names_in(found.text, may_lack) == names_in(whole, may_lack) == names_in(text, may_lack):
+        flags.append(Flag(LOST_TAGS, text, whole))
+    return found._replace(text=whole, flags=flags)
+
+
+class CellTranslator:
+    def __init__(
+        self,
+        routes: Router,
+        people: HumanEntries | None = None,
+        revision: int = 0,
+        assesses: bool = False,
+    ) -> None:
+        """`revision` is that of the people's entries as the job began."""
+        self._routes, self._revision, self.assesses = routes, revision, assesses
+        self._people = people if revision else None
+
+    def without_people(self) -> "CellTranslator":
+        return CellTranslator(self._routes)
+
+    def cell(
+        self, unit: Unit, target: str | None, shares: Mapping[str, float]
+    ) -> TranslationTask[Translation]:
+        """`target` is for a cell that names none."""
+        if unit.existing is not None:
+            return ready(Translation(unit.existing, origin=INPUT))
+        return self.translate(unit.text, unit.target or target, shares, unit.syntax, unit.context)
+
+    def translate(
+        self,
+        text: str,
+        target: str | None,
+        shares: Mapping[str, float],
+        syntax: Syntax = Syntax.GUESSED,
+        context: str | None = None,
+    ) -> TranslationTask[Translation]:
+        """`shares` are those of the languages in the text's file."""
+        found = yield from self._translate(text, target, shares, syntax, context)
+        return mended(found, text, syntax)
+
+    def _translate(
+        self,
+        text: str,
+        target: str | None,
+        shares: Mapping[str, float],
+        syntax: Syntax,
+        context: str | None,
+    ) -> TranslationTask[Translation]:
+        routes, language = self._routes, self._routes.language_of_source(target)
+        if target and (own := self._by_person(text, language, target, context, shares)):
+            return by_person(text, own, language)
+
+        source, flags = routes.source, []
+        if routes.detects:
+            if (evidence := evidence_in(text)) is None:
+                return Translation(text)
+            language = evidence.language(shares)
+            source = routes.variety_of(text, language, target)
+        if routes.is_copied(source, target):
+            if converter := routes.converter(source, target):
+                return Translation(converter.converted(text, syntax), language=language)
+            if routes.lacks_script(source, target) and LETTER.search(text):
+                flags.append(Flag(OTHER_SCRIPT, text, text))
+            return Translation(text, flags, language=language)
+        if (translator := routes.between(source, target, shares)) is None:
+            flag = Flag(UNSUPPORTED, text, text, {"language": str(language)})
+            return Translation(text, [flag], language=language)
+
+        known = None
+        if self._people and target:
+            known = partial(
+                self._people.translation, source=language, target=target, context=context
+            )
+        other = _other_language(text, language) if language and not routes.detects else None
+        translation = yield from translator.translate(text, known, syntax)
+        if other:
+            flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
+        return translation._replace(flags=[*translation.flags, *flags], language=language)
+
+    def carried(
+        self, text: str, translation: Translation, target: str | None, ranges: Sequence[Range]
+    ) -> TranslationTask[dict[Range, Range]]:
+        """Where the translation has those ranges of its source, as far as that can be told."""
+        routes = self._routes
+        source = translation.language if routes.detects else routes.source
+        by_model: tuple[str, Sequence[Range | None]] = text, ranges
+        has_model = (source or not routes.detects) and not routes.is_copied(source, target)
+        if has_model and translation.text != text and (own := routes.between(source, target)):
+            by_model = yield from carried(own, text, ranges)
+        found = (each and after_edit(by_model[0], translation.text, each) for each in by_model[1])
+        return {old: new for old, new in zip(ranges, found, strict=True) if new}
+
+    def _by_person(
+        self,
+        text: str,
+        language: str | None,
+        target: str,
+        context: str | None,
+        shares: Mapping[str, float],
+    ) -> str | None:
+        if self._people is None:
+            return None
+        from_language = partial(self._people.translation, text, target=target, context=context)
+        if not (own := from_language(language)):
+            return None
+        if not self._routes.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
+            return own
+        # A short text may be one of several languages, as "pain" is.
+        usual = (each for each, share in shares.items() if share >= _USUAL_SHARE)
+        return next(filter(None, map(from_language, (evidence.language(shares), *usual))), None)
+
+    def is_corrected(self, unit: Unit, language: str | None, target: str, after: int) -> bool:
+        """Whether people's translation of it, or of a sentence, is not that of revision `after`."""
+        if (people := self._people) is None or self._revision <= after:
+            return False
+
+        def known(text: str) -> str | None:
+            return text if people.has_changed(text, language, target, unit.context, after) else None
+
+        if known(unit.text) is not None:
+            return True
+        routes = self._routes
+        source = language if routes.detects else routes.source
+        if (routes.detects and not language) or routes.is_copied(source, target):
+            return False
+        translator = routes.between(source, target)
+        return translator is not None and translator.has_known_sentence(
+            unit.text, known, unit.syntax
+        )

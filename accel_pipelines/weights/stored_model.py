@@ -1,0 +1,194 @@
+"""A checkpoint as `from_pretrained` would load it, with no module built and no matrix in memory."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from accel_pipelines.common.compat import KEEPS_DIFFERENT_TIED_WEIGHTS
+from accel_pipelines.dropin.hf.kinds import is_whisper
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.descriptions import Weight
+from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.models.binding import BoundModel, bind_model
+from accel_pipelines.models.builder import Model, build_model
+from accel_pipelines.models.registry import model_spec
+from accel_pipelines.models.spec import ModelSpec
+from accel_pipelines.models.weights import Weights, in_pieces, matches
+from accel_pipelines.weights.cache_folder import remembered, stamp_of
+from accel_pipelines.weights.digests import state_digest
+from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file
+from accel_pipelines.weights.weight_files import (
+    PickledTensor,
+    StoredTensor,
+    tensors_in,
+    weight_files_of,
+)
+
+_InFile = StoredTensor | PickledTensor
+_UNUSUAL_SETTINGS = (
+    "auto_map", "pruned_heads", "quantization_config", "tie_encoder_decoder",
+    "transformers_weights",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class _Generated:
+    """Implements `Weight`."""
+
+    generate: Callable[[], Tensor]
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.generate()[rows].to(self.dtype)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    name: str
+    dtype: torch.dtype
+    bound: BoundModel
+    state: Sequence[Weight]  # what the model's `state_dict` would hold, without repeats
+    stamps: Mapping[Path, object]
+
+    @property
+    def identity(self) -> object:
+        """All that decides the weights' values and places."""
+        tied = self.bound.output.weight is self.bound.decoder.embedding
+        return list(self.stamps.values()), self.bound.spec, tied, self.dtype, torch.__version__
+
+    @property
+    def rounds_matrices(self) -> bool:
+        """Whether the config names a smaller dtype than the files have."""
+        in_files = (each for each in self.state if isinstance(each, StoredTensor))
+        return any(
+            len(w.shape) > 1 and w.stored_dtype.itemsize > w.dtype.itemsize for w in in_files
+        )
+
+    def build(self, kernels: Kernels, shortlist: Sequence[int]) -> Model:
+        with self._unchanged():
+            return build_model(self.bound, kernels, shortlist)
+
+    def digest(self) -> str:
+        with self._unchanged():
+            return state_digest(self.state)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        yield
+        if not all(file.exists() and stamp_of(file) == was for file, was in self.stamps.items()):
+            raise weights_changed(self.name)
+
+
+def weights_changed(name: str) -> OSError:
+    return OSError(
+        f"The weights in {name} were changed or removed after the pipeline was built from them. "
+        "Build it again."
+    )
+
+
+def stored_model(
+    name: str, config: Any, dtype: object, hub: Mapping[str, Any], only_safetensors: bool
+) -> StoredModel:
+    """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
+    classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if config.is_encoder_decoder:
+        classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+    if is_whisper(config):
+        classes = transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
+    spec = model_spec(classes[type(config)], config)
+    if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
+        raise UnsupportedError("the config asks for more than plain loading")
+    if model_file(name, ADAPTER_CONFIG, hub):
+        raise UnsupportedError("the checkpoint has an adapter")
+    files = weight_files_of(name, hub, only_safetensors)
+    stamps: dict[Path, object] = {file: stamp_of(file) for file in files}
+    stored = _named_as_in_the_model(spec, [tensors_in(file) for file in stamps])
+    loaded_as = _loading_dtype(dtype, config, stored)
+
+    weights: dict[str, Weight] = {}
+    for own, tensor in stored.items():
+        is_kept_whole = loaded_as == torch.float16 and own.endswith(spec.never_float16)
+        weights[own] = replace(tensor, dtype=torch.float32 if is_kept_whole else loaded_as)
+    weights |= _tied(spec, config, weights, key=(list(stamps.values()), loaded_as))
+    left_out = _add_generated(spec, weights, loaded_as)
+    state = {id(weight): weight for own, weight in weights.items() if own not in left_out}
+    bound = bind_model(spec, Weights(weights))
+    return StoredModel(name, loaded_as, bound, list(state.values()), stamps)
+
+
+def _named_as_in_the_model(
+    spec: ModelSpec, shards: Sequence[Mapping[str, _InFile]]
+) -> dict[str, _InFile]:
+    stored = {name: tensor for shard in shards for name, tensor in shard.items()}
+    if len(stored) != sum(map(len, shards)):
+        raise UnsupportedError("a weight is in several shards")
+    for old, new in spec.renamed:
+        stored = {re.sub(f"^{re.escape(old)}", new, name): own for name, own in stored.items()}
+    if not any(name.startswith(spec.base_prefix) for name in stored):
+        stored = {spec.base_prefix + name: tensor for name, tensor in stored.items()}
+    return {name: tensor for name, tensor in stored.items() if not matches(name, spec.ignored)}
+
+
+def _loading_dtype(asked: object, config: Any, stored: Mapping[str, _InFile]) -> torch.dtype:
+    if asked != "auto":
+        return asked if isinstance(asked, torch.dtype) else torch.get_default_dtype()
+    dtypes = {config.dtype} if config.dtype else {tensor.dtype for tensor in stored.values()}
+    if len(dtypes) != 1 or not isinstance(dtype := dtypes.pop(), torch.dtype):
+        raise UnsupportedError("the checkpoint does not say its dtype")
+    return dtype
+
+
+def _tied(
+    spec: ModelSpec, config: Any, weights: Mapping[str, Weight], key: object
+) -> dict[str, Weight]:
+    """One table under all of its names. A checkpoint may hold it under any, or under several."""
+    names, is_tied = [side.embedding for side in spec.sides], config.tie_word_embeddings
+    if spec.shared_embedding is not None and (is_tied or spec.may_untie_output):
+        names.insert(0, spec.shared_embedding)
+    elif spec.encoder is not None:
+        raise UnsupportedError("the embeddings are not tied")
+    elif getattr(config.get_text_config(), "tie_word_embeddings", is_tied) != is_tied:
+        raise UnsupportedError("the config and its text part differ on tying the embeddings")
+    if is_tied:
+        names.append(spec.output)
+    if not (present := [name for name in names if name in weights]):
+        raise UnsupportedError("the checkpoint has no embeddings")
+    first, *others = present
+
+    def equals_first(name: str) -> bool:
+        pairs = zip(in_pieces(weights[first]), in_pieces(weights[name]), strict=True)
+        return weights[first].shape == weights[name].shape and all(a.equal(b) for a, b in pairs)
+
+    for name in others:
+        if not remembered(("equal", key, first, name), partial(equals_first, name)):
+            if name != spec.output or not KEEPS_DIFFERENT_TIED_WEIGHTS:
+                raise UnsupportedError(f"{name} is tied to {first}, but differs from it")
+            names.remove(name)
+    return dict.fromkeys(names, weights[first])
+
+
+def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dtype) -> list[str]:
+    """Adds what a checkpoint may leave out. Returns the names that are no part of the state."""
+    if spec.output_bias:
+        shape = 1, spec.decoder.vocabulary
+        weights.setdefault(spec.output_bias, torch.zeros(shape, dtype=dtype, device="cpu"))
+    left_out = []
+    for side in spec.sides:
+        if (own := side.positions) is None or own.generate is None:
+            continue
+        if not own.is_state:
+            if own.name in weights:
+                raise UnsupportedError(f"the checkpoint holds {own.name}")
+            left_out.append(own.name)
+        shape = own.rows, side.stack.layer.width
+        weights.setdefault(own.name, _Generated(own.generate, shape, dtype))
+    return left_out
