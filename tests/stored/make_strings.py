@@ -11,8 +11,6 @@ import tarfile
 from pathlib import Path
 from unittest.mock import patch
 
-from accel_pipelines.pipelines.sentence_model import Output, SentenceModel
-
 from accel_pipelines import pipeline, translate_file
 
 NEUTRAL = Path("/tmp/strings")  # A memory stores its outputs' absolute paths.
@@ -57,6 +55,8 @@ def make(archive):
 
 
 def answers(_, sentences):
+    from accel_pipelines.pipelines.sentence_model import Output, SentenceModel  # that commit's
+
     return [Output(codecs.encode(each, "rot13")) for each in sentences]
 
 
