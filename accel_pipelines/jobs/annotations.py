@@ -8,12 +8,11 @@ from accel_pipelines.formats.datasets.offset_units import UNKNOWN, values_of
 from accel_pipelines.formats.datasets.packed import repacked
 from accel_pipelines.formats.datasets.standoff import nearest
 from accel_pipelines.formats.entries import Entry
+from accel_pipelines.translate.checks.registry import LOST_SPAN
 from accel_pipelines.translate.protect.tags import without_tags
 from accel_pipelines.translate.tasks import TranslationTask, together
 from accel_pipelines.translate.translator import CellTranslator
 from accel_pipelines.translate.units import MODEL, Flag, Translation, Unit
-
-LOST_SPAN = "lost_span"
 
 
 def with_annotations(

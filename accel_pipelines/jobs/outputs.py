@@ -17,14 +17,8 @@ from accel_pipelines.jobs.annotations import annotation_values
 from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.work_directory import WorkDirectory
-from accel_pipelines.translate.units import (
-    INPUT,
-    MODEL,
-    SOURCE_CHANGED,
-    Flag,
-    Translation,
-    texts_to_render,
-)
+from accel_pipelines.translate.checks.registry import BAD_ROW, SOURCE_CHANGED
+from accel_pipelines.translate.units import INPUT, MODEL, Flag, Translation, texts_to_render
 
 Listener = Callable[[Entry, Sequence[Translation]], None]
 
@@ -139,7 +133,7 @@ def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[di
         return {**where, "source": source, "output": output, "reason": reason}
 
     if record.problem:
-        yield {**flag(None, record.content, None, "bad_row"), "problem": record.problem}
+        yield {**flag(None, record.content, None, BAD_ROW), "problem": record.problem}
     for reason, column in record.oddities:
         yield flag(column, record.content, None, reason)
     is_many = len({cell.target for cell in record.units}) > 1

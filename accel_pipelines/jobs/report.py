@@ -8,13 +8,9 @@ from typing import Any
 
 from accel_pipelines.formats.entries import Document
 from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.translate.checks.registry import BROKEN
 from accel_pipelines.translate.units import MODEL, Translation
 
-# The flags which say that a result is no translation. The others ask for a look.
-_BROKEN = {
-    "answer", "copy", "empty", "length_limit", "loop", "other_script", "refusal",
-    "strange_length", "unknown_token", "unsupported_language",
-}  # fmt: skip
 _FEWEST_TO_JUDGE = 20
 
 
@@ -36,7 +32,7 @@ class Tally:
     def count_text(self, source: str, translation: Translation) -> None:
         if translation.origin == MODEL and LETTER.search(source):
             self.texts += 1
-            self.broken_texts += any(flag.reason in _BROKEN for flag in translation.flags)
+            self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
 
     def counts(self) -> dict[str, Any]:
         names = (

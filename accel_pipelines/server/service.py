@@ -21,13 +21,14 @@ from accel_pipelines.server.uploads import ParsedUpload, parsed_html
 from accel_pipelines.translate.batching.executors import Executor, InlineExecutor
 from accel_pipelines.translate.batching.scheduler import TaskScheduler
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.detection import Sample, evidence_in
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.language_choice import AUTO, LanguageChoice
 from accel_pipelines.translate.protect.protection import Protection
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.tasks import TranslationTask, together
-from accel_pipelines.translate.translator import UNSUPPORTED, CellTranslator
+from accel_pipelines.translate.translator import CellTranslator
 from accel_pipelines.translate.units import Translation, Unit
 
 _MOST_ROUTES = 256

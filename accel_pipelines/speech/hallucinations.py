@@ -3,9 +3,9 @@
 import zlib
 
 from accel_pipelines.engine.request import Hypothesis
+from accel_pipelines.translate.checks.registry import LOOP, LOW_CONFIDENCE, NO_SPEECH
 
-NO_SPEECH, _LOOP, LOW_CONFIDENCE = "no_speech", "loop", "low_confidence"
-VERDICTS = None, LOW_CONFIDENCE, _LOOP, NO_SPEECH  # the best first
+VERDICTS = None, LOW_CONFIDENCE, LOOP, NO_SPEECH  # the best first
 # Whisper's paper has these three, for its fallback.
 DOUBTFUL, _REPETITIVE, _QUIET = -1.0, 2.4, 0.6
 _SURE, _NONSENSE = -0.6, -1.5  # mean log-probabilities, as `DOUBTFUL` is
@@ -26,4 +26,4 @@ def verdict(text: str, found: Hypothesis) -> str | None:
         is_stock = size < _REPEATED_BYTES if is_loop else size < _PHRASE_BYTES and is_unsure
         if is_stock or (is_doubtful and no_speech > _QUIET) or confidence < _NONSENSE:
             return NO_SPEECH
-    return _LOOP if is_loop else LOW_CONFIDENCE if is_doubtful else None
+    return LOOP if is_loop else LOW_CONFIDENCE if is_doubtful else None

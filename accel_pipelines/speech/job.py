@@ -35,6 +35,7 @@ from accel_pipelines.speech.transcript import Transcript, flag
 from accel_pipelines.speech.translation import ModelFrom, translated
 from accel_pipelines.speech.writers import WRITERS
 from accel_pipelines.translate.batching.sentence_cache import temporary_database
+from accel_pipelines.translate.checks.registry import DAMAGED, TOO_FAST
 
 _WINDOWS_VERSION = 2
 _ADVICE = (
@@ -183,7 +184,7 @@ def _check(heard: Heard, report: SpeechReport) -> None:
     if heard.problem:
         warn(heard.problem)
         report.problems[str(heard.file)] = heard.problem
-        damage = flag("damaged", 0.0, heard.seconds, None, None)
+        damage = flag(DAMAGED, 0.0, heard.seconds, None, None)
         heard.transcript.flags.append(damage | {"problem": heard.problem})
 
 
@@ -194,7 +195,7 @@ def _write(
     flags = list(transcript.flags)
     if transcript.is_translated and document.format in ("srt", "vtt"):
         hurried = (cue for cue in cues_of(transcript) if cue.speed > FASTEST_READING)
-        flags += (flag("too_fast", cue.start, cue.end, None, cue.text) for cue in hurried)
+        flags += (flag(TOO_FAST, cue.start, cue.end, None, cue.text) for cue in hurried)
     flags.sort(key=itemgetter("start"))
     lines = "".join(on_one_line(each) + "\n" for each in flags)
     report.outputs.append(str(document.target or STANDARD))

@@ -23,14 +23,15 @@ from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import resolve_code
 from accel_pipelines.speech.audio.windows import RATE
-from accel_pipelines.speech.hallucinations import DOUBTFUL, NO_SPEECH, VERDICTS, verdict
+from accel_pipelines.speech.hallucinations import DOUBTFUL, VERDICTS, verdict
 from accel_pipelines.speech.segments import Segment, Token, words_of
+from accel_pipelines.translate.checks.registry import LENGTH_LIMIT, NO_SPEECH
 
 _TEMPERATURES = 0.0, 0.2, 0.4, 0.6, 0.8, 1.0
 _ENGLISH_ONLY_TOKENS = 51_864
 _MOST_TOKENS = 224  # for one window, as in Whisper's training
 _STARTS = 4  # The tokens between a prompt and the text are no more.
-_CUT = "length_limit"  # One segment took all of them, so no time says where to go on.
+
 # `_Tries` decides when to fall back, and says so through the confidence.
 _FALLBACK = {"temperature": _TEMPERATURES, "logprob_threshold": DOUBTFUL, "no_speech_threshold": 1}
 
@@ -187,7 +188,8 @@ class Recognizer:
         ends, first = own["token_timestamps"].tolist(), own["idxs"][0] - found.given
         tokens = map(Token, numbers, [times[0], *ends], ends, found.probabilities[first:])
         spoken = [each for each in tokens if each.number < tokenizer.eos_token_id]
-        reason = reason or (_CUT if len(numbers) >= self._options["max_new_tokens"] else None)
+        if not reason and len(numbers) >= self._options["max_new_tokens"]:
+            reason = LENGTH_LIMIT  # One segment took them all, so no time says where to go on.
         clarity = (found.signs.language if is_detected else None) or 1.0
         words = words_of(spoken, tokenizer.decode)
         rival = round(found.signs.rival_language, 3)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from accel_pipelines.speech.audio.windows import Window
-from accel_pipelines.speech.hallucinations import NO_SPEECH
 from accel_pipelines.speech.segments import Segment, Word
 from accel_pipelines.speech.transcript import flag
+from accel_pipelines.translate.checks.registry import NO_SPEECH, OTHER_LANGUAGE
 
 _CLEAR, _RIVALLED, _SURELY_MIXED = 0.65, 0.45, 0.9  # languages' probabilities
 _MISSED_SECONDS = 1.5  # of speech without a word
@@ -128,7 +128,7 @@ class SecondHearing(NamedTuple):
         [second] = self.hear([(first.window, language)])
         texts = (" ".join(each.text for each in own.spoken) for own in (first, second))
         where = first.spoken[0].start, first.spoken[-1].end
-        return second._replace(flags=[flag("other_language", *where, *texts)])
+        return second._replace(flags=[flag(OTHER_LANGUAGE, *where, *texts)])
 
 
 def _flagged_if_mixed(part: Hearing) -> Hearing:
@@ -136,4 +136,4 @@ def _flagged_if_mixed(part: Hearing) -> Hearing:
     if part.flags or not any(each.rival_probability >= _SURELY_MIXED for each in part.spoken):
         return part
     where, text = (part.spoken[0].start, part.spoken[-1].end), (each.text for each in part.spoken)
-    return part._replace(flags=[flag("other_language", *where, None, " ".join(text))])
+    return part._replace(flags=[flag(OTHER_LANGUAGE, *where, None, " ".join(text))])

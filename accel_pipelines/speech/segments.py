@@ -10,7 +10,7 @@ import regex
 from accel_pipelines.formats.subtitles.spreading import UNSPACED_GAP
 from accel_pipelines.languages.scripts import UNSPACED
 from accel_pipelines.speech.audio.windows import Window
-from accel_pipelines.speech.hallucinations import LOW_CONFIDENCE, NO_SPEECH
+from accel_pipelines.translate.checks.registry import LOW_CONFIDENCE, NO_SPEECH
 from accel_pipelines.translate.checks.replies import weighted_length
 
 _SMALL_KANA = "ぁぃぅぇぉっゃゅょァィゥェォッャュョー々"  # No line begins with one.

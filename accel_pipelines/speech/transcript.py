@@ -10,8 +10,8 @@ from operator import attrgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from accel_pipelines.speech.hallucinations import NO_SPEECH
 from accel_pipelines.speech.segments import LONG_PAUSE, Segment, Word
+from accel_pipelines.translate.checks.registry import NO_SPEECH
 from accel_pipelines.translate.checks.replies import weighted_length
 
 _ECHO, _FEWEST_ECHOED, _ECHOED_SHARE = 0.6, 3, 0.7  # seconds; words; of an utterance's

@@ -15,6 +15,7 @@ from accel_pipelines.speech.transcript import Transcript, Utterance, between_pau
 from accel_pipelines.translate.batching.executors import InlineExecutor, Models
 from accel_pipelines.translate.batching.scheduler import TaskScheduler
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.model import TranslationModel
 from accel_pipelines.translate.text_translator import TextTranslator
@@ -41,9 +42,7 @@ def translated(
         except ValueError:
             if language == transcript.language:
                 raise
-            result.flags += (
-                flag("unsupported_language", x.start, x.end, *[x.text] * 2) for x in own
-            )
+            result.flags += (flag(UNSUPPORTED, x.start, x.end, *[x.text] * 2) for x in own)
             model = None
         if model is None:
             result.utterances += own

@@ -9,9 +9,19 @@ import regex
 
 from accel_pipelines.languages import scripts
 from accel_pipelines.languages.codes import stands_for
-from accel_pipelines.translate.checks.faults import LAST_RESORT, flag_reasons
+from accel_pipelines.translate.checks.faults import flag_reasons
 from accel_pipelines.translate.checks.quality_estimation import doubt_of
-from accel_pipelines.translate.checks.replies import EXPLANATION, read_reply
+from accel_pipelines.translate.checks.registry import (
+    CHANGED_NUMBER,
+    CHANGED_SYMBOL,
+    COPY,
+    EMPTY,
+    EXPLANATION,
+    LAST_RESORT,
+    LOOP,
+    UNKNOWN_TOKEN,
+)
+from accel_pipelines.translate.checks.replies import read_reply
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.inflection import may_inflect, uses_all
 from accel_pipelines.translate.model import Output, Query, TranslationModel
@@ -39,8 +49,8 @@ from accel_pipelines.translate.units import Flag, QualityEstimate, Translation, 
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
 _CHARACTERS_PER_TOKEN = 20
-_HELPED_BY_ANOTHER_STYLE = frozenset(["copy", "empty", "loop"])
-_NOT_HELPED_BY_INSISTING = frozenset(["changed_number", "changed_symbol", "unknown_token"])
+_HELPED_BY_ANOTHER_STYLE = frozenset([COPY, EMPTY, LOOP])
+_NOT_HELPED_BY_INSISTING = frozenset([CHANGED_NUMBER, CHANGED_SYMBOL, UNKNOWN_TOKEN])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
 _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 _WORDS = regex.compile(r"[\p{L}\p{N}].*[\p{L}\p{N}\p{M}]|\p{L}")
@@ -120,9 +130,9 @@ class TextTranslator:
         if syntax is not Syntax.GUESSED and all(layout.copied(*own) == t.text for own, t in done):
             whole = layout.copied(0, len(layout.text))
         flags = [flag for _, translation in done for flag in translation.flags]
-        is_flagged = any(flag.reason == "copy" for flag in flags)
+        is_flagged = any(flag.reason == COPY for flag in flags)
         if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
-            flags.append(Flag("copy", text, whole))
+            flags.append(Flag(COPY, text, whole))
         return Translation(whole, flags, worst([translation for _, translation in done]))
 
     def _pieces(self, layout: Layout, done: Sequence[_Part]) -> Iterator[str]:

@@ -6,6 +6,12 @@ from functools import lru_cache, partial
 from accel_pipelines.languages.detection import other_language
 from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.translate.checks.registry import (
+    LOST_TAGS,
+    OTHER_LANGUAGE,
+    OTHER_SCRIPT,
+    UNSUPPORTED,
+)
 from accel_pipelines.translate.detection import evidence_in
 from accel_pipelines.translate.placement.span_transfer import after_edit, carried
 from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repaired
@@ -15,8 +21,6 @@ from accel_pipelines.translate.segment.sentences import Range
 from accel_pipelines.translate.tasks import TranslationTask, ready
 from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
 
-UNSUPPORTED, OTHER_LANGUAGE, LOST_TAGS = "unsupported_language", "other_language", "lost_tags"
-OTHER_SCRIPT = "other_script"
 _SHORT, _USUAL_SHARE = 40, 0.1
 
 

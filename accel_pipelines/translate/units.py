@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from accel_pipelines.translate.protect.tags import Syntax
 
 MODEL, PERSON, INPUT = "model", "person", "input"
-SOURCE_CHANGED = "source_changed"  # a flag that tells of an older edit, and of no fault
 
 
 class Flag(NamedTuple):

@@ -27,6 +27,7 @@ from accel_pipelines.formats.datasets.key_paths import (
     without_items,
 )
 from accel_pipelines.formats.datasets.standoff import Standoff
+from accel_pipelines.translate.checks.registry import MISSING_COLUMN
 from accel_pipelines.translate.units import Unit
 
 
@@ -61,7 +62,7 @@ class NestedRows:
         for column, leaf in leaves:
             named = len(leaf.keys) if self._options.replace_source else leaf.named
             groups.setdefault(leaf.keys[:named], {}).setdefault(leaf.keys[named:], (column, leaf))
-        plan = RowPlan([], [], [("missing_column", column) for column in missing], [])
+        plan = RowPlan([], [], [(MISSING_COLUMN, column) for column in missing], [])
         for source, own in groups.items():
             texts = {keys: each for keys, each in own.items() if isinstance(each[1].value, str)}
             for language, target, base in self._targets(row, source, place):

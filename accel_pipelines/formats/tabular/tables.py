@@ -26,6 +26,7 @@ from accel_pipelines.formats.tabular.lone_column import (
     is_usual_name,
 )
 from accel_pipelines.formats.tabular.rows import SEPARATORS, Row, Rows, in_quotes
+from accel_pipelines.translate.checks.registry import AMBIGUOUS_QUOTES, SHORT_ROW
 from accel_pipelines.translate.units import Unit
 
 FORMULAS = "formulas"
@@ -165,7 +166,7 @@ class _DelimitedTable:
             annotations = self._annotations(cells, texts) if self._seeks_offsets else ()
         except BadRow as error:
             return copied(row.text + row.ending, row.line, number, str(error))
-        doubts = {"short_row": len(cells) < len(names), "ambiguous_quotes": row.is_guess}
+        doubts = {SHORT_ROW: len(cells) < len(names), AMBIGUOUS_QUOTES: row.is_guess}
         oddities = [(reason, None) for reason, holds in doubts.items() if holds]
         render, frame = partial(self._render, row), self._frame(cells)
         return Record(

@@ -25,14 +25,14 @@ def _digest(text: str) -> str:
     return digest(normalized(text), size=4).hex()
 
 
-class Check(NamedTuple):
+class RowCheck(NamedTuple):
     is_by_model: bool
     source: str  # digests
     translation: str
     values: list[str]
 
     @classmethod
-    def read(cls, text: str) -> "Check":
+    def read(cls, text: str) -> "RowCheck":
         """One that was mangled fits no text."""
         found = _CHECK.search(text)
         author, source, translation, values = found.groups() if found else ("",) * 4

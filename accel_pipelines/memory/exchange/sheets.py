@@ -15,7 +15,7 @@ from accel_pipelines.languages.codes import (
     same_variety,
     short_code,
 )
-from accel_pipelines.memory.exchange.row_checks import Check
+from accel_pipelines.memory.exchange.row_checks import RowCheck
 from accel_pipelines.memory.exchange.spreadsheets import is_workbook, read_table
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.memory.resaving import repaired
@@ -155,7 +155,7 @@ def _by_name(
         if not (same_variety(language, target or language) and may_be_same_language(named, source)):
             continue
         if "check" in row:
-            check, shown = Check.read(row["check"]), row.get("translation", "")
+            check, shown = RowCheck.read(row["check"]), row.get("translation", "")
             if check.translation and check.written_translation(shown) is None:
                 changes[check.change_to(shown)] = place
             original, own, is_by_model = _as_meant(place, row, is_guarded)
@@ -181,7 +181,7 @@ def _as_meant(place: str, row: Mapping[str, str], is_guarded: bool) -> tuple[str
     def as_typed(cell: str) -> str:
         return repaired(unguarded(cell) if is_guarded else cell)
 
-    check, is_corrected = Check.read(row["check"]), bool(row.get("correction", "").strip())
+    check, is_corrected = RowCheck.read(row["check"]), bool(row.get("correction", "").strip())
     cells = row["source"], _translation_in(row)
     source, translation = check.written_source(cells[0]), check.written_translation(cells[1])
     has_model = check.is_by_model and bool(row["check"].strip())

@@ -13,7 +13,7 @@ from accel_pipelines.formats.base.lines import GZIP_ERRORS
 from accel_pipelines.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.formats.registry import open_file
 from accel_pipelines.languages.codes import base_language, same_variety, standard_tag
-from accel_pipelines.memory.exchange.row_checks import Check, check_of
+from accel_pipelines.memory.exchange.row_checks import RowCheck, check_of
 from accel_pipelines.memory.exchange.tmx_segments import codes_in, name_of, segments_of, text_of
 from accel_pipelines.memory.human_entries import SEGMENT_ID, TmUnit
 from accel_pipelines.memory.store import digest
@@ -67,7 +67,7 @@ def units_in_tmx(file: Path, source: str | None, target: str | None) -> Iterator
             own, texts = other.attributes, (first.text, other.text)
             is_by_model = (own.get("changeid") or own.get("creationid")) == _BY_MACHINE
             if "x-check" in properties:
-                check = Check.read(properties["x-check"])
+                check = RowCheck.read(properties["x-check"])
                 is_by_model = check.fits(*texts) or check.fits(*texts[::-1])
             yield TmUnit(
                 None if first.language == _UNKNOWN else first.language, other.language, *texts,

@@ -7,18 +7,11 @@ from accel_pipelines.memory.human_entries import HumanEntries, TmUnit, normalize
 from accel_pipelines.memory.update.output_version import StoredCell
 from accel_pipelines.memory.update.pairing import leans_to
 from accel_pipelines.memory.update.previous_output import Earlier
+from accel_pipelines.translate.checks.registry import SOURCE_CHANGED, UNSUPPORTED
 from accel_pipelines.translate.protect.tags import names_in, without_tags
 from accel_pipelines.translate.tasks import TranslationTask
-from accel_pipelines.translate.translator import UNSUPPORTED, CellTranslator, by_person, mended
-from accel_pipelines.translate.units import (
-    INPUT,
-    MODEL,
-    PERSON,
-    SOURCE_CHANGED,
-    Flag,
-    Translation,
-    Unit,
-)
+from accel_pipelines.translate.translator import CellTranslator, by_person, mended
+from accel_pipelines.translate.units import INPUT, MODEL, PERSON, Flag, Translation, Unit
 
 Anew = Callable[[Unit], TranslationTask[Translation]]
 

@@ -6,12 +6,20 @@ import regex
 
 from accel_pipelines.languages.scripts import NOT_LATIN, UNSPACED
 from accel_pipelines.translate.checks.numbers import changes_a_number
+from accel_pipelines.translate.checks.registry import (
+    CHANGED_NUMBER,
+    CHANGED_SYMBOL,
+    COPY,
+    EMPTY,
+    LENGTH_LIMIT,
+    LOOP,
+    STRANGE_LENGTH,
+    UNKNOWN_TOKEN,
+)
 from accel_pipelines.translate.checks.replies import DENSE, weighted_length
 from accel_pipelines.translate.checks.symbols import changes_a_symbol
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.protect.identifiers import is_name
-
-LAST_RESORT = "last_resort"
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _SHORT_REPEATS = regex.compile(r"(?=.{0,3}\p{L})(.{2,11}?)\1{3}")
@@ -29,23 +37,23 @@ def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[
     """Both texts are as the model had them, less their placeholders. `language` is the source's."""
     text = output.text
     if output.cut:
-        yield "length_limit"
+        yield LENGTH_LIMIT
     if output.has_unknown:
-        yield "unknown_token"
+        yield UNKNOWN_TOKEN
     if not any(map(str.isalnum, text)):
-        yield "empty"
+        yield EMPTY
         return
     words, written = _WORD.findall(source), _WORD.findall(text.lower())
     if _loops(text) and not _loops(source):
-        yield "loop"
+        yield LOOP
     elif not output.cut and _has_strange_length(source, text, (len(words), len(written))):
-        yield "strange_length"
+        yield STRANGE_LENGTH
     if _is_copy(source, text, words, set(written)):
-        yield "copy"
+        yield COPY
     if changes_a_number(source, text, language):
-        yield "changed_number"
+        yield CHANGED_NUMBER
     if changes_a_symbol(source, text):
-        yield "changed_symbol"
+        yield CHANGED_SYMBOL
 
 
 def _loops(text: str) -> bool:

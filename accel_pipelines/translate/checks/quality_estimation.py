@@ -4,6 +4,7 @@ import math
 
 import regex
 
+from accel_pipelines.translate.checks.registry import CHECKS, Check
 from accel_pipelines.translate.checks.replies import weighted_length
 from accel_pipelines.translate.model import QualitySignals
 from accel_pipelines.translate.units import Translation
@@ -12,11 +13,6 @@ _SMALL_WORD, _WORD = regex.compile(r"\b\p{Ll}{3,}\b"), regex.compile(r"\p{L}+")
 _UNSURE, _USUAL_ATTENTION, _SHORTEST_OMISSION = 0.65, 0.5, 15
 _USUAL_GROWTH = 0.35  # at most, as the logarithm of the lengths' ratio
 _USUAL_DOUBT = 35  # for a text without scores
-_OF_A_FLAG = 8
-_OF_FLAGS = {"unknown_token": 2} | dict.fromkeys(
-    ("empty", "length_limit", "loop", "other_language", "source_changed", "unsupported_language"),
-    40,
-)
 
 
 def doubt_of(signs: QualitySignals, source: str, output: str) -> tuple[float, list[str]]:
@@ -48,4 +44,4 @@ def doubt_of(signs: QualitySignals, source: str, output: str) -> tuple[float, li
 def doubt_with_flags(translation: Translation) -> float:
     reasons = {flag.reason for flag in translation.flags}
     own = translation.doubt.score if translation.doubt else _USUAL_DOUBT
-    return own + sum(_OF_FLAGS.get(reason, _OF_A_FLAG) for reason in reasons)
+    return own + sum(CHECKS.get(reason, Check(reason)).doubt for reason in reasons)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import regex
 
 from accel_pipelines.languages.codes import stands_for
-
-_PREAMBLE, EXPLANATION, _REFUSAL, _ANSWER = "preamble", "explanation", "refusal", "answer"
+from accel_pipelines.translate.checks.registry import ANSWER, EXPLANATION, PREAMBLE, REFUSAL
 
 DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _DENSE_WEIGHT = 2.5  # the Latin letters that say as much as one of those
@@ -71,16 +70,16 @@ def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]
     if has_more_colons and label.isalpha() and len(label) > 3 and stands_for(label, languages[1]):
         text = labelled.strip()  # A prompt's own label, such as "French:"
     reasons = []
-    for reason, without in (_PREAMBLE, _without_preamble), (EXPLANATION, _without_explanation):
+    for reason, without in (PREAMBLE, _without_preamble), (EXPLANATION, _without_explanation):
         if (rest := without(source, text)) != text:
             text = rest
             reasons.append(reason)
     if (quoted := _QUOTED.fullmatch(text)) and not _QUOTE.search(source):
         text = quoted[1]
     if _is_refusal(source, text, *languages):
-        reasons.append(_REFUSAL)
+        reasons.append(REFUSAL)
     elif text and _is_answer(source, text, languages[1]):
-        reasons.append(_ANSWER)
+        reasons.append(ANSWER)
     return Reply(text, reasons)
 
 

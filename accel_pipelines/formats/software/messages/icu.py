@@ -30,7 +30,8 @@ from accel_pipelines.formats.software.messages.icu_syntax import (
 )
 from accel_pipelines.formats.software.messages.plurals import Case, cases, target_forms
 from accel_pipelines.formats.software.messages.string_syntax import StringSyntax
-from accel_pipelines.formats.software.messages.strings import PLURAL_FORMS, Key
+from accel_pipelines.formats.software.messages.strings import Key
+from accel_pipelines.translate.checks.registry import PLURAL_FORMS
 from accel_pipelines.translate.protect.spans import marked_spans
 from accel_pipelines.translate.protect.tags import COUNT, POSITIONAL, WORD
 

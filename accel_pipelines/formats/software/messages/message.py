@@ -9,7 +9,8 @@ from accel_pipelines.formats.software.messages.counts import Count
 from accel_pipelines.formats.software.messages.icu import Cases
 from accel_pipelines.formats.software.messages.icu_syntax import CHOICE
 from accel_pipelines.formats.software.messages.string_syntax import StringSyntax
-from accel_pipelines.formats.software.messages.strings import PLURAL_FORMS, Key, String
+from accel_pipelines.formats.software.messages.strings import Key, String
+from accel_pipelines.translate.checks.registry import PLURAL_FORMS
 from accel_pipelines.translate.protect.edited_tags import with_source_tags
 
 Content = str | Sequence[Piece]

@@ -31,11 +31,11 @@ from accel_pipelines.formats.software.messages.string_syntax import (
     JAVA_WITH_CHOICES,
     StringSyntax,
 )
+from accel_pipelines.translate.checks.registry import CHANGED_BRACKETS, PLURAL_FORMS
 from accel_pipelines.translate.protect.access_keys import access_key_in, with_access_key
 from accel_pipelines.translate.protect.spans import marked_spans
 from accel_pipelines.translate.protect.tags import BREAK, COUNT, MARK, POSITIONAL, WORD, Syntax
 
-PLURAL_FORMS, CHANGED_BRACKETS = "plural_forms", "changed_brackets"  # flags
 _IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|%)|\{\}|~")
 # A command's option, and the gap before its description.
 _OPTION = re.compile(
