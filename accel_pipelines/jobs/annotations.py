@@ -66,7 +66,7 @@ def _place(
                 (start, words) if first == words else (nearest(first, text, start), first)
             )
         found[at] = -1 if each.unit == UNKNOWN else start, words
-        is_lost = found[at][0] < 0 and each.text and each.start_at
+        is_lost = each.unit == UNKNOWN or (start < 0 and each.text and each.start_at)
         if is_lost and (flag := Flag(LOST_SPAN, each.text, words)) not in flags:
             flags.append(flag)
         if start >= 0 and each.own_cell is not None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.base.records import ExistingTarget, ReadOptions
+from accel_pipelines.formats.datasets.standoff import judged_records
 from accel_pipelines.formats.entries import Document, Entry, options_for
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.jobs.input_file import InputFile
@@ -67,7 +68,8 @@ class Inputs:
             read_options = options_for(document, self._read_options)
             read_options = replace(read_options, existing=existing, output=document.target)
             with self._sources[document].open() as stream:
-                for record in FORMATS[document.format].read(stream, document.name, read_options):
+                records = FORMATS[document.format].read(stream, document.name, read_options)
+                for record in judged_records(records):
                     entry = Entry(document, record, read_options.targets[0])
                     if record.problem and not skip_bad:
                         raise entry.error()

@@ -21,6 +21,11 @@ MARKDOWN = [
     "[^a]:\n\n    ⟦One.⟧\n\n    - ⟦Two⟧\n\n    ```\n    the code\n    ```\n[^b]: ⟦Word⟧\n",
     "⟦A term⟧\n:   ⟦Its meaning⟧\n\n    ⟦And more⟧\n",
     "⟦Two\\ words⟧\n",
+    "⟦See⟧ text~a\\ b~ ⟦and⟧ ^c\\ d^ ⟦or⟧ text~a subscript~ ⟦and⟧ ~⟦struck words⟧~\n",
+    "⟦One⟧\n⟦Put⟧ `--8<-- [start:a]` ⟦here⟧\n⟦Two⟧\n\n# --8<-- [end:name]\n",
+    "1.  ⟦One⟧\n    a.  ⟦Two⟧\n\n        b.  ⟦Three⟧\n        1.  ⟦Four⟧\n        c.  ⟦Five⟧\n"
+    "        - ⟦Six⟧\n",
+    "iv. ⟦Four⟧\ni. ⟦One⟧\n\n1. ⟦Steps⟧\n    a. ⟦One⟧\n    b. ⟦Two⟧\n",
     "/// tip\n⟦Some words⟧\n///\n",
     "//// details | ⟦A title⟧\n    type: warning\n    attrs: {class: big}\n/// note\n- ⟦One⟧\n///\n"
     "////\n",

@@ -19,6 +19,9 @@ READING = {
     'LEFT(A3,3)="Yel"': [],
     'IF(LEFT($A$2)="G",1,0)': [YELLOW],
     "MID(A3,2,2)": [RED],
+    'LEFT(A2,3)&"..."="Yel..."': [YELLOW],
+    'IF(LEFT(A2,3)="Yel",LEFT(A3,2)&"...","")': [YELLOW],
+    'VLOOKUP(LEFT(A2,3),G:H,2,0)&"..."': [YELLOW],
     'SUMPRODUCT(--(RIGHT(A2:A5,2)="en"))': [GREEN],
     'FIND(" ",A5)': [BLUE],
     'LEFT(A5,FIND(" ",A5)-1)': [BLUE],
@@ -55,6 +58,8 @@ ORDINARY = [
     'LEFT(IF(A2=A3,"ab","cd"))', "SUM(B2:INDEX(B:B,3))*5%", 'TEXT(B2,"0.0")&A2',
     "UPPER(LEFT(A2))&MID(A2,2,999)", 'SUBSTITUTE(A2,"Ltd","")', "LEN(A2)", "LEN(A2)>5",
     "SUMPRODUCT(LEN(A2:A5))", 'LEN(A5)-LEN(SUBSTITUTE(A5," ",""))',
+    'LEFT(A2,3)&"..."', 'IF(LEN(A5)>4,LEFT(A5,4)&"...",A5)', 'CONCATENATE("…",RIGHT(A3,B2))',
+    'TRIM(LEFT(A5,FIND(" ",A5&" ")))&" [...]"', "LEFT(A5&A2,10)",
 ]  # fmt: skip
 
 
@@ -108,6 +113,25 @@ def test_a_count_of_characters_loses_its_stored_result_with_all_that_reads_it(ke
     assert kept(change=change) == []
     sheet = openpyxl.load_workbook(tmp_path / "b.xlsx", data_only=True).active
     assert [cell.value for cell in sheet["G2:J2"][0]] == [None, None, 14, 1]
+
+
+def test_a_preview_that_decides_something_holds_its_text(kept):
+    assert kept('LEFT(A2,3)&"..."', 'LEFT(A3,2)&"..."', 'IF(E2="Yel...",1,0)') == [YELLOW]
+
+
+def test_only_a_result_whose_inputs_changed_is_lost(kept, tmp_path):
+    stored = {
+        'LEFT(A2,3)&"..."': "Yel...", 'LEFT(A3,2)&"..."': "Re...", "LEN(A2)": 6, "LEN(A3)": 3,
+        'D2&" blue"': "Yellow! blue", "LEFT(A2,3)": "Yel",
+    }  # fmt: skip
+
+    def change(sheet):
+        for row, (formula, result) in enumerate(stored.items(), 2):
+            sheet.write_formula(f"G{row}", f"={formula}", None, result)
+
+    assert kept(change=change) == [YELLOW]
+    cells = openpyxl.load_workbook(tmp_path / "b.xlsx", data_only=True).active["G"][1:]
+    assert [cell.value for cell in cells] == ["Yel...", None, 6, None, "Yellow! blue", "Yel"]
 
 
 def test_a_formula_that_is_filled_down_reads_only_its_own_rows(kept):

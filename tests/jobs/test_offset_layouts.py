@@ -270,6 +270,57 @@ def test_a_workbook_s_answers(run, columns):
     assert run.report.flags["lost_span"] == 1
 
 
+def after(run, suffix, names, rows):
+    if suffix in (".csv", ".xlsx"):
+        output = run((table if suffix == ".csv" else book)(names, *rows))
+        rows = rows_in(output) if suffix == ".csv" else values_in(output)
+    else:
+        output = run(save(f"a{suffix}", [dict(zip(names, row, strict=True)) for row in rows]))
+        rows = [row.values() for row in load(output)]
+    return [" ".join(map(str, list(row)[1:])) for row in rows], run.report.flags.get("lost_span", 0)
+
+
+NAMES = [[f"{'So. ' * n}We came by train.", 4 * n + 8, 4 * n + 16, "WAY"] for n in range(9)]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".parquet", ".xlsx"])
+@pytest.mark.parametrize(
+    ("rows", "expected", "flags"),
+    [
+        ([[SOURCE, 25, 33, "by train"], [SOURCE, 1, 6, "a"], [SOURCE, 6, 11, "b"]], None, 0),
+        ([[SOURCE, 4, 8, "intro"], [SOURCE, 25, 33, "by train"]], None, 2),
+        ([[SOURCE, 25, 33, "by train"]] * 2, ["33 40 per Zug"] * 2, 0),
+        (
+            [*NAMES, [SOURCE, 1, 2, "x"]],
+            [*(f"{4 * n + 10} {4 * n + 17} WAY" for n in range(9)), "1 2 x"],
+            1,
+        ),
+    ],
+    ids=["pages", "too_few_to_tell", "with_words", "without_words"],
+)
+def test_plain_columns_are_judged_by_many_rows(run, suffix, rows, expected, flags):
+    expected = expected or [" ".join(map(str, row[1:])) for row in rows]
+    assert after(run, suffix, ["context", "start", "end", "label"], rows) == (expected, flags)
+
+
+def test_columns_that_count_characters_by_their_names_need_no_other_rows(run):
+    names = ["context", "start_char", "end_char"]
+    assert after(run, ".csv", names, [[SOURCE, 25, 33]]) == (["33 40"], 0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags"),
+    [
+        ([[25, 32], [40, 47]], [[33, 39], [49, 55]], {}),
+        ([[25, 33], [40, 48], [1, 2]], [[33, 40], [49, 56], [1, 2]], {"lost_span": 1}),
+    ],
+    ids=["inclusive", "one_misfit"],
+)
+def test_entities_without_their_words(run, old, new, flags):
+    [row] = load(run(save("a.jsonl", [{"context": SOURCE, "entities": old}])))
+    assert (row["entities"], run.report.flags) == (new, flags)
+
+
 def test_a_workbook_s_offsets_follow_a_person_s_edits(run):
     name = book(
         ["context", "answer", "answer_start"], *[[SOURCE, "by train", 25, n] for n in (1, 2)]

@@ -45,6 +45,12 @@ class OffsetFields(NamedTuple):
         return names_spans(self.start_at[len(self.chain[-1][0])])
 
     @property
+    def is_a_plain_column(self) -> bool:
+        """Whether it is one number in each row, whose name would suit pages or seconds too."""
+        is_named = self.unit or any("answer" in name or names_spans(name) for name in self.names)
+        return not is_named and len(self.names) == len(self.start_at)
+
+    @property
     def names(self) -> list[str]:
         return [key.lower() for key in self.start_at if isinstance(key, str)]
 

@@ -1,15 +1,18 @@
 """Finds stand-off annotations: a row's values that name a span of one of its texts by offsets.
 
 A name makes a value a candidate, and the text at that offset proves it, since `start` may as well
-count seconds.
+count seconds. A plain column is proven by many rows, so pass their annotations through `judged`.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
-from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
+from accel_pipelines.formats.base.records import Annotation, BadRow, Keys, Record
 from accel_pipelines.formats.datasets.key_paths import value_at
 from accel_pipelines.formats.datasets.offset_names import (
     Chain,
@@ -38,7 +41,9 @@ _BRACKETS = "[", "{"
 _PACKED_OFFSET = re.compile(r"""(?:start|begin|offset|spans)\w{0,20}["']:""")
 _PACKED_ANSWER = re.compile(r"""\[?\{.*(?:answer_start|char_spans|start_byte)["']:""", re.S)
 _INCLUSIVE = re.compile(r"(?:char|token)_spans$|token_start$")  # MRQA's, and Prodigy's
+_ROWS_AHEAD, _FEWEST_RANGES = 100, 8
 _Texts = Mapping[Keys, str]
+_Row = TypeVar("_Row")
 
 
 class _FoundSpan(NamedTuple):
@@ -48,6 +53,67 @@ class _FoundSpan(NamedTuple):
     text_at: Keys | None
     is_inclusive: bool = False
     unit: str | None = None  # unless it is its candidate's
+
+
+class _Guess(Annotation):
+    """What a plain column would name in one cell. Its text is empty if it fits nothing there."""
+
+    @property
+    def column(self) -> object:
+        return self.cell, self.start_at
+
+    @property
+    def has_words(self) -> bool:
+        return self.text_at is not None or self.own_cell is not None
+
+
+def judged(
+    rows: Iterable[_Row], annotations_of: Callable[[_Row], Sequence[Annotation]]
+) -> Iterator[tuple[_Row, list[Annotation]]]:
+    """Each plain column is judged once, by its first rows. Only that makes it read ahead."""
+    rest, verdicts = iter(rows), dict[object, str | None]()
+    waiting = deque(islice(rest, 1))
+    while waiting:
+        found = []
+        for each in annotations_of(row := waiting[0]):
+            if not isinstance(each, _Guess):
+                found.append(each)
+                continue
+            if each.column not in verdicts:
+                waiting += islice(rest, _ROWS_AHEAD - len(waiting))
+                guesses = (
+                    g for own in waiting for g in annotations_of(own) if isinstance(g, _Guess)
+                )
+                verdicts[each.column] = _verdict([g for g in guesses if g.column == each.column])
+            if (verdict := verdicts[each.column]) == "words" and each.has_words:
+                found.append(Annotation(*each))
+            elif verdict == "ranges" and each.text:
+                found.append(Annotation(*each)._replace(own_cell=None, text_at=None))
+            elif verdict:
+                found.append(_doubtful(each.cell, each.text))
+        yield row, found
+        waiting.popleft()
+        waiting += islice(rest, 0 if waiting else 1)
+
+
+def judged_records(records: Iterable[Record]) -> Iterator[Record]:
+    for record, found in judged(records, lambda record: record.annotations):
+        yield replace(record, annotations=found) if record.annotations else record
+
+
+def _verdict(guesses: Sequence[_Guess]) -> str | None:
+    """What proves a column, or "doubt". None if its numbers are no offsets."""
+    fitting = [(each.start, len(each.text)) for each in guesses if each.text]
+    if 2 * sum(each.has_words for each in guesses) > len(guesses):
+        return "words"
+    if len(set(fitting)) >= _FEWEST_RANGES and len(fitting) >= 0.9 * len(guesses):
+        return "ranges"
+    return "doubt" if 2 * len(fitting) > len(guesses) else None
+
+
+def _doubtful(cell: int, text: str) -> Annotation:
+    """It is flagged, and nothing is written."""
+    return Annotation(cell, -1, text, unit=UNKNOWN)
 
 
 def may_have_offsets(names: Sequence[str], cells: Iterable[str]) -> bool:
@@ -66,13 +132,16 @@ class Standoff:
         for chain in objects_in(self._row, self._tokens):
             self._find_tokens(chain)
             candidates += candidates_in(chain)
+        self._plain = [each for each in candidates if each.is_a_plain_column]
+        candidates = [each for each in candidates if not each.is_a_plain_column]
         self._spans: list[tuple[OffsetFields, _FoundSpan]] = []
+        self._misfits: set[Keys] = set()  # the texts of lists in which an item fits nothing
         for counts_tokens in False, True:
             self._prove([each for each in candidates if (each.unit == TOKENS) == counts_tokens])
 
     def annotations(self, cells: Sequence[Unit], sources: Sequence[Keys]) -> list[Annotation]:
         """`sources` lead to the cells' texts. Beside a source, only translated answers count."""
-        if not self._spans and not self._tokens:
+        if not (self._spans or self._tokens or self._plain):
             return []
         numbers = {(keys, cells[at].target): at for at, keys in enumerate(sources)}
         found = [
@@ -112,10 +181,33 @@ class Standoff:
                     place = self._first_places.get((span.within, text.casefold()), (-1, text))
                     own = cells.get(keys)
                     yield Annotation(cell, *place, own, None, None, keys if own is None else None)
-        for tokens in () if target else self._tokens.values():
+        if target:
+            return
+        yield from (_doubtful(at, "") for keys, at in cells.items() if keys in self._misfits)
+        yield from (guess for each in self._plain for guess in self._guesses(each, cells))
+        for tokens in self._tokens.values():
             if tokens.within in cells:
                 tokens.check()
                 yield Annotation(cells[tokens.within], -1, "", tokens=tokens.values)
+
+    def _guesses(self, candidate: OffsetFields, cells: Mapping[Keys, int]) -> Iterator[_Guess]:
+        start, end = (self._number(keys) for keys in (candidate.start_at, candidate.end_at))
+        written = value_at(self._row, candidate.start_at)
+        if written in (None, "") or (start or 0) < 0:
+            return
+        for within, text in _texts_in(candidate.chain).items():
+            span = None
+            if within in cells and start is not None and not (candidate.end_at and end is None):
+                span = _proven(candidate, start, end, {within: text})
+                if not span and end is not None and _has_whole_words(text, start, end, str.isalnum):
+                    span = _FoundSpan(within, start, text[start:end], None)
+            if within in cells:
+                _, first, words, at, is_inclusive, _ = span or _FoundSpan(within, -1, "", None)
+                own = cells.get(at or ())
+                yield _Guess(
+                    cells[within], first, words, own, candidate.start_at, candidate.end_at,
+                    at if own is None else None, isinstance(written, str), CHARACTERS, is_inclusive,
+                )  # fmt: skip
 
     @cached_property
     def _first_places(self) -> dict[tuple[Keys, str], tuple[int, str]]:
@@ -134,15 +226,23 @@ class Standoff:
                 self._has_other_tokens |= bool(members[name])
 
     def _prove(self, candidates: Sequence[OffsetFields]) -> None:
-        """One value that is no offset shows that its like in the other items are none."""
-        groups: dict[tuple[str, ...], list[tuple[OffsetFields, _FoundSpan | None]]] = {}
+        """The items of a list stand or fall together. In a list of spans, most must fit."""
+        groups: dict[tuple[str, ...], list[OffsetFields]] = {}
         for each in candidates:
-            groups.setdefault(tuple(each.names), []).append((each, self._span(each)))
+            groups.setdefault(tuple(each.names), []).append(each)
         for own in groups.values():
-            if _is_surely_an_offset(own[0][0]) or all(span for _, span in own):
-                self._spans += [(each, span) for each, span in own if span]
+            usual = _is_inclusive(own[0])
+            spans = [(each, span) for each in own if (span := self._span(each, usual))]
+            if len(spans) < len(own):  # ReCoRD's ends are inclusive too.
+                others = [(each, span) for each in own if (span := self._span(each, not usual))]
+                spans = others if len(others) == len(own) > 1 else spans
+            if len(spans) == len(own) or _is_surely_an_offset(own[0]):
+                self._spans += spans
+            elif 2 * len(spans) > len(own) and _is_named(own[0]):
+                self._spans += spans
+                self._misfits.add(spans[0][1].within)
 
-    def _span(self, candidate: OffsetFields) -> _FoundSpan | None:
+    def _span(self, candidate: OffsetFields, is_inclusive: bool) -> _FoundSpan | None:
         start, end = (self._number(keys) for keys in (candidate.start_at, candidate.end_at))
         if start is None:
             return None
@@ -154,7 +254,9 @@ class Standoff:
             return _answer(candidate, at, start, end, texts)
         if start < 0 or (candidate.end_at and end is None):
             return None
-        return _proven(candidate, start, end, texts) or _unnamed(candidate, start, end, texts)
+        return _proven(candidate, start, end, texts) or _unnamed(
+            candidate, start, end, texts, is_inclusive
+        )
 
     def _number(self, keys: Keys | None) -> int | None:
         """Our reader of JSON gives floats, and a table gives texts."""
@@ -251,6 +353,11 @@ def _is_surely_an_offset(candidate: OffsetFields) -> bool:
     return "answer" in candidate.names[-1] or bool(candidate.unit and _is_of_answers(candidate))
 
 
+def _is_named(candidate: OffsetFields) -> bool:
+    """As an item of `entities` is, or `start_char`."""
+    return candidate.unit == CHARACTERS or any(map(names_spans, candidate.names[-2:]))
+
+
 def _is_inclusive(candidate: OffsetFields) -> bool:
     """Where nothing proves it."""
     return any(map(_INCLUSIVE.search, candidate.names[-2:]))
@@ -309,20 +416,21 @@ def _proven(
 
 
 def _unnamed(
-    candidate: OffsetFields, start: int, end: int | None, texts: _Texts
+    candidate: OffsetFields, start: int, end: int | None, texts: _Texts, is_inclusive: bool
 ) -> _FoundSpan | None:
     """Without its words, a span must hold whole ones of the main text, unless its name is sure."""
     is_sure, text_at = _is_surely_an_offset(candidate), _answer_at(candidate)
-    if not is_sure and not any(map(names_spans, candidate.names[-2:])):
+    if not is_sure and not _is_named(candidate):
         return None
     if is_sure:
         within = _context_in({keys: text for keys, text in texts.items() if keys != text_at})
     else:
-        outer = _texts_in(candidate.chain[-1:] if candidate.is_in_list else candidate.chain[:-1])
+        is_own = candidate.is_in_list or len(candidate.chain) == 1
+        outer = _texts_in(candidate.chain[-1:] if is_own else candidate.chain[:-1])
         within = max(outer, key=lambda keys: len(outer[keys]), default=None)
     if within is None:
         return None
-    text, unit, is_inclusive = texts[within], candidate.unit or CHARACTERS, _is_inclusive(candidate)
+    text, unit = texts[within], candidate.unit or CHARACTERS
     is_sure = is_sure and (candidate.unit is not None or names_a_context(within[-1]))
     first = place_of(start, text, unit)
     if end is not None:
@@ -330,14 +438,16 @@ def _unnamed(
     else:  # the word there
         ends = (each[1] for each in pieces_of(text, TOKENS) if each[1] > first)
         last = next(ends, 0) if is_sure else 0
-    if not first < last <= len(text):
+    is_whole = _has_whole_words(text, first, last, lambda edge: edge.isascii() and edge.isalnum())
+    if not (is_whole or (is_sure and first < last <= len(text))):
         return None
-    edges = (text[at - 1 : at + 1] for at in (first, last) if 0 < at < len(text))
-    is_cut = any(edge.isascii() and edge.isalnum() for edge in edges)
-    own = text[first:last]
-    if not is_sure and (is_cut or own != own.strip()):
-        return None
-    return _FoundSpan(within, first, own, text_at if is_sure else None, is_inclusive)
+    return _FoundSpan(within, first, text[first:last], text_at if is_sure else None, is_inclusive)
+
+
+def _has_whole_words(text: str, start: int, end: int, is_cut: Callable[[str], bool]) -> bool:
+    edges = (text[at - 1 : at + 1] for at in (start, end) if 0 < at < len(text))
+    own = text[start:end]
+    return start < end <= len(text) and own == own.strip() and not any(map(is_cut, edges))
 
 
 def nearest(words: str, text: str, place: int) -> int:

@@ -20,6 +20,7 @@ from accel_pipelines.formats.markup.markdown_dialects import (
     ATTRIBUTES,
     DIRECTIVE,
     LETTERED_ITEM,
+    SECTION_MARK,
     STARTS_AN_ITEM,
     TITLE,
     Dialect,
@@ -161,7 +162,8 @@ class Markdown:
         """The runs of lines that are one text."""
         group: list[Range] = []
         letters = [LETTERED_ITEM.match(self._source[slice(*line)]) for line in lines]
-        is_list = self._dialect is not Dialect.FIRST and any(letters[:1]) and any(letters[1:])
+        is_extended, was_alone = self._dialect is not Dialect.FIRST, False
+        is_list = is_extended and sum(map(bool, letters)) > 1
         for (start, end), letter in zip(lines, letters, strict=True):
             line = self._source[start:end].rstrip()
             if start >= self._verbatim_until:
@@ -169,9 +171,11 @@ class Markdown:
             item = letter if is_list and letter else STARTS_AN_ITEM.match(line)
             is_verbatim = start < self._verbatim_until
             is_kept = is_verbatim or DIRECTIVE.match(line)
-            if group and (item or is_kept):
+            is_alone = is_extended and bool(SECTION_MARK.search(line))  # Its tool drops that line.
+            if group and (item or is_kept or is_alone or was_alone):
                 yield group
                 group = []
+            was_alone = is_alone
             if not is_verbatim and (title := TITLE.match(line)):
                 first, last = title.span(title.lastindex or 0)
                 yield [(start + first, start + last)]

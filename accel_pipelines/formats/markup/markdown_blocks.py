@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from markdown_it import MarkdownIt, rules_block
 from markdown_it.rules_block import StateBlock
 
-from accel_pipelines.formats.markup.markdown_dialects import ATTRIBUTES
+from accel_pipelines.formats.markup.markdown_dialects import ATTRIBUTES, LETTERED_ITEM
 
 BlockRule = Callable[[StateBlock, int, int, bool], bool]
 ENDS_OTHERS = ["paragraph", "reference", "blockquote", "list"]
@@ -139,13 +139,14 @@ def _callout(state: StateBlock, line: int, end: int, silent: bool) -> bool:
 def _item(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     """A footnote, a definition or a lettered item. Its text starts on that line or below."""
     start = state.bMarks[line] + state.tShift[line]
+    follows_an_item = silent and state.sCount[line] < state.blkIndent
     if not (marker := _ITEM.match(state.src, start, state.eMarks[line])) or silent:
-        return bool(marker)
-    before = state.bMarks[line], state.tShift[line], state.sCount[line]
-    indent = state.sCount[line] + _INDENT
+        return bool(marker or (follows_an_item and LETTERED_ITEM.match(text_of(state, line))))
+    before = state.bMarks[line], state.tShift[line], state.sCount[line], state.listIndent
+    indent, state.listIndent = state.sCount[line] + _INDENT, state.blkIndent
     state.bMarks[line], state.tShift[line], state.sCount[line] = marker.end(), 0, indent
     _read_body(state, line, end, indent)
-    state.bMarks[line], state.tShift[line], state.sCount[line] = before
+    state.bMarks[line], state.tShift[line], state.sCount[line], state.listIndent = before
     return True
 
 

@@ -21,6 +21,7 @@ DIRECTIVE = re.compile(
 TITLE = re.compile(rf'{_ADMONITION}[\w -]*"(.+)"$|:::+ *\w+\[(.+)\]$|:::+ *\w+ +([^{{}}=]+)$')
 STARTS_AN_ITEM = re.compile(r"\[\^[^\s\]]+\]: +|: +|\[![\w-]+\][-+]? +")
 LETTERED_ITEM = re.compile(r"\(?(?:[A-Za-z#]|[ivxlc]{2,6}|[IVXLC]{2,6}|[0-9]{1,9})[.)] +")
+SECTION_MARK = re.compile(r"(?<!-)-+8<-+[ \t]+\[ *(?i:start|end) *: *[\w-]+ *\]")  # of a snippet
 HAS_A_BODY = re.compile(rf"{_ADMONITION}|\[\^[^\s\]]+\]:")
 _VERBATIM = (
     (r"\{%-? *highlight\b.*", r"\{%-? *endhighlight"),

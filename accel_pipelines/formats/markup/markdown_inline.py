@@ -37,7 +37,8 @@ from accel_pipelines.translate.protect.tags import BREAK, MARK, PAIR, WORD
 _ADDRESS = re.compile(r"""\b(?:https?://|www\.)(?:[^\s<()]|\([^\s<()]*\))+(?<![?!.,:;*_~'"\]])""")
 # H~2~O, and the short forms of a package, a repository, an issue or a commit.
 _AS_ONE_WORD = re.compile(
-    r"(?<![\w~^])\w{1,30}(?:(?:~[\w+-]{1,30}~|\^[\w+-]{1,30}\^)\w{0,30})+"
+    r"(?<![\w~^])(?:\w{1,30}|(?=[~^]\w{1,30}\\ ))(?:([~^])(?:[\w+-]|\\ ){1,30}\1\w{0,30})+"
+    r"|(?<![\w~])(?a:\w{1,30}~\w{1,30} \w{1,30}~)(?![\w~])"
     r"|(?<![\w@/.:-])(?a:@[\w:-]{1,60}/[\w./-]{0,100}\w|[0-9a-f]{40}(?:\.{3}\w{40})?\b"
     r"|[a-zA-Z][\w./:-]{1,120}(?:#\d+|@[0-9a-f]{7,40}(?:\.{3}\w{7,40})?)\b(?!\.\w))"
 )

@@ -6,8 +6,10 @@ from markdown_it import rules_inline
 from markdown_it.common.utils import normalizeReference
 from markdown_it.rules_inline import StateInline
 
+from accel_pipelines.formats.markup.markdown_dialects import SECTION_MARK
+
 # Keys, critics' marks, included files, progress bars, text directives, roles, maths with brackets,
-# and what is escaped lest it link to an issue or a user.
+# what is escaped lest it link to an issue or a user, and a snippet's marks.
 _KEPT = re.compile(
     r"(?<![\w+])\+\+(?=[\w\"])[^+\n]{1,60}(?:\+[^+\n]{1,60}){0,9}\+\+(?![\w+])"
     r"|\{(?P<mark>\+\+|--|==|~~)[^{}]{1,500}(?P=mark)\}|\{>>[^{}]{1,500}<<\}"
@@ -15,6 +17,7 @@ _KEPT = re.compile(
     r"|(?<![\w:]):[a-z][\w-]{0,60}\[[^\[\]\n]{0,300}\](?![(\[])"
     r"|\{[a-z][\w:+-]{0,60}\}(?P<ticks>`{1,3})[^`]{1,500}(?P=ticks)"
     r"|\\\((?=(?:(?!\\\)).){0,200}[=^])(?s:(?!\\[()]).){1,1000}\\\)|\\[#@]\w+"
+    rf"|{SECTION_MARK.pattern}"
 )
 _ROLE_WITH_LABEL = re.compile(
     r"\{(?:any|doc|download|numref|ref|term|external[\w:+-]{0,60})\}`([^`<>]{1,300}?)\s<[^`<>]+>`"
@@ -23,6 +26,7 @@ _ROLE_WITH_LABEL = re.compile(
 _PAIR = re.compile(
     r"(?<![\w=])==(?![\s=])([^=]{1,500})(?<!\s)==(?![\w=])"
     r"|(?<![\w^])\^\^(?![\s^])([^^]{1,500})(?<!\s)\^\^(?![\w^])"
+    r"|(?<![\w~])~(?![\s~/])([^~`\\]{1,500})(?<!\s)~(?![\w~])"
     r"|\[([^\[\]]{1,500})\](?=\{:? ?(?:[.#]|[\w-]+=))"
 )
 _ATTACHED = re.compile(r"(?<=[)\]`*_:+=^~])\{[^{}\n]{1,300}\}")
@@ -42,7 +46,7 @@ def kept_span(state: StateInline, silent: bool) -> bool:
 
 
 def paired_span(state: StateInline, silent: bool) -> bool:
-    """`==marked==`, `^^inserted^^`, `[words]{.class}`, or a role's label, which is no Markdown."""
+    """`==marked==`, `^^inserted^^`, `~low~`, `[words]{.class}`, or a role's plain label."""
     role = _ROLE_WITH_LABEL.match(state.src, state.pos, state.posMax)
     if silent or not (found := role or _PAIR.match(state.src, state.pos, state.posMax)):
         return False

@@ -87,18 +87,18 @@ class Caches:
     def follow_results(self, sheet: Sheet, measures: Measures) -> None:
         """A result that only its formula can tell is left out, so that it is computed again."""
 
-        def write(value: Node, old: str, column: int) -> str | None:
+        def write(value: Node, old: str, position: tuple[int, int]) -> str | None:
             self._wording.settle()
-            if measures and measures.is_outdated(sheet, column):
-                return ""
-            if not old or (new := self._wording.result_of(old)) == old:
+            is_outdated = measures and measures.is_outdated(sheet, position[1])
+            new = "" if is_outdated else old and self._wording.result_of(old)
+            if (new == old and not is_outdated) or measures.has_same_inputs(sheet, position):
                 return None
             return new and f"<{value.prefix}v>{escaped(in_workbook(new))}</{value.prefix}v>"
 
-        for (_, column), cell in sheet.cells():
+        for position, cell in sheet.cells():
             may_change = cell.result or (measures and cell.node.child("f"))
             if may_change and (value := cell.node.child("v")):
-                own = partial(write, value, cell.result, column)
+                own = partial(write, value, cell.result, position)
                 sheet.document.replace(value.start, value.end, own)
 
     def ask_for_calculation(self, document: SourceDocument, book: Node) -> None:

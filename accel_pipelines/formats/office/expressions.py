@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ COMPARISONS = {
 }  # fmt: skip
 _LEVELS = tuple(COMPARISONS), ("&",), ("+", "-"), ("*", "/", "^")  # The loosest is first.
 _SEPARATORS, _CLOSING = (",", ";"), (")", "}", "")
+_SHOWING = {"&", "CONCAT", "CONCATENATE", "IFERROR", "LOWER", "PROPER", "TRIM", "UPPER"}
 ERROR = None  # any, such as #VALUE!
 
 
@@ -152,6 +153,37 @@ def is_known(expression: Expression) -> bool:
     if not isinstance(expression, FunctionCall) or expression.name not in FUNCTIONS:
         return False
     return expression.name != "SUBSTITUTE" or len(expression.arguments) == 3
+
+
+def parts_of(expression: Expression) -> Iterator[Expression]:
+    yield expression
+    for argument in expression.arguments if isinstance(expression, FunctionCall) else ():
+        yield from parts_of(argument)
+
+
+def without_previews(formula: Expression) -> Expression:
+    """With the whole text where it only shows a part, as `LEFT(A2,20)&"..."` does.
+
+    A short part without an ellipsis, as of `LEFT(A2,3)`, is a code.
+    """
+    has_ellipsis = any(isinstance(p, str) and re.search(r"\.\.|…", p) for p in parts_of(formula))
+
+    def shown(expression: Expression) -> Expression:
+        match expression:
+            case FunctionCall("IF", (condition, *results)):
+                return FunctionCall("IF", (condition, *map(shown, results)))
+            case FunctionCall(name, arguments) if name in _SHOWING:
+                return FunctionCall(name, tuple(map(shown, arguments)))
+            case FunctionCall(
+                "LEFT" | "MID" | "REPLACE" | "RIGHT" | "TEXTBEFORE", (text, *_, size) as own
+            ):
+                details = (part for each in own[1:] for part in parts_of(each))
+                seeks_words = any(isinstance(p, str) and any(map(str.isalpha, p)) for p in details)
+                is_long = expression.name == "LEFT" and isinstance(size, float) and size >= 10
+                return shown(text) if (has_ellipsis or is_long) and not seeks_words else expression
+        return expression
+
+    return shown(formula)
 
 
 def unknowns_in(expression: Expression) -> set[Expression]:

@@ -1,10 +1,16 @@
-"""The formulas whose stored results a translation outdates, since they measure a text."""
+"""The formulas whose stored results a translation outdates, since they measure or cut a text."""
 
 from collections.abc import Iterator
 from functools import cached_property
 
 from accel_pipelines.formats.office.cells import Area, Sheet
-from accel_pipelines.formats.office.expressions import Expression, FunctionCall, Reference
+from accel_pipelines.formats.office.expressions import (
+    Expression,
+    FunctionCall,
+    Reference,
+    parts_of,
+    without_previews,
+)
 from accel_pipelines.formats.office.precedents import Formula, Precedents
 from accel_pipelines.formats.office.wording import Wording
 
@@ -19,9 +25,13 @@ class Measures:
         self._measured = [
             (formula, argument)
             for formula in precedents.cell_formulas()
-            for part in _parts(formula.expression)
+            for part in parts_of(formula.expression)
             if isinstance(part, FunctionCall) and part.name in _MEASURES
             for argument in part.arguments
+        ] + [
+            (formula, whole)
+            for formula in precedents.cell_formulas()
+            if (whole := without_previews(formula.expression)) != formula.expression
         ]
 
     def __bool__(self) -> bool:
@@ -29,6 +39,10 @@ class Measures:
 
     def is_outdated(self, sheet: Sheet, column: int) -> bool:
         return (sheet, column) in self._outdated
+
+    def has_same_inputs(self, sheet: Sheet, position: tuple[int, int]) -> bool:
+        inputs = self._precedents.inputs(Area(sheet, *position, *position))
+        return not any(map(self._wording.is_rewritten, inputs))
 
     @cached_property
     def _outdated(self) -> set[tuple[Sheet, int]]:
@@ -45,15 +59,9 @@ class Measures:
         return any(each.new != each.source for each in self._wording.changes(whole + parts))
 
     def _areas(self, formula: Formula) -> Iterator[Area]:
-        for part in _parts(formula.expression):
+        for part in parts_of(formula.expression):
             if isinstance(part, Reference):
                 yield from self._precedents.areas(part.text, formula)
-
-
-def _parts(expression: Expression) -> Iterator[Expression]:
-    yield expression
-    for argument in expression.arguments if isinstance(expression, FunctionCall) else ():
-        yield from _parts(argument)
 
 
 def _column_of(formula: Formula) -> tuple[Sheet, int]:

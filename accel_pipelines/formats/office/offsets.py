@@ -1,14 +1,15 @@
 """A sheet's columns of answers and offsets, which follow a text that is translated in its place."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 
 from accel_pipelines.formats.base.inline import Text, plain_text
 from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
 from accel_pipelines.formats.base.tree import with_attribute
 from accel_pipelines.formats.datasets.offset_units import values_of
-from accel_pipelines.formats.datasets.standoff import Standoff, may_have_offsets, nearest
+from accel_pipelines.formats.datasets.standoff import Standoff, judged, may_have_offsets, nearest
 from accel_pipelines.formats.office.cells import RichText, Sheet, SheetCell
 from accel_pipelines.formats.office.wording import Wording
 from accel_pipelines.translate.protect.tags import without_tags
@@ -18,14 +19,21 @@ from accel_pipelines.translate.units import Unit
 def follow_offsets(sheet: Sheet, header: int, names: Sequence[str], wording: Wording) -> None:
     """Call it once the cells have their texts. `names` are the header's, by column."""
     columns = {name: at for at, name in enumerate(names) if name}
+    found: dict[str, list[tuple[_SheetRow, list[Annotation]]]] = {}  # by the column of their text
     for number, (_, cells) in sheet.rows.items() if not sheet.document.options.is_output else ():
         own = {name: cells[at] for name, at in columns.items() if at in cells}
         texts = (cell.content.text for cell in own.values() if cell.content)
         if number > header and may_have_offsets(names, texts):
             try:
-                _SheetRow(sheet, number, columns, own, wording).read()
+                for name, each in (
+                    row := _SheetRow(sheet, number, columns, own, wording)
+                ).annotations():
+                    found.setdefault(name, []).append((row, each))
             except BadRow as error:
                 raise ValueError(f"Row {number} of the sheet {sheet.name!r} {error}.") from None
+    for name, rows in found.items():
+        for (row, _), each in judged(rows, itemgetter(1)):
+            row.annotate(name, each)
 
 
 class _SheetRow:
@@ -45,23 +53,25 @@ class _SheetRow:
             if (text := wording.text_at(sheet, position))
         }
 
-    def read(self) -> None:
+    def annotations(self) -> Iterator[tuple[str, list[Annotation]]]:
         """Each text is a record of its own, so it is shown alone."""
         standoff = Standoff({name: _value(cell) for name, cell in self._cells.items()})
         for name, text in self._texts.items():
             found = standoff.annotations([Unit(name, text.tagged)], [(name,)])
-            if (
-                not self._sheet.document.options.columns
-            ):  # It may be any sheet with a column `Start`.
-                found = [each for each in found if _is_sure(each)]
-            if found and without_tags(text.tagged) != plain_text(text.pieces):
+            if any(each.text or each.tokens for each in found) and without_tags(
+                text.tagged
+            ) != plain_text(text.pieces):
                 raise BadRow(
                     f"has offsets into {name!r}, which has a tag such as <g1>. Save it as CSV"
                 )
-            text.annotations = found
-            places = (keys for each in found for keys in _places(each))
-            for other in {str(keys[0]) for keys in places}:
-                self._follow(text, other)
+            yield name, found
+
+    def annotate(self, name: str, found: list[Annotation]) -> None:
+        if not self._sheet.document.options.columns:  # It may be any sheet with a column `Start`.
+            found = [each for each in found if _is_sure(each)]
+        self._texts[name].annotations = found
+        for other in {str(keys[0]) for each in found for keys in _places(each)}:
+            self._follow(self._texts[name], other)
 
     def _follow(self, text: Text, name: str) -> None:
         sheet, position, node = self._sheet, self._positions[name], self._cells[name].node

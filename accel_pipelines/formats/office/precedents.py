@@ -113,8 +113,12 @@ class Precedents:
         """Through other cells' formulas too."""
         return self._traced(tuple(self._direct(expression, formula, True)))
 
-    def _trace(self, direct: Sequence[tuple[Area, bool]]) -> Sources:
-        found: dict[tuple[Area, bool], None] = {}
+    def inputs(self, cell: Area) -> tuple[Area, ...]:
+        """The cell itself, and all that its result depends on."""
+        return self._trace([(cell, None)]).parts
+
+    def _trace(self, direct: Sequence[tuple[Area, bool | None]]) -> Sources:
+        found: dict[tuple[Area, bool | None], None] = {}
         waiting, visits = list(direct), Counter[Area]()
         while waiting:
             area, is_whole = each = waiting.pop()
@@ -125,7 +129,7 @@ class Precedents:
                     own = own._replace(cells=own.cells._replace(top=top, bottom=bottom))
                 waiting += self._direct(own.expression, own, is_whole)
             found[each] = None
-        return Sources(*(tuple(a for a, own in found if own == kind) for kind in (True, False)))
+        return Sources(*(tuple(a for a, own in found if bool(own) == k) for k in (True, False)))
 
     def _formulas_in(self, area: Area) -> Iterator[Formula]:
         for column, own in self._columns[area.sheet].items():
@@ -135,13 +139,18 @@ class Precedents:
                 yield from takewhile(lambda each: each.cells.top <= area.bottom, below)
 
     def _direct(
-        self, expression: Expression, formula: Formula, is_whole: bool
-    ) -> Iterator[tuple[Area, bool]]:
-        """Other functions give no text, or keep theirs from being translated."""
+        self, expression: Expression, formula: Formula, is_whole: bool | None
+    ) -> Iterator[tuple[Area, bool | None]]:
+        """Other functions give no text, or keep theirs as it is. With None, they count too."""
         within = partial(self._direct, formula=formula, is_whole=is_whole)
         match expression:
             case Reference(text):
                 yield from ((area, is_whole) for area in self.areas(text, formula))
+            case FunctionCall(name, arguments) if is_whole is None and name not in (
+                "INDIRECT",
+                "OFFSET",
+            ):
+                yield from (each for own in arguments for each in within(own))
             case FunctionCall("VLOOKUP", (_, table, float(number), *_)):
                 for area, own in within(table):
                     at = area.left + int(min(number, MOST_COLUMNS)) - 1

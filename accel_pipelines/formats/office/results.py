@@ -2,7 +2,7 @@
 
 Each such part of a formula is computed for a cell's text and for its translation. If the two
 differ, or we cannot compute it, that text stays. A formula that only shows or measures a text
-follows it.
+follows it, and so does a preview that no such part reads.
 """
 
 import re
@@ -20,6 +20,7 @@ from accel_pipelines.formats.office.expressions import (
     is_known,
     unknowns_in,
     value_of,
+    without_previews,
 )
 from accel_pipelines.formats.office.formulas import comparable, wildcards
 from accel_pipelines.formats.office.precedents import Formula, Precedents, Sources, merged
@@ -42,8 +43,15 @@ class _Test(NamedTuple):
 def keep_results(wording: Wording, precedents: Precedents, followed: Container[Node]) -> None:
     """Equal tests of the same columns become one, since each may read a whole column."""
     groups: dict[object, list[tuple[_Test, Area]]] = defaultdict(list)
-    for formula in precedents.formulas(followed):
-        for test in _Tests(precedents, formula).within(formula.expression):
+    found = [
+        (f, list(_Tests(precedents, f).within(f.expression))) for f in precedents.formulas(followed)
+    ]
+    read = merged([own for _, tests in found for test in tests for own in test.sources])
+    for formula, tests in found:
+        is_preview = (whole := without_previews(formula.expression)) != formula.expression
+        if is_preview and not any(_meet(formula.cells, area) for own in read for area in own):
+            tests[:] = _Tests(precedents, formula).within(whole)
+        for test in tests:
             columns = (frozenset(area[::2] for area in own) for s in test.sources for own in s)
             groups[(test.misfits, test.detail, *columns)].append((test, formula.cells))
     for group in groups.values():
@@ -51,6 +59,11 @@ def keep_results(wording: Wording, precedents: Precedents, followed: Container[N
         sources = tuple(map(merged, zip(*(each.sources for each, _ in group), strict=True)))
         place = f"the formula of {sheet.name}!{reference_of(row, column)}"
         wording.add_rule(place, partial(_outcome, wording, test._replace(sources=sources)))
+
+
+def _meet(one: Area, other: Area) -> bool:
+    has_rows = one.sheet is other.sheet and one.top <= other.bottom and other.top <= one.bottom
+    return has_rows and one.left <= other.right and other.left <= one.right
 
 
 def _outcome(wording: Wording, test: _Test) -> Outcome:

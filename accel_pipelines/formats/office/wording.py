@@ -39,6 +39,7 @@ class Wording:
         self._rules: list[tuple[str, Callable[[], Outcome]]] = []
         self._held: dict[str, str] = {}  # by their comparable forms
         self._changes_in, self._column = cache(self._find_changes), cache(self._find_column)
+        self.is_rewritten = cache(self._find_rewritten)
 
     def add_cell(self, sheet: Sheet, position: tuple[int, int], text: Text) -> None:
         self._texts[sheet, position] = text
@@ -68,6 +69,13 @@ class Wording:
     def changes(self, areas: Sequence[Area]) -> list[Rewording]:
         """Of the cells there that show text, each kind once."""
         return list(map(self._unless_held, self._changes_in(tuple(areas))))
+
+    def _find_rewritten(self, area: Area) -> bool:
+        """An array's results have no formula of their own, so they may change."""
+        return any(
+            area.sheet.replaced.get(position, bool)() or (cell.result and not cell.node.child("f"))
+            for position, cell in self._filled(area)
+        )
 
     def translations(self, source: str) -> list[str]:
         """Anywhere in the workbook, with people's first."""
