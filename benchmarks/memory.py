@@ -15,7 +15,7 @@ import transformers
 
 from accel_pipelines import import_memory, pipeline, translate_file
 from accel_pipelines.memory.human_entries import HumanEntries
-from accel_pipelines.memory.model_outputs import LastingCache
+from accel_pipelines.memory.lookup import LastingCache
 from accel_pipelines.memory.store import TranslationMemory, digest
 from accel_pipelines.memory.update.recorder import Recorder
 from benchmarks.corpus import TASK, argument_parser, read_lines

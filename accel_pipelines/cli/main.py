@@ -1,6 +1,7 @@
 """Chooses the command, and turns errors into messages and exit codes."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ from accel_pipelines.errors import BadRowError, ResumeError
 _FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN = 1, 2, 3, 4, 5
 _CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,11 +50,22 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     with making_lasting_objects():
         command = import_module(f"accel_pipelines.cli.{arguments.command}")
     ctrl_c.unwinds = True
-    with warnings.catch_warnings(), _hub_access(arguments):
+    with warnings.catch_warnings(), _hub_access(arguments), _rare_collections():
         warnings.showwarning = _show_warning
         code = int(command.run(arguments))
     print(end="", flush=True)  # A closed pipe shows here, and not as Python exits.
     return code
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A job's open tasks are no garbage, and scanning them often would slow its reading."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 @contextmanager

@@ -154,6 +154,7 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
         help="any but en needs --translator",
     )
     add("--translator", metavar="MODEL", help="a translation model, for the cues")
+    add("--memory", metavar="FILE", help="a translation memory, for --translator")
     _precision(add)
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
     _hardware(add)

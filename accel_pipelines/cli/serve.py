@@ -6,11 +6,10 @@ import socket
 
 from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.common.imports import install_command, installed_version
-from accel_pipelines.common.tasks import ANY_PAIR
-from accel_pipelines.factory import pipeline
 from accel_pipelines.memory.store import TranslationMemory
+from accel_pipelines.providers.opening import NamedModel
 from accel_pipelines.server.limits import Limits
-from accel_pipelines.translate.language_choice import AUTO, LanguageChoice
+from accel_pipelines.translate.interfaces import AUTO, LanguageChoice
 
 _PACKAGES = "prometheus-client", "pydantic", "python-multipart", "starlette", "uvicorn"
 _KEY_VARIABLE = "ACCEL_PIPELINES_API_KEY"
@@ -49,14 +48,14 @@ def run(arguments: argparse.Namespace) -> int:
         keywords = model_keywords(arguments)
         sources = [each for each in sources if each != AUTO]
         if arguments.models:
-            pipelines = {name: pipeline(ANY_PAIR, name, **keywords) for name in arguments.models}
-            pairs: Pairs = NamedModels(pipelines, sources, targets)
+            models = {name: NamedModel(name, keywords) for name in arguments.models}
+            pairs: Pairs = NamedModels(models, sources, targets)
         else:
             pairs = DefaultPairs(keywords, sources, targets)
-        translator = Service(
+        service = Service(
             pairs, arguments.glossary, arguments.memory, arguments.split, arguments.protect
         )
-        server = Server(Endpoints(translator, limits, bool(access.keys)), access)
+        server = Server(Endpoints(service, limits, bool(access.keys)), access)
         host, port = own.getsockname()[:2]
         print(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
         serve(server, own)

@@ -4,24 +4,22 @@ import argparse
 import json
 import sys
 from dataclasses import asdict
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import transformers
 
 from accel_pipelines.cli.main import BAD_ROW
-from accel_pipelines.cli.model import load_pipeline
-from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TRANSLATION
+from accel_pipelines.cli.model import load_pipeline, model_keywords
+from accel_pipelines.common.tasks import SPEECH_RECOGNITION
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
-from accel_pipelines.dropin.loading.preflight import preflight_target
-from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.jobs.planning.paths import STANDARD
+from accel_pipelines.providers.opening import NamedModel
 from accel_pipelines.speech.job import SpeechJob
 from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.recognizer import check_whisper
-from accel_pipelines.translate.model import TranslationModel
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -29,14 +27,18 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.source, arguments.target, bool(arguments.translator), arguments.format,
         arguments.spoken_prompt, arguments.glossary, arguments.vad, arguments.channels,
         arguments.beams, arguments.overwrite, arguments.restart, arguments.progress,
+        arguments.memory,
     )  # fmt: skip
     job = SpeechJob(arguments.inputs, arguments.output, options)
-    if arguments.translator and arguments.source:
-        preflight_target(arguments.translator, arguments.source, arguments.target)
-    elif arguments.translator:  # The pair can be checked only once the language is heard.
+    translator = arguments.translator and NamedModel(
+        arguments.translator, model_keywords(arguments)
+    )
+    if translator and arguments.source:
+        translator.check(arguments.source, arguments.target)
+    elif translator:  # The pair can be checked only once the language is heard.
         _config(arguments.translator)
     whisper = partial(_whisper, arguments, options.whisper_translates)
-    report = job.run(whisper, lru_cache(1)(partial(_translator, arguments)))
+    report = job.run(whisper, translator or None)
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
     return BAD_ROW if report.problems else 0
@@ -51,10 +53,3 @@ def _config(model: str) -> Any:
 def _whisper(arguments: argparse.Namespace, to_english: bool) -> Any:
     check_whisper(_config(arguments.model), arguments.model, to_english)
     return load_pipeline(SPEECH_RECOGNITION, arguments)
-
-
-def _translator(arguments: argparse.Namespace, source: str) -> TranslationModel:
-    own = {"model": arguments.translator, "src_lang": source, "tgt_lang": arguments.target}
-    return sentence_model(
-        load_pipeline(TRANSLATION, argparse.Namespace(**vars(arguments) | own)), {}
-    )

@@ -74,12 +74,6 @@ def _parse_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocum
     return markdown_or_mdx.parse(data, name, options)
 
 
-def _parse_first_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    from accel_pipelines.formats.markup import markdown, markdown_dialects
-
-    return markdown.parse(data, name, options, markdown_dialects.Dialect.FIRST)
-
-
 def _parse_mdx(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     from accel_pipelines.formats.markup import mdx
 
@@ -118,12 +112,6 @@ FORMATS = {
     ),
     "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
     "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
-}
-# A format's earlier revisions, which found other texts. An output is compared with its record as
-# the revision that wrote it reads it.
-EARLIER_REVISIONS = {
-    "ass": [Format((), reader.read_substation_without_drawings)],
-    "markdown": [_document("", _parse_first_markdown)],
 }
 
 

@@ -11,12 +11,12 @@ from accel_pipelines.formats.entries import Entry
 from accel_pipelines.translate.checks.registry import LOST_SPAN
 from accel_pipelines.translate.protect.tags import without_tags
 from accel_pipelines.translate.tasks import TranslationTask, together
-from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import MODEL, Flag, Translation, Unit
 
 
 def with_annotations(
-    entry: Entry, translations: Sequence[Translation], translator: CellTranslator
+    entry: Entry, translations: Sequence[Translation], translator: Translator
 ) -> TranslationTask[list[Translation]]:
     """They are placed after the translation, so they may overlap, and do not change it."""
     done, by_cell = list(translations), _by_cell(entry.record)
@@ -37,7 +37,7 @@ def _plain(cell: Unit, text: str) -> str:
 
 
 def _place(
-    entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: CellTranslator
+    entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: Translator
 ) -> TranslationTask[None]:
     cell, whole = entry.record.units[own[0].cell], done[own[0].cell]
     source, text = _plain(cell, cell.text), _plain(cell, whole.text)

@@ -1,14 +1,18 @@
-"""`translate_file`: whole files through a pipeline."""
+"""`translate_file`: a job over whole files, which is planned, run and published."""
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from accel_pipelines.common.publishing import File
-from accel_pipelines.jobs.job import Job
+from accel_pipelines.jobs.plan import plan_job
 from accel_pipelines.jobs.planning.options import JobOptions
+from accel_pipelines.jobs.publish import publish
 from accel_pipelines.jobs.report import Report
+from accel_pipelines.jobs.run import run_plan
 from accel_pipelines.providers.named import from_call
+from accel_pipelines.translate.interfaces import LanguageChoice, Provider
 
 _Names = str | Sequence[str] | None
 
@@ -46,10 +50,10 @@ def translate_file(
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
 
-    The options are those of `accel-pipelines translate`, which docs/files.md describes. Further
-    keywords are as for a call of `pipe`, such as `num_beams`, but `tgt_lang` may be a list, and
-    `src_lang` may be "auto". If `pipe` is None, each pair gets its default model, and they are as
-    for `pipeline`.
+    `pipe` is a model's name, a translation pipeline, or None for each pair's default model. The
+    options are those of `accel-pipelines translate`, which docs/files.md describes. Further
+    keywords, such as `num_beams`, are as for `pipeline`, or for a call of the one that is given.
+    But `tgt_lang` may be a list, and `src_lang` may be "auto".
     """
     options = JobOptions(
         _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
@@ -58,8 +62,15 @@ def translate_file(
         rebuild_memory, _listed(protect), flagged,
     )  # fmt: skip
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
-    job = Job(os.fspath(source), os.fspath(target), languages, options)
-    return job.run(lambda: provider.check(languages), lambda: provider, provider.chooses)
+    return run_job(os.fspath(source), os.fspath(target), provider, languages, options)
+
+
+def run_job(
+    source: str, target: str, provider: Provider, languages: LanguageChoice, options: JobOptions
+) -> Report:
+    with ExitStack() as stack:
+        plan = plan_job(source, target, provider, languages, options, stack)
+        return publish(plan, run_plan(plan, provider, stack))
 
 
 def _listed(names: _Names) -> list[str]:

@@ -1,7 +1,6 @@
 """All that one run of a file job does with the memory, and with the outputs that it updates."""
 
 import shutil
-import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -21,7 +20,7 @@ from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.memory.exchange.sheets import units_in
 from accel_pipelines.memory.exchange.transfer import add_units
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
-from accel_pipelines.memory.model_outputs import LastingCache
+from accel_pipelines.memory.lookup import MemoryLookup
 from accel_pipelines.memory.store import TranslationMemory, digest
 from accel_pipelines.memory.update.carrying import Anew
 from accel_pipelines.memory.update.edits import DetectedEdits
@@ -29,12 +28,11 @@ from accel_pipelines.memory.update.output_rows import way_to_read
 from accel_pipelines.memory.update.output_version import OutputVersion, forget_unpublished
 from accel_pipelines.memory.update.rebuilding import refusals_to_rebuild, take_as_edited
 from accel_pipelines.memory.update.recorder import Recorder
-from accel_pipelines.memory.update.rereading import READERS
 from accel_pipelines.memory.update.update import REBUILD, Update
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.migrations import READERS
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.tasks import TranslationTask
-from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation
 
 
@@ -57,7 +55,7 @@ class JobMemory:
         self._corrections: list[TmUnit] = []
         self._memory: TranslationMemory | None = None
         self._update: Update | None = None
-        self.people: HumanEntries | None = None
+        self.lookup: MemoryLookup | None = None  # once people's edits are learnt
         self.replaceable: dict[Path, str | None] = {}  # each with the checksum that it must keep
         self.refusals: dict[Document, Exception] = {}  # of outputs that stay as they are
         self.existing: dict[Document, ExistingTarget] = {}
@@ -86,7 +84,6 @@ class JobMemory:
             )
         self._memory = TranslationMemory(file)
         self._memory.check_indexes()
-        self.people = HumanEntries(self._memory)
         self._forget_unpublished()
         languages = {each: options_for(each, self._read_options).targets for each in documents}
         if options.update:
@@ -138,15 +135,17 @@ class JobMemory:
 
     def begin(self, documents: list[Document]) -> list[Document]:
         """Keeps people's edits. Returns the documents that are not done."""
-        memory, people, update = self._memory, self.people, self._update
-        if memory is None or people is None:
+        if (memory := self._memory) is None:
             return documents
-        if update is not None:  # A correction that was imported before may be outdated by now.
-            news = [unit for unit in self._corrections if not people.has_had(unit)]
+        if (
+            update := self._update
+        ) is not None:  # A correction that was imported before may be outdated by now.
+            news = [unit for unit in self._corrections if not HumanEntries(memory).has_had(unit)]
             if news and (sheet := self._paths.review):
                 self.edits = add_units(memory, news, sheet.stat().st_mtime)["added"]
             self.edits += update.learn(self._sources_by_key)
-        self.revision = people.revision
+        self.lookup = MemoryLookup(memory)
+        self.revision = self.lookup.revision
         for document in documents:
             source = document.source if self._paths.rereadable else None
             self._facts[document] = facts = {
@@ -182,22 +181,17 @@ class JobMemory:
         if self._update is not None:
             self._update.note(entry)
 
-    def compare_models(self, routes: Router) -> None:
+    def compare_models(self, router: Router) -> None:
         if self._update is not None:
-            self._update.warn_of_other_settings(self._deciding(routes))
+            self._update.warn_of_other_settings(self._deciding(router))
 
-    def _deciding(self, routes: Router) -> dict[str, Any]:
+    def _deciding(self, router: Router) -> dict[str, Any]:
         """The settings that decide a translation."""
         names = "--glossary", "--protect", "--no-split", "--from"
-        return {name: self._settings.get(name) for name in names} | routes.scopes()
-
-    def cache(self, database: sqlite3.Connection, routes: Router) -> SentenceCache:
-        if self._memory is None:
-            return SentenceCache(database)
-        return LastingCache(database, self._memory, routes.scope_of)
+        return {name: self._settings.get(name) for name in names} | router.scopes()
 
     def steps(
-        self, entry: Entry, translator: CellTranslator, anew: Anew
+        self, entry: Entry, translator: Translator, anew: Anew
     ) -> list[TranslationTask[Translation]]:
         if self._update is None:
             return list(map(anew, entry.record.units))
@@ -224,7 +218,7 @@ class JobMemory:
         own = digest(key.as_posix(), checksum)
         return bool(self._update and self._memory and self._memory.select("assets", "key = ?", own))
 
-    def finish(self, tallies: Mapping[Document, Tally], routes: Router) -> None:
+    def finish(self, tallies: Mapping[Document, Tally], router: Router) -> None:
         update = self._update
         for document, tally in tallies.items():
             found = update.findings.get(document) if update else None
@@ -232,7 +226,7 @@ class JobMemory:
                 tally.stale_keys = existing.stale_keys
             if (recorder := self._recorder(document)) and tally.draft:
                 facts = self._facts[document] | {
-                    "deciding": self._deciding(routes),
+                    "deciding": self._deciding(router),
                     "tally": tally.counts(),
                     **READERS,
                     "links": self._read_options.links.get(document.name, []),

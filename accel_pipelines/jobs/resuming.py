@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines import migrations
 from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.entries import Entry
@@ -17,8 +18,8 @@ from accel_pipelines.translate.text_translator import TextTranslator
 
 
 class Fingerprint:
-    def __init__(self, source: str, paths: Paths, settings: Mapping[str, Any]) -> None:
-        self._source = Path(source)
+    def __init__(self, source: Path, paths: Paths, settings: Mapping[str, Any]) -> None:
+        self._source = source
         # Later releases may read the files that this one passes over.
         self._files: dict[str, str | None] = {
             file.relative_to(source).as_posix(): None for file in paths.passed_over
@@ -38,11 +39,8 @@ class Fingerprint:
 
     def has_the_files_of(self, fact: Mapping[str, Any]) -> bool:
         """Whether the user has left the input alone since `fact` was stored."""
-        if "files" not in fact:  # Only the time is known. A folder's shows what came or went.
-            files = [self._source / key for key in self._files]
-            folders = [self._source, *filter(Path.is_dir, self._source.rglob("*"))]
-            times = (each.stat().st_mtime for each in [*files, *folders] if each.exists())
-            return bool(max(times) <= fact["saved"])
+        if "files" not in fact:
+            return migrations.is_input_older(fact["saved"], self._source, self._files)
         before = fact["files"]
         return before.keys() == self._files.keys() and all(
             checksum == self._files[key]

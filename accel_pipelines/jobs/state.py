@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines import migrations
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import ResumeError, newer_format, warn
-from accel_pipelines.jobs.setting_keys import differ_only_in_keys
 from accel_pipelines.translate.batching import sentence_cache
 from accel_pipelines.translate.units import Translation
 
@@ -36,8 +36,10 @@ def is_damage(error: sqlite3.DatabaseError, file: Path) -> bool:
 
 
 class State:
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    """Implements `Journal`."""
+
+    def __init__(self, file: Path, restarts: bool = False) -> None:
+        self._file, self.restarts = file, restarts
         saved = file.stat().st_mtime if file.exists() else 0
         self.database = sqlite3.connect(file)
         self._discarded = False
@@ -122,11 +124,11 @@ class State:
         self.database.commit()
         self.stored_records = 0
 
-    def agree(self, group: str, settings: Mapping[str, Any], restart: bool = False) -> None:
+    def agree(self, group: str, settings: Mapping[str, Any]) -> None:
         """Record the settings, unless work was done under others."""
         changes = _changes(before := self._fact(group), settings)
-        if changes and self.has_work and not restart:
-            if not differ_only_in_keys(before, settings):
+        if changes and self.has_work and not self.restarts:
+            if _changes(migrations.model_settings(before, settings), settings):
                 raise ResumeError(
                     f"The unfinished job in {self._file.parent} cannot resume, as {changes}. "
                     f"Change that back, or {START_AGAIN}."
@@ -135,6 +137,13 @@ class State:
         elif changes:
             self.database.execute("DELETE FROM sentences")
         self._set_fact(group, settings)
+
+    def note_model(self, pair: str, description: Mapping[str, Any], device_type: str) -> None:
+        self.agree(f"model for {pair}" if pair else "model", description)
+        now = _environment(device_type)
+        if self.has_work and (changes := _changes(self._fact("surroundings"), now)):
+            warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
+        self._set_fact("surroundings", now)
 
     @property
     def routes(self) -> dict[str, list[list[str]]]:
@@ -151,11 +160,6 @@ class State:
 
     def note_windows_version(self, version: int) -> None:
         self._set_fact("windows", version)
-
-    def note_environment(self, environment: Mapping[str, Any]) -> None:
-        if self.has_work and (changes := _changes(self._fact("surroundings"), environment)):
-            warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
-        self._set_fact("surroundings", environment)
 
     def add(self, content: str, translations: Sequence[Translation]) -> None:
         """It is saved by the next commit."""
@@ -216,7 +220,8 @@ def _shown(value: object) -> str:
 _LIBRARIES = ("accel-pipelines", "torch", "transformers", "tokenizers", "numba", "sentencex")
 
 
-def environment(device_type: str) -> dict[str, str | None]:
+def _environment(device_type: str) -> dict[str, str | None]:
+    """What may change a result's last bits, though no setting did."""
     from accel_pipelines.kernels.cpu.jit import CPU_NAME  # It imports Numba.
 
     versions = {f"the version of {name}": installed_version(name) for name in _LIBRARIES}

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any
 
 from accel_pipelines.common.publishing import File
@@ -11,19 +10,14 @@ from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.lines import LONGEST_RECORD
 from accel_pipelines.formats.glossary import glossaries_from
 from accel_pipelines.jobs.report import counted
-from accel_pipelines.memory.human_entries import HumanEntries
-from accel_pipelines.memory.model_outputs import LastingCache
-from accel_pipelines.memory.store import TranslationMemory
+from accel_pipelines.memory.lookup import opened_memory
 from accel_pipelines.providers.named import from_call
-from accel_pipelines.translate.batching.executors import ThreadedExecutor
-from accel_pipelines.translate.batching.scheduler import TaskScheduler
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.translate.detection import READ_AHEAD, Sample
+from accel_pipelines.translate.interfaces import TextOptions
 from accel_pipelines.translate.on_engine.inputs import check_collection, checked_text, items_of
 from accel_pipelines.translate.protect.protection import Protection
-from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.tasks import TranslationTask, ready, together
-from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation
 
 OnFlag = Callable[[dict[str, Any]], object]
@@ -43,15 +37,16 @@ def translate_texts(
     """Lazily yield each text's translation. A missing value (None, NaN, NA) is yielded as it is.
 
     Args:
-        pipe: A translation pipeline, or None for each pair's default model.
+        pipe: A model's name, a translation pipeline, or None for each pair's default model.
         split: Whether to translate sentence by sentence.
         glossary: Terms with their translations, or a CSV or TBX file of them.
         protect: Regular expressions for what must come out as it went in.
         on_flag: Called for each doubtful result, with its `index`, `source`, `output` and
             `reason`. Without it, one warning counts them at the end.
         memory: The file of a translation memory.
-        keywords: As for a call of `pipe`, such as `num_beams`. `src_lang` may be "auto". If
-            `tgt_lang` names several languages or is a list, each result is a dict by language.
+        keywords: As for `pipeline`, such as `num_beams`, or for a call of the one that is given.
+            `src_lang` may be "auto". If `tgt_lang` names several languages or is a list, each
+            result is a dict by language.
     """
     if isinstance(texts, str):
         raise TypeError("translate_texts takes several texts. Put a single one in a list.")
@@ -60,46 +55,31 @@ def translate_texts(
     own = provider.check(languages)
     if memory is not None and own is None:
         raise ValueError("A memory needs the target language. Name it with tgt_lang.")
-    glossaries, protection = glossaries_from(glossary, languages.targets), Protection(protect)
-    routes = Router(provider, languages, glossaries, split, protection=protection)
+    options = TextOptions(glossaries_from(glossary, languages.targets), split, Protection(protect))
     targets: list[str | None] = [*languages.targets] or [own]
     is_many = len(targets) > 1 or not isinstance(keywords.get("tgt_lang"), str | None)
-    found = _translations(items_of(texts), routes, targets, memory)
+    translator = Translator(provider, languages, options)
+    found = _translations(items_of(texts), translator, targets, memory)
     return _results(found, targets if is_many else None, on_flag)
 
 
-@contextmanager
-def cell_translator(
-    routes: Router, memory_file: File | None
-) -> Iterator[tuple[CellTranslator, SentenceCache]]:
-    with closing(temporary_database()) as database:
-        if memory_file is None:
-            yield CellTranslator(routes), SentenceCache(database)
-            return
-        with closing(TranslationMemory(memory_file)) as memory:
-            people, cache = HumanEntries(memory), LastingCache(database, memory, routes.scope_of)
-            yield CellTranslator(routes, people, people.revision), cache
-
-
 def _translations(
-    texts: Iterable[Any], routes: Router, targets: Sequence[str | None], file: File | None
+    texts: Iterable[Any], translator: Translator, targets: Sequence[str | None], file: File | None
 ) -> Iterator[list[Translation]]:
-    with cell_translator(routes, file) as (translator, cache):
-        rest, sample = iter(texts), Sample()
-        first = list(islice(rest, READ_AHEAD if routes.detects else 0))
+    def work(index: int, value: Any) -> tuple[TranslationTask[list[Translation]], int]:
+        if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
+            return together([ready(Translation(value)) for _ in targets]), 1
+        text = _checked(value, index)
+        tasks = [translator.translate(text, target, sample.shares()) for target in targets]
+        return together(tasks), len(text) * len(targets)
+
+    with opened_memory(file) as memory:
+        translator, rest, sample = translator.using(memory), iter(texts), Sample()
+        first = list(islice(rest, READ_AHEAD if translator.router.detects else 0))
         for text in filter(lambda each: isinstance(each, str), first):
             sample.add(text)
-
-        def work(index: int, value: Any) -> tuple[TranslationTask[list[Translation]], int]:
-            if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
-                return together([ready(Translation(value)) for _ in targets]), 1
-            text = _checked(value, index)
-            steps = [translator.translate(text, target, sample.shares()) for target in targets]
-            return together(steps), len(text) * len(targets)
-
-        works = (work(*each) for each in enumerate(chain(first, rest)))
-        with closing(ThreadedExecutor(routes.models)) as workers:
-            yield from TaskScheduler(works, workers, cache).results()
+        with translator.run(starmap(work, enumerate(chain(first, rest)))) as scheduler:
+            yield from scheduler.results()
 
 
 def _results(

@@ -57,18 +57,14 @@ class WorkDirectory:
             )
 
     def claim(
-        self,
-        targets: Iterable[Path],
-        settings: Mapping[str, object],
-        restart: bool,
-        remedy: str = "",
+        self, targets: Iterable[Path], settings: Mapping[str, object], remedy: str = ""
     ) -> None:
         self.check_free(targets, remedy)
         self._is_claimed = True
         self.clean_up()
         self._outputs.mkdir()
         if self.state is not None:
-            if restart or not self.state.has_work:
+            if self.state.restarts or not self.state.has_work:
                 self.state.forget_records()
             self.state.agree("job", settings)
 
@@ -161,14 +157,14 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
 
 def _open_state(file: Path, restart: bool) -> State:
     try:
-        return State(file)
+        return State(file, restart)
     except sqlite3.DatabaseError as error:
         if not (restart and is_damage(error, file)):
             raise
         warn(f"{file} is damaged ({error}), so the job starts again without its sentences.")
     for each in file.parent.glob(f"{file.name}*"):  # with its journal
         each.unlink()
-    return State(file)
+    return State(file, restart)
 
 
 @contextmanager

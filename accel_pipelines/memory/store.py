@@ -1,10 +1,11 @@
-"""The memory's SQLite file, which several jobs may use at once."""
+"""The memory's SQLite file, which several jobs may use at once. docs/memory.md has the format."""
 
 import errno
 import hashlib
 import os
 import sqlite3
 import time
+import zlib
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -12,14 +13,48 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.errors import newer_format, warn
-from accel_pipelines.memory.schema import (
-    APPLICATION,
-    FORMAT_VERSION,
-    INDEXES,
-    TABLES,
-    crc_of,
-    from_version_1,
+from accel_pipelines.migrations import memory_row
+
+FORMAT_VERSION = 2
+APPLICATION = int.from_bytes(b"ApTM", "big")
+# Each row ends with a checksum.
+TABLES = {
+    "people": """(
+        id INTEGER PRIMARY KEY, key BLOB, source_language TEXT, target_language TEXT, source TEXT,
+        translation TEXT, is_imported INTEGER, time REAL, context TEXT, shape BLOB, inline TEXT,
+        crc INTEGER
+    )""",
+    "sentences": """(
+        key BLOB PRIMARY KEY, text TEXT, cut INTEGER, has_unknown INTEGER, crc INTEGER
+    ) WITHOUT ROWID""",
+    "outputs": """(
+        id INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT, relative_path TEXT, checksum TEXT,
+        facts TEXT, crc INTEGER
+    )""",
+    "rows": """(
+        output INTEGER, number INTEGER, frame BLOB, identity BLOB, texts TEXT, first_texts TEXT,
+        crc INTEGER, PRIMARY KEY (output, number)
+    ) WITHOUT ROWID""",
+    "cells": """(
+        output INTEGER, number INTEGER, key BLOB, features BLOB, first_row INTEGER, places TEXT,
+        target_language TEXT, source TEXT, origin TEXT, translation TEXT, context TEXT,
+        crc INTEGER, PRIMARY KEY (output, number)
+    ) WITHOUT ROWID""",
+    "assets": "(key BLOB PRIMARY KEY, crc INTEGER) WITHOUT ROWID",
+}
+INDEXES = (
+    "people_by_key ON people (key)",
+    "people_by_shape ON people (shape) WHERE shape NOT NULL",
+    "outputs_by_path ON outputs (path)",
+    "outputs_by_relative_path ON outputs (relative_path)",
+    "cells_by_key ON cells (output, key)",
 )
+
+
+def crc_of(values: Sequence[object]) -> int:
+    """Of values as SQLite returns them, so with no `bool`."""
+    return zlib.crc32(ascii(tuple(values)).encode())
+
 
 _SECONDS_TO_WAIT = 600  # for another job's import
 _CACHE_KILOBYTES = 32_000
@@ -104,9 +139,7 @@ class TranslationMemory:
                 self.run(f"ALTER TABLE {name} RENAME TO old")
             self.run(f"CREATE TABLE {name} {columns}")
             if migrates:
-                self.put(
-                    name, (from_version_1(name, row) for row in self.each("SELECT * FROM old"))
-                )
+                self.put(name, (memory_row(name, row) for row in self.each("SELECT * FROM old")))
                 self.run("DROP TABLE old")
         for index in INDEXES:
             self.run(f"CREATE INDEX {index}")

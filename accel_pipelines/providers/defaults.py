@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.conversion import conversion_between
 from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops, described
-from accel_pipelines.translate.language_choice import LanguageChoice
+from accel_pipelines.providers.opening import NamedModel
+from accel_pipelines.translate.interfaces import LanguageChoice
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 from accel_pipelines.weights.hub import local_folder
 
@@ -19,7 +19,7 @@ _FOR_ONE_MODEL = "prompt", "shortlist", "forced_bos_token_id"
 
 
 class DefaultModels:
-    """Implements `Provider`."""
+    """Implements `DefaultsProvider`."""
 
     chooses = True
     is_for_one_job = True  # A server's languages are not bounded, and it tries a download again.
@@ -29,7 +29,7 @@ class DefaultModels:
         if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
             raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
         self._keywords, self._announces = keywords, announces
-        self._pipelines: dict[tuple[str, str | None], Any] = {}  # by name and revision
+        self._loaded: dict[tuple[str, str | None], NamedModel] = {}  # by name and revision
         self._models: dict[Hop, TranslationModel] = {}
         self._tried: set[str] = set()
         self._broken: set[str] = set()
@@ -52,12 +52,11 @@ class DefaultModels:
         return hops
 
     def is_loaded(self, hop: Hop) -> bool:
-        return (hop.model, hop.revision) in self._pipelines
+        return (hop.model, hop.revision) in self._loaded
 
     def open(self, hop: Hop) -> TranslationModel:
         if hop not in self._models:
-            languages = {"src_lang": hop.source, "tgt_lang": hop.written or hop.target}
-            model = sentence_model(self._pipeline(hop, languages), languages)
+            model = self._for_pair(hop)
             if hop.written:
                 model.convert_outputs(conversion_between(hop.written, hop.target), hop.target)
             self._models[hop] = model
@@ -67,28 +66,25 @@ class DefaultModels:
         if hop.model not in self._tried and is_broken(self.open(hop), hop.source):
             warn(f"{hop.model} gives broken output on a short trial, so it is passed over.")
             self._broken.add(hop.model)
-            del self._models[hop], self._pipelines[hop.model, hop.revision]
+            del self._models[hop], self._loaded[hop.model, hop.revision]
         self._tried.add(hop.model)
         return hop.model not in self._broken
 
-    def _pipeline(self, hop: Hop, languages: Mapping[str, str]) -> Any:
-        from accel_pipelines.factory import pipeline
-
-        pinned = {"revision": hop.revision} if hop.revision else {}
-        keywords: dict[str, Any] = {**pinned, **self._keywords, **languages}
+    def _for_pair(self, hop: Hop) -> TranslationModel:
+        keywords = {**({"revision": hop.revision} if hop.revision else {}), **self._keywords}
         choice = f"for {hop.source} to {hop.target}: {described(hop.model)}"
         is_here = self.is_loaded(hop) or local_folder(hop.model, keywords) is not None
         if self._announces or not is_here:
             print(f"Model {choice}", file=sys.stderr, flush=True)
-        if not self.is_loaded(hop):
-            try:
-                pipe = pipeline("translation", hop.model, **keywords)
-            except OSError as error:
-                if error.errno is not None:  # The disk's fault, which has its own exit code.
-                    raise
-                raise OSError(f"Cannot load the default model {choice}. {error}") from error
-            self._pipelines[hop.model, hop.revision] = pipe
-        return self._pipelines[hop.model, hop.revision]
+        named = self._loaded.get((hop.model, hop.revision)) or NamedModel(hop.model, keywords)
+        try:
+            model = named.for_pair(hop.source, hop.written or hop.target)
+        except OSError as error:
+            if error.errno is not None:  # The disk's fault, which has its own exit code.
+                raise
+            raise OSError(f"Cannot load the default model {choice}. {error}") from error
+        self._loaded[hop.model, hop.revision] = named
+        return model
 
 
 _SENTENCES = ["The hotel has 48 rooms.", "She was born in 1987.", "We waited for 25 minutes."]

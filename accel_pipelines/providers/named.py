@@ -1,68 +1,64 @@
-"""Where a job gets the model for a pair of languages: from its pipeline, or from the defaults."""
+"""The provider for a call: its one model for every pair, or else the default models."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.languages.codes import LANGUAGE_FIELD, same_variety
 from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.providers.defaults import DefaultModels
-from accel_pipelines.translate.language_choice import LanguageChoice
-from accel_pipelines.translate.model import TranslationModel
-from accel_pipelines.translate.provider import Provider
+from accel_pipelines.providers.opening import model_from
+from accel_pipelines.translate.interfaces import LanguageChoice, Provider
+from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
 
 
-def check_languages(
-    languages: LanguageChoice, check: Callable[[str | None, str | None], str | None]
-) -> tuple[str | None, str | None]:
-    """`check` refuses a pair, or gives its target. Returns the first pair that a model has."""
-    pairs: list[tuple[str | None, str | None]] = []
-    targets: Sequence[str | None] = languages.targets
-    for target in targets or [None]:
-        source = None if languages.detects else languages.source
-        if len(languages.targets) > 1 and source and target and same_variety(source, target):
-            continue
-        if languages.detects:  # Some models need a source, and others have only their own.
-            with suppress(ValueError):
-                pairs.append((ENGLISH, check(ENGLISH, target)))
-                continue
-        pairs.append((source, check(source, target)))
-    return pairs[0] if pairs else (None, None)
+class OneModel:
+    """Implements `Provider`."""
 
-
-class OwnPipeline:
     chooses = False
 
-    def __init__(self, pipe: Any, keywords: Mapping[str, Any]) -> None:
-        self._pipe, self._keywords = pipe, keywords
-        self._models: dict[Hop, TranslationModel] = {}
+    def __init__(self, model: ModelWithPairs) -> None:
+        self._model, self._opened = model, dict[Hop, TranslationModel]()
 
     def check(self, languages: LanguageChoice) -> str | None:
-        return check_languages(languages, lambda *pair: self.open(*self.hops(*pair)).target_name)[1]
+        found: list[str | None] = []
+        targets: Sequence[str | None] = languages.targets
+        source = None if languages.detects else languages.source
+        for target in targets or [None]:
+            if len(targets) > 1 and source and target and same_variety(source, target):
+                continue
+            if languages.detects:  # Some models need a source, and others have only their own.
+                with suppress(ValueError):
+                    found.append(self._model.check(ENGLISH, target))
+                    continue
+            found.append(self._model.check(source, target))
+        return found[0] if found else None
 
     def hops(self, source: str | None, target: str | None) -> list[Hop]:
         self.open(hop := Hop("", source or "", target or ""))
         return [hop]
 
     def open(self, hop: Hop) -> TranslationModel:
-        if hop not in self._models:
-            named = {"src_lang": hop.source, "tgt_lang": hop.target}
-            languages = {keyword: code for keyword, code in named.items() if code}
-            self._models[hop] = sentence_model(self._pipe, {**self._keywords, **languages})
-        return self._models[hop]
+        if hop not in self._opened:
+            self._opened[hop] = self._model.for_pair(hop.source or None, hop.target or None)
+        return self._opened[hop]
+
+
+def provider_for(model: Any, keywords: Mapping[str, Any], announces: bool) -> Provider:
+    if model is None:
+        return DefaultModels(keywords, announces)
+    return OneModel(model_from(model, keywords))
 
 
 def from_call(
-    pipe: Any, keywords: Mapping[str, Any], announces: bool, names: str = ""
+    model: Any, keywords: Mapping[str, Any], announces: bool, names: str = ""
 ) -> tuple[Provider, LanguageChoice]:
     """For the arguments of a public function. `names` are those of its outputs."""
     others = dict(keywords)
     source, targets = others.pop("src_lang", None), others.pop("tgt_lang", None)
-    if pipe is None:
-        return DefaultModels(others, announces), LanguageChoice.of(source, targets, False)
-    provider, languages = OwnPipeline(pipe, others), LanguageChoice.of(source, targets, True)
+    provider = provider_for(model, others, announces)
+    languages = LanguageChoice.of(source, targets, model is not None)
     if not languages.targets and (languages.detects or LANGUAGE_FIELD in names):
         own = provider.check(languages)
         languages = replace(languages, targets=[own] if own else [])

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Sequence
 
-from accel_pipelines.translate.batching.executors import Done, Models, Take
+from accel_pipelines.translate.batching.executors import Done, Executor, Models, Take
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 
 
-class Beams:
-    """Implements `Workers`. It answers with the outputs of one `rank`, from one search for all."""
+class Beams(Executor):
+    """It answers with the outputs of one `rank`, from one search for all."""
 
     def __init__(self, models: Models, count: int) -> None:
         self._models, self._count, self.rank = models, count, 0

@@ -29,7 +29,7 @@ from accel_pipelines.server.schemas import (
 )
 from accel_pipelines.server.service import Service
 from accel_pipelines.server.uploads import SUFFIXES, name_of, parsed_file
-from accel_pipelines.translate.language_choice import AUTO
+from accel_pipelines.translate.interfaces import AUTO
 
 DOWNLOAD = "/download_file/{link}"
 _BYTES = "application/octet-stream"
@@ -39,8 +39,8 @@ _TYPING_PAUSE = 500  # in milliseconds
 class Endpoints:
     """A handler returns a response, or the value of its JSON."""
 
-    def __init__(self, translator: Service, limits: Limits, has_keys: bool) -> None:
-        self._translator, self._limits, self._has_keys = translator, limits, has_keys
+    def __init__(self, service: Service, limits: Limits, has_keys: bool) -> None:
+        self._service, self._limits, self._has_keys = service, limits, has_keys
         self.admission, self.downloads = Admission(limits), Downloads(limits)
         self.metrics = Metrics(lambda: len(self.admission.places))
         self.all = [
@@ -61,7 +61,7 @@ class Endpoints:
         characters, source = self._size_of(own), _source_of(own.source)
         weight = min(characters * (1 + own.alternatives), self._limits.characters)
         options = source, own.target, own.format == "html", own.alternatives
-        work = partial(self._translator.texts, own.texts, *options)
+        work = partial(self._service.texts, own.texts, *options)
         answers = await place.run(work, request, weight)
         self._count(characters, (flag for each in answers for flag in each.flags))
         fields: dict[str, list[Any]] = {"translatedText": [each.text for each in answers]}
@@ -75,7 +75,7 @@ class Endpoints:
     async def detect(self, request: Request, own: DetectRequest, place: Ticket) -> Any:
         """Find a text's language. A list is taken as one text."""
         self._size_of(own)
-        return await place.run(partial(self._translator.detections, " ".join(own.texts)), request)
+        return await place.run(partial(self._service.detections, " ".join(own.texts)), request)
 
     async def translate_file(self, request: Request, own: FileRequest, place: Ticket) -> Any:
         """Translate a file, and give a link to the result."""
@@ -83,7 +83,7 @@ class Endpoints:
         read = partial(
             parsed_file, own.file, columns=columns, encoding=own.encoding, limits=self._limits
         )
-        work = partial(self._translator.file, read, _source_of(own.source), own.target)
+        work = partial(self._service.file, read, _source_of(own.source), own.target)
         data, flags, characters = await place.run(
             work, request, self._limits.characters, self.downloads.make_room
         )
@@ -112,13 +112,13 @@ class Endpoints:
 
     @cached_property
     def _languages(self) -> list[dict[str, Any]]:
-        pairs = self._translator.pairs
+        pairs = self._service.pairs
         codes = sorted({*pairs.sources, *pairs.targets})
         return [_named(code) | {"targets": sorted(pairs.targets_of(code))} for code in codes]
 
     def settings(self, request: Request) -> Any:
         """Give what a client's page needs to know."""
-        source, target = map(_named, self._translator.pairs.first)
+        source, target = map(_named, self._service.pairs.first)
         return FrontendSettings(
             apiKeys=self._has_keys,
             keyRequired=self._has_keys,

@@ -8,7 +8,7 @@ from accel_pipelines.languages.codes import fitting, same_variety, standard_tag
 from accel_pipelines.languages.defaults import ENGLISH, Hop
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.server.limits import Refusal
-from accel_pipelines.translate.language_choice import LanguageChoice
+from accel_pipelines.translate.interfaces import LanguageChoice
 from accel_pipelines.translate.model import TranslationModel
 
 Pair = tuple[str, str]

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -11,27 +11,24 @@ from typing import Any, NamedTuple
 from accel_pipelines.formats.base.records import Record
 from accel_pipelines.formats.glossary import glossaries_from, glossary_files
 from accel_pipelines.jobs.outputs import flags_of
-from accel_pipelines.jobs.texts import cell_translator
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
 from accel_pipelines.languages.detection import labels_of
+from accel_pipelines.memory.lookup import opened_memory
 from accel_pipelines.server.alternatives import Beams
 from accel_pipelines.server.limits import Refusal
 from accel_pipelines.server.pairs import Pairs, unsupported
 from accel_pipelines.server.uploads import ParsedUpload, parsed_html
-from accel_pipelines.translate.batching.executors import Executor, InlineExecutor
-from accel_pipelines.translate.batching.scheduler import TaskScheduler
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.translate.batching.executors import Executor, InlineExecutor, Models
 from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.detection import Sample, evidence_in
 from accel_pipelines.translate.glossary import Glossary
-from accel_pipelines.translate.language_choice import AUTO, LanguageChoice
+from accel_pipelines.translate.interfaces import AUTO, LanguageChoice, TextOptions
 from accel_pipelines.translate.protect.protection import Protection
-from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.tasks import TranslationTask, together
-from accel_pipelines.translate.translator import CellTranslator
+from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation, Unit
 
-_MOST_ROUTES = 256
+_MOST_TRANSLATORS = 256
 # How far a short text leans to a served source, and to the target, as a share in its file would.
 _SOURCES_SHARE, _TARGETS_SHARE = 1.0, 0.25
 _FEWEST_FOR_A_SAMPLE = 5
@@ -55,21 +52,20 @@ class Service:
         protect: Sequence[str] = (),
     ) -> None:
         """It translates with each model once, so that a wrong setting shows now."""
-        self.pairs, self._memory, self._split = pairs, memory, split
-        self._glossaries = _glossaries(glossary, pairs.targets)
-        self._protection = Protection(protect)
-        self._routes = lru_cache(_MOST_ROUTES)(self._new_routes)
+        self.pairs, self._memory = pairs, memory
+        self._options = TextOptions(
+            _glossaries(glossary, pairs.targets), split, Protection(protect)
+        )
+        self._translator_for = lru_cache(_MOST_TRANSLATORS)(self._new_translator)
         self._served_shares = _leaning([*pairs.sources, *pairs.targets], _SOURCES_SHARE)
         for source, target in pairs.tried_at_start:
-            self._new_routes(source, *pairs.targets_of(source)[:2])
+            self._new_translator(source, *pairs.targets_of(source)[:2])
             self.texts(["Good morning."], source, target)
 
-    def _new_routes(self, source: str | None, *targets: str) -> Router:
-        languages = LanguageChoice(source or AUTO, targets)
-        glossary = self._glossaries.get(self.pairs.target_for(targets[0])) or self._glossaries[None]
-        return Router(
-            self.pairs, languages, {None: glossary}, self._split, protection=self._protection
-        )
+    def _new_translator(self, source: str | None, *targets: str) -> Translator:
+        glossary = self._options.glossary_for(self.pairs.target_for(targets[0]))
+        options = replace(self._options, glossaries={None: glossary})
+        return Translator(self.pairs, LanguageChoice(source or AUTO, targets), options)
 
     def detections(
         self, text: str, shares: Mapping[str, float] | None = None
@@ -155,25 +151,26 @@ class Service:
     ) -> list[_Found]:
         """The translations, and then those from each beam, which may be the same."""
         try:
-            routes = self._routes(source, target)
+            shared = self._translator_for(source, target)
         except ValueError as error:  # as when each of the pair's default models is broken
             raise Refusal(400, str(error)) from None
 
-        def run(translator: CellTranslator, workers: Executor, cache: SentenceCache) -> _Found:
-            def work(record: Record) -> tuple[TranslationTask[list[Translation]], int]:
-                steps = [translator.cell(each, target, shares) for each in record.units]
-                return together(steps), len(record.content)
+        def work(record: Record) -> tuple[TranslationTask[list[Translation]], int]:
+            tasks = [translator.unit(each, target, shares) for each in record.units]
+            return together(tasks), len(record.content)
 
-            return list(TaskScheduler(map(work, records), workers, cache).results())
+        def run(executor: Callable[[Models], Executor], is_best: bool) -> _Found:
+            with translator.run(map(work, records), executor, keeps_answers=is_best) as scheduler:
+                return list(scheduler.results())
 
-        with cell_translator(routes, self._memory) as (translator, cache):
-            ranks = [run(translator, InlineExecutor(routes.models), cache)]
+        with opened_memory(self._memory) as memory:
+            translator = shared.using(memory)
+            ranks = [run(InlineExecutor, True)]
             _refuse_if_no_model_fits(ranks[0], target)
-            beams = Beams(routes.models, alternatives + 1)
+            beams = Beams(translator.router.models, alternatives + 1)
             for rank in range(alternatives + 1) if alternatives else ():
                 beams.rank = rank
-                with closing(temporary_database()) as database:
-                    ranks.append(run(translator, beams, SentenceCache(database)))
+                ranks.append(run(lambda _: beams, False))
         return ranks
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,11 @@ from accel_pipelines.formats.glossary import glossary_from
 from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.report import flags_in_words, some_of
-from accel_pipelines.jobs.state import State, environment
+from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.codes import short_code
+from accel_pipelines.memory.lookup import opened_memory
+from accel_pipelines.providers.named import OneModel
 from accel_pipelines.speech.audio import silero
 from accel_pipelines.speech.audio.channels import MIX
 from accel_pipelines.speech.audio.windows import RATE
@@ -32,10 +35,13 @@ from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.paths import plan_recordings
 from accel_pipelines.speech.recognizer import Recognizer
 from accel_pipelines.speech.transcript import Transcript, flag
-from accel_pipelines.speech.translation import ModelFrom, translated
+from accel_pipelines.speech.translation import translated
 from accel_pipelines.speech.writers import WRITERS
 from accel_pipelines.translate.batching.sentence_cache import temporary_database
 from accel_pipelines.translate.checks.registry import DAMAGED, TOO_FAST
+from accel_pipelines.translate.interfaces import LanguageChoice, Memory, Provider, TextOptions
+from accel_pipelines.translate.model import ModelWithPairs
+from accel_pipelines.translate.translator import Translator
 
 _WINDOWS_VERSION = 2
 _ADVICE = (
@@ -80,17 +86,18 @@ class SpeechJob:
         self._options, self._glossary = options, glossary_from(options.glossary)
         self.paths = plan_recordings(sources, target, options.format)
 
-    def run(self, load: Callable[[], Any], model_from: ModelFrom) -> SpeechReport:
-        """`load` gives Whisper's pipeline, and `model_from` any translator."""
+    def run(self, load: Callable[[], Any], model: ModelWithPairs | None) -> SpeechReport:
+        """`load` gives Whisper's pipeline, and `model` is any translator."""
         paths, options = self.paths, self._options
         report = SpeechReport(passed_over=list(map(str, paths.passed_over)))
         files = [each.source for each in paths.documents if each.source]
         with _without_transformers_advice(), ExitStack() as stack:
-            place = None
+            place, memory = None, stack.enter_context(opened_memory(options.memory))
+            translator_from = partial(self._translator, OneModel(model), memory) if model else None
             if paths.target:
                 work = work_directory(paths, options.overwrite, options.restart)
                 place = stack.enter_context(work)
-                place.claim(paths.written, {"the command": "transcribe"}, options.restart)
+                place.claim(paths.written, {"the command": "transcribe"})
             total, state = self._total_seconds(files), place.state if place else None
             recognizer = Recognizer(load(), options.beams, options.whisper_translates)
             listening = self._listening(recognizer, state)
@@ -104,7 +111,7 @@ class SpeechJob:
             for document, heard in zip(paths.documents, listener.recordings(files), strict=True):
                 try:
                     _check(heard, report)
-                    transcript = self._in_target_language(heard.transcript, model_from, database)
+                    transcript = self._in_target(heard.transcript, translator_from, database)
                 except ValueError as error:
                     if not paths.is_folder:
                         raise
@@ -129,8 +136,7 @@ class SpeechJob:
         listening = Listening(language, options.detects_voice, options.channels)
         if state is None:
             return listening
-        state.agree("model", recognizer.description(), options.restart)
-        state.note_environment(environment(recognizer.device_type))
+        state.note_model("", recognizer.description(), recognizer.device_type)
         if state.has_work and state.windows_version < _WINDOWS_VERSION and not options.restart:
             warn(
                 "The job began without voice detection, and ends so, to keep its work. Pass "
@@ -140,15 +146,25 @@ class SpeechJob:
         state.note_windows_version(_WINDOWS_VERSION)
         return listening
 
-    def _in_target_language(
-        self, transcript: Transcript, model_from: ModelFrom, database: sqlite3.Connection
+    def _translator(self, provider: Provider, memory: Memory | None, source: str) -> Translator:
+        languages = LanguageChoice(source, [str(self._options.target)])
+        options = TextOptions(
+            {None: self._glossary}, checks_language=False
+        )  # Whisper has heard it.
+        return Translator(provider, languages, options).using(memory)
+
+    def _in_target(
+        self,
+        transcript: Transcript,
+        translator_from: Callable[[str], Translator] | None,
+        database: sqlite3.Connection,
     ) -> Transcript:
         if (target := self._options.target) is None:
             return transcript
         if {short_code(each.language) for each in transcript.utterances} <= {short_code(target)}:
             return transcript
-        if self._options.has_translator:
-            return translated(transcript, target, model_from, self._glossary, database)
+        if translator_from is not None:
+            return translated(transcript, target, translator_from, database)
         utterances = [each._replace(language=target) for each in transcript.utterances]
         return replace(transcript, language=target, utterances=utterances)
 

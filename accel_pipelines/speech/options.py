@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
+from accel_pipelines.common.publishing import File
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.speech.audio.channels import check_choice
 
@@ -22,6 +23,7 @@ class SpeechJobOptions:
     overwrite: bool
     restart: bool
     progress: bool
+    memory: File | None = None
 
     def __post_init__(self) -> None:
         check_choice(self.channels)
@@ -29,6 +31,8 @@ class SpeechJobOptions:
             raise ValueError(f"num_beams must be a whole number from 1 up, not {self.beams!r}.")
         if self.has_translator and self.target is None:
             raise ValueError("--translator needs --to, the language to translate to.")
+        if self.memory is not None and not self.has_translator:
+            raise ValueError("--memory is for --translator, which is not named.")
         if self.whisper_translates and short_code(str(self.target)) != "en":
             raise ValueError(
                 f"Whisper translates only to English. --to {self.target} needs --translator."

@@ -7,51 +7,45 @@ from operator import attrgetter
 
 import numpy as np
 
-from accel_pipelines.common.digests import digest_of
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.speech.phrasing import SENTENCE, break_costs
 from accel_pipelines.speech.segments import Word, shared_by_length
 from accel_pipelines.speech.transcript import Transcript, Utterance, between_pauses, flag
-from accel_pipelines.translate.batching.executors import InlineExecutor, Models
-from accel_pipelines.translate.batching.scheduler import TaskScheduler
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.batching.executors import InlineExecutor
 from accel_pipelines.translate.checks.registry import UNSUPPORTED
-from accel_pipelines.translate.glossary import Glossary
-from accel_pipelines.translate.model import TranslationModel
-from accel_pipelines.translate.text_translator import TextTranslator
-from accel_pipelines.translate.units import Translation
+from accel_pipelines.translate.translator import Translator
 
 _LONGEST_PAUSE, _MOST_WORDS = 3.0, 60  # within one sentence
-ModelFrom = Callable[[str], TranslationModel]  # a source language
 
 
 def translated(
     transcript: Transcript,
     target: str,
-    model_from: ModelFrom,
-    glossary: Glossary,
+    translator_from: Callable[[str], Translator],
     database: sqlite3.Connection,
 ) -> Transcript:
     """A model that lacks the main language raises. Any other language's text is kept."""
     result = Transcript(target, [], list(transcript.flags), is_translated=True)
     sentences = [each for run in transcript.by_speaker() for each in _sentences(run)]
     for language in dict.fromkeys(each.language for each in sentences):
-        own = [each for each in sentences if each.language == language]
+        own, translator = [each for each in sentences if each.language == language], None
         try:
-            model = None if short_code(language) == short_code(target) else model_from(language)
+            if short_code(language) != short_code(target):
+                translator = translator_from(language)
         except ValueError:
             if language == transcript.language:
                 raise
             result.flags += (flag(UNSUPPORTED, x.start, x.end, *[x.text] * 2) for x in own)
-            model = None
-        if model is None:
+        if translator is None:
             result.utterances += own
             continue
-        for source, found in zip(own, _translations(own, model, glossary, database), strict=True):
-            words = _laid_over(found.text.strip() or source.text, source.words)
-            result.utterances.append(source._replace(words=words, language=target))
-            times = source.start, source.end
-            result.flags += (flag(x.reason, *times, x.source, x.output) for x in found.flags)
+        work = [(translator.translate(each.text, target, {}), len(each.text)) for each in own]
+        with translator.run(work, InlineExecutor, database) as scheduler:
+            for source, found in zip(own, scheduler.results(), strict=True):
+                words = _laid_over(found.text.strip() or source.text, source.words)
+                result.utterances.append(source._replace(words=words, language=target))
+                times = source.start, source.end
+                result.flags += (flag(x.reason, *times, x.source, x.output) for x in found.flags)
     result.utterances.sort(key=attrgetter("start"))
     return result
 
@@ -66,18 +60,6 @@ def _sentences(run: Utterance) -> Iterator[Utterance]:
             last = last or min(places[len(places) // 2 :], key=costs.__getitem__)
             yield run._replace(words=words[first:last])
             first = last
-
-
-def _translations(
-    sentences: Sequence[Utterance],
-    model: TranslationModel,
-    glossary: Glossary,
-    database: sqlite3.Connection,
-) -> Iterator[Translation]:
-    translator = TextTranslator(model, glossary, True)
-    work = ((translator.translate(each.text), len(each.text)) for each in sentences)
-    cache = SentenceCache(database, digest_of(sorted(model.description().items())))
-    return TaskScheduler(work, InlineExecutor(Models({"": model})), cache).results()
 
 
 def _laid_over(text: str, source: Sequence[Word]) -> list[Word]:

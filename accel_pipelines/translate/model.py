@@ -1,7 +1,7 @@
 """The interface between a translation model and all that uses one. It needs no torch."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 # For each `ALIGNED_WORD` of a translation, its link to each of the source's, in thousandths.
 Links = list[list[int]]
@@ -92,5 +92,22 @@ class TranslationModel(Protocol):
 
     def use_threads(self, threads: int) -> None: ...
 
+    def convert_outputs(self, conversion: Any | None, target_name: str) -> None:
+        """For a target whose script the model is not told."""
+
     def load_weights(self) -> None:
         """So that a pickle has them."""
+
+
+@runtime_checkable
+class ModelWithPairs(Protocol):
+    """One model with all its pairs. A language that is None is the model's own."""
+
+    def check(self, source: str | None, target: str | None) -> str | None:
+        """Refuses a pair that it lacks, without loading weights. Returns the target's name."""
+
+    def for_pair(self, source: str | None, target: str | None) -> TranslationModel:
+        """A new one at each call, on the same weights."""
+
+    def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+        """Those among these languages, or among all its own where a list is empty."""

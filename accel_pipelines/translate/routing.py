@@ -5,16 +5,18 @@ from collections.abc import Mapping
 
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.state import State, environment
 from accel_pipelines.languages.codes import base_language, same_variety, written_form
 from accel_pipelines.languages.conversion import as_written_in, conversion_between
 from accel_pipelines.languages.defaults import Hop
-from accel_pipelines.providers.defaults import DefaultModels
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.glossary import Glossary
-from accel_pipelines.translate.language_choice import LanguageChoice
-from accel_pipelines.translate.protect.protection import Protection
-from accel_pipelines.translate.provider import Provider
+from accel_pipelines.translate.interfaces import (
+    DefaultsProvider,
+    Journal,
+    LanguageChoice,
+    Provider,
+    TextOptions,
+)
 from accel_pipelines.translate.script_converter import ScriptConverter
 from accel_pipelines.translate.segment.layout import prose_of
 from accel_pipelines.translate.text_translator import TextTranslator
@@ -24,22 +26,18 @@ _MOST_SOURCES, _LEAST_SHARE = 6, 0.05
 
 
 class Router:
+    """It lasts as long as its models, and several threads may share it."""
+
     def __init__(
         self,
         provider: Provider,
         languages: LanguageChoice,
-        glossaries: Mapping[str | None, Glossary],
-        split: bool,
-        assesses: bool = False,
-        state: State | None = None,
-        restart: bool = False,
-        protection: Protection | None = None,
+        options: TextOptions,
+        journal: Journal | None,
     ) -> None:
         """It opens the models that it is sure to need, so that a changed setting shows at once."""
-        self._provider, self._glossaries, self._split = provider, glossaries, split
-        self._assesses, self._state, self._restart = assesses, state, restart
-        self._protection = protection or Protection()
-        self._defaults = provider if isinstance(provider, DefaultModels) else None
+        self._provider, self._options, self._journal = provider, options, journal
+        self._defaults = provider if isinstance(provider, DefaultsProvider) else None
         self._opened: dict[str, Hop] = {}  # by pair
         self._warnings: set[str] = set()
         self.detects = languages.detects
@@ -49,9 +47,9 @@ class Router:
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
         self._converters: dict[tuple[str, str], ScriptConverter] = {}
         self._scopes: dict[str, str] = {}
-        self._lock = threading.Lock()  # A server's requests share it.
+        self._lock = threading.Lock()
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
-        stored = state.routes if state and not self._is_sole else {}
+        stored = journal.routes if journal and not self._is_sole else {}
         self._hops = {name: [Hop(*hop) for hop in hops] for name, hops in stored.items()}
         for hop in (hop for hops in self._hops.values() for hop in hops):
             self._open(hop)
@@ -143,9 +141,9 @@ class Router:
         if not (source and target and (conversion := conversion_between(source, target))):
             return None
         if (source, target) not in self._converters:
-            glossary = self._glossaries.get(target) or self._glossaries[None]
-            own = glossary.without_heading(source, target)
-            self._converters[source, target] = ScriptConverter(conversion, own, self._protection)
+            own = self._options.glossary_for(target).without_heading(source, target)
+            converter = ScriptConverter(conversion, own, self._options.protection)
+            self._converters[source, target] = converter
         return self._converters[source, target]
 
     def lacks_script(self, source: str | None, target: str | None) -> bool:
@@ -183,9 +181,9 @@ class Router:
         first, *others = map(self._open, self._hops.get(name) or choose(source, target))
         # A half that a stopped job had opened keeps its model, whatever is chosen now.
         self._hops[name] = [self._opened[pair] for pair in (first, *others)]
-        if self._state is not None and not self._is_sole:
-            self._state.note_routes(self._hops)
-        glossary, onward = self._glossaries.get(target) or self._glossaries[None], None
+        if self._journal is not None and not self._is_sole:
+            self._journal.note_routes(self._hops)
+        glossary, onward = self._options.glossary_for(target), None
         for last in others:  # The first hop sets the terms in, and the second must leave them.
             glossary = glossary.without_heading(self.models[first].source, self.models[last].target)
             kept = Glossary({fixed or term: None for term, fixed in glossary.terms.items()})
@@ -195,10 +193,7 @@ class Router:
     def _hop_translator(
         self, pair: str, glossary: Glossary, onward: TextTranslator | None
     ) -> TextTranslator:
-        model, split = self.models[pair], self._split
-        return TextTranslator(
-            model, glossary, split, pair, self._assesses, onward, self._protection
-        )
+        return TextTranslator(self.models[pair], pair, glossary, self._options, onward)
 
     def glossary_use(self) -> tuple[int, int]:
         """The terms that were loaded, and those that a text has had. Each target's count."""
@@ -221,14 +216,11 @@ class Router:
                     f"The model is told the same for {other.target_name} and {model.target_name}, "
                     "so both would get one language. A prompt needs {target_language} for that."
                 )
-        if self._assesses and not model.can_score and not self.models:
+        if self._options.assesses and not model.can_score and not self.models:
             warn("This pipeline cannot score translations, so the review ranks by flags alone.")
-        if self._state is not None:
-            group = "model" if self._is_sole else f"model for {pair}"
-            self._state.agree(group, description := model.description(), self._restart)
+        if self._journal is not None:
+            self._journal.note_model(pair, description := model.description(), model.device_type)
             self._scopes[pair] = digest_of(sorted(description.items()))
-            if not self.models:
-                self._state.note_environment(environment(model.device_type))
         self.models[pair], self._opened[pair] = model, hop
         return pair
 

@@ -24,6 +24,7 @@ from accel_pipelines.translate.checks.registry import (
 from accel_pipelines.translate.checks.replies import read_reply
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.inflection import may_inflect, uses_all
+from accel_pipelines.translate.interfaces import TextOptions
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 from accel_pipelines.translate.placement.placeholders import STYLES, Masked, PlaceholderStyle
 from accel_pipelines.translate.placement.span_transfer import Passage, WordLinks
@@ -31,7 +32,6 @@ from accel_pipelines.translate.placement.tag_placement import BareSentence, alig
 from accel_pipelines.translate.protect.acronyms import is_acronym
 from accel_pipelines.translate.protect.alphabet import Alphabet
 from accel_pipelines.translate.protect.escapes import PlainText
-from accel_pipelines.translate.protect.protection import Protection
 from accel_pipelines.translate.protect.spans import Role, Span
 from accel_pipelines.translate.protect.tags import TAG, Syntax, as_text, with_count_shown
 from accel_pipelines.translate.protect.word_parts import widened
@@ -70,16 +70,14 @@ class TextTranslator:
     def __init__(
         self,
         model: TranslationModel,
+        pair: str,
         glossary: Glossary,
-        split: bool,
-        pair: str = "",
-        assesses: bool = False,
-        onward: "TextTranslator | None" = None,
-        protection: Protection | None = None,
+        options: TextOptions,
+        onward: "TextTranslator | None",
     ) -> None:
         """`pair` names the model in requests. `onward` translates each of its results again."""
-        self._model, self._split, self._pair = model, split, pair
-        self._assesses, self.onward = assesses, onward
+        self._model, self._split, self._pair = model, options.split, pair
+        self._assesses, self.onward = options.assesses, onward
         self.source = model.source
         self._target: str | None = onward._target if onward else model.target
         # The name has the region, by which a termbase may differ.
@@ -88,7 +86,7 @@ class TextTranslator:
         self._glossary = glossary.without_heading(model.source, locale)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._language = model.source or "en"
-        protection = protection or Protection()
+        split, protection = options.split, options.protection
         self._reader = Reader(model, self._glossary, protection, self._alphabet, unwraps=split)
         self.terms, self.used_terms = self._glossary.terms.keys(), set[str | None]()
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]

@@ -1,11 +1,17 @@
-"""One text of a job: a person's translation if there is one, and else the right model's."""
+"""The `Translator`, through which files, texts, the server and speech all reach a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from copy import copy
 from functools import lru_cache, partial
+from sqlite3 import Connection
+from typing import TypeVar
 
 from accel_pipelines.languages.detection import other_language
 from accel_pipelines.languages.scripts import LETTER
-from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
+from accel_pipelines.translate.batching.scheduler import TaskScheduler, Work
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
 from accel_pipelines.translate.checks.registry import (
     LOST_TAGS,
     OTHER_LANGUAGE,
@@ -13,6 +19,13 @@ from accel_pipelines.translate.checks.registry import (
     UNSUPPORTED,
 )
 from accel_pipelines.translate.detection import evidence_in
+from accel_pipelines.translate.interfaces import (
+    Journal,
+    LanguageChoice,
+    Memory,
+    Provider,
+    TextOptions,
+)
 from accel_pipelines.translate.placement.span_transfer import after_edit, carried
 from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.translate.routing import Router
@@ -22,6 +35,7 @@ from accel_pipelines.translate.tasks import TranslationTask, ready
 from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
 
 _SHORT, _USUAL_SHARE = 40, 0.1
+_Result = TypeVar("_Result")
 
 
 @lru_cache(16)
@@ -47,25 +61,56 @@ def mended(found: Translation, text: str, syntax: Syntax) -> Translation:
     return found._replace(text=whole, flags=flags)
 
 
-class CellTranslator:
+class Translator:
+    """A text gets a person's translation if the memory has one, and else the right model's.
+
+    Its methods make tasks, and `run` does many of them side by side.
+    """
+
     def __init__(
         self,
-        routes: Router,
-        people: HumanEntries | None = None,
-        revision: int = 0,
-        assesses: bool = False,
+        provider: Provider,
+        languages: LanguageChoice,
+        options: TextOptions,
+        journal: Journal | None = None,
     ) -> None:
-        """`revision` is that of the people's entries as the job began."""
-        self._routes, self._revision, self.assesses = routes, revision, assesses
-        self._people = people if revision else None
+        self.router = Router(provider, languages, options, journal)
+        self.options, self._journal = options, journal
+        self._memory: Memory | None = None
+        self._people: Memory | None = None  # the same, if it has any of their entries
 
-    def without_people(self) -> "CellTranslator":
-        return CellTranslator(self._routes)
+    def using(self, memory: Memory | None) -> "Translator":
+        """One with the same models. Each thread has a connection of its own to a memory."""
+        other = copy(self)
+        other._memory, other._people = memory, memory if memory and memory.revision else None
+        return other
 
-    def cell(
+    @contextmanager
+    def run(
+        self,
+        work: Work[_Result],
+        executor: Callable[[Models], Executor] = ThreadedExecutor,
+        database: Connection | None = None,
+        keeps_answers: bool = True,
+    ) -> Iterator[TaskScheduler[_Result]]:
+        """A `database` keeps the sole model's answers beside those of others."""
+        with ExitStack() as stack:
+            if database is not None:
+                scope = self.router.scope_of("")
+            elif self._journal is not None:
+                database, scope = self._journal.database, ""
+            else:
+                database, scope = stack.enter_context(closing(temporary_database())), ""
+            cache = SentenceCache(database, scope)
+            if self._memory is not None and keeps_answers:
+                cache = self._memory.cache(database, self.router.scope_of)
+            own = stack.enter_context(closing(executor(self.router.models)))
+            yield TaskScheduler(work, own, cache)
+
+    def unit(
         self, unit: Unit, target: str | None, shares: Mapping[str, float]
     ) -> TranslationTask[Translation]:
-        """`target` is for a cell that names none."""
+        """`target` is for a unit that names none."""
         if unit.existing is not None:
             return ready(Translation(unit.existing, origin=INPUT))
         return self.translate(unit.text, unit.target or target, shares, unit.syntax, unit.context)
@@ -90,23 +135,23 @@ class CellTranslator:
         syntax: Syntax,
         context: str | None,
     ) -> TranslationTask[Translation]:
-        routes, language = self._routes, self._routes.language_of_source(target)
+        router, language = self.router, self.router.language_of_source(target)
         if target and (own := self._by_person(text, language, target, context, shares)):
             return by_person(text, own, language)
 
-        source, flags = routes.source, []
-        if routes.detects:
+        source, flags = router.source, []
+        if router.detects:
             if (evidence := evidence_in(text)) is None:
                 return Translation(text)
             language = evidence.language(shares)
-            source = routes.variety_of(text, language, target)
-        if routes.is_copied(source, target):
-            if converter := routes.converter(source, target):
+            source = router.variety_of(text, language, target)
+        if router.is_copied(source, target):
+            if converter := router.converter(source, target):
                 return Translation(converter.converted(text, syntax), language=language)
-            if routes.lacks_script(source, target) and LETTER.search(text):
+            if router.lacks_script(source, target) and LETTER.search(text):
                 flags.append(Flag(OTHER_SCRIPT, text, text))
             return Translation(text, flags, language=language)
-        if (translator := routes.between(source, target, shares)) is None:
+        if (translator := router.between(source, target, shares)) is None:
             flag = Flag(UNSUPPORTED, text, text, {"language": str(language)})
             return Translation(text, [flag], language=language)
 
@@ -115,7 +160,8 @@ class CellTranslator:
             known = partial(
                 self._people.translation, source=language, target=target, context=context
             )
-        other = _other_language(text, language) if language and not routes.detects else None
+        is_checked = self.options.checks_language and not router.detects
+        other = _other_language(text, language) if language and is_checked else None
         translation = yield from translator.translate(text, known, syntax)
         if other:
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
@@ -125,11 +171,11 @@ class CellTranslator:
         self, text: str, translation: Translation, target: str | None, ranges: Sequence[Range]
     ) -> TranslationTask[dict[Range, Range]]:
         """Where the translation has those ranges of its source, as far as that can be told."""
-        routes = self._routes
-        source = translation.language if routes.detects else routes.source
+        router = self.router
+        source = translation.language if router.detects else router.source
         by_model: tuple[str, Sequence[Range | None]] = text, ranges
-        has_model = (source or not routes.detects) and not routes.is_copied(source, target)
-        if has_model and translation.text != text and (own := routes.between(source, target)):
+        has_model = (source or not router.detects) and not router.is_copied(source, target)
+        if has_model and translation.text != text and (own := router.between(source, target)):
             by_model = yield from carried(own, text, ranges)
         found = (each and after_edit(by_model[0], translation.text, each) for each in by_model[1])
         return {old: new for old, new in zip(ranges, found, strict=True) if new}
@@ -147,7 +193,7 @@ class CellTranslator:
         from_language = partial(self._people.translation, text, target=target, context=context)
         if not (own := from_language(language)):
             return None
-        if not self._routes.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
+        if not self.router.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
             return own
         # A short text may be one of several languages, as "pain" is.
         usual = (each for each, share in shares.items() if share >= _USUAL_SHARE)
@@ -155,7 +201,7 @@ class CellTranslator:
 
     def is_corrected(self, unit: Unit, language: str | None, target: str, after: int) -> bool:
         """Whether people's translation of it, or of a sentence, is not that of revision `after`."""
-        if (people := self._people) is None or self._revision <= after:
+        if (people := self._people) is None or people.revision <= after:
             return False
 
         def known(text: str) -> str | None:
@@ -163,11 +209,11 @@ class CellTranslator:
 
         if known(unit.text) is not None:
             return True
-        routes = self._routes
-        source = language if routes.detects else routes.source
-        if (routes.detects and not language) or routes.is_copied(source, target):
+        router = self.router
+        source = language if router.detects else router.source
+        if (router.detects and not language) or router.is_copied(source, target):
             return False
-        translator = routes.between(source, target)
+        translator = router.between(source, target)
         return translator is not None and translator.has_known_sentence(
             unit.text, known, unit.syntax
         )

@@ -5,13 +5,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from accel_pipelines.jobs.setting_keys import differ_only_in_keys
 
 from accel_pipelines import ResumeError, pipeline
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.formats.subtitles import reader
 from accel_pipelines.jobs.planning import paths
 from accel_pipelines.jobs.planning.options import JobOptions
-from accel_pipelines.jobs.setting_keys import differ_only_in_keys
 from accel_pipelines.translate.batching import executors
 from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.stored.jobs import JOBS, STORED, HalfDone

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from accel_pipelines.jobs.job import Job
 
 from accel_pipelines import (
     ResumeError,
@@ -17,7 +18,7 @@ from accel_pipelines import (
 )
 from accel_pipelines.cli.main import main
 from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.jobs.job import Job
+from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.inflection import uses_all
 from accel_pipelines.translate.model import Query
@@ -155,7 +156,7 @@ def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeyp
 
 def test_a_worker_gets_all_that_it_needs(chat):
     model = sentence_model(chat, {"do_sample": True, "max_new_tokens": 8})
-    sent = pickle.loads(Models({"": model}).pickled())[""]
+    sent = pickle.loads(pickled(Models({"": model})))[""]
     assert model.translate([Query("the cat")]) == sent.translate([Query("the cat")])
 
 

@@ -14,6 +14,7 @@ import transformers
 from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
 from accel_pipelines.dropin.loading.preflight import preflight_target
 from accel_pipelines.dropin.pipelines.translation import sentence_model
+from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from tests import hub_layouts
@@ -220,7 +221,7 @@ def test_a_jobs_model_travels_without_its_files(family, folder_of, tmp_path):
     folder = shutil.copytree(folder_of(family), tmp_path / "model")
     model = sentence_model(pipeline("translation_en_to_de", folder, use_fast=family != "t5"), SHORT)
     queries = list(map(Query, TEXTS))
-    expected, sent = model.translate(queries), Models({"": model}).pickled()
+    expected, sent = model.translate(queries), pickled(Models({"": model}))
     shutil.rmtree(folder)
     assert pickle.loads(sent)[""].translate(queries) == expected
 

@@ -55,11 +55,11 @@ def make(archive):
 
 
 def answers(_, sentences):
-    from accel_pipelines.pipelines.sentence_model import Output, SentenceModel  # that commit's
-
-    return [Output(codecs.encode(each, "rot13")) for each in sentences]
+    return [sentence_model.Output(codecs.encode(each, "rot13")) for each in sentences]
 
 
 if __name__ == "__main__":
-    with patch.multiple(SentenceModel, translate=answers, can_align=False):
+    from accel_pipelines.pipelines import sentence_model  # that commit's
+
+    with patch.multiple(sentence_model.SentenceModel, translate=answers, can_align=False):
         make(sys.argv[1])

@@ -3,13 +3,10 @@
 import pickle
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.ray.session import ray_session
 from accel_pipelines.translate.batching.executors import (
     BatchSizer,
     Done,
@@ -52,17 +49,16 @@ class _RayWorker:
     pace: BatchSizer = field(default_factory=BatchSizer)
 
 
-@contextmanager
-def ray_workers(models: Models, address: str | None) -> Iterator[Executor]:
-    with ray_session(address) as ray:
-        pool = _Pool(ray, models)
-        try:
-            yield pool
-        finally:
-            pool.close()
+def pickled(models: Models) -> bytes:
+    """With the weights, so that another machine needs no files. Pairs share theirs."""
+    from accel_pipelines.dropin.loading.tokenizer import pickled_without_files
+
+    for model in models.values():
+        model.load_weights()
+    return pickled_without_files(models)
 
 
-class _Pool:
+class RayExecutor(Executor):
     def __init__(self, ray: Any, models: Models) -> None:
         self._ray, self._actor_class = ray, ray.remote(_Actor)
         self._models, self._sent = models, (0, None)
@@ -100,7 +96,7 @@ class _Pool:
 
     def _pickled(self) -> Any:
         if self._sent[0] != len(self._models):
-            self._sent = len(self._models), self._ray.put(self._models.pickled())
+            self._sent = len(self._models), self._ray.put(pickled(self._models))
         return self._sent[1]
 
     @property

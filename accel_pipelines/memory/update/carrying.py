@@ -10,7 +10,7 @@ from accel_pipelines.memory.update.previous_output import Earlier
 from accel_pipelines.translate.checks.registry import SOURCE_CHANGED, UNSUPPORTED
 from accel_pipelines.translate.protect.tags import names_in, without_tags
 from accel_pipelines.translate.tasks import TranslationTask
-from accel_pipelines.translate.translator import CellTranslator, by_person, mended
+from accel_pipelines.translate.translator import Translator, by_person, mended
 from accel_pipelines.translate.units import INPUT, MODEL, PERSON, Flag, Translation, Unit
 
 Anew = Callable[[Unit], TranslationTask[Translation]]
@@ -21,7 +21,7 @@ class Carrier:
     """For one output."""
 
     people: HumanEntries
-    translator: CellTranslator
+    translator: Translator
     revision: int  # of people's entries, when the earlier version was written
     may_be_corrected: Callable[[str], bool]  # since then
     keeps_models: bool
@@ -56,7 +56,7 @@ class Carrier:
         flags = [flag for flag in kept.flags if flag.reason == SOURCE_CHANGED] if kept else []
         if kept and not self._holds(kept, cell, target):
             kept = None
-        if kept and (kept.doubt or not self.translator.assesses):
+        if kept and (kept.doubt or not self.translator.options.assesses):
             return kept
         new = yield from anew(cell)
         if kept:  # It lacked only the scores.
@@ -80,7 +80,7 @@ class Carrier:
         if any(flag.details.get("old_edit") == edit.text.strip() for flag in edit.flags):
             return None  # It was pasted back, and so is older than the new source.
         own, now = (" ".join(without_tags(each.text).split()) for each in (edit, new))
-        by_model = self.translator.without_people()
+        by_model = self.translator.using(None)
         before = yield from by_model.translate(old.source, target, {}, cell.syntax)
         if own == (then := without_tags(before.text)) or not (
             own == now or leans_to(own, now, then)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accel_pipelines.formats.base.records import ReadOptions, Record
-from accel_pipelines.formats.registry import EARLIER_REVISIONS, FORMATS, is_gzipped
+from accel_pipelines.formats.registry import is_gzipped
 from accel_pipelines.memory.store import digest
+from accel_pipelines.migrations import EARLIER_READERS, format_at
 
 
 class OutputRow(NamedTuple):
@@ -33,8 +34,8 @@ def way_to_read(name: str, read_options: ReadOptions) -> dict[str, Any]:
     """As JSON values. `name` is the format's."""
     kept = "targets", "separator", "guard_formulas", "replace_source", "max_line_length"
     values = {each: getattr(read_options, each) for each in kept}
-    if name in EARLIER_REVISIONS:
-        values["revision"] = len(EARLIER_REVISIONS[name])
+    if name in EARLIER_READERS:
+        values["revision"] = len(EARLIER_READERS[name])
     return values | {
         "format": name,
         "columns": [*read_options.columns],
@@ -59,8 +60,7 @@ class OutputReader:
             False, way["guard_formulas"], True, way["replace_source"], fills_columns=True,
             is_output=True,
         )  # fmt: skip
-        revisions = [*EARLIER_REVISIONS.get(way["format"], ()), FORMATS[way["format"]]]
-        read = revisions[min(way.get("revision", 0), len(revisions) - 1)].read
+        read = format_at(way["format"], way.get("revision", 0)).read
         with gzip.open(self._file) if is_gzipped(self._name) else self._file.open("rb") as stream:
             for record in read(stream, str(self._name), read_options):  # type: ignore[arg-type]
                 if record.rows:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,19 @@ from accel_pipelines.memory.update.edits import (
     find_edits,
     keep_edits,
 )
-from accel_pipelines.memory.update.output_version import OutputVersion, cells_of, versions_of
+from accel_pipelines.memory.update.output_rows import OutputReader
+from accel_pipelines.memory.update.output_version import (
+    OutputVersion,
+    StoredCell,
+    cells_of,
+    rows_of,
+    versions_of,
+)
 from accel_pipelines.memory.update.previous_output import KeyedBaseline, PreviousOutput
-from accel_pipelines.memory.update.rereading import has_reread_edits, leave_to_people
+from accel_pipelines.migrations import predates_strings, recut_strings
 from accel_pipelines.translate.tasks import TranslationTask
-from accel_pipelines.translate.translator import CellTranslator
-from accel_pipelines.translate.units import MODEL, PERSON, Translation
+from accel_pipelines.translate.translator import Translator
+from accel_pipelines.translate.units import INPUT, MODEL, PERSON, Translation
 
 
 class Update:
@@ -57,7 +65,8 @@ class Update:
         elif found := find_edits(memory, target, languages, document.source):
             self.findings[document], self.versions[document] = found, found.version
             is_drafted = any(edit.scope is EditScope.DRAFT for edit in found.edits)
-            is_peoples = is_drafted or has_reread_edits(memory, found, target)
+            edited, recut = {edit.cell for edit in found.edits}, self._recut(found.version, target)
+            is_peoples = is_drafted or any(c.origin == PERSON or c in edited for c in recut)
             if found.version.has_keys and (found.has_other_changes or is_peoples):
                 found.version.facts["takes_over"] = not (found.problem and self._overwrite)
             if found.problem and not self._overwrite:
@@ -96,8 +105,25 @@ class Update:
                     keep_edits(self._memory, found, outdated)
         for document, found in self.findings.items():
             assert document.target
-            leave_to_people(self._memory, found.version, document.target)
+            recut = (c for c in self._recut(found.version, document.target) if c.origin == PERSON)
+            if cells := [c.edited_to(c.translation._replace(origin=INPUT)) for c in recut]:
+                with self._memory.transaction():
+                    self._memory.put("cells", cells)
+                    found.version.save(self._memory)
         return sum(len(found.edits) for found, _ in edited)
+
+    def _recut(self, version: OutputVersion, file: Path) -> list[StoredCell]:
+        """Edits of these stay in their file as people's own, and it is filled where it stands."""
+        if not predates_strings(version.facts):
+            return []
+        keys = dict[bytes, str]()  # The record has only their digests.
+        with suppress(ValueError):
+            rows = OutputReader(file, file, version.facts["output"])
+            keys = {row.identity: row.record.identity for row in rows if row.record}
+        by_row = {row.number: keys.get(row.identity, "") for row in rows_of(self._memory, version)}
+        cells = list(cells_of(self._memory, version))
+        sources = [(cell.first_row, cell.source) for cell in cells]
+        return list(compress(cells, recut_strings(sources, lambda row: by_row.get(row, ""))))
 
     def describe(self, document: Document, existing: ExistingTarget) -> None:
         """Tells which of its translations are ours."""
@@ -135,7 +161,7 @@ class Update:
             baseline.note(entry)
 
     def steps(
-        self, entry: Entry, translator: CellTranslator, anew: Anew
+        self, entry: Entry, translator: Translator, anew: Anew
     ) -> list[TranslationTask[Translation]]:
         document, cells = entry.document, entry.record.units
         if (baseline := self._baseline(document)) is None:

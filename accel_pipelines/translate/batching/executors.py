@@ -7,7 +7,6 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
-from accel_pipelines.dropin.loading.tokenizer import pickled_without_files
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, stopping_on
 from accel_pipelines.translate.model import Output, Query, TranslationModel
@@ -38,12 +37,6 @@ class Models(dict[str, TranslationModel]):
             answers.update(zip(own, found, strict=True))
         return [answers[each] for each in requests]
 
-    def pickled(self) -> bytes:
-        """With the weights, so that another machine needs no files. Pairs share theirs."""
-        for model in self.values():
-            model.load_weights()
-        return pickled_without_files(self)
-
 
 _SECONDS = 22
 _FIRST_CHARACTERS, _MOST_CHARACTERS, _GROWTH = 3000, 2_000_000, 16
@@ -56,6 +49,9 @@ Done = tuple[list[Request], list[Answer]]
 class Executor(Protocol):
     def run(self, take: Take) -> Done | None:
         """Give each idle worker a batch, and wait for one. None if there is none to wait for."""
+
+    def close(self) -> None:
+        """Stops what still runs."""
 
 
 class BatchSizer:
@@ -75,7 +71,7 @@ def timed(models: Models, batch: list[Request]) -> tuple[list[Answer], float]:
     return models.answers(batch), time.monotonic() - start
 
 
-class InlineExecutor:
+class InlineExecutor(Executor):
     def __init__(self, models: Models) -> None:
         self._models, self._pace = models, BatchSizer()
 
@@ -94,8 +90,8 @@ _CHECK_EVERY = 0.2  # seconds. Windows delivers Ctrl-C only between waits.
 _Outcome = tuple[list[Answer], float] | BaseException
 
 
-class ThreadedExecutor:
-    """Implements `Workers`. A model that shares no batches runs in the caller's thread."""
+class ThreadedExecutor(Executor):
+    """The caller reads, checks and writes meanwhile. A model that shares no batches gets no thread."""
 
     def __init__(self, models: Models) -> None:
         self._models, self._pace, self._stop = models, BatchSizer(), StopSignal(stop_signal())

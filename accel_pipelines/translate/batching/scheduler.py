@@ -1,9 +1,7 @@
-"""Reads ahead just far enough to fill the workers' batches, and gives results in order."""
+"""Reads ahead just far enough to fill the batches, and gives results in order."""
 
-import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -15,21 +13,9 @@ from accel_pipelines.translate.tasks import Answer, Request, TranslationTask
 _Result = TypeVar("_Result")
 _FIRST_TASKS, _MOST_TASKS, _GROWTH = 64, 50_000, 16
 _MOST_CHARACTERS = 32_000_000
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Open tasks are no garbage, and scanning them often would take a third of the time."""
-    young, *older = gc.get_threshold()
-    if not 0 < young < _OBJECTS_BETWEEN_COLLECTIONS:  # The program or another job has seen to it.
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
+# Each task comes with the number of characters that it holds in memory. None says that the next
+# must be waited for, so all before it is finished first.
+Work = Iterable[tuple[TranslationTask[_Result], int] | None]
 
 
 @dataclass(eq=False)
@@ -44,19 +30,10 @@ class _OpenTask:
 class TaskScheduler(Generic[_Result]):
     """A second try at a sentence joins the next batch, so no batch is small but the last ones."""
 
-    def __init__(
-        self,
-        work: Iterable[tuple[TranslationTask[_Result], int] | None],
-        workers: Executor,
-        cache: SentenceCache,
-    ) -> None:
-        """Each piece of work comes with the number of characters that it holds in memory.
-
-        None says that the next must be waited for, so all before it is finished first.
-        """
+    def __init__(self, work: Work[_Result], executor: Executor, cache: SentenceCache) -> None:
         self._work: Iterator[tuple[TranslationTask[_Result], int] | None] | None = iter(work)
         self._is_paused = False
-        self._workers, self._cache = workers, cache
+        self._executor, self._cache = executor, cache
         self._error: Exception | None = None
         self._open: deque[_OpenTask] = deque()
         self._held, self._most_tasks = 0, _FIRST_TASKS
@@ -70,7 +47,7 @@ class TaskScheduler(Generic[_Result]):
         while self._work is not None or self._open:
             self._cache.save()
             before_batch()
-            if done := self._workers.run(self._take):
+            if done := self._executor.run(self._take):
                 self._receive(*done)
             while self._open and not self._open[0].missing:
                 task = self._open.popleft()
@@ -89,9 +66,8 @@ class TaskScheduler(Generic[_Result]):
     def _take(self, characters: int) -> list[Request]:
         # Looking further shows whether a small rest would be left, which then joins this batch.
         enough = characters * 5 // 4
-        with _rare_collections():
-            while self._queued <= enough and self._has_room() and self._read():
-                pass
+        while self._queued <= enough and self._has_room() and self._read():
+            pass
         keep = self._queued - characters if self._queued > enough else 0
         batch = []
         while self._queued > keep:

@@ -1,12 +1,33 @@
-"""The models' outputs for sentences, kept in the memory as well as by the job."""
+"""The memory as a `Translator` uses it: people's entries, and the models' outputs."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 
+from accel_pipelines.common.publishing import File
+from accel_pipelines.memory.human_entries import HumanEntries
 from accel_pipelines.memory.store import TranslationMemory, digest
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, key_of
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.tasks import Request
+
+
+class MemoryLookup:
+    """Implements `Memory`."""
+
+    def __init__(self, memory: TranslationMemory) -> None:
+        self._memory, entries = memory, HumanEntries(memory)
+        self.revision = entries.revision
+        self.translation, self.has_changed = entries.translation, entries.has_changed
+
+    def cache(self, database: sqlite3.Connection, scope_of: Callable[[str], str]) -> SentenceCache:
+        return LastingCache(database, self._memory, scope_of)
+
+
+@contextmanager
+def opened_memory(file: File | None) -> Iterator[MemoryLookup | None]:
+    with closing(TranslationMemory(file)) if file is not None else nullcontext() as memory:
+        yield MemoryLookup(memory) if memory else None
 
 
 class LastingCache(SentenceCache):
@@ -16,7 +37,6 @@ class LastingCache(SentenceCache):
         memory: TranslationMemory,
         scope_of: Callable[[str], str],
     ) -> None:
-        """`scope_of` gives the digest of a pair's model and settings."""
         super().__init__(database)
         self._memory, self._scope_of = memory, scope_of
 

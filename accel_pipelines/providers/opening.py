@@ -1,0 +1,70 @@
+"""One model with all its pairs of languages: a caller's own pipeline, or one that is named."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION
+from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
+
+
+def model_from(given: Any, keywords: Mapping[str, Any]) -> ModelWithPairs:
+    """For a public function's first argument."""
+    if isinstance(given, str | os.PathLike):
+        return NamedModel(os.fspath(given), keywords)
+    return given if isinstance(given, ModelWithPairs) else OwnPipeline(given, keywords)
+
+
+class OwnPipeline:
+    def __init__(self, pipe: Any, keywords: Mapping[str, Any]) -> None:
+        """`keywords` are those of a call."""
+        self._pipe, self._keywords = pipe, keywords
+
+    def check(self, source: str | None, target: str | None) -> str | None:
+        return self.for_pair(source, target).target_name
+
+    def for_pair(self, source: str | None, target: str | None) -> TranslationModel:
+        from accel_pipelines.dropin.pipelines.translation import sentence_model
+
+        return sentence_model(self._pipe, {**self._keywords, **_as_keywords(source, target)})
+
+    def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+        from accel_pipelines.dropin.pipelines.translation import language_pairs
+
+        return language_pairs(self._pipe, sources, targets)
+
+
+class NamedModel:
+    """A hub id or a folder. Its weights are read only once a pair is asked for."""
+
+    def __init__(self, name: str, keywords: Mapping[str, Any]) -> None:
+        """`keywords` are `pipeline`'s."""
+        self._name, self._keywords = name, keywords
+        self._first_pair: tuple[str | None, str | None] | None = None
+        self._pipeline: OwnPipeline | None = None
+
+    def check(self, source: str | None, target: str | None) -> str | None:
+        from accel_pipelines.dropin.loading.preflight import preflight_target
+
+        found = preflight_target(self._name, source, target, self._keywords.get("prompt"))
+        self._first_pair = self._first_pair or (source, target)
+        return found
+
+    def for_pair(self, source: str | None, target: str | None) -> TranslationModel:
+        languages = _as_keywords(*self._first_pair or (source, target))
+        return self._loaded(TRANSLATION, languages).for_pair(source, target)
+
+    def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
+        return self._loaded(ANY_PAIR, {}).pairs(sources, targets)
+
+    def _loaded(self, task: str, languages: Mapping[str, Any]) -> OwnPipeline:
+        from accel_pipelines.factory import pipeline
+
+        if self._pipeline is None:
+            pipe = pipeline(task, self._name, **{**self._keywords, **languages})
+            self._pipeline = OwnPipeline(pipe, {})
+        return self._pipeline
+
+
+def _as_keywords(source: str | None, target: str | None) -> dict[str, str]:
+    return {name: code for name, code in (("src_lang", source), ("tgt_lang", target)) if code}
