@@ -63,7 +63,7 @@ def flags_of(name):
 def test_a_table_gains_a_column_for_each_target(targets, monkeypatch):
     loads = []
     monkeypatch.setattr(
-        "accel_pipelines.cli.model.pipeline", lambda *a, **k: loads.append(a) or pipeline(*a, **k)
+        "accel_pipelines.factory.pipeline", lambda *a, **k: loads.append(a) or pipeline(*a, **k)
     )
     write("a.csv", "text", "Good morning.")
     assert main(["translate", "a.csv", "-o", "b.csv", "--model", T5, "--from=en", *targets]) == 0
@@ -297,7 +297,7 @@ def test_offline_the_main_language_s_missing_model_ends_the_job(capsys):
 def test_a_mostly_broken_job_has_its_own_exit_code(
     t5_small, answer_with, monkeypatch, capsys, good, broken, code
 ):
-    monkeypatch.setattr("accel_pipelines.cli.model.pipeline", lambda *_, **__: t5_small)
+    monkeypatch.setattr("accel_pipelines.factory.pipeline", lambda *_, **__: t5_small)
     answer_with(lambda text: "la la " * 9 if "late" in text else enciphered(text))
     write("a.txt", *["The room was clean."] * good, *[ENGLISH] * broken, "42")
     command = ["translate", "a.txt", "-o", "b.txt", "--model", T5, "--from=en", "--to=de"]

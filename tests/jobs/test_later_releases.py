@@ -5,13 +5,12 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from accel_pipelines.jobs.setting_keys import differ_only_in_keys
 
 from accel_pipelines import ResumeError, pipeline
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.formats.subtitles import reader
 from accel_pipelines.jobs.planning import paths
-from accel_pipelines.jobs.planning.options import JobOptions
+from accel_pipelines.migrations import model_settings
 from accel_pipelines.translate.batching import executors
 from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.stored.jobs import JOBS, STORED, HalfDone
@@ -64,29 +63,13 @@ def read_with(monkeypatch):
     return read_with
 
 
-@pytest.fixture
-def store_with(monkeypatch):
-    """Gives the settings other keys. None drops one."""
-
-    def store_with(names, **added):
-        for kind in JobOptions, SentenceModel:
-
-            def description(self, description=kind.description):
-                renamed = {names.get(key, key): value for key, value in description(self).items()}
-                return {key: value for key, value in renamed.items() if key} | added
-
-            monkeypatch.setattr(kind, "description", description)
-
-    return store_with
-
-
 def other_content(record):
     return [replace(record, content=f"v2 {record.content}")]
 
 
 def more_records(record):
     nothing = record.render([cell.text for cell in record.units])[:0]
-    return [record, replace(record, content="", cells=(), render=lambda _: nothing, rows=0)]
+    return [record, replace(record, content="", units=(), render=lambda _: nothing, rows=0)]
 
 
 def edit(file):
@@ -104,7 +87,7 @@ def test_other_records(half_done, read_with, name, change):
 
 def test_other_cells_from_the_same_content_are_not_swapped(half_done, read_with):
     job = half_done("table")
-    read_with(lambda r: [replace(r, cells=r.cells[::-1], render=lambda t: r.render(t[::-1]))])
+    read_with(lambda r: [replace(r, units=r.units[::-1], render=lambda t: r.render(t[::-1]))])
     assert job.check_resumes().resumed_rows > 0
 
 
@@ -171,50 +154,11 @@ def test_another_input_that_is_older_than_the_job_is_refused(half_done):
         job.run()
 
 
-RENAMED = {"--column": "columns", "precision": "arithmetic", "num_beams": "beams"}
-DROPPED = {"--no-split": None, "accelerator": None}
-
-
-@pytest.mark.parametrize(
-    ("names", "added"),
-    [({}, {"rules": 2}), (RENAMED, {}), (DROPPED, {}), (RENAMED | DROPPED, {"rules": 2})],
-    ids=["added", "renamed", "dropped", "all"],
-)
-def test_other_keys(half_done, store_with, names, added):
-    job = half_done("table")
-    store_with(names, **added)
-    with pytest.warns(UserWarning, match="this release stores other settings"):
-        job.check_resumes()
-
-
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        ({"precision": "int8"}, "arithmetic has changed from the default to 'int8'"),
-        ({"num_beams": 3}, "beams has changed from the default to 3"),
-        ({"min_length": 2}, "min_length has changed"),
-        ({"tgt_lang": "fr"}, "target language has changed"),
-    ],
-)
-def test_other_keys_hide_no_changed_setting(half_done, store_with, options, named):
-    job = half_done("subtitles")
-    store_with(RENAMED | DROPPED, rules="new")
-    with pytest.raises(ResumeError, match=named):
-        job.run(pipeline("translation", STORED / "export", **options))
-
-
-def test_other_keys_hide_no_other_weights(half_done, store_with):
-    job, other = half_done("subtitles"), pipeline(model=STORED / "export")
-    store_with({"model": "weights"})
-    other.model.lm_head.weight.data[5, 0] += 1
-    with pytest.raises(ResumeError, match="weights has changed"):
-        job.run(other)
-
-
-def test_other_keys_hide_no_swapped_languages():
-    before = {"source language": "en", "target language": "de"}
-    assert differ_only_in_keys(before, {"from": "en", "to": "de"})
-    assert not differ_only_in_keys(before, {"from": "de", "to": "en"})
+def test_a_new_setting_is_refused(half_done, monkeypatch):
+    job, description = half_done("table"), SentenceModel.description
+    monkeypatch.setattr(SentenceModel, "description", lambda own: description(own) | {"rules": 2})
+    with pytest.raises(ResumeError, match="rules has changed"):
+        job.run()
 
 
 @pytest.mark.parametrize(
@@ -235,4 +179,4 @@ def test_other_keys_hide_no_swapped_languages():
 )
 def test_values_that_the_first_release_stored_otherwise(before, now, resumes):
     usual = {"model": "digest", "precision": "float32"}
-    assert differ_only_in_keys(usual | before, usual | now) == resumes
+    assert (model_settings(usual | before, usual | now) == usual | now) == resumes

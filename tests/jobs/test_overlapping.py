@@ -95,15 +95,8 @@ def test_a_callers_processor_meets_one_batch_at_a_time(t5_small, answer_with):
     assert threads == {threading.current_thread()}
 
 
-@pytest.mark.parametrize("young", [0, 500, 10**6])
-def test_collections_are_rare_only_within_a_batch(t5_small, answer_with, young):
+def test_the_collector_of_the_callers_process_is_left_alone(t5_small, answer_with):
     before, within = gc.get_threshold(), set()
     answer_with(enciphered)
-    gc.set_threshold(young)
-    try:
-        texts = (within.add(gc.get_threshold()[0]) or text for text in TEXTS)
-        between = {gc.get_threshold()[0] for _ in translate_texts(t5_small, texts)}
-    finally:
-        gc.set_threshold(*before)
-    assert between == {young}
-    assert within == {200_000 if young == 500 else young}
+    list(translate_texts(t5_small, (within.add(gc.get_threshold()) or text for text in TEXTS)))
+    assert within == {before}

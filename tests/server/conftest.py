@@ -9,6 +9,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
+from accel_pipelines.providers.opening import model_from
 from tests.steps import PATIENCE, until
 
 HOST = "127.0.0.1"
@@ -87,7 +88,9 @@ def serve(t5_small):
         **limits,
     ):
         pairs = pairs or NamedModels(
-            {f"model {at}": p for at, p in enumerate(pipes or [t5_small])}, sources, targets
+            {f"model {at}": model_from(p, {}) for at, p in enumerate(pipes or [t5_small])},
+            sources,
+            targets,
         )
         access = Access(**dict(access))
         translator = Service(pairs, glossary, memory, True, protect)

@@ -13,6 +13,7 @@ from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.languages import defaults
 from accel_pipelines.languages.defaults import Candidate
 from accel_pipelines.providers.defaults import DefaultModels
+from accel_pipelines.providers.opening import NamedModel
 from tests.cipher import enciphered
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:This model does")]
@@ -23,7 +24,7 @@ def pairs_of(folder_of):
     from accel_pipelines.server.named_models import NamedModels
 
     def pairs_of(*families, sources=(), targets=()):
-        pipelines = {each: pipeline(ANY_PAIR, folder_of(each)) for each in families}
+        pipelines = {each: NamedModel(folder_of(each), {}) for each in families}
         return NamedModels(pipelines, sources, targets)
 
     return pairs_of

@@ -52,6 +52,7 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Stops what still runs."""
+        return None
 
 
 class BatchSizer:
@@ -91,7 +92,7 @@ _Outcome = tuple[list[Answer], float] | BaseException
 
 
 class ThreadedExecutor(Executor):
-    """The caller reads, checks and writes meanwhile. A model that shares no batches gets no thread."""
+    """The caller reads and writes meanwhile, unless a model shares no batches."""
 
     def __init__(self, models: Models) -> None:
         self._models, self._pace, self._stop = models, BatchSizer(), StopSignal(stop_signal())
