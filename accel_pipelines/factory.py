@@ -167,7 +167,7 @@ def _seq2seq_pipeline(
     if is_callers(chosen.__init__):  # It gets the model itself, and may keep it.
         checkpoint = Checkpoint(checkpoint.model)
     runner = runner_for(request, checkpoint)
-    pipe = chosen._built_on(checkpoint, runner, export, task=task.name, **loaded.arguments)
+    pipe = chosen._built_on(runner, export, task=task.name, **loaded.arguments)
     given = overlay(arguments.model_kwargs, arguments.generation)
     names = (given.keys() & generation_defaults().keys()) - arguments.options.keys()
     _warn_of_no_effect([n for n in names if getattr(pipe.generation_config, n) != given[n]])
@@ -210,7 +210,7 @@ def _from_stock(
     model = pipe.model if request.is_default else optimized(pipe.model, request)
     pipe = chosen._from_stock(pipe, model, request)
     if not _may_be_callers(arguments):
-        pipe._runner.checkpoint.withhold()
+        pipe._checkpoint.withhold()
     return pipe
 
 

@@ -7,8 +7,12 @@ from typing import Any
 from accel_pipelines.dropin.accelerators.encoder_forward import FusedForward
 from accel_pipelines.dropin.accelerators.engine import on_engine
 from accel_pipelines.dropin.accelerators.linears import KernelLinears, put_linears_on
-from accel_pipelines.dropin.accelerators.protocol import Accelerated, Accelerator, Plan
-from accel_pipelines.dropin.accelerators.runner_protocols import READS_PADDING
+from accel_pipelines.dropin.accelerators.protocol import (
+    READS_PADDING,
+    Accelerated,
+    Accelerator,
+    Plan,
+)
 from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.dropin.hf.kinds import is_stock
 from accel_pipelines.errors import UnsupportedError

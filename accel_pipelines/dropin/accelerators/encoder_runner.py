@@ -1,15 +1,17 @@
 """The runner for models that answer in one forward pass."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+
+from torch import Tensor
 
 from accel_pipelines.common.batching import BatchLimits
 from accel_pipelines.dropin.accelerators.examples import gives_tuples, tensors_of
 from accel_pipelines.dropin.accelerators.padding import Padder, split
-from accel_pipelines.dropin.accelerators.protocol import Accelerated
+from accel_pipelines.dropin.accelerators.protocol import READS_PADDING, Accelerated
 from accel_pipelines.dropin.accelerators.runner import Runner
-from accel_pipelines.dropin.accelerators.runner_protocols import READS_PADDING, ForwardRequest
 from accel_pipelines.engine.encoder_stack import GROUP_TOKENS
 from accel_pipelines.errors import UnsupportedError
 
@@ -19,9 +21,17 @@ _TOKENS_ON_TORCH = 1024
 _TOKENS_ON_A_GPU = 8192
 
 
-class EncoderRunner(Runner):
-    """Implements `ForwardRunner`."""
+@dataclass(frozen=True)
+class ForwardRequest:
+    """`deliver` gets each item's index and outputs, in any order and from any thread."""
 
+    items: Sequence[Mapping[str, Tensor]]  # each as the tokenizer gives one text
+    deliver: Callable[[int, dict[str, Tensor]], None]
+    batch_size: int | None = None
+    reads_padding: bool = False
+
+
+class EncoderRunner(Runner):
     kind = "encoder"
 
     def forward(self, inputs: Mapping[str, Any], original: Callable[..., Any] | None = None) -> Any:
@@ -36,6 +46,7 @@ class EncoderRunner(Runner):
         return self._run_or_fall_back(self.serving({**asked, **inputs}), run, [inputs])[0]
 
     def forward_each(self, job: ForwardRequest) -> None:
+        """Each item gets the outputs that it would get alone."""
         names = {name: value for item in job.items for name, value in item.items()}
         accelerated = self.serving({**names, READS_PADDING: job.reads_padding})
         padder, device = Padder(self._checkpoint.model), self._checkpoint.device

@@ -29,8 +29,6 @@ _Result = TypeVar("_Result")
 
 
 class Seq2SeqRunner(Runner):
-    """Implements `GenerationRunner`."""
-
     kind: ClassVar[Kind] = "seq2seq"
     _serves_own_settings = True
 
@@ -60,6 +58,7 @@ class Seq2SeqRunner(Runner):
             self._reset()
 
     def start(self, settings: Mapping[str, Any]) -> None:
+        """Get ready for the pipeline's own settings."""
         served = self.serving(settings) is not None
         self._serves_own_settings = served or self._used == NONE
         if served:
@@ -68,6 +67,7 @@ class Seq2SeqRunner(Runner):
             self.slow_model()  # So that a call does not wait for it.
 
     def shares_batches(self, settings: Mapping[str, Any]) -> bool:
+        """Whether calls from several threads run together, and can be stopped at any step."""
         accelerated = self.serving(settings)
         has_callbacks = not active_options(settings).isdisjoint(CALLBACKS)
         return accelerated is not None and accelerated.engine is not None and not has_callbacks

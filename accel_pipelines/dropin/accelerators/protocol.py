@@ -9,6 +9,9 @@ import torch
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.errors import UnsupportedError
 
+# Among a call's arguments, it says that the results at padded positions will be read.
+READS_PADDING = "reads_padding"
+
 
 @dataclass(frozen=True)
 class Acceleration:

@@ -15,7 +15,7 @@ from accel_pipelines.dropin.accelerators.examples import (
     ignores_types,
     tensors_of,
 )
-from accel_pipelines.dropin.accelerators.runner_protocols import READS_PADDING
+from accel_pipelines.dropin.accelerators.protocol import READS_PADDING
 
 _WITHOUT_EFFECT = {READS_PADDING, "use_cache", "num_items_in_batch"}
 

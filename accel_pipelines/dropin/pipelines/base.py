@@ -2,12 +2,16 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
 import transformers
 
-from accel_pipelines.dropin.accelerators.runner_protocols import Reporting
+from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
+from accel_pipelines.dropin.accelerators.protocol import Acceleration
+from accel_pipelines.dropin.accelerators.runner import Runner
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.parallel.awaiting import in_thread
 from accel_pipelines.translate.on_engine.inputs import check_collection
 
@@ -32,6 +36,8 @@ class _ModuleName(str):
 
 class Pipeline(transformers.Pipeline):
     framework, modelcard = "pt", None  # Version 5 dropped them.
+    _request = AcceleratorConfig.automatic()
+    _held: Any = None  # what `model` gives in the runner's place: while building, and in a twin
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -41,6 +47,48 @@ class Pipeline(transformers.Pipeline):
     def __getstate__(self) -> dict[str, Any]:
         """`datasets` fingerprints a pipeline by its pickle, which using it must not change."""
         return {**vars(self), "call_count": 0}
+
+    @cached_property
+    def _runner(self) -> Any:
+        """The factory assigns one, so this is for a class that was built directly."""
+        runner, self._held = self._runner_for(self._held), None
+        return runner
+
+    def _runner_for(self, model: Any) -> Runner:
+        raise NotImplementedError
+
+    @property
+    def _checkpoint(self) -> Checkpoint:
+        return self._runner.checkpoint
+
+    @property
+    def model(self) -> Any:
+        """The ordinary transformers model, loaded on first need. Only a caller may write to it."""
+        if self._held is not None:
+            return self._held
+        by_caller = _is_callers_module(sys._getframe(1).f_globals)
+        return self._checkpoint.hand_out() if by_caller else self._checkpoint.model
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        if self._held is None and "_runner" in vars(self):
+            self._replace_model(model)
+        else:
+            self._held = model
+
+    def _replace_model(self, model: Any) -> None:
+        self._checkpoint.replace(model)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return (self._checkpoint if self._held is None else self._held).dtype
+
+    @property
+    def acceleration(self) -> Acceleration:
+        return self._runner.acceleration
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._checkpoint.config.name_or_path}, {self.acceleration})"
 
     async def acall(self, *args: Any, **keywords: Any) -> Any:
         """A call for asyncio, which can be cancelled. It gives a list in an iterator's place."""
@@ -58,7 +106,7 @@ class Pipeline(transformers.Pipeline):
 
     def _needs_transformers_order(self) -> bool:
         """Whether each input must go through all the steps before the next. It leaves a note."""
-        runner: Reporting = self._runner
+        runner = self._runner
         if overridden := self._overridden(*FORWARD_STEPS):
             runner.note_slow_path(
                 f"{' and '.join(overridden)} is overridden, so it gets the inputs as in "
@@ -85,10 +133,10 @@ class Pipeline(transformers.Pipeline):
 
 def is_callers(method: object) -> bool:
     """By its globals, since `functools.wraps` copies a function's names."""
-    return is_callers_module(getattr(method, "__globals__", {}))
+    return _is_callers_module(getattr(method, "__globals__", {}))
 
 
-def is_callers_module(names: Mapping[str, Any]) -> bool:
+def _is_callers_module(names: Mapping[str, Any]) -> bool:
     return not str(names.get("__name__")).startswith(_LIBRARIES)
 
 

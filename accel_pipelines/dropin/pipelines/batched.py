@@ -1,6 +1,5 @@
 """Length-sorted batches for transformers' pipelines that need one forward pass for each text."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
 from typing import Any, ClassVar
@@ -9,11 +8,9 @@ from torch import Tensor
 from transformers.pipelines.base import ChunkPipeline
 
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
-from accel_pipelines.dropin.accelerators.encoder_runner import EncoderRunner
-from accel_pipelines.dropin.accelerators.protocol import Acceleration
-from accel_pipelines.dropin.accelerators.runner_protocols import ForwardRequest, ForwardRunner
+from accel_pipelines.dropin.accelerators.encoder_runner import EncoderRunner, ForwardRequest
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
-from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, Pipeline, is_callers_module
+from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.errors import LengthLimitWarning, warn
 from accel_pipelines.translate.on_engine.inputs import (
     LARGEST_WINDOW,
@@ -38,36 +35,18 @@ _UNUSED_POSITIONS = {
 class AcceleratedPipeline(Pipeline):
     """The factory attaches the runner, once transformers has built the rest."""
 
-    def _attach(self, request: AcceleratorConfig, is_callers_model: bool = True) -> None:
-        checkpoint = Checkpoint(self.model)
+    _runner: EncoderRunner
+
+    def _attach(self, request: AcceleratorConfig, is_callers_model: bool) -> None:
+        self._request = request
+        self._runner, self._held = self._runner_for(self._held, is_callers_model), None
+
+    def _runner_for(self, model: Any, is_callers_model: bool = True) -> EncoderRunner:
+        runner = EncoderRunner(self._request, Checkpoint(model))
         if not is_callers_model:
-            checkpoint.withhold()
-        runner = EncoderRunner(request, checkpoint)
+            runner.checkpoint.withhold()
         runner.prepare()
-        self._checkpoint, self._attached = checkpoint, runner
-
-    @property
-    def _runner(self) -> ForwardRunner:
-        if "_attached" not in vars(self):  # It was built directly.
-            self._attach(AcceleratorConfig.automatic())
-        return self._attached
-
-    @property
-    def acceleration(self) -> Acceleration:
-        return self._runner.acceleration
-
-    @property
-    def model(self) -> Any:
-        """transformers' own steps ask for it in each call, and they write nothing."""
-        if "_checkpoint" in vars(self) and is_callers_module(sys._getframe(1).f_globals):
-            return self._checkpoint.hand_out()
-        return self._model
-
-    @model.setter
-    def model(self, model: Any) -> None:
-        self._model = model
-        if "_checkpoint" in vars(self):
-            self._checkpoint.replace(model)
+        return runner
 
 
 class Batched(AcceleratedPipeline):

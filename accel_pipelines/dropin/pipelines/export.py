@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.common.compat import make_portable
-from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint
+from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.errors import warn
 from accel_pipelines.weights.manifest import MANIFEST, SHORTLIST, Manifest
 
@@ -29,21 +28,15 @@ def storable(options: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def write_export(
-    folder: Path,
-    manifest: Manifest,
-    checkpoint: Checkpoint,
-    tokenizer: Any,
-    runner: GenerationRunner,
-) -> None:
+def write_export(folder: Path, manifest: Manifest, runner: Seq2SeqRunner, tokenizer: Any) -> None:
     """All is written aside first, so that a failure leaves an earlier export whole."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as name:
         staging = Path(name)
         runner.write_modules(staging)
-        checkpoint.save(staging, max_shard_size="10000GB")
+        runner.checkpoint.save(staging, max_shard_size="10000GB")
         tokenizer.save_pretrained(staging)
-        make_portable(staging, checkpoint.model)
+        make_portable(staging, runner.checkpoint.model)
         if runner.shortlist is not None:
             runner.shortlist.save(staging / SHORTLIST)
         manifest.write(staging)

@@ -1,10 +1,13 @@
 """One call of a model's `generate`, with its padded tensors in and out."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
+from transformers.utils.generic import TransformersKwargs
 
 from accel_pipelines.common.compat import (
     generate_arguments,
@@ -12,17 +15,23 @@ from accel_pipelines.common.compat import (
     log_ignored_lengths,
     options_for_generate,
 )
+from accel_pipelines.common.tasks import TEXT_GENERATION
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
-from accel_pipelines.dropin.pipelines.generate_keywords import check_decoders_keywords
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint, Placeholder
 from accel_pipelines.dropin.pipelines.settings import after_padded_rows, call_settings
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
-from accel_pipelines.errors import LengthLimitWarning, warn
+from accel_pipelines.errors import LengthLimitWarning, suggestion, warn
 from accel_pipelines.translate.on_engine.inputs import unpadded
-from accel_pipelines.translate.on_engine.options import Options, check_settings, overlay
+from accel_pipelines.translate.on_engine.options import (
+    Options,
+    check_settings,
+    known_keywords,
+    overlay,
+)
 from accel_pipelines.translate.on_engine.outputs import padded
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
@@ -78,7 +87,7 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
     for name in _TOKEN_TYPES if checkpoint.config.model_type == "gemma3" else ():
         if options.get(name) is not None and not options[name].any():  # It marks no image.
             del options[name]
-    check_decoders_keywords(checkpoint, options)
+    _check_decoders_keywords(checkpoint, options)
     model = WeightlessModel(checkpoint.model_or_placeholder)
     default_length = {"max_new_tokens": generation_defaults()["max_length"]}
     settings = overlay(default_length, options_for_generate(model, options))
@@ -87,6 +96,24 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
             del settings[name]
     check_settings(settings, checkpoint.config.get_text_config().vocab_size)
     return settings
+
+
+def _check_decoders_keywords(checkpoint: Checkpoint, keywords: Options) -> None:
+    """Without loading the model. One in memory may take more, and it checks for itself."""
+    if not isinstance(checkpoint.model_or_placeholder, Placeholder):
+        return
+    config = keywords.get("generation_config") or checkpoint.generation_config
+    known = {*known_keywords(TEXT_GENERATION), *vars(config), *TransformersKwargs.__annotations__}
+    unknown = [name for name, value in keywords.items() if name not in known and value is not None]
+    if not unknown or keywords.get("custom_generate") is not None:
+        return
+    if (own := transformers.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(checkpoint.config), None)) is None:
+        return
+    for method in own.generate, own.prepare_inputs_for_generation, own.forward:
+        known |= inspect.signature(method).parameters.keys()
+    for name in unknown:
+        if name not in known:
+            raise ValueError(f"Unknown keyword {name!r} for generate.{suggestion(name, known)}")
 
 
 def looks_into_the_loop(

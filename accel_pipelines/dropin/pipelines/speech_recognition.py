@@ -53,7 +53,7 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
         given = {**self._preprocess_params, **self._forward_params, **keywords}
         if not given.get("chunk_length_s") or given.get("return_timestamps") or self._has_warned:
             return
-        if not getattr(self._runner.checkpoint.generation_config, "return_timestamps", False):
+        if not getattr(self._checkpoint.generation_config, "return_timestamps", False):
             self._has_warned = True
             warn(
                 "With chunk_length_s and no timestamps, Whisper often stops early in a chunk, and "
@@ -63,7 +63,7 @@ class AutomaticSpeechRecognitionPipeline(StandInPipeline, _Stock):
 
     def _without_weights(self) -> Any:
         """For the steps that read only the model's configs."""
-        return self if self._stand_in is not None else self._twin()
+        return self if self._held is not None else self._twin()
 
     def _sanitize_parameters(self, *args: Any, **keywords: Any) -> Any:
         return _Stock._sanitize_parameters(self._without_weights(), *args, **keywords)

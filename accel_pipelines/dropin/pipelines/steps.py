@@ -11,7 +11,6 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.tasks import Task
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.dropin.pipelines.settings import with_stop_token
 from accel_pipelines.engine.request import Hypothesis, token_list
@@ -55,7 +54,6 @@ class TextToTextSteps(Pipeline):
 
     return_name: str
     _is_built = _was_given_a_prompt = False
-    _checkpoint: Checkpoint
     _parsed_task: Task
 
     def _resolved_call(self, keywords: Options, complete: bool = True) -> ResolvedOptions:

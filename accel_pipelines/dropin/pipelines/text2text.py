@@ -23,8 +23,6 @@ from accel_pipelines.common.tasks import (
 )
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
-from accel_pipelines.dropin.accelerators.protocol import Acceleration
-from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.language_model import usable_model
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, dropped_class
@@ -68,21 +66,15 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
     _default_generation_config = assistant_model = assistant_tokenizer = None
     _load_processor = _load_image_processor = _load_feature_extractor = False
     _load_tokenizer, _load_video_processor = True, False
-    _runner: GenerationRunner
+    _runner: Seq2SeqRunner
     _loaded_export: Manifest | None = None
 
     @classmethod
-    def _built_on(
-        cls,
-        checkpoint: Checkpoint,
-        runner: GenerationRunner,
-        export: Manifest | None,
-        **arguments: Any,
-    ) -> Any:
+    def _built_on(cls, runner: Seq2SeqRunner, export: Manifest | None, **arguments: Any) -> Any:
         """The factory's way in, which leaves a subclass's constructor its own signature."""
-        pipe = cls.__new__(cls)
-        pipe._checkpoint, pipe._runner, pipe._loaded_export = checkpoint, runner, export
-        pipe.__init__(model=checkpoint.model_or_placeholder, **arguments)  # type: ignore[misc]
+        pipe, model = cls.__new__(cls), runner.checkpoint.model_or_placeholder
+        pipe._runner, pipe._held, pipe._loaded_export = runner, model, export
+        pipe.__init__(model=model, **arguments)  # type: ignore[misc]
         return pipe
 
     def __init__(
@@ -91,9 +83,8 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self._parsed_task, export = self._task_named(task), self._loaded_export
         if tokenizer is None or isinstance(tokenizer, str):
             raise TypeError(f"{type(self).__name__} needs a loaded tokenizer. Pass tokenizer=.")
-        if not hasattr(self, "_runner"):
-            self._checkpoint = Checkpoint(usable_model(self._parsed_task, model))
-            self._runner = runner_for(AcceleratorConfig.automatic(), self._checkpoint)
+        if "_runner" not in vars(self):
+            self._runner = self._runner_for(usable_model(self._parsed_task, model))
         elif model is not self._checkpoint.model_or_placeholder:
             self._replace_model(model)
         self._start_base(tokenizer, task, options)
@@ -122,8 +113,9 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         in_config = {*generation_defaults(), "generation_config", "stop_sequence"}
         check_keywords(self._parsed_task, {n: options[n] for n in options if n in in_config})
         others = {n: options[n] for n in options if n not in in_config and n not in _FOR_LOADING}
-        super().__init__(self.model, tokenizer, task=task, **others, **pipeline_base_arguments())
-        self._is_built = True
+        self._held = self._checkpoint.model_or_placeholder
+        super().__init__(self._held, tokenizer, task=task, **others, **pipeline_base_arguments())
+        self._held, self._is_built = None, True
 
     def _layers_of(self, options: Options, export: Manifest | None) -> list[Options]:
         """A subclass's defaults and the export's, and then the constructor's."""
@@ -149,19 +141,8 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         is_known = name in SEQ2SEQ_TASKS or name.startswith(f"{TRANSLATION}_")
         return Task(name if is_known else cls._task_kind, cls._task_kind)
 
-    @property
-    def model(self) -> Any:
-        """The ordinary transformers model, loaded on first need."""
-        if not self._is_built:  # The base class asks, for the device.
-            return self._checkpoint.model_or_placeholder
-        return self._checkpoint.hand_out()
-
-    @model.setter
-    def model(self, model: Any) -> None:
-        if self._is_built:  # The base class assigns what we gave it.
-            self._replace_model(model)
-        elif not hasattr(self, "_checkpoint"):  # A subclass's constructor came first.
-            self._checkpoint = Checkpoint(model)
+    def _runner_for(self, model: Any) -> Seq2SeqRunner:
+        return runner_for(self._request, Checkpoint(model))
 
     def _replace_model(self, model: Any) -> None:
         model = usable_model(self._parsed_task, model)
@@ -171,17 +152,6 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
                 f"Build a new pipeline for the {type(model).__name__}."
             )
         self._checkpoint.replace(model)
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self._checkpoint.dtype
-
-    @property
-    def acceleration(self) -> Acceleration:
-        return self._runner.acceleration
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._checkpoint.config.name_or_path}, {self.acceleration})"
 
     def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
         """A string gives its records, a list a list, and an iterator or a dataset an iterator."""
@@ -221,7 +191,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             prefix,
             bool(self._runner.shortlist),
         )
-        write_export(Path(folder), manifest, self._checkpoint, self.tokenizer, self._runner)
+        write_export(Path(folder), manifest, self._runner, self.tokenizer)
 
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], safe_serialization: bool = True, **kwargs: Any

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
+from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.engine.request import (
     GenerationRequest,
     Hypothesis,
@@ -22,7 +22,7 @@ from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 
 class PromptedModel:
     def __init__(
-        self, runner: GenerationRunner, tokenizer: Any, config: Any, call: ResolvedOptions
+        self, runner: Seq2SeqRunner, tokenizer: Any, config: Any, call: ResolvedOptions
     ) -> None:
         assert call.direction.instruction is not None
         self._runner, self._tokenizer, self._call = runner, tokenizer, call

@@ -12,7 +12,7 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.common.digests import digest_of
-from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
+from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.request import (
     GenerationRequest,
@@ -55,7 +55,7 @@ class SentenceModel:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        runner: GenerationRunner,
+        runner: Seq2SeqRunner,
         tokenizer: Any,
         call: ResolvedOptions,
     ) -> None:

@@ -14,8 +14,8 @@ import regex
 import torch
 from transformers import LogitsProcessorList
 
+from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.accelerators.names import XLA
-from accel_pipelines.dropin.accelerators.runner_protocols import GenerationRunner
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_list, with_limit
 from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
@@ -42,7 +42,7 @@ _SCORING = {
 
 @dataclass(frozen=True)
 class UnknownCapitals:
-    runner: GenerationRunner
+    runner: Seq2SeqRunner
     tokenizer: Any
     call: ResolvedOptions
     tokens_of: Callable[[str], list[int]]
