@@ -50,6 +50,13 @@ def test_the_table_names_every_part():
     assert sorted(PARTS) == sorted(set(map(part_of, FILES)))
 
 
+def test_the_manual_names_only_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
+    paths = [*PACKAGE.rglob("*"), *(ROOT / "tests").rglob("*")]
+    assert len(named) > 100
+    assert [name for name in set(named) if not any(path.match(name) for path in paths)] == []
+
+
 def test_imports_point_down_the_table():
     rank = PARTS.index
     upward = [
