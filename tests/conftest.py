@@ -1,3 +1,5 @@
+"""A fixture imports torch and transformers itself, since many tests run without them."""
+
 import functools
 import os
 import subprocess
@@ -5,19 +7,18 @@ import sys
 import textwrap
 
 import pytest
-import transformers
 
-from accel_pipelines import pipeline
 from accel_pipelines.formats.software import po
-from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.translate.model import Output
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
-from accel_pipelines.xla.library import tensorflow
-from tests import speech, tiny, tiny_decoders, tiny_heads
-from tests.cipher import enciphered
+from tests.fake import FakeModel, FakePair
 
-transformers.utils.logging.disable_progress_bar()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+_REAL_MODELS = frozenset(["t5_small", "folder_of", "whisper_of"])
+
+
+def pytest_collection_finish():
+    if transformers := sys.modules.get("transformers"):
+        transformers.utils.logging.disable_progress_bar()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +31,9 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def folder_of(tmp_path_factory):
+    from accel_pipelines.parallel.cores import torch_threads
+    from tests import tiny, tiny_decoders
+
     @functools.cache
     def folder_of(family):
         folder = tmp_path_factory.mktemp(family)
@@ -42,6 +46,8 @@ def folder_of(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def head_of(tmp_path_factory):
+    from tests import tiny_heads
+
     @functools.cache
     def head_of(task, model_type):
         folder = tmp_path_factory.mktemp(model_type)
@@ -53,6 +59,8 @@ def head_of(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def whisper_of(tmp_path_factory):
+    from tests import speech
+
     @functools.cache
     def whisper_of(kind):
         speech.build(kind, folder := tmp_path_factory.mktemp(kind))
@@ -64,6 +72,9 @@ def whisper_of(tmp_path_factory):
 @pytest.fixture
 def load(folder_of):
     """A fresh (model, tokenizer), which a test may change."""
+    import transformers
+
+    from tests import tiny_decoders
 
     def load(family):
         folder = folder_of(family)
@@ -78,6 +89,8 @@ def load(folder_of):
 @pytest.fixture(scope="session")
 def tf():
     """With two CPU devices, and no TPU in the environment for a strategy to look for."""
+    from accel_pipelines.xla.library import tensorflow
+
     tf = tensorflow()
     [cpu] = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -90,12 +103,27 @@ def tf():
 
 @pytest.fixture(scope="session")
 def t5_small():
+    from accel_pipelines import pipeline
+
     return pipeline("translation_en_to_de", "google-t5/t5-small", num_beams=1)
 
 
 @pytest.fixture
-def answer_with(monkeypatch):
-    """Put a function in the model's place. Returns the list of the sentences that it is given."""
+def fake():
+    return FakeModel()
+
+
+@pytest.fixture
+def answer_with(monkeypatch, request):
+    """Puts a function in the place of the fake model, and of any real one that the test has.
+
+    It returns the list of the sentences that the function is given.
+    """
+    models = [FakePair]
+    if _REAL_MODELS.intersection(request.fixturenames):
+        from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+
+        models.append(SentenceModel)
 
     def answer_with(function):
         asked = []
@@ -105,17 +133,17 @@ def answer_with(monkeypatch):
             outputs = map(function, sentences)
             return [Output(each) if isinstance(each, str) else each for each in outputs]
 
-        monkeypatch.setattr(SentenceModel, "translate", translate)
+        for model in models:
+            monkeypatch.setattr(model, "translate", translate)
         return asked
 
     return answer_with
 
 
 @pytest.fixture
-def cipher(t5_small, answer_with):
-    """A pipeline whose every answer is known, for the tests of what surrounds the model."""
-    answer_with(enciphered)
-    return t5_small
+def cipher(fake):
+    """The fake model, for a test that counts on its rot13."""
+    return fake
 
 
 @pytest.fixture

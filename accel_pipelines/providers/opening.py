@@ -12,7 +12,11 @@ def model_from(given: Any, keywords: Mapping[str, Any]) -> ModelWithPairs:
     """For a public function's first argument."""
     if isinstance(given, str | os.PathLike):
         return NamedModel(os.fspath(given), keywords)
-    return given if isinstance(given, ModelWithPairs) else OwnPipeline(given, keywords)
+    if not isinstance(given, ModelWithPairs):
+        return OwnPipeline(given, keywords)
+    if keywords:
+        raise TypeError(f"Only a pipeline or a model's name takes {', '.join(keywords)}.")
+    return given
 
 
 class OwnPipeline:

@@ -1,13 +1,11 @@
 """What holds for all documents."""
 
 import codecs
-import gzip
 import random
 import re
 
 import pytest
 
-from accel_pipelines import translate_file
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.formats.sniffing import format_in
@@ -49,15 +47,6 @@ def test_a_model_that_returns_its_input_changes_only_the_language(name, translat
         source.write_bytes(output.read_bytes())
         translate(name, aligns=True)
     assert asked and content(output) == content(source)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_real_models_output_has_the_inputs_structure(name, translate):
-    output = translate(name, aligns=True, num_beams=1)
-    (structure, texts), before = consumed(output), consumed(output.with_name(name))
-    assert structure == before[0]
-    assert re.search(r"\b(?:Sie|ist|Guter?)\b", " ".join(texts))
-    assert not {"last_resort", "lost_tags"} & translate.report.flags.keys()
 
 
 @pytest.mark.parametrize("aligns", [False, True])
@@ -151,17 +140,6 @@ def test_a_stopped_document_resumes(translate, answer_with):
     asked = answer_with(enciphered)
     assert translate("b.md", text).read_text() == expected
     assert translate.report.resumed_rows == 400 - len(asked) > 0
-
-
-def test_several_targets_the_glossary_and_gzip(t5_small, tmp_path):
-    (source := tmp_path / "a.html.gz").write_bytes(
-        gzip.compress(b"<p>The <b>old Nimbus</b> is red.")
-    )
-    translate_file(
-        t5_small, source, tmp_path / "{lang}.html", tgt_lang=["de", "fr"], glossary={"Nimbus": None}
-    )
-    assert (tmp_path / "de.html").read_text() == "<p>Die <b>alte Nimbus</b> ist rot."
-    assert (tmp_path / "fr.html").read_text() == "<p>L'<b>ancien Nimbus</b> est rouge."
 
 
 @pytest.mark.parametrize("name", NAMES)

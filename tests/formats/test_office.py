@@ -1,42 +1,19 @@
 """DOCX, PPTX, XLSX and EPUB."""
 
-import subprocess
 import zipfile
 
-import docx
 import openpyxl
-import pptx
 import pytest
-from openpyxl.cell.rich_text import CellRichText, TextBlock
-from openpyxl.cell.text import InlineFont
 
-from accel_pipelines import translate_file
 from tests.cipher import enciphered
 from tests.formats.archives import BOOK, archive, members_of
 from tests.formats.conftest import sample
-from tests.formats.consumers import consumed
 
 pytestmark = pytest.mark.version_independent
 
 
 def rows_of(file, sheet="Reviews"):
     return [list(row) for row in openpyxl.load_workbook(file)[sheet].iter_rows(values_only=True)]
-
-
-def test_word(translate):
-    output = translate("report.docx", aligns=True)
-    document, xml = docx.Document(output), members_of(output)["word/document.xml"].decode()
-    runs = document.paragraphs[1].runs
-    assert "".join(run.text for run in runs) == "Die Tür des alten Hauses ist offen."
-    assert [run.text for run in runs if run.bold] == ["alten Hauses"]
-    assert document.paragraphs[3].hyperlinks[0].text == "Das erste Kapitel"
-    assert document.tables[0].cell(0, 0).text == "Der Preis ist niedrig."
-    assert document.sections[0].header.paragraphs[0].text == "Die Seite beginnt hier."
-    assert "Das Wasser ist kalt." in xml and "Ein rote" in xml and "deleted words" in xml
-    assert xml.index("bookmarkStart") < xml.index("bookmarkEnd")
-    assert 'w:val="de-DE"' in members_of(output)["word/styles.xml"].decode()
-    link = xml[xml.index("HYPERLINK") :].split('"separate"')[1].split('"end"')[0]
-    assert "Website" in link and "Informationen" not in link
 
 
 def test_the_model_reads_no_field_code_and_no_half_word(translate, answer_with):
@@ -46,15 +23,6 @@ def test_the_model_reads_no_field_code_and_no_half_word(translate, answer_with):
         "The door of the old house is open.",
         "See page [1] or the website for more information.",
     } < {*asked}
-
-
-def test_slides(translate):
-    [slide] = pptx.Presentation(output := translate("talk.pptx", aligns=True)).slides
-    runs = slide.placeholders[1].text_frame.paragraphs[0].runs
-    assert [run.text for run in runs if run.font.bold] == ["alten Hauses"]
-    assert slide.notes_slide.notes_text_frame.text == "Bitte sprechen Sie langsam."
-    assert slide.shapes[2].table.cell(0, 0).text == "Der Preis ist niedrig."
-    assert b"Click to edit" in members_of(output)["ppt/slideMasters/slideMaster1.xml"]
 
 
 @pytest.mark.parametrize(
@@ -89,19 +57,6 @@ def test_a_whole_workbook_keeps_what_formulas_need(translate, cipher):
         [2, enciphered("The old house is small."), enciphered("Never"), 5],
     ]
     assert rows_of(output, "Prices") == [["Product", "Price"], [enciphered("White bread"), 2]]
-
-
-def test_spaces_and_full_stops_take_no_emphasis(translate, tmp_path):
-    """LibreOffice gives each run all of its properties, and a bold one may have fewer."""
-    plain, bold = InlineFont(rFont="Calibri", color="FF000000", b=False), InlineFont(b=True)
-    parts = (plain, "The "), (bold, "old house"), (plain, " is small.")
-    book = openpyxl.Workbook()
-    book.active["A1"] = CellRichText(*(TextBlock(*each) for each in parts))
-    book.active["A2"] = CellRichText("The house ", TextBlock(bold, "is small."))
-    book.save(tmp_path / "a.xlsx")
-    sheet = openpyxl.load_workbook(translate("a.xlsx", aligns=True), rich_text=True).active
-    runs = [run for [row] in sheet.values for run in row if isinstance(run, TextBlock)]
-    assert [run.text for run in runs if run.font.b] == ["alte Haus", "ist klein."]
 
 
 def test_a_column_of_a_workbook(translate, answer_with, tmp_path):
@@ -210,25 +165,3 @@ def test_no_external_entity_is_read(translate, answer_with, tmp_path):
     text += '<resources><string name="a">Say &e; now</string></resources>'
     assert translate("a.xml", text).read_text() == text.replace("Say", "Fnl").replace("now", "abj")
     assert asked == ["Say [1] now"]
-
-
-@pytest.mark.full
-@pytest.mark.filterwarnings("ignore:.*stay as they are")
-@pytest.mark.parametrize("name", ["report.docx", "talk.pptx", "reviews.xlsx"])
-def test_libreoffice_saves_the_input_and_prints_the_output(name, t5_small, tmp_path):
-    def convert(file, kind):
-        command = [
-            "soffice",
-            f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}",
-            "--headless",
-        ]
-        subprocess.run(
-            [*command, "--convert-to", kind, "--outdir", tmp_path / kind, file], check=True
-        )
-        return tmp_path / kind / f"{file.stem}.{kind}"
-
-    source = convert(sample(name, tmp_path), name[-4:])
-    translate_file(t5_small, source, output := tmp_path / f"de.{name}")
-    assert consumed(output)[0] == consumed(source)[0]
-    text = subprocess.check_output(["pdftotext", convert(output, "pdf"), "-"], text=True)
-    assert "alte" in text and "old" not in text

@@ -16,9 +16,9 @@ from accel_pipelines.translate.protect.message_syntax import with_message_syntax
 from accel_pipelines.translate.protect.spans import marked_spans
 from accel_pipelines.translate.segment.wrapping import rewrapped
 from tests.cipher import enciphered
+from tests.fake import into
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("plain_note")]
-ANY_LANGUAGE = {"prompt": "{target_language}: {text}", "progress": False}
 # The words between these marks are for people, and all else must stay.
 PARSED = """
 MMMM d, yyyy
@@ -326,9 +326,7 @@ def test_a_file_names_its_locale_as_its_platform_does(translate, cipher, tmp_pat
     assert "Language: sr@latin\\n" in output.read_text()
     (source := tmp_path / "app_en.arb").write_text('{"@@locale": "en", "a": "One"}')
     for name, code, locale in ("{lang}", "zh-TW", "zh_TW"), ("pt", "pt-BR", "pt"):
-        translate_file(
-            cipher, source, tmp_path / f"my_app_{name}.arb", tgt_lang=code, **ANY_LANGUAGE
-        )
+        translate_file(into(code), source, tmp_path / f"my_app_{name}.arb", tgt_lang=code)
         assert json.loads((tmp_path / f"my_app_{locale}.arb").read_text())["@@locale"] == locale
     (folder := tmp_path / "in").mkdir()
     source.rename(folder / source.name)
@@ -336,22 +334,20 @@ def test_a_file_names_its_locale_as_its_platform_does(translate, cipher, tmp_pat
     assert (tmp_path / "out/app_de.arb").read_text() == '{"@@locale": "de", "a": "Bar"}'
 
 
-def test_an_arb_is_not_named_after_another_language(t5_small, answer_with, tmp_path):
+def test_an_arb_is_not_named_after_another_language(fake, answer_with, tmp_path):
     asked = answer_with(enciphered)
     (source := tmp_path / "app_en.arb").write_text('{"a": "One"}')
     for name, code, better in ("fr", "de", "de"), ("pt_PT", "pt-BR", "pt_BR"):
         with pytest.raises(ValueError, match=f"takes .* for {name},.* output app_{better}.arb"):
-            translate_file(
-                t5_small, source, tmp_path / f"app_{name}.arb", tgt_lang=code, **ANY_LANGUAGE
-            )
+            translate_file(into(code), source, tmp_path / f"app_{name}.arb", tgt_lang=code)
     assert not asked and [*tmp_path.iterdir()] == [source]
     (output := tmp_path / "app_fr.arb").write_text('{"@@locale": "de"}')
     with pytest.warns(UserWarning, match="Rename it to app_de.arb"):
-        translate_file(t5_small, source, output, update=True, progress=False)
+        translate_file(fake, source, output, update=True, progress=False)
     assert json.loads(output.read_text()) == {"@@locale": "de", "a": "Bar"}
 
 
-def test_a_languages_folder_gets_only_its_strings(cipher, tmp_path):
+def test_a_languages_folder_gets_only_its_strings(tmp_path):
     (values := tmp_path / "values").mkdir()
     color, text = '<color name="red">#f00</color>', '\n  <string name="a">One</string>'
     others = (
@@ -362,11 +358,11 @@ def test_a_languages_folder_gets_only_its_strings(cipher, tmp_path):
     (values / "strings.xml").write_text(source := f"<resources>{others}{text}\n</resources>")
     (values / "colors.xml").write_text(f"<resources>{color}</resources>")
     (values / "donottranslate.xml").write_text(f"<resources>{text}</resources>")
-    options = {"tgt_lang": "pt-BR", "include": "*.xml", **ANY_LANGUAGE}
-    translate_file(cipher, values, tmp_path / "values-{lang}", **options)
+    options = {"tgt_lang": "pt-BR", "include": "*.xml"}
+    translate_file(into("pt"), values, tmp_path / "values-{lang}", **options)
     assert {each.name: each.read_text() for each in (tmp_path / "values-pt-rBR").iterdir()} == {
         "strings.xml": f"<resources>{text}\n</resources>".replace("One", "Bar")
     }
     (tmp_path / "new").mkdir()
-    translate_file(cipher, values, tmp_path / "new/values", **options)
+    translate_file(into("pt"), values, tmp_path / "new/values", **options)
     assert (tmp_path / "new/values/strings.xml").read_text() == source.replace("One", "Bar")

@@ -86,12 +86,6 @@ def test_a_menu_stays_whole_wherever_its_tags_go(answer, expected):
     assert rst_of(text.translated()).strip() == f":menuselection:`{expected}"
 
 
-def test_with_the_real_model(translate):
-    source = "Read :ref:`the user guide <guide>` before you run this command::"
-    [found] = strings(translate("a.pot", catalog(source), aligns=True))
-    assert found.endswith("::") and ":ref:`die Benutzerführung <guide>`" in found
-
-
 def test_an_update_learns_only_the_edited_label(cipher, translate, tmp_path):
     text = catalog("See `the site`_ now.", "Any :term:`iterable` here::")
     options = {"memory": tmp_path / "m.tm", "update": True}

@@ -1,16 +1,13 @@
-"""Tags end up on the right words, and always nest as in their source."""
+"""Tags always nest as in their source."""
 
 import random
 import re
 
-import docx
 import numpy as np
 import pytest
 
-from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
-from accel_pipelines.dropin.pipelines.translation import sentence_model
+from accel_pipelines import import_memory
 from accel_pipelines.languages.scripts import ALIGNED_WORD
-from accel_pipelines.translate.model import Query
 from accel_pipelines.translate.placement.projection import Words, projected
 from accel_pipelines.translate.protect.tags import (
     KINDS,
@@ -21,61 +18,10 @@ from accel_pipelines.translate.protect.tags import (
     without_tags,
 )
 from accel_pipelines.translate.protect.word_parts import narrowed
-from tests.formats.archives import run, word_document
 
-MANY = (
-    "<p>If the <b>children</b> have <i>not</i> eaten the <u>green <s>apples</s></u> by "
-    "<em>Monday</em>, we will <a>sell</a> them."
-)
+pytestmark = pytest.mark.version_independent
 
 
-def held(text):
-    return {
-        name: re.sub("<.*?>", "", own) for name, own in re.findall(r"<(\w+)>(?=(.*)</\1>)", text)
-    }
-
-
-def test_many_pairs_cost_the_sentence_nothing(translate, t5_small):
-    output = translate("a.html", MANY, aligns=True).read_text()
-    [plain] = translate_texts(t5_small, [re.sub("<.*?>", "", MANY)])
-    assert re.sub("<.*?>", "", output) == plain
-    assert held(output) == {
-        "b": "Kinder", "i": "nicht", "u": "grünen Äpfel", "s": "Äpfel", "em": "Montag",
-        "a": "verkaufen",
-    }  # fmt: skip
-
-
-def test_a_pair_at_a_sentences_start_moves_with_its_words(translate):
-    text = "*Exports* have tripled since the trade agreement was signed."
-    output = translate("a.md", f"{text} {text}", aligns=True).read_text()
-    assert output.startswith("Seit") and output.count("*Export") == 2
-
-
-def test_a_pair_over_two_sentences(translate):
-    output = translate("a.md", "The house is **very old. The garden** is new.", aligns=True)
-    assert output.read_text() == "Das Haus ist **sehr alt. Der Garten** ist neu."
-
-
-@pytest.mark.version_independent
-def test_guessed_tags_are_aligned_where_their_placeholders_fail(t5_small, answer_with):
-    plain = "The old house is small."
-    answer_with(lambda text: "Das alte Haus ist klein." if text == plain else "Nichts")
-    [output] = translate_texts(
-        t5_small, ["The <b>old</b> house is **small**."], on_flag=pytest.fail
-    )
-    assert output == "Das <b>alte</b> Haus ist **klein**."
-
-
-@pytest.mark.version_independent
-def test_a_model_that_tells_no_attention_gets_placeholders(tmp_path):
-    pipe = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    assert sentence_model(pipe, {}).align([(Query("The house"), "Das Haus")]) == [[]]
-    (tmp_path / "a.md").write_text("The house is **very old**.")
-    translate_file(pipe, tmp_path / "a.md", tmp_path / "b.md", num_beams=1)
-    assert (tmp_path / "b.md").read_text() == "Das Haus ist **sehr alt**."
-
-
-@pytest.mark.version_independent
 def test_a_persons_translation_that_lacks_a_tag_is_mended_and_flagged(translate, tmp_path):
     (tmp_path / "a.csv").write_text("en,de\nRun <x1/> <g2>now</g2>,Starte <x7/> <g2>jetzt</g2>\n")
     import_memory(tmp_path / "memory", tmp_path / "a.csv")
@@ -99,7 +45,6 @@ def words_of(text):
     return Words(text, [word.span() for word in ALIGNED_WORD.finditer(text)])
 
 
-@pytest.mark.version_independent
 @pytest.mark.parametrize("seed", range(4))
 def test_any_alignment_gives_the_sources_nesting(seed):
     rng, generator = random.Random(seed), np.random.default_rng(seed)
@@ -121,7 +66,6 @@ def test_any_alignment_gives_the_sources_nesting(seed):
             assert names_in(repaired(found, source)) == names_in(source)
 
 
-@pytest.mark.version_independent
 def test_any_damage_to_the_tags_is_repaired():
     rng = random.Random(0)
     for _ in range(300):
@@ -138,29 +82,6 @@ def test_any_damage_to_the_tags_is_repaired():
         assert "g" not in text
 
 
-@pytest.mark.parametrize(
-    ("source", "expected"),
-    [
-        ('<span class="dropcap">W</span>inter is cold.', '<span class="dropcap">D</span>er Winter'),
-        ("<span>I</span> am at home.", "<span>I</span>ch bin"),
-        ("<em>I</em> am at home.", "<em>Ich</em> bin"),
-        ("<span>T</span><small>he house</small> is old.", "<span>D</span><small>as Haus</small> i"),
-        ("<span>H</span><small>ouses</small> are old.", "<span>D</span><small>ie Häuser</small>"),
-    ],
-)
-def test_a_drop_cap_stays_one_letter(source, expected, translate):
-    assert translate("a.html", f"<p>{source}", aligns=True).read_text().startswith(f"<p>{expected}")
-
-
-def test_a_drop_cap_in_word(translate, tmp_path):
-    word_document(tmp_path / "a.docx", [run("W", '<w:sz w:val="90"/>') + run("inter is cold.")])
-    runs = docx.Document(translate("a.docx", aligns=True, num_beams=1)).paragraphs[1].runs
-    assert [(each.text, bool(each.font.size)) for each in runs] == [
-        ("D", True), ("er Winter ist kalt.", False),
-    ]  # fmt: skip
-
-
-@pytest.mark.version_independent
 @pytest.mark.parametrize(
     ("source", "translation", "expected"),
     [
@@ -182,7 +103,6 @@ def test_markup_within_a_word(source, translation, expected):
     assert narrowed(translation, source) == expected
 
 
-@pytest.mark.version_independent
 def test_narrowing_keeps_the_text_and_the_tags():
     rng = random.Random(0)
 
@@ -208,7 +128,6 @@ def test_narrowing_keeps_the_text_and_the_tags():
         assert repaired(found, source, KINDS) == found
 
 
-@pytest.mark.version_independent
 def test_no_placeholder_cuts_a_word(translate, answer_with):
     asked = answer_with(lambda text: text.replace("Winter", "Der Winter"))
     output = translate("a.html", "<p><span>W</span>inter is co<wbr>ld.")

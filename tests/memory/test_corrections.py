@@ -14,7 +14,6 @@ import pytest
 
 from accel_pipelines import export_memory, import_memory, list_memory, remove_from_memory
 from accel_pipelines.memory.resaving import is_garbled, is_redated, is_reformatted
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.jobs.test_nested import load, save
 from tests.memory.kills import is_killed
@@ -336,8 +335,7 @@ def test_a_flipped_bit_is_never_written_out(run, text):
 
 
 @pytest.mark.filterwarnings("ignore:The memory tm is damaged")
-def test_a_bit_that_is_flipped_anywhere(run, monkeypatch):
-    monkeypatch.setattr(SentenceModel, "description", lambda _: {})  # It is slow.
+def test_a_bit_that_is_flipped_anywhere(run):
     import_memory("tm", write("a.csv", ["en,de", "New,Neu"]))
     run(write("in.txt", ["Open", "Far", "Open", "End"]))
     write("out.txt", ["Auf", "Sne", "Offen", "Raq"])

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import export_memory
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.memory.kills import is_killed
 from tests.memory.projects import PROJECTS, Catalog, Item, Subtitles
@@ -19,12 +18,6 @@ pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignor
 WORDS = "apple river stone cloud tiger piano glass honey maple storm wheat coral".split()  # noqa: SIM905
 UPDATES, IN_CI, IN_FULL = 6, 48, 2000
 PASTED_LIKE_THE_NEW_SOURCE = 187
-
-
-@pytest.fixture(autouse=True)
-def same_model(monkeypatch):
-    """Describing it would take a third of each update's time."""
-    monkeypatch.setattr(SentenceModel, "description", lambda _: {"model": "the same"})
 
 
 def by_model(text):

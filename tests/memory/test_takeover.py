@@ -113,7 +113,7 @@ def test_over_several_days_with_a_memory(run, name, seed):
     "name", sorted(x.name for x in SAMPLES.iterdir() if x.suffix not in (".md", ".html", ".ass"))
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_a_whole_target_keeps_its_bytes(run, t5_small, name, newline):
+def test_a_whole_target_keeps_its_bytes(run, fake, name, newline):
     target = Path(f"de.{name}".replace("_en.arb", ".arb"))
     run(SAMPLES / name, target, memory=None, update=False)
     target.write_bytes(before := target.read_text().replace("\n", newline).encode("utf-16"))
@@ -124,13 +124,13 @@ def test_a_whole_target_keeps_its_bytes(run, t5_small, name, newline):
 
 @pytest.mark.parametrize("name", ["a.po", "a.xlf", "a.ts"])
 @pytest.mark.parametrize("memory", [None, "tm"])
-def test_in_place(run, t5_small, name, memory):
+def test_in_place(run, fake, name, memory):
     frame, _, empty, persons, _ = LAYOUTS[name]
     entries = persons.format(k="red", s="So red", t="Mein red")
     entries += empty.format(k="blue", s="So blue")
     Path(name).write_text(frame.format(entries))
     with pytest.raises(ValueError, match="To fill it in place, pass --update"):
-        translate_file(t5_small, name, name, overwrite=True)
+        translate_file(fake, name, name, overwrite=True)
     for _ in range(2):
         run(name, name, memory=memory)
         assert Path(name).read_text() == text_of(name, KEYS[:2], ["red"])

@@ -17,6 +17,7 @@ import pytest
 
 from accel_pipelines import ResumeError, import_memory
 from tests.cipher import enciphered
+from tests.fake import FakeModel
 from tests.jobs.test_nested import load, save
 from tests.memory.kills import is_killed
 
@@ -323,9 +324,9 @@ def test_other_settings_keep_the_translations_unless_asked(run):
     run(write("in.txt", LINES[:3]))
     edit("out.txt", {0: "Mine"})
     with pytest.warns(UserWarning, match="other settings: the model for en to de"):
-        run(num_beams=2, answer=str.upper)
+        run(model=FakeModel(settings={"num_beams": 2}), answer=str.upper)
     assert not run.asked
-    run(num_beams=2, answer=str.swapcase, overwrite=True)
+    run(model=FakeModel(settings={"num_beams": 2}), answer=str.swapcase, overwrite=True)
     assert read() == ["Mine", *map(str.swapcase, LINES[1:3])]
 
 
