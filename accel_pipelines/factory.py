@@ -17,7 +17,6 @@ from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.dropin.accelerators.onnx.exported import with_session_options
 from accel_pipelines.dropin.accelerators.passthrough import transformers_pipeline, unaccelerated
-from accel_pipelines.dropin.hf.kinds import is_whisper
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.guard import guarded
@@ -38,6 +37,7 @@ from accel_pipelines.dropin.pipelines.stand_in import StandInPipeline
 from accel_pipelines.dropin.pipelines.text2text import Text2TextGenerationPipeline, runner_for
 from accel_pipelines.dropin.pipelines.text_generation import TextGenerationPipeline
 from accel_pipelines.errors import warn
+from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.optimization import optimized, patch_model
 from accel_pipelines.shortlist import Shortlist, fitted
 from accel_pipelines.translate.on_engine.options import check_keywords, check_values, overlay
@@ -151,23 +151,20 @@ def _seq2seq_pipeline(
     is_ours = isinstance(chosen, type) and issubclass(chosen, Text2TextGenerationPipeline)
     if not arguments.pipeline_class:
         check_keywords(task, arguments.options, building=True)
-    loaded = load(task, arguments, export, lazily=request.accelerator != NONE)
-    checkpoint = loaded.checkpoint
+    checkpoint, options = load(task, arguments, export, lazily=request.accelerator != NONE)
     if request.shortlist is not None:
         if not checkpoint.config.is_encoder_decoder:
             raise ValueError("A shortlist needs an encoder-decoder model, not a decoder-only one.")
         if not is_ours or not checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and one of our pipeline classes.")
-        request = replace(
-            request, shortlist=fitted(request.shortlist, loaded.arguments["tokenizer"])
-        )
+        request = replace(request, shortlist=fitted(request.shortlist, options["tokenizer"]))
     if not is_ours:
-        pipe = chosen(model=checkpoint.model, task=task.name, **loaded.arguments)
+        pipe = chosen(model=checkpoint.model, task=task.name, **options)
         return unaccelerated(pipe, request, _CUSTOM_CLASS)
     if is_callers(chosen.__init__):  # It gets the model itself, and may keep it.
         checkpoint = Checkpoint(checkpoint.model)
     runner = runner_for(request, checkpoint)
-    pipe = chosen._built_on(runner, export, task=task.name, **loaded.arguments)
+    pipe = chosen._built_on(runner, export, task=task.name, **options)
     given = overlay(arguments.model_kwargs, arguments.generation)
     names = (given.keys() & generation_defaults().keys()) - arguments.options.keys()
     _warn_of_no_effect([n for n in names if getattr(pipe.generation_config, n) != given[n]])

@@ -26,7 +26,6 @@ from accel_pipelines.dropin.hf.copies import (
     shared_copy,
 )
 from accel_pipelines.dropin.hf.customization import refuse_hooked
-from accel_pipelines.dropin.hf.kinds import is_whisper, kind_of
 from accel_pipelines.dropin.hf.patching import MethodPatch, is_within_a_patch, patches_in
 from accel_pipelines.dropin.hf.repairs import repaired_copy
 from accel_pipelines.dropin.hf.watch import one_call
@@ -34,6 +33,7 @@ from accel_pipelines.dropin.loading.arguments import PipelineArguments, dtype_na
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.pipelines.generate_call import call_generate, runs_own_generate
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.kinds import is_whisper, kind_of
 
 _TRAINING_NOTES = ("training runs on the model's own modules, in its own dtype",)
 

@@ -5,8 +5,11 @@ It loads with the package, before the command can catch Ctrl-C, so its slow impo
 
 import gc
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 IMPORTING_PROCESS = os.getpid()  # Any other process that sees it was forked.
 
@@ -19,6 +22,11 @@ def installed_version(*distributions: str) -> str | None:
         for distribution in metadata.distributions(name=name):
             return distribution.version
     return None
+
+
+def in_use(name: str) -> ModuleType | None:
+    """A module that something else has imported. It waits for an import in another thread."""
+    return import_module(name) if sys.modules.get(name) else None
 
 
 def sources_digest(*packages: str) -> str:

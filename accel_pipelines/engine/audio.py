@@ -7,7 +7,7 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 
-LANGUAGE_TO_DETECT = -1  # among a prompt's given tokens
+LANGUAGE_TO_DETECT = -1  # among a prompt's tokens
 
 
 @dataclass(eq=False)

@@ -4,19 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
-from accel_pipelines.engine.batch import device_batch, on_device, source_batch
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.prefix_cache import PrefixCache
 from accel_pipelines.engine.request import Hypothesis, Prompt
-from accel_pipelines.kernels.batch import HostBatch
+from accel_pipelines.kernels.batch import Batch, source_batch
 from accel_pipelines.kernels.output import Logits
+from accel_pipelines.kernels.tensors import device_batch, on_device
 from accel_pipelines.models.builder import Model
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
@@ -25,18 +24,6 @@ _ENCODER_TOKENS = {"cpu": 384}
 _ENCODER_TOKENS_ELSEWHERE = 4096
 _PREFILL_TOKENS = 384
 _NO_ROWS = np.empty(0, np.int64)
-
-
-class _Entries(NamedTuple):
-    tokens: Array
-    positions: Array
-    write_slots: Array
-    sequence_ids: Array
-    is_given: Array
-
-
-def _joined(parts: Sequence[_Entries]) -> _Entries:
-    return _Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class DecodeState:
@@ -52,7 +39,8 @@ class DecodeState:
         self._model, self.cache, self._rows = model, cache, rows
         self._device = model.kernels.device
         self.prefixes = PrefixCache(cache, are_shared=model.encoder is None)
-        self._unread: list[_Entries] = []
+        # Entries have five rows: `Batch`'s tokens, positions, write_slots, sequence_ids, is_prompt.
+        self._unread: list[Array] = []
         self._cross_queries: Tensor | None = None  # for the next step to fill
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
@@ -65,17 +53,17 @@ class DecodeState:
 
     def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> Sequence[Prompt]:
         """Further prompts, whose sequences come last. Call `forward` next, with the last of their
-        given tokens: it reads the others first. They come back with what encoding has found."""
+        prompt tokens: it reads the others first. They come back with what encoding has found."""
         slots = [self.cache.allocate_slots(len(prompt.source)) for prompt in prompts]
         if self._model.encoder is not None:
             prompts = self._encode(prompts, slots)
-        self._add_encoded([prompt.given for prompt in prompts], slots, sequences_each)
+        self._add_encoded([prompt.prompt_tokens for prompt in prompts], slots, sequences_each)
         return prompts
 
     def _add_encoded(
         self, prompts: Sequence[Sequence[int]], slots: Sequence[Array], sequences_each: int
     ) -> None:
-        """Each one's given tokens, and its source's slots."""
+        """Each one's prompt tokens, and its source's slots."""
         lengths = np.array([len(own) for own in slots], np.int64)
         self._source_slots = with_rows(self._source_slots, slots, -1)
         self._source_lengths = np.concatenate([self._source_lengths, lengths])
@@ -83,13 +71,13 @@ class DecodeState:
         self._blocks = np.concatenate([self._blocks, no_blocks])
 
         rows: list[Array] = []
-        for given in prompts:
-            tokens = np.array(given[:-1], np.int64)
+        for prompt_tokens in prompts:
+            tokens = np.array(prompt_tokens[:-1], np.int64)
             own, known = self.prefixes.add(tokens)
             if len(positions := np.arange(known, len(tokens))):
                 sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
                 entries = tokens[known:], positions, own[known:], sequence_ids
-                self._unread.append(_Entries(*entries, np.ones_like(positions)))
+                self._unread.append(np.array([*entries, np.ones_like(positions)]))
             rows += [own] * sequences_each
         lengths = np.array([len(row) for row in rows], np.int64)
         self._slot_table = with_rows(self._slot_table, rows, -1)
@@ -114,48 +102,46 @@ class DecodeState:
             positions = positions[sequence_ids] + ranks_within(counts)
         self._lengths = self._lengths + (1 if counts is None else counts)
         write_slots = self._reserve(sequence_ids, positions)
-        tokens = np.ascontiguousarray(self._model_tokens(tokens, sequence_ids))
-        entries = _Entries(tokens, positions, write_slots, sequence_ids, np.zeros_like(positions))
+        tokens = self._model_tokens(tokens, sequence_ids)
+        entries = np.array([tokens, positions, write_slots, sequence_ids, np.zeros_like(positions)])
         owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
-        if rest := self._prefill():
+        if (rest := self._prefill()) is not None:
             wanted = np.arange(len(tokens)) if output_rows is None else output_rows
-            entries, output_rows = _joined([rest, entries]), wanted + len(rest.tokens)
+            entries, output_rows = np.hstack([rest, entries]), wanted + rest.shape[1]
         logits = self._logits(self._decode(entries, output_rows), owners, argmax_only)
         if self._model.spec.soft_cap and not argmax_only:  # It keeps their order.
             logits.soft_cap(self._model.spec.soft_cap)
         return logits
 
-    def _prefill(self) -> _Entries | None:
-        """Read the given tokens in chunks. The last chunk is returned, to share the next step's
+    def _prefill(self) -> Array | None:
+        """Read the prompt tokens in chunks. The last chunk is returned, to share the next step's
         reading of the weights, unless cross-attention needs each prompt's entries together."""
         if not self._unread:
             return None
-        unread, self._unread = _joined(self._unread), []
-        count = math.ceil(len(unread.tokens) / _PREFILL_TOKENS)
-        split = (np.array_split(column, count) for column in unread)
-        chunks = [_Entries(*columns) for columns in zip(*split, strict=True)]
+        unread, self._unread = np.hstack(self._unread), []
+        chunks = np.array_split(unread, math.ceil(unread.shape[1] / _PREFILL_TOKENS), axis=1)
         rest = chunks.pop() if self._model.encoder is None else None
         for chunk in chunks:
             self._decode(chunk, _NO_ROWS)
         return rest
 
-    def _decode(self, entries: _Entries, output_rows: Array | None) -> Tensor:
+    def _decode(self, entries: Array, output_rows: Array | None) -> Tensor:
         check_stop()
         lend_team_to_torch()
+        tokens, positions, write_slots, sequence_ids, is_prompt = entries
         starts, most = self._starts, self._most_sequences
-        if output_rows is not None or len(entries.tokens) != len(self._lengths):
-            owners = self._prompts[entries.sequence_ids]
-            counts = np.bincount(owners, minlength=len(self._source_lengths))
+        if output_rows is not None or len(tokens) != len(self._lengths):
+            counts = np.bincount(self._prompts[sequence_ids], minlength=len(self._source_lengths))
             starts, most = starts_of(counts), int(counts.max())
-        batch = HostBatch(
-            entries.tokens, entries.positions, starts, most, entries.write_slots,
-            entries.sequence_ids, self._slot_table, self._source_slots, self._source_lengths,
-            output_rows, entries.is_given,
+        batch = Batch(
+            tokens, positions, starts, np.arange(most), write_slots, sequence_ids,
+            self._slot_table, self._source_slots, self._source_lengths, is_prompt,
         )  # fmt: skip
         model, cache, queries = self._model, self.cache.tensor, self._cross_queries
         if model.host_decoder is not None:
-            return torch.from_numpy(model.host_decoder(batch, cache, queries))
-        return model.decoder(device_batch(batch, self._device, queries), cache, cache)
+            return torch.from_numpy(model.host_decoder(batch, cache, output_rows, queries))
+        rows = None if output_rows is None else on_device(output_rows, self._device)
+        return model.decoder(device_batch(batch, self._device), cache, cache, rows, queries)
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""

@@ -1,4 +1,4 @@
-"""The slots of prompts' given tokens. Prompts that begin alike share those of their prefix."""
+"""The slots of prompts' tokens. Prompts that begin alike share those of their prefix."""
 
 from collections.abc import Sequence
 from itertools import compress

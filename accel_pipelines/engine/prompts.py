@@ -32,16 +32,16 @@ def prompts_of(request: GenerationRequest, model: Model, options: SearchOptions)
     spec, count, prompts = model.spec, len(request.sources), []
     # One draw for each input, so that neither batches nor threads change what it samples.
     seeds = request.seeds or (torch.randint(2**62, [count]).tolist() if options.do_sample else ())
-    givens = request.sources
+    starts = request.sources
     if spec.encoder:
-        givens = decoder_inputs(request.settings, options.start_token, count)
-    for index, (source, given) in enumerate(zip(request.sources, givens, strict=True)):
+        starts = decoder_inputs(request.settings, options.start_token, count)
+    for index, (source, prompt_tokens) in enumerate(zip(request.sources, starts, strict=True)):
         if spec.encoder:
             check_tokens(source, spec.encoder.vocabulary, model.positions)
-        if given or not spec.encoder:
-            known = [0 if request.audio and t == LANGUAGE_TO_DETECT else t for t in given]
+        if prompt_tokens or not spec.encoder:
+            known = [0 if request.audio and t == LANGUAGE_TO_DETECT else t for t in prompt_tokens]
             check_tokens(known, spec.decoder.vocabulary, model.positions)
-        start, new = len(given) or 1, request.new_tokens
+        start, new = len(prompt_tokens) or 1, request.new_tokens
         limit = start + new[index] if new else length_limit(request.settings, start)
         if limit <= start:
             raise ValueError(
@@ -53,7 +53,7 @@ def prompts_of(request: GenerationRequest, model: Model, options: SearchOptions)
                 f"the engine has this rope scaling only up to {spec.rotary_reach} positions"
             )
         limit, seed = min(limit, (model.positions or _NO_LIMIT) + 1), seeds[index] if seeds else 0
-        prompts.append(Prompt(index, source if spec.encoder else (), limit, seed, given))
+        prompts.append(Prompt(index, source if spec.encoder else (), limit, seed, prompt_tokens))
     if spec.audio_encoder is None:
         return prompts
     return list(map(partial(_with_audio, spec.audio_encoder), prompts, request.audio))
@@ -69,6 +69,6 @@ def _with_audio(encoder: AudioEncoderSpec, prompt: Prompt, window: AudioWindow) 
 def with_shared_prefixes(prompts: Sequence[Prompt]) -> list[Prompt]:
     """Each notes what it has in common with the one before."""
     return [*prompts[:1]] + [
-        replace(prompt, shared=common_length(earlier.given[:-1], prompt.given[:-1]))
+        replace(prompt, shared=common_length(earlier.prompt_tokens[:-1], prompt.prompt_tokens[:-1]))
         for earlier, prompt in pairwise(prompts)
     ]

@@ -41,7 +41,7 @@ class Prompt:
     source: Sequence[int]  # the tokens that the encoder reads, or its positions in `audio`
     limit: int  # the most tokens in its output, with those that it begins with
     seed: int = 0
-    given: Sequence[int] = ()  # what its output begins with, if not the start token
+    prompt_tokens: Sequence[int] = ()  # what its output begins with, if not the start token
     shared: int = 0  # how many of those the prompt before it has too
     was_preempted: bool = False
     audio: AudioWindow | None = None
@@ -52,16 +52,16 @@ class Prompt:
 
     @property
     def size(self) -> int:
-        return len(self.source) + len(self.given)
+        return len(self.source) + len(self.prompt_tokens)
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """`tokens` has no padding, and begins with `given` ones: the start token, or a prompt."""
+    """`tokens` has no padding, and begins with the start token, or with a prompt."""
 
     tokens: list[int]
     score: float
-    given: int = 1
+    prompt_length: int = 1
     # For speech: the new tokens' mean log-probability among the allowed ones, at temperature 1.
     confidence: float = 0.0
     signs: SpeechSigns = _NO_SIGNS
@@ -71,7 +71,7 @@ class Hypothesis:
 
     @property
     def new_tokens(self) -> list[int]:
-        return self.tokens[self.given :]
+        return self.tokens[self.prompt_length :]
 
 
 def token_list(tokens: Any) -> list[int]:
@@ -95,10 +95,10 @@ def decoder_inputs(settings: Mapping[str, Any], start: int | None, count: int) -
     return lists * (count // len(lists))
 
 
-def length_limit(settings: Mapping[str, Any], given: int = 1) -> int:
-    """The most tokens in an output, with the `given` ones that it begins with."""
+def length_limit(settings: Mapping[str, Any], prompt_length: int = 1) -> int:
+    """The most tokens in an output, with those that it begins with."""
     if settings.get("max_new_tokens") is not None:
-        return int(settings["max_new_tokens"]) + given
+        return int(settings["max_new_tokens"]) + prompt_length
     return int(settings["max_length"])
 
 

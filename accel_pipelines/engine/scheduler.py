@@ -53,7 +53,7 @@ class PromptSource(Protocol):
 
 def expected_slots(prompt: Prompt, rows: int, typical_output: float = _FIRST_GUESS) -> int:
     """A guess, since an output's length is known only at its end. A shared prefix is left out."""
-    most = prompt.limit - len(prompt.given)
+    most = prompt.limit - len(prompt.prompt_tokens)
     output = most if prompt.was_preempted else _MARGIN * (len(prompt.source) or typical_output)
     return prompt.size - prompt.shared + rows * (int(min(output, most)) + 2 * BLOCK)
 

@@ -25,7 +25,7 @@ Reduce = Callable[[int, Scores], _Result]  # from an output's index and scores
 
 
 class ScoringState(DecodeState):
-    """For one batch. Each prompt's `given` tokens come before its output."""
+    """For one batch. Each one's `prompt_tokens` come before its output."""
 
     def __init__(
         self, model: Model, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]]
@@ -39,7 +39,9 @@ class ScoringState(DecodeState):
         prompts, outputs, stack = self._own_prompts, self._outputs, self._model.spec.decoder.stack
         self.add(prompts)
         pairs = zip(prompts, outputs, strict=True)
-        read = np.concatenate([[prompt.given[-1], *output[:-1]] for prompt, output in pairs])
+        read = np.concatenate(
+            [[prompt.prompt_tokens[-1], *output[:-1]] for prompt, output in pairs]
+        )
         counts = np.array(list(map(len, outputs)))
         if self._sources:
             self._prefill()

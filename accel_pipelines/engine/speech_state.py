@@ -9,12 +9,13 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, HeldWindow, SpeechOptions, SpeechSigns
-from accel_pipelines.engine.batch import encoder_batch, on_device
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Hypothesis, Prompt
+from accel_pipelines.kernels.batch import source_batch
 from accel_pipelines.kernels.output import Logits
+from accel_pipelines.kernels.tensors import device_batch, on_device
 from accel_pipelines.models.builder import Model
 
 _ROWS_AT_ONCE = 252  # All layers' keys and values for a whole window would take up to 500 MB.
@@ -29,11 +30,14 @@ class SpeechDecodeState(DecodeState):
     def _encode(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> Sequence[Prompt]:
         pairs = zip(prompts, slots, strict=True)
         prompts = [replace(each, held=self._encode_window(each, own)) for each, own in pairs]
-        if any(LANGUAGE_TO_DETECT in prompt.given for prompt in prompts):
+        if any(LANGUAGE_TO_DETECT in prompt.prompt_tokens for prompt in prompts):
             prompts = self._with_languages(prompts, slots)
         if (no_speech := self._speech.no_speech) is None:
             return prompts
-        starts = [each.given[: len(each.given) - no_speech.start_tokens + 1] for each in prompts]
+        starts = [
+            each.prompt_tokens[: len(each.prompt_tokens) - no_speech.start_tokens + 1]
+            for each in prompts
+        ]
         logits = self._after(starts, slots)
         scores = _columns(logits, len(prompts), [no_speech.token, *self._speech.languages])
         quiet, languages = np.exp(scores[:, 0] - logits.log_sum_exp()).tolist(), scores[:, 1:]
@@ -54,7 +58,7 @@ class SpeechDecodeState(DecodeState):
             return 0.0
         logits = self._after([[self._start_token]] * len(parts), parts)
         scores = torch.from_numpy(_columns(logits, len(parts), self._speech.languages))
-        are_rivals = ~np.isin(self._speech.languages, prompt.given)
+        are_rivals = ~np.isin(self._speech.languages, prompt.prompt_tokens)
         return float(scores.softmax(1).numpy()[:, are_rivals].max())
 
     def _encode_window(self, prompt: Prompt, slots: Array) -> HeldWindow | None:
@@ -62,7 +66,9 @@ class SpeechDecodeState(DecodeState):
         assert window is not None and model.encoder is not None and model.to_cross_kv is not None
         if (hidden := window.encoded) is None:
             features = window.features.to(device, torch.float32)
-            hidden = model.encoder(features, encoder_batch(np.array([len(slots)]), device))
+            hidden = model.encoder(
+                features, device_batch(source_batch(np.array([len(slots)])), device)
+            )
             window.encoded = hidden if window.may_be_retried else None
         keys = []
         for first in range(0, len(slots), _ROWS_AT_ONCE):
@@ -89,14 +95,14 @@ class SpeechDecodeState(DecodeState):
         if alignment is None or prompt.held is None or prompt.audio is None:
             return found
         stack, tokens = self._model.spec.decoder.stack, np.array(found.new_tokens, np.int64)
-        aside = self._aside([found.tokens[: found.given]], [prompt.held.slots])
+        aside = self._aside([found.tokens[: found.prompt_length]], [prompt.held.slots])
         aside._prefill()
         shape = stack.layers, len(tokens), stack.layer.heads.inner
         queries = aside._cross_queries = torch.empty(
             shape, dtype=torch.float32, device=self._device
         )
         rows = np.arange(len(tokens) if alignment.with_probabilities else 1)
-        read = np.array(found.tokens[found.given - 1 : -1], np.int64)
+        read = np.array(found.tokens[found.prompt_length - 1 : -1], np.int64)
         logits = aside.forward(read, np.array([len(read)]), rows)
         aside.select(np.empty(0, np.int64))
         if alignment.with_probabilities:
@@ -114,7 +120,10 @@ class SpeechDecodeState(DecodeState):
         logits = self._after([[self._start_token]] * len(prompts), slots)
         scores = _columns(logits, len(prompts), languages)
         return [
-            replace(each, given=[best if t == LANGUAGE_TO_DETECT else t for t in each.given])
+            replace(
+                each,
+                prompt_tokens=[best if t == LANGUAGE_TO_DETECT else t for t in each.prompt_tokens],
+            )
             for each, best in zip(prompts, languages[scores.argmax(axis=1)].tolist(), strict=True)
         ]
 

@@ -1,44 +1,44 @@
-"""The batch record: one for encoding, prefill, decoding and scoring."""
+"""The batch record: one for encoding, prefill, decoding and scoring, on every back end."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from torch import Tensor
+import numpy as np
 
-from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.arrays import Array, ranks_within, starts_of
+
+NO_ENTRIES, _NO_TABLE = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 
 
 class Batch(NamedTuple):
     """An entry is one token of one sequence, and a prompt's entries lie together, unpadded.
 
     A prompt is one input, and its sequences are its beams or samples. Tables may have any padding.
+    The fields are int64: contiguous NumPy arrays, or for a torch module tensors.
     """
 
-    tokens: Tensor  # [entries]
-    positions: Tensor  # [entries]
-    prompt_starts: Tensor  # [prompts + 1]: each prompt's first entry, and then their number
-    most_entries: int  # of any one prompt, for a back end that pads
-    # An encoder leaves these five empty.
-    write_slots: Tensor  # [entries]: where in the cache an entry's key and value go
-    sequence_ids: Tensor  # [entries]: an entry's row in `slot_table`
-    slot_table: Tensor  # [sequences, positions], with the write slots in it
-    source_slots: Tensor  # [prompts, positions]: where the encoded source lies in the cache
-    source_lengths: Tensor  # [prompts]
-    output_rows: Tensor | None = None  # the entries whose results are wanted, if not all
-    is_given: Tensor | None = None  # [entries]: 1 for a prompt's tokens, bar its last
-    cross_queries: Tensor | None = None  # to be filled, if wanted: [layers, entries, inner]
+    tokens: Any  # [entries]
+    positions: Any  # [entries]
+    prompt_starts: Any  # [prompts + 1]: each prompt's first entry, and then their number
+    ranks: Any  # from 0 up, one for each entry of the largest prompt, for a back end that pads
+    # An encoder leaves the rest empty.
+    write_slots: Any  # [entries]: where in the cache an entry's key and value go
+    sequence_ids: Any  # [entries]: an entry's row in `slot_table`
+    slot_table: Any  # [sequences, positions], with the write slots in it
+    source_slots: Any  # [prompts, positions]: where the encoded source lies in the cache
+    source_lengths: Any  # [prompts]
+    is_prompt: Any  # [entries], or empty: 1 for a prompt's tokens, bar its last
 
 
-class HostBatch(NamedTuple):
-    """A `Batch`, in contiguous NumPy arrays."""
+Batch.__annotations__.clear()  # TorchScript takes a field without a type for a tensor.
 
-    tokens: Array
-    positions: Array
-    prompt_starts: Array
-    most_entries: int
-    write_slots: Array
-    sequence_ids: Array
-    slot_table: Array
-    source_slots: Array
-    source_lengths: Array
-    output_rows: Array | None
-    is_given: Array
+
+def source_batch(lengths: Array, tokens: Array = NO_ENTRIES, unpositioned_token: int = -1) -> Batch:
+    """Whole prompts, end to end. A stack alone needs no tokens."""
+    starts, positions = starts_of(lengths), ranks_within(lengths)
+    if unpositioned_token >= 0:
+        skipped = starts_of(tokens == unpositioned_token)
+        positions -= skipped[:-1] - skipped[starts[:-1]].repeat(lengths)
+    return Batch(
+        tokens, positions, starts, np.arange(lengths.max()), NO_ENTRIES, NO_ENTRIES, _NO_TABLE,
+        _NO_TABLE, NO_ENTRIES, NO_ENTRIES,
+    )  # fmt: skip

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.batch import HostBatch
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import (
     Activation,
     CacheShape,
@@ -22,7 +22,11 @@ from accel_pipelines.kernels.output import OutputLayer
 
 class HostTransformer(Protocol):
     def __call__(
-        self, batch: HostBatch, cache: Tensor | None = None, cross_queries: Tensor | None = None
+        self,
+        batch: Batch,
+        cache: Tensor | None = None,
+        output_rows: Array | None = None,
+        cross_queries: Tensor | None = None,
     ) -> Array:
         """The last module's result. A linear layer's holds until the thread's next logits."""
 
@@ -53,7 +57,11 @@ class Kernels(Protocol):
     def output_layer(self, linear: Linear) -> OutputLayer: ...
 
     def stack(self, stack: Stack) -> nn.Module:
-        """(x, batch, self_kv=None, cross_kv=None), to the batch's output rows."""
+        """(x, batch, self_kv, cross_kv, output_rows, cross_queries), the last four optional.
+
+        `output_rows` are the entries whose results are wanted, if not all. `cross_queries`,
+        [layers, entries, inner], is to be filled.
+        """
 
     def on_host(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module, /

@@ -23,10 +23,15 @@ class _UnfusedBlock(nn.Module):
         self.reads_source = block.mixer == Mixer.CROSS_ATTENTION
 
     def forward(
-        self, x: Tensor, batch: Batch, self_kv: Tensor | None, cross_kv: Tensor | None
+        self,
+        x: Tensor,
+        batch: Batch,
+        self_kv: Tensor | None,
+        cross_kv: Tensor | None,
+        rows: Tensor | None,
+        queries: Tensor | None,
     ) -> Tensor:
-        inner, rows = self.inputs(x), batch.output_rows
-        queries = batch.cross_queries
+        inner = self.inputs(x)
         if self.reads_source and queries is not None:
             queries[self.layer] = inner
         if self.attention is not None:
@@ -55,8 +60,14 @@ class UnfusedStack(nn.Module):
         )
 
     def forward(
-        self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
+        self,
+        x: Tensor,
+        batch: Batch,
+        self_kv: Tensor | None = None,
+        cross_kv: Tensor | None = None,
+        output_rows: Tensor | None = None,
+        cross_queries: Tensor | None = None,
     ) -> Tensor:
         for block in self.blocks:
-            x = block(x, batch, self_kv, cross_kv)
+            x = block(x, batch, self_kv, cross_kv, output_rows, cross_queries)
         return x

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from accel_pipelines.dropin.hf.customization import refuse_customized
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import (
     Attention,
@@ -22,7 +20,6 @@ from accel_pipelines.kernels.descriptions import (
     Weight,
 )
 from accel_pipelines.models.audio_encoder import TAPS, BoundAudioEncoder
-from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.spec import (
     AttentionSpec,
     AudioEncoderSpec,
@@ -40,7 +37,6 @@ from accel_pipelines.models.weights import (
     Transposed,
     Unrolled,
     Weights,
-    weights_of,
 )
 
 
@@ -56,19 +52,19 @@ class BoundTransformer:
 
 @dataclass(frozen=True)
 class BoundModel:
+    """A module's weights or a checkpoint's, each in its place."""
+
     spec: ModelSpec
+    weights: Weights
     encoder: BoundTransformer | None
     decoder: BoundTransformer
     to_cross_kv: Linear | None  # from the encoder's last block, to every layer's keys and values
     output: Linear
     audio_encoder: BoundAudioEncoder | None
 
-
-def bind_module(model: Any) -> BoundModel:
-    """For a transformers model. It raises `UnsupportedError` as `bind_model` does."""
-    spec = model_spec(type(model), model.config)
-    refuse_customized(model)
-    return bind_model(spec, weights_of(model, unused=spec.ignored + spec.unused))
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.decoder.embedding[:1].dtype
 
 
 def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
@@ -92,7 +88,7 @@ def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:
     output = Linear(weights.take(spec.output, vocabulary, width), bias)
     output = replace(output, has_massive_inputs=spec.decoder.stack.layer.massive_activations)
     weights.refuse_left_overs([spec.shared_embedding or "", *spec.ignored, *spec.unused])
-    return BoundModel(spec, encoder, decoder, to_cross_kv, output, audio_encoder)
+    return BoundModel(spec, weights, encoder, decoder, to_cross_kv, output, audio_encoder)
 
 
 def _to_cross_kv(stack: StackSpec, width: int, weights: Weights) -> Linear:

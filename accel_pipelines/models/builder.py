@@ -31,10 +31,15 @@ class Transformer(nn.Module):
         self.stack, self.head = stack, head
 
     def forward(
-        self, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
+        self,
+        batch: Batch,
+        self_kv: Tensor | None = None,
+        cross_kv: Tensor | None = None,
+        output_rows: Tensor | None = None,
+        cross_queries: Tensor | None = None,
     ) -> Tensor:
         x = self.embedding_norm(self.embedding(batch.tokens, batch.positions))
-        return self.head(self.stack(x, batch, self_kv, cross_kv))
+        return self.head(self.stack(x, batch, self_kv, cross_kv, output_rows, cross_queries))
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from accel_pipelines.dropin.hf.kinds import is_stock
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.bart import bart, bart_encoder, mbart
 from accel_pipelines.models.bert import bert, distilbert, electra
 from accel_pipelines.models.gemma import gemma2, gemma3, gemma3_text
 from accel_pipelines.models.gpt2 import gpt2
 from accel_pipelines.models.hunyuan import hunyuan
+from accel_pipelines.models.kinds import is_stock
 from accel_pipelines.models.llama import llama, mistral
 from accel_pipelines.models.m2m100 import m2m100
 from accel_pipelines.models.marian import marian, pegasus

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,20 +18,27 @@ _ROWS_AT_ONCE = 1024
 
 
 class Weights:
-    def __init__(self, by_name: Mapping[str, Weight], of_module: bool = False) -> None:
-        """Tied names have one and the same object."""
-        self._by_name, self._left, self._of_module = by_name, set(by_name), of_module
+    def __init__(
+        self,
+        by_name: Mapping[str, Weight],
+        origin: str = "",
+        stamps: Mapping[Path, object] | None = None,
+    ) -> None:
+        """Tied names have one and the same object. Unlike a module's, a checkpoint's weights have
+        its name as their `origin`, and the `stamps` of its files."""
+        self.by_name, self.origin, self.stamps = by_name, origin, stamps or {}
+        self._left = set(by_name)
 
     def take_bias(self, name: str, size: int, stated: bool) -> Weight | None:
         """A module's owner may have added or removed one. A file must have what the spec states."""
-        present = name in self._by_name if self._of_module else stated
+        present = stated if self.stamps else name in self.by_name
         return self.take(name, size) if present else None
 
     def take(self, name: str, *shape: int | None) -> Weight:
         """The kernels check no bounds. A size of None may be any."""
-        if name not in self._by_name:
+        if name not in self.by_name:
             raise UnsupportedError(f"the model has no weight {name}")
-        weight = self._by_name[name]
+        weight = self.by_name[name]
         sizes = zip(shape, weight.shape, strict=False)
         if len(shape) != len(weight.shape) or any(own not in (None, size) for own, size in sizes):
             raise UnsupportedError(f"the weight {name} has another shape than its config gives")
@@ -38,7 +46,7 @@ class Weights:
         return weight
 
     def take_if_there(self, name: str | None, *shape: int) -> Weight | None:
-        return self.take(name, *shape) if name is not None and name in self._by_name else None
+        return self.take(name, *shape) if name is not None and name in self.by_name else None
 
     def refuse_left_overs(self, unused: Sequence[str] = ()) -> None:
         if left := sorted(name for name in self._left if not matches(name, unused)):
@@ -64,7 +72,7 @@ def weights_of(module: nn.Module, prefix: str = "", unused: Sequence[str] = ()) 
             raise UnsupportedError(f"the weight {name} is quantised or offloaded")
         memory = tensor.data_ptr(), tensor.shape, tensor.stride()
         by_name[name] = by_memory.setdefault(memory, tensor.detach())
-    return Weights(by_name, of_module=True)
+    return Weights(by_name)
 
 
 def in_pieces(weight: Weight) -> Iterator[Tensor]:

@@ -1,4 +1,4 @@
-"""How many threads to use, and keeping torch to that number."""
+"""How many threads to use, and keeping torch to that number if it is in use."""
 
 import math
 import os
@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import torch
-
-from accel_pipelines.common.imports import IMPORTING_PROCESS
+from accel_pipelines.common.imports import IMPORTING_PROCESS, in_use
 
 
 def usable_cores() -> int:
@@ -64,16 +62,26 @@ def allowed_torch_threads(count: int) -> int:
     return count if os.getpid() == IMPORTING_PROCESS else 1
 
 
+def torch_thread_count() -> int:
+    torch = in_use("torch")
+    return torch.get_num_threads() if torch else 1
+
+
+def set_torch_threads(count: int) -> None:
+    if torch := in_use("torch"):
+        torch.set_num_threads(count)
+
+
 @contextmanager
 def torch_threads(count: int | None) -> Iterator[None]:
     """Hold torch to `count` threads, or to those that it has."""
-    before = torch.get_num_threads()
+    before = torch_thread_count()
     count = allowed_torch_threads(count or before)
-    if count == before:
+    if count == before or not in_use("torch"):
         yield
         return
-    torch.set_num_threads(count)
+    set_torch_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        set_torch_threads(before)

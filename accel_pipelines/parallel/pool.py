@@ -6,12 +6,17 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import TypeVar
 
-import torch
-
-from accel_pipelines.parallel.cores import allowed_torch_threads, usable_cores
+from accel_pipelines.common.imports import in_use
+from accel_pipelines.parallel.cores import (
+    allowed_torch_threads,
+    set_torch_threads,
+    torch_thread_count,
+    usable_cores,
+)
 from accel_pipelines.parallel.signals import Latch, StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, team
 from accel_pipelines.parallel.workers import Worker, retire_idle_workers
@@ -39,18 +44,19 @@ class WorkerGroup:
 
     def start(self, task: Callable[[], object], count: int) -> None:
         """`task` must not raise."""
+        # A caller's callback may write to tensors that were made in this mode.
+        inference_mode = bool((torch := in_use("torch")) and torch.is_inference_mode_enabled())
         if _exiting.is_set():  # No new thread can run any more, but an `atexit` handler's own can.
             if sys.is_finalizing() or threading.current_thread() is not threading.main_thread():
                 raise RuntimeError("A pipeline cannot run here, since the interpreter is exiting.")
-            with torch.no_grad():
+            with _without_gradients(inference_mode):
                 for _ in range(count):
                     task()
             return
-        own_threads = torch.get_num_threads()
+        own_threads = torch_thread_count()
         if self._torch_cap is not None:
             own_threads = min(max(self._threads // max(count, 1), 1), self._torch_cap)
-        # A caller's callback may write to tensors that were made in this mode.
-        work = partial(self._work, task, own_threads, torch.is_inference_mode_enabled())
+        work = partial(self._work, task, own_threads, inference_mode)
         self._running = [each for each in self._running if not each.is_open]
         for worker, done in [(Worker.acquire(), Latch()) for _ in range(count)]:
             self._busy.append(None)
@@ -61,7 +67,7 @@ class WorkerGroup:
         for done in self._running:
             done.wait()
         if self._torch_cap is not None:  # A worker's number also became the default of new threads.
-            torch.set_num_threads(torch.get_num_threads())
+            set_torch_threads(torch_thread_count())
 
     def _team_size(self) -> int:
         """Other models' workers count too, since a team is slow if a member has no core."""
@@ -80,12 +86,11 @@ class WorkerGroup:
         try:
             # Asking sets the thread up in torch, under the GIL. Left to its first operator, that
             # would reset the number, and after a fork it would race with the other workers.
-            if torch.get_num_threads() != allowed_torch_threads(own_threads):
-                torch.set_num_threads(allowed_torch_threads(own_threads))
+            if torch_thread_count() != allowed_torch_threads(own_threads):
+                set_torch_threads(allowed_torch_threads(own_threads))
             with (
                 team(self._team_size, self.stop, self._torch_cap),
-                torch.inference_mode(inference_mode),
-                torch.no_grad(),
+                _without_gradients(inference_mode),
             ):
                 task()
         finally:
@@ -93,6 +98,15 @@ class WorkerGroup:
             self._busy.pop()
             _unfinished.pop(done, None)
             done.open()
+
+
+@contextmanager
+def _without_gradients(inference_mode: bool) -> Iterator[None]:
+    if (torch := in_use("torch")) is None:
+        yield
+        return
+    with torch.inference_mode(inference_mode), torch.no_grad():
+        yield
 
 
 @cache

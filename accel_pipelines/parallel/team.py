@@ -8,10 +8,13 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from accel_pipelines.parallel.cores import allowed_torch_threads
+from accel_pipelines.parallel.cores import (
+    allowed_torch_threads,
+    set_torch_threads,
+    torch_thread_count,
+)
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.workers import Worker
 
@@ -85,8 +88,8 @@ def lend_team_to_torch() -> None:
     """Give torch's operators the cores that have joined the team, where it has a cap for them."""
     if _team.torch_threads is not None:
         count = allowed_torch_threads(min(team_size(), _team.torch_threads))
-        if count > torch.get_num_threads():
-            torch.set_num_threads(count)
+        if count > torch_thread_count():
+            set_torch_threads(count)
 
 
 def run_in_team(kernel: Callable[..., None], work: int, *arguments: object) -> None:

@@ -15,13 +15,13 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES, TASK_IDS
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.dropin.accelerators.generation_runners import SpeechRunner
 from accel_pipelines.dropin.accelerators.names import NONE
-from accel_pipelines.dropin.hf.kinds import is_whisper
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.pipelines.transcribing import sharing_batches
 from accel_pipelines.dropin.pipelines.whisper_generate import EngineWhisper, Search, has_heads
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_list
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import resolve_code
+from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.speech.audio.windows import RATE
 from accel_pipelines.speech.hallucinations import DOUBTFUL, VERDICTS, verdict
 from accel_pipelines.speech.segments import Segment, Token, words_of
@@ -65,7 +65,7 @@ class _Tries:
         self._tries, self.results = [], [*self.results, (found, text, reason)]
         if reason == NO_SPEECH:  # Without its times, the rest of the window is not read again.
             end = token_list(request.settings["eos_token_id"])[:1]
-            found = replace(found, tokens=found.tokens[: found.given] + end)
+            found = replace(found, tokens=found.tokens[: found.prompt_length] + end)
         return [[replace(found, confidence=0.0)]]
 
 
@@ -181,11 +181,11 @@ class Recognizer:
     ) -> Segment:
         """`own` is one of those that Whisper's `generate` made of what was `found`."""
         tokenizer, numbers = self._pipe.tokenizer, own["tokens"].tolist()
-        given = (self._languages.get(each) for each in found.tokens[: found.given])
+        given = (self._languages.get(each) for each in found.tokens[: found.prompt_length])
         language, times = next(filter(None, given), "en"), (float(own["start"]), float(own["end"]))
         if reason == NO_SPEECH:
             return Segment(*times, text, language, reason)
-        ends, first = own["token_timestamps"].tolist(), own["idxs"][0] - found.given
+        ends, first = own["token_timestamps"].tolist(), own["idxs"][0] - found.prompt_length
         tokens = map(Token, numbers, [times[0], *ends], ends, found.probabilities[first:])
         spoken = [each for each in tokens if each.number < tokenizer.eos_token_id]
         if not reason and len(numbers) >= self._options["max_new_tokens"]:

@@ -23,10 +23,11 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.instructions import INT8_PAIRS_CAN_SATURATE, INT8_TILE
 from accel_pipelines.kernels.cpu.store import WeightStore
 from accel_pipelines.kernels.cpu.workspace import CACHE_LINE, NUMPY_TYPES
-from accel_pipelines.models.builder import Model
+from accel_pipelines.models.binding import BoundModel
+from accel_pipelines.models.builder import Model, build_model
 from accel_pipelines.weights import cache_folder
 from accel_pipelines.weights.cache_folder import HEADER_BYTES, LIMIT_VARIABLE
-from accel_pipelines.weights.stored_model import StoredModel
+from accel_pipelines.weights.stored_model import files_unchanged, identity_of
 
 FORMAT_VERSION = 1
 _LOCK_SECONDS = 300  # Whoever holds it for longer was probably suspended.
@@ -57,15 +58,16 @@ class _MappedStore(WeightStore):
         return torch.from_numpy(array.reshape(shape))
 
 
-def int8_model(stored: StoredModel, shortlist: Sequence[int]) -> tuple[Model, tuple[str, ...]]:
+def int8_model(stored: BoundModel, shortlist: Sequence[int]) -> tuple[Model, tuple[str, ...]]:
     """The model, and a note if its weights could not be cached."""
 
     def build(store: WeightStore) -> Model:
-        return stored.build(CpuKernels("int8", store), shortlist)
+        with files_unchanged(stored):
+            return build_model(stored, CpuKernels("int8", store), shortlist)
 
     if not cache_folder.size_limit():
         return build(WeightStore()), ()
-    key = FORMAT_VERSION, _LAYOUT, stored.identity, tuple(shortlist)
+    key = FORMAT_VERSION, _LAYOUT, identity_of(stored), tuple(shortlist)
     file = cache_folder.file_for(key, ".packed")
     if mapped := _open(file):
         return build(mapped), ()
@@ -79,7 +81,7 @@ def int8_model(stored: StoredModel, shortlist: Sequence[int]) -> tuple[Model, tu
             return build(mapped), ()
         model = build(store := _RecordingStore())
         try:
-            _write(file, store.pieces, stored.name)
+            _write(file, store.pieces, stored.weights.origin)
         except OSError as error:
             return model, _not_cached(error)
     return model, ()

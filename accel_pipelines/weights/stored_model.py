@@ -13,12 +13,10 @@ import transformers
 from torch import Tensor
 
 from accel_pipelines.common.compat import KEEPS_DIFFERENT_TIED_WEIGHTS
-from accel_pipelines.dropin.hf.kinds import is_whisper
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Weight
-from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.models.binding import BoundModel, bind_model
-from accel_pipelines.models.builder import Model, build_model
+from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.spec import ModelSpec
 from accel_pipelines.models.weights import Weights, in_pieces, matches
@@ -51,41 +49,32 @@ class _Generated:
         return self.generate()[rows].to(self.dtype)
 
 
-@dataclass(frozen=True)
-class StoredModel:
-    name: str
-    dtype: torch.dtype
-    bound: BoundModel
-    state: Sequence[Weight]  # what the model's `state_dict` would hold, without repeats
-    stamps: Mapping[Path, object]
+def identity_of(stored: BoundModel) -> object:
+    """All that decides the weights' values and places."""
+    stamps, tied = stored.weights.stamps, stored.output.weight is stored.decoder.embedding
+    return list(stamps.values()), stored.spec, tied, stored.dtype, torch.__version__
 
-    @property
-    def identity(self) -> object:
-        """All that decides the weights' values and places."""
-        tied = self.bound.output.weight is self.bound.decoder.embedding
-        return list(self.stamps.values()), self.bound.spec, tied, self.dtype, torch.__version__
 
-    @property
-    def rounds_matrices(self) -> bool:
-        """Whether the config names a smaller dtype than the files have."""
-        in_files = (each for each in self.state if isinstance(each, StoredTensor))
-        return any(
-            len(w.shape) > 1 and w.stored_dtype.itemsize > w.dtype.itemsize for w in in_files
-        )
+def rounds_matrices(stored: BoundModel) -> bool:
+    """Whether the config names a smaller dtype than the files have."""
+    in_files = (each for each in stored.weights.by_name.values() if isinstance(each, StoredTensor))
+    return any(len(w.shape) > 1 and w.stored_dtype.itemsize > w.dtype.itemsize for w in in_files)
 
-    def build(self, kernels: Kernels, shortlist: Sequence[int]) -> Model:
-        with self._unchanged():
-            return build_model(self.bound, kernels, shortlist)
 
-    def digest(self) -> str:
-        with self._unchanged():
-            return state_digest(self.state)
+def stored_digest(stored: BoundModel) -> str:
+    """Of what the model's `state_dict` would hold."""
+    tables = filter(None, (side.positions for side in stored.spec.sides))
+    left_out, weights = {each.name for each in tables if not each.is_state}, stored.weights.by_name
+    with files_unchanged(stored):
+        return state_digest({id(w): w for n, w in weights.items() if n not in left_out}.values())
 
-    @contextmanager
-    def _unchanged(self) -> Iterator[None]:
-        yield
-        if not all(file.exists() and stamp_of(file) == was for file, was in self.stamps.items()):
-            raise weights_changed(self.name)
+
+@contextmanager
+def files_unchanged(bound: BoundModel) -> Iterator[None]:
+    """For reading its weights."""
+    yield
+    if not all(file.exists() and stamp_of(file) == s for file, s in bound.weights.stamps.items()):
+        raise weights_changed(bound.weights.origin)
 
 
 def weights_changed(name: str) -> OSError:
@@ -97,14 +86,17 @@ def weights_changed(name: str) -> OSError:
 
 def stored_model(
     name: str, config: Any, dtype: object, hub: Mapping[str, Any], only_safetensors: bool
-) -> StoredModel:
+) -> BoundModel:
     """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
     classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if config.is_encoder_decoder:
         classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
     if is_whisper(config):
         classes = transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
-    spec = model_spec(classes[type(config)], config)
+    try:
+        spec = model_spec(classes[type(config)], config)
+    except (ArithmeticError, LookupError, TypeError) as error:  # transformers says which value.
+        raise UnsupportedError(f"the config is unknown or wrong: {error}") from error
     if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
         raise UnsupportedError("the config asks for more than plain loading")
     if model_file(name, ADAPTER_CONFIG, hub):
@@ -119,10 +111,8 @@ def stored_model(
         is_kept_whole = loaded_as == torch.float16 and own.endswith(spec.never_float16)
         weights[own] = replace(tensor, dtype=torch.float32 if is_kept_whole else loaded_as)
     weights |= _tied(spec, config, weights, key=(list(stamps.values()), loaded_as))
-    left_out = _add_generated(spec, weights, loaded_as)
-    state = {id(weight): weight for own, weight in weights.items() if own not in left_out}
-    bound = bind_model(spec, Weights(weights))
-    return StoredModel(name, loaded_as, bound, list(state.values()), stamps)
+    _add_generated(spec, weights, loaded_as)
+    return bind_model(spec, Weights(weights, name, stamps))
 
 
 def _named_as_in_the_model(
@@ -176,19 +166,15 @@ def _tied(
     return dict.fromkeys(names, weights[first])
 
 
-def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dtype) -> list[str]:
-    """Adds what a checkpoint may leave out. Returns the names that are no part of the state."""
+def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dtype) -> None:
+    """Adds what a checkpoint may leave out."""
     if spec.output_bias:
         shape = 1, spec.decoder.vocabulary
         weights.setdefault(spec.output_bias, torch.zeros(shape, dtype=dtype, device="cpu"))
-    left_out = []
     for side in spec.sides:
         if (own := side.positions) is None or own.generate is None:
             continue
-        if not own.is_state:
-            if own.name in weights:
-                raise UnsupportedError(f"the checkpoint holds {own.name}")
-            left_out.append(own.name)
+        if not own.is_state and own.name in weights:
+            raise UnsupportedError(f"the checkpoint holds {own.name}")
         shape = own.rows, side.stack.layer.width
         weights.setdefault(own.name, _Generated(own.generate, shape, dtype))
-    return left_out

@@ -70,7 +70,11 @@ def weight_files_of(name: str, hub: Mapping[str, Any], only_safetensors: bool) -
 
 
 def _shards(name: str, index: Path, hub: Mapping[str, Any]) -> list[Path]:
-    match json.loads(index.read_bytes()):
+    try:
+        content = json.loads(index.read_bytes())
+    except ValueError as error:
+        raise UnsupportedError(f"{index} is damaged") from error
+    match content:
         case {"weight_map": dict(shards), "metadata": dict(facts)} if "dtype" not in facts:
             return [Path(cached_file(name, shard, **hub)) for shard in sorted(set(shards.values()))]
     raise UnsupportedError("the checkpoint's index is unusual")
@@ -86,8 +90,13 @@ def tensors_in(file: Path) -> Mapping[str, StoredTensor | PickledTensor]:
 
 
 def _pickled_tensors(file: Path) -> dict[str, PickledTensor]:
-    state = read_pickled(file)
-    if not all(type(each) is Tensor and each.is_floating_point() for each in state.values()):
+    try:
+        state = read_pickled(file)
+    except Exception as error:  # A damaged pickle can raise anything.
+        raise UnsupportedError(f"{file} is damaged") from error
+    if not isinstance(state, dict) or not all(
+        type(each) is Tensor and each.is_floating_point() for each in state.values()
+    ):
         raise UnsupportedError(f"{file} holds more than plain weights")
     return {name: PickledTensor(tensor, tensor.dtype) for name, tensor in state.items()}
 

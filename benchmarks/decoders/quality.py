@@ -55,7 +55,7 @@ def best_in_int8(work: Work, model: str) -> list[int]:
         pairs = list(zip(work.prompts[rows], work.forced[rows], strict=True))
         slots = sum(len(prompt) + len(forced) + 16 for prompt, forced in pairs)
         state = DecodeState(engine.model, KVCache(engine.model, slots), rows=1)
-        state.add([Prompt(0, (), 0, given=prompt) for prompt, _ in pairs])
+        state.add([Prompt(0, (), 0, prompt_tokens=prompt) for prompt, _ in pairs])
         tokens = np.concatenate([[prompt[-1], *forced[:-1]] for prompt, forced in pairs])
         return state.forward(tokens, np.array([len(own) for _, own in pairs])).argmax().tolist()
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from accel_pipelines import UnsupportedError, pipeline
+from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
-from accel_pipelines.models.binding import bind_module
 from accel_pipelines.models.builder import build_model
 from tests.reference import assert_matches_generate
 from tests.tiny import FAMILIES, sentences

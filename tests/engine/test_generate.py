@@ -8,10 +8,10 @@ import torch
 import transformers
 
 from accel_pipelines import pipeline
+from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
-from accel_pipelines.models.binding import bind_module
 from accel_pipelines.models.builder import build_model
 from tests.reference import assert_matches_generate, generated, tokens_of
 from tests.tiny import FAMILIES, sentences

@@ -41,10 +41,15 @@ def test_probabilities_and_cross_attention(family, accelerator, folder_of, monke
     folder = folder_of(family)
     pipe = pipeline("text2text-generation", folder, accelerator=accelerator, fallback=False)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, attn_implementation="eager")
-    prompts = [Prompt(at, own, 0, given=[4, 3][: 1 + at % 2]) for at, own in enumerate(rows(0))]
+    prompts = [
+        Prompt(at, own, 0, prompt_tokens=[4, 3][: 1 + at % 2]) for at, own in enumerate(rows(0))
+    ]
     found = scores_of(pipe, prompts, outputs := rows(1))
     for prompt, output, scores in zip(prompts, outputs, found, strict=True):
-        source, read = torch.tensor([prompt.source]), torch.tensor([[*prompt.given, *output[:-1]]])
+        source, read = (
+            torch.tensor([prompt.source]),
+            torch.tensor([[*prompt.prompt_tokens, *output[:-1]]]),
+        )
         with torch.no_grad():
             stock = model(source, decoder_input_ids=read, output_attentions=True)
         expected = stock.logits[0, -len(output) :].log_softmax(1)[range(len(output)), output]
@@ -56,7 +61,7 @@ def test_probabilities_and_cross_attention(family, accelerator, folder_of, monke
 
 
 def test_a_decoder_only_model(folder_of):
-    prompts = [Prompt(at, (), 0, given=[7, 8, 9, *own]) for at, own in enumerate(rows(0))]
+    prompts = [Prompt(at, (), 0, prompt_tokens=[7, 8, 9, *own]) for at, own in enumerate(rows(0))]
     ours, stock = (
         scores_of(
             pipeline("translation_en_to_de", folder_of("llama"), accelerator=each), prompts, rows(1)

@@ -23,11 +23,12 @@ def batch_of(lengths, slots=None, entries=slice(None)):
     starts = torch.tensor([0, *lengths]).cumsum(0)
     if slots is None:
         none, table = positions[:0], positions[:0, None]
-        return Batch(positions, positions, starts, max(lengths), none, none, table, table, none)
+        ranks = torch.arange(max(lengths))
+        return Batch(positions, positions, starts, ranks, none, none, table, table, none, none)
     zeros = torch.zeros_like(positions)
     return Batch(
-        positions, positions, torch.tensor([0, len(positions)]), len(positions), slots[positions],
-        zeros, slots[None], slots[None], zeros[:1], None, zeros + 1,
+        positions, positions, torch.tensor([0, len(positions)]), torch.arange(len(positions)),
+        slots[positions], zeros, slots[None], slots[None], zeros[:1], zeros + 1,
     )  # fmt: skip
 
 

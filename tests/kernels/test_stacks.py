@@ -48,8 +48,8 @@ def random_batch(choose):
     sequence_ids, positions, write_slots = torch.tensor(entries).T.contiguous()
     starts = torch.tensor(starts)
     return Batch(
-        positions, positions, starts, int(starts.diff().max()), write_slots, sequence_ids,
-        padded(tables), padded(sources), torch.tensor(list(map(len, sources))),
+        positions, positions, starts, torch.arange(starts.diff().max()), write_slots, sequence_ids,
+        padded(tables), padded(sources), torch.tensor(list(map(len, sources))), positions[:0],
     )  # fmt: skip
 
 
@@ -145,19 +145,19 @@ def random_stack(choose, mixers, layers, width, heads):
 
 
 def random_runs(count):
-    """(stack, x, batch, a function from kernels to a cache)"""
+    """(stack, x, batch, output rows, a function from kernels to a cache)"""
     for choose in cases(count):
         layers, width = choose.randint(1, 3), choose.choice([40, 260])
         mixers = choose.choice([ENCODER, DECODER, (Mixer.PAGED_ATTENTION, Mixer.FEED_FORWARD)])
         heads = random_heads(choose, mixers, [8, 64])
         batch, stored = random_batch(choose), torch.randn(SLOTS, layers * 2 * heads.kv_inner)
         x = torch.randn(len(batch.positions), width)
-        batch = batch._replace(output_rows=choose.choice([None, batch.prompt_starts[1:] - 1]))
+        rows = choose.choice([None, batch.prompt_starts[1:] - 1])
 
         def cache(kernels, arguments=(layers, heads, stored, batch)):
             return filled_cache(kernels, *arguments)
 
-        yield random_stack(choose, mixers, layers, width, heads), x, batch, cache
+        yield random_stack(choose, mixers, layers, width, heads), x, batch, rows, cache
 
 
 @each_precision
@@ -166,24 +166,23 @@ def test_a_fused_stack_gives_the_bits_of_its_parts(precision, threads, monkeypat
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
     monkeypatch.setattr("accel_pipelines.kernels.cpu.launch._WORK_AT_ONCE", 10**7)
     kernels = CpuKernels(precision)
-    for stack, x, batch, cache in random_runs(16):
+    for stack, x, batch, rows, cache in random_runs(16):
         source, theirs, ours = (cache(kernels) for _ in range(3))
-        expected = UnfusedStack(stack, kernels, kernels.attention)(x, batch, theirs, source)
+        expected = UnfusedStack(stack, kernels, kernels.attention)(x, batch, theirs, source, rows)
         with team(lambda: threads, threading.Event()):
-            assert torch.equal(kernels.stack(stack)(x, batch, ours, source), expected)
+            assert torch.equal(kernels.stack(stack)(x, batch, ours, source, rows), expected)
         assert ours.numpy().tobytes() == theirs.numpy().tobytes()
         writes = stack.blocks[0].mixer == Mixer.PAGED_ATTENTION
         assert (ours.numpy().tobytes() != source.numpy().tobytes()) == writes
 
 
 def test_a_fused_stack_gives_the_references_output_rows():
-    for stack, x, batch, cache in random_runs(16):
+    for stack, x, batch, rows, cache in random_runs(16):
         fused, reference = back_ends("float32")
         stack = replace(stack, blocks=stack.blocks[:4])
-        found = fused.stack(stack)(x, batch, cache(fused), cache(fused))
-        whole = batch._replace(output_rows=None)
-        expected = reference.stack(stack)(x, whole, cache(reference), cache(reference))
-        rows = slice(None) if batch.output_rows is None else batch.output_rows
+        found = fused.stack(stack)(x, batch, cache(fused), cache(fused), rows)
+        expected = reference.stack(stack)(x, batch, cache(reference), cache(reference))
+        rows = slice(None) if rows is None else rows
         torch.testing.assert_close(found, expected[rows], atol=2e-4, rtol=1e-4)
 
 

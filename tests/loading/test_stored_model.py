@@ -10,10 +10,10 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from accel_pipelines import pipeline
+from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.dropin.hf.repairs import repair_embeddings
 from accel_pipelines.dropin.loading.source import ModelSource
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.models.binding import bind_module
 from accel_pipelines.models.builder import build_model
 from accel_pipelines.weights import digests
 from accel_pipelines.weights.packed_cache import _RecordingStore
@@ -64,7 +64,7 @@ def assert_as_loaded(folder, loads, **options):
         transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=dtype)
     )
     for precision, shortlist in ("float32", ()), ("int8", ()), ("bfloat16", (0, 5, 6, 40)):
-        assert packed(stored.bound, precision, shortlist) == packed(
+        assert packed(stored, precision, shortlist) == packed(
             bind_module(model), precision, shortlist
         )
     assert digest == digests.weights_digest(model)
@@ -166,6 +166,12 @@ def test_anything_unusual_goes_through_transformers(unusual, copy_of, loads):
     assert [each["score"] for each in found] == pytest.approx(
         [each["score"] for each in slow(TEXTS, **OPTIONS)], abs=1e-4
     )
+
+
+def test_a_bug_in_the_direct_loader_is_no_slow_load(folder_of, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.weights.stored_model._tied", None)
+    with pytest.raises(TypeError, match="not callable"):
+        pipeline(TASK, folder_of("t5"))
 
 
 def test_weights_of_another_shape_get_transformers_error(copy_of):

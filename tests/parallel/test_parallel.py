@@ -153,3 +153,15 @@ def test_exiting_stops_busy_workers_and_later_calls_need_none(run_python):
         begun.wait()
     """
     assert run_python(code).splitlines()[0] == "[True] [1, 2]"
+
+
+def test_workers_need_no_torch(run_python):
+    code = """
+        import sys
+        from accel_pipelines.parallel import awaiting, lockstep, prefetching
+        from accel_pipelines.parallel.cores import torch_threads
+        from accel_pipelines.parallel.pool import parallel_map
+        with torch_threads(2):
+            print(parallel_map(abs, [-1, -2, -3], 2, 1), "torch" in sys.modules)
+    """
+    assert run_python(code).strip() == "[1, 2, 3] False"

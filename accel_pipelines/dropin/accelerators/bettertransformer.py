@@ -14,9 +14,9 @@ from accel_pipelines.dropin.accelerators.protocol import (
     Plan,
 )
 from accel_pipelines.dropin.hf.copies import shared_copy
-from accel_pipelines.dropin.hf.kinds import is_stock
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.selection import kernels_for
+from accel_pipelines.models.kinds import is_stock
 from accel_pipelines.models.registry import ENCODER_NAMES, encoders_in
 
 _DECODERS = (

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from transformers import modeling_outputs
 
+from accel_pipelines.dropin.accelerators.encoder_stack import EncoderStack
 from accel_pipelines.dropin.hf.patching import MethodPatch
 from accel_pipelines.dropin.hf.watch import ModelWatch
-from accel_pipelines.engine.encoder_stack import EncoderStack
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.selection import kernels_for

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from accel_pipelines.common.batching import BatchLimits
+from accel_pipelines.dropin.accelerators.encoder_stack import GROUP_TOKENS
 from accel_pipelines.dropin.accelerators.examples import gives_tuples, tensors_of
 from accel_pipelines.dropin.accelerators.padding import Padder, split
 from accel_pipelines.dropin.accelerators.protocol import READS_PADDING, Accelerated
 from accel_pipelines.dropin.accelerators.runner import Runner
-from accel_pipelines.engine.encoder_stack import GROUP_TOKENS
 from accel_pipelines.errors import UnsupportedError
 
 _Batch = TypeVar("_Batch")

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from accel_pipelines.dropin.accelerators.protocol import Accelerated, Plan
+from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import BEYOND_PLAIN_SEARCH, active_options, unsupported_options
 from accel_pipelines.kernels.interface import Kernels
-from accel_pipelines.models.binding import bind_module
+from accel_pipelines.models.binding import BoundModel
 from accel_pipelines.models.builder import Model, build_model
-from accel_pipelines.weights.stored_model import StoredModel
+from accel_pipelines.weights.stored_model import files_unchanged
 
 
 def without_torchscript(plan: Plan) -> tuple[str, ...]:
@@ -44,10 +45,11 @@ def on_engine(
 
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
     """int8 has only one back end, which the cache makes around its own memory."""
-    if not isinstance(model, StoredModel):
+    if not isinstance(model, BoundModel):
         return build_model(bind_module(model), kernels, plan.shortlist), ()
     if plan.precision != "int8":
-        return model.build(kernels, plan.shortlist), ()
+        with files_unchanged(model):
+            return build_model(model, kernels, plan.shortlist), ()
     from accel_pipelines.weights.packed_cache import int8_model  # It imports Numba.
 
     return int8_model(model, plan.shortlist)

@@ -80,8 +80,8 @@ class EngineModel(WeightlessModel):
             if model.spec.encoder:
                 check_tokens(source, model.spec.encoder.vocabulary, model.positions)
             check_tokens(given, model.spec.decoder.vocabulary, model.positions)
-            prompts.append(Prompt(index, source, 0, given=given))
+            prompts.append(Prompt(index, source, 0, prompt_tokens=given))
         slots = sum(prompt.size + rows * _SPARE_SLOTS for prompt in prompts)
         self._state = DecodeState(model, KVCache(model, slots), rows)
         self._state.add(prompts)
-        self._longest = max(len(prompt.given) for prompt in prompts)
+        self._longest = max(len(prompt.prompt_tokens) for prompt in prompts)

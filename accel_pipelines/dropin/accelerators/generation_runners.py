@@ -13,7 +13,6 @@ from accel_pipelines.dropin.accelerators.names import AUTO, NONE, ONNX_RUNTIME, 
 from accel_pipelines.dropin.accelerators.protocol import Accelerated, Acceleration, Plan
 from accel_pipelines.dropin.accelerators.runner import Runner
 from accel_pipelines.dropin.accelerators.scripted_modules import write_modules
-from accel_pipelines.dropin.hf.kinds import Kind
 from accel_pipelines.dropin.hf.patching import unpatched
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.engine import Engine
@@ -21,6 +20,7 @@ from accel_pipelines.engine.options import CALLBACKS, active_options, needs_gene
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt, with_limit
 from accel_pipelines.engine.scoring import Reduce
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.kinds import Kind
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.shortlist import Shortlist
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.batching import BatchLimits, padded_batches
-from accel_pipelines.dropin.hf.kinds import is_stock
+from accel_pipelines.models.kinds import is_stock
 
 _Item = Mapping[str, Tensor]
 

@@ -75,7 +75,7 @@ class Accelerator:
     """Each method leaves the model as it is, or raises `UnsupportedError` with the reason."""
 
     option_types: ClassVar[Mapping[str, Any]] = {}  # what `accelerator_options` may hold
-    reads_stored_models: ClassVar[bool] = False  # whether `seq2seq` takes a `StoredModel`
+    reads_stored_models: ClassVar[bool] = False  # whether `seq2seq` takes a `BoundModel`
     reads_stored_decoders: ClassVar[bool] = False
 
     def obstacle(self) -> str | None:

@@ -13,9 +13,9 @@ from accel_pipelines.dropin.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.dropin.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.dropin.accelerators.torchscript import TorchScript
 from accel_pipelines.dropin.accelerators.xla.accelerator import Xla
-from accel_pipelines.dropin.hf.kinds import Kind
+from accel_pipelines.models.binding import BoundModel
+from accel_pipelines.models.kinds import Kind
 from accel_pipelines.models.registry import encoders_in
-from accel_pipelines.weights.stored_model import StoredModel
 
 ACCELERATORS: dict[str, Accelerator] = {
     "torchscript": TorchScript(),
@@ -34,7 +34,7 @@ def accelerator_named(name: str) -> Accelerator:
 
 def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     """What "auto" tries, best first. IPEX and ONNX Runtime are slower than these, so never."""
-    if not isinstance(model, nn.Module | StoredModel):
+    if not isinstance(model, nn.Module | BoundModel):
         return [ONNX_RUNTIME]
     if kind == "seq2seq":
         return ["torchscript"]

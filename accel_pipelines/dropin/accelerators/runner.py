@@ -18,14 +18,14 @@ from accel_pipelines.dropin.accelerators.registry import (
 )
 from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.dropin.hf.customization import refuse_hooked
-from accel_pipelines.dropin.hf.kinds import Kind
 from accel_pipelines.dropin.hf.lora import with_adapters_merged
 from accel_pipelines.dropin.loading.arguments import dtype_name
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
+from accel_pipelines.models.binding import BoundModel
+from accel_pipelines.models.kinds import Kind
 from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_cores
 from accel_pipelines.parallel.pool import parallel_map
-from accel_pipelines.weights.stored_model import StoredModel
 
 _Batch = TypeVar("_Batch")
 _DERIVED = ("_revision", "_process", "_accelerated", "_converted")
@@ -175,7 +175,7 @@ class Runner:
 
     def _accelerate(self, name: str, model: Any, plan: Plan) -> Accelerated:
         accelerator = accelerator_named(name)
-        if isinstance(model, StoredModel):
+        if isinstance(model, BoundModel):
             reads = accelerator.reads_stored_models
             if not (accelerator.reads_stored_decoders if self.kind == "decoder" else reads):
                 model = self._checkpoint.borrow()

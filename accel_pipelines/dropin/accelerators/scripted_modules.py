@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.reference.attention import prompt_of_each_entry
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
-from accel_pipelines.models.binding import bind_module
 from accel_pipelines.models.builder import Model, build_model, torchscript_quietly
 
 
@@ -30,10 +30,8 @@ class Encoder(nn.Module):
         counted = (tokens != self.unpositioned_token).long()
         before = counted.cumsum(0) - counted
         positions = before - before[starts[prompt_of_each_entry(starts, tokens.shape[0])]]
-        none = tokens[:0]
-        batch = Batch(
-            tokens, positions, starts, int(lengths.max()), none, none, none, none, none, None, None
-        )
+        none, ranks = tokens[:0], torch.arange(int(lengths.max()), device=tokens.device)
+        batch = Batch(tokens, positions, starts, ranks, none, none, none, none, none, none)
         return self.encoder(batch).unflatten(1, [self.layers, 2, -1]).permute(1, 2, 0, 3)
 
 
@@ -52,14 +50,13 @@ class Decoder(nn.Module):
             tokens,
             torch.full_like(tokens, slots.shape[1] - 1),
             torch.arange(spans.shape[0] + 1, device=tokens.device) * each,
-            each,
+            rows[:each],
             slots[:, -1],
             rows,
             slots,
             spans[:, :1] + torch.arange(int(spans[:, 1].max()), device=tokens.device),
             spans[:, 1],
-            None,
-            None,
+            rows[:0],
         )
         return self.output(self.decoder(batch, cache, memory))
 

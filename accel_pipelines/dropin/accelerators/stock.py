@@ -70,7 +70,7 @@ def generate_within(
 
 def score(model: Any, prompt: Prompt, output: Sequence[int]) -> Scores:
     row = partial(torch.tensor, device=model.device)
-    read = row([[*prompt.given, *output[:-1]]])
+    read = row([[*prompt.prompt_tokens, *output[:-1]]])
     inputs = {"input_ids": read}
     if model.config.is_encoder_decoder:
         inputs = {"input_ids": row([prompt.source]), "decoder_input_ids": read}

@@ -14,7 +14,7 @@ from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.dropin.hf.lora import with_adapters_merged
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.selection import kernels_for
-from accel_pipelines.weights.stored_model import StoredModel
+from accel_pipelines.models.binding import BoundModel
 
 
 class TorchScript(Accelerator):
@@ -26,7 +26,7 @@ class TorchScript(Accelerator):
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
         """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
-        if isinstance(model, StoredModel):
+        if isinstance(model, BoundModel):
             is_bfloat16 = model.dtype == torch.bfloat16
         elif model.config.is_encoder_decoder:
             raise UnsupportedError("text-generation on the engine needs a model without an encoder")

@@ -8,12 +8,22 @@ from torch import nn
 
 from accel_pipelines.dropin.hf.patching import MethodPatch
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.binding import BoundModel, bind_model
+from accel_pipelines.models.registry import model_spec
+from accel_pipelines.models.weights import weights_of
 
 # Numbers that a module reads when it runs, and that the engine takes from the config.
 _SETTINGS = (
     "eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "n_heads", "sliding_window",
     "attn_logit_softcapping",
 )  # fmt: skip
+
+
+def bind_module(model: Any) -> BoundModel:
+    """A transformers model's weights. It raises `UnsupportedError` as `bind_model` does."""
+    spec = model_spec(type(model), model.config)
+    refuse_customized(model)
+    return bind_model(spec, weights_of(model, unused=spec.ignored + spec.unused))
 
 
 def refuse_customized(model: Any, within: str = "") -> None:

@@ -8,7 +8,7 @@ from itertools import chain
 from torch import Tensor, nn
 
 from accel_pipelines.dropin.hf.checksums import Checksums
-from accel_pipelines.dropin.hf.kinds import kind_of
+from accel_pipelines.models.kinds import kind_of
 
 _call = threading.local()  # `read` has the watches that have read their values in this one.
 

@@ -8,9 +8,9 @@ import transformers
 
 class WeightlessModel(transformers.PreTrainedModel, transformers.GenerationMixin):
     def __init__(self, like: Any) -> None:
-        """`like` is a model, or a placeholder for one. They share their configs."""
+        """`like` has a model's dtype, device and configs, which they then share."""
         torch.nn.Module.__init__(self)  # The parent's constructor edits the config.
-        self.config, self.generation_config = like.config, like.generation_config
+        self.config, self.generation_config = like.config, getattr(like, "generation_config", None)
         self.name_or_path = like.config.name_or_path
         self._placement = like.dtype, like.device
 

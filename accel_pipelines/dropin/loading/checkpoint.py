@@ -3,22 +3,23 @@
 import copy
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from accel_pipelines.common.compat import keep_generation_options_out
-from accel_pipelines.dropin.hf.kinds import kind_of
 from accel_pipelines.dropin.hf.patching import patches_in
 from accel_pipelines.dropin.hf.watch import ModelWatch
+from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.loading.source import ModelSource
+from accel_pipelines.models.binding import BoundModel
+from accel_pipelines.models.kinds import kind_of
 from accel_pipelines.parallel.cores import torch_threads, usable_cores
 from accel_pipelines.translate.prompts.known_translators import translator_name
 from accel_pipelines.translate.prompts.schemes import translation_directions
 from accel_pipelines.weights.cache_folder import remembered
 from accel_pipelines.weights.digests import weights_digest
-from accel_pipelines.weights.stored_model import StoredModel
+from accel_pipelines.weights.stored_model import stored_digest
 
 
 def _as_loaded(generation_config: Any, forced_token: int) -> bool:
@@ -28,21 +29,11 @@ def _as_loaded(generation_config: Any, forced_token: int) -> bool:
     return hash(config) == getattr(config, "_original_object_hash", None)
 
 
-@dataclass(frozen=True)
-class Placeholder:
-    """What is known of a model that is not in memory."""
-
-    config: Any
-    generation_config: Any
-    dtype: torch.dtype
-    device: torch.device
-
-
 class Checkpoint:
     on_loading: Callable[[Any], object] | None = None  # It gets the model that is to stay.
 
     def __init__(
-        self, model: Any, source: ModelSource | None = None, stored: StoredModel | None = None
+        self, model: Any, source: ModelSource | None = None, stored: BoundModel | None = None
     ) -> None:
         """`model` may be a placeholder for the source's, whose files `stored` has just opened."""
         self._just_opened = stored
@@ -51,12 +42,12 @@ class Checkpoint:
         self.replace(model, source)
 
     def replace(self, model: Any, source: ModelSource | None = None) -> None:
-        self._model = None if isinstance(model, Placeholder) else model
+        self._model = None if isinstance(model, WeightlessModel) else model
         self._source, self._identity = source, source and source.identity
         self._watch: ModelWatch | None = None
         self._is_callers = source is None  # whether a caller may hold the model
         self.has_adapter = bool(getattr(model, "peft_config", None))
-        self._remember(model)
+        self._placeholder = WeightlessModel(model)
         self._first_forced_tokens = self._forced_tokens()
         self._revision += 1
 
@@ -65,7 +56,7 @@ class Checkpoint:
         return self._placeholder if self._model is None else self._model
 
     @property
-    def stored(self) -> StoredModel | None:
+    def stored(self) -> BoundModel | None:
         """The weights in their files, if they can be read there and no model has replaced them."""
         opened, self._just_opened = self._just_opened, None  # It may hold the weights.
         if self._model is not None or self._source is None or not self._source.is_direct:
@@ -108,7 +99,7 @@ class Checkpoint:
     def release(self) -> None:
         """Drop the model if it can be loaded again. Only for one that no caller has seen."""
         if self._source is not None and self._model is not None:
-            self._remember(self._model)
+            self._placeholder = WeightlessModel(self._model)
             self._model = self._watch = None
 
     @property
@@ -155,7 +146,7 @@ class Checkpoint:
 
     def _compute_digest(self) -> str:
         stored = self.stored
-        return stored.digest() if stored else weights_digest(self.borrow())
+        return stored_digest(stored) if stored else weights_digest(self.borrow())
 
     @property
     def forced_first_token(self) -> int | None:
@@ -197,10 +188,6 @@ class Checkpoint:
             model.config.translator_name = name
         model.save_pretrained(folder, **arguments)
 
-    def _remember(self, model: Any) -> None:
-        generation_config = getattr(model, "generation_config", None)
-        self._placeholder = Placeholder(model.config, generation_config, model.dtype, model.device)
-
     def _is_the_only_holder(self) -> bool:
         """A patch, or a pipeline for another kind of model, refers to the very same object."""
         if (model := self._model) is None:
@@ -213,7 +200,8 @@ class Checkpoint:
         config = copy.copy(self.generation_config)
         if hasattr(config, "_original_object_hash") and self._is_the_only_holder():
             config._original_object_hash = 0  # Each process salts its hashes.
-            state["_placeholder"] = replace(self._placeholder, generation_config=config)
+            state["_placeholder"] = WeightlessModel(self._placeholder)
+            state["_placeholder"].generation_config = config
             if self._model is not None:
                 state["_model"] = copy.copy(self._model)
                 state["_model"].generation_config = config

@@ -5,8 +5,9 @@ import os
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -16,9 +17,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.dropin.hf.repairs import repair_embeddings, repaired_copy
+from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint, Placeholder
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.source import (
     FINDING_FILES,
     ModelSource,
@@ -27,22 +29,18 @@ from accel_pipelines.dropin.loading.source import (
     weights_stamp,
 )
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
+from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.translate.prompts.schemes import chosen_on
 from accel_pipelines.weights.cache_folder import size_limit
 from accel_pipelines.weights.hub import local_folder
 from accel_pipelines.weights.manifest import Manifest
+from accel_pipelines.weights.stored_model import rounds_matrices
 
 _OTHER_HEADS = ("Classification", "QuestionAnswering", "CausalLM", "EncoderModel")
 _WITHOUT_EFFECT = (
     ("trust_remote_code", False), ("force_download", False), ("use_safetensors", True),
     ("low_cpu_mem_usage", True), ("low_cpu_mem_usage", False),
 )  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Loaded:
-    checkpoint: Checkpoint
-    arguments: dict[str, Any]  # for the pipeline's constructor
 
 
 def is_seq2seq(config: Any) -> bool:
@@ -56,8 +54,11 @@ def is_decoder_only(config: Any) -> bool:
     return not config.is_encoder_decoder and name in (config.architectures or ())
 
 
-def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazily: bool) -> Loaded:
-    """`lazily` leaves a plain checkpoint's weights in their files."""
+def load(
+    task: Task, arguments: PipelineArguments, export: Manifest | None, lazily: bool
+) -> tuple[Checkpoint, dict[str, Any]]:
+    """With the arguments for the pipeline's constructor. `lazily` leaves a plain checkpoint's
+    weights in their files."""
     arguments = arguments.with_default_model(task)
     if export is not None:
         safe = {**arguments.hub_keywords, "trust_remote_code": False}
@@ -80,7 +81,7 @@ def load(task: Task, arguments: PipelineArguments, export: Manifest | None, lazi
     if arguments.device is None and arguments.is_mapped:  # A map onto one device leaves no trace.
         model = checkpoint.model
         options["device"] = None if hasattr(model, "hf_device_map") else model.device
-    return Loaded(checkpoint, options)
+    return checkpoint, options
 
 
 def _add_generation_options(checkpoint: Checkpoint, arguments: PipelineArguments) -> None:
@@ -195,23 +196,29 @@ def _asks_for_plain_loading(arguments: PipelineArguments) -> bool:
 def _left_in_its_files(
     name: str, options: Mapping[str, Any], arguments: PipelineArguments
 ) -> Checkpoint | None:
-    """Whatever is unusual or wrong, transformers loads it or says why not."""
+    """What is unusual or unreadable, transformers loads it or says why not."""
     size_limit()  # A wrong setting is an error, and no reason to load another way.
     if str(arguments.device) not in ("cpu", "-1") or arguments.is_mapped:
         return None
-    with suppress(Exception):
+    with suppress(UnsupportedError, OSError):
         pinned = {**options, **_pinned_revision(name, arguments.hub)}
         source = ModelSource(name, pinned, weights_stamp(name, options), is_direct=True)
         config = transformers.AutoConfig.from_pretrained(name, **source.hub)
         is_decoder = not config.is_encoder_decoder
         source = replace(source, arguments=pinned | {"config": config}, is_decoder_only=is_decoder)
         stored = source.stored()
-        if is_decoder and options["dtype"] == "auto" and stored.rounds_matrices:
+        if is_decoder and options["dtype"] == "auto" and rounds_matrices(stored):
             source = replace(source, arguments={**source.arguments, "dtype": torch.float32})
             stored = source.stored()
         generation_config = stored_generation_config(name, config, source.hub)
-        placeholder = Placeholder(config, generation_config, stored.dtype, torch.device("cpu"))
-        return Checkpoint(placeholder, replace(source, identity=files_identity(source)), stored)
+        like = SimpleNamespace(
+            config=config,
+            generation_config=generation_config,
+            dtype=stored.dtype,
+            device=torch.device("cpu"),
+        )
+        source = replace(source, identity=files_identity(source))
+        return Checkpoint(WeightlessModel(like), source, stored)
     return None
 
 

@@ -12,11 +12,12 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.dropin.hf.kinds import is_whisper
 from accel_pipelines.dropin.hf.repairs import repair_embeddings
+from accel_pipelines.models.binding import BoundModel
+from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.weights.cache_folder import stamp_of
 from accel_pipelines.weights.hub import ADAPTER_CONFIG, from_cache_if_offline, model_file
-from accel_pipelines.weights.stored_model import StoredModel, stored_model, weights_changed
+from accel_pipelines.weights.stored_model import stored_model, weights_changed
 
 _WEIGHT_SUFFIXES = (".safetensors", ".bin")
 FINDING_FILES = ("revision", "token", "local_files_only", "cache_dir", "subfolder", "proxies")
@@ -46,7 +47,7 @@ class ModelSource:
         model = from_cache_if_offline(partial(load, self.name), [self.name], self.hub)
         return repair_embeddings(model)
 
-    def stored(self) -> StoredModel:
+    def stored(self) -> BoundModel:
         self._check()
         given = self.arguments
         safe = bool(given.get("use_safetensors"))

@@ -9,9 +9,9 @@ import transformers
 
 from accel_pipelines.common.compat import pipeline_base_arguments
 from accel_pipelines.common.tasks import QUESTION_ANSWERING, Task
-from accel_pipelines.dropin.hf.kinds import is_stock
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
+from accel_pipelines.models.kinds import is_stock
 
 
 def build_in_transformers(task: Task, own_class: type | None, arguments: PipelineArguments) -> Any:

@@ -20,11 +20,11 @@ from accel_pipelines.common.tasks import (
     TRANSLATION,
     Task,
 )
-from accel_pipelines.dropin.hf.kinds import is_whisper
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.language_model import is_decoder_only, is_seq2seq
 from accel_pipelines.errors import suggestion, warn
+from accel_pipelines.models.kinds import is_whisper
 
 _ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 _TASKS_BY_HEAD = {

@@ -19,7 +19,7 @@ from accel_pipelines.common.tasks import TEXT_GENERATION
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint, Placeholder
+from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.pipelines.settings import after_padded_rows, call_settings
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
@@ -100,7 +100,7 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
 
 def _check_decoders_keywords(checkpoint: Checkpoint, keywords: Options) -> None:
     """Without loading the model. One in memory may take more, and it checks for itself."""
-    if not isinstance(checkpoint.model_or_placeholder, Placeholder):
+    if not isinstance(checkpoint.model_or_placeholder, WeightlessModel):
         return
     config = keywords.get("generation_config") or checkpoint.generation_config
     known = {*known_keywords(TEXT_GENERATION), *vars(config), *TransformersKwargs.__annotations__}

@@ -42,8 +42,10 @@ class BeamSearch(Search):
         if self.options.with_confidence:
             sequences.allowed_mass[:] += self._sampler.allowed_mass
         first = self._rows[:, 0]
-        generated = (sequences.lengths + 1 - sequences.given)[first]  # with this step's token
-        limits = (sequences.limits - sequences.given)[first]
+        generated = (sequences.lengths + 1 - sequences.prompt_lengths)[
+            first
+        ]  # with this step's token
+        limits = (sequences.limits - sequences.prompt_lengths)[first]
         last = generated >= limits
         ended = self._would_end(parents, tokens) | last[:, None]
         for place, rank in np.argwhere(ended[:, :beams]).tolist():

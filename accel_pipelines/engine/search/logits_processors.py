@@ -17,7 +17,7 @@ from accel_pipelines.kernels.output import Logits
 
 
 def apply_timestamp_rule(logits: Logits, sequences: Sequences, rule: TimestampRule) -> None:
-    tokens, new, first = sequences.tokens, sequences.lengths - sequences.given, rule.first
+    tokens, new, first = sequences.tokens, sequences.lengths - sequences.prompt_lengths, rule.first
     is_time = (tokens >= first) & (np.arange(tokens.shape[1], 0, -1) <= new[:, None])
     has_opened = is_time[:, -1] & ((new < 2) | is_time[:, -min(2, tokens.shape[1])])
     has_closed = is_time[:, -1] & ~has_opened  # The next segment may open at that very time.
@@ -91,14 +91,14 @@ class LogitsProcessors:
 
     def _bans(self, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
         """(rows, tokens), which broadcast."""
-        options, (tokens, lengths, _, given, _, sources, *_) = self._options, sequences
+        options, (tokens, lengths, _, prompt_lengths, _, sources, *_) = self._options, sequences
         if len(self._never):
             yield np.arange(len(lengths))[:, None], self._never
         if len(self._never_first):
-            first = given + ((given == 1) & bool(options.forced_bos_token_id))
+            first = prompt_lengths + ((prompt_lengths == 1) & bool(options.forced_bos_token_id))
             yield np.flatnonzero(lengths == first)[:, None], self._never_first
         if options.min_length > 1 or options.min_new_tokens:
-            shortest = np.maximum(options.min_length, given + options.min_new_tokens)
+            shortest = np.maximum(options.min_length, prompt_lengths + options.min_new_tokens)
             yield np.flatnonzero(lengths < shortest)[:, None], self._ends
         for phrases in self._phrases:
             rows, matches = _begun_phrases(sequences, phrases)

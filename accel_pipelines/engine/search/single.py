@@ -30,7 +30,7 @@ class SinglePathSearch(Search):
         self._totals = np.concatenate([self._totals, np.zeros(len(prompts) * len(copies))])
         if self.options.streamer is not None:  # It meets one sequence at a time.
             self.options.streamer.put(
-                torch.tensor(self.sequences.tokens[:, -self.sequences.given[0] :])
+                torch.tensor(self.sequences.tokens[:, -self.sequences.prompt_lengths[0] :])
             )
 
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
@@ -46,7 +46,10 @@ class SinglePathSearch(Search):
         if not ended.any():
             return None, []
         for row in np.flatnonzero(ended).tolist():
-            (running, copy), new = self._outputs[row], sequences.lengths[row] - sequences.given[row]
+            (running, copy), new = (
+                self._outputs[row],
+                sequences.lengths[row] - sequences.prompt_lengths[row],
+            )
             mean = float(self._totals[row] / new)
             running.hypotheses[copy] = replace(sequences.hypothesis(row, mean), confidence=mean)
         before, going = self.running, self._keep_rows(np.flatnonzero(~ended))

@@ -48,8 +48,8 @@ def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
     count = BLOCKED_FROM + 1
     positions, zeros = torch.arange(count), torch.zeros(count, dtype=torch.int64)
     batch = Batch(
-        positions, positions, torch.tensor([0, count]), count, positions, zeros, positions[None],
-        positions[None], zeros[:1], None, zeros + 1,
+        positions, positions, torch.tensor([0, count]), positions, positions, zeros,
+        positions[None], positions[None], zeros[:1], zeros + 1,
     )  # fmt: skip
     cache = kernels.empty_cache(CacheShape(1, _HEADS, has_outliers), count)[0]
     projection = Linear(torch.zeros(3 * _WIDTH, _WIDTH))

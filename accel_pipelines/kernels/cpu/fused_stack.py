@@ -129,10 +129,16 @@ class FusedStack(_Scheduled):
         super().__init__([s for block in stack.blocks for s in _steps(block)], stack, *packing)
 
     def forward(
-        self, x: Tensor, batch: Batch, self_kv: Tensor | None = None, cross_kv: Tensor | None = None
+        self,
+        x: Tensor,
+        batch: Batch,
+        self_kv: Tensor | None = None,
+        cross_kv: Tensor | None = None,
+        output_rows: Tensor | None = None,
+        cross_queries: Tensor | None = None,
     ) -> Tensor:
         return torch.ops.accel_pipelines.layers(
-            x, _batch_arrays(batch), batch.output_rows, batch.cross_queries,
+            x, list(batch), output_rows, cross_queries,
             self.no_cache if self_kv is None else self_kv,
             self.no_cache if cross_kv is None else cross_kv,
             self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
@@ -147,7 +153,7 @@ class FusedAttention(_Scheduled):
 
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         return torch.ops.accel_pipelines.attention(
-            projected, _batch_arrays(batch), self.no_cache if cache is None else cache[None],
+            projected, list(batch), self.no_cache if cache is None else cache[None],
             self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
         )  # fmt: skip
 
@@ -158,16 +164,6 @@ def _padded_bias(stack: Stack) -> Tensor:
         return torch.empty(0, 0, dtype=torch.float32, device="cpu")
     bias = stack.relative_position_bias.to("cpu", torch.float32)
     return nn.functional.pad(bias, (LANES, LANES), "replicate").contiguous()
-
-
-def _batch_arrays(batch: Batch) -> list[Tensor]:
-    """In the order of `BatchArrays`."""
-    is_given = batch.is_given
-    return [
-        batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
-        batch.slot_table, batch.source_slots, batch.source_lengths,
-        batch.positions[:0] if is_given is None else is_given,
-    ]  # fmt: skip
 
 
 def _first(flat: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
 from accel_pipelines.kernels.cpu.attention.long_inputs import (
     attend_in_long_prompts,
     attend_in_long_sentences,
 )
-from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
 from accel_pipelines.kernels.cpu.attention.rotary import rotations_for
 from accel_pipelines.kernels.cpu.gemm.linear import input_floats, linear
 from accel_pipelines.kernels.cpu.schedule import (
@@ -59,7 +59,7 @@ class StackLauncher:
     def layers(
         self,
         x: Array,
-        batch: BatchArrays,
+        batch: Batch,
         output_rows: Array | None,
         cross_queries: Array | None,
         self_kv: Array,
@@ -97,7 +97,7 @@ class StackLauncher:
             run(phases, own)
         return own.x
 
-    def attention(self, projected: Array, batch: BatchArrays, cache: Array, out: Array) -> None:
+    def attention(self, projected: Array, batch: Batch, cache: Array, out: Array) -> None:
         """For a schedule of one mixer. It may overwrite `projected`."""
         phases, source = self._phases, projected.reshape(-1)
         # A decoding step's attention is over before a helper has a core back from torch's threads.
@@ -110,7 +110,7 @@ class StackLauncher:
         self,
         phases: Array,
         work: int,
-        batch: BatchArrays,
+        batch: Batch,
         self_kv: Array,
         cross_kv: Array,
         own: Activations,
@@ -133,13 +133,13 @@ class StackLauncher:
         if first < len(phases):
             run_in_team(run_stack, work, phases[first:], stack, batch, self_kv, cross_kv, own)
 
-    def _with_long_inputs(self, phases: Array, batch: BatchArrays) -> list[int]:
+    def _with_long_inputs(self, phases: Array, batch: Batch) -> list[int]:
         """The phases that leave entries to blocked attention."""
         if self._is_varlen:
             operation, reach = Operation.VARLEN_ATTENTION, np.diff(batch.prompt_starts)
         else:
             operation = Operation.PAGED_ATTENTION
-            reach = batch.positions[: len(batch.is_given)] * batch.is_given
+            reach = batch.positions[: len(batch.is_prompt)] * batch.is_prompt
         if reach.max(initial=0) < BLOCKED_FROM:
             return []
         return list(np.flatnonzero(phases["operation"] == operation))

@@ -7,9 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.batch import HostBatch
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu import rowwise
-from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
 from accel_pipelines.kernels.cpu.fused_stack import FusedStack
 from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
 from accel_pipelines.kernels.cpu.layers import FusedEmbedding, FusedLinear, FusedPrologue
@@ -49,19 +48,17 @@ class ArrayTransformer:
         )
 
     def __call__(
-        self, batch: HostBatch, cache: Tensor | None = None, cross_queries: Tensor | None = None
+        self,
+        batch: Batch,
+        cache: Tensor | None = None,
+        output_rows: Array | None = None,
+        cross_queries: Tensor | None = None,
     ) -> Array:
         x = np.empty((len(batch.tokens), self._width), np.float32)
         kv = self._no_cache if cache is None else cache.numpy()
         rowwise.embed(batch.tokens, batch.positions, *self._embedding, x)
-        arrays = BatchArrays(
-            batch.positions, batch.prompt_starts, batch.write_slots, batch.sequence_ids,
-            batch.slot_table, batch.source_slots, batch.source_lengths, batch.is_given,
-        )  # fmt: skip
         queries = None if cross_queries is None else cross_queries.numpy()
-        return self._last(
-            self._stack.layers(self._first(x), arrays, batch.output_rows, queries, kv, kv)
-        )
+        return self._last(self._stack.layers(self._first(x), batch, output_rows, queries, kv, kv))
 
 
 class ArrayLinear:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu import rowwise
-from accel_pipelines.kernels.cpu.attention.paged import BatchArrays
 from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, StackLauncher, launch_linear
 from accel_pipelines.kernels.cpu.schedule import StackArrays
 from accel_pipelines.kernels.descriptions import Heads
@@ -59,7 +59,7 @@ def _layers(
     cross_kv: Tensor,
     *described: Any,
 ) -> Tensor:
-    arrays = BatchArrays(*map(Tensor.numpy, batch))
+    arrays = Batch(*map(Tensor.numpy, batch))
     rows, queries = (
         None if each is None else each.numpy() for each in (output_rows, cross_queries)
     )
@@ -71,7 +71,7 @@ def _layers(
 def _attention(projected: Tensor, batch: list[Tensor], cache: Tensor, *described: Any) -> Tensor:
     """It may overwrite `projected`."""
     result, out = _result(len(projected), Heads(*described[3]).inner)
-    arrays = BatchArrays(*map(Tensor.numpy, batch))
+    arrays = Batch(*map(Tensor.numpy, batch))
     launcher_of(*described).attention(projected.numpy(), arrays, cache.numpy(), out)
     return result
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.kv_layout import write_slots
 from accel_pipelines.kernels.cpu.attention.paged import (
-    BatchArrays,
     cross_attention,
     paged_attention,
 )
@@ -85,7 +85,7 @@ class Activations(NamedTuple):
 def _attention_chunk(
     phase: Any,
     stack: StackArrays,
-    batch: BatchArrays,
+    batch: Batch,
     cache: Array,
     projected: Array,
     own: Activations,
@@ -149,7 +149,7 @@ def _dense_chunk(
 def run_stack(
     phases: Array,
     stack: StackArrays,
-    batch: BatchArrays,
+    batch: Batch,
     self_kv: Array,
     cross_kv: Array,
     own: Activations,

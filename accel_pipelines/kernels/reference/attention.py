@@ -14,7 +14,7 @@ def prompt_of_each_entry(prompt_starts: Tensor, entries: int) -> Tensor:
 
 def _by_prompt(x: Tensor, batch: Batch) -> Tensor:
     """[entries, width] as [prompts, most entries, width]."""
-    indices = batch.prompt_starts[:-1, None] + torch.arange(batch.most_entries, device=x.device)
+    indices = batch.prompt_starts[:-1, None] + batch.ranks
     return x[torch.minimum(indices, batch.prompt_starts[1:, None] - 1)]
 
 
@@ -65,8 +65,9 @@ class _SplitHeads(nn.Module):
 class VarlenAttention(_SplitHeads):
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         queries, keys, values = _by_prompt(projected, batch).split(self.inner, dim=2)
-        positions = torch.arange(batch.most_entries, device=projected.device)[None]
-        attended = self._attend(queries, keys, values, batch.prompt_starts.diff(), positions)
+        attended = self._attend(
+            queries, keys, values, batch.prompt_starts.diff(), batch.ranks[None]
+        )
         return _by_entry(attended, batch)
 
 

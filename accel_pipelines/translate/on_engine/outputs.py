@@ -49,7 +49,7 @@ def text_of(hypothesis: Hypothesis, tokenizer: Any, shape: Options) -> str:
 
 
 def is_cut(hypothesis: Hypothesis, settings: Options) -> bool:
-    if len(hypothesis.tokens) < length_limit(settings, hypothesis.given):
+    if len(hypothesis.tokens) < length_limit(settings, hypothesis.prompt_length):
         return False
     # An end token that was forced in the last place is no sign of a finished text.
     forced = settings.get("forced_eos_token_id") is not None

@@ -214,7 +214,9 @@ class SentenceModel:
             own = within_frame(frame, sources[index])
             return read(index, scores, self._pieces(sources[index][own]), own.start)
 
-        prompts = [Prompt(index, source, 0, given=given) for index, source in enumerate(sources)]
+        prompts = [
+            Prompt(index, source, 0, prompt_tokens=given) for index, source in enumerate(sources)
+        ]
         return self._runner.score(prompts, outputs, reduce)
 
     def _target_tokens(self, text: str) -> list[int]:
@@ -304,7 +306,7 @@ class PromptedSentenceModel(SentenceModel):
     def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
         encoder, prompts, outputs = self._model.encoder, [], []
         for index, (query, text) in enumerate(pairs):
-            prompts.append(Prompt(index, (), 0, given=(given := self._prompt(query))))
+            prompts.append(Prompt(index, (), 0, prompt_tokens=(given := self._prompt(query))))
             tokens = (
                 encoder.text_tokens(text) or token_list(self._call.settings["eos_token_id"])[:1]
             )

@@ -9,8 +9,8 @@ import torch
 import transformers
 
 from accel_pipelines.common.imports import install_command, installed_version
-from accel_pipelines.dropin.hf.kinds import is_stock, kind_of
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.kinds import is_stock, kind_of
 
 _RUNTIMES = ("onnxruntime", "onnxruntime-gpu")
 SESSION_OPTIONS = ("provider", "providers", "provider_options", "session_options", "use_io_binding")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.blocked import (
     BLOCK,
     BLOCKED_FROM,
@@ -18,7 +19,7 @@ from accel_pipelines.kernels.cpu.attention.blocked import (
     pack_keys,
 )
 from accel_pipelines.kernels.cpu.attention.kv_layout import head_stride
-from accel_pipelines.kernels.cpu.attention.paged import BatchArrays, is_blocked
+from accel_pipelines.kernels.cpu.attention.paged import is_blocked
 from accel_pipelines.kernels.cpu.gemm.formats import attention_type
 from accel_pipelines.kernels.cpu.jit import large_kernel, routine
 from accel_pipelines.kernels.cpu.simd.vec4 import (
@@ -57,7 +58,7 @@ def _pack_slots(cache: Array, slots: Array, key_head: int, head_dim: int, head: 
 def _attend_to_slots(
     queries: Array,
     cache: Array,
-    batch: BatchArrays,
+    batch: Batch,
     heads: Heads,
     some_heads: tuple[int, int],
     phase: Any,
@@ -91,7 +92,7 @@ def _attend_to_slots(
 def attend_in_long_prompts(
     queries: Array,
     cache: Array,
-    batch: BatchArrays,
+    batch: Batch,
     heads: Heads,
     phases: Array,
     bias: Array,

@@ -3,11 +3,12 @@
 Queries arrive already scaled. Keys, and then values, stream past four at a time.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM, View
 from accel_pipelines.kernels.cpu.attention.kv_layout import head_stride, pad_heads, unpad_heads
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
@@ -47,24 +48,11 @@ _FOUR_FIT = REGISTER_LANES == LANES
 _QUERY_FLOATS = 4096  # that stay in the first-level cache while the slots pass
 
 
-class BatchArrays(NamedTuple):
-    """What attention reads of a `Batch`."""
-
-    positions: Array
-    prompt_starts: Array
-    write_slots: Array
-    sequence_ids: Array
-    slot_table: Array
-    source_slots: Array
-    source_lengths: Array
-    is_given: Array  # or empty
-
-
 @helper
-def is_blocked(batch: BatchArrays, entry: int) -> bool:
+def is_blocked(batch: Batch, entry: int) -> bool:
     """By the entry alone, since the two kinds of attention differ in their last bits."""
-    is_given = len(batch.is_given) > 0 and batch.is_given[entry] > 0
-    return is_given and batch.positions[entry] >= BLOCKED_FROM
+    is_prompt = len(batch.is_prompt) > 0 and batch.is_prompt[entry] > 0
+    return is_prompt and batch.positions[entry] >= BLOCKED_FROM
 
 
 @helper
@@ -241,7 +229,7 @@ def _attend(
 def paged_attention(
     queries: Array,
     cache: Array,
-    batch: BatchArrays,
+    batch: Batch,
     entries: tuple[int, int],
     heads: Heads,
     key_heads: tuple[int, int],
@@ -277,7 +265,7 @@ def paged_attention(
 def cross_attention(
     queries: Array,
     cache: Array,
-    batch: BatchArrays,
+    batch: Batch,
     prompts: tuple[int, int],
     heads: Heads,
     key_heads: tuple[int, int],

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, starts_of
 from accel_pipelines.dropin.hf.customization import refuse_customized
-from accel_pipelines.engine.batch import encoder_batch
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.batch import source_batch
 from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.kernels.tensors import device_batch
 from accel_pipelines.models.binding import bind_stack
 from accel_pipelines.models.spec import EncoderSpec
 from accel_pipelines.models.weights import weights_of
@@ -41,9 +42,9 @@ class EncoderStack:
         """[all tokens, width] to the same, or to each sentence's first row."""
 
         def run(group: tuple[Tensor, Array]) -> Tensor:
-            batch = encoder_batch(group[1], x.device)
+            batch = device_batch(source_batch(group[1]), x.device)
             rows = batch.prompt_starts[:-1] if first_only else None
-            return self._stack(group[0], batch._replace(output_rows=rows))
+            return self._stack(group[0], batch, output_rows=rows)
 
         if not x.is_cpu:
             return run((x, lengths))
