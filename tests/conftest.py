@@ -16,6 +16,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _REAL_MODELS = frozenset(["t5_small", "folder_of", "whisper_of"])
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--without-torch",
+        action="store_true",
+        help="Importing torch or transformers fails, and so does a download from the hub.",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--without-torch"):
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        for name in "torch", "transformers":
+            if sys.modules.setdefault(name, None) is not None:
+                raise pytest.UsageError(f"{name} was imported before the tests began.")
+
+
 def pytest_collection_finish():
     if transformers := sys.modules.get("transformers"):
         transformers.utils.logging.disable_progress_bar()
@@ -106,6 +122,11 @@ def t5_small():
     from accel_pipelines import pipeline
 
     return pipeline("translation_en_to_de", "google-t5/t5-small", num_beams=1)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ class FakeModel:
 
     def for_pair(self, source, target):
         source, target = source or self.sources[0], target or self.targets[0]
-        if base_language(source) not in self.sources or base_language(target) not in self.targets:
+        if not self._has(source, target):
             raise ValueError(f"The fake model cannot translate from {source} to {target}.")
         return FakePair(self, source, target)
 
@@ -40,8 +40,11 @@ class FakeModel:
             (source, target)
             for source in sources or self.sources
             for target in targets or self.targets
-            if source in self.sources and target in self.targets and source != target
+            if self._has(source, target) and source != target
         ]
+
+    def _has(self, source, target):
+        return base_language(source) in self.sources and base_language(target) in self.targets
 
 
 def into(targets, **fields):
@@ -111,3 +114,17 @@ class FakePair:
 
     def load_weights(self):
         pass
+
+
+def mark_pairs(monkeypatch, model=FakePair):
+    """Each model reads all, and writes its pair before the cipher. Gives what they are asked."""
+    asked = []
+
+    def translate(own, queries):
+        sentences = [each.text for each in queries]
+        asked.extend((own.target, each) for each in sentences)
+        return [Output(f"{own.source}{own.target} {enciphered(each)}") for each in sentences]
+
+    monkeypatch.setattr(model, "translate", translate)
+    monkeypatch.setattr(model, "can_read", lambda *_: True)
+    return asked

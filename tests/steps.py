@@ -3,9 +3,6 @@
 import threading
 import time
 
-from accel_pipelines.engine import dispatcher
-from accel_pipelines.engine.decode_state import DecodeState
-
 PATIENCE = 120  # seconds, after which a test counts as hung
 
 
@@ -21,6 +18,10 @@ class Steps:
     """`sizes` has each step's number of prompts. `before` may hold a step up, or fail it."""
 
     def __init__(self, monkeypatch):
+        # The rest of this module serves tests that run without torch.
+        from accel_pipelines.engine import dispatcher
+        from accel_pipelines.engine.decode_state import DecodeState
+
         self.sizes, self.requests, self.caches, self.before = [], [], set(), lambda state: None
         self.open = threading.Event()
         self.open.set()

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.formats.conftest import translate_sample
+from tests.server.conftest import serve  # noqa: F401
 
 
 @pytest.fixture

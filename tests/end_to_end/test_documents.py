@@ -3,6 +3,7 @@
 import gzip
 import re
 import subprocess
+from itertools import pairwise
 
 import docx
 import openpyxl
@@ -16,6 +17,7 @@ from tests.formats.archives import members_of
 from tests.formats.conftest import NAMES, sample
 from tests.formats.consumers import consumed
 from tests.formats.test_sphinx import catalog, strings
+from tests.formats.test_subtitles import texts_of, timed
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore:3 cells of")]
 
@@ -104,3 +106,12 @@ def test_a_sphinx_catalog(translate):
     source = "Read :ref:`the user guide <guide>` before you run this command::"
     [found] = strings(translate("a.pot", catalog(source)))
     assert found.endswith("::") and ":ref:`die Benutzerführung <guide>`" in found
+
+
+def test_scrolling_captions_with_the_real_model(translate, t5_small):
+    lines = ["We walked to the river", "and then we went home.", "It was late."]
+    output = translate("a.vtt", "WEBVTT\n\n" + timed(lines[0], *map("\n".join, pairwise(lines))))
+    [one], [again, two], [once_more, three] = texts_of(output.read_text())
+    plain = t5_small([" ".join(lines[:2]), lines[2]])
+    assert [f"{one} {two}", three] == [each["translation_text"] for each in plain]
+    assert (again, once_more) == (one, two)

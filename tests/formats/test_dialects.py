@@ -3,13 +3,13 @@
 import io
 import random
 import re
-from dataclasses import replace
 
 import pytest
 
 from accel_pipelines import translate_file
 from accel_pipelines.formats.base.records import ReadOptions
-from accel_pipelines.formats.registry import EARLIER_REVISIONS, FORMATS
+from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.migrations import EARLIER_READERS, format_at
 from accel_pipelines.translate.protect.tags import TAG
 from tests.cipher import enciphered
 from tests.formats.test_markup import check
@@ -115,10 +115,8 @@ def test_an_output_of_the_first_revision_keeps_its_edits(translate, cipher, tmp_
     page = "/// tip\n\nOne thing\n\n///\n\nA term\n:   Its meaning\n\n    And more\n"
     options = {"memory": tmp_path / "memory", "update": True}
     with monkeypatch.context() as patch:
-        patch.setitem(
-            FORMATS, "markdown", replace(EARLIER_REVISIONS["markdown"][0], suffixes=(".md",))
-        )
-        patch.delitem(EARLIER_REVISIONS, "markdown")
+        patch.setitem(FORMATS, "markdown", format_at("markdown", 0))
+        patch.delitem(EARLIER_READERS, "markdown")
         output = translate("a.md", page, **options)
     output.write_text(output.read_text().replace("Bar guvat", "Eins"))
     translate("a.md", page, **options)

@@ -20,7 +20,7 @@ SOURCE, TARGET, FLAGS = Path("in.txt"), Path("out.txt"), Path("out.txt.flags.jso
 
 
 @pytest.fixture
-def run(t5_small, answer_with, tmp_path, monkeypatch):
+def run(fake, answer_with, tmp_path, monkeypatch):
     """Runs a job, with `accident` at the model's first sentence. `run.asked` has them all."""
     monkeypatch.chdir(tmp_path)
     SOURCE.write_text(TEXT)
@@ -34,7 +34,7 @@ def run(t5_small, answer_with, tmp_path, monkeypatch):
             return enciphered(text)
 
         run.asked = answer_with(model)
-        return translate_file(t5_small, source, target, **options)
+        return translate_file(fake, source, target, **options)
 
     return run
 

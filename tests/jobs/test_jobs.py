@@ -8,11 +8,11 @@ from contextlib import closing
 
 import pytest
 
-from accel_pipelines import BadRowError, ResumeError, pipeline, translate_file
+from accel_pipelines import BadRowError, ResumeError, translate_file
 from accel_pipelines.formats.base.lines import TextWriter
 from accel_pipelines.jobs import state
-from tests import tiny
 from tests.cipher import enciphered
+from tests.fake import FakeModel
 
 pytestmark = pytest.mark.version_independent
 ROWS = [f"Item {number} is here" for number in range(300)]
@@ -30,7 +30,7 @@ def target(tmp_path):
 
 
 @pytest.fixture
-def stopped(t5_small, answer_with, source, target):
+def stopped(fake, answer_with, source, target):
     """A job that Ctrl-C ended after its first batch. Gives what the model is asked from then on."""
 
     def interrupting(text):
@@ -40,7 +40,7 @@ def stopped(t5_small, answer_with, source, target):
 
     answer_with(interrupting)
     with pytest.raises(KeyboardInterrupt):
-        translate_file(t5_small, source, target)
+        translate_file(fake, source, target)
     return answer_with(enciphered)
 
 
@@ -52,9 +52,9 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def test_a_stopped_job_carries_on(t5_small, stopped, source, target, tmp_path):
+def test_a_stopped_job_carries_on(fake, stopped, source, target, tmp_path):
     assert not target.exists()
-    report = translate_file(t5_small, source, target)
+    report = translate_file(fake, source, target)
     assert (report.rows, target.read_text()) == (300, whole())
     assert report.resumed_rows > 0 and stopped == ROWS[report.resumed_rows :]
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
@@ -63,61 +63,45 @@ def test_a_stopped_job_carries_on(t5_small, stopped, source, target, tmp_path):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"num_beams": 2}, "num_beams"),
+        ({"pipe": FakeModel(settings={"num_beams": 2})}, "num_beams"),
         ({"tgt_lang": "fr"}, "target language|has changed at line 1"),
         ({"split": False}, "--no-split"),
         ({"glossary": {"Item": None}}, "--glossary"),
         ({"limit": 200}, "--limit"),
     ],
 )
-def test_another_setting_is_refused(t5_small, stopped, source, target, options, named):
+def test_another_setting_is_refused(fake, stopped, source, target, options, named):
+    options = {"pipe": fake, "source": source, "target": target, **options}
     with pytest.raises(ResumeError, match=named):
-        translate_file(t5_small, source, target, **options)
+        translate_file(**options)
     assert not stopped
-    assert translate_file(t5_small, source, target, restart=True, **options).resumed_rows == 0
+    assert translate_file(restart=True, **options).resumed_rows == 0
 
 
-def test_other_weights_or_precision_are_refused(load, source, target):
-    model, tokenizer = load("marian")
-    source.write_text("\n".join(["text", *tiny.sentences(3), 'a "bad", row']))
-
-    def run(skip_bad=True, **options):
-        pipe = pipeline("translation", model, tokenizer=tokenizer, **options)
-        translate_file(pipe, source, target, skip_bad=skip_bad)
-
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError):
-        run(skip_bad=False)
-    with pytest.raises(ResumeError, match="precision has changed from 'float32' to 'int8'"):
-        run(precision="int8")
-    model.lm_head.weight.data[5, 0] += 1
-    with pytest.raises(ResumeError, match="model has changed"):
-        run()
-
-
-def test_only_the_rows_not_yet_done_may_change(t5_small, stopped, source, target):
+def test_only_the_rows_not_yet_done_may_change(fake, stopped, source, target):
     edit(source, "Item 3 ", "Thing 3 ")
     with pytest.raises(ResumeError, match="changed at line 5"):
-        translate_file(t5_small, source, target)
+        translate_file(fake, source, target)
     edit(source, "Thing 3 ", "Item 3 ")
     edit(source, "Item 299", "Thing 299")
-    assert translate_file(t5_small, source, target).resumed_rows > 0
+    assert translate_file(fake, source, target).resumed_rows > 0
     assert target.read_text() == whole([*ROWS[:-1], "Thing 299 is here"])
 
 
-def test_other_versions_draw_a_warning(t5_small, stopped, source, target, monkeypatch):
+def test_other_versions_draw_a_warning(fake, stopped, source, target, monkeypatch):
     monkeypatch.setattr(state, "installed_version", lambda name: "99")
     with pytest.warns(UserWarning, match="version of torch has changed"):
-        translate_file(t5_small, source, target)
+        translate_file(fake, source, target)
     assert target.read_text() == whole()
 
 
-def test_a_newer_state(t5_small, stopped, source, target, tmp_path):
+def test_a_newer_state(fake, stopped, source, target, tmp_path):
     state = tmp_path / "out.csv.partial" / "state.sqlite"
     with closing(sqlite3.connect(state)) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (2,)
         database.execute("PRAGMA user_version = 3")
     with pytest.raises(ResumeError, match="format version 3"):
-        translate_file(t5_small, source, target)
+        translate_file(fake, source, target)
 
 
 @pytest.mark.filterwarnings("ignore:.* is damaged")
@@ -136,7 +120,7 @@ def test_a_newer_state(t5_small, stopped, source, target, tmp_path):
     ],
     ids=range(9),
 )
-def test_restart_gets_past_a_damaged_state(t5_small, stopped, source, target, damage, tmp_path):
+def test_restart_gets_past_a_damaged_state(fake, stopped, source, target, damage, tmp_path):
     state = tmp_path / "out.csv.partial" / "state.sqlite"
     if callable(damage):
         state.write_bytes(damage(state.read_bytes()))
@@ -144,8 +128,8 @@ def test_restart_gets_past_a_damaged_state(t5_small, stopped, source, target, da
         with closing(sqlite3.connect(state)) as database:
             database.executescript(damage)
     with pytest.raises(ResumeError, match=r"damaged .* --restart"):
-        translate_file(t5_small, source, target)
-    translate_file(t5_small, source, target, restart=True)
+        translate_file(fake, source, target)
+    translate_file(fake, source, target, restart=True)
     assert target.read_text() == whole()
 
 
@@ -188,14 +172,14 @@ def test_a_full_disk(cipher, source, target, monkeypatch):
     assert target.read_text() == whole()
 
 
-def test_two_runs_cannot_write_one_output(t5_small, answer_with, source, target):
+def test_two_runs_cannot_write_one_output(fake, answer_with, source, target):
     def second_run(text):
         with pytest.raises(ResumeError, match="Another run"):
-            translate_file(t5_small, source, target)
+            translate_file(fake, source, target)
         return enciphered(text)
 
     answer_with(second_run)
-    translate_file(t5_small, source, target, limit=2)
+    translate_file(fake, source, target, limit=2)
     assert target.read_text() == whole(ROWS[:2])
 
 
@@ -217,13 +201,13 @@ def test_what_may_be_overwritten(cipher, source, target, tmp_path, monkeypatch):
     assert target.read_text() == whole() and not stale.exists()
 
 
-def test_a_folder(t5_small, answer_with, tmp_path):
+def test_a_folder(fake, answer_with, tmp_path):
     asked = answer_with(enciphered)
     files = {"a.txt": "far\n", "deep/b.csv": "x\nfar\n", "deep/empty.txt": "", "c.png": "far"}
     for name, content in files.items():
         (tmp_path / "in" / name).parent.mkdir(exist_ok=True)
         (tmp_path / "in" / name).write_text(content)
-    report = translate_file(t5_small, tmp_path / "in", tmp_path / "out")
+    report = translate_file(fake, tmp_path / "in", tmp_path / "out")
     written = {file.name: file.read_text() for file in (tmp_path / "out").rglob("*.*")}
     assert written == {"a.txt": "sne\n", "b.csv": "x,x_de\nfar,sne\n", "empty.txt": ""}
     assert asked == ["far"] and report.passed_over == [str(tmp_path / "in" / "c.png")]

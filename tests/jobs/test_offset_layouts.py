@@ -16,9 +16,8 @@ from openpyxl.cell.text import InlineFont
 from accel_pipelines import translate_file
 from accel_pipelines.errors import BadRowError
 from accel_pipelines.formats.datasets.packed import Packed
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.formats.archives import archive, members_of
-from tests.jobs.test_nested import load, save
+from tests.formats.test_nested import load, save
 
 pytestmark = pytest.mark.version_independent
 SOURCE = "The café opened. We came by train. It's by train."
@@ -33,14 +32,13 @@ NEW_TOKENS = [[each[0], each.start()] for each in re.finditer(r"\w+|\S", NEW)]
 
 
 @pytest.fixture
-def run(t5_small, answer_with, tmp_path, monkeypatch):
+def run(fake, answer_with, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(SentenceModel, "can_align", False)
     answer_with(lambda text: GERMAN.get(text, text))
 
     def run(name, columns="context", **options):
         run.report = translate_file(
-            t5_small, name, output := f"b{Path(name).suffix}", columns=columns, progress=False,
+            fake, name, output := f"b{Path(name).suffix}", columns=columns, progress=False,
             replace_source=bool(columns), **options,
         )  # fmt: skip
         return output

@@ -33,13 +33,6 @@ def test_a_match_is_kept(cipher, patterns, text, expected):
     assert list(translate_texts(cipher, [text], protect=patterns)) == [expected]
 
 
-def test_a_match_may_cross_a_document_s_markup(t5_small):
-    Path("a.md").write_text("We love **Red** Apple 1 in the morning.\n")
-    report = translate_file(t5_small, "a.md", "b.md", protect=[r"Red Apple \d", "g1", "pear"])
-    assert "**Red** Apple 1" in Path("b.md").read_text() and "Morgen" in Path("b.md").read_text()
-    assert report.unmatched_patterns == ["g1", "pear"] and "nothing in this run" in str(report)
-
-
 def test_a_wrong_pattern_is_named_before_any_work(cipher):
     with pytest.raises(ValueError, match=r"--protect '\(a' is no regular expression"):
         translate_file(cipher, __file__, "b.txt", format="text", protect="(a")

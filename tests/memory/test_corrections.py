@@ -15,7 +15,7 @@ import pytest
 from accel_pipelines import export_memory, import_memory, list_memory, remove_from_memory
 from accel_pipelines.memory.resaving import is_garbled, is_redated, is_reformatted
 from tests.cipher import enciphered
-from tests.jobs.test_nested import load, save
+from tests.formats.test_nested import load, save
 from tests.memory.kills import is_killed
 from tests.memory.test_update import LINES, edit, everything, read, replace, write
 

@@ -18,7 +18,7 @@ import pytest
 from accel_pipelines import ResumeError, import_memory
 from tests.cipher import enciphered
 from tests.fake import FakeModel
-from tests.jobs.test_nested import load, save
+from tests.formats.test_nested import load, save
 from tests.memory.kills import is_killed
 
 pytestmark = pytest.mark.version_independent

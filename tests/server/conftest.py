@@ -67,7 +67,7 @@ def multipart(fields, name=None, data=b""):
 
 
 @pytest.fixture
-def serve(t5_small):
+def serve(fake):
     """Starts one in a thread. `access` has `Access`'s fields, and the other keywords `Limits`'."""
     from accel_pipelines.server.access import Access
     from accel_pipelines.server.endpoints import Endpoints
@@ -88,7 +88,7 @@ def serve(t5_small):
         **limits,
     ):
         pairs = pairs or NamedModels(
-            {f"model {at}": model_from(p, {}) for at, p in enumerate(pipes or [t5_small])},
+            {f"model {at}": model_from(p, {}) for at, p in enumerate(pipes or [fake])},
             sources,
             targets,
         )

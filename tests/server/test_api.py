@@ -2,19 +2,16 @@
 
 import json
 import random
-from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
 
-from accel_pipelines import import_memory, pipeline, translate_file, translate_texts
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
+from accel_pipelines import import_memory, translate_file
 from tests.cipher import enciphered
+from tests.fake import mark_pairs
 from tests.formats.conftest import NAMES, output_of, sample
 from tests.formats.test_every_format import content
 from tests.server.conftest import PAIR, form, multipart
-from tests.steps import Steps
-from tests.tiny import sentences
 
 pytestmark = [
     pytest.mark.version_independent,
@@ -29,13 +26,14 @@ def test_the_real_clients(serve, monkeypatch):
     from libretranslatepy import LibreTranslateAPI
 
     monkeypatch.setenv("no_proxy", "*")
+    mark_pairs(monkeypatch)
     url = serve(access={"keys": ["secret"]}).url
     api = LibreTranslateAPI(url, "secret")
-    assert api.translate("Good morning, Jürgen.", "en", "de") == "Guten Morgen, Jürgen."
+    assert api.translate("Good morning, Jürgen.", "en", "de") == "ende Tbbq zbeavat, Wüetra."
     assert api.detect(FRENCH)[0]["language"] == "fr"
     assert {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]} in api.languages()
     translator = LibreTranslator("auto", "fr", "secret", custom_url=url)
-    assert translator.translate_batch(["Good morning."]) == ["Bonjour."]
+    assert translator.translate_batch(["Good morning."]) == ["enfr Tbbq zbeavat."]
     with pytest.raises(AuthorizationException):
         LibreTranslator("en", "de", "wrong", custom_url=url).translate("Thank you.")
 
@@ -139,18 +137,14 @@ def test_a_targets_region_reaches_the_memory_and_the_file(cipher, serve, tmp_pat
 def test_html_keeps_its_markup_whatever_it_declares(serve):
     html = '<meta charset="latin1"><p class="a">Zoë likes the <b>new</b> garden.</p><code>go</code>'
     found = serve().translate(html, format="html")["translatedText"]
-    assert found.startswith('<meta charset="latin1"><p class="a">Zoë ') and "<b>neuen</b>" in found
+    assert found.startswith('<meta charset="latin1"><p class="a">Zoë ') and "<b>arj</b>" in found
     assert found.endswith("</p><code>go</code>")
 
 
-def test_alternatives_differ_and_keep_spans(serve):
-    client, text = serve(), "Please write to help@example.com if you have any questions."
-    found = client.translate(text, alternatives=3)
-    every = [found["translatedText"], *found["alternatives"]]
-    assert every[0] == client.translate(text)["translatedText"]
-    assert 2 < len(set(every)) == len(every) <= 4 and all(
-        "help@example.com" in each for each in every
-    )
+def test_alternatives_come_in_the_models_order(serve):
+    found = serve().translate("Ask help@example.com now", alternatives=2)
+    assert found["translatedText"] == (best := "Nfx help@example.com abj")
+    assert found["alternatives"] == [f"{best}!", f"{best}!!"]
 
 
 def test_the_glossary_the_memory_and_flags(answer_with, serve, tmp_path):
@@ -171,8 +165,7 @@ def test_the_glossary_the_memory_and_flags(answer_with, serve, tmp_path):
     assert b'accel_flags_total{reason="changed_number"} 1.0' in client.ok("/metrics")
 
 
-def test_a_file_comes_out_as_from_a_job(cipher, serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(SentenceModel, "can_align", False)
+def test_a_file_comes_out_as_from_a_job(cipher, serve, tmp_path):
     client, files = serve(), [sample(name, tmp_path) for name in NAMES]
     for name, data in (
         ("a.TXT", b"We go.\r\n"),
@@ -209,22 +202,6 @@ def test_tables_and_files_that_cannot_be_read(cipher, serve):
         status, found = client.upload(name, data, **fields)
         assert status == 400 and cause in found["error"] and "--" not in found["error"]
         assert "Mend" not in found["error"]
-
-
-def test_requests_share_steps_and_get_a_jobs_answers(serve, folder_of, monkeypatch):
-    pipe = pipeline("translation", folder_of("nllb"), threads=1, max_new_tokens=12)
-    asked = list(zip(sentences(9), ["de", "fr", "zh-Hant"] * 3, strict=True))
-    expected = [
-        next(translate_texts(pipe, [text], src_lang="en", tgt_lang=target, on_flag=id))
-        for text, target in asked
-    ]
-    client, steps = serve(pipe), Steps(monkeypatch)
-    steps.hold()
-    with ThreadPoolExecutor(len(asked)) as threads:
-        found = threads.map(lambda each: client.translate(each[0], target=each[1]), asked)
-        steps.release_at(len(asked))
-        assert [each["translatedText"] for each in found] == expected
-    assert max(steps.sizes) == len(asked)
 
 
 def test_the_description_is_valid_and_true(cipher, serve):

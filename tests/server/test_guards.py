@@ -1,17 +1,14 @@
-"""Access, limits, hang-ups and shutting down."""
+"""Access, limits and failures."""
 
 import io
-import signal
 import socket
-import subprocess
-import sys
 import zipfile
 
 import pytest
 
 from accel_pipelines.cli.main import main
-from tests.server.conftest import HOST, PAIR, Client, multipart
-from tests.steps import PATIENCE, Steps, until
+from tests.server.conftest import HOST, PAIR, multipart
+from tests.steps import PATIENCE, until
 
 pytestmark = pytest.mark.version_independent
 REQUEST = {"q": "We go home.", **PAIR}
@@ -75,41 +72,6 @@ def test_what_is_not_http_is_refused_in_json(start, status, cipher, serve):
     assert int(answer.split()[1]) == status and b'{"error": ' in answer
 
 
-def test_a_request_waits_for_room_and_a_hang_up_frees_its_place_and_work(serve, monkeypatch):
-    client, steps = serve(queue=2), Steps(monkeypatch)
-    steps.hold()
-    leaving = client.start("/translate", REQUEST | {"q": "We go, " * 20 + "and you go."})
-    until(lambda: steps.sizes)
-    staying = client.start("/translate", REQUEST)
-    until(lambda: len(steps.requests) == 2)
-    waiting = client.start("/translate", REQUEST)
-    until(lambda: b"accel_queue_length 3.0" in client.ok("/metrics"))
-    assert len(steps.requests) == 2
-    leaving.close()
-    until(steps.requests[0].stop.is_set)
-    steps.open.set()
-    for each in staying, waiting:
-        assert client.finish(each)[1]["translatedText"] == "Wir gehen nach Hause."
-    until(lambda: not client.endpoints.admission.places)
-    assert len(steps.sizes) < 20 and not steps.requests[0].results
-    assert b'status="499"} 1.0' in client.ok("/metrics")
-
-
-def test_long_requests_leave_room_for_short_ones(serve, monkeypatch):
-    client, steps = serve(characters=1200), Steps(monkeypatch)
-    long = REQUEST | {"q": "We go home. " * 100}
-    steps.hold()
-    waiting = [client.start("/translate", long) for _ in range(4)]
-    until(lambda: len(steps.requests) == 4)
-    waiting.append(client.start("/translate_file", **multipart(PAIR, "a.txt", b"Go.")))
-    waiting.append(client.start("/translate", REQUEST))
-    places = client.endpoints.admission.places
-    until(lambda: sum(each.is_ready for each in places) == 6)
-    assert [each.weight for each in places if not each.turn.done()] == [1200]
-    steps.release_at(5)
-    assert [client.finish(each)[0] for each in waiting] == [200] * 6
-
-
 @pytest.mark.parametrize("bound", [("_MOST_WAITING", 4), ("_LARGEST_WAITING", 0.004)])
 def test_uploads_without_a_key_keep_nobody_out(bound, cipher, serve, monkeypatch):
     from accel_pipelines.server import admission
@@ -124,18 +86,6 @@ def test_uploads_without_a_key_keep_nobody_out(bound, cipher, serve, monkeypatch
     assert client.finish(slow.pop(0))[0] == 429 and client.headers["retry-after"]
     for each in slow:
         each.close()
-
-
-def test_time_runs_out_for_the_model_and_for_a_slow_body(serve, monkeypatch):
-    client, steps = serve(seconds=0.3, queue=1), Steps(monkeypatch)
-    steps.hold()
-    slow = client.start("/translate", b"{", content_length="100")
-    others = [client.start("/translate", REQUEST) for _ in range(2)]
-    for status, found in map(client.finish, [slow, *others]):
-        assert status == 504 and "0.3 s" in found["error"]
-    steps.open.set()
-    until(lambda: not client.endpoints.admission.places)
-    assert len(steps.sizes) <= 1
 
 
 def test_a_stalled_upload_loses_its_place(cipher, serve, monkeypatch):
@@ -167,41 +117,6 @@ def test_a_failure_is_logged_without_the_text(answer_with, serve, capsys):
     status, found = (client := serve()).send("/translate", REQUEST | {"q": "My secret plan."})
     assert status == 500 and "ValueError" in found["error"] and client.translate("We go.")
     assert "ValueError" in (log := capsys.readouterr().err) and "secret plan" not in log
-
-
-def test_shutting_down_finishes_what_was_accepted(serve, monkeypatch):
-    client, steps = serve(), Steps(monkeypatch)
-    steps.hold()
-    file = client.start("/translate_file", **multipart(PAIR, "a.txt", b"We go home."))
-    until(lambda: steps.sizes)
-    client.server.handle_exit(signal.SIGTERM, None)
-    until(lambda: client.send("/health")[0] == 503)
-    assert client.send("/translate", REQUEST)[0] == 503
-    steps.open.set()
-    assert client.download(client.finish(file)[1]) == b"Wir gehen nach Hause."
-    until(lambda: not client.thread.is_alive())
-
-
-def test_the_command_logs_no_text_and_ends_on_sigterm(folder_of):
-    models = ["--model", folder_of("marian"), "--model", folder_of("t5"), "--beams=1"]
-    command = [sys.executable, "-m", "accel_pipelines", "serve", *models, "--port=0"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as own:
-        try:
-            address, _, port = own.stdout.readline().rpartition(":")
-            client = Client(int(port))
-            found = client.ok("/translate?q=zebra&source=en&target=fr&zebra=/a/model")
-            assert address.endswith(HOST) and "'zebra' has no effect" in found["warnings"][0]
-            slow = client.start("/translate", b'{"q": "zebra", ', content_length="48")
-            until(lambda: b"accel_queue_length 1.0" in client.ok("/metrics"))
-            own.terminate()
-            until(lambda: client.send("/health")[0] == 503)
-            slow.send(b'"source": "en", "target": "de"}  ')
-            assert client.finish(slow)[0] == 200
-            assert "zebra" not in "".join(own.communicate(timeout=PATIENCE)) and own.returncode == 0
-        finally:
-            own.kill()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cipher import enciphered
-from tests.jobs.test_text_rules import translated
+from tests.translate.test_text_rules import translated
 
 pytestmark = pytest.mark.version_independent
 
@@ -15,9 +15,9 @@ pytestmark = pytest.mark.version_independent
         "AI SDK UI", "gpt-4o-mini", "HTMLRewriter", "--dry-run", "os.path.join", "/usr/local/bin",
     ],
 )  # fmt: skip
-def test_a_text_of_names_stays_without_a_flag(text, t5_small, answer_with):
+def test_a_text_of_names_stays_without_a_flag(text, fake, answer_with):
     asked = answer_with(enciphered)
-    assert translated(t5_small, text) == (text, []) and not asked
+    assert translated(fake, text) == (text, []) and not asked
 
 
 @pytest.mark.parametrize("name", ["max_length", "--help", "package.json", "useChat", "~/bin/run"])
@@ -50,6 +50,6 @@ def test_words_that_look_like_names_are_translated(text, cipher):
         ("Das ist gut", "Qnf vfg thg", ["other_language"]),
     ],
 )
-def test_only_faults_are_flagged(text, output, reasons, t5_small, answer_with):
+def test_only_faults_are_flagged(text, output, reasons, fake, answer_with):
     answer_with(lambda _: output)
-    assert translated(t5_small, text)[1] == reasons
+    assert translated(fake, text)[1] == reasons

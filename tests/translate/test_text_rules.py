@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from accel_pipelines import pipeline, translate_texts
+from accel_pipelines import translate_texts
 from accel_pipelines.translate.model import Output
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
+from tests.fake import FakeModel, FakePair
 
 pytestmark = pytest.mark.version_independent
 SPANS = [
@@ -41,7 +41,7 @@ def test_only_the_words_change(cipher, split):
         assert translated(cipher, "".join(pieces), split=split)[0] == expected
 
 
-def test_spans_survive_a_model_that_mangles_them(t5_small, answer_with):
+def test_spans_survive_a_model_that_mangles_them(fake, answer_with):
     generator = random.Random(1)
 
     def mangled(sentence):
@@ -51,22 +51,22 @@ def test_spans_survive_a_model_that_mangles_them(t5_small, answer_with):
     answer_with(mangled)
     for _ in range(200):
         pieces = [*random_pieces(generator), "%d <b>so <i>far %f</i> off</b> now"]
-        output, _ = translated(t5_small, "".join(pieces))
+        output, _ = translated(fake, "".join(pieces))
         assert all(output.count(span) == pieces.count(span) for span in SPANS), output
         assert re.findall("</?[bi]>", output) == ["<b>", "<i>", "</i>", "</b>"]
         assert re.findall("%[sdf]", output) == ["%s"] * pieces.count("%s") + ["%d", "%f"]
 
 
-def test_a_lost_placeholder_is_tried_in_another_way_and_then_gone_around(t5_small, answer_with):
+def test_a_lost_placeholder_is_tried_in_another_way_and_then_gone_around(fake, answer_with):
     answer_with(lambda text: "Hallo." if "[" in text else text.replace("Hello", "Hallo"))
-    assert translated(t5_small, "Hello {name}.") == ("Hallo {name}.", [])
+    assert translated(fake, "Hello {name}.") == ("Hallo {name}.", [])
     answer_with(lambda text: "Hallo")
-    assert translated(t5_small, "Hello {name}.") == ("Hallo {name}.", ["last_resort"])
+    assert translated(fake, "Hello {name}.") == ("Hallo {name}.", ["last_resort"])
 
 
-def test_a_copy_is_tried_in_another_way(t5_small, answer_with):
+def test_a_copy_is_tried_in_another_way(fake, answer_with):
     answer_with(lambda text: text if "[" in text else text.replace("is not here", "fehlt hier"))
-    assert translated(t5_small, "{name} is not here") == ("{name} fehlt hier", [])
+    assert translated(fake, "{name} is not here") == ("{name} fehlt hier", [])
 
 
 @pytest.mark.parametrize(
@@ -90,30 +90,21 @@ def test_a_copy_is_tried_in_another_way(t5_small, answer_with):
     ],
     ids=range(12),
 )
-def test_what_the_model_is_asked(t5_small, answer_with, text, sentences):
+def test_what_the_model_is_asked(fake, answer_with, text, sentences):
     asked = answer_with(enciphered)
-    translated(t5_small, text)
+    translated(fake, text)
     assert asked == sentences
 
 
 @pytest.mark.parametrize("text", ["", " \t", "007", "-3.5 %", "https://example.com", "?!…", "{a}"])
-def test_text_without_words_passes_through(t5_small, answer_with, text):
+def test_text_without_words_passes_through(fake, answer_with, text):
     asked = answer_with(enciphered)
-    assert translated(t5_small, text) == (text, []) and not asked
+    assert translated(fake, text) == (text, []) and not asked
 
 
-@pytest.mark.parametrize("unit", ["and so on, ", "river ", "abc", "{a} b "])
-def test_a_long_sentence_is_split_and_never_cut(t5_small, answer_with, unit):
-    asked = answer_with(str)
-    output, _ = translated(t5_small, unit * 2000, split=False)
-    assert (output if " " in unit else output.replace(" ", "")) == unit * 2000
-    assert max(map(len, t5_small.tokenizer(asked).input_ids)) <= 512
-    assert unit != "and so on, " or all(each.endswith(",") for each in asked)
-
-
-def test_the_target_script_decides_the_spacing(folder_of, answer_with, monkeypatch):
-    pipe = pipeline("translation", folder_of("mbart50"))
-    monkeypatch.setattr(SentenceModel, "can_read", lambda *_: True)
+def test_the_target_script_decides_the_spacing(answer_with, monkeypatch):
+    pipe = FakeModel(sources=("en", "zh"), targets=("zh", "en"))
+    monkeypatch.setattr(FakePair, "can_read", lambda *_: True)
     answer_with(lambda text: "好。" if text.isascii() else "Good.")
     assert translated(pipe, "Go. Now.\nSo.", src_lang="en", tgt_lang="zh")[0] == "好。好。\n好。"
     assert translated(pipe, "走吧。现在。", src_lang="zh", tgt_lang="en")[0] == "Good. Good."
@@ -163,12 +154,12 @@ GOOD = "Der Preis stieg am Montag um 15 Uhr um 3,26 Prozent auf 1.250 Euro."
     ],
     ids=range(13),
 )
-def test_planted_faults_are_flagged(t5_small, answer_with, output, reasons):
+def test_planted_faults_are_flagged(fake, answer_with, output, reasons):
     answer_with(lambda _: output)
-    assert translated(t5_small, SOURCE)[1] == reasons
+    assert translated(fake, SOURCE)[1] == reasons
 
 
-def test_a_lost_sign_is_flagged(t5_small, answer_with):
+def test_a_lost_sign_is_flagged(fake, answer_with):
     answer_with(lambda text: "Es sind 5 Grad" if "-5" in text else "Es sind minus 6 Grad")
-    assert translated(t5_small, "It is -5 degrees")[1] == ["changed_number"]
-    assert translated(t5_small, "It is -6 degrees")[1] == []
+    assert translated(fake, "It is -5 degrees")[1] == ["changed_number"]
+    assert translated(fake, "It is -6 degrees")[1] == []

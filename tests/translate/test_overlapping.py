@@ -6,7 +6,6 @@ from concurrent.futures import CancelledError
 from queue import SimpleQueue
 
 import pytest
-from transformers import LogitsProcessorList
 
 from accel_pipelines import translate_texts
 from accel_pipelines.parallel.team import check_stop
@@ -22,7 +21,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(executors, "_FIRST_CHARACTERS", 100)
 
 
-def test_results_are_given_while_a_later_batch_runs(t5_small, answer_with):
+def test_results_are_given_while_a_later_batch_runs(fake, answer_with):
     has_begun, has_result = threading.Event(), threading.Event()
 
     def answer(text):
@@ -33,7 +32,7 @@ def test_results_are_given_while_a_later_batch_runs(t5_small, answer_with):
             assert has_result.wait(30)
         return enciphered(text)
 
-    asked, results = answer_with(answer), translate_texts(t5_small, TEXTS)
+    asked, results = answer_with(answer), translate_texts(fake, TEXTS)
     first = next(results)
     has_result.set()
     assert [first, *results] == list(map(enciphered, TEXTS))
@@ -41,7 +40,7 @@ def test_results_are_given_while_a_later_batch_runs(t5_small, answer_with):
 
 
 @pytest.mark.parametrize("ending", ["an error", "the caller leaves"])
-def test_the_other_batch_is_stopped(ending, t5_small, answer_with):
+def test_the_other_batch_is_stopped(ending, fake, answer_with):
     has_begun, stopped = threading.Event(), []
 
     def answer(text):
@@ -59,7 +58,7 @@ def test_the_other_batch_is_stopped(ending, t5_small, answer_with):
         return enciphered(text)
 
     answer_with(answer)
-    results = translate_texts(t5_small, TEXTS)
+    results = translate_texts(fake, TEXTS)
     if ending == "an error":
         with pytest.raises(ZeroDivisionError):
             next(results)
@@ -69,7 +68,7 @@ def test_the_other_batch_is_stopped(ending, t5_small, answer_with):
     assert [thread.is_alive() for thread in stopped] == [False]
 
 
-def test_the_work_before_a_failing_batch_is_kept(t5_small, answer_with):
+def test_the_work_before_a_failing_batch_is_kept(fake, answer_with):
     failed = SimpleQueue()
 
     def answer(text):
@@ -81,22 +80,14 @@ def test_the_work_before_a_failing_batch_is_kept(t5_small, answer_with):
         return enciphered(text)
 
     answer_with(answer)
-    results = translate_texts(t5_small, TEXTS)
+    results = translate_texts(fake, TEXTS)
     assert next(results) == enciphered(TEXTS[0])
     with pytest.raises(ZeroDivisionError):
         list(results)
 
 
-def test_a_callers_processor_meets_one_batch_at_a_time(t5_small, answer_with):
-    threads = set()
-    answer_with(lambda text: threads.add(threading.current_thread()) or enciphered(text))
-    processors = LogitsProcessorList([lambda tokens, scores: scores])
-    assert len(list(translate_texts(t5_small, TEXTS, logits_processor=processors))) == len(TEXTS)
-    assert threads == {threading.current_thread()}
-
-
-def test_the_collector_of_the_callers_process_is_left_alone(t5_small, answer_with):
+def test_the_collector_of_the_callers_process_is_left_alone(fake, answer_with):
     before, within = gc.get_threshold(), set()
     answer_with(enciphered)
-    list(translate_texts(t5_small, (within.add(gc.get_threshold()) or text for text in TEXTS)))
+    list(translate_texts(fake, (within.add(gc.get_threshold()) or text for text in TEXTS)))
     assert within == {before}

@@ -31,59 +31,6 @@ def check_kept(cipher, marked):
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("We need a plan B\u00a0. It is late.", "Wir brauchen einen Plan B . Es ist spät."),
-        ("<v First Speaker>Good morning.", "<v First Speaker>Guten Morgen."),
-        (
-            "<button disabled autofocus>Save</button>",
-            "<button disabled autofocus>Speichern</button>",
-        ),
-        (
-            "See [the website][site] for more.",
-            "Weitere Informationen finden Sie auf der [Website][site].",
-        ),
-        ("The answer is $42$.", "Die Antwort lautet $42$."),
-        ("C. Chair", "C. Vorsitz"),
-        ("We drove from Austria to Italy.", "Wir fuhren von Österreich nach Italien."),
-    ],
-    ids=range(7),
-)
-def test_with_the_real_model(t5_small, text, expected):
-    assert translated(t5_small, text) == expected
-
-
-@pytest.mark.parametrize(
-    ("text", "plain"),
-    [
-        ("It&apos;s late and we don&#39;t have a key.", "It's late and we don't have a key."),
-        ("I don\\'t know.", "I don't know."),
-        (
-            "The train to the\ncoast was late, and\nwe ran.",
-            "The train to the coast was late, and we ran.",
-        ),
-    ],
-    ids=range(3),
-)
-def test_the_real_model_gives_what_the_plain_sentence_gives(t5_small, text, plain):
-    assert translated(t5_small, text) == t5_small(plain)[0]["translation_text"]
-
-
-@pytest.mark.parametrize(
-    "text", ["Доставка опоздала.", "привет", "Thank you for it all. Да, очень.", "Muchas gracias."]
-)
-def test_a_text_in_another_language_is_flagged(t5_small, text):
-    assert reasons(t5_small, text).count("copy") == 1
-
-
-def test_a_sentence_in_a_phrases_place_is_flagged(t5_small):
-    assert reasons(t5_small, "Terrible hotel") == reasons(t5_small, "Perfect stay") != []
-    fine = "Speed limit", "Log out", "Thank you very much", "Hotel Adlon", "e-mail", "Use `да` now"
-    for text in fine:
-        assert reasons(t5_small, text) == []
-
-
-@pytest.mark.parametrize(
     ("text", "read", "written"),
     [
         ("It&#x27;s so", "It's so", "Vg&#x27;f fb"),
@@ -101,9 +48,9 @@ def test_a_sentence_in_a_phrases_place_is_flagged(t5_small):
     ],
     ids=range(12),
 )
-def test_the_model_reads_the_character_of_an_escape(t5_small, answer_with, text, read, written):
+def test_the_model_reads_the_character_of_an_escape(fake, answer_with, text, read, written):
     asked = answer_with(lambda text: enciphered(text.replace("\xa0", " ")))
-    assert (translated(t5_small, text), asked) == (written, [read])
+    assert (translated(fake, text), asked) == (written, [read])
 
 
 def test_the_glossary_meets_escapes(cipher):
@@ -157,16 +104,16 @@ def test_markup_comes_out_as_it_went_in(cipher, marked):
     check_kept(cipher, marked)
 
 
-def test_an_initial_moves_with_its_name(t5_small, answer_with):
+def test_an_initial_moves_with_its_name(fake, answer_with):
     answers = {"Smith's car": "Das Auto von Smith", "C. Smith's car": "Das Auto von C. Smith"}
     answer_with((answers | {"Young": "Jung", "J. K. Young": "J. K. Young"}).get)
-    assert translated(t5_small, "C. Smith's car") == "Das Auto von C. Smith"
-    assert translated(t5_small, "J. K. Young") == "J. K. Young"
+    assert translated(fake, "C. Smith's car") == "Das Auto von C. Smith"
+    assert translated(fake, "J. K. Young") == "J. K. Young"
 
 
-def test_an_amount_is_no_label(t5_small, answer_with):
+def test_an_amount_is_no_label(fake, answer_with):
     asked = answer_with(enciphered)
-    translated(t5_small, "1.5 million came\n2.5 Million left\n1.2 Scope\n3.1.4 Terms")
+    translated(fake, "1.5 million came\n2.5 Million left\n1.2 Scope\n3.1.4 Terms")
     assert asked == ["1.5 million came", "2.5 Million left", "Scope", "Terms"]
 
 
@@ -263,9 +210,9 @@ def test_a_text_file_keeps_its_lines_and_its_code(cipher, tmp_path):
     ],
     ids=range(8),
 )
-def test_an_invented_number_is_flagged(t5_small, answer_with, source, output, is_flagged):
+def test_an_invented_number_is_flagged(fake, answer_with, source, output, is_flagged):
     answer_with(lambda _: output)
-    assert reasons(t5_small, source) == ["changed_number"] * is_flagged
+    assert reasons(fake, source) == ["changed_number"] * is_flagged
 
 
 def test_a_long_run_of_flags_is_one_span():

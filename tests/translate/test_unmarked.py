@@ -2,6 +2,7 @@
 
 import time
 
+import openpyxl
 import pytest
 
 from accel_pipelines import translate_file
@@ -10,7 +11,7 @@ from accel_pipelines.translate.protect.bare_code import calls, with_bare_code
 from accel_pipelines.translate.protect.formulas import with_formulas
 from accel_pipelines.translate.protect.identifiers import short_codes
 from tests.cipher import enciphered
-from tests.jobs.test_markup import check_kept, reasons, translated
+from tests.translate.test_markup import check_kept, reasons, translated
 
 pytestmark = pytest.mark.version_independent
 
@@ -30,9 +31,9 @@ pytestmark = pytest.mark.version_independent
     ],
     ids=range(9),
 )
-def test_the_space_beside_a_span(t5_small, answer_with, text, answer, expected):
+def test_the_space_beside_a_span(fake, answer_with, text, answer, expected):
     answer_with(lambda _: answer)
-    assert translated(t5_small, text) == expected
+    assert translated(fake, text) == expected
 
 
 @pytest.mark.parametrize(
@@ -80,9 +81,9 @@ def test_a_word_in_capitals_is_translated(cipher, text):
     ],
     ids=range(11),
 )
-def test_the_model_sees_no_formula(t5_small, answer_with, text, read):
+def test_the_model_sees_no_formula(fake, answer_with, text, read):
     asked = answer_with(str)
-    assert (translated(t5_small, text), asked[0]) == (text, read)
+    assert (translated(fake, text), asked[0]) == (text, read)
 
 
 @pytest.mark.parametrize(
@@ -103,9 +104,9 @@ def test_brackets_and_operators_are_checked(source, output, is_changed):
     assert changes_a_symbol(source, output) is is_changed
 
 
-def test_a_lost_bracket_is_flagged(t5_small, answer_with):
+def test_a_lost_bracket_is_flagged(fake, answer_with):
     answer_with(lambda _: "Es ist (fast neu.")
-    assert reasons(t5_small, "It is (nearly) new.") == ["changed_symbol"]
+    assert reasons(fake, "It is (nearly) new.") == ["changed_symbol"]
 
 
 @pytest.mark.parametrize(
@@ -184,7 +185,6 @@ def test_a_long_line_takes_linear_time(unit):
 
 
 def test_code_in_a_workbooks_cell(cipher, tmp_path):
-    openpyxl = pytest.importorskip("openpyxl")
     book, code = openpyxl.Workbook(), "SELECT name\nFROM shops\nGROUP BY name;"
     book.active.append(["Try it", code])
     book.save(tmp_path / "a.xlsx")

@@ -2,7 +2,6 @@
 
 import random
 import re
-from itertools import pairwise
 
 import pytest
 
@@ -46,12 +45,10 @@ opening
 
 
 @pytest.fixture
-def through(t5_small, tmp_path):
+def through(fake, tmp_path):
     def through(name, content, **options):
         (tmp_path / name).write_bytes(content.encode())
-        translate_file(
-            t5_small, tmp_path / name, tmp_path / f"de.{name}", overwrite=True, **options
-        )
+        translate_file(fake, tmp_path / name, tmp_path / f"de.{name}", overwrite=True, **options)
         return (tmp_path / f"de.{name}").read_bytes().decode()
 
     return through
@@ -119,15 +116,6 @@ def timed(*texts, comma="."):
 
 def texts_of(subtitles):
     return [cue.split("\n")[1:] for cue in subtitles.split("\n\n") if "-->" in cue]
-
-
-def test_scrolling_captions_with_the_real_model(through, t5_small):
-    lines = ["We walked to the river", "and then we went home.", "It was late."]
-    output = through("a.vtt", "WEBVTT\n\n" + timed(lines[0], *map("\n".join, pairwise(lines))))
-    [one], [again, two], [once_more, three] = texts_of(output)
-    plain = t5_small([" ".join(lines[:2]), lines[2]])
-    assert [f"{one} {two}", three] == [each["translation_text"] for each in plain]
-    assert (again, once_more) == (one, two)
 
 
 @pytest.mark.parametrize("rows", [2, 3])

@@ -169,10 +169,10 @@ def test_content_that_is_a_text_or_a_list_of_parts(cipher):
     assert not report.flags
 
 
-def test_a_flag_names_its_item_and_language(t5_small, answer_with):
+def test_a_flag_names_its_item_and_language(fake, answer_with):
     answer_with(lambda text: "" if text == "blue" else enciphered(text))
     save("in.jsonl", CHAT)
-    translate_file(t5_small, "in.jsonl", "out.jsonl", columns="choices[*]", tgt_lang="de,fr")
+    translate_file(fake, "in.jsonl", "out.jsonl", columns="choices[*]", tgt_lang="de,fr")
     flags = load("out.jsonl.flags.jsonl")
     assert [(each["column"], each["target"]) for each in flags] == [
         ("choices[2]", "de"),
@@ -310,10 +310,10 @@ $$
 """
 
 
-def test_a_chat_turns_markdown_comes_through(t5_small, answer_with):
+def test_a_chat_turns_markdown_comes_through(fake, answer_with):
     asked = answer_with(enciphered)
     parts = MARKDOWN.replace("»", "«").split("«")
-    [output] = translate_texts(t5_small, ["".join(parts)], on_flag=lambda _: None)
+    [output] = translate_texts(fake, ["".join(parts)], on_flag=lambda _: None)
     expected = "".join(enciphered(part) if at % 2 else part for at, part in enumerate(parts))
     assert output == expected
     assert not [each for each in asked if set("|~#`$") & set(each) or "*s" in each]

@@ -10,12 +10,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from accel_pipelines import export_memory, import_memory, pipeline, translate_file, translate_texts
+from accel_pipelines import export_memory, import_memory, translate_file, translate_texts
 from accel_pipelines.cli.main import main
-from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.translate.model import Query
-from tests import tiny
 from tests.cipher import enciphered
+from tests.fake import FakeModel
 from tests.memory.test_update import read, write
 
 pytestmark = pytest.mark.version_independent
@@ -47,12 +45,12 @@ def teach(*pairs, header=("en", "de")):
     return import_memory("tm", "mine.csv")
 
 
-def test_a_models_translations_last_by_model_and_settings(t5_small, answer_with):
+def test_a_models_translations_last_by_model_and_settings(fake, answer_with):
     asked = answer_with(enciphered)
-    translate_file(t5_small, write("a.txt", ["So far. So good."]), "b.txt", memory="tm")
-    assert translated(t5_small, "So good.") == ["Fb tbbq."] and len(asked) == 2
-    assert translated(t5_small, "So good.", tgt_lang="de,fr") and len(asked) == 3
-    assert translated(t5_small, "So good.", num_beams=2) and len(asked) == 4
+    translate_file(fake, write("a.txt", ["So far. So good."]), "b.txt", memory="tm")
+    assert translated(fake, "So good.") == ["Fb tbbq."] and len(asked) == 2
+    assert translated(fake, "So good.", tgt_lang="de,fr") and len(asked) == 3
+    assert translated(FakeModel(settings={"num_beams": 2}), "So good.") and len(asked) == 4
 
 
 def test_a_persons_translation_matches_only_a_whole_text_or_sentence(cipher):
@@ -60,7 +58,7 @@ def test_a_persons_translation_matches_only_a_whole_text_or_sentence(cipher):
     assert translated(
         cipher, " far\n", "so far", "Far", "One. Two.", "1. It's far. Go.", "<p>It&#39;s far.</p>"
     ) == [" weit\n", "fb sne", "Sne", "Beide.", "1. Es ist weit. Tb.", "<p>Es ist weit.</p>"]
-    assert translated(cipher, "far", num_beams=3) == ["weit"]
+    assert translated(FakeModel(settings={"num_beams": 3}), "far") == ["weit"]
     assert translated(cipher, "far", tgt_lang="fr") == ["sne"]
 
 
@@ -252,29 +250,6 @@ def change_sheet(name, source, column, text):
         book.save(name)
 
 
-def test_the_sheet_ranks_by_the_models_scores_and_the_flags(t5_small, answer_with):
-    answers = {
-        "The house is small.": "Das Haus ist klein.",
-        "The train left at noon.": "Die Katze trinkt Milch.",
-        "He studied law at the old university of the city and then went home.": (
-            "Er studierte Jura und ging dann nach Hause."
-        ),
-        "Il pacco è arrivato in ritardo.": "Das Hotel ist sehr zentral gelegen.",
-    }
-    answer_with(answers.get)
-    good, wrong, short, foreign = answers
-    report = translate_file(
-        t5_small, write("a.txt", [*answers, good, "42"]), "b.txt", review="s.csv"
-    )
-    header, *rows = sheet_rows("s.csv")
-    rows = [dict(zip(header, row, strict=True)) for row in rows]
-    assert [row["source"] for row in rows] == [foreign, wrong, short, good]
-    assert "other_language (language: it)" in rows[0]["reasons"] and "unsure" in rows[1]["reasons"]
-    assert "left out" in rows[2]["reasons"] and "university" in rows[2]["reasons"]
-    assert (rows[3]["reasons"], rows[3]["row"], rows[3]["count"]) == ("", "1", "2")
-    assert report.sentences == 4 and "wrong meaning" in str(report)
-
-
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
 def test_a_corrected_sheet_reaches_the_next_update(cipher, name):
     texts = ["far", "so", "red", "blue", *ODD]
@@ -315,21 +290,6 @@ def test_no_other_file_is_replaced_by_a_sheet(cipher):
 def test_a_text_too_long_for_a_cell_is_shown_by_its_worst_sentence(cipher):
     translate_file(cipher, write("a.txt", ["It is far. " * 4000]), "b.txt", review="s.xlsx")
     assert sheet_rows("s.xlsx")[1][:2] == ["It is far.", "Vg vf sne."]
-
-
-@pytest.mark.parametrize("family", ["t5", "marian", "mbart50", "m2m100", "nllb"])
-def test_a_models_own_translation_is_likelier_than_another_texts(family, folder_of):
-    found = []
-    for accelerator in "auto", "none":
-        pipe = pipeline(
-            "translation_en_to_de", folder_of(family), accelerator=accelerator, num_beams=1
-        )
-        model, texts = sentence_model(pipe, {}), list(map(Query, tiny.sentences(6)))
-        own = [each.text for each in model.translate(texts)]
-        pairs = [*zip(texts, own, strict=True), *zip(texts, own[::-1], strict=True)]
-        found.append([signs.probability for signs in model.score(pairs)])
-    assert found[0] == pytest.approx(found[1], abs=1e-4)
-    assert sum(found[0][:6]) > sum(found[0][6:])
 
 
 def test_a_refusal_names_the_missing_folder_or_the_memory_itself(tmp_path):

@@ -145,7 +145,7 @@ def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeyp
     (tmp_path / "in.txt").write_text("the cat\n")
     files = tmp_path / "in.txt", tmp_path / "out.txt"
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(files, "publish", lambda *_: 1 / 0)
+        patch.setattr("accel_pipelines.jobs.files.publish", lambda *_: 1 / 0)
         translate_file(pipe, *files, prompt="a {text}", progress=False)
     for other in {}, {"prompt": "b {text}"}:
         with pytest.raises(ResumeError, match=r"prompt has changed from .*: a \{text\}"):

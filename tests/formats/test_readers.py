@@ -33,7 +33,7 @@ def read(format, content, columns=("text",), replace=False):
 
 
 def written(records):
-    return "".join(each.render([cell.text.upper() for cell in each.cells]) for each in records)
+    return "".join(each.render([cell.text.upper() for cell in each.units]) for each in records)
 
 
 def test_lines_are_pythons_in_any_encoding_and_chunks():
@@ -68,7 +68,7 @@ def test_tsv_without_quoting_keeps_every_row():
     for _ in range(300):
         cells = generator.choices(["far", '"far', 'far"', '5" far', '"so" far'], k=8)
         records = read("tsv", "id\ttext\n" + "".join(f"{n}\t{c}\n" for n, c in enumerate(cells)))
-        assert [cell.text for each in records for cell in each.cells] == cells
+        assert [cell.text for each in records for cell in each.units] == cells
 
 
 def test_jsonl_with_any_white_space():

@@ -3,9 +3,6 @@
 import pytest
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.languages import defaults
-from accel_pipelines.languages.defaults import Candidate
-from accel_pipelines.translate.on_engine import sentence_model
 
 pytestmark = [
     pytest.mark.version_independent,
@@ -58,13 +55,3 @@ def test_a_document_keeps_its_code_and_links(tmp_path):
         report = translate_file(None, source, tmp_path / "b.md", src_lang="zh", tgt_lang="zh-TW")
     assert (tmp_path / "b.md").read_text(encoding="utf-8") == text.format("標題", "請讀", "說明")
     assert not report.flags and not report.models
-
-
-@pytest.mark.filterwarnings("ignore:Some translations are doubtful")
-def test_a_translation_into_traditional_chinese_is_converted(monkeypatch, folder_of):
-    models = {("en", "zh"): [Candidate(folder_of("m2m100"), 50)]}
-    monkeypatch.setattr(defaults, "candidates", lambda: models)
-    monkeypatch.setattr(sentence_model, "text_of", lambda *_: "48 个房间")
-    monkeypatch.setattr(sentence_model, "is_cut", lambda *_: False)
-    found = translate_texts(None, ["far"], src_lang="en", tgt_lang="zh,zh-TW")
-    assert list(found) == [{"zh": "48 个房间", "zh-TW": "48 個房間"}]

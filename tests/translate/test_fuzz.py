@@ -1,0 +1,63 @@
+"""Random texts. `FUZZED_TEXTS` in the environment asks for a longer run."""
+
+import os
+import random
+
+import pytest
+import regex
+
+from accel_pipelines.translate.checks import faults
+from accel_pipelines.translate.protect import spans
+
+pytestmark = pytest.mark.version_independent
+COUNT = int(os.environ.get("FUZZED_TEXTS", 1800))
+PIECES = (
+    """the to and river Stone We I B Dr. U.S. a) (iv) C. 1. 1.2 3,000 -5 10:30 pm STOP IT NOW cart
+    99999999999999999999 İ ß ǅ ﬁ é e\u0301 я Да 田中 。 ไทย عربي ؟ । ٣ ² ½ Ⅷ 🎉 👨‍👩‍👧 🇩🇪 ♪ …""",
+    r""". . . , ? ! : ; - -- --> > >> ' " « » „ ( ) [ ] ][ ]( { } {a} {{ }} %s % $ $$ \ \' \" \n
+    \( \) \u00e9 \ud83d ` ``` ~~~ * ** _ # | & &amp; &#39; &#10; &#0; &#x110000; &nbsp; &lt; &nvlt;
+    &x; < <b> </b> <br> <v A B> <c> </c> <00:00:01.500> {\k20} <!-- <pre> </pre> </s> <unk> >>de<<
+    [1] X1X [a]: a.com http:// C:\ @a""",
+)
+WORDS, SIGNS = map(str.split, PIECES)
+GAPS = [*" " * 12, *[""] * 6, "\n\n", "\r\n", "\n    ", "  ", *"\n\n\r\t\0\x1c\x85\xa0\xad"]
+GAPS += "\u2003\u3000\u202f\u200b\u200f\ufeff\u2028"
+
+
+def random_text(generator, last_code=0x10FFFF):
+    pieces = []
+    for _ in range(generator.choice([1, 2, 3, 5, 8, 13, 30])):
+        anything = chr(generator.randint(0, generator.choice([0x7F, 0x3100, last_code])))
+        kind = generator.choice([WORDS, WORDS, WORDS, SIGNS, SIGNS, [anything]])
+        pieces += [generator.choice(kind), generator.choice(GAPS)]
+    return "".join(pieces) * (40 if generator.random() < 0.003 else 1)
+
+
+def test_the_shortcuts_in_the_search_for_spans_lose_none():
+    generator, found = random.Random(0), 0
+    every = (f"(?P<_{at}>{pattern})" for at, (_, pattern) in enumerate(spans._PATTERNS))
+    plain = regex.compile("|".join(every), regex.V1)
+    for _ in range(COUNT):
+        text = random_text(generator)
+        text = generator.choice([text, text.encode("ascii", "ignore").decode(), text[:12]])
+        ours = [span[:2] for span in spans._all_spans(text, 0, len(text))]
+        assert ours == [match.span() for match in plain.finditer(text)], text
+        found += len(ours)
+    assert found > COUNT / 10
+
+
+def test_the_shortcuts_in_the_search_for_loops_lose_none():
+    generator, found = random.Random(0), 0
+    for _ in range(COUNT):
+        before, unit, after = (
+            "".join(generator.choices("abcdefgя田", k=generator.randint(1, most)))
+            for most in (30, generator.choice([12, 125]), 30)
+        )
+        text = before + unit * generator.randint(2, 4) + generator.choice(["", after])
+        repeats = (
+            each.search(f"{text} ") for each in (faults._SHORT_REPEATS, faults._LONG_REPEATS)
+        )
+        loops = any(repeats)
+        assert faults._loops(text) == loops, text
+        found += loops
+    assert COUNT / 10 < found < COUNT * 0.9
