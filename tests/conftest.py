@@ -13,7 +13,6 @@ from accel_pipelines.translate.model import Output
 from tests.fake import FakeModel, FakePair
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-_REAL_MODELS = frozenset(["t5_small", "folder_of", "whisper_of"])
 
 
 def pytest_addoption(parser):
@@ -135,13 +134,13 @@ def fake():
 
 
 @pytest.fixture
-def answer_with(monkeypatch, request):
-    """Puts a function in the place of the fake model, and of any real one that the test has.
+def answer_with(monkeypatch):
+    """Puts a function in the place of the fake model, and of real ones where transformers is in use.
 
     It returns the list of the sentences that the function is given.
     """
     models = [FakePair]
-    if _REAL_MODELS.intersection(request.fixturenames):
+    if sys.modules.get("transformers"):
         from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 
         models.append(SentenceModel)

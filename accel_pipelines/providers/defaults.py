@@ -13,7 +13,6 @@ from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops, descr
 from accel_pipelines.providers.opening import NamedModel
 from accel_pipelines.translate.interfaces import LanguageChoice
 from accel_pipelines.translate.model import Output, Query, TranslationModel
-from accel_pipelines.weights.hub import local_folder
 
 _FOR_ONE_MODEL = "prompt", "shortlist", "forced_bos_token_id"
 
@@ -71,6 +70,8 @@ class DefaultModels:
         return hop.model not in self._broken
 
     def _for_pair(self, hop: Hop) -> TranslationModel:
+        from accel_pipelines.weights.hub import local_folder
+
         keywords = {**({"revision": hop.revision} if hop.revision else {}), **self._keywords}
         choice = f"for {hop.source} to {hop.target}: {described(hop.model)}"
         is_here = self.is_loaded(hop) or local_folder(hop.model, keywords) is not None

@@ -12,7 +12,7 @@ import pytest
 import torch
 import webvtt
 
-from accel_pipelines import pipeline, transcribe_file
+from accel_pipelines import import_memory, pipeline, transcribe_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.speech.recognizer import Recognizer
@@ -125,6 +125,26 @@ def test_a_sentence_over_two_windows_is_translated_whole(transcribe, answers, an
     [flag] = rows_of("a.jsonl.flags.jsonl")
     assert (flag["start"], flag["end"], flag["reason"]) == (0, 40, "empty")
     assert [(row["language"], row["text"]) for row in rows_of("a.jsonl")] == [("de", asked[0])]
+
+
+def test_peoples_entries_serve_a_transcripts_sentences(transcribe, answers, fake, monkeypatch):
+    answers(lambda *_: ("We go. It is late.", "en"))
+    Path("a.wav").write_bytes(encoded(*sounds(8)))
+    Path("a.csv").write_text("en,de\nWe go.,Wir gehen.\n")
+    import_memory("m.tm", "a.csv")
+    expected = ["Wir", "gehen.", "Vg", "vf", "yngr."]
+
+    monkeypatch.setattr("accel_pipelines.cli.transcribe.NamedModel", lambda *_: fake)
+    printed = transcribe("a.wav -o - --from en --to de --translator fake --memory m.tm")
+    assert printed.out.split() == expected
+    assert "--translator" in transcribe("a.wav -o - --memory m.tm", code=2).err
+
+    pipe = pipeline("automatic-speech-recognition", WHISPER)
+    options = {"memory": "m.tm", "vad": False}
+    transcribe_file(pipe, "a.wav", "a.txt", tgt_lang="de", translator=fake, **options)
+    assert Path("a.txt").read_text().split() == expected
+    with pytest.raises(ValueError, match="--translator"):
+        transcribe_file(pipe, "a.wav", "b.txt", **options)
 
 
 def test_a_translation_too_long_to_read_is_flagged(transcribe, answers, answer_with):

@@ -55,13 +55,17 @@ def _xml(data, skipped=()):
     return sorted(name for name in names if name not in skipped), list(root.itertext())
 
 
+def _names_within(element):
+    return sorted(each.tag for each in element.iterfind(".//*"))
+
+
 def _xliff(data):
-    """Each target has its source's inline elements."""
+    """Each target has its source's inline elements. A placeholder moves as a word does."""
     root = ElementTree.fromstring(data)
     for unit in root.iterfind(".//{*}target/.."):
         source, target = (unit.find(f"{{*}}{name}") for name in ("source", "target"))
         if target.text:
-            assert sorted(n.tag for n in source) == sorted(n.tag for n in target)
+            assert _names_within(source) == _names_within(target)
     return [each.text for each in root.iterfind(".//{*}source")], list(root.itertext())
 
 
