@@ -135,7 +135,7 @@ def fake():
 
 @pytest.fixture
 def answer_with(monkeypatch):
-    """Puts a function in the place of the fake model, and of real ones where transformers is in use.
+    """Puts a function in the place of the fake model, and of real ones if they are imported.
 
     It returns the list of the sentences that the function is given.
     """
