@@ -148,9 +148,12 @@ class TranslationMemory:
 
     def check_indexes(self) -> None:
         """A damaged one hides entries, which no checksum shows. A large file takes too long."""
-        is_small = self.file.stat().st_size <= _LARGEST_CHECKED
-        if is_small and (finding := self.one("PRAGMA integrity_check(1)")) != "ok":
+        if self.file.stat().st_size > _LARGEST_CHECKED:
+            return
+        if (finding := self.one("PRAGMA integrity_check(1)")) != "ok":
             raise DamagedMemoryError(self.file, " ".join(finding.split()))
+        for table in "rows", "cells":  # The last one stays in order if its output's id grows.
+            self.select(table, "output NOT IN (SELECT id FROM outputs)")
 
     def close(self) -> None:
         self._database.close()

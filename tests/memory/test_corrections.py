@@ -353,6 +353,17 @@ def test_a_bit_that_is_flipped_anywhere(run):
             assert "tm" in str(error) and read() == mine
 
 
+@pytest.mark.parametrize("table", ["rows", "cells"])
+def test_damage_that_hides_the_last_row_from_its_output_is_named(run, table):
+    run(write("in.txt", ["Open", "End"]))
+    write("out.txt", ["Bcra", "Ende"])
+    with closing(sqlite3.connect("tm")) as database, database:
+        database.execute(f"UPDATE {table} SET output = output + 64 WHERE number = 1")
+    with pytest.raises(ValueError, match="The memory tm is damaged"):
+        run()
+    assert read() == ["Bcra", "Ende"]
+
+
 def test_a_memory_is_rebuilt_from_the_outputs(run):
     (
         write("in/a.txt", LINES[:3]),
