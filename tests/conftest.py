@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.machinery import PathFinder
 
 import pytest
 
@@ -13,6 +14,16 @@ from accel_pipelines.translate.model import Output
 from tests.fake import FakeModel, FakePair
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+class _WithoutTorch(PathFinder):
+    """As if they were not installed, since other libraries look for them."""
+
+    HIDDEN = frozenset(["torch", "transformers"])
+
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in cls.HIDDEN else super().find_spec(name, path, target)
 
 
 def pytest_addoption(parser):
@@ -26,9 +37,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--without-torch"):
         os.environ["HF_HUB_OFFLINE"] = "1"
-        for name in "torch", "transformers":
-            if sys.modules.setdefault(name, None) is not None:
-                raise pytest.UsageError(f"{name} was imported before the tests began.")
+        if early := _WithoutTorch.HIDDEN & sys.modules.keys():
+            raise pytest.UsageError(f"{min(early)} was imported before the tests began.")
+        sys.meta_path[sys.meta_path.index(PathFinder)] = _WithoutTorch
 
 
 def pytest_collection_finish():

@@ -11,10 +11,11 @@ from accel_pipelines.translate.model import Output, QualitySignals
 from tests.cipher import enciphered
 
 # That of t5-small, which lacks enough characters to show what becomes of unreadable ones.
-ALPHABET = frozenset(string.printable) - frozenset("<>\\^`{}~") | frozenset(
+ALPHABET = frozenset(string.printable) - frozenset("<\\^`{}~") | frozenset(
     "£«®°»ÉÎÜßàáâäçèéêîóôöùûüăşţșțавдеиклмнорсту–—‘’“”„•′€"  # noqa: RUF001
 )
-_TOKEN = re.compile(r"\w{1,6}|\S")
+_RARE = "ai|sdk|ui|unesco"  # Any other word is one token, as a usual one is for a real model.
+_TOKEN = re.compile(rf"\b(?=(?:{_RARE})\b)\w|\w{{1,15}}|\S")
 
 
 @dataclass

@@ -44,6 +44,6 @@ def test_the_interface_needs_neither_torch_nor_transformers(run_python):
     code = """
         import sys
         import accel_pipelines.translate.batching.sentence_cache, accel_pipelines.translate.tasks
-        print(sorted({"regex", "torch", "transformers"} & {*sys.modules}))
+        print(sorted({"sqlite3", "torch", "transformers"} & {*sys.modules}))
     """
-    assert run_python(code).strip() == "['regex']"
+    assert run_python(code).strip() == "['sqlite3']"
