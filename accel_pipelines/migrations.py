@@ -7,10 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.formats.base.document_reader import DocumentReader
+from accel_pipelines.formats.base.document_reader import read_document
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
 from accel_pipelines.formats.registry import FORMATS, Format
@@ -63,7 +64,7 @@ def _parse_first_markdown(data: bytes, name: str, options: ReadOptions) -> Sourc
 # They found other texts. An output is compared with its record as the one that wrote it reads it.
 EARLIER_READERS: dict[str, list[Any]] = {
     "ass": [read_substation_without_drawings],
-    "markdown": [DocumentReader(_parse_first_markdown, LARGEST_DOCUMENT)],
+    "markdown": [partial(read_document, _parse_first_markdown, LARGEST_DOCUMENT)],
 }
 
 

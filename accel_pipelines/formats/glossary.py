@@ -4,13 +4,18 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from accel_pipelines.formats import tbx
-from accel_pipelines.formats.base.lines import Lines
+from accel_pipelines.formats.base.document_reader import parsed_stream
+from accel_pipelines.formats.base.lines import Lines, too_large
+from accel_pipelines.formats.base.records import ReadOptions
+from accel_pipelines.formats.base.tree import Node
+from accel_pipelines.formats.base.xml_tree import read_xml
 from accel_pipelines.formats.registry import open_file, suffix_of
-from accel_pipelines.formats.tabular.rows import SEPARATORS, Row, Rows
+from accel_pipelines.formats.tabular.header import find_header, find_separator
+from accel_pipelines.formats.tabular.rows import SEPARATORS, Row, Rows, checked
 from accel_pipelines.languages.codes import LANGUAGE_FIELD, is_listed, short_code, standard_tag
 from accel_pipelines.languages.names import code_named
 from accel_pipelines.translate.glossary import Concept, Glossary, Names, Termbase
@@ -20,6 +25,10 @@ _MOST_LINES = 100_000
 _TITLE_ROWS = 5
 _SOURCES, _TARGETS = ("source", "term"), ("target", "translation")
 _NOTES = "note", "comment", "description", "definition", "context", "remark", "explanation"
+_LARGEST_TBX = 50_000_000  # in bytes
+_TBX_ROOT = re.compile(rb"[^\w<]*+(?=<)(?s:.*?)<(?:\w++:)?(?:martif|tbx)[\s>]")
+_STATUSES = "administrativeStatus", "normativeAuthorization", "usageStatus"
+_RETIRED = "deprecated", "superseded", "obsolete", "notrecommended", "forbidden"
 
 
 def glossary_from(source: _GlossarySource) -> Glossary:
@@ -28,33 +37,32 @@ def glossary_from(source: _GlossarySource) -> Glossary:
     name = os.fspath(source)
     with open_file(Path(source)) as stream:
         start = stream.peek(4096)  # type: ignore[attr-defined]  # A pipe cannot be read twice.
-        if suffix_of(Path(source)) == ".tbx" or tbx.is_tbx(start):
-            return Termbase(name, tbx.concepts_in(stream, name))
+        if suffix_of(Path(source)) == ".tbx" or _is_tbx(start):
+            return Termbase(name, _concepts_in_tbx(stream, name))
         lines = Lines(stream, name, "utf-8", True, remedy="Save it as UTF-8")
-        read = [line for line, _ in zip(lines, range(_MOST_LINES + 1), strict=False)]
+        read = list(islice(lines, _MOST_LINES + 1))
     if len(read) > _MOST_LINES:
-        raise ValueError(f"{lines.name} has more than {_MOST_LINES:,} lines, which is the limit.")
+        raise too_large(name, _MOST_LINES, "lines")
     read = [line for line in read if not line.text.lower().startswith("sep=")]
-    # A term is likelier to hold a comma than any of the others.
-    separator = max(reversed(SEPARATORS), key=lambda each: sum(each in line.text for line in read))
-    return _from_rows([row for row in Rows(read, separator) if row.filled or row.problem], lines)
+    separator, header = find_separator(
+        read, SEPARATORS, lambda row: bool(_named_columns(row)), None, _TITLE_ROWS, is_ragged=True
+    )
+    return _from_rows(list(checked(Rows(read, separator), lines)), header, lines)
 
 
-def _from_rows(rows: Sequence[Row], lines: Lines) -> Glossary:
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
-        if named := _named_columns(row):
-            return Glossary(_terms(rows[at + 1 :], lines, len(row.cells), named))
-    for at, row in enumerate(rows[:_TITLE_ROWS]):
-        if len(languages := _language_columns(row)) > 1:
-            concepts = list(_concepts(rows[at + 1 :], lines, len(row.cells), languages))
-            concepts = concepts or [dict.fromkeys(languages, Names([], None))]
-            plain = None
-            if list(languages.values()) == [0, 1]:
-                with suppress(ValueError):  # Read from right to left, a term may come twice.
-                    plain = _terms(rows, lines, 2, (0, 1))
-            return Termbase(lines.name, concepts, plain)
-        if sum(bool(cell.strip()) for cell in row.cells) > 1:  # It is no title, but a term.
-            break
+def _from_rows(rows: Sequence[Row], header: Row | None, lines: Lines) -> Glossary:
+    if header and (named := _named_columns(header)):
+        return Glossary(_terms(rows[rows.index(header) + 1 :], lines, len(header.cells), named))
+    # Only the first row that is no title may name languages. Later, `it,es` is a term.
+    _, first = find_header({"": rows[:_TITLE_ROWS]}, lambda row: row.filled > 1) or ("", None)
+    if first and len(languages := _language_columns(first)) > 1:
+        below = rows[rows.index(first) + 1 :]
+        concepts = list(_concepts(below, lines, len(first.cells), languages))
+        plain = None
+        if list(languages.values()) == [0, 1]:
+            with suppress(ValueError):  # Read from right to left, a term may come twice.
+                plain = _terms(rows, lines, 2, (0, 1))
+        return Termbase(lines.name, concepts or [dict.fromkeys(languages, Names([], None))], plain)
     width = len(rows[0].cells) if rows else 0
     if width == 2 and _is_note(rows[0].cells[1]) and rows[0].cells[0].strip().lower() in _SOURCES:
         return Glossary(_terms(rows[1:], lines, width, (0, 0)))
@@ -63,11 +71,8 @@ def _from_rows(rows: Sequence[Row], lines: Lines) -> Glossary:
 
 
 def _cells(row: Row, lines: Lines, width: int) -> list[str]:
-    problem = lines.problem_in(row.text) or row.problem
-    if not problem and any(map(str.strip, row.cells[width:])):
-        problem = "has more cells than a term and its translation"
-    if problem:
-        raise ValueError(f"{lines.place(row.line)} {problem}.")
+    if any(map(str.strip, row.cells[width:])):
+        raise ValueError(f"{lines.place(row.line)} has more cells than a term and its translation.")
     return [cell.strip() for cell in row.cells + [""] * width]
 
 
@@ -146,3 +151,43 @@ def glossaries_from(source: Any, targets: Sequence[str]) -> dict[str | None, Glo
             f"a file, and put {LANGUAGE_FIELD} in the name, as in terms.{LANGUAGE_FIELD}.csv."
         )
     return {None: glossary}
+
+
+def _is_tbx(start: bytes) -> bool:
+    return bool(_TBX_ROOT.match(start.replace(b"\0", b"")))  # UTF-16 has those between its letters.
+
+
+def _concepts_in_tbx(stream: IO[bytes], name: str) -> list[Concept]:
+    """Of its versions 2 and 3."""
+    _, root = parsed_stream(read_xml, _LARGEST_TBX, stream, name, ReadOptions())
+    concepts = [_concept(entry) for entry in root.walk("termEntry", "conceptEntry")]
+    if not any(concepts):
+        raise ValueError(f"{name} has no terms, or is not TBX.")
+    return concepts
+
+
+def _concept(entry: Node) -> Concept:
+    terms: dict[str, list[tuple[str, str]]] = {}  # each with its status, by language
+    for section in entry.walk("langSet", "langSec"):
+        language = section.attributes.get("xml:lang") or section.attributes.get("lang")
+        for group in section.walk("tig", "ntig", "termSec"):
+            term = next(group.walk("term"), None)
+            if language and term and (text := " ".join(term.text.split())):
+                terms.setdefault(language, []).append((text, _status(group)))
+    return {language: _names(own) for language, own in terms.items()}
+
+
+def _status(group: Node) -> str:
+    notes = (
+        node.text
+        for node in group.walk()
+        if node.name in _STATUSES or node.attributes.get("type") in _STATUSES
+    )
+    return "".join(next(notes, "").lower().split())
+
+
+def _names(terms: list[tuple[str, str]]) -> Names:
+    """A retired term is still understood, but never written."""
+    ranked = sorted(terms, key=lambda each: not each[1].startswith("preferred"))
+    usable = (term for term, status in ranked if not status.startswith(_RETIRED))
+    return Names([term for term, _ in terms], next(usable, None))

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import IO, cast
 
 from accel_pipelines.formats import plain
-from accel_pipelines.formats.base.document_reader import BytesWriter, DocumentReader, Parse
+from accel_pipelines.formats.base.document_reader import Parse, read_document
 from accel_pipelines.formats.base.lines import TextWriter
 from accel_pipelines.formats.base.records import ReadOptions, Record, Writer
 from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
@@ -52,8 +52,8 @@ class Format:
 def _document(
     suffixes: str, parse: Parse, largest: int = LARGEST_DOCUMENT, **others: bool
 ) -> Format:
-    read = DocumentReader(parse, largest)
-    return Format(tuple(suffixes.split()), read, writer=BytesWriter, is_document=True, **others)
+    read = partial(read_document, parse, largest)
+    return Format(tuple(suffixes.split()), read, writer=TextWriter, is_document=True, **others)
 
 
 def _with_keys(
@@ -69,9 +69,9 @@ def _with_keys(
 
 
 def _parse_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    from accel_pipelines.formats.markup import markdown_or_mdx  # It would slow every start.
+    from accel_pipelines.formats.markup import mdx  # It would slow every start.
 
-    return markdown_or_mdx.parse(data, name, options)
+    return mdx.parse_markdown(data, name, options)
 
 
 def _parse_mdx(data: bytes, name: str, options: ReadOptions) -> SourceDocument:

@@ -79,11 +79,9 @@ def annotation_values(record: Record, translations: Sequence[Translation]) -> di
     for at, own in _by_cell(record).items():
         cell, text = record.units[at], _plain(record.units[at], translations[at].text)
         for each, (start, words) in zip(own, translations[at].annotations, strict=True):
-            if each.tokens:
-                values |= each.tokens(text)
             for keys, value in values_of(each, text, start, words).items():
                 if cell.target and isinstance(keys[-1], int):
                     values.setdefault(keys[:-1], []).append(value)  # The list is new.
-                elif each.text or cell.target:
+                elif each.has_content or cell.target:
                     values[keys] = value
     return repacked(values, record.annotations[0].packed or {})

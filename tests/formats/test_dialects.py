@@ -65,6 +65,7 @@ MDX = [
     "## ⟦One⟧ {/* #own */}\n\n## ⟦Two⟧ \\{#other}\n\n:::note[⟦A title⟧]\n⟦Words⟧ \\{ ⟦here⟧\n:::\n",
     '> <Note\n>   title="⟦A title⟧">\n> ⟦Words⟧\n> </Note>\n\n- <Icon name="star" />\n  ⟦Item⟧\n',
     "| ⟦One⟧ | <Check size={18} /> |\n|-|-|\n| <>⟦Two⟧</> | {a + b} |\n",
+    "<Code>\n  the code\n</Code>\n\n⟦Use⟧ <InlineCode>the code</InlineCode> ⟦here⟧\n",
 ]  # fmt: skip
 
 

@@ -107,12 +107,14 @@ def test_ordinary_formulas_keep_nothing(kept):
 def test_a_count_of_characters_loses_its_stored_result_with_all_that_reads_it(kept, tmp_path):
     def change(sheet):
         formulas = "=LEN(A2)", '=IF(G2>5,"Long","Fine")', "=SUM(B2:B5)", "=LEN(B2)"
-        for column, formula, result in zip("GHIJ", formulas, (6, "Long", 14, 1), strict=True):
+        formulas += "=OFFSET(B1,G2,0)", '=INDIRECT("G2")'
+        results = 6, "Long", 14, 1, 7, 6
+        for column, formula, result in zip("GHIJKL", formulas, results, strict=True):
             sheet.write_formula(f"{column}2", formula, None, result)
 
     assert kept(change=change) == []
     sheet = openpyxl.load_workbook(tmp_path / "b.xlsx", data_only=True).active
-    assert [cell.value for cell in sheet["G2:J2"][0]] == [None, None, 14, 1]
+    assert [cell.value for cell in sheet["G2:L2"][0]] == [None, None, 14, 1, None, None]
 
 
 def test_a_preview_that_decides_something_holds_its_text(kept):

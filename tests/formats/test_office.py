@@ -74,6 +74,17 @@ def test_a_column_of_a_workbook(translate, answer_with, tmp_path):
         translate("reviews.xlsx", columns="txet")
 
 
+@pytest.mark.parametrize("margin", [[], [None]], ids=["at A", "at B"])
+@pytest.mark.parametrize("title", [["text"], ["Report", "text"], ["Report"]], ids=str)
+def test_a_sheets_header_is_found_as_a_csv_files_is(title, margin, translate, cipher, tmp_path):
+    book = openpyxl.Workbook()
+    for row in title, [], ["id", "text", "kind"], [1, "far", "text"]:
+        book.active.append(margin + row)
+    book.save(tmp_path / "a.xlsx")
+    rows = rows_of(translate("a.xlsx", columns="text"), "Sheet")
+    assert [row[-1] for row in rows] == [None, None, "text_de", "sne"]
+
+
 def test_a_workbook_that_has_the_new_column(translate, cipher, tmp_path):
     book = openpyxl.Workbook()
     for row in ["text_de", "text", "id"], ["Eins", "One", 1], [None, "Two", 2]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import random
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from accel_pipelines.formats.base.lines import Lines
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.formats.tabular.rows import _csv as own_csv
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignore::UserWarning")]
 PIECES = ["far", "é", "🙂", "ਊ", " ", ",", ";", "\t", '"', "\n", "\r", "\r\n", "\u2028", "\x85"]
@@ -45,6 +47,37 @@ def test_lines_are_pythons_in_any_encoding_and_chunks():
             lines = Lines(Trickle((mark + text).encode(encoding)), "file", "utf-8", not newline)
             assert [line.whole for line in lines] == list(io.StringIO(text, newline))
             assert lines.mark == mark
+
+
+def test_a_short_first_line_of_a_live_pipe_is_not_held_back():
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    with open(reading, "rb") as stream, open(writing, "wb", buffering=0) as pipe:
+        lines = Lines(stream, "pipe", "utf-8", False)
+        for text in "a\n", "é\n":
+            pipe.write(text.encode())
+            assert next(lines).whole == text
+
+
+def test_the_callers_limit_for_a_csv_cell_neither_counts_nor_changes():
+    seen = []
+
+    class Watched(io.BytesIO):
+        def read1(self, size):
+            seen.append(csv.field_size_limit())
+            return super().read1(size)
+
+    before = csv.field_size_limit(5)
+    try:
+        stream = Watched(b"text\n" + (b"far " * 40_000 + b"\n") * 60)
+        records = list(FORMATS["csv"].read(stream, "file", ReadOptions(["text"], ["de"])))
+    finally:
+        csv.field_size_limit(before)
+    assert set(seen) == {5} and not any(record.problem for record in records)
+
+
+def test_a_header_tells_the_separator_though_its_name_fits_with_another():
+    assert written(read("csv", "text\t\nfar\t1\n")) == "text\t\ttext_de\nfar\t1\tFAR\n"
 
 
 def test_tables_that_a_csv_writer_made_keep_every_cell():
@@ -108,10 +141,10 @@ def test_very_wide_rows():
 )
 def test_bad_lines_are_not_read_again_and_again(format, line, monkeypatch):
     """Each leaves a quotation mark or a brace open."""
-    fed, reader = [], csv.reader
+    fed, reader = [], own_csv.reader
     monkeypatch.setattr(
-        csv, "reader", lambda lines, **more: reader((fed.append(x) or x for x in lines), **more)
+        own_csv, "reader", lambda lines, **more: reader((fed.append(x) or x for x in lines), **more)
     )
     header = {"csv": "id,text\n", "tsv": "id\ttext\n", "jsonl": '{"text": "so"}\r'}[format]
     assert len(read(format, header + line * 5000)) == 5001
-    assert len(fed) < 3 * 5000
+    assert len(fed) < 3 * 5000 and (format == "jsonl" or fed)

@@ -62,9 +62,10 @@ def test_encodings(through):
         assert output.decode() == "\ufeffa,a_de\ncafé,pnsé\n"
     for encoding, mark in ("utf-16-le", ""), ("utf-32-le", "\ufeff"), ("utf-32-be", "\ufeff"):
         for text in "far\n", "\r\nfar", "Привет":
-            with pytest.raises(ValueError, match="--encoding"):
+            with pytest.raises(ValueError, match=r"--encoding|save the file again"):
                 through("a.txt", (mark + text).encode(encoding), skip_bad=True)
-    assert through("a.txt", "café".encode("utf-32"), encoding="utf-32").decode() == "pnsé"
+    for name in "a.txt", "a.md":  # As on the web, iso-8859-1 has cp1252's signs.
+        assert through(name, "café €".encode("cp1252"), encoding="iso-8859-1").decode() == "pnsé €"
     assert through("a.txt", "\ufeffcafé", encoding="cp1252") == "pnsé"
     with pytest.raises(ValueError, match=r"is not UTF-16LE text\. Its byte-order mark"):
         through("a.txt", "far\n".encode("utf-16")[:-1])

@@ -4,7 +4,6 @@ import os
 import random
 
 import pytest
-import regex
 
 from accel_pipelines.translate.checks import faults
 from accel_pipelines.translate.protect import spans
@@ -35,13 +34,12 @@ def random_text(generator, last_code=0x10FFFF):
 
 def test_the_shortcuts_in_the_search_for_spans_lose_none():
     generator, found = random.Random(0), 0
-    every = (f"(?P<_{at}>{pattern})" for at, (_, pattern) in enumerate(spans._PATTERNS))
-    plain = regex.compile("|".join(every), regex.V1)
+    plain = spans.finder(spans.RULES)
     for _ in range(COUNT):
         text = random_text(generator)
         text = generator.choice([text, text.encode("ascii", "ignore").decode(), text[:12]])
         ours = [span[:2] for span in spans._all_spans(text, 0, len(text))]
-        assert ours == [match.span() for match in plain.finditer(text)], text
+        assert ours == [span[:2] for span in plain(text, 0, len(text))], text
         found += len(ours)
     assert found > COUNT / 10
 

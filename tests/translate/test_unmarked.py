@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from accel_pipelines import translate_file
-from accel_pipelines.translate.checks.symbols import changes_a_symbol
+from accel_pipelines.translate.checks.faults import changes_a_symbol
 from accel_pipelines.translate.protect.bare_code import calls, with_bare_code
 from accel_pipelines.translate.protect.formulas import with_formulas
 from accel_pipelines.translate.protect.identifiers import short_codes

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import IO, Protocol
+from typing import IO, Protocol, TypeVar
 
 from accel_pipelines.formats.base.inline import Text
-from accel_pipelines.formats.base.lines import GZIP_ERRORS, damaged_gzip
+from accel_pipelines.formats.base.lines import GZIP_ERRORS, damaged_gzip, too_large
 from accel_pipelines.formats.base.records import ReadOptions, Record, Values
 from accel_pipelines.translate.protect.edited_tags import APPROVED
 from accel_pipelines.translate.units import Unit
@@ -28,42 +28,40 @@ class Parsed(Protocol):
 
 
 Parse = Callable[[bytes, str, ReadOptions], Parsed]
+_Result = TypeVar("_Result")
 
 
-class DocumentReader:
-    def __init__(self, parse: Parse, largest: int) -> None:
-        self._parse, self._largest = parse, largest
+def parsed_stream(
+    parse: Callable[[bytes, str, ReadOptions], _Result],
+    largest: int,
+    stream: IO[bytes],
+    name: str,
+    options: ReadOptions,
+) -> _Result:
+    try:
+        data = stream.read(largest + 1)
+    except GZIP_ERRORS as error:
+        raise damaged_gzip(name, error) from None
+    if len(data) > largest:
+        raise too_large(name, largest, "bytes")
+    if data.startswith(b"%PDF-"):
+        raise ValueError(f"{name} {PDF}.")
+    try:
+        return parse(data, name, options)
+    except RecursionError:
+        raise ValueError(f"{name} is nested too deeply.") from None
 
-    def _parsed(self, stream: IO[bytes], name: str, options: ReadOptions) -> Parsed:
-        try:
-            data = stream.read(self._largest + 1)
-        except GZIP_ERRORS as error:
-            raise damaged_gzip(name, error) from None
-        if len(data) > self._largest:
-            raise ValueError(f"{name} has more than {self._largest:,} bytes, which is the limit.")
-        if data.startswith(b"%PDF-"):
-            raise ValueError(f"{name} {PDF}.")
-        try:
-            return self._parse(data, name, options)
-        except RecursionError:
-            raise ValueError(f"{name} is nested too deeply.") from None
 
-    def __call__(self, stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Record]:
-        document = self._parsed(stream, name, options)
-        options.links[name] = document.links
-        record = _as_written if options.is_output else _record
-        for number, text in enumerate(document.texts[: options.limit], 1):
-            yield record(text, number)
-        frame = document.rest if options.is_output else ""
-        yield Record(
-            None,
-            None,
-            "",
-            lambda _: document.write(),
-            rows=0,
-            further_size=document.size,
-            frame=frame,
-        )
+def read_document(
+    parse: Parse, largest: int, stream: IO[bytes], name: str, options: ReadOptions
+) -> Iterator[Record]:
+    document = parsed_stream(parse, largest, stream, name, options)
+    options.links[name] = document.links
+    record = _as_written if options.is_output else _record
+    for number, text in enumerate(document.texts[: options.limit], 1):
+        yield record(text, number)
+    frame, size = document.rest if options.is_output else "", document.size
+    yield Record(None, None, "", lambda _: document.write(), rows=0, further_size=size, frame=frame)
 
 
 def _record(text: Text, number: int) -> Record:
@@ -92,8 +90,3 @@ def _as_written(text: Text, number: int) -> Record:
         text.line, number, "", list, units, fields=lambda: text.fields,
         frame=frame if text.fields else "", identity=text.key, list_marker=text.list_marker,
     )  # fmt: skip
-
-
-class BytesWriter:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.write, self.close = stream.write, stream.flush

@@ -49,14 +49,20 @@ def literal(
 
 
 def split(
-    text: str, pattern: re.Pattern[str], code: Callable[[re.Match[str]], Piece]
+    pieces: Iterable[Piece],
+    find: Callable[[str], Iterable[re.Match[str]]],
+    code: Callable[[re.Match[str]], Piece | list[Piece]],
 ) -> list[Piece]:
-    pieces: list[Piece] = []
-    place = 0
-    for match in pattern.finditer(text):
-        pieces += [text[place : match.start()], code(match)]
-        place = match.end()
-    return merged([*pieces, text[place:]])
+    """With what `code` makes of each match in their strings."""
+    found: list[Piece] = []
+    for piece in pieces:
+        own, place = list[Piece](), 0
+        for match in find(piece) if isinstance(piece, str) else ():
+            new = code(match)
+            own += [match.string[place : match.start()], *(new if isinstance(new, list) else [new])]
+            place = match.end()
+        found += merged([*own, piece[place:]]) if isinstance(piece, str) else [piece]
+    return found
 
 
 def merged(pieces: Iterable[Piece]) -> list[Piece]:
@@ -119,18 +125,17 @@ class Text:
         return self.faults
 
     def _tagged(self, pieces: Sequence[Piece]) -> Iterator[str]:
-        for piece in merged(pieces):
-            # What only looks like one of our tags goes through as a word.
-            for each in split(piece, TAG, _lookalike) if isinstance(piece, str) else [piece]:
-                if isinstance(each, str):
-                    yield each
-                    continue
-                name = f"{each.kind}{each.sample if each.kind == COUNT else len(self.codes) + 1}"
-                self.codes[name] = each
-                yield tag_of(name)
-                if each.kind == PAIR:
-                    yield from self._tagged(each.children)
-                    yield tag_of(name, closes=True)
+        # What only looks like one of our tags goes through as a word.
+        for each in split(merged(pieces), TAG.finditer, _lookalike):
+            if isinstance(each, str):
+                yield each
+                continue
+            name = f"{each.kind}{each.sample if each.kind == COUNT else len(self.codes) + 1}"
+            self.codes[name] = each
+            yield tag_of(name)
+            if each.kind == PAIR:
+                yield from self._tagged(each.children)
+                yield tag_of(name, closes=True)
 
     @property
     def code_digests(self) -> dict[str, str]:

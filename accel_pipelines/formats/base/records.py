@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -40,15 +40,24 @@ class ExistingTarget:
     loses_text: bool = False  # that may be a person's, so the file needs a backup
 
 
+class Column(NamedTuple):
+    """One of a table's that takes translations."""
+
+    source: int
+    language: str | None  # None in its source's place
+    at: int
+    name: str
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    columns: Sequence[str]
-    targets: Sequence[str | None]  # the languages, which name the new columns
-    encoding: str
-    separator: str | None
-    limit: int | None
-    replace_columns: bool
-    guard_formulas: bool
+    columns: Sequence[str] = ()
+    targets: Sequence[str | None] = (None,)  # the languages, which name the new columns
+    encoding: str = "utf-8"
+    separator: str | None = None
+    limit: int | None = None
+    replace_columns: bool = False
+    guard_formulas: bool = False
     in_folder: bool = False
     replace_source: bool = False
     fills_columns: bool = False  # those that have a new one's name
@@ -87,6 +96,17 @@ class ReadOptions:
                 "to overwrite it in the output, or --update to fill its empty cells."
             )
         return existing[taken[0]] if taken else name
+
+    def columns_for(self, names: Sequence[str], free: Iterator[int], place: str) -> list[Column]:
+        """`names` are the header's, and `free` gives the places for new ones."""
+        found = []
+        for source in self.chosen(names, place):
+            for language in [None] if self.replace_source else self.targets:
+                name = names[source]
+                name = name if self.replace_source else self.new_name(name, language, names, place)
+                at = names.index(name) if name in names else next(free)
+                found.append(Column(source, language, at, name))
+        return found
 
     def check_flags_column(self, existing: Container[str], place: str) -> None:
         if FLAGS_COLUMN in existing and not (self.replace_columns or self.fills_columns):
@@ -158,6 +178,10 @@ class Annotation(NamedTuple):
     is_inclusive: bool = False  # of its end
     tokens: Callable[[str], Values] | None = None  # Instead of a span, it is the text's tokens.
     packed: Mapping[str, Callable[[Values], str]] | None = None  # writes values into those cells
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.text or self.tokens)
 
 
 @dataclass(frozen=True)

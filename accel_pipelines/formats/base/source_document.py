@@ -1,29 +1,40 @@
 """A document's own text, with the parts that will be replaced. All else stays byte for byte."""
 
 import codecs
+import io
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-import webencodings
-
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.formats.base.inline import Text
-from accel_pipelines.formats.base.lines import LONGEST_RECORD, too_large
+from accel_pipelines.formats.base.lines import (
+    BYTE_ORDER_MARK,
+    LONGEST_RECORD,
+    Lines,
+    is_encoding,
+    too_large,
+)
 from accel_pipelines.formats.base.records import ReadOptions
 
 LARGEST_DOCUMENT = 200_000_000  # in bytes, and for each part of an archive
-_MARKS = codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 _DECLARED_WITHIN = 65_536
-_LINE_END = re.compile(r"\r\n?|\n")
+LINE_END = re.compile(r"\r\n?|\n")
+_UNREADABLE = re.compile("[\0\udc80-\udcff]")
 
 
 class _PendingEdit(NamedTuple):
     start: int
     end: int
     write: Callable[[], str | None]  # None leaves that part, with the edits within it
+
+
+def start_of_space(text: str, place: int, spaces: str = " \t\r\n") -> int:
+    while place and text[place - 1] in spaces:
+        place -= 1
+    return place
 
 
 class SourceDocument:
@@ -41,34 +52,27 @@ class SourceDocument:
         self._edits: list[_PendingEdit] = []
         self._sorted, self._running = 0, set[int]()
         self._declaration = declaration
-        self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        self.source, self._encoding = self._decoded(data)
-        self.newline = found[0] if (found := _LINE_END.search(self.source)) else "\n"
+        remedy = "Name its encoding with --encoding, such as cp1252 or utf-16"
+        if options.existing and options.existing.name == name:
+            remedy = "Save it as UTF-8. --encoding holds for a target only if it is a .properties"
+        lines = Lines(io.BytesIO(data), name, self._named_encoding(data), True, remedy)
+        self.source = lines.as_one_text(len(data)) or ""
+        if unreadable := _UNREADABLE.search(self.source):
+            raise self.error(unreadable.start(), lines.not_text)
+        self._encoding, self._mark = lines.codec, BYTE_ORDER_MARK * lines.is_marked
+        self.newline = found[0] if (found := LINE_END.search(self.source)) else "\n"
 
-    def _decoded(self, data: bytes) -> tuple[str, str]:
-        label, start = self.options.encoding, data[:_DECLARED_WITHIN].decode("latin-1")
-        declared = self._declaration and self._declaration.search(start)
-        if label == "utf-8" and declared and not declared[1].lower().startswith("utf"):
-            with suppress(LookupError):
-                label = codecs.lookup(declared[1]).name
-        named = webencodings.lookup(label) or webencodings.Encoding(label, codecs.lookup(label))
-        remedy = "Name its encoding with --encoding, such as cp1252 or utf-16."
-        if (existing := self.options.existing) and existing.name == self.name:
-            remedy = "Save it as UTF-8. --encoding holds for a target only if it is a .properties."
-        try:
-            text, used = webencodings.decode(data, named, "strict")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise ValueError(
-                f"Line {line} of {self.name} is not {label.upper()} text. {remedy}"
-            ) from None
-        if "\0" in text:
-            raise ValueError(f"{self.name} is not {label.upper()} text. {remedy}")
-        return text, used.codec_info.name
+    def _named_encoding(self, data: bytes) -> str:
+        """A declaration that can be read as ASCII is not in UTF-16, whatever it says."""
+        start = data[:_DECLARED_WITHIN].decode("latin-1")
+        own = self._declaration and self._declaration.search(start)
+        if self.options.encoding == "utf-8" and own and is_encoding(own[1]):
+            return "utf-8" if own[1].lower().startswith("utf") else codecs.lookup(own[1]).name
+        return self.options.encoding
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(each.end() for each in _LINE_END.finditer(self.source))]
+        return [0, *(each.end() for each in LINE_END.finditer(self.source))]
 
     def line_at(self, place: int) -> int:
         return bisect_right(self.line_starts, place)
@@ -78,9 +82,7 @@ class SourceDocument:
 
     def indent_at(self, place: int) -> str:
         """What stands before that place: a line break and an indent, or a space."""
-        start = place
-        while start and self.source[start - 1] in " \t":
-            start -= 1
+        start = start_of_space(self.source, place, " \t")
         starts_a_line = self.source[start - 1 : start] in ("\r", "\n")
         return (self.newline if starts_a_line else "") + self.source[start:place]
 
@@ -97,7 +99,7 @@ class SourceDocument:
 
     def part(self, start: int, end: int) -> str:
         """With the edits within it."""
-        edits, parts = self._in_order(), []
+        edits, splices = self._in_order(), []
         at = bisect_left(edits, start, key=lambda edit: edit.start)
         while at < len(edits) and edits[at].start <= end:
             edit = edits[at]
@@ -106,11 +108,10 @@ class SourceDocument:
                 new = edit.write()
                 self._running.remove(at)
                 if new is not None:
-                    parts += [self.source[start : edit.start], new]
-                    start = edit.end
-                    at = max(at, bisect_left(edits, start, key=lambda edit: edit.start) - 1)
+                    splices.append((edit.start, edit.end, new))
+                    at = max(at, bisect_left(edits, edit.end, key=lambda edit: edit.start) - 1)
             at += 1
-        return "".join([*parts, self.source[start:end]])
+        return spliced(self.source, splices, start, end)
 
     def _in_order(self) -> list[_PendingEdit]:
         if self._sorted < len(self._edits):
@@ -121,11 +122,7 @@ class SourceDocument:
     @property
     def rest(self) -> str:
         """All that no edit touches."""
-        parts, place = [], 0
-        for edit in self._in_order():
-            parts.append(self.source[place : edit.start])
-            place = max(place, edit.end)
-        return "".join([*parts, self.source[place:]])
+        return spliced(self.source, ((edit.start, edit.end, "") for edit in self._in_order()))
 
     def write(self) -> bytes:
         return self.encoded(self.part(0, len(self.source)))
@@ -137,4 +134,4 @@ class SourceDocument:
             encoding = "utf-8"
             if self._declaration and (old := self._declaration.search(text, 0, _DECLARED_WITHIN)):
                 text = text[: old.start(1)] + "UTF-8" + text[old.end(1) :]
-        return self._mark + text.encode(encoding, "backslashreplace")
+        return (self._mark + text).encode(encoding, "backslashreplace")

@@ -11,7 +11,7 @@ TEXT, ENTITY, OTHER = "#text", "#entity", "#other"  # The last is a comment or t
 DEEPEST = 200
 _NAME = re.compile(r"<[^\s/>]*")
 _ATTRIBUTE = re.compile(r"""[\s/]*([^\s/>][^\s=/>]*)(?:\s*=\s*("[^"]*"|'[^']*'|[^\s>]*))?""")
-_NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
+NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
 _IN_TEXT = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _IN_ATTRIBUTE = str.maketrans({'"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 
@@ -40,6 +40,9 @@ class Node:
     def named(self, name: str) -> list["Node"]:
         return [child for child in self.children if child.name == name]
 
+    def text_of(self, name: str) -> str:
+        return "".join(child.text for child in self.named(name))
+
     def child(self, name: str) -> "Node | None":
         return next((child for child in self.children if child.name == name), None)
 
@@ -54,7 +57,7 @@ class Node:
 
 
 def escaped(text: str) -> str:
-    return _NOT_XML.sub("\ufffd", text).translate(_IN_TEXT)
+    return NOT_XML.sub("\ufffd", text).translate(_IN_TEXT)
 
 
 def _quoted(value: str) -> str:

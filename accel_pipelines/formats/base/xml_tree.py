@@ -5,19 +5,18 @@ from xml.parsers import expat
 
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
-from accel_pipelines.formats.base.tree import DEEPEST, ENTITY, OTHER, TEXT, Node, too_deep
+from accel_pipelines.formats.base.tree import DEEPEST, ENTITY, NOT_XML, OTHER, TEXT, Node, too_deep
 
 _XML_DECLARATION = re.compile(r"""\A[^<]{0,3}<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)""")
 _START_TAG = re.compile(r"""<(?:[^>"']+|"[^"]*"|'[^']*')*>""")
 _REFERENCE = re.compile(r"[&%](?!#|amp;|lt;|gt;|quot;|apos;)[\w.:-]+;")
-_NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
 _LONGEST_ENTITY = 1000
 
 
 class _XmlDraft(SourceDocument):
     def encoded(self, text: str) -> bytes:
         """No escape or CDATA section holds these, whichever writer they came from."""
-        return super().encoded(_NOT_XML.sub("\ufffd", text))
+        return super().encoded(NOT_XML.sub("\ufffd", text))
 
 
 def read_xml(data: bytes, name: str, options: ReadOptions) -> tuple[SourceDocument, Node]:

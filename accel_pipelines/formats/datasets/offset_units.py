@@ -52,6 +52,8 @@ def offsets_of(start: int, end: int, text: str, unit: str) -> Range:
 
 def values_of(annotation: Annotation, text: str, start: int, words: str) -> dict[Keys, object]:
     """For those words in that translation, or with -1 for words that it lacks."""
+    if annotation.tokens:
+        return dict(annotation.tokens(text))
     offsets = -1, -1
     if start >= 0:
         first, end = offsets_of(start, start + len(words), text, annotation.unit)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.formats.base.json_text import on_one_line
 from accel_pipelines.formats.base.records import Keys, Values
 
@@ -72,11 +73,7 @@ class Packed:
         """All else stays as it was written."""
         written = on_one_line if self._is_json else repr
         edits = [(*self._places[keys], written(value)) for keys, value in values.items()]
-        parts, place = [], 0
-        for start, end, new in sorted(edits + [(*own, "dtype=object") for own in self._widths]):
-            parts += [self._text[place:start], new]
-            place = end
-        return "".join([*parts, self._text[place:]])
+        return spliced(self._text, edits + [(*own, "dtype=object") for own in self._widths])
 
 
 def repacked(values: Values, packed: Mapping[str, Callable[[Values], str]]) -> dict[Keys, Any]:

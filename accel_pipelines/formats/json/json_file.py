@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from accel_pipelines.formats.base.json_text import DECODER, Member, members, skip
-from accel_pipelines.formats.base.lines import Lines
+from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.formats.base.records import DROP, BadRow, ReadOptions, Record, copied
 from accel_pipelines.formats.datasets.key_paths import Reach
 from accel_pipelines.formats.datasets.nested import NestedRows
@@ -26,7 +26,7 @@ def read(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Record]
             "JSON lines, or if it is so already, pass --format jsonl."
         )
     try:
-        yield from _records(text, lines, options)
+        yield from _records(text.lstrip(BYTE_ORDER_MARK), lines, options)
     except json.JSONDecodeError as error:
         place = lines.place(error.lineno)
         raise ValueError(f"{place} is not JSON ({error.msg}: column {error.colno}).") from None
@@ -38,7 +38,7 @@ def _records(text: str, lines: Lines, options: ReadOptions) -> Iterator[Record]:
     found, columns = _rows_in(text, options.columns)
     rows = NestedRows(lines.name, replace(options, columns=columns))
     written = end = counted = 0
-    line, separators = 1, _Separators()
+    line, is_first = 1, iter([True])
     for number, (_, value, start, end, _) in enumerate(found, 1):
         if options.limit is not None and number > options.limit:
             continue
@@ -56,23 +56,19 @@ def _records(text: str, lines: Lines, options: ReadOptions) -> Iterator[Record]:
             record = record_of(row, rows, lines.place(line), options.is_output)
         except BadRow as error:
             record = copied(before + own, line, number, str(error))
-        yield separators.around(record, before) if options.flagged == DROP else record
+        yield _droppable(record, before, is_first) if options.flagged == DROP else record
     rows.finish()
     yield copied(text[end:], line)
 
 
-class _Separators:
-    """The first row that is not dropped has none before it."""
+def _droppable(record: Record, before: str, is_first: Iterator[bool]) -> Record:
+    """The first row that is not dropped has no separator before it."""
 
-    def __init__(self) -> None:
-        self._has_row = False
+    def render(*arguments: Any) -> str:
+        whole = (record.render_with or record.render)(*arguments)
+        return whole[len(before) :] if next(is_first, False) else whole
 
-    def around(self, record: Record, before: str) -> Record:
-        def render(*arguments: Any) -> str:
-            is_first, self._has_row = not self._has_row, True
-            return (record.render_with or record.render)(*arguments)[len(before) * is_first :]
-
-        return replace(record, render=render, render_with=render)
+    return replace(record, render=render, render_with=render)
 
 
 def _rows_in(text: str, columns: Sequence[str]) -> tuple[Iterator[Member], Sequence[str]]:

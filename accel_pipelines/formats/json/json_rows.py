@@ -1,10 +1,11 @@
 """One row of JSON as a record. New values are set into its own text, so all else stays."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.splicing import Splice, spliced
 from accel_pipelines.formats.base.json_text import Member, members, on_one_line, parsed
 from accel_pipelines.formats.base.records import BadRow, Keys, Record, Values
 from accel_pipelines.formats.datasets.key_paths import leaves_in
@@ -21,12 +22,6 @@ class JsonRow(NamedTuple):
     value: Any
     before: str = ""
     after: str = ""
-
-
-class _Splice(NamedTuple):
-    start: int
-    end: int
-    text: str
 
 
 def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Record:
@@ -55,7 +50,7 @@ def _render(
     translations: Sequence[str],
     values: Values | None = None,
 ) -> str:
-    text, texts, edits = row.text, iter(translations), []
+    text, texts, edits = row.text, iter(translations), list[Splice]()
     known: dict[Keys, dict[str | int, Member]] = {}
 
     def within(keys: Keys) -> dict[str | int, Member]:
@@ -70,28 +65,20 @@ def _render(
     def put(target: Keys, value: str) -> None:
         siblings = within(target[:-1])
         if (old := siblings.get(target[-1])) is not None:
-            edits.append(_Splice(old.start, old.end, value))
+            edits.append((old.start, old.end, value))
         elif last := max(siblings.values(), key=lambda each: each.end, default=None):
             space = " " if text[last.start - 1].isspace() else ""
             indent = last.indent if "\n" in last.indent else space
             added = f",{indent}{on_one_line(target[-1])}:{space}{value}"
-            edits.append(_Splice(last.end, last.end, added))
+            edits.append((last.end, last.end, added))
         else:  # The row is empty.
             start = text.index("{") + 1
-            edits.append(_Splice(start, start, f"{on_one_line(target[-1])}: {value}"))
+            edits.append((start, start, f"{on_one_line(target[-1])}: {value}"))
 
     for _, target, base, leaves in placements:
         changes = [(at(base + keys), next(texts)) for keys in leaves]
-        inner = (_Splice(m.start, m.end, on_one_line(new)) for m, new in changes if new != m.value)
-        put(target, _edited(text, at(base).start, at(base).end, inner))
+        inner = ((m.start, m.end, on_one_line(new)) for m, new in changes if new != m.value)
+        put(target, spliced(text, inner, at(base).start, at(base).end))
     for keys, value in (values or {}).items():
         put(keys, on_one_line(value))
-    return row.before + _edited(text, 0, len(text), edits) + row.after
-
-
-def _edited(text: str, start: int, end: int, edits: Iterable[_Splice]) -> str:
-    parts = []
-    for edit in sorted(edits, key=lambda each: each.start):
-        parts += [text[start : edit.start], edit.text]
-        start = edit.end
-    return "".join([*parts, text[start:end]])
+    return row.before + spliced(text, edits) + row.after

@@ -69,11 +69,8 @@ def parse(data: bytes, name: str, options: ReadOptions, is_xml: bool = False) ->
 class HtmlTexts:
     def __init__(self, document: SourceDocument, source: str) -> None:
         """`source` is the draft's, but may have spaces for what is no part of the HTML."""
-        self._document, self._source, self._language = (
-            document,
-            source,
-            target_tag(document.options),
-        )
+        self._document, self._source = document, source
+        self._language = target_tag(document.options)
         self._is_inline = cache(self._find_whether_inline)
         self._translated: set[Node] = set()  # The others are kept whole, or hold what is not.
         self.kept: list[Node] = []
@@ -167,7 +164,7 @@ class HtmlTexts:
     def _pieces(self, node: Node, start: int, end: int) -> list[Piece]:
         if node.name == TEXT:
             written = self._source[max(start, node.start) : min(end, node.end)]
-            found = split(written, EMBEDDED, lambda code: embedded_code(code[0]))
+            found = split([written], EMBEDDED.finditer, lambda code: embedded_code(code[0]))
             return [unescape(_SPACES.sub(" ", p)) if isinstance(p, str) else p for p in found]
         if node.name not in _UNSEEN and self._has_words(node):
             inner = [piece for child in node.children for piece in self._pieces(child, start, end)]

@@ -168,9 +168,9 @@ class MarkdownInline:
         def code(url: re.Match[str]) -> InlineCode:
             return replace(literal(WORD, url[0]), write=lambda _: self._address(url[0]))
 
-        found = _split(merged(pieces), _ADDRESS, code)
+        found = split(merged(pieces), _ADDRESS.finditer, code)
         if self._environment["dialect"] is not Dialect.FIRST:
-            return _split(found, _AS_ONE_WORD, lambda word: literal(WORD, word[0]))
+            return split(found, _AS_ONE_WORD.finditer, lambda word: literal(WORD, word[0]))
         return found
 
     def _address(self, url: str) -> str:
@@ -311,12 +311,6 @@ def with_title(written: str, title: str, document: SourceDocument, place: int) -
 
 def _escape(sign: str) -> str:
     return _REFERENCES.get(sign, f"\\{sign}")
-
-
-def _split(
-    pieces: Sequence[Piece], pattern: re.Pattern[str], code: Callable[[re.Match[str]], InlineCode]
-) -> list[Piece]:
-    return [own for p in pieces for own in (split(p, pattern, code) if isinstance(p, str) else [p])]
 
 
 def _are_attributes(token: Token) -> bool:

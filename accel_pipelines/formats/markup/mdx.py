@@ -3,16 +3,19 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from html import unescape
 from itertools import accumulate
 
 from markdown_it.token import Token
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.formats.base.inline import InlineCode, Piece, Text, has_words, literal
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import Node, escaped
+from accel_pipelines.formats.markup import markdown
 from accel_pipelines.formats.markup.html_attributes import (
     OPAQUE,
     attributes_for_people,
@@ -24,7 +27,7 @@ from accel_pipelines.formats.markup.jsx import JsxTag, Unclosed, tag_at
 from accel_pipelines.formats.markup.markdown import Markdown, Range
 from accel_pipelines.formats.markup.markdown_dialects import Dialect
 from accel_pipelines.formats.markup.markdown_inline import NEW_LINE, MarkdownInline
-from accel_pipelines.formats.markup.markdown_parser import inline_tokens
+from accel_pipelines.formats.markup.markdown_parser import block_tokens, inline_tokens
 from accel_pipelines.formats.markup.mdx_parser import part_at
 from accel_pipelines.translate.protect.tags import BREAK, MARK, WORD
 
@@ -33,13 +36,22 @@ _PROPS_FOR_PEOPLE = frozenset([
     "tagline", "tip", "tooltip",
 ])  # fmt: skip
 _NAMED_BY_TITLE = frozenset(["Meta", "Story"])  # Storybook makes ids of their titles.
-_HOLDS_CODE = frozenset(["InlineCode", "CodeBlock", "InlineCode", "Kbd", "Math", "Mermaid", "Pre"])
+_HOLDS_CODE = frozenset(["Code", "CodeBlock", "InlineCode", "Kbd", "Math", "Mermaid", "Pre"])
 _SHOWS_NOTHING = re.compile(r"""\{\s*(?:/[*/]|["'] +["']\s*\})|<!--""")
 _NEEDS_ITS_LINES = re.compile(r"(?<!:)//|`")
 _RELATIVE_PATH = re.compile(r"""["'](\.\.?/[^"'\n]{1,500})["']""")
 _IMPLIED_SUFFIXES = "", ".js", ".jsx", ".ts", ".tsx"
 _HEADING_ID = re.compile(r"\s(?:\{/\* *#[^{}]+\}|\[#[\w-]+\]|\\?\{#[^{}]+\})$")
 _AS_IF_A_MODULE = re.compile(r"(?:import|export) ")
+# A template's `{{` and `{%` are no expressions, and `style={{a: 1}}` is one.
+_JSX = re.compile(
+    r"""\Aimport [\w{*][^'"]{0,500} from ['"][^'"\n]+['"];?(?:\n|\Z)|(?<!\\)\{/\*"""
+    r"|<[A-Za-z][\w.]*\s(?:[^<>]{0,500}\s)?[\w-]+=\{(?![{%#]|\s*$)|\sstyle=\{\{\s*\w+:"
+)
+_MAY_HAVE_JSX = re.compile(rb"import |\{/\*|=\{")
+_CODE = re.compile(
+    r"(?s)(`+).{1,2000}?\1|<(code|pre|script|style)\b.*?(?:</\2>|\Z)|<!--.*?(?:-->|\Z)"
+)
 
 
 def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
@@ -157,10 +169,7 @@ class _MdxInline(MarkdownInline):
         texts = list(_attribute_texts(self._document, tag, node, self._place))
 
         def write(_: str) -> str:
-            new = raw
-            for (start, end), text in reversed(texts):
-                new = new[:start] + (_quoted(text) or new[start:end]) + new[end:]
-            return new
+            return spliced(raw, ((*at, new) for at, text in texts if (new := _quoted(text))))
 
         if texts:
             return InlineCode(WORD, repr([node.name, *links_of(node)]), write)
@@ -223,3 +232,19 @@ def _note_imports(document: SourceDocument, code: str) -> None:
     document.links += (
         path + end for path in _RELATIVE_PATH.findall(code) for end in _IMPLIED_SUFFIXES
     )
+
+
+def parse_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
+    """Docusaurus and others read `.md` files as MDX, and such a page shows it by its JSX."""
+    if _MAY_HAVE_JSX.search(data.replace(b"\0", b"")) and _has_jsx(
+        SourceDocument(data, name, options)
+    ):
+        with suppress(ValueError):  # Then it is no MDX after all.
+            return parse(data, name, options)
+    return markdown.parse(data, name, options)
+
+
+def _has_jsx(document: SourceDocument) -> bool:
+    tokens = block_tokens(document.source, {"dialect": Dialect.EXTENDED})
+    texts = (token.content for token in tokens if token.type in ("inline", "html_block"))
+    return any(_JSX.search(_CODE.sub(" ", text)) for text in texts)

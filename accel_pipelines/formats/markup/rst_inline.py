@@ -13,6 +13,7 @@ from accel_pipelines.formats.base.inline import (
     literal,
     merged,
     plain_text,
+    split,
 )
 from accel_pipelines.translate.protect.access_keys import with_access_key
 from accel_pipelines.translate.protect.tags import BREAK, PAIR, WORD
@@ -117,12 +118,7 @@ _WORDS = regex.compile(r"[\p{L}\p{M}\d'\u2019,-]+(?: [\p{L}\p{M}\d'\u2019,-]+)+"
 
 
 def rst_pieces(text: str) -> list[Piece]:
-    pieces: list[Piece] = []
-    place = 0
-    for match in _MARKUP.finditer(text):
-        pieces += [text[place : match.start()], *(_label(match) or [_piece(match)])]
-        place = match.end()
-    return merged([*pieces, text[place:]])
+    return split([text], _MARKUP.finditer, lambda match: _label(match) or _piece(match))
 
 
 def _label(match: regex.Match) -> list[Piece]:

@@ -3,14 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from itertools import product
 
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import Node, escaped, set_attribute
-from accel_pipelines.formats.office.cells import Area, Sheet, from_workbook, in_workbook
+from accel_pipelines.formats.office.cells import MOST_ROWS, Area, Sheet, from_workbook, in_workbook
+from accel_pipelines.formats.office.expressions import (
+    Expression,
+    FunctionCall,
+    parts_of,
+    without_previews,
+)
 from accel_pipelines.formats.office.formulas import comparable
-from accel_pipelines.formats.office.measures import Measures
 from accel_pipelines.formats.office.package import Package
+from accel_pipelines.formats.office.precedents import Formula, Precedents
 from accel_pipelines.formats.office.wording import Outcome, Wording, by_source, new_texts
 
 PIVOT_PARTS = re.compile(r"spreadsheetml\.pivot(?:CacheDefinition|Table)\+")
@@ -23,6 +30,7 @@ _LABELS = {  # by element, the attributes that repeat what a cell shows
         "colHeaderCaption", "dataCaption", "grandTotalCaption", "rowHeaderCaption",
     ],
 }  # fmt: skip
+_MEASURES = "LEN", "LENB"
 
 
 def clear_shared_strings(
@@ -84,7 +92,7 @@ class Caches:
 
         return translated
 
-    def follow_results(self, sheet: Sheet, measures: Measures) -> None:
+    def follow_results(self, sheet: Sheet, measures: "Measures") -> None:
         """A result that only its formula can tell is left out, so that it is computed again."""
 
         def write(value: Node, old: str, position: tuple[int, int]) -> str | None:
@@ -134,7 +142,7 @@ class Caches:
         }
         values |= {own: own.named("t") for own in root.walk("fld") if _is_link(own)}
         for own, nodes in values.items():
-            formula = "".join(each.text for each in own.named("f"))
+            formula = own.text_of("f")
             translated = self._translator(self._named(formula))
             for node in nodes if not re.match(r"'?\[[1-9]", formula) else ():  # another workbook
                 document.replace(
@@ -228,3 +236,46 @@ def _order(translated: Callable[[str], str], condition: Node) -> str:
     return ",".join(
         translated(each) or each for each in condition.attributes["customList"].split(",")
     )
+
+
+class Measures:
+    """The formulas whose stored results a translation outdates, since they measure or cut a text.
+
+    It goes by whole columns, since a result that is dropped is only computed again.
+    """
+
+    def __init__(self, wording: Wording, precedents: Precedents) -> None:
+        self._wording, self._precedents = wording, precedents
+        self.is_outdated = cache(self._reads_a_changed_measure)
+        self._measured = [
+            (formula, argument)
+            for formula in precedents.cell_formulas()
+            for part in parts_of(formula.expression)
+            if isinstance(part, FunctionCall) and part.name in _MEASURES
+            for argument in part.arguments
+        ] + [
+            (formula, whole)
+            for formula in precedents.cell_formulas()
+            if (whole := without_previews(formula.expression)) != formula.expression
+        ]
+
+    def __bool__(self) -> bool:
+        return bool(self._measured)
+
+    def has_same_inputs(self, sheet: Sheet, position: tuple[int, int]) -> bool:
+        inputs = self._precedents.inputs(Area(sheet, *position, *position))
+        return not any(map(self._wording.is_rewritten, inputs))
+
+    def _reads_a_changed_measure(self, sheet: Sheet, column: int) -> bool:
+        inputs = self._precedents.inputs(Area(sheet, 1, column, MOST_ROWS, column))
+        pairs = product(inputs, self._changed)
+        return any(x.sheet is own and x.left <= at <= x.right for x, (own, at) in pairs)
+
+    @cached_property
+    def _changed(self) -> set[tuple[Sheet, int]]:
+        changed = (own.cells for own, text in self._measured if self._is_changed(text, own))
+        return {(cells.sheet, cells.left) for cells in changed}
+
+    def _is_changed(self, text: Expression, formula: Formula) -> bool:
+        whole, parts = self._precedents.sources(text, formula)
+        return any(each.new != each.source for each in self._wording.changes(whole + parts))

@@ -62,7 +62,7 @@ def rich_text(document: SourceDocument, item: Node) -> RichText:
 
 
 def _text_in(node: Node) -> str:
-    return from_workbook("".join(each.text for each in node.named("t")))
+    return from_workbook(node.text_of("t"))
 
 
 def _text(prefix: str, text: str) -> str:
@@ -78,15 +78,19 @@ class SheetCell(NamedTuple):
     content: RichText | None  # None for a number, a formula or nothing
 
     @property
+    def shown(self) -> str:
+        return self.content.text if self.content else self.node.text
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.content.text if self.content else self.node.text).strip()
+        return not self.shown.strip()
 
     @property
     def result(self) -> str:
         """The text that its formula last gave."""
         if self.content or self.node.attributes.get("t") != "str":
             return ""
-        return from_workbook("".join(value.text for value in self.node.named("v")))
+        return from_workbook(self.node.text_of("v"))
 
 
 class Area(NamedTuple):

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from accel_pipelines.formats.base.inline import Text
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import Node
-from accel_pipelines.formats.office.caches import PIVOT_PARTS, Caches, names_in_pivots
+from accel_pipelines.formats.office.caches import PIVOT_PARTS, Caches, Measures, names_in_pivots
 from accel_pipelines.formats.office.cells import Sheet
 from accel_pipelines.formats.office.drawings import DRAWINGS
 from accel_pipelines.formats.office.formulas import SoughtTexts
-from accel_pipelines.formats.office.measures import Measures
 from accel_pipelines.formats.office.package import Package
 from accel_pipelines.formats.office.precedents import Precedents
 from accel_pipelines.formats.office.results import keep_results

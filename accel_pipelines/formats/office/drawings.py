@@ -82,7 +82,7 @@ def _paragraph(document: SourceDocument, paragraph: Node, language: str | None) 
             continue
         style = style_of(node, document, language)
         properties[style.markup] = node.child("rPr")
-        items.append(Run("".join(each.text for each in node.named("t")), style))
+        items.append(Run(node.text_of("t"), style))
 
     def run(style: Style, text: str) -> str:
         a, is_rtl = paragraph.prefix, runs_right_to_left(text)

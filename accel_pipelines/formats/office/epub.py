@@ -62,9 +62,7 @@ def _plain_elements(document: SourceDocument, root: Node, *names: str) -> None:
         if node.name == "language" and node.children:
             document.replace(node.inner_start, node.inner_end, tag)
         if node.name == "spine" and not root.attributes.get("version", "2").startswith("2"):
-            name, direction = (
-                "page-progression-direction",
-                "rtl" if is_right_to_left(tag) else "ltr",
-            )
+            name = "page-progression-direction"
+            direction = "rtl" if is_right_to_left(tag) else "ltr"
             if direction == "rtl" or name in node.attributes:
                 set_attribute(document, node, name, direction)

@@ -1,7 +1,7 @@
 """A sheet's columns of answers and offsets, which follow a text that is translated in its place."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 
@@ -58,9 +58,8 @@ class _SheetRow:
         standoff = Standoff({name: _value(cell) for name, cell in self._cells.items()})
         for name, text in self._texts.items():
             found = standoff.annotations([Unit(name, text.tagged)], [(name,)])
-            if any(each.text or each.tokens for each in found) and without_tags(
-                text.tagged
-            ) != plain_text(text.pieces):
+            has_lookalike = without_tags(text.tagged) != plain_text(text.pieces)
+            if has_lookalike and any(each.has_content for each in found):
                 raise BadRow(
                     f"has offsets into {name!r}, which has a tag such as <g1>. Save it as CSV"
                 )
@@ -70,7 +69,7 @@ class _SheetRow:
         if not self._sheet.document.options.columns:  # It may be any sheet with a column `Start`.
             found = [each for each in found if _is_sure(each)]
         self._texts[name].annotations = found
-        for other in {str(keys[0]) for each in found for keys in _places(each)}:
+        for other in {str(keys[0]) for each in found for keys in values_of(each, "", -1, "")}:
             self._follow(self._texts[name], other)
 
     def _follow(self, text: Text, name: str) -> None:
@@ -118,12 +117,6 @@ def _value(cell: SheetCell) -> object:
     is_number = cell.node.attributes.get("t", "n") == "n" and not cell.node.child("f")
     whole = cell.node.text.strip().removesuffix(".0")
     return int(whole) if is_number and re.fullmatch("-?[0-9]{1,9}", whole) else None
-
-
-def _places(annotation: Annotation) -> Iterable[Keys]:
-    if annotation.tokens:
-        return annotation.tokens("")
-    return filter(None, (annotation.start_at, annotation.end_at, annotation.text_at))
 
 
 def _is_sure(annotation: Annotation) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from accel_pipelines.formats.base.inline import Text
+from accel_pipelines.formats.base.lines import too_large
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
 from accel_pipelines.formats.base.tree import Node
@@ -40,7 +41,7 @@ class Package:
         self._names = {each.filename.lower(): each.filename for each in members}
         most = min(_LARGEST_UNPACKED, _MOST_EXPANSION * len(data) + _FREE_EXPANSION)
         if len(members) > _MOST_PARTS:
-            raise ValueError(f"{name} has more than {_MOST_PARTS:,} parts, which is the limit.")
+            raise too_large(name, _MOST_PARTS, "parts")
         if sum(each.file_size for each in members) > most:
             raise ValueError(f"{name} unpacks to more than {most:,} bytes, its size's limit.")
         if any(each.flag_bits & 1 for each in members):
@@ -66,9 +67,7 @@ class Package:
             raise ValueError(f"{self.name} is damaged, or of another format: it has no {part}.")
         member = self._archive.getinfo(self._names[part.lower()])
         if member.file_size > LARGEST_DOCUMENT:
-            raise ValueError(
-                f"{self.place(part)} has more than {LARGEST_DOCUMENT:,} bytes, which is the limit."
-            )
+            raise too_large(self.place(part), LARGEST_DOCUMENT, "bytes")
         with self._archive.open(member) as stream:
             return stream.read(member.file_size)
 

@@ -143,14 +143,13 @@ class Precedents:
     ) -> Iterator[tuple[Area, bool | None]]:
         """Other functions give no text, or keep theirs as it is. With None, they count too."""
         within = partial(self._direct, formula=formula, is_whole=is_whole)
+        if is_whole is None and isinstance(expression, FunctionCall):
+            yield from (each for own in expression.arguments for each in within(own))
+            if expression.name not in ("INDIRECT", "OFFSET"):  # These read other cells too.
+                return
         match expression:
             case Reference(text):
                 yield from ((area, is_whole) for area in self.areas(text, formula))
-            case FunctionCall(name, arguments) if is_whole is None and name not in (
-                "INDIRECT",
-                "OFFSET",
-            ):
-                yield from (each for own in arguments for each in within(own))
             case FunctionCall("VLOOKUP", (_, table, float(number), *_)):
                 for area, own in within(table):
                     at = area.left + int(min(number, MOST_COLUMNS)) - 1
@@ -163,9 +162,9 @@ class Precedents:
                 yield from within(table)
             case FunctionCall("INDIRECT", (str(text), *_)):
                 yield from within(self._parsers[formula.cells.sheet](text))
-            case FunctionCall("INDIRECT", (FunctionCall("&", (str(text), *_)), *_)) if text[
-                -1:
-            ].isalpha():
+            case FunctionCall("INDIRECT", (FunctionCall("&", (str(text), *_)), *_)) if (
+                text[-1:].isalpha()
+            ):  # fmt: skip
                 column = text.rpartition("!")[2].rpartition(":")[2]
                 yield from within(Reference(f"{text.rstrip(column)}${column}:${column}"))
             case FunctionCall("INDIRECT"):

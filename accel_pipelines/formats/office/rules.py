@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.formats.base.inline import Text, has_words
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import Node, escaped, set_attribute, with_attribute
@@ -103,11 +104,9 @@ def _values(
     misfits += [change.source for change in shown if not change.new]
     if new_keys == chosen or not new_keys:
         return Outcome(None, misfits)
-    first, last = filters[0].start, filters[-1].end
     values = "".join(_filter(filters[0].prefix, text) for text in dict.fromkeys(new) if text)
-    return Outcome(
-        document.source[node.start : first] + values + document.source[last : node.end], misfits
-    )
+    splice = filters[0].start, filters[-1].end, values
+    return Outcome(spliced(document.source, [splice], node.start, node.end), misfits)
 
 
 def _custom_filters(
@@ -117,7 +116,7 @@ def _custom_filters(
     own = {each: _Criterion(each.attributes.get("val", ""), "{}", areas) for each in node.elements}
     if not any(sign.isalpha() for criterion in own.values() for sign in criterion.text):
         return Outcome(None)
-    parts, place, misfits, changes = [], node.start, list[str](), wording.changes(areas)
+    splices, misfits, changes = [], list[str](), wording.changes(areas)
     for each, criterion in own.items():
         if each.attributes.get("operator", "equal") in ("equal", "notEqual"):
             text, unfit = _reworded(wording, criterion)
@@ -125,18 +124,15 @@ def _custom_filters(
             passes = partial(_passes, each, criterion)
             text, unfit = None, [c.source for c in changes if passes(c.source) != passes(c.new)]
         tag = document.source[each.start : each.end]
-        parts += [
-            document.source[place : each.start],
-            with_attribute(tag, "val", text) if text else tag,
-        ]
-        place, misfits = each.end, [*misfits, *unfit]
+        splices.append((each.start, each.end, with_attribute(tag, "val", text) if text else tag))
+        misfits += unfit
     if misfits and wording.has_only_text(areas):
         combined = all if has_flag(node, "and") else any
         if listed := _as_list(
             node, changes, lambda t: combined(_passes(*e, t) for e in own.items())
         ):
             return Outcome(listed)
-    return Outcome("".join([*parts, document.source[place : node.end]]), misfits)
+    return Outcome(spliced(document.source, splices, node.start, node.end), misfits)
 
 
 def _passes(node: Node, criterion: _Criterion, text: str) -> bool:

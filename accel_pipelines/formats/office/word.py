@@ -93,10 +93,8 @@ class _WordParagraph:
         self._properties: dict[str, Node] = {}  # by their markup
 
     def read(self, initial: Node | None) -> None:
-        document, nodes = (
-            self._document,
-            [each for each in self._node.elements if each.name != "pPr"],
-        )
+        document = self._document
+        nodes = [each for each in self._node.elements if each.name != "pPr"]
         pieces, escape = pieces_of(self._items(nodes), self._text_run)
         if not has_words(plain_text(pieces)):
             return

@@ -140,12 +140,10 @@ class Wording:
             for position, cell in sheet.cells()
             if cell.content
         )
-        found = defaultdict(list)
-        for change in changes:
-            found[comparable(change.source)].append(change)
+        found = by_source(changes)
         for change in map(_change_of, self._choices):
             found.setdefault(comparable(change.source), [change])
-        return dict(found)
+        return found
 
     @cached_property
     def _changed_words(self) -> set[str]:

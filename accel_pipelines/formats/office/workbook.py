@@ -27,10 +27,11 @@ from accel_pipelines.formats.office.direction import free_reading_order, turn_sh
 from accel_pipelines.formats.office.drawings import DRAWINGS, read_parts
 from accel_pipelines.formats.office.offsets import follow_offsets
 from accel_pipelines.formats.office.package import Package
+from accel_pipelines.formats.tabular.header import ROWS_FOR_HEADER, by_columns, find_header
+from accel_pipelines.formats.tabular.rows import Row
 from accel_pipelines.translate.protect.tags import BREAK, WORD, Syntax
 
 _Fields = list[tuple[str, object]]
-_ROWS_FOR_HEADER = 50
 _DRAWINGS = re.compile(DRAWINGS)
 _PAGE_MARGINS = [
     f"{page}{edge}" for page in ("odd", "even", "first") for edge in ("Header", "Footer")
@@ -148,10 +149,9 @@ def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) ->
                     in_place.keep(sheet, (row, column), text)
                 else:
                     in_place.add(sheet, (row, column), cell, fields)
-        for row in islice(sheet.rows, _ROWS_FOR_HEADER):
-            if sum(map(bool, names := _names_in(sheet, row))) > 1:
-                follow_offsets(sheet, row, names, in_place.dependents.wording)
-                break
+        if found := find_header(_start_of(sheet), partial(_has_names, sheet)):
+            header = found[1].line
+            follow_offsets(sheet, header, _names_in(sheet, header), in_place.dependents.wording)
         for node in (
             n for own in sheet.root.named("headerFooter") for n in own.walk(*_PAGE_MARGINS)
         ):
@@ -161,8 +161,8 @@ def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) ->
 def _page_margin(sheet: Sheet, node: Node) -> None:
     """As in `&CPage &P of &N`."""
     pieces = split(
-        node.text,
-        _PAGE_CODE,
+        [node.text],
+        _PAGE_CODE.finditer,
         lambda code: literal(WORD if code[0][1] in "PNDTFAZ" else BREAK, escaped(code[0])),
     )
     if has_words(plain_text(pieces)):
@@ -182,7 +182,7 @@ def _header_of(table: Node) -> Iterator[tuple[int, int]]:
 def _fields(cells: Mapping[int, SheetCell], names: Sequence[str] = ()) -> _Fields:
     """A row's values. A formula's changes with the row's place."""
     return [
-        (names[at] if at < len(names) else str(at), c.content.text if c.content else c.node.text)
+        (names[at] if at < len(names) else str(at), c.shown)
         for at, c in islice(cells.items(), MOST_FIELDS)
         if c.node.child("f") is None
     ]
@@ -200,25 +200,33 @@ def _columns(
     sheets: Sequence[Sheet], name: str, options: ReadOptions, in_place: _InPlace | None
 ) -> None:
     """In each sheet that has any of them."""
-    missing, seen = set(options.columns), list[str]()
+    missing = set(options.columns)
     for sheet in sheets:
-        rows = {number: _names_in(sheet, number) for number in islice(sheet.rows, _ROWS_FOR_HEADER)}
-        found = {
-            number: [column for column in options.columns if matching(column, names)]
-            for number, names in rows.items()
-        }
-        seen += filter(
-            None, max(rows.values(), key=lambda names: sum(map(bool, names)), default=[])
-        )
-        # A title, alone in its row, may be a column's very name.
-        header = max(
-            rows, key=lambda n: (len(found[n]), sum(map(bool, rows[n])) > 1, -n), default=0
-        )
-        if found.get(header):
-            missing -= set(found[header])
-            _SheetTable(sheet, header, rows[header], options).read(found[header], in_place)
+        found = find_header(_start_of(sheet), *by_columns(options, f"the sheet {sheet.name!r}"))
+        names = _names_in(sheet, found[1].line) if found else []
+        if found and (own := [column for column in options.columns if matching(column, names)]):
+            missing -= set(own)
+            _SheetTable(sheet, found[1].line, names, options).read(own, in_place)
     if missing:
-        raise no_column(min(missing), seen, name)
+        starts = ([_names_in(s, n) for n in islice(s.rows, ROWS_FOR_HEADER)] for s in sheets)
+        widest = (max(own, key=lambda names: sum(map(bool, names)), default=[]) for own in starts)
+        raise no_column(min(missing), [each for own in widest for each in own if each], name)
+
+
+def _start_of(sheet: Sheet) -> dict[str, list[Row]]:
+    """Its first rows with text, as a CSV file would have them. `#0` stands for any number."""
+    rows = {
+        number: {at: c.shown if c.content else "#0" for at, c in cells.items() if not c.is_empty}
+        for number, (_, cells) in islice(sheet.rows.items(), ROWS_FOR_HEADER)
+    }
+    used = [at for own in rows.values() for at in own] or [0]
+    columns = range(min(used), max(used) + 1)
+    filled = ((number, [own.get(at, "") for at in columns]) for number, own in rows.items() if own)
+    return {"": [Row(number, "", "", cells) for number, cells in filled]}
+
+
+def _has_names(sheet: Sheet, row: Row) -> bool:
+    return sum(map(bool, _names_in(sheet, row.line))) > 1
 
 
 def _names_in(sheet: Sheet, row: int) -> list[str]:
@@ -236,22 +244,17 @@ class _SheetTable:
 
     def read(self, columns: Sequence[str], in_place: _InPlace | None) -> None:
         sheet, options, place = self._sheet, self._options, f"The sheet {self._sheet.name!r}"
-        free, plan = sheet.free_columns(), []
-        for source in replace(options, columns=columns).chosen(self._names, place):
-            for language in [None] if options.replace_source else options.targets:
-                target = source
-                if not options.replace_source:
-                    name = options.new_name(self._names[source], language, self._names, place)
-                    target = self._names.index(name) if name in self._names else next(free)
-                    if name not in self._names:
-                        self._title(source, target, name)
-                plan.append((source, target, language))
-        taken = {target for _, target, _ in plan}
+        own = replace(options, columns=columns)
+        plan = own.columns_for(self._names, sheet.free_columns(), place)
+        for source, _, target, name in plan:
+            if name not in self._names:
+                self._title(source, target, name)
+        taken = {column.at for column in plan}
         if in_place:
             in_place.dependents.columns |= {(sheet, column) for column in taken}
         for row, (_, cells) in sheet.rows.items():
             fields = _fields({at: c for at, c in cells.items() if at not in taken}, self._names)
-            for source, target, language in plan if row > self._header else ():
+            for source, language, target, _ in plan if row > self._header else ():
                 if (cell := cells.get(source)) and cell.content and not cell.is_empty:
                     if in_place:
                         in_place.add(sheet, (row, source), cell, fields)
@@ -282,7 +285,7 @@ class _SheetTable:
         assert cell.content
         sheet, options, existing = self._sheet, self._options, None
         if old and not old.is_empty and options.keeps_cells:
-            existing = old.content.text if old.content else old.node.text
+            existing = old.shown
         pieces = cell.content.pieces
         if options.is_output:  # Its rows may have been sorted, so a cell is known by its source.
             pieces = old.content.pieces if old and old.content else [existing or ""]

@@ -8,7 +8,11 @@ from pathlib import Path
 
 from accel_pipelines.formats.base.inline import Piece, has_words, plain_text
 from accel_pipelines.formats.base.records import ReadOptions
-from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
+from accel_pipelines.formats.base.source_document import (
+    LARGEST_DOCUMENT,
+    SourceDocument,
+    start_of_space,
+)
 from accel_pipelines.formats.base.tree import OTHER, TEXT, Node, code_of, escaped, with_attribute
 from accel_pipelines.formats.base.xml_tree import read_xml
 from accel_pipelines.formats.software.backslashes import with_whole_characters
@@ -39,7 +43,7 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     keeps_all = options.is_output or (options.output and options.output.parent.name == "values")
     for node in root.elements:
         if not keeps_all and not _is_for_languages(document, root, node):
-            document.replace(node.start - _gap_before(document, node), node.end, "")
+            document.replace(start_of_space(document.source, node.start), node.end, "")
             continue
         if not (_is_translatable(root) and _is_translatable(node)):
             continue
@@ -60,8 +64,7 @@ def lacks_strings(file: Path) -> bool:
     """Of resources such as `colors.xml`. What is wrong with a file is told when a job reads it."""
     try:
         with file.open("rb") as stream:
-            options = ReadOptions((), [None], "utf-8", None, None, False, False)
-            document, root = read_xml(stream.read(LARGEST_DOCUMENT), file.name, options)
+            document, root = read_xml(stream.read(LARGEST_DOCUMENT), file.name, ReadOptions())
     except (OSError, ValueError):
         return False
     has_strings = any(_is_for_languages(document, root, node) for node in root.elements)
@@ -74,13 +77,6 @@ def _is_for_languages(document: SourceDocument, root: Node, node: Node) -> bool:
     if node.name in ARRAYS:
         return any(_is_translatable(item) and _words(document, item) for item in node.named("item"))
     return node.name == "plurals" or (_is_string(node) and not _REFERENCE.fullmatch(node.text))
-
-
-def _gap_before(document: SourceDocument, node: Node) -> int:
-    start = node.start
-    while document.source[start - 1] in " \t\r\n":
-        start -= 1
-    return node.start - start
 
 
 def _is_string(node: Node) -> bool:
@@ -167,11 +163,8 @@ class _Value:
     """Outside quotation marks, white space is one space, and none at the ends."""
 
     def __init__(self, document: SourceDocument, node: Node) -> None:
-        self._document, self._is_quoted, self._ends = (
-            document,
-            False,
-            (node.inner_start, node.inner_end),
-        )
+        self._document, self._is_quoted = document, False
+        self._ends = node.inner_start, node.inner_end
         self.pieces = self._pieces(node.children)
 
     def _pieces(self, nodes: Sequence[Node]) -> list[Piece]:

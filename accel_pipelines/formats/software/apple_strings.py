@@ -9,8 +9,9 @@ from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.formats.software.messages.message import Message
-from accel_pipelines.formats.software.messages.string_syntax import PRINTF, StringSyntax
+from accel_pipelines.formats.software.messages.string_syntax import StringSyntax
 from accel_pipelines.formats.software.messages.strings import Key
+from accel_pipelines.translate.protect.spans import PRINTF
 
 APPLE = StringSyntax(
     re.compile(rf"%%|%(?:\d+\$)?#@\w+@|%arg|(?<!\d){PRINTF}|\$[({{]\w+[)}}]"), {"%": "%%"}

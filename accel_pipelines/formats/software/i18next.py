@@ -70,10 +70,8 @@ def plurals_in(
             dialect.placeholder, singular, own["other"].value, document.options.is_output
         )
         plurals |= {member.key: [] for member in own.values()}
-        forms, exact = (
-            target_forms(document, is_ordinal),
-            () if is_ordinal else own.keys() & {"zero"},
-        )
+        forms = target_forms(document, is_ordinal)
+        exact = () if is_ordinal else own.keys() & {"zero"}
         for case in cases(list(own), forms, count, document.options.is_output, exact, is_ordinal):
             key, shown = stem + case.category, count.showing(case.sample, case.is_fixed)
             name = f"{stem[:-1]}[{case.category}]" if is_ordinal else key

@@ -69,10 +69,8 @@ class _Messages:
         plurals: Plurals = {} if self._is_arb else plurals_in(document, values, _I18NEXT)
         last = max((at for at, each in enumerate(found) if plurals.get(each.key) != []), default=0)
         for at, member in enumerate(found):
-            key, begin = (
-                f"{path}.{member.key}".lstrip("."),
-                skip(document.source, found[at - 1].end if at else start + 1),
-            )
+            key = f"{path}.{member.key}".lstrip(".")
+            begin = skip(document.source, found[at - 1].end if at else start + 1)
             if (forms := plurals.get(member.key)) == []:  # The target has no such form.
                 span = (
                     (begin, skip(document.source, member.end))

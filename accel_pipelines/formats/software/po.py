@@ -14,7 +14,6 @@ from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.plurals import Form
 from accel_pipelines.formats.software.messages.string_syntax import (
     C_FORMAT,
-    PRINTF,
     QT,
     StringSyntax,
     message_format,
@@ -27,7 +26,7 @@ from accel_pipelines.formats.software.po_entries import (
     whole_line,
     written,
 )
-from accel_pipelines.formats.software.po_header import Header
+from accel_pipelines.formats.software.po_header import CHARSET, Header
 from accel_pipelines.formats.software.review import (
     MACHINE_NOTE,
     ReviewState,
@@ -35,8 +34,8 @@ from accel_pipelines.formats.software.review import (
     notes_on_guess,
 )
 from accel_pipelines.formats.software.sphinx import SphinxMessage, is_sphinx_catalog, paragraph_of
+from accel_pipelines.translate.protect.spans import PRINTF
 
-_CHARSET = re.compile(r'(?im)^"Content-Type:[^"]*?charset=([\w.:-]+)')
 _BRACES = StringSyntax(
     re.compile(r"\{\{|\}\}|\{(?:[^{}]|\{[^{}]*\})*\}"), {"{": "{{", "}": "}}"}, "_", True
 )
@@ -73,16 +72,13 @@ class _Catalog(SourceDocument):
 
 
 def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    document = _Catalog(data, name, options, _CHARSET)
-    found = list(entries(document))
-    first = next((e for e in found if e.value("msgid") == "" and "msgctxt" not in e.fields), None)
-    messages = [entry for entry in found if entry is not first]
-    header = Header(document, first, messages)
-    if header.keeps_charset and (declared := _CHARSET.search(document.source)):
+    document = _Catalog(data, name, options, CHARSET)
+    header = Header(document, list(entries(document)))
+    if header.keeps_charset and (declared := CHARSET.search(document.source)):
         with suppress(LookupError, UnicodeError):
             document.charset = declared[1] if document.source.encode(declared[1]) == data else None
-    is_sphinx = is_sphinx_catalog(messages)
-    for entry in messages:
+    is_sphinx = is_sphinx_catalog(header.messages)
+    for entry in header.messages:
         if entry.value("msgid") not in _NOT_FOR_A_MODEL:
             _message(document, entry, header, is_sphinx)
     return document

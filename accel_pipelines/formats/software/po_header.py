@@ -1,7 +1,7 @@
 """The header of a gettext catalog: its language, its charset and its plural forms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from accel_pipelines.formats.base.locales import gettext_name, is_for_target, needed_tag
 from accel_pipelines.formats.base.source_document import SourceDocument
@@ -12,17 +12,24 @@ from accel_pipelines.formats.software.messages.plurals import (
     rule_in,
 )
 from accel_pipelines.formats.software.po_entries import PoEntry, set_fuzzy, written
-from accel_pipelines.formats.software.templates import EntryTexts, is_template
+from accel_pipelines.formats.software.review import EntryTexts, is_template
+
+CHARSET = re.compile(r'(?im)^"Content-Type:[^"]*?charset=([\w.:-]+)')
+
+
+def header_in(entries: Iterable[PoEntry]) -> tuple[PoEntry | None, dict[str, str]]:
+    """With its fields, by their names in lower case."""
+    entry = next((e for e in entries if e.value("msgid") == "" and "msgctxt" not in e.fields), None)
+    lines = (line.partition(":") for line in (entry.values[0] if entry else "").split("\n"))
+    return entry, {name.strip().lower(): value.strip() for name, _, value in lines}
 
 
 class Header:
-    def __init__(
-        self, document: SourceDocument, entry: PoEntry | None, messages: Sequence[PoEntry]
-    ) -> None:
+    def __init__(self, document: SourceDocument, entries: Sequence[PoEntry]) -> None:
         """Sets what the target needs, and leaves a header that has it all."""
-        self._document, self._text = document, entry.translations[0].value if entry else ""
-        lines = (line.partition(":") for line in self._text.split("\n"))
-        fields = {name.strip().lower(): value.strip() for name, _, value in lines}
+        entry, fields = header_in(entries)
+        self.messages = messages = [each for each in entries if each is not entry]
+        self._document, self._text = document, entry.values[0] if entry else ""
         tag, language = needed_tag(document.options, document.name), fields.get("language")
         wordings = [EntryTexts(each.sources, each.values) for each in messages]
         self.is_template = is_template(wordings, language, fields.get("x-source-language"), tag)

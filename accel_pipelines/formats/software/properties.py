@@ -12,11 +12,11 @@ from accel_pipelines.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.formats.software.messages.icu_syntax import CHOICE
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.string_syntax import (
-    PRINTF,
     StringSyntax,
     message_format,
 )
 from accel_pipelines.formats.software.messages.strings import Key
+from accel_pipelines.translate.protect.spans import PRINTF
 
 _GOES_ON = r"\\(?:\r\n?|\n)[ \t\f]*"
 _ENTRY = re.compile(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from accel_pipelines.formats.base.locales import is_for_target, needed_tag, with_underscore
 from accel_pipelines.formats.base.records import ReadOptions
-from accel_pipelines.formats.base.source_document import SourceDocument
+from accel_pipelines.formats.base.source_document import SourceDocument, start_of_space
 from accel_pipelines.formats.base.tree import (
     Node,
     escaped,
@@ -21,11 +21,12 @@ from accel_pipelines.formats.software.messages.string_syntax import QT
 from accel_pipelines.formats.software.messages.strings import Key
 from accel_pipelines.formats.software.review import (
     MACHINE_NOTE,
+    EntryTexts,
     ReviewState,
     Status,
+    is_template,
     notes_on_guess,
 )
-from accel_pipelines.formats.software.templates import EntryTexts, is_template
 
 # Qt's own forms. A language that is not named here has English's.
 _AS_IN_GETTEXT = "ar be bs cs gd hr is lt pl ro ru sk sl sr uk"
@@ -49,7 +50,7 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
         raise ValueError(f"{name} is XML, but not Qt's TS: it starts with <{root.name}>.")
     tag, language = needed_tag(options, name), root.attributes.get("language")
     messages = [
-        _QtMessage(document, "".join(each.text for each in context.named("name")), node, source)
+        _QtMessage(document, context.text_of("name"), node, source)
         for context in root.named("context")
         for node in context.named("message")
         if (source := _source_of(node))
@@ -73,12 +74,8 @@ def _source_of(message: Node) -> Node | None:
 
 class _QtMessage:
     def __init__(self, document: SourceDocument, context: str, node: Node, source: Node) -> None:
-        self._document, self._context, self._node, self._source = (
-            document,
-            context,
-            node,
-            source.text,
-        )
+        self._document, self._context, self._node = document, context, node
+        self._source = source.text
         self._indent, self._old = document.indent_at(source.start), node.child("translation")
         self._is_plural = node.attributes.get("numerus") == "yes"
         self._comment = node.child("translatorcomment")
@@ -94,21 +91,20 @@ class _QtMessage:
             [_OPTIONAL_ENDING.sub(each, self._source) for each in endings], self._values
         )
 
-    def _text_of(self, name: str) -> str:
-        return "".join(each.text for each in self._node.named(name))
-
     def fill(self, tag: str, in_template: bool) -> None:
-        document, old, old_source = self._document, self._old, self._text_of("oldsource")
+        document, old, old_source = self._document, self._old, self._node.text_of("oldsource")
         is_marked = old is None or "type" in old.attributes
         is_stale = is_marked and old_source not in ("", self._source)
         strings = self._strings(tag, [] if is_stale or in_template else self._values)
-        status = Status.of(is_marked, bool(_OUR_LINE.search(self._text_of("translatorcomment"))))
+        status = Status.of(
+            is_marked, bool(_OUR_LINE.search(self._node.text_of("translatorcomment")))
+        )
         outcome = ReviewState(
             [text for each in strings for text in each.texts], status, in_template
         ).outcome
         notes = []
         if is_stale and not in_template:
-            notes = notes_on_guess(self._text_of("oldcomment"), [old_source], self._values)
+            notes = notes_on_guess(self._node.text_of("oldcomment"), [old_source], self._values)
 
         def comment() -> str | None:
             if (new := outcome()) is None:
@@ -149,10 +145,7 @@ class _QtMessage:
         return strings
 
     def _with_indent(self, element: Node) -> tuple[int, int]:
-        start = element.start
-        while self._document.source[start - 1].isspace():
-            start -= 1
-        return start, element.end
+        return start_of_space(self._document.source, element.start), element.end
 
     def _places_of_comment(self) -> list[tuple[int, int]]:
         """In an output, a person's own lines stay outside, so that a change to them is noticed."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from accel_pipelines.formats.base.inline import Piece, markup_of, merged
+from accel_pipelines.formats.base.inline import Piece, markup_of, split
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.markup.rst_inline import (
     flattened,
@@ -38,7 +38,7 @@ class SphinxMessage:
     def __init__(self, source: str, key: Key, existing: str | None, is_rst: bool) -> None:
         self._source, self._is_rst, self.existing = source, is_rst, existing
         bare = source.removesuffix(_NO_CHECK)
-        pieces = rst_pieces(bare) if is_rst else _myst_pieces(source)
+        pieces = rst_pieces(bare) if is_rst else split([source], _MYST_ROLE.finditer, _myst_role)
         self.texts = [key.text(pieces, existing)]
         # One without markup may be a line of a literal block.
         self.texts[0].syntax = Syntax.PROSE if is_rst and pieces != [bare] else Syntax.STRING
@@ -71,10 +71,5 @@ def paragraph_of(
     return paragraph
 
 
-def _myst_pieces(text: str) -> list[Piece]:
-    pieces, place = list[Piece](), 0
-    for role in _MYST_ROLE.finditer(text):
-        own = label_in(*role.groups()) or [role_code(*role.groups()) or role[0]]
-        pieces += [text[place : role.start()], *own]
-        place = role.end()
-    return merged([*pieces, text[place:]])
+def _myst_role(role: re.Match[str]) -> Piece | list[Piece]:
+    return label_in(*role.groups()) or role_code(*role.groups()) or role[0]

@@ -1,16 +1,20 @@
 """XLIFF 1.2 and 2. Each source without a translation gets a target, marked for review."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
-from accel_pipelines.formats.base.inline import has_words
+from accel_pipelines.common.splicing import spliced
+from accel_pipelines.formats.base.inline import InlineCode, Piece, has_words, plain_text
 from accel_pipelines.formats.base.locales import is_for_target, needed_tag
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import (
+    OTHER,
+    TEXT,
     Node,
+    code_of,
     escaped,
     set_attribute,
     start_tag,
@@ -23,12 +27,12 @@ from accel_pipelines.formats.software.messages.string_syntax import (
     StringSyntax,
 )
 from accel_pipelines.formats.software.messages.strings import Key
-from accel_pipelines.formats.software.review import ReviewState, Status
-from accel_pipelines.formats.software.templates import EntryTexts, is_template
-from accel_pipelines.formats.software.xliff_inline import pieces_of
+from accel_pipelines.formats.software.review import EntryTexts, ReviewState, Status, is_template
+from accel_pipelines.translate.protect.tags import BREAK, MARK, PAIR, WORD
 
 _DIALECT = StringSyntax(re.compile(f"%%|{PRINTF_AMONG_OTHERS}"), {"%": "%%"}, has_bars=True)
 _TO_DO = ("new", "needs-translation", "initial")
+_Part = tuple[Message, Node | None]  # a unit's text or a marked segment, with any translation
 _QUALIFIER, _SUBSTATE = "mt-suggestion", "mt:needs-review"
 # A state and its refinement: in 1.2 of the target, and in 2 of the segment.
 _FIRST_STATES = {
@@ -43,6 +47,9 @@ _SECOND_STATES = {
     Status.DRAFT: ("initial", None),
     Status.APPROVED: ("reviewed", None),
 }
+# Markup that does not nest as XML is given by two elements, with their ids.
+_ENDS = {"ept": "bpt", "ex": "bx", "ec": "sc", "em": "sm"}
+_MARKS = (*_ENDS, *_ENDS.values(), "it", OTHER)
 
 
 def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
@@ -97,13 +104,6 @@ def _has_content(node: Node) -> bool:
     return bool(node.text.strip()) or any(n.name != "mrk" or _has_content(n) for n in own)
 
 
-class _MarkedSegment(NamedTuple):
-    """A unit's whole text, or one of its marked segments."""
-
-    message: Message
-    target: Node | None  # if it has a translation
-
-
 class _TransUnit:
     """A <trans-unit> of 1.2, or a <segment> of 2."""
 
@@ -148,8 +148,8 @@ class _TransUnit:
             content = partial(self._in_frame, frame, parts)
         else:
             parts = {"": self._part(self._key, source, old)}
-            content = partial(parts[""].message.filled, escaped)
-        texts = [text for each in parts.values() for text in each.message.texts]
+            content = partial(parts[""][0].filled, escaped)
+        texts = [text for message, _ in parts.values() for text in message.texts]
         outcome = ReviewState(texts, self._status(), in_template).outcome
 
         span = (target.start, target.end) if target else (source.end, source.end)
@@ -159,32 +159,24 @@ class _TransUnit:
         else:
             document.replace(node.start, node.inner_start, lambda: self._opening(outcome()))
 
-    def _part(self, key: str, source: Node, target: Node | None) -> _MarkedSegment:
+    def _part(self, key: str, source: Node, target: Node | None) -> _Part:
         document, target = self._document, self._translation(source, target)
         existing = document.source[target.inner_start : target.inner_end] if target else None
         own, there = (
-            pieces_of(document, each.children) if each else [] for each in (source, target)
+            _pieces_of(document, each.children) if each else [] for each in (source, target)
         )
         name, place = Key("xliff", key), self._node.start
-        return _MarkedSegment(
-            Message(own, _DIALECT, document, name, place, None, there, existing), target
-        )
+        return Message(own, _DIALECT, document, name, place, None, there, existing), target
 
-    def _in_frame(self, frame: Node, parts: dict[str, _MarkedSegment]) -> str:
-        source, place, written = self._document.source, frame.inner_start, []
+    def _in_frame(self, frame: Node, parts: dict[str, _Part]) -> str:
+        source, splices = self._document.source, []
         for mid, mark in (_marks(frame) or {}).items():
-            if part := parts.get(mid):
-                own = part.target or mark
+            if mid in parts:
+                message, own = parts[mid][0], parts[mid][1] or mark
                 closing = source[own.inner_end : own.end] or f"</{own.prefix}mrk>"
-                opening = start_tag(self._document, own)
-                written += [
-                    source[place : mark.start],
-                    opening,
-                    part.message.filled(escaped),
-                    closing,
-                ]
-                place = mark.end
-        return "".join([*written, source[place : frame.inner_end]])
+                new = start_tag(self._document, own) + message.filled(escaped) + closing
+                splices.append((mark.start, mark.end, new))
+        return spliced(source, splices, frame.inner_start, frame.inner_end)
 
     def _written(self, status: Status, content: str) -> str:
         document, source, target = self._document, self._source, self._target
@@ -209,3 +201,46 @@ class _TransUnit:
 
 def _with_state(tag: str, name: str, state: str, refinement: str | None) -> str:
     return with_attribute(with_attribute(tag, "state", state), name, refinement)
+
+
+def _pieces_of(document: SourceDocument, nodes: Sequence[Node]) -> list[Piece]:
+    pieces: list[Piece] = []
+    opened: list[tuple[Node, int]] = []
+    for node in nodes:
+        own = node.attributes
+        is_kept = own.get("translate") == "no" or own.get("mtype") == "protected"
+        if node.name == TEXT:
+            pieces.append(node.own_text)
+        elif node.name in ("g", "pc", "mrk") and not is_kept and has_words(node.text):
+            pieces.append(code_of(document, node, PAIR, _pieces_of(document, node.children)))
+        elif opened and _closes(node, opened[-1][0]):
+            first, start = opened.pop()
+            if first.attributes.get("translate") == "no" or not has_words(
+                plain_text(pieces[start:])
+            ):
+                pieces[start:] = [code_of(document, replace(first, end=node.end), WORD)]
+            else:
+                whole = replace(first, inner_start=first.end, inner_end=node.start, end=node.end)
+                pieces[start:] = [code_of(document, whole, PAIR, pieces[start + 1 :])]
+        else:
+            if node.name in _ENDS.values() or own.get("id", "").startswith("START_"):
+                opened.append((node, len(pieces)))
+            pieces.append(_single(document, node))
+    return pieces
+
+
+def _closes(node: Node, first: Node) -> bool:
+    """Angular writes a pair as two placeholders."""
+    one, other = first.attributes, node.attributes
+    if one.get("id", "").startswith("START_") and node.name == "x":
+        return one["id"].removeprefix("START_").startswith(
+            other.get("id", "").replace("CLOSE_", "", 1)
+        ) and other.get("id", "").startswith("CLOSE_")
+    name = other.get("startRef") or other.get("rid") or other.get("id")
+    return _ENDS.get(node.name) == first.name and name in (one.get("id"), one.get("rid"))
+
+
+def _single(document: SourceDocument, node: Node) -> InlineCode:
+    is_break = node.attributes.get("ctype") == "lb" or node.attributes.get("subType") == "xlf:lb"
+    is_mark = node.name in _MARKS or node.attributes.get("id", "").startswith(("START_", "CLOSE_"))
+    return code_of(document, node, BREAK if is_break else MARK if is_mark else WORD)

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import regex
-from webvtt.errors import MalformedCaptionError
-from webvtt.models import Timestamp
 
 from accel_pipelines.formats.base.lines import LONGEST_RECORD, Line, Lines, too_large
 
-_TIME = r"((?:\d++:)?\d{1,2}:\d{1,2})(?:[,.](\d++))?(?![\d:.,])"
+_TIME = r"(?:(\d++):)?(\d{1,2}):(\d{1,2})(?:[,.](\d++))?(?![\d:.,])"
 _TIMES = regex.compile(rf"\s*+{_TIME}\s*+-->\s*+{_TIME}")
 _ARROW = r"[-\u2013\u2014 ]++>"
 _START = r"[^\w<]*+"  # A word's time has angle brackets.
@@ -60,14 +58,15 @@ def blocks(lines: Lines, is_webvtt: bool) -> Iterator[CueBlock]:
 def times_in(text: str) -> tuple[int, int] | None:
     if not (match := _TIMES.match(text)):
         return None
-    try:
-        start, end = (
-            Timestamp.from_string(f"{clock}.{fraction or 0}").in_milliseconds()
-            for clock, fraction in (match.group(1, 2), match.group(3, 4))
-        )
-    except MalformedCaptionError:
+    start, end = (_milliseconds(*match.groups("0")[at : at + 4]) for at in (0, 4))
+    return None if start is None or end is None else (start, end)
+
+
+def _milliseconds(hours: str, minutes: str, seconds: str, fraction: str) -> int | None:
+    if len(hours) > 10 or len(fraction) > 3 or max(int(minutes), int(seconds)) > 59:
         return None
-    return start, end
+    whole = (int(hours) * 60 + int(minutes)) * 60 + int(seconds)
+    return whole * 1000 + int(fraction.ljust(3, "0"))
 
 
 def _runs(lines: Lines, is_webvtt: bool) -> Iterator[tuple[list[Line], int | None]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.languages.scripts import UNSPACED
 from accel_pipelines.translate.protect.spans import marked_spans, partners
 
@@ -72,12 +73,11 @@ def with_word_tags(text: str, tags: Sequence[WordTags]) -> str:
         else:
             at = len(gaps) - 1 if each.share else 0
         placed[at].append(each)
-    parts, place = [], 0
+    splices = []
     for (start, end), own in zip(gaps, placed, strict=True):
         halves = [half for each in own for half in each[1:]]
-        parts += [text[place:start], *halves[:-1], text[start:end], *halves[-1:]]
-        place = end
-    return "".join(parts)
+        splices.append((start, end, "".join([*halves[:-1], text[start:end], *halves[-1:]])))
+    return spliced(text, splices)
 
 
 def _places(text: str) -> list[regex.Match]:

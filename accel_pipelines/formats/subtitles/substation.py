@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.formats.base.lines import Line, Lines
 from accel_pipelines.formats.subtitles.cues import CueBlock, times_in
 from accel_pipelines.languages.scripts import LETTER
@@ -63,7 +64,7 @@ def _cue(line: Line, fields: Sequence[str], problem: str | None) -> CueBlock:
 
 def _with_drawings_folded(text: str) -> tuple[str, str]:
     """With the drawing that lasts to the line's end, if there is one."""
-    parts, place, start = [], 0, None
+    splices, start = [], None
     for tags in _OVERRIDES.finditer(text):
         if not (scales := _SCALE.findall(tags[0])):
             continue
@@ -73,9 +74,9 @@ def _with_drawings_folded(text: str) -> tuple[str, str]:
             drawing = text[start : tags.end()]
             if not drawing.startswith("{\\"):  # It would be taken for a comment.
                 drawing = "{\\p0}" + drawing
-            parts += [text[place:start], "{", drawing[1:-1].translate(_FOLDED), "}"]
-            place, start = tags.end(), None
-    return "".join([*parts, text[place:start]]), "" if start is None else text[start:]
+            splices.append((start, tags.end(), "{" + drawing[1:-1].translate(_FOLDED) + "}"))
+            start = None
+    return spliced(text, splices, 0, start), "" if start is None else text[start:]
 
 
 def escaped(text: str, sources: Sequence[str]) -> str:

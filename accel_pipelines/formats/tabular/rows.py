@@ -1,14 +1,20 @@
 """The rows of a CSV or TSV file, each with the text that it was read from."""
 
-import csv
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec, module_from_spec
+from typing import Any, NamedTuple
 
-from accel_pipelines.formats.base.lines import LONGEST_RECORD, Line
-from accel_pipelines.formats.tabular.tsv_quotes import QuotingStyle
+from accel_pipelines.formats.base.lines import LONGEST_RECORD, Line, Lines
 
 SEPARATORS = ",;\t|"
+# The limit of a cell's length is the module's, so we load one of our own, and leave the caller's.
+_spec: Any = find_spec("_csv")
+_spec.loader.exec_module(_csv := module_from_spec(_spec))
+_csv.field_size_limit(LONGEST_RECORD + 2)
+_DIGITS = re.compile(r"\d+")
+_MOST_LINES_BY_CHANCE = 3  # of one cell, each with just as many tabs as a row has
 
 
 class Row(NamedTuple):
@@ -40,12 +46,21 @@ def in_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
+def checked(rows: Iterable[Row], lines: Lines) -> Iterator[Row]:
+    """Those with text, for a reader that cannot pass over a bad one."""
+    for row in rows:
+        if problem := lines.problem_in(row.text) or row.problem:
+            raise ValueError(f"{lines.place(row.line)} {problem}.")
+        if row.filled:
+            yield row
+
+
 class Rows:
     def __init__(self, lines: Iterable[Line], separator: str) -> None:
         self._lines, self._separator = iter(lines), separator
         self._returned: deque[Line] = deque()
         self._taken: list[Line] = []
-        self._style = QuotingStyle()
+        self._style = _QuotingStyle()
         self._reached = 0  # the last line that any row has looked at
         self.width: int | None = None  # the header's, once it is known
 
@@ -69,17 +84,13 @@ class Rows:
         return Row(*first, cells, problem, is_guess)
 
     def _parse(self) -> tuple[list[str], str | None]:
-        before = csv.field_size_limit(LONGEST_RECORD + 2)
         try:
-            lines = self._feed()
-            return next(csv.reader(lines, delimiter=self._separator, strict=True)), None
-        except csv.Error:
+            return next(_csv.reader(self._feed(), delimiter=self._separator, strict=True)), None
+        except _csv.Error:
             return [], (
                 "has a quotation mark that opens a cell, and none that closes it within "
                 f'{LONGEST_RECORD:,} characters. Inside a quoted cell, write "" for each'
             )
-        finally:
-            csv.field_size_limit(before)
 
     def _feed(self) -> Iterator[str]:
         size = 0
@@ -91,3 +102,53 @@ class Rows:
             # An earlier row's quotation marks were open here too, and that came to nothing.
             if line.number < self._reached:
                 return
+
+
+class _QuotingStyle:
+    """What a quotation mark means in TSV. Spreadsheets quote cells, and most programs never do.
+
+    It learns from a file's plain cases, for those that can be read in both ways.
+    """
+
+    def __init__(self) -> None:
+        self._quotes_cells: bool | None = None
+
+    def judge(
+        self, lines: Sequence[Line], cells: list[str], width: int | None
+    ) -> tuple[bool, bool]:
+        """Whether the quotation marks are text, and whether that is a guess.
+
+        `cells` is what reading them as quotes made of `lines`. It is empty if that failed.
+        """
+        if '"' not in lines[0].text:
+            return False, False
+        rows = [line.text.split("\t") for line in lines if line.text]
+        if not cells:
+            self._quotes_cells = False
+            return width is None or len(rows[0]) == width, False
+        if len(rows) == 1 or any(len(row) != width for row in rows):
+            if cells == rows[0]:
+                self._quotes_cells = False
+            elif width is None or any(mark in cell for cell in cells for mark in '"\t\n'):
+                self._quotes_cells = True
+            return False, False
+        if len(cells) != width:
+            return True, False
+        if not any("\t" in cell for cell in cells):
+            return False, False
+        return self._either_way(lines, rows)
+
+    def _either_way(self, lines: Sequence[Line], rows: list[list[str]]) -> tuple[bool, bool]:
+        """The lines make one whole row, and each is also a whole row by itself."""
+        # Excel ends a row with CRLF, and a line inside a cell with LF.
+        if (lines[0].ending, lines[-1].ending) == ("\n", "\r\n"):
+            return False, False
+        if self._quotes_cells is not None:
+            return not self._quotes_cells, False
+        columns = [each for each in zip(*rows, strict=True) if '"' not in "".join(each)]
+        shapes = [{_DIGITS.sub("0", cell) for cell in column} for column in columns]
+        if any(len(shape) == 1 and "0" in min(shape) for shape in shapes):  # an id on each line
+            return True, True
+        if any("0" in shape for shape in shapes):  # a number, with words in its column
+            return False, False
+        return len(rows) > _MOST_LINES_BY_CHANCE, True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count, islice
-from typing import IO, NamedTuple
+from typing import IO
 
 from accel_pipelines.formats.base.lines import Line, Lines
 from accel_pipelines.formats.base.records import (
@@ -13,35 +13,21 @@ from accel_pipelines.formats.base.records import (
     MARK,
     Annotation,
     BadRow,
+    Column,
     ReadOptions,
     Record,
     Values,
     copied,
 )
 from accel_pipelines.formats.datasets.standoff import Standoff, may_have_offsets
-from accel_pipelines.formats.tabular.header import find_header
-from accel_pipelines.formats.tabular.lone_column import (
-    first_with_text,
-    header_of_lone_column,
-    is_usual_name,
-)
+from accel_pipelines.formats.tabular.header import ROWS_FOR_HEADER, is_usual_name, start_of_table
 from accel_pipelines.formats.tabular.rows import SEPARATORS, Row, Rows, in_quotes
 from accel_pipelines.translate.checks.registry import AMBIGUOUS_QUOTES, SHORT_ROW
 from accel_pipelines.translate.units import Unit
 
 FORMULAS = "formulas"
-_LINES_FOR_HEADER = 50
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]\s*\S")
 _NUMBER = re.compile(r"[-+] ?[.,]?\d[\d.,' \xa0\u202f]*(?:[eE][-+]?\d+)?%?")
-
-
-class _Column(NamedTuple):
-    """One that takes translations."""
-
-    source: int
-    language: str | None  # None in its source's place
-    at: int
-    name: str
 
 
 def is_formula(text: str) -> bool:
@@ -62,19 +48,14 @@ def read_tsv(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Rec
 
 
 def _read(lines: Lines, separators: str, options: ReadOptions) -> Iterator[Record]:
-    start = list(islice(lines, _LINES_FOR_HEADER))
+    start = list(islice(lines, ROWS_FOR_HEADER))
     separators = options.separator or separators
     if all(_is_blank(line, separators) for line in start):
         yield from _empty(chain(start, lines), separators, lines, options)
         return
-    separator, top = find_header(start, separators, lines, options)
-    header: Row | None = top
-    width = len(top.cells)
-    if options.is_output and not options.columns:
-        top, header = first_with_text(list(Rows(start, separator)), top), None
-    elif width == 1 and not options.columns:
-        top, header = header_of_lone_column(list(Rows(start, separator)), top, lines, options)
-    elif not options.columns and is_usual_name(top):  # beside columns without a name
+    separator, width, top, header = start_of_table(start, separators, lines, options)
+    if header and not options.columns and width > 1 and is_usual_name(top):
+        # The columns beside it have no names.
         options = replace(options, columns=["".join(top.cells).strip()])
     table = _DelimitedTable(header, separator, lines, options)
     above = "".join(line.whole for line in start[: top.line - 1])
@@ -119,28 +100,19 @@ class _DelimitedTable:
         self._header, self._separator = header, separator
         self._lines, self._options = lines, options
         self._names: Sequence[str | None] = header.cells if header else [None]
-        self._sources = options.chosen(header.cells, lines.name) if header else [0]
-        self._columns = list(self._columns_for_translations())
+        if header:
+            self._columns = options.columns_for(header.cells, count(len(header.cells)), lines.name)
+        elif options.replace_source:
+            self._columns = [Column(0, None, 0, "")]
+        else:
+            self._columns = [Column(0, each, at, "") for at, each in enumerate(options.targets, 1)]
+        self._last_source = max(column.source for column in self._columns)
         if options.is_output and not header:
             self._names = [None] * (self._columns[-1].at + 1)
         names = header.cells if header else []
         if options.flagged == MARK:
             options.check_flags_column(names, lines.name)
         self._seeks_offsets = options.replace_source and not options.is_output
-
-    def _columns_for_translations(self) -> Iterator[_Column]:
-        options, names = self._options, self._header.cells if self._header else [""]
-        free = count(len(names))
-        for source in self._sources:
-            if options.replace_source:
-                yield _Column(source, None, source, names[source])
-            elif not self._header:
-                yield from (_Column(source, each, next(free), "") for each in options.targets)
-            else:
-                for language in options.targets:
-                    name = options.new_name(names[source], language, names, self._lines.name)
-                    at = names.index(name) if name in names else next(free)
-                    yield _Column(source, language, at, name)
 
     def head(self, above: str) -> str:
         names = [column.name for column in self._columns]
@@ -151,7 +123,7 @@ class _DelimitedTable:
     def record(self, row: Row, number: int) -> Record:
         names, cells = self._names, row.cells
         problem = self._lines.problem_in(row.text) or row.problem
-        if not problem and (any(cells[len(names) :]) or len(cells) <= max(self._sources)):
+        if not problem and (any(cells[len(names) :]) or len(cells) <= self._last_source):
             problem = (
                 f"has {len(cells)} cells, but the {'header' if self._header else 'table'} has "
                 f"{len(names)}. A cell that holds {self._separator!r} or a line break needs "
@@ -181,7 +153,7 @@ class _DelimitedTable:
         row = dict(zip(map(str, self._names), cells, strict=False))
         return Standoff(row).annotations(texts, [(str(each.column),) for each in texts])
 
-    def _cell(self, cells: Sequence[str], column: _Column) -> Unit:
+    def _cell(self, cells: Sequence[str], column: Column) -> Unit:
         options, name, text = self._options, self._names[column.source], cells[column.source]
         own = cells[column.at] if options.keeps_cells and column.at < len(cells) else ""
         if options.is_output and options.guard_formulas:

@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from accel_pipelines.formats.base.records import ExistingTarget
-from accel_pipelines.formats.base.source_document import SourceDocument
+from accel_pipelines.formats.base.source_document import LINE_END, SourceDocument, start_of_space
 from accel_pipelines.formats.takeover.outline import Group, Item, Outline, numbered
 
-_LINE_END = re.compile(r"\r\n?|\n")
 _ROOT_TAG = re.compile(r"""<!--.*?-->|(<[A-Za-z](?:[^>"']|"[^"]*"|'[^']*')*)>""", re.S)
 _PREFIX = re.compile(r"""\sxmlns:([\w.-]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
 
@@ -46,7 +45,7 @@ class Merge:
         )
 
     def _copied(self, start: int, end: int) -> str:
-        return _LINE_END.sub(self._target.newline, self._source.source[start:end])
+        return LINE_END.sub(self._target.newline, self._source.source[start:end])
 
     def _with_prefixes(self, head: str, inner: str) -> str:
         """A new entry may use a namespace that only the source declares."""
@@ -107,10 +106,10 @@ class Merge:
         gap = _space_before(self._source.source, (later or [item])[0])
         near = [anchor] if anchor and anchor is not ours.items[0] else ours.items[:2]
         own = _space_before(self._target.source, near[-1]) if near else gap
-        if not (ours.least_gap or _LINE_END.search(own if len(ours.items) > 1 else own + gap)):
+        if not (ours.least_gap or LINE_END.search(own if len(ours.items) > 1 else own + gap)):
             return own if len(ours.items) > 1 else gap
-        lines = max(len(_LINE_END.findall(gap)) * bool(later), len(ours.least_gap), 1)
-        return self._target.newline * lines + _LINE_END.split(own)[-1]
+        lines = max(len(LINE_END.findall(gap)) * bool(later), len(ours.least_gap), 1)
+        return self._target.newline * lines + LINE_END.split(own)[-1]
 
     def _entry(self, ours: Item, theirs: Item | None, moved: dict[Item, Item]) -> str | None:
         """Its new text, or None if it goes."""
@@ -206,10 +205,7 @@ def _leading_optional(group: Group) -> Iterator[Item]:
 
 
 def _space_before(text: str, item: Item) -> str:
-    start = end = item.margins[0]
-    while start and text[start - 1] in " \t\r\n":
-        start -= 1
-    return text[start:end]
+    return text[start_of_space(text, item.margins[0]) : item.margins[0]]
 
 
 def _root_tag(text: str) -> re.Match[str] | None:

@@ -137,20 +137,17 @@ def of_xliff(document: SourceDocument) -> Group:
 def of_qt(document: SourceDocument) -> Group:
     text = document.source
 
-    def text_of(node: Node, name: str) -> str:
-        return "".join(each.text for each in node.named(name))
-
     def context(node: Node) -> Item | None:
         if node.name != "context":
             return None
-        name = text_of(node, "name")
+        name = node.text_of("name")
         return _element(node, name, name, _elements(document, node, partial(message, name)))
 
     def message(context: str, node: Node) -> Item | None:
         if node.name != "message":
             return None
-        source, old = text_of(node, "source"), node.child("translation")
-        key = node.attributes.get("id"), source, text_of(node, "comment")
+        source, old = node.text_of("source"), node.child("translation")
+        key = node.attributes.get("id"), source, node.text_of("comment")
         found = _element(node, key, f"{context}|{source}")
         found.source = node.attributes.get("numerus", "no")
         if old and old.attributes.get("type") in ("obsolete", "vanished"):

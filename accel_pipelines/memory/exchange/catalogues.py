@@ -1,15 +1,22 @@
 """The translations that a project has: in a bilingual file, or in a pair of files with keys."""
 
+import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from accel_pipelines.formats.base.document_reader import parsed_stream
+from accel_pipelines.formats.base.locales import declared_tag
 from accel_pipelines.formats.base.records import ReadOptions
+from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
+from accel_pipelines.formats.base.xml_tree import read_xml
 from accel_pipelines.formats.registry import FORMATS, open_file
+from accel_pipelines.formats.software.json_object import read_object
+from accel_pipelines.formats.software.po_entries import entries
+from accel_pipelines.formats.software.po_header import CHARSET, header_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
-from accel_pipelines.memory.exchange.declared_languages import declared_languages
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.translate.protect.edited_tags import (
     APPROVED,
@@ -21,6 +28,7 @@ from accel_pipelines.translate.protect.tags import BREAK, COUNT, MARK, TAG, name
 from accel_pipelines.translate.units import Unit
 
 _KEY_IN_BRACKETS = re.compile(rf" ?\(<{MARK}\d+ \w+/>[A-Za-z0-9]\)")  # as in Japanese
+_Declared = tuple[object, Sequence[object]]  # the source's, and the targets'
 
 
 def units_in_catalogue(
@@ -32,7 +40,7 @@ def units_in_catalogue(
 ) -> Iterator[TmUnit]:
     """`files` are the one with the sources and the one with their translations, which may be the
     same. `left_out` counts the entries that give no unit, by the reason."""
-    read_options = ReadOptions((), [None], encoding, None, None, False, False)
+    read_options = ReadOptions(encoding=encoding)
     source, targets = declared_languages(files[1], format_name, read_options)
     if not (targets := targets or list(filter(None, languages[1:]))):
         raise ValueError(f"{files[1]} does not name its language. Name it with --to.")
@@ -97,3 +105,63 @@ def _spelled_out(tag: re.Match[str]) -> str:
     if not tag["markup"] or (markup := portable_markup(tag["markup"])[0]).startswith("<"):
         return tag[0]
     return "" if tag["kind"] == MARK else markup
+
+
+def declared_languages(
+    file: Path, format_name: str, read_options: ReadOptions
+) -> tuple[str | None, list[str]]:
+    """The source's and the targets', as far as it names them. A reader must be told its target."""
+    if format_name not in _FINDERS:
+        return None, []
+    with open_file(file) as stream:
+        find = _FINDERS[format_name]
+        source, targets = parsed_stream(find, LARGEST_DOCUMENT, stream, str(file), read_options)
+    return _tag(source), list(dict.fromkeys(filter(None, map(_tag, targets))))
+
+
+def _tag(code: object) -> str | None:
+    return declared_tag(code.strip()) if isinstance(code, str) else None
+
+
+def _in_po(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
+    _, fields = header_in(entries(SourceDocument(data, name, read_options, CHARSET)))
+    return fields.get("x-source-language"), [fields.get("language")]
+
+
+def _in_xml(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
+    """XLIFF 1.2 names them for each file, and XLIFF 2 and Qt at the root."""
+    _, root = read_xml(data, name, read_options)
+    holders = [each.attributes for each in (root, *root.named("file"))]
+    sources, targets = (
+        [own[each] for own in holders for each in names if each in own]
+        for names in (
+            ("source-language", "srcLang", "sourcelanguage"),
+            ("target-language", "trgLang", "language"),
+        )
+    )
+    return next(iter(sources), None), targets
+
+
+def _in_json(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
+    """ARB has one, and a string catalog has them with each key."""
+    draft, start = read_object(data, name, read_options)
+    top, _ = json.JSONDecoder().raw_decode(draft.source, start)
+    source = top.get("sourceLanguage")
+    strings = _members(top, "strings").values() if source else ()
+    targets = (each for own in strings for each in _members(own, "localizations") if each != source)
+    return source, [top.get("@@locale"), *dict.fromkeys(targets)]
+
+
+def _members(holder: object, key: str) -> dict[str, object]:
+    """What is wrong with the file is for its reader to say."""
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+_FINDERS: dict[str, Callable[[bytes, str, ReadOptions], _Declared]] = {
+    "po": _in_po,
+    "xliff": _in_xml,
+    "qt": _in_xml,
+    "xcstrings": _in_json,
+    "arb": _in_json,
+}

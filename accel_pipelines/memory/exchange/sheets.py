@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK
+from accel_pipelines.formats.tabular.rows import Row
 from accel_pipelines.formats.tabular.tables import unguarded
 from accel_pipelines.languages.codes import (
     is_listed,
@@ -21,7 +22,6 @@ from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.memory.resaving import repaired
 from accel_pipelines.memory.update.displacement import Change, first_displaced
 
-_TITLE_ROWS = 10
 _SYNONYMS = {
     "target": "translation", "source_text": "source", "target_text": "translation",
     "src": "source", "tgt": "translation", "src_lang": "source_language",
@@ -46,17 +46,15 @@ def units_in(
 ) -> Iterator[TmUnit]:
     """`source` and `target` are the languages, where the file names none."""
 
-    def is_header(cells: list[str]) -> bool:
-        names = _names_in(cells)
+    def is_header(row: Row) -> bool:
+        names = _names_in(cells := row.cells)
         if must_be_ours:
             return {"source", "check", "correction"} <= {*names}
         has_languages = len(_languages_in(cells, source, target)) > 1
         return _is_named(names) or has_languages or bool(_translated_columns(cells, source, target))
 
     rows = read_table(file, encoding, is_header)
-    for _, cells in islice(rows, _TITLE_ROWS):
-        if not is_header(cells):
-            continue
+    for _, cells in islice(rows, 1):
         if _is_named(names := _names_in(cells)):
             return _by_name(rows, names, source, target, is_guarded=not is_workbook(file))
         if pairs := _translated_columns(cells, source, target):

@@ -2,8 +2,8 @@
 
 import csv
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ from typing import Any
 from accel_pipelines.formats.base.lines import Lines
 from accel_pipelines.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.formats.registry import open_file, suffix_of
-from accel_pipelines.formats.tabular.rows import SEPARATORS, Rows
+from accel_pipelines.formats.tabular.header import ROWS_FOR_HEADER, find_header, find_separator
+from accel_pipelines.formats.tabular.rows import SEPARATORS, Row, Rows, checked
 from accel_pipelines.formats.tabular.tables import is_formula
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 MOST_ROWS = 1_048_575  # Excel's limit, without the header
 _LARGEST_UNPACKED = 2**31
-_FIRST_LINES = 50
+_TITLE_ROWS = 10
 
 
 def is_workbook(file: Path) -> bool:
@@ -63,34 +64,25 @@ def _write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[o
 
 
 def read_table(
-    file: Path, encoding: str, is_header: Callable[[list[str]], bool]
+    file: Path, encoding: str, is_header: Callable[[Row], bool]
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each row that has text, with its place."""
-    rows = _read_workbook(file) if is_workbook(file) else _read_text(file, encoding, is_header)
-    return ((place, cells) for place, cells in rows if "".join(cells).strip())
+    """From the header on, if there is one: each row that has text, with its place."""
+    with ExitStack() as stack:
+        if is_workbook(file):
+            every = stack.enter_context(closing(_read_workbook(file)))
+            rows: Iterator[Row] = (row for row in every if row.filled)
+        else:
+            lines = Lines(stack.enter_context(open_file(file)), str(file), encoding, True)
+            start = list(islice(lines, ROWS_FOR_HEADER))
+            separator, _ = find_separator(start, SEPARATORS, is_header, most_rows=_TITLE_ROWS)
+            rows = checked(Rows(chain(start, lines), separator), lines)
+        first = list(islice(rows, _TITLE_ROWS))
+        if found := find_header({"": first}, is_header):
+            for row in chain(first[first.index(found[1]) :], rows):
+                yield f"{'Row' if is_workbook(file) else 'Line'} {row.line} of {file}", row.cells
 
 
-def _read_text(
-    file: Path, encoding: str, is_header: Callable[[list[str]], bool]
-) -> Iterator[tuple[str, list[str]]]:
-    with open_file(file) as stream:
-        lines = Lines(stream, str(file), encoding, lone_returns=True)
-        start = list(islice(lines, _FIRST_LINES))
-        # Only the header tells the separator, since a text may hold anything.
-        headers = (
-            (row.line, -len(row.cells), separator)
-            for separator in SEPARATORS
-            for row in Rows(start, separator)
-            if is_header(row.cells)
-        )
-        usual = "\t" if suffix_of(file) == ".tsv" else ","
-        for row in Rows(chain(start, lines), min(headers, default=(0, 0, usual))[2]):
-            if problem := lines.problem_in(row.text) or row.problem:
-                raise ValueError(f"{lines.place(row.line)} {problem}.")
-            yield lines.place(row.line), row.cells
-
-
-def _read_workbook(file: Path) -> Iterator[tuple[str, list[str]]]:
+def _read_workbook(file: Path) -> Generator[Row, None, None]:
     import openpyxl
 
     try:
@@ -102,7 +94,6 @@ def _read_workbook(file: Path) -> Iterator[tuple[str, list[str]]]:
             sheet.reset_dimensions()  # Some programs state them wrongly.
             for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
                 texts = ("" if value is None else str(value) for value in row)
-                cells = list(map(from_workbook, texts))
-                yield f"Row {number} of {file}", cells
+                yield Row(number, "", "", list(map(from_workbook, texts)))
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, EOFError) as error:
         raise ValueError(f"{file} is damaged, encrypted or no workbook: {error}.") from None

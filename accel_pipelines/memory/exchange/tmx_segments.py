@@ -7,11 +7,11 @@ from operator import attrgetter
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape
 
+from accel_pipelines.formats.base.tree import NOT_XML
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.memory.inline_codes import InlineCodes
 from accel_pipelines.translate.protect.tags import PAIR, TAG, WORD, tag_of
 
-_NOT_XML = re.compile(r"[\0-\b\v\f\x0e-\x1f\ufffe\uffff]")
 _CHARACTER = re.compile("x-u([0-9a-f]{4})")
 _OUR_TAG = "x-tag"  # the type of an element that holds a document's tag, and no markup
 
@@ -140,4 +140,4 @@ def _elements(text: str, markup: Iterator[str] | None, numbers: dict[str, int]) 
 
 def _escaped(text: str) -> str:
     plain = escape(text, {"\r": "&#13;"})
-    return _NOT_XML.sub(lambda each: f'<ph type="x-u{ord(each[0]):04x}"/>', plain)
+    return NOT_XML.sub(lambda each: f'<ph type="x-u{ord(each[0]):04x}"/>', plain)

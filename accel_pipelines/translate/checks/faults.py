@@ -1,5 +1,7 @@
 """The signs that a translation went wrong."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 
 import regex
@@ -17,7 +19,6 @@ from accel_pipelines.translate.checks.registry import (
     UNKNOWN_TOKEN,
 )
 from accel_pipelines.translate.checks.replies import DENSE, weighted_length
-from accel_pipelines.translate.checks.symbols import changes_a_symbol
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.protect.identifiers import is_name
 
@@ -31,6 +32,11 @@ _SURPLUS_WORDS = 3
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _AROUND_A_WORD = "()\"',.:;!?"
 _COPIED_SHARE, _COPIED_WORDS = 0.8, 3
+_BRACKETS = "()", "[]", "{}"
+_ALIKE = str.maketrans("【】\u3014\u3015", "[][]")
+_ANY_SYMBOL = regex.compile(r"[\p{Ps}\p{Pe}\p{Sm}*^\uff0a\uff3e]")
+# A plus beside a word or after a number, as in "18+", may well be put in words.
+_OPERATOR = regex.compile(r"[=*^<>≤≥≠≈±\u00d7÷√]|(?<=[\w)] ?)\+(?= ?[\d(])|(?<= )\+(?= )")
 
 
 def flag_reasons(source: str, output: Output, language: str | None) -> Iterator[str]:
@@ -113,3 +119,31 @@ def _is_copy(source: str, text: str, words: list[str], written: set[str]) -> boo
         plain = words
     copied = sum(word.lower() in written for word in plain)
     return copied >= max(_COPIED_WORDS, _COPIED_SHARE * len(plain))
+
+
+def changes_a_symbol(source: str, text: str) -> bool:
+    """An aside may gain or lose both its brackets, since languages set asides off differently."""
+    if not _ANY_SYMBOL.search(source + text):
+        return False
+    source, text = (
+        unicodedata.normalize("NFKC", each).translate(_ALIKE) for each in (source, text)
+    )
+    if any(_unpaired(source, pair) != _unpaired(text, pair) for pair in _BRACKETS):
+        return True
+    ours, theirs = (Counter(_OPERATOR.findall(each)) for each in (source, text))
+    if any(source.count(sign) != text.count(sign) for sign in ours | theirs):
+        return True
+    return bool(ours) and any(source.count(pair[0]) > text.count(pair[0]) for pair in _BRACKETS)
+
+
+def _unpaired(text: str, pair: str) -> tuple[int, int]:
+    """How many open, and how many close, without a partner."""
+    opened = stray = 0
+    for sign in filter(pair.__contains__, text):
+        if sign == pair[0]:
+            opened += 1
+        elif opened:
+            opened -= 1
+        else:
+            stray += 1
+    return opened, stray

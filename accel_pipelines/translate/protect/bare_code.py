@@ -5,6 +5,7 @@ from itertools import accumulate, groupby, pairwise
 
 import regex
 
+from accel_pipelines.translate.protect.code_blocks import LINE
 from accel_pipelines.translate.protect.spans import Role, Span, gaps
 from accel_pipelines.translate.protect.statements import (
     Verdict,
@@ -14,7 +15,6 @@ from accel_pipelines.translate.protect.statements import (
     without_texts,
 )
 
-_LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _MAY_HAVE_SOME = regex.compile(r"[\r\n(=;{*_$#]|^\s*+[a-z>]|[A-Z]{4} |: [a-z]")
 _LEAD_IN = regex.compile(r"\p{Lu}[^:\"`<{]{0,300}+: ++")  # as in "Fix this: print(x)"
 _NEXT_BRANCH = regex.compile(r"[)\]}]|(?:else|elif|except|finally|if|for|while|try|with)\b.*:$")
@@ -45,7 +45,7 @@ def _bare_code(text: str, start: int, end: int) -> Iterator[Span]:
     """Each run of lines of code, without its last line break."""
     if not _MAY_HAVE_SOME.search(text[start:end]):
         return
-    lines = _LINE.findall(text, start, end)
+    lines = LINE.findall(text, start, end)
     places = list(accumulate(map(len, lines), initial=start))
     for at, line in enumerate(lines):
         if (lead := _LEAD_IN.match(line)) and _is_code(rest := line[lead.end() :]):

@@ -9,7 +9,7 @@ from accel_pipelines.translate.protect.spans import Role, Span
 
 _LONGEST_BLOCK = 1_000_000  # in characters
 _BACKTICKS = "```"
-_LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+LINE = regex.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _FENCE = regex.compile(r"[\s>]*+(?:(?:[-*+]|\d{1,3}[.)]) ++)?(`{3,}+(?!.*`)|~{3,}+(?!.*~))(.*)")
 _INDENTED = regex.compile(r"(?: {4}| {0,3}\t)\s*+\S")
 _CODE = regex.compile(
@@ -28,7 +28,7 @@ _PROSE = regex.compile(
 
 def code_spans(text: str) -> list[Span]:
     """Each run of lines of code, without its last line break."""
-    lines = _LINE.findall(text) if "\n" in text or "\r" in text else []
+    lines = LINE.findall(text) if "\n" in text or "\r" in text else []
     spans, start = [], 0
     for is_code, run in groupby(zip(lines, which_are_code(lines), strict=True), lambda x: x[1]):
         block = "".join(line for line, _ in run)

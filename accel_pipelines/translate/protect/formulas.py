@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.protect.spans import Role, Span, gaps
 
 
@@ -58,9 +59,7 @@ _STAR = regex.compile(r"(?<=[\w)])[*]{1,2}(?=[\w(.])")
 def with_formulas(spans: Sequence[Span], text: str) -> Sequence[Span]:
     if not _MAY_HAVE_ONE.search(text):
         return spans
-    pieces = (text[start:end] for start, end in gaps(spans, 0, len(text)))
-    fillers = [_filler(span, text) for span in spans]
-    shadow = "".join(map(str.__add__, pieces, [*fillers, ""]))
+    shadow = spliced(text, ((span.start, span.end, _filler(span, text)) for span in spans))
     inside = bytearray(len(text))
     for run in _runs(shadow):
         if _is_formula(run):

@@ -3,6 +3,7 @@
 These stay in a text as they are written, so that the memory's entries for it hold.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -10,10 +11,23 @@ from operator import attrgetter
 import regex
 
 from accel_pipelines.translate.protect.bracket_names import BracketKind, bracket_names
-from accel_pipelines.translate.protect.date_patterns import DATE_IN_SENTENCE, is_date_pattern
-from accel_pipelines.translate.protect.spans import Role, Span
+from accel_pipelines.translate.protect.spans import Role, Rules, Span, finder
 from accel_pipelines.translate.protect.tags import TAG
 
+# The patterns by which programs format dates: CLDR's, and those of Qt, .NET, moment, PHP and C.
+_LONGEST_DATE = 80
+_LITERAL = regex.compile(r"""'[^']*+'|"[^"]*+"|\[[^\[\]]*+\]|\\.""")
+_STRFTIME = regex.compile(r"%[-_0^#:]?[EO]?[A-Za-z]")
+_ABBREVIATION = regex.compile(r"(?i)(?<![\w.%])(?:[ap]\.m|e\.g|i\.e)\b")
+_LETTERS = regex.compile(r"\p{L}++")
+# A field is one letter, as often as its width says.
+_FIELD = regex.compile(r"([A-Za-z])\1{0,5}|[DMQWdw]{1,3}o|jS|LTS?|AP|ap")
+_RUN_TOGETHER = regex.compile(r"(?:[yYMLdDEHhjmsSQGTZzXa])++")
+_TELLING = regex.compile(
+    r"yy|YY|MMM|LLL|EEE|ddd|MM(?:dd|DD)|[Hh]{2}mm|mmss|^(?:yM+E?d?|ME?d|[Hj]ms?|LTS?|HH|hh|mm)$"
+)
+_PART = r"(?:yyyy|YYYY|yy|YY|MM{1,3}+|mm|dd|DD|HH|hh|ss|SS)"
+_DATE_IN_SENTENCE = rf"(?<![\w./:-]){_PART}(?:[-./:T]{_PART}){{1,6}}+(?!\w)"
 _MODIFIER = (
     "(?i:ctrl|ctl|control|cmd|command|(?:cmd|command)or(?:ctrl|control)|alt|altgr|opt|option|shift"
     "|meta|super|hyper|win|windows|mod|accel|primary|fn|num)"
@@ -33,22 +47,24 @@ _GLOB = r"[\w.?-]{0,40}+\*[\w.*?\[\]+-]{0,40}+"
 _FILE = rf"(?:{_GLOB}|[\w.-]{{1,40}}+)"
 _FILTER = rf"\( ?(?:[A-Z][\w.-]{{0,40}}+ ){{0,9}}{_GLOB}(?:[ ,;]{{1,2}}{_FILE}){{0,200}}+ ?\)"
 _ATTRIBUTES = r"\]\([a-z]\w*+: ?[^()\n]{1,200}+\)"  # Apple's, as in ^[2 book](inflect: true)
-_PATTERNS = (
-    (Role.BREAK, rf"{_FILTER}(?=;;|\||\s*+$|\n)|;;|(?<=\|){_GLOB}(?:[; ]{_GLOB}){{0,200}}+"),
-    (Role.WORD, rf"{_FILTER}|(?<![\w*])\*\.[\w*?]++(?:\.\w++)*+"),
-    (Role.WORD, _SHORTCUT),
-    (Role.WORD, DATE_IN_SENTENCE),
-    (Role.OPENING, rf"\^\[(?=[^\[\]]{{1,500}}+{_ATTRIBUTES})"),
-    (Role.CLOSING, _ATTRIBUTES),
-    (Role.OPENING, r"\[(?P<tag>[a-z]\w{0,30}+)\](?=(?s:.){0,500}?\[/(?P=tag)\])"),
-    (Role.CLOSING, r"\[/[a-z]\w{0,30}+\]"),
-    (Role.POSITIONAL, r"%#@\w++@"),
-    # The placeholders of Apple's plurals, Symfony and Laravel.
-    (Role.WORD, r"%\d++\$#@\w++@|%[a-z_]\w{2,60}+%(?![\w%(@]|[-+#.*]\d)"),
-    (Role.WORD, r"\$\d(?![.,]?\d)|\$\[\w++\]|\\\(\w++\)"),  # MediaWiki's, and Swift's
-    (Role.WORD, r"(?<![\w:\\\])>]):[A-Za-z_]\w++(?!:\S)"),
-)
-_ANY = regex.compile("|".join(f"(?P<_{at}>{own})" for at, (_, own) in enumerate(_PATTERNS)))
+RULES: Rules = {
+    "last_filter": (Role.BREAK, rf"{_FILTER}(?=;;|\||\s*+$|\n)|;;"),
+    "globs": (Role.BREAK, rf"(?<=\|){_GLOB}(?:[; ]{_GLOB}){{0,200}}+"),
+    "filter": (Role.WORD, rf"{_FILTER}|(?<![\w*])\*\.[\w*?]++(?:\.\w++)*+"),
+    "shortcut": (Role.WORD, _SHORTCUT),
+    "date": (Role.WORD, _DATE_IN_SENTENCE),
+    "attributed_start": (Role.OPENING, rf"\^\[(?=[^\[\]]{{1,500}}+{_ATTRIBUTES})"),
+    "attributed_end": (Role.CLOSING, _ATTRIBUTES),
+    "start_tag": (Role.OPENING, r"\[(?P<tag>[a-z]\w{0,30}+)\](?=(?s:.){0,500}?\[/(?P=tag)\])"),
+    "end_tag": (Role.CLOSING, r"\[/[a-z]\w{0,30}+\]"),
+    "apple_plural": (Role.POSITIONAL, r"%#@\w++@"),
+    "numbered_apple_plural": (Role.WORD, r"%\d++\$#@\w++@"),
+    "symfony": (Role.WORD, r"%[a-z_]\w{2,60}+%(?![\w%(@]|[-+#.*]\d)"),
+    "mediawiki": (Role.WORD, r"\$\d(?![.,]?\d)|\$\[\w++\]"),
+    "swift": (Role.WORD, r"\\\(\w++\)"),
+    "laravel": (Role.WORD, r"(?<![\w:\\\])>]):[A-Za-z_]\w++(?!:\S)"),
+}
+_parsed_parts = finder(RULES)
 # A whole string that is a setting, as GTK's `default:LTR` is, a name in the code, or one key.
 _VALUE = regex.compile(
     r"[a-z][\w-]*+(?:[:=][\w.+-]++)++|[a-z]\w*+(?:\.\w{2,}+){2,}+"
@@ -66,7 +82,8 @@ INTERVAL = regex.compile(
     r"(?<=^|\|) *+\K(?:\{[\d, ]++\}"
     r"|[\[\]] ?-?(?:[\d.]++|\*|Inf) ?(?:, ?\+?(?:[\d.]++|\*|Inf) ?)?[\[\]])"
 )
-_OF_PHP = regex.compile(r"(?<![\w:]):[a-z]\w+|%[a-z_]\w+%")  # a placeholder
+# A placeholder. It is also sought in a whole file, where `"a":true` is none.
+OF_PHP = re.compile(r"(?<![\w:\"/]):[a-z]\w+|%[a-z_]\w+%|\{\{ \w+ \}\}")
 _PLURAL = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal)\s*+,")
 
 
@@ -79,14 +96,9 @@ def with_message_syntax(spans: Sequence[Span], text: str) -> Sequence[Span]:
         own = [Span(a, b, Role.WORD, text[a:b]) for a, b in between if a < b]
         tags = (span for span in spans if TAG.fullmatch(span.output))
         return sorted([*own, *tags], key=attrgetter("start"))
-    for find in _separators, _parsed_parts, _names_in_brackets:
-        spans = _over(spans, list(find(text)))
+    for found in _separators(text), _parsed_parts(text, 0, len(text)), _names_in_brackets(text):
+        spans = _over(spans, list(found))
     return spans
-
-
-def _parsed_parts(text: str) -> Iterator[Span]:
-    for match in _ANY.finditer(text):
-        yield _span(match, _PATTERNS[int(match.lastgroup[1:])][0])
 
 
 def _names_in_brackets(text: str) -> Iterator[Span]:
@@ -105,7 +117,7 @@ def _separators(text: str) -> Iterator[Span]:
         # To vue-i18n, the start of "{0} file | {0} files" is a placeholder.
         is_ranged = len({each.output for each in intervals}) == len(intervals)
         has_range = any("," in each.output for each in intervals)
-        is_ranged &= len(intervals) > 1 or has_range or bool(_OF_PHP.search(text))
+        is_ranged &= len(intervals) > 1 or has_range or bool(OF_PHP.search(text.replace('"', " ")))
         yield from intervals if is_ranged else ()
         yield from bars_in(text)
 
@@ -136,3 +148,21 @@ def _over(spans: Sequence[Span], found: Sequence[Span]) -> Sequence[Span]:
             covered.update(range(first, last))
     kept = (span for at, span in enumerate(spans) if at not in covered)
     return sorted([*kept, *taken], key=attrgetter("start"))
+
+
+def is_date_pattern(text: str) -> bool:
+    """Whether all its letters are fields, or quoted between fields. `Add` and `Hmm` are words."""
+    if len(text) > _LONGEST_DATE or _ABBREVIATION.search(text):
+        return False
+    unquoted = _LITERAL.sub(" ", text)
+    rest, conversions = _STRFTIME.subn(" ", unquoted)
+    words = _LETTERS.findall(rest)
+    if not all(_FIELD.fullmatch(each) or _is_run_of_fields(each) for each in words):
+        return False
+    if conversions or any(map(_TELLING.search, words)):
+        return unquoted == text or not conversions
+    return len(words) > (1 if unquoted == text else 2)
+
+
+def _is_run_of_fields(word: str) -> bool:
+    return bool(_RUN_TOGETHER.fullmatch(word) and _TELLING.search(word))

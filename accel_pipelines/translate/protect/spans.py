@@ -1,7 +1,7 @@
 """Finds what must come out as it went in."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, partial
 from operator import attrgetter
@@ -31,6 +31,7 @@ class Span(NamedTuple):
 
 
 Finder = Callable[[str, int, int], Iterable[Span]]  # in a text, from a start to an end
+Rules = Mapping[str, tuple[Role, str]]  # by their names. The first that matches at a place wins.
 WORDS = (Role.WORD, Role.POSITIONAL, Role.FOREIGN, Role.TERM)
 TAGS = (Role.OPENING, Role.CLOSING)
 
@@ -50,10 +51,14 @@ _SURE_NAME = (
 )
 _BLOCK = "br|p|div|li|[uod]l|d[td]|t[rdh]|table|t(?:head|body)|h[1-6r]|blockquote|title|option"
 _BBCODE = "[bius]|url|color|size|quote|code"
-_PRINTF = (
-    r"[-+#0']{0,3}(?:,(?=[\d.]*[df]))?(?:\d+|\*)?(?:\.(?:\d+|\*))?"
-    r"(?:hh?|ll?|z)?(?:[sdifuxXeEgGcpr@]|[So]\b)"
+_ARGUMENT = r"(?:\d+\$|\([^()\s][^()]*\))"
+PRINTF = (
+    rf"%{_ARGUMENT}?[-+#0',I]{{0,3}}(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d*|\*(?:\d+\$)?))?"
+    r"(?:(?:hh|ll|[hlLqjzt])?[A-Za-z@]|<\w+>)"
 )
+# Unless a format says that a text has them, the rare forms are prose, as in "5%(or more)people".
+_RARE = rf"%\([^()]*\s|%{_ARGUMENT}?[-+#'.*,\d]*?(?:[ILqjt]|\.(?![\d*])|,(?![\d.]*[df])|\*\d)"
+_USUAL_PRINTF = rf"(?!{_RARE}){PRINTF}(?<=[sdifuxXeEgGcpr@]|[So]\b)"
 _ADDRESS_CHARACTER = (
     r"""(?:[^\s<>"`()\[\]\p{Cc}\p{Pi}\p{Pf}\p{ExtPict}\u3000-\u303f\uff00-\uffef"""
     rf"{UNSPACED}]"
@@ -67,6 +72,9 @@ _DOMAINS = "com|org|net|edu|gov|io|dev|app|ai|info|eu|uk|de|fr"
 _LINK_TEXT = r"(?:[^\[\]]|\[[^\[\]]*+\])++"
 _LINK_TARGET = r"""\((?:[^\s()]|\([^\s()]*+\))++(?: ++(?:"[^"\n]*+"|'[^'\n]*+'))?\)"""
 _LINK_NAME = r"\[[^\[\]\n]{1,100}+\]"
+_NAMED_LINK = rf"(?!\d++\])[^\[\]]++\]{_LINK_NAME}"
+_DEFINED_TARGET = r"""(?=\S*[/.#]\w)\S++(?: ++["'(].*+)?"""
+_PICTURE = r"[\p{ExtPict}♪♫]|[\d#*]\ufe0f?\u20e3"
 # Words stand between two prices, or a space before the second, or a digit after its sign.
 _NO_PRICES = (
     r"(?!\d[^$\\]{0,300}?(?: \p{L}{2,}+ |/\p{L}{2})|[^$\\]{0,300}?\p{L}{3},? \p{L}{3}(?!\())"
@@ -78,12 +86,8 @@ _DOLLAR_MATHS = (
 )
 _TEX_ARGUMENT = r"\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _TEX_COMMAND = r"\\(?:[a-mo-qsu-z][a-z]++|text[a-z]*+|ref|tag)"  # and no "\n" before a word
-_PLURAL_CASE = r"[=\w]{1,30}\s*\{"
+_CASE = r"[=\w]{1,30}\s*\{"
 _EMPHASIZED = r"[^\s*_~][^\n*_~]{0,200}?(?<!\s)"
-_EMPHASIS = (  # with M for its mark
-    (Role.OPENING, rf"(?<![\w*~\\/])M(?={_EMPHASIZED}M(?![\w*~]))"),
-    (Role.CLOSING, rf"M(?![\w*~])(?<=(?<![\w*~\\/])M{_EMPHASIZED}M)"),
-)
 # In a row that starts with one, or within 30 rows of a table's rule, or just above that.
 _TABLE_RULE = r"(?m:^)[ |:-]{0,9}-[ :]*+\|[ |:-]{2,999}+\r?(?m:$)"
 _TABLE_BAR = (
@@ -91,75 +95,86 @@ _TABLE_BAR = (
     rf"|(?=[^\n]{{0,2000}}+\n{_TABLE_RULE})"
     r"|(?<=-[ :]*\|[ |:-]{2,999}\r?(?:\n[^\n]{1,300}){1,30}))"
 )
-_PATHS = (
-    (Role.WORD, rf"\b[A-Z]:\\(?:[\w.-]++(?: [\w().-]++){{0,3}}+\\(?=\w))*+{_ADDRESS}"),
-    (Role.WORD, rf"\bdata:\w++/{_ADDRESS}"),
-    (Role.WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
-)
-_IN_ANY_TEXT = (
-    (Role.WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
-    (Role.WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
-    (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
-    (Role.WORD, rf"(?<![\w.-])(?:[\w-]{{2,63}}\.){{1,8}}[a-z]{{2,6}}/{_ADDRESS}"),
-    (Role.WORD, r"<%[=-](?:(?!<%|%>).){1,500}+%>"),  # ERB's and EJS's templates
-    (Role.BREAK, r"<%(?:(?!<%|%>).){1,500}+%>"),
-    # The syntax of an ICU message, around the texts of its cases.
-    (Role.BREAK, rf"\{{\s*\w++\s*,\s*(?:plural|select\w*)\s*,\s*(?:offset:\d\s*)?{_PLURAL_CASE}"),
-    (Role.BREAK, rf"\}}\s*{_PLURAL_CASE}|\}}\s*\}}|\{{%[^{{}}]*%\}}"),
-    (Role.POSITIONAL, r"\{(?:[:!][^{}]{0,20})?\}"),
-    (Role.WORD, r"\$?\{\{\{?[^{}]++\}?\}\}|[$%#]?\{[^{}\n]{1,100}+\}"),
-    (Role.WORD, r"\{\w++:[^{}\s]{0,9}\{\w++\}[^{}\s]{0,9}\}|\$\(\w++\)"),
-    (Role.WORD, rf"%(?:\d+\$|\([^()\s]++\)){_PRINTF}|%[A-Z_][A-Z_\d]++%|%%"),
-    # "5%off" holds no placeholder.
-    (Role.POSITIONAL, rf"(?<!\d)%{_PRINTF}|%{_PRINTF}(?!\p{{L}})"),
-    (Role.WORD, r"(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+|&#?\w{2,32};"),
-    (Role.WORD, r"(?<![\w&])[@#]\p{L}\w++"),
+
+
+def _emphasis(name: str, mark: str) -> Rules:
+    before, after = r"(?<![\w*~\\/])", r"(?![\w*~])"
+    return {
+        f"{name}_start": (Role.OPENING, f"{before}{mark}(?={_EMPHASIZED}{mark}{after})"),
+        f"{name}_end": (Role.CLOSING, f"{mark}{after}(?<={before}{mark}{_EMPHASIZED}{mark})"),
+    }
+
+
+_WORD, _BREAK, _OPENING, _CLOSING = Role.WORD, Role.BREAK, Role.OPENING, Role.CLOSING
+_PATHS: Rules = {
+    "windows_path": (_WORD, rf"\b[A-Z]:\\(?:[\w.-]++(?: [\w().-]++){{0,3}}+\\(?=\w))*+{_ADDRESS}"),
+    "data_url": (_WORD, rf"\bdata:\w++/{_ADDRESS}"),
+    "network_path": (_WORD, rf"(?<![\w\\])\\\\[\w.-]++\\{_ADDRESS}"),
+}
+_IN_ANY_TEXT: Rules = {
+    "url": (_WORD, rf"(?i:(?<![a-z0-9])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:){_ADDRESS})"),
+    "email": (_WORD, r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+"),
+    "site": (_WORD, rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{1,8}}(?:{_DOMAINS})\b(?:/(?:{_ADDRESS})?)?"),
+    "page": (_WORD, rf"(?<![\w.-])(?:[\w-]{{2,63}}\.){{1,8}}[a-z]{{2,6}}/{_ADDRESS}"),
+    "erb_value": (_WORD, r"<%[=-](?:(?!<%|%>).){1,500}+%>"),
+    "erb_statement": (_BREAK, r"<%(?:(?!<%|%>).){1,500}+%>"),
+    "icu_head": (_BREAK, rf"\{{\s*\w++\s*,\s*(?:plural|select\w*)\s*,\s*(?:offset:\d\s*)?{_CASE}"),
+    "icu_case": (_BREAK, rf"\}}\s*{_CASE}|\}}\s*\}}"),
+    "jinja_statement": (_BREAK, r"\{%[^{}]*%\}"),
+    "unnamed_field": (Role.POSITIONAL, r"\{(?:[:!][^{}]{0,20})?\}"),
+    "field": (_WORD, r"\$?\{\{\{?[^{}]++\}?\}\}|[$%#]?\{[^{}\n]{1,100}+\}"),
+    "nested_field": (_WORD, r"\{\w++:[^{}\s]{0,9}\{\w++\}[^{}\s]{0,9}\}"),
+    "named_printf": (_WORD, rf"(?=%{_ARGUMENT}){_USUAL_PRINTF}|%[A-Z_][A-Z_\d]++%|%%"),
+    "printf": (Role.POSITIONAL, rf"(?<!\d){_USUAL_PRINTF}|{_USUAL_PRINTF}(?!\p{{L}})"),  # no 5%off
+    "variable": (_WORD, r"\$\(\w++\)|(?<!\d)%\d{1,2}(?!\d)|(?<![A-Z])\$[A-Za-z_][A-Za-z_\d]*+"),
+    "entity": (_WORD, r"&#?\w{2,32};"),
+    "mention": (_WORD, r"(?<![\w&])[@#]\p{L}\w++"),
     # Footnote marks, and whatever else would pass for a placeholder or a language's tag.
-    (Role.WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
-    (Role.ORNAMENT, r"(?:\p{Regional_Indicator}++|(?=[\p{ExtPict}♪♫]|[\d#*]\ufe0f?\u20e3)\X)++"),
-)  # fmt: skip
-# The first that matches at a place wins. Every repeat is bounded or cannot start again inside
-# itself, so that the search takes linear time.
-_PATTERNS: tuple[tuple[Role, str], ...] = (
-    (Role.BREAK, r"(?s:```(?:(?!```).)*+```)"),
-    (Role.BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
-    (Role.BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
-    (Role.WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
-    (Role.WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
-    (Role.WORD, _DOLLAR_MATHS),
-    (Role.WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
-    (Role.BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
-     r"(?:(?!\\(?:begin|end)\{(?P=maths)\}).)*+\\end\{(?P=maths)\})"),
-    (Role.WORD, rf"{_TEX_COMMAND}\*?(?:\[[^\[\]]*+\])?(?:{_TEX_ARGUMENT})++"),
-    (Role.BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
-    (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)|\{\\[^{}]++\}|<[\d:.]{5,20}>"),
-    (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),  # a terminal's colour
-    *_PATHS,
-    (Role.BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)|(?:\\[nrtN])++"),
-    (Role.WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~|\[\]]"),
-    (Role.WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
-    (Role.OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
-    (Role.OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
-    # A link's definition, and links whose text is their name. Then footnotes, and indices.
-    (Role.BREAK, rf"""(?m:^) {{0,3}}{_LINK_NAME}: ++(?=\S*[/.#]\w)\S++(?: ++["'(].*+)?(?m:\r?$)"""),
-    (Role.BREAK, r"(?m:^)\[\^[\w-]++\]:"),
-    (Role.WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
-    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
-    (Role.WORD, r"(?<!\w)[A-Za-z_]\w*+\[[ijkn](?: ?[-+] ?\d)?\](?![(\[]|(?s:.){0,500}?\[/i\])"),
-    (Role.OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
-    (Role.CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]|\]{_LINK_TARGET}"),
-    (Role.OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|(?!\d++\])[^\[\]]++\]{_LINK_NAME})"),
-    (Role.CLOSING, rf"\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
-    (Role.OPENING, r"(?<![\w*])\*\*\*?(?=[^\s*])"),
-    (Role.CLOSING, r"(?<=[^\s*])\*\*\*?(?![\w*])"),
-    *((role, own.replace("M", mark)) for mark in (r"\*", "_", "~~") for role, own in _EMPHASIS),
-    (Role.WORD, r"(?<!\w)__\p{L}\w{0,60}?__(?!\w)"),
-    (Role.BREAK, _TABLE_BAR),
-    *_IN_ANY_TEXT,
-)  # fmt: skip
+    "like_a_placeholder": (_WORD, r"\[\s*\d{1,4}\s*\]|(?i:X\d{1,4}X|ZQ\d{1,4})|>>\w++<<"),
+    "emoji": (Role.ORNAMENT, rf"(?:\p{{Regional_Indicator}}++|(?={_PICTURE})\X)++"),
+}  # fmt: skip
+# Every repeat is bounded or cannot start again inside itself, so that the search takes linear time.
+RULES: Rules = {
+    "fenced_code": (_BREAK, r"(?s:```(?:(?!```).)*+```)"),
+    "lone_fence": (_BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
+    "raw_html": (_BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
+    "html_code": (_WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
+    "inline_code": (_WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
+    "dollar_maths": (_WORD, _DOLLAR_MATHS),
+    "bracket_maths": (_WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
+    "equation": (_BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
+                 r"(?:(?!\\(?:begin|end)\{(?P=maths)\}).)*+\\end\{(?P=maths)\})"),
+    "tex_call": (_WORD, rf"{_TEX_COMMAND}\*?(?:\[[^\[\]]*+\])?(?:{_TEX_ARGUMENT})++"),
+    "declaration": (_BREAK, r"<\?[a-z][^<>]*+>|(?i:<!doctype [^<>]*+>)"),
+    "html_comment": (Role.ORNAMENT, r"(?s:<!--(?:(?!<!--|-->).)*+-->)"),
+    "subtitle_tag": (Role.ORNAMENT, r"\{\\[^{}]++\}|<[\d:.]{5,20}>"),
+    "terminal_colour": (Role.ORNAMENT, r"\x1b\[[\d;]{0,30}[A-Za-z]"),
+    **_PATHS,
+    "block_tag": (_BREAK, rf"(?i:</?(?:{_BLOCK}){_ATTRIBUTES}/?>)"),
+    "escaped_break": (_BREAK, r"(?:\\[nrtN])++"),
+    "tex_command": (_WORD, rf"(?<!\w){_TEX_COMMAND}\b|\\[*_#$%&~|\[\]]"),
+    "empty_tag": (_WORD, rf"<[\w:.-]++{_ATTRIBUTES}(?:(?<=/)|/)>|<img{_ATTRIBUTES}>"),
+    "start_tag": (_OPENING, rf"<(?:[A-Za-z][\w:.-]*+{_ATTRIBUTES}|\d{{1,3}})>"),
+    "wordy_start_tag": (_OPENING, rf"<(?:{_SURE_NAME}){_ANY_ATTRIBUTES}>"),
+    "link_definition": (_BREAK, rf"(?m:^) {{0,3}}{_LINK_NAME}: ++{_DEFINED_TARGET}(?m:\r?$)"),
+    "footnote": (_BREAK, r"(?m:^)\[\^[\w-]++\]:"),
+    "link_by_name": (_WORD, rf"!?{_LINK_NAME}\[\]|\[{_LINK_NAME}\]|\[\^[\w-]++\]"),
+    "nested_item": (_WORD, r"(?<!\w)[A-Za-z_]\w*+(?:\[[\w'\"]{1,30}+\]){2,}+(?<!\d\]\[\d++\])"),
+    "item": (_WORD, r"(?<!\w)[A-Za-z_]\w*+\[[ijkn](?: ?[-+] ?\d)?\](?![(\[]|(?s:.){0,500}?\[/i\])"),
+    "bbcode_start": (_OPENING, rf"\[(?:{_BBCODE})(?:=[^\[\]]++)?\]"),
+    "end_tag": (_CLOSING, rf"</[\w:.-]++\s*>|\[/(?:{_BBCODE})\]"),
+    "link_end": (_CLOSING, rf"\]{_LINK_TARGET}|\](?<=\[[^\[\]]++\]){_LINK_NAME}"),
+    "link_start": (_OPENING, rf"!?\[(?={_LINK_TEXT}\]{_LINK_TARGET}|{_NAMED_LINK})"),
+    "strong_start": (_OPENING, r"(?<![\w*])\*\*\*?(?=[^\s*])"),
+    "strong_end": (_CLOSING, r"(?<=[^\s*])\*\*\*?(?![\w*])"),
+    **_emphasis("star", r"\*"), **_emphasis("underscore", "_"), **_emphasis("tildes", "~~"),
+    "dunder": (_WORD, r"(?<!\w)__\p{L}\w{0,60}?__(?!\w)"),
+    "table_bar": (_BREAK, _TABLE_BAR),
+    **_IN_ANY_TEXT,
+}  # fmt: skip
 _DEFINITION = regex.compile(rf" *({_LINK_NAME}): ")
 _BRACKETS = regex.compile(_LINK_NAME)
-# Every pattern needs one of these, and most sentences have none.
+# Every rule needs one of these, and most sentences have none.
 _ASCII_SIGNS = r"[`<{}\\\[\]*_~|@%$&#]|:[/\w]|\.(?<=\w\.)\w|[XQxq]\d"
 _SIGN = regex.compile(rf"{_ASCII_SIGNS}|[♪♫\p{{ExtPict}}\p{{Regional_Indicator}}\u20e3]")
 _SIGN_IN_ASCII = re.compile(_ASCII_SIGNS)  # `re` looks several times as fast.
@@ -167,21 +182,27 @@ _SIGN_IN_ASCII = re.compile(_ASCII_SIGNS)  # `re` looks several times as fast.
 _PLAIN_WORDS = r"(?:[A-Za-z,]{1,30}+ (?=[A-Za-z]))++"
 
 
-def _finder(patterns: Sequence[tuple[Role, str]]) -> Finder:
-    source = "|".join(f"(?P<_{index}>{pattern})" for index, (_, pattern) in enumerate(patterns))
-    compiled = cache(partial(regex.compile, f"{_PLAIN_WORDS}|{source}", regex.V1))
+def finder(rules: Rules, skipped: str = "(?!)") -> Finder:
+    """One search for all the rules. What `skipped` matches holds no span."""
+    source = "|".join([skipped, *(f"(?P<{name}>{own})" for name, (_, own) in rules.items())])
+    compiled = cache(partial(regex.compile, source, regex.V1))
 
     def find(text: str, start: int, end: int) -> Iterator[Span]:
-        has_sign = (_SIGN_IN_ASCII if text.isascii() else _SIGN).search(text, start, end)
-        for match in compiled().finditer(text, start, end) if has_sign else ():
+        for match in compiled().finditer(text, start, end):
             if name := match.lastgroup:
-                yield Span(match.start(), match.end(), patterns[int(name[1:])][0], match[0])
+                yield Span(match.start(), match.end(), rules[name][0], match[0])
 
     return find
 
 
-_all_spans = _finder(_PATTERNS)
-spans_in_prose = _finder((*_PATHS, *_IN_ANY_TEXT))  # where a parser has found the markup
+def _if_it_has_a_sign(find: Finder, text: str, start: int, end: int) -> Iterable[Span]:
+    has_sign = (_SIGN_IN_ASCII if text.isascii() else _SIGN).search(text, start, end)
+    return find(text, start, end) if has_sign else ()
+
+
+_all_spans = partial(_if_it_has_a_sign, finder(RULES, _PLAIN_WORDS))
+# Where a parser has found the markup.
+spans_in_prose = partial(_if_it_has_a_sign, finder({**_PATHS, **_IN_ANY_TEXT}, _PLAIN_WORDS))
 
 
 def marked_spans(text: str) -> list[Span]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import regex
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.languages.scripts import UNSPACED
 from accel_pipelines.translate.protect.tags import MARK, PAIR, TAG
 
@@ -64,15 +65,13 @@ class _Tagged:
 
     def written(self) -> str | None:
         """None if its pairs have come to cross."""
-        parts, place, opened = [], 0, list[str]()
+        opened: list[str] = []
         for tag in sorted(self.tags, key=lambda tag: tag.place):
-            parts += [self.text[place : tag.place], tag.written]
-            place = max(place, tag.place + tag.length)
             if tag.closes and opened[-1:] != [tag.name]:
                 return None
             if tag.name.startswith(PAIR):
                 opened.pop() if tag.closes else opened.append(tag.name)
-        return "".join([*parts, self.text[place:]])
+        return spliced(self.text, ((t.place, t.place + t.length, t.written) for t in self.tags))
 
 
 def narrowed(translation: str, source: str, initials: Collection[str] = ()) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.model import TranslationModel
 from accel_pipelines.translate.protect.acronyms import is_acronym_anywhere
@@ -107,9 +108,7 @@ def _around(blocks: Sequence[Span], text: str) -> Sequence[Span]:
     if not blocks:
         return marked_spans(text)
     # No other span may reach into a block, so the search sees only line breaks there.
-    between = [text[start:end] for start, end in gaps(blocks, 0, len(text))]
-    blanks = ["\n" * len(block.output) for block in blocks]
-    spans = marked_spans("".join(map(str.__add__, between, [*blanks, ""])))
+    spans = marked_spans(spliced(text, ((*own[:2], "\n" * len(own.output)) for own in blocks)))
     merged: list[Span] = []
     for span in sorted([*spans, *blocks], key=lambda span: span.start):
         if not merged or span.start >= merged[-1].end:  # A block may lie within a <pre>.

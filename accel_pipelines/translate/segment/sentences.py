@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise, starmap
 import regex
 import sentencex
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.languages.scripts import LETTER, LINE_BREAKS
 from accel_pipelines.translate.protect.escapes import PlainText
 from accel_pipelines.translate.protect.spans import WORDS, Role, Span, gaps, partners
@@ -69,9 +70,8 @@ class Layout:
         self.text = text = plain.text
         self._starts = [span.start for span in spans]
         self._partners = partners(spans)
-        pieces = [text[start:end] for start, end in gaps(spans, 0, len(text))]
         # The text with a plain word, spaces or line breaks in each span's place.
-        self.shadow = "".join(map(str.__add__, pieces, [*map(_filler, spans), ""]))
+        self.shadow = spliced(text, ((span.start, span.end, _filler(span)) for span in spans))
 
     def spans_in(self, start: int, end: int) -> Sequence[Span]:
         return self._spans[bisect_left(self._starts, start) : bisect_left(self._starts, end)]

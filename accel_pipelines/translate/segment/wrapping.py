@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.languages.scripts import ABBREVIATION, UNSPACED, space_between
 from accel_pipelines.translate.protect.escapes import Replacement
 from accel_pipelines.translate.protect.spans import gaps, marked_spans
@@ -71,17 +72,17 @@ def rewrapped(source: str, translation: str) -> str:
         for found in _PLACE_TO_BREAK.finditer(translation, start, min(end + 1, len(translation)))
         if found.end() <= end
     ]
-    scale, parts = len(translation) / len(" ".join(lines)), []
-    place, first, length = 0, 0, -1
+    scale, splices = len(translation) / len(" ".join(lines)), []
+    first, length = 0, -1
     for at, (line, written) in enumerate(zip(lines, breaks[: len(places)], strict=False)):
         length += len(line) + 1
         last = max(first, len(places) - (len(breaks) - at))  # The later breaks need places too.
         after = bisect_left(places, (length * scale,), first, last)
         near = {max(first, after - 1), after}
         _, best = min((abs(places[each][0] - length * scale), each) for each in near)
-        parts += [translation[place : places[best][0]], written]
-        place, first = places[best][1], best + 1
-    return "".join([*parts, translation[place:]])
+        splices.append((*places[best], written))
+        first = best + 1
+    return spliced(translation, splices)
 
 
 def _paragraphs(layout: Layout) -> Iterator[list[_WrappedLine]]:

@@ -19,7 +19,7 @@ from accel_pipelines.formats.software.messages.counts import (
     with_count,
 )
 from accel_pipelines.formats.software.messages.plurals import Form, Rules, cldr_forms, library_forms
-from accel_pipelines.translate.protect.message_syntax import INTERVAL, bars_in
+from accel_pipelines.translate.protect.message_syntax import INTERVAL, OF_PHP, bars_in
 from accel_pipelines.translate.protect.tags import COUNT
 
 # Those of both libraries. In any other language they take the first form.
@@ -36,17 +36,12 @@ _PHP_RULES: Rules = {
     "mt": (4, "n==1 ? 0 : n==0 || n%100>=2 && n%100<=10 ? 1 : n%100>=11 && n%100<=19 ? 2 : 3"),
     "sl": (4, "n%100==1 ? 0 : n%100==2 ? 1 : n%100==3 || n%100==4 ? 2 : 3"),
 }
-OF_PHP = re.compile(r"(?<![\w:\"/]):[a-z]\w+|%[a-z_]\w+%|\{\{ \w+ \}\}")
 OF_VUE = re.compile(r"(?<![{%$])\{\w+\}(?!\})")
 _PLACEHOLDER = re.compile(f"{OF_PHP.pattern}|{OF_VUE.pattern}")
 _COUNT = re.compile(r":count\b|%count%|\{(?:n|count)\}")
 _LABEL = re.compile(r"\s*\w+:\s+")  # Symfony's, as in `one: A file|more: Files`
 _NUMBERS = range(200)
-
-
-class Forms(NamedTuple):
-    pieces: Sequence[Piece]
-    suits_target: bool
+_Forms = tuple[Sequence[Piece], bool]  # with whether they suit the target
 
 
 class _BarForm(NamedTuple):
@@ -55,25 +50,25 @@ class _BarForm(NamedTuple):
     numbers: frozenset[int] | None  # if it names them, as `[2,*]` does
 
 
-def forms_between_bars(text: str, in_php_file: bool, tag: str, name: str) -> Forms:
+def forms_between_bars(text: str, in_php_file: bool, tag: str, name: str) -> _Forms:
     """The text with the target's forms, as far as it is sure which those are."""
     segments = _segments(text)
     if len(segments) < 2 or not all(each.words for each in segments):
-        return Forms([text], True)
+        return [text], True
     words, bare = segments[-1].words, " ".join(each.words for each in segments)
     has_count, has_range = bool(_COUNT.search(words)), "," in "".join(INTERVAL.findall(text))
     is_plural = (
         has_range or _are_forms(segments[-2].words, words) or (has_count and " |" not in text)
     )
     if not (is_plural or has_count):
-        return Forms([text], True)
+        return [text], True
     is_php = has_range or OF_PHP.search(bare) or (in_php_file and not OF_VUE.search(text))
     if is_plural and is_php:
         return _for_php(text, segments, library_forms(_PHP_RULES, tag, name, (1, "0")))
     try:
-        return Forms([text], not _is_mixed(_NUMBERS[2:], [*cldr_forms(tag, name).values()]))
+        return [text], not _is_mixed(_NUMBERS[2:], [*cldr_forms(tag, name).values()])
     except ValueError:  # The language's forms are not known.
-        return Forms([text], False)
+        return [text], False
 
 
 def _segments(text: str) -> list[_BarForm]:
@@ -117,7 +112,7 @@ def _is_mixed(numbers: Collection[int], forms: Sequence[Form]) -> bool:
     return sum(not {*form.numbers}.isdisjoint(numbers) for form in forms) > 1
 
 
-def _for_php(text: str, segments: Sequence[_BarForm], forms: Sequence[Form]) -> Forms:
+def _for_php(text: str, segments: Sequence[_BarForm], forms: Sequence[Form]) -> _Forms:
     """A range without an end becomes forms too. Those stand first, since Laravel counts ranges
     among them."""
     plain = [each.words for each in segments if each.numbers is None]
@@ -134,7 +129,7 @@ def _for_php(text: str, segments: Sequence[_BarForm], forms: Sequence[Form]) -> 
         plain = [singular, ranged.pop().words]
         unfit.pop()
     if len(plain) != 2:  # The source may be in a language with other forms.
-        return Forms([text], not unfit and len(plain) in (0, len(forms)))
+        return [text], not unfit and len(plain) in (0, len(forms))
     count = count_in(_PLACEHOLDER, plain[0], plain[-1], is_output=False)
     if not _shows_the_number(count, *plain):  # That stands beside the string.
         count = Count(None, True)
@@ -143,13 +138,13 @@ def _for_php(text: str, segments: Sequence[_BarForm], forms: Sequence[Form]) -> 
     sources = [form.source(count) for form in forms]
     is_same = [own for own, _ in sources] == [True, False] and len(segments) == len(ranged) + 2
     if is_same and (count.in_singular or sources[0][1] is None):
-        return Forms([text], not unfit)
+        return [text], not unfit
     pieces: list[Piece] = []
     for is_singular, sample in sources:
         pieces += ["|", *_shown(plain[0] if is_singular else plain[-1], count.showing(sample))]
     pieces += [f"|{each.whole}" for each in ranged]
     is_unsure = count.placeholder is None and _PLACEHOLDER.search(plain[-1]) and len(forms) > 2
-    return Forms(merged(pieces[1:]), not (unfit or is_unsure or (False, 1) in sources))
+    return merged(pieces[1:]), not (unfit or is_unsure or (False, 1) in sources)
 
 
 def _shows_the_number(count: Count, singular: str, plural: str) -> bool:

@@ -5,10 +5,11 @@ from collections import Counter
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
-from accel_pipelines.formats.base.inline import Piece, literal, merged
+from accel_pipelines.formats.base.inline import Piece, literal, split
 from accel_pipelines.formats.base.source_document import SourceDocument
-from accel_pipelines.formats.software.messages.bars import OF_PHP, OF_VUE
+from accel_pipelines.formats.software.messages.bars import OF_VUE
 from accel_pipelines.translate.protect.bracket_names import BracketKind, bracket_names
+from accel_pipelines.translate.protect.message_syntax import OF_PHP
 from accel_pipelines.translate.protect.tags import WORD
 
 _BRACKETED = re.compile(r"(?<![\w\]!])\[[\w.:-]{1,60}\](?![(\[])")
@@ -42,15 +43,15 @@ class Habits:
 _KNOWN: WeakKeyDictionary[SourceDocument, Habits] = WeakKeyDictionary()
 
 
-def with_bracket_names(text: str, document: SourceDocument) -> list[Piece]:
+def with_bracket_names(pieces: list[Piece], document: SourceDocument) -> list[Piece]:
     """Codes for the words in brackets that only their file shows to be placeholders. In an output
     those may be translated prose, and stay text."""
-    unclear = [] if document.options.is_output else _unclear(text)
-    pieces, place = list[Piece](), 0
-    for found in unclear if unclear and habits_of(document).uses_brackets else ():
-        pieces += [text[place : found.start()], literal(WORD, found[0])]
-        place = found.end()
-    return merged([*pieces, text[place:]])
+
+    def names(text: str) -> list[re.Match[str]]:
+        return own if (own := _unclear(text)) and habits_of(document).uses_brackets else []
+
+    is_output = document.options.is_output
+    return pieces if is_output else split(pieces, names, lambda name: literal(WORD, name[0]))
 
 
 def doubtful_names(text: str, document: SourceDocument) -> list[str]:

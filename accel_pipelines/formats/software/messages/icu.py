@@ -61,12 +61,8 @@ class Cases:
     ) -> None:
         """An output keeps its cases, and a source gets the target's. Raises `SyntaxError` for what
         is no such message."""
-        self._document, self._dialect, self._key, self._is_output = (
-            document,
-            dialect,
-            key,
-            is_output,
-        )
+        self._document, self._dialect, self._key = document, dialect, key
+        self._is_output = is_output
         self._doubles = "''" in plain_text(pieces)
         # The message may be a format string as well.
         found = dialect.placeholder.findall(plain_text(pieces))
@@ -102,12 +98,8 @@ class Cases:
         pieces: list[Piece] = []
         for part in parts:
             if isinstance(part, str):
-                for each in split(part, self._dialect.placeholder, self._placeholder):
-                    pieces += (
-                        with_bracket_names(each, self._document)
-                        if isinstance(each, str)
-                        else [each]
-                    )
+                own = split([part], self._dialect.placeholder.finditer, self._placeholder)
+                pieces += with_bracket_names(own, self._document)
             elif isinstance(part, Choice):
                 pieces.append(self._choice(part, scope))
             elif isinstance(part, CodePair):

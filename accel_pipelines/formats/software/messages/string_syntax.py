@@ -4,10 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-PRINTF = (
-    r"%(?:\d+\$|\(\w[^()]*\))?[-+#0',I]{0,3}(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d*|\*(?:\d+\$)?))?"
-    r"(?:(?:hh|ll|[hlLqjzt])?[A-Za-z@]|<\w+>)"
-)
+from accel_pipelines.translate.protect.spans import PRINTF
+
 # Symfony's `%name%` only starts as these do, and a job knows it by its looks.
 PRINTF_AMONG_OTHERS = rf"(?<!\d)(?!%[a-z_]\w{{2,60}}%(?![\w%(@])){PRINTF}"
 _QUOTED = re.compile(r"''|'([{}]+)'")

@@ -1,9 +1,8 @@
 """A program's string, with codes for the placeholders that are not known by their looks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 from accel_pipelines.formats.base.inline import (
@@ -61,10 +60,7 @@ class _CountedString(Text):
             texts = [each for each in pieces if isinstance(each, str)]
             if len(number.findall("\n".join(texts))) != 1:
                 return pieces
-            parts = (
-                split(p, number, lambda _: count) if isinstance(p, str) else [p] for p in pieces
-            )
-            return list(chain.from_iterable(parts))
+            return split(pieces, number.finditer, lambda _: count)
         # An ordinal needs no letters: `24th` is `24.` in German.
         found = _BARE_NUMBER.fullmatch(self.translation or "")
         if found and found[2] in self.codes and _ORDINAL.fullmatch(self.tagged):
@@ -145,17 +141,13 @@ class String:
         found: list[Piece] = []
         for piece in pieces:
             if isinstance(piece, str):
-                for each in self._split(piece):
-                    found += self._with_names(each) if isinstance(each, str) else [each]
+                own = with_bracket_names(self._split(piece), self._document)
+                found += split(own, _OPTION.finditer, _option)
             elif piece.kind != WORD:
                 found.append(replace(piece, children=self._with_codes(piece.children)))
             else:
                 found.append(self._as_count(piece, plain_text(piece.children)) or piece)
         return found
-
-    def _with_names(self, text: str) -> Iterator[Piece]:
-        for each in with_bracket_names(text, self._document):
-            yield from split(each, _OPTION, _option) if isinstance(each, str) else [each]
 
     def _split(self, text: str) -> list[Piece]:
         """A placeholder that is known by its looks stays in the text, for the memory's sake."""
@@ -170,7 +162,7 @@ class String:
             is_known = known.issuperset(range(*match.span())) and not has_choices
             return self._as_count(code, match[0]) or (match[0] if is_known else code)
 
-        return split(text, self._dialect.placeholder, piece)
+        return split([text], self._dialect.placeholder.finditer, piece)
 
     def _as_count(self, code: InlineCode, placeholder: str) -> InlineCode | None:
         if placeholder != self._count.placeholder or self._count.sample is None:
