@@ -144,7 +144,7 @@ def entries(monkeypatch):
     calls, decode = [], DecodeState._decode
 
     def noting(state, own, rows):
-        calls.append((len(own.tokens), state.cache.slots_in_use, len(state._lengths)))
+        calls.append((own.shape[1], state.cache.slots_in_use, len(state._lengths)))
         return decode(state, own, rows)
 
     monkeypatch.setattr(DecodeState, "_decode", noting)
