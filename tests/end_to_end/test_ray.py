@@ -47,7 +47,7 @@ def written(name):
 def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of, monkeypatch):
     pipe = pipeline("translation", folder_of("marian"))
     translate_file(pipe, source, "alone.txt")
-    run, calls, nodes = ray_workers._Pool.run, itertools.count(1), set()
+    run, calls, nodes = ray_workers.RayExecutor.run, itertools.count(1), set()
 
     def eventful(pool, take):
         """Batches are short, and the job goes on only once both workers have loaded."""
@@ -68,7 +68,7 @@ def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of,
         return done
 
     monkeypatch.setattr(executors, "_MOST_CHARACTERS", 3000)
-    monkeypatch.setattr(ray_workers._Pool, "run", eventful)
+    monkeypatch.setattr(ray_workers.RayExecutor, "run", eventful)
     with pytest.warns(UserWarning, match="worker died"), pytest.raises(KeyboardInterrupt):
         translate_file(pipe, source, "ray.txt", ray=cluster.address)
     assert len(nodes) == 2

@@ -11,7 +11,7 @@ import tarfile
 from pathlib import Path
 from unittest.mock import patch
 
-from accel_pipelines import pipeline, translate_file
+from accel_pipelines import translate_file
 
 NEUTRAL = Path("/tmp/strings")  # A memory stores its outputs' absolute paths.
 UNIT = '<trans-unit id="{}"><source>{}</source></trans-unit>'
@@ -30,26 +30,29 @@ SOURCES = {
     "icu.po": PO.format("plain") + PO.format("{n, plural, other{# word}}"),
     "one.json": '{"p": "plain", "a": "{n, plural, one{One word} other{# words}}"}',
 }
-OPTIONS = {"tgt_lang": "lv", "prompt": "{target_language}: {text}", "progress": False}
+OPTIONS = {"tgt_lang": "lv", "progress": False}
+PROMPT = "{target_language}: {text}"
 
 
-def update(pipe, folder):
-    options = {"memory": folder / "memory.tm", "update": True, **OPTIONS}
+def update(pipe, folder, **keywords):
+    options = {"memory": folder / "memory.tm", "update": True, **OPTIONS, **keywords}
     for name in SOURCES:
         translate_file(pipe, folder / name, folder / f"lv.{name}", **options)
 
 
 def make(archive):
+    from accel_pipelines import pipeline
+
     pipe = pipeline("translation_en_to_de", "google-t5/t5-small", num_beams=1)
     for state in "edited", "learnt":
         (folder := NEUTRAL / state).mkdir(parents=True)
         for name, text in SOURCES.items():
             (folder / name).write_text(text)
-        update(pipe, folder)
+        update(pipe, folder, prompt=PROMPT)
         for output in (folder / f"lv.{name}" for name in SOURCES):
             output.write_text(output.read_text().replace("jbeq", "EDIT"))
         if state == "learnt":
-            update(pipe, folder)
+            update(pipe, folder, prompt=PROMPT)
     with tarfile.open(archive, "w:xz") as packed:
         packed.add(NEUTRAL, ".")
 
