@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import Shortlist
-from accel_pipelines.cli import shortlist, translate
+from accel_pipelines.cli import shortlist
 from accel_pipelines.cli.main import main
 
 pytestmark = pytest.mark.version_independent
@@ -70,8 +70,8 @@ def under_cp1252(tmp_path, monkeypatch):
     return under_cp1252
 
 
-def test_translate_under_cp1252(under_cp1252, t5_small, answer_with, monkeypatch):
-    monkeypatch.setattr(translate, "load_pipeline", lambda *_: t5_small)
+def test_translate_under_cp1252(under_cp1252, fake, answer_with, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.providers.opening.NamedModel", lambda *_: fake)
     answer_with(lambda _: "")
     Path("a.txt").write_text("So far, so good 🙂 at the café", encoding="utf-8")
     command = ["translate", "a.txt", "--model", T5, "--from=en", "--to=de", "--quiet", "-o"]
@@ -104,3 +104,16 @@ def test_a_file_that_appears_at_the_shortlists_name_stays(tmp_path, monkeypatch)
 def test_an_unwritable_output_fails_before_the_model_loads(command, capsys):
     assert main([*command, "--model", "/absent", "-o", "/proc/output"]) == 2
     assert "Cannot write /proc/output" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("first", ["", "import transformers"])
+def test_a_command_turns_transformers_progress_bars_off(first, run_python):
+    code = f"""
+        {first}
+        import argparse
+        from accel_pipelines.cli.model import model_keywords
+        model_keywords(argparse.Namespace())
+        from transformers.utils.logging import is_progress_bar_enabled
+        print(is_progress_bar_enabled())
+    """
+    assert run_python(code).strip() == "False"

@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import pipeline
-from accel_pipelines.cli import translate
 from accel_pipelines.cli.main import MOSTLY_BROKEN, main
 from tests import tiny
 
@@ -86,7 +85,9 @@ def test_standard_input_and_output(tmp_path):
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(translate, "load_pipeline", lambda *_: pytest.fail("The model was loaded."))
+    monkeypatch.setattr(
+        "accel_pipelines.factory.pipeline", lambda *_, **__: pytest.fail("The model was loaded.")
+    )
     assert main(["translate", str(source), "-o", "de.csv", *T5, *more]) == 2
     assert message in capsys.readouterr().err and not os.listdir(tmp_path)
 
