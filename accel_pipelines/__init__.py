@@ -33,7 +33,7 @@ _MODULES_BY_NAME = {
     "register_tasks": "dropin.pipelines.registry",
     "remove_from_memory": "memory.exchange.listing",
     "search_memory": "memory.exchange.listing",
-    "transcribe_file": "speech.files",
+    "transcribe_file": "speech.job",
     "translate_file": "jobs.files",
     "translate_texts": "jobs.texts",
 }
@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from accel_pipelines.memory.exchange.transfer import export_memory, import_memory
     from accel_pipelines.optimization import optimize
     from accel_pipelines.shortlist import Shortlist, build_shortlist
-    from accel_pipelines.speech.files import transcribe_file
+    from accel_pipelines.speech.job import transcribe_file
 else:
 
     def __getattr__(name: str) -> object:

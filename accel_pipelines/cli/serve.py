@@ -19,11 +19,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not all(map(installed_version, _PACKAGES)):
         raise ValueError(f"serve needs the extra `server`. Run: {install_command('server')}")
     from accel_pipelines.server.access import Access, host_of, is_loopback, origin_of
-    from accel_pipelines.server.default_pairs import DefaultPairs
     from accel_pipelines.server.endpoints import Endpoints
     from accel_pipelines.server.listening import Server, listener, serve
-    from accel_pipelines.server.named_models import NamedModels
-    from accel_pipelines.server.pairs import Pairs
+    from accel_pipelines.server.pairs import DefaultPairs, NamedModels, Pairs
     from accel_pipelines.server.service import Service
 
     family, *_, address = socket.getaddrinfo(

@@ -1,16 +1,120 @@
 """A job's records, from all its documents in turn."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+import gzip
+import io
+import os
+import stat
+import sys
+import zlib
+from array import array
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from itertools import repeat
+from typing import IO, Any
 
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.base.records import ExistingTarget, ReadOptions
 from accel_pipelines.formats.datasets.standoff import judged_records
 from accel_pipelines.formats.entries import Document, Entry, options_for
-from accel_pipelines.formats.registry import FORMATS
-from accel_pipelines.jobs.input_file import InputFile
+from accel_pipelines.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.parallel.prefetching import Prefetcher
+
+_BLOCK = 8192
+
+
+class InputFile:
+    """Each reading gives the bytes that the first gave, or stops before any that differ.
+
+    The file may grow. Times are no guide: a file may be saved unchanged, or keep its time.
+    """
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._stamp: tuple[int, ...] | None = None  # of a regular file, when first opened
+        self._size = 0
+        self._seen = array("Q")  # for each block, its length << 32 | its CRC; 0 until it is read
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            stream: Any = stack.enter_context(self._open())
+            if stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
+                if self._stamp is None:
+                    self._stamp, self._size = _stamp_of(status), status.st_size
+                stream = stack.enter_context(io.BufferedReader(_Blocks(stream, self._block)))
+            if is_gzipped(self._document.source):
+                stream = stack.enter_context(gzip.open(stream))
+            yield stream
+
+    def has_changed(self) -> bool:
+        """Whether the file now differs from what was read of it."""
+        if self._stamp is None:
+            return False
+        try:
+            with self._open() as file:
+                if _stamp_of(status := os.fstat(file.fileno())) == self._stamp:
+                    return False
+                size = self._size
+                for index in range(len(self._seen)):
+                    self._block(file, index)
+                return status.st_size != size
+        except (OSError, ResumeError):
+            return True
+
+    def _open(self) -> IO[bytes]:
+        try:
+            return open(self._document.source or os.dup(sys.stdin.fileno()), "rb")
+        except FileNotFoundError:
+            raise self._error("was removed") from None
+
+    def _block(self, file: IO[bytes], index: int) -> bytes:
+        file.seek(start := index * _BLOCK)
+        block = file.read(_BLOCK)
+        self._seen.extend(repeat(0, index + 1 - len(self._seen)))
+        length, checksum = divmod(self._seen[index], 2**32)
+        is_short = len(block) < min(_BLOCK, self._size - start)
+        if is_short or zlib.crc32(block[:length]) != checksum:
+            raise self._error("changed")
+        if block:
+            self._seen[index] = len(block) << 32 | zlib.crc32(block)
+            self._size = max(self._size, start + len(block))
+        return block
+
+    def _error(self, event: str) -> ResumeError:
+        return ResumeError(
+            f"The input, {self._document.name}, {event} while the job ran, so the job stopped. "
+            "Once the input is as it should be, run the same command again."
+        )
+
+
+def _stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class _Blocks(io.RawIOBase):
+    """A file, read in whole blocks through a function."""
+
+    def __init__(self, file: IO[bytes], read: Callable[[IO[bytes], int], bytes]) -> None:
+        self._file, self._read, self._position = file, read, file.tell()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._position)
+        self._position = self._file.seek(offset, whence)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        index, offset = divmod(self._position, _BLOCK)
+        data = self._read(self._file, index)[offset : offset + len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
 
 
 class Inputs:

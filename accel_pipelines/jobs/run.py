@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +11,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from accel_pipelines.errors import BadRowError, warn
+from accel_pipelines.formats.datasets.key_paths import with_wildcards
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.annotations import with_annotations
-from accel_pipelines.jobs.file_languages import FileLanguages
 from accel_pipelines.jobs.outputs import Outputs
 from accel_pipelines.jobs.plan import JobPlan
 from accel_pipelines.jobs.progress import Progress
@@ -21,12 +22,30 @@ from accel_pipelines.jobs.ray.workers import RayExecutor
 from accel_pipelines.jobs.resuming import Fingerprint, Resumption
 from accel_pipelines.jobs.review import ReviewSheet
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
-from accel_pipelines.translate.detection import READ_AHEAD
+from accel_pipelines.translate.detection import READ_AHEAD, Sample
 from accel_pipelines.translate.interfaces import Provider
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.tasks import TranslationTask, together
 from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation, Unit
+
+
+class FileLanguages:
+    """Those of each file and column, from an even sample of its texts."""
+
+    def __init__(self) -> None:
+        self._samples: dict[Hashable, Sample] = defaultdict(Sample)
+
+    def note(self, entry: Entry) -> None:
+        for cell in {cell[:2]: cell for cell in entry.record.units}.values():
+            self._sample(entry, cell).add(cell.text)
+
+    def shares(self, entry: Entry, cell: Unit) -> Mapping[str, float]:
+        return self._sample(entry, cell).shares()
+
+    def _sample(self, entry: Entry, cell: Unit) -> Sample:
+        column = cell.shared_column
+        return self._samples[entry.document, column and with_wildcards(column)]
 
 
 @dataclass(frozen=True)

@@ -30,14 +30,7 @@ from accel_pipelines.models.spec import (
     StackSpec,
     TransformerSpec,
 )
-from accel_pipelines.models.weights import (
-    FirstRow,
-    Joined,
-    Offset,
-    Transposed,
-    Unrolled,
-    Weights,
-)
+from accel_pipelines.models.weights import FirstRow, Joined, Offset, Transposed, Unrolled, Weights
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,25 @@
-"""What each path answers."""
+"""What each path answers, and what it counts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
 from starlette.requests import Request
 from starlette.responses import Response
 
 from accel_pipelines.server.admission import Admission, Ticket
 from accel_pipelines.server.downloads import Downloads
 from accel_pipelines.server.limits import Limits
-from accel_pipelines.server.metrics import Metrics
 from accel_pipelines.server.openapi import Endpoint, description_of
 from accel_pipelines.server.pairs import language_name
 from accel_pipelines.server.schemas import (
@@ -161,3 +168,24 @@ def _source_of(code: str) -> str | None:
 
 def _named(code: str) -> dict[str, Any]:
     return {"code": code, "name": language_name(code)}
+
+
+_SECONDS = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600
+
+
+class Metrics:
+    """For Prometheus. No label holds anything that a client wrote."""
+
+    def __init__(self, queue_length: Callable[[], float]) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "accel_requests", "Status 499 is a hang-up.", ["path", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "accel_request_seconds", "Of successes", ["path"], registry=registry, buckets=_SECONDS
+        )
+        self.characters = Counter("accel_characters", "Of translated texts", registry=registry)
+        self.flags = Counter("accel_flags", "Doubtful translations", ["reason"], registry=registry)
+        queue = Gauge("accel_queue_length", "Requests accepted and not done", registry=registry)
+        queue.set_function(queue_length)

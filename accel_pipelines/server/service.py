@@ -1,6 +1,7 @@
 """Translates a request's texts or its file, as a job would. Each request has a thread."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,15 +15,21 @@ from accel_pipelines.jobs.outputs import flags_of
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
 from accel_pipelines.languages.detection import labels_of
 from accel_pipelines.memory.lookup import opened_memory
-from accel_pipelines.server.alternatives import Beams
 from accel_pipelines.server.limits import Refusal
 from accel_pipelines.server.pairs import Pairs, unsupported
 from accel_pipelines.server.uploads import ParsedUpload, parsed_html
-from accel_pipelines.translate.batching.executors import Executor, InlineExecutor, Models
+from accel_pipelines.translate.batching.executors import (
+    Done,
+    Executor,
+    InlineExecutor,
+    Models,
+    Take,
+)
 from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.detection import Sample, evidence_in
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.interfaces import AUTO, LanguageChoice, TextOptions
+from accel_pipelines.translate.model import Output, Query, TranslationModel
 from accel_pipelines.translate.protect.protection import Protection
 from accel_pipelines.translate.tasks import TranslationTask, together
 from accel_pipelines.translate.translator import Translator
@@ -196,3 +203,21 @@ def _glossaries(name: str | None, targets: Sequence[str]) -> dict[str | None, Gl
     files = zip(targets, glossary_files(name, targets), strict=True)
     own = [target for target, file in files if os.path.exists(file)]
     return {None: Glossary({}), **glossaries_from(name, own or targets)}
+
+
+class Beams(Executor):
+    """For other translations: the outputs of one `rank`, from one search for all ranks."""
+
+    def __init__(self, models: Models, count: int) -> None:
+        self._models, self._count, self.rank = models, count, 0
+        self._found: dict[TranslationModel, dict[Query, list[Output]]] = {}
+
+    def run(self, take: Take) -> Done | None:
+        batch = take(sys.maxsize)
+        return (batch, self._models.answers(batch, self._outputs)) if batch else None
+
+    def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
+        found = self._found.setdefault(model, {})
+        if new := [each for each in queries if each not in found]:
+            found.update(zip(new, model.alternatives(new, self._count), strict=True))
+        return [found[each][self.rank] for each in queries]

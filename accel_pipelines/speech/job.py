@@ -1,11 +1,12 @@
-"""One run of a transcription job. It shares the file jobs' work directory and state."""
+"""`transcribe_file` and its job, which shares the file jobs' work directory and state."""
 
 import logging
+import os
 import sqlite3
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,6 +14,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.publishing import File
 from accel_pipelines.common.recordings import Recording, UnreadableRecording, import_av
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.json_text import on_one_line
@@ -26,6 +28,7 @@ from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.memory.lookup import opened_memory
 from accel_pipelines.providers.named import OneModel
+from accel_pipelines.providers.opening import model_from
 from accel_pipelines.speech.audio import silero
 from accel_pipelines.speech.audio.channels import MIX
 from accel_pipelines.speech.audio.windows import RATE
@@ -225,3 +228,37 @@ def _write(
         flags_draft.write_bytes(lines.encode(errors="replace"))
         report.flag_files.append(str(document.flags))
     place.draft_of(document.target).write_bytes(content)
+
+
+def transcribe_file(
+    pipe: Any,
+    source: File | Sequence[File],
+    target: File,
+    *,
+    src_lang: str | None = None,
+    tgt_lang: str | None = None,
+    translator: Any = None,
+    format: str | None = None,
+    prompt: str | None = None,
+    glossary: Any = None,
+    memory: File | None = None,
+    vad: bool = True,
+    channels: str | int = "auto",
+    num_beams: int = 5,
+    overwrite: bool = False,
+    restart: bool = False,
+    progress: bool = True,
+) -> SpeechReport:
+    """Transcribe a recording, several or a folder. If it is stopped, the same call carries on.
+
+    `pipe` is a speech recognition pipeline with a Whisper, and `translator` a translation pipeline
+    or a model's name. The options are those of `accel-pipelines transcribe`, which docs/speech.md
+    describes.
+    """
+    sources = [source] if isinstance(source, str | os.PathLike) else source
+    options = SpeechJobOptions(
+        src_lang, tgt_lang, translator is not None, format, prompt, glossary, vad, channels,
+        num_beams, overwrite, restart, progress, memory,
+    )  # fmt: skip
+    job = SpeechJob([os.fspath(each) for each in sources], os.fspath(target), options)
+    return job.run(lambda: pipe, None if translator is None else model_from(translator, {}))

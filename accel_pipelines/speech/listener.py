@@ -15,9 +15,8 @@ from accel_pipelines.common.recordings import Recording, UnreadableRecording
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.parallel.lockstep import in_lockstep
 from accel_pipelines.speech.audio.channels import Track, sound_of, tracks_of
-from accel_pipelines.speech.audio.packing import packed
 from accel_pipelines.speech.audio.voice_activity import speech_in, with_voice
-from accel_pipelines.speech.audio.windows import RATE, Window, all_sound
+from accel_pipelines.speech.audio.windows import RATE, Window, all_sound, packed
 from accel_pipelines.speech.recognizer import Recognizer
 from accel_pipelines.speech.second_hearing import Hear, Hearing, SecondHearing
 from accel_pipelines.speech.segments import in_recording, segments_from

@@ -22,8 +22,7 @@ from accel_pipelines.translate.checks.registry import (
     UNKNOWN_TOKEN,
 )
 from accel_pipelines.translate.checks.replies import read_reply
-from accel_pipelines.translate.glossary import Glossary
-from accel_pipelines.translate.inflection import may_inflect, uses_all
+from accel_pipelines.translate.glossary import Glossary, may_inflect, uses_all
 from accel_pipelines.translate.interfaces import TextOptions
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 from accel_pipelines.translate.placement.placeholders import STYLES, Masked, PlaceholderStyle

@@ -19,7 +19,7 @@ from accel_pipelines.cli.main import main
 from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.translate.batching.executors import Models
-from accel_pipelines.translate.inflection import uses_all
+from accel_pipelines.translate.glossary import uses_all
 from accel_pipelines.translate.model import Query
 from tests import tiny
 from tests.prompted import SMOL, copy_of, script

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.version_independent, pytest.mark.filterwarnings("ignor
 
 @pytest.fixture
 def pairs_of(folder_of):
-    from accel_pipelines.server.named_models import NamedModels
+    from accel_pipelines.server.pairs import NamedModels
 
     def pairs_of(*families, sources=(), targets=()):
         pipelines = {each: NamedModel(folder_of(each), {}) for each in families}
@@ -71,7 +71,7 @@ def test_a_model_that_cannot_be_told_its_target_has_only_one(serve, folder_of):
 
 @pytest.mark.filterwarnings("ignore:.*(broken output|only the script)")
 def test_default_models_are_tried_out_and_scripts_converted(serve, folder_of, monkeypatch):
-    from accel_pipelines.server.default_pairs import DefaultPairs
+    from accel_pipelines.server.pairs import DefaultPairs
 
     broken, sound = Candidate(folder_of("marian"), 70), Candidate("google-t5/t5-small", 50)
     models = {("en", "de"): [sound, broken], ("en", "fr"): [broken]}

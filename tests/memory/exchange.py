@@ -3,10 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from accel_pipelines import (
-    list_memory,
-    translate_file,
-)
+from accel_pipelines import list_memory, translate_file
 from accel_pipelines.memory.exchange.transfer import add_units
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.memory.store import TranslationMemory

@@ -9,10 +9,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from accel_pipelines import (
-    export_memory,
-    import_memory,
-)
+from accel_pipelines import export_memory, import_memory
 from accel_pipelines.formats.base.records import Record
 from accel_pipelines.formats.entries import Document, Entry
 from accel_pipelines.jobs.review import ReviewSheet

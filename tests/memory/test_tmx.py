@@ -5,11 +5,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from accel_pipelines import (
-    export_memory,
-    import_memory,
-    translate_file,
-)
+from accel_pipelines import export_memory, import_memory, translate_file
 from tests.formats import archives
 from tests.memory.exchange import NONE, entries, output_for, put
 from tests.memory.test_entries import teach, translated

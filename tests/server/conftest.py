@@ -73,7 +73,7 @@ def serve(fake):
     from accel_pipelines.server.endpoints import Endpoints
     from accel_pipelines.server.limits import Limits
     from accel_pipelines.server.listening import Server, listener
-    from accel_pipelines.server.named_models import NamedModels
+    from accel_pipelines.server.pairs import NamedModels
     from accel_pipelines.server.service import Service
 
     def serve(

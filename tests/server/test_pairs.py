@@ -31,7 +31,7 @@ def test_detection_answers_in_the_listed_codes(serve):
 
 def test_default_models_are_opened_when_they_are_needed(cipher, serve, monkeypatch):
     from accel_pipelines.server import listening
-    from accel_pipelines.server.default_pairs import DefaultPairs
+    from accel_pipelines.server.pairs import DefaultPairs
 
     opened = []
 

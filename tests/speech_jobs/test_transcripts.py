@@ -16,9 +16,8 @@ import webvtt
 from accel_pipelines.engine.audio import SpeechSigns
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 from accel_pipelines.speech.audio import voice_activity, voicing
-from accel_pipelines.speech.audio.packing import packed
 from accel_pipelines.speech.audio.silero import FRAME, speech_probabilities
-from accel_pipelines.speech.audio.windows import RATE, Stretch, Window, all_sound
+from accel_pipelines.speech.audio.windows import RATE, Stretch, Window, all_sound, packed
 from accel_pipelines.speech.cues import cues_of
 from accel_pipelines.speech.hallucinations import verdict
 from accel_pipelines.speech.listener import Heard, _batches

@@ -20,13 +20,14 @@ from accel_pipelines.formats.software.messages.string_syntax import (
 )
 from accel_pipelines.formats.software.messages.strings import Key
 from accel_pipelines.formats.software.po_entries import (
+    CHARSET,
+    Header,
     PoEntry,
     entries,
     set_fuzzy,
     whole_line,
     written,
 )
-from accel_pipelines.formats.software.po_header import CHARSET, Header
 from accel_pipelines.formats.software.review import (
     MACHINE_NOTE,
     ReviewState,

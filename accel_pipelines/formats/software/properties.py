@@ -11,10 +11,7 @@ from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.software.backslashes import escape_table, unescaped
 from accel_pipelines.formats.software.messages.icu_syntax import CHOICE
 from accel_pipelines.formats.software.messages.message import Message
-from accel_pipelines.formats.software.messages.string_syntax import (
-    StringSyntax,
-    message_format,
-)
+from accel_pipelines.formats.software.messages.string_syntax import StringSyntax, message_format
 from accel_pipelines.formats.software.messages.strings import Key
 from accel_pipelines.translate.protect.spans import PRINTF
 

@@ -12,10 +12,7 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.kv_layout import write_slots
-from accel_pipelines.kernels.cpu.attention.paged import (
-    cross_attention,
-    paged_attention,
-)
+from accel_pipelines.kernels.cpu.attention.paged import cross_attention, paged_attention
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, transform_heads
 from accel_pipelines.kernels.cpu.attention.varlen import varlen_attention
 from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of

@@ -14,8 +14,7 @@ from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, Sourc
 from accel_pipelines.formats.base.xml_tree import read_xml
 from accel_pipelines.formats.registry import FORMATS, open_file
 from accel_pipelines.formats.software.json_object import read_object
-from accel_pipelines.formats.software.po_entries import entries
-from accel_pipelines.formats.software.po_header import CHARSET, header_in
+from accel_pipelines.formats.software.po_entries import CHARSET, entries, header_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.translate.protect.edited_tags import (

@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 from accel_pipelines.formats.base.inline import Piece, literal, split
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.software.messages.bars import OF_VUE
-from accel_pipelines.translate.protect.bracket_names import BracketKind, bracket_names
-from accel_pipelines.translate.protect.message_syntax import OF_PHP
+from accel_pipelines.translate.protect.message_syntax import OF_PHP, BracketKind, bracket_names
 from accel_pipelines.translate.protect.tags import WORD
 
 _BRACKETED = re.compile(r"(?<![\w\]!])\[[\w.:-]{1,60}\](?![(\[])")
