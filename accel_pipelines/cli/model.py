@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import Any
 
-from huggingface_hub.utils import disable_progress_bars
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 _KEYWORDS = (
     "src_lang",

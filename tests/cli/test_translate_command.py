@@ -29,11 +29,12 @@ import json, os, sys
 from accel_pipelines.cli.main import main
 from accel_pipelines.translate.batching import executors
 from accel_pipelines.kernels.cpu import backend
+from accel_pipelines import factory
 from accel_pipelines.cli import translate
 from transformers import MarianMTModel
 from accel_pipelines.languages.detection import evidence_of
 evidence_of("far")
-workers._SECONDS = 0.05
+executors._SECONDS = 0.05
 for line in sys.stdin:
     if not (child := os.fork()):
         print(os.getpid(), flush=True)
