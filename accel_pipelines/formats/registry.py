@@ -23,12 +23,14 @@ from accel_pipelines.formats.software import (
     po,
     properties,
     qt,
+    resx,
     string_catalog,
     xliff,
+    yaml_messages,
 )
 from accel_pipelines.formats.subtitles import reader
 from accel_pipelines.formats.tabular import parquet, tables
-from accel_pipelines.formats.takeover import filling, outlines
+from accel_pipelines.formats.takeover import filling, outlines, yaml_outline
 from accel_pipelines.formats.takeover.outline import Outline
 
 
@@ -80,6 +82,12 @@ def _parse_mdx(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     return mdx.parse(data, name, options)
 
 
+def _parse_notebook(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
+    from accel_pipelines.formats.markup import notebook
+
+    return notebook.parse(data, name, options)
+
+
 FORMATS = {
     "text": Format((".txt", ".text"), plain.read),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
@@ -92,6 +100,7 @@ FORMATS = {
     "ass": Format((".ass", ".ssa"), reader.read_substation, is_document=True),
     "markdown": _document(".md .markdown", _parse_markdown),
     "mdx": _document(".mdx", _parse_mdx),
+    "ipynb": _document(".ipynb", _parse_notebook),
     "html": _document(".html .htm .xhtml", html_text.parse),
     "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
     "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
@@ -112,6 +121,8 @@ FORMATS = {
     ),
     "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
     "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
+    "yaml": _with_keys(".yml .yaml", yaml_messages.parse, yaml_outline.of_yaml),
+    "resx": _with_keys(".resx .resw", resx.parse, outlines.of_resx),
 }
 
 

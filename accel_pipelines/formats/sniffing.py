@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from accel_pipelines.formats.base.lines import Lines
+from accel_pipelines.formats.base.locales import locale_in
 from accel_pipelines.formats.registry import format_of, open_file, suffix_of
 from accel_pipelines.languages.codes import is_listed
 
@@ -32,6 +33,8 @@ _BUILD_FILE = re.compile(
 )
 _ROOT = re.compile(r"<(TS|xliff)[\s>]")
 _PACKAGE_FOLDER = re.compile(r".*\.(?:egg|dist)-info|node_modules|site-packages|CMakeFiles")
+_MESSAGES_FOLDER = re.compile(r"(?i)_?(?:locales?|translations?|i18n|l10n|lang(?:uage)?s?)")
+_SYMFONY_DOMAIN = re.compile(r"(?:messages|validators|.*\+intl-icu)\.")
 _REQUIREMENT = re.compile(
     r"(?:--?[a-z].*|\S*[/\\]\S*|[A-Za-z][\w.-]*(?:\[.*\])? *(?:(?P<version>[<>=!~]=|[<>] *\d).*"
     r"|[;@=].*)?)(?: +#.*)?",
@@ -73,6 +76,10 @@ def is_for_programs(file: Path, key: Path) -> bool:
     in_package = any(map(_PACKAGE_FOLDER.fullmatch, key.parent.parts))
     if in_package or _BUILD_FILE.fullmatch(file.name.lower()):
         return True
+    if file.suffix == ".resx" and locale_in(file):  # It is a translation of the one beside it.
+        return file.with_suffix("").with_suffix(".resx").is_file()
+    if format_of(file) == "yaml":
+        return not _has_messages(file)
     if format_of(file) != "text":
         return False
     lines = _first_lines(file)
@@ -81,6 +88,17 @@ def is_for_programs(file: Path, key: Path) -> bool:
     if re.search("requirements|constraints", key.as_posix(), re.IGNORECASE):
         return bool(lines) and 3 * len(packages) >= 2 * len(entries)
     return len(packages) == len(entries) and any(each["version"] for each in packages)
+
+
+def _has_messages(file: Path) -> bool:
+    """Most YAML is configuration, and `mkdocs.de.yml` too, so a locale is not sign enough."""
+    first = next((line for line in _first_lines(file) if line[0] not in "#%-"), "")
+    top = re.fullmatch(r"""["':]?([\w-]+)["']?:\s*(?:#.*)?""", first)
+    key, named = top and locale_in(Path(f"{top[1]}.yml")), locale_in(file)
+    folders = file.absolute().parent.parts[-3:]
+    if any(map(_MESSAGES_FOLDER.fullmatch, folders)):
+        return bool(key or named or locale_in(Path(f"{folders[-1]}.yml")))
+    return bool(named and (named == key or _SYMFONY_DOMAIN.match(file.name)))
 
 
 def _first_lines(file: Path, data: bytes | None = None) -> list[str]:

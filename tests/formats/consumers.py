@@ -49,6 +49,17 @@ def _markdown(text):
     return (list(yaml.safe_load(front)), structure), [yaml.safe_load(front)["title"], *texts]
 
 
+def _notebook(text):
+    book, texts = json.loads(text), []
+    for cell in book["cells"]:
+        if cell["cell_type"] == "markdown":
+            source, maths = "".join(cell["source"]), re.compile(r"\$\$?[^$]+\$\$?")
+            structure, own = _page(MarkdownIt("commonmark").render(maths.sub("x", source)))
+            cell["source"] = type(cell["source"]), structure, sorted(maths.findall(source))
+            texts += own
+    return book, texts
+
+
 def _xml(data, skipped=()):
     root = ElementTree.fromstring(data)
     names = (each.tag.rpartition("}")[2] for each in root.iter())
@@ -118,7 +129,14 @@ def consumed(file):
             return _catalog(file)
         case ".xlf" | ".xliff":
             return _xliff(text)
-        case ".xml" | ".ts":
+        case ".yml":
+            [messages] = yaml.safe_load(text).values()
+            return _json(messages)
+        case ".yaml":
+            return _json(yaml.safe_load(text))
+        case ".ipynb":
+            return _notebook(text)
+        case ".xml" | ".ts" | ".resx":
             return _xml(text, ["numerusform", "translatorcomment"])
         case ".json" | ".arb":
             return _json(json.loads(text))

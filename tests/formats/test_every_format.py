@@ -19,7 +19,7 @@ TEXT_FILES = [name for name in NAMES if name not in MAKERS]
 BILINGUAL = (".pot", ".xlf", ".xliff", ".xcstrings", ".ts")
 LANGUAGE = re.compile(
     rb'(?<=[ :]lang=")[\w-]+|(?<=lang: ).*|(?<=@@locale": ").*|(?<=<w:lang w:val=")[\w-]+'
-    rb'|(?<=<dc:language>)\w+| value="Small"|(?<=") lang="de"'
+    rb'|(?<=<dc:language>)\w+| value="Small"|(?<=") lang="de"|(?<=\n)(?:en|de)(?=:\n)'
 )
 
 
@@ -103,6 +103,8 @@ EDITS = {  # a word of the source that is corrected, and one that changes later
     "app.ts": ("books", "Open"), "film.ass": ("important", "walked"),
     "report.docx": ("house", "price"), "talk.pptx": ("house", "price"),
     "reviews.xlsx": ("house", "water"), "book.epub": ("door", "chapter</"),
+    "rails.yml": ("house", "beautiful"), "symfony.yaml": ("morning", "open"),
+    "Resources.resx": ("morning", "door"), "lesson.ipynb": ("manual", "paper"),
 }  # fmt: skip
 
 
@@ -142,6 +144,7 @@ def test_a_stopped_document_resumes(translate, answer_with):
     assert translate.report.resumed_rows == 400 - len(asked) > 0
 
 
+@pytest.mark.filterwarnings("ignore:Cell .* is unknown")
 @pytest.mark.parametrize("name", NAMES)
 def test_damage_is_refused_by_name_or_does_no_harm(name, tmp_path):
     source, rng = sample(name, tmp_path), random.Random(name)

@@ -84,6 +84,7 @@ APPROVALS = {
     "Localizable.xcstrings": [("needs_review", "translated")],
 }
 PAIRS = "strings.xml Localizable.strings messages.properties en.json extension.json app_en.arb"
+PAIRS += " rails.yml symfony.yaml Resources.resx"
 
 
 @pytest.mark.parametrize(

@@ -421,6 +421,8 @@ TWICE = {
     "a.arb": '{"a": "Open", "b": "Open"}',
     "a.strings": 'a = "Open";\nb = "Open";',
     "a.properties": "a=Open\nb=Open",
+    "a.yml": "en:\n  a: Open\n  b: Open",
+    "a.resx": '<root><data name="a">Open</data><data name="b">Open</data></root>',
 }
 
 

@@ -29,6 +29,13 @@ LAYOUTS = {
         "\n  <!-- Kept -->\n  <string name='{k}'>\"{t}\"</string>",
         '\n  <string name="{k}">{t}</string>',
     ),
+    "a.yaml": ("# Ours\nshop:{}\n", "", "\n  {k}: {s}", "\n  # Kept\n  {k}: '{t}'", "\n  {k}: {t}"),
+    "a.resx": (
+        '<root>\n  <resheader name="version"/>{}\n</root>\n', "",
+        '\n  <data name="{k}"><value>{s}</value></data>',
+        '\n  <data name="{k}"><value>{t}</value><comment>Kept</comment></data>',
+        '\n  <data name="{k}"><value>{t}</value></data>',
+    ),
     "a.po": (
         HEADER[:-1] + "{}\n", "", '\n\nmsgid "{s}"\nmsgstr ""',
         '\n\n# Kept\nmsgid "{s}"\nmsgstr ""\n"{t}"',
@@ -110,7 +117,8 @@ def test_over_several_days_with_a_memory(run, name, seed):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(x.name for x in SAMPLES.iterdir() if x.suffix not in (".md", ".html", ".ass"))
+    "name",
+    sorted(x.name for x in SAMPLES.iterdir() if x.suffix not in (".md", ".html", ".ass", ".ipynb")),
 )
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_whole_target_keeps_its_bytes(run, fake, name, newline):

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.languages.codes import (
@@ -22,6 +22,7 @@ _MODIFIERS = {script: f"@{name}" for name, script in SCRIPT_MODIFIERS.items()}
 _FLUTTER_LOCALE = re.compile(
     r"(?<![^_])(?=([a-z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?)$)"
 )
+_LOCALE = re.compile(r"([a-z]{2,3})(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?")
 
 
 def target_tag(options: ReadOptions) -> str | None:
@@ -65,6 +66,11 @@ def icu_name(code: str) -> str:
     return "_".join(filter(None, _subtags(code)))
 
 
+def with_hyphens(code: str) -> str:
+    """As .NET and Rails have it: `pt-BR`, `zh-TW` or `zh-Hant`."""
+    return "-".join(filter(None, _subtags(code)))
+
+
 def with_underscore(code: str) -> str:
     """As Qt and Java have it: `pt_BR`, and `zh_TW` for Chinese's script."""
     tag = _tag_of(code) or code
@@ -94,6 +100,18 @@ def android_qualifier(code: str) -> str:
     if script or region.isdigit():
         return "+".join(filter(None, ["b", language, script, region]))
     return f"{language}-r{region}" if region else language
+
+
+def locale_in(file: PurePath) -> str | None:
+    """That before its suffix, as in `en.yml` and `Resources.pt-BR.resx`."""
+    found = _LOCALE.fullmatch(file.name.removesuffix(".gz").rpartition(".")[0].rpartition(".")[2])
+    return found[0] if found and (is_listed(found[1]) or found[1] in ("fil", "gsw")) else None
+
+
+def rails_locale(options: ReadOptions, name: str) -> str:
+    """As the output's name spells it, if that does."""
+    tag, named = needed_tag(options, name), options.output and locale_in(options.output)
+    return named if named and same_variety(named, tag) else with_hyphens(options.targets[0] or tag)
 
 
 def locales_in(arb: Path) -> list[str]:

@@ -48,9 +48,12 @@ def parse(
 
 
 class Markdown:
-    def __init__(self, document: SourceDocument, dialect: Dialect) -> None:
+    def __init__(
+        self, document: SourceDocument, dialect: Dialect, has_front_matter: bool = True
+    ) -> None:
         self._document, self._source, self._dialect = document, document.source, dialect
-        body = read_front_matter(document, is_nested=dialect is not Dialect.FIRST)
+        is_nested = dialect is not Dialect.FIRST
+        body = read_front_matter(document, is_nested) if has_front_matter else 0
         self._starts = [body, *(at for at in document.line_starts if at > body), len(self._source)]
         self._environment: dict[str, Any] = {"dialect": dialect}
         self._verbatim_until = self._next_cell = 0

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 from accel_pipelines.formats.base.inline import has_words
+from accel_pipelines.formats.base.json_object import read_object
 from accel_pipelines.formats.base.json_text import Member, members, on_one_line, skip
 from accel_pipelines.formats.base.locales import arb_locale, check_arb_name
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.software.i18next import Plurals, plurals_in
-from accel_pipelines.formats.software.json_object import read_object
 from accel_pipelines.formats.software.messages.counts import Count
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.string_syntax import (

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from accel_pipelines.formats.base.json_object import read_object
 from accel_pipelines.formats.base.json_text import Member, members
 from accel_pipelines.formats.base.locales import apple_name, needed_tag
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.software.apple_strings import APPLE
-from accel_pipelines.formats.software.json_object import read_object
 from accel_pipelines.formats.software.messages.counts import Count, count_in
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.plurals import cases, cldr_forms

@@ -47,6 +47,12 @@ class Merge:
     def _copied(self, start: int, end: int) -> str:
         return LINE_END.sub(self._target.newline, self._source.source[start:end])
 
+    def _taken(self, item: Item, into: Group, old: Item | None = None) -> str:
+        """The source's entry: in an old one's place, or else with its comments."""
+        text = self._copied(item.start, item.end) if old else self._copied(*item.margins)
+        is_followed = bool(old and old.end < old.margins[1])
+        return item.fitted(text, into, is_followed) if item.fitted else text
+
     def _with_prefixes(self, head: str, inner: str) -> str:
         """A new entry may use a namespace that only the source declares."""
         tags = (_root_tag(text) for text in (head, self._source.source))
@@ -78,7 +84,7 @@ class Merge:
 
         def new_pieces(anchor: Item | None) -> Iterator[_Piece]:
             for item in added.get(anchor, ()):
-                own = self._moved_text(moved, item) or self._copied(*item.margins)
+                own = self._moved_text(moved, item) or self._taken(item, ours)
                 yield _Piece(self._gap(item, ours, theirs, anchor), own)
 
         # What stands before the first item, such as a licence, stays first.
@@ -89,7 +95,7 @@ class Merge:
             lead = text[place : item.margins[0]].replace(ours.separator, "", 1)
             lead = first_gap if item is ours.items[0] else left_over + lead
             place, left_over = item.margins[1], ""
-            if (own := self._entry(item, new.get(key), moved)) is None:
+            if (own := self._entry(item, new.get(key), moved, ours)) is None:
                 left_over = lead.rstrip()
             else:
                 above, after = text[item.margins[0] : item.start], text[item.end : place]
@@ -104,6 +110,9 @@ class Merge:
         """The source's empty lines, and the target's indent. Before a first item, neither shows."""
         later = theirs.items[1:2] if item is theirs.items[0] else [item]
         gap = _space_before(self._source.source, (later or [item])[0])
+        if ours.indent is not None:
+            lines = max(len(LINE_END.findall(gap)) * bool(later), 1) * len(ours.least_gap)
+            return self._target.newline * lines + ours.indent
         near = [anchor] if anchor and anchor is not ours.items[0] else ours.items[:2]
         own = _space_before(self._target.source, near[-1]) if near else gap
         if not (ours.least_gap or LINE_END.search(own if len(ours.items) > 1 else own + gap)):
@@ -111,13 +120,20 @@ class Merge:
         lines = max(len(LINE_END.findall(gap)) * bool(later), len(ours.least_gap), 1)
         return self._target.newline * lines + LINE_END.split(own)[-1]
 
-    def _entry(self, ours: Item, theirs: Item | None, moved: dict[Item, Item]) -> str | None:
+    def _entry(
+        self, ours: Item, theirs: Item | None, moved: dict[Item, Item], within: Group
+    ) -> str | None:
         """Its new text, or None if it goes."""
         own = self._target.source[ours.start : ours.end]
         if theirs is None:
             return None if ours in moved.values() or self._is_dropped(ours) else own
         if ours.group and theirs.group and ours.group.is_list == theirs.group.is_list:
-            return self._container(ours, ours.group, theirs, theirs.group)
+            text, group = self._target.source, ours.group
+            is_empty = not text[group.start : group.end].strip()
+            if theirs.group.items and is_empty and not theirs.is_optional:
+                return self._taken(theirs, within, ours)  # It may be written as `<a/>`.
+            inner = self._group(group, theirs.group, ours.name)
+            return text[ours.start : group.start] + inner + text[group.end : ours.end]
         if ours.is_optional and theirs.is_optional:
             return own
         if (ours.group or theirs.group) and not (ours.is_blank or self._is_models(ours)):
@@ -129,14 +145,7 @@ class Merge:
         if ours not in moved.values() and (ours.holds_more or not self._is_known(ours)):
             self._existing.stale_keys.append(ours.name)
             self._existing.loses_text = True
-        return self._moved_text(moved, theirs) or self._copied(theirs.start, theirs.end)
-
-    def _container(self, ours: Item, group: Group, theirs: Item, other: Group) -> str:
-        text = self._target.source
-        if other.items and not (text[group.start : group.end].strip() or theirs.is_optional):
-            return self._copied(theirs.start, theirs.end)  # It may be written as `<a/>`.
-        inner = self._group(group, other, ours.name)
-        return text[ours.start : group.start] + inner + text[group.end : ours.end]
+        return self._moved_text(moved, theirs) or self._taken(theirs, within, ours)
 
     def _moved_text(self, moved: dict[Item, Item], item: Item) -> str | None:
         return own.with_key(item.key) if (own := moved.get(item)) and own.with_key else None

@@ -27,6 +27,8 @@ class Item:
     revived: str | None = None  # An obsolete entry's text, should its key return.
     with_key: Callable[[Hashable], str] | None = None  # its text under another key
     holds_more: bool = False  # of people's work than its texts: a comment, or another language
+    # Where layout has a meaning: its text for another file's group, and before a comment or not.
+    fitted: Callable[[str, "Group", bool], str] | None = None
     texts: list[Text] = field(default_factory=list)
     margins: tuple[int, int] = (0, 0)  # its start and end with its own comments
 
@@ -42,6 +44,7 @@ class Group:
     separator: str = ""
     least_gap: str = ""  # the line ends that two items need between them
     is_list: bool = False  # Its keys are only places.
+    indent: str | None = None  # of its items, where that has a meaning
 
     def leaves(self) -> Iterator[Item]:
         for item in self.items:

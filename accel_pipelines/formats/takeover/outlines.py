@@ -108,6 +108,26 @@ def of_android(document: SourceDocument) -> Group:
     return _elements(document, root_of(document), resource)
 
 
+def of_resx(document: SourceDocument) -> Group:
+    places = {text.place for text in document.texts}
+
+    def data(node: Node) -> Item | None:
+        if node.name != "data":
+            return None
+        name, value = node.attributes.get("name", ""), node.child("value")
+        # An empty value is filled beside its comment.
+        group = _elements(document, node, partial(part, name)) if value else None
+        item = _element(node, ("data", name), name, group)
+        has_text = (value or node).start in places
+        item.is_optional = not has_text and bool((value or node).text.strip())
+        return item
+
+    def part(name: str, node: Node) -> Item | None:
+        return _element(node, node.name, name) if node.name == "value" else None
+
+    return _elements(document, root_of(document), data)
+
+
 def of_xliff(document: SourceDocument) -> Group:
     root, text = root_of(document), document.source
 

@@ -18,11 +18,12 @@ NEWER = {
     ".xls": "XLSX",
     ".ods": "XLSX",
 }
+_NAMED_BY_LOCALE = (".arb", ".resx", ".yaml", ".yml")
 _BINARY = {"docx", "epub", "parquet", "pptx", "xlsx"}
 # The formats that also go by the suffix of a generic one.
 _KINDS_OF = {
-    "json": {"arb", "jsonl", "messages", "xcstrings"},
-    "android": {"html", "qt", "xliff"},
+    "json": {"arb", "ipynb", "jsonl", "messages", "xcstrings"},
+    "android": {"html", "qt", "resx", "xliff"},
 }
 
 
@@ -49,13 +50,17 @@ _QUALIFIER = re.compile(r"(?:[a-z]{2}|fil)(?:-r[A-Z]{2})?|b(?:\+[A-Za-z\d]+)+")
 # Django reads gettext's files from folders such as `zh_Hans`, so an underscore shows an intent.
 _POSIX = re.compile(r"[^-+]+")
 _WITH_UNDERSCORES = re.compile(r"[a-z]{2,3}(?:_[A-Z][a-z]{3})?(?:_[A-Z]{2}|_\d{3})?")
-_WITH_HYPHENS = re.compile(r"(?!zh-(?:CN|TW))[a-z]{2,3}(?:-[A-Z][a-z]{3})?(?:-[A-Z]{2}|-\d{3})?")
+_CULTURE = re.compile(r"[a-z]{2,3}(?:-[A-Z][a-z]{3})?(?:-[A-Z]{2}|-\d{3})?")
+_SYMFONY = re.compile(rf"(?:(?:^|/)translations/.*\.{_FIELD}\.yml|\.{_FIELD}\.yaml)$")
+_WITH_HYPHENS = re.compile(rf"(?!zh-(?:CN|TW)){_CULTURE.pattern}")
 # Each with the paths that show it, the codes that suit it as they are, and its spelling of others.
 _CONVENTIONS: tuple[tuple[re.Pattern[str], re.Pattern[str], Callable[[str], str]], ...] = (
     (_ANDROID, re.compile(rf"(?!he|id|yi)(?:{_QUALIFIER.pattern})"), locales.android_qualifier),
     (re.compile(rf"{_FIELD}\.lproj(?:/|$)"), _WITH_HYPHENS, locales.apple_name),
     (re.compile(r"\.po$|/LC_MESSAGES(?:/|$)"), _POSIX, locales.gettext_name),
     (re.compile(rf"{_FIELD}[^/]*\.arb$"), _WITH_UNDERSCORES, locales.icu_name),
+    (_SYMFONY, _WITH_UNDERSCORES, locales.icu_name),
+    (re.compile(r"\.res[xw]$"), _CULTURE, locales.with_hyphens),
     (
         re.compile(rf"{_FIELD}[^/]*\.(?:properties|ts)$|(?:^|/)_locales/{_FIELD}(?:/|$)"),
         _WITH_UNDERSCORES,
@@ -65,19 +70,27 @@ _CONVENTIONS: tuple[tuple[re.Pattern[str], re.Pattern[str], Callable[[str], str]
 
 
 def file_in(folder: Path, key: Path, code: str | None, others: Collection[Path]) -> Path:
-    """The output of a folder's file. `others` are all the keys. Flutter takes an ARB's locale from
-    its name, so `app_en.arb` becomes `app_de.arb`, unless another would too."""
+    """The output of a folder's file. `others` are all the keys. Where a name has the locale,
+    `app_en.arb` becomes `app_de.arb`, unless another would too."""
     if key.suffix == ".pot" and key.with_suffix(".po") not in others:
         return folder / key.with_suffix(".po")
-    if key.suffix != ".arb" or not (code and standard_tag(code)) or (folder / key).exists():
+    if key.suffix not in _NAMED_BY_LOCALE or not (code and standard_tag(code)):
+        return folder / key
+    if key.suffix == ".arb" and (folder / key).exists():
         return folder / key
 
     def renamed(own: Path) -> Path:
-        old = next(filter(standard_tag, locales.locales_in(own)), None)
-        return own.with_stem(own.stem.removesuffix(old) + locales.icu_name(code)) if old else own
+        if own.suffix == ".arb":
+            old = next(filter(standard_tag, locales.locales_in(own)), None)
+            stem = own.stem.removesuffix(old or "")
+            return folder / (own.with_stem(stem + locales.icu_name(code)) if old else own)
+        if not (old := locales.locale_in(own)) and own.suffix != ".resx":
+            return folder / own
+        stem = own.stem.removesuffix(old) if old else f"{own.stem}."
+        return path_for(str(folder / own.with_stem(stem + LANGUAGE_FIELD)), code, None)
 
-    names = [renamed(each) for each in others if each.suffix == ".arb"]
-    return folder / (renamed(key) if names.count(renamed(key)) == 1 else key)
+    names = [renamed(each) for each in others if each.suffix == key.suffix]
+    return renamed(key) if names.count(renamed(key)) == 1 else folder / key
 
 
 def path_for(pattern: str, code: str, source: Path | None) -> Path:

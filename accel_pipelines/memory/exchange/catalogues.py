@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from accel_pipelines.formats.base.document_reader import parsed_stream
+from accel_pipelines.formats.base.json_object import read_object
 from accel_pipelines.formats.base.locales import declared_tag
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
 from accel_pipelines.formats.base.xml_tree import read_xml
+from accel_pipelines.formats.base.yaml_tree import read_yaml
 from accel_pipelines.formats.registry import FORMATS, open_file
-from accel_pipelines.formats.software.json_object import read_object
 from accel_pipelines.formats.software.po_entries import CHARSET, entries, header_in
+from accel_pipelines.formats.software.yaml_messages import locale_key
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
 from accel_pipelines.memory.human_entries import TmUnit
 from accel_pipelines.translate.protect.edited_tags import (
@@ -151,6 +153,12 @@ def _in_json(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
     return source, [top.get("@@locale"), *dict.fromkeys(targets)]
 
 
+def _in_yaml(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
+    document = SourceDocument(data, name, read_options)
+    key = locale_key(document, read_yaml(document))
+    return None, [key and key.value.lstrip(":")]
+
+
 def _members(holder: object, key: str) -> dict[str, object]:
     """What is wrong with the file is for its reader to say."""
     value = holder.get(key) if isinstance(holder, dict) else None
@@ -163,4 +171,5 @@ _FINDERS: dict[str, Callable[[bytes, str, ReadOptions], _Declared]] = {
     "qt": _in_xml,
     "xcstrings": _in_json,
     "arb": _in_json,
+    "yaml": _in_yaml,
 }

@@ -35,7 +35,7 @@ from accel_pipelines.translate.checks.registry import PLURAL_FORMS
 from accel_pipelines.translate.protect.spans import marked_spans
 from accel_pipelines.translate.protect.tags import COUNT, POSITIONAL, WORD
 
-_JSON = ("arb", "messages")
+_JSON = ("arb", "messages", "yaml")  # YAML's messages are read as JSON's are.
 
 
 @dataclass

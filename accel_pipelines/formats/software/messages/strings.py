@@ -35,7 +35,7 @@ from accel_pipelines.translate.protect.access_keys import access_key_in, with_ac
 from accel_pipelines.translate.protect.spans import marked_spans
 from accel_pipelines.translate.protect.tags import BREAK, COUNT, MARK, POSITIONAL, WORD, Syntax
 
-_IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|%)|\{\}|~")
+_IN_ORDER = re.compile(r"%(?![\d]+\$|\(|L?\d\d?$|L?n$|m$|[\w.-]*%|<\w+>.)|\{\}|~")
 # A command's option, and the gap before its description.
 _OPTION = re.compile(
     r"(?<![^\s,\[('\"`|])(?:--[a-z][\w-]*|-[A-Za-z]\b(?!-))(?:\[?=[\w-]+\]?)?|(?<=\S) {3,}"

@@ -10,6 +10,10 @@ from accel_pipelines.formats.base.source_document import SourceDocument
 def read_object(data: bytes, name: str, options: ReadOptions) -> tuple[SourceDocument, int]:
     """With where it starts."""
     document = SourceDocument(data, name, options)
+    return document, check_object(document)
+
+
+def check_object(document: SourceDocument) -> int:
     try:
         value = DECODER.decode(document.source)
     except json.JSONDecodeError as error:
@@ -17,5 +21,7 @@ def read_object(data: bytes, name: str, options: ReadOptions) -> tuple[SourceDoc
             error.pos, f"is not JSON ({error.msg}: column {error.colno})"
         ) from None
     if not isinstance(value, dict):
-        raise ValueError(f"{name} is no JSON object. For a list of rows, pass --format json.")
-    return document, skip(document.source, 0)
+        raise ValueError(
+            f"{document.name} is no JSON object. For a list of rows, pass --format json."
+        )
+    return skip(document.source, 0)
