@@ -10,13 +10,13 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.common.compat import generation_defaults, pipeline_base_arguments
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TEXT_GENERATION, Task
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.dropin.accelerators.onnx.exported import with_session_options
 from accel_pipelines.dropin.accelerators.passthrough import transformers_pipeline, unaccelerated
+from accel_pipelines.dropin.hf.compat import pipeline_base_arguments
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.guard import guarded
@@ -41,6 +41,7 @@ from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.optimization import optimized, patch_model
 from accel_pipelines.shortlist import Shortlist, fitted
 from accel_pipelines.translate.on_engine.options import check_keywords, check_values, overlay
+from accel_pipelines.weights.configs import generation_defaults
 from accel_pipelines.weights.manifest import (
     MANIFEST,
     SHORTLIST,

@@ -68,9 +68,10 @@ def best_rate(precision: str, cores: int) -> float:
     dtype, tile, group = own.storage, own.tile, own.group
 
     def rate(_: int) -> float:
-        inputs = allocate(dtype, tile.rows, (_DEPTH + 16) * group).zero_().numpy()
-        panel = allocate(dtype, _DEPTH, tile.width, group).zero_().numpy()
-        sums = allocate(torch.float32, tile.rows, tile.width).numpy()
+        inputs = allocate(dtype, tile.rows, (_DEPTH + 16) * group)
+        panel = allocate(dtype, _DEPTH, tile.width, group)
+        inputs[:] = panel[:] = 0
+        sums = allocate("float32", tile.rows, tile.width)
         times = []
         for _ in range(30):  # until the threads have settled on cores of their own
             start = time.perf_counter()

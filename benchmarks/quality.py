@@ -15,7 +15,8 @@ from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.models.builder import Model, build_model
+from accel_pipelines.models.builder import build_model
+from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import PREFIX, TASK, argument_parser, chrf, decoding, read_lines
 

@@ -20,8 +20,9 @@ import transformers
 from numba.core.dispatcher import Dispatcher
 
 from accel_pipelines import LengthLimitWarning, pipeline
-from accel_pipelines.engine import engine
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.dispatcher import _Queue
+from accel_pipelines.engine.engine import Engine
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.contenders import Setup, run
 from benchmarks.corpus import TASK, argument_parser, decoding, read_lines, spread_of
@@ -55,7 +56,8 @@ def gil(arguments: Namespace) -> None:
         print(f"{beams} beams: the GIL is held for {share:.1%} of the call")
 
     # As on many cores, where a team shares each batch.
-    with patch.object(engine, "_MOST_BATCHES", 1):
+    in_one_batch = partial(Engine, config=EngineConfig(most_batches=1))
+    with patch("accel_pipelines.dropin.accelerators.engine.Engine", in_one_batch):
         shared = pipeline(TASK, arguments.model, precision="int8", fallback=False)
     for beams in arguments.beams:
         shared(texts[:2], **decoding(beams))

@@ -15,7 +15,7 @@ from accel_pipelines import (
     pipeline,
     xla,
 )
-from accel_pipelines.common.compat import HAS_SLOW_TOKENIZERS
+from accel_pipelines.dropin.hf.compat import HAS_SLOW_TOKENIZERS
 from tests.answers import TEXTS, assert_same, assert_stock_answers, images
 
 CLASSIFY, GENERATE, ANSWER = "text-classification", "text-generation", "question-answering"

@@ -25,8 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     if accelerated.engine is None:
         compile_kernels(CpuKernels(pipe.acceleration.precision), False)
-    elif isinstance((model := accelerated.engine.model).kernels, CpuKernels):
-        compile_kernels(model.kernels, cache_shape(model).has_outliers)
+    elif isinstance(accelerated.kernels, CpuKernels):
+        compile_kernels(accelerated.kernels, cache_shape(accelerated.engine.model).has_outliers)
         runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.
     for note in accelerated.notes:
         print(f"Note: {note}.")

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -22,6 +23,15 @@ def installed_version(*distributions: str) -> str | None:
         for distribution in metadata.distributions(name=name):
             return distribution.version
     return None
+
+
+@cache
+def transformers_version() -> str:
+    return installed_version("transformers") or ""
+
+
+def is_transformers_4() -> bool:
+    return transformers_version().startswith("4.")
 
 
 def in_use(name: str) -> ModuleType | None:

@@ -1,11 +1,12 @@
 """What a request for speech has beyond one for text."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
-
-from torch import Tensor
+from typing import TYPE_CHECKING, NamedTuple
 
 from accel_pipelines.common.arrays import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LANGUAGE_TO_DETECT = -1  # among a prompt's tokens
 
@@ -14,9 +15,9 @@ LANGUAGE_TO_DETECT = -1  # among a prompt's tokens
 class AudioWindow:
     """The stretch of audio that the encoder reads at once."""
 
-    features: Tensor  # [mel bins, frames]
+    features: "Tensor"  # [mel bins, frames]
     may_be_retried: bool = False  # If so its encoding is kept.
-    encoded: Tensor | None = None
+    encoded: "Tensor | None" = None
     heard: int | None = None  # of the encoder's positions, those before the padding
 
 
@@ -24,7 +25,7 @@ class HeldWindow(NamedTuple):
     """What a worker keeps of a window, to align its tokens once they are chosen."""
 
     slots: Array
-    keys: Tensor  # [alignment heads, positions, head size]
+    keys: "Tensor"  # [alignment heads, positions, head size]
 
 
 @dataclass(frozen=True)

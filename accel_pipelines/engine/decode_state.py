@@ -6,23 +6,20 @@ from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
+from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.prefix_cache import PrefixCache
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.batch import Batch, source_batch
 from accel_pipelines.kernels.output import Logits
-from accel_pipelines.kernels.tensors import device_batch, on_device
-from accel_pipelines.models.builder import Model
+from accel_pipelines.kernels.runtime import Values
+from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
-_ENCODER_TOKENS = {"cpu": 384}
-_ENCODER_TOKENS_ELSEWHERE = 4096
-_PREFILL_TOKENS = 384
+_ENCODER_TOKENS, _ENCODER_TOKENS_ELSEWHERE = 384, 4096
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -34,14 +31,16 @@ class DecodeState:
     blocks. So those of one prompt must keep to one length, if they are ever reordered.
     """
 
-    def __init__(self, model: Model, cache: KVCache, rows: int) -> None:
+    def __init__(
+        self, model: Model, cache: KVCache, rows: int, config: EngineConfig = DEFAULT_CONFIG
+    ) -> None:
         """`rows` is the most sequences that a prompt has."""
         self._model, self.cache, self._rows = model, cache, rows
-        self._device = model.kernels.device
-        self.prefixes = PrefixCache(cache, are_shared=model.encoder is None)
+        self._prefill_tokens = config.prefill_tokens
+        self.prefixes = PrefixCache(cache, are_shared=model.is_decoder_only)
         # Entries have five rows: `Batch`'s tokens, positions, write_slots, sequence_ids, is_prompt.
         self._unread: list[Array] = []
-        self._cross_queries: Tensor | None = None  # for the next step to fill
+        self._cross_queries: Values = None  # for the next step to fill
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
         self._source_lengths = self._prefix_lengths = _NO_ROWS
@@ -55,7 +54,7 @@ class DecodeState:
         """Further prompts, whose sequences come last. Call `forward` next, with the last of their
         prompt tokens: it reads the others first. They come back with what encoding has found."""
         slots = [self.cache.allocate_slots(len(prompt.source)) for prompt in prompts]
-        if self._model.encoder is not None:
+        if not self._model.is_decoder_only:
             prompts = self._encode(prompts, slots)
         self._add_encoded([prompt.prompt_tokens for prompt in prompts], slots, sequences_each)
         return prompts
@@ -119,13 +118,13 @@ class DecodeState:
         if not self._unread:
             return None
         unread, self._unread = np.hstack(self._unread), []
-        chunks = np.array_split(unread, math.ceil(unread.shape[1] / _PREFILL_TOKENS), axis=1)
-        rest = chunks.pop() if self._model.encoder is None else None
+        chunks = np.array_split(unread, math.ceil(unread.shape[1] / self._prefill_tokens), axis=1)
+        rest = chunks.pop() if self._model.is_decoder_only else None
         for chunk in chunks:
             self._decode(chunk, _NO_ROWS)
         return rest
 
-    def _decode(self, entries: Array, output_rows: Array | None) -> Tensor:
+    def _decode(self, entries: Array, output_rows: Array | None) -> Values:
         check_stop()
         lend_team_to_torch()
         tokens, positions, write_slots, sequence_ids, is_prompt = entries
@@ -137,11 +136,7 @@ class DecodeState:
             tokens, positions, starts, np.arange(most), write_slots, sequence_ids,
             self._slot_table, self._source_slots, self._source_lengths, is_prompt,
         )  # fmt: skip
-        model, cache, queries = self._model, self.cache.tensor, self._cross_queries
-        if model.host_decoder is not None:
-            return torch.from_numpy(model.host_decoder(batch, cache, output_rows, queries))
-        rows = None if output_rows is None else on_device(output_rows, self._device)
-        return model.decoder(device_batch(batch, self._device), cache, cache, rows, queries)
+        return self._model.decoder(batch, self.cache.values, output_rows, self._cross_queries)
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
@@ -166,7 +161,7 @@ class DecodeState:
     def _model_tokens(self, columns: Array, sequence_ids: Array) -> Array:
         return columns
 
-    def _logits(self, hidden: Tensor, sequence_ids: Array, argmax_only: bool) -> Logits:
+    def _logits(self, hidden: Values, sequence_ids: Array, argmax_only: bool) -> Logits:
         return self._model.output_layer(hidden, argmax_only)
 
     def _keep(self, going: Array) -> None:
@@ -208,19 +203,14 @@ class DecodeState:
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         positions = model.spec.encoder.positions
         unpositioned = positions.unpositioned_token if positions else -1
-        at_once = _ENCODER_TOKENS.get(self._device.type, _ENCODER_TOKENS_ELSEWHERE)
+        at_once = _ENCODER_TOKENS if model.is_on_cpu else _ENCODER_TOKENS_ELSEWHERE
         cuts = np.flatnonzero(np.diff(starts[:-1] // at_once)) + 1
         for first, last in pairwise([0, *cuts, len(sources)]):
             entries = slice(starts[first], starts[last])
             batch = source_batch(lengths[first:last], tokens[entries], unpositioned)
-            own_slots = on_device(np.concatenate(slots[first:last]), self._device)
-            if model.host_encoder is None:
-                source = model.encoder(device_batch(batch, self._device))
-            else:
-                source = torch.from_numpy(model.host_encoder(batch))
-            self._write_source(own_slots, source)
+            self._write_source(np.concatenate(slots[first:last]), model.encoder(batch))
         return prompts
 
-    def _write_source(self, slots: Tensor, source: Tensor) -> None:
+    def _write_source(self, slots: Array, source: Values) -> None:
         heads = self._model.spec.decoder.stack.layer.heads
-        self._model.kernels.write_cache(self.cache.tensor, heads, slots, source)
+        self._model.runtime.write_cache(self.cache.values, heads, slots, source)

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
+from accel_pipelines.common.imports import in_use
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
+from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.dispatcher import Batching, Dispatcher, run_here
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.options import SearchOptions, for_a_decoder
-from accel_pipelines.engine.prompts import prompts_of, with_shared_prefixes
-from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
+from accel_pipelines.engine.prompts import check_scored, prompts_of, with_shared_prefixes
+from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt, token_list
 from accel_pipelines.engine.scheduler import (
     Budget,
     Finished,
@@ -28,25 +29,11 @@ from accel_pipelines.engine.scoring import Reduce, ScoringState
 from accel_pipelines.engine.search.beam import BeamSearch
 from accel_pipelines.engine.search.single import SinglePathSearch
 from accel_pipelines.engine.shortlisting import ShortlistDecodeState
-from accel_pipelines.engine.speech_state import SpeechDecodeState
-from accel_pipelines.models.audio_encoder import STRIDE
-from accel_pipelines.models.builder import Model
-from accel_pipelines.parallel.cores import torch_threads
+from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.model import Model
+from accel_pipelines.models.spec import STRIDE
+from accel_pipelines.parallel.cores import torch_thread_count, torch_threads
 from accel_pipelines.parallel.pool import parallel_map
-
-_CACHE_BYTES = 2**30  # for one worker's keys and values
-# A decoder-only model's weights leave less memory, and its slots are larger.
-_DECODER_CACHE_BYTES, _FEWEST_DECODER_SLOTS = 2**29, 3072
-# Its steps wait for the weights, so this many cores share one batch and one reading of them.
-_DECODER_TEAM = 8
-# A step holds the GIL for about as long in any batch, so further cores share larger ones.
-_MOST_BATCHES = 24
-_MOST_ROWS = 256  # More would take memory, and save little.
-_ENOUGH_ROWS, _ENOUGH_SLOTS = 48, 8000  # for each core
-_MOST_WINDOWS = 8  # of audio. A step then reads far more of their keys than of the weights.
-_LONG_FILL, _LONG_TOKENS = 0.5, 2000
-_SCORE_BYTES = 2**27
-_SCORED_TOKENS = 256
 
 _Result = TypeVar("_Result")
 
@@ -54,21 +41,31 @@ _Result = TypeVar("_Result")
 class Engine:
     """Calls from several threads share its batches."""
 
-    def __init__(self, model: Model, threads: int, torch_cap: int | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        threads: int,
+        torch_cap: int | None = None,
+        config: EngineConfig = DEFAULT_CONFIG,
+    ) -> None:
         """`torch_cap` is for kernels that call torch's threaded operators."""
-        self.model = model
+        self.model, self.config = model, config
         self._torch_cap = torch_cap
-        self._threads = threads if model.kernels.device.type == "cpu" else 1
+        self._threads = threads if model.is_on_cpu else 1
         self._team_size = (
-            math.ceil(self._threads / _MOST_BATCHES) if model.encoder else _DECODER_TEAM
+            config.decoder_team
+            if model.is_decoder_only
+            else math.ceil(self._threads / config.most_batches)
         )
         self._dispatcher = Dispatcher(self._threads)
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
-        prompt = Prompt(0, [0, 0] if self.model.encoder else [], 2)
+        prompt = Prompt(0, [] if self.model.is_decoder_only else [0, 0], 2)
         if (encoder := self.model.spec.audio_encoder) is not None:
+            import torch
+
             from accel_pipelines.kernels.cpu.time_warping import first_frames  # It imports Numba.
 
             window = AudioWindow(torch.zeros(encoder.mel_bins, 2 * STRIDE, device="cpu"))
@@ -79,16 +76,36 @@ class Engine:
             first_frames(np.eye(2, dtype=np.float32)[None], 1)
         run_here(prompt, partial(self._work, options, Budget(1, 1), 0))
 
-    def generate(self, request: GenerationRequest) -> list[list[Hypothesis]]:
-        model, settings = self.model, request.settings
-        if model.encoder is None:
-            settings = for_a_decoder(settings, model.spec.decoder.vocabulary)
-        options = SearchOptions.from_settings(settings, model.spec.decoder.vocabulary)
-        options = replace(options, with_scores=request.with_scores, speech=request.speech)
+    def options_for(self, settings: Mapping[str, Any]) -> SearchOptions:
+        """From the keywords of `generate`, of which `unsupported_options` finds none."""
+        vocabulary = self.model.spec.decoder.vocabulary
+        if self.model.is_decoder_only:
+            settings = for_a_decoder(settings, vocabulary)
+        new_tokens = settings.get("max_new_tokens")
+        return replace(
+            SearchOptions.from_settings(settings, vocabulary),
+            max_new_tokens=None if new_tokens is None else int(new_tokens),
+            decoder_input_ids=token_list(settings.get("decoder_input_ids")),
+        )
+
+    def generate(
+        self, request: GenerationRequest, options: SearchOptions | None = None
+    ) -> list[list[Hypothesis]]:
+        """Each input's hypotheses. `options` take the place of the request's settings."""
+        model, config = self.model, self.config
+        if options is None:
+            options = self.options_for(request.settings)
+        else:
+            options.check_tokens(model.spec.decoder.vocabulary)
+        options = replace(
+            options,
+            with_scores=options.with_scores or request.with_scores,
+            speech=options.speech or request.speech,
+        )
         if not (prompts := prompts_of(request, model, options)):
             return []
         if options.argmax_only and model.shortlist is None:
-            with torch_threads(min(self._threads, torch.get_num_threads())):
+            with torch_threads(min(self._threads, torch_thread_count())):
                 model.output_layer.prepare_argmax()
 
         if model.shortlist is None:  # So that one batch can have several target languages.
@@ -96,12 +113,15 @@ class Engine:
         is_private = options.processors or options.streamer is not None
         if not is_private:
             prompts.sort(key=lambda prompt: -prompt.size)
-        if model.encoder is None:
+        if model.is_decoder_only:
             prompts = with_shared_prefixes(prompts)
         most = 1 if is_private else self._most_prompts(request, options)
         budget = Budget(most, self._most_slots(), self._enough(options))
         # Spare capacity, since growing copies the cache. On a CPU it is free until it is touched.
-        expected = [expected_slots(each, options.rows) for each in prompts[: budget.prompts]]
+        expected = [
+            expected_slots(each, options.rows, config.first_guess)
+            for each in prompts[: budget.prompts]
+        ]
         slots = min(2 * sum(expected), max(budget.slots, expected[0]))
         work = partial(self._work, options, budget, slots)
         cap = self._torch_cap or (1 if options.stop_strings or request.audio else None)
@@ -112,28 +132,35 @@ class Engine:
         else:
             # A long request fills its batches and slows their steps, so short ones have their own.
             fill = max(len(prompts) / budget.prompts, sum(expected) / budget.slots)
-            is_long = fill > _LONG_FILL or sum(each.size for each in prompts) > _LONG_TOKENS
-            teams = max(self._threads // self._team_size, 1)
-            batching = Batching(
-                (is_long, budget, self._kind_of(options, settings)), work, teams, cap
+            is_long = (
+                fill > config.long_fill or sum(each.size for each in prompts) > config.long_tokens
             )
+            teams = max(self._threads // self._team_size, 1)
+            batching = Batching((is_long, budget, self._kind_of(options)), work, teams, cap)
         results = self._dispatcher.run(prompts, batching)
         return [results[index] for index in range(len(prompts))]
 
-    def _kind_of(self, options: SearchOptions, settings: Mapping[str, Any]) -> Hashable:
+    def _kind_of(self, options: SearchOptions) -> Hashable:
         """All that the prompts of one batch must have in common."""
         forced = options.forced_bos_token_id
         forced = forced if self.model.shortlist else [0] * len(forced)
-        common = replace(options, max_length=0, forced_bos_token_id=forced, stop_strings=None)
-        stops = options.stop_strings and (repr(settings["stop_strings"]), settings["tokenizer"])
-        return repr(common), stops
+        common = replace(
+            options, max_length=0, max_new_tokens=None, decoder_input_ids=(),
+            forced_bos_token_id=forced, stop_strings=None,
+        )  # fmt: skip
+        return repr(common), options.stop_strings and options.stop_strings.key
 
     def score(
         self, prompts: Sequence[Prompt], outputs: Sequence[Sequence[int]], reduce: Reduce[_Result]
     ) -> list[_Result]:
         """Each output's scores go through `reduce` at once, since attention takes room."""
+        if self.model.shortlist is not None:
+            raise UnsupportedError("the engine scores no given output beside a shortlist")
+        for prompt, output in zip(prompts, outputs, strict=True):
+            check_scored(self.model, prompt, output)
+        config, vocabulary = self.config, self.model.spec.decoder.vocabulary
         batches: list[list[int]] = []
-        most = min(_SCORED_TOKENS, _SCORE_BYTES // (4 * self.model.spec.decoder.vocabulary))
+        most = min(config.scored_tokens, config.logits_bytes // (4 * vocabulary))
         tokens = most
         for index, output in enumerate(outputs):
             if (tokens := tokens + len(output)) > most:
@@ -143,8 +170,8 @@ class Engine:
 
         def run(batch: list[int]) -> list[_Result]:
             own = [prompts[index] for index in batch], [outputs[index] for index in batch]
-            with torch.no_grad(), _unoptimized():
-                return list(map(reduce, batch, ScoringState(self.model, *own).scores()))
+            with _unoptimized():
+                return list(map(reduce, batch, ScoringState(self.model, *own, config).scores()))
 
         found = parallel_map(run, batches, self._threads, self._torch_cap or 1)
         return [result for own in found for result in own]
@@ -163,24 +190,26 @@ class Engine:
     ) -> Iterator[Finished]:
         cache = KVCache(self.model, slots)
         if self.model.spec.audio_encoder is not None:
-            state: DecodeState = SpeechDecodeState(self.model, cache, options)
+            from accel_pipelines.engine.speech_state import SpeechDecodeState  # It imports torch.
+
+            state: DecodeState = SpeechDecodeState(self.model, cache, options, self.config)
         elif self.model.shortlist is None:
-            state = DecodeState(self.model, cache, options.rows)
+            state = DecodeState(self.model, cache, options.rows, self.config)
         else:
-            state = listed = ShortlistDecodeState(self.model, cache, options)
+            state = listed = ShortlistDecodeState(self.model, cache, options, self.config)
             options = listed.options
         search = BeamSearch(options) if options.num_beams > 1 else SinglePathSearch(options)
-        with torch.no_grad(), _unoptimized():
-            yield from Scheduler(state, search, waiting, budget).results()
+        with _unoptimized():
+            yield from Scheduler(state, search, waiting, budget, self.config.first_guess).results()
 
     def _most_prompts(self, request: GenerationRequest, options: SearchOptions) -> int:
         listed = self.model.shortlist
         scored = len(listed.tokens) if listed else self.model.spec.decoder.vocabulary
-        rows = min(_MOST_ROWS, _SCORE_BYTES // (4 * scored))
+        rows = min(self.config.most_rows, self.config.logits_bytes // (4 * scored))
         most = (
-            _MOST_WINDOWS
-            if request.audio and self.model.kernels.device.type == "cpu"
-            else _MOST_ROWS
+            self.config.most_windows
+            if request.audio and self.model.is_on_cpu
+            else self.config.most_rows
         )
         if request.batch_size and request.batch_size < len(request.sources):  # It caps one call.
             most = min(most, request.batch_size)
@@ -188,17 +217,23 @@ class Engine:
 
     def _enough(self, options: SearchOptions) -> tuple[int, int] | None:
         """So that each core takes little memory."""
-        if self.model.encoder is None or self.model.kernels.device.type != "cpu":
+        if self.model.is_decoder_only or not self.model.is_on_cpu:
             return None
-        cores = self._team_size
-        return math.ceil(cores * _ENOUGH_ROWS / options.rows), cores * _ENOUGH_SLOTS
+        cores, config = self._team_size, self.config
+        return math.ceil(cores * config.enough_rows / options.rows), cores * config.enough_slots
 
     def _most_slots(self) -> int:
-        if self.model.encoder is None:
-            return max(_DECODER_CACHE_BYTES // slot_bytes(self.model), _FEWEST_DECODER_SLOTS)
-        return max(_CACHE_BYTES // slot_bytes(self.model), 1)
+        config, size = self.config, slot_bytes(self.model)
+        if self.model.is_decoder_only:
+            return max(config.decoder_cache_bytes // size, config.fewest_decoder_slots)
+        return max(config.cache_bytes // size, 1)
 
 
-def _unoptimized() -> AbstractContextManager[None]:
+@contextmanager
+def _unoptimized() -> Iterator[None]:
     """TorchScript's optimiser has nothing to fuse here, and its first runs are slow."""
-    return torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
+    if (torch := in_use("torch")) is None:
+        yield
+        return
+    with torch.no_grad(), torch.jit.optimized_execution(False):
+        yield

@@ -4,7 +4,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array, widened
 from accel_pipelines.kernels.descriptions import CacheShape
-from accel_pipelines.models.builder import Model
+from accel_pipelines.models.model import Model
 
 BLOCK = 8  # Slots that lie side by side, which reads faster.
 
@@ -15,7 +15,7 @@ def cache_shape(model: Model) -> CacheShape:
 
 
 def slot_bytes(model: Model) -> int:
-    return model.kernels.slot_bytes(cache_shape(model))
+    return model.runtime.slot_bytes(cache_shape(model))
 
 
 class KVCache:
@@ -23,9 +23,9 @@ class KVCache:
 
     def __init__(self, model: Model, slots: int) -> None:
         """It begins with room for `slots`, and grows by need."""
-        self._kernels, self._shape = model.kernels, cache_shape(model)
-        self.tensor = self._kernels.empty_cache(self._shape, slots)
-        self._holders: Array = np.zeros(self.tensor.shape[2] // BLOCK, np.int32)  # by block
+        self._runtime, self._shape = model.runtime, cache_shape(model)
+        self.values = self._runtime.empty_cache(self._shape, slots)
+        self._holders: Array = np.zeros(self.values.shape[2] // BLOCK, np.int32)  # by block
         self.slots_in_use = 0
 
     def allocate(self, blocks: int) -> Array:
@@ -51,6 +51,6 @@ class KVCache:
         self.slots_in_use -= int(np.count_nonzero(self._holders[blocks] == 0)) * BLOCK
 
     def _grow(self, slots: int) -> None:
-        larger = self._kernels.empty_cache(self._shape, slots)
-        larger[:, :, : self.tensor.shape[2]] = self.tensor
-        self.tensor, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)
+        larger = self._runtime.empty_cache(self._shape, slots)
+        larger[:, :, : self.values.shape[2]] = self.values
+        self.values, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)

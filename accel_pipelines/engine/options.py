@@ -1,16 +1,18 @@
-"""The `generate` options that search implements."""
+"""The options of search, and how the keywords of `generate` become them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-import transformers
-from torch import Tensor
+import numpy as np
 
-from accel_pipelines.common.compat import generation_defaults
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.engine.audio import SpeechOptions
 from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.kernels.output import Truncation
+from accel_pipelines.weights.configs import generation_defaults
 
 _PLAIN = {
     "num_beams", "num_return_sequences", "min_length", "length_penalty", "early_stopping",
@@ -36,6 +38,7 @@ BEYOND_PLAIN_SEARCH = (
     *CALLBACKS, "sequence_bias", "stop_strings", "decoder_input_ids", "begin_suppress_tokens",
     "encoder_no_repeat_ngram_size",
 )  # fmt: skip
+_UNKNOWN_TOKEN = 2**40  # It matches no part of a stop string.
 _FOR_SAMPLING = {"top_h", "typical_p", "epsilon_cutoff", "eta_cutoff"}
 
 
@@ -51,7 +54,7 @@ def active_options(settings: Mapping[str, Any]) -> set[str]:
     }
 
 
-def unsupported_options(settings: Mapping[str, Any]) -> list[str]:
+def unsupported_options(settings: Mapping[str, Any], has_shortlist: bool = False) -> list[str]:
     """The settings that would change `generate`'s result, and that the engine does not have."""
     known = _PLAIN | _TOKENS | _DERIVED | _WITHOUT_EFFECT_ON_SEARCH | {*CALLBACKS}
     unsupported = active_options(settings) - known
@@ -59,7 +62,9 @@ def unsupported_options(settings: Mapping[str, Any]) -> list[str]:
         unsupported -= _FOR_SAMPLING
     if settings.get("cache_implementation") == "quantized":
         unsupported.add("a quantised cache")
-    return sorted(unsupported)
+    # These name tokens, or show them to the caller, where search has only columns.
+    beyond = active_options(settings) & {*BEYOND_PLAIN_SEARCH} if has_shortlist else ()
+    return sorted(unsupported) + [f"{name} beside a shortlist" for name in sorted(beyond)]
 
 
 def needs_generates_loop(settings: Mapping[str, Any]) -> bool:
@@ -83,12 +88,33 @@ def for_a_decoder(settings: Mapping[str, Any], vocabulary: int) -> dict[str, Any
     return {**settings, **possible, "decoder_start_token_id": 0}
 
 
+class StopStrings:
+    """transformers' criterion, on arrays. Calls with equal ones share their batches."""
+
+    def __init__(self, strings: str | Sequence[str], tokenizer: Any) -> None:
+        from transformers import StopStringCriteria
+
+        self.key, self._criteria = (
+            (repr(strings), tokenizer),
+            StopStringCriteria(tokenizer, strings),
+        )
+
+    def end(self, rows: Array) -> Array:
+        """Whether each ends with one. They are padded with -1."""
+        import torch
+
+        tokens = torch.from_numpy(np.where(rows < 0, _UNKNOWN_TOKEN, rows))
+        return self._criteria(tokens, None).numpy()
+
+
 @dataclass(frozen=True)
 class SearchOptions:
     """Named as in `GenerationConfig`. Lengths count the tokens that an output begins with."""
 
     start_token: int
     max_length: int  # after the start token alone
+    max_new_tokens: int | None = None  # in its place, after a prompt of any length
+    decoder_input_ids: Sequence[Any] = ()  # one row of tokens, or one for each input
     min_length: int = 0
     min_new_tokens: int = 0
     eos_token_id: Sequence[int] = ()
@@ -105,17 +131,36 @@ class SearchOptions:
     begin_suppress_tokens: Sequence[int] = ()
     forced_bos_token_id: Sequence[int] = ()
     forced_eos_token_id: Sequence[int] = ()
-    processors: Sequence[Callable[[Tensor, Tensor], Tensor]] = ()
+    processors: Sequence[Callable[[Any, Any], Any]] = ()  # as transformers calls them
     renormalize_logits: bool = False
     do_sample: bool = False
     temperature: float = 1.0
     top_k: int = 50
     top_p: float = 1.0
     min_p: float = 0.0
-    stop_strings: Callable[[Tensor, None], Tensor] | None = None
+    stop_strings: StopStrings | None = None
     streamer: Any = None
     with_scores: bool = False
     speech: SpeechOptions | None = None
+    # transformers 4.57 leaves sampled beams as they were drawn, and lets no banned or biased phrase
+    # begin with the start token.
+    sorts_sampled_beams: bool = True
+    phrases_see_start_token: bool = True
+
+    def limit_after(self, prompt_length: int) -> int:
+        new = self.max_new_tokens
+        return self.max_length if new is None else prompt_length + new
+
+    def check_tokens(self, vocabulary: int) -> None:
+        """The kernels check no bounds."""
+        named = {name: getattr(self, name) for name in sorted(_TOKENS)} | {
+            "bad_words_ids": chain(*self.bad_words_ids),
+            "sequence_bias": chain(*(phrase for phrase, _ in self.sequence_bias)),
+            "decoder_start_token_id": [self.start_token],
+        }
+        for name, tokens in named.items():
+            if unknown := [token for token in tokens if not 0 <= token < vocabulary]:
+                raise ValueError(f"{name} has {unknown}, but the model has {vocabulary} tokens.")
 
     @property
     def rows(self) -> int:
@@ -160,29 +205,28 @@ class SearchOptions:
         if "min_new_tokens" in given:
             values["min_length"] = 0
 
-        def known(name: str, tokens: Any) -> list[int]:
-            if unknown := [token for token in token_list(tokens) if not 0 <= token < vocabulary]:
-                raise ValueError(f"{name} has {unknown}, but the model has {vocabulary} tokens.")
-            return token_list(tokens)
-
-        values.update({name: known(name, given.get(name)) for name in _TOKENS})
+        values.update({name: token_list(given.get(name)) for name in _TOKENS})
         start = given.get("decoder_start_token_id", given.get("bos_token_id"))
         if len(token_list(start)) != 1:
             raise ValueError(f"decoder_start_token_id must be one token id, not {start!r}.")
-        words = [known("bad_words_ids", word) for word in given.get("bad_words_ids", ())]
+        words = list(map(token_list, given.get("bad_words_ids", ())))
         biases = given.get("sequence_bias") or {}
         if not isinstance(biases, Mapping):
             biases = {tuple(tokens): bias for tokens, bias in biases}
-        values["sequence_bias"] = [(known("sequence_bias", k), bias) for k, bias in biases.items()]
+        values["sequence_bias"] = [(token_list(k), bias) for k, bias in biases.items()]
         if stops := given.get("stop_strings"):
             if "tokenizer" not in given:
                 raise ValueError("stop_strings needs the model's tokenizer. Pass tokenizer=.")
-            values["stop_strings"] = transformers.StopStringCriteria(given["tokenizer"], stops)
+            values["stop_strings"] = StopStrings(stops, given["tokenizer"])
         ends = [[token] for token in values["eos_token_id"]]
-        return cls(
-            start_token=known("decoder_start_token_id", start)[0],
+        options = cls(
+            start_token=token_list(start)[0],
             max_length=length_limit(settings),
             bad_words_ids=[word for word in words if word not in ends],
             processors=list(given.get("logits_processor", ())),
+            sorts_sampled_beams=not is_transformers_4(),
+            phrases_see_start_token=not is_transformers_4(),
             **values,
         )
+        options.check_tokens(vocabulary)
+        return options

@@ -16,7 +16,7 @@ class GenerationRequest:
     """Tokenized inputs, and the complete `generate` options to run them with."""
 
     sources: Sequence[Sequence[int]]  # for the encoder, or else for the decoder to continue
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any] = field(default_factory=dict)
     with_scores: bool = False
     batch_size: int | None = None
     # Each input's own `max_new_tokens`, in place of the settings' limit. Only the engine reads it.
@@ -83,9 +83,9 @@ def token_list(tokens: Any) -> list[int]:
     return list(tokens) if hasattr(tokens, "__iter__") else [tokens]
 
 
-def decoder_inputs(settings: Mapping[str, Any], start: int | None, count: int) -> list[list[int]]:
+def decoder_inputs(given: Any, start: int | None, count: int) -> list[list[int]]:
     """For each of `count` inputs. As in `generate`, `start` comes first unless one row has it."""
-    if not (rows := token_list(settings.get("decoder_input_ids"))):
+    if not (rows := token_list(given)):
         return [[]] * count
     if not hasattr(rows[0], "__iter__") or len(rows) not in (1, count):
         raise ValueError("decoder_input_ids needs one row of tokens, or one for each input.")

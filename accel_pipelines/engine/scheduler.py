@@ -16,7 +16,6 @@ from accel_pipelines.engine.search.base import Search
 
 _REFILL_BELOW = 3 / 4  # Prompts join in groups, which are read more quickly.
 _MARGIN = 1.25  # of an output's expected length, over its source's or over recent outputs'
-_FIRST_GUESS = 256  # of an output's tokens, with no source and no other output to go by
 _RECENT = 32
 
 
@@ -51,7 +50,7 @@ class PromptSource(Protocol):
         """The requests whose taken prompts nobody waits for any more."""
 
 
-def expected_slots(prompt: Prompt, rows: int, typical_output: float = _FIRST_GUESS) -> int:
+def expected_slots(prompt: Prompt, rows: int, typical_output: float) -> int:
     """A guess, since an output's length is known only at its end. A shared prefix is left out."""
     most = prompt.limit - len(prompt.prompt_tokens)
     output = most if prompt.was_preempted else _MARGIN * (len(prompt.source) or typical_output)
@@ -65,10 +64,15 @@ class Scheduler:
     """
 
     def __init__(
-        self, state: DecodeState, search: Search, waiting: PromptSource, budget: Budget
+        self,
+        state: DecodeState,
+        search: Search,
+        waiting: PromptSource,
+        budget: Budget,
+        first_guess: int,
     ) -> None:
         self._state, self._search, self._waiting, self._budget = state, search, waiting, budget
-        self._recent_outputs = deque([_FIRST_GUESS], _RECENT)
+        self._recent_outputs = deque([first_guess], _RECENT)
         self._full_batch = budget.prompts
 
     def results(self) -> Iterator[Finished]:

@@ -9,20 +9,23 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array, with_rows
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import FORCED_TOKENS, Prompt
 from accel_pipelines.kernels.output import Logits
-from accel_pipelines.models.builder import Model
+from accel_pipelines.kernels.runtime import Values
+from accel_pipelines.models.model import Model
 
 
 class ShortlistDecodeState(DecodeState):
-    def __init__(self, model: Model, cache: KVCache, options: SearchOptions) -> None:
-        super().__init__(model, cache, options.rows)
+    def __init__(
+        self, model: Model, cache: KVCache, options: SearchOptions, config: EngineConfig
+    ) -> None:
+        super().__init__(model, cache, options.rows, config)
         assert model.shortlist is not None
         self._listed = listed = model.shortlist
         self._forced = {token for name in FORCED_TOKENS for token in getattr(options, name)}
@@ -53,7 +56,7 @@ class ShortlistDecodeState(DecodeState):
     def _model_tokens(self, columns: Array, sequence_ids: Array) -> Array:
         return self._tokens(columns, self._further, self._prompts[sequence_ids])
 
-    def _logits(self, hidden: Tensor, sequence_ids: Array, argmax_only: bool) -> Logits:
+    def _logits(self, hidden: Values, sequence_ids: Array, argmax_only: bool) -> Logits:
         prompts, shared = self._prompts[sequence_ids], self._model.output_layer(hidden)
         table = self._listed.whole_table
         return shared.extended(hidden, table, self._further[prompts], self._biases[prompts])

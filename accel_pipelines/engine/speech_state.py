@@ -9,6 +9,7 @@ from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.audio import LANGUAGE_TO_DETECT, HeldWindow, SpeechOptions, SpeechSigns
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.options import SearchOptions
@@ -16,15 +17,18 @@ from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.batch import source_batch
 from accel_pipelines.kernels.output import Logits
 from accel_pipelines.kernels.tensors import device_batch, on_device
-from accel_pipelines.models.builder import Model
+from accel_pipelines.models.model import Model
 
 _ROWS_AT_ONCE = 252  # All layers' keys and values for a whole window would take up to 500 MB.
 _PART, _PADDING_POSITIONS = 25 * BLOCK, 40  # of the encoder, which has 50 in a second
 
 
 class SpeechDecodeState(DecodeState):
-    def __init__(self, model: Model, cache: KVCache, options: SearchOptions) -> None:
-        super().__init__(model, cache, options.rows)
+    def __init__(
+        self, model: Model, cache: KVCache, options: SearchOptions, config: EngineConfig
+    ) -> None:
+        super().__init__(model, cache, options.rows, config)
+        self._device = torch.device(model.runtime.device_name)
         self._speech, self._start_token = options.speech or SpeechOptions(), options.start_token
 
     def _encode(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> Sequence[Prompt]:
@@ -63,10 +67,10 @@ class SpeechDecodeState(DecodeState):
 
     def _encode_window(self, prompt: Prompt, slots: Array) -> HeldWindow | None:
         model, window, device = self._model, prompt.audio, self._device
-        assert window is not None and model.encoder is not None and model.to_cross_kv is not None
+        assert window is not None
         if (hidden := window.encoded) is None:
             features = window.features.to(device, torch.float32)
-            hidden = model.encoder(
+            hidden = model.audio_encoder(
                 features, device_batch(source_batch(np.array([len(slots)])), device)
             )
             window.encoded = hidden if window.may_be_retried else None
@@ -77,7 +81,7 @@ class SpeechDecodeState(DecodeState):
             if self._speech.alignment:  # The cache may hold them in fewer bits.
                 by_layer = source.unflatten(1, [model.spec.decoder.stack.layers, 2, -1])[:, :, 0]
                 keys.append(self._of_alignment_heads(by_layer.transpose(0, 1)))
-            self._write_source(on_device(slots[rows], device), source)
+            self._write_source(slots[rows], source)
         return HeldWindow(slots, torch.cat(keys, 1)) if keys else None
 
     def _of_alignment_heads(self, values: Tensor) -> Tensor:
@@ -98,9 +102,8 @@ class SpeechDecodeState(DecodeState):
         aside = self._aside([found.tokens[: found.prompt_length]], [prompt.held.slots])
         aside._prefill()
         shape = stack.layers, len(tokens), stack.layer.heads.inner
-        queries = aside._cross_queries = torch.empty(
-            shape, dtype=torch.float32, device=self._device
-        )
+        aside._cross_queries = self._model.runtime.empty(*shape)
+        queries = on_device(aside._cross_queries, self._device)
         rows = np.arange(len(tokens) if alignment.with_probabilities else 1)
         read = np.array(found.tokens[found.prompt_length - 1 : -1], np.int64)
         logits = aside.forward(read, np.array([len(read)]), rows)

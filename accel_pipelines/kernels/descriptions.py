@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from torch import Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Weight(Protocol):
@@ -14,7 +15,7 @@ class Weight(Protocol):
     @property
     def shape(self) -> Sequence[int]: ...
 
-    def __getitem__(self, rows: slice, /) -> Tensor: ...
+    def __getitem__(self, rows: slice, /) -> "Tensor": ...
 
 
 class Prologue(IntEnum):
@@ -98,7 +99,7 @@ class Mixer(IntEnum):
 class Rotary:
     """Rotary positions. Features i and i + head_dim / 2 turn by position * frequencies[i]."""
 
-    frequencies: Tensor  # float32
+    frequencies: "Tensor"  # float32
     scale: float = 1.0  # of the cosines and sines
 
 
@@ -132,7 +133,7 @@ class Stack:
     blocks: Sequence[Block]
     heads: Heads
     # [heads, 2 * reach + 1], by key minus query position. Cross-attention has none.
-    relative_position_bias: Tensor | None = None
+    relative_position_bias: "Tensor | None" = None
 
     @property
     def last_attention(self) -> int:

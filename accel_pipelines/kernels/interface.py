@@ -3,14 +3,10 @@
 from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import (
     Activation,
-    CacheShape,
-    Heads,
     Linear,
     Norm,
     Positions,
@@ -18,17 +14,7 @@ from accel_pipelines.kernels.descriptions import (
     Weight,
 )
 from accel_pipelines.kernels.output import OutputLayer
-
-
-class HostTransformer(Protocol):
-    def __call__(
-        self,
-        batch: Batch,
-        cache: Tensor | None = None,
-        output_rows: Array | None = None,
-        cross_queries: Tensor | None = None,
-    ) -> Array:
-        """The last module's result. A linear layer's holds until the thread's next logits."""
+from accel_pipelines.kernels.runtime import Forward, Runtime, Values
 
 
 class Kernels(Protocol):
@@ -38,6 +24,10 @@ class Kernels(Protocol):
     """
 
     device: torch.device
+    is_cacheable: bool  # whether all that it makes is arrays and plain values
+
+    @property
+    def runtime(self) -> Runtime: ...
 
     def norm(self, norm: Norm) -> nn.Module: ...
 
@@ -46,11 +36,11 @@ class Kernels(Protocol):
     def linear(self, linear: Linear) -> nn.Module:
         """(x, residual=None)"""
 
-    def table(self, weight: Weight) -> Tensor:
+    def table(self, weight: Weight) -> Values:
         """[tokens, width], in the form that `embedding` reads."""
 
     def embedding(
-        self, table: Tensor, width: int, scale: float, positions: Positions | None
+        self, table: Values, width: int, scale: float, positions: Positions | None
     ) -> nn.Module:
         """(tokens, positions)"""
 
@@ -65,13 +55,5 @@ class Kernels(Protocol):
 
     def on_host(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module, /
-    ) -> HostTransformer | None:
+    ) -> Forward | None:
         """These modules in one function without torch, if it has that."""
-
-    def slot_bytes(self, shape: CacheShape) -> int: ...
-
-    def empty_cache(self, shape: CacheShape, slots: int) -> Tensor:
-        """[layers, 2, `slots` or more, width]: keys, and then values."""
-
-    def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
-        """`source` is [entries, layers * 2 * kv_inner], and `slots` has each entry's."""

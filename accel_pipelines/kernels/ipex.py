@@ -9,7 +9,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of
-from accel_pipelines.kernels.cpu.layers import FusedLinear, FusedPrologue
+from accel_pipelines.kernels.cpu.layers import packed_linear
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Stack
 from accel_pipelines.kernels.output import OutputLayer
@@ -73,6 +73,8 @@ class IpexLinear(nn.Module):
 class IpexKernels(CpuKernels):
     """Implements `Kernels` in float32 and bfloat16."""
 
+    is_cacheable = False
+
     def __init__(self, precision: str) -> None:
         super().__init__(precision)
         self._float_dtype: torch.dtype = getattr(torch, precision)
@@ -87,7 +89,7 @@ class IpexKernels(CpuKernels):
         elif linear.prologue == Activation(Prologue.RELU):
             prologue = nn.ReLU(inplace=True)
         elif linear.prologue is not None:
-            prologue = FusedPrologue(linear.prologue)
+            prologue = self.activation(linear.prologue)
         return IpexLinear(linear, prologue, self._float_dtype)
 
     def output_layer(self, linear: Linear) -> OutputLayer:
@@ -98,7 +100,7 @@ class IpexKernels(CpuKernels):
 
         if self._format is not FLOAT32:
             return CpuOutputLayer(projection, None)
-        own = FusedLinear(linear, FLOAT32, self._store)
+        own = packed_linear(linear, FLOAT32)
         return CpuOutputLayer(projection, own.weights, pruned_argmax_of(own))
 
     def stack(self, stack: Stack) -> nn.Module:

@@ -1,10 +1,12 @@
 """The output layer, and all that search can do with its scores."""
 
-from typing import NamedTuple, Protocol
-
-from torch import Tensor
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.runtime import Values
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Truncation(NamedTuple):
@@ -26,7 +28,7 @@ class Logits(Protocol):
     @property
     def width(self) -> int: ...
 
-    def tensor(self) -> Tensor:
+    def tensor(self) -> "Tensor":
         """Over the same memory."""
 
     def take(self, indices: Array) -> Array: ...
@@ -46,7 +48,7 @@ class Logits(Protocol):
 
     def rows(self, rows: Array) -> "Logits": ...
 
-    def extended(self, hidden: Tensor, table: Tensor, tokens: Array, biases: Array) -> "Logits":
+    def extended(self, hidden: Values, table: Values, tokens: Array, biases: Array) -> "Logits":
         """With further columns for each row's own `tokens`, [rows, n], from a `Kernels.table`."""
 
     def log_softmax(self) -> None:
@@ -79,13 +81,13 @@ class Logits(Protocol):
 
 class OutputLayer(Protocol):
     @property
-    def table(self) -> Tensor | None:
+    def table(self) -> Values | None:
         """Its weights, if it keeps them in a form that a tied embedding can read."""
 
     def prepare_argmax(self) -> None:
         """Call it before asking for `argmax_only`. Only the first call takes time and memory."""
 
-    def __call__(self, hidden: Tensor, argmax_only: bool = False) -> Logits:
+    def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
         """The result holds until the thread's next one.
 
         With `argmax_only` the scores may be approximate. They can be banned, and their `argmax` is

@@ -25,11 +25,5 @@ def kernels_for(
         version = installed_version("numba")
         raise UnsupportedError(f"the kernels do not work with Numba {version}: {error}") from error
 
-    kernels = CpuKernels(precision, None, bfloat16_weights)
-    if not kernels.emulated:
-        return kernels, ()
-    faster = "float32" if CpuKernels("int8").emulated else "int8"
-    return kernels, (
-        f"{precision} is slow on this CPU, which has no instructions for it that the kernels use; "
-        f"precision={faster!r} is faster",
-    )
+    kernels = CpuKernels(precision, bfloat16_weights)
+    return kernels, kernels.runtime.cautions

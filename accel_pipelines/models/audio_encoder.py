@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue, Stack, Weight
 from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.models.spec import STRIDE, TAPS
 
-TAPS, STRIDE = 3, 2  # of both convolutions, and of the second
 _GELU = Activation(Prologue.GELU)
 
 

@@ -19,8 +19,9 @@ from accel_pipelines.kernels.descriptions import (
     Stack,
     Weight,
 )
-from accel_pipelines.models.audio_encoder import TAPS, BoundAudioEncoder
+from accel_pipelines.models.audio_encoder import BoundAudioEncoder
 from accel_pipelines.models.spec import (
+    TAPS,
     AttentionSpec,
     AudioEncoderSpec,
     BlockSpec,

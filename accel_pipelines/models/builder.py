@@ -3,20 +3,21 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.descriptions import Norm, Weight
-from accel_pipelines.kernels.interface import HostTransformer, Kernels
+from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.output import OutputLayer
+from accel_pipelines.kernels.runtime import Forward, Values
+from accel_pipelines.kernels.tensors import ModuleForward
 from accel_pipelines.models.audio_encoder import AudioEncoder
 from accel_pipelines.models.binding import BoundModel, BoundTransformer
-from accel_pipelines.models.spec import ModelSpec
+from accel_pipelines.models.model import ListedTokens, Model
 from accel_pipelines.models.weights import Finite, Gathered
 
 
@@ -42,36 +43,23 @@ class Transformer(nn.Module):
         return self.head(self.stack(x, batch, self_kv, cross_kv, output_rows, cross_queries))
 
 
-@dataclass(frozen=True)
-class ListedTokens:
-    """The tokens of a shortlist's output layer, and what scores any other."""
+def scripted(model: Model) -> Model:
+    """On TorchScript modules, over the same weights."""
 
-    tokens: Array
-    columns: dict[int, int]  # by token
-    whole_table: Tensor
-    whole_bias: Array
+    def script(forward: Forward) -> Forward:
+        if not isinstance(forward, ModuleForward):
+            from accel_pipelines.kernels.cpu.backend import modules_of  # It imports Numba.
 
+            forward = ModuleForward(Transformer(*modules_of(forward)), torch.device("cpu"))
+        return replace(forward, module=torch.jit.script(forward.module))
 
-@dataclass(frozen=True)
-class Model:
-    spec: ModelSpec
-    kernels: Kernels
-    encoder: nn.Module | None  # to cross-attention's keys and values, [entries, layers * 2 * inner]
-    decoder: nn.Module  # to the hidden states
-    output_layer: OutputLayer
-    positions: int | None  # the most that it has
-    shortlist: ListedTokens | None
-    to_cross_kv: nn.Module | None  # after an `AudioEncoder`, which stops short of it
-    host_encoder: HostTransformer | None  # in `encoder`'s place
-    host_decoder: HostTransformer | None
-
-    def scripted(self) -> "Model":
-        with torchscript_quietly():
-            encoder = self.encoder and torch.jit.script(self.encoder)
-            decoder = torch.jit.script(self.decoder)
-            return replace(
-                self, encoder=encoder, decoder=decoder, host_encoder=None, host_decoder=None
-            )
+    with torchscript_quietly():
+        return replace(
+            model,
+            encoder=model.encoder and script(model.encoder),
+            decoder=script(model.decoder),
+            audio_encoder=model.audio_encoder and torch.jit.script(model.audio_encoder),
+        )
 
 
 @contextmanager
@@ -84,9 +72,9 @@ def torchscript_quietly() -> Iterator[None]:
 
 def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = ()) -> Model:
     """The modules get their own copies of the weights, and tied ones share a table."""
-    tables: dict[int, Tensor] = {}  # by the weight's identity
+    tables: dict[int, Values] = {}  # by the weight's identity
 
-    def table(weight: Weight) -> Tensor:
+    def table(weight: Weight) -> Values:
         if id(weight) not in tables:
             tables[id(weight)] = kernels.table(weight)
         return tables[id(weight)]
@@ -94,15 +82,11 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
     def norm(description: Norm | None) -> nn.Module:
         return nn.Identity() if description is None else kernels.norm(description)
 
-    def transformer(side: BoundTransformer, head: nn.Module) -> Transformer:
+    def transformer(side: BoundTransformer, head: nn.Module) -> Forward:
         width, scale = side.embedding.shape[1], side.embedding_scale
         embedding = kernels.embedding(table(side.embedding), width, scale, side.positions)
-        return Transformer(embedding, norm(side.embedding_norm), kernels.stack(side.stack), head)
-
-    def on_host(own: nn.Module | None) -> HostTransformer | None:
-        if not isinstance(own, Transformer):
-            return None
-        return kernels.on_host(own.embedding, own.embedding_norm, own.stack, own.head)
+        parts = embedding, norm(side.embedding_norm), kernels.stack(side.stack), head
+        return kernels.on_host(*parts) or ModuleForward(Transformer(*parts), kernels.device)
 
     def output(weight: Weight, bias: Weight | None) -> OutputLayer:
         checked = None if bias is None else Finite(bias, True)
@@ -121,25 +105,23 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         if output_layer.table is not None:
             tables[id(weight)] = output_layer.table
 
-    encoder: nn.Module | None = None
-    to_cross_kv = None
+    encoder = audio_encoder = to_cross_kv = None
     if bound.encoder and bound.to_cross_kv:
         encoder = transformer(bound.encoder, kernels.linear(bound.to_cross_kv))
     if bound.audio_encoder and bound.to_cross_kv:
-        encoder = AudioEncoder(bound.audio_encoder, kernels)
+        audio_encoder = AudioEncoder(bound.audio_encoder, kernels)
         to_cross_kv = kernels.linear(bound.to_cross_kv)
     decoder = transformer(bound.decoder, norm(bound.decoder.final_norm))
     sides = [side for side in (bound.encoder, bound.decoder) if side]
     positions = [side.positions for side in sides if side.positions]
     return Model(
         bound.spec,
-        kernels,
+        kernels.runtime,
         encoder,
         decoder,
         output_layer,
         min((each.table.shape[0] - each.first for each in positions), default=None),
         listed,
+        audio_encoder,
         to_cross_kv,
-        on_host(encoder),
-        on_host(decoder),
     )

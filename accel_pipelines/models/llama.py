@@ -1,10 +1,15 @@
 """Llama and Mistral, and the layout that Qwen, Hunyuan and Gemma share with them."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from typing import Any
 
-from accel_pipelines.common.compat import rotary_module
+import torch
+
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Heads, Mixer
 from accel_pipelines.models.spec import (
@@ -42,10 +47,33 @@ def biased(block: BlockSpec, has_bias: bool) -> BlockSpec:
     return replace(block, input_bias=has_bias, output_bias=has_bias)
 
 
+def _rotary_module(config: Any, layer_type: str) -> tuple[str, Any, float, str, Mapping[str, Any]]:
+    """As a new model would hold them: the frequencies' name and values, and their scale, kind and
+    parameters."""
+    modeling = import_module(type(config).__module__.replace(".configuration_", ".modeling_"))
+    [module_class] = (own for name, own in vars(modeling).items() if "RotaryEmbedding" in name)
+    name, key = "rotary_emb", ""
+    if config.model_type == "gemma3_text" and not is_transformers_4():
+        key = f"{layer_type}_"
+    elif config.model_type == "gemma3_text" and layer_type == "sliding_attention":
+        name, config = "rotary_emb_local", copy.deepcopy(config)
+        config.rope_theta, config.rope_scaling = config.rope_local_base_freq, None
+    with torch.device("cpu"):
+        module = module_class(config)
+    kind, parameters = (
+        module.rope_type,
+        vars(config) if is_transformers_4() else config.rope_parameters,
+    )
+    if key:
+        kind, parameters = kind[layer_type], parameters[layer_type]
+    frequencies, scale = (getattr(module, key + each) for each in ("inv_freq", "attention_scaling"))
+    return f"{name}.{key}inv_freq", frequencies.float(), float(scale), kind, parameters
+
+
 def _rotary(config: Any, layer_type: str, head_dim: int, prefix: str) -> RotarySpec:
     """transformers computes the frequencies, with whatever scaling the config names."""
     try:
-        name, frequencies, scale, kind, parameters = rotary_module(config, layer_type)
+        name, frequencies, scale, kind, parameters = _rotary_module(config, layer_type)
     except (KeyError, TypeError, ValueError) as error:
         raise UnsupportedError(f"the config's rotary positions are unknown ({error})") from error
     if 2 * len(frequencies) != head_dim:

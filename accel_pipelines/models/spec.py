@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Activation, Heads, Mixer, Prologue
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+TAPS, STRIDE = 3, 2  # of both of an audio encoder's convolutions, and of the second
 _ACTIVATIONS = {
     "relu": Prologue.RELU,
     "gelu": Prologue.GELU,
@@ -97,8 +100,12 @@ class PositionsSpec:
     first: int = 0
     unpositioned_token: int = -1  # It takes no position of its own, and reads the row at its id.
     # For a checkpoint that leaves the table out.
-    generate: Callable[[], Tensor] | None = field(default=None, repr=False)
+    generate: Callable[[], "Tensor"] | None = field(default=None, repr=False)
     is_state: bool = True  # False for a table that is never stored, and that a model may lengthen
+
+    def __getstate__(self) -> dict[str, object]:
+        """It is stored beside the packed table, and `generate` would need torch."""
+        return {**vars(self), "generate": None}
 
 
 @dataclass(frozen=True)
@@ -157,7 +164,7 @@ class EncoderSpec:
 
     stack: StackSpec
     inputs: tuple[str, ...]  # what `embed` takes, the main input first
-    embed: Callable[..., Tensor]
+    embed: Callable[..., "Tensor"]
     output: str = "BaseModelOutput"  # the class in `transformers.modeling_outputs`
     final_norm: str | None = None
 

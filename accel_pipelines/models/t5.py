@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel_pipelines.common.compat import t5_scales_output
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.kernels.descriptions import Heads, Mixer
 from accel_pipelines.models.spec import (
     BlockSpec,
@@ -56,6 +56,12 @@ def _side(config: Any, side: str, layers: int, *attentions: BlockSpec) -> Transf
         StackSpec(side + ".block.{}.", layers, layer, bias),
         final_norm=f"{side}.final_layer_norm",
     )
+
+
+def t5_scales_output(config: Any) -> bool:
+    if is_transformers_4():
+        return bool(config.tie_word_embeddings)
+    return bool(getattr(config, "scale_decoder_outputs", False))
 
 
 def t5(config: Any) -> ModelSpec:

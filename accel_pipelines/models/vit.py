@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from accel_pipelines.common.compat import VIT_HAS_COMMON_NAMES
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.kernels.descriptions import Mixer
 from accel_pipelines.models.bert import layer_of
 from accel_pipelines.models.spec import BlockSpec, EncoderSpec, StackSpec
@@ -15,7 +15,7 @@ def _embed(model: Any, pixel_values: Tensor, **options: Any) -> Tensor:
 
 
 def vit(config: Any) -> EncoderSpec:
-    if VIT_HAS_COMMON_NAMES:
+    if not is_transformers_4():  # Version 5 renamed ViT's modules after the other models'.
         prefix, expand, contract = "layers.{}.", "mlp.fc1", "mlp.fc2"
         qkv, output = tuple(f"attention.{name}_proj" for name in "qkv"), "attention.o_proj"
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from accel_pipelines.common.compat import fast_form
+from accel_pipelines.dropin.hf.compat import fast_form
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.vocabulary import tokenizer as tokenizers
 from accel_pipelines.vocabulary.backend import Backend

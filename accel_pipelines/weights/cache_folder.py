@@ -7,6 +7,7 @@ import math
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import IO, Any, TypeVar
 
 _FOLDER_VARIABLE, LIMIT_VARIABLE = "ACCEL_PIPELINES_CACHE", "ACCEL_PIPELINES_CACHE_GB"
 HEADER_BYTES = 4096
+NOT_CACHED = "the packed weights are not cached, so each start packs them"
 _DEFAULT_GIGABYTES = "20"
 _MOST_MEMOS = 1000
 _Value = TypeVar("_Value")
@@ -69,18 +71,31 @@ def writing_whole(file: Path) -> Iterator[IO[bytes]]:
 
 def remembered(key: object, compute: Callable[[], _Value]) -> _Value:
     """A small JSON value that takes long to find. `key` holds the stamps of the files behind it."""
-    if not size_limit():
-        return compute()
-    file = file_for(key, ".memo")
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return json.loads(file.read_bytes())["value"]
-    value = compute()
-    with suppress(OSError):
-        with writing_whole(file) as stream:
-            stream.write(json.dumps({"value": value}).encode())
-        for old in sorted(_files("*.memo"), key=os.path.getmtime)[:-_MOST_MEMOS]:
-            old.unlink()
+    if (value := recalled(key)) is None:
+        remember(key, value := compute())
     return value
+
+
+def recalled(key: object) -> Any:
+    """None if it is unknown or damaged."""
+    if size_limit():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            memo = json.loads(file_for(key, ".memo").read_bytes())
+            return memo["value"] if memo["crc32"] == _checksum(memo["value"]) else None
+    return None
+
+
+def remember(key: object, value: object) -> None:
+    if size_limit():
+        with suppress(OSError):
+            with writing_whole(file_for(key, ".memo")) as stream:
+                stream.write(json.dumps({"value": value, "crc32": _checksum(value)}).encode())
+            for old in sorted(_files("*.memo"), key=os.path.getmtime)[:-_MOST_MEMOS]:
+                old.unlink()
+
+
+def _checksum(value: object) -> int:
+    return zlib.crc32(json.dumps(value).encode())
 
 
 @dataclass(frozen=True)

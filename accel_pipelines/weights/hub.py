@@ -1,5 +1,6 @@
 """Finds a model's files, and does without the hub when it cannot be reached."""
 
+import json
 import os
 import threading
 import time
@@ -13,17 +14,21 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import huggingface_hub
-import transformers
 from huggingface_hub import constants
-from transformers.utils import cached_file
+
+from accel_pipelines.common.imports import in_use
+from accel_pipelines.weights.cache_folder import stamp_of
 
 ADAPTER_CONFIG = "adapter_config.json"
+WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _PATIENCE_SECONDS, _REMEMBERED_SECONDS = 2, 60
 _Result = TypeVar("_Result")
 
 
 def model_file(name: str, file: str, hub: Mapping[str, Any]) -> Path | None:
     """From a folder or the hub, as transformers would find it."""
+    from transformers.utils import cached_file
+
     found = cached_file(name, file, **hub, _raise_exceptions_for_missing_entries=False)
     return Path(found) if found else None
 
@@ -41,6 +46,45 @@ def local_folder(name: str, hub: Mapping[str, Any]) -> Path | None:
             if isinstance(cached, str):
                 return Path(cached).parent
     return None
+
+
+def current_folder(name: str, hub: Mapping[str, Any]) -> Path | None:
+    """`local_folder`, once the hub has said where a cached model's revision now points."""
+
+    def find() -> Path | None:
+        if constants.HF_HUB_OFFLINE or hub.get("local_files_only") or not _is_cached(name, hub):
+            return local_folder(name, hub)
+        return Path(huggingface_hub.hf_hub_download(name, "config.json", **hub)).parent
+
+    with suppress(OSError):  # Loading will tell what is wrong.
+        return from_cache_if_offline(find, [name], hub)
+    return None
+
+
+def weights_changed(name: str) -> OSError:
+    return OSError(
+        f"The weights in {name} were changed or removed after the pipeline was built from them. "
+        "Build it again."
+    )
+
+
+def revision_of(name: str, folder: Path | None, hub: Mapping[str, Any]) -> dict[str, str]:
+    """The keyword that pins a model of the hub's to the snapshot in this folder."""
+    if os.path.isdir(name) or folder is None:
+        return {}
+    depth = len(Path(hub.get("subfolder", "")).parts)
+    return {"revision": folder.parts[-depth - 1]}  # snapshots/<commit>/<subfolder>
+
+
+def weight_stamps(folder: Path, *others: str) -> list[tuple[str, object]]:
+    """Of a model's config, its weights and these other files, as far as they exist."""
+    names = {"config.json", *others}
+    names |= {file.name for file in folder.iterdir() if file.suffix in WEIGHT_SUFFIXES}
+    for index in folder.glob("*.index.json"):
+        names.add(index.name)
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # as a damaged one does
+            names.update(map(str, json.loads(index.read_bytes())["weight_map"].values()))
+    return [(name, stamp_of(folder / name)) for name in sorted(names) if (folder / name).is_file()]
 
 
 def from_cache_if_offline(
@@ -99,13 +143,15 @@ def _answers(url: str, period: float) -> bool:
 @contextmanager
 def offline() -> Iterator[None]:
     """As if the process had started with `HF_HUB_OFFLINE=1`."""
+    from huggingface_hub import utils
+
     # The hub's client before 1.0 reads the setting when it makes a session.
-    reset_sessions = getattr(huggingface_hub.utils, "reset_sessions", lambda: None)
+    reset_sessions = getattr(utils, "reset_sessions", lambda: None)
 
     def set_offline(value: bool) -> None:
         constants.HF_HUB_OFFLINE = value
-        if hasattr(transformers.utils.hub, "_is_offline_mode"):  # 4.57's copy of it
-            transformers.utils.hub._is_offline_mode = value
+        if hasattr(own := in_use("transformers.utils.hub"), "_is_offline_mode"):  # 4.57's copy
+            vars(own)["_is_offline_mode"] = value
         reset_sessions()
 
     if constants.HF_HUB_OFFLINE:  # Whoever set it, perhaps in another thread, also clears it.

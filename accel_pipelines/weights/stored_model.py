@@ -1,5 +1,6 @@
 """A checkpoint as `from_pretrained` would load it, with no module built and no matrix in memory."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from accel_pipelines.common.compat import KEEPS_DIFFERENT_TIED_WEIGHTS
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Weight
 from accel_pipelines.models.binding import BoundModel, bind_model
@@ -22,7 +23,7 @@ from accel_pipelines.models.spec import ModelSpec
 from accel_pipelines.models.weights import Weights, in_pieces, matches
 from accel_pipelines.weights.cache_folder import remembered, stamp_of
 from accel_pipelines.weights.digests import state_digest
-from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file
+from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file, weights_changed
 from accel_pipelines.weights.weight_files import (
     PickledTensor,
     StoredTensor,
@@ -49,10 +50,11 @@ class _Generated:
         return self.generate()[rows].to(self.dtype)
 
 
-def identity_of(stored: BoundModel) -> object:
-    """All that decides the weights' values and places."""
+def packing_key(stored: BoundModel, runtime: object, shortlist: Sequence[int]) -> str:
+    """All that decides the packed weights, but for the CPU and our code."""
     stamps, tied = stored.weights.stamps, stored.output.weight is stored.decoder.embedding
-    return list(stamps.values()), stored.spec, tied, stored.dtype, torch.__version__
+    weights = list(stamps.values()), stored.spec, tied, stored.dtype, torch.__version__
+    return hashlib.sha256(ascii((weights, runtime, tuple(shortlist))).encode()).hexdigest()
 
 
 def rounds_matrices(stored: BoundModel) -> bool:
@@ -75,13 +77,6 @@ def files_unchanged(bound: BoundModel) -> Iterator[None]:
     yield
     if not all(file.exists() and stamp_of(file) == s for file, s in bound.weights.stamps.items()):
         raise weights_changed(bound.weights.origin)
-
-
-def weights_changed(name: str) -> OSError:
-    return OSError(
-        f"The weights in {name} were changed or removed after the pipeline was built from them. "
-        "Build it again."
-    )
 
 
 def stored_model(
@@ -160,7 +155,8 @@ def _tied(
 
     for name in others:
         if not remembered(("equal", key, first, name), partial(equals_first, name)):
-            if name != spec.output or not KEEPS_DIFFERENT_TIED_WEIGHTS:
+            # Version 5 leaves a different output layer apart, though the config ties it.
+            if name != spec.output or is_transformers_4():
                 raise UnsupportedError(f"{name} is tied to {first}, but differs from it")
             names.remove(name)
     return dict.fromkeys(names, weights[first])

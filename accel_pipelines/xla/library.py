@@ -8,14 +8,13 @@ from typing import Any
 
 import transformers
 
-from accel_pipelines.common.compat import HAS_TENSORFLOW_MODELS
-from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.common.imports import install_command, installed_version, is_transformers_4
 from accel_pipelines.errors import UnsupportedError
 
 
 def tensorflow_obstacle() -> str | None:
     remedy = f"to get it with tf-keras and transformers 4.57, run: {install_command('tensorflow')}"
-    if not HAS_TENSORFLOW_MODELS:
+    if not is_transformers_4():
         return f"transformers {transformers.__version__} has no TensorFlow; {remedy}"
     if not transformers.is_tf_available() or installed_version("tf-keras") is None:
         return f"TensorFlow is not installed, or USE_TF or USE_TORCH turns it off; {remedy}"

@@ -17,7 +17,8 @@ from accel_pipelines import (
     optimize,
     pipeline,
 )
-from accel_pipelines.engine import decode_state, engine
+from accel_pipelines.engine import engine
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
@@ -179,14 +180,14 @@ def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
         )
         alone = [engine.Engine(model, 1).generate(job.part([n]))[0] for n in range(len(sources))]
         entries.clear()
-        with monkeypatch.context() as patch:
-            budget = choose.choice([260, 10_000])
-            patch.setattr(engine, "_DECODER_CACHE_BYTES", 0)
-            patch.setattr(engine, "_FEWEST_DECODER_SLOTS", budget)
-            patch.setattr(engine, "_DECODER_TEAM", choose.choice([1, 8]))
-            patch.setattr("accel_pipelines.engine.scheduler._FIRST_GUESS", 1)
-            patch.setattr(decode_state, "_PREFILL_TOKENS", choose.choice([5, 384]))
-            assert engine.Engine(model, choose.randint(1, 3)).generate(job) == alone
+        config = EngineConfig(
+            decoder_cache_bytes=0,
+            fewest_decoder_slots=(budget := choose.choice([260, 10_000])),
+            decoder_team=choose.choice([1, 8]),
+            first_guess=1,
+            prefill_tokens=choose.choice([5, 384]),
+        )
+        assert engine.Engine(model, choose.randint(1, 3), config=config).generate(job) == alone
         assert max(used for _, used, _ in entries) <= budget
         preempted += budget == 260 and max(count for _, _, count in entries) > 2
     assert preempted

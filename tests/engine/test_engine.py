@@ -13,7 +13,7 @@ from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
-from accel_pipelines.models.builder import build_model
+from accel_pipelines.models.builder import build_model, scripted
 from tests.reference import assert_matches_generate
 from tests.tiny import FAMILIES, sentences
 
@@ -32,7 +32,7 @@ def job_for(model, tokenizer, **settings):
 def test_the_reference_kernels_give_the_fused_ones_results(family, load):
     model, tokenizer = load(family)
     fused, reference = (
-        Engine(built(model, kernels).scripted(), 1).generate(job_for(model, tokenizer))
+        Engine(scripted(built(model, kernels)), 1).generate(job_for(model, tokenizer))
         for kernels in (CpuKernels("float32"), ReferenceKernels(torch.float32, torch.device("cpu")))
     )
     for [ours], [theirs] in zip(fused, reference, strict=True):
@@ -125,6 +125,6 @@ def test_a_bias_that_was_added_or_removed_is_followed(load):
 def test_running_on_arrays_calls_no_module_and_gives_the_modules_bits(load):
     module, tokenizer = load("bart")
     model, job = built(module), job_for(module, tokenizer)
-    expected = Engine(replace(model, host_encoder=None, host_decoder=None), 1).generate(job)
-    with patch.object(type(model.decoder), "forward", side_effect=AssertionError):
+    expected = Engine(scripted(model), 1).generate(job)
+    with patch.object(torch.nn.Module, "__call__", side_effect=AssertionError):
         assert Engine(model, 1).generate(job) == expected

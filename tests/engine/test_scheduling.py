@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from accel_pipelines.engine import engine
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache, slot_bytes
 from accel_pipelines.engine.request import Prompt, with_limit
@@ -69,12 +70,12 @@ def test_the_limit_reserves_nothing(load, steps):
         job = replace(job, settings=job.settings | {"no_repeat_ngram_size": 1})  # so that all end
         runs.append((runner.generate(job), [step[1:] for step in steps]))
         assert len(steps[0][2]) == len(job.sources)
-        assert steps[-1][0].slots_in_use == 0 and steps[-1][0].tensor.shape[2] < 10**5
+        assert steps[-1][0].slots_in_use == 0 and steps[-1][0].values.shape[2] < 10**5
         steps.clear()
     assert runs[0] == runs[1]
 
 
-def test_a_tight_budget_changes_no_result_and_is_kept(load, steps, monkeypatch):
+def test_a_tight_budget_changes_no_result_and_is_kept(load, steps):
     module, tokenizer = load("bart")
     model, mixed, preempted = built(module), 0, 0
     sources = tokenizer(sentences(12, longest=6)).input_ids
@@ -98,10 +99,10 @@ def test_a_tight_budget_changes_no_result_and_is_kept(load, steps, monkeypatch):
         ]
         steps.clear()
         budget = 90 * max(settings["num_beams"], settings.get("num_return_sequences", 1))
-        with monkeypatch.context() as patch:
-            patch.setattr(engine, "_CACHE_BYTES", budget * slot_bytes(model))
-            torch.manual_seed(seed)
-            assert engine.Engine(model, choose.randint(1, 2)).generate(job) == expected, settings
+        config = EngineConfig(cache_bytes=budget * slot_bytes(model))
+        torch.manual_seed(seed)
+        found = engine.Engine(model, choose.randint(1, 2), config=config).generate(job)
+        assert found == expected, settings
         assert all(used <= budget and cache.slots_in_use == 0 for cache, used, _ in steps)
         mixed += any(len(set(lengths)) > 1 for _, _, lengths in steps)
         copies = settings.get("num_return_sequences", 1) if settings["num_beams"] == 1 else 1
@@ -109,11 +110,11 @@ def test_a_tight_budget_changes_no_result_and_is_kept(load, steps, monkeypatch):
     assert mixed > 10 and preempted > 2
 
 
-def test_one_prompt_may_outgrow_the_budget(load, steps, monkeypatch):
+def test_one_prompt_may_outgrow_the_budget(load, steps):
     module, tokenizer = load("t5")
     runner, job = engine.Engine(built(module), 2), job_for(module, tokenizer, max_length=40)
     roomy = runner.generate(job)
-    monkeypatch.setattr(engine, "_CACHE_BYTES", 1)
+    runner = engine.Engine(runner.model, 2, config=EngineConfig(cache_bytes=1))
     steps.clear()
     assert runner.generate(job) == roomy
     assert max(len(lengths) for _, _, lengths in steps) == 2
@@ -137,10 +138,9 @@ def test_a_batch_stops_at_enough_slots_for_its_cores(
     job = replace(job_for(module, tokenizer, num_beams=1, max_length=5), sources=[[5, 6, 1]] * 100)
     expected = engine.Engine(model, 1).generate(job)
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
-    monkeypatch.setattr(engine, "_MOST_BATCHES", most_batches)
-    monkeypatch.setattr(engine, "_ENOUGH_SLOTS", 220)  # A prompt expects 22.
     for rows, prompts in (3, 10), (15, 15):
         steps.clear()
-        monkeypatch.setattr(engine, "_ENOUGH_ROWS", rows)
-        assert engine.Engine(model, threads).generate(job) == expected
+        # A prompt expects 22 slots.
+        config = EngineConfig(most_batches=most_batches, enough_slots=220, enough_rows=rows)
+        assert engine.Engine(model, threads, config=config).generate(job) == expected
         assert max(len(lengths) for _, _, lengths in steps) == threads * prompts

@@ -11,6 +11,7 @@ import pytest
 
 from accel_pipelines import pipeline
 from accel_pipelines.engine import engine
+from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.kv_cache import slot_bytes
 from accel_pipelines.parallel import workers
 from accel_pipelines.parallel.team import stopping_on
@@ -71,12 +72,11 @@ def test_decoders_and_whisper_share_steps(task, folder_of, whisper_of, steps, th
     assert together(calls, steps, threads) == alone and max(steps.sizes) > 1
 
 
-def test_random_callers_get_what_they_would_alone(load, steps, threads, monkeypatch):
+def test_random_callers_get_what_they_would_alone(load, steps, threads):
     """Some share their options, some are cancelled, and the cache is tight."""
     module, tokenizer = load("bart")
     model, sources = built(module), tokenizer(sentences(30, longest=6)).input_ids
-    monkeypatch.setattr(engine, "_CACHE_BYTES", 600 * slot_bytes(model))
-    monkeypatch.setattr(engine, "_LONG_TOKENS", 40)
+    config = EngineConfig(cache_bytes=600 * slot_bytes(model), long_tokens=40)
     cancelled = 0
 
     def run(runner, job, stop):
@@ -87,7 +87,7 @@ def test_random_callers_get_what_they_would_alone(load, steps, threads, monkeypa
         choose = random.Random(seed)
         kinds = [random_options(choose, (sources[seed][1:-1] * 8)[:8], 2) for _ in range(2)]
         kinds.append({"do_sample": True, "num_beams": 1, "num_return_sequences": 2})
-        runner, jobs = engine.Engine(model, choose.randint(1, 3)), []
+        runner, jobs = engine.Engine(model, choose.randint(1, 3), config=config), []
         for _ in range(10):
             own = choose.sample(sources, choose.choice([1, 1, 2, 9]))
             job = job_for(module, tokenizer, **{"eos_token_id": 2, **choose.choice(kinds)})

@@ -19,7 +19,7 @@ def test_the_inner_loop_keeps_its_sums_in_registers(own, product):
     def tile(inputs, panel, sums):
         multiply_tile(inputs, panel, sums, 0, 1)
 
-    kind = str(own.storage).split(".")[1]
+    kind = own.storage
     signature = f"void({kind}[:, ::1], {kind}[:, :, ::1], float32[:, ::1])"
     [code] = numba.njit(signature)(tile).inspect_asm().values()
     loop = max(re.split(r"\n\.LBB\w+:|\tb\.", code), key=lambda part: part.count(product))

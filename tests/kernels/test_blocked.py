@@ -60,7 +60,9 @@ def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
         def prefill(kernels, step, case=(stack, projected, slots)):
             stack, projected, slots = case
             attend = kernels.attention(stack.blocks[0], stack)
-            cache = kernels.empty_cache(CacheShape(1, stack.heads), len(slots))[0]
+            cache = torch.as_tensor(
+                kernels.runtime.empty_cache(CacheShape(1, stack.heads), len(slots))[0]
+            )
             chunks = (slice(first, first + step) for first in range(0, len(slots), step))
             return torch.cat(
                 [

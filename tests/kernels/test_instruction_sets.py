@@ -41,7 +41,7 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
             multiply_tile(inputs, panel, sums, 0, 1)
 
         for own, pattern in zip([INT8, INT16], sys.argv[1:]):
-            inputs, panel = (str(each).split(".")[1] for each in (own.input_type, own.storage))
+            inputs, panel = own.input_type, own.storage
             signature = f"void({inputs}[:, ::1], {panel}[:, :, ::1], float32[:, ::1])"
             print(bool(re.search(pattern, *numba.njit(signature)(tile).inspect_asm().values())))
     """

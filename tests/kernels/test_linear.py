@@ -208,7 +208,7 @@ def test_int8_in_whole_tiles_never_overflows_16_bits(relu):
 @pytest.mark.parametrize("precision", [*TOLERANCES, "bfloat16 weights"])
 def test_skipping_a_relus_zeros_changes_no_bit(precision):
     """Among enough dense rows, sparse ones are multiplied whole."""
-    kernels = CpuKernels(*[precision] if precision in TOLERANCES else ["float32", None, True])
+    kernels = CpuKernels(*[precision] if precision in TOLERANCES else ["float32", True])
     for choose in cases(20):
         inputs, rows = choose.choice([17, 64, 301, 1024]), choose.choice([1, 3, 9, 20])
         weight = torch.randn(choose.randint(30, 150), inputs).bfloat16().float()

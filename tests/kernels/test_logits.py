@@ -154,7 +154,7 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
         output.prepare_argmax()
         assert isinstance(output(hidden, True), PrunedLogits) != CpuKernels("int8").emulated
         exact = output(hidden).tensor().numpy().copy()
-        pruned = PrunedArgmax(output.table, torch.zeros(tokens) if bias is None else bias)
+        pruned = PrunedArgmax(output.table, (torch.zeros(tokens) if bias is None else bias).numpy())
         pruned.prepare()
         approximate = pruned.approximate_logits(hidden.numpy())
         banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()

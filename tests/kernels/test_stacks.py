@@ -3,6 +3,7 @@
 import threading
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -56,11 +57,10 @@ def random_batch(choose):
 def filled_cache(kernels, layers, heads, stored, batch):
     """What the batch has yet to write is NaN too."""
     stored = torch.cat([stored, stored[:1] * torch.nan]).index_fill(0, batch.write_slots, torch.nan)
-    cache = kernels.empty_cache(CacheShape(layers, heads), SLOTS + 1)[
-        :, :, : SLOTS + 1
-    ].contiguous()
-    kernels.write_cache(cache, heads, torch.arange(SLOTS + 1), stored)
-    return cache
+    cache = kernels.runtime.empty_cache(CacheShape(layers, heads), SLOTS + 1)[:, :, : SLOTS + 1]
+    cache = cache.copy() if isinstance(cache, np.ndarray) else cache
+    kernels.runtime.write_cache(cache, heads, np.arange(SLOTS + 1), stored)
+    return torch.as_tensor(cache)
 
 
 @each_precision
@@ -96,7 +96,7 @@ def test_an_int8_cache_shows_a_nan_and_is_not_for_keys_with_outliers():
     spoilt = torch.zeros_like(found, dtype=torch.bool)
     spoilt[: batch.prompt_starts[1], :24] = True
     assert torch.equal(found.isnan(), spoilt) and cache.dtype == torch.int8
-    assert kernels.empty_cache(CacheShape(1, heads, has_outliers=True), 8).dtype == torch.int16
+    assert kernels.runtime.empty_cache(CacheShape(1, heads, has_outliers=True), 8).dtype == np.int16
 
 
 def random_heads(choose, mixers, sizes):
@@ -188,8 +188,8 @@ def test_a_fused_stack_gives_the_references_output_rows():
 
 def test_two_caches_in_one_thread_are_apart_and_a_dropped_one_is_reused():
     kernels, heads = CpuKernels("float32"), Heads(2, 8)
-    first, second = (kernels.empty_cache(CacheShape(2, heads), 64) for _ in range(2))
-    address = second.data_ptr()
-    assert first.data_ptr() != address
+    first, second = (kernels.runtime.empty_cache(CacheShape(2, heads), 64) for _ in range(2))
+    address = second.ctypes.data
+    assert first.ctypes.data != address
     del second
-    assert kernels.empty_cache(CacheShape(2, heads), 8).data_ptr() == address
+    assert kernels.runtime.empty_cache(CacheShape(2, heads), 8).ctypes.data == address

@@ -1,10 +1,11 @@
-"""The cache of int8's packed weights."""
+"""The cache of packed weights."""
 
 import errno
 import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from safetensors.torch import load_file, save_file
 from accel_pipelines import build_shortlist, pipeline
 from accel_pipelines.cli.main import main
 from accel_pipelines.kernels.cpu import fused_stack
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.models.builder import build_model
 from accel_pipelines.weights import cache_folder, packed_cache
 from tests.tiny import sentences
 
@@ -97,19 +100,22 @@ def test_only_the_hubs_files_are_known_by_their_names(tmp_path):
         assert (len(stamps) == 1) == alike
 
 
-@pytest.mark.parametrize("damage", ["empty", "cut", "header", "weights"])
+@pytest.mark.parametrize("damage", ["empty", "cut", "header", "weights", "objects"])
 def test_a_damaged_entry_is_packed_again(damage, start, cache):
     answers, _ = start()
     [file] = cache.rglob("*.packed")
-    whole = file.read_bytes()
+    whole, status = file.read_bytes(), file.stat()
     file.write_bytes(
         {
             "empty": b"",
             "cut": whole[:-64],
             "header": b"\xff" * 50 + whole[50:],
             "weights": whole[:5000] + bytes(500) + whole[5500:],
+            "objects": whole[:-9] + bytes(9),
         }[damage]
     )
+    if damage == "objects":  # They are checked even if the file seems untouched.
+        os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert [start(), start()] == [(answers, True), (answers, False)]
 
 
@@ -165,10 +171,11 @@ def test_it_can_be_turned_off(start, cache, monkeypatch):
 
 def test_starts_side_by_side_pack_once(folder_of, monkeypatch):
     stored = pipeline("text2text-generation", folder_of("t5"))._checkpoint.stored
+    build = partial(build_model, stored, CpuKernels("int8"))
     writes, write = [], packed_cache._write
     monkeypatch.setattr(packed_cache, "_write", lambda *args: writes.append(1) or write(*args))
     with ThreadPoolExecutor(4) as pool:
-        built = list(pool.map(lambda _: packed_cache.int8_model(stored, ()), range(4)))
+        built = list(pool.map(lambda _: packed_cache.through_cache("key", "t5", build), range(4)))
     assert len(writes) == 1 and [notes for _, notes in built] == [()] * 4
 
 

@@ -1,5 +1,6 @@
 """Loading straight from safetensors, against what `from_pretrained` builds."""
 
+import io
 import json
 import pickle
 import shutil
@@ -16,7 +17,7 @@ from accel_pipelines.dropin.loading.source import ModelSource
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.models.builder import build_model
 from accel_pipelines.weights import digests
-from accel_pipelines.weights.packed_cache import _RecordingStore
+from accel_pipelines.weights.packed_cache import _ModelWriter
 from tests.tiny import FAMILIES, sentences
 
 TASK, TEXTS = "text2text-generation", sentences(5)
@@ -49,8 +50,9 @@ def copy_of(folder_of, tmp_path):
 
 
 def packed(bound, precision, shortlist):
-    build_model(bound, CpuKernels(precision, store := _RecordingStore()), shortlist)
-    return list(map(bytes, store.pieces))
+    model = build_model(bound, CpuKernels(precision), shortlist)
+    (writer := _ModelWriter(io.BytesIO())).dump(model)
+    return list(map(bytes, writer.pieces))
 
 
 def assert_as_loaded(folder, loads, **options):

@@ -1,17 +1,18 @@
 """The engine, which several accelerators use."""
 
 import sys
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from accel_pipelines.dropin.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
-from accel_pipelines.engine.options import BEYOND_PLAIN_SEARCH, active_options, unsupported_options
+from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.models import builder
 from accel_pipelines.models.binding import BoundModel
-from accel_pipelines.models.builder import Model, build_model
-from accel_pipelines.weights.stored_model import files_unchanged
+from accel_pipelines.models.model import Model
+from accel_pipelines.weights.stored_model import files_unchanged, packing_key
 
 
 def without_torchscript(plan: Plan) -> tuple[str, ...]:
@@ -34,28 +35,36 @@ def on_engine(
     # Scripting gains nothing, since a whole stack is one kernel call. So only a name gets it.
     if plan.by_name:
         notes += (unscripted := without_torchscript(plan))
-        built = built if unscripted else built.scripted()
+        built = built if unscripted else builder.scripted(built)
     engine = Engine(built, plan.threads, torch_threads)
     engine.warm_up()
-    unsupported = _beyond_a_shortlist if plan.shortlist else unsupported_options
+    unsupported = partial(unsupported_options, has_shortlist=bool(plan.shortlist))
     return Accelerated(
-        engine.generate, notes, cautions, unsupported, on_kernels=True, engine=engine
+        engine.generate,
+        notes,
+        cautions,
+        unsupported,
+        on_kernels=True,
+        engine=engine,
+        kernels=kernels,
     )
 
 
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
-    """int8 has only one back end, which the cache makes around its own memory."""
+    """Only int8 is written to the cache, since the others are little more than a copy of the
+    checkpoint. One that a command has written is used all the same."""
     if not isinstance(model, BoundModel):
-        return build_model(bind_module(model), kernels, plan.shortlist), ()
-    if plan.precision != "int8":
+        return builder.build_model(bind_module(model), kernels, plan.shortlist), ()
+
+    def build() -> Model:
         with files_unchanged(model):
-            return build_model(model, kernels, plan.shortlist), ()
-    from accel_pipelines.weights.packed_cache import int8_model  # It imports Numba.
+            return builder.build_model(model, kernels, plan.shortlist)
 
-    return int8_model(model, plan.shortlist)
+    if not kernels.is_cacheable:
+        return build(), ()
+    from accel_pipelines.weights.packed_cache import cached_model, through_cache  # with Numba
 
-
-def _beyond_a_shortlist(settings: Mapping[str, Any]) -> list[str]:
-    """These name tokens, or show them to the caller, where search has only columns."""
-    beyond = sorted(active_options(settings) & {*BEYOND_PLAIN_SEARCH})
-    return unsupported_options(settings) + [f"{name} beside a shortlist" for name in beyond]
+    key = packing_key(model, kernels.runtime, plan.shortlist)
+    if plan.precision == "int8":
+        return through_cache(key, model.weights.origin, build)
+    return cached_model(key) or build(), ()

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_pipelines.common.compat import generate_arguments
+from accel_pipelines.dropin.hf.compat import generate_arguments
 from accel_pipelines.errors import UnsupportedError
 
 # Rows, and the length of the first and of each other one. The first example is the one traced.

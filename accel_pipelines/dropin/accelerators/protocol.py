@@ -8,6 +8,7 @@ import torch
 
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.kernels.interface import Kernels
 
 # Among a call's arguments, it says that the results at padded positions will be read.
 READS_PADDING = "reads_padding"
@@ -69,6 +70,7 @@ class Accelerated:
     precision: str | None = None  # where the model brings its own
     shapes: Sequence[tuple[int, ...]] = ()  # It grows with each compilation.
     engine: Engine | None = None
+    kernels: Kernels | None = None  # that made its model
 
 
 class Accelerator:

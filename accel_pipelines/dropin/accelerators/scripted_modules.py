@@ -14,14 +14,16 @@ from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.reference.attention import prompt_of_each_entry
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
-from accel_pipelines.models.builder import Model, build_model, torchscript_quietly
+from accel_pipelines.kernels.tensors import ModuleForward
+from accel_pipelines.models.builder import build_model, torchscript_quietly
+from accel_pipelines.models.model import Model
 
 
 class Encoder(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
-        assert model.encoder is not None and model.spec.encoder is not None
-        self.encoder, self.layers = model.encoder, model.spec.decoder.stack.layers
+        assert isinstance(model.encoder, ModuleForward) and model.spec.encoder is not None
+        self.encoder, self.layers = model.encoder.module, model.spec.decoder.stack.layers
         positions = model.spec.encoder.positions
         self.unpositioned_token = positions.unpositioned_token if positions else -1
 
@@ -39,7 +41,8 @@ class Decoder(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         assert isinstance(model.output_layer, ReferenceOutputLayer)
-        self.decoder, self.output = model.decoder, model.output_layer.projection
+        assert isinstance(model.decoder, ModuleForward)
+        self.decoder, self.output = model.decoder.module, model.output_layer.projection
 
     def forward(
         self, tokens: Tensor, memory: Tensor, spans: Tensor, cache: Tensor, slots: Tensor

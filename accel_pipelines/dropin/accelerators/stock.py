@@ -10,7 +10,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.batching import BatchLimits, padded_batches
-from accel_pipelines.common.compat import generate_arguments
+from accel_pipelines.dropin.hf.compat import generate_arguments
 from accel_pipelines.dropin.hf.patching import unpatched
 from accel_pipelines.engine.request import (
     FORCED_TOKENS,
@@ -108,7 +108,9 @@ def _generate_batch(
         and settings.get("decoder_input_ids") is not None
     ):
         start = settings.get("decoder_start_token_id")
-        starts = torch.tensor(decoder_inputs(settings, start, len(rows)), device=model.device)
+        starts = torch.tensor(
+            decoder_inputs(settings["decoder_input_ids"], start, len(rows)), device=model.device
+        )
         settings["decoder_input_ids"], given = starts, starts.shape[1]
     output = unpatched(model, "generate")(
         input_ids=inputs,

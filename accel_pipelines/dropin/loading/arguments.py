@@ -9,8 +9,8 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.common.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.common.tasks import Task
+from accel_pipelines.dropin.hf.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.errors import warn
 
 _PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")

@@ -3,11 +3,12 @@
 import copy
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from accel_pipelines.common.compat import keep_generation_options_out
+from accel_pipelines.dropin.hf.compat import keep_generation_options_out
 from accel_pipelines.dropin.hf.patching import patches_in
 from accel_pipelines.dropin.hf.watch import ModelWatch
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
@@ -19,6 +20,7 @@ from accel_pipelines.translate.prompts.known_translators import translator_name
 from accel_pipelines.translate.prompts.schemes import translation_directions
 from accel_pipelines.weights.cache_folder import remembered
 from accel_pipelines.weights.digests import weights_digest
+from accel_pipelines.weights.hub import model_file
 from accel_pipelines.weights.stored_model import stored_digest
 
 
@@ -36,7 +38,7 @@ class Checkpoint:
         self, model: Any, source: ModelSource | None = None, stored: BoundModel | None = None
     ) -> None:
         """`model` may be a placeholder for the source's, whose files `stored` has just opened."""
-        self._just_opened = stored
+        self.just_opened = stored
         self._revision = 0
         self._digests: dict[int, str] = {}  # by revision
         self.replace(model, source)
@@ -58,10 +60,18 @@ class Checkpoint:
     @property
     def stored(self) -> BoundModel | None:
         """The weights in their files, if they can be read there and no model has replaced them."""
-        opened, self._just_opened = self._just_opened, None  # It may hold the weights.
+        opened, self.just_opened = self.just_opened, None  # It may hold the weights.
         if self._model is not None or self._source is None or not self._source.is_direct:
             return None
         return opened or self._source.stored()
+
+    @property
+    def folder(self) -> Path:
+        """Of one that was loaded by name."""
+        assert self._source is not None
+        file = model_file(self._source.name, "config.json", self._source.hub)
+        assert file is not None
+        return file.parent
 
     def hand_out(self) -> Any:
         """The model, for a caller, who may write to its memory from now on."""

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,8 +13,8 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from accel_pipelines.common.compat import stored_generation_config
 from accel_pipelines.common.tasks import TRANSLATION, Task
+from accel_pipelines.dropin.hf.compat import stored_generation_config
 from accel_pipelines.dropin.hf.repairs import repair_embeddings, repaired_copy
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.loading.adapters import location_of
@@ -32,7 +31,7 @@ from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.translate.prompts.schemes import chosen_on
 from accel_pipelines.weights.cache_folder import size_limit
-from accel_pipelines.weights.hub import local_folder
+from accel_pipelines.weights.hub import local_folder, revision_of
 from accel_pipelines.weights.manifest import Manifest
 from accel_pipelines.weights.stored_model import rounds_matrices
 
@@ -223,7 +222,4 @@ def _left_in_its_files(
 
 
 def _pinned_revision(name: str, hub: Mapping[str, Any]) -> dict[str, str]:
-    if os.path.isdir(name) or (folder := local_folder(name, hub)) is None:
-        return {}
-    depth = len(Path(hub.get("subfolder", "")).parts)
-    return {"revision": folder.parts[-depth - 1]}  # snapshots/<commit>/<subfolder>
+    return revision_of(name, local_folder(name, hub), hub)

@@ -1,6 +1,5 @@
 """Where a checkpoint's very same weights can be read again."""
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,11 +14,16 @@ import transformers
 from accel_pipelines.dropin.hf.repairs import repair_embeddings
 from accel_pipelines.models.binding import BoundModel
 from accel_pipelines.models.kinds import is_whisper
-from accel_pipelines.weights.cache_folder import stamp_of
-from accel_pipelines.weights.hub import ADAPTER_CONFIG, from_cache_if_offline, model_file
-from accel_pipelines.weights.stored_model import stored_model, weights_changed
+from accel_pipelines.weights.hub import (
+    ADAPTER_CONFIG,
+    WEIGHT_SUFFIXES,
+    from_cache_if_offline,
+    model_file,
+    weight_stamps,
+    weights_changed,
+)
+from accel_pipelines.weights.stored_model import stored_model
 
-_WEIGHT_SUFFIXES = (".safetensors", ".bin")
 FINDING_FILES = ("revision", "token", "local_files_only", "cache_dir", "subfolder", "proxies")
 
 
@@ -65,15 +69,11 @@ def auto_class(is_decoder_only: bool) -> Any:
 
 def files_identity(source: ModelSource) -> object:
     """A cache's key for plainly loaded weights, or None. An adapter's base lies elsewhere."""
-    with suppress(OSError, ValueError, KeyError):
+    with suppress(OSError, ValueError):
         config = model_file(source.name, "config.json", source.hub)
         if config is None or config.with_name(ADAPTER_CONFIG).exists():
             return None
-        files = {config, *(f for f in config.parent.iterdir() if f.suffix in _WEIGHT_SUFFIXES)}
-        for index in config.parent.glob("*.index.json"):
-            shards = json.loads(index.read_bytes())["weight_map"].values()
-            files |= {index, *(config.parent / shard for shard in shards)}
-        stamps = [stamp_of(file) for file in sorted(files)]
+        stamps = weight_stamps(config.parent)
         if weights_stamp(source.name, source.arguments) == source.stamp:
             dtypes = source.arguments["dtype"], torch.get_default_dtype()
             return ascii(
@@ -87,5 +87,5 @@ def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
     if not os.path.isabs(name):
         return None
     files = Path(name, arguments.get("subfolder") or "").glob("*")
-    found = {file.name: file.stat() for file in files if file.suffix in _WEIGHT_SUFFIXES}
+    found = {file.name: file.stat() for file in files if file.suffix in WEIGHT_SUFFIXES}
     return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}

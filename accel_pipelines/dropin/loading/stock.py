@@ -7,8 +7,8 @@ from typing import Any
 
 import transformers
 
-from accel_pipelines.common.compat import pipeline_base_arguments
 from accel_pipelines.common.tasks import QUESTION_ANSWERING, Task
+from accel_pipelines.dropin.hf.compat import pipeline_base_arguments
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
 from accel_pipelines.models.kinds import is_stock

@@ -9,7 +9,6 @@ import huggingface_hub
 import torch
 import transformers
 
-from accel_pipelines.common.compat import DROPPED_IMAGE_TASKS
 from accel_pipelines.common.tasks import (
     ENCODER_TASKS,
     QUESTION_ANSWERING,
@@ -20,6 +19,7 @@ from accel_pipelines.common.tasks import (
     TRANSLATION,
     Task,
 )
+from accel_pipelines.dropin.hf.compat import DROPPED_IMAGE_TASKS
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.language_model import is_decoder_only, is_seq2seq

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.common.compat import make_portable
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
+from accel_pipelines.dropin.hf.compat import make_portable
 from accel_pipelines.errors import warn
 from accel_pipelines.weights.manifest import MANIFEST, SHORTLIST, Manifest
 

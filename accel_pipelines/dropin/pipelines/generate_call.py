@@ -9,15 +9,14 @@ import transformers
 from torch import Tensor
 from transformers.utils.generic import TransformersKwargs
 
-from accel_pipelines.common.compat import (
-    generate_arguments,
-    generation_defaults,
-    log_ignored_lengths,
-    options_for_generate,
-)
 from accel_pipelines.common.tasks import TEXT_GENERATION
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
+from accel_pipelines.dropin.hf.compat import (
+    generate_arguments,
+    log_ignored_lengths,
+    options_for_generate,
+)
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.pipelines.settings import after_padded_rows, call_settings
@@ -33,6 +32,7 @@ from accel_pipelines.translate.on_engine.options import (
     overlay,
 )
 from accel_pipelines.translate.on_engine.outputs import padded
+from accel_pipelines.weights.configs import generation_defaults
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
 _TOKEN_TYPES = "token_type_ids", "mm_token_type_ids"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers.pipelines.base import ChunkPipeline
 
-from accel_pipelines.common.compat import fast_form, pipeline_base_arguments
+from accel_pipelines.dropin.hf.compat import fast_form, pipeline_base_arguments
 from accel_pipelines.dropin.pipelines.base import dropped_class
 from accel_pipelines.dropin.pipelines.batched import Batched
 from accel_pipelines.errors import suggestion, warn

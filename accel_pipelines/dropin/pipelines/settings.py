@@ -5,7 +5,7 @@ from typing import Any
 
 import transformers
 
-from accel_pipelines.common.compat import generation_defaults, stated_options
+from accel_pipelines.dropin.hf.compat import stated_options
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.errors import warn
@@ -17,6 +17,7 @@ from accel_pipelines.translate.on_engine.options import (
     check_settings,
     overlay,
 )
+from accel_pipelines.weights.configs import generation_defaults
 
 _NEW_TOKENS, _BEAMS = 256, 4
 _NOT_FOR_GENERATE = {*INPUT_KEYWORDS, *OUTPUT_KEYWORDS, "batch_size", "num_workers", "prefix"}

@@ -9,11 +9,6 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.common.compat import (
-    generation_defaults,
-    log_ignored_lengths,
-    pipeline_base_arguments,
-)
 from accel_pipelines.common.tasks import (
     SEQ2SEQ_TASKS,
     SUMMARIZATION,
@@ -23,6 +18,7 @@ from accel_pipelines.common.tasks import (
 )
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner, Seq2SeqRunner
+from accel_pipelines.dropin.hf.compat import log_ignored_lengths, pipeline_base_arguments
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.language_model import usable_model
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, dropped_class
@@ -51,6 +47,7 @@ from accel_pipelines.translate.on_engine.options import (
 from accel_pipelines.translate.on_engine.outputs import Record, text_of, warn_if_cut
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.prompts.direction import Direction
+from accel_pipelines.weights.configs import generation_defaults
 from accel_pipelines.weights.manifest import Manifest
 
 # `transformers.pipeline` hands these on to a class, though they were for loading.

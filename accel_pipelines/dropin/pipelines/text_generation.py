@@ -7,8 +7,8 @@ from typing import Any
 import torch
 import transformers
 
-from accel_pipelines.common.compat import log_ignored_lengths
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
+from accel_pipelines.dropin.hf.compat import log_ignored_lengths
 from accel_pipelines.dropin.pipelines.generate_call import (
     call_generate,
     continued,

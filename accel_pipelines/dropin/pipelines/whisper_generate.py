@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers.generation import logits_process
 from transformers.models.whisper.generation_whisper import WhisperGenerationMixin
 
-from accel_pipelines.common.compat import WHISPER_POSITIONS_SKIP_PADDING, options_for_generate
+from accel_pipelines.dropin.hf.compat import WHISPER_POSITIONS_SKIP_PADDING, options_for_generate
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.pipelines.settings import after_padded_rows
 from accel_pipelines.engine.audio import (
@@ -24,7 +24,7 @@ from accel_pipelines.engine.audio import (
 from accel_pipelines.engine.options import CALLBACKS, active_options, unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
 from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.models.audio_encoder import STRIDE
+from accel_pipelines.models.spec import STRIDE
 from accel_pipelines.translate.on_engine.inputs import unpadded
 from accel_pipelines.translate.on_engine.options import check_settings, overlay
 from accel_pipelines.translate.on_engine.outputs import padded

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
@@ -13,8 +12,6 @@ from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.engine.search.sampler import Sampler
 from accel_pipelines.engine.search.sequences import Sequences
 from accel_pipelines.kernels.output import Logits
-
-_UNKNOWN_TOKEN = 2**40  # It matches no part of a stop string.
 
 
 @dataclass(eq=False)
@@ -44,9 +41,7 @@ class Search(ABC):
         if self.options.stop_strings is None:
             return ended
         rows = np.column_stack([self.sequences.tokens[parents.ravel()], tokens.ravel()])
-        rows[rows < 0] = _UNKNOWN_TOKEN
-        stopped = self.options.stop_strings(torch.from_numpy(rows), None)
-        return ended | stopped.numpy().reshape(ended.shape)
+        return ended | self.options.stop_strings.end(rows).reshape(ended.shape)
 
     @abstractmethod
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:

@@ -4,12 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from transformers import LogitsProcessorList
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.common.compat import BAD_WORDS_SEE_START_TOKEN
 from accel_pipelines.engine.audio import TimestampRule
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.search.sequences import Sequences
@@ -101,7 +98,7 @@ class LogitsProcessors:
             shortest = np.maximum(options.min_length, prompt_lengths + options.min_new_tokens)
             yield np.flatnonzero(lengths < shortest)[:, None], self._ends
         for phrases in self._phrases:
-            rows, matches = _begun_phrases(sequences, phrases)
+            rows, matches = _begun_phrases(sequences, phrases, self._options)
             yield rows, phrases[matches, -1]
         for text, size in (
             (tokens, options.no_repeat_ngram_size),
@@ -116,7 +113,7 @@ class LogitsProcessors:
     def _add_biases(self, logits: Logits, sequences: Sequences) -> None:
         indices, biases = [], []
         for phrases, own in self._biased:
-            rows, matches = _begun_phrases(sequences, phrases)
+            rows, matches = _begun_phrases(sequences, phrases, self._options)
             indices.append(rows * logits.width + phrases[matches, -1])
             biases.append(own[matches])
         unique, places = np.unique(np.concatenate(indices), return_inverse=True)
@@ -134,13 +131,15 @@ def _by_length(phrases: Sequence[tuple[Sequence[int], float]]) -> list[tuple[Arr
     ]
 
 
-def _begun_phrases(sequences: Sequences, phrases: Array) -> tuple[Array, Array]:
+def _begun_phrases(
+    sequences: Sequences, phrases: Array, options: SearchOptions
+) -> tuple[Array, Array]:
     """(rows, indices) of the `phrases`, [count, n], that lack only their last token."""
     tokens, size = sequences.tokens, phrases.shape[1]
     if size > tokens.shape[1] + 1:
         return _NO_BANS, _NO_BANS
     rows, matches = _completions(tokens, phrases[None])
-    seen = size <= sequences.lengths[rows] + BAD_WORDS_SEE_START_TOKEN
+    seen = size <= sequences.lengths[rows] + options.phrases_see_start_token
     return rows[seen], matches[seen]
 
 
@@ -159,6 +158,9 @@ def _penalize_repeats(logits: Logits, sequences: Sequences, penalty: float) -> N
 
 def _apply_callers(logits: Logits, sequences: Sequences, options: SearchOptions) -> None:
     """They meet one prompt at a time, so no row is padded."""
+    import torch
+    from transformers import LogitsProcessorList
+
     scores = logits.tensor()
     tokens = torch.tensor(sequences.tokens[:, -sequences.lengths[0] :], device=scores.device)
     scores.copy_(LogitsProcessorList(options.processors)(tokens, scores))

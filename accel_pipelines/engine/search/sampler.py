@@ -3,7 +3,6 @@
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.common.compat import SORTS_SAMPLED_BEAMS
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.search.logits_processors import LogitsProcessors
 from accel_pipelines.engine.search.sequences import Sequences
@@ -81,7 +80,7 @@ class Sampler:
         count = min(self._options.candidates, rows.shape[1] * logits.width)
         prompts = np.arange(len(rows))[:, None]
         values, picks = logits.draw(totals, sequences.uniforms(count)[:: rows.shape[1]].copy())
-        if SORTS_SAMPLED_BEAMS:
+        if self._options.sorts_sampled_beams:
             order = prompts, best_first(values)
             values, picks = values[order], picks[order]
         beams, tokens = np.divmod(picks, logits.width)

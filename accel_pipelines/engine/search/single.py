@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-import torch
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
@@ -29,9 +28,7 @@ class SinglePathSearch(Search):
             self._outputs += [(running, copy) for copy in copies]
         self._totals = np.concatenate([self._totals, np.zeros(len(prompts) * len(copies))])
         if self.options.streamer is not None:  # It meets one sequence at a time.
-            self.options.streamer.put(
-                torch.tensor(self.sequences.tokens[:, -self.sequences.prompt_lengths[0] :])
-            )
+            self._stream(self.sequences.tokens[:, -self.sequences.prompt_lengths[0] :])
 
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
         tokens, scores = self._sampler.tokens(logits, self.sequences)
@@ -40,7 +37,7 @@ class SinglePathSearch(Search):
         self.sequences = sequences = self.sequences.continued(tokens)
         ended |= sequences.lengths >= sequences.limits
         if (streamer := self.options.streamer) is not None:
-            streamer.put(torch.tensor(tokens))
+            self._stream(tokens)
             if ended.all():
                 streamer.end()
         if not ended.any():
@@ -59,6 +56,11 @@ class SinglePathSearch(Search):
     def keep(self, going: Array) -> Array:
         kept = set(compress(self.running, going))
         return self._keep_rows(np.flatnonzero([own in kept for own, _ in self._outputs]))
+
+    def _stream(self, tokens: Array) -> None:
+        import torch
+
+        self.options.streamer.put(torch.tensor(tokens))
 
     def _keep_rows(self, rows: Array) -> Array:
         self.sequences, self._totals = self.sequences.rows(rows), self._totals[rows]

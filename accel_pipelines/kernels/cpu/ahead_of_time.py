@@ -23,7 +23,6 @@ _HEADS = Heads(1, _WIDTH)
 
 def compile_kernels(kernels: CpuKernels, has_outliers: bool) -> None:
     """`has_outliers` is as in the model's `CacheShape`."""
-    kernels = kernels.with_own_memory()
     kernels.norm(Norm(torch.ones(_WIDTH), None, 1.0))(torch.ones(1, _WIDTH))
     _compile_search(kernels)
     _compile_attention(kernels, has_outliers)
@@ -51,7 +50,9 @@ def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
         positions, positions, torch.tensor([0, count]), positions, positions, zeros,
         positions[None], positions[None], zeros[:1], zeros + 1,
     )  # fmt: skip
-    cache = kernels.empty_cache(CacheShape(1, _HEADS, has_outliers), count)[0]
+    cache = torch.from_numpy(
+        kernels.runtime.empty_cache(CacheShape(1, _HEADS, has_outliers), count)[0]
+    )
     projection = Linear(torch.zeros(3 * _WIDTH, _WIDTH))
     for mixer in [Mixer.PAGED_ATTENTION] + ([] if has_outliers else [Mixer.VARLEN_ATTENTION]):
         block = Block(mixer, 0, projection, projection)

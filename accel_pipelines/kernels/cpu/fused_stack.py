@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-import accel_pipelines.kernels.cpu.ops  # noqa: F401 - registers the operators
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, NORMS_FIRST, NORMS_LAST
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
 from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
+from accel_pipelines.kernels.cpu.layers import FusedModule
+from accel_pipelines.kernels.cpu.on_arrays import PackedStack
 from accel_pipelines.kernels.cpu.schedule import PHASE, Operation
 from accel_pipelines.kernels.cpu.simd.vec import LANES
-from accel_pipelines.kernels.cpu.store import WeightStore
+from accel_pipelines.kernels.cpu.workspace import allocate
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Block,
@@ -59,46 +61,38 @@ def _steps(block: Block) -> Iterator[_Phase]:
         yield _Phase(block, Operation.NORM, prologues=[block.norm_after])
 
 
-class _Scheduled(nn.Module):
-    def __init__(
-        self,
-        steps: Sequence[_Phase],
-        stack: Stack,
-        weight_format: WeightFormat,
-        store: WeightStore,
-        no_cache: Tensor,
-    ) -> None:
-        """`no_cache` stands in for a cache of the same type, so that one kernel serves all."""
-        super().__init__()
-        self.heads, self.bias, self.no_cache = list(stack.heads), _padded_bias(stack), no_cache
-        rotaries = list(dict.fromkeys(filter(None, (s.block.attention.rotary for s in steps))))
-        rows = [[*each.frequencies.tolist(), each.scale] for each in rotaries]
-        self.rotaries = torch.from_numpy(np.array(rows, np.float32))
-
-        first = steps[0].block.inputs.weight
-        projected, affine_size = first.shape[0], 2 * max(first.shape[1], 2 * stack.heads.head_dim)
-        phases, weights_at, vectors_at = np.zeros(len(steps), PHASE), 0, 0
-        for phase, step in zip(phases, steps, strict=True):
-            _describe(phase, step, rotaries)
-            phase["weights_at"], phase["vectors_at"] = weights_at, vectors_at
-            vectors_at += affine_size if step.prologues else 0
-            if step.linear is not None and not step.prologues:
-                panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
-                phase["panels"] = panels
-                weights_at += math.prod(shape)
-                vectors_at += 3 * panels * panel_width
-                if step.operation == Operation.PROJECT:
-                    projected = step.linear.weight.shape[0]
-            phase["projected"] = projected
-
-        self.schedule = torch.from_numpy(phases.view(np.uint8))
-        self.weights = store.allocate(weight_format.storage, weights_at)
-        self.vectors = store.allocate(torch.float32, vectors_at)
-        if not store.is_filled:
-            self.vectors.zero_()
-            for phase, step in zip(phases, steps, strict=True):
-                weights = self.weights[int(phase["weights_at"]) :]
-                _fill(step, weight_format, weights, self.vectors[int(phase["vectors_at"]) :])
+def packed_stack(
+    stack: Stack, weight_format: WeightFormat, no_cache: Array, mixer_of: Block | None = None
+) -> PackedStack:
+    """All of it, or one block's mixer alone, on one layer's cache."""
+    steps = [step for block in stack.blocks for step in _steps(block)]
+    if mixer_of is not None:
+        steps = list(_mixer_steps(replace(mixer_of, layer=0)))
+    rotaries = list(dict.fromkeys(filter(None, (s.block.attention.rotary for s in steps))))
+    first = steps[0].block.inputs.weight
+    projected, affine_size = first.shape[0], 2 * max(first.shape[1], 2 * stack.heads.head_dim)
+    phases, weights_at, vectors_at = np.zeros(len(steps), PHASE), 0, 0
+    for phase, step in zip(phases, steps, strict=True):
+        _describe(phase, step, rotaries)
+        phase["weights_at"], phase["vectors_at"] = weights_at, vectors_at
+        vectors_at += affine_size if step.prologues else 0
+        if step.linear is not None and not step.prologues:
+            panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
+            phase["panels"] = panels
+            weights_at += math.prod(shape)
+            vectors_at += 3 * panels * panel_width
+            if step.operation == Operation.PROJECT:
+                projected = step.linear.weight.shape[0]
+        phase["projected"] = projected
+    weights, vectors = allocate(weight_format.storage, weights_at), allocate(np.float32, vectors_at)
+    vectors.fill(0.0)
+    for phase, step in zip(phases, steps, strict=True):
+        _fill(step, weight_format, weights[phase["weights_at"] :], vectors[phase["vectors_at"] :])
+    rows = [[*each.frequencies.tolist(), each.scale] for each in rotaries]
+    return PackedStack(
+        phases.view(np.uint8), weights, vectors, list(stack.heads), _padded_bias(stack).numpy(),
+        np.array(rows, np.float32), no_cache,
+    )  # fmt: skip
 
 
 def _describe(phase: Any, step: _Phase, rotaries: list[Rotary]) -> None:
@@ -114,20 +108,17 @@ def _describe(phase: Any, step: _Phase, rotaries: list[Rotary]) -> None:
     phase["head_norms"] = order if own.head_norms else NO_NORMS
 
 
-def _fill(step: _Phase, weight_format: WeightFormat, weights: Tensor, vectors: Tensor) -> None:
+def _fill(step: _Phase, weight_format: WeightFormat, weights: Array, vectors: Array) -> None:
     if step.prologues:
         affines = torch.cat([affine_of(each).flatten() for each in step.prologues])
-        vectors[: len(affines)] = affines
+        vectors[: len(affines)] = affines.numpy()
     elif step.linear is not None:
         panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
         epilogue = _first(vectors, (3, panels * panel_width))
         pack(step.linear, weight_format, _first(weights, shape), epilogue)
 
 
-class FusedStack(_Scheduled):
-    def __init__(self, stack: Stack, *packing: Any) -> None:
-        super().__init__([s for block in stack.blocks for s in _steps(block)], stack, *packing)
-
+class FusedStack(FusedModule):
     def forward(
         self,
         x: Tensor,
@@ -145,11 +136,8 @@ class FusedStack(_Scheduled):
         )  # fmt: skip
 
 
-class FusedAttention(_Scheduled):
+class FusedAttention(FusedModule):
     """One block's mixer alone, on one layer's cache, for an `UnfusedStack`."""
-
-    def __init__(self, block: Block, stack: Stack, *packing: Any) -> None:
-        super().__init__(list(_mixer_steps(replace(block, layer=0))), stack, *packing)
 
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         return torch.ops.accel_pipelines.attention(
@@ -166,5 +154,5 @@ def _padded_bias(stack: Stack) -> Tensor:
     return nn.functional.pad(bias, (LANES, LANES), "replicate").contiguous()
 
 
-def _first(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return flat[: math.prod(shape)].view(shape)
+def _first(flat: Array, shape: tuple[int, ...]) -> Array:
+    return flat[: math.prod(shape)].reshape(shape)

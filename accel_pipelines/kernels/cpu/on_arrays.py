@@ -1,75 +1,97 @@
-"""Fused modules as functions of NumPy arrays, for encoding and for the steps of decoding.
+"""Packed layers, which run on NumPy arrays. A model needs no more, so it runs without torch.
 
-torch's dispatch and conversions would be much of their time under the GIL.
+torch's dispatch and conversions would also be much of a step's time under the GIL.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu import rowwise
-from accel_pipelines.kernels.cpu.fused_stack import FusedStack
-from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
-from accel_pipelines.kernels.cpu.layers import FusedEmbedding, FusedLinear, FusedPrologue
-from accel_pipelines.kernels.cpu.ops import launcher_of
+from accel_pipelines.kernels.cpu.launch import (
+    NO_RESIDUAL,
+    StackLauncher,
+    launch_linear,
+    logits_buffer,
+)
+from accel_pipelines.kernels.cpu.schedule import StackArrays
+from accel_pipelines.kernels.descriptions import Heads
+from accel_pipelines.kernels.runtime import Values
 
 
-class _ArrayNorm:
-    """In place. Any other module stands for no norm."""
-
-    def __init__(self, norm: nn.Module) -> None:
-        self._arguments = None
-        if isinstance(norm, FusedPrologue):
-            self._arguments = norm.kind, norm.affine.numpy(), norm.epsilon
+class PackedPrologue(NamedTuple):
+    kind: int
+    epsilon: float
+    affine: Array
+    halves: int  # 2 for a gated activation
 
     def __call__(self, x: Array) -> Array:
-        if self._arguments:
-            rowwise.prologue_rows(x, *self._arguments, x)
+        """In place, so only for a norm."""
+        rowwise.prologue_rows(x, self.kind, self.affine, self.epsilon, x)
         return x
 
 
-class ArrayTransformer:
-    """Implements `HostTransformer`."""
+class PackedLinear(NamedTuple):
+    weights: Array
+    epilogue: Array
+    affine: Array
+    prologue: int
+    epsilon: float
+    rotation: int
+    inputs: int
+    outputs: int
+
+    def __call__(self, x: Array) -> Array:
+        """The result lies in a buffer that the thread reuses."""
+        out = logits_buffer(len(x), self.outputs)
+        prologue = self.prologue, self.inputs, self.epsilon, self.rotation
+        launch_linear(x, prologue, self.affine, self.weights, self.epilogue, NO_RESIDUAL, out)
+        return out
+
+
+class PackedEmbedding(NamedTuple):
+    table: Array
+    scale: float
+    by_position: Array  # [positions or 0, width]
+    first: int
+    unpositioned_token: int
+
+
+class PackedStack(NamedTuple):
+    schedule: Array  # the bytes of its phases
+    weights: Array
+    vectors: Array
+    heads: list[int]
+    bias: Array
+    rotaries: Array
+    no_cache: Array  # It stands in for a cache of the same type, so that one kernel serves all.
+
+
+class PackedTransformer:
+    """Implements `Forward`."""
 
     def __init__(
-        self, embedding: FusedEmbedding, first: nn.Module, stack: FusedStack, last: nn.Module
+        self,
+        embedding: PackedEmbedding,
+        first: PackedPrologue | None,
+        stack: PackedStack,
+        last: PackedPrologue | PackedLinear | None,
     ) -> None:
-        """`first` is a norm, and `last` a norm or a linear layer."""
-        self._embedding = (
-            embedding.table.numpy(), embedding.scale, embedding.by_position.numpy(),
-            embedding.first, embedding.unpositioned_token,
-        )  # fmt: skip
-        self._width = embedding.by_position.shape[1]
-        self._first, self._no_cache = _ArrayNorm(first), stack.no_cache.numpy()
-        self._last = ArrayLinear(last) if isinstance(last, FusedLinear) else _ArrayNorm(last)
-        self._stack = launcher_of(
-            stack.schedule, stack.weights, stack.vectors, stack.heads, stack.bias, stack.rotaries
-        )
+        self.embedding, self.first, self.stack, self.last = embedding, first, stack, last
+        arrays = StackArrays(stack.weights, stack.vectors, Heads(*stack.heads), stack.bias)
+        self._launcher = StackLauncher(stack.schedule, arrays, stack.rotaries)
 
     def __call__(
         self,
         batch: Batch,
-        cache: Tensor | None = None,
+        cache: Values = None,
         output_rows: Array | None = None,
-        cross_queries: Tensor | None = None,
+        cross_queries: Values = None,
     ) -> Array:
-        x = np.empty((len(batch.tokens), self._width), np.float32)
-        kv = self._no_cache if cache is None else cache.numpy()
-        rowwise.embed(batch.tokens, batch.positions, *self._embedding, x)
-        queries = None if cross_queries is None else cross_queries.numpy()
-        return self._last(self._stack.layers(self._first(x), batch, output_rows, queries, kv, kv))
-
-
-class ArrayLinear:
-    """A `FusedLinear`, whose result lies in a buffer that the thread reuses."""
-
-    def __init__(self, layer: FusedLinear) -> None:
-        prologue = layer.prologue, layer.inputs, layer.epsilon, layer.rotation
-        arrays = layer.affine.numpy(), layer.weights.numpy(), layer.epilogue.numpy()
-        self._outputs, self._arguments = layer.outputs, (prologue, *arrays)
-
-    def __call__(self, hidden: Array) -> Array:
-        out = logits_buffer(len(hidden), self._outputs)
-        launch_linear(hidden, *self._arguments, NO_RESIDUAL, out)
-        return out
+        x = np.empty((len(batch.tokens), self.embedding.by_position.shape[1]), np.float32)
+        rowwise.embed(batch.tokens, batch.positions, *self.embedding, x)
+        x, kv = self.first(x) if self.first else x, self.stack.no_cache if cache is None else cache
+        x = self._launcher.layers(x, batch, output_rows, cross_queries, kv, kv)
+        return self.last(x) if self.last else x

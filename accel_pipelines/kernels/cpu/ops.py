@@ -34,7 +34,7 @@ _STACK = (
 )
 
 
-def launcher_of(
+def _launcher_of(
     schedule: Tensor,
     weights: Tensor,
     vectors: Tensor,
@@ -64,7 +64,7 @@ def _layers(
         None if each is None else each.numpy() for each in (output_rows, cross_queries)
     )
     arguments = x.numpy().copy(), arrays, rows, queries, self_kv.numpy(), cross_kv.numpy()
-    return torch.from_numpy(launcher_of(*described).layers(*arguments))
+    return torch.from_numpy(_launcher_of(*described).layers(*arguments))
 
 
 @_operator(f"attention(Tensor projected, Tensor[] batch, Tensor(a!) cache, {_STACK}) -> Tensor")
@@ -72,7 +72,7 @@ def _attention(projected: Tensor, batch: list[Tensor], cache: Tensor, *described
     """It may overwrite `projected`."""
     result, out = _result(len(projected), Heads(*described[3]).inner)
     arrays = Batch(*map(Tensor.numpy, batch))
-    launcher_of(*described).attention(projected.numpy(), arrays, cache.numpy(), out)
+    _launcher_of(*described).attention(projected.numpy(), arrays, cache.numpy(), out)
     return result
 
 

@@ -4,24 +4,19 @@ import math
 import weakref
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import DTypeLike
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.parallel.workers import thread_buffers
 
 CACHE_LINE = 64
 _MOST_SPARE = 2**26  # bytes
-NUMPY_TYPES = {
-    torch.float32: np.float32, torch.int16: np.int16, torch.uint16: np.uint16, torch.int8: np.int8,
-    torch.int32: np.int32,
-}  # fmt: skip
 
 
-def allocate(dtype: torch.dtype, *shape: int) -> Tensor:
+def allocate(dtype: DTypeLike, *shape: int) -> Array:
     """Aligned memory from NumPy, which asks the system for huge pages where torch does not."""
-    block = _block(math.prod(shape) * dtype.itemsize)
-    return torch.from_numpy(np.ndarray(shape, NUMPY_TYPES[dtype], block))
+    block = _block(math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, block)
 
 
 def reuse_array(purpose: str, count: int) -> Array:
@@ -29,16 +24,18 @@ def reuse_array(purpose: str, count: int) -> Array:
     return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count, may_grow=True))
 
 
-def lease(dtype: torch.dtype, planes: int, rows: int, width: int) -> Tensor:
-    """[planes, `rows` or more, width]: the thread's last lease again, once nothing holds that."""
-    row_bytes, last = planes * width * dtype.itemsize, getattr(thread_buffers, "last_lease", None)
+def lease(dtype: DTypeLike, layers: int, rows: int, width: int) -> Array:
+    """[layers, 2, `rows` or more, width]: the thread's last lease again, once nothing holds it."""
+    row_bytes = layers * 2 * width * np.dtype(dtype).itemsize
+    last = getattr(thread_buffers, "last_lease", None)
     if last is not None and last() is not None:
         vars(thread_buffers).pop("leased", None)
     block = _kept_block("leased", rows * row_bytes)
     # With all the rows that fit, each plane starts where it did before, on pages already touched.
-    array: Array = np.ndarray((planes, len(block) // row_bytes, width), NUMPY_TYPES[dtype], block)
+    rows = len(block) // row_bytes
+    array = np.frombuffer(block[: rows * row_bytes].data, dtype)  # Its views keep it alive.
     thread_buffers.last_lease = weakref.ref(array)
-    return torch.from_numpy(array)
+    return array.reshape(layers, 2, rows, width)
 
 
 def _kept_block(purpose: str, size: int, may_grow: bool = False) -> Array:

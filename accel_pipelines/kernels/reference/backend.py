@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Block,
@@ -28,14 +29,22 @@ from accel_pipelines.kernels.reference.layers import (
     ReferenceNorm,
 )
 from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
+from accel_pipelines.kernels.tensors import on_device
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
 
 
 class ReferenceKernels:
-    """Implements `Kernels` on any device, in any floating-point precision."""
+    """Implements `Kernels` and `Runtime` on any device, in any floating-point precision."""
+
+    cautions = ()
+    is_cacheable = False
 
     def __init__(self, dtype: torch.dtype, device: torch.device) -> None:
-        self._dtype, self.device = dtype, device
+        self._dtype, self.device, self.device_name = dtype, device, str(device)
+
+    @property
+    def runtime(self) -> "ReferenceKernels":
+        return self
 
     def norm(self, norm: Norm) -> nn.Module:
         return ReferenceNorm(self._copy(norm.weight), self._optional(norm.bias), norm.epsilon)
@@ -100,9 +109,15 @@ class ReferenceKernels:
         sizes = shape.layers, 2, slots, shape.heads.kv_inner
         return torch.empty(sizes, dtype=self._dtype, device=self.device)
 
-    def write_cache(self, cache: Tensor, heads: Heads, slots: Tensor, source: Tensor) -> None:
+    def write_cache(self, cache: Tensor, heads: Heads, slots: Array, source: Tensor) -> None:
         by_layer = source.unflatten(1, [-1, 2, heads.kv_inner]).permute(1, 2, 0, 3)
-        cache.index_copy_(2, slots, by_layer.to(cache.dtype))
+        cache.index_copy_(2, on_device(slots, self.device), by_layer.to(cache.dtype))
+
+    def empty(self, *shape: int) -> Tensor:
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def fetch(self, values: Tensor) -> Array:
+        return values.cpu().numpy()
 
     def _copy(self, weight: Weight, dtype: torch.dtype = torch.float32) -> Tensor:
         return weight[:].to(self.device, dtype, copy=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
-from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.engine.request import token_list
 from accel_pipelines.errors import suggestion
 from accel_pipelines.translate.prompts.templates import check_template
+from accel_pipelines.weights.configs import generation_defaults
 
 Options = Mapping[str, Any]
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.common.compat import generation_defaults
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
@@ -38,6 +37,7 @@ from accel_pipelines.translate.on_engine.prompt_encoder import within_frame
 from accel_pipelines.translate.on_engine.quality_signals import signs_of
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.on_engine.unknown_capitals import UnknownCapitals
+from accel_pipelines.weights.configs import generation_defaults
 
 _Result = TypeVar("_Result")
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numba
-import torch
+import numpy as np
 from numba import types
 from numba.core.typing import signature
 from numba.extending import intrinsic
-from torch import Tensor
 
 from accel_pipelines.kernels.cpu.gemm.instructions import (
     BFLOAT16_TILE,
@@ -19,17 +18,13 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     INT16_TILE,
     Tile,
 )
-from accel_pipelines.kernels.cpu.gemm.quantization import quantize_weights
-from accel_pipelines.kernels.cpu.workspace import NUMPY_TYPES
 
 
 @dataclass(frozen=True)
 class WeightFormat:
-    storage: torch.dtype  # of the packed array, by which a kernel knows the format
-    input_type: torch.dtype  # what a row becomes before it meets the weights
+    storage: np.dtype[Any]  # of the packed array, by which a kernel knows the format
+    input_type: np.dtype[Any]  # what a row becomes before it meets the weights
     tile: Tile
-    # Float32 rows and their rotation, to the stored values and, if quantised, each row's scale.
-    encode: Callable[[Tensor, int], tuple[Tensor, Tensor | None]]
     quantized: bool = False
 
     @property
@@ -38,37 +33,24 @@ class WeightFormat:
         return 4 // self.storage.itemsize
 
 
-FLOAT32 = WeightFormat(torch.float32, torch.float32, FLOAT32_TILE, lambda rows, _: (rows, None))
+_FLOAT, _WORD, _SHORT, _UNSIGNED_SHORT, _BYTE = map(np.dtype, ("f4", "i4", "i2", "u2", "i1"))
+FLOAT32 = WeightFormat(_FLOAT, _FLOAT, FLOAT32_TILE)
 # NumPy has no bfloat16, so those bits travel as 16-bit integers.
-BFLOAT16 = WeightFormat(
-    torch.int16,
-    torch.int16,
-    BFLOAT16_TILE,
-    lambda rows, _: (rows.bfloat16().view(torch.int16), None),
-)
+BFLOAT16 = WeightFormat(_SHORT, _SHORT, BFLOAT16_TILE)
 # float32's very sums in half the memory, for weights that bfloat16 holds exactly.
-BFLOAT16_WEIGHTS = WeightFormat(
-    torch.uint16,
-    torch.float32,
-    BFLOAT16_WEIGHTS_TILE,
-    lambda rows, _: (rows.bfloat16().view(torch.uint16), None),
-)
-INT8 = WeightFormat(torch.int8, torch.int8, INT8_TILE, quantize_weights, quantized=True)
+BFLOAT16_WEIGHTS = WeightFormat(_UNSIGNED_SHORT, _FLOAT, BFLOAT16_WEIGHTS_TILE)
+INT8 = WeightFormat(_BYTE, _BYTE, INT8_TILE, quantized=True)
 # For attention, which packs pairs of 16-bit integers itself. Not every CPU has it.
 INT16 = FLOAT32
 if INT16_TILE is not None:
-    INT16 = replace(INT8, storage=torch.int32, input_type=torch.int32, tile=INT16_TILE)
+    INT16 = replace(INT8, storage=_WORD, input_type=_WORD, tile=INT16_TILE)
 FORMATS = {"float32": FLOAT32, "bfloat16": BFLOAT16, "int8": INT8}
-
-
-def _numba_type(dtype: torch.dtype) -> Any:
-    return numba.from_dtype(NUMPY_TYPES[dtype])
 
 
 def format_of(packed: Any) -> WeightFormat:
     """From the Numba type of a packed array."""
     formats = *FORMATS.values(), BFLOAT16_WEIGHTS, INT16
-    return next(each for each in formats if _numba_type(each.storage) == packed.dtype)
+    return next(each for each in formats if numba.from_dtype(each.storage) == packed.dtype)
 
 
 def _constant(kind: Any, read: Callable[[WeightFormat], int]) -> Any:
@@ -91,11 +73,13 @@ is_quantized = _constant(types.boolean, lambda each: each.quantized)
 @intrinsic
 def attention_type(typing: Any, cache: Any) -> Any:
     """What blocked attention packs, beside a KV cache of this type."""
-    kind = types.DType(_numba_type((FLOAT32 if cache.dtype == types.float32 else INT16).storage))
+    kind = types.DType(
+        numba.from_dtype((FLOAT32 if cache.dtype == types.float32 else INT16).storage)
+    )
     return signature(kind, cache), lambda context, *_: context.get_dummy_value()
 
 
 @intrinsic
 def input_type(typing: Any, packed: Any) -> Any:
-    kind = types.DType(_numba_type(format_of(packed).input_type))
+    kind = types.DType(numba.from_dtype(format_of(packed).input_type))
     return signature(kind, packed), lambda context, *_: context.get_dummy_value()

@@ -3,8 +3,19 @@
 import torch
 from torch import Tensor
 
-from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
-from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, WeightFormat
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    BLOCK_DEPTH,
+    INT8_PAIRS_CAN_SATURATE,
+    WEIGHT_NORM,
+)
+from accel_pipelines.kernels.cpu.gemm.quantization import (
+    ROUNDING,
+    WIDE,
+    rotate_weights,
+    rotation_of,
+)
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Weight
 
 _VALUES_AT_ONCE = 2**19  # Bounds the temporary copies.
@@ -42,34 +53,55 @@ def packed_shape(
     )
 
 
+def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
+    rows = rows.clone(memory_format=torch.contiguous_format)
+    rotate_weights(rows.numpy(), rotation)
+    scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
+    if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
+        # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
+        pairs = rows[:, :-1:2] + rows[:, 1::2]
+        scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
+    if INT8_PAIRS_CAN_SATURATE and rotation != WIDE:
+        squares = torch.nn.functional.pad(rows.square(), (0, -rows.shape[1] % (4 * BLOCK_DEPTH)))
+        sums = squares.view(len(rows), -1, BLOCK_DEPTH, 4).sum(dim=2)
+        norms = (sums[..., ::2] + sums[..., 1::2]).amax(dim=(1, 2)).sqrt()
+        scales = torch.maximum(scales, norms / (WEIGHT_NORM - ROUNDING))
+    return rows.div_(scales[:, None]).round_(), scales
+
+
 def pack(
-    linear: Linear, weight_format: WeightFormat, packed: Tensor, epilogue: Tensor | None = None
+    linear: Linear, weight_format: WeightFormat, packed: Array, epilogue: Array | None = None
 ) -> None:
     """Fill `packed`, and the [3, padded outputs] `epilogue` that `multiply_chunk` describes."""
     (outputs, inputs), (_, depth, panel_width, group) = linear.weight.shape, packed.shape
     if epilogue is not None:
-        epilogue.zero_()[1] = 1.0
+        epilogue[:], epilogue[1] = 0.0, 1.0
         if linear.bias is not None:
-            epilogue[0, :outputs] = linear.bias[:]
+            epilogue[0, :outputs] = linear.bias[:].to("cpu", torch.float32).numpy()
 
     at_once = max(_VALUES_AT_ONCE // inputs // _ROWS, 1) * _ROWS
     for first in range(0, outputs, at_once):
         rows = linear.weight[first : first + at_once].to("cpu", torch.float32)
-        rows, scales = weight_format.encode(rows, rotation_of(linear))
-        if epilogue is not None and scales is not None:
-            epilogue[1, first : first + len(rows)] = scales
-            epilogue[2, first : first + len(rows)] = rows.sum(dim=1)
+        if weight_format.quantized:
+            rows, scales = _quantized(rows, rotation_of(linear))
+            if epilogue is not None:
+                epilogue[1:, first : first + len(rows)] = scales.numpy(), rows.sum(dim=1).numpy()
+        elif weight_format is not FLOAT32:
+            rows = rows.bfloat16().view(torch.int16)
         padding = (0, -inputs % group, 0, -len(rows) % panel_width)
         if any(padding):
             rows = torch.nn.functional.pad(rows, padding)
         # A group moves as one 32-bit word, which is far quicker than value by value.
-        stored = rows.to(torch.int8 if weight_format.quantized else packed.dtype)
+        stored = rows.to(torch.int8) if weight_format.quantized else rows
         words = stored.contiguous().view(torch.int32).view(-1, panel_width, depth)
         start = first // panel_width
-        packed.view(torch.int32)[start : start + len(words), :, :, 0] = words.transpose(1, 2)
+        panels = torch.from_numpy(packed[start : start + len(words)])
+        panels.view(torch.int32)[..., 0] = words.transpose(1, 2)
 
 
-def unpacked(panels: Tensor) -> Tensor:
+def unpacked(packed: Array) -> Tensor:
     """The float32 rows of panels that hold float32 or bfloat16, with their padding."""
+    panels = torch.from_numpy(packed)
     values = panels if panels.is_floating_point() else panels.view(torch.bfloat16)
     return values.transpose(1, 2).flatten(2).flatten(0, 1).float()

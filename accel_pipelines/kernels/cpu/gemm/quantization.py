@@ -9,18 +9,14 @@ others, and the wide one over hundreds.
 from typing import Any
 
 import numpy as np
-import torch
 from numba import types
 from numba.extending import intrinsic
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.instructions import (
-    BLOCK_DEPTH,
     INPUT_NORM,
     INT8_INPUTS_ARE_UNSIGNED,
     INT8_PAIRS_CAN_SATURATE,
-    WEIGHT_NORM,
 )
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.simd.vec import (
@@ -45,7 +41,7 @@ from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
 UNROTATED, NARROW, WIDE = range(3)
 _STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
 _VECTORS = 16
-_ROUNDING = 2  # the most that it adds to the norm of 16 values
+ROUNDING = 2  # the most that it adds to the norm of 16 values
 # After the wide rotation, a pair's sum comes from the even lanes alone. Smaller weights there, and
 # larger inputs, make room in each pair, which takes 10% to 17% off the squared error.
 _EVEN_WEIGHTS = 0.7 if INT8_PAIRS_CAN_SATURATE else 1.0
@@ -116,37 +112,15 @@ def rotate(row: Array, rotation: int, is_weight: bool) -> None:
 
 
 @kernel
-def _rotate_weights(rows: Array, rotation: int) -> None:
+def rotate_weights(rows: Array, rotation: int) -> None:
     for row in range(len(rows)):
         rotate(rows[row], rotation, True)
-
-
-def _rotated(rows: Tensor, rotation: int) -> Tensor:
-    rows = rows.clone(memory_format=torch.contiguous_format)
-    _rotate_weights(rows.numpy(), rotation)
-    return rows
 
 
 @helper
 def suits_acc16(rotation: int) -> bool:
     """Its bound on the norms adds a tenth to the error, which massive activations cannot spare."""
     return INT8_PAIRS_CAN_SATURATE and rotation != WIDE
-
-
-def quantize_weights(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
-    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
-    rows = _rotated(rows, rotation)
-    scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
-    if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
-        # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
-        pairs = rows[:, :-1:2] + rows[:, 1::2]
-        scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
-    if INT8_PAIRS_CAN_SATURATE and rotation != WIDE:
-        squares = torch.nn.functional.pad(rows.square(), (0, -rows.shape[1] % (4 * BLOCK_DEPTH)))
-        sums = squares.view(len(rows), -1, BLOCK_DEPTH, 4).sum(dim=2)
-        norms = (sums[..., ::2] + sums[..., 1::2]).amax(dim=(1, 2)).sqrt()
-        scales = torch.maximum(scales, norms / (WEIGHT_NORM - _ROUNDING))
-    return rows.div_(scales[:, None]).round_(), scales
 
 
 @intrinsic
@@ -183,7 +157,7 @@ def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
     size = max(above, below)
     squares_fit = 1e-15 < size < 1e15
     norm = np.sqrt(reduce_max(squares)) if squares_fit else np.float32(4) * size
-    scale = max(size / (_STEPS - zero), norm / np.float32(INPUT_NORM - _ROUNDING))
+    scale = max(size / (_STEPS - zero), norm / np.float32(INPUT_NORM - ROUNDING))
     return scale + reduce_sum(spoilt), zero
 
 

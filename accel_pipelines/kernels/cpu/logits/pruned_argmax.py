@@ -12,13 +12,10 @@ multiplied in float32, and the choice is the whole layer's own.
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
-from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
 from accel_pipelines.kernels.cpu.gemm.quantization import NARROW, quantization_of, rotate
 from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, launch_linear, logits_buffer
@@ -46,8 +43,8 @@ _ROUNDING = 2.0**-24
 
 class _ApproximateLayer(NamedTuple):
     spread: Array  # what each input is multiplied by
-    weights: Tensor
-    epilogue: Tensor
+    weights: Array
+    epilogue: Array
     bounds: Array  # [3, tokens]: the error for an input's summed sizes, for its scale, and for any
 
 
@@ -56,7 +53,7 @@ class PrunedArgmax:
 
     _approximate: _ApproximateLayer
 
-    def __init__(self, weights: Tensor, bias: Tensor) -> None:
+    def __init__(self, weights: Array, bias: Array) -> None:
         self._weights, self._bias = weights, bias
         self._lock = ProcessLock()
 
@@ -64,25 +61,30 @@ class PrunedArgmax:
         with self._lock:
             if not hasattr(self, "_approximate"):
                 self._approximate = self._approximate_layer()
-                hidden = unpacked(self._weights[:1])[:1].contiguous().numpy()
+                hidden = self._approximate.spread[None].copy()
                 self.best(hidden, self.approximate_logits(hidden))  # to load the kernels
 
     def approximate_logits(self, rows: Array) -> Array:
         approximate, out = self._approximate, logits_buffer(len(rows), len(self._bias))
         launch_linear(
             rows * approximate.spread, (0, rows.shape[1], 0.0, NARROW), rows[:0],
-            approximate.weights.numpy(), approximate.epilogue.numpy(), NO_RESIDUAL, out,
+            approximate.weights, approximate.epilogue, NO_RESIDUAL, out,
         )  # fmt: skip
         return out
 
     def best(self, rows: Array, logits: Array) -> Array:
         """The whole layer's own choice among the tokens whose `logits` are not -inf."""
-        approximate, exact = self._approximate, self._weights.numpy()
+        approximate, exact = self._approximate, self._weights
         return _best_tokens(
-            rows, rows * approximate.spread, logits, approximate.bounds, exact, self._bias.numpy()
+            rows, rows * approximate.spread, logits, approximate.bounds, exact, self._bias
         )
 
     def _approximate_layer(self) -> _ApproximateLayer:
+        """The cache holds it, so a warm start needs no torch for it."""
+        import torch
+
+        from accel_pipelines.kernels.cpu.gemm.packing import pack, unpacked
+
         exact, width = self._weights, INT8.tile.width
         panels, inputs = len(exact), exact.shape[1] * exact.shape[3]
         # What all tokens share changes no choice, and inputs of one spread have the least error.
@@ -91,24 +93,25 @@ class PrunedArgmax:
         spread = spread.clamp(min=float(spread.max()) / 100 or 1.0)
 
         tokens = (len(self._bias) + width - 1) // width * width
-        weights = allocate(torch.int8, tokens // width, (inputs + 3) // 4, width, 4)
+        weights = allocate(np.int8, tokens // width, (inputs + 3) // 4, width, 4)
         epilogue, bounds = sample.new_zeros(2, 3, tokens)
         for first in range(0, panels, _PANELS_AT_ONCE):
-            start, bias = first * _PANEL, self._bias[first * _PANEL :][: _PANELS_AT_ONCE * _PANEL]
+            start = first * _PANEL
+            bias = torch.from_numpy(self._bias[start:][: _PANELS_AT_ONCE * _PANEL])
             rows = unpacked(exact[first : first + _PANELS_AT_ONCE])[: len(bias)]
             quantized = weights[start // width :][: (len(rows) + width - 1) // width]
             own = epilogue[:, start : start + len(quantized) * width]
-            pack(Linear((rows - centre) / spread, bias), INT8, quantized, own)
+            pack(Linear((rows - centre) / spread, bias), INT8, quantized, own.numpy())
             half_scales = own[1, : len(rows)] * _HALF
             summing = (rows / spread).norm(dim=1) * (inputs + 16) * _ROUNDING
-            sizes = quantized.abs().sum(dim=(1, 3), dtype=torch.float32).flatten()[: len(rows)]
+            sizes = torch.from_numpy(quantized).abs().sum(dim=(1, 3), dtype=torch.float32).flatten()
             adding = bias.nan_to_num(np.nan, np.inf).abs() * (4 * _ROUNDING)
             bounds[:, start : start + len(rows)] = torch.stack(
-                [half_scales + summing, half_scales * sizes, adding]
+                [half_scales + summing, half_scales * sizes[: len(rows)], adding]
             )
         if not bounds.isfinite().all():
             spread.fill_(np.nan)  # Damaged weights then show in every score.
-        return _ApproximateLayer(spread.numpy(), weights, epilogue, bounds.numpy())
+        return _ApproximateLayer(spread.numpy(), weights, epilogue.numpy(), bounds.numpy())
 
 
 @helper

@@ -1,16 +1,19 @@
 """Scores in the CPU's memory, behind the interface that search uses."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.logits import sampling, top_k
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.output import Logits, Truncation, nothing_to_sample
+from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.parallel.team import run_in_team
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _NOTHING = np.empty((0, 0), np.float32)
 _NO_RESCORING = top_k.Rescoring(_NOTHING, np.empty((0, 0), np.int16), _NOTHING.ravel(), 0)
@@ -32,7 +35,9 @@ class CpuLogits:
     def width(self) -> int:
         return int(self._stored.shape[1])
 
-    def tensor(self) -> Tensor:
+    def tensor(self) -> "Tensor":
+        import torch
+
         return torch.from_numpy(self._scores)
 
     def take(self, indices: Array) -> Array:
@@ -56,9 +61,11 @@ class CpuLogits:
     def rows(self, rows: Array) -> Logits:
         return CpuLogits(self._scores[rows])
 
-    def extended(self, hidden: Tensor, table: Tensor, tokens: Array, biases: Array) -> Logits:
-        rows = table.numpy().reshape(len(table), -1)
-        return CpuLogits(top_k.append_scores(self._scores, hidden.numpy(), rows, tokens, biases))
+    def extended(self, hidden: Values, table: Array, tokens: Array, biases: Array) -> Logits:
+        rows = table.reshape(len(table), -1)
+        return CpuLogits(
+            top_k.append_scores(self._scores, np.asarray(hidden), rows, tokens, biases)
+        )
 
     def log_softmax(self) -> None:
         top_k.log_softmax(self._scores)

@@ -1,34 +1,24 @@
-"""Every difference between transformers 4.57 and 5."""
+"""The differences between transformers 4.57 and 5 that the drop-in meets."""
 
-import copy
 import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import torch
 import transformers
 from transformers import GenerationConfig
+
+from accel_pipelines.models.t5 import t5_scales_output
+from accel_pipelines.weights.configs import generation_defaults
 
 _VERSION_4 = transformers.__version__.startswith("4.")
 
 _ALSO_ON_MODELS = "(pad|bos|eos|decoder_start)_token_id|use_cache|output_(attentions|hidden_states)"
 
-HAS_TENSORFLOW_MODELS = _VERSION_4
-# Beam sampling ranks the drawn candidates by score in 5, and leaves them as drawn in 4.57.
-SORTS_SAMPLED_BEAMS = not _VERSION_4
-# In 4.57 the start token cannot be the first token of a banned sequence.
-BAD_WORDS_SEE_START_TOKEN = not _VERSION_4
-# Version 5 renamed ViT's modules after the other models'.
-VIT_HAS_COMMON_NAMES = not _VERSION_4
-# Version 5 leaves two stored weights apart if they differ, though the config ties them.
-KEEPS_DIFFERENT_TIED_WEIGHTS = not _VERSION_4
 # In 4.57 the padding before a batch's shorter prompts takes positions of its own.
 WHISPER_POSITIONS_SKIP_PADDING = not _VERSION_4
 HAS_SLOW_TOKENIZERS = _VERSION_4
@@ -51,18 +41,6 @@ def fast_form(tokenizer: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         tokenizer.save_pretrained(folder)
         return getattr(transformers, f"{name}Fast").from_pretrained(folder)
-
-
-@cache
-def generation_defaults() -> dict[str, Any]:
-    """Every option of a `GenerationConfig`, with the value that `generate` uses if it is unset."""
-    blank: Any = GenerationConfig()
-    defaults = {
-        name: value
-        for name, value in vars(blank).items()
-        if not name.startswith("_") and name != "transformers_version"
-    }
-    return defaults if _VERSION_4 else defaults | blank._get_default_generation_params()
 
 
 def refused_by_models(keywords: Iterable[str]) -> list[str]:
@@ -143,32 +121,6 @@ def keep_generation_options_out(config: Any) -> None:
     if not _VERSION_4:
         for name in config._get_generation_parameters():
             delattr(config, name)
-
-
-def rotary_module(config: Any, layer_type: str) -> tuple[str, Any, float, str, Mapping[str, Any]]:
-    """As a new model would hold them: the frequencies' name and values, and their scale, kind and
-    parameters."""
-    modeling = import_module(type(config).__module__.replace(".configuration_", ".modeling_"))
-    [module_class] = (own for name, own in vars(modeling).items() if "RotaryEmbedding" in name)
-    name, key = "rotary_emb", ""
-    if config.model_type == "gemma3_text" and not _VERSION_4:
-        key = f"{layer_type}_"
-    elif config.model_type == "gemma3_text" and layer_type == "sliding_attention":
-        name, config = "rotary_emb_local", copy.deepcopy(config)
-        config.rope_theta, config.rope_scaling = config.rope_local_base_freq, None
-    with torch.device("cpu"):
-        module = module_class(config)
-    kind, parameters = module.rope_type, vars(config) if _VERSION_4 else config.rope_parameters
-    if key:
-        kind, parameters = kind[layer_type], parameters[layer_type]
-    frequencies, scale = (getattr(module, key + each) for each in ("inv_freq", "attention_scaling"))
-    return f"{name}.{key}inv_freq", frequencies.float(), float(scale), kind, parameters
-
-
-def t5_scales_output(config: Any) -> bool:
-    if _VERSION_4:
-        return bool(config.tie_word_embeddings)
-    return bool(getattr(config, "scale_decoder_outputs", False))
 
 
 def make_portable(folder: Path, model: Any) -> None:
