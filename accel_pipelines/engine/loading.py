@@ -25,7 +25,7 @@ from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.cores import usable_cores
 from accel_pipelines.weights.cache_folder import recalled
 from accel_pipelines.weights.configs import ConfigValues
-from accel_pipelines.weights.hub import ADAPTER_CONFIG, weight_stamps
+from accel_pipelines.weights.hub import ADAPTER_CONFIG, revision_of, weight_stamps
 from accel_pipelines.weights.manifest import MANIFEST
 
 _Result = TypeVar("_Result")
@@ -46,7 +46,8 @@ class ModelChoice:
     def identity(self, folder: Path) -> str:
         """Of the model's files there, and of the libraries that read them."""
         stamps = weight_stamps(folder, "generation_config.json", ADAPTER_CONFIG, MANIFEST)
-        return digest_of((self.name, stamps, transformers_version(), installed_version("torch")))
+        versions = transformers_version(), installed_version("torch")
+        return digest_of((self.name, revision_of(self.name, folder, self.hub), stamps, versions))
 
     def key(self, identity: str) -> object:
         """Only torch can say whether it has a GPU, so it is asked again when that may differ."""

@@ -10,6 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from accel_pipelines import pipeline
+from accel_pipelines.standalone import load_engine
 from accel_pipelines.weights import hub
 from tests import hub_layouts
 
@@ -86,6 +87,46 @@ def test_a_hub_that_limits_the_rate_is_done_without(of_pages, server, tmp_path, 
     monkeypatch.setattr(hub, "local_folder", lambda *_: tmp_path)
     assert hub.from_cache_if_offline(lambda: constants.HF_HUB_OFFLINE, ["tiny/opus"], {})
     assert server.asked == ["/", "/tiny/opus/resolve/main/config.json"][: 1 + (of_pages == 200)]
+
+
+class Serving(Failing):
+    """Each file is an empty JSON object, at the server's `commit`."""
+
+    def do_HEAD(self):
+        self.server.asked.append(self.path)
+        self.send_response(self.server.status_of(self.path))
+        for header in ("X-Repo-Commit", self.server.commit), ("ETag", '"e"'), ("Content-Length", 2):
+            self.send_header(*header)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(b"{}")
+
+
+def test_a_warm_start_asks_the_hub_for_its_revision(server, folder_of, run_python, tmp_path):
+    code = """
+        import sys
+        from accel_pipelines.standalone import load_engine
+        loaded = load_engine("tiny/opus", "int8", warm_only=True)
+        print(loaded is not None, "transformers" in sys.modules)
+    """
+    commit = hub_layouts.in_cache(folder_of("marian"), tmp_path, "tiny/opus").name
+    assert load_engine("tiny/opus", "int8", hub={"cache_dir": tmp_path, "local_files_only": True})
+    address = f"http://127.0.0.1:{server.server_port}"
+    own = {"HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": address, "no_proxy": "127.0.0.1"}
+    server.RequestHandlerClass = Serving
+    for offline, status, server.commit, is_warm in [
+        ("1", 200, "d1" * 20, True),
+        ("0", 429, "d1" * 20, True),
+        ("0", 200, commit, True),
+        ("0", 200, "d1" * 20, False),
+    ]:
+        server.asked, server.status_of = [], lambda _, status=status: status
+        said = run_python(code, env=os.environ | own | {"HF_HUB_OFFLINE": offline})
+        assert said.strip() == f"{is_warm} False"
+        assert bool(server.asked) == (offline == "0")
+        assert status == 200 or server.asked == ["/"]
 
 
 def test_offline_asks_nothing(run, server):
