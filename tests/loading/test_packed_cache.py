@@ -17,6 +17,7 @@ from accel_pipelines.kernels.cpu import fused_stack
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.models.builder import build_model
 from accel_pipelines.weights import cache_folder, packed_cache
+from tests.speech import sounds
 from tests.tiny import sentences
 
 pytestmark = pytest.mark.version_independent
@@ -57,6 +58,16 @@ def test_a_second_start_maps_what_the_first_packed(family, start, cache):
     if Path("/proc/self/maps").exists():
         assert str(file) in Path("/proc/self/maps").read_text()
     assert start(family, precision="float32")[1] and len(list(cache.rglob("*.packed"))) == 1
+
+
+def test_whispers_modules_are_cached_too(whisper_of, monkeypatch):
+    def transcribe():
+        pipe = pipeline("automatic-speech-recognition", whisper_of("turbo"), precision="int8")
+        return pipe(sounds(2), max_new_tokens=6)
+
+    first = transcribe()
+    monkeypatch.setattr(fused_stack, "pack", None)
+    assert transcribe() == first
 
 
 def test_all_that_affects_the_weights_is_in_the_key(start, folder_of, tmp_path, monkeypatch):
