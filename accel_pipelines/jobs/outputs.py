@@ -99,7 +99,7 @@ class Outputs:
         self._files.close()
         self._document, self._flags = document, None
         self._tally = self.tallies[document] = Tally()
-        stream: Any = sys.stdout.buffer
+        stream: Any
         if self._place is not None and document.target and document.flags:
             if self._flags_in_files:  # They get their name first, so a whole output has them.
                 self._flags_draft = self._place.draft_of(document.flags)
@@ -109,6 +109,8 @@ class Outputs:
                 self._place.draft_of(beside)
             self._tally.draft = self._place.draft_of(document.target)
             stream = self._files.enter_context(self._tally.draft.open("wb"))
+        else:  # Only now, since a notebook's stdout has no buffer.
+            stream = sys.stdout.buffer
         if is_gzipped(document.target):
             stream = self._files.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         self._stream = stream

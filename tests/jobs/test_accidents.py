@@ -2,10 +2,11 @@
 
 import errno
 import gzip
+import io
 import json
 import os
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import pytest
@@ -182,3 +183,9 @@ def test_inputs_are_closed_while_the_error_is_still_held(run):
     with pytest.raises(BadRowError) as in_a_row:
         run(source="bad.jsonl.gz", target="out.jsonl")
     assert in_the_model.tb and in_a_row.tb and not open_files()
+
+
+def test_a_job_into_a_file_needs_no_real_stdout(run):
+    with redirect_stdout(io.StringIO()):  # A notebook's has no buffer either.
+        run(limit=1)
+    assert TARGET.read_text() == enciphered(TEXT.splitlines()[0]) + "\n"
