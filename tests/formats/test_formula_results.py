@@ -162,6 +162,19 @@ def test_a_key_stays_if_its_table_is_not_translated(kept):
     assert kept("VLOOKUP(A3,G:H,2,0)", change=change, columns=["Colour"]) == [RED]
 
 
+@pytest.mark.parametrize(
+    ("formulas", "stays"),
+    [
+        (["VLOOKUP(LEFT(G2,6),A:B,2,0)"], True),
+        (["LEFT(G2,6)", "VLOOKUP(E2,A:B,2,0)"], True),
+        (["LEFT(G2,6)", "COUNTIF(E2,A2)"], True),
+        (["VLOOKUP(LEFT(A2,255),A:B,2,0)"], False),
+    ],
+)
+def test_a_text_that_a_piece_of_another_meets_stays(formulas, stays, kept):
+    assert kept(*formulas, change=lambda s: s.write("G2", f"{YELLOW} house")) == [YELLOW] * stays
+
+
 def test_any_text_is_parsed_and_computed():
     chance = random.Random(0)
     parts = [*"(){},;:&+-*%=<\"' []!", "LEFT(", "LET(", "MID(", "SEARCH(", "A1", "2", "9E999", "x"]

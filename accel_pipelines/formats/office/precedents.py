@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 from accel_pipelines.formats.base.tree import Node
 from accel_pipelines.formats.office.cells import MOST_COLUMNS, MOST_ROWS, Area, Sheet
-from accel_pipelines.formats.office.expressions import Expression, FunctionCall, Reference, parsed
+from accel_pipelines.formats.office.expressions import (
+    Expression,
+    FunctionCall,
+    Reference,
+    parsed,
+    parts_of,
+    unknowns_in,
+)
 from accel_pipelines.formats.office.formulas import STRING, comparable
 
 _ROW = re.compile(rf"{STRING.pattern}|'[^']*'|\[[^\]]*\]|(?<!\w)([A-Z]{{1,3}})(\d+)(?![\w(!\[])")
@@ -28,6 +35,7 @@ _CHOICES = {
     "LOOKUP": slice(-1, None), "SWITCH": slice(2, None), "XLOOKUP": slice(2, 4),
 }  # fmt: skip
 _JOINING = {"&", "CONCAT", "CONCATENATE", "HYPERLINK", "REPT", "SUBSTITUTE", "TEXT", "TEXTJOIN"}
+_CUTTING = {"LEFT", "MID", "RIGHT", "TEXTAFTER", "TEXTBEFORE"}
 
 
 class Formula(NamedTuple):
@@ -67,7 +75,7 @@ class Precedents:
         self._parsers = {
             sheet: cache(partial(parsed, names=_names(book, sheet))) for sheet in tables
         }
-        self._traced = cache(self._trace)
+        self._traced, self.cut_from = cache(self._trace), cache(self._cut_from)
         self._columns = {sheet: self._filled_down(sheet) for sheet in tables}
 
     def cell_formulas(self) -> Iterator[Formula]:
@@ -112,6 +120,17 @@ class Precedents:
     def sources(self, expression: Expression, formula: Formula) -> Sources:
         """Through other cells' formulas too."""
         return self._traced(tuple(self._direct(expression, formula, True)))
+
+    def cut_by(self, expression: Expression, formula: Formula) -> list[Sources]:
+        """The texts of which it takes a piece."""
+        calls = (x for x in parts_of(expression) if isinstance(x, FunctionCall))
+        texts = (text for call in calls if call.name in _CUTTING for text in call.arguments[:1])
+        return [self.sources(own, formula) for text in texts for own in unknowns_in(text)]
+
+    def _cut_from(self, cells: Sources) -> Sources:
+        """The texts of which those cells' formulas take a piece."""
+        formulas = (own for area in cells.whole for own in self._formulas_in(area))
+        return merged([each for own in formulas for each in self.cut_by(own.expression, own)])
 
     def inputs(self, cell: Area) -> tuple[Area, ...]:
         """The cell itself, and all that its result depends on."""

@@ -73,6 +73,10 @@ def _outcome(wording: Wording, test: _Test) -> Outcome:
 class _Tests:
     def __init__(self, precedents: Precedents, formula: Formula) -> None:
         self._sources = partial(precedents.sources, formula=formula)
+        self._cut_by, self._cut_from = (
+            partial(precedents.cut_by, formula=formula),
+            precedents.cut_from,
+        )
 
     def within(self, expression: Expression) -> Iterator[_Test]:
         if not isinstance(expression, FunctionCall):
@@ -127,8 +131,12 @@ class _Tests:
                 yield from self._sought(value_of(key, "") or 0.0, among, is_exact)
             case str():
                 yield from [_Test(_matched, key, (among,))] if is_exact else ()
-            case _ if any(sources := self._sources(key)) and any(among):
-                yield _Test(_paired, is_exact, (sources, among))
+            case _ if any(among):
+                if any(sources := self._sources(key)):
+                    yield _Test(_paired, is_exact, (sources, among))
+                cut = merged([*self._cut_by(key), self._cut_from(sources)])
+                for pair in (cut, among), (self._cut_from(among), sources):
+                    yield from [_Test(_pieces, None, pair)] if all(map(any, pair)) else ()
 
 
 def _reads(call: FunctionCall) -> bool:
@@ -198,6 +206,15 @@ def _matched(wording: Wording, criterion: str, sources: Sources) -> Iterator[str
 
     is_pattern = has_words and ("*" in text or "?" in text)
     return _unlike(wording, result, sources, None if is_pattern else text.casefold())
+
+
+def _pieces(wording: Wording, _: None, cut: Sources, among: Sources) -> Iterator[str]:
+    """A piece of a text keeps its spelling, so a text that it may meet must too."""
+    texts = {comparable(each.source) for each in _texts(wording, cut.whole + cut.parts)}
+    joined = "\0".join(texts)
+    for change in _changed(wording, among.whole):
+        if (own := comparable(change.source)) not in texts and own in joined:
+            yield change.source
 
 
 def _paired(wording: Wording, is_exact: bool, keys: Sources, among: Sources) -> Iterator[str]:
