@@ -33,8 +33,15 @@ def test_only_strings_for_people_are_translated(translate, cipher):
 
 @pytest.mark.parametrize(("name", "width"), [("a.resw", "Auto"), ("a.resx", "Nhgb")])
 def test_a_property_is_one_only_of_a_control(name, width, translate, cipher):
-    found = translate(name, resources(**{"Go.Width": "Auto", "Go.Content": " Red "}))
-    assert values_in(found) == {"Go.Width": width, "Go.Content": " Erq "}
+    text = resources(**{"Go.Width": "Auto", "Go.Icon": "Auto", "Go.Content": " Red "})
+    assert [*values_in(translate(name, text)).values()] == [width, width, " Erq "]
+
+
+def test_a_locked_word_may_have_quotation_marks(translate, cipher):
+    comment = r'{Locked="\"icon\"", "{a} b",",","C:\"} Only in "quotes"}'
+    text = resources(a='Set "icon" to an icon, {a} b in C:\\ quotes')
+    found = translate("a.resw", text.replace("</value>", f"</value><comment>{comment}</comment>"))
+    assert values_in(found) == {"a": 'Frg "icon" gb na vpba, {a} b va C:\\ dhbgrf'}
 
 
 def test_braces_are_doubled_only_in_a_format_string(translate, answer_with):

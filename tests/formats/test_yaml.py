@@ -3,6 +3,8 @@
 import io
 import json
 import random
+from functools import reduce
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -22,11 +24,11 @@ OPTIONS = ReadOptions((), ["de"], "utf-8", None, None, False, False)
 BOOKS = '{one: "%{count} book", other: "%{count} books"}'
 
 
-def in_capitals(source, target=None):
+def in_capitals(source, target=None, name="en.yml"):
     """Without a job."""
     existing = target and ExistingTarget("de.yml", target.encode())
     options = ReadOptions((), ["de"], "utf-8", None, None, False, False, existing=existing)
-    records = FORMATS["yaml"].read(io.BytesIO(source.encode()), "en.yml", options)
+    records = FORMATS["yaml"].read(io.BytesIO(source.encode()), name, options)
     written = (r.render([u.existing or u.text.upper() for u in r.units]) for r in records)
     return b"".join(written).decode()
 
@@ -96,6 +98,11 @@ def test_named_placeholders_may_change_places(translate, answer_with):
     assert "%id% has %a.b%" in translate("b.yml", "a: So %a.b% has %id% too").read_text()
 
 
+def test_a_placeholder_of_symfony_may_touch_a_word(translate, cipher):
+    found = translate("a.yml", "a: Set %start%a key%end% for %first%%last% or %User%s")
+    assert found.read_text() == "a: Frg %start%n xrl%end% sbe %first%%last% be %User%f"
+
+
 def test_only_html_keys_get_escapes(translate, answer_with):
     answer_with(lambda text: text.replace("and", "& <"))
     text = 'Read <a href="%{url}?a&b">this</a> and&nbsp;that'
@@ -119,6 +126,21 @@ def test_symfonys_bars_and_icu(translate, answer_with):
 def test_the_top_key_is_the_targets(code, key, translate, cipher):
     assert translate("a.yml", "en-GB:\n  a: Red", tgt_lang=code).read_text() == f"{key}:\n  a: Erq"
     assert translate("b.yml", "app:\n  a: Red", tgt_lang=code).read_text() == "app:\n  a: Erq"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("devise.ast.yml", "ast", "de"), ("sms.en.yml", "sms", "sms"), ("hr.en.yml", "hr", "hr")],
+)
+def test_the_name_tells_whether_the_top_key_is_a_locale(name, old, new, recwarn):
+    assert in_capitals(f"{old}:\n  a: Red", name=name) == f"{new}:\n  a: RED"
+    assert not recwarn
+
+
+@pytest.mark.parametrize("text", ["ast:\n  a: RED", "cnr:\n  a: RED %{n}"])
+def test_a_top_key_that_may_be_a_locale_stays_with_a_warning(text):
+    with pytest.warns(UserWarning, match=f"The top key {text[:3]} of shop.yml stays"):
+        assert in_capitals(text, name="shop.yml")[:4] == text[:4]
 
 
 SIGNS = [
@@ -230,6 +252,70 @@ def test_an_update_of_any_layout_has_both_files_texts(seed):
     assert yaml.safe_load(found) == {"de": whole}
 
 
+def test_an_update_follows_the_nesting_of_symfonys_target():
+    source = """menu:
+  open: Open
+  # Why: so
+  save: Save
+  more:
+    help: Help
+form.name: Name
+form.city: City
+"...and so on.": More
+"""
+    target = "menu.open: Öffnen\nform:\n    name: '' # To do\n    old: Alt\n"
+    assert in_capitals(source, target) == """menu.open: Öffnen
+# Why: so
+menu.save: SAVE
+menu.more:
+  help: HELP
+form:
+    name: NAME # To do
+    city: CITY
+    old: Alt
+"...and so on.": MORE
+"""  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_symfonys_keys_may_be_nested_in_any_way(seed):
+    rng = random.Random(seed)
+
+    def dumped(messages):
+        root = {}
+        for name, text in messages.items():
+            *above, last = "".join(rng.choice("./") if x == "." else x for x in name).split("/")
+            reduce(lambda own, key: own.setdefault(key, {}), above, root)[last] = text
+        style, flow = rng.choice([None, None, "'", "|"]), rng.choice([None, False, False, True])
+        return yaml.dump(root, default_style=style, default_flow_style=flow, indent=seed % 4 + 2)
+
+    def flat(value, name=""):
+        if not isinstance(value, dict):
+            return [(name[1:], value)]
+        return [each for key, own in value.items() for each in flat(own, f"{name}.{key}")]
+
+    names = [".".join(each) for each in product("ab", repeat=4)]
+    source = {name: f"red {name}\nblue" for name in rng.sample(names, 10)}
+    target = {name: rng.choice(["Rot", "Rot", ""]) for name in rng.sample(names, 7)}
+    new = {name: text.upper() for name, text in source.items() if not target.get(name)}
+    found = yaml.safe_load(in_capitals(dumped(source), dumped(target)))
+    assert sorted(flat(found)) == sorted((target | new).items())
+
+
+def test_a_renested_target_follows_its_source_with_a_memory(translate, cipher, tmp_path):
+    update = {"update": True, "memory": tmp_path / "memory"}
+    (tmp_path / "out.a.yml").write_text("a.b: Rot\n")
+    translate("a.yml", "a:\n  b: Red\n  c: Blue\n  d: Green\n", **update)
+    found = translate("a.yml", "a:\n  b: Red\n  c: White\n", **update)
+    assert found.read_text() == "a.b: Rot\na.c: Juvgr\n" and not translate.report.stale_keys
+
+
+def test_a_plural_for_a_text_with_a_number_is_not_stale(translate, cipher, tmp_path):
+    (tmp_path / "out.a.yml").write_text(target := f"de:\n  a: {BOOKS}\n  b: {BOOKS}\n")
+    found = translate("a.yml", "en:\n  a: Only %{count} books\n  b: Books\n", update=True)
+    assert found.read_text() == target and translate.report.stale_keys == {str(found): ["b"]}
+
+
 @pytest.mark.parametrize("target", ["# Ours\n", "---\n", "de:", "de: {}\n"])
 def test_an_empty_target_is_filled(target):
     assert yaml.safe_load(in_capitals("en:\n  a: Red\n", target)) == {"de": {"a": "RED"}}
@@ -261,10 +347,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("en:\n  a: Red\nfr:\n  a: Rouge", None, "Line 3 .* second locale"),
         ("- Red", None, "no map"),
         ("en:\n  a: Red", "fr:\n  a: Rouge", "translations into fr"),
-        ("a:\n  b: Red", "a.b: Rot", "stays as it is.* has a.b again"),
+        ("en:\n  a:\n    b: Red", "de:\n  a.b: Rot", "stays as it is.* has a.b again"),
+        ("a: Red\na.b: Blue", "a:\n  b: Blau", "Line 1 of en.yml has a, which does not fit"),
+        ("x: &x {c: Red}\na: {<<: *x, b: Blue}", "a.b: Blau", "has a.<<, which does not fit"),
         ("a: &x Red\nb: *x", "a: Rot", r"stays as it is.* \*x, but no anchor"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_refusals(source, target, message):
     with pytest.raises(ValueError, match=message):

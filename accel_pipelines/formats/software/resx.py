@@ -19,11 +19,11 @@ _COMPOSITE = StringSyntax(
     {"{": "{{", "}": "}}"},
     access_key="&_",
 )
-_LOCKED = re.compile(r'\{Locked(?:\s*=((?:\s*"[^"]*"\s*,?)+))?\}', re.I)
+_LOCKED = re.compile(r'\{Locked(?:\s*=\s*(".{0,2000}?")[\s,]*)?\}', re.I | re.S)
 # The properties of a control that are strings, but not for people.
 _NO_TEXT = re.compile(
     r".*\.(?:\w*(?:Alignment|Width|Height|Format|FormatString|Key|Member|Url|Uri|Source|Path)"
-    r"|Font\w*|Margin|Padding|Visibility|Visible|FlowDirection|Orientation|TextWrapping|Glyph"
+    r"|Font\w*|Margin|Padding|Visibility|Visible|FlowDirection|Orientation|TextWrapping|Glyph|Icon"
     r"|Foreground|Background|Language|Modifiers|Tag|Mask|Rtf|DefaultExt|FileName|FieldName|CssClass"
     r"|DataPropertyName|ImageLocation|InitialDirectory|HelpKeyword|HelpNamespace|AutomationId)"
 )
@@ -49,7 +49,8 @@ def _string(document: SourceDocument, key: str, value: Node, comment: str) -> No
     locks, syntax = _LOCKED.findall(comment), _COMPOSITE
     if "" in locks or not has_words(value.text):
         return
-    if words := sorted(filter(None, re.findall(r'"([^"]*)"', "".join(locks))), key=len):
+    quoted = (each for lock in locks for each in re.split(r'"[\s,]+"', lock[1:-1]) if each)
+    if words := sorted((each.replace('\\"', '"') for each in quoted), key=len):
         edge = r"(?:(?<!\w)|(?!\w))"  # anywhere but within a word
         locked = f"{edge}(?:{'|'.join(map(re.escape, reversed(words)))}){edge}"
         syntax = replace(syntax, placeholder=re.compile(f"{locked}|{syntax.placeholder.pattern}"))

@@ -38,8 +38,9 @@ _RAILS_HTML = StringSyntax(
 )
 _SYMFONY = StringSyntax(  # Most of its `%name%` are known by their looks.
     re.compile(
-        rf"(?<!\d)%(?![a-z_]\w{{2,60}}%)[A-Za-z_][\w.-]*%(?!\w)|\{{\{{.+?\}}\}}|%?\{{\w+\}}"
-        rf"|{PRINTF_AMONG_OTHERS}"
+        r"(?<!\d)%(?![a-z_]\w{2,60}%(?![\w%(@]|[-+#.*]\d))"
+        r"[A-Za-z_](?:[\w.-]{2,}%|[\w.-]?%(?!\w))"
+        rf"|\{{\{{.+?\}}\}}|%?\{{\w+\}}|{PRINTF_AMONG_OTHERS}"
     ),
     refuses_bad_icu=True,
     has_bars=True,
@@ -70,6 +71,13 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
             "folder take only the source language's files, as with --include '*en.yml'."
         )
     if not (key := locale_key(document, root)):
+        top = root.children[0].key if len(root.children) == 1 else None
+        is_unsure = top and root.children[0].children and not locale_in(PurePath(name))
+        if top and is_unsure and (_is_in_cldr(top.value) or "%{" in document.source):
+            options.warn(
+                f"The top key {top.value} of {name} stays. If it is Rails' locale, name the file "
+                f"after it, as {top.value}.yml, or set the output's key by hand."
+            )
         _YamlMessages(document, _ICU if "+intl-icu" in PurePath(name).name else _SYMFONY).read(
             root, ()
         )
@@ -83,14 +91,18 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
 
 
 def locale_key(document: SourceDocument, root: YamlNode) -> YamlNode | None:
-    """Rails' top key. `app` names a language too, so three letters must be the target's."""
+    """Rails' top key. `app` and `sms` name languages too, so three letters must be the target's or
+    the file's. `hr` is only the domain of `hr.en.yml`."""
     tag = target_tag(document.options)
+    *domain, named = PurePath(document.name.removesuffix(".gz")).stem.split(".")
 
     def is_locale(node: YamlNode) -> bool:
         code = node.key.value.lstrip(":") if node.key else ""
         is_expected = bool(tag and code) and may_be_same_language(code, tag)
         is_map = node.kind == MAPPING or node.start == node.end
-        return is_map and (is_expected or bool(locale_in(PurePath(f"{code}.yml"))))
+        is_known = locale_in(PurePath(f"{code}.yml")) or (code == named and _is_in_cldr(code))
+        is_domain = code != named and code in domain and locale_in(PurePath(document.name))
+        return is_map and bool(is_expected or is_known) and not is_domain
 
     if not root.children or not all(map(is_locale, root.children)):
         return None
@@ -99,6 +111,12 @@ def locale_key(document: SourceDocument, root: YamlNode) -> YamlNode | None:
             root.children[1].entry_start, "starts a second locale. Give it a file of its own"
         )
     return root.children[0].key
+
+
+def _is_in_cldr(code: str) -> bool:
+    from babel.localedata import locale_identifiers
+
+    return re.split("[-_]", code)[0] in locale_identifiers()
 
 
 class _YamlMessages:
@@ -136,9 +154,8 @@ class _YamlMessages:
         """`one`, `two` and `other` may also be the choices of a menu."""
         if self._syntax is not _RAILS or "other" not in members:
             return {}
-        is_plural = _COUNT.search(members["other"].value) or {*members} - {"zero", "other"} == {
-            "one"
-        }
+        is_pair = {*members} - {"zero", "other"} == {"one"}
+        is_plural = is_pair or _COUNT.search(members["other"].value)
         return {name: node for name, node in members.items() if is_plural and name in CATEGORIES}
 
     def _plural(self, forms: dict[str, YamlNode], path: tuple[str, ...]) -> None:

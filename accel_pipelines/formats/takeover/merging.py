@@ -31,7 +31,8 @@ class Merge:
         """`replaces` says of an entry in both whether the source's is to be taken."""
         self._target, self._source = target, source
         self._existing, self._replaces = existing, replaces
-        self._roots = _with_texts(outline(target), target), _with_texts(outline(source), source)
+        ours, theirs = _with_texts(outline(target), target), _with_texts(outline(source), source)
+        self._roots = ours, theirs.nested_like(ours) if theirs.nested_like else theirs
 
     def write(self) -> bytes:
         ours, theirs = self._roots
@@ -138,7 +139,8 @@ class Merge:
             return own
         if (ours.group or theirs.group) and not (ours.is_blank or self._is_models(ours)):
             # A text has become a group, or the reverse.
-            self._existing.stale_keys.append(ours.name)
+            if not (ours.group and ours.is_counted and theirs.is_counted):
+                self._existing.stale_keys.append(ours.name)
             return own
         if not (ours.group or theirs.group or theirs in moved or self._replaces(ours, theirs)):
             return ours.revived or own

@@ -21,6 +21,7 @@ class Item:
     group: "Group | None" = None
     is_blank: bool = False
     is_optional: bool = False  # It is neither added nor reported, as a header is not.
+    is_counted: bool = False  # a plural, or a text with a number, for which a plural may stand
     # In a file with both languages:
     source: str = ""  # what its translation must be of
     resource_name: str | None = None  # Symfony's key, which is the source of its English file
@@ -45,6 +46,8 @@ class Group:
     least_gap: str = ""  # the line ends that two items need between them
     is_list: bool = False  # Its keys are only places.
     indent: str | None = None  # of its items, where that has a meaning
+    # Where `a.b` is also `b` within `a`: its entries, in the groups of another file.
+    nested_like: "Callable[[Group], Group] | None" = None
 
     def leaves(self) -> Iterator[Item]:
         for item in self.items:
