@@ -316,6 +316,11 @@ def test_a_plural_for_a_text_with_a_number_is_not_stale(translate, cipher, tmp_p
     assert found.read_text() == target and translate.report.stale_keys == {str(found): ["b"]}
 
 
+def test_keys_that_a_text_is_in_the_way_of_are_told_of():
+    with pytest.warns(UserWarning, match="a is a text in de.yml, and has keys in its source"):
+        assert in_capitals("en:\n  a:\n    b: Red", "de:\n  a: Rot") == "de:\n  a: Rot"
+
+
 @pytest.mark.parametrize("target", ["# Ours\n", "---\n", "de:", "de: {}\n"])
 def test_an_empty_target_is_filled(target):
     assert yaml.safe_load(in_capitals("en:\n  a: Red\n", target)) == {"de": {"a": "RED"}}

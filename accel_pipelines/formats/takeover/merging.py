@@ -31,6 +31,7 @@ class Merge:
         """`replaces` says of an entry in both whether the source's is to be taken."""
         self._target, self._source = target, source
         self._existing, self._replaces = existing, replaces
+        self._warn = replace(target.options, is_output=False).warn
         ours, theirs = _with_texts(outline(target), target), _with_texts(outline(source), source)
         self._roots = ours, theirs.nested_like(ours) if theirs.nested_like else theirs
 
@@ -71,7 +72,7 @@ class Merge:
         new = {key: item for key, item in new.items() if item.revived is None}
         moved = dict(_moved(old, new))
         if ours.is_list and len(old) < len(new) and not all(map(self._is_known, ours.leaves())):
-            replace(self._target.options, is_output=False).warn(
+            self._warn(
                 f"The list {name} in {self._target.name} had {len(old)} items, and its source has "
                 f"{len(new)}. The last were added. Check that each stands in its place."
             )
@@ -141,6 +142,11 @@ class Merge:
             # A text has become a group, or the reverse.
             if not (ours.group and ours.is_counted and theirs.is_counted):
                 self._existing.stale_keys.append(ours.name)
+            if theirs.group and not (ours.group or theirs.is_counted):
+                self._warn(
+                    f"{ours.name} is a text in {self._target.name}, and has keys in its source. "
+                    "They were not added. Take that text out, and update again."
+                )
             return own
         if not (ours.group or theirs.group or theirs in moved or self._replaces(ours, theirs)):
             return ours.revived or own
