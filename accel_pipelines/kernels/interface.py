@@ -5,14 +5,7 @@ from typing import Protocol
 import torch
 from torch import nn
 
-from accel_pipelines.kernels.descriptions import (
-    Activation,
-    Linear,
-    Norm,
-    Positions,
-    Stack,
-    Weight,
-)
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions, Stack, Weight
 from accel_pipelines.kernels.output import OutputLayer
 from accel_pipelines.kernels.runtime import Forward, Runtime, Values
 

@@ -366,3 +366,21 @@ def test_a_languages_folder_gets_only_its_strings(tmp_path):
     (tmp_path / "new").mkdir()
     translate_file(into("pt"), values, tmp_path / "new/values", **options)
     assert (tmp_path / "new/values/strings.xml").read_text() == source.replace("One", "Bar")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Ask %name% or %city% now", "Nfx %name% be %city% abj"),
+        ("Use %size%MB now", "Hfr %size%ZO abj"),
+        ("Set %start%a key%end% here", "Frg %start%n xrl%end% urer"),
+        ("Ask %first%%last% or %site.name% now", "Nfx %first%%last% be %site.name% abj"),
+        ("Click %shere%s now", "Pyvpx %surer%s abj"),
+        ("Done %lld%% of %ldof%ld", "Qbar %lld%% bs %ldbs%ld"),
+    ],
+)
+def test_symfonys_placeholders_may_touch_a_word(source, expected, translate, cipher):
+    assert f'msgstr "{expected}"' in translate("a.po", f'msgid "{source}"\nmsgstr ""\n').read_text()
+    unit = f'<trans-unit id="a"><source>{source}</source></trans-unit>'
+    text = f'<xliff version="1.2"><file source-language="en"><body>{unit}</body></file></xliff>'
+    assert f">{expected}</target>" in translate("a.xlf", text).read_text()

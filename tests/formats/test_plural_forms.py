@@ -167,3 +167,18 @@ def test_what_cannot_be_told_is_flagged(translate, cipher):
     source = {"vue": source["vue"], "a_one": "Last week", "a_other": "{{count}} weeks ago"}
     translate("a.json", json.dumps(source), tgt_lang="fr")
     assert translate.report.flags == {"plural_forms": 1}
+
+
+@pytest.mark.parametrize(("target", "is_flagged"), [("ru", True), ("pl", True), ("fr", False)])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.arb", '{"a": "{n, plural, one{@} other{@s}}"}'),
+        ("a.po", 'msgid "@"\nmsgid_plural "@s"\nmsgstr[0] ""\nmsgstr[1] ""\n'),
+    ],
+)
+def test_a_lone_noun_without_its_number(name, text, target, is_flagged, translate, cipher):
+    translate(name, text.replace("@", "second"), tgt_lang=target)
+    assert ("plural_forms" in translate.report.flags) == is_flagged
+    translate(name, text.replace("@", "Delete the file"), tgt_lang=target)
+    assert "plural_forms" not in translate.report.flags

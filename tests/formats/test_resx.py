@@ -63,3 +63,18 @@ def test_a_folders_job_passes_over_other_cultures(tmp_path):
     for name in names:
         (tmp_path / name).touch()
     assert [is_for_programs(tmp_path / name, Path(name)) for name in names] == [False, True, False]
+
+
+def test_a_message_may_be_named_like_a_property(translate, cipher):
+    text = resources(**{"Settings.Language": "App language:", "Box.Language": "en-US"})
+    assert [*values_in(translate("a.resw", text)).values()] == ["Ncc ynathntr:", "en-US"]
+
+
+@pytest.mark.parametrize(
+    ("cultures", "found"),
+    [("qps-ploc, de-DE", "Red"), ("qps-ploc,fr-FR", "Erq"), ("!de-DE", "Erq"), ("!fr", "Red")],
+)
+def test_a_string_may_be_locked_for_some_cultures(cultures, found, translate, cipher):
+    comment = f"</value><comment>{{Locked={cultures}}}</comment>"
+    text = resources(a="Red", b="Red").replace("</value>", comment, 1)
+    assert values_in(translate("a.resw", text)) == {"a": found, "b": "Erq"}

@@ -4,7 +4,6 @@ import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from accel_pipelines.formats.base.records import ReadOptions
@@ -13,7 +12,7 @@ from accel_pipelines.formats.software.messages.counts import count_in
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.plurals import Form
 from accel_pipelines.formats.software.messages.string_syntax import (
-    C_FORMAT,
+    PRINTF_AMONG_OTHERS,
     QT,
     StringSyntax,
     message_format,
@@ -57,7 +56,7 @@ _DIALECTS = {
     **dict.fromkeys(("kde", "qt", "qt-plural"), QT),
     **dict.fromkeys(("lisp", "scheme"), StringSyntax(re.compile(r"~[\d,:@]*\S"), {"~": "~~"})),
 }
-_PLAIN = replace(C_FORMAT, escapes={}, access_key="_&", has_bars=True)
+_PLAIN = StringSyntax(re.compile(f"%%|{PRINTF_AMONG_OTHERS}"), access_key="_&", has_bars=True)
 _OUR_NOTE = re.compile(rf"#\s*{MACHINE_NOTE}(?: \([0-9a-f]{{8}}\))?\s*")
 _NOT_FOR_A_MODEL = ("translator-credits", "translator_credits")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from accel_pipelines.formats.base.inline import has_words
+from accel_pipelines.formats.base.locales import target_tag
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import OTHER, TEXT, Node, code_of, escaped
@@ -12,6 +13,7 @@ from accel_pipelines.formats.base.xml_tree import read_xml
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.string_syntax import StringSyntax
 from accel_pipelines.formats.software.messages.strings import Key
+from accel_pipelines.languages.codes import same_variety
 from accel_pipelines.translate.protect.tags import MARK, WORD
 
 _COMPOSITE = StringSyntax(
@@ -20,6 +22,7 @@ _COMPOSITE = StringSyntax(
     access_key="&_",
 )
 _LOCKED = re.compile(r'\{Locked(?:\s*=\s*(".{0,2000}?")[\s,]*)?\}', re.I | re.S)
+_LOCKED_FOR = re.compile(r"\{Locked\s*=\s*(!?)([\w\s,-]+)\}", re.I)  # those cultures, or all others
 # The properties of a control that are strings, but not for people.
 _NO_TEXT = re.compile(
     r".*\.(?:\w*(?:Alignment|Width|Height|Format|FormatString|Key|Member|Url|Uri|Source|Path)"
@@ -40,9 +43,24 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     for key, node in entries:
         is_string = not {"type", "mimetype"} & node.attributes.keys() and not key.startswith(">>")
         value = node.child("value") if node.elements else node
-        if is_string and value and not (has_controls and _NO_TEXT.fullmatch(key)):
-            _string(document, key, value, node.text_of("comment"))
+        if not is_string or not value or (has_controls and _is_setting(key, value.text)):
+            continue
+        if not _is_locked_for(target_tag(options), comment := node.text_of("comment")):
+            _string(document, key, value, comment)
     return document
+
+
+def _is_setting(key: str, value: str) -> bool:
+    """A message such as `Settings.Language` shows itself by having its name among its words."""
+    words = value.lower().rstrip(":?.… ").split()
+    return bool(_NO_TEXT.fullmatch(key)) and key.rpartition(".")[2].lower() not in words
+
+
+def _is_locked_for(target: str | None, comment: str) -> bool:
+    return any(
+        any(same_variety(each.strip(), target or "") for each in names.split(",")) != bool(others)
+        for others, names in _LOCKED_FOR.findall(comment)
+    )
 
 
 def _string(document: SourceDocument, key: str, value: Node, comment: str) -> None:

@@ -8,10 +8,7 @@ from torch import nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.fused_stack import FusedAttention, FusedStack, packed_stack
-from accel_pipelines.kernels.cpu.gemm.formats import (
-    BFLOAT16,
-    INT8,
-)
+from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.layers import (
     FusedEmbedding,

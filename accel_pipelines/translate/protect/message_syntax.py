@@ -8,7 +8,14 @@ from operator import attrgetter
 
 import regex
 
-from accel_pipelines.translate.protect.spans import Role, Rules, Span, finder
+from accel_pipelines.translate.protect.spans import (
+    RARER_SYMFONY,
+    SYMFONY,
+    Role,
+    Rules,
+    Span,
+    finder,
+)
 from accel_pipelines.translate.protect.tags import TAG
 
 _BRACKETED = re.compile(r"(?<![\w\]!\\])\[([A-Za-z_][\w.:-]{0,60})(?<![.:-])\](?![(\[])")
@@ -94,7 +101,7 @@ RULES: Rules = {
     "end_tag": (Role.CLOSING, r"\[/[a-z]\w{0,30}+\]"),
     "apple_plural": (Role.POSITIONAL, r"%#@\w++@"),
     "numbered_apple_plural": (Role.WORD, r"%\d++\$#@\w++@"),
-    "symfony": (Role.WORD, r"%[a-z_]\w{2,60}+%(?![\w%(@]|[-+#.*]\d)"),
+    "symfony": (Role.WORD, f"{SYMFONY}|{RARER_SYMFONY}"),
     "mediawiki": (Role.WORD, r"\$\d(?![.,]?\d)|\$\[\w++\]"),
     "swift": (Role.WORD, r"\\\(\w++\)"),
     "laravel": (Role.WORD, r"(?<![\w:\\\])>]):[A-Za-z_]\w++(?!:\S)"),

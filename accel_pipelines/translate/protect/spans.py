@@ -56,6 +56,12 @@ PRINTF = (
     rf"%{_ARGUMENT}?[-+#0',I]{{0,3}}(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d*|\*(?:\d+\$)?))?"
     r"(?:(?:hh|ll|[hlLqjzt])?[A-Za-z@]|<\w+>)"
 )
+SYMFONY = r"%[a-z_]\w{2,60}%(?![\w%(@]|[-+#.*]\d)"
+# The same with a dot, with a capital or beside a word, unless both signs start a printf's.
+RARER_SYMFONY = (
+    rf"(?<!\d)(?!{SYMFONY})%(?!l{{0,2}}[sdiuf][\w.-]*%(?:l{{0,2}}[sdiuf]|[\d(@.]|%(?!\w+%)))"
+    r"[A-Za-z_](?:\w{2,60}|\w{1,60}(?:[.-][A-Za-z]\w{1,60}){1,5})%(?![\d(@])"
+)
 # Unless a format says that a text has them, the rare forms are prose, as in "5%(or more)people".
 _RARE = rf"%\([^()]*\s|%{_ARGUMENT}?[-+#'.*,\d]*?(?:[ILqjt]|\.(?![\d*])|,(?![\d.]*[df])|\*\d)"
 _USUAL_PRINTF = rf"(?!{_RARE}){PRINTF}(?<=[sdifuxXeEgGcpr@]|[So]\b)"

@@ -19,6 +19,7 @@ _ONE = {*_NUMERALS, "a", "an", "een", "um", "uma", "un", "una", "une", "uno"}
 _ONE |= {f"ein{ending}" for ending in ("", "e", "em", "en", "er", "es")}
 _DETERMINERS = {"all", "that", "the", "these", "this", "those"}
 _LONGEST_ENDING = 3
+_USUAL_SAMPLES = 1, 5, 1_000_000
 
 
 class Count(NamedTuple):
@@ -31,6 +32,12 @@ class Count(NamedTuple):
 
     def showing(self, sample: int | None, is_fixed: bool = False) -> "Count":
         return self._replace(sample=sample, is_fixed=is_fixed)
+
+    def is_unseen_in(self, text: str) -> bool:
+        """Whether a lone noun needs a form such as Russian's for 2 or 21, with no number to show
+        which. A sentence without its number can take the usual plural."""
+        is_special = self.sample not in (None, *_USUAL_SAMPLES)
+        return is_special and self.in_singular is None and text.strip().isalpha()
 
 
 def count_in(pattern: re.Pattern[str], singular: str, plural: str, is_output: bool) -> Count:

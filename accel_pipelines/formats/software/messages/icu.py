@@ -87,7 +87,8 @@ class Cases:
         key = self._key.within(scope.path or "/" * (self._key.kind not in _JSON))
         text = key.text(pieces, None, count.is_fixed)
         text.doubtful = doubtful_names(text.tagged, self._document)
-        text.faults += [PLURAL_FORMS] if is_lacking and not count.around else []
+        is_unseen = not scope.is_ordinal and count.is_unseen_in(plain_text(pieces))
+        text.faults += [PLURAL_FORMS] if is_unseen or (is_lacking and not count.around) else []
         if has_words(plain_text(pieces)) or scope.is_ordinal:  # German's is only `#.`
             self.texts.append(text)
         return lambda: markup_of(

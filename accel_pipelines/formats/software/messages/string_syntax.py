@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from accel_pipelines.translate.protect.spans import PRINTF
+from accel_pipelines.translate.protect.spans import PRINTF, RARER_SYMFONY
 
 # Symfony's `%name%` only starts as these do, and a job knows it by its looks.
-PRINTF_AMONG_OTHERS = rf"(?<!\d)(?!%[a-z_]\w{{2,60}}%(?![\w%(@])){PRINTF}"
+PRINTF_AMONG_OTHERS = rf"{RARER_SYMFONY}|(?<!\d)(?!%[a-z_]\w{{2,60}}%(?![\w%(@])){PRINTF}"
+_ONLY_REPLACED = re.compile(r"%[A-Za-z_][\w.-]+%")  # so that its string has no escapes
 _QUOTED = re.compile(r"''|'([{}]+)'")
 
 # Apostrophes, the last of which may start a quotation in ICU, with what it would quote.
@@ -37,10 +38,11 @@ class StringSyntax:
             kept = "".join(f"{re.escape(each)}|" for each in placeholders)
             signs = rf"{kept}(?P<signs>(?:(?!{kept}\Z)[{{}}'])+)"
             return re.sub(signs, lambda each: _quoted(each[0]) if each["signs"] else each[0], text)
+        formatting = [each for each in placeholders if not _ONLY_REPLACED.fullmatch(each)]
         escapes = {
             sign: escape
             for sign, escape in self.escapes.items()
-            if self.always_escapes or any(sign in each for each in placeholders)
+            if self.always_escapes or any(sign in each for each in formatting)
         }
         whole = sorted({*placeholders, *escapes.values(), *escapes}, key=len, reverse=True)
         pattern = "|".join(map(re.escape, whole))

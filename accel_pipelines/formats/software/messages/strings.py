@@ -117,6 +117,7 @@ class String:
         if count.placeholder and count.sample == 1 and not (count.in_singular or count.is_fixed):
             self.has_new_forms, self._suits_target = bool(count.around), bool(count.around)
             return with_count(pieces, count.around, count.placeholder) if count.around else pieces
+        self._suits_target = not count.is_unseen_in(text)
         may_have_bars = self._dialect.has_bars and "|" in text and count.placeholder is None
         if may_have_bars and [*pieces] == [text] and (tag := target_tag(document.options)):
             is_php = habits_of(document).is_php
