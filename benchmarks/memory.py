@@ -14,9 +14,10 @@ from unittest.mock import patch
 import transformers
 
 from accel_pipelines import import_memory, pipeline, translate_file
+from accel_pipelines.common.digests import digest
 from accel_pipelines.memory.human_entries import HumanEntries
 from accel_pipelines.memory.lookup import LastingCache
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.recorder import Recorder
 from benchmarks.corpus import TASK, argument_parser, read_lines
 

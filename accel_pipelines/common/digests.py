@@ -5,12 +5,16 @@ from pathlib import Path
 
 
 def checksum_of(file: Path) -> str:
-    digest = hashlib.sha256()
+    checksum = hashlib.sha256()
     with file.open("rb") as stream:
         while block := stream.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+            checksum.update(block)
+    return checksum.hexdigest()
+
+
+def digest(*texts: str, size: int = 16) -> bytes:
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()[:size]
 
 
 def digest_of(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+    return digest(ascii(value), size=8).hex()

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.common.digests import checksum_of
+from accel_pipelines.common.digests import checksum_of, digest
 from accel_pipelines.common.publishing import free_name_beside, sync
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.records import KEEP, ExistingTarget, ReadOptions
@@ -21,7 +21,7 @@ from accel_pipelines.memory.exchange.sheets import units_in
 from accel_pipelines.memory.exchange.transfer import add_units
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
 from accel_pipelines.memory.lookup import MemoryLookup
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.carrying import Anew
 from accel_pipelines.memory.update.edits import DetectedEdits
 from accel_pipelines.memory.update.output_rows import way_to_read

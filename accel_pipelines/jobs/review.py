@@ -5,13 +5,13 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.formats.office.cells import LONGEST_CELL, in_workbook
 from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.memory.exchange.row_checks import check_of
 from accel_pipelines.memory.exchange.spreadsheets import MOST_ROWS, is_workbook, write_table
-from accel_pipelines.memory.store import digest
 from accel_pipelines.translate.checks.quality_estimation import doubt_with_flags
 from accel_pipelines.translate.units import MODEL, Flag, Translation
 

@@ -1,6 +1,5 @@
 """What a job has done so far, in one SQLite file. docs/files.md describes the format."""
 
-import hashlib
 import json
 import os
 import sqlite3
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines import migrations
+from accel_pipelines.common.digests import digest
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.translate.batching import sentence_cache
@@ -24,6 +24,7 @@ CREATE TABLE records (number INTEGER PRIMARY KEY, digest BLOB, translations TEXT
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_DIGEST_BYTES = 12  # of a record's content
 START_AGAIN = "pass --restart to start from the first row"
 # SQLite gives one class to these, and to a missing table or a text that is not UTF-8.
 _FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open")
@@ -163,16 +164,14 @@ class State:
 
     def add(self, content: str, translations: Sequence[Translation]) -> None:
         """It is saved by the next commit."""
-        row = (
-            _digest(content),
-            json.dumps([each.as_json() for each in translations], ensure_ascii=False),
-        )
+        stored = json.dumps([each.as_json() for each in translations], ensure_ascii=False)
+        row = digest(content, size=_DIGEST_BYTES), stored
         self.database.execute("INSERT INTO records (digest, translations) VALUES (?, ?)", row)
 
     def stored(self, number: int, content: str) -> list[Translation] | None:
         """A record's translations, or None if it has changed. `number` counts from 1."""
         query = "SELECT translations FROM records WHERE number = ? AND digest = ?"
-        if (stored := self._one(query, number, _digest(content))) is None:
+        if (stored := self._one(query, number, digest(content, size=_DIGEST_BYTES))) is None:
             return None
         with _as_damage():
             return list(map(Translation.from_json, json.loads(stored)))
@@ -197,10 +196,6 @@ def _as_damage() -> Iterator[None]:
         raise
     except (IndexError, TypeError, ValueError) as error:
         raise sqlite3.DatabaseError(error) from None
-
-
-def _digest(content: str) -> bytes:
-    return hashlib.sha256(content.encode(errors="surrogatepass")).digest()[:12]
 
 
 def _changes(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:

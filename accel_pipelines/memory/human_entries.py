@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.languages.codes import (
     base_language,
     may_be_same_language,
@@ -14,7 +15,7 @@ from accel_pipelines.languages.codes import (
     standard_tag,
 )
 from accel_pipelines.memory.inline_codes import InlineCodes, shape_of
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.translate.protect.tags import TAG
 
 SEGMENT_ID = "id"  # the kind of context that another tool gives its alternative for one segment

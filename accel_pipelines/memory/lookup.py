@@ -4,9 +4,10 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import File
 from accel_pipelines.memory.human_entries import HumanEntries
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, key_of
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.tasks import Request

@@ -1,7 +1,6 @@
 """The memory's SQLite file, which several jobs may use at once. docs/memory.md has the format."""
 
 import errno
-import hashlib
 import os
 import sqlite3
 import time
@@ -71,10 +70,6 @@ class DamagedMemoryError(ValueError):
             "made from, with a new --memory, and with --rebuild-memory in the place of --update. "
             "`memory export` saves the entries that can still be read."
         )
-
-
-def digest(*texts: str, size: int = 16) -> bytes:
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()[:size]
 
 
 class TranslationMemory:

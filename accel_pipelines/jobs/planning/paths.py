@@ -1,6 +1,5 @@
 """Which files a job reads and writes, and whether it may."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from accel_pipelines.common.boundary import entries_in, strays
+from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import check_folder_of, check_writable
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.document_reader import PDF
@@ -112,7 +112,7 @@ def _one_name_for(pattern: Path, targets: Sequence[str]) -> Path:
     """For the work folder: `out/{lang}/a.txt` gives `out/de+fr-a.txt`."""
     at = next(at for at, part in enumerate(pattern.parts) if LANGUAGE_FIELD in part)
     if len(languages := "+".join(targets)) > _LONGEST_LIST:
-        languages = hashlib.sha256(languages.encode()).hexdigest()[:_LONGEST_LIST]
+        languages = digest(languages).hex()[:_LONGEST_LIST]
     return Path(
         *pattern.parts[:at], "-".join(pattern.parts[at:]).replace(LANGUAGE_FIELD, languages)
     )

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.formats.tabular.tables import unguarded
 from accel_pipelines.memory.human_entries import normalized
 from accel_pipelines.memory.resaving import is_reformatted, readings_of, repaired
-from accel_pipelines.memory.store import digest
 from accel_pipelines.memory.update.displacement import Change
 
 _BY_MODEL, _BY_PERSON = "c", "p"

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import escape, quoteattr
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.formats.base.lines import GZIP_ERRORS
 from accel_pipelines.formats.office.cells import from_workbook, in_workbook
@@ -16,7 +17,6 @@ from accel_pipelines.languages.codes import base_language, same_variety, standar
 from accel_pipelines.memory.exchange.row_checks import RowCheck, check_of
 from accel_pipelines.memory.exchange.tmx_segments import codes_in, name_of, segments_of, text_of
 from accel_pipelines.memory.human_entries import SEGMENT_ID, TmUnit
-from accel_pipelines.memory.store import digest
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _ANY, _UNKNOWN = "*all*", "und"

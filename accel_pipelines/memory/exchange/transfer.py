@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import (
     File,
     check_folder_of,
@@ -25,7 +26,7 @@ from accel_pipelines.memory.exchange.spreadsheets import SUFFIXES, is_workbook, 
 from accel_pipelines.memory.exchange.tmx import units_in_tmx, write_tmx
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit, normalized
 from accel_pipelines.memory.inline_codes import InlineCodes, shape_of
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.output_version import model_units
 
 _TMX = ".tmx"

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from accel_pipelines.memory.store import DamagedMemoryError, TranslationMemory, digest
+from accel_pipelines.common.digests import digest
+from accel_pipelines.memory.store import DamagedMemoryError, TranslationMemory
 from accel_pipelines.memory.update.matching import Alignment, match, match_by_key
 from accel_pipelines.memory.update.output_rows import OutputReader, OutputRow
 from accel_pipelines.memory.update.output_version import OutputVersion, cells_in, cells_of, rows_of

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.formats.base.records import ReadOptions, Record
 from accel_pipelines.formats.registry import is_gzipped
-from accel_pipelines.memory.store import digest
 from accel_pipelines.migrations import EARLIER_READERS, format_at
 
 

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.memory.human_entries import TmUnit
-from accel_pipelines.memory.store import TranslationMemory, digest
+from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.output_rows import OutputRow
 from accel_pipelines.translate.protect.tags import COUNT, names_in
 from accel_pipelines.translate.units import MODEL, PERSON, Location, Translation, Unit

@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.formats.base.records import MOST_FIELDS, Record
 from accel_pipelines.memory.resaving import canonical
-from accel_pipelines.memory.store import digest
 from accel_pipelines.translate.units import Unit
 
 SOMEWHAT_ALIKE, ALIKE = 0.25, 0.6

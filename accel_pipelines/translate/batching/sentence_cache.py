@@ -1,10 +1,10 @@
 """The models' answers so far, on disk, so that no sentence is translated twice."""
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Sequence
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.translate.model import Output, QualitySignals
 from accel_pipelines.translate.tasks import Answer, Request
 
@@ -31,19 +31,16 @@ class StoredOutputs:
 
     def get(self, key: str) -> Output | None:
         query = "SELECT text, cut, has_unknown FROM sentences WHERE key = ?"
-        row = self._database.execute(query, [self._digest(key)]).fetchone()
+        row = self._database.execute(query, [digest(self._scope + key)]).fetchone()
         return row and Output(row[0], bool(row[1]), bool(row[2]))
 
     def add(self, keys: Sequence[str], outputs: Sequence[Output]) -> None:
-        rows = [(self._digest(key), *output) for key, output in zip(keys, outputs, strict=True)]
+        rows = [(digest(self._scope + key), *own) for key, own in zip(keys, outputs, strict=True)]
         self._database.executemany("INSERT INTO sentences VALUES (?, ?, ?, ?)", rows)
         self.save()
 
     def save(self) -> None:
         self._database.commit()
-
-    def _digest(self, key: str) -> bytes:
-        return hashlib.sha256((self._scope + key).encode()).digest()[:16]
 
 
 class SentenceCache:

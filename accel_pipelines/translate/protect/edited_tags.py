@@ -4,11 +4,11 @@ As an output is read back, each tag has a digest of its markup, and then that ma
 would work anywhere in the document.
 """
 
-import hashlib
 import re
 from collections.abc import Mapping
 from functools import partial
 
+from accel_pipelines.common.digests import digest
 from accel_pipelines.translate.protect.tags import COUNT, TAG, tag_of
 
 APPROVED = "\x06"  # before a translation that is not marked for review
@@ -16,8 +16,8 @@ _DIGEST, _FIRST_NEW = 8, 1_000_000
 
 
 def described(identity: str, portable: tuple[str, str] | None = None) -> str:
-    digest = hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:_DIGEST]
-    return digest + ("\0".join(portable).encode().hex() if portable else "")
+    markup = "\0".join(portable).encode().hex() if portable else ""
+    return digest(identity).hex()[:_DIGEST] + markup
 
 
 def portable_markup(description: str) -> tuple[str, str]:
@@ -37,12 +37,12 @@ def with_source_tags(edit: str, codes: Mapping[str, str]) -> tuple[str, str]:
     tags = [tag for tag in TAG.finditer(edit) if tag["markup"]]
     for is_exact in True, False:  # An editor may have saved the same markup in another way.
         for tag in tags:
-            digest, is_portable = tag["markup"][:_DIGEST], len(tag["markup"]) > _DIGEST
+            wanted, is_portable = tag["markup"][:_DIGEST], len(tag["markup"]) > _DIGEST
             fitting = (
                 name
                 for name, own in free.items()
                 if name.rstrip("0123456789") == tag["kind"]
-                and (own == digest if is_exact else not is_portable)
+                and (own == wanted if is_exact else not is_portable)
             )
             if tag["name"] not in names and (name := next(fitting, None)):
                 names[tag["name"]] = name
