@@ -5,8 +5,8 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,7 @@ class TranslationMemory:
         if not (self.file.is_file() or (creates and self.file.resolve().parent.is_dir())):
             missing = f"memory's folder, {self.file.parent}" if creates else f"memory, {self.file}"
             raise FileNotFoundError(f"The {missing}, does not exist.")
-        with self._as_our_errors():
+        with self.as_our_errors():
             self._database = sqlite3.connect(
                 self.file, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
             )
@@ -134,7 +134,8 @@ class TranslationMemory:
                 self.run(f"ALTER TABLE {name} RENAME TO old")
             self.run(f"CREATE TABLE {name} {columns}")
             if migrates:
-                self.put(name, (memory_row(name, row) for row in self.each("SELECT * FROM old")))
+                rows = self._database.execute("SELECT * FROM old")
+                self.put(name, (memory_row(name, row) for row in rows))
                 self.run("DROP TABLE old")
         for index in INDEXES:
             self.run(f"CREATE INDEX {index}")
@@ -194,14 +195,8 @@ class TranslationMemory:
         rows = self.run(query, *values)
         return rows[0][0] if rows else None
 
-    def each(self, query: str, *values: object) -> Generator[Any, None, None]:
-        """For more rows than should be held at once. It holds a lock, so it is for transactions."""
-        with self._as_our_errors(), closing(self._database.execute(query, values)) as cursor:
-            while rows := cursor.fetchmany(_PAGE):
-                yield from rows
-
     def run_for_all(self, query: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.transaction(), self._as_our_errors():
+        with self.transaction(), self.as_our_errors():
             self._database.executemany(query, rows)
 
     @contextmanager
@@ -210,12 +205,12 @@ class TranslationMemory:
         if self._database.in_transaction:
             yield
             return
-        with self._as_our_errors(), self._database:
+        with self.as_our_errors(), self._database:
             self._database.execute("BEGIN IMMEDIATE")
             yield
 
     @contextmanager
-    def _as_our_errors(self) -> Iterator[None]:
+    def as_our_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:

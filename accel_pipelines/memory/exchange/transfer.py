@@ -1,11 +1,11 @@
 """`import_memory` and `export_memory`."""
 
 import json
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
 from pathlib import Path
 
 from accel_pipelines.common.digests import digest
@@ -39,7 +39,6 @@ _HEADER = (
     "check",
     "context",
 )
-_STAGED_AT_ONCE = 300  # Older builds of SQLite take 999 values in a statement.
 
 
 def import_memory(
@@ -109,25 +108,20 @@ def add_units(memory: TranslationMemory, units: Iterable[TmUnit], saved: float) 
                 slot = str(unit[:2]).lower(), normalized(unit.source), repr((unit.context, shape))
                 yield digest(*slot), unit.date, json.dumps(unit)
 
-    # Reading the file takes no lock on the memory, as it would in a transaction.
-    memory.run("DROP TABLE IF EXISTS temp.staged")
-    memory.run("CREATE TEMPORARY TABLE staged (key, date, unit)")
-    rows = staged()
-    while some := list(islice(rows, _STAGED_AT_ONCE)):
-        memory.run(
-            f"INSERT INTO staged VALUES {', '.join(['(?, ?, ?)'] * len(some))}", *chain(*some)
-        )
     query = (
         "SELECT row_number() OVER (PARTITION BY key ORDER BY date DESC, rowid DESC) > 1 AS is_old, "
         "unit FROM staged ORDER BY is_old DESC, rowid"
     )
-    with memory.transaction():
-        for is_old, stored in memory.each(query):
-            unit = TmUnit(*json.loads(stored))
-            unit = unit._replace(inline=unit.inline and InlineCodes(*unit.inline))
-            is_news = not (is_old and people.has_had(unit)) and people.add(unit, True, saved)[1]
-            counts["added" if is_news else "known"] += 1
-    memory.run("DROP TABLE staged")
+    # In a database of its own, so that reading the file takes no lock on the memory.
+    with memory.as_our_errors(), closing(sqlite3.connect("")) as stage:
+        stage.execute("CREATE TABLE staged (key, date, unit)")
+        stage.executemany("INSERT INTO staged VALUES (?, ?, ?)", staged())
+        with memory.transaction():
+            for is_old, stored in stage.execute(query):
+                unit = TmUnit(*json.loads(stored))
+                unit = unit._replace(inline=unit.inline and InlineCodes(*unit.inline))
+                is_news = not (is_old and people.has_had(unit)) and people.add(unit, True, saved)[1]
+                counts["added" if is_news else "known"] += 1
     return counts
 
 
