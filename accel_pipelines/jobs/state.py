@@ -1,5 +1,6 @@
 """What a job has done so far, in one SQLite file. docs/files.md describes the format."""
 
+import errno
 import json
 import os
 import sqlite3
@@ -30,12 +31,6 @@ START_AGAIN = "pass --restart to start from the first row"
 _FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open")
 
 
-def is_damage(error: sqlite3.DatabaseError, file: Path) -> bool:
-    if "readonly" in str(error):  # A damaged header can say so too.
-        return os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
-    return not any(fault in str(error) for fault in _FAULTS_OF_THE_DISK)
-
-
 class State:
     """Implements `Journal`."""
 
@@ -48,7 +43,7 @@ class State:
             with _as_damage():
                 self._open()
             if self.input is None:  # The first release did not store it.
-                self._set_fact("input", {"saved": saved})
+                self.set_fact("input", {"saved": saved})
         except BaseException:
             self.database.close()
             raise
@@ -75,11 +70,11 @@ class State:
             if not isinstance(text, str):
                 raise ValueError("a sentence has no text")
         for name in "job", "model", "surroundings", "routes":
-            if not isinstance(self._fact(name), dict | None):
+            if not isinstance(self.fact(name), dict | None):
                 raise ValueError(f"its {name} is no object")
         match self.input:
             case None | {"files": dict()} | {"saved": int() | float()}:
-                self._fact("publishing")
+                self.fact("publishing")
             case _:
                 raise ValueError("its input is no fingerprint")
 
@@ -101,20 +96,20 @@ class State:
     @property
     def published(self) -> list[str] | bool:
         """The checksums of the outputs that may have their names. Earlier releases stored True."""
-        checksums = self._fact("publishing")
+        checksums = self.fact("publishing")
         return checksums if isinstance(checksums, list) else bool(checksums)
 
     def start_publishing(self, checksums: list[str] | bool) -> None:
-        self._set_fact("publishing", checksums)
+        self.set_fact("publishing", checksums)
 
     @property
     def input(self) -> Any:
         """The fingerprint of what the records were read from."""
-        return self._fact("input")
+        return self.fact("input")
 
     def start_records(self, fingerprint: Mapping[str, Any]) -> None:
         self.database.execute("DELETE FROM records")
-        self._set_fact("input", fingerprint)
+        self.set_fact("input", fingerprint)
         self.stored_records = 0
 
     def forget_records(self) -> None:
@@ -127,7 +122,7 @@ class State:
 
     def agree(self, group: str, settings: Mapping[str, Any]) -> None:
         """Record the settings, unless work was done under others."""
-        changes = _changes(before := self._fact(group), settings)
+        changes = _changes(before := self.fact(group), settings)
         if changes and self.has_work and not self.restarts:
             if _changes(migrations.model_settings(before, settings), settings):
                 raise ResumeError(
@@ -137,30 +132,22 @@ class State:
             warn(f"The job resumes, but this release stores other settings: {changes}.")
         elif changes:
             self.database.execute("DELETE FROM sentences")
-        self._set_fact(group, settings)
+        self.set_fact(group, settings)
 
     def note_model(self, pair: str, description: Mapping[str, Any], device_type: str) -> None:
         self.agree(f"model for {pair}" if pair else "model", description)
         now = _environment(device_type)
-        if self.has_work and (changes := _changes(self._fact("surroundings"), now)):
+        if self.has_work and (changes := _changes(self.fact("surroundings"), now)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
-        self._set_fact("surroundings", now)
+        self.set_fact("surroundings", now)
 
     @property
     def routes(self) -> dict[str, list[list[str]]]:
         """For each pair of languages, the models that it goes through."""
-        return self._fact("routes") or {}
+        return self.fact("routes") or {}
 
     def note_routes(self, routes: Mapping[str, object]) -> None:
-        self._set_fact("routes", routes)
-
-    @property
-    def windows_version(self) -> int:
-        """Of a transcription's stored windows."""
-        return int(self._fact("windows") or 1)
-
-    def note_windows_version(self, version: int) -> None:
-        self._set_fact("windows", version)
+        self.set_fact("routes", routes)
 
     def add(self, content: str, translations: Sequence[Translation]) -> None:
         """It is saved by the next commit."""
@@ -180,12 +167,45 @@ class State:
         row = self.database.execute(query, values).fetchone()
         return row and row[0]
 
-    def _fact(self, name: str) -> Any:
+    def fact(self, name: str) -> Any:
         return json.loads(self._one("SELECT value FROM facts WHERE name = ?", name) or "null")
 
-    def _set_fact(self, name: str, value: object) -> None:
+    def set_fact(self, name: str, value: object) -> None:
         self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
         self.database.commit()
+
+
+@contextmanager
+def opened_state(file: Path, restart: bool) -> Iterator[State]:
+    """SQLite's errors within the block become ours."""
+    try:
+        with closing(_open_state(file, restart)) as state:
+            yield state
+    except sqlite3.DatabaseError as error:
+        if _is_damage(error, file):
+            raise ResumeError(
+                f"{file} is damaged ({error}). Delete it, or {START_AGAIN}."
+            ) from None
+        number = errno.ENOSPC if "full" in str(error) else errno.EIO
+        raise OSError(number, f"Cannot save the job's state in {file}: {error}") from None
+
+
+def _open_state(file: Path, restart: bool) -> State:
+    try:
+        return State(file, restart)
+    except sqlite3.DatabaseError as error:
+        if not (restart and _is_damage(error, file)):
+            raise
+        warn(f"{file} is damaged ({error}), so the job starts again without its sentences.")
+    for each in file.parent.glob(f"{file.name}*"):  # with its journal
+        each.unlink()
+    return State(file, restart)
+
+
+def _is_damage(error: sqlite3.DatabaseError, file: Path) -> bool:
+    if "readonly" in str(error):  # A damaged header can say so too.
+        return os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+    return not any(fault in str(error) for fault in _FAULTS_OF_THE_DISK)
 
 
 @contextmanager

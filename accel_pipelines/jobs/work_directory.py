@@ -1,11 +1,9 @@
 """The work directory beside the output, where one run at a time keeps its state and drafts."""
 
-import errno
 import os
 import shutil
-import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -13,9 +11,9 @@ from filelock import FileLock, Timeout
 
 from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.common.publishing import free_name_beside, move, sync
-from accel_pipelines.errors import ResumeError, warn
+from accel_pipelines.errors import ResumeError
 from accel_pipelines.jobs.planning.paths import Paths
-from accel_pipelines.jobs.state import START_AGAIN, State, is_damage
+from accel_pipelines.jobs.state import State, opened_state
 
 _LOCK, _STATE, _OUTPUTS = "lock", "state.sqlite", "outputs"
 
@@ -102,7 +100,8 @@ class WorkDirectory:
         for draft, target in self._moves:
             self.check_free([target], remedy)
             self._check_unchanged(target)
-            if target in self._expected and _are_equal(draft, target):
+            is_replaced = target in self._expected and draft.exists() and target.exists()
+            if is_replaced and checksum_of(draft) == checksum_of(target):
                 self.left_alone.add(self._names[target])
             elif draft.exists():
                 move(draft, target)
@@ -117,10 +116,6 @@ class WorkDirectory:
         draft, target = self._moves[0]
         move(draft, free := free_name_beside(target))
         return free
-
-
-def _are_equal(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and checksum_of(one) == checksum_of(other)
 
 
 @contextmanager
@@ -139,7 +134,7 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
     place = None
     try:
         if paths.resumable:
-            with _as_our_errors(file), closing(_open_state(file, restart)) as state:
+            with opened_state(file, restart) as state:
                 yield (place := WorkDirectory(folder, state, overwrite))
         else:
             yield (place := WorkDirectory(folder, None, overwrite))
@@ -153,28 +148,3 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
                 (folder / _LOCK).unlink(missing_ok=True)
                 folder.rmdir()
         lock.release()
-
-
-def _open_state(file: Path, restart: bool) -> State:
-    try:
-        return State(file, restart)
-    except sqlite3.DatabaseError as error:
-        if not (restart and is_damage(error, file)):
-            raise
-        warn(f"{file} is damaged ({error}), so the job starts again without its sentences.")
-    for each in file.parent.glob(f"{file.name}*"):  # with its journal
-        each.unlink()
-    return State(file, restart)
-
-
-@contextmanager
-def _as_our_errors(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        if is_damage(error, file):
-            raise ResumeError(
-                f"{file} is damaged ({error}). Delete it, or {START_AGAIN}."
-            ) from None
-        number = errno.ENOSPC if "full" in str(error) else errno.EIO
-        raise OSError(number, f"Cannot save the job's state in {file}: {error}") from None

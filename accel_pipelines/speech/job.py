@@ -140,13 +140,14 @@ class SpeechJob:
         if state is None:
             return listening
         state.note_model("", recognizer.description(), recognizer.device_type)
-        if state.has_work and state.windows_version < _WINDOWS_VERSION and not options.restart:
+        is_older = (state.fact("windows") or 1) < _WINDOWS_VERSION
+        if state.has_work and is_older and not options.restart:
             warn(
                 "The job began without voice detection, and ends so, to keep its work. Pass "
                 "--restart for better times."
             )
             return Listening(language, False, MIX)
-        state.note_windows_version(_WINDOWS_VERSION)
+        state.set_fact("windows", _WINDOWS_VERSION)
         return listening
 
     def _translator(self, provider: Provider, memory: Memory | None, source: str) -> Translator:
