@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 from accel_pipelines.cli.main import MOSTLY_BROKEN
 from accel_pipelines.cli.model import model_keywords
@@ -15,9 +15,7 @@ from accel_pipelines.translate.interfaces import LanguageChoice
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = JobOptions(
-        **{field.name: vars(arguments)[field.name] for field in fields(JobOptions)}
-    )
+    options = JobOptions.among(vars(arguments))
     languages = LanguageChoice.of(arguments.source, arguments.targets, bool(arguments.model))
     provider = provider_for(arguments.model or None, model_keywords(arguments), arguments.progress)
     report = run_job(arguments.input, arguments.output, provider, languages, options)

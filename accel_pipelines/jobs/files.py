@@ -55,12 +55,7 @@ def translate_file(
     keywords, such as `num_beams`, are as for `pipeline`, or for a call of the one that is given.
     But `tgt_lang` may be a list, and `src_lang` may be "auto".
     """
-    options = JobOptions(
-        _listed(columns), format, encoding, separator, split, glossary, limit, overwrite,
-        replace_columns, restart, skip_bad, formula_guard, ray, progress, replace_source,
-        _listed(include), _listed(exclude), memory, update, review, max_line_length,
-        rebuild_memory, _listed(protect), flagged,
-    )  # fmt: skip
+    options = JobOptions.among(locals())
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
     return run_job(os.fspath(source), os.fspath(target), provider, languages, options)
 
@@ -71,7 +66,3 @@ def run_job(
     with ExitStack() as stack:
         plan = plan_job(source, target, provider, languages, options, stack)
         return publish(plan, run_plan(plan, provider, stack))
-
-
-def _listed(names: _Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())

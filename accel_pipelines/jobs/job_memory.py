@@ -22,7 +22,6 @@ from accel_pipelines.memory.exchange.transfer import add_units
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
 from accel_pipelines.memory.lookup import MemoryLookup
 from accel_pipelines.memory.store import TranslationMemory
-from accel_pipelines.memory.update.carrying import Anew
 from accel_pipelines.memory.update.edits import DetectedEdits
 from accel_pipelines.memory.update.output_rows import way_to_read
 from accel_pipelines.memory.update.output_version import OutputVersion, forget_unpublished
@@ -31,8 +30,6 @@ from accel_pipelines.memory.update.recorder import Recorder
 from accel_pipelines.memory.update.update import REBUILD, Update
 from accel_pipelines.migrations import READERS
 from accel_pipelines.translate.routing import Router
-from accel_pipelines.translate.tasks import TranslationTask
-from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation
 
 
@@ -54,7 +51,7 @@ class JobMemory:
         self._facts: dict[Document, dict[str, Any]] = {}
         self._corrections: list[TmUnit] = []
         self._memory: TranslationMemory | None = None
-        self._update: Update | None = None
+        self.update: Update | None = None
         self.lookup: MemoryLookup | None = None  # once people's edits are learnt
         self.replaceable: dict[Path, str | None] = {}  # each with the checksum that it must keep
         self.refusals: dict[Document, Exception] = {}  # of outputs that stay as they are
@@ -87,13 +84,13 @@ class JobMemory:
         self._forget_unpublished()
         languages = {each: options_for(each, self._read_options).targets for each in documents}
         if options.update:
-            self._update = Update(self._memory, languages, options.overwrite)
-            self.refusals = self._update.refusals
+            self.update = Update(self._memory, languages, options.overwrite)
+            self.refusals = self.update.refusals
         elif options.rebuild_memory:
             self.refusals = refusals_to_rebuild(self._memory, languages)
 
     def _read_what_is_replaced(self) -> None:
-        update, options = self._update, self._options
+        update, options = self.update, self._options
         for document in self._paths.documents:
             target = document.target
             assert target and document.flags
@@ -137,9 +134,8 @@ class JobMemory:
         """Keeps people's edits. Returns the documents that are not done."""
         if (memory := self._memory) is None:
             return documents
-        if (
-            update := self._update
-        ) is not None:  # A correction that was imported before may be outdated by now.
+        if update := self.update:
+            # A correction that was imported before may be outdated by now.
             news = [unit for unit in self._corrections if not HumanEntries(memory).has_had(unit)]
             if news and (sheet := self._paths.review):
                 self.edits = add_units(memory, news, sheet.stat().st_mtime)["added"]
@@ -148,21 +144,21 @@ class JobMemory:
         self.revision = self.lookup.revision
         for document in documents:
             source = document.source if self._paths.rereadable else None
+            flagged = self._read_options.flagged
             self._facts[document] = facts = {
                 "source": source and checksum_of(source),
                 "reading": way_to_read(document.format, options_for(document, self._read_options)),
                 "settings": dict(self._settings),
                 "revision": self.revision,
-                "flagged": None
-                if self._read_options.flagged == KEEP
-                else self._read_options.flagged,
+                "flagged": None if flagged == KEEP else flagged,
                 "flags_apart": bool(document.notes_folder) or None,
             }
             if update and not self._paths.review and update.is_done(document, facts):
                 stored = update.findings[document].version.facts
                 self._read_options.links[document.name] = stored["links"]
-                self.done[document] = Tally(**stored["tally"])
-                self.done[document].name_flags(document)
+                tally = self.done[document] = Tally(**stored["tally"])
+                if tally.flags and document.flags and document.flags.exists():
+                    tally.flag_file = str(document.flags)
             elif update and document in self.existing:
                 update.describe(document, self.existing[document])
         return [each for each in documents if each not in self.done]
@@ -177,25 +173,14 @@ class JobMemory:
         """What a job's stored records depend on."""
         return {"people's translations": self.revision} if self.revision else {}
 
-    def note(self, entry: Entry) -> None:
-        if self._update is not None:
-            self._update.note(entry)
-
     def compare_models(self, router: Router) -> None:
-        if self._update is not None:
-            self._update.warn_of_other_settings(self._deciding(router))
+        if self.update is not None:
+            self.update.warn_of_other_settings(self._deciding(router))
 
     def _deciding(self, router: Router) -> dict[str, Any]:
         """The settings that decide a translation."""
         names = "--glossary", "--protect", "--no-split", "--from"
         return {name: self._settings.get(name) for name in names} | router.scopes()
-
-    def steps(
-        self, entry: Entry, translator: Translator, anew: Anew
-    ) -> list[TranslationTask[Translation]]:
-        if self._update is None:
-            return list(map(anew, entry.record.units))
-        return self._update.steps(entry, translator, anew)
 
     def record(self, entry: Entry, translations: Sequence[Translation]) -> None:
         if recorder := self._recorder(entry.document):
@@ -216,10 +201,10 @@ class JobMemory:
     def may_replace_asset(self, key: Path, checksum: str) -> bool:
         """An update replaces the copies that jobs made."""
         own = digest(key.as_posix(), checksum)
-        return bool(self._update and self._memory and self._memory.select("assets", "key = ?", own))
+        return bool(self.update and self._memory and self._memory.select("assets", "key = ?", own))
 
     def finish(self, tallies: Mapping[Document, Tally], router: Router) -> None:
-        update = self._update
+        update = self.update
         for document, tally in tallies.items():
             found = update.findings.get(document) if update else None
             if existing := self.existing.get(document):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.formats.entries import Document
 from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.translate.checks.registry import BROKEN
 from accel_pipelines.translate.units import MODEL, Translation
@@ -35,21 +34,8 @@ class Tally:
             self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
 
     def counts(self) -> dict[str, Any]:
-        names = (
-            "rows",
-            "flags",
-            "languages",
-            "drafts",
-            "stale_keys",
-            "dropped_rows",
-            "texts",
-            "broken_texts",
-        )
-        return {name: getattr(self, name) for name in names}
-
-    def name_flags(self, document: Document) -> None:
-        if self.flags and document.flags and document.flags.exists():
-            self.flag_file = str(document.flags)
+        """What the memory stores of it."""
+        return {name: own for name, own in vars(self).items() if name not in ("flag_file", "draft")}
 
 
 @dataclass(frozen=True)

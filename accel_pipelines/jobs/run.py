@@ -91,7 +91,10 @@ def run_plan(plan: JobPlan, provider: Provider, stack: ExitStack) -> Drafts:
             shares = languages.shares(entry, unit) if plan.languages.detects else {}
             return translator.unit(unit, entry.target, shares)
 
-        translations = yield from together(memory.steps(entry, translator, anew))
+        if memory.update:
+            translations = yield from together(memory.update.steps(entry, translator, anew))
+        else:
+            translations = yield from together(list(map(anew, entry.record.units)))
         if entry.record.annotations:
             translations = yield from with_annotations(entry, translations, translator)
         return entry, translations
@@ -127,7 +130,8 @@ def _survey(plan: JobPlan, fingerprint: Fingerprint, languages: FileLanguages) -
     stop: BadRowError | None = None
     for entry in entries if plan.options.update else fingerprint.taking_in(entries):
         rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.units)
-        plan.memory.note(entry)
+        if plan.memory.update:
+            plan.memory.update.note(entry)
         if plan.languages.detects:
             languages.note(entry)
         if entry.record.problem and not plan.options.skip_bad and stop is None:

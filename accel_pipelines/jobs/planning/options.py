@@ -1,13 +1,13 @@
 """A file job's options, checked before anything is read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
 from accel_pipelines.common.publishing import File
 from accel_pipelines.formats.base.lines import is_encoding
-from accel_pipelines.formats.base.records import FLAGGED, KEEP, ReadOptions
+from accel_pipelines.formats.base.records import FLAGGED, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,17 @@ class JobOptions:
     update: bool
     review: File | None
     max_line_length: int | None
-    rebuild_memory: bool = False
-    protect: Sequence[str] = ()
-    flagged: str = KEEP
+    rebuild_memory: bool
+    protect: Sequence[str]
+    flagged: str
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "JobOptions":
+        """Those of the function, or of the command."""
+        own = {field.name: arguments[field.name] for field in fields(cls)}
+        for name in "columns", "include", "exclude", "protect":
+            own[name] = [own[name]] if isinstance(own[name], str) else list(own[name] or ())
+        return cls(**own)
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):

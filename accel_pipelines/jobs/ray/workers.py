@@ -64,9 +64,7 @@ class RayExecutor(Executor):
         self._models, self._sent = models, (0, None)
         self._nodes: set[str] = set()
         self._idle: list[_RayWorker] = []
-        self._busy: dict[
-            Any, _RayWorker
-        ] = {}  # by the reference to a batch's result, or to loading
+        self._busy: dict[Any, _RayWorker] = {}  # by the reference to its batch, or to its loading
         self._lost: deque[list[Request]] = deque()
         self._last_result = time.monotonic()
 
