@@ -17,8 +17,8 @@ from accel_pipelines.translate.interfaces import (
     Provider,
     TextOptions,
 )
-from accel_pipelines.translate.script_converter import ScriptConverter
-from accel_pipelines.translate.segment.layout import prose_of
+from accel_pipelines.translate.protect.tags import Syntax
+from accel_pipelines.translate.segment.layout import Reader, prose_of
 from accel_pipelines.translate.text_translator import TextTranslator
 
 # A detected language that is not its file's main one gets a default model only within these.
@@ -45,7 +45,7 @@ class Router:
         self.models, self.sole = Models(), None
         self._is_sole = not languages.description(provider.chooses)
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
-        self._converters: dict[tuple[str, str], ScriptConverter] = {}
+        self._readers: dict[tuple[str, str], Reader] = {}  # of the pairs that are converted
         self._scopes: dict[str, str] = {}
         self._lock = threading.Lock()
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
@@ -72,6 +72,13 @@ class Router:
                     return None
                 self._translators[source, target] = self._translator(source, target)
         return self._translators[source, target]
+
+    def used_for(self, detected: str | None, target: str | None) -> TextTranslator | None:
+        """The one that a text has gone through, unless it was copied."""
+        source = detected if self.detects else self.source
+        if (self.detects and not source) or self.is_copied(source, target):
+            return None
+        return self.between(source, target)
 
     def _finds_models(
         self, source: str | None, target: str | None, shares: Mapping[str, float]
@@ -136,15 +143,17 @@ class Router:
         is_same = self._defaults and base_language(detected) == base_language(target or "")
         return as_written_in(prose_of(text), detected) if is_same else detected
 
-    def converter(self, source: str | None, target: str | None) -> ScriptConverter | None:
-        """Of a pair that is copied."""
+    def converted(
+        self, text: str, syntax: Syntax, source: str | None, target: str | None
+    ) -> str | None:
+        """For a pair that is copied. It keeps what a translation would keep."""
         if not (source and target and (conversion := conversion_between(source, target))):
             return None
-        if (source, target) not in self._converters:
-            own = self._options.glossary_for(target).without_heading(source, target)
-            converter = ScriptConverter(conversion, own, self._options.protection)
-            self._converters[source, target] = converter
-        return self._converters[source, target]
+        if (source, target) not in self._readers:
+            glossary = self._options.glossary_for(target).without_heading(source, target)
+            self._readers[source, target] = Reader(glossary, self._options.protection)
+        layout = self._readers[source, target].layout(text, syntax)
+        return layout.converted(conversion)
 
     def lacks_script(self, source: str | None, target: str | None) -> bool:
         """Of a pair that is copied."""
@@ -187,13 +196,8 @@ class Router:
         for last in others:  # The first hop sets the terms in, and the second must leave them.
             glossary = glossary.without_heading(self.models[first].source, self.models[last].target)
             kept = Glossary({fixed or term: None for term, fixed in glossary.terms.items()})
-            onward = self._hop_translator(last, kept, None)
-        return self._hop_translator(first, glossary, onward)
-
-    def _hop_translator(
-        self, pair: str, glossary: Glossary, onward: TextTranslator | None
-    ) -> TextTranslator:
-        return TextTranslator(self.models[pair], pair, glossary, self._options, onward)
+            onward = TextTranslator(self.models[last], last, kept, self._options, None)
+        return TextTranslator(self.models[first], first, glossary, self._options, onward)
 
     def glossary_use(self) -> tuple[int, int]:
         """The terms that were loaded, and those that a text has had. Each target's count."""

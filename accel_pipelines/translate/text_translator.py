@@ -36,7 +36,7 @@ from accel_pipelines.translate.protect.tags import TAG, Syntax, as_text, with_co
 from accel_pipelines.translate.protect.word_parts import widened
 from accel_pipelines.translate.segment.layout import Reader
 from accel_pipelines.translate.segment.sentences import INITIALS, Layout, Range, is_likely_a_label
-from accel_pipelines.translate.segment.wrapping import rewrapped
+from accel_pipelines.translate.segment.wrapping import rewrapped, soft_breaks
 from accel_pipelines.translate.tasks import (
     TranslationTask,
     ask_score,
@@ -85,11 +85,13 @@ class TextTranslator:
         self._glossary = glossary.without_heading(model.source, locale)
         self._alphabet = Alphabet(model.can_read, model.special_tokens)
         self._language = model.source or "en"
-        split, protection = options.split, options.protection
-        self._reader = Reader(model, self._glossary, protection, self._alphabet, unwraps=split)
+        breaks = partial(soft_breaks, language=self._language, is_word=self._is_word)
+        self._reader = Reader(
+            self._glossary, options.protection, self._alphabet, breaks if self._split else None
+        )
         self.terms, self.used_terms = self._glossary.terms.keys(), set[str | None]()
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
-        self._longest = min(model.longest, _LONGEST_SENTENCE) if split else model.longest
+        self._longest = min(model.longest, _LONGEST_SENTENCE) if self._split else model.longest
 
     def translate(
         self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED
@@ -186,6 +188,9 @@ class TextTranslator:
         for line in layout.lines():
             yield from layout.sentences(*line, self._language) if self._split else [line]
 
+    def _is_word(self, letters: str) -> bool:
+        return self._model.count_tokens(letters) == 1
+
     def _lacks_script(self, layout: Layout, start: int, end: int) -> bool:
         """Code, addresses and the glossary's terms may be in any script."""
         if layout.text[start:end].isascii():
@@ -198,7 +203,7 @@ class TextTranslator:
         fits, body = partial(self._fits, layout), layout.after_label(start, end, self._language)
         initials = INITIALS.match(layout.text, start, body)
         for part in layout.fitting(body, end, fits):
-            if is_acronym(layout.stretches(*part), self._language, self._reader.is_word):
+            if is_acronym(layout.stretches(*part), self._language, self._is_word):
                 continue
             if initials and part[0] == body and fits(initials.start(), part[1]):
                 yield self._after_initials(layout, initials.start(), *part)

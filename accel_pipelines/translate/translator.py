@@ -31,7 +31,7 @@ from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repa
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.segment.layout import prose_of
 from accel_pipelines.translate.segment.sentences import Range
-from accel_pipelines.translate.tasks import TranslationTask, ready
+from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
 
 _SHORT, _USUAL_SHARE = 40, 0.1
@@ -107,36 +107,30 @@ class Translator:
             own = stack.enter_context(closing(executor(self.router.models)))
             yield TaskScheduler(work, own, cache)
 
-    def unit(
-        self, unit: Unit, target: str | None, shares: Mapping[str, float]
-    ) -> TranslationTask[Translation]:
-        """`target` is for a unit that names none."""
-        if unit.existing is not None:
-            return ready(Translation(unit.existing, origin=INPUT))
-        return self.translate(unit.text, unit.target or target, shares, unit.syntax, unit.context)
-
     def translate(
         self,
         text: str,
         target: str | None,
         shares: Mapping[str, float],
         syntax: Syntax = Syntax.GUESSED,
-        context: str | None = None,
     ) -> TranslationTask[Translation]:
-        """`shares` are those of the languages in the text's file."""
-        found = yield from self._translate(text, target, shares, syntax, context)
-        return mended(found, text, syntax)
+        return self.unit(Unit(None, text, syntax=syntax), target, shares)
+
+    def unit(
+        self, unit: Unit, target: str | None, shares: Mapping[str, float]
+    ) -> TranslationTask[Translation]:
+        """`target` is for a unit that names none. `shares` are the languages' in its file."""
+        if unit.existing is not None:
+            return Translation(unit.existing, origin=INPUT)
+        found = yield from self._translate(unit, unit.target or target, shares)
+        return mended(found, unit.text, unit.syntax)
 
     def _translate(
-        self,
-        text: str,
-        target: str | None,
-        shares: Mapping[str, float],
-        syntax: Syntax,
-        context: str | None,
+        self, unit: Unit, target: str | None, shares: Mapping[str, float]
     ) -> TranslationTask[Translation]:
+        text, syntax, context = unit.text, unit.syntax, unit.context
         router, language = self.router, self.router.language_of_source(target)
-        if target and (own := self._by_person(text, language, target, context, shares)):
+        if target and (own := self._by_person(unit, language, target, shares)):
             return by_person(text, own, language)
 
         source, flags = router.source, []
@@ -146,8 +140,8 @@ class Translator:
             language = evidence.language(shares)
             source = router.variety_of(text, language, target)
         if router.is_copied(source, target):
-            if converter := router.converter(source, target):
-                return Translation(converter.converted(text, syntax), language=language)
+            if (converted := router.converted(text, syntax, source, target)) is not None:
+                return Translation(converted, language=language)
             if router.lacks_script(source, target) and LETTER.search(text):
                 flags.append(Flag(OTHER_SCRIPT, text, text))
             return Translation(text, flags, language=language)
@@ -171,26 +165,19 @@ class Translator:
         self, text: str, translation: Translation, target: str | None, ranges: Sequence[Range]
     ) -> TranslationTask[dict[Range, Range]]:
         """Where the translation has those ranges of its source, as far as that can be told."""
-        router = self.router
-        source = translation.language if router.detects else router.source
         by_model: tuple[str, Sequence[Range | None]] = text, ranges
-        has_model = (source or not router.detects) and not router.is_copied(source, target)
-        if has_model and translation.text != text and (own := router.between(source, target)):
+        if translation.text != text and (own := self.router.used_for(translation.language, target)):
             by_model = yield from carried(own, text, ranges)
         found = (each and after_edit(by_model[0], translation.text, each) for each in by_model[1])
         return {old: new for old, new in zip(ranges, found, strict=True) if new}
 
     def _by_person(
-        self,
-        text: str,
-        language: str | None,
-        target: str,
-        context: str | None,
-        shares: Mapping[str, float],
+        self, unit: Unit, language: str | None, target: str, shares: Mapping[str, float]
     ) -> str | None:
         if self._people is None:
             return None
-        from_language = partial(self._people.translation, text, target=target, context=context)
+        text = unit.text
+        from_language = partial(self._people.translation, text, target=target, context=unit.context)
         if not (own := from_language(language)):
             return None
         if not self.router.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
@@ -209,11 +196,5 @@ class Translator:
 
         if known(unit.text) is not None:
             return True
-        router = self.router
-        source = language if router.detects else router.source
-        if (router.detects and not language) or router.is_copied(source, target):
-            return False
-        translator = router.between(source, target)
-        return translator is not None and translator.has_known_sentence(
-            unit.text, known, unit.syntax
-        )
+        translator = self.router.used_for(language, target)
+        return bool(translator and translator.has_known_sentence(unit.text, known, unit.syntax))

@@ -1,11 +1,11 @@
 """Reads a text as a person would: without its escapes and wrapping, and with its spans marked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.glossary import Glossary
-from accel_pipelines.translate.model import TranslationModel
 from accel_pipelines.translate.protect.acronyms import is_acronym_anywhere
 from accel_pipelines.translate.protect.alphabet import Alphabet
 from accel_pipelines.translate.protect.bare_code import calls, with_bare_code
@@ -24,20 +24,14 @@ from accel_pipelines.translate.protect.spans import (
 )
 from accel_pipelines.translate.protect.tags import TAG, Syntax, span_of
 from accel_pipelines.translate.segment.sentences import Layout
-from accel_pipelines.translate.segment.wrapping import soft_breaks
 
 
+@dataclass(frozen=True)
 class Reader:
-    def __init__(
-        self,
-        model: TranslationModel,
-        glossary: Glossary,
-        protection: Protection,
-        alphabet: Alphabet,
-        unwraps: bool,
-    ) -> None:
-        self._model, self._glossary, self._alphabet = model, glossary, alphabet
-        self._protection, self._unwraps = protection, unwraps
+    glossary: Glossary
+    protection: Protection
+    alphabet: Alphabet = field(default_factory=lambda: Alphabet(bool, []))  # It has every sign.
+    find_soft_breaks: Callable[[Layout], Iterable[Replacement]] | None = None
 
     def layout(self, text: str, syntax: Syntax = Syntax.GUESSED) -> Layout:
         spans: Sequence[Span]
@@ -54,10 +48,10 @@ class Reader:
             spans = with_message_syntax(spans, plain.text)
         spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
         spans = [self._term_for(plain.text, span) for span in spans]
-        spans = self._protection.added_to(spans, plain, syntax)
+        spans = self.protection.added_to(spans, plain, syntax)
         names = [] if syntax is Syntax.MESSAGE else [identifiers]  # There, `E_xit` is a word.
-        alphabet = self._alphabet
-        for find in self._glossary.spans, alphabet.special_tokens, *names, alphabet.foreign_spans:
+        alphabet = self.alphabet
+        for find in self.glossary.spans, alphabet.special_tokens, *names, alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 
@@ -67,25 +61,22 @@ class Reader:
         plain = PlainText(text, replacements)
         if replacements:
             spans = _markup(plain.text, may_be_code)
-        has_lines = "\n" in text or "\r" in text
-        if self._unwraps and has_lines and (breaks := self._soft_breaks(plain, spans)):
+        if breaks := self._soft_breaks(text, plain, spans):
             plain = PlainText(text, replacements + breaks)
             spans = _markup(plain.text, may_be_code)
         return plain, spans
 
-    def _soft_breaks(self, plain: PlainText, spans: Sequence[Span]) -> list[Replacement]:
+    def _soft_breaks(self, text: str, plain: PlainText, spans: Sequence[Span]) -> list[Replacement]:
         """At their places in the written text."""
+        if self.find_soft_breaks is None or not ("\n" in text or "\r" in text):
+            return []
         place = plain.written_place
-        layout = Layout(plain, self._protection.added_to(spans, plain, Syntax.GUESSED))
-        found = soft_breaks(layout, self._model.source or "en", self.is_word)
-        return [Replacement(place(start), place(end), text) for start, end, text in found]
-
-    def is_word(self, letters: str) -> bool:
-        return self._model.count_tokens(letters) == 1
+        layout = Layout(plain, self.protection.added_to(spans, plain, Syntax.GUESSED))
+        return [Replacement(place(a), place(b), new) for a, b, new in self.find_soft_breaks(layout)]
 
     def _term_for(self, text: str, span: Span) -> Span:
         """The glossary holds for a whole span too, such as a site's name."""
-        term = self._glossary.span_at(text, span.start, span.end)
+        term = self.glossary.span_at(text, span.start, span.end)
         return term if term and term.end == span.end else span
 
 

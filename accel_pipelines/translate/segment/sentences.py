@@ -82,9 +82,21 @@ class Layout:
 
     def copied(self, start: int, end: int) -> str:
         """Text with nothing to translate, in which the glossary still holds."""
+        return self._with_spans(self.plain.as_written, start, end)
+
+    def converted(self, conversion: Callable[[str], str]) -> str:
+        """All of it, with the text around the spans in another script."""
+
+        def prose(start: int, end: int) -> str:
+            new = conversion(old := self.text[start:end])
+            return self.plain.as_written(start, end) if new == old else self.plain.escaped(new)
+
+        return self._with_spans(prose, 0, len(self.text))
+
+    def _with_spans(self, between: Callable[[int, int], str], start: int, end: int) -> str:
         spans = self.spans_in(start, end)
-        between = starmap(self.plain.as_written, gaps(spans, start, end))
-        return "".join(map(str.__add__, between, [*map(self.plain.output_of, spans), ""]))
+        stretches = starmap(between, gaps(spans, start, end))
+        return "".join(map(str.__add__, stretches, [*map(self.plain.output_of, spans), ""]))
 
     def has_words(self, start: int, end: int) -> bool:
         """Whether there is anything to translate."""
