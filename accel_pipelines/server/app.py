@@ -21,7 +21,7 @@ from accel_pipelines.server.access import Access
 from accel_pipelines.server.admission import Ticket
 from accel_pipelines.server.endpoints import DOWNLOAD, Endpoints
 from accel_pipelines.server.fields import JSON, all_fields, query_fields
-from accel_pipelines.server.limits import FILE_FACTOR, OutOfTime, Refusal
+from accel_pipelines.server.limits import FILE_FACTOR, Refusal
 from accel_pipelines.server.openapi import Endpoint
 from accel_pipelines.server.schemas import parsed
 
@@ -95,9 +95,8 @@ class _Responder:
         try:
             found = await asyncio.wait_for(work, seconds)
         except asyncio.TimeoutError:
-            raise OutOfTime(
-                f"The request was not done within {seconds} s, which is the limit."
-            ) from None
+            message = f"The request was not done within {seconds} s, which is the limit."
+            raise Refusal(504, message) from None
         if warnings and isinstance(found, Mapping):
             return {**found, "warnings": list(dict.fromkeys(warnings))[:_MOST_WARNINGS]}
         return found

@@ -11,7 +11,7 @@ from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from accel_pipelines.server.limits import Limits, OutOfTime, Refusal
+from accel_pipelines.server.limits import Limits, Refusal
 
 JSON, MULTIPART = "application/json", "multipart/form-data"
 FORM = "application/x-www-form-urlencoded"
@@ -59,7 +59,7 @@ async def _body(
                 raise limits.too_large(has_file)
             hold(len(body))
     except asyncio.TimeoutError:
-        raise OutOfTime(f"The body stalled for {_SECONDS_OF_SILENCE} s.") from None
+        raise Refusal(504, f"The body stalled for {_SECONDS_OF_SILENCE} s.") from None
     finally:
         await chunks.aclose()
     request.state.is_read = True

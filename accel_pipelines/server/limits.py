@@ -16,11 +16,6 @@ class Refusal(Exception):
         self.status = status
 
 
-class OutOfTime(Refusal):
-    def __init__(self, message: str) -> None:
-        super().__init__(504, message)
-
-
 @dataclass(frozen=True)
 class Limits:
     characters: int = 50_000

@@ -1,7 +1,6 @@
 """Translates a request's texts or its file, as a job would. Each request has a thread."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -18,13 +17,7 @@ from accel_pipelines.memory.lookup import opened_memory
 from accel_pipelines.server.limits import Refusal
 from accel_pipelines.server.pairs import Pairs, unsupported
 from accel_pipelines.server.uploads import ParsedUpload, parsed_html
-from accel_pipelines.translate.batching.executors import (
-    Done,
-    Executor,
-    InlineExecutor,
-    Models,
-    Take,
-)
+from accel_pipelines.translate.batching.executors import InlineExecutor, Models
 from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.detection import Sample, evidence_in
 from accel_pipelines.translate.glossary import Glossary
@@ -166,18 +159,19 @@ class Service:
             tasks = [translator.unit(each, target, shares) for each in record.units]
             return together(tasks), len(record.content)
 
-        def run(executor: Callable[[Models], Executor], is_best: bool) -> _Found:
-            with translator.run(map(work, records), executor, keeps_answers=is_best) as scheduler:
+        def run(models: Models, is_best: bool) -> _Found:
+            tasks, executor = map(work, records), InlineExecutor(models)
+            with translator.run(tasks, lambda _: executor, keeps_answers=is_best) as scheduler:
                 return list(scheduler.results())
 
         with opened_memory(self._memory) as memory:
             translator = shared.using(memory)
-            ranks = [run(InlineExecutor, True)]
+            ranks = [run(translator.router.models, True)]
             _refuse_if_no_model_fits(ranks[0], target)
             beams = Beams(translator.router.models, alternatives + 1)
             for rank in range(alternatives + 1) if alternatives else ():
                 beams.rank = rank
-                ranks.append(run(lambda _: beams, False))
+                ranks.append(run(beams, False))
         return ranks
 
 
@@ -205,16 +199,13 @@ def _glossaries(name: str | None, targets: Sequence[str]) -> dict[str | None, Gl
     return {None: Glossary({}), **glossaries_from(name, own or targets)}
 
 
-class Beams(Executor):
+class Beams(Models):
     """For other translations: the outputs of one `rank`, from one search for all ranks."""
 
     def __init__(self, models: Models, count: int) -> None:
-        self._models, self._count, self.rank = models, count, 0
+        super().__init__(models)
+        self._count, self.rank = count, 0
         self._found: dict[TranslationModel, dict[Query, list[Output]]] = {}
-
-    def run(self, take: Take) -> Done | None:
-        batch = take(sys.maxsize)
-        return (batch, self._models.answers(batch, self._outputs)) if batch else None
 
     def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
         found = self._found.setdefault(model, {})

@@ -16,12 +16,7 @@ from accel_pipelines.translate.tasks import Answer, Request
 class Models(dict[str, TranslationModel]):
     """By `Request.pair`."""
 
-    def answers(
-        self,
-        requests: Sequence[Request],
-        instead: Callable[[TranslationModel, Sequence[Query]], list[Output]] | None = None,
-    ) -> list[Answer]:
-        """`instead` takes the place of a model's own `translate`."""
+    def answers(self, requests: Sequence[Request]) -> list[Answer]:
         groups: dict[tuple[str, str], list[Request]] = {}
         for request in requests:
             groups.setdefault((request.pair, request.task), []).append(request)
@@ -29,13 +24,15 @@ class Models(dict[str, TranslationModel]):
         for (pair, task), own in groups.items():
             model, found = self[pair], list[Answer]()
             if task == "translate":
-                queries = [each.query for each in own]
-                found += instead(model, queries) if instead else model.translate(queries)
+                found += self._outputs(model, [each.query for each in own])
             else:
                 pairs = [(each.query, each.translation) for each in own]
                 found += model.score(pairs) if task == "score" else model.align(pairs)
             answers.update(zip(own, found, strict=True))
         return [answers[each] for each in requests]
+
+    def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
+        return model.translate(queries)
 
 
 _SECONDS = 22
