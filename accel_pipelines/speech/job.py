@@ -33,7 +33,7 @@ from accel_pipelines.speech.audio import silero
 from accel_pipelines.speech.audio.channels import MIX
 from accel_pipelines.speech.audio.windows import RATE
 from accel_pipelines.speech.cues import FASTEST_READING, cues_of
-from accel_pipelines.speech.listener import Heard, Listener, Listening
+from accel_pipelines.speech.listener import Heard, Listener
 from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.paths import plan_recordings
 from accel_pipelines.speech.recognizer import Recognizer
@@ -132,11 +132,12 @@ class SpeechJob:
         report.seconds = time.monotonic() - start
         return report
 
-    def _listening(self, recognizer: Recognizer, state: State | None) -> Listening:
+    def _listening(self, recognizer: Recognizer, state: State | None) -> SpeechJobOptions:
+        """The options as they hold for this Whisper, and for a job that is resumed."""
         options = self._options
         language = options.source and recognizer.language_named(options.source)
         recognizer.set_prompt(options.prompt or "", self._glossary.spoken_terms(language))
-        listening = Listening(language, options.detects_voice, options.channels)
+        listening = replace(options, source=language)
         if state is None:
             return listening
         state.note_model("", recognizer.description(), recognizer.device_type)
@@ -146,15 +147,14 @@ class SpeechJob:
                 "The job began without voice detection, and ends so, to keep its work. Pass "
                 "--restart for better times."
             )
-            return Listening(language, False, MIX)
+            return replace(listening, detects_voice=False, channels=MIX)
         state.set_fact("windows", _WINDOWS_VERSION)
         return listening
 
     def _translator(self, provider: Provider, memory: Memory | None, source: str) -> Translator:
         languages = LanguageChoice(source, [str(self._options.target)])
-        options = TextOptions(
-            {None: self._glossary}, checks_language=False
-        )  # Whisper has heard it.
+        # Whisper has heard the language.
+        options = TextOptions({None: self._glossary}, checks_language=False)
         return Translator(provider, languages, options).using(memory)
 
     def _in_target(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from accel_pipelines.common.recordings import Recording, UnreadableRecording
 from accel_pipelines.jobs.progress import Progress
@@ -17,6 +16,7 @@ from accel_pipelines.parallel.lockstep import in_lockstep
 from accel_pipelines.speech.audio.channels import Track, sound_of, tracks_of
 from accel_pipelines.speech.audio.voice_activity import speech_in, with_voice
 from accel_pipelines.speech.audio.windows import RATE, Window, all_sound, packed
+from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.recognizer import Recognizer
 from accel_pipelines.speech.second_hearing import Hear, Hearing, SecondHearing
 from accel_pipelines.speech.segments import in_recording, segments_from
@@ -27,12 +27,6 @@ from accel_pipelines.translate.model import Output
 _WINDOWS_PER_CORE = 6
 _STORED_AS = "speech 2", "speech 1"  # Add one when `Segment` changes.
 _ROOM_TO_END = 0.97  # Whisper takes a window that is full for one whose speech goes on.
-
-
-class Listening(NamedTuple):
-    language: str | None
-    detects_voice: bool
-    channels: str | int
 
 
 @dataclass(eq=False)
@@ -65,9 +59,10 @@ class Listener:
         recognizer: Recognizer,
         database: sqlite3.Connection,
         progress: Progress,
-        listening: Listening,
+        options: SpeechJobOptions,
     ) -> None:
-        self._recognizer, self._progress, self._listening = recognizer, progress, listening
+        """The options' `source` is in Whisper's own code."""
+        self._recognizer, self._progress, self._options = recognizer, progress, options
         self._caches = [StoredOutputs(database, scope) for scope in _STORED_AS]
         self.seconds = self.resumed_seconds = 0.0
 
@@ -77,7 +72,7 @@ class Listener:
         waiting: list[tuple[_OpenTrack, Hearing] | Heard] = []
         for some in _batches(every, self._recognizer.threads):
             windows = [each for each in some if not isinstance(each, Heard)]
-            asked = [(window, self._listening.language) for _, window in windows]
+            asked = [(window, self._options.source) for _, window in windows]
             done_before = [self._stored(*each) is not None for each in asked]
             found = iter(self._hear(asked))
             waiting += [x if isinstance(x, Heard) else (x[0], next(found)) for x in some]
@@ -88,7 +83,7 @@ class Listener:
             waiting = [each for each in waiting[-1:] if not isinstance(each, Heard)]
 
     def _settled(self, waiting: Sequence[tuple[_OpenTrack, Hearing] | Heard]) -> Iterator[Heard]:
-        tracks, tasks, detects_voice = [], [], self._listening.detects_voice
+        tracks, tasks, detects_voice = [], [], self._options.detects_voice
         for own, following in pairwise(waiting):
             if not isinstance(own, Heard):
                 (track, first), after = own, None
@@ -106,14 +101,14 @@ class Listener:
                     own_flags = part.flags, part.missed
                     track.heard.transcript.add(part.segments, track.channel, *own_flags)
         for heard in (each for each in waiting if isinstance(each, Heard)):
-            heard.transcript.finish(heard.seconds, self._listening.language)
+            heard.transcript.finish(heard.seconds, self._options.source)
             self._count(heard, heard.seconds - heard.progress, was_done=False)
             yield heard
 
     def _second_hearing(
         self, first: Hearing, around: tuple[str | None, str | None, Counter[str]], hear: Hear
     ) -> list[Hearing]:
-        return SecondHearing(hear, self._listening.language).of(first, *around)
+        return SecondHearing(hear, self._options.source).of(first, *around)
 
     def _count(self, heard: Heard, seconds: float, was_done: bool) -> None:
         heard.progress += seconds
@@ -124,7 +119,7 @@ class Listener:
     def _windows(self, heard: Heard) -> Iterator[_Step]:
         """The recording itself ends them."""
         try:
-            tracks = tracks_of(heard.file, self._listening.channels)
+            tracks = tracks_of(heard.file, self._options.channels)
             for number, track in enumerate(tracks, 1):
                 own = _OpenTrack(heard, number if len(tracks) > 1 else None, len(tracks))
                 with Recording(heard.file, RATE) as recording:
@@ -139,7 +134,7 @@ class Listener:
     def _windows_of(self, recording: Recording, track: Track) -> Iterator[Window]:
         blocks, longest = sound_of(recording, track), self._recognizer.longest_window
         threads = self._recognizer.threads
-        if self._listening.detects_voice:
+        if self._options.detects_voice:
             longest = int(_ROOM_TO_END * longest)
             return packed(speech_in(blocks, longest, track.crosstalk, threads), longest)
         parts = all_sound((each[0] for each in blocks), longest)
