@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.protect.spans import Role, Span
 
 Range = tuple[int, int]
@@ -108,11 +109,9 @@ class _Projection:
         for child in filter(lambda each: each.is_point, node.children):
             place = self._place(child, node, ranges, start, end)
             edits.append((place, place, child.tags))
-        parts, place = [node.opening], words[start][0]
-        for first, last, own in sorted(edits, key=lambda edit: edit[:2]):
-            parts += [text[place:first], own]
-            place = last
-        return "".join([*parts, text[place : words[end - 1][1]], node.closing])
+        edits.sort(key=lambda edit: edit[:2])
+        inner = spliced(text, edits, words[start][0], words[end - 1][1])
+        return node.opening + inner + node.closing
 
     def _ranges(self, node: _TagNode, start: int, end: int) -> dict[_TagNode, Range]:
         """The surest pair chooses first, and those with one tag elsewhere before all."""
@@ -147,9 +146,8 @@ class _Projection:
             if self._target.is_sign(index) and self._target.text[slice(*each)] not in signs:
                 gains[index] = min(gains[index], -0.01)
         ends_with_sign = self._source.is_sign(-1) and self._target.is_sign(-1)
-        if ends_with_sign and node.end == len(
-            self._source.ranges
-        ):  # Little attends to a full stop.
+        if ends_with_sign and node.end == len(self._source.ranges):
+            # Little attends to a full stop.
             gains[-1] = max(gains[-1], 0.01)
         return gains
 
@@ -160,16 +158,12 @@ class _Projection:
         words = self._target.ranges
         if point.end <= parent.start or not point.opening:
             return words[start][0]
-        if point.end >= parent.end or self._is_open(point):
+        if point.end >= parent.end or (point.children and not point.closing):
             return words[end - 1][1]
         after = start + int(self._of_source[start:end, point.end - 1].argmax())
         for a, b in ranges.values():
             after = b - 1 if a <= after < b else after
         return words[after][1]
-
-    @staticmethod
-    def _is_open(point: _TagNode) -> bool:
-        return bool(point.children) and not point.closing
 
 
 def _best_range(

@@ -21,6 +21,7 @@ _NEXT_BRANCH = regex.compile(r"[)\]}]|(?:else|elif|except|finally|if|for|while|t
 _LONG_TEXTS = {'"""': '"""', "'''": "'''", "/*": "*/"}
 _YAML_KEY = regex.compile(r" *+(?:- )?[a-z_][\w-]*+:(?: |\s*+$)")
 _FEWEST_LEVELS = 3
+_QUERY_VERBS = "select", "insert", "update", "delete", "create", "alter", "drop", "with"
 _LONGEST_QUERY = 60  # in lines
 _CALL = regex.compile(
     r"(?<![\w.])(?:[A-Za-z_]\w*+\.)*+[A-Za-z_]\w*+(?P<arguments>\((?:[^()\n]|\([^()\n]*+\))*+\))"
@@ -96,12 +97,7 @@ def _verdicts(lines: Sequence[str]) -> list[Verdict]:
 
 def _length_of_query(lines: Sequence[str], verdicts: Sequence[Verdict], first: int) -> int:
     """In lines, if one starts there."""
-    if (
-        not lines[first]
-        .lstrip()
-        .lower()
-        .startswith(("select", "insert", "update", "delete", "create", "alter", "drop", "with"))
-    ):
+    if not lines[first].lstrip().lower().startswith(_QUERY_VERBS):
         return 0
     own = [lines[first]]
     for at, line in enumerate(lines[first + 1 : first + _LONGEST_QUERY], first + 1):

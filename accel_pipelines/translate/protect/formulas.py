@@ -1,7 +1,6 @@
 """Finds maths that no dollar signs mark: operands that operators and brackets join."""
 
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,18 +10,13 @@ import regex
 from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.protect.spans import Role, Span, gaps
 
-
-class _SymbolKind(Enum):
-    OPERAND = auto()
-    OPERATOR = auto()
-    OPENING = auto()
-    CLOSING = auto()
-    COMMA = auto()
-    OTHER = auto()
+# The kinds of symbols, as `_TOKEN` names its groups.
+_OPERAND, _OPERATOR, _COMMA, _OTHER = "operand", "operator", "comma", "other"
+_OPENING, _CLOSING = "opening", "closing"
 
 
 class _Symbol(NamedTuple):
-    kind: _SymbolKind
+    kind: str
     start: int
     end: int
     text: str
@@ -47,9 +41,9 @@ _OPERANDS = (
     rf"{_LETTER}{{2,3}}+(?=[\^²³])|(?:(?<={_TOUCHED})[a-z]{{2}}|[a-z]{{2}}(?=[=+*/]))(?!\p{{L}})",
 )
 _TOKEN = regex.compile(
-    rf"(?P<OPERATOR>(?<=[\d)%] )x(?= [\d($]))|(?P<OPERAND>{'|'.join(_OPERANDS)})"
-    rf"|(?P<OPERATOR>[<>!=]=|\*\*|[{regex.escape(_SURE + _UNSURE)}])"
-    r"|(?P<OPENING>[(\[])|(?P<CLOSING>[)\]])|(?P<COMMA>,)|(?P<OTHER>\w[\w'\u2019]*+|[^ \xa0])"
+    rf"(?P<operator>(?<=[\d)%] )x(?= [\d($]))|(?P<operand>{'|'.join(_OPERANDS)})"
+    rf"|(?P<operator>[<>!=]=|\*\*|[{regex.escape(_SURE + _UNSURE)}])"
+    r"|(?P<opening>[(\[])|(?P<closing>[)\]])|(?P<comma>,)|(?P<other>\w[\w'\u2019]*+|[^ \xa0])"
 )
 _UNKNOWN = regex.compile(r"\d*+[xyzn]")
 _MAY_HAVE_ONE = regex.compile(rf"[{regex.escape(_SURE)}]|[-/\u2212] ?[\d(xyzn]|\(\d[\d.]*+, ")
@@ -82,10 +76,8 @@ def _filler(span: Span, text: str) -> str:
 
 def _runs(text: str) -> Iterator[list[_Symbol]]:
     """Expressions whose brackets are whole."""
-    tokens = (
-        _Symbol(_SymbolKind[m.lastgroup], m.start(), m.end(), m[0]) for m in _TOKEN.finditer(text)
-    )
-    for is_other, group in groupby(tokens, lambda token: token.kind is _SymbolKind.OTHER):
+    tokens = (_Symbol(m.lastgroup, m.start(), m.end(), m[0]) for m in _TOKEN.finditer(text))
+    for is_other, group in groupby(tokens, lambda token: token.kind == _OTHER):
         if not is_other and len(own := list(group)) > 1:
             yield from filter(None, map(_trimmed, _expressions(own)))
 
@@ -95,16 +87,14 @@ def _expressions(tokens: Sequence[_Symbol]) -> Iterator[list[_Symbol]]:
     paired, depth = _paired(tokens), 0
     run: list[_Symbol] = []
     for token in tokens:
-        is_bracket = token.kind in (_SymbolKind.OPENING, _SymbolKind.CLOSING)
-        is_stray = (is_bracket and token not in paired) or (
-            token.kind is _SymbolKind.COMMA and not depth
-        )
+        is_bracket = token.kind in (_OPENING, _CLOSING)
+        is_stray = (is_bracket and token not in paired) or (token.kind == _COMMA and not depth)
         if run and not depth and (is_stray or _are_apart(run[-1], token)):
             yield run
             run = []
         if not is_stray:
             run.append(token)
-            depth += (token.kind is _SymbolKind.OPENING) - (token.kind is _SymbolKind.CLOSING)
+            depth += (token.kind == _OPENING) - (token.kind == _CLOSING)
     yield run
 
 
@@ -112,17 +102,17 @@ def _paired(tokens: Sequence[_Symbol]) -> set[_Symbol]:
     paired: set[_Symbol] = set()
     opened: list[_Symbol] = []
     for token in tokens:
-        if token.kind is _SymbolKind.OPENING:
+        if token.kind == _OPENING:
             opened.append(token)
-        elif token.kind is _SymbolKind.CLOSING and opened:
+        elif token.kind == _CLOSING and opened:
             paired.update((opened.pop(), token))
     return paired
 
 
 def _adjoin(left: _Symbol, right: _Symbol) -> bool:
     """Whether an operand follows another with no operator."""
-    ends = left.kind in (_SymbolKind.OPERAND, _SymbolKind.CLOSING)
-    return ends and right.kind in (_SymbolKind.OPERAND, _SymbolKind.OPENING)
+    ends = left.kind in (_OPERAND, _CLOSING)
+    return ends and right.kind in (_OPERAND, _OPENING)
 
 
 def _are_apart(left: _Symbol, right: _Symbol) -> bool:
@@ -132,7 +122,7 @@ def _are_apart(left: _Symbol, right: _Symbol) -> bool:
 
 def _trimmed(run: list[_Symbol]) -> list[_Symbol]:
     """Without the operators that lead to words."""
-    places = [at for at, token in enumerate(run) if token.kind is not _SymbolKind.OPERATOR]
+    places = [at for at, token in enumerate(run) if token.kind != _OPERATOR]
     if not places:
         return []
     first = places[0]
@@ -141,28 +131,25 @@ def _trimmed(run: list[_Symbol]) -> list[_Symbol]:
 
 
 def _is_formula(run: Sequence[_Symbol]) -> bool:
-    operands = [token.text for token in run if token.kind is _SymbolKind.OPERAND]
+    operands = [token.text for token in run if token.kind == _OPERAND]
     if all(each[0] == _SPAN for each in operands):
         return False
     if run[0].text == "√" or any(each.startswith("<<") for each in operands):
         return True
-    is_tuple = run[0].kind is _SymbolKind.OPENING and any(
-        token.kind is _SymbolKind.COMMA for token in run
-    )
+    is_tuple = run[0].kind == _OPENING and any(token.kind == _COMMA for token in run)
     if is_tuple and any("." in each for each in operands):  # Its points would become commas.
         return True
     between = [
         token
         for left, token in pairwise(run)
-        if token.kind is _SymbolKind.OPERATOR
-        and left.kind in (_SymbolKind.OPERAND, _SymbolKind.CLOSING)
+        if token.kind == _OPERATOR and left.kind in (_OPERAND, _CLOSING)
     ]
     if len(operands) < 2 or not between:
         return False
     if any(token.text[-1] in _SURE for token in between):
         return True
-    is_grouped = any(_SymbolKind.OPENING is token.kind for token in run[1:]) or any(
-        _SymbolKind.CLOSING is token.kind for token in run[:-1]
+    is_grouped = any(token.kind == _OPENING for token in run[1:]) or any(
+        token.kind == _CLOSING for token in run[:-1]
     )
     has_unknown = any(map(_UNKNOWN.fullmatch, operands)) and any(
         each[0].isdigit() for each in operands

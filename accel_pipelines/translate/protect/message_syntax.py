@@ -15,8 +15,9 @@ from accel_pipelines.translate.protect.spans import (
     Rules,
     Span,
     finder,
+    gaps,
 )
-from accel_pipelines.translate.protect.tags import TAG
+from accel_pipelines.translate.protect.tags import TAG, span_of
 
 _BRACKETED = re.compile(r"(?<![\w\]!\\])\[([A-Za-z_][\w.:-]{0,60})(?<![.:-])\](?![(\[])")
 _IDENTIFIER = re.compile(r"_|[a-z][A-Z\d]|\w\w[.:]\w\w")
@@ -133,8 +134,7 @@ def with_message_syntax(spans: Sequence[Span], text: str) -> Sequence[Span]:
     """`spans` were found by their looks, and give way to one of these that holds them."""
     whole = text.strip()
     if _VALUE.fullmatch(whole) or is_date_pattern(TAG.sub(" ", whole)):
-        edges = [0, *(at for tag in TAG.finditer(text) for at in tag.span()), len(text)]
-        between = zip(edges[::2], edges[1::2], strict=True)
+        between = gaps(list(map(span_of, TAG.finditer(text))), 0, len(text))
         own = [Span(a, b, Role.WORD, text[a:b]) for a, b in between if a < b]
         tags = (span for span in spans if TAG.fullmatch(span.output))
         return sorted([*own, *tags], key=attrgetter("start"))
