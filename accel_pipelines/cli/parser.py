@@ -29,16 +29,13 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _about_precision() -> str:
-    return f"{'int8' if has_fast_int8() else 'float32'} is the fastest on this CPU"
-
-
 def _offline(add: Callable[..., object]) -> None:
     add("--offline", action="store_true", help="use only cached files, and ask no server")
 
 
 def _precision(add: Callable[..., object]) -> None:
-    add("--precision", choices=PRECISIONS, help=_about_precision())
+    fastest = "int8" if has_fast_int8() else "float32"
+    add("--precision", choices=PRECISIONS, help=f"{fastest} is the fastest on this CPU")
 
 
 def _hardware(add: Callable[..., object]) -> None:

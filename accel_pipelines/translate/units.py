@@ -82,9 +82,7 @@ class Unit(NamedTuple):
     text: str
     target: str | None = None  # the language, if the translation goes beside the text
     existing: str | None = None  # what stands there already
-    places: Sequence[Location] | None = (
-        None  # of its translation, unless that is one text in one row
-    )
+    places: Sequence[Location] | None = None  # of its translation, unless that is one row's text
     syntax: Syntax = Syntax.GUESSED
     codes: Mapping[str, str] | None = None  # by each tag's name, a digest of its markup
     # In a format with keys:

@@ -110,9 +110,8 @@ class HtmlTexts:
             if has_words(value := _SPACES.sub(" ", own[name])):
                 text = document.add(Text([value]), node.start)
                 set_attribute(document, node, name, partial(text.written, str))
-        if (
-            node.name == "option" and "value" not in own and "{" not in node.text
-        ):  # A form sends it.
+        # A form sends an option's text, unless it has a value.
+        if node.name == "option" and "value" not in own and "{" not in node.text:
             set_attribute(document, node, "value", " ".join(node.text.split()))
         if self._language is None:
             return

@@ -78,9 +78,7 @@ class MarkdownInline:
     ) -> None:
         self._content, self._kind, self._document, self._place = content, kind, document, place
         self._environment, self._marks = environment, "own"
-        self._attached: dict[
-            object, InlineCode
-        ] = {}  # attributes, by the `write` of what they are of
+        self._attached: dict[object, InlineCode] = {}  # attributes, by their element's `write`
         first = len(document.texts)
         self.pieces = self._read(inline_tokens(content, environment))
         self._text = None

@@ -50,7 +50,7 @@ class _SheetRow:
         self._texts = {
             name: text
             for name, position in self._positions.items()
-            if (text := wording.text_at(sheet, position))
+            if (text := wording.texts.get((sheet, position)))
         }
 
     def annotations(self) -> Iterator[tuple[str, list[Annotation]]]:

@@ -173,7 +173,7 @@ class DropDown(NamedTuple):
             existing = choice if choice in wording.sought else None
             texts.append(text := Text([choice], Syntax.STRING, existing=existing))
             text.label = place
-            wording.add_choice(text)
+        wording.choices += texts
         new = wording.add_rule(place, partial(self._outcome, wording))
         self.sheet.document.replace(self.formula.inner_start, self.formula.inner_end, new)
         return texts

@@ -34,22 +34,12 @@ class Outcome(NamedTuple):
 class Wording:
     def __init__(self, package: Package, sheets: Iterable[Sheet], sought: SoughtTexts) -> None:
         self._package, self._sheets, self.sought = package, list(sheets), sought
-        self._texts: dict[tuple[Sheet, tuple[int, int]], Text] = {}
-        self._choices: list[Text] = []
+        self.texts: dict[tuple[Sheet, tuple[int, int]], Text] = {}  # of the cells
+        self.choices: list[Text] = []  # of drop-down lists. No cell may hold them yet.
         self._rules: list[tuple[str, Callable[[], Outcome]]] = []
         self._held: dict[str, str] = {}  # by their comparable forms
         self._changes_in, self._column = cache(self._find_changes), cache(self._find_column)
         self.is_rewritten = cache(self._find_rewritten)
-
-    def add_cell(self, sheet: Sheet, position: tuple[int, int], text: Text) -> None:
-        self._texts[sheet, position] = text
-
-    def text_at(self, sheet: Sheet, position: tuple[int, int]) -> Text | None:
-        return self._texts.get((sheet, position))
-
-    def add_choice(self, text: Text) -> None:
-        """Of a drop-down list. No cell may hold it yet."""
-        self._choices.append(text)
 
     def add_rule(self, place: str, follow: Callable[[], Outcome]) -> Callable[[], str | None]:
         """Returns the way to its new text."""
@@ -64,7 +54,7 @@ class Wording:
 
     @cached_property
     def has_changes(self) -> bool:
-        return any(map(self.rewrites, self._texts.values()))
+        return any(map(self.rewrites, self.texts.values()))
 
     def changes(self, areas: Sequence[Area]) -> list[Rewording]:
         """Of the cells there that show text, each kind once."""
@@ -119,7 +109,7 @@ class Wording:
         return Rewording(change.source, change.source) if is_held else change
 
     def _change_at(self, sheet: Sheet, position: tuple[int, int], cell: SheetCell) -> Rewording:
-        if (text := self._texts.get((sheet, position))) is not None:
+        if (text := self.texts.get((sheet, position))) is not None:
             return _change_of(text)
         if cell.content is None:
             return self._computed(cell.result)
@@ -141,7 +131,7 @@ class Wording:
             if cell.content
         )
         found = by_source(changes)
-        for change in map(_change_of, self._choices):
+        for change in map(_change_of, self.choices):
             found.setdefault(comparable(change.source), [change])
         return found
 

@@ -115,7 +115,7 @@ class _InPlace:
                 return None
             return sheet.written(cell.node, position, RichText(text.translated(), escape))
 
-        self._wording.add_cell(sheet, position, sheet.document.add(text, 0))
+        self._wording.texts[sheet, position] = sheet.document.add(text, 0)
         sheet.document.replace(cell.node.start, cell.node.end, write)
         sheet.replaced[position] = partial(self._wording.rewrites, text)
 
