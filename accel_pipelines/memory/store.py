@@ -159,7 +159,8 @@ class TranslationMemory:
         checked = ((*row, crc_of(row)) for row in rows)
         if first := next(checked, None):
             query = f"REPLACE INTO {table} VALUES ({', '.join('?' * len(first))})"
-            self.run_for_all(query, chain([first], checked))
+            with self.transaction(), self.as_our_errors():
+                self._database.executemany(query, chain([first], checked))
 
     def select(self, table: str, condition: str, *values: object) -> list[Any]:
         """Whole rows, each checked."""
@@ -194,10 +195,6 @@ class TranslationMemory:
     def one(self, query: str, *values: object) -> Any:
         rows = self.run(query, *values)
         return rows[0][0] if rows else None
-
-    def run_for_all(self, query: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.transaction(), self.as_our_errors():
-            self._database.executemany(query, rows)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """The end of every input pipeline: batches of one shape, for all the replicas."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,19 +10,12 @@ from accel_pipelines.xla.strategies import as_strategy, is_remote
 _MOST_SHUFFLED = 100_000
 
 
-@dataclass(frozen=True)
 class BatchLayout:
-    strategy: Any
-    size: int  # over all replicas
-    training: bool
-    seed: int | None
-
-    @classmethod
-    def of(cls, strategy: Any, batch_size: int, training: bool, seed: int | None) -> "BatchLayout":
+    def __init__(self, strategy: Any, batch_size: int, training: bool, seed: int | None) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
-        chosen = as_strategy(strategy)
-        return cls(chosen, batch_size * chosen.num_replicas_in_sync, training, seed)
+        self.strategy, self.training, self.seed = as_strategy(strategy), training, seed
+        self.size = batch_size * self.strategy.num_replicas_in_sync  # over all replicas
 
     def refuse_local(self, paths: Iterable[str]) -> None:
         if is_remote(self.strategy) and (local := [path for path in paths if "://" not in path]):

@@ -7,7 +7,7 @@ from accel_pipelines.memory import store
 
 _WRITERS = (
     (store.TranslationMemory, "run"),
-    (store.TranslationMemory, "run_for_all"),
+    (store.TranslationMemory, "put"),
     (work_directory, "move"),
 )
 

@@ -12,7 +12,7 @@ from markdown_it.token import Token
 from accel_pipelines.formats.markup.embedded import MATHS, SERVER_SIDE, TEMPLATE
 from accel_pipelines.formats.markup.markdown_blocks import add_block_rules
 from accel_pipelines.formats.markup.markdown_dialects import HAS_A_BODY, Dialect
-from accel_pipelines.formats.markup.markdown_spans import kept_span, link, paired_span
+from accel_pipelines.formats.markup.markdown_spans import keep_whole, kept_span, link, paired_span
 from accel_pipelines.formats.markup.mdx_parser import add_mdx_block_rules, inline_jsx
 
 DEEPEST = 100
@@ -93,11 +93,5 @@ def _placed(rule: _Rule) -> _Rule:
 
 
 def _extension(state: StateInline, silent: bool) -> bool:
-    if not (found := _EXTENSION.match(state.src, state.pos, state.posMax)):
-        return False
-    if silent and found[0][0] == "[":  # Within a link's text, it must not pass for a link.
-        return False
-    if not silent:
-        state.push("extension", "", 0).content = found[0]
-    state.pos = found.end()
-    return True
+    found = _EXTENSION.match(state.src, state.pos, state.posMax)
+    return keep_whole(state, found, "extension", silent)

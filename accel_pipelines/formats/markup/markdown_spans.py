@@ -37,10 +37,15 @@ def kept_span(state: StateInline, silent: bool) -> bool:
     found = _KEPT.match(state.src, state.pos, state.posMax)
     is_attached = not found and not state.pending and state.tokens
     found = _ATTACHED.match(state.src, state.pos, state.posMax) if is_attached else found
+    return keep_whole(state, found, "attributes" if is_attached else "extension", silent)
+
+
+def keep_whole(state: StateInline, found: re.Match[str] | None, kind: str, silent: bool) -> bool:
+    """As one token. Within a link's text, it must not pass for a link."""
     if not found or (silent and found[0][0] == "["):
         return False
     if not silent:
-        state.push("attributes" if is_attached else "extension", "", 0).content = found[0]
+        state.push(kind, "", 0).content = found[0]
     state.pos = found.end()
     return True
 
