@@ -203,9 +203,12 @@ class Beams(Models):
     """For other translations: the outputs of one `rank`, from one search for all ranks."""
 
     def __init__(self, models: Models, count: int) -> None:
-        super().__init__(models)
-        self._count, self.rank = count, 0
+        self._models, self._count, self.rank = models, count, 0
         self._found: dict[TranslationModel, dict[Query, list[Output]]] = {}
+
+    def __missing__(self, pair: str) -> TranslationModel:
+        """No copy would do, since the router may open further ones."""
+        return self._models[pair]
 
     def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
         found = self._found.setdefault(model, {})

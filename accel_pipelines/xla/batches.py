@@ -14,8 +14,9 @@ class BatchLayout:
     def __init__(self, strategy: Any, batch_size: int, training: bool, seed: int | None) -> None:
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
-        self.strategy, self.training, self.seed = as_strategy(strategy), training, seed
-        self.size = batch_size * self.strategy.num_replicas_in_sync  # over all replicas
+        self.strategy: Any = as_strategy(strategy)
+        self.training, self.seed = training, seed
+        self.size: int = batch_size * self.strategy.num_replicas_in_sync  # over all replicas
 
     def refuse_local(self, paths: Iterable[str]) -> None:
         if is_remote(self.strategy) and (local := [path for path in paths if "://" not in path]):

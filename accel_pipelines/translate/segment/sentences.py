@@ -8,6 +8,7 @@ import regex
 import sentencex
 
 from accel_pipelines.common.splicing import spliced
+from accel_pipelines.languages.conversion import Conversion
 from accel_pipelines.languages.scripts import LETTER, LINE_BREAKS
 from accel_pipelines.translate.protect.escapes import PlainText
 from accel_pipelines.translate.protect.spans import WORDS, Role, Span, gaps, partners
@@ -84,7 +85,7 @@ class Layout:
         """Text with nothing to translate, in which the glossary still holds."""
         return self._with_spans(self.plain.as_written, start, end)
 
-    def converted(self, conversion: Callable[[str], str]) -> str:
+    def converted(self, conversion: Conversion) -> str:
         """All of it, with the text around the spans in another script."""
 
         def prose(start: int, end: int) -> str:
