@@ -13,7 +13,7 @@ from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.outputs import Outputs
 from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.state import START_AGAIN, State
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
 from accel_pipelines.translate.text_translator import TextTranslator
 
 
@@ -94,7 +94,7 @@ class Resumption:
     def _has_a_stored_sentence(self, translator: TextTranslator | None) -> bool:
         if translator is None:  # Such a state is from a release that had one pair for each job.
             return False
-        cache = SentenceCache(self._state.database)
+        cache = SentenceCache(StoredOutputs(self._state.database))
         texts = (cell.text for entry in self._read() for cell in entry.record.units)
         return any(cache.get(s) for text in texts for s in next(translator.translate(text), ()))
 

@@ -1,6 +1,5 @@
 """The memory as a `Translator` uses it: people's entries, and the models' outputs."""
 
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 
@@ -8,7 +7,7 @@ from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import File
 from accel_pipelines.memory.human_entries import HumanEntries
 from accel_pipelines.memory.store import TranslationMemory
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache, key_of
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs, key_of
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.tasks import Request
 
@@ -21,8 +20,8 @@ class MemoryLookup:
         self.revision = entries.revision
         self.translation, self.has_changed = entries.translation, entries.has_changed
 
-    def cache(self, database: sqlite3.Connection, scope_of: Callable[[str], str]) -> SentenceCache:
-        return LastingCache(database, self._memory, scope_of)
+    def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
+        return LastingCache(table, self._memory, scope_of)
 
 
 @contextmanager
@@ -33,12 +32,9 @@ def opened_memory(file: File | None) -> Iterator[MemoryLookup | None]:
 
 class LastingCache(SentenceCache):
     def __init__(
-        self,
-        database: sqlite3.Connection,
-        memory: TranslationMemory,
-        scope_of: Callable[[str], str],
+        self, table: StoredOutputs, memory: TranslationMemory, scope_of: Callable[[str], str]
     ) -> None:
-        super().__init__(database)
+        super().__init__(table)
         self._memory, self._scope_of = memory, scope_of
 
     def _read(self, request: Request) -> Output | None:

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from typing import Any, Protocol, runtime_checkable
 
 from accel_pipelines.languages.defaults import Hop
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache
+from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.model import TranslationModel
 from accel_pipelines.translate.protect.protection import Protection
@@ -84,7 +84,7 @@ class Memory(Protocol):
         self, text: str, source: str | None, target: str, context: str | None, revision: int
     ) -> bool: ...
 
-    def cache(self, database: Connection, scope_of: Callable[[str], str]) -> SentenceCache:
+    def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
         """One that keeps its answers here too. `scope_of` gives the digest of a pair's model."""
 
 

@@ -11,7 +11,11 @@ from accel_pipelines.languages.detection import other_language
 from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
 from accel_pipelines.translate.batching.scheduler import TaskScheduler, Work
-from accel_pipelines.translate.batching.sentence_cache import SentenceCache, temporary_database
+from accel_pipelines.translate.batching.sentence_cache import (
+    SentenceCache,
+    StoredOutputs,
+    temporary_database,
+)
 from accel_pipelines.translate.checks.registry import (
     LOST_TAGS,
     OTHER_LANGUAGE,
@@ -96,14 +100,14 @@ class Translator:
         """A `database` keeps the sole model's answers beside those of others."""
         with ExitStack() as stack:
             if database is not None:
-                scope = self.router.scope_of("")
+                table = StoredOutputs(database, self.router.scope_of(""))
             elif self._journal is not None:
-                database, scope = self._journal.database, ""
+                table = StoredOutputs(self._journal.database)
             else:
-                database, scope = stack.enter_context(closing(temporary_database())), ""
-            cache = SentenceCache(database, scope)
+                table = StoredOutputs(stack.enter_context(closing(temporary_database())))
+            cache = SentenceCache(table)
             if self._memory is not None and keeps_answers:
-                cache = self._memory.cache(database, self.router.scope_of)
+                cache = self._memory.cache(table, self.router.scope_of)
             own = stack.enter_context(closing(executor(self.router.models)))
             yield TaskScheduler(work, own, cache)
 

@@ -46,8 +46,8 @@ class StoredOutputs:
 class SentenceCache:
     """Scores and links are stored as JSON, in an output's text."""
 
-    def __init__(self, database: sqlite3.Connection, scope: str = "") -> None:
-        self._table = StoredOutputs(database, scope)
+    def __init__(self, table: StoredOutputs) -> None:
+        self._table = table
 
     def get(self, request: Request) -> Answer | None:
         if (stored := self._read(request)) is None or request.task == "translate":
