@@ -1,6 +1,7 @@
 """The end of every input pipeline: batches of one shape, for all the replicas."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -10,13 +11,19 @@ from accel_pipelines.xla.strategies import as_strategy, is_remote
 _MOST_SHUFFLED = 100_000
 
 
+@dataclass(frozen=True)
 class BatchLayout:
-    def __init__(self, strategy: Any, batch_size: int, training: bool, seed: int | None) -> None:
+    strategy: Any
+    size: int  # over all replicas
+    training: bool
+    seed: int | None
+
+    @classmethod
+    def of(cls, strategy: Any, batch_size: int, training: bool, seed: int | None) -> "BatchLayout":
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
-        self.strategy: Any = as_strategy(strategy)
-        self.training, self.seed = training, seed
-        self.size: int = batch_size * self.strategy.num_replicas_in_sync  # over all replicas
+        chosen = as_strategy(strategy)
+        return cls(chosen, batch_size * chosen.num_replicas_in_sync, training, seed)
 
     def refuse_local(self, paths: Iterable[str]) -> None:
         if is_remote(self.strategy) and (local := [path for path in paths if "://" not in path]):

@@ -28,7 +28,7 @@ def from_images(
 ) -> Any:
     """As `from_arrays`, with `pixel_values` from JPEG, PNG, GIF, BMP or WebP files."""
     tf, paths = tensorflow(), [os.fspath(file) for file in files]
-    batching = BatchLayout(strategy, batch_size, training, seed)
+    batching = BatchLayout.of(strategy, batch_size, training, seed)
     batching.refuse_local(paths)
     if labels is not None and len(labels) != len(paths):
         raise ValueError(f"There are {len(paths)} images, but {len(labels)} labels.")

@@ -63,7 +63,7 @@ def from_records(
 ) -> Any:
     """As `from_arrays`, for a folder that `write_records` wrote."""
     tf, folder = tensorflow(), os.fspath(folder)
-    batching = BatchLayout(strategy, batch_size, training, seed)
+    batching = BatchLayout.of(strategy, batch_size, training, seed)
     batching.refuse_local([folder])
     count, files, layout = _read_index(tf, folder)
     stored = {"int32": tf.int64, "float32": tf.float32}

@@ -58,7 +58,7 @@ def from_arrays(
     For training it is shuffled and the remainder is dropped. Otherwise all rows come, in order.
     `features` is a mapping, an array, or Keras's `(data, labels)`, with or without weights.
     """
-    batching, arrays = BatchLayout(strategy, batch_size, training, seed), _structured(features)
+    batching, arrays = BatchLayout.of(strategy, batch_size, training, seed), _structured(features)
     rows = tensorflow().data.Dataset.from_tensor_slices(arrays)
     return batching.batches(rows, len(rows))
 
@@ -84,7 +84,7 @@ def from_dataset(
     seed: int | None = None,
 ) -> Any:
     """As `from_arrays`, for columns of one shape. It reads rows through Python as it needs them."""
-    tf, batching = tensorflow(), BatchLayout(strategy, batch_size, training, seed)
+    tf, batching = tensorflow(), BatchLayout.of(strategy, batch_size, training, seed)
     if is_remote(batching.strategy):
         raise ValueError(
             "A remote TPU cannot run the Python that reads a dataset. Use write_records with a "
