@@ -4,7 +4,7 @@ import filecmp
 import mimetypes
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -13,22 +13,14 @@ from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.common.publishing import check_writable
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.markup.html_attributes import links_in_style
-from accel_pipelines.jobs.job_memory import JobMemory
+from accel_pipelines.jobs.plan import JobPlan
 from accel_pipelines.jobs.planning.folders import format_for, matching
-from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import some_of
-from accel_pipelines.jobs.work_directory import WorkDirectory
 
 
-def copy_assets(
-    folder: Path,
-    paths: Paths,
-    links: Mapping[str, Sequence[str]],
-    excluded: Sequence[str],
-    place: WorkDirectory,
-    memory: JobMemory,
-) -> set[Path]:
-    """`links` are by each document's name. Returns the assets that the outputs now have."""
+def copy_assets(plan: JobPlan) -> set[Path]:
+    """Returns those that the outputs now have."""
+    folder, paths, links = plan.source, plan.paths, plan.read_options.links
     translated = {Path(each.key) for each in paths.documents}
     found: dict[Path, set[Path]] = {}  # by the output's folder
     for document in paths.documents:
@@ -40,7 +32,7 @@ def copy_assets(
     copied, left, private = set(), [], set()
     for root, assets in found.items():
         for key in sorted(assets - translated):
-            if matching(key, excluded):
+            if matching(key, plan.options.exclude):
                 continue
             if not _is_public(folder, key):
                 private.add(str(folder / key))
@@ -48,7 +40,7 @@ def copy_assets(
             # A text's copy would stand where another run writes, or wrote, its translation.
             if format_for(folder / key, key):
                 continue
-            if _copy(folder, key, root, place, memory):
+            if _copy(plan, key, root):
                 copied.add(folder / key)
             else:
                 left.append(str(root / key))
@@ -87,8 +79,10 @@ def _linked(folder: Path, key: Path, links: Sequence[str], seen: set[Path]) -> I
                 yield from _linked(folder, asset, list(links_in_style(css)), seen)
 
 
-def _copy(folder: Path, key: Path, root: Path, place: WorkDirectory, memory: JobMemory) -> bool:
+def _copy(plan: JobPlan, key: Path, root: Path) -> bool:
     """What is there may be an image in the target's language, and no asset stops a job."""
+    folder, place, memory = plan.source, plan.place, plan.memory
+    assert place
     target, real = root / key, real_key(root, root / key)
     if real is None or (real != key and is_hidden(real)):
         return False

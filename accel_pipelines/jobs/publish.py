@@ -20,8 +20,7 @@ def publish(plan: JobPlan, drafts: Drafts) -> Report:
         place.state.discard()
     elif place is not None:
         if paths.is_folder:
-            links = plan.read_options.links
-            assets = copy_assets(plan.source, paths, links, options.exclude, place, memory)
+            assets = copy_assets(plan)
         if drafts.review is not None and paths.review:
             drafts.review.write(place.draft_of(paths.review))
         place.check_unchanged()

@@ -1,7 +1,7 @@
 """Finds what people have edited in an output since a job wrote it, and keeps that in the memory."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -23,6 +23,7 @@ from accel_pipelines.memory.resaving import (
 from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.displacement import Change, first_displaced
 from accel_pipelines.memory.update.lineage import descent_of, is_earlier_pair
+from accel_pipelines.memory.update.matching import Alignment
 from accel_pipelines.memory.update.output_rows import OutputRow
 from accel_pipelines.memory.update.output_version import (
     OutputVersion,
@@ -86,22 +87,18 @@ def find_edits(
     findings = DetectedEdits(checksum, version, saved, problem=alignment.problem)
     findings.has_other_changes = alignment.is_rearranged or not has_same_rest
     findings.is_older_copy = version.id != versions[0].id
-    _Comparison(memory, findings, alignment.changed, alignment.cells).take_edits()
+    _Comparison(memory, findings, alignment).take_edits()
     return findings
 
 
 class _Comparison:
     def __init__(
-        self,
-        memory: TranslationMemory,
-        findings: DetectedEdits,
-        changed: Sequence[tuple[OutputRow, OutputRow]],
-        cells: Mapping[int, Sequence[StoredCell]],
+        self, memory: TranslationMemory, findings: DetectedEdits, alignment: Alignment
     ) -> None:
         self._memory, self._findings = memory, findings
         self._format = FORMATS[findings.version.facts["reading"]["format"]]
-        self._rows = {old.number: (old, self._as_meant(old, new)) for old, new in changed}
-        self._cells = {cell: None for number in self._rows for cell in cells[number]}
+        self._rows = {old.number: (old, self._as_meant(old, new)) for old, new in alignment.changed}
+        self._cells = {cell: None for number in self._rows for cell in alignment.cells[number]}
         self._taken: dict[int, set[int]] = {number: set() for number in self._rows}
 
     def _as_meant(self, old: OutputRow, new: OutputRow) -> OutputRow:

@@ -66,9 +66,7 @@ class Recorder:
         self._memory.put("cells", self._cells)
         self._cells = []
 
-    def finish(
-        self, draft: Path, facts: dict[str, Any], earlier: OutputVersion | None
-    ) -> OutputVersion:
+    def finish(self, draft: Path, facts: dict[str, Any], earlier: OutputVersion | None) -> None:
         """The `earlier` version stays, since the job may be stopped before it replaces the file."""
         memory, way = self._memory, dict(facts["reading"])
         way["columns"] = way["columns"] or list({with_wildcards(c): None for c in self._columns})
@@ -90,7 +88,6 @@ class Recorder:
             query = "SELECT id FROM outputs WHERE path = ? OR relative_path = ?"
             ids = {number for [number] in memory.run(query, *self._names)}
             forget(memory, ids - {each.id for each in (version, *spared)})
-        return version
 
     def _by_key(self, rows: Iterable[OutputRow]) -> Iterator[OutputRow]:
         """A target that was filled has an order of its own, so each row takes its cell's number."""
