@@ -13,7 +13,15 @@ import transformers
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION, TEXT_GENERATION, Task
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
-from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NONE, ONNX_RUNTIME, XLA
+from accel_pipelines.dropin.accelerators.names import (
+    ALIASES,
+    AUTO,
+    ENGINE,
+    NONE,
+    ONNX_RUNTIME,
+    TORCHSCRIPT,
+    XLA,
+)
 from accel_pipelines.dropin.accelerators.onnx.exported import with_session_options
 from accel_pipelines.dropin.accelerators.passthrough import transformers_pipeline, unaccelerated
 from accel_pipelines.dropin.hf.compat import pipeline_base_arguments
@@ -68,8 +76,8 @@ def pipeline(
     """Build a `transformers.Pipeline` from all that `transformers.pipeline` takes, and these:
 
     Args:
-        accelerator: "auto", "none", "torchscript", "bettertransformer", "ipex", "compile",
-            "onnxruntime" ("ort"), or "xla".
+        accelerator: "auto", "none", "engine", "torchscript", "bettertransformer", "ipex",
+            "compile", "onnxruntime" ("ort"), or "xla".
         accelerator_options: The chosen accelerator's own settings.
         precision: "float32", "bfloat16", "int8", or "float16" on a GPU. It follows `dtype` by
             default.
@@ -216,7 +224,7 @@ def _text_generation_from_files(
     task: Task, arguments: PipelineArguments, request: AcceleratorConfig
 ) -> Any:
     """None unless the engine can take the weights from their files."""
-    if arguments.pipeline_class or request.named not in (AUTO, "torchscript"):
+    if arguments.pipeline_class or request.named not in (AUTO, ENGINE, TORCHSCRIPT):
         return None
     if (checkpoint := in_its_files(arguments, is_decoder_only)) is None:
         return None

@@ -130,7 +130,7 @@ def _for_training(model: Any, optimizer: Any, request: AcceleratorConfig) -> tup
         try:
             trainable = accelerator_named(name).for_training(model, optimizer, plan)
         except UnsupportedError as error:
-            reason = f"the {name} accelerator cannot train: {error}"
+            reason = f"{request.title_of(name)} cannot train: {error}"
             if not isinstance(error, Deferred):
                 request.fall_back(reason)
             trainable, request = None, replace(request, named=AUTO, options={})
@@ -164,15 +164,16 @@ class _AcceleratedMethod(MethodPatch):
             is_planned = self._notes and self.module.training and self.method == "forward"
             if not is_planned:
                 self.runner.note_slow_path(reason, is_unexpected=True)
-            self.report(self.runner.acceleration_when_bypassed)
+            self.runner.note_bypass()
+            self.report()
             return self.original(*args, **kwargs)
         try:
             return self._run(*args, **kwargs)
         finally:
             self.report()
 
-    def report(self, report: Acceleration | None = None) -> None:
-        report = report or self.runner.acceleration
+    def report(self) -> None:
+        report = self.runner.acceleration
         for reporter in self.reporters:
             reporter.acceleration = replace(report, notes=report.notes + self._notes)
 
@@ -199,7 +200,8 @@ class _ForwardBesideGenerate(MethodPatch):
                 runner.note_slow_path(
                     "only generate is accelerated, and forward is the model's own"
                 )
-            self._generate.report(runner.acceleration_when_bypassed)
+            runner.note_bypass()
+            self._generate.report()
         return self.original(*args, **kwargs)
 
 

@@ -3,6 +3,7 @@
 import copy
 import gc
 import inspect
+import pickle
 import shutil
 import warnings
 
@@ -40,7 +41,7 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     pipe = pipeline(TASK, folder_of("t5"))
     assert isinstance(pipe, transformers.Pipeline)
     assert vars(pipe.acceleration) == {
-        "requested": "auto", "used": "torchscript", "precision": "float32", "device": "cpu",
+        "requested": "auto", "used": "engine", "precision": "float32", "device": "cpu",
         "notes": (), "shortlist": None, "compiled_shapes": (),
     }  # fmt: skip
     monkeypatch.setattr(transformers.T5ForConditionalGeneration, "forward", None)
@@ -164,7 +165,7 @@ def test_another_family_falls_back(load):
     _, tokenizer = load("t5")
     config = transformers.UMT5Config(vocab_size=len(tokenizer), d_model=16, d_ff=16, num_layers=1)
     model = transformers.UMT5ForConditionalGeneration(config).eval()
-    with pytest.warns(AccelerationWarning, match="UMT5"):
+    with pytest.warns(AccelerationWarning, match=": the engine cannot be used: .*UMT5"):
         pipe = pipeline(TASK, model, tokenizer=tokenizer)
     assert texts_of(pipe(TEXTS, **SHORT)) == expected(model, tokenizer)
 
@@ -183,11 +184,39 @@ def test_other_options_fall_back_with_one_warning(option, folder_of, load):
         found = texts_of(pipe(TEXTS, **SHORT, **option))
     assert found == expected(*load("bart"), **option) != texts_of(pipe(TEXTS, **SHORT))
     pipe(TEXTS, **SHORT, **option)  # A second warning would be an error.
-    assert name in pipe.acceleration.notes[0]
+    assert pipe.acceleration.notes == (f"fell back: the engine does not have {name}",)
     with pytest.raises(UnsupportedError, match=name):
         pipeline(TASK, folder_of("bart"), fallback=False)(TEXTS, **option)
     with pytest.warns(AccelerationWarning):
         assert pipeline(TASK, folder_of("bart"), **option).acceleration.used == "none"
+
+
+def test_the_report_follows_the_last_call(folder_of, tmp_path):
+    pipe = pipeline(TASK, folder_of("bart"), precision="int8")
+    slow = {"encoder_repetition_penalty": 2.0}
+    with pytest.warns(AccelerationWarning, match=": the engine does not have encoder_rep"):
+        pipe("far", **SHORT, **slow)
+    assert (pipe.acceleration.used, pipe.acceleration.precision) == ("none", "float32")
+    pipe.export(tmp_path)
+    assert pipeline(TASK, tmp_path).acceleration.precision == "int8"
+    pipe("far", **SHORT)
+    assert (pipe.acceleration.used, pipe.acceleration.precision) == ("engine", "int8")
+    assert pickle.loads(pickle.dumps(pipe)).acceleration == pipe.acceleration
+
+    with pytest.warns(AccelerationWarning, match="the engine accelerator does not have"):
+        pipe = pipeline(TASK, folder_of("bart"), accelerator="engine", **slow)
+    pipe("far", **SHORT, encoder_repetition_penalty=1.0)
+    assert pipe.acceleration.used == "engine"
+
+
+def test_only_scripted_modules_are_reported_as_torchscript(folder_of, classifier):
+    def used(task, model, jit, **options):
+        options |= {"accelerator": "torchscript", "accelerator_options": {"jit": jit}}
+        return pipeline(task, model, **options).acceleration.used
+
+    assert [used(TASK, folder_of("t5"), jit) for jit in (True, False)] == ["torchscript", "engine"]
+    assert used("text-classification", classifier, False) == "none"
+    assert used("text-classification", classifier, False, precision="int8") == "kernels"
 
 
 @pytest.mark.parametrize("batch_size", [None, 3])
@@ -223,7 +252,7 @@ def test_float16_on_a_cpu(load, tmp_path):
     model, tokenizer = load("marian")
     model.half().save_pretrained(tmp_path)
     report = pipeline(TASK, tmp_path, tokenizer=tokenizer).acceleration
-    assert (report.used, report.precision) == ("torchscript", "float32")
+    assert (report.used, report.precision) == ("engine", "float32")
     assert "float16 needs a GPU" in report.notes[0]
     with pytest.warns(AccelerationWarning, match="float16"):
         report = pipeline(TASK, tmp_path, tokenizer=tokenizer, dtype=torch.float16).acceleration

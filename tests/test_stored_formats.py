@@ -78,6 +78,14 @@ def test_a_half_done_job(pipe, name, tmp_path):
     HalfDone(name, pipe, tmp_path).check_resumes()
 
 
+@pytest.mark.parametrize("accelerator", ["engine", "torchscript"])
+def test_a_job_that_stored_the_engines_old_name(accelerator, tmp_path):
+    assert b'"torchscript"' in (STORED / "table/out.csv.partial/state.sqlite").read_bytes()
+    pipe = pipeline(model=EXPORT, accelerator=accelerator)
+    assert pipe.acceleration.used == accelerator
+    HalfDone("table", pipe, tmp_path).check_resumes()
+
+
 @pytest.mark.parametrize(
     ("options", "named"),
     [
@@ -232,7 +240,8 @@ def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
 
 
 @pytest.mark.version_independent  # The sentences were stored under transformers 5.
-def test_the_models_sentences_serve_another_file(enter, update):
+def test_the_models_sentences_serve_another_file(enter, update, pipe):
+    assert pipe.acceleration.used == "engine"  # Their keys hold "torchscript".
     enter("project")
     assert update(write("more.txt", ["black", "thank you", "white"])) == ["white"]
     assert read("more.de.txt") == ["oynpx", "Danke", "juvgr"]

@@ -143,7 +143,7 @@ class Recognizer:
 
     def description(self) -> dict[str, Any]:
         """All that decides the segments, but the language."""
-        precision = self._pipe.acceleration.precision
+        precision = self._runner.usual_acceleration.precision
         own = {"model": self._runner.checkpoint.digest(), "precision": precision, **self._options}
         return own | ({"prompt": self._prompt} if self._prompt else {})
 

@@ -53,7 +53,7 @@ def accel_pipelines(setup: Setup) -> Generate:
     from accel_pipelines import pipeline
 
     pipe = pipeline("text-generation", setup.model, precision=setup.precision, threads=setup.cores)
-    assert pipe.acceleration.used == "torchscript"
+    assert pipe.acceleration.used == "engine"
 
     def generate(work: Work) -> list[list[int]]:
         most = max(work.new_tokens)

@@ -86,7 +86,7 @@ def test_int8_runs_on_our_kernels_and_says_so(folder_of, head_of):
         pipe = pipeline(task, model, accelerator="ipex", precision="int8", fallback=False)
         assert pipe.acceleration.precision == "int8"
         assert "our own kernels" in pipe.acceleration.notes[0]
-        assert pipe.acceleration.used in ("torchscript", "bettertransformer")
+        assert pipe.acceleration.used in ("engine", "bettertransformer")
         assert not ipex_products(operators_in(partial(pipe, "far")))
 
 

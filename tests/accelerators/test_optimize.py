@@ -52,7 +52,7 @@ def test_generate_in_training_mode_says_that_it_is_slow(load):
         assert fast.generate(**batch, max_length=9).equal(model.generate(**batch, max_length=9))
     assert (fast.acceleration.used, fast.acceleration.precision) == ("none", "float32")
     fast.eval().generate(**batch, max_length=9)
-    assert (fast.acceleration.used, fast.acceleration.precision) == ("torchscript", "int8")
+    assert (fast.acceleration.used, fast.acceleration.precision) == ("engine", "int8")
 
 
 @pytest.mark.parametrize("model_type", ["mpnet", "deberta-v2"])
@@ -234,7 +234,7 @@ def test_a_missing_extra_is_never_imported(
         pipe = pipeline("summarization", folder_of("t5"), accelerator=accelerator)
         pipe(TEXTS)
     assert [each.category for each in caught].count(AccelerationWarning) == 1
-    assert (pipe.acceleration.requested, pipe.acceleration.used) == (accelerator, "torchscript")
+    assert (pipe.acceleration.requested, pipe.acceleration.used) == (accelerator, "engine")
     with pytest.raises(UnsupportedError, match=cause):
         pipeline("summarization", folder_of("t5"), accelerator=accelerator, fallback=False)
 

@@ -59,7 +59,7 @@ def rope(folder, **parameters):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family(family, folder_of, load):
     pipe, (model, tokenizer) = pipeline(TASK, folder_of(family), fallback=False), load(family)
-    assert pipe.acceleration.used == "torchscript" and not pipe.acceleration.notes
+    assert pipe.acceleration.used == "engine" and not pipe.acceleration.notes
     assert pipe._runner.checkpoint._model is None
     outputs = [
         own[0]["generated_text"] for own in pipe(prompts(20), return_full_text=False, **GREEDY)
@@ -80,7 +80,7 @@ def test_each_steps_logits_on_both_back_ends(family, load, monkeypatch):
     for is_reference in False, True:
         if is_reference:
             monkeypatch.setattr(
-                "accel_pipelines.dropin.accelerators.torchscript.kernels_for",
+                "accel_pipelines.dropin.accelerators.engine.kernels_for",
                 lambda _, device, *__: (ReferenceKernels(torch.float32, device), ()),
             )
         fast = optimize(model, "torchscript", fallback=False)
@@ -133,7 +133,7 @@ def test_bfloat16_weights_give_float32s_very_bits(family, load, tmp_path):
 @pytest.mark.parametrize("named", [{"dtype": torch.bfloat16}, {"precision": "bfloat16"}])
 def test_a_named_bfloat16_keeps_its_meaning(named, folder_of):
     pipe, exact = (pipeline(TASK, folder_of("llama"), **own) for own in (named, {}))
-    assert (pipe.acceleration.used, pipe.acceleration.precision) == ("torchscript", "bfloat16")
+    assert (pipe.acceleration.used, pipe.acceleration.precision) == ("engine", "bfloat16")
     options = {"return_dict_in_generate": True, "output_logits": True, "max_new_tokens": 1}
     found, expected = (np.array(each("far blue", **options)[0]["logits"]) for each in (pipe, exact))
     assert 1e-4 < abs(found - expected).max() < 0.3
@@ -271,7 +271,7 @@ def test_a_lora_adapter_is_merged(load):
         model, tokenizer, TEXTS, **GREEDY
     )
     assert generated(fast, tokenizer, TEXTS, **GREEDY) != plain
-    assert fast.acceleration.used == "torchscript"
+    assert fast.acceleration.used == "engine"
 
 
 def test_a_small_adapter_on_bfloat16_weights_is_not_rounded_away(load):

@@ -24,7 +24,7 @@ def back_end(request, monkeypatch):
     """With "device", the CPU runs what a GPU would."""
     if getattr(request, "param", "host") == "device":
         monkeypatch.setattr(
-            "accel_pipelines.dropin.accelerators.torchscript.kernels_for",
+            "accel_pipelines.dropin.accelerators.engine.kernels_for",
             lambda precision, device, *_: (ReferenceKernels(getattr(torch, precision), device), ()),
         )
 
@@ -44,7 +44,7 @@ def engine(folder_of, back_end):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family(family, engine, load):
     pipe, (model, _) = engine(family), load(family)
-    assert pipe.acceleration.used == "torchscript"
+    assert pipe.acceleration.used == "engine"
     outputs = tokens_of(pipe(sentences(20), return_tensors=True, max_new_tokens=30))
     assert len(set(map(tuple, outputs))) >= 10, "the model is too dull to prove anything"
     assert len(set(map(len, outputs))) >= 3

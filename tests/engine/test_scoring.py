@@ -35,7 +35,7 @@ def test_probabilities_and_cross_attention(family, accelerator, folder_of, monke
     if accelerator == "reference":
         kernels = ReferenceKernels(torch.float32, torch.device("cpu")), ()
         monkeypatch.setattr(
-            "accel_pipelines.dropin.accelerators.torchscript.kernels_for", lambda *_: kernels
+            "accel_pipelines.dropin.accelerators.engine.kernels_for", lambda *_: kernels
         )
         accelerator = "torchscript"
     folder = folder_of(family)

@@ -166,7 +166,7 @@ def test_a_folder_with_only_an_adapter(options, load, tmp_path):
     model.save_pretrained(tmp_path)
     slow = pipeline("translation_en_to_fr", model, tokenizer=tokenizer, accelerator="none")
     pipe = pipeline("translation_en_to_fr", tmp_path, fallback=False)
-    assert pipe.acceleration.used == "torchscript"
+    assert pipe.acceleration.used == "engine"
     assert_same_scores(scored(pipe), scored(slow))
     assert scored(pipe) != before and sentence_model(pipe, {}).description()["adapter"]
     assert preflight_target(str(tmp_path), "en", "fr") == "fr"

@@ -46,7 +46,7 @@ def test_built_from_a_model_and_a_tokenizer(kind, task, key, prefix, load):
     assert pipe(TEXTS) == [
         {key: generated_text(model, tokenizer, prefix + t, **SHORT)} for t in TEXTS
     ]
-    assert (pipe.acceleration.used, pipe.task, pipe.framework) == ("torchscript", task, "pt")
+    assert (pipe.acceleration.used, pipe.task, pipe.framework) == ("engine", task, "pt")
     assert pipe.model is model
     assert pickle.loads(pickle.dumps(pipe))(TEXTS) == pipe(TEXTS)
     with pytest.raises(ValueError, match="Did you mean 'num_beams'"):

@@ -108,7 +108,7 @@ def test_lower_precisions_are_close_and_really_used(
     assert 1e-5 < abs(scores_of(pipe) - scores_of(pipeline(CLASSIFY, folder))).max() < 0.05
 
 
-@pytest.mark.parametrize(("family", "used"), [("gpt2", "torchscript"), ("opt", "kernels")])
+@pytest.mark.parametrize(("family", "used"), [("gpt2", "engine"), ("opt", "kernels")])
 def test_a_decoder_runs_in_int8(family, used, head_of):
     folder = head_of("text-generation", family)
     pipe = pipeline("text-generation", folder, precision="int8", fallback=False)

@@ -149,7 +149,7 @@ def test_a_result_does_not_depend_on_its_batch_or_threads(whisper_of, precision)
 def test_the_reference_back_end(both, whisper_of, monkeypatch):
     kernels = ReferenceKernels(torch.float32, torch.device("cpu")), ()
     monkeypatch.setattr(
-        "accel_pipelines.dropin.accelerators.torchscript.kernels_for", lambda *_: kernels
+        "accel_pipelines.dropin.accelerators.engine.kernels_for", lambda *_: kernels
     )
     ours, stock = pipeline(ASR, whisper_of("turbo"), accelerator="torchscript"), both("turbo")[1]
     options = {"generate_kwargs": SHORT, **TIMED}
@@ -168,7 +168,7 @@ def test_the_reference_back_end(both, whisper_of, monkeypatch):
 def test_ways_to_build_it(both, whisper_of, requests, options):
     ours = pipeline(model=whisper_of("turbo"), fallback=False, generate_kwargs=SHORT, **options)
     assert ours(CLIPS) == both("turbo")[1](CLIPS, generate_kwargs=SHORT)
-    assert ours.acceleration.used == options.get("accelerator", "torchscript") and requests
+    assert ours.acceleration.used == options.get("accelerator", "engine") and requests
     assert isinstance(ours, transformers.AutomaticSpeechRecognitionPipeline)
 
 

@@ -93,7 +93,7 @@ def test_the_model_is_there_for_who_asks_and_is_followed(folder_of, load, tmp_pa
     assert pipe(TEXTS) == transformers.pipeline(TASK, other, tokenizer=tokenizer, **GREEDY)(TEXTS)
     given = pipeline(TASK, other, tokenizer=tokenizer)
     assert given.model is other and "generate" not in vars(other)
-    assert given.acceleration.used == pipe.acceleration.used == "torchscript"
+    assert given.acceleration.used == pipe.acceleration.used == "engine"
     lowered = pipeline(TASK, optimize(other, precision="int8"), tokenizer=tokenizer)
     assert lowered.acceleration.precision == "int8"
 

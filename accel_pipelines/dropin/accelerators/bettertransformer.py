@@ -50,6 +50,7 @@ def _values_for_padding(arguments: Mapping[str, Any]) -> list[str]:
 
 
 class BetterTransformerAccelerator(Accelerator):
+    title = "the fused path"
     reads_stored_models = True
 
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:

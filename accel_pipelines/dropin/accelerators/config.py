@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
-from accel_pipelines.dropin.accelerators.registry import ACCELERATORS
+from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE, TORCHSCRIPT
+from accel_pipelines.dropin.accelerators.registry import ACCELERATORS, accelerator_named
 from accel_pipelines.dropin.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
 from accel_pipelines.shortlist import Shortlist
@@ -46,9 +46,9 @@ class AcceleratorConfig:
         accelerator = AUTO if accelerator is None else accelerator
         _choose("accelerator", accelerator, (AUTO, NONE, *NAMES, *ALIASES))
         named = ALIASES.get(accelerator, accelerator)
-        if named == AUTO and options:  # "auto" has none of its own, and stands for the engine.
-            named = "torchscript"
-        _check_options(named, options)
+        if named == AUTO and options:  # Its only one is TorchScript's.
+            named = TORCHSCRIPT
+        _check_options(named, accelerator, options)
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise ValueError(f"threads must be a whole number from 1 up, not {threads!r}.")
         if not isinstance(fallback, bool):
@@ -72,6 +72,11 @@ class AcceleratorConfig:
     @classmethod
     def automatic(cls) -> "AcceleratorConfig":
         return cls.parse(AUTO, None, None, None, True, PipelineArguments())
+
+    def title_of(self, name: str) -> str:
+        """A message speaks of an accelerator only to a caller who named it."""
+        is_named = name == self.named and self.accelerator != AUTO
+        return f"the {name} accelerator" if is_named else accelerator_named(name).title
 
     @property
     def is_default(self) -> bool:
@@ -109,12 +114,12 @@ def _choose(what: str, value: object, choices: tuple[str, ...]) -> None:
         )
 
 
-def _check_options(chosen: str, options: Mapping[str, Any] | None) -> None:
+def _check_options(chosen: str, spelt: str, options: Mapping[str, Any] | None) -> None:
     if options is not None and not isinstance(options, Mapping):
         raise ValueError(f"accelerator_options must be a mapping, not {options!r}.")
     types = {} if chosen in (AUTO, NONE) else ACCELERATORS[chosen].option_types
     for name, value in (options or {}).items():
-        _choose(f"{chosen!r} accelerator option", name, tuple(types))
+        _choose(f"{spelt!r} accelerator option", name, tuple(types))
         if not isinstance(value, types[name]):
             kind = getattr(types[name], "__name__", types[name])
             raise ValueError(f"The option {name!r} takes a {kind}, not {value!r}.")

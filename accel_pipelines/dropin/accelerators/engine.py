@@ -1,14 +1,20 @@
-"""The engine, which several accelerators use."""
+"""The "engine" accelerator, which several others build on."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from accel_pipelines.dropin.accelerators.protocol import Accelerated, Plan
+import torch
+
+from accel_pipelines.dropin.accelerators.protocol import Accelerated, Accelerator, Plan
 from accel_pipelines.dropin.hf.customization import bind_module
+from accel_pipelines.dropin.hf.lora import with_adapters_merged
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import unsupported_options
+from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.interface import Kernels
+from accel_pipelines.kernels.selection import kernels_for
 from accel_pipelines.models import builder
 from accel_pipelines.models.binding import BoundModel
 from accel_pipelines.models.model import Model
@@ -24,16 +30,49 @@ def without_torchscript(plan: Plan) -> tuple[str, ...]:
     return ()
 
 
+class EngineAccelerator(Accelerator):
+    """Unscripted, since a whole stack is one kernel call, and scripting gains nothing."""
+
+    title = "the engine"
+    reads_stored_models = reads_stored_decoders = True
+
+    def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
+        return self._on_engine(model, plan, *kernels_for(plan.precision, plan.device))
+
+    def decoder(self, model: Any, plan: Plan) -> Accelerated:
+        """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
+        if isinstance(model, BoundModel):
+            is_bfloat16 = model.dtype == torch.bfloat16
+        elif model.config.is_encoder_decoder:
+            raise UnsupportedError("its text generation needs a model without an encoder")
+        else:
+            model = with_adapters_merged(model, torch.float32)  # bfloat16 would round them away.
+            is_bfloat16 = all(each.dtype == torch.bfloat16 for each in model.parameters())
+        if (
+            plan.precision == "bfloat16"
+            and not plan.precision_by_name
+            and plan.device.type == "cpu"
+        ):
+            plan = replace(plan, precision="float32")
+        kernels = kernels_for(plan.precision, plan.device, is_bfloat16)
+        return replace(self._on_engine(model, plan, *kernels), precision=plan.precision)
+
+    def _on_engine(
+        self, model: Any, plan: Plan, kernels: Kernels, cautions: tuple[str, ...]
+    ) -> Accelerated:
+        return on_engine(model, plan, kernels, cautions, scripted=False)
+
+
 def on_engine(
     model: Any,
     plan: Plan,
     kernels: Kernels,
     cautions: tuple[str, ...] = (),
     torch_threads: int | None = None,
+    scripted: bool = True,
 ) -> Accelerated:
     built, notes = _built(model, plan, kernels)
-    # Scripting gains nothing, since a whole stack is one kernel call. So only a name gets it.
-    if plan.by_name:
+    if scripted:
         notes += (unscripted := without_torchscript(plan))
         built = built if unscripted else builder.scripted(built)
     engine = Engine(built, plan.threads, torch_threads)

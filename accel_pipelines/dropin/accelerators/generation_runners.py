@@ -10,7 +10,7 @@ from accel_pipelines.dropin.accelerators import stock
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE, EngineModel
 from accel_pipelines.dropin.accelerators.names import AUTO, NONE, ONNX_RUNTIME, XLA
-from accel_pipelines.dropin.accelerators.protocol import Accelerated, Acceleration, Plan
+from accel_pipelines.dropin.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.dropin.accelerators.runner import Runner
 from accel_pipelines.dropin.accelerators.scripted_modules import write_modules
 from accel_pipelines.dropin.hf.patching import unpatched
@@ -30,7 +30,6 @@ _Result = TypeVar("_Result")
 
 class Seq2SeqRunner(Runner):
     kind: ClassVar[Kind] = "seq2seq"
-    _serves_own_settings = True
 
     @classmethod
     def lenient(cls, request: AcceleratorConfig, checkpoint: Checkpoint) -> Any:
@@ -39,10 +38,6 @@ class Seq2SeqRunner(Runner):
         runner = cls(request, checkpoint)
         runner._may_refuse = request.named != AUTO
         return runner
-
-    @property
-    def acceleration(self) -> Acceleration:
-        return self._report(self._used if self._serves_own_settings else NONE)
 
     @property
     def threads(self) -> int | None:
@@ -60,7 +55,7 @@ class Seq2SeqRunner(Runner):
     def start(self, settings: Mapping[str, Any]) -> None:
         """Get ready for the pipeline's own settings."""
         served = self.serving(settings) is not None
-        self._serves_own_settings = served or self._used == NONE
+        self._serves_own_settings = served or self._chosen == NONE
         if served:
             self._checkpoint.release()
         else:
@@ -80,6 +75,7 @@ class Seq2SeqRunner(Runner):
             except UnsupportedError as error:
                 self.fall_back(str(error))
                 accelerated = None
+        self._last_call = self._way(accelerated)
         return self._off_engine(accelerated, job)
 
     def score(
@@ -93,6 +89,7 @@ class Seq2SeqRunner(Runner):
             return [reduce(index, scores) for index, scores in enumerate(found)]
 
     def engine_model(self, engine: Engine) -> EngineModel:
+        self._last_call = self._way(self._accelerated)
         return EngineModel(self._checkpoint.model_or_placeholder, engine)
 
     def call_generate(
@@ -110,6 +107,7 @@ class Seq2SeqRunner(Runner):
             raise UnsupportedError(f"Cannot export: {error}.") from None
 
     def _on_engine(self, engine: Engine, job: GenerationRequest) -> _Found:
+        self._last_call = self._way(self._accelerated)
         if not needs_generates_loop(job.settings):
             return engine.generate(job)
         job = replace(job, settings={**job.settings, **WITHOUT_CACHE})
@@ -145,6 +143,7 @@ class SpeechRunner(Seq2SeqRunner):
         accelerated = self.serving({})
         if accelerated is None or accelerated.engine is None:
             raise UnsupportedError("the model has changed during the call")
+        self._last_call = self._way(accelerated)
         return accelerated.engine.generate(job)
 
     def call_generate(

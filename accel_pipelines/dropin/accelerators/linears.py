@@ -50,6 +50,8 @@ def put_linears_on(kernels: Kernels, model: Any) -> int:
 
 
 class KernelLinears(Accelerator):
+    title = "lowering the linear layers"
+
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         kernels, cautions = kernels_for(plan.precision, plan.device)
         twin = shared_copy(model).eval()

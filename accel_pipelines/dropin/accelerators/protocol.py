@@ -38,7 +38,6 @@ class Plan:
     threads: int
     options: Mapping[str, Any]
     shortlist: tuple[int, ...] = ()
-    by_name: bool = True  # whether the caller asked for this accelerator
     precision_by_name: bool = True
 
     @property
@@ -71,11 +70,13 @@ class Accelerated:
     shapes: Sequence[tuple[int, ...]] = ()  # It grows with each compilation.
     engine: Engine | None = None
     kernels: Kernels | None = None  # that made its model
+    used: str | None = None  # where the accelerator's own name would not be true
 
 
 class Accelerator:
     """Each method leaves the model as it is, or raises `UnsupportedError` with the reason."""
 
+    title: ClassVar[str]  # what a message calls one that "auto" has chosen
     option_types: ClassVar[Mapping[str, Any]] = {}  # what `accelerator_options` may hold
     reads_stored_models: ClassVar[bool] = False  # whether `seq2seq` takes a `BoundModel`
     reads_stored_decoders: ClassVar[bool] = False

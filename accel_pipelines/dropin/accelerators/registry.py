@@ -6,9 +6,16 @@ from torch import nn
 
 from accel_pipelines.dropin.accelerators.bettertransformer import BetterTransformerAccelerator
 from accel_pipelines.dropin.accelerators.compile import Compile
+from accel_pipelines.dropin.accelerators.engine import EngineAccelerator
 from accel_pipelines.dropin.accelerators.ipex import Ipex
 from accel_pipelines.dropin.accelerators.linears import KernelLinears
-from accel_pipelines.dropin.accelerators.names import ONNX_RUNTIME, XLA
+from accel_pipelines.dropin.accelerators.names import (
+    ENGINE,
+    KERNELS,
+    ONNX_RUNTIME,
+    TORCHSCRIPT,
+    XLA,
+)
 from accel_pipelines.dropin.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.dropin.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.dropin.accelerators.torchscript import TorchScript
@@ -18,14 +25,15 @@ from accel_pipelines.models.kinds import Kind
 from accel_pipelines.models.registry import encoders_in
 
 ACCELERATORS: dict[str, Accelerator] = {
-    "torchscript": TorchScript(),
+    ENGINE: EngineAccelerator(),
+    TORCHSCRIPT: TorchScript(),
     "bettertransformer": BetterTransformerAccelerator(),
     "ipex": Ipex(),
     "compile": Compile(),
     ONNX_RUNTIME: OnnxRuntime(),
     XLA: Xla(),
 }
-_CHOSEN_ONLY_BY_AUTO: dict[str, Accelerator] = {"kernels": KernelLinears()}
+_CHOSEN_ONLY_BY_AUTO: dict[str, Accelerator] = {KERNELS: KernelLinears()}
 
 
 def accelerator_named(name: str) -> Accelerator:
@@ -37,14 +45,14 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     if not isinstance(model, nn.Module | BoundModel):
         return [ONNX_RUNTIME]
     if kind == "seq2seq":
-        return ["torchscript"]
+        return [ENGINE]
     # On a GPU, and for plain float32 layers, torch's own operators are as good as ours.
     on_cpu = plan.device.type == "cpu"
     lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
     if kind == "decoder":
-        return [*["torchscript"] * on_cpu, *["kernels"] * (lowered and plan.precision_by_name)]
+        return [*[ENGINE] * on_cpu, *[KERNELS] * (lowered and plan.precision_by_name)]
     fused = on_cpu and encoders_in(model)
-    return [*["bettertransformer"] * bool(fused), *["kernels"] * lowered]
+    return [*["bettertransformer"] * bool(fused), *[KERNELS] * lowered]
 
 
 def why_none_is_automatic(model: Any, plan: Plan) -> str:

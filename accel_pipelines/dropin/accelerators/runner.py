@@ -28,7 +28,7 @@ from accel_pipelines.parallel.cores import ProcessLock, torch_threads, usable_co
 from accel_pipelines.parallel.pool import parallel_map
 
 _Batch = TypeVar("_Batch")
-_DERIVED = ("_revision", "_process", "_accelerated", "_converted")
+_DERIVED = ("_revision", "_process", "_accelerated", "_converted", "_last_call")
 _inherited: list[Accelerated] = []  # Freeing one would wait for threads that the fork left behind.
 
 
@@ -37,12 +37,14 @@ class Runner:
 
     kind: ClassVar[Kind]
     _may_refuse = True  # whether `fallback=False` makes a fallback an error
+    _serves_own_settings = True
 
     def __init__(self, request: AcceleratorConfig, checkpoint: Checkpoint) -> None:
         self._request = request
         self._checkpoint = checkpoint
         self._lock = ProcessLock()
-        self._used = NONE
+        self._chosen = NONE
+        self._fast_way: tuple[str, str] | None = None  # It outlasts `_accelerated` in a pickle.
         self._notes: list[str] = []
         self._reset()
 
@@ -51,6 +53,7 @@ class Runner:
         self._process = os.getpid()
         self._accelerated: Accelerated | None = None
         self._converted: Any = None
+        self._last_call: tuple[str, str] | None = None  # what ran, and in which precision
 
     def __getstate__(self) -> dict[str, Any]:
         """Packed weights suit one kind of CPU, so they are made again where they arrive."""
@@ -66,12 +69,18 @@ class Runner:
 
     @property
     def acceleration(self) -> Acceleration:
-        return self._report(self._used)
+        """Of the last call, if there was one."""
+        return self._report(*self._last_call) if self._last_call else self.usual_acceleration
 
     @property
-    def acceleration_when_bypassed(self) -> Acceleration:
-        """Of a call that runs on the model's own modules."""
-        return replace(self._report(NONE), precision=dtype_name(self._checkpoint.dtype))
+    def usual_acceleration(self) -> Acceleration:
+        """Of a call with the pipeline's own options."""
+        fast = self._fast_way if self._serves_own_settings else None
+        return self._report(*fast or self._way(None))
+
+    def note_bypass(self) -> None:
+        """Of a call that runs on the model's own modules, as they are."""
+        self._last_call = NONE, dtype_name(self._checkpoint.dtype)
 
     def prepare(self) -> None:
         self.serving({})
@@ -82,7 +91,8 @@ class Runner:
             self._follow_model()
             accelerated = self._accelerated
             if accelerated is not None and (lacking := accelerated.unsupported(arguments)):
-                self.fall_back(f"the {self._used} accelerator does not have {', '.join(lacking)}")
+                title = self._request.title_of(self._chosen)
+                self.fall_back(f"{title} does not have {', '.join(lacking)}")
                 return None
             return accelerated
 
@@ -110,12 +120,12 @@ class Runner:
         threads = request.threads or usable_cores()
         shortlist = request.shortlist.tokens if request.shortlist else ()
         precision, device, is_named = self._precision(), self._checkpoint.device, request.precision
-        return Plan(precision, device, threads, request.options, shortlist, True, bool(is_named))
+        return Plan(precision, device, threads, request.options, shortlist, bool(is_named))
 
     def _run_each(
         self, accelerated: Accelerated | None, run: Callable[[_Batch], Any], batches: list[_Batch]
     ) -> list[Any]:
-        threads = self.plan().threads
+        threads, self._last_call = self.plan().threads, self._way(accelerated)
         if accelerated is not None and accelerated.on_kernels:
             return parallel_map(run, batches, threads, 1 if accelerated.interleaved else threads)
         with self._lock, torch.no_grad(), torch_threads(self._threads_for_torch()):
@@ -124,8 +134,12 @@ class Runner:
     def _threads_for_torch(self) -> int:
         return self._request.threads or min(self.plan().threads, torch.get_num_threads())
 
-    def _report(self, used: str) -> Acceleration:
-        precision = self._slow_precision() if used == NONE else self._fast_precision()
+    def _way(self, accelerated: Accelerated | None) -> tuple[str, str]:
+        if accelerated is None:
+            return NONE, self._slow_precision()
+        return accelerated.used or self._chosen, self._fast_precision()
+
+    def _report(self, used: str, precision: str) -> Acceleration:
         device = str(self._checkpoint.device)
         request, notes = self._request, tuple(self._notes)
         listed = len(request.shortlist) if request.shortlist else None
@@ -146,7 +160,8 @@ class Runner:
                 revision = self._checkpoint.revision(request.threads)
             with torch_threads(min(self.plan().threads, torch.get_num_threads())):
                 model = self._checkpoint.stored or self._checkpoint.borrow()
-                self._used, self._accelerated = self._choose(model)
+                self._chosen, self._accelerated = self._choose(model)
+            self._fast_way = self._accelerated and self._way(self._accelerated)
         self._revision = revision
 
     def _choose(self, model: Any) -> tuple[str, Accelerated | None]:
@@ -154,12 +169,12 @@ class Runner:
         reasons: list[str] = []
         for name in dict.fromkeys([*[named] * (named != AUTO), *automatic(self.kind, model, plan)]):
             try:
-                own = plan if name == named else replace(plan, options={}, by_name=False)
+                own = plan if name == named else replace(plan, options={})
                 accelerated = self._accelerate(name, model, own)
             except Deferred as error:
                 self.note(str(error))
             except UnsupportedError as error:
-                reasons.append(f"the {name} accelerator cannot be used: {error}")
+                reasons.append(f"{self._request.title_of(name)} cannot be used: {error}")
                 if name == named and not self._request.fallback and self._may_refuse:
                     break
             else:

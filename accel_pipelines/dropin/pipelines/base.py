@@ -112,6 +112,7 @@ class Pipeline(transformers.Pipeline):
                 f"{' and '.join(overridden)} is overridden, so it gets the inputs as in "
                 "transformers, and what it asks of pipe.model is not accelerated"
             )
+            runner.note_bypass()  # unless it hands on to our own step
             return True
         if is_paired := self._overridden("preprocess") and self._overridden("postprocess"):
             runner.note(

@@ -183,7 +183,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         options, prefix = storable(self._exported_options()), self._edited_prefix()
         manifest = Manifest(
             self._parsed_task.name,
-            self.acceleration.precision,
+            self._runner.usual_acceleration.precision,
             options,
             prefix,
             bool(self._runner.shortlist),

@@ -12,6 +12,7 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
+from accel_pipelines.dropin.accelerators.names import ENGINE, TORCHSCRIPT
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.request import (
     GenerationRequest,
@@ -241,7 +242,11 @@ class SentenceModel:
         return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
 
     def description(self) -> dict[str, Any]:
-        call, acceleration, defaults = self._call, self._runner.acceleration, generation_defaults()
+        call, acceleration, defaults = (
+            self._call,
+            self._runner.usual_acceleration,
+            generation_defaults(),
+        )
         settings = {
             name: value
             for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
@@ -256,7 +261,8 @@ class SentenceModel:
             "source language": call.direction.source or self.source,
             "target language": self.target_name,
             "prefix": tag + call.prefix,
-            "accelerator": acceleration.used,
+            # Stored keys have the engine's earlier name, and scripting changes no output.
+            "accelerator": TORCHSCRIPT if acceleration.used == ENGINE else acceleration.used,
             "precision": acceleration.precision,
             "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),

@@ -71,7 +71,7 @@ class UnknownCapitals:
     @property
     def _can_score(self) -> bool:
         """A shortlist and XLA have no logits processors, and would fall back."""
-        runs_them = self.runner.shortlist is None and self.runner.acceleration.used != XLA
+        runs_them = self.runner.shortlist is None and self.runner.usual_acceleration.used != XLA
         return runs_them and not unsupported_options({**self.call.settings, **_SCORING})
 
     @cached_property

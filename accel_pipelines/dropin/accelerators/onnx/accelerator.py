@@ -33,6 +33,7 @@ from accel_pipelines.errors import UnsupportedError
 
 
 class OnnxRuntime(Accelerator):
+    title = "ONNX Runtime"
     option_types: ClassVar[Mapping[str, Any]] = {
         "cache_dir": str | os.PathLike,
         **dict.fromkeys(SESSION_OPTIONS, object),
