@@ -86,16 +86,22 @@ def recalled(key: object) -> Any:
 
 
 def remember(key: object, value: object) -> None:
-    if size_limit():
-        with suppress(OSError):
-            with writing_whole(file_for(key, ".memo")) as stream:
-                stream.write(json.dumps({"value": value, "crc32": _checksum(value)}).encode())
-            for old in sorted(_files("*.memo"), key=os.path.getmtime)[:-_MOST_MEMOS]:
-                old.unlink()
+    memo = json.dumps({"value": value, "crc32": _checksum(value)})
+    keep(file_for(key, ".memo"), memo.encode(), _MOST_MEMOS)
 
 
 def _checksum(value: object) -> int:
     return zlib.crc32(json.dumps(value).encode())
+
+
+def keep(file: Path, content: bytes, most: int) -> None:
+    """If the cache is on and writable. The `most` newest files with its suffix stay."""
+    if size_limit():
+        with suppress(OSError):
+            with writing_whole(file) as stream:
+                stream.write(content)
+            for old in sorted(_files(f"*{file.suffix}"), key=os.path.getmtime)[:-most]:
+                old.unlink()
 
 
 @dataclass(frozen=True)
@@ -141,8 +147,9 @@ def make_room(size: int) -> None:
 
 def clear() -> None:
     """A process that has mapped an entry keeps it."""
-    for file in *_files("*.packed"), *_files("*.memo"), *_files("*.unfinished"):
-        file.unlink(missing_ok=True)
+    for suffix in "packed", "memo", "tokenizer", "npy", "unfinished":
+        for file in _files(f"*.{suffix}"):
+            file.unlink(missing_ok=True)
 
 
 def _files(pattern: str) -> list[Path]:

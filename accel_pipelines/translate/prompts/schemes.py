@@ -69,7 +69,9 @@ def _scheme_of(task: Task, config: Any, tokenizer: Any) -> Languages:
         tags = _marian_tags(tokenizer)
         return _Marian(tokenizer, tokenizer.source_lang, tokenizer.target_lang, tags)
     if hasattr(tokenizer, "src_lang"):
-        codes = _language_tokens(tokenizer)
+        if not (codes := source_codes(tokenizer)):
+            kind = type(tokenizer).__name__
+            raise ValueError(f"This {kind} has no language tokens to translate with.")
         return _LanguageTokens(tokenizer, codes, translation_directions(config))
     if config.model_type.endswith("t5") and (tags := _madlad_tags(tokenizer)):
         return _Madlad(tags)
@@ -95,15 +97,16 @@ def chosen_on(tokenizer: Any) -> dict[str, str]:
     return {name: code for name, code in codes.items() if type(code) is str}
 
 
-def _language_tokens(tokenizer: Any) -> dict[str, int]:
+def source_codes(tokenizer: Any) -> dict[str, int]:
+    """What its `src_lang` may be set to, with their tokens."""
+    if not hasattr(tokenizer, "src_lang"):
+        return {}
     added = {
         token: index
         for token, index in tokenizer.get_added_vocab().items()
         if re.fullmatch("[a-z]{2,3}_[A-Z][A-Za-z]{1,3}", token)
     }
-    if codes := {**getattr(tokenizer, "lang_code_to_id", {}), **added}:
-        return codes
-    raise ValueError(f"This {type(tokenizer).__name__} has no language tokens to translate with.")
+    return {**getattr(tokenizer, "lang_code_to_id", {}), **added}
 
 
 class _LanguageTokens:
