@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -47,15 +46,15 @@ from accel_pipelines.dropin.pipelines.text_generation import TextGenerationPipel
 from accel_pipelines.errors import warn
 from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.optimization import optimized, patch_model
-from accel_pipelines.shortlist import Shortlist, fitted
-from accel_pipelines.translate.on_engine.options import check_keywords, check_values, overlay
+from accel_pipelines.shortlist import Shortlist, fitted, shortlist_for
+from accel_pipelines.translate.on_engine.options import (
+    check_keywords,
+    checked_export,
+    overlay,
+)
 from accel_pipelines.weights.configs import generation_defaults
 from accel_pipelines.weights.manifest import (
-    MANIFEST,
-    SHORTLIST,
     Manifest,
-    damaged_export,
-    read_export,
 )
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
@@ -90,22 +89,13 @@ def pipeline(
     The result's `acceleration` says how it runs.
     """
     arguments = PipelineArguments.parse(task, model, *args, **kwargs)
-    export = _checked_export(arguments.model)
+    export = checked_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
         accelerator_options, arguments = with_session_options(accelerator_options, arguments)
     request = AcceleratorConfig.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
     return guarded(partial(_build, task, arguments, request, export, shortlist), arguments)
-
-
-def _checked_export(model: Any) -> Manifest | None:
-    if (export := read_export(model)) is not None:
-        try:
-            check_values(export.options)
-        except ValueError as error:
-            raise damaged_export(Path(model), f"in {MANIFEST}, {str(error)[:-1]}") from None
-    return export
 
 
 def _build(
@@ -116,7 +106,7 @@ def _build(
     shortlist: object,
 ) -> Any:
     resolved = resolve_task(task or (export.task if export else None), arguments)
-    listed = _shortlist(shortlist, arguments, export)
+    listed = shortlist_for(shortlist, export.shortlist_in(arguments.model) if export else None)
     own_tensorflow = wants_tensorflow(arguments) and request.named != XLA
     if listed and (getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or own_tensorflow):
         raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
@@ -137,20 +127,6 @@ def _build(
         if pipe is not None:
             return pipe
     return _other_pipeline(resolved, arguments, request)
-
-
-def _shortlist(
-    given: object, arguments: PipelineArguments, export: Manifest | None
-) -> Shortlist | None:
-    if given is None and export is not None and export.has_shortlist:
-        given = os.path.join(arguments.model, SHORTLIST)
-    if isinstance(given, str | os.PathLike):
-        return Shortlist.load(given)
-    if given is not False and not isinstance(given, Shortlist | None):
-        raise TypeError(
-            f"shortlist takes what build_shortlist made, or its file, not {given!r:.40}."
-        )
-    return given or None
 
 
 def _seq2seq_pipeline(

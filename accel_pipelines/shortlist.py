@@ -60,6 +60,18 @@ def build_shortlist(
     return commonest(tokenizer, counts_in(tokenizer, target_texts), size)
 
 
+def shortlist_for(given: object, exported: str | None) -> Shortlist | None:
+    """For the keyword `shortlist`, and an export's own file."""
+    given = exported if given is None else given
+    if isinstance(given, str | os.PathLike):
+        return Shortlist.load(given)
+    if given is not False and not isinstance(given, Shortlist | None):
+        raise TypeError(
+            f"shortlist takes what build_shortlist made, or its file, not {given!r:.40}."
+        )
+    return given or None
+
+
 def counts_in(tokenizer: Any, texts: Iterable[str]) -> Counter[int]:
     if isinstance(texts, str | os.PathLike):
         raise TypeError("target_texts holds several texts. For a file, pass its lines.")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
-from accel_pipelines.dropin.hf.compat import stated_options
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
 from accel_pipelines.dropin.loading.language_model import in_its_files, is_decoder_only, is_seq2seq
@@ -66,7 +65,7 @@ def _start(
     facts = ModelFacts(
         values_of(checkpoint.config),
         as_json(checkpoint.generation_config.to_dict()),
-        as_json(stated_options(checkpoint.generation_config)),
+        as_json(checkpoint.generation_options),
         checkpoint.forced_first_token,
         checkpoint.digest(),
         report.precision,

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 # For each `ALIGNED_WORD` of a translation, its link to each of the source's, in thousandths.
 Links = list[list[int]]
+# Stored descriptions have the engine's earlier name. Scripting it changes no output.
+STORED_NAMES = {"engine": "torchscript"}
 
 
 class Query(NamedTuple):

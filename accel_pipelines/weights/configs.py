@@ -32,6 +32,18 @@ def _read_defaults() -> dict[str, Any]:
     return defaults if is_transformers_4() else defaults | blank._get_default_generation_params()
 
 
+def stated_options(config: Any) -> dict[str, Any]:
+    """The options that a generation config sets. 4.57 cannot tell a default from a choice."""
+    options = {
+        name: value
+        for name in generation_defaults()
+        if (value := getattr(config, name, None)) is not None
+    }
+    if is_transformers_4() and options.get("max_length") == generation_defaults()["max_length"]:
+        del options["max_length"]
+    return options
+
+
 def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
     """As a later start reads them. What JSON lacks is only described."""
     return json.loads(json.dumps(values, default=repr))

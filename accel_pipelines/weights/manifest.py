@@ -29,6 +29,9 @@ class Manifest:
     prefix: str | None
     has_shortlist: bool
 
+    def shortlist_in(self, folder: str) -> str | None:
+        return os.path.join(folder, SHORTLIST) if self.has_shortlist else None
+
     def write(self, folder: Path) -> None:
         """Write it last: it lists the files that the folder holds."""
         # Text files get no checksum, since editors and git change them harmlessly.

@@ -115,10 +115,10 @@ def _members(own: Any, languages: Iterable[str]) -> dict[str, bytes]:
     else:
         facts["attributes"]["encoder"] = own.encoder
         facts |= _facts_of_pieces(own)
-        files = {
-            f"{side}.spm": (getattr(own, f"spm_{side}", 0) or own.sp_model).serialized_model_proto()
-            for side in ("source", "target")
-        }
+        files = {}
+        for side in "source", "target":
+            splitter = own.sp_model if kind == "M2M100Tokenizer" else getattr(own, f"spm_{side}")
+            files[f"{side}.spm"] = splitter.serialized_model_proto()
     return {"facts.json": json.dumps(facts).encode(), **files}
 
 

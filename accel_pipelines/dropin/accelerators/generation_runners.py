@@ -23,12 +23,15 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.kinds import Kind
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.shortlist import Shortlist
+from accel_pipelines.translate.on_engine.interfaces import RunnerFacts
 
 _Found = list[list[Hypothesis]]
 _Result = TypeVar("_Result")
 
 
 class Seq2SeqRunner(Runner):
+    """Implements `GenerationRunner`."""
+
     kind: ClassVar[Kind] = "seq2seq"
 
     @classmethod
@@ -47,6 +50,30 @@ class Seq2SeqRunner(Runner):
     def shortlist(self) -> Shortlist | None:
         return self._request.shortlist
 
+    @property
+    def config(self) -> Any:
+        return self._checkpoint.config
+
+    @property
+    def device_type(self) -> str:
+        return self._checkpoint.device.type
+
+    @property
+    def can_score(self) -> bool:
+        return self._checkpoint.is_torch
+
+    @property
+    def takes_logits_processors(self) -> bool:
+        return self.shortlist is None and self.usual_acceleration.used != XLA
+
+    def facts(self) -> RunnerFacts:
+        own, usual = self._checkpoint, self.usual_acceleration
+        listed = self.plan().shortlist
+        return RunnerFacts(own.digest(), usual.used, usual.precision, listed, own.has_adapter)
+
+    def load_weights(self) -> None:
+        self._checkpoint.model  # noqa: B018
+
     def use_threads(self, threads: int) -> None:
         with self._lock:
             self._request = replace(self._request, threads=threads)
@@ -62,7 +89,6 @@ class Seq2SeqRunner(Runner):
             self.slow_model()  # So that a call does not wait for it.
 
     def shares_batches(self, settings: Mapping[str, Any]) -> bool:
-        """Whether calls from several threads run together, and can be stopped at any step."""
         accelerated = self.serving(settings)
         has_callbacks = not active_options(settings).isdisjoint(CALLBACKS)
         return accelerated is not None and accelerated.engine is not None and not has_callbacks

@@ -161,7 +161,7 @@ class Runner:
             with torch_threads(min(self.plan().threads, torch.get_num_threads())):
                 model = self._checkpoint.stored or self._checkpoint.borrow()
                 self._chosen, self._accelerated = self._choose(model)
-            self._fast_way = self._accelerated and self._way(self._accelerated)
+            self._fast_way = self._way(self._accelerated) if self._accelerated else None
         self._revision = revision
 
     def _choose(self, model: Any) -> tuple[str, Accelerated | None]:

@@ -13,7 +13,7 @@ import transformers
 from transformers import GenerationConfig
 
 from accel_pipelines.models.t5 import t5_scales_output
-from accel_pipelines.weights.configs import generation_defaults
+from accel_pipelines.weights.configs import generation_defaults, stated_options
 
 _VERSION_4 = transformers.__version__.startswith("4.")
 
@@ -50,18 +50,6 @@ def refused_by_models(keywords: Iterable[str]) -> list[str]:
         for name in (() if _VERSION_4 else keywords)
         if name in generation_defaults() and not re.fullmatch(_ALSO_ON_MODELS, name)
     ]
-
-
-def stated_options(config: GenerationConfig) -> dict[str, Any]:
-    """The options that a config sets. 4.57 cannot tell a default from a choice."""
-    options = {
-        name: value
-        for name in generation_defaults()
-        if (value := getattr(config, name, None)) is not None
-    }
-    if _VERSION_4 and options.get("max_length") == generation_defaults()["max_length"]:
-        del options["max_length"]
-    return options
 
 
 def stored_generation_config(name: str, config: Any, hub: Mapping[str, Any]) -> GenerationConfig:

@@ -19,6 +19,7 @@ from accel_pipelines.parallel.cores import torch_threads, usable_cores
 from accel_pipelines.translate.prompts.known_translators import translator_name
 from accel_pipelines.translate.prompts.schemes import translation_directions
 from accel_pipelines.weights.cache_folder import remembered
+from accel_pipelines.weights.configs import stated_options
 from accel_pipelines.weights.digests import weights_digest
 from accel_pipelines.weights.hub import model_file
 from accel_pipelines.weights.stored_model import stored_digest
@@ -119,6 +120,10 @@ class Checkpoint:
     @property
     def generation_config(self) -> Any:
         return getattr(self.model_or_placeholder, "generation_config", None)
+
+    @property
+    def generation_options(self) -> dict[str, Any]:
+        return stated_options(self.generation_config)
 
     @property
     def dtype(self) -> torch.dtype:

@@ -19,7 +19,7 @@ from accel_pipelines.dropin.hf.compat import (
 )
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
-from accel_pipelines.dropin.pipelines.settings import after_padded_rows, call_settings
+from accel_pipelines.dropin.pipelines.records import padded
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, length_limit, token_list
@@ -31,7 +31,7 @@ from accel_pipelines.translate.on_engine.options import (
     known_keywords,
     overlay,
 )
-from accel_pipelines.translate.on_engine.outputs import padded
+from accel_pipelines.translate.on_engine.settings import after_padded_rows, call_settings
 from accel_pipelines.weights.configs import generation_defaults
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.

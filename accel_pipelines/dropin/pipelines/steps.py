@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.tasks import Task
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, Pipeline
-from accel_pipelines.dropin.pipelines.settings import with_stop_token
+from accel_pipelines.dropin.pipelines.records import Record, padded, records
 from accel_pipelines.engine.request import Hypothesis, token_list
 from accel_pipelines.translate.on_engine.inputs import (
     LARGEST_WINDOW,
@@ -31,8 +31,8 @@ from accel_pipelines.translate.on_engine.options import (
     Options,
     check_keywords,
 )
-from accel_pipelines.translate.on_engine.outputs import Record, padded, records
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
+from accel_pipelines.translate.on_engine.settings import with_stop_token
 
 OTHER_STEPS = (
     "_sanitize_parameters", "preprocess", "_parse_and_tokenize", "check_inputs", "postprocess",

@@ -23,11 +23,7 @@ from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.language_model import usable_model
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, dropped_class
 from accel_pipelines.dropin.pipelines.export import NO_EXPORT, storable, write_export
-from accel_pipelines.dropin.pipelines.settings import (
-    after_a_prompt,
-    as_generation_config,
-    call_settings,
-)
+from accel_pipelines.dropin.pipelines.records import Record
 from accel_pipelines.dropin.pipelines.steps import OTHER_STEPS, TextToTextSteps
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 from accel_pipelines.errors import UnsupportedError, warn
@@ -38,15 +34,17 @@ from accel_pipelines.translate.on_engine.inputs import (
     windows,
 )
 from accel_pipelines.translate.on_engine.options import (
-    LANGUAGE_KEYWORDS,
     Options,
     check_keywords,
     known_keywords,
-    overlay,
 )
-from accel_pipelines.translate.on_engine.outputs import Record, text_of, warn_if_cut
+from accel_pipelines.translate.on_engine.outputs import text_of, warn_if_cut
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
-from accel_pipelines.translate.prompts.direction import Direction
+from accel_pipelines.translate.on_engine.resolver import (
+    OptionResolver,
+    edited_prefix,
+    starting_prefix,
+)
 from accel_pipelines.weights.configs import generation_defaults
 from accel_pipelines.weights.manifest import Manifest
 
@@ -92,16 +90,12 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self._first_step_options = self._step_options()
 
         self.prefix = self._first_prefix = None
-        self.generation_config = self._first_config = as_generation_config({})
+        self.generation_config = self._first_config = _as_generation_config({})
         call = self._resolved_call({}, complete=False)
         # Callers may edit these two and the steps' options. What then differs counts.
         self._first_prefix = call.prefix or None
-        self.prefix = self._first_prefix
-        if export and export.prefix is not None:
-            languages = {name: self._option_layers[1].get(name) for name in LANGUAGE_KEYWORDS}
-            if all(code in (None, export.options.get(name)) for name, code in languages.items()):
-                self.prefix = export.prefix
-        self.generation_config = as_generation_config(call.settings)
+        self.prefix = starting_prefix(self._first_prefix, export, self._option_layers[1])
+        self.generation_config = _as_generation_config(call.settings)
         self._first_config = copy.deepcopy(self.generation_config)
         self._runner.start(call.settings)
 
@@ -123,7 +117,8 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
             helper = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).to(self.device)
             own["assistant_model"] = self._forward_params["assistant_model"] = helper
         self.assistant_model = own.get("assistant_model")
-        return [defaults | (export.options if export else {}), self._constructor_layer(own)]
+        stored = export.options if export else {}
+        return [defaults | stored, self._resolver().constructor_layer(own)]
 
     def _known_options(self, options: Options) -> dict[str, Any]:
         """Without the keywords that a subclass adds."""
@@ -198,20 +193,16 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         self.tokenizer.save_pretrained(save_directory, **kwargs)
 
     def _exported_options(self) -> dict[str, Any]:
-        options = self._merged_layers([*self._option_layers, self._edits()])
+        options = self._resolver().merged(self._standing_layers())
         if options.pop("generation_config", None) is not None:
             return {**self._resolved_call({}, complete=False).settings, **options}
         return options
 
-    def _constructor_layer(self, options: Options) -> Options:
-        return options
+    def _resolver(self) -> OptionResolver:
+        return OptionResolver(Task(self.task, self._task_kind), self._checkpoint, self.tokenizer)
 
-    def _merged_layers(self, layers: Sequence[Options]) -> dict[str, Any]:
-        return overlay(*layers)
-
-    def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
-        declared = getattr(self._checkpoint.config, "task_specific_params", None) or {}
-        return Direction(task_params=declared.get(self.task, {}))
+    def _standing_layers(self) -> list[Options]:
+        return [*self._option_layers, self._edits()]
 
     def _edits(self) -> Options:
         values = {name: getattr(self.generation_config, name) for name in generation_defaults()}
@@ -224,24 +215,14 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         )
 
     def _edited_prefix(self) -> str | None:
-        return None if self.prefix == self._first_prefix else self.prefix or ""
+        return edited_prefix(self.prefix, self._first_prefix)
+
+    def _prefixes(self) -> tuple[str | None, str | None]:
+        return self._edited_prefix(), self._first_prefix
 
     def _resolved_call(self, keywords: Options, complete: bool = True) -> ResolvedOptions:
-        layers = [*self._option_layers, self._edits(), keywords]
-        direction = self._direct(layers, complete)
-        settings = call_settings(self._checkpoint, self.tokenizer, direction.task_params, layers)
-        if direction.forced_token is not None:
-            settings["forced_bos_token_id"] = direction.forced_token
-        prefix = self._edited_prefix()
-        if (instruction := direction.instruction) is not None:
-            if not self._checkpoint.config.is_encoder_decoder:
-                settings = after_a_prompt(settings, instruction.end_tokens)
-        elif prefix is None or (keywords.get("tgt_lang") and "prefix" in direction.task_params):
-            # A pipeline of 4.57's on the same model takes the prefix out of its config.
-            first = None if LANGUAGE_KEYWORDS & keywords.keys() else self._first_prefix
-            on_config = getattr(self._checkpoint.config, "prefix", None)
-            prefix = direction.task_params.get("prefix", on_config or first)
-        return ResolvedOptions(overlay(*layers), direction, prefix or "", settings)
+        layers = self._standing_layers()
+        return self._resolver().resolved(layers, keywords, *self._prefixes(), complete)
 
     def _source_tokens(
         self, inputs: Sequence[Any], call: ResolvedOptions, first_index: int
@@ -284,6 +265,13 @@ class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("Summariz
 def runner_for(request: AcceleratorConfig, checkpoint: Checkpoint) -> Seq2SeqRunner:
     kind = Seq2SeqRunner if checkpoint.config.is_encoder_decoder else DecoderRunner
     return kind(request, checkpoint)
+
+
+def _as_generation_config(settings: Options) -> transformers.GenerationConfig:
+    config = transformers.GenerationConfig()
+    for name in settings.keys() & generation_defaults().keys():
+        setattr(config, name, settings[name])
+    return config
 
 
 def _changed(now: Options, first: Options) -> dict[str, Any]:

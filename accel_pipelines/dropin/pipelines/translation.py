@@ -10,33 +10,24 @@ from torch import Tensor
 
 from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, dropped_class
+from accel_pipelines.dropin.pipelines.records import Record
 from accel_pipelines.dropin.pipelines.steps import OTHER_STEPS
 from accel_pipelines.dropin.pipelines.text2text import Text2TextGenerationPipeline
-from accel_pipelines.engine.request import Hypothesis, token_list
-from accel_pipelines.languages.codes import fitting
+from accel_pipelines.engine.request import Hypothesis
 from accel_pipelines.translate.model import Output, Query
 from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
-from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
 from accel_pipelines.translate.on_engine.options import (
     LANGUAGE_KEYWORDS,
     Options,
-    check_keywords,
-    overlay,
 )
-from accel_pipelines.translate.on_engine.outputs import Record
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
+from accel_pipelines.translate.on_engine.resolver import PairResolver
 from accel_pipelines.translate.on_engine.sentence_model import (
-    PromptedSentenceModel,
     SentenceModel,
     seed_of,
+    sentence_model_on,
 )
-from accel_pipelines.translate.prompts.direction import Direction, LanguageRequest
-from accel_pipelines.translate.prompts.pairs import pairs_among
-from accel_pipelines.translate.prompts.schemes import Languages, chosen_on, languages_of
-
-_TARGET_KEYWORDS = ("tgt_lang", "forced_bos_token_id")
-_FIXED_FOR_JOBS = {"num_return_sequences": 1, "truncation": False}
-_NOT_FOR_JOBS = {*_FIXED_FOR_JOBS, "return_tensors", "return_type", "return_scores"}
+from accel_pipelines.translate.prompts.schemes import chosen_on
 
 
 class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("TranslationPipeline")):  # type: ignore[misc]
@@ -47,13 +38,13 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
-        direction = self._direct(self._option_layers, complete=False)
+        direction = self._resolver().direct(self._option_layers, self._edited_prefix(), False)
         named = {name: self._option_layers[1].get(name) for name in sorted(LANGUAGE_KEYWORDS)}
         is_guessed = all(direction.pair) and direction.task_params and not any(named.values())
         if self.task == TRANSLATION and is_guessed:
             self.task = "translation_{}_to_{}".format(*direction.pair)  # as 4.57 shows its guess
             named, self._shows_guess = dict(zip(named, direction.pair, strict=True)), True
-        self._preprocess_params = self._merged_layers([named, self._preprocess_params])
+        self._preprocess_params = self._resolver().merged([named, self._preprocess_params])
         self._first_step_options = self._step_options()
 
     def __call__(self, inputs: Any, *args: Any, **keywords: Any) -> Any:
@@ -66,7 +57,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return Task.parse(name if re.fullmatch("translation(_.+_to_.+)?", name) else ANY_PAIR)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_languages_made_from": None, "_known_languages": None}
+        return {**super().__getstate__(), "_resolver_made_from": None, "_known_resolver": None}
 
     @property
     def _is_decoder_only(self) -> bool:
@@ -88,7 +79,7 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
     ) -> list[list[Hypothesis]]:
         if not self._is_decoder_only:
             return super()._hypotheses_for(sources, call, first_index)
-        model = PromptedModel(self._runner, self.tokenizer, self._checkpoint.config, call)
+        model = PromptedModel(self._runner, self.tokenizer, call)
         return model.translations(sources, first_index)
 
     def _records(
@@ -100,46 +91,12 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return found
 
     def _sentence_model(self, keywords: Options) -> SentenceModel:
-        check_keywords(self._parsed_task, keywords)
-        if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
-            raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
-        call = self._resolved_call({**keywords, **_FIXED_FOR_JOBS})
-        parts = self._checkpoint, self._runner, self.tokenizer, call
+        layers = self._standing_layers()
+        call = self._resolver().for_sentences(layers, keywords, *self._prefixes())
+        parts = self._runner, self.tokenizer, call
         if not self._overridden("__call__", *FORWARD_STEPS, *OTHER_STEPS):
-            return (PromptedSentenceModel if self._is_decoder_only else SentenceModel)(*parts)
+            return sentence_model_on(*parts)
         return _ThroughTheCallersSteps(partial(self, **keywords, num_return_sequences=1), *parts)
-
-    def _constructor_layer(self, options: Options) -> Options:
-        """The constructor's options, with the languages of the task's name."""
-        options = dict(options)
-        for keyword, named in (
-            ("src_lang", self._parsed_task.source),
-            ("tgt_lang", self._parsed_task.target),
-        ):
-            given = options.get(keyword)
-            if named and given and not (fitting(named, [given]) or fitting(given, [named])):
-                raise ValueError(f"{keyword}={given!r} conflicts with the task {self.task!r}.")
-            options[keyword] = given or named
-        return options
-
-    def _merged_layers(self, layers: Sequence[Options]) -> dict[str, Any]:
-        """Where the forced token is a language, either way to name a target replaces the other."""
-        merged: dict[str, Any] = {}
-        for layer in layers:
-            stated = {
-                name: value
-                for name, value in layer.items()
-                if value is not None or name not in LANGUAGE_KEYWORDS
-            }
-            names_target = any(layer.get(name) is not None for name in _TARGET_KEYWORDS)
-            if (
-                names_target
-                and merged.keys() & _TARGET_KEYWORDS
-                and self._languages().forces_target
-            ):
-                merged = {name: merged[name] for name in merged if name not in _TARGET_KEYWORDS}
-            merged = overlay(merged, stated)
-        return merged
 
     def _exported_options(self) -> dict[str, Any]:
         """A saved tokenizer does not say whether anyone chose its languages."""
@@ -148,37 +105,15 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
             chosen.pop("tgt_lang", None)
         return chosen | options
 
-    def _direct(self, layers: Sequence[Options], complete: bool) -> Direction:
-        wanted = self._wanted(layers)
-        with TOKENIZER_LOCK:  # Another thread's call may have set the tokenizer's language.
-            return self._languages().direct(wanted, complete)
-
-    def _wanted(self, layers: Sequence[Options]) -> LanguageRequest:
-        options, checkpoint = self._merged_layers(layers), self._checkpoint
-        forced, configured = options.get("forced_bos_token_id"), checkpoint.forced_first_token
-        passed = getattr(options.get("generation_config"), "forced_bos_token_id", None)
-        if forced is None and passed != configured:
-            forced = passed
-        start = options.get("decoder_start_token_id")
-        return LanguageRequest(
-            options.get("src_lang"),
-            options.get("tgt_lang"),
-            None if forced is None else token_list(forced)[0],
-            configured,
-            checkpoint.generation_config.decoder_start_token_id if start is None else start,
-            own_prefix=self._edited_prefix() is not None,
-            prompt=options.get("prompt"),
-        )
-
-    def _languages(self) -> Languages:
-        """Read again only when the caller has swapped the tokenizer or the config, or grown it."""
-        config, tokenizer = self._checkpoint.config, self.tokenizer
+    def _resolver(self) -> PairResolver:
+        """Made again only when the caller has swapped the tokenizer or the config, or grown it."""
+        checkpoint, tokenizer = self._checkpoint, self.tokenizer
         template = getattr(tokenizer, "chat_template", None)
-        made_from = id(config), id(tokenizer), len(tokenizer.get_added_vocab()), template
-        if made_from != vars(self).get("_languages_made_from"):
-            self._known_languages = languages_of(self._parsed_task, config, tokenizer)
-            self._languages_made_from = made_from
-        return self._known_languages
+        made_from = id(checkpoint.config), id(tokenizer), len(tokenizer.get_added_vocab()), template
+        if made_from != vars(self).get("_resolver_made_from"):
+            self._known_resolver = PairResolver(self._parsed_task, checkpoint, tokenizer)
+            self._resolver_made_from = made_from
+        return self._known_resolver
 
 
 class _ThroughTheCallersSteps(SentenceModel):
@@ -223,5 +158,4 @@ def sentence_model(pipe: object, keywords: Options) -> SentenceModel:
 def language_pairs(
     pipe: TranslationPipeline, sources: Sequence[str], targets: Sequence[str]
 ) -> list[tuple[str, str]]:
-    with TOKENIZER_LOCK:
-        return pairs_among(pipe._languages(), pipe._wanted(pipe._option_layers), sources, targets)
+    return pipe._resolver().pairs(pipe._option_layers, pipe._edited_prefix(), sources, targets)

@@ -12,7 +12,7 @@ from transformers.models.whisper.generation_whisper import WhisperGenerationMixi
 
 from accel_pipelines.dropin.hf.compat import WHISPER_POSITIONS_SKIP_PADDING, options_for_generate
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
-from accel_pipelines.dropin.pipelines.settings import after_padded_rows
+from accel_pipelines.dropin.pipelines.records import padded
 from accel_pipelines.engine.audio import (
     LANGUAGE_TO_DETECT,
     AudioWindow,
@@ -27,7 +27,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.spec import STRIDE
 from accel_pipelines.translate.on_engine.inputs import unpadded
 from accel_pipelines.translate.on_engine.options import check_settings, overlay
-from accel_pipelines.translate.on_engine.outputs import padded
+from accel_pipelines.translate.on_engine.settings import after_padded_rows
 
 Search = Callable[[GenerationRequest], list[list[Hypothesis]]]
 _NOT_FOR_SPEECH = {*CALLBACKS, "encoder_no_repeat_ngram_size"}

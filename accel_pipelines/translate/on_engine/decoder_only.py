@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.engine.request import (
     GenerationRequest,
     Hypothesis,
@@ -15,19 +14,18 @@ from accel_pipelines.engine.request import (
 from accel_pipelines.errors import warn
 from accel_pipelines.translate.checks.replies import read_reply
 from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
+from accel_pipelines.translate.on_engine.interfaces import GenerationRunner
 from accel_pipelines.translate.on_engine.outputs import is_cut, listed, text_of, warn_of_limit
 from accel_pipelines.translate.on_engine.prompt_encoder import within_frame
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 
 
 class PromptedModel:
-    def __init__(
-        self, runner: Seq2SeqRunner, tokenizer: Any, config: Any, call: ResolvedOptions
-    ) -> None:
+    def __init__(self, runner: GenerationRunner, tokenizer: Any, call: ResolvedOptions) -> None:
         assert call.direction.instruction is not None
         self._runner, self._tokenizer, self._call = runner, tokenizer, call
         self.instruction = call.direction.instruction
-        self.encoder = call.prompt_encoder(tokenizer, config)
+        self.encoder = call.prompt_encoder(tokenizer, runner.config)
         self._controls = set(self.instruction.controls.ids.values())
 
     def replies(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from accel_pipelines.common.tasks import TRANSLATION, Task
@@ -10,6 +11,7 @@ from accel_pipelines.engine.request import token_list
 from accel_pipelines.errors import suggestion
 from accel_pipelines.translate.prompts.templates import check_template
 from accel_pipelines.weights.configs import generation_defaults
+from accel_pipelines.weights.manifest import MANIFEST, Manifest, damaged_export, read_export
 
 Options = Mapping[str, Any]
 
@@ -132,6 +134,15 @@ def check_values(options: Options) -> None:
     _check_ranges(_with_plain_numbers(options), _RANGES)
     if options.get("prompt") is not None:
         check_template(options["prompt"])
+
+
+def checked_export(model: Any) -> Manifest | None:
+    if (export := read_export(model)) is not None:
+        try:
+            check_values(export.options)
+        except ValueError as error:
+            raise damaged_export(Path(model), f"in {MANIFEST}, {str(error)[:-1]}") from None
+    return export
 
 
 def _check_ranges(options: Options, ranges: Mapping[str, Any]) -> None:

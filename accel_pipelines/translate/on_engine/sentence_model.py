@@ -1,4 +1,4 @@
-"""A translation pipeline as jobs use it: sentences in, and text with its warning signs out."""
+"""A model for one pair: sentences in, and text with its warning signs out."""
 
 import hashlib
 import json
@@ -11,9 +11,6 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.digests import digest_of
-from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
-from accel_pipelines.dropin.accelerators.names import ENGINE, TORCHSCRIPT
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.request import (
     GenerationRequest,
     Hypothesis,
@@ -24,7 +21,7 @@ from accel_pipelines.engine.request import (
 )
 from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.languages.conversion import Conversion
-from accel_pipelines.translate.model import Links, Output, QualitySignals, Query
+from accel_pipelines.translate.model import STORED_NAMES, Links, Output, QualitySignals, Query
 from accel_pipelines.translate.on_engine.alignment import PROBES, Forced, aligning_heads, links_of
 from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
 from accel_pipelines.translate.on_engine.inputs import (
@@ -33,6 +30,7 @@ from accel_pipelines.translate.on_engine.inputs import (
     positions_of,
     token_limit,
 )
+from accel_pipelines.translate.on_engine.interfaces import GenerationRunner
 from accel_pipelines.translate.on_engine.outputs import is_cut, text_of
 from accel_pipelines.translate.on_engine.prompt_encoder import within_frame
 from accel_pipelines.translate.on_engine.quality_signals import signs_of
@@ -53,14 +51,8 @@ class SentenceModel:
     gives_replies = False
     _conversion: Conversion | None = None
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        runner: Seq2SeqRunner,
-        tokenizer: Any,
-        call: ResolvedOptions,
-    ) -> None:
-        self._checkpoint, self._runner, self._tokenizer = checkpoint, runner, tokenizer
+    def __init__(self, runner: GenerationRunner, tokenizer: Any, call: ResolvedOptions) -> None:
+        self._runner, self._tokenizer = runner, tokenizer
         self._call = call
         self.target_name: str | None = call.options.get("tgt_lang") or call.direction.pair[1]
         self.source, self.target = call.languages
@@ -71,7 +63,7 @@ class SentenceModel:
             raise ValueError("The prompt leaves a sentence no room in this model. Shorten it.")
 
     def _longest_sentence(self) -> int:
-        config = self._checkpoint.config
+        config = self._runner.config
         if not config.is_encoder_decoder:  # Its positions hold the output too.
             encoder = self._call.prompt_encoder(self._tokenizer, config)
             return (encoder.positions - len(encoder.frame) - _SPARE_TOKENS) // 3
@@ -92,7 +84,7 @@ class SentenceModel:
 
     @property
     def device_type(self) -> str:
-        return self._checkpoint.device.type
+        return self._runner.device_type
 
     @property
     def threads(self) -> int | None:
@@ -106,7 +98,7 @@ class SentenceModel:
         self._runner.use_threads(threads)
 
     def load_weights(self) -> None:
-        self._checkpoint.model  # noqa: B018
+        self._runner.load_weights()
 
     @property
     def conditioning(self) -> object:
@@ -133,7 +125,7 @@ class SentenceModel:
         settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
         settings["num_beams"] = max(count, settings.get("num_beams") or 1)
         call = replace(self._call, settings=settings)
-        model = type(self)(self._checkpoint, self._runner, self._tokenizer, call)
+        model = type(self)(self._runner, self._tokenizer, call)
         model._conversion = self._conversion
         return model._outputs(queries)
 
@@ -158,14 +150,14 @@ class SentenceModel:
 
     @property
     def can_score(self) -> bool:
-        return self._checkpoint.is_torch
+        return self._runner.can_score
 
     def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
         return self._force(pairs, lambda _, *forced: signs_of(*forced))
 
     @property
     def can_align(self) -> bool:
-        return self.can_score and self._checkpoint.config.is_encoder_decoder
+        return self.can_score and self._runner.config.is_encoder_decoder
 
     def align(self, pairs: Sequence[tuple[Query, str]]) -> list[Links]:
         if (heads := self._aligning_heads) is None:
@@ -207,7 +199,7 @@ class SentenceModel:
         start, end = (token_list(settings.get(name))[:1] for name in _START_AND_END)
         given = [*(start or token_list(settings.get("bos_token_id")))]
         given += token_list(settings.get("forced_bos_token_id"))[:1]
-        room = (positions_of(self._checkpoint.config, "decoder") or _MOST_SCORED) - len(given)
+        room = (positions_of(self._runner.config, "decoder") or _MOST_SCORED) - len(given)
         sources = self._encode([query.text for query, _ in pairs])
         outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
 
@@ -232,21 +224,17 @@ class SentenceModel:
         return list(map(seed_of, queries)) if self._call.settings.get("do_sample") else None
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
-        return self._call.encode(sentences, self._tokenizer, self._checkpoint.config, 0)
+        return self._call.encode(sentences, self._tokenizer, self._runner.config, 0)
 
     def _room_for(self, tokens: int) -> int:
         own, needed = length_limit(self._call.settings) - 1, 2 * tokens + _SPARE_TOKENS
         if needed <= own:
             return own
         rounded = 1 << (needed - 1).bit_length()  # Outside the engine, a batch has one limit.
-        return min(rounded, positions_of(self._checkpoint.config, "decoder") or rounded)
+        return min(rounded, positions_of(self._runner.config, "decoder") or rounded)
 
     def description(self) -> dict[str, Any]:
-        call, acceleration, defaults = (
-            self._call,
-            self._runner.usual_acceleration,
-            generation_defaults(),
-        )
+        call, facts, defaults = self._call, self._runner.facts(), generation_defaults()
         settings = {
             name: value
             for name, value in json.loads(json.dumps(call.settings, default=_described)).items()
@@ -256,17 +244,16 @@ class SentenceModel:
         # The first release sent no tag to MADLAD, so what it stored for that model is wrong.
         tag = (tagging.tag or "") if tagging and not tagging.strict else ""
         return {
-            "model": self._checkpoint.digest(),
+            "model": facts.weights_digest,
             "tokenizer": digest_of(sorted(self._tokenizer.get_vocab().items())),
             "source language": call.direction.source or self.source,
             "target language": self.target_name,
             "prefix": tag + call.prefix,
-            # Stored keys have the engine's earlier name, and scripting changes no output.
-            "accelerator": TORCHSCRIPT if acceleration.used == ENGINE else acceleration.used,
-            "precision": acceleration.precision,
-            "shortlist": self._runner.shortlist and digest_of(self._runner.shortlist.tokens),
+            "accelerator": STORED_NAMES.get(facts.accelerator, facts.accelerator),
+            "precision": facts.precision,
+            "shortlist": digest_of(facts.shortlist) if facts.shortlist else None,
             "clean_up_tokenization_spaces": bool(call.options.get("clean_up_tokenization_spaces")),
-            **({"adapter": True} if self._checkpoint.has_adapter else {}),
+            **({"adapter": True} if facts.has_adapter else {}),
             **({"conversion": self._conversion.name} if self._conversion else {}),
             **self._prompt_description(),
             **settings,
@@ -287,7 +274,7 @@ class PromptedSentenceModel(SentenceModel):
 
     @cached_property
     def _model(self) -> PromptedModel:
-        return PromptedModel(self._runner, self._tokenizer, self._checkpoint.config, self._call)
+        return PromptedModel(self._runner, self._tokenizer, self._call)
 
     def takes(self, query: Query) -> bool:
         own, encoder = self._model.instruction, self._model.encoder
@@ -321,6 +308,13 @@ class PromptedSentenceModel(SentenceModel):
 
     def _prompt(self, query: Query) -> list[int]:
         return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))
+
+
+def sentence_model_on(
+    runner: GenerationRunner, tokenizer: Any, call: ResolvedOptions
+) -> SentenceModel:
+    kind = SentenceModel if runner.config.is_encoder_decoder else PromptedSentenceModel
+    return kind(runner, tokenizer, call)
 
 
 def seed_of(query: Query) -> int:

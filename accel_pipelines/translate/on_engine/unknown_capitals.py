@@ -5,20 +5,18 @@ t5-small has `ö` and no `Ö`, so it writes `<unk>ffentlich` and `<unk>sterreich
 small letter, and `österreich` is far likelier than the others.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import regex
-import torch
-from transformers import LogitsProcessorList
 
-from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
-from accel_pipelines.dropin.accelerators.names import XLA
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_list, with_limit
 from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
+from accel_pipelines.translate.on_engine.interfaces import GenerationRunner
 from accel_pipelines.translate.on_engine.outputs import text_of
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 
@@ -42,7 +40,7 @@ _SCORING = {
 
 @dataclass(frozen=True)
 class UnknownCapitals:
-    runner: Seq2SeqRunner
+    runner: GenerationRunner
     tokenizer: Any
     call: ResolvedOptions
     tokens_of: Callable[[str], list[int]]
@@ -70,9 +68,8 @@ class UnknownCapitals:
 
     @property
     def _can_score(self) -> bool:
-        """A shortlist and XLA have no logits processors, and would fall back."""
-        runs_them = self.runner.shortlist is None and self.runner.usual_acceleration.used != XLA
-        return runs_them and not unsupported_options({**self.call.settings, **_SCORING})
+        lacking = unsupported_options({**self.call.settings, **_SCORING})
+        return self.runner.takes_logits_processors and not lacking
 
     @cached_property
     def _vocabulary(self) -> dict[str, int]:
@@ -117,7 +114,7 @@ class UnknownCapitals:
             (*first, *self.tokens_of(before + letter + rest), *end): letter
             for letter in self._letters
         }
-        only = LogitsProcessorList([_OnlyThese(letter_of)])
+        only = [_OnlyThese(letter_of)]
         settings = with_limit({**settings, **_SCORING}, max(map(len, letter_of)))
         request = GenerationRequest([source], {**settings, "logits_processor": only}, True)
         [[best, second]] = self.runner.generate(request)
@@ -131,8 +128,9 @@ class _OnlyThese:
     def __init__(self, outputs: Iterable[tuple[int, ...]]) -> None:
         self._outputs = list(outputs)
 
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        allowed = torch.full_like(scores, -torch.inf)
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        allowed = scores + 0  # a copy, of an array or a tensor
+        allowed[:] = -math.inf
         for row, (_, *written) in enumerate(input_ids.tolist()):
             at = len(written)
             for output in self._outputs:

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import transformers
-
-from accel_pipelines.dropin.hf.compat import stated_options
-from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.errors import warn
 from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK, positions_of
+from accel_pipelines.translate.on_engine.interfaces import ModelConfigs
 from accel_pipelines.translate.on_engine.options import (
     INPUT_KEYWORDS,
     OUTPUT_KEYWORDS,
@@ -17,7 +14,7 @@ from accel_pipelines.translate.on_engine.options import (
     check_settings,
     overlay,
 )
-from accel_pipelines.weights.configs import generation_defaults
+from accel_pipelines.weights.configs import generation_defaults, stated_options
 
 _NEW_TOKENS, _BEAMS = 256, 4
 _NOT_FOR_GENERATE = {*INPUT_KEYWORDS, *OUTPUT_KEYWORDS, "batch_size", "num_workers", "prefix"}
@@ -25,44 +22,44 @@ _NOT_FOR_GENERATE = {*INPUT_KEYWORDS, *OUTPUT_KEYWORDS, "batch_size", "num_worke
 _FOR_CHATTING = {"do_sample", "max_length", "max_new_tokens", "min_length", "min_new_tokens"}
 
 
-def _model_settings(checkpoint: Checkpoint, task_params: Options) -> dict[str, Any]:
+def _model_settings(model: ModelConfigs, task_params: Options) -> dict[str, Any]:
     """As in transformers 4.57, the four beams replace the generation config's, not the task's."""
     known = {name: value for name, value in task_params.items() if name in generation_defaults()}
-    beams = _BEAMS if checkpoint.config.is_encoder_decoder else 1
+    beams = _BEAMS if model.config.is_encoder_decoder else 1
     return overlay(
-        {"max_new_tokens": _NEW_TOKENS}, _own_settings(checkpoint), {"num_beams": beams}, known
+        {"max_new_tokens": _NEW_TOKENS}, _own_settings(model), {"num_beams": beams}, known
     )
 
 
-def _own_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    settings = stated_options(checkpoint.generation_config)
-    if not checkpoint.config.is_encoder_decoder:
+def _own_settings(model: ModelConfigs) -> dict[str, Any]:
+    settings = dict(model.generation_options)
+    if not model.config.is_encoder_decoder:
         return {name: value for name, value in settings.items() if name not in _FOR_CHATTING}
     if settings.get("max_length") == generation_defaults()["max_length"]:
         del settings["max_length"]  # Many checkpoints merely repeat the default.
-    if (token := checkpoint.forced_first_token) is not None:
+    if (token := model.forced_first_token) is not None:
         settings["forced_bos_token_id"] = token
     return settings
 
 
 def call_settings(
-    checkpoint: Checkpoint, tokenizer: Any, task_params: Options, layers: Sequence[Options]
+    model: ModelConfigs, tokenizer: Any, task_params: Options, layers: Sequence[Options]
 ) -> dict[str, Any]:
     """`layers` are the caller's keywords, the weakest first."""
-    settings = _model_settings(checkpoint, task_params)
+    settings = _model_settings(model, task_params)
     for layer in layers:
         options = {name: value for name, value in layer.items() if name not in _NOT_FOR_GENERATE}
         if (config := options.pop("generation_config", None)) is not None:
             # A whole config stands in for the pipeline's settings, as it does in `generate`.
             length = {"max_new_tokens": generation_defaults()["max_length"]}
-            settings = overlay(length, _own_settings(checkpoint), stated_options(config))
+            settings = overlay(length, _own_settings(model), stated_options(config))
         settings = overlay(settings, with_stop_token(options, tokenizer))
 
     if settings.get("pad_token_id") is None and tokenizer is not None:
         settings["pad_token_id"] = tokenizer.pad_token_id
     if settings.get("stop_strings") or settings.get("assistant_tokenizer") is not None:
         settings.setdefault("tokenizer", tokenizer)
-    sizes = checkpoint.config
+    sizes = model.config
     sizes = sizes if sizes.is_encoder_decoder else sizes.get_text_config()
     check_settings(settings, getattr(sizes, "vocab_size", 1))
     positions = positions_of(sizes, "decoder")
@@ -85,13 +82,6 @@ def after_padded_rows(settings: Options, width: int) -> Options:
     """`min_length` counts a row's padding too, which the engine never sees."""
     least = settings.get("min_length")
     return overlay(settings, {"min_new_tokens": least - width}) if least else settings
-
-
-def as_generation_config(settings: Options) -> transformers.GenerationConfig:
-    config = transformers.GenerationConfig()
-    for name in settings.keys() & generation_defaults().keys():
-        setattr(config, name, settings[name])
-    return config
 
 
 def with_stop_token(options: Options, tokenizer: Any) -> dict[str, Any]:
