@@ -41,10 +41,39 @@ import accel_pipelines.factory, accel_pipelines.kernels.cpu.backend
 from transformers import AutoTokenizer
 AutoTokenizer.from_pretrained(model)(text)
 """
+_LINE = "Good morning, and welcome to our house."
+_ONE_LINE = {
+    "`translate`": """
+from accel_pipelines.cli.main import main
+options = ["--model", model, "--precision", precision, "--from", "en", "--to", "de", "--overwrite"]
+assert main(["translate", source, "-o", output, *options]) == 0
+assert not {"torch", "transformers"} & sys.modules.keys() or is_first
+print(open(output).read())
+""",
+    "Our `pipeline`": """
+from accel_pipelines import pipeline
+print(pipeline("translation_en_to_de", model, precision=precision)(line)[0]["translation_text"])
+""",
+    "CTranslate2 with transformers' tokenizer": """
+import ctranslate2
+from transformers import AutoTokenizer
+tokenizer, translator = AutoTokenizer.from_pretrained(model), ctranslate2.Translator(converted)
+tokens = tokenizer.convert_ids_to_tokens(tokenizer.encode(prefix + line))
+[found] = translator.translate_batch([tokens], beam_size=4)
+print(tokenizer.decode(tokenizer.convert_tokens_to_ids(found.hypotheses[0])))
+""",
+    "CTranslate2 with bare SentencePiece": """
+sys.modules["torch"] = sys.modules["transformers"] = None  # Its converters would import them.
+import ctranslate2, sentencepiece
+splitter = sentencepiece.SentencePieceProcessor(pieces)
+translator = ctranslate2.Translator(converted)
+tokens = [*splitter.encode(prefix + line, out_type=str), "</s>"]
+print(splitter.decode(translator.translate_batch([tokens], beam_size=4)[0].hypotheses[0]))
+""",
+}
 _END = """
 import os
-from benchmarks.contenders import megabytes
-print(megabytes("VmHWM"), flush=True)
+print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024, flush=True)
 os._exit(0)  # Shutting down is not starting.
 """
 
@@ -52,6 +81,7 @@ os._exit(0)  # Shutting down is not starting.
 class Start(NamedTuple):
     seconds: float
     megabytes: float
+    answer: str
 
 
 def start(code: str, **environment: str) -> Start:
@@ -61,7 +91,40 @@ def start(code: str, **environment: str) -> Start:
         env=os.environ | environment | {"HF_HUB_OFFLINE": "1"},
         stderr=subprocess.DEVNULL,
     )
-    return Start(time.perf_counter() - begun, float(output.split()[-1]))
+    seconds = time.perf_counter() - begun
+    *_, answer, megabytes = ["", *filter(None, output.decode().splitlines())]
+    return Start(seconds, float(megabytes), answer)
+
+
+def medians(starts: list[Start]) -> tuple[float, float]:
+    seconds, megabytes, _ = zip(*starts, strict=True)
+    return statistics.median(seconds), statistics.median(megabytes)
+
+
+def measure_one_line(arguments: argparse.Namespace, folder: Path) -> None:
+    """With warm caches, from English into German, with a T5 and four beams."""
+    kept, model, precision = arguments.keep or folder, arguments.model, arguments.precision
+    (source := folder / "line.txt").write_text(_LINE + "\n")
+    variables = {
+        "model": model, "precision": precision, "line": _LINE, "prefix": PREFIX,
+        "source": str(source), "output": str(folder / "line.de.txt"),
+        "converted": peer.converted(model, precision, kept),
+        "pieces": transformers.utils.cached_file(model, "spiece.model"),
+    }  # fmt: skip
+    starts: dict[str, list[Start]] = {name: [] for name in _ONE_LINE}
+    for turn in range(arguments.rounds + 1):  # The first fills the caches.
+        given = f"import sys; globals().update({variables!r}, is_first={not turn})"
+        for name, code in _ONE_LINE.items():
+            found = start(given + code, ACCEL_PIPELINES_CACHE=str(kept / "cache"))
+            starts[name] += [found] * bool(turn)
+
+    peers = starts["CTranslate2 with transformers' tokenizer"]
+    print(f"{model} in {precision}\n")
+    print("| One line | Seconds | To CTranslate2 | Peak MB | Answer |\n" + "|---" * 5 + "|")
+    for name, own in starts.items():
+        seconds, megabytes = medians(own)
+        ratios = spread_of([a.seconds / b.seconds for a, b in zip(own, peers, strict=True)])
+        print(f"| {name} | {seconds:.2f} | {ratios} | {megabytes:.0f} | {own[0].answer} |")
 
 
 def measure(arguments: argparse.Namespace, folder: Path) -> None:
@@ -90,7 +153,7 @@ def measure(arguments: argparse.Namespace, folder: Path) -> None:
     print(f"{arguments.model} in {precision}, with {packed:.0f} MB of cached weights\n")
     print("| Start | Seconds | To stock | Peak MB |\n" + "|---" * 4 + "|")
     for name, own in starts.items():
-        seconds, megabytes = map(statistics.median, zip(*own, strict=True))
+        seconds, megabytes = medians(own)
         ratios = [a.seconds / b.seconds for a, b in zip(own, starts["stock"], strict=False)]
         print(f"| {name} | {seconds:.1f} | {spread_of(ratios)} | {megabytes:.0f} |")
 
@@ -108,9 +171,11 @@ def main() -> None:
     parser.add_argument("--precision", default="int8")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder for sized and converted models")
+    parser.add_argument("--one-line", action="store_true", help="only a warm `translate`, of a T5")
+    arguments = parser.parse_args()
     transformers.utils.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as folder:
-        measure(parser.parse_args(), Path(folder))
+        (measure_one_line if arguments.one_line else measure)(arguments, Path(folder))
 
 
 if __name__ == "__main__":

@@ -21,9 +21,9 @@ _SHORT = 40  # bytes. A longer text leans on its file no more than such a one.
 
 @cache
 def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+    from accel_pipelines.languages.identifier import language_identifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE)
+    return language_identifier()
 
 
 @cache
