@@ -2,14 +2,17 @@
 
 import argparse
 
-from accel_pipelines.cli.model import load_pipeline
+from accel_pipelines.cli.model import load_pipeline, model_keywords
+from accel_pipelines.common.tasks import ANY_PAIR, Task
 from accel_pipelines.dropin.accelerators.runner import Runner
+from accel_pipelines.dropin.pipelines.translation import TranslationPipeline
 from accel_pipelines.engine.kv_cache import cache_shape
 from accel_pipelines.kernels.cpu.ahead_of_time import compile_kernels
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.code_cache import is_cached
 from accel_pipelines.kernels.cpu.jit import CPU_NAME
 from accel_pipelines.kernels.cpu.schedule import run_stack
+from accel_pipelines.providers.light import LightModel
 
 _NOT_KEPT = "The kernels' machine code cannot be kept. Set NUMBA_CACHE_DIR to a writable folder."
 
@@ -28,6 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     elif isinstance(accelerated.kernels, CpuKernels):
         compile_kernels(accelerated.kernels, cache_shape(accelerated.engine.model).has_outliers)
         runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.
+        if isinstance(pipe, TranslationPipeline) and arguments.model:
+            light = LightModel(arguments.model, model_keywords(arguments))
+            light.start(Task.parse(ANY_PAIR), {}, lambda: pipe)  # for `translate` and `serve`
     for note in accelerated.notes:
         print(f"Note: {note}.")
     print(f"Ready for {pipe.acceleration.precision} on this kind of CPU ({CPU_NAME}).")

@@ -92,15 +92,19 @@ class StopStrings:
     """transformers' criterion, on arrays. Calls with equal ones share their batches."""
 
     def __init__(self, strings: str | Sequence[str], tokenizer: Any) -> None:
-        from transformers import StopStringCriteria
+        self.key, self._last_tokens = (repr(strings), tokenizer), None
+        if hasattr(tokenizer, "line_breaks"):  # A light one stops at nothing else.
+            assert strings == ["\n"]
+            self._last_tokens = tokenizer.line_breaks
+        else:
+            from transformers import StopStringCriteria
 
-        self.key, self._criteria = (
-            (repr(strings), tokenizer),
-            StopStringCriteria(tokenizer, strings),
-        )
+            self._criteria = StopStringCriteria(tokenizer, strings)
 
     def end(self, rows: Array) -> Array:
         """Whether each ends with one. They are padded with -1."""
+        if self._last_tokens is not None:
+            return np.isin(rows[:, -1], self._last_tokens)
         import torch
 
         tokens = torch.from_numpy(np.where(rows < 0, _UNKNOWN_TOKEN, rows))

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any
 
-from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION
+from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
+from accel_pipelines.providers.light import LightModel, language_keywords
 from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
 
 
@@ -30,7 +32,7 @@ class OwnPipeline:
     def for_pair(self, source: str | None, target: str | None) -> TranslationModel:
         from accel_pipelines.dropin.pipelines.translation import sentence_model
 
-        return sentence_model(self._pipe, {**self._keywords, **_as_keywords(source, target)})
+        return sentence_model(self._pipe, {**self._keywords, **language_keywords(source, target)})
 
     def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
         from accel_pipelines.dropin.pipelines.translation import language_pairs
@@ -45,30 +47,38 @@ class NamedModel:
         """`keywords` are `pipeline`'s."""
         self._name, self._keywords = name, keywords
         self._first_pair: tuple[str | None, str | None] | None = None
-        self._pipeline: OwnPipeline | None = None
+        self._model: ModelWithPairs | None = None
+
+    @cached_property
+    def _light(self) -> LightModel:
+        return LightModel(self._name, self._keywords)
 
     def check(self, source: str | None, target: str | None) -> str | None:
-        from accel_pipelines.dropin.loading.preflight import preflight_target
+        if self._light.is_warm:
+            found = self._light.check(source, target)
+        else:
+            from accel_pipelines.dropin.loading.preflight import preflight_target
 
-        found = preflight_target(self._name, source, target, self._keywords.get("prompt"))
+            found = preflight_target(self._name, source, target, self._keywords.get("prompt"))
         self._first_pair = self._first_pair or (source, target)
         return found
 
     def for_pair(self, source: str | None, target: str | None) -> TranslationModel:
-        languages = _as_keywords(*self._first_pair or (source, target))
+        languages = language_keywords(*self._first_pair or (source, target))
         return self._loaded(TRANSLATION, languages).for_pair(source, target)
 
     def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
         return self._loaded(ANY_PAIR, {}).pairs(sources, targets)
 
-    def _loaded(self, task: str, languages: Mapping[str, Any]) -> OwnPipeline:
-        from accel_pipelines.factory import pipeline
+    def _loaded(self, task: str, languages: Mapping[str, Any]) -> ModelWithPairs:
+        if self._model is None:
+            build = cache(partial(_pipeline, task, self._name, {**self._keywords, **languages}))
+            is_light = self._light.start(Task.parse(task), languages, build)
+            self._model = self._light if is_light else OwnPipeline(build(), {})
+        return self._model
 
-        if self._pipeline is None:
-            pipe = pipeline(task, self._name, **{**self._keywords, **languages})
-            self._pipeline = OwnPipeline(pipe, {})
-        return self._pipeline
 
+def _pipeline(task: str, name: str, keywords: Mapping[str, Any]) -> Any:
+    from accel_pipelines.factory import pipeline
 
-def _as_keywords(source: str | None, target: str | None) -> dict[str, str]:
-    return {name: code for name, code in (("src_lang", source), ("tgt_lang", target)) if code}
+    return pipeline(task, name, **keywords)

@@ -6,7 +6,7 @@ takes either. `tokenizer_cache.py` makes one from transformers' own.
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NoReturn
 
 from tokenizers import AddedToken, Tokenizer
@@ -98,6 +98,13 @@ class JsonTokenizer(LightTokenizer):
         self._backend = Tokenizer.from_buffer(description)
         self._backend.no_truncation()
         self._backend.no_padding()
+
+    @cached_property
+    def line_breaks(self) -> list[int]:
+        """The tokens that hold one."""
+        ids = sorted(self.get_vocab().values())
+        texts = self._backend.decode_batch([[each] for each in ids], skip_special_tokens=False)
+        return [each for each, text in zip(ids, texts, strict=True) if "\n" in text]
 
     def convert_tokens_to_ids(self, token: str) -> int | None:
         index = self._backend.token_to_id(token)

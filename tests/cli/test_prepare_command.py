@@ -23,6 +23,12 @@ pipe("Good morning. " * 70, num_beams=1, max_length=8, truncation=True)
 pipe("Good morning.", do_sample=True, top_p=0.9, repetition_penalty=1.2)
 list(translate_texts(pipe, ["Press <b>Save</b> now."]))
 """
+BY_NAME = f"""
+import sys
+from accel_pipelines import translate_texts
+list(translate_texts("{T5}", ["Good morning."], tgt_lang="de", precision="int8"))
+assert "torch" not in sys.modules
+"""
 
 
 def test_a_first_run_compiles_what_it_needs_and_prepare_all_the_rest(tmp_path):
@@ -40,6 +46,7 @@ def test_a_first_run_compiles_what_it_needs_and_prepare_all_the_rest(tmp_path):
     command = "prepare", "translation_en_to_de", "--model", T5, "--precision=int8"
     _, prepared = python("-m", "accel_pipelines", *command)
     assert {*prepared} > {*first} and len([*tmp_path.rglob("*.packed")]) == 1
+    assert python("-c", BY_NAME) == (0, prepared)
     assert python("-c", FIRST_RUN + ALL_THE_REST) == (0, prepared)
 
 

@@ -16,6 +16,7 @@ import pytest
 
 from accel_pipelines import pipeline
 from accel_pipelines.cli.main import MOSTLY_BROKEN, main
+from accel_pipelines.providers.opening import NamedModel
 from tests import tiny
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reviews.csv"
@@ -86,9 +87,7 @@ def test_standard_input_and_output(tmp_path):
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "accel_pipelines.factory.pipeline", lambda *_, **__: pytest.fail("The model was loaded.")
-    )
+    monkeypatch.setattr(NamedModel, "_loaded", lambda *_: pytest.fail("The model was loaded."))
     assert main(["translate", str(source), "-o", "de.csv", *T5, *more]) == 2
     assert message in capsys.readouterr().err and not os.listdir(tmp_path)
 

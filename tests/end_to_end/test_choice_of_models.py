@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from accel_pipelines import pipeline, translate_file, translate_texts
+from accel_pipelines import translate_file, translate_texts
 from accel_pipelines.cli.main import main
 from accel_pipelines.languages import defaults
 from accel_pipelines.languages.defaults import Candidate
+from accel_pipelines.providers.light import LightModel
 from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from tests.cipher import enciphered
 from tests.fake import mark_pairs
@@ -28,9 +29,8 @@ def marking(monkeypatch):
 @pytest.mark.parametrize("targets", [["--to=de", "--to=fr"], ["--to", "de, fr"]])
 def test_a_table_gains_a_column_for_each_target(targets, monkeypatch):
     loads = []
-    monkeypatch.setattr(
-        "accel_pipelines.factory.pipeline", lambda *a, **k: loads.append(a) or pipeline(*a, **k)
-    )
+    start = LightModel.start
+    monkeypatch.setattr(LightModel, "start", lambda *given: loads.append(given) or start(*given))
     write("a.csv", "text", "Good morning.")
     assert main(["translate", "a.csv", "-o", "b.csv", "--model", T5, "--from=en", *targets]) == 0
     assert lines_of("b.csv") == ["text,text_de,text_fr", "Good morning.,Guten Morgen.,Bonjour."]
@@ -109,11 +109,11 @@ def test_a_stopped_job_keeps_its_model_when_the_defaults_change(own_defaults, ma
 
 
 def test_a_pinned_revision_is_asked_for_after_the_choice_is_printed(monkeypatch, capsys):
-    def download(task, model, revision, **_):
+    def download(model, hub, _):
         assert "for en to hi: facebook/m2m100_418M (about 1.9 GB, MIT)" in capsys.readouterr().err
-        raise OSError(f"No {revision}.")
+        raise OSError(f"No {hub['revision']}.")
 
-    monkeypatch.setattr("accel_pipelines.factory.pipeline", download)
+    monkeypatch.setattr("accel_pipelines.dropin.cold_start.unpacked_checkpoint", download)
     with pytest.raises(OSError, match=r"m2m100_418M .* No 55c2e61b"):
         translate_texts(None, ["far"], src_lang="en", tgt_lang="hi")
 

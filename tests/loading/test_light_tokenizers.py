@@ -9,12 +9,14 @@ import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sentencepiece
 import tokenizers
 import transformers
 
 from accel_pipelines.dropin.loading.tokenizer import load_tokenizer
+from accel_pipelines.engine.options import StopStrings
 from accel_pipelines.translate.prompts.chat import GEMMA_TEMPLATE, user_turn
 from accel_pipelines.translate.prompts.direction import TEXT
 from accel_pipelines.translate.prompts.schemes import source_codes
@@ -201,6 +203,14 @@ def test_all_of_ntrex(name, both):
     light, own = both(name, tuple(lines[::5]))
     assert_equal(light, own, [*lines, *awkward(own, 2000)])
     print(f"{name}: {len(lines)} lines, {sum(map(len, light(lines)['input_ids']))} tokens")
+
+
+@pytest.mark.parametrize("name", ["llama", "gemma", "qwen2"])
+def test_a_reply_stops_at_the_same_line_breaks(name, both):
+    light, own = both(name)
+    rows = np.column_stack([np.full(len(own), own.encode("a")[-1]), np.arange(len(own))])
+    ours, theirs = (StopStrings(["\n"], each).end(rows) for each in (light, own))
+    assert ours.any() and ours.tolist() == theirs.tolist()
 
 
 def test_each_class_that_may_be_light_is_tested_here(both):

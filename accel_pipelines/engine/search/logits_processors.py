@@ -1,7 +1,8 @@
 """Logits processors in `generate`'s order: penalties, bans, forced tokens and Whisper's times."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -156,11 +157,45 @@ def _penalize_repeats(logits: Logits, sequences: Sequences, penalty: float) -> N
     logits.put(indices, np.where(seen < 0, seen * penalty, seen / penalty))
 
 
+class AllowedOutputs:
+    """A logits processor that allows only these outputs. Their last token, the end, is free."""
+
+    def __init__(self, outputs: Iterable[tuple[int, ...]]) -> None:
+        self._outputs = list(outputs)
+
+    def apply(self, logits: Logits, rows: Array) -> None:
+        allowed = self._next(rows.tolist())
+        indices = np.array([row * logits.width + token for row, token in allowed], np.int64)
+        scores = np.where(list(allowed.values()), np.float32(0), logits.take(indices))
+        logits.ban_rows(np.arange(len(rows)))
+        logits.put(indices, scores)
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        """As `generate` calls it."""
+        kept = scores.new_full(scores.shape, -np.inf)
+        for place, is_last in self._next(input_ids.tolist()).items():
+            kept[place] = 0.0 if is_last else scores[place]
+        return kept
+
+    def _next(self, rows: list[list[int]]) -> dict[tuple[int, int], bool]:
+        """Each row with a token that may follow it, and whether that is the last."""
+        return {
+            (row, output[len(written)]): len(written) + 1 == len(output)
+            for row, (_, *written) in enumerate(rows)
+            for output in self._outputs
+            if len(written) < len(output) and list(output[: len(written)]) == written
+        }
+
+
 def _apply_callers(logits: Logits, sequences: Sequences, options: SearchOptions) -> None:
     """They meet one prompt at a time, so no row is padded."""
+    rows = sequences.tokens[:, -sequences.lengths[0] :]
+    match options.processors:
+        case [AllowedOutputs() as allowed]:
+            return allowed.apply(logits, rows)
     import torch
     from transformers import LogitsProcessorList
 
     scores = logits.tensor()
-    tokens = torch.tensor(sequences.tokens[:, -sequences.lengths[0] :], device=scores.device)
+    tokens = torch.tensor(rows, device=scores.device)
     scores.copy_(LogitsProcessorList(options.processors)(tokens, scores))

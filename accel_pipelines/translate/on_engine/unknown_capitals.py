@@ -5,8 +5,7 @@ t5-small has `ö` and no `Ö`, so it writes `<unk>ffentlich` and `<unk>sterreich
 small letter, and `österreich` is far likelier than the others.
 """
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ import regex
 
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, token_list, with_limit
+from accel_pipelines.engine.search.logits_processors import AllowedOutputs
 from accel_pipelines.translate.on_engine.inputs import TOKENIZER_LOCK
 from accel_pipelines.translate.on_engine.interfaces import GenerationRunner
 from accel_pipelines.translate.on_engine.outputs import text_of
@@ -114,27 +114,9 @@ class UnknownCapitals:
             (*first, *self.tokens_of(before + letter + rest), *end): letter
             for letter in self._letters
         }
-        only = [_OnlyThese(letter_of)]
+        only = [AllowedOutputs(letter_of)]
         settings = with_limit({**settings, **_SCORING}, max(map(len, letter_of)))
         request = GenerationRequest([source], {**settings, "logits_processor": only}, True)
         [[best, second]] = self.runner.generate(request)
         is_clear = best.score - second.score >= _CLEAR_LEAD
         return letter_of.get(tuple(best.tokens[1:])) if is_clear else None
-
-
-class _OnlyThese:
-    """A logits processor that allows only these outputs. Their last token, the end, is free."""
-
-    def __init__(self, outputs: Iterable[tuple[int, ...]]) -> None:
-        self._outputs = list(outputs)
-
-    def __call__(self, input_ids: Any, scores: Any) -> Any:
-        allowed = scores + 0  # a copy, of an array or a tensor
-        allowed[:] = -math.inf
-        for row, (_, *written) in enumerate(input_ids.tolist()):
-            at = len(written)
-            for output in self._outputs:
-                if at < len(output) and list(output[:at]) == written:
-                    token = output[at]
-                    allowed[row, token] = scores[row, token] if at + 1 < len(output) else 0.0
-        return allowed
