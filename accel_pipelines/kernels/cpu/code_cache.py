@@ -10,6 +10,7 @@ import sys
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,19 @@ def with_caching(compile_: Callable[[], Any], features: Sequence[str]) -> Any:
         if {"load", "save"} <= {*dir(cache._cache_file)}:
             cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__, features)
             cache._guard_against_spurious_io_errors = lambda: suppress(OSError, *LACKING_INTERNALS)
+            cache.load_overload = partial(_load, cache)
             return dispatcher
     return compile_()
+
+
+def _load(cache: Any, signature: object, context: object) -> Any:
+    """Numba's own first imports and registers all that it can compile, which takes 0.3 s."""
+    with cache._guard_against_spurious_io_errors():
+        from numba.core.runtime import rtsys
+
+        rtsys.initialize(context)
+        return cache._load_overload(signature, context)
+    return None
 
 
 def is_cached(kernel: Any) -> bool:
