@@ -14,8 +14,7 @@ from typing import Any
 from accel_pipelines.formats.base.document_reader import read_document
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
-from accel_pipelines.formats.registry import FORMATS, Format
-from accel_pipelines.formats.subtitles.reader import read_substation_without_drawings
+from accel_pipelines.formats.registry import FORMATS, Format, on_use
 from accel_pipelines.languages.codes import short_code
 
 # Job state 1
@@ -63,7 +62,7 @@ def _parse_first_markdown(data: bytes, name: str, options: ReadOptions) -> Sourc
 
 # They found other texts. An output is compared with its record as the one that wrote it reads it.
 EARLIER_READERS: dict[str, list[Any]] = {
-    "ass": [read_substation_without_drawings],
+    "ass": [on_use("subtitles.reader.read_substation_without_drawings")],
     "markdown": [partial(read_document, _parse_first_markdown, LARGEST_DOCUMENT)],
 }
 

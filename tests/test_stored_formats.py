@@ -90,6 +90,7 @@ def test_a_job_that_stored_the_engines_old_name(accelerator, tmp_path):
     ("options", "named"),
     [
         ({"precision": "int8"}, "precision has changed from 'float32' to 'int8'"),
+        ({"accelerator": "none"}, "accelerator has changed from 'engine' to 'none'"),
         ({"tgt_lang": "fr"}, "target language has changed from 'de' to 'fr'"),
         ({"num_beams": 1}, "num_beams has changed from 2 to the default"),
         ({"min_length": 3}, "min_length has changed from the default to 3"),

@@ -4,34 +4,18 @@ import gzip
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePath
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from accel_pipelines.formats import plain
 from accel_pipelines.formats.base.document_reader import Parse, read_document
 from accel_pipelines.formats.base.lines import TextWriter
 from accel_pipelines.formats.base.records import ReadOptions, Record, Writer
-from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, SourceDocument
+from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT
 from accel_pipelines.formats.json import json_file, jsonl
-from accel_pipelines.formats.markup import html_text
-from accel_pipelines.formats.office import drawings, epub, word, workbook
 from accel_pipelines.formats.office.package import LARGEST_ARCHIVE
-from accel_pipelines.formats.software import (
-    android,
-    apple_strings,
-    json_messages,
-    po,
-    properties,
-    qt,
-    resx,
-    string_catalog,
-    xliff,
-    yaml_messages,
-)
-from accel_pipelines.formats.subtitles import reader
 from accel_pipelines.formats.tabular import parquet, tables
-from accel_pipelines.formats.takeover import filling, outlines, yaml_outline
-from accel_pipelines.formats.takeover.outline import Outline
 
 
 @dataclass(frozen=True)
@@ -51,41 +35,25 @@ class Format:
         return self.has_columns and not self.is_document
 
 
+def on_use(name: str) -> Callable[..., Any]:
+    """A function of this package's. To import every format would slow each start."""
+    module, _, function = f"{__package__}.{name}".rpartition(".")
+    return lambda *given, **named: getattr(import_module(module), function)(*given, **named)
+
+
 def _document(
-    suffixes: str, parse: Parse, largest: int = LARGEST_DOCUMENT, **others: bool
+    suffixes: str, parse: str | Parse, largest: int = LARGEST_DOCUMENT, **others: bool
 ) -> Format:
-    read = partial(read_document, parse, largest)
+    read = partial(read_document, on_use(parse) if isinstance(parse, str) else parse, largest)
     return Format(tuple(suffixes.split()), read, writer=TextWriter, is_document=True, **others)
 
 
-def _with_keys(
-    suffixes: str,
-    parse: filling.ParseSource,
-    outline: Outline,
-    **kinds: bool,
-) -> Format:
-    fill = filling.parse_bilingual if kinds.get("is_bilingual") else filling.parse_monolingual
+def _with_keys(suffixes: str, parse: str, outline: str, **kinds: bool) -> Format:
+    kind = "bilingual" if kinds.get("is_bilingual") else "monolingual"
+    parts = f"takeover.filling.parse_{kind}", f"software.{parse}", f"takeover.{outline}"
     return _document(
-        suffixes, partial(fill, parse, outline), LARGEST_DOCUMENT, has_keys=True, **kinds
+        suffixes, partial(*map(on_use, parts)), LARGEST_DOCUMENT, has_keys=True, **kinds
     )
-
-
-def _parse_markdown(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    from accel_pipelines.formats.markup import mdx  # It would slow every start.
-
-    return mdx.parse_markdown(data, name, options)
-
-
-def _parse_mdx(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    from accel_pipelines.formats.markup import mdx
-
-    return mdx.parse(data, name, options)
-
-
-def _parse_notebook(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
-    from accel_pipelines.formats.markup import notebook
-
-    return notebook.parse(data, name, options)
 
 
 FORMATS = {
@@ -95,34 +63,38 @@ FORMATS = {
     "csv": Format((".csv",), tables.read_csv, True),
     "tsv": Format((".tsv", ".tab"), tables.read_tsv, True),
     "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),
-    "srt": Format((".srt",), reader.read_srt),
-    "vtt": Format((".vtt",), reader.read_webvtt),
-    "ass": Format((".ass", ".ssa"), reader.read_substation, is_document=True),
-    "markdown": _document(".md .markdown", _parse_markdown),
-    "mdx": _document(".mdx", _parse_mdx),
-    "ipynb": _document(".ipynb", _parse_notebook),
-    "html": _document(".html .htm .xhtml", html_text.parse),
-    "docx": _document(".docx .docm .dotx", word.parse, LARGEST_ARCHIVE),
-    "pptx": _document(".pptx .pptm .potx .ppsx", drawings.parse_presentation, LARGEST_ARCHIVE),
-    "xlsx": _document(".xlsx .xlsm .xltx", workbook.parse, LARGEST_ARCHIVE, has_columns=True),
-    "epub": _document(".epub", epub.parse, LARGEST_ARCHIVE),
-    "po": _with_keys(".po .pot", po.parse, outlines.of_po, is_bilingual=True),
-    "xliff": _with_keys(".xlf .xliff", xliff.parse, outlines.of_xliff, is_bilingual=True),
-    "messages": _with_keys("", json_messages.parse, outlines.of_messages, is_generic=True),
-    "arb": _with_keys(".arb", json_messages.parse_arb, outlines.of_messages),
-    "android": _with_keys(".xml", android.parse, outlines.of_android, is_generic=True),
-    "strings": _with_keys(".strings", apple_strings.parse, outlines.of_apple_strings),
+    "srt": Format((".srt",), on_use("subtitles.reader.read_srt")),
+    "vtt": Format((".vtt",), on_use("subtitles.reader.read_webvtt")),
+    "ass": Format((".ass", ".ssa"), on_use("subtitles.reader.read_substation"), is_document=True),
+    "markdown": _document(".md .markdown", "markup.mdx.parse_markdown"),
+    "mdx": _document(".mdx", "markup.mdx.parse"),
+    "ipynb": _document(".ipynb", "markup.notebook.parse"),
+    "html": _document(".html .htm .xhtml", "markup.html_text.parse"),
+    "docx": _document(".docx .docm .dotx", "office.word.parse", LARGEST_ARCHIVE),
+    "pptx": _document(
+        ".pptx .pptm .potx .ppsx", "office.drawings.parse_presentation", LARGEST_ARCHIVE
+    ),
+    "xlsx": _document(
+        ".xlsx .xlsm .xltx", "office.workbook.parse", LARGEST_ARCHIVE, has_columns=True
+    ),
+    "epub": _document(".epub", "office.epub.parse", LARGEST_ARCHIVE),
+    "po": _with_keys(".po .pot", "po.parse", "outlines.of_po", is_bilingual=True),
+    "xliff": _with_keys(".xlf .xliff", "xliff.parse", "outlines.of_xliff", is_bilingual=True),
+    "messages": _with_keys("", "json_messages.parse", "outlines.of_messages", is_generic=True),
+    "arb": _with_keys(".arb", "json_messages.parse_arb", "outlines.of_messages"),
+    "android": _with_keys(".xml", "android.parse", "outlines.of_android", is_generic=True),
+    "strings": _with_keys(".strings", "apple_strings.parse", "outlines.of_apple_strings"),
     "xcstrings": _with_keys(
         ".xcstrings",
-        string_catalog.parse,
-        outlines.of_string_catalog,
+        "string_catalog.parse",
+        "outlines.of_string_catalog",
         is_bilingual=True,
         has_many_languages=True,
     ),
-    "properties": _with_keys(".properties", properties.parse, outlines.of_properties),
-    "qt": _with_keys(".ts", qt.parse, outlines.of_qt, is_bilingual=True),
-    "yaml": _with_keys(".yml .yaml", yaml_messages.parse, yaml_outline.of_yaml),
-    "resx": _with_keys(".resx .resw", resx.parse, outlines.of_resx),
+    "properties": _with_keys(".properties", "properties.parse", "outlines.of_properties"),
+    "qt": _with_keys(".ts", "qt.parse", "outlines.of_qt", is_bilingual=True),
+    "yaml": _with_keys(".yml .yaml", "yaml_messages.parse", "yaml_outline.of_yaml"),
+    "resx": _with_keys(".resx .resw", "resx.parse", "outlines.of_resx"),
 }
 
 

@@ -18,7 +18,6 @@ from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.memory.exchange.sheets import units_in
-from accel_pipelines.memory.exchange.transfer import add_units
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
 from accel_pipelines.memory.lookup import MemoryLookup
 from accel_pipelines.memory.store import TranslationMemory
@@ -138,6 +137,8 @@ class JobMemory:
             # A correction that was imported before may be outdated by now.
             news = [unit for unit in self._corrections if not HumanEntries(memory).has_had(unit)]
             if news and (sheet := self._paths.review):
+                from accel_pipelines.memory.exchange.transfer import add_units  # with each format
+
                 self.edits = add_units(memory, news, sheet.stat().st_mtime)["added"]
             self.edits += update.learn(self._sources_by_key)
         self.lookup = MemoryLookup(memory)

@@ -14,6 +14,7 @@ from accel_pipelines.common.digests import digest
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.translate.batching import sentence_cache
+from accel_pipelines.translate.model import STORED_NAMES
 from accel_pipelines.translate.units import Translation
 
 FORMAT_VERSION = 2  # Version 1 has fewer facts and fewer fields in a record, and is read as it is.
@@ -222,13 +223,16 @@ def _changes(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
     if before is None:
         return ""
     return ", and ".join(
-        f"{name} has changed from {_shown(before.get(name))} to {_shown(now.get(name))}"
+        f"{name} has changed from {_shown(name, before)} to {_shown(name, now)}"
         for name in dict.fromkeys([*before, *now])
         if before.get(name) != now.get(name)
     )
 
 
-def _shown(value: object) -> str:
+def _shown(name: str, settings: Mapping[str, Any]) -> str:
+    value = settings.get(name)
+    if name == "accelerator":
+        value = {stored: own for own, stored in STORED_NAMES.items()}.get(str(value), value)
     return "the default" if value is None else f"{value!r:.80}"
 
 

@@ -11,6 +11,8 @@ from typing import Any, Literal, NoReturn
 
 from tokenizers import AddedToken, Tokenizer
 
+from accel_pipelines.common.digests import digest_of
+
 _SPACE = "\u2581"  # as SentencePiece writes it
 
 
@@ -23,6 +25,7 @@ class LightTokenizer:
         vars(self).update(facts["attributes"])
         self.id_to_lang_token = dict(facts["id_to_lang_token"])
         self.added_tokens_decoder = {index: AddedToken(**own) for index, own in facts["added"]}
+        self.vocabulary_digest: str = facts["vocabulary_digest"]
         self._added_vocabulary: dict[str, int] = facts["added_vocabulary"]
         self._frames = facts["frames"]  # the tokens before and after a text, by `src_lang`
 
@@ -187,6 +190,13 @@ class PieceTokenizer(LightTokenizer):
 
     def _piece(self, index: int) -> str:
         return self._pieces[min(index, len(self._pieces) - 1)]
+
+
+def vocabulary_digest(tokenizer: Any) -> str:
+    """Of either kind. A large vocabulary's takes a second, so a light one has it ready."""
+    if isinstance(tokenizer, LightTokenizer):
+        return tokenizer.vocabulary_digest
+    return digest_of(sorted(tokenizer.get_vocab().items()))
 
 
 @lru_cache(8)

@@ -10,7 +10,12 @@ from typing import Any
 
 from accel_pipelines.common.imports import installed_version, sources_digest
 from accel_pipelines.weights import cache_folder
-from accel_pipelines.weights.tokenizer import JsonTokenizer, LightTokenizer, PieceTokenizer
+from accel_pipelines.weights.tokenizer import (
+    JsonTokenizer,
+    LightTokenizer,
+    PieceTokenizer,
+    vocabulary_digest,
+)
 
 # transformers' classes that the tests hold equal to ours, without 4.57's suffix "Fast".
 TESTED_CLASSES = {
@@ -108,6 +113,7 @@ def _members(own: Any, languages: Iterable[str]) -> dict[str, bytes]:
         "id_to_lang_token": list(getattr(own, "id_to_lang_token", {}).items()),
         "added": [(at, {n: getattr(token, n) for n in _OF_AN_ADDED_TOKEN}) for at, token in added],
         "added_vocabulary": own.get_added_vocab(),
+        "vocabulary_digest": vocabulary_digest(own),
         "frames": _frames(own, languages),
     }
     if own.is_fast:

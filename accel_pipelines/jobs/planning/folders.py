@@ -9,7 +9,6 @@ from accel_pipelines.errors import warn
 from accel_pipelines.formats.entries import FLAGS_SUFFIX
 from accel_pipelines.formats.registry import FORMATS, format_of
 from accel_pipelines.formats.sniffing import format_in, is_for_programs
-from accel_pipelines.formats.software.android import lacks_strings
 from accel_pipelines.jobs.planning.options import JobOptions
 
 
@@ -58,6 +57,8 @@ def format_for(
     name = format_in(file, has_columns)
     is_named = {key.as_posix(), key.name} & {*patterns}
     if FORMATS[by_name].is_generic:
+        from accel_pipelines.formats.software.android import lacks_strings  # Most jobs need none.
+
         return None if name == "android" and not is_named and lacks_strings(file) else name
     return name if is_named or not is_for_programs(file, key) else None
 

@@ -37,6 +37,7 @@ from accel_pipelines.translate.on_engine.quality_signals import signs_of
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.on_engine.unknown_capitals import UnknownCapitals
 from accel_pipelines.weights.configs import generation_defaults
+from accel_pipelines.weights.tokenizer import vocabulary_digest
 
 _Result = TypeVar("_Result")
 _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
@@ -245,7 +246,7 @@ class SentenceModel:
         tag = (tagging.tag or "") if tagging and not tagging.strict else ""
         return {
             "model": facts.weights_digest,
-            "tokenizer": digest_of(sorted(self._tokenizer.get_vocab().items())),
+            "tokenizer": vocabulary_digest(self._tokenizer),
             "source language": call.direction.source or self.source,
             "target language": self.target_name,
             "prefix": tag + call.prefix,
