@@ -9,10 +9,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.cache_folder import NOT_CACHED, remember
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.loading import LoadedEngine, ModelChoice, warm_start
-from accel_pipelines.weights.cache_folder import NOT_CACHED, remember
 from accel_pipelines.weights.hub import current_folder, revision_of, weights_changed
 
 

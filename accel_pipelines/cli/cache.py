@@ -5,7 +5,7 @@ import json
 from datetime import datetime
 
 from accel_pipelines.cli.table import print_table
-from accel_pipelines.weights import cache_folder
+from accel_pipelines.common import cache_folder
 
 
 def run(arguments: argparse.Namespace) -> int:

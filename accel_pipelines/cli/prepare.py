@@ -1,6 +1,7 @@
 """The `prepare` command."""
 
 import argparse
+from functools import partial
 
 from accel_pipelines.cli.model import load_pipeline, model_keywords
 from accel_pipelines.common.tasks import ANY_PAIR, Task
@@ -12,6 +13,7 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.code_cache import is_cached
 from accel_pipelines.kernels.cpu.jit import CPU_NAME
 from accel_pipelines.kernels.cpu.schedule import run_stack
+from accel_pipelines.languages.identifier import language_identifier
 from accel_pipelines.providers.light import LightModel
 
 _NOT_KEPT = "The kernels' machine code cannot be kept. Set NUMBA_CACHE_DIR to a writable folder."
@@ -20,21 +22,29 @@ _NOT_KEPT = "The kernels' machine code cannot be kept. Set NUMBA_CACHE_DIR to a 
 def run(arguments: argparse.Namespace) -> int:
     if not is_cached(run_stack):
         raise OSError(_NOT_KEPT)
+    message, translates = _compile(arguments)
+    if translates and arguments.model:  # Later starts then need no torch.
+        light = LightModel(arguments.model, model_keywords(arguments))
+        light.start(Task.parse(ANY_PAIR), {}, partial(load_pipeline, arguments.task, arguments))
+        language_identifier()
+    print(message)
+    return 0
+
+
+def _compile(arguments: argparse.Namespace) -> tuple[str, bool]:
+    """What to say, and whether `translate` and `serve` would run the model on the engine."""
     pipe = load_pipeline(arguments.task, arguments)
     runner = getattr(pipe, "_runner", None)
     accelerated = runner.serving({}) if isinstance(runner, Runner) else None
     if runner is None or accelerated is None or not accelerated.on_kernels:
-        print("Ready. This model does not run on the kernels, so there was nothing to compile.")
-        return 0
+        nothing = "This model does not run on the kernels, so there was nothing to compile."
+        return f"Ready. {nothing}", False
     if accelerated.engine is None:
         compile_kernels(CpuKernels(pipe.acceleration.precision), False)
     elif isinstance(accelerated.kernels, CpuKernels):
         compile_kernels(accelerated.kernels, cache_shape(accelerated.engine.model).has_outliers)
         runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.
-        if isinstance(pipe, TranslationPipeline) and arguments.model:
-            light = LightModel(arguments.model, model_keywords(arguments))
-            light.start(Task.parse(ANY_PAIR), {}, lambda: pipe)  # for `translate` and `serve`
     for note in accelerated.notes:
         print(f"Note: {note}.")
-    print(f"Ready for {pipe.acceleration.precision} on this kind of CPU ({CPU_NAME}).")
-    return 0
+    message = f"Ready for {pipe.acceleration.precision} on this kind of CPU ({CPU_NAME})."
+    return message, isinstance(pipe, TranslationPipeline)

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
+from accel_pipelines.common.cache_folder import recalled
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.common.imports import (
     installed_version,
@@ -23,7 +24,6 @@ from accel_pipelines.engine.scoring import Reduce
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.cores import usable_cores
-from accel_pipelines.weights.cache_folder import recalled
 from accel_pipelines.weights.configs import ConfigValues
 from accel_pipelines.weights.hub import ADAPTER_CONFIG, revision_of, weight_stamps
 from accel_pipelines.weights.manifest import MANIFEST

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 from py3langid.langid import MODEL_DIR, MODEL_FILE, LanguageIdentifier
 
+from accel_pipelines.common import cache_folder
 from accel_pipelines.common.imports import installed_version
-from accel_pipelines.weights import cache_folder
 
 _TABLES = "nb_ptc", "nb_pc", "nb_classes", "tk_nextmove", "tk_output", "tk_row"
 _MOST_KEPT = 3

@@ -6,8 +6,8 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
+from accel_pipelines.common.cache_folder import remembered
 from accel_pipelines.common.imports import in_use, is_transformers_4, transformers_version
-from accel_pipelines.weights.cache_folder import remembered
 
 
 @cache

@@ -16,8 +16,8 @@ from urllib.parse import quote
 import huggingface_hub
 from huggingface_hub import constants
 
+from accel_pipelines.common.cache_folder import stamp_of
 from accel_pipelines.common.imports import in_use
-from accel_pipelines.weights.cache_folder import stamp_of
 
 ADAPTER_CONFIG = "adapter_config.json"
 WEIGHT_SUFFIXES = (".safetensors", ".bin")

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.cache_folder import remembered, stamp_of
 from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.common.tasks import SEQ2SEQ_TASKS
 from accel_pipelines.errors import ExportError, newer_format
-from accel_pipelines.weights.cache_folder import remembered, stamp_of
 
 MANIFEST = "accel_pipelines.json"
 SHORTLIST = "shortlist.json"

@@ -19,13 +19,13 @@ from typing import Any
 
 import numpy as np
 
+from accel_pipelines.common import cache_folder
+from accel_pipelines.common.cache_folder import HEADER_BYTES, LIMIT_VARIABLE, NOT_CACHED
 from accel_pipelines.common.imports import in_use, sources_digest
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16_WEIGHTS, FORMATS
 from accel_pipelines.kernels.cpu.gemm.instructions import INT8_PAIRS_CAN_SATURATE
 from accel_pipelines.kernels.cpu.workspace import CACHE_LINE
 from accel_pipelines.models.model import Model
-from accel_pipelines.weights import cache_folder
-from accel_pipelines.weights.cache_folder import HEADER_BYTES, LIMIT_VARIABLE, NOT_CACHED
 
 FORMAT_VERSION = 2
 _LOCK_SECONDS = 300  # Whoever holds it for longer was probably suspended.

@@ -13,6 +13,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from accel_pipelines.common.cache_folder import remembered, stamp_of
 from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Weight
@@ -21,7 +22,6 @@ from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.spec import ModelSpec
 from accel_pipelines.models.weights import Weights, in_pieces, matches
-from accel_pipelines.weights.cache_folder import remembered, stamp_of
 from accel_pipelines.weights.digests import state_digest
 from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file, weights_changed
 from accel_pipelines.weights.weight_files import (

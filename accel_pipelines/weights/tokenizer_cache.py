@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common import cache_folder
 from accel_pipelines.common.imports import installed_version, sources_digest
-from accel_pipelines.weights import cache_folder
 from accel_pipelines.weights.tokenizer import (
     JsonTokenizer,
     LightTokenizer,
@@ -79,7 +79,7 @@ def _file_for(name: str, folder: Path) -> Path:
         for file in sorted(files)
         if file.is_file() and not file.name.endswith(_OF_THE_MODEL)
     ]
-    code = sources_digest("weights", "dropin/loading", "translate/prompts")
+    code = sources_digest("common", "weights", "dropin/loading", "translate/prompts")
     key = name, stamps, [installed_version(each) for each in _LIBRARIES], code
     return cache_folder.file_for(key, ".tokenizer")
 

@@ -15,12 +15,13 @@ import sentencepiece
 import tokenizers
 import transformers
 
+from accel_pipelines.common import cache_folder
 from accel_pipelines.dropin.loading.tokenizer import load_tokenizer
 from accel_pipelines.engine.options import StopStrings
 from accel_pipelines.translate.prompts.chat import GEMMA_TEMPLATE, user_turn
 from accel_pipelines.translate.prompts.direction import TEXT
 from accel_pipelines.translate.prompts.schemes import source_codes
-from accel_pipelines.weights import cache_folder, tokenizer_cache
+from accel_pipelines.weights import tokenizer_cache
 from accel_pipelines.weights.tokenizer import JsonTokenizer
 from accel_pipelines.weights.tokenizer_cache import (
     TESTED_CLASSES,

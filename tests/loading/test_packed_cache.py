@@ -13,10 +13,11 @@ from safetensors.torch import load_file, save_file
 
 from accel_pipelines import build_shortlist, pipeline
 from accel_pipelines.cli.main import main
+from accel_pipelines.common import cache_folder
 from accel_pipelines.kernels.cpu import fused_stack
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.models.builder import build_model
-from accel_pipelines.weights import cache_folder, packed_cache
+from accel_pipelines.weights import packed_cache
 from tests.speech import sounds
 from tests.tiny import sentences
 

@@ -11,11 +11,12 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from accel_pipelines import UnsupportedError, build_shortlist, pipeline
+from accel_pipelines.common import cache_folder
 from accel_pipelines.engine import loading
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import GenerationRequest, Prompt
 from accel_pipelines.standalone import load_engine
-from accel_pipelines.weights import cache_folder, packed_cache
+from accel_pipelines.weights import packed_cache
 from accel_pipelines.weights.configs import stated_options
 from tests import tiny, tiny_decoders
 

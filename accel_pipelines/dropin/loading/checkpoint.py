@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from accel_pipelines.common.cache_folder import remembered
 from accel_pipelines.dropin.hf.compat import keep_generation_options_out
 from accel_pipelines.dropin.hf.patching import patches_in
 from accel_pipelines.dropin.hf.watch import ModelWatch
@@ -18,7 +19,6 @@ from accel_pipelines.models.kinds import kind_of
 from accel_pipelines.parallel.cores import torch_threads, usable_cores
 from accel_pipelines.translate.prompts.known_translators import translator_name
 from accel_pipelines.translate.prompts.schemes import translation_directions
-from accel_pipelines.weights.cache_folder import remembered
 from accel_pipelines.weights.configs import stated_options
 from accel_pipelines.weights.digests import weights_digest
 from accel_pipelines.weights.hub import model_file

@@ -13,6 +13,7 @@ import torch
 import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
+from accel_pipelines.common.cache_folder import size_limit
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.dropin.hf.compat import stored_generation_config
 from accel_pipelines.dropin.hf.repairs import repair_embeddings, repaired_copy
@@ -30,7 +31,6 @@ from accel_pipelines.dropin.loading.source import (
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.translate.prompts.schemes import chosen_on
-from accel_pipelines.weights.cache_folder import size_limit
 from accel_pipelines.weights.hub import local_folder, revision_of
 from accel_pipelines.weights.manifest import Manifest
 from accel_pipelines.weights.stored_model import rounds_matrices

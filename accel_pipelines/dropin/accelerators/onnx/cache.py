@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from filelock import FileLock
 
+from accel_pipelines.common import cache_folder
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.dropin.hf.copies import shared_copy
-from accel_pipelines.weights import cache_folder
 from accel_pipelines.weights.digests import tensor_digests
 
 _FORMAT = "1"
