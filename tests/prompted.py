@@ -6,6 +6,7 @@ from pathlib import Path
 
 from accel_pipelines.dropin.accelerators.generation_runners import DecoderRunner
 from accel_pipelines.engine.request import Hypothesis
+from accel_pipelines.providers.light import LightRunner
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -38,5 +39,6 @@ def script(monkeypatch, tokenizer, reply_to):
             found.append([Hypothesis([*source, *reply, tokenizer.eos_token_id], 0, len(source))])
         return found
 
-    monkeypatch.setattr(DecoderRunner, "generate", generate)
+    for runner in DecoderRunner, LightRunner:
+        monkeypatch.setattr(runner, "generate", generate)
     return prompts

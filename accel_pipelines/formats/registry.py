@@ -50,10 +50,9 @@ def _document(
 
 def _with_keys(suffixes: str, parse: str, outline: str, **kinds: bool) -> Format:
     kind = "bilingual" if kinds.get("is_bilingual") else "monolingual"
-    parts = f"takeover.filling.parse_{kind}", f"software.{parse}", f"takeover.{outline}"
-    return _document(
-        suffixes, partial(*map(on_use, parts)), LARGEST_DOCUMENT, has_keys=True, **kinds
-    )
+    fill = on_use(f"takeover.filling.parse_{kind}")
+    filling = partial(fill, on_use(f"software.{parse}"), on_use(f"takeover.{outline}"))
+    return _document(suffixes, filling, LARGEST_DOCUMENT, has_keys=True, **kinds)
 
 
 FORMATS = {
