@@ -47,15 +47,9 @@ from accel_pipelines.errors import warn
 from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.optimization import optimized, patch_model
 from accel_pipelines.shortlist import Shortlist, fitted, shortlist_for
-from accel_pipelines.translate.on_engine.options import (
-    check_keywords,
-    checked_export,
-    overlay,
-)
+from accel_pipelines.translate.on_engine.options import check_keywords, checked_export, overlay
 from accel_pipelines.weights.configs import generation_defaults
-from accel_pipelines.weights.manifest import (
-    Manifest,
-)
+from accel_pipelines.weights.manifest import Manifest
 
 _CUSTOM_CLASS = "a custom pipeline_class calls the model itself"
 

@@ -8,7 +8,7 @@ import pytest
 
 from accel_pipelines.cli import prepare
 from accel_pipelines.cli.main import main
-from accel_pipelines.kernels.cpu.compiler import NOTICE
+from accel_pipelines.kernels.cpu.jit import NOTICE
 
 pytestmark = pytest.mark.version_independent
 T5 = "google-t5/t5-small"

@@ -33,11 +33,7 @@ from accel_pipelines.translate.on_engine.inputs import (
     sized_like,
     windows,
 )
-from accel_pipelines.translate.on_engine.options import (
-    Options,
-    check_keywords,
-    known_keywords,
-)
+from accel_pipelines.translate.on_engine.options import Options, check_keywords, known_keywords
 from accel_pipelines.translate.on_engine.outputs import text_of, warn_if_cut
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.on_engine.resolver import (

@@ -16,10 +16,7 @@ from accel_pipelines.dropin.pipelines.text2text import Text2TextGenerationPipeli
 from accel_pipelines.engine.request import Hypothesis
 from accel_pipelines.translate.model import Output, Query
 from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
-from accel_pipelines.translate.on_engine.options import (
-    LANGUAGE_KEYWORDS,
-    Options,
-)
+from accel_pipelines.translate.on_engine.options import LANGUAGE_KEYWORDS, Options
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.on_engine.resolver import PairResolver
 from accel_pipelines.translate.on_engine.sentence_model import (

@@ -1,44 +1,15 @@
-"""Numba's compiler with less to do, as the vectors are spelt out, and a notice while it works."""
+"""Numba's compiler, with less to do. It does not unroll, as the vectors are spelt out already."""
 
-import logging
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Any
 
-from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
-from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS
-
-NOTICE = (
-    "accel_pipelines is compiling its kernels for this CPU. That can take half a minute, and "
-    "later runs reuse them."
-)
-
-
-class Compilations(event.Listener):
-    """Numba compiles one function at a time, and raises no event for cached code."""
-
-    def __init__(self) -> None:
-        self.kernels: dict[Any, bool] = {}  # and whether each takes long
-        self._has_told, self._pauses = False, ExitStack()
-        event.register("numba:compile", self)
-
-    def on_start(self, started: Any) -> None:
-        if (takes_long := self.kernels.get(started.data["dispatcher"])) is None:
-            return
-        self._pauses.enter_context(making_lasting_objects())
-        if takes_long and not self._has_told:
-            self._has_told = True
-            logging.getLogger("accel_pipelines").warning(NOTICE)
-
-    def on_end(self, ended: Any) -> None:
-        if ended.data["dispatcher"] in self.kernels:
-            self._pauses.close()
 
 
 class _CompactLower(Lower):

@@ -1,19 +1,46 @@
 """How the kernels are compiled, and for which instructions."""
 
+import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
+from numba.core import event
 
+from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.common.simd import simd_extensions
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS, with_caching
-from accel_pipelines.kernels.cpu.compiler import Compilations
 
+NOTICE = (
+    "accel_pipelines is compiling its kernels for this CPU. That can take half a minute, and "
+    "later runs reuse them."
+)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}
+
+
+class Compilations(event.Listener):
+    """Numba compiles one function at a time, and raises no event for cached code."""
+
+    def __init__(self) -> None:
+        self.kernels: dict[Any, bool] = {}  # and whether each takes long
+        self._has_told, self._pauses = False, ExitStack()
+        event.register("numba:compile", self)
+
+    def on_start(self, started: Any) -> None:
+        if (takes_long := self.kernels.get(started.data["dispatcher"])) is None:
+            return
+        self._pauses.enter_context(making_lasting_objects())
+        if takes_long and not self._has_told:
+            self._has_told = True
+            logging.getLogger("accel_pipelines").warning(NOTICE)
+
+    def on_end(self, ended: Any) -> None:
+        if ended.data["dispatcher"] in self.kernels:
+            self._pauses.close()
 
 
 def _target() -> tuple[str, str]:
