@@ -228,7 +228,7 @@ def test_a_missing_extra_is_never_imported(
     (tmp_path / "intel_extension_for_pytorch.py").write_text("raise SystemExit")
     monkeypatch.syspath_prepend(tmp_path)
     for module in "ipex", "onnx.library":
-        target = f"accel_pipelines.accelerators.{module}.installed_version"
+        target = f"accel_pipelines.dropin.accelerators.{module}.installed_version"
         monkeypatch.setattr(target, lambda *names: version)
     with pytest.warns(AccelerationWarning, match=cause) as caught:
         pipe = pipeline("summarization", folder_of("t5"), accelerator=accelerator)
