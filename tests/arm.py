@@ -44,7 +44,7 @@ def install_dependencies(system, site):
     # pip reads torch's markers for this machine, and would add CUDA.
     subprocess.run([*pip, "--no-deps", TORCH], check=True)
     others = [each for each in wanted if not each.startswith("torch")]
-    subprocess.run([*pip, *others, "sympy", "networkx", "jinja2", "fsspec"], check=True)
+    subprocess.run([*pip, *others, "sympy", "networkx", "fsspec"], check=True)
 
 
 if __name__ == "__main__":
