@@ -86,63 +86,72 @@ def pipeline(
     export = checked_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
         accelerator_options, arguments = with_session_options(accelerator_options, arguments)
-    request = AcceleratorConfig.parse(
+    accel_config = AcceleratorConfig.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments, export
     )
-    return guarded(partial(_build, task, arguments, request, export, shortlist), arguments)
+    return guarded(partial(_build, task, arguments, accel_config, export, shortlist), arguments)
 
 
 def _build(
     task: str | None,
     arguments: PipelineArguments,
-    request: AcceleratorConfig,
+    accel_config: AcceleratorConfig,
     export: Manifest | None,
     shortlist: object,
 ) -> Any:
     resolved = resolve_task(task or (export.task if export else None), arguments)
     listed = shortlist_for(shortlist, export.shortlist_in(arguments.model) if export else None)
-    own_tensorflow = wants_tensorflow(arguments) and request.named != XLA
+    own_tensorflow = wants_tensorflow(arguments) and accel_config.named != XLA
     if listed and (getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES or own_tensorflow):
         raise ValueError("A shortlist is for translation, summarization and text2text-generation.")
     if arguments.generation and getattr(resolved, "kind", None) not in SEQ2SEQ_PIPELINES:
         _warn_of_no_effect(arguments.generation)
     if resolved is None:
-        if request.named != NONE and asks_for_whisper(task, arguments):
-            return _whisper_pipeline(arguments, request)
-        return transformers_pipeline(task, arguments, request)
+        if accel_config.named != NONE and asks_for_whisper(task, arguments):
+            return _whisper_pipeline(arguments, accel_config)
+        return transformers_pipeline(task, arguments, accel_config)
     if own_tensorflow:
-        return eager_tensorflow_pipeline(resolved, arguments, request)
-    arguments = with_onnx_opened(resolved, with_torch_model(resolved, arguments, request), request)
-    arguments = request.applied_to(arguments)
+        return eager_tensorflow_pipeline(resolved, arguments, accel_config)
+    arguments = with_onnx_opened(
+        resolved, with_torch_model(resolved, arguments, accel_config), accel_config
+    )
+    arguments = accel_config.applied_to(arguments)
     if resolved.kind in SEQ2SEQ_PIPELINES:
-        return _seq2seq_pipeline(resolved, arguments, replace(request, shortlist=listed), export)
+        return _seq2seq_pipeline(
+            resolved, arguments, replace(accel_config, shortlist=listed), export
+        )
     if resolved.kind == TEXT_GENERATION:
-        pipe = _text_generation_from_files(resolved, arguments, request)
+        pipe = _text_generation_from_files(resolved, arguments, accel_config)
         if pipe is not None:
             return pipe
-    return _other_pipeline(resolved, arguments, request)
+    return _other_pipeline(resolved, arguments, accel_config)
 
 
 def _seq2seq_pipeline(
-    task: Task, arguments: PipelineArguments, request: AcceleratorConfig, export: Manifest | None
+    task: Task,
+    arguments: PipelineArguments,
+    accel_config: AcceleratorConfig,
+    export: Manifest | None,
 ) -> Any:
     chosen = arguments.pipeline_class or SEQ2SEQ_PIPELINES[task.kind]
     is_ours = isinstance(chosen, type) and issubclass(chosen, Text2TextGenerationPipeline)
     if not arguments.pipeline_class:
         check_keywords(task, arguments.options, building=True)
-    checkpoint, options = load(task, arguments, export, lazily=request.accelerator != NONE)
-    if request.shortlist is not None:
+    checkpoint, options = load(task, arguments, export, lazily=accel_config.accelerator != NONE)
+    if accel_config.shortlist is not None:
         if not checkpoint.config.is_encoder_decoder:
             raise ValueError("A shortlist needs an encoder-decoder model, not a decoder-only one.")
         if not is_ours or not checkpoint.is_torch:
             raise ValueError("A shortlist needs a torch model, and one of our pipeline classes.")
-        request = replace(request, shortlist=fitted(request.shortlist, options["tokenizer"]))
+        accel_config = replace(
+            accel_config, shortlist=fitted(accel_config.shortlist, options["tokenizer"])
+        )
     if not is_ours:
         pipe = chosen(model=checkpoint.model, task=task.name, **options)
-        return unaccelerated(pipe, request, _CUSTOM_CLASS)
+        return unaccelerated(pipe, accel_config, _CUSTOM_CLASS)
     if is_callers(chosen.__init__):  # It gets the model itself, and may keep it.
         checkpoint = Checkpoint(checkpoint.model)
-    runner = runner_for(request, checkpoint)
+    runner = runner_for(accel_config, checkpoint)
     pipe = chosen._built_on(runner, export, task=task.name, **options)
     given = overlay(arguments.model_kwargs, arguments.generation)
     names = (given.keys() & generation_defaults().keys()) - arguments.options.keys()
@@ -155,21 +164,23 @@ def _warn_of_no_effect(names: Iterable[str]) -> None:
         warn(f"{name} has no effect in model_kwargs, as in 4.57. Pass it to pipeline() itself.")
 
 
-def _other_pipeline(task: Task, arguments: PipelineArguments, request: AcceleratorConfig) -> Any:
+def _other_pipeline(
+    task: Task, arguments: PipelineArguments, accel_config: AcceleratorConfig
+) -> Any:
     pipe = build_in_transformers(task, ENCODER_PIPELINES.get(task.kind), arguments)
     if isinstance(pipe, AcceleratedPipeline):
-        pipe._attach(request, _may_be_callers(arguments))
+        pipe._attach(accel_config, _may_be_callers(arguments))
         return pipe
     if type(pipe) is not transformers.TextGenerationPipeline:
-        return unaccelerated(pipe, request, _CUSTOM_CLASS)
+        return unaccelerated(pipe, accel_config, _CUSTOM_CLASS)
     if not isinstance(pipe.model, torch.nn.Module):
-        exported = DecoderRunner(request, Checkpoint(pipe.model))
+        exported = DecoderRunner(accel_config, Checkpoint(pipe.model))
         exported.prepare()
         pipe.acceleration = exported.acceleration
         return pipe
-    if request.named == NONE:
-        return unaccelerated(pipe, request, "")
-    return _from_stock(TextGenerationPipeline, pipe, arguments, request)
+    if accel_config.named == NONE:
+        return unaccelerated(pipe, accel_config, "")
+    return _from_stock(TextGenerationPipeline, pipe, arguments, accel_config)
 
 
 def _may_be_callers(arguments: PipelineArguments) -> bool:
@@ -181,24 +192,24 @@ def _from_stock(
     chosen: type[StandInPipeline],
     pipe: Any,
     arguments: PipelineArguments,
-    request: AcceleratorConfig,
+    accel_config: AcceleratorConfig,
 ) -> Any:
-    model = pipe.model if request.is_default else optimized(pipe.model, request)
-    pipe = chosen._from_stock(pipe, model, request)
+    model = pipe.model if accel_config.is_default else optimized(pipe.model, accel_config)
+    pipe = chosen._from_stock(pipe, model, accel_config)
     if not _may_be_callers(arguments):
         pipe._checkpoint.withhold()
     return pipe
 
 
 def _text_generation_from_files(
-    task: Task, arguments: PipelineArguments, request: AcceleratorConfig
+    task: Task, arguments: PipelineArguments, accel_config: AcceleratorConfig
 ) -> Any:
     """None unless the engine can take the weights from their files."""
-    if arguments.pipeline_class or request.named not in (AUTO, ENGINE, TORCHSCRIPT):
+    if arguments.pipeline_class or accel_config.named not in (AUTO, ENGINE, TORCHSCRIPT):
         return None
     if (checkpoint := in_its_files(arguments, is_decoder_only)) is None:
         return None
-    return _on_stand_in(TextGenerationPipeline, task.name, checkpoint, arguments, request)
+    return _on_stand_in(TextGenerationPipeline, task.name, checkpoint, arguments, accel_config)
 
 
 def _on_stand_in(
@@ -206,25 +217,25 @@ def _on_stand_in(
     task: str,
     checkpoint: Checkpoint,
     arguments: PipelineArguments,
-    request: AcceleratorConfig,
+    accel_config: AcceleratorConfig,
 ) -> Any:
-    runner = chosen._runner_class.lenient(request, checkpoint)
-    if not request.is_default:
+    runner = chosen._runner_class.lenient(accel_config, checkpoint)
+    if not accel_config.is_default:
         checkpoint.on_loading = partial(patch_model, runner)
     options = {**arguments.options, **arguments.preprocessors, "tokenizer": tokenizer_of(arguments)}
     pipe = chosen._built_on(
-        runner, request, task=task, device="cpu", **options, **pipeline_base_arguments()
+        runner, accel_config, task=task, device="cpu", **options, **pipeline_base_arguments()
     )
     runner.prepare()
     return pipe
 
 
-def _whisper_pipeline(arguments: PipelineArguments, request: AcceleratorConfig) -> Any:
+def _whisper_pipeline(arguments: PipelineArguments, accel_config: AcceleratorConfig) -> Any:
     from accel_pipelines.dropin.pipelines.speech_recognition import (
         AutomaticSpeechRecognitionPipeline,
     )
 
-    arguments = request.applied_to(arguments)
+    arguments = accel_config.applied_to(arguments)
     extractor = arguments.preprocessors.get("feature_extractor", arguments.name)
     is_plain = arguments.preprocessors.keys() <= {"tokenizer", "feature_extractor"}
     if is_plain and (checkpoint := in_its_files(arguments, is_whisper)):
@@ -235,7 +246,7 @@ def _whisper_pipeline(arguments: PipelineArguments, request: AcceleratorConfig) 
         given = {**arguments.preprocessors, "feature_extractor": extractor}
         return _on_stand_in(
             AutomaticSpeechRecognitionPipeline, SPEECH_RECOGNITION, checkpoint,
-            replace(arguments, preprocessors=given), request,
+            replace(arguments, preprocessors=given), accel_config,
         )  # fmt: skip
     pipe = transformers.pipeline(SPEECH_RECOGNITION, **arguments.for_transformers())
-    return _from_stock(AutomaticSpeechRecognitionPipeline, pipe, arguments, request)
+    return _from_stock(AutomaticSpeechRecognitionPipeline, pipe, arguments, accel_config)

@@ -58,15 +58,15 @@ def optimize(
     if not (parts := _models_in(model)):
         raise TypeError(f"optimize takes a loaded transformers model, not {type(model).__name__}.")
     arguments = PipelineArguments.parse(device=parts[0].device, dtype=dtype or "auto")
-    request = AcceleratorConfig.parse(
+    accel_config = AcceleratorConfig.parse(
         accelerator, accelerator_options, precision, threads, fallback, arguments
     )
     if parts[0] is not model:
-        fast = _with_parts_optimized(model, parts, request, training=optimizer is not None)
+        fast = _with_parts_optimized(model, parts, accel_config, training=optimizer is not None)
     elif optimizer is None:
-        fast = optimized(repaired_copy(model), request)
+        fast = optimized(repaired_copy(model), accel_config)
     else:
-        fast, optimizer = _for_training(model, optimizer, request)
+        fast, optimizer = _for_training(model, optimizer, accel_config)
     if isinstance(fast, torch.nn.Module) and (optimizer is None or any(patches_in(fast))):
         CopyOnConversion.guard(fast, model)
     return fast if optimizer is None else (fast.train(), optimizer)
@@ -82,9 +82,9 @@ def _models_in(model: Any) -> list[Any]:
 
 
 def _with_parts_optimized(
-    container: Any, parts: list[Any], request: AcceleratorConfig, training: bool
+    container: Any, parts: list[Any], accel_config: AcceleratorConfig, training: bool
 ) -> Any:
-    twins = {id(part): optimized(part, request, _TRAINING_NOTES * training) for part in parts}
+    twins = {id(part): optimized(part, accel_config, _TRAINING_NOTES * training) for part in parts}
     fast, first = copy_around(container, twins), twins[id(parts[0])]
     fast.acceleration = first.acceleration
     for patch in patches_in(first):
@@ -93,21 +93,21 @@ def _with_parts_optimized(
     return fast
 
 
-def optimized(model: Any, request: AcceleratorConfig, notes: tuple[str, ...] = ()) -> Any:
+def optimized(model: Any, accel_config: AcceleratorConfig, notes: tuple[str, ...] = ()) -> Any:
     try:
         refuse_hooked(model)
     except UnsupportedError as error:  # A twin would copy whatever the hooks belong to.
-        if request.accelerator != NONE:
-            request.fall_back(str(error))
+        if accel_config.accelerator != NONE:
+            accel_config.fall_back(str(error))
         slow = shallow_copy(model)
         precision = dtype_name(getattr(model, "dtype", torch.float32))
         where, notes = str(model.device), (f"fell back: {error}", *notes)
-        slow.acceleration = Acceleration(request.accelerator, NONE, precision, where, notes)
+        slow.acceleration = Acceleration(accel_config.accelerator, NONE, precision, where, notes)
         return slow
     twin = shared_copy(model)
     kind = kind_of(twin)
     make_runner = SpeechRunner if kind == "seq2seq" and is_whisper(twin.config) else _RUNNERS[kind]
-    runner = make_runner(request, Checkpoint(twin))
+    runner = make_runner(accel_config, Checkpoint(twin))
     patch = patch_model(runner, twin, notes)
     runner.prepare()
     patch.report()
@@ -123,23 +123,23 @@ def patch_model(runner: Runner, model: Any, notes: tuple[str, ...] = ()) -> "_Ac
     return patch
 
 
-def _for_training(model: Any, optimizer: Any, request: AcceleratorConfig) -> tuple[Any, Any]:
-    name, notes = request.named, list(_TRAINING_NOTES)
+def _for_training(model: Any, optimizer: Any, accel_config: AcceleratorConfig) -> tuple[Any, Any]:
+    name, notes = accel_config.named, list(_TRAINING_NOTES)
     if name not in (AUTO, NONE):
-        plan = EncoderRunner(request, Checkpoint(model)).plan()
+        plan = EncoderRunner(accel_config, Checkpoint(model)).plan()
         try:
             trainable = accelerator_named(name).for_training(model, optimizer, plan)
         except UnsupportedError as error:
-            reason = f"{request.title_of(name)} cannot train: {error}"
+            reason = f"{accel_config.title_of(name)} cannot train: {error}"
             if not isinstance(error, Deferred):
-                request.fall_back(reason)
-            trainable, request = None, replace(request, named=AUTO, options={})
+                accel_config.fall_back(reason)
+            trainable, accel_config = None, replace(accel_config, named=AUTO, options={})
             notes.append(reason)
         if trainable is not None:
-            report = Acceleration(request.accelerator, name, plan.precision, str(plan.device))
+            report = Acceleration(accel_config.accelerator, name, plan.precision, str(plan.device))
             trainable[0].acceleration = report
             return trainable[0].train(), trainable[1]
-    return optimized(model, request, tuple(notes)).train(), optimizer
+    return optimized(model, accel_config, tuple(notes)).train(), optimizer
 
 
 class _AcceleratedMethod(MethodPatch):

@@ -53,7 +53,7 @@ FLAGS_SUFFIX = ".flags.jsonl"
 class Entry:
     document: Document
     record: Record
-    target: str | None  # the language, where a cell names none
+    target: str | None  # the language, where a unit names none
 
     def target_of(self, unit: Unit) -> str | None:
         return unit.target or self.target

@@ -19,29 +19,29 @@ def with_annotations(
     entry: Entry, translations: Sequence[Translation], translator: Translator
 ) -> TranslationTask[list[Translation]]:
     """They are placed after the translation, so they may overlap, and do not change it."""
-    done, by_cell = list(translations), _by_cell(entry.record)
-    yield from together([_place(entry, own, done, translator) for own in by_cell.values()])
+    done, by_unit = list(translations), _by_unit(entry.record)
+    yield from together([_place(entry, own, done, translator) for own in by_unit.values()])
     return done
 
 
-def _by_cell(record: Record) -> dict[int, list[Annotation]]:
+def _by_unit(record: Record) -> dict[int, list[Annotation]]:
     found: dict[int, list[Annotation]] = {}
     for each in record.annotations:
         found.setdefault(each.cell, []).append(each)
     return found
 
 
-def _plain(cell: Unit, text: str) -> str:
-    """Offsets do not count the tags that stand for a cell's formatting."""
-    return without_tags(text) if cell.codes else text
+def _plain(unit: Unit, text: str) -> str:
+    """Offsets do not count the tags that stand for a unit's formatting."""
+    return without_tags(text) if unit.codes else text
 
 
 def _place(
     entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: Translator
 ) -> TranslationTask[None]:
-    cell, whole = entry.record.units[own[0].cell], done[own[0].cell]
-    source, text = _plain(cell, cell.text), _plain(cell, whole.text)
-    target, shares = entry.target_of(cell), {whole.language: 1.0} if whole.language else {}
+    unit, whole = entry.record.units[own[0].cell], done[own[0].cell]
+    source, text = _plain(unit, unit.text), _plain(unit, whole.text)
+    target, shares = entry.target_of(unit), {whole.language: 1.0} if whole.language else {}
     ranges = {(each.start, each.start + len(each.text)) for each in own if each.start >= 0}
     carried = yield from translator.carried(
         source, whole._replace(text=text), target, sorted(ranges)
@@ -76,12 +76,12 @@ def _place(
 
 def annotation_values(record: Record, translations: Sequence[Translation]) -> dict[Keys, Any]:
     values: dict[Keys, Any] = {}
-    for at, own in _by_cell(record).items():
-        cell, text = record.units[at], _plain(record.units[at], translations[at].text)
+    for at, own in _by_unit(record).items():
+        unit, text = record.units[at], _plain(record.units[at], translations[at].text)
         for each, (start, words) in zip(own, translations[at].annotations, strict=True):
             for keys, value in values_of(each, text, start, words).items():
-                if cell.target and isinstance(keys[-1], int):
+                if unit.target and isinstance(keys[-1], int):
                     values.setdefault(keys[:-1], []).append(value)  # The list is new.
-                elif each.has_content or cell.target:
+                elif each.has_content or unit.target:
                     values[keys] = value
     return repacked(values, record.annotations[0].packed or {})

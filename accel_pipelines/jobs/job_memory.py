@@ -96,7 +96,7 @@ class JobMemory:
             self.replaceable[document.flags] = None
             if not target.is_file():
                 continue
-            found = update.findings.get(document) if update else None
+            found = update.detected.get(document) if update else None
             self._check_limit(target, found.version if found else None)
             has_keys = FORMATS[document.format].has_keys
             if found or has_keys or options.rebuild_memory:
@@ -155,7 +155,7 @@ class JobMemory:
                 "flags_apart": bool(document.notes_folder) or None,
             }
             if update and not self._paths.review and update.is_done(document, facts):
-                stored = update.findings[document].version.facts
+                stored = update.detected[document].version.facts
                 self._read_options.links[document.name] = stored["links"]
                 tally = self.done[document] = Tally(**stored["tally"])
                 if tally.flags and document.flags and document.flags.exists():
@@ -207,7 +207,7 @@ class JobMemory:
     def finish(self, tallies: Mapping[Document, Tally], router: Router) -> None:
         update = self.update
         for document, tally in tallies.items():
-            found = update.findings.get(document) if update else None
+            found = update.detected.get(document) if update else None
             if existing := self.existing.get(document):
                 tally.stale_keys = existing.stale_keys
             if (recorder := self._recorder(document)) and tally.draft:

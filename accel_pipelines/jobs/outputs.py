@@ -58,10 +58,10 @@ class Outputs:
             self._on_written(entry, translations)
         if self._on_translated:
             self._on_translated(entry, translations)
-        for cell, translation in zip(record.units, translations, strict=True):
-            self._tally.count_text(cell.text, translation)
-            self._tally.drafts += cell.is_draft and translation.origin == INPUT
-            if translation.language and entry.target_of(cell) == entry.target:
+        for unit, translation in zip(record.units, translations, strict=True):
+            self._tally.count_text(unit.text, translation)
+            self._tally.drafts += unit.is_draft and translation.origin == INPUT
+            if translation.language and entry.target_of(unit) == entry.target:
                 self._tally.languages[translation.language] += 1
         for flag in flags:
             self._tally.flags[flag["reason"]] += 1
@@ -138,13 +138,13 @@ def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[di
         yield {**flag(None, record.content, None, BAD_ROW), "problem": record.problem}
     for reason, column in record.oddities:
         yield flag(column, record.content, None, reason)
-    is_many = len({cell.target for cell in record.units}) > 1
-    for cell, translation in zip(record.units, translations, strict=True):
-        target = {"target": cell.target} if is_many else {}
+    is_many = len({unit.target for unit in record.units}) > 1
+    for unit, translation in zip(record.units, translations, strict=True):
+        target = {"target": unit.target} if is_many else {}
         own = record.check(translation.text) if record.check and translation.origin == MODEL else ()
-        for each in *translation.flags, *(Flag(x, cell.text, translation.text) for x in own):
+        for each in *translation.flags, *(Flag(x, unit.text, translation.text) for x in own):
             yield {
-                **flag(cell.column, each.source, each.output, each.reason),
+                **flag(unit.column, each.source, each.output, each.reason),
                 **target,
                 **each.details,
             }

@@ -30,8 +30,8 @@ class Fingerprint:
 
     def taking_in(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         for entry in entries:
-            cells = [each[:2] for each in (*entry.record.units, *entry.record.annotations)]
-            self._records.update(json.dumps([entry.content, cells]).encode())
+            units = [each[:2] for each in (*entry.record.units, *entry.record.annotations)]
+            self._records.update(json.dumps([entry.content, units]).encode())
             yield entry
 
     def as_fact(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class Fingerprint:
 
 class Resumption:
     """Stored records serve only an input that is read exactly as before, since equal content
-    may now give other cells. Any other is translated from its start, out of the stored sentences.
+    may now give other units. Any other is translated from its start, out of the stored sentences.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class Resumption:
         if translator is None:  # Such a state is from a release that had one pair for each job.
             return False
         cache = SentenceCache(StoredOutputs(self._state.database))
-        texts = (cell.text for entry in self._read() for cell in entry.record.units)
+        texts = (unit.text for entry in self._read() for unit in entry.record.units)
         return any(cache.get(s) for text in texts for s in next(translator.translate(text), ()))
 
     def _refusal(self) -> ResumeError:

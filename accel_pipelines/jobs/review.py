@@ -33,23 +33,23 @@ class ReviewSheet:
 
     def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
         record, file = entry.record, entry.document.key or entry.document.name
-        for cell, translation in zip(record.units, translations, strict=True):
-            is_copied = translation.text == cell.text and not (
+        for unit, translation in zip(record.units, translations, strict=True):
+            is_copied = translation.text == unit.text and not (
                 translation.doubt or translation.flags
             )
-            if translation.origin != MODEL or is_copied or not LETTER.search(cell.text):
+            if translation.origin != MODEL or is_copied or not LETTER.search(unit.text):
                 continue
-            texts, target = self._fitting(cell.text, translation), entry.target_of(cell)
+            texts, target = self._fitting(unit.text, translation), entry.target_of(unit)
             score = doubt_with_flags(translation)
             cells = [
                 *texts, "", _reasons(texts[0], translation)[: LONGEST_CELL // 7], round(score, 2),
-                file, record.row, cell.column, 1, translation.language, target, check_of(*texts),
-                cell.context,
+                file, record.row, unit.column, 1, translation.language, target, check_of(*texts),
+                unit.context,
             ]  # fmt: skip
             self._rows.execute(
                 "INSERT INTO rows VALUES (?, ?, 1, ?) "
                 "ON CONFLICT (key) DO UPDATE SET count = count + 1",
-                (digest(str(target), cell.context or "", *texts), score, json.dumps(cells)),
+                (digest(str(target), unit.context or "", *texts), score, json.dumps(cells)),
             )
 
     def write(self, draft: Path) -> None:

@@ -37,14 +37,14 @@ class FileLanguages:
         self._samples: dict[Hashable, Sample] = defaultdict(Sample)
 
     def note(self, entry: Entry) -> None:
-        for cell in {cell[:2]: cell for cell in entry.record.units}.values():
-            self._sample(entry, cell).add(cell.text)
+        for unit in {unit[:2]: unit for unit in entry.record.units}.values():
+            self._sample(entry, unit).add(unit.text)
 
-    def shares(self, entry: Entry, cell: Unit) -> Mapping[str, float]:
-        return self._sample(entry, cell).shares()
+    def shares(self, entry: Entry, unit: Unit) -> Mapping[str, float]:
+        return self._sample(entry, unit).shares()
 
-    def _sample(self, entry: Entry, cell: Unit) -> Sample:
-        column = cell.shared_column
+    def _sample(self, entry: Entry, unit: Unit) -> Sample:
+        column = unit.shared_column
         return self._samples[entry.document, column and with_wildcards(column)]
 
 
@@ -92,7 +92,7 @@ def run_plan(plan: JobPlan, provider: Provider, stack: ExitStack) -> Drafts:
             return translator.unit(unit, entry.target, shares)
 
         if memory.update:
-            translations = yield from together(memory.update.steps(entry, translator, anew))
+            translations = yield from together(memory.update.tasks(entry, translator, anew))
         else:
             translations = yield from together(list(map(anew, entry.record.units)))
         if entry.record.annotations:

@@ -32,7 +32,7 @@ _MOST_TRANSLATORS = 256
 # How far a short text leans to a served source, and to the target, as a share in its file would.
 _SOURCES_SHARE, _TARGETS_SHARE = 1.0, 0.25
 _FEWEST_FOR_A_SAMPLE = 5
-_Found = list[list[Translation]]  # by record, and then by cell
+_Found = list[list[Translation]]  # by record, and then by unit
 
 
 class TextResult(NamedTuple):
@@ -90,7 +90,7 @@ class Service:
     ) -> list[TextResult]:
         if (pair := self.pairs.resolved(source, target)) is None:
             return [TextResult(text, [], None, []) for text in texts]
-        parts = [parsed_html(text, pair[1]) if is_html else _as_one_cell(text) for text in texts]
+        parts = [parsed_html(text, pair[1]) if is_html else _as_one_unit(text) for text in texts]
         records = [record for part in parts for record in part.records]
         shares = self._shares(records, *pair)
 
@@ -108,7 +108,7 @@ class Service:
             sound = {
                 other: None for other, own in others if other != text and len(own) <= len(flags)
             }
-            words = " ".join(cell.text for record in part.records for cell in record.units)
+            words = " ".join(unit.text for record in part.records for unit in record.units)
             detected = None if source else self.detections(words, shares)[0]
             answers.append(TextResult(text, flags, detected, list(sound)[:alternatives]))
         return answers
@@ -123,7 +123,7 @@ class Service:
             return None, [], 0
         [found] = self._translations(parsed.records, *pair, self._shares(parsed.records, *pair), 0)
         flags = [flag for own in zip(parsed.records, found, strict=True) for flag in flags_of(*own)]
-        characters = sum(len(cell.text) for record in parsed.records for cell in record.units)
+        characters = sum(len(unit.text) for record in parsed.records for unit in record.units)
         return parsed.written(found), flags, characters
 
     def _shares(
@@ -133,12 +133,12 @@ class Service:
             return {}
         served = _leaning(list(self.pairs.sources_of(target)), _SOURCES_SHARE)
         shares = _leaning([target], _TARGETS_SHARE) | served
-        cells = [cell for record in records for cell in record.units]
-        if len(cells) < _FEWEST_FOR_A_SAMPLE:
+        units = [unit for record in records for unit in record.units]
+        if len(units) < _FEWEST_FOR_A_SAMPLE:
             return shares
         sample = Sample(shares)
-        for cell in cells:
-            sample.add(cell.text)
+        for unit in units:
+            sample.add(unit.text)
         return dict(sample.shares())
 
     def _translations(
@@ -175,7 +175,7 @@ class Service:
         return ranks
 
 
-def _as_one_cell(text: str) -> ParsedUpload:
+def _as_one_unit(text: str) -> ParsedUpload:
     return ParsedUpload("text", [Record(None, None, text, "".join, [Unit(None, text)])])
 
 

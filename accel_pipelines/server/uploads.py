@@ -87,7 +87,7 @@ def parsed_file(
             if record.problem:
                 entry = Entry(Document(Path(name), None, kind), record, target)
                 raise ValueError(entry.fault)
-            size += max(sum(len(cell.text) for cell in record.units), _LEAST_CHARACTERS)
+            size += max(sum(len(unit.text) for unit in record.units), _LEAST_CHARACTERS)
             if size > most:
                 raise Refusal(413, f"{name} has more than {most:,} characters, which is the limit.")
             records.append(record)

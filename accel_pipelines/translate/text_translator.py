@@ -10,7 +10,7 @@ import regex
 from accel_pipelines.languages import scripts
 from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.translate.checks.faults import flag_reasons
-from accel_pipelines.translate.checks.quality_estimation import doubt_of
+from accel_pipelines.translate.checks.quality_estimation import estimate_quality
 from accel_pipelines.translate.checks.registry import (
     CHANGED_NUMBER,
     CHANGED_SYMBOL,
@@ -177,8 +177,8 @@ class TextTranslator:
                 return own, Translation(plain.escaped(found))
         return None
 
-    def _passed_on(self, steps: TranslationTask[_Part], syntax: Syntax) -> TranslationTask[_Part]:
-        own, first = yield from steps
+    def _passed_on(self, task: TranslationTask[_Part], syntax: Syntax) -> TranslationTask[_Part]:
+        own, first = yield from task
         if self.onward is None:
             return own, first
         second = yield from self.onward.translate(first.text, syntax=syntax)
@@ -311,8 +311,10 @@ class TextTranslator:
         ):
             text = layout.copied(start, end)  # with the quotes and spaces that the model lacks
         if asked and self._assesses and self._model.can_score:
-            signs = yield from ask_score(self._pair, asked[0], _BREAKS.sub(" ", asked[1]))
-            doubt = QualityEstimate(*doubt_of(signs, asked[0].text, asked[1]), source, text)
+            signals = yield from ask_score(self._pair, asked[0], _BREAKS.sub(" ", asked[1]))
+            doubt = QualityEstimate(
+                *estimate_quality(signals, asked[0].text, asked[1]), source, text
+            )
         flags = [Flag(reason, source, text) for reason in reasons]
         return Translation(text, flags, doubt)
 

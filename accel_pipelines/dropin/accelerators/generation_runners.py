@@ -35,20 +35,20 @@ class Seq2SeqRunner(Runner):
     kind: ClassVar[Kind] = "seq2seq"
 
     @classmethod
-    def lenient(cls, request: AcceleratorConfig, checkpoint: Checkpoint) -> Any:
+    def lenient(cls, accel_config: AcceleratorConfig, checkpoint: Checkpoint) -> Any:
         """For a task in which any model and option has always run under "auto": there, a fallback
         only warns."""
-        runner = cls(request, checkpoint)
-        runner._may_refuse = request.named != AUTO
+        runner = cls(accel_config, checkpoint)
+        runner._may_refuse = accel_config.named != AUTO
         return runner
 
     @property
     def threads(self) -> int | None:
-        return self._request.threads
+        return self._accel_config.threads
 
     @property
     def shortlist(self) -> Shortlist | None:
-        return self._request.shortlist
+        return self._accel_config.shortlist
 
     @property
     def config(self) -> Any:
@@ -76,7 +76,7 @@ class Seq2SeqRunner(Runner):
 
     def use_threads(self, threads: int) -> None:
         with self._lock:
-            self._request = replace(self._request, threads=threads)
+            self._accel_config = replace(self._accel_config, threads=threads)
             self._reset()
 
     def start(self, settings: Mapping[str, Any]) -> None:
@@ -110,7 +110,7 @@ class Seq2SeqRunner(Runner):
         accelerated = self.serving({})
         if accelerated is not None and accelerated.engine is not None and self.shortlist is None:
             return accelerated.engine.score(prompts, outputs, reduce)
-        with self._lock, torch_threads(self._request.threads):
+        with self._lock, torch_threads(self._accel_config.threads):
             found = map(partial(stock.score, self.slow_model()), prompts, outputs)
             return [reduce(index, scores) for index, scores in enumerate(found)]
 
@@ -140,7 +140,7 @@ class Seq2SeqRunner(Runner):
         return _by_limit(partial(stock.generate, self.engine_model(engine)), job)
 
     def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
-        with self._lock, torch_threads(self._request.threads):
+        with self._lock, torch_threads(self._accel_config.threads):
             if accelerated is not None:
                 return _by_limit(accelerated.run, job)
             if self.shortlist is not None:

@@ -17,28 +17,28 @@ from accel_pipelines.parallel.cores import torch_threads
 
 
 def transformers_pipeline(
-    task: str | None, arguments: PipelineArguments, request: AcceleratorConfig
+    task: str | None, arguments: PipelineArguments, accel_config: AcceleratorConfig
 ) -> Any:
-    arguments = replace(arguments, dtype=request.float_dtype or arguments.dtype)
+    arguments = replace(arguments, dtype=accel_config.float_dtype or arguments.dtype)
     pipe = transformers.pipeline(task, **arguments.for_transformers())
-    return unaccelerated(pipe, request, f"no accelerator serves this {pipe.task} pipeline")
+    return unaccelerated(pipe, accel_config, f"no accelerator serves this {pipe.task} pipeline")
 
 
-def unaccelerated(pipe: Any, request: AcceleratorConfig, reason: str) -> Any:
+def unaccelerated(pipe: Any, accel_config: AcceleratorConfig, reason: str) -> Any:
     precision = dtype_name(getattr(pipe.model.dtype, "name", pipe.model.dtype))
-    notes = () if request.accelerator == NONE else (reason,)
-    if request.precision not in (None, precision) and not request.dtype_given:
-        notes = (f"{reason}, so it runs in {precision} and not in {request.precision}",)
-        request.fall_back(notes[0])
-    elif request.named not in (AUTO, NONE):
-        request.fall_back(reason)
-    elif request.named == AUTO:
-        request.warn_of_slow_path(reason)
+    notes = () if accel_config.accelerator == NONE else (reason,)
+    if accel_config.precision not in (None, precision) and not accel_config.dtype_given:
+        notes = (f"{reason}, so it runs in {precision} and not in {accel_config.precision}",)
+        accel_config.fall_back(notes[0])
+    elif accel_config.named not in (AUTO, NONE):
+        accel_config.fall_back(reason)
+    elif accel_config.named == AUTO:
+        accel_config.warn_of_slow_path(reason)
     vars(pipe).setdefault("framework", "pt")  # Version 5 dropped it.
-    if request.threads is not None:
-        pipe.get_inference_context = partial(partial, _inference, request.threads)
+    if accel_config.threads is not None:
+        pipe.get_inference_context = partial(partial, _inference, accel_config.threads)
     device = "cpu" if pipe.device == -1 else str(pipe.device)  # TensorFlow's is a number.
-    pipe.acceleration = Acceleration(request.accelerator, NONE, precision, device, notes)
+    pipe.acceleration = Acceleration(accel_config.accelerator, NONE, precision, device, notes)
     return pipe
 
 

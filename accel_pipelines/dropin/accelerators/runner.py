@@ -39,8 +39,8 @@ class Runner:
     _may_refuse = True  # whether `fallback=False` makes a fallback an error
     _serves_own_settings = True
 
-    def __init__(self, request: AcceleratorConfig, checkpoint: Checkpoint) -> None:
-        self._request = request
+    def __init__(self, accel_config: AcceleratorConfig, checkpoint: Checkpoint) -> None:
+        self._accel_config = accel_config
         self._checkpoint = checkpoint
         self._lock = ProcessLock()
         self._chosen = NONE
@@ -91,13 +91,13 @@ class Runner:
             self._follow_model()
             accelerated = self._accelerated
             if accelerated is not None and (lacking := accelerated.unsupported(arguments)):
-                title = self._request.title_of(self._chosen)
+                title = self._accel_config.title_of(self._chosen)
                 self.fall_back(f"{title} does not have {', '.join(lacking)}")
                 return None
             return accelerated
 
     def slow_model(self) -> Any:
-        model, dtype = self._checkpoint.model, self._request.float_dtype
+        model, dtype = self._checkpoint.model, self._accel_config.float_dtype
         if dtype in (None, model.dtype) or not isinstance(model, nn.Module):
             return model
         if self._converted is None:
@@ -107,20 +107,26 @@ class Runner:
     def fall_back(self, reason: str, instead: str = NONE) -> None:
         if instead == NONE and (slow := self._slow_precision()) != self._fast_precision():
             reason += f" (the slow way runs in {slow}, not {self._fast_precision()})"
-        request = self._request if self._may_refuse else replace(self._request, fallback=True)
-        if not request.fallback or self.note(f"fell back: {reason}"):
-            request.fall_back(reason, instead)
+        accel_config = (
+            self._accel_config if self._may_refuse else replace(self._accel_config, fallback=True)
+        )
+        if not accel_config.fallback or self.note(f"fell back: {reason}"):
+            accel_config.fall_back(reason, instead)
 
     def note_slow_path(self, reason: str, is_unexpected: bool = False) -> None:
-        if self._request.accelerator != NONE and self.note(reason):
-            self._request.warn_of_slow_path(reason, is_unexpected)
+        if self._accel_config.accelerator != NONE and self.note(reason):
+            self._accel_config.warn_of_slow_path(reason, is_unexpected)
 
     def plan(self) -> Plan:
-        request = self._request
-        threads = request.threads or usable_cores()
-        shortlist = request.shortlist.tokens if request.shortlist else ()
-        precision, device, is_named = self._precision(), self._checkpoint.device, request.precision
-        return Plan(precision, device, threads, request.options, shortlist, bool(is_named))
+        accel_config = self._accel_config
+        threads = accel_config.threads or usable_cores()
+        shortlist = accel_config.shortlist.tokens if accel_config.shortlist else ()
+        precision, device, is_named = (
+            self._precision(),
+            self._checkpoint.device,
+            accel_config.precision,
+        )
+        return Plan(precision, device, threads, accel_config.options, shortlist, bool(is_named))
 
     def _run_each(
         self, accelerated: Accelerated | None, run: Callable[[_Batch], Any], batches: list[_Batch]
@@ -132,7 +138,7 @@ class Runner:
             return list(map(run, batches))
 
     def _threads_for_torch(self) -> int:
-        return self._request.threads or min(self.plan().threads, torch.get_num_threads())
+        return self._accel_config.threads or min(self.plan().threads, torch.get_num_threads())
 
     def _way(self, accelerated: Accelerated | None) -> tuple[str, str]:
         if accelerated is None:
@@ -141,23 +147,25 @@ class Runner:
 
     def _report(self, used: str, precision: str) -> Acceleration:
         device = str(self._checkpoint.device)
-        request, notes = self._request, tuple(self._notes)
-        listed = len(request.shortlist) if request.shortlist else None
+        accel_config, notes = self._accel_config, tuple(self._notes)
+        listed = len(accel_config.shortlist) if accel_config.shortlist else None
         shapes = tuple(self._accelerated.shapes) if self._accelerated else ()
-        return Acceleration(request.accelerator, used, precision, device, notes, listed, shapes)
+        return Acceleration(
+            accel_config.accelerator, used, precision, device, notes, listed, shapes
+        )
 
     def _follow_model(self) -> None:
-        request, held = self._request, self._accelerated
-        has_copies = held is not None or request.float_dtype is not None
-        revision = self._checkpoint.revision(request.threads, reads_values=has_copies)
+        accel_config, held = self._accel_config, self._accelerated
+        has_copies = held is not None or accel_config.float_dtype is not None
+        revision = self._checkpoint.revision(accel_config.threads, reads_values=has_copies)
         if held is not None and not held.survives_fork and self._process != os.getpid():
             _inherited.append(held)
         elif revision == self._revision:
             return
         self._reset()
-        if request.accelerator != NONE:
+        if accel_config.accelerator != NONE:
             if not has_copies:  # The values to compare with are those that are copied now.
-                revision = self._checkpoint.revision(request.threads)
+                revision = self._checkpoint.revision(accel_config.threads)
             with torch_threads(min(self.plan().threads, torch.get_num_threads())):
                 model = self._checkpoint.stored or self._checkpoint.borrow()
                 self._chosen, self._accelerated = self._choose(model)
@@ -165,7 +173,7 @@ class Runner:
         self._revision = revision
 
     def _choose(self, model: Any) -> tuple[str, Accelerated | None]:
-        plan, named = self.plan(), self._request.named
+        plan, named = self.plan(), self._accel_config.named
         reasons: list[str] = []
         for name in dict.fromkeys([*[named] * (named != AUTO), *automatic(self.kind, model, plan)]):
             try:
@@ -174,8 +182,8 @@ class Runner:
             except Deferred as error:
                 self.note(str(error))
             except UnsupportedError as error:
-                reasons.append(f"{self._request.title_of(name)} cannot be used: {error}")
-                if name == named and not self._request.fallback and self._may_refuse:
+                reasons.append(f"{self._accel_config.title_of(name)} cannot be used: {error}")
+                if name == named and not self._accel_config.fallback and self._may_refuse:
                     break
             else:
                 if reasons:
@@ -205,7 +213,7 @@ class Runner:
 
     def _explain(self, reason: str, instead: str) -> None:
         """That "auto" took its second choice is worth a note, and no warning."""
-        if self._request.named == AUTO and instead != NONE:
+        if self._accel_config.named == AUTO and instead != NONE:
             self.note(reason)
         else:
             self.fall_back(reason, instead)
@@ -220,19 +228,23 @@ class Runner:
                 warn(f"{caution}.", AccelerationWarning)
 
     def _preferred_precision(self) -> str:
-        request = self._request
-        return request.precision or request.exported_precision or dtype_name(self._checkpoint.dtype)
+        accel_config = self._accel_config
+        return (
+            accel_config.precision
+            or accel_config.exported_precision
+            or dtype_name(self._checkpoint.dtype)
+        )
 
     def _precision(self) -> str:
         precision = self._preferred_precision()
-        stored_as_half = precision == "float16" and self._request.precision is None
+        stored_as_half = precision == "float16" and self._accel_config.precision is None
         return "float32" if stored_as_half and self._checkpoint.device.type == "cpu" else precision
 
     def _fast_precision(self) -> str:
         return (self._accelerated and self._accelerated.precision) or self._precision()
 
     def _slow_precision(self) -> str:
-        convertible = self._checkpoint.is_torch and self._request.float_dtype
+        convertible = self._checkpoint.is_torch and self._accel_config.float_dtype
         return dtype_name(convertible or self._checkpoint.dtype)
 
     def note(self, note: str) -> bool:

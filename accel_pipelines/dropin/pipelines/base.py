@@ -36,7 +36,7 @@ class _ModuleName(str):
 
 class Pipeline(transformers.Pipeline):
     framework, modelcard = "pt", None  # Version 5 dropped them.
-    _request = AcceleratorConfig.automatic()
+    _accel_config = AcceleratorConfig.automatic()
     _held: Any = None  # what `model` gives in the runner's place: while building, and in a twin
 
     def __init_subclass__(cls, **keywords: Any) -> None:

@@ -37,12 +37,12 @@ class AcceleratedPipeline(Pipeline):
 
     _runner: EncoderRunner
 
-    def _attach(self, request: AcceleratorConfig, is_callers_model: bool) -> None:
-        self._request = request
+    def _attach(self, accel_config: AcceleratorConfig, is_callers_model: bool) -> None:
+        self._accel_config = accel_config
         self._runner, self._held = self._runner_for(self._held, is_callers_model), None
 
     def _runner_for(self, model: Any, is_callers_model: bool = True) -> EncoderRunner:
-        runner = EncoderRunner(self._request, Checkpoint(model))
+        runner = EncoderRunner(self._accel_config, Checkpoint(model))
         if not is_callers_model:
             runner.checkpoint.withhold()
         runner.prepare()

@@ -31,11 +31,11 @@ def wants_tensorflow(arguments: PipelineArguments) -> bool:
 
 
 def eager_tensorflow_pipeline(
-    task: Task, arguments: PipelineArguments, request: AcceleratorConfig
+    task: Task, arguments: PipelineArguments, accel_config: AcceleratorConfig
 ) -> Any:
     """transformers' own TensorFlow pipeline, which cannot load safetensors or take a dtype."""
-    if request.threads and not limit_threads(request.threads):
-        warn(f"TensorFlow had started already, so threads={request.threads} has no effect.")
+    if accel_config.threads and not limit_threads(accel_config.threads):
+        warn(f"TensorFlow had started already, so threads={accel_config.threads} has no effect.")
     arguments, model = replace(arguments, dtype=None), arguments.model
     if arguments.device is None and not tensorflow().config.list_logical_devices("GPU"):
         arguments = replace(arguments, device=-1)  # It would claim a GPU, even where there is none.
@@ -46,18 +46,18 @@ def eager_tensorflow_pipeline(
     arguments = arguments if model is None else _with_model(task, arguments, model)
     pipe = transformers.pipeline(task.name, **arguments.for_transformers())
     reason = "transformers' own TensorFlow pipeline is eager"
-    return unaccelerated(pipe, replace(request, dtype_given=False), reason)
+    return unaccelerated(pipe, replace(accel_config, dtype_given=False), reason)
 
 
 def with_torch_model(
-    task: Task, arguments: PipelineArguments, request: AcceleratorConfig
+    task: Task, arguments: PipelineArguments, accel_config: AcceleratorConfig
 ) -> PipelineArguments:
     """Our pipelines hold a torch model, from which "xla" makes its own."""
     arguments, model = replace(arguments, framework=None), arguments.model
-    if isinstance(model, str) and request.named != ONNX_RUNTIME and not tensorflow_obstacle():
+    if isinstance(model, str) and accel_config.named != ONNX_RUNTIME and not tensorflow_obstacle():
         if not has_only_tensorflow_weights(model, arguments.hub):
             return arguments
-        limit_threads(request.threads or usable_cores())  # Loading starts TensorFlow.
+        limit_threads(accel_config.threads or usable_cores())  # Loading starts TensorFlow.
         model, report = _loaded_in_tensorflow(task, arguments, output_loading_info=True)
         if task.kind in (*SEQ2SEQ_PIPELINES, QUESTION_ANSWERING):  # as for torch's
             refuse_untrained(arguments.model, task, report["missing_keys"])
@@ -67,14 +67,18 @@ def with_torch_model(
 
 
 def with_onnx_opened(
-    task: Task, arguments: PipelineArguments, request: AcceleratorConfig
+    task: Task, arguments: PipelineArguments, accel_config: AcceleratorConfig
 ) -> PipelineArguments:
     name, hub, options = arguments.name, arguments.hub, dict(arguments.model_kwargs)
     export = options.pop("export", None)  # optimum's word for what happens here anyway
-    if export or not name or not comes_as_onnx(name, options, hub, request.named == ONNX_RUNTIME):
+    if (
+        export
+        or not name
+        or not comes_as_onnx(name, options, hub, accel_config.named == ONNX_RUNTIME)
+    ):
         return replace(arguments, model_kwargs=options)
-    options |= {**hub, **session_options(request.options)}
-    model = open_exported(task.kind, name, options, arguments.device, request.threads)
+    options |= {**hub, **session_options(accel_config.options)}
+    model = open_exported(task.kind, name, options, arguments.device, accel_config.threads)
     return replace(_with_model(task, arguments, model), device=model.device)
 
 

@@ -19,22 +19,26 @@ class StandInPipeline(Pipeline):
     _runner_class: ClassVar[type[Seq2SeqRunner]]
 
     @classmethod
-    def _built_on(cls, runner: Seq2SeqRunner, request: AcceleratorConfig, **arguments: Any) -> Any:
+    def _built_on(
+        cls, runner: Seq2SeqRunner, accel_config: AcceleratorConfig, **arguments: Any
+    ) -> Any:
         pipe = cls.__new__(cls)
         pipe.__init__(model=WeightlessModel(runner.checkpoint.model_or_placeholder), **arguments)  # type: ignore[misc]
-        pipe._runner, pipe._request, pipe._held = runner, request, None
+        pipe._runner, pipe._accel_config, pipe._held = runner, accel_config, None
         return pipe
 
     @classmethod
-    def _from_stock(cls, pipe: Any, model: Any, request: AcceleratorConfig) -> Any:
+    def _from_stock(cls, pipe: Any, model: Any, accel_config: AcceleratorConfig) -> Any:
         del pipe.model
-        pipe.__class__, pipe._request = cls, request
+        pipe.__class__, pipe._accel_config = cls, accel_config
         pipe._replace_model(model)
         return pipe
 
     def _runner_for(self, model: Any) -> Seq2SeqRunner:
         own = getattr(vars(model).get("generate"), "runner", None)  # from `optimize`
-        runner: Seq2SeqRunner = own or self._runner_class.lenient(self._request, Checkpoint(model))
+        runner: Seq2SeqRunner = own or self._runner_class.lenient(
+            self._accel_config, Checkpoint(model)
+        )
         runner.prepare()
         return runner
 

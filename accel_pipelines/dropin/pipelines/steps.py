@@ -60,12 +60,12 @@ class TextToTextSteps(Pipeline):
         raise NotImplementedError
 
     def _source_tokens(
-        self, inputs: Sequence[Any], call: ResolvedOptions, first_index: int
+        self, inputs: Sequence[Any], resolved: ResolvedOptions, first_index: int
     ) -> list[list[int]]:
         raise NotImplementedError
 
     def _hypotheses_for(
-        self, sources: Sequence[Sequence[int]], call: ResolvedOptions, first_index: int
+        self, sources: Sequence[Sequence[int]], resolved: ResolvedOptions, first_index: int
     ) -> list[list[Hypothesis]]:
         raise NotImplementedError
 
@@ -103,14 +103,14 @@ class TextToTextSteps(Pipeline):
 
     def _parse_and_tokenize(self, inputs: Any, truncation: Any = False) -> Any:
         keywords = {**(_preprocess_keywords.get() or {}), "truncation": truncation}
-        call = self._resolved_call(keywords)
-        sources = self._source_tokens(inputs if isinstance(inputs, list) else [inputs], call, 0)
+        resolved = self._resolved_call(keywords)
+        sources = self._source_tokens(inputs if isinstance(inputs, list) else [inputs], resolved, 0)
         rows = list(map(torch.tensor, sources))
         given = {name: keywords[name] for name in keywords if name not in INPUT_KEYWORDS}
-        if call.direction.forced_token is not None:
-            given[_FORCED] = call.direction.forced_token
+        if resolved.direction.forced_token is not None:
+            given[_FORCED] = resolved.direction.forced_token
         side = "right" if self._checkpoint.config.is_encoder_decoder else "left"
-        tokens = pad_sequence(rows, True, call.settings.get("pad_token_id") or 0, side)
+        tokens = pad_sequence(rows, True, resolved.settings.get("pad_token_id") or 0, side)
         mask = pad_sequence(list(map(torch.ones_like, rows)), True, 0, side)
         return transformers.BatchEncoding({"input_ids": tokens, "attention_mask": mask, **given})
 
@@ -128,20 +128,22 @@ class TextToTextSteps(Pipeline):
         check_keywords(self._parsed_task, keywords)
         if _FORCED in batches[0]:  # The languages have done their work.
             keywords = {name: keywords[name] for name in keywords if name not in LANGUAGE_KEYWORDS}
-        call = self._resolved_call(keywords)
+        resolved = self._resolved_call(keywords)
         config = self.generation_config
-        limits = [call.settings.get(n, getattr(config, n)) for n in ("min_length", "max_length")]
+        limits = [
+            resolved.settings.get(n, getattr(config, n)) for n in ("min_length", "max_length")
+        ]
         sources = []
         for batch in batches:
             tokens = batch["input_ids"]
             self.check_inputs(tokens.shape[1], *limits)
             sources += unpadded(tokens, batch.get("attention_mask"))
-        found, outputs = iter(self._hypotheses_for(sources, call, first_index)), []
+        found, outputs = iter(self._hypotheses_for(sources, resolved, first_index)), []
         for batch in batches:
             groups = [next(found) for _ in batch["input_ids"]]
-            rows = padded([each.tokens for group in groups for each in group], call.settings)
+            rows = padded([each.tokens for group in groups for each in group], resolved.settings)
             outputs.append({"output_ids": rows.view(len(groups), len(groups[0]), -1)})
-            if call.options.get("return_scores"):
+            if resolved.options.get("return_scores"):
                 scores = [[each.score for each in group] for group in groups]
                 outputs[-1][_SCORES] = torch.tensor(scores, dtype=torch.float64)
         return outputs

@@ -87,13 +87,13 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
 
         self.prefix = self._first_prefix = None
         self.generation_config = self._first_config = _as_generation_config({})
-        call = self._resolved_call({}, complete=False)
+        resolved = self._resolved_call({}, complete=False)
         # Callers may edit these two and the steps' options. What then differs counts.
-        self._first_prefix = call.prefix or None
+        self._first_prefix = resolved.prefix or None
         self.prefix = starting_prefix(self._first_prefix, export, self._option_layers[1])
-        self.generation_config = _as_generation_config(call.settings)
+        self.generation_config = _as_generation_config(resolved.settings)
         self._first_config = copy.deepcopy(self.generation_config)
-        self._runner.start(call.settings)
+        self._runner.start(resolved.settings)
 
     def _start_base(self, tokenizer: Any, task: str, options: Options) -> None:
         """As in 4.57, the options that a generation config holds do not reach the steps."""
@@ -130,7 +130,7 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         return Task(name if is_known else cls._task_kind, cls._task_kind)
 
     def _runner_for(self, model: Any) -> Seq2SeqRunner:
-        return runner_for(self._request, Checkpoint(model))
+        return runner_for(self._accel_config, Checkpoint(model))
 
     def _replace_model(self, model: Any) -> None:
         model = usable_model(self._parsed_task, model)
@@ -148,17 +148,19 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         if self._overridden(*FORWARD_STEPS, *OTHER_STEPS):
             return self._call_in_steps(inputs, keywords)
         check_keywords(self._parsed_task, keywords)
-        call = self._resolved_call(keywords)
-        log_ignored_lengths(keywords, call.settings)
+        resolved = self._resolved_call(keywords)
+        log_ignored_lengths(keywords, resolved.settings)
         self.call_count += 1
         if isinstance(inputs, str):
-            return self._records_for(self._source_tokens([inputs], call, 0), call, 0)[0]
+            return self._records_for(self._source_tokens([inputs], resolved, 0), resolved, 0)[0]
         if isinstance(inputs, torch.utils.data.Dataset):
-            return sized_like(inputs, self._streamed_records(items_of(inputs), call))
+            return sized_like(inputs, self._streamed_records(items_of(inputs), resolved))
         check_collection(inputs)
         if not hasattr(inputs, "__len__"):
-            return self._streamed_records(inputs, call)
-        return _unnested(self._records_for(self._source_tokens(list(inputs), call, 0), call, 0))
+            return self._streamed_records(inputs, resolved)
+        return _unnested(
+            self._records_for(self._source_tokens(list(inputs), resolved, 0), resolved, 0)
+        )
 
     def _call_in_steps(self, inputs: Any, keywords: Options) -> Any:
         self._needs_transformers_order()
@@ -221,35 +223,39 @@ class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGener
         return self._resolver().resolved(layers, keywords, *self._prefixes(), complete)
 
     def _source_tokens(
-        self, inputs: Sequence[Any], call: ResolvedOptions, first_index: int
+        self, inputs: Sequence[Any], resolved: ResolvedOptions, first_index: int
     ) -> list[list[int]]:
-        return call.encode(inputs, self.tokenizer, self._checkpoint.config, first_index)
+        return resolved.encode(inputs, self.tokenizer, self._checkpoint.config, first_index)
 
     def _hypotheses_for(
-        self, sources: Sequence[Sequence[int]], call: ResolvedOptions, first_index: int
+        self, sources: Sequence[Sequence[int]], resolved: ResolvedOptions, first_index: int
     ) -> list[list[Hypothesis]]:
-        with_scores = bool(call.options.get("return_scores"))
-        job = GenerationRequest(sources, call.settings, with_scores, call.options.get("batch_size"))
+        with_scores = bool(resolved.options.get("return_scores"))
+        job = GenerationRequest(
+            sources, resolved.settings, with_scores, resolved.options.get("batch_size")
+        )
         found = self._runner.generate(job) if sources else []
-        warn_if_cut(found, call.settings, first_index)
+        warn_if_cut(found, resolved.settings, first_index)
         return found
 
     def _records_for(
-        self, sources: Sequence[Sequence[int]], call: ResolvedOptions, first_index: int
+        self, sources: Sequence[Sequence[int]], resolved: ResolvedOptions, first_index: int
     ) -> list[list[Record]]:
         return [
-            self._records(hypotheses, call.settings, call.options)
-            for hypotheses in self._hypotheses_for(sources, call, first_index)
+            self._records(hypotheses, resolved.settings, resolved.options)
+            for hypotheses in self._hypotheses_for(sources, resolved, first_index)
         ]
 
     def _streamed_records(
-        self, inputs: Iterable[Any], call: ResolvedOptions
+        self, inputs: Iterable[Any], resolved: ResolvedOptions
     ) -> Iterator[list[Record]]:
         """Every result before a bad input arrives, and then the error."""
-        encoded = (self._source_tokens([text], call, index)[0] for index, text in enumerate(inputs))
+        encoded = (
+            self._source_tokens([text], resolved, index)[0] for index, text in enumerate(inputs)
+        )
         done = 0
         for sources in windows(encoded):
-            yield from self._records_for(sources, call, done)
+            yield from self._records_for(sources, resolved, done)
             done += len(sources)
 
 
@@ -258,9 +264,9 @@ class SummarizationPipeline(Text2TextGenerationPipeline, dropped_class("Summariz
     _task_kind = SUMMARIZATION
 
 
-def runner_for(request: AcceleratorConfig, checkpoint: Checkpoint) -> Seq2SeqRunner:
+def runner_for(accel_config: AcceleratorConfig, checkpoint: Checkpoint) -> Seq2SeqRunner:
     kind = Seq2SeqRunner if checkpoint.config.is_encoder_decoder else DecoderRunner
-    return kind(request, checkpoint)
+    return kind(accel_config, checkpoint)
 
 
 def _as_generation_config(settings: Options) -> transformers.GenerationConfig:

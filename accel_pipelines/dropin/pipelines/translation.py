@@ -72,11 +72,11 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
         return outputs
 
     def _hypotheses_for(
-        self, sources: Sequence[Sequence[int]], call: ResolvedOptions, first_index: int
+        self, sources: Sequence[Sequence[int]], resolved: ResolvedOptions, first_index: int
     ) -> list[list[Hypothesis]]:
         if not self._is_decoder_only:
-            return super()._hypotheses_for(sources, call, first_index)
-        model = PromptedModel(self._runner, self.tokenizer, call)
+            return super()._hypotheses_for(sources, resolved, first_index)
+        model = PromptedModel(self._runner, self.tokenizer, resolved)
         return model.translations(sources, first_index)
 
     def _records(
@@ -89,8 +89,8 @@ class TranslationPipeline(Text2TextGenerationPipeline, dropped_class("Translatio
 
     def _sentence_model(self, keywords: Options) -> SentenceModel:
         layers = self._standing_layers()
-        call = self._resolver().for_sentences(layers, keywords, *self._prefixes())
-        parts = self._runner, self.tokenizer, call
+        resolved = self._resolver().for_sentences(layers, keywords, *self._prefixes())
+        parts = self._runner, self.tokenizer, resolved
         if not self._overridden("__call__", *FORWARD_STEPS, *OTHER_STEPS):
             return sentence_model_on(*parts)
         return _ThroughTheCallersSteps(partial(self, **keywords, num_return_sequences=1), *parts)

@@ -111,9 +111,9 @@ class Text:
         self.target: str | None = None  # the language, if the translation goes beside the source
         self.beside = ""  # that source, as an output is read
         self.list_marker = ""  # as a record's
-        self.context: str | None = None  # as a cell's
+        self.context: str | None = None  # as a unit's
         self.fields: Sequence[tuple[str, object]] = ()  # as a record's
-        self.is_draft = False  # as a cell's
+        self.is_draft = False  # as a unit's
         self.is_approved = False  # as an output is read
         self.faults: list[str] = []  # reasons to flag whatever the model makes of it
         self.annotations: Sequence[Annotation] = ()  # as a record's

@@ -12,7 +12,7 @@ from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.translate.units import Unit
 
-END_OF_PLACE = "\n\n"  # in an edit of a cell with `places`, after the lines of each
+END_OF_PLACE = "\n\n"  # in an edit of a unit with `places`, after the lines of each
 MOST_FIELDS = 32  # of a row, that serve to tell it from others
 FLAGGED = KEEP, MARK, DROP = "keep", "mark", "drop"  # what becomes of a dataset's flagged row
 FLAGS_COLUMN = "translation_flags"
@@ -32,7 +32,7 @@ class ExistingTarget:
     name: str
     data: bytes
     encoding: str = "utf-8"  # unless it names another
-    # Of the cells' keys there, as a memory knows them:
+    # Of the units' keys there, as a memory knows them:
     replaceable: Container[str] = ()  # The memory has their translations.
     by_model: Container[str] = ()  # Nobody has touched these, so they go when their source does.
     # Known once the output is rendered:
@@ -191,7 +191,7 @@ class Record:
     line: int | None
     row: int | None  # from 1, without the header
     content: str  # changes if the record does, and not if it is only saved in another way
-    render: Callable[[Sequence[str]], Any]  # from the cells' translations, for the writer
+    render: Callable[[Sequence[str]], Any]  # from the units' translations, for the writer
     units: Sequence[Unit] = ()
     problem: str | None = None  # what makes it a bad row, as a predicate
     oddities: Sequence[tuple[str, str | None]] = ()  # flags, each a reason and a column

@@ -41,7 +41,7 @@ class Placement(NamedTuple):
 
 
 class RowPlan(NamedTuple):
-    cells: list[Unit]  # in the order of the placements' texts
+    units: list[Unit]  # in the order of the placements' texts
     placements: list[Placement]
     oddities: list[tuple[str, str | None]]
     annotations: list[Annotation]
@@ -72,7 +72,7 @@ class NestedRows:
                         raise too_large(f"A text in {place[0].lower()}{place[1:]}")
                     existing = None if base == source else self._existing(row, base, keys)
                     label = path_of(leaf.keys) if reaches_many(column) else column
-                    plan.cells.append(Unit(label, leaf.value, language, existing))
+                    plan.units.append(Unit(label, leaf.value, language, existing))
         if self._options.flagged == MARK:
             if not isinstance(row, dict):
                 raise BadRow("is a list, which has no place for the column of --flagged mark")
@@ -80,7 +80,7 @@ class NestedRows:
         if (self._options.replace_source or len(groups) > 1) and not self._options.is_output:
             sources = [each.source + keys for each in plan.placements for keys in each.texts]
             standoff = Standoff(row, unpacks=self._options.replace_source)
-            plan.annotations.extend(standoff.annotations(plan.cells, sources))
+            plan.annotations.extend(standoff.annotations(plan.units, sources))
         return plan
 
     def finish(self) -> None:
@@ -212,5 +212,5 @@ def put(row: Any, placements: Iterable[Placement], translations: Iterable[str | 
 
 def frame_of(row: Any, plan: RowPlan) -> str:
     """It spoils the row."""
-    put(row, plan.placements, [None] * len(plan.cells))
+    put(row, plan.placements, [None] * len(plan.units))
     return json.dumps(row, sort_keys=True, default=repr)

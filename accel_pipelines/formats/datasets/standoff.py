@@ -139,11 +139,11 @@ class Standoff:
         for counts_tokens in False, True:
             self._prove([each for each in candidates if (each.unit == TOKENS) == counts_tokens])
 
-    def annotations(self, cells: Sequence[Unit], sources: Sequence[Keys]) -> list[Annotation]:
-        """`sources` lead to the cells' texts. Beside a source, only translated answers count."""
+    def annotations(self, units: Sequence[Unit], sources: Sequence[Keys]) -> list[Annotation]:
+        """`sources` lead to the units' texts. Beside a source, only translated answers count."""
         if not (self._spans or self._tokens or self._plain):
             return []
-        numbers = {(keys, cells[at].target): at for at, keys in enumerate(sources)}
+        numbers = {(keys, units[at].target): at for at, keys in enumerate(sources)}
         found = [
             each
             for target in dict.fromkeys(language for _, language in numbers)

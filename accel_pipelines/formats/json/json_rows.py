@@ -26,16 +26,16 @@ class JsonRow(NamedTuple):
 
 def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Record:
     plan = rows.plan(row.value, place)
-    for cell in plan.cells:
-        if not cell.text.isascii() and _SURROGATE.search(cell.text):
-            raise BadRow(f"has half of a surrogate pair in {cell.column!r}")
+    for unit in plan.units:
+        if not unit.text.isascii() and _SURROGATE.search(unit.text):
+            raise BadRow(f"has half of a surrogate pair in {unit.column!r}")
     render = partial(_render, row._replace(value=None), plan.placements)
     return Record(
         row.line,
         row.number,
         row.text,
         render,
-        plan.cells,
+        plan.units,
         oddities=plan.oddities,
         fields=lambda: leaves_in(parsed(row.text)),
         annotations=plan.annotations,

@@ -85,8 +85,8 @@ def _as_written(block: CueBlock) -> Record:
     own = captions(block.text, (), False)
     styling = "".join(each.before + each.after for each in own).split()
     frame = repr([block.times, block.head[-1].text.split()[3:], styling])
-    cells = [Unit(None, each.text) for each in own if each.text]
-    return Record(line, None, frame, "".join, cells, frame=frame, identity=repr(block.times))
+    units = [Unit(None, each.text) for each in own if each.text]
+    return Record(line, None, frame, "".join, units, frame=frame, identity=repr(block.times))
 
 
 def _groups(lines: Lines, dialect: _CueSyntax, options: ReadOptions) -> Iterator[Record]:
@@ -171,12 +171,12 @@ def _record(cues: Sequence[_SourceCue], last: int, write: Callable[..., str]) ->
         else:
             runs.append([shown])
     content = "\n".join(line.text for cue in cues for line in (*cue.block.head, *cue.block.text))
-    cells = [
+    units = [
         Unit(None, joined([each.phrase.text for each in run]), places=_places(run)) for run in runs
     ]
     render, first = partial(write, cues, runs), last - len(cues) + 1
     return Record(
-        cues[0].block.head[0].number, first, content, render, cells, rows=len(cues),
+        cues[0].block.head[0].number, first, content, render, units, rows=len(cues),
         fields=lambda: [("times", cues[0].times)],
     )  # fmt: skip
 

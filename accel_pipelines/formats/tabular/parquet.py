@@ -101,7 +101,7 @@ def _records(file: Any, name: str, read_options: ReadOptions) -> Iterator[Record
             dropped = _ParquetRow(batch, row, is_dropped=True)
             frame = frame_of(row, own) if read_options.is_output else ""
             yield Record(
-                None, number, content, render, own.cells, further_size=share,
+                None, number, content, render, own.units, further_size=share,
                 fields=partial(_fields, plain, at), frame=frame, annotations=own.annotations,
                 render_with=render, dropped=dropped,
             )  # fmt: skip

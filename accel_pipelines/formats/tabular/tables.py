@@ -133,7 +133,7 @@ class _DelimitedTable:
                 problem += ", unless the file's separator is another: then pass --separator ';'"
         if problem:
             return copied(row.text + row.ending, row.line, number, problem)
-        texts = [self._cell(cells, column) for column in self._columns]
+        texts = [self._unit(cells, column) for column in self._columns]
         try:
             annotations = self._annotations(cells, texts) if self._seeks_offsets else ()
         except BadRow as error:
@@ -153,7 +153,7 @@ class _DelimitedTable:
         row = dict(zip(map(str, self._names), cells, strict=False))
         return Standoff(row).annotations(texts, [(str(each.column),) for each in texts])
 
-    def _cell(self, cells: Sequence[str], column: Column) -> Unit:
+    def _unit(self, cells: Sequence[str], column: Column) -> Unit:
         options, name, text = self._options, self._names[column.source], cells[column.source]
         own = cells[column.at] if options.keeps_cells and column.at < len(cells) else ""
         if options.is_output and options.guard_formulas:

@@ -49,29 +49,29 @@ def units_in_catalogue(
         if not same_variety(target, languages[1] or target):
             continue
         own = replace(read_options, targets=[target])
-        sources = _cells(files[0], format_name, own)
-        written = _cells(files[1], format_name, replace(own, is_output=True))
-        for cell, text in _joined(sources, written, left_out):
+        sources = _units(files[0], format_name, own)
+        written = _units(files[1], format_name, replace(own, is_output=True))
+        for unit, text in _joined(sources, written, left_out):
             is_marked = FORMATS[format_name].is_bilingual and not text.startswith(APPROVED)
             if not text.removeprefix(APPROVED).strip():
                 left_out["empty"] += 1
             elif is_marked:
                 left_out["for_review"] += 1
-            elif (translation := _for_memory(text, cell)) is None:
+            elif (translation := _for_memory(text, unit)) is None:
                 left_out["other_markup"] += 1
             else:
                 yield TmUnit(
-                    source or languages[0], target, cell.text, translation, context=cell.context
+                    source or languages[0], target, unit.text, translation, context=unit.context
                 )
 
 
-def _cells(file: Path, format_name: str, read_options: ReadOptions) -> dict[str, list[Unit]]:
+def _units(file: Path, format_name: str, read_options: ReadOptions) -> dict[str, list[Unit]]:
     """By their keys."""
     found = defaultdict(list)
     with open_file(file) as stream:
         for record in FORMATS[format_name].read(stream, str(file), read_options):
-            for cell in record.units:
-                found[cell.key].append(cell)
+            for unit in record.units:
+                found[unit.key].append(unit)
     return found
 
 
@@ -80,9 +80,9 @@ def _joined(
 ) -> Iterator[tuple[Unit, str]]:
     """A key that recurs is joined by order, which is safe only if none of its texts is missing."""
     for key in {**sources, **written}:
-        cells, texts = sources.get(key, []), [each.text for each in written.get(key, [])]
-        if not texts or len(texts) == len(cells):
-            yield from zip(cells, texts or [""] * len(cells), strict=True)
+        units, texts = sources.get(key, []), [each.text for each in written.get(key, [])]
+        if not texts or len(texts) == len(units):
+            yield from zip(units, texts or [""] * len(units), strict=True)
         else:
             left_out["no_source"] += len(texts)
 

@@ -1,4 +1,4 @@
-"""Decides for each cell of an update: a person's edit, the earlier translation, or a new one."""
+"""Decides for each unit of an update: a person's edit, the earlier translation, or a new one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,60 +28,60 @@ class Carrier:
     takes_over: bool
 
     def translation(
-        self, cell: Unit, target: str, earlier: Earlier, anew: Anew
+        self, unit: Unit, target: str, earlier: Earlier, anew: Anew
     ) -> TranslationTask[Translation]:
-        if not self.takes_over or (present := cell.existing) is None:
-            return (yield from self._carried(cell, target, earlier, anew))
+        if not self.takes_over or (present := unit.existing) is None:
+            return (yield from self._carried(unit, target, earlier, anew))
         own, at_key = earlier.own, earlier.at_key
         if at_key is None or INPUT in (at_key.origin, own and own.origin):
-            return _taken_over(cell, present, earlier)
-        found = yield from self._carried(cell._replace(existing=None), target, earlier, anew)
+            return _taken_over(unit, present, earlier)
+        found = yield from self._carried(unit._replace(existing=None), target, earlier, anew)
         old = at_key.translation
         is_same = own is at_key and (found.text, found.origin) == (old.text, old.origin)
         return found._replace(stands=present) if is_same else found
 
     def _carried(
-        self, cell: Unit, target: str, earlier: Earlier, anew: Anew
+        self, unit: Unit, target: str, earlier: Earlier, anew: Anew
     ) -> TranslationTask[Translation]:
         own, replaced = earlier.own, earlier.replaced
         kept = earlier.equal and earlier.equal.translation
         if own and kept and own.origin == INPUT and earlier.is_renamed:
             return Translation(kept.text, origin=PERSON, edit=-1 - self.revision)
         if own and kept and own.origin == PERSON:
-            if not _fits(own, kept, cell):
+            if not _fits(own, kept, unit):
                 kept, replaced = None, own
-            elif edit := self._edit(cell, target, own, kept, earlier.is_alone):
+            elif edit := self._edit(unit, target, own, kept, earlier.is_alone):
                 return edit
 
         flags = [flag for flag in kept.flags if flag.reason == SOURCE_CHANGED] if kept else []
-        if kept and not self._holds(kept, cell, target):
+        if kept and not self._holds(kept, unit, target):
             kept = None
         if kept and (kept.doubt or not self.translator.options.assesses):
             return kept
-        new = yield from anew(cell)
+        new = yield from anew(unit)
         if kept:  # It lacked only the scores.
             return kept._replace(doubt=new.doubt) if new.text == kept.text else kept
         if replaced and (
-            edit := (yield from self._edit_for_new_source(cell, target, replaced, new))
+            edit := (yield from self._edit_for_new_source(unit, target, replaced, new))
         ):
             return edit
         if replaced and normalized(replaced.translation.text) != normalized(new.text):
-            flags = [_flag(cell, new.text, replaced.source, replaced.translation.text)]
+            flags = [_flag(unit, new.text, replaced.source, replaced.translation.text)]
         return new if new.origin == PERSON else new._replace(flags=[*new.flags, *flags])
 
     def _edit_for_new_source(
-        self, cell: Unit, target: str, old: StoredCell, new: Translation
+        self, unit: Unit, target: str, old: StoredCell, new: Translation
     ) -> TranslationTask[Translation | None]:
         """Both files may have changed together, as after a pull. If the edit that was just learnt
         says what the new source says and the old did not, it is moved to this one."""
         edit, people = old.translation, self.people
-        if not old.is_edited or old.origin != PERSON or old.source == cell.text:
+        if not old.is_edited or old.origin != PERSON or old.source == unit.text:
             return None
         if any(flag.details.get("old_edit") == edit.text.strip() for flag in edit.flags):
             return None  # It was pasted back, and so is older than the new source.
         own, now = (" ".join(without_tags(each.text).split()) for each in (edit, new))
         by_model = self.translator.using(None)
-        before = yield from by_model.translate(old.source, target, {}, cell.syntax)
+        before = yield from by_model.translate(old.source, target, {}, unit.syntax)
         if own == (then := without_tags(before.text)) or not (
             own == now or leans_to(own, now, then)
         ):
@@ -89,40 +89,40 @@ class Carrier:
         entry = people.entry(edit.edit) if edit.edit > self.revision else None
         if entry and not entry.is_imported:
             people.remove(entry)
-        if own == now or old.codes != cell.codes:
+        if own == now or old.codes != unit.codes:
             return new if own == now else None
-        edit = edit._replace(flags=[_flag(cell, edit.text, old.source, edit.text)])
+        edit = edit._replace(flags=[_flag(unit, edit.text, old.source, edit.text)])
         if entry is None:
             return edit._replace(edit=-1 - people.revision)
-        unit = TmUnit(new.language, target, cell.text, entry.translation, context=cell.context)
-        return edit._replace(edit=people.add_edit(unit, entry.time))
+        moved = TmUnit(new.language, target, unit.text, entry.translation, context=unit.context)
+        return edit._replace(edit=people.add_edit(moved, entry.time))
 
     def _edit(
-        self, cell: Unit, target: str, own: StoredCell, kept: Translation, is_alone: bool
+        self, unit: Unit, target: str, own: StoredCell, kept: Translation, is_alone: bool
     ) -> Translation | None:
         """That made at this very place. An import overrules it, and no edit made elsewhere does."""
-        people, text = self.people, (cell.text, kept.language, target)
+        people, text = self.people, (unit.text, kept.language, target)
         if not kept.edit:  # The memory knows it only under a key that it has left.
-            has_moved = own.context not in (None, cell.context)
+            has_moved = own.context not in (None, unit.context)
             return kept._replace(edit=-1 - self.revision) if has_moved else None
         if kept.edit > 0 and people.was_removed(kept.edit, *text):
             return None
-        contexts = [cell.context, None] if is_alone else [cell.context]
+        contexts = [unit.context, None] if is_alone else [unit.context]
         if newer := people.imported_since(*text, contexts, max(kept.edit, -1 - kept.edit)):
-            found = by_person(cell.text, newer.translation_for(cell.text), kept.language)
-            return mended(found, cell.text, cell.syntax)._replace(edit=newer.id)
+            found = by_person(unit.text, newer.translation_for(unit.text), kept.language)
+            return mended(found, unit.text, unit.syntax)._replace(edit=newer.id)
         return kept._replace(flags=[flag for flag in kept.flags if flag.reason != SOURCE_CHANGED])
 
-    def _holds(self, kept: Translation, cell: Unit, target: str) -> bool:
+    def _holds(self, kept: Translation, unit: Unit, target: str) -> bool:
         is_unsupported = any(flag.reason == UNSUPPORTED for flag in kept.flags)
         if kept.origin != MODEL or is_unsupported or not self.keeps_models:
             return False
-        return not self.may_be_corrected(cell.text) or not self.translator.is_corrected(
-            cell, kept.language, target, self.revision
+        return not self.may_be_corrected(unit.text) or not self.translator.is_corrected(
+            unit, kept.language, target, self.revision
         )
 
 
-def _taken_over(cell: Unit, present: str, earlier: Earlier) -> Translation:
+def _taken_over(unit: Unit, present: str, earlier: Earlier) -> Translation:
     """It stays whatever happens. If it was edited too, a change of its source is flagged once."""
     kept = Translation(present, origin=INPUT)
     if (at_key := earlier.at_key) is None:
@@ -132,16 +132,16 @@ def _taken_over(cell: Unit, present: str, earlier: Earlier) -> Translation:
         return kept._replace(flags=() if old.edit else old.flags)
     if own and own.translation.text == present:  # It has moved with its source.
         return kept
-    return kept._replace(flags=[_flag(cell, present, at_key.source, present)], edit=old.edit)
+    return kept._replace(flags=[_flag(unit, present, at_key.source, present)], edit=old.edit)
 
 
-def _flag(cell: Unit, output: str, old_source: str, old_edit: str) -> Flag:
+def _flag(unit: Unit, output: str, old_source: str, old_edit: str) -> Flag:
     details = {"old_source": old_source, "old_edit": old_edit.strip()}
-    return Flag(SOURCE_CHANGED, cell.text, output, details)
+    return Flag(SOURCE_CHANGED, unit.text, output, details)
 
 
-def _fits(own: StoredCell, edit: Translation, cell: Unit) -> bool:
+def _fits(own: StoredCell, edit: Translation, unit: Unit) -> bool:
     """A person may have replaced a link or some code, which has since changed in the source."""
     codes = own.codes or {}
     left_out = codes.keys() - names_in(edit.text) if edit.edit else ()
-    return all(codes[name] == (cell.codes or {}).get(name) for name in left_out)
+    return all(codes[name] == (unit.codes or {}).get(name) for name in left_out)

@@ -84,19 +84,19 @@ def find_edits(
     is_misfit = source and (alignment.problem or alignment.misfits) and not version.has_keys
     if source and is_misfit and is_earlier_pair(versions[0], checksum_of(source), checksum):
         return DetectedEdits(checksum, versions[0], saved, is_earlier_pair=True)
-    findings = DetectedEdits(checksum, version, saved, problem=alignment.problem)
-    findings.has_other_changes = alignment.is_rearranged or not has_same_rest
-    findings.is_older_copy = version.id != versions[0].id
-    _Comparison(memory, findings, alignment).take_edits()
-    return findings
+    detected = DetectedEdits(checksum, version, saved, problem=alignment.problem)
+    detected.has_other_changes = alignment.is_rearranged or not has_same_rest
+    detected.is_older_copy = version.id != versions[0].id
+    _Comparison(memory, detected, alignment).take_edits()
+    return detected
 
 
 class _Comparison:
     def __init__(
-        self, memory: TranslationMemory, findings: DetectedEdits, alignment: Alignment
+        self, memory: TranslationMemory, detected: DetectedEdits, alignment: Alignment
     ) -> None:
-        self._memory, self._findings = memory, findings
-        self._format = FORMATS[findings.version.facts["reading"]["format"]]
+        self._memory, self._detected = memory, detected
+        self._format = FORMATS[detected.version.facts["reading"]["format"]]
         self._rows = {old.number: (old, self._as_meant(old, new)) for old, new in alignment.changed}
         self._cells = {cell: None for number in self._rows for cell in alignment.cells[number]}
         self._taken: dict[int, set[int]] = {number: set() for number in self._rows}
@@ -105,9 +105,9 @@ class _Comparison:
         """Without the changes that no person made."""
         if len(old.texts) != len(new.texts):
             return new._replace(texts=tuple(map(repaired, new.texts)))
-        findings, texts = self._findings, []
-        is_sheet = findings.version.facts["reading"]["format"] in _SPREADSHEETS
-        first = findings.is_older_copy and old.first_texts  # It may predate others' edits.
+        detected, texts = self._detected, []
+        is_sheet = detected.version.facts["reading"]["format"] in _SPREADSHEETS
+        first = detected.is_older_copy and old.first_texts  # It may predate others' edits.
         for at, (before, after) in enumerate(zip(old.texts, new.texts, strict=True)):
             # A spreadsheet would have taken an equal source for a date too.
             is_spared = _shown_source(new, at) == before
@@ -118,22 +118,22 @@ class _Comparison:
                 texts.append(before)
             else:
                 texts.append(repaired(after) if repaired(before) == before else after)
-        findings.has_other_changes |= tuple(texts) != new.texts
+        detected.has_other_changes |= tuple(texts) != new.texts
         return new._replace(texts=tuple(texts))
 
     def take_edits(self) -> None:
-        findings = self._findings
+        detected = self._detected
         unsure = {number for number, pair in self._rows.items() if self._is_unsure(*pair)}
         for cell in self._cells:
             if cell.has_lines or cell.first_row not in unsure:
-                findings.edits += self._edit_of(cell)
+                detected.edits += self._edit_of(cell)
         for number, (old, new) in self._rows.items():
             taken = self._taken[number]
             left = [[t for at, t in enumerate(row.texts) if at not in taken] for row in (old, new)]
             markup = [fixed_markup("".join(row.texts)) for row in (old, new)]
-            findings.has_other_changes |= left[0] != left[1] or markup[0] != markup[1]
+            detected.has_other_changes |= left[0] != left[1] or markup[0] != markup[1]
             if left[0] == left[1] and old.texts != new.texts:
-                findings.rows.append(
+                detected.rows.append(
                     old._replace(texts=new.texts, first_texts=old.first_texts or old.texts)
                 )
 
@@ -145,22 +145,22 @@ class _Comparison:
             return True
         pairs = zip(old.texts, new.texts, strict=True)
         if moved := first_displaced([Change(*pair) for pair in pairs if pair[0] != pair[1]]):
-            self._findings.problem = (
+            self._detected.problem = (
                 f"the texts of {new.place} seem to have been both reordered and edited. Put them "
                 "back in their order"
             )
         return bool(moved)
 
     def _edit_of(self, cell: StoredCell) -> Iterator[Edit]:
-        findings, parts, earlier = self._findings, [], []
+        detected, parts, earlier = self._detected, [], []
         for place in (places := cell.places):
             old, new = self._rows.get(place.row) or (
-                [row_of(self._memory, findings.version, place.row)] * 2
+                [row_of(self._memory, detected.version, place.row)] * 2
             )
             if place.texts is not None and place.texts != len(old.texts):
                 return  # It was not read back as it was written.
             if place.texts is not None and place.texts != len(new.texts):
-                findings.problem = (
+                detected.problem = (
                     f"{new.place} has {len(new.texts)} texts, and had {place.texts}. Give it as "
                     "many again"
                 )
@@ -177,7 +177,7 @@ class _Comparison:
             unit = TmUnit(cell.translation.language, cell.target, cell.source, joined(lines))
             yield Edit(cell, unit, shown, EditScope.EVERYWHERE, "")
         else:
-            if findings.has_other_changes:
+            if detected.has_other_changes:
                 new = _with_ordinal(cell, new)
             yield _edit(cell, earlier[0][0], new, places[0].start, self._format.is_bilingual)
 
@@ -192,8 +192,8 @@ def _with_ordinal(cell: StoredCell, row: OutputRow) -> OutputRow:
 
 
 def _shown_source(row: OutputRow, at: int) -> str | None:
-    cell = row.record.units[at] if row.record else None
-    return cell.text if cell and cell.target else None
+    unit = row.record.units[at] if row.record else None
+    return unit.text if unit and unit.target else None
 
 
 def _edit(cell: StoredCell, before: str, row: OutputRow, at: int, has_marks: bool) -> Edit:
@@ -223,33 +223,33 @@ def _is_same_source(source: str, shown: str) -> bool:
 
 
 def keep_edits(
-    memory: TranslationMemory, findings: DetectedEdits, outdated: Container[Edit] = ()
+    memory: TranslationMemory, detected: DetectedEdits, outdated: Container[Edit] = ()
 ) -> None:
     """The record of the output takes them too, so that they are not learnt twice.
 
     The `outdated` ones may be of a newer source than the record's, and only stay in their file.
     """
     people = HumanEntries(memory)
-    for edit in findings.edits:
+    for edit in detected.edits:
         cell, unit, old = edit.cell, edit.unit, edit.cell.translation
         if edit.scope is EditScope.OTHER_SOURCE:
             if LETTER.search(unit.source) and unit.source != unit.translation:
-                people.add_edit(unit, findings.saved)
+                people.add_edit(unit, detected.saved)
             continue
         entry, origin = -1 - people.revision, PERSON
         if edit.scope is EditScope.DRAFT or edit in outdated:
             origin = INPUT
         elif edit.scope is EditScope.EVERYWHERE:
-            entry = people.add_edit(unit, findings.saved)
+            entry = people.add_edit(unit, detected.saved)
         undone = people.entry(old.edit) if edit.scope is EditScope.DRAFT else None
         if undone and not undone.is_imported and undone.context == unit.context:
             people.remove(undone)
-        if old.origin == INPUT and findings.version.facts.get("takes_over"):
+        if old.origin == INPUT and detected.version.facts.get("takes_over"):
             origin = INPUT
         pasted = [flag for flag in old.flags if flag.details.get("old_edit") == edit.text.strip()]
         new = Translation(edit.text, pasted, language=old.language, origin=origin, edit=entry)
         memory.put("cells", [cell.edited_to(new)._replace(context=unit.context)])
-    if findings.rows or findings.edits:
-        save_rows(memory, findings.version.id, findings.rows)
-        findings.version.facts["edited"] = True
-        findings.version.save(memory)
+    if detected.rows or detected.edits:
+        save_rows(memory, detected.version.id, detected.rows)
+        detected.version.facts["edited"] = True
+        detected.version.save(memory)

@@ -72,6 +72,6 @@ class OutputReader:
 
 
 def _row(number: int, record: Record) -> OutputRow:
-    texts = tuple((cell.existing or "") if cell.target else cell.text for cell in record.units)
-    identity = record.identity or "\0".join(cell.text for cell in record.units if cell.target)
+    texts = tuple((unit.existing or "") if unit.target else unit.text for unit in record.units)
+    identity = record.identity or "\0".join(unit.text for unit in record.units if unit.target)
     return OutputRow(number, identity_of(record.frame), identity_of(identity), texts, record=record)

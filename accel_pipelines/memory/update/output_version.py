@@ -89,8 +89,8 @@ class StoredCell(NamedTuple):
         return self._replace(where=where, origin=new.origin, stored=json.dumps(new.as_json()))
 
 
-def key_of(cell: Unit, target: str) -> bytes:
-    return digest(target, cell.text, cell.existing or "")
+def key_of(unit: Unit, target: str) -> bytes:
+    return digest(target, unit.text, unit.existing or "")
 
 
 def names_of(memory: TranslationMemory, file: Path) -> tuple[str, str]:

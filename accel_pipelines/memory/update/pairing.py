@@ -75,10 +75,10 @@ def _key_weight(name: str) -> int:
 
 
 def features_in(record: Record) -> Callable[[Unit], Features]:
-    """For each of its cells. The first two are digests of the row and of the column."""
+    """For each of its units. The first two are digests of the row and of the column."""
     row, fields = digest(record.content, size=_SIZE), field_features(record)
     weight = _ROW if all(fields.values()) else 0
-    return lambda cell: {row: weight, _column(cell.shared_column or ""): _COLUMN, **fields}
+    return lambda unit: {row: weight, _column(unit.shared_column or ""): _COLUMN, **fields}
 
 
 @lru_cache(1024)

@@ -1,6 +1,6 @@
 """An output's earlier version, as an update goes through the new input.
 
-Show a baseline each entry with `note`, and then ask for each in turn.
+Show it each entry with `note`, and then ask for each in turn.
 """
 
 import re
@@ -42,7 +42,7 @@ _RAREST_TRIGRAMS, _MOST_CANDIDATES = 8, 50
 
 
 class Earlier(NamedTuple):
-    """What the earlier version has for one cell of the input."""
+    """What the earlier version has for one unit of the input."""
 
     own: StoredCell | None = None  # the very cell, wherever it stood
     equal: StoredCell | None = None  # that, or else one with its source
@@ -104,14 +104,14 @@ class PreviousOutput:
         self._next = 0  # the cell that would follow
 
     def note(self, entry: Entry) -> None:
-        for cell in entry.record.units if self._groups else ():
-            key = key_of(cell, str(entry.target_of(cell)))
-            if has_words := bool(cell.text.strip()):
+        for unit in entry.record.units if self._groups else ():
+            key = key_of(unit, str(entry.target_of(unit)))
+            if has_words := bool(unit.text.strip()):
                 for after in self._waiting:
                     after.append(key)
                 self._waiting = [after for after in self._waiting if len(after) < NEIGHBOURS]
             if key in self._groups:
-                features = features_in(entry.record)(cell)
+                features = features_in(entry.record)(unit)
                 self._sightings[key].append(
                     _Sighting(self._noted, features, [*self._last_keys], [])
                 )
@@ -122,15 +122,15 @@ class PreviousOutput:
 
     def earlier(self, entry: Entry) -> list[Earlier]:
         found = []
-        for cell in entry.record.units:
-            target, own = str(entry.target_of(cell)), self._pairs.get(self._asked)
-            if equal := own or self._equal(key_of(cell, target)):
-                self._next = equal.number if cell.text.strip() else self._next
+        for unit in entry.record.units:
+            target, own = str(entry.target_of(unit)), self._pairs.get(self._asked)
+            if equal := own or self._equal(key_of(unit, target)):
+                self._next = equal.number if unit.text.strip() else self._next
                 found.append(Earlier(own, equal))
             else:
-                replaced = self._orphans.replaced_by(cell.text, target, self._next)
+                replaced = self._orphans.replaced_by(unit.text, target, self._next)
                 is_unlike = (
-                    replaced and likeness(*map(trigrams, (cell.text, replaced.source))) < ALIKE
+                    replaced and likeness(*map(trigrams, (unit.text, replaced.source))) < ALIKE
                 )
                 if replaced and is_unlike and has_another_key(entry.record, replaced.features):
                     replaced = None
@@ -149,7 +149,7 @@ class PreviousOutput:
 
     @cached_property
     def _pairs(self) -> dict[int, StoredCell]:
-        """By the new cells' numbers."""
+        """By the new units' numbers."""
         pairs = {}
         for key, seen in self._sightings.items():
             if len(cells := self._groups[key]) == len(seen) == 1:
@@ -178,7 +178,7 @@ class PreviousOutput:
         return _Orphans(cell for cell in cells if cell.number not in paired)
 
 
-class KeyedBaseline:
+class KeyedPreviousOutput:
     """A translation stays with its key. It follows its source where keys are reused, as the places
     in a list are, and where the one key with that source was renamed."""
 
@@ -198,16 +198,16 @@ class KeyedBaseline:
         return _Keys({key for key, _ in self._old} - others)
 
     def note(self, entry: Entry) -> None:
-        self._new += [(cell, str(entry.target_of(cell))) for cell in entry.record.units]
+        self._new += [(unit, str(entry.target_of(unit))) for unit in entry.record.units]
 
     def earlier(self, entry: Entry) -> list[Earlier]:
         first, self._asked = self._asked, self._asked + len(entry.record.units)
         return self._all[first : self._asked]
 
-    def _is_same(self, old: StoredCell, cell: Unit, target: str) -> bool:
+    def _is_same(self, old: StoredCell, unit: Unit, target: str) -> bool:
         if self._takes_over:  # What stands in the cell is then the output's, and not the input's.
-            return (old.source, old.target) == (cell.text, target)
-        return old.key == key_of(cell, target)
+            return (old.source, old.target) == (unit.text, target)
+        return old.key == key_of(unit, target)
 
     def _origins(self, new: dict[_Key, tuple[Unit, str]]) -> dict[_Key, _Key]:
         """For each new key, the old one whose cell it has."""
@@ -216,8 +216,8 @@ class KeyedBaseline:
         groups: dict[str, tuple[list[_Key], list[_Key]]] = defaultdict(lambda: ([], []))
         for key, stored in old.items():
             groups[stored.source][0].append(key)
-        for key, (cell, _) in new.items():
-            groups[cell.text][1].append(key)
+        for key, (unit, _) in new.items():
+            groups[unit.text][1].append(key)
         for ones, others in groups.values():
             are_places = is_shifted and all(
                 _PLACE.search(new[key][0].context or "") for key in others
@@ -236,13 +236,13 @@ class KeyedBaseline:
 
     @cached_property
     def _all(self) -> list[Earlier]:
-        keys = numbered(identity_of(cell.key) for cell, _ in self._new)
+        keys = numbered(identity_of(unit.key) for unit, _ in self._new)
         new, found = dict(zip(keys, self._new, strict=True)), []
-        origins, counts = self._origins(new), Counter(cell.text for cell, _ in self._new)
+        origins, counts = self._origins(new), Counter(unit.text for unit, _ in self._new)
         left = {*self._old.values()} - {self._old[was] for was in origins.values()}
         orphans = _Orphans(sorted(left))
-        for key, (cell, target) in new.items():
-            at_key, is_alone = self._old.get(key), counts[cell.text] == 1
+        for key, (unit, target) in new.items():
+            at_key, is_alone = self._old.get(key), counts[unit.text] == 1
             at_key = at_key if at_key and at_key.target == target else None
             if key in origins:
                 own, is_renamed = self._old[origins[key]], self._has_names and origins[key] != key
@@ -250,7 +250,7 @@ class KeyedBaseline:
             elif at_key and at_key in left and at_key.origin in (PERSON, INPUT):
                 found.append(Earlier(replaced=at_key, at_key=at_key))
             else:
-                replaced = orphans.replaced_by(cell.text, target, None)
+                replaced = orphans.replaced_by(unit.text, target, None)
                 found.append(Earlier(replaced=replaced, at_key=at_key))
         return found
 

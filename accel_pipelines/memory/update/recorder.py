@@ -43,21 +43,21 @@ class Recorder:
             self._id = memory.one("SELECT last_insert_rowid()")
 
     def add(self, entry: Entry, translations: Sequence[Translation]) -> None:
-        cells, features_of = entry.record.units, features_in(entry.record)
-        for at, (cell, translation) in enumerate(zip(cells, translations, strict=True)):
-            target = str(entry.target_of(cell))
-            places = Location(0, at, at + 1, len(cells)) if cell.places is None else cell.places
-            where = {"text" if cell.places is None else "lines": places, "codes": cell.codes}
+        units, features_of = entry.record.units, features_in(entry.record)
+        for at, (unit, translation) in enumerate(zip(units, translations, strict=True)):
+            target = str(entry.target_of(unit))
+            places = Location(0, at, at + 1, len(units)) if unit.places is None else unit.places
+            where = {"text" if unit.places is None else "lines": places, "codes": unit.codes}
             self._cells.append(StoredCell(
-                self._id, self._count, key_of(cell, target), packed(features_of(cell)), self._rows,
+                self._id, self._count, key_of(unit, target), packed(features_of(unit)), self._rows,
                 json.dumps({name: own for name, own in where.items() if own is not None}), target,
-                str(cell.text), translation.origin, json.dumps(translation.as_json()), cell.context,
+                str(unit.text), translation.origin, json.dumps(translation.as_json()), unit.context,
             ))  # fmt: skip
             self._count += 1
-            if cell.shared_column is not None:
-                self._columns[cell.shared_column] = None
+            if unit.shared_column is not None:
+                self._columns[unit.shared_column] = None
             if self._keys is not None:
-                self._keys.append(identity_of(cell.key))
+                self._keys.append(identity_of(unit.key))
         self._rows += entry.record.rows
         if len(self._cells) >= _AT_ONCE:
             self.save()

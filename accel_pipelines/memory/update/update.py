@@ -30,7 +30,7 @@ from accel_pipelines.memory.update.output_version import (
     rows_of,
     versions_of,
 )
-from accel_pipelines.memory.update.previous_output import KeyedBaseline, PreviousOutput
+from accel_pipelines.memory.update.previous_output import KeyedPreviousOutput, PreviousOutput
 from accel_pipelines.migrations import predates_strings, recut_strings
 from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.translator import Translator
@@ -48,10 +48,10 @@ class Update:
         `overwrite`, only edits are kept."""
         self._memory, self._people, self._overwrite = memory, HumanEntries(memory), overwrite
         self._filter_since = cache(self._people.filter_since)
-        self.findings: dict[Document, DetectedEdits] = {}
+        self.detected: dict[Document, DetectedEdits] = {}
         self.versions: dict[Document, OutputVersion] = {}  # also of outputs that were deleted
         self.refusals: dict[Document, Exception] = {}
-        self._baselines: dict[Document, PreviousOutput | KeyedBaseline] = {}
+        self._previous: dict[Document, PreviousOutput | KeyedPreviousOutput] = {}
         for document, languages in documents.items():
             self._read(document, languages)
         self._left_behind = list(_left_behind(memory, [*documents]))
@@ -63,7 +63,7 @@ class Update:
             if versions := versions_of(memory, target, languages):
                 self.versions[document] = versions[0]
         elif found := find_edits(memory, target, languages, document.source):
-            self.findings[document], self.versions[document] = found, found.version
+            self.detected[document], self.versions[document] = found, found.version
             is_drafted = any(edit.scope is EditScope.DRAFT for edit in found.edits)
             edited, recut = {edit.cell for edit in found.edits}, self._recut(found.version, target)
             is_peoples = is_drafted or any(c.origin == PERSON or c in edited for c in recut)
@@ -83,27 +83,27 @@ class Update:
 
     def takes_over(self, document: Document) -> bool:
         """Whether an existing file with keys is people's own, and so is filled where it stands."""
-        found = self.findings.get(document)
+        found = self.detected.get(document)
         if found and found.problem and self._overwrite:
             return False
         return found is None or document.is_in_place or bool(found.version.facts.get("takes_over"))
 
     def learn(self, sources_of: Callable[[Document], Mapping[str, str]]) -> int:
         """Returns the number of edits, which are now safe. `sources_of` gives them by key."""
-        all_findings = [(found, set[Edit]()) for found in self._left_behind]
-        for document, found in self.findings.items():
+        all_detected = [(found, set[Edit]()) for found in self._left_behind]
+        for document, found in self.detected.items():
             is_shared = found.edits and found.version.has_keys and self.takes_over(document)
             sources = sources_of(document) if is_shared else {}
             outdated = {
                 e for e in found.edits if sources.get(e.key, e.cell.source) != e.cell.source
             }
-            all_findings.append((found, outdated))
-        edited = [each for each in all_findings if each[0].edits or each[0].rows]
+            all_detected.append((found, outdated))
+        edited = [each for each in all_detected if each[0].edits or each[0].rows]
         if edited:
             with self._memory.transaction():
                 for found, outdated in edited:
                     keep_edits(self._memory, found, outdated)
-        for document, found in self.findings.items():
+        for document, found in self.detected.items():
             assert document.target
             recut = (c for c in self._recut(found.version, document.target) if c.origin == PERSON)
             if cells := [c.edited_to(c.translation._replace(origin=INPUT)) for c in recut]:
@@ -127,13 +127,13 @@ class Update:
 
     def describe(self, document: Document, existing: ExistingTarget) -> None:
         """Tells which of its translations are ours."""
-        if isinstance(baseline := self._baseline(document), KeyedBaseline):
-            existing.replaceable = baseline.keys_with(MODEL, PERSON)
-            existing.by_model = baseline.keys_with(MODEL)
+        if isinstance(previous := self._previous_output(document), KeyedPreviousOutput):
+            existing.replaceable = previous.keys_with(MODEL, PERSON)
+            existing.by_model = previous.keys_with(MODEL)
 
     def is_done(self, document: Document, facts: Mapping[str, Any]) -> bool:
         """`facts` are those that this run would record."""
-        found = self.findings.get(document)
+        found = self.detected.get(document)
         if found is None or not found.version.is_as_written(found.checksum):
             return False
         stored = found.version.facts
@@ -147,7 +147,7 @@ class Update:
         return not any(may_be_corrected(c.source) for c in cells_of(self._memory, found.version))
 
     def warn_of_other_settings(self, settings: Mapping[str, Any]) -> None:
-        earlier = [found.version.facts["deciding"] for found in self.findings.values()]
+        earlier = [found.version.facts["deciding"] for found in self.detected.values()]
         names = {n for own in earlier for n in own.keys() & settings if own[n] != settings[n]}
         if names and not self._overwrite:
             warn(
@@ -157,38 +157,38 @@ class Update:
             )
 
     def note(self, entry: Entry) -> None:
-        if baseline := self._baseline(entry.document):
-            baseline.note(entry)
+        if previous := self._previous_output(entry.document):
+            previous.note(entry)
 
-    def steps(
+    def tasks(
         self, entry: Entry, translator: Translator, anew: Anew
     ) -> list[TranslationTask[Translation]]:
-        document, cells = entry.document, entry.record.units
-        if (baseline := self._baseline(document)) is None:
-            return list(map(anew, cells))
+        document, units = entry.document, entry.record.units
+        if (previous := self._previous_output(document)) is None:
+            return list(map(anew, units))
         revision = self.versions[document].facts["revision"]
         carrier = Carrier(
             self._people, translator, revision, self._filter_since(revision),
-            keeps_models=document in self.findings and not self._overwrite,
+            keeps_models=document in self.detected and not self._overwrite,
             takes_over=self._fills(document),
         )  # fmt: skip
         return [
-            carrier.translation(cell, str(entry.target_of(cell)), earlier, anew)
-            for cell, earlier in zip(cells, baseline.earlier(entry), strict=True)
+            carrier.translation(unit, str(entry.target_of(unit)), earlier, anew)
+            for unit, earlier in zip(units, previous.earlier(entry), strict=True)
         ]
 
     def _fills(self, document: Document) -> bool:
-        found = self.findings.get(document)
+        found = self.detected.get(document)
         return found is not None and found.version.has_keys and self.takes_over(document)
 
-    def _baseline(self, document: Document) -> PreviousOutput | KeyedBaseline | None:
-        if document not in self._baselines and (version := self.versions.get(document)):
-            self._baselines[document] = (
-                KeyedBaseline(self._memory, version, self._fills(document))
+    def _previous_output(self, document: Document) -> PreviousOutput | KeyedPreviousOutput | None:
+        if document not in self._previous and (version := self.versions.get(document)):
+            self._previous[document] = (
+                KeyedPreviousOutput(self._memory, version, self._fills(document))
                 if version.has_keys
                 else PreviousOutput(self._memory, version)
             )
-        return self._baselines.get(document)
+        return self._previous.get(document)
 
 
 def _left_behind(

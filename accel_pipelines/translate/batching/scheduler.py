@@ -20,7 +20,7 @@ Work = Iterable[tuple[TranslationTask[_Result], int] | None]
 
 @dataclass(eq=False)
 class _OpenTask:
-    steps: TranslationTask[Any]
+    generator: TranslationTask[Any]
     size: int
     answers: dict[Request, Answer] = field(default_factory=dict)
     missing: int = 0
@@ -100,7 +100,7 @@ class TaskScheduler(Generic[_Result]):
     def _advance(self, task: _OpenTask, first: bool = False) -> None:
         while not task.missing:
             try:
-                needed = next(task.steps) if first else task.steps.send(task.answers)
+                needed = next(task.generator) if first else task.generator.send(task.answers)
             except StopIteration as stop:
                 task.result, task.answers = stop.value, {}
                 return

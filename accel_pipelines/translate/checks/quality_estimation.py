@@ -15,16 +15,18 @@ _USUAL_GROWTH = 0.35  # at most, as the logarithm of the lengths' ratio
 _USUAL_DOUBT = 35  # for a text without scores
 
 
-def doubt_of(signs: QualitySignals, source: str, output: str) -> tuple[float, list[str]]:
+def estimate_quality(signals: QualitySignals, source: str, output: str) -> tuple[float, list[str]]:
     """With its reasons. A point is about one of chrF. Both texts are as the model had them."""
     small = set(_SMALL_WORD.findall(source))
     copied = sorted(small.intersection(_WORD.findall(output)))
     growth = math.log((weighted_length(output) + 1) / (weighted_length(source) + 1))
-    attention = _USUAL_ATTENTION if signs.attention_on_words is None else signs.attention_on_words
-    omitted = signs.unattended if signs.unattended in source else ""
+    attention = (
+        _USUAL_ATTENTION if signals.attention_on_words is None else signals.attention_on_words
+    )
+    omitted = signals.unattended if signals.unattended in source else ""
     is_omitted = weighted_length(omitted) >= _SHORTEST_OMISSION and omitted not in output
     score = (
-        85 * (1 - signs.probability)
+        85 * (1 - signals.probability)
         + 30 * (1 - attention)
         + 34 * (copied_share := len(copied) / (len(small) + 1))
         + 17 * max(-growth, 0)
@@ -32,7 +34,7 @@ def doubt_of(signs: QualitySignals, source: str, output: str) -> tuple[float, li
         + 8 * is_omitted
     )
     reasons = {
-        "the model is unsure": signs.probability < _UNSURE,
+        "the model is unsure": signals.probability < _UNSURE,
         f"perhaps left out: {omitted}": is_omitted,
         f"perhaps not translated: {', '.join(copied)}": copied_share >= 0.2,
         "much shorter than its source": growth < -0.35 and len(source) > 30,

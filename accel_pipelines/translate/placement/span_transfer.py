@@ -49,15 +49,15 @@ def _transferred(
     translator: SpanAligner, passages: Sequence[Passage], own: Range
 ) -> TranslationTask[Range | None]:
     """From the range's start in its first passage to its end in its last."""
-    steps, starts, place = [], [], 0
+    tasks, starts, place = [], [], 0
     for passage in passages:
         start = max(own[0] - passage.start, 0)
         end = min(own[1] - passage.start, len(passage.source))
         if start < end:
-            steps.append(_within(translator, passage, (start, end)))
+            tasks.append(_within(translator, passage, (start, end)))
             starts.append(place)
         place += len(passage.output)
-    found = yield from together(steps)
+    found = yield from together(tasks)
     if not found or found[0] is None or found[-1] is None:
         return None
     start, end = starts[0] + found[0][0], starts[-1] + found[-1][1]

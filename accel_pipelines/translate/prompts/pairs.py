@@ -11,22 +11,22 @@ from accel_pipelines.translate.prompts.schemes import Languages
 
 
 def pairs_among(
-    languages: Languages, wanted: LanguageRequest, sources: Sequence[str], targets: Sequence[str]
+    languages: Languages, request: LanguageRequest, sources: Sequence[str], targets: Sequence[str]
 ) -> list[tuple[str, str]]:
     """Where no `sources` or no `targets` are given, those that the model declares stand in."""
 
     @cache
     def has(source: str, target: str) -> bool:
-        own = replace(wanted, source=source, target=target, forced_token=None, may_guess=False)
+        own = replace(request, source=source, target=target, forced_token=None, may_guess=False)
         try:
             languages.direct(own, complete=True)
         except ValueError:
             return False
         return True
 
-    offers, found = languages.offers(wanted), list[tuple[str, str]]()
-    if wanted.own_prefix:  # That fixes the pair, whatever the model could do.
-        offers = [Offer(*([code] if code else [] for code in (wanted.source, wanted.target)))]
+    offers, found = languages.offers(request), list[tuple[str, str]]()
+    if request.own_prefix:  # That fixes the pair, whatever the model could do.
+        offers = [Offer(*([code] if code else [] for code in (request.source, request.target)))]
     for offer in offers:
         own_sources = sources or plain_codes(offer.sources)
         own_targets = targets or plain_codes(offer.targets)

@@ -50,15 +50,15 @@ class Prompting:
         tags = re.findall(r'"([a-z]{2,3}(?:-\w+)*)": *"[A-Z]', str(self._tokenizer.chat_template))
         return replace(interface, languages=" ".join(tags))
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        key = repr((wanted.source, wanted.target, wanted.prompt, complete))
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        key = repr((request.source, request.target, request.prompt, complete))
         if key not in self._directions:
             if len(self._directions) == _MOST_KEPT:
                 self._directions.clear()
-            self._directions[key] = self._direction(wanted, complete)
+            self._directions[key] = self._direction(request, complete)
         return self._directions[key]
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
+    def offers(self, request: LanguageRequest) -> list[Offer]:
         """A general model would try any language, and says nothing of which it knows."""
         languages = self._interface.languages.split() or COMMON
         return [Offer(languages, languages)]
@@ -70,13 +70,13 @@ class Prompting:
         instruction = Instruction(prompt.format_map(fields), self._controls) if fields else None
         return replace(direction, task_params=params, instruction=instruction)
 
-    def _direction(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        own, pair = self._interface, (wanted.source, wanted.target)
+    def _direction(self, request: LanguageRequest, complete: bool) -> Direction:
+        own, pair = self._interface, (request.source, request.target)
         takes_codes = own.template == TRANSLATE_GEMMA.template
         chat_template = None
-        if wanted.prompt is not None:
+        if request.prompt is not None:
             own = Interface(
-                wanted.prompt,
+                request.prompt,
                 own.is_chat,
                 own.adds_start_token,
                 own.stops_at_line_end,

@@ -25,10 +25,10 @@ _INSTRUCTION = r"(?i)\s*translate\b[^:\n]{1,60}:"
 class Languages(Protocol):
     forces_target: bool  # whether `forced_bos_token_id` names a language
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
         """Unless `complete`, a language may still be missing: a call can bring it."""
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]: ...
+    def offers(self, request: LanguageRequest) -> list[Offer]: ...
 
 
 def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
@@ -45,16 +45,16 @@ class _WithAnyPrompt:
         self._scheme, self._prompting = scheme, prompting
         self.forces_target = scheme.forces_target
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        if wanted.prompt is None:
-            return self._scheme.direct(wanted, complete)
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        if request.prompt is None:
+            return self._scheme.direct(request, complete)
         # A prompt stands in for a prefix, but MADLAD still needs its tag.
-        own_prefix = wanted.own_prefix or not isinstance(self._scheme, _Madlad)
-        direction = self._scheme.direct(replace(wanted, own_prefix=own_prefix), complete)
-        return self._prompting.for_encoder(direction, wanted.prompt, complete)
+        own_prefix = request.own_prefix or not isinstance(self._scheme, _Madlad)
+        direction = self._scheme.direct(replace(request, own_prefix=own_prefix), complete)
+        return self._prompting.for_encoder(direction, request.prompt, complete)
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
-        return self._scheme.offers(wanted)
+    def offers(self, request: LanguageRequest) -> list[Offer]:
+        return self._scheme.offers(request)
 
 
 def _scheme_of(task: Task, config: Any, tokenizer: Any) -> Languages:
@@ -122,32 +122,32 @@ class _LanguageTokens:
         self._sources = english if directions == "one-to-many" else list(codes)
         self._targets = english if directions == "many-to-one" else list(codes)
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
         # An mBART tuned for one pair starts its output with that language's token.
-        built_in = self._by_token.get(wanted.start_token or -1)
+        built_in = self._by_token.get(request.start_token or -1)
         targets = [built_in] if built_in else self._targets
 
-        source = wanted.source or self._tokenizer.src_lang
-        needs_source = wanted.target and len(self._sources) > 1 and not built_in
+        source = request.source or self._tokenizer.src_lang
+        needs_source = request.target and len(self._sources) > 1 and not built_in
         if isinstance(source, _Unchosen) and needs_source:
             source = None
         if source or complete:
             source = resolve_code(source, self._sources, "src_lang")
 
-        if wanted.target is None and wanted.forced_token is not None:
-            self._check_forced(wanted.forced_token, targets)
-            pair = source, self._by_token.get(wanted.forced_token)
-            return Direction(source=source, forced_token=wanted.forced_token, pair=pair)
-        if wanted.target is not None:
-            target = self._agreed(wanted.target, wanted.forced_token, targets, "tgt_lang")
+        if request.target is None and request.forced_token is not None:
+            self._check_forced(request.forced_token, targets)
+            pair = source, self._by_token.get(request.forced_token)
+            return Direction(source=source, forced_token=request.forced_token, pair=pair)
+        if request.target is not None:
+            target = self._agreed(request.target, request.forced_token, targets, "tgt_lang")
         elif not complete or (built_in and not self._tokenizer.tgt_lang):
             return Direction(source=source, pair=(source, built_in))
         else:
-            target = self._standing_target(wanted.configured_token, targets)
+            target = self._standing_target(request.configured_token, targets)
         return Direction(source=source, forced_token=self._codes[target], pair=(source, target))
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
-        built_in = self._by_token.get(wanted.start_token or -1)
+    def offers(self, request: LanguageRequest) -> list[Offer]:
+        built_in = self._by_token.get(request.start_token or -1)
         if built_in:  # It was tuned for one pair, whose source only its tokenizer may tell.
             return [
                 Offer([*filter(None, [chosen_on(self._tokenizer).get("src_lang")])], [built_in])
@@ -207,9 +207,9 @@ class _Marian:
             for declared in (source, target)
         )
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        source = wanted.source or getattr(self._tokenizer, "src_lang", None)
-        target = wanted.target or getattr(self._tokenizer, "tgt_lang", None)
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        source = request.source or getattr(self._tokenizer, "src_lang", None)
+        target = request.target or getattr(self._tokenizer, "tgt_lang", None)
         if all(map(names_one_language, self._sources)):  # A group's members are not listed.
             _check_declared(source, self._sources, "src_lang")
         source = source or _only(self._sources)
@@ -220,7 +220,7 @@ class _Marian:
             warn(f"This model cannot be told a script, so it may not write that of {target}.")
         return Direction(pair=(source, target or _only(self._targets)))
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
+    def offers(self, request: LanguageRequest) -> list[Offer]:
         sources, targets = (
             own if all(map(names_one_language, own)) else []
             for own in (self._sources, self._targets)
@@ -263,16 +263,16 @@ class _Madlad:
     def __init__(self, tags: list[str]) -> None:
         self._tags = tags
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        pair = wanted.source, wanted.target
-        if wanted.own_prefix:
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        pair = request.source, request.target
+        if request.own_prefix:
             return Direction(pair=pair)
-        tag = wanted.target and resolve_code(wanted.target, self._tags, "tgt_lang")
+        tag = request.target and resolve_code(request.target, self._tags, "tgt_lang")
         missing = "This model needs tgt_lang, or a tag such as <2de> before each text."
         tagging = Tagging(_MADLAD_TAG, tag, [tag] if tag else [], missing, strict=False)
         return Direction(tagging=tagging, pair=pair)
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
+    def offers(self, request: LanguageRequest) -> list[Offer]:
         return [Offer(self._tags, self._tags)]
 
 
@@ -284,37 +284,37 @@ class _TaskPrefixes:
     def __init__(self, pairs: Mapping[Task, Mapping[str, Any]], optional: bool) -> None:
         self._pairs, self._optional, self._has_warned = pairs, optional, False
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        if (self._optional or wanted.own_prefix) and not (wanted.source or wanted.target):
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        if (self._optional or request.own_prefix) and not (request.source or request.target):
             return Direction()
         fits = [
             pair
             for pair in self._pairs
-            if _fits(wanted.source, pair.source) and _fits(wanted.target, pair.target)
+            if _fits(request.source, pair.source) and _fits(request.target, pair.target)
         ]
         listed = f"It has: {', '.join(pair.name for pair in self._pairs)}."
         if not fits:
-            return self._unlisted(wanted, listed)
-        if len(fits) > 1 and not wanted.may_guess:
+            return self._unlisted(request, listed)
+        if len(fits) > 1 and not request.may_guess:
             raise ValueError(f"This model needs src_lang and tgt_lang. {listed}")
         if len(fits) > 1 and not self._has_warned:
             self._has_warned = True
             warn(f"Without tgt_lang, this model runs {fits[0].name}. {listed}")
         return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
+    def offers(self, request: LanguageRequest) -> list[Offer]:
         return [Offer([str(pair.source)], [str(pair.target)]) for pair in self._pairs]
 
-    def _unlisted(self, wanted: LanguageRequest, listed: str) -> Direction:
+    def _unlisted(self, request: LanguageRequest, listed: str) -> Direction:
         """A model that was tuned for another pair keeps its first config."""
-        pair = wanted.source, wanted.target
-        if wanted.own_prefix:
+        pair = request.source, request.target
+        if request.own_prefix:
             return Direction(pair=pair)
         missing = (
             f"This model has no pair from {pair[0] or 'any'} to {pair[1] or 'any'}. {listed} If it "
             "was tuned for another, set `pipe.prefix` to its instruction, or to ''."
         )
-        if not wanted.may_guess:
+        if not request.may_guess:
             raise ValueError(missing)
         return Direction(tagging=Tagging(_INSTRUCTION, missing=missing), pair=pair)
 
@@ -331,9 +331,9 @@ class _Undeclared:
     def __init__(self) -> None:
         self._warned_of: tuple[str | None, str | None] | None = None
 
-    def direct(self, wanted: LanguageRequest, complete: bool) -> Direction:
-        pair = wanted.source, wanted.target
-        if any(pair) and not wanted.own_prefix and pair != self._warned_of:
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        pair = request.source, request.target
+        if any(pair) and not request.own_prefix and pair != self._warned_of:
             self._warned_of = pair
             warn(
                 f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
@@ -341,7 +341,7 @@ class _Undeclared:
             )
         return Direction(pair=pair)
 
-    def offers(self, wanted: LanguageRequest) -> list[Offer]:
+    def offers(self, request: LanguageRequest) -> list[Offer]:
         return [Offer()]
 
 
