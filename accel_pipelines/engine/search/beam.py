@@ -42,9 +42,7 @@ class BeamSearch(Search):
         if self.options.with_confidence:
             sequences.allowed_mass[:] += self._sampler.allowed_mass
         first = self._rows[:, 0]
-        generated = (sequences.lengths + 1 - sequences.prompt_lengths)[
-            first
-        ]  # with this step's token
+        generated = (sequences.lengths + 1 - sequences.prompt_lengths)[first]  # with this step's
         limits = (sequences.limits - sequences.prompt_lengths)[first]
         last = generated >= limits
         ended = self._would_end(parents, tokens) | last[:, None]

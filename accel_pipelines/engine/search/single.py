@@ -43,10 +43,8 @@ class SinglePathSearch(Search):
         if not ended.any():
             return None, []
         for row in np.flatnonzero(ended).tolist():
-            (running, copy), new = (
-                self._outputs[row],
-                sequences.lengths[row] - sequences.prompt_lengths[row],
-            )
+            running, copy = self._outputs[row]
+            new = sequences.lengths[row] - sequences.prompt_lengths[row]
             mean = float(self._totals[row] / new)
             running.hypotheses[copy] = replace(sequences.hypothesis(row, mean), confidence=mean)
         before, going = self.running, self._keep_rows(np.flatnonzero(~ended))
