@@ -1,6 +1,6 @@
 """A job's first step: all that can be checked is checked, and its outputs are claimed.
 
-No model is loaded, and no output changes.
+No model is packed, though a cached one may be mapped, and no output changes.
 """
 
 from contextlib import ExitStack, closing

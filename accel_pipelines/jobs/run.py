@@ -59,7 +59,7 @@ class Drafts:
 
 
 def run_plan(plan: JobPlan, provider: Provider, stack: ExitStack) -> Drafts:
-    """The input is read once before any model is loaded."""
+    """The input is read once before any model is opened."""
     options, paths, inputs, memory = plan.options, plan.paths, plan.inputs, plan.memory
     state, review = plan.place.state if plan.place else None, None
     if options.review:
