@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+from accel_pipelines.common.digests import checksum_of
+
 _FOLDER_VARIABLE, LIMIT_VARIABLE = "ACCEL_PIPELINES_CACHE", "ACCEL_PIPELINES_CACHE_GB"
 HEADER_BYTES = 4096
 NOT_CACHED = "the packed weights are not cached, so each start packs them"
@@ -74,6 +76,11 @@ def remembered(key: object, compute: Callable[[], _Value]) -> _Value:
     if (value := recalled(key)) is None:
         remember(key, value := compute())
     return value
+
+
+def known_checksum(file: Path) -> str:
+    """Its SHA-256, for which it is read only once, until it changes."""
+    return remembered(("sha256", stamp_of(file)), lambda: checksum_of(file))
 
 
 def recalled(key: object) -> Any:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.common.cache_folder import remembered, stamp_of
+from accel_pipelines.common.cache_folder import known_checksum
 from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.common.tasks import SEQ2SEQ_TASKS
 from accel_pipelines.errors import ExportError, newer_format
@@ -88,10 +88,6 @@ def read_export(model: object) -> Manifest | None:
         if name.endswith(".json"):
             if not isinstance(read_json(name), dict):
                 raise damaged(f"{name} holds no JSON object")
-        elif checksum is not None and _known_checksum(folder / name) != checksum:
+        elif checksum is not None and known_checksum(folder / name) != checksum:
             raise damaged(f"{name} does not match its checksum")
     return manifest
-
-
-def _known_checksum(file: Path) -> str:
-    return remembered(("sha256", stamp_of(file)), lambda: checksum_of(file))
