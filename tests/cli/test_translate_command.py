@@ -81,15 +81,23 @@ def test_standard_input_and_output(tmp_path):
         (EXAMPLE, ["--column=text", "--glossary=absent.csv"], "absent.csv"),
         (EXAMPLE, ["--column=text", "-o", "absent/de.csv"], "does not exist"),
         (EXAMPLE, ["--column=text", "-o", "/proc/de.csv"], "Cannot write /proc/de.csv"),
+        (EXAMPLE, ["--column=text", "--device=gpu"], "cannot use --device gpu"),
+        (EXAMPLE, ["--column=text", "--device=cuda:99"], "cannot use --device cuda:99"),
         ("absent.csv", [], "does not exist"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(NamedModel, "_loaded", lambda *_: pytest.fail("The model was loaded."))
     assert main(["translate", str(source), "-o", "de.csv", *T5, *more]) == 2
     assert message in capsys.readouterr().err and not os.listdir(tmp_path)
+
+
+def test_a_gpus_number_without_any_gpu_draws_a_warning(capsys, monkeypatch):
+    monkeypatch.setattr("torch.accelerator.is_available", lambda: False)
+    main(["translate", "absent.csv", "-o", "-", *T5, "--device=99"])
+    assert "The model runs on the CPU." in capsys.readouterr().err
 
 
 def test_exit_codes_of_an_unfinished_job(folder_of, tmp_path, monkeypatch):
