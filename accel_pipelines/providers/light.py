@@ -39,7 +39,7 @@ from accel_pipelines.translate.on_engine.resolver import (
 from accel_pipelines.translate.on_engine.sentence_model import sentence_model_on
 from accel_pipelines.translate.prompts.schemes import mark_unchosen_source
 from accel_pipelines.weights.configs import generation_defaults
-from accel_pipelines.weights.hub import local_folder
+from accel_pipelines.weights.hub import local_folder, weights_changed
 from accel_pipelines.weights.tokenizer import LightTokenizer
 from accel_pipelines.weights.tokenizer_cache import UnfitTokenizerError, recalled_tokenizer
 
@@ -105,7 +105,11 @@ class LightRunner:
         return scorer.score(prompts, outputs, reduce)
 
     def _pipelines_own(self) -> GenerationRunner:
-        return self._pipeline()._runner
+        """It comes later, when a folder or the hub may hold another model."""
+        runner: GenerationRunner = self._pipeline()._runner
+        if runner.facts().weights_digest != self._loaded.digest:
+            raise weights_changed(self._loaded.name)
+        return runner
 
 
 class LightModel:

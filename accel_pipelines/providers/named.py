@@ -11,6 +11,7 @@ from accel_pipelines.providers.defaults import DefaultModels
 from accel_pipelines.providers.opening import model_from
 from accel_pipelines.translate.interfaces import LanguageChoice, Provider
 from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
+from accel_pipelines.translate.on_engine.resolver import check_job_keywords
 
 
 class OneModel:
@@ -55,7 +56,7 @@ def from_call(
     model: Any, keywords: Mapping[str, Any], announces: bool, names: str = ""
 ) -> tuple[Provider, LanguageChoice]:
     """For the arguments of a public function. `names` are those of its outputs."""
-    others = dict(keywords)
+    check_job_keywords(others := dict(keywords))
     source, targets = others.pop("src_lang", None), others.pop("tgt_lang", None)
     provider = provider_for(model, others, announces)
     languages = LanguageChoice.of(source, targets, model is not None)

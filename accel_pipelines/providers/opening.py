@@ -59,7 +59,7 @@ class NamedModel:
         else:
             from accel_pipelines.dropin.loading.preflight import preflight_target
 
-            found = preflight_target(self._name, source, target, self._keywords.get("prompt"))
+            found = preflight_target(self._name, source, target, self._keywords)
         self._first_pair = self._first_pair or (source, target)
         return found
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from accel_pipelines import build_shortlist, pipeline, translate_file
+from accel_pipelines import build_shortlist, pipeline, translate_file, translate_texts
 from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.providers.light import LightRunner
 from accel_pipelines.providers.opening import NamedModel, OwnPipeline
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from accel_pipelines.weights import tokenizer_cache
-from tests import tiny
+from tests import hub_layouts, tiny
 from tests.prompted import copy_of, edit
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -149,6 +149,34 @@ def test_a_warm_check_refuses_as_a_cold_one(folder_of):
         found.append((str(error.value), named.check("fr", "de")))
         assert named._light.is_warm == is_warm and named.for_pair("fr", "de")
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("way", ["revision", "tokenizer"])
+def test_a_cold_check_reads_the_files_that_the_keywords_name(way, folder_of, monkeypatch):
+    hub = Path("hub").absolute()
+    main = hub_layouts.in_cache(folder_of("marian"), hub, "tiny/opus")
+    french = shutil.copytree(main, main.with_name("f0" * 20))
+    edit(french / "tokenizer_config.json", target_lang="fr")
+    keywords = {way: french.name if way == "revision" else str(french), "local_files_only": True}
+    keywords["model_kwargs"] = {"cache_dir": str(hub)}
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert NamedModel("tiny/opus", keywords).check(None, None) == "fr"
+
+
+@pytest.mark.parametrize("name", ["num_return_sequences", "return_scores", "truncation"])
+def test_a_keyword_without_effect_is_refused_as_with_a_pipeline(name, folder_of):
+    with pytest.raises(ValueError, match=f"{name} has no use here"):
+        list(translate_texts(folder_of("marian"), ["far"], **{name: 2}))
+
+
+def test_no_other_weights_stand_in_later(folder_of, load):
+    folder = str(shutil.copytree(folder_of("t5"), "new"))
+    shortlist = build_shortlist(load("t5")[1], tiny.sentences(3))
+    model = NamedModel(folder, {"shortlist": shortlist}).for_pair("en", "de")
+    weights = Path(folder, "model.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-8] + bytes(8))
+    with pytest.raises(OSError, match="were changed"):
+        model.score([(QUERIES[0], "far")])
 
 
 def test_an_edit_of_the_tokenizer_counts(folder_of):

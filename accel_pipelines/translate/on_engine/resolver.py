@@ -120,8 +120,7 @@ class PairResolver(OptionResolver):
         first_prefix: str | None,
     ) -> ResolvedOptions:
         check_keywords(self._task, keywords)
-        if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
-            raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
+        check_job_keywords(keywords)
         return self.resolved(layers, {**keywords, **_FIXED_FOR_JOBS}, prefix, first_prefix)
 
     def pairs(
@@ -150,6 +149,11 @@ class PairResolver(OptionResolver):
             own_prefix=prefix is not None,
             prompt=options.get("prompt"),
         )
+
+
+def check_job_keywords(keywords: Options) -> None:
+    if given := sorted(_NOT_FOR_JOBS & keywords.keys()):
+        raise ValueError(f"{given[0]} has no use here: each text gets one whole translation.")
 
 
 def starting_prefix(first: str | None, export: Manifest | None, options: Options) -> str | None:

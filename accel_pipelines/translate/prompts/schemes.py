@@ -312,7 +312,8 @@ class _TaskPrefixes:
             return Direction(pair=pair)
         missing = (
             f"This model has no pair from {pair[0] or 'any'} to {pair[1] or 'any'}. {listed} If it "
-            "was tuned for another, set `pipe.prefix` to its instruction, or to ''."
+            "was tuned for another, give its instruction as the prompt, or set `pipe.prefix` to it "
+            "or to ''."
         )
         if not request.may_guess:
             raise ValueError(missing)
