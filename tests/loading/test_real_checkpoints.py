@@ -15,6 +15,7 @@ from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
 from accel_pipelines.dropin.loading.preflight import preflight_target
 from accel_pipelines.dropin.pipelines.translation import sentence_model
 from accel_pipelines.jobs.ray.workers import pickled
+from accel_pipelines.providers.opening import NamedModel
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from tests import hub_layouts
@@ -170,6 +171,7 @@ def test_a_folder_with_only_an_adapter(options, load, tmp_path):
     assert_same_scores(scored(pipe), scored(slow))
     assert scored(pipe) != before and sentence_model(pipe, {}).description()["adapter"]
     assert preflight_target(str(tmp_path), "en", "fr") == "fr"
+    assert NamedModel(str(tmp_path), {}).for_pair("en", "fr").description()["adapter"]
     with pytest.raises(ValueError, match="has no pair"):
         preflight_target(str(tmp_path), "en", "es")
     pipe.model.disable_adapters()

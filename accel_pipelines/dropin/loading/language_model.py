@@ -199,7 +199,7 @@ def _left_in_its_files(
     size_limit()  # A wrong setting is an error, and no reason to load another way.
     if str(arguments.device) not in ("cpu", "-1") or arguments.is_mapped:
         return None
-    with suppress(UnsupportedError, OSError):
+    with suppress(UnsupportedError, OSError, ValueError):  # An adapter has no config of its own.
         pinned = {**options, **_pinned_revision(name, arguments.hub)}
         source = ModelSource(name, pinned, weights_stamp(name, options), is_direct=True)
         config = transformers.AutoConfig.from_pretrained(name, **source.hub)
