@@ -17,21 +17,24 @@ from accel_pipelines.formats.base.source_document import LARGEST_DOCUMENT, Sourc
 from accel_pipelines.formats.registry import FORMATS, Format, on_use
 from accel_pipelines.languages.codes import short_code
 
-# Job state 1
+# Job states
+
+# transformers 5 has these among a generation config's values, and 4.57 among its defaults.
+_OFF_BY_DEFAULT = "output_attentions", "output_hidden_states"
 
 
 def model_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
-    """The stored ones, with today's value wherever version 1 had another for the same choice."""
-    names = set()
-    if "adapter" in now and "adapter" not in before:  # The model's digest has its weights.
+    """The stored ones, with today's value wherever the same choice had another."""
+    names = {name for name in _OFF_BY_DEFAULT if not (before.get(name) or now.get(name))}
+    if "adapter" in now and "adapter" not in before:  # The digest has its weights.
         fell_back = before.get("accelerator") == "none"
         names |= {"adapter", "accelerator", "precision"} if fell_back else {"adapter"}
     if (before.get("accelerator"), before.get("precision")) == ("onnxruntime", "float32"):
-        names.add("precision")  # It called each export that, and the digest tells them apart.
+        names.add("precision")  # Version 1 called each export that, and the digest differs.
     source = str(before.get("source language"))
     if source.isalpha() and short_code(source) == now.get("source language"):
         names.add("source language")
-    return {**before, **{name: now[name] for name in names & now.keys()}}
+    return {**before, **{name: now.get(name) for name in names}}
 
 
 def is_input_older(saved: float, source: Path, keys: Iterable[str]) -> bool:

@@ -53,7 +53,7 @@ def test_padding_costs_nothing(head_of, monkeypatch):
     model, batch = BetterTransformer.transform(load(folder, CLASSIFY)), batch_for(folder)
 
     def counting(method):
-        return lambda self, x, *rest: rows.append(len(x)) or method(self, x, *rest)
+        return lambda self, x, *rest, **more: rows.append(len(x)) or method(self, x, *rest, **more)
 
     monkeypatch.setattr(FusedStack, "forward", counting(FusedStack.forward))
     with torch.no_grad():

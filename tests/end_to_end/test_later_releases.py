@@ -174,9 +174,13 @@ def test_a_new_setting_is_refused(half_done, monkeypatch):
             False,
         ),
         ({"source language": "jap"}, {"source language": "ja"}, True),
+        ({"output_attentions": False}, {}, True),
+        ({}, {"output_attentions": False}, True),
+        ({"output_attentions": True}, {}, False),
         ({"source language": "jap"}, {"source language": "ko"}, False),
     ],
 )
 def test_values_that_the_first_release_stored_otherwise(before, now, resumes):
     usual = {"model": "digest", "precision": "float32"}
-    assert (model_settings(usual | before, usual | now) == usual | now) == resumes
+    upgraded = model_settings(usual | before, usual | now)
+    assert ({k: v for k, v in upgraded.items() if v is not None} == usual | now) == resumes

@@ -237,10 +237,11 @@ def ask(line):
 
 from accel_pipelines.cli import serve
 serve.print = lambda line, **_: threading.Thread(target=ask, args=[line]).start()
-main(["serve", "--model", t5, "--host=127.0.0.1", "--port=0"])
+sys.exit(main(["serve", "--model", t5, "--host=127.0.0.1", "--port=0"]))
 """
 
 
+@pytest.mark.version_independent
 def test_a_warm_start_imports_neither_torch_nor_transformers(folder_of, run_python):
     Path("a.txt").write_text("".join(f"{line}\n" for line in LINES))
     decoders, expected = [decoder(folder_of, chats) for chats in (True, False)], {}
