@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.base.records import ExistingTarget, ReadOptions
-from accel_pipelines.formats.datasets.standoff import judged_records
+from accel_pipelines.formats.datasets.guessed_spans import judged_records
 from accel_pipelines.formats.entries import Document, Entry, options_for
 from accel_pipelines.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.parallel.prefetching import Prefetcher

@@ -5,14 +5,12 @@ count seconds. A plain column is proven by many rows, so pass their annotations 
 """
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from accel_pipelines.formats.base.records import Annotation, BadRow, Keys, Record
+from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
+from accel_pipelines.formats.datasets.guessed_spans import GuessedSpan, doubtful_span
 from accel_pipelines.formats.datasets.key_paths import value_at
 from accel_pipelines.formats.datasets.offset_names import (
     Chain,
@@ -41,9 +39,7 @@ _BRACKETS = "[", "{"
 _PACKED_OFFSET = re.compile(r"""(?:start|begin|offset|spans)\w{0,20}["']:""")
 _PACKED_ANSWER = re.compile(r"""\[?\{.*(?:answer_start|char_spans|start_byte)["']:""", re.S)
 _INCLUSIVE = re.compile(r"(?:char|token)_spans$|token_start$")  # MRQA's, and Prodigy's
-_ROWS_AHEAD, _FEWEST_RANGES = 100, 8
 _Texts = Mapping[Keys, str]
-_Row = TypeVar("_Row")
 
 
 class _FoundSpan(NamedTuple):
@@ -53,67 +49,6 @@ class _FoundSpan(NamedTuple):
     text_at: Keys | None
     is_inclusive: bool = False
     unit: str | None = None  # unless it is its candidate's
-
-
-class _Guess(Annotation):
-    """What a plain column would name in one cell. Its text is empty if it fits nothing there."""
-
-    @property
-    def column(self) -> object:
-        return self.cell, self.start_at
-
-    @property
-    def has_words(self) -> bool:
-        return self.text_at is not None or self.own_cell is not None
-
-
-def judged(
-    rows: Iterable[_Row], annotations_of: Callable[[_Row], Sequence[Annotation]]
-) -> Iterator[tuple[_Row, list[Annotation]]]:
-    """Each plain column is judged once, by its first rows. Only that makes it read ahead."""
-    rest, verdicts = iter(rows), dict[object, str | None]()
-    waiting = deque(islice(rest, 1))
-    while waiting:
-        found = []
-        for each in annotations_of(row := waiting[0]):
-            if not isinstance(each, _Guess):
-                found.append(each)
-                continue
-            if each.column not in verdicts:
-                waiting += islice(rest, _ROWS_AHEAD - len(waiting))
-                guesses = (
-                    g for own in waiting for g in annotations_of(own) if isinstance(g, _Guess)
-                )
-                verdicts[each.column] = _verdict([g for g in guesses if g.column == each.column])
-            if (verdict := verdicts[each.column]) == "words" and each.has_words:
-                found.append(Annotation(*each))
-            elif verdict == "ranges" and each.text:
-                found.append(Annotation(*each)._replace(own_cell=None, text_at=None))
-            elif verdict:
-                found.append(_doubtful(each.cell, each.text))
-        yield row, found
-        waiting.popleft()
-        waiting += islice(rest, 0 if waiting else 1)
-
-
-def judged_records(records: Iterable[Record]) -> Iterator[Record]:
-    for record, found in judged(records, lambda record: record.annotations):
-        yield replace(record, annotations=found) if record.annotations else record
-
-
-def _verdict(guesses: Sequence[_Guess]) -> str | None:
-    """What proves a column, or "doubt". None if its numbers are no offsets."""
-    fitting = [(each.start, len(each.text)) for each in guesses if each.text]
-    if 2 * sum(each.has_words for each in guesses) > len(guesses):
-        return "words"
-    if len(set(fitting)) >= _FEWEST_RANGES and len(fitting) >= 0.9 * len(guesses):
-        return "ranges"
-    return "doubt" if 2 * len(fitting) > len(guesses) else None
-
-
-def _doubtful(cell: int, text: str) -> Annotation:
-    """It is flagged, and nothing is written."""
-    return Annotation(cell, -1, text, unit=UNKNOWN)
 
 
 def may_have_offsets(names: Sequence[str], cells: Iterable[str]) -> bool:
@@ -183,14 +118,14 @@ class Standoff:
                     yield Annotation(cell, *place, own, None, None, keys if own is None else None)
         if target:
             return
-        yield from (_doubtful(at, "") for keys, at in cells.items() if keys in self._misfits)
+        yield from (doubtful_span(at, "") for keys, at in cells.items() if keys in self._misfits)
         yield from (guess for each in self._plain for guess in self._guesses(each, cells))
         for tokens in self._tokens.values():
             if tokens.within in cells:
                 tokens.check()
                 yield Annotation(cells[tokens.within], -1, "", tokens=tokens.values)
 
-    def _guesses(self, candidate: OffsetFields, cells: Mapping[Keys, int]) -> Iterator[_Guess]:
+    def _guesses(self, candidate: OffsetFields, cells: Mapping[Keys, int]) -> Iterator[GuessedSpan]:
         start, end = (self._number(keys) for keys in (candidate.start_at, candidate.end_at))
         written = value_at(self._row, candidate.start_at)
         if written in (None, "") or (start or 0) < 0:
@@ -204,7 +139,7 @@ class Standoff:
             if within in cells:
                 _, first, words, at, is_inclusive, _ = span or _FoundSpan(within, -1, "", None)
                 own = cells.get(at or ())
-                yield _Guess(
+                yield GuessedSpan(
                     cells[within], first, words, own, candidate.start_at, candidate.end_at,
                     at if own is None else None, isinstance(written, str), CHARACTERS, is_inclusive,
                 )  # fmt: skip

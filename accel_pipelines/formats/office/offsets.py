@@ -8,8 +8,9 @@ from operator import itemgetter
 from accel_pipelines.formats.base.inline import Text, plain_text
 from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
 from accel_pipelines.formats.base.tree import with_attribute
+from accel_pipelines.formats.datasets.guessed_spans import judged
 from accel_pipelines.formats.datasets.offset_units import values_of
-from accel_pipelines.formats.datasets.standoff import Standoff, judged, may_have_offsets, nearest
+from accel_pipelines.formats.datasets.standoff import Standoff, may_have_offsets, nearest
 from accel_pipelines.formats.office.cells import RichText, Sheet, SheetCell
 from accel_pipelines.formats.office.wording import Wording
 from accel_pipelines.translate.protect.tags import without_tags
