@@ -49,7 +49,7 @@ def test_the_engine_does_the_work_and_the_report_says_so(folder_of, monkeypatch)
     named = pipeline(TASK, folder_of("t5"), accelerator="torchscript")
     plain, scripted = (each._runner._accelerated.run.__self__.model for each in (pipe, named))
     assert type(plain.encoder.stack).__name__ == type(plain.decoder.stack).__name__ == "PackedStack"
-    for module in scripted.encoder, scripted.decoder:
+    for module in scripted.encoder.module, scripted.decoder.module:
         assert "accel_pipelines::layers" in str(module.inlined_graph)
 
 
