@@ -334,3 +334,10 @@ def test_an_answer_stays_with_a_text_that_a_formula_holds(run):
     name = book(["context", "answer", "answer_start"], [SOURCE, "by train", 25, "=LEFT(A2,3)"])
     with pytest.warns(UserWarning, match="the formula of Sheet!D2"):
         assert values_in(run(name, ["context", "answer"]))[0][:3] == (SOURCE, "by train", 25)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+def test_plain_columns_in_a_script_without_spaces_stay_and_are_flagged(run, suffix):
+    rows = [["Now 我们昨天下午坐火车去北京看朋友", n, n + 2] for n in range(5, 15)]
+    expected = [f"{start} {end}" for _, start, end in rows]
+    assert after(run, suffix, ["context", "start", "end"], rows) == (expected, 10)

@@ -6,12 +6,16 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
+import regex
+
 from accel_pipelines.formats.base.records import Annotation, Record
 from accel_pipelines.formats.datasets.offset_units import UNKNOWN
+from accel_pipelines.languages.scripts import UNSPACED
 
 _ROWS_AHEAD, _FEWEST_RANGES = 100, 8
 
 _Row = TypeVar("_Row")
+_OF_UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 class GuessedSpan(Annotation):
@@ -24,6 +28,11 @@ class GuessedSpan(Annotation):
     @property
     def has_words(self) -> bool:
         return self.text_at is not None or self.own_cell is not None
+
+
+def is_within_a_word(pair: str) -> bool:
+    """In a script without spaces, a word may end between any two letters."""
+    return pair.isalnum() and not _OF_UNSPACED.search(pair)
 
 
 def judged(
@@ -62,10 +71,13 @@ def judged_records(records: Iterable[Record]) -> Iterator[Record]:
 
 def _verdict(guesses: Sequence[GuessedSpan]) -> str | None:
     """What proves a column, or "doubt". None if its numbers are no offsets."""
-    fitting = [(each.start, len(each.text)) for each in guesses if each.text]
+    fitting = [each for each in guesses if each.text]
     if 2 * sum(each.has_words for each in guesses) > len(guesses):
         return "words"
-    if len(set(fitting)) >= _FEWEST_RANGES and len(fitting) >= 0.9 * len(guesses):
+    proving = [
+        (each.start, len(each.text)) for each in fitting if not _OF_UNSPACED.search(each.text)
+    ]
+    if len(set(proving)) >= _FEWEST_RANGES and len(proving) >= 0.9 * len(guesses):
         return "ranges"
     return "doubt" if 2 * len(fitting) > len(guesses) else None
 

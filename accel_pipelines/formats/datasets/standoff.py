@@ -10,7 +10,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
-from accel_pipelines.formats.datasets.guessed_spans import GuessedSpan, doubtful_span
+from accel_pipelines.formats.datasets.guessed_spans import (
+    GuessedSpan,
+    doubtful_span,
+    is_within_a_word,
+)
 from accel_pipelines.formats.datasets.key_paths import value_at
 from accel_pipelines.formats.datasets.offset_names import (
     Chain,
@@ -134,7 +138,11 @@ class Standoff:
             span = None
             if within in cells and start is not None and not (candidate.end_at and end is None):
                 span = _proven(candidate, start, end, {within: text})
-                if not span and end is not None and _has_whole_words(text, start, end, str.isalnum):
+                if (
+                    not span
+                    and end is not None
+                    and _has_whole_words(text, start, end, is_within_a_word)
+                ):
                     span = _FoundSpan(within, start, text[start:end], None)
             if within in cells:
                 _, first, words, at, is_inclusive, _ = span or _FoundSpan(within, -1, "", None)
