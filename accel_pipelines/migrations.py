@@ -21,6 +21,8 @@ from accel_pipelines.languages.codes import short_code
 
 # transformers 5 has these among a generation config's values, and 4.57 among its defaults.
 _OFF_BY_DEFAULT = "output_attentions", "output_hidden_states"
+# A translator that had the general prompt may have got its makers' since, with their settings.
+_WITH_A_USUAL_PROMPT = "prompt", "repetition_penalty", "temperature", "top_k", "top_p"
 
 
 def model_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,6 +36,9 @@ def model_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[st
     source = str(before.get("source language"))
     if source.isalpha() and short_code(source) == now.get("source language"):
         names.add("source language")
+    prompts = {str(each.get("prompt")) for each in (before, now)}
+    if len(prompts) == 2 and all(re.fullmatch(r"\w+: the usual one", each) for each in prompts):
+        names.update(_WITH_A_USUAL_PROMPT)
     return {**before, **{name: now.get(name) for name in names}}
 
 

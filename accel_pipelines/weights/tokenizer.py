@@ -210,4 +210,7 @@ def _compiled(template: str) -> Any:
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
+    # That block of transformers' only marks a reply for training. SmolLM3 has it.
+    template = re.sub(r"(\{%[-+]?\s*)generation\b", r"\1if true", template)
+    template = re.sub(r"(\{%[-+]?\s*)endgeneration\b", r"\1endif", template)
     return environment.from_string(template, {"raise_exception": refuse})

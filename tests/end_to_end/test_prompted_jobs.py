@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.glossary import uses_all
 from accel_pipelines.translate.model import Query
+from accel_pipelines.translate.prompts.known_translators import TRANSLATORS
 from tests import tiny
 from tests.prompted import SMOL, copy_of, script
 
@@ -90,6 +92,44 @@ def test_hy_mt_has_its_own_prompt_for_terms(folder_of, tmp_path, monkeypatch):
     asked = script(monkeypatch, pipe.tokenizer, lambda _: "Mon cheval dort.")
     assert run(pipe, ["My horse sleeps."], glossary={"horse": "cheval"})[1] == []
     assert "\nhorse 翻译成 cheval\n\n将以下文本翻译为法语" in asked[0]
+
+
+def test_index_translate_has_its_own_prompt_for_terms(folder_of, tmp_path, monkeypatch):
+    folder = copy_of(folder_of("llama"), tmp_path / "Index-Translate-2B")
+    pipe = pipeline("translation_en_to_fr", folder)
+    asked = script(monkeypatch, pipe.tokenizer, lambda _: "Mon cheval voit une vache.")
+    glossary = {"horse": "cheval", "cow": "vache"}
+    assert run(pipe, ["My horse sees a cow."], glossary=glossary)[1] == []
+    assert "【源文】\nMy horse sees a cow.\n\n【约束要求】\n1. 【硬性要求】" in asked[0]
+    assert "专名/术语对照: horse→cheval、cow→vache\n\n只输出译文" in asked[0]
+
+
+@pytest.mark.parametrize(
+    "marks", [("<|channel>", "<channel|>"), ("[THINK]", "[/THINK]"), ("<think>", "</think>")]
+)
+def test_reasoning_between_special_tokens_is_left_out(load, marks, monkeypatch):
+    model, tokenizer = load("llama")
+    tokenizer.add_tokens(list(marks), special_tokens=True)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    pipe = pipeline("translation_en_to_fr", model, tokenizer=tokenizer)
+    script(monkeypatch, tokenizer, lambda _: "{}thought\nSo, late.{}Il est tard.".format(*marks))
+    assert run(pipe, ["It is late."]) == (["Il est tard."], [])
+    assert pipe("It is late.") == [{"translation_text": "Il est tard."}]
+
+
+def test_a_job_resumes_once_its_model_has_a_prompt_of_its_own(folder_of, tmp_path, monkeypatch):
+    folder = copy_of(folder_of("llama"), tmp_path / "Hunyuan-MT-7B")
+    script(monkeypatch, transformers.AutoTokenizer.from_pretrained(folder), lambda _: "Le chat.")
+    (tmp_path / "in.txt").write_text("The cat.\n")
+    job = partial(translate_file, folder, tmp_path / "in.txt", tmp_path / "out.txt", tgt_lang="fr")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.delitem(TRANSLATORS, "hunyuan-mt")
+        patch.setattr("accel_pipelines.jobs.files.publish", lambda *_: 1 / 0)
+        job()
+    with pytest.raises(ResumeError, match="num_beams has changed"):
+        job(num_beams=2)
+    with pytest.warns(UserWarning, match="resumes, but this release stores other settings: prompt"):
+        assert job().sentences == 0
 
 
 @pytest.mark.parametrize(

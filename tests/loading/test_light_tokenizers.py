@@ -260,6 +260,15 @@ def test_a_damaged_entry_is_made_again(marian, tmp_path, monkeypatch):
     assert not file.exists()
 
 
+def test_a_template_may_mark_its_replies_for_training(tmp_path):
+    write_tokenizer("generic", tmp_path)
+    marked = "\n{% generation %}\n{{ message.content }} {%- endgeneration %}"
+    file = tmp_path / "tokenizer_config.json"
+    template = CHAT_TEMPLATE.replace("{{ message.content }}", marked)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"chat_template": template}))
+    assert f"\n{TEXT}<|im_end|>" in user_turn(store(tmp_path), TEXT, None)
+
+
 def test_a_difference_on_the_probe_is_remembered(tmp_path, monkeypatch):
     write_tokenizer("generic", tmp_path)
     with monkeypatch.context() as patch, pytest.raises(UnfitTokenizerError, match="other texts"):

@@ -19,6 +19,10 @@ LATE, TARD = "It is late already.", "Il est déjà tard."
         (f"{TARD} (Translation: it is late)", ["explanation"]),
         (f"En français :\n{TARD}\n\nI hope that this helps you!", ["preamble", "explanation"]),
         (f"<think>Hm: late.\n</think>\n French: «{TARD}»", []),
+        (f"Hm, late.\n</think>\n\n{TARD}", []),
+        (f"{TARD}</think>", []),
+        (f"<think>Hm.</think><response>{TARD}</response>", []),
+        (f"<answer>\n{TARD}\n</answer>", []),
     ],
 )
 def test_only_the_translation_is_kept(reply, reasons):
@@ -51,6 +55,8 @@ def test_only_the_translation_is_kept(reply, reasons):
          "Le traducteur a dit : « Nous partons demain à l'aube. »", "en fr", []),
         ("Stop. Go home.", "Arrête.\nRentre à la maison tout de suite.", "en fr", []),
         (LATE, "", "en fr", []),
+        ("<answer>Late</answer>", "<answer>Tard</answer>", "en fr", []),
+        ("Type </think> here.", "Tapez </think> ici.", "en fr", []),
     ],
 )  # fmt: skip
 def test_a_sign_counts_only_if_the_source_lacks_it(source, reply, pair, reasons):

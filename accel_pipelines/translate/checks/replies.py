@@ -16,6 +16,8 @@ _DENSE_WEIGHT = 2.5  # the Latin letters that say as much as one of those
 _USUAL_GROWTH, _SHORTEST = 1.15, 0.5  # a translation's length to its source's
 
 _THOUGHT = regex.compile(r"(?s)<think>.*?(?:</think>|$)")
+_END_OF_THOUGHT = "</think>"
+_WRAPPED = regex.compile(r"(?s)<(answer|response)>(.*?)(?:</\1>)?")  # as Hunyuan and Granite do
 _COLON = regex.compile(r"(?<!\d)[:\uff1a](?!//)|[:\uff1a](?![\d/])")
 _OF_TRANSLATING = regex.compile(
     r"(?i)translat|tradu[cçiíztk]|übersetz|vertal|översätt|overs[æe]t|tłumacz|překlad|çeviri"
@@ -64,7 +66,7 @@ def weighted_length(text: str) -> float:
 
 def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]) -> Reply:
     """`languages` are the short codes of the source and the target."""
-    text = (reply if "<think>" in source else _THOUGHT.sub("", reply)).strip()
+    text = _without_reasoning(source, reply)
     label, _, labelled = text.partition(":")
     has_more_colons = len(_COLON.findall(text)) > len(_COLON.findall(source))
     if has_more_colons and label.isalpha() and len(label) > 3 and stands_for(label, languages[1]):
@@ -81,6 +83,15 @@ def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]
     elif text and _is_answer(source, text, languages[1]):
         reasons.append(ANSWER)
     return Reply(text, reasons)
+
+
+def _without_reasoning(source: str, text: str) -> str:
+    if "<think>" not in source and _END_OF_THOUGHT not in source:
+        # A model may take its thought to be open from the start, or close one that it never began.
+        parts = _THOUGHT.sub("", text).split(_END_OF_THOUGHT)
+        text = next(filter(str.strip, reversed(parts)), "")
+    wrapped = _WRAPPED.fullmatch(text := text.strip())
+    return wrapped[2].strip() if wrapped and f"<{wrapped[1]}>" not in source else text
 
 
 def _lines(text: str) -> list[regex.Match]:

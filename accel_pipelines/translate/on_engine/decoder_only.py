@@ -18,6 +18,7 @@ from accel_pipelines.translate.on_engine.interfaces import GenerationRunner
 from accel_pipelines.translate.on_engine.outputs import is_cut, listed, text_of, warn_of_limit
 from accel_pipelines.translate.on_engine.prompt_encoder import within_frame
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
+from accel_pipelines.translate.prompts.chat import THOUGHT_MARKS
 
 
 class PromptedModel:
@@ -26,7 +27,14 @@ class PromptedModel:
         self._runner, self._tokenizer, self._call = runner, tokenizer, call
         self.instruction = call.direction.instruction
         self.encoder = call.prompt_encoder(tokenizer, runner.config)
-        self._controls = set(self.instruction.controls.ids.values())
+        ids = self.instruction.controls.ids
+        self._controls = set(ids.values())
+        # Decoding would drop a special token, and leave the reasoning without its marks.
+        self._spelt_out = {
+            ids[mark]: self.encoder.text_tokens(text)
+            for mark, text in THOUGHT_MARKS.items()
+            if mark in ids and text_of(Hypothesis([ids[mark]], 0), tokenizer, {}) != text
+        }
 
     def replies(
         self,
@@ -103,6 +111,7 @@ class PromptedModel:
             was_cut = was_cut and "\n" not in text_of(Hypothesis(tokens, 0), self._tokenizer, {})
         if tokens[-1] in self._controls and tokens[-1] in token_list(settings["eos_token_id"]):
             tokens = tokens[:-1] + self._tokens_of("")  # Decoding drops only a special token.
+        tokens = [each for token in tokens for each in self._spelt_out.get(token, [token])]
         return Hypothesis(tokens, whole.score, 0), was_cut
 
     def _tokens_of(self, text: str) -> list[int]:

@@ -59,7 +59,7 @@ class PromptEncoder(TextEncoder):
         """Those of the whole prompt, which is cut only within a text's own control tokens."""
         own = self._instruction
         frame = own.with_terms if query.terms else own.insisting if query.insists else own.prompt
-        terms = "\n".join(own.term.format(*pair) for pair in query.terms)
+        terms = own.between_terms.join(own.term.format(*pair) for pair in query.terms)
         prompt, cuts = "", []
         for part in _FIELD.split(frame or own.prompt):
             if (given := {TEXT: query.text, TERMS: terms}.get(part)) is not None:

@@ -11,6 +11,11 @@ _FIXED_DATE = "{% macro strftime_now(form) %}{{ form FILTERS }}{% endmacro %}".r
     "FILTERS",
     "".join(f"|replace('%{x}', '{datetime(2024, 7, 26):%{x}}')" for x in "aAbBdHIjmMpSyY"),
 )
+# Around a model's reasoning, each with the text that `read_reply` knows it by.
+THOUGHT_MARKS = {
+    **dict.fromkeys(("<think>", "<|channel>", "[THINK]"), "<think>"),
+    **dict.fromkeys(("</think>", "<channel|>", "[/THINK]"), "</think>"),
+}
 _REPLY = "@@accel-reply@@"
 # TranslateGemma's own template takes no instruction but its own.
 GEMMA_TEMPLATE = (

@@ -75,6 +75,7 @@ class Instruction:
     insisting: str | None = None
     end_tokens: tuple[int, ...] = ()
     stops_at_line_end: bool = False
+    between_terms: str = "\n"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.languages.translator_languages import HY_MT, HY_MT3, INDEX_TRANSLATE
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -19,13 +21,15 @@ class Interface:
     adds_start_token: bool = True  # to a whole prompt, if the tokenizer has the habit
     stops_at_line_end: bool = False  # for a model that never learnt to end
     reply_start: str = ""  # what we write of the model's turn
-    with_terms: str | None = None  # has `{terms}` too, which holds a `term` on each line
+    with_terms: str | None = None  # has `{terms}` too, which holds each `term`
     term: str = ""
+    between_terms: str = "\n"
     insisting: str | None = None  # for a second try
     unnamed_source: str | None = None  # stands for the name, if the source may be left out
     for_chinese: "Interface | None" = None  # from or into
     languages: str = ""  # its tags; empty for any
     names: Mapping[str, str] = field(default_factory=dict)  # by tag, where it has its own
+    chinese_names: Mapping[str, str] = field(default_factory=dict)  # the same, `for_chinese`
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -60,10 +64,15 @@ _HY_CHINESE = Interface(
     _HY_REQUEST + "\n\n{text}",
     with_terms=_HY_TERMS + "\n" + _HY_REQUEST + "\n{text}",
     term="{} 翻译成 {}",
-    languages="ar bn bo cs de en es fa fr gu he hi id it ja kk km ko mn mr ms my nl pl pt ru ta te "
-    "th tl tr ug uk ur vi yue zh zh-Hant",
+    languages=HY_MT,
     names={"tl": "Filipino", "zh-Hant": "Traditional Chinese"},
     settings={"repetition_penalty": 1.05, "temperature": 0.7, "top_k": 20, "top_p": 0.6},
+)
+_HY_MT1 = replace(
+    _HY_CHINESE,
+    template="Translate the following segment into {target_language}, without additional "
+    "explanation.\n\n{text}",
+    for_chinese=_HY_CHINESE,
 )
 _HY_MT2_REQUEST = (
     "Translate the following text into {{target_language}}. Note that you {} output the "
@@ -77,6 +86,34 @@ _HY_MT2 = replace(
     term="{} translates to {}",
     for_chinese=replace(_HY_CHINESE, with_terms=_HY_TERMS + _HY_REQUEST + "\n\n{text}"),
 )
+_HY_MT3 = replace(
+    _HY_MT2,
+    languages=HY_MT3,
+    names={
+        **_HY_MT2.names, "kk": "Cyrillic Kazakh", "kk-Arab": "Arabic Kazakh",
+        "mn": "Cyrillic Mongolian", "mn-Mong": "Traditional Mongolian", "nb": "Norwegian",
+    },
+    chinese_names={
+        "kk": "西里尔哈萨克语", "kk-Arab": "阿拉伯字母哈萨克语", "mg": "马达加斯加语",
+        "mn": "西里尔蒙古语", "mn-Mong": "传统蒙古语", "nb": "挪威语", "nn": "新挪威语",
+    },
+)  # fmt: skip
+_HY_EXPERTS_SETTINGS = {"repetition_penalty": 1.0, "temperature": 0.7, "top_k": 0, "top_p": 1.0}
+
+# It was trained on Chinese instructions, whatever the pair.
+_INDEX_TRANSLATE = Interface(
+    "请将以下{source_language}文本翻译为{target_language}，"  # noqa: RUF001
+    "直接输出翻译结果，不要进行任何解释。\n\n{text}",  # noqa: RUF001
+    with_terms="请将以下{source_language}文本翻译成{target_language}，"  # noqa: RUF001
+    "并且严格遵循所有约束要求。\n\n【源文】\n{text}\n\n"
+    "【约束要求】\n1. 【硬性要求】专名/术语对照: {terms}\n\n"
+    "只输出译文，不要有任何额外说明。",  # noqa: RUF001
+    term="{}→{}",
+    between_terms="、",
+    unnamed_source="",
+    languages=" ".join(INDEX_TRANSLATE),
+    names=INDEX_TRANSLATE,
+)
 _GEMMAX2 = "ar bn cs de en es fa fr he hi id it ja km ko lo ms my nl pl pt ru th tl tr ur vi"
 _TOWER_REQUEST = "Translate the following {source_language} source text to {target_language}:\n"
 
@@ -85,13 +122,17 @@ TRANSLATE_GEMMA = Interface("{text}")
 
 # By a pattern for the checkpoint's name in lower case. The first that matches wins.
 TRANSLATORS = {
-    "hy-mt2-30b": replace(_HY_MT2, settings={"temperature": 0.7, "top_k": 0, "top_p": 1.0}),
+    "index-translate": _INDEX_TRANSLATE,
+    "hy-mt3-30b": replace(_HY_MT3, settings=_HY_EXPERTS_SETTINGS),
+    "hy-mt3": _HY_MT3,
+    "hy-mt2-30b": replace(_HY_MT2, settings=_HY_EXPERTS_SETTINGS),
     "hy-mt2": _HY_MT2,
-    "hy-mt1": replace(
-        _HY_CHINESE,
-        template="Translate the following segment into {target_language}, without additional "
-        "explanation.\n\n{text}",
-        for_chinese=_HY_CHINESE,
+    "hy-mt1": _HY_MT1,
+    # Chimera too, since its own prompt merges six finished translations.
+    "hunyuan-mt": replace(
+        _HY_MT1,
+        with_terms=None,
+        for_chinese=Interface("把下面的文本翻译成{target_in_chinese}，不要额外解释。\n\n{text}"),  # noqa: RUF001
     ),
     "milmmt(?!.*pretrain)": replace(
         _PLAIN,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from accel_pipelines.languages.codes import COMMON, fitting, language_of
+from accel_pipelines.languages.codes import COMMON, fitting, language_of, standard_tag
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.translate.prompts.chat import GEMMA_TEMPLATE, end_of_turn, user_turn
 from accel_pipelines.translate.prompts.controls import ControlTokens
@@ -122,6 +122,7 @@ class Prompting:
             own.insisting and whole(own.insisting),
             tuple(ends),
             own.stops_at_line_end,
+            own.between_terms,
         )
 
 
@@ -140,8 +141,8 @@ def _fields(
             if own.template != TRANSLATE_GEMMA.template:
                 fields[f"{side}_language"] = own.names.get(tag) or name_of(tag)
             if own.for_chinese:
-                fields[f"{side}_in_chinese"] = name_of(tag, "zh")
-        elif side == "source" and own.unnamed_source:
+                fields[f"{side}_in_chinese"] = own.chinese_names.get(tag) or name_of(tag, "zh")
+        elif side == "source" and own.unnamed_source is not None:
             fields["source_language"] = own.unnamed_source
         elif side in needed:
             missing.append(keyword)
@@ -153,6 +154,8 @@ def _fields(
 def _own_tag(code: object, choices: list[str], keyword: str) -> str:
     if code in choices:
         return str(code)
+    if isinstance(code, str) and (standard := standard_tag(code)) in choices:
+        return str(standard)  # CLDR may have no name for it.
     tag = tag_of(code, keyword)
     if fits := fitting(tag, choices) if choices else [tag]:
         return fits[0]
