@@ -64,6 +64,7 @@ def pipeline(
     threads: int | None = None,
     fallback: bool = True,
     shortlist: Shortlist | str | os.PathLike[str] | Literal[False] | None = None,
+    quality: str | None = None,
     **kwargs: Any,
 ) -> Any:
     """Build a `transformers.Pipeline` from all that `transformers.pipeline` takes, and these:
@@ -79,10 +80,12 @@ def pipeline(
             or an option. If false, `UnsupportedError` is raised.
         shortlist: From `build_shortlist`, or its file. Only those tokens, the special ones and an
             input's own are scored. `False` turns an export's off.
+        quality: In a translation model's place, "standard" or "best" takes the one that a job
+            would for the pair. The best have about 2B parameters.
 
     The result's `acceleration` says how it runs.
     """
-    arguments = PipelineArguments.parse(task, model, *args, **kwargs)
+    arguments = PipelineArguments.parse(task, model, *args, **kwargs).with_model_of(quality, task)
     export = checked_export(arguments.model)
     if ALIASES.get(accelerator or AUTO, accelerator) == ONNX_RUNTIME:
         accelerator_options, arguments = with_session_options(accelerator_options, arguments)

@@ -11,6 +11,7 @@ from accel_pipelines.errors import warn
 _KEYWORDS = (
     "src_lang",
     "tgt_lang",
+    "quality",
     "prompt",
     "precision",
     "num_beams",

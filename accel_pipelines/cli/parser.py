@@ -12,6 +12,7 @@ from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATIO
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.formats.base.records import FLAGGED, KEEP
 from accel_pipelines.formats.registry import FORMATS
+from accel_pipelines.languages.defaults import QUALITIES
 from accel_pipelines.server.limits import Limits
 from accel_pipelines.shortlist import DEFAULT_SIZE
 from accel_pipelines.speech.paths import SUFFIXES
@@ -36,6 +37,11 @@ def _offline(add: Callable[..., object]) -> None:
 def _precision(add: Callable[..., object]) -> None:
     fastest = "int8" if has_fast_int8() else "float32"
     add("--precision", choices=PRECISIONS, help=f"{fastest} is the fastest on this CPU")
+
+
+def _quality(add: Callable[..., object], of: str = "--model", dest: str = "quality") -> None:
+    add("--quality", dest=dest, choices=QUALITIES,
+        help=f"in {of}'s place; best takes a translator of about 2B parameters")  # fmt: skip
 
 
 def _hardware(add: Callable[..., object]) -> None:
@@ -89,6 +95,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
         help="the same, or - for standard output; {lang} stands for each target")  # fmt: skip
     add = parser.add_argument_group("the model").add_argument
     add("--model", help="a hub id, a folder or an export; by default, one for each pair")
+    _quality(add)
     add("--from", dest="source", metavar="LANGUAGE", help="such as en, or auto for each text's")
     add("--to", dest="targets", action="append", metavar="LANGUAGES",
         help="such as de, or de,fr; repeatable")  # fmt: skip
@@ -148,9 +155,10 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
         dest="target",
         action=_Once,
         metavar="LANGUAGE",
-        help="any but en needs --translator",
+        help="any but en needs --translator or --quality",
     )
     add("--translator", metavar="MODEL", help="a translation model, for the cues")
+    _quality(add, "--translator", "translator_quality")
     add("--memory", metavar="FILE", help="a translation memory, for --translator")
     _precision(add)
     add("--beams", metavar="N", type=values.count, default=5, help="Whisper's (%(default)s)")
@@ -182,6 +190,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the models").add_argument
     add("--model", dest="models", action="append", metavar="MODEL",
         help="a hub id, a folder or an export; repeatable; or the default models")  # fmt: skip
+    _quality(add)
     for option, name in ("--from", "sources"), ("--to", "targets"):
         add(option, dest=name, action="append", metavar="LANGUAGES",
             help="such as de, or de,fr; by default, all that the model declares")  # fmt: skip
@@ -257,6 +266,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("task", metavar="TASK", help="such as translation_en_to_de or automatic-speech-recognition")
     add("--model", help="a hub id, a folder or an export; by default, the task's own")
+    _quality(add)
     _offline(add)
     _precision(add)
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")

@@ -1,11 +1,13 @@
 """The `prepare` command."""
 
 import argparse
+import warnings
 from functools import partial
 
 from accel_pipelines.cli.model import load_pipeline, model_keywords
 from accel_pipelines.common.tasks import ANY_PAIR, Task
 from accel_pipelines.dropin.accelerators.runner import Runner
+from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.pipelines.translation import TranslationPipeline
 from accel_pipelines.engine.kv_cache import cache_shape
 from accel_pipelines.kernels.cpu.ahead_of_time import compile_kernels
@@ -23,8 +25,13 @@ def run(arguments: argparse.Namespace) -> int:
     if not is_cached(run_stack):
         raise OSError(_NOT_KEPT)
     message, translates = _compile(arguments)
-    if translates and arguments.model:  # Later starts then need no torch.
-        light = LightModel(arguments.model, model_keywords(arguments))
+    if translates and (arguments.model or arguments.quality):  # Later starts then need no torch.
+        keywords = model_keywords(arguments)
+        with warnings.catch_warnings():  # The pipeline has given them.
+            warnings.simplefilter("ignore")
+            given = PipelineArguments(arguments.model)
+            chosen = given.with_model_of(keywords.pop("quality", None), arguments.task)
+        light = LightModel(chosen.model, keywords | chosen.hub)
         light.start(Task.parse(ANY_PAIR), {}, partial(load_pipeline, arguments.task, arguments))
         language_identifier()
     print(message)

@@ -7,7 +7,7 @@ import socket
 from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.memory.store import TranslationMemory
-from accel_pipelines.providers.opening import NamedModel
+from accel_pipelines.providers.opening import model_from
 from accel_pipelines.server.limits import Limits
 from accel_pipelines.translate.interfaces import AUTO, LanguageChoice
 
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         keywords = model_keywords(arguments)
         sources = [each for each in sources if each != AUTO]
         if arguments.models:
-            models = {name: NamedModel(name, keywords) for name in arguments.models}
+            models = {name: model_from(name, keywords) for name in arguments.models}
             pairs: Pairs = NamedModels(models, sources, targets)
         else:
             pairs = DefaultPairs(keywords, sources, targets)

@@ -16,10 +16,11 @@ from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
 from accel_pipelines.jobs.planning.paths import STANDARD
-from accel_pipelines.providers.opening import NamedModel
+from accel_pipelines.providers.named import provider_for
 from accel_pipelines.speech.job import SpeechJob
 from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.recognizer import check_whisper
+from accel_pipelines.translate.interfaces import LanguageChoice, Provider
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,21 +28,27 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.source, arguments.target, bool(arguments.translator), arguments.format,
         arguments.spoken_prompt, arguments.glossary, arguments.vad, arguments.channels,
         arguments.beams, arguments.overwrite, arguments.restart, arguments.progress,
-        arguments.memory,
+        arguments.memory, arguments.translator_quality,
     )  # fmt: skip
     job = SpeechJob(arguments.inputs, arguments.output, options)
-    translator = arguments.translator and NamedModel(
-        arguments.translator, model_keywords(arguments)
-    )
-    if translator and arguments.source:
-        translator.check(arguments.source, arguments.target)
-    elif translator:  # The pair can be checked only once the language is heard.
-        _config(arguments.translator)
     whisper = partial(_whisper, arguments, options.whisper_translates)
-    report = job.run(whisper, translator or None)
+    report = job.run(whisper, _translator(arguments))
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
     return BAD_ROW if report.problems else 0
+
+
+def _translator(arguments: argparse.Namespace) -> Provider | None:
+    name, quality = arguments.translator or None, arguments.translator_quality
+    if not (name or quality):
+        return None
+    keywords = model_keywords(arguments) | {"quality": quality}
+    provider = provider_for(name, keywords, arguments.progress)
+    if name and arguments.source:
+        provider.check(LanguageChoice(arguments.source, [arguments.target]))
+    elif name:  # The pair can be checked only once the language is heard.
+        _config(name)
+    return provider
 
 
 def _config(model: str) -> Any:

@@ -53,7 +53,8 @@ def translate_file(
     `pipe` is a model's name, a translation pipeline, or None for each pair's default model. The
     options are those of `accel-pipelines translate`, which docs/files.md describes. Further
     keywords, such as `num_beams`, are as for `pipeline`, or for a call of the one that is given.
-    But `tgt_lang` may be a list, and `src_lang` may be "auto".
+    But `tgt_lang` may be a list, and `src_lang` may be "auto". Without a model, `quality="best"`
+    chooses among larger ones.
     """
     options = JobOptions.among(locals())
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))

@@ -18,7 +18,13 @@ from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.planning.paths import Paths, plan_paths
 from accel_pipelines.jobs.ray.session import check_ray
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
-from accel_pipelines.translate.interfaces import LanguageChoice, Provider, TextOptions
+from accel_pipelines.languages.defaults import STANDARD_QUALITY
+from accel_pipelines.translate.interfaces import (
+    DefaultsProvider,
+    LanguageChoice,
+    Provider,
+    TextOptions,
+)
 from accel_pipelines.translate.protect.protection import Protection
 
 
@@ -62,6 +68,8 @@ def plan_job(
     glossary = digest_of(terms if len(terms) > 1 else terms[0]) if any(terms) else None
     settings = options.description() | {"--glossary": glossary}
     settings |= languages.description(provider.chooses)
+    if isinstance(provider, DefaultsProvider) and provider.quality != STANDARD_QUALITY:
+        settings["--quality"] = provider.quality
 
     place = None
     if paths.target:

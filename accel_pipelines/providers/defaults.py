@@ -9,7 +9,14 @@ from typing import Any
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.conversion import conversion_between
-from accel_pipelines.languages.defaults import ENGLISH, Hop, default_hops, described
+from accel_pipelines.languages.defaults import (
+    ENGLISH,
+    STANDARD_QUALITY,
+    Hop,
+    check_quality,
+    default_hops,
+    described,
+)
 from accel_pipelines.providers.opening import NamedModel
 from accel_pipelines.translate.interfaces import LanguageChoice
 from accel_pipelines.translate.model import Output, Query, TranslationModel
@@ -27,7 +34,9 @@ class DefaultModels:
         """`keywords` are `pipeline`'s. A download is announced in any case."""
         if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
             raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
-        self._keywords, self._announces = keywords, announces
+        self._keywords, self._announces = dict(keywords), announces
+        check_quality(quality := self._keywords.pop("quality", None), has_model=False)
+        self.quality: str = quality or STANDARD_QUALITY
         self._loaded: dict[tuple[str, str | None], NamedModel] = {}  # by name and revision
         self._models: dict[Hop, TranslationModel] = {}
         self._tried: set[str] = set()
@@ -42,7 +51,7 @@ class DefaultModels:
 
     def hops(self, source: str | None, target: str | None) -> list[Hop]:
         assert source and target
-        return default_hops(source, target, self._broken)
+        return default_hops(source, target, self._broken, self.quality)
 
     def working_hops(self, source: str | None, target: str | None) -> list[Hop]:
         """It opens the models, and takes the next choice in a broken one's place."""

@@ -6,12 +6,15 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from accel_pipelines.common.tasks import ANY_PAIR, TRANSLATION, Task
+from accel_pipelines.languages.defaults import check_quality
 from accel_pipelines.providers.light import LightModel, language_keywords
 from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
 
 
 def model_from(given: Any, keywords: Mapping[str, Any]) -> ModelWithPairs:
     """For a public function's first argument."""
+    keywords = dict(keywords)
+    check_quality(keywords.pop("quality", None), has_model=True)
     if isinstance(given, str | os.PathLike):
         return NamedModel(os.fspath(given), keywords)
     if not isinstance(given, ModelWithPairs):

@@ -173,8 +173,8 @@ class DefaultPairs(Pairs, DefaultModels):
         DefaultModels.__init__(self, keywords, announces=True)
         self._loading = threading.RLock()  # Two requests may need one model.
         codes = [*filter(is_listed, map("".join, product(ascii_lowercase, repeat=2))), *_VARIETIES]
-        own_sources = [each for each in sources or codes if _has(each, ENGLISH)]
-        own_targets = [each for each in targets or codes if _has(ENGLISH, each)]
+        own_sources = [each for each in sources or codes if _has(each, ENGLISH, self.quality)]
+        own_targets = [each for each in targets or codes if _has(ENGLISH, each, self.quality)]
         pairs = [(one, other) for one, other in product(own_sources, own_targets) if one != other]
         Pairs.__init__(self, pairs, sources, targets, pairs if sources and targets else [])
 
@@ -190,8 +190,8 @@ class DefaultPairs(Pairs, DefaultModels):
             return DefaultModels.open(self, hop)
 
 
-def _has(source: str, target: str) -> bool:
+def _has(source: str, target: str, quality: str) -> bool:
     try:
-        return source == target or default_hops(source, target) is not None
+        return source == target or default_hops(source, target, quality=quality) is not None
     except ValueError:
         return False

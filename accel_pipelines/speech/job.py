@@ -27,8 +27,7 @@ from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.memory.lookup import opened_memory
-from accel_pipelines.providers.named import OneModel
-from accel_pipelines.providers.opening import model_from
+from accel_pipelines.providers.named import provider_for
 from accel_pipelines.speech.audio import silero
 from accel_pipelines.speech.audio.channels import MIX
 from accel_pipelines.speech.audio.windows import RATE
@@ -42,8 +41,13 @@ from accel_pipelines.speech.translation import translated
 from accel_pipelines.speech.writers import WRITERS
 from accel_pipelines.translate.batching.sentence_cache import temporary_database
 from accel_pipelines.translate.checks.registry import DAMAGED, TOO_FAST
-from accel_pipelines.translate.interfaces import LanguageChoice, Memory, Provider, TextOptions
-from accel_pipelines.translate.model import ModelWithPairs
+from accel_pipelines.translate.interfaces import (
+    AUTO,
+    LanguageChoice,
+    Memory,
+    Provider,
+    TextOptions,
+)
 from accel_pipelines.translate.translator import Translator
 
 _WINDOWS_VERSION = 2
@@ -89,21 +93,26 @@ class SpeechJob:
         self._options, self._glossary = options, glossary_from(options.glossary)
         self.paths = plan_recordings(sources, target, options.format)
 
-    def run(self, load: Callable[[], Any], model: ModelWithPairs | None) -> SpeechReport:
-        """`load` gives Whisper's pipeline, and `model` is any translator."""
+    def run(self, load: Callable[[], Any], provider: Provider | None) -> SpeechReport:
+        """`load` gives Whisper's pipeline, and `provider` any translator."""
         paths, options = self.paths, self._options
         report = SpeechReport(passed_over=list(map(str, paths.passed_over)))
         files = [each.source for each in paths.documents if each.source]
         with _without_transformers_advice(), ExitStack() as stack:
             place, memory = None, stack.enter_context(opened_memory(options.memory))
-            translator_from = partial(self._translator, OneModel(model), memory) if model else None
             if paths.target:
                 work = work_directory(paths, options.overwrite, options.restart)
                 place = stack.enter_context(work)
-                place.claim(paths.written, {"the command": "transcribe"})
+                quality = {"--quality": options.quality} if options.quality else {}
+                place.claim(paths.written, {"the command": "transcribe", **quality})
             total, state = self._total_seconds(files), place.state if place else None
             recognizer = Recognizer(load(), options.beams, options.whisper_translates)
             listening = self._listening(recognizer, state)
+            if provider and provider.chooses and not (state and state.routes):
+                provider.check(LanguageChoice(listening.source or AUTO, [str(options.target)]))
+            translator_from = None
+            if provider is not None:
+                translator_from = partial(self._translator, provider, memory, state)
             database = (
                 state.database if state else stack.enter_context(closing(temporary_database()))
             )
@@ -151,11 +160,14 @@ class SpeechJob:
         state.set_fact("windows", _WINDOWS_VERSION)
         return listening
 
-    def _translator(self, provider: Provider, memory: Memory | None, source: str) -> Translator:
+    def _translator(
+        self, provider: Provider, memory: Memory | None, state: State | None, source: str
+    ) -> Translator:
         languages = LanguageChoice(source, [str(self._options.target)])
         # Whisper has heard the language.
         options = TextOptions({None: self._glossary}, checks_language=False)
-        return Translator(provider, languages, options).using(memory)
+        journal = state if provider.chooses else None  # A named translator may be changed.
+        return Translator(provider, languages, options, journal).using(memory)
 
     def _in_target(
         self,
@@ -239,6 +251,7 @@ def transcribe_file(
     src_lang: str | None = None,
     tgt_lang: str | None = None,
     translator: Any = None,
+    quality: str | None = None,
     format: str | None = None,
     prompt: str | None = None,
     glossary: Any = None,
@@ -253,13 +266,15 @@ def transcribe_file(
     """Transcribe a recording, several or a folder. If it is stopped, the same call carries on.
 
     `pipe` is a speech recognition pipeline with a Whisper, and `translator` a translation pipeline
-    or a model's name. The options are those of `accel-pipelines transcribe`, which docs/speech.md
-    describes.
+    or a model's name. In its place, `quality` takes the default models. The options are those of
+    `accel-pipelines transcribe`, which docs/speech.md describes.
     """
     sources = [source] if isinstance(source, str | os.PathLike) else source
     options = SpeechJobOptions(
         src_lang, tgt_lang, translator is not None, format, prompt, glossary, vad, channels,
-        num_beams, overwrite, restart, progress, memory,
+        num_beams, overwrite, restart, progress, memory, quality,
     )  # fmt: skip
     job = SpeechJob([os.fspath(each) for each in sources], os.fspath(target), options)
-    return job.run(lambda: pipe, None if translator is None else model_from(translator, {}))
+    translates = translator is not None or quality is not None
+    provider = provider_for(translator, {"quality": quality}, progress) if translates else None
+    return job.run(lambda: pipe, provider)

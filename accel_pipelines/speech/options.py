@@ -24,20 +24,24 @@ class SpeechJobOptions:
     restart: bool
     progress: bool
     memory: File | None = None
+    quality: str | None = None  # of the default models, which then translate
 
     def __post_init__(self) -> None:
         check_choice(self.channels)
         if not (isinstance(self.beams, Integral) and self.beams > 0):
             raise ValueError(f"num_beams must be a whole number from 1 up, not {self.beams!r}.")
-        if self.has_translator and self.target is None:
-            raise ValueError("--translator needs --to, the language to translate to.")
-        if self.memory is not None and not self.has_translator:
-            raise ValueError("--memory is for --translator, which is not named.")
+        translates = self.has_translator or self.quality is not None
+        if translates and self.target is None:
+            option = "--translator" if self.has_translator else "--quality"
+            raise ValueError(f"{option} needs --to, the language to translate to.")
+        if self.memory is not None and not translates:
+            raise ValueError("--memory is for --translator or --quality, and neither is given.")
         if self.whisper_translates and short_code(str(self.target)) != "en":
             raise ValueError(
-                f"Whisper translates only to English. --to {self.target} needs --translator."
+                f"Whisper translates only to English. --to {self.target} needs --translator, or "
+                "--quality for the default models."
             )
 
     @property
     def whisper_translates(self) -> bool:
-        return self.target is not None and not self.has_translator
+        return self.target is not None and not self.has_translator and self.quality is None

@@ -65,6 +65,7 @@ class DefaultsProvider(Provider, Protocol):
     """Each further pair may cost a download, and a model may prove broken."""
 
     is_for_one_job: bool
+    quality: str
 
     def working_hops(self, source: str | None, target: str | None) -> list[Hop]: ...
 

@@ -99,7 +99,7 @@ class Translator:
     ) -> Iterator[TaskScheduler[_Result]]:
         """A `database` keeps the sole model's answers beside those of others."""
         with ExitStack() as stack:
-            if database is not None:
+            if database is not None and self.router.sole is not None:
                 table = StoredOutputs(database, self.router.scope_of(""))
             elif self._journal is not None:
                 table = StoredOutputs(self._journal.database)

@@ -15,8 +15,10 @@ import webvtt
 from accel_pipelines import import_memory, pipeline, transcribe_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.engine.engine import Engine
+from accel_pipelines.languages import defaults
 from accel_pipelines.speech.recognizer import Recognizer
 from accel_pipelines.speech.segments import Segment
+from tests.fake import FakeModel
 from tests.speech import RATE, SENTENCES, WHISPER, encoded, sounds, spoken
 
 
@@ -134,7 +136,7 @@ def test_peoples_entries_serve_a_transcripts_sentences(transcribe, answers, fake
     import_memory("m.tm", "a.csv")
     expected = ["Wir", "gehen.", "Vg", "vf", "yngr."]
 
-    monkeypatch.setattr("accel_pipelines.cli.transcribe.NamedModel", lambda *_: fake)
+    monkeypatch.setattr("accel_pipelines.providers.opening.NamedModel", lambda *_: fake)
     printed = transcribe("a.wav -o - --from en --to de --translator fake --memory m.tm")
     assert printed.out.split() == expected
     assert "--translator" in transcribe("a.wav -o - --memory m.tm", code=2).err
@@ -145,6 +147,30 @@ def test_peoples_entries_serve_a_transcripts_sentences(transcribe, answers, fake
     assert Path("a.txt").read_text().split() == expected
     with pytest.raises(ValueError, match="--translator"):
         transcribe_file(pipe, "a.wav", "b.txt", **options)
+
+
+def test_a_quality_chooses_the_translator_and_the_job_keeps_it(transcribe, answers, monkeypatch):
+    def model_named(name, keywords):
+        opened.append(name)
+        return FakeModel(settings={"name": name})
+
+    opened, index = [], "IndexTeam/Index-Translate-2B"
+    monkeypatch.setattr("accel_pipelines.providers.defaults.NamedModel", model_named)
+    answers(lambda *_: ("We go.", "en"))
+    Path("a.wav").write_bytes(encoded(*sounds(8)))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("accel_pipelines.speech.job._write", lambda *_: 1 / 0)
+        transcribe("a.wav -o a.txt --to de --quality best")
+    refusal = transcribe("a.wav -o a.txt --to de --quality standard", 4).err
+    assert "--quality has changed from 'best' to 'standard'" in refusal
+    reordered = dict(reversed(defaults._best_translators().items()))
+    monkeypatch.setattr(defaults, "_best_translators", lambda: reordered)
+    assert index in transcribe("a.wav -o a.txt --to de --quality best").err
+    assert Path("a.txt").read_text() == "Jr tb.\n" and opened == [index, index]
+
+    pipe = pipeline("automatic-speech-recognition", WHISPER)
+    transcribe_file(pipe, "a.wav", "b.txt", tgt_lang="de", quality="standard", vad=False)
+    assert Path("b.txt").read_text() == "Jr tb.\n" and opened[2:] == ["Helsinki-NLP/opus-mt-en-de"]
 
 
 def test_a_translation_too_long_to_read_is_flagged(transcribe, answers, answer_with):
@@ -337,6 +363,9 @@ def test_a_stopped_job_carries_on(transcribe, answers):
         ("- -o a.srt", "must be a file"),
         ("a.wav -o a.srt --to de", "needs --translator"),
         ("a.wav -o a.srt --translator google-t5/t5-small", "needs --to"),
+        ("a.wav -o a.srt --quality best", "--quality needs --to"),
+        ("a.wav -o a.srt --to de --quality best --translator any", "none may be named"),
+        ("a.wav -o a.srt --to qu --quality best", "no model for en to qu"),
         ("a.wav empty.wav -o a.srt", "must be a folder"),
         ("a.wav -o a.srt --channels left", "auto, mix, each or a number"),
         ("a.wav -o a.srt --from xx", "Choose from"),

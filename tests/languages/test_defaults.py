@@ -2,8 +2,9 @@
 
 import pytest
 
+from accel_pipelines.languages import defaults
 from accel_pipelines.languages.codes import written_form
-from accel_pipelines.languages.defaults import candidates, default_hops
+from accel_pipelines.languages.defaults import candidates, check_quality, default_hops
 
 pytestmark = pytest.mark.version_independent
 
@@ -57,3 +58,45 @@ def test_every_candidate_can_be_reached_and_announced():
 def test_a_model_without_a_score_is_not_chosen():
     with pytest.raises(ValueError, match=r"m2m100_418M has en to or, but no published score"):
         default_hops("en", "or")
+
+
+INDEX, HY = "IndexTeam/Index-Translate-2B", "tencent/Hy-MT2-1.8B"
+
+
+def best(source, target, **more):
+    return [hop.model for hop in default_hops(source, target, quality="best", **more)]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "models"),
+    [
+        ("en", "de-CH", [INDEX]),
+        ("ja", "kn", [INDEX]),
+        ("no", "sr-Latn", [INDEX]),
+        ("de", "zh-TW", [HY]),
+        ("zh-Hant", "fil", [HY]),
+        ("zh-Hant", "sv", [HY, INDEX]),
+    ],
+)
+def test_the_best_choice(source, target, models):
+    assert best(source, target) == models
+
+
+def test_the_best_never_gives_way_to_a_small_model():
+    with pytest.raises(ValueError, match=r"no model for en to sv, since .* standard takes Hels"):
+        best("en", "sv", broken={INDEX})
+    with pytest.raises(ValueError, match=r"no model for ln to en\. "):
+        best("ln", "de")
+    with pytest.raises(ValueError, match="no model for en to kk"):  # Hy-MT2's is not Cyrillic.
+        best("en", "kk", broken={INDEX})
+
+
+def test_an_old_transformers_passes_over_a_model_and_says_so(monkeypatch):
+    monkeypatch.setattr(defaults, "transformers_version", lambda: "4.57.6")
+    with pytest.warns(UserWarning, match=f"{INDEX} needs transformers 5.2 or later"):
+        check_quality("best", has_model=False)
+    assert best("en", "de") == [HY]
+    with pytest.raises(ValueError, match=r"to sv, since .* needs transformers 5\.2"):
+        best("en", "sv")
+    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.10.0.dev0")
+    assert best("en", "de") == [INDEX]

@@ -8,6 +8,7 @@ import pytest
 import tokenizers
 
 from accel_pipelines import TranslationPipeline, pipeline
+from accel_pipelines.languages.defaults import _best_translators
 from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.translate.prompts.known_translators import TRANSLATORS
 from tests.prompted import copy_of, prompt_of
@@ -17,6 +18,7 @@ PLAIN = "Translate this from English to German:\nEnglish: Hi.\nGerman:"
 TOWER = "Translate the following English source text to German:\nEnglish: Hi.{}\nGerman: "
 GENERAL = "Translate the following English text into German. Write only the translation.\n\n"
 HY_CHINESE = "将以下文本翻译为{}，注意只需要输出翻译后的结果，不要额外解释：\n\nHi."
+INDEX = "请将以下{}文本翻译为{}，直接输出翻译结果，不要进行任何解释。\n\nHi."
 TRANSLATE_GEMMA = (
     '{% set names = {"de": "German", "en": "English", "zh-Hans": "Chinese", "zh-TW": "Chinese"} %}'
     "{% for each in messages %}{% if each.role == 'user' %}{% set item = each.content[0] %}"
@@ -57,6 +59,10 @@ def named(load):
         ("/hub/models--tencent--HY-MT1.5-7B/snapshots/0a1b/", TURN.format(
             "Translate the following segment into German, without additional explanation.\n\nHi."
         ), 1),
+        ("tencent/Hunyuan-MT-Chimera-7B", TURN.format(
+            "Translate the following segment into German, without additional explanation.\n\nHi."
+        ), 1),
+        ("IndexTeam/Index-Translate-35B-A3B-preview", TURN.format(INDEX.format("英语", "德语")), 1),
         ("xiaomi-research/MiLMMT-46-1B-v1.0", PLAIN, 1),
         ("/models/gemmax2_28_2b", "<s>" + PLAIN, 1),
         ("haoranxu/ALMA-13B-R", "<s>" + PLAIN, 5),
@@ -83,6 +89,32 @@ def test_hy_mt_is_asked_in_chinese_for_a_pair_with_chinese(named):
     assert not pipe.generation_config.do_sample
 
 
+def test_hunyuan_mt_has_another_chinese_prompt(named):
+    pipe = named("tencent/Hunyuan-MT-7B", tgt_lang="yue")
+    assert prompt_of(pipe) == TURN.format("把下面的文本翻译成粤语，不要额外解释。\n\nHi.")
+    assert pipe.generation_config.repetition_penalty == 1.05
+
+
+def test_hy_mt3_is_told_the_script_of_kazakh(named):
+    pipe = named("tencent/Hy-MT3-30B-A3B", tgt_lang="kk")
+    assert "text into Cyrillic Kazakh. Note" in prompt_of(pipe)
+    assert prompt_of(pipe, src_lang="zh") == TURN.format(HY_CHINESE.format("西里尔哈萨克语"))
+    assert pipe.generation_config.repetition_penalty == 1
+
+
+def test_index_translate_has_chinese_names_and_needs_no_source(named):
+    pipe = named("IndexTeam/Index-Translate-2B", src_lang=None)
+    for code, name in ("fil", "菲律宾语"), ("no", "书面挪威语"), ("cnh_Latn", "钦语（哈卡）"):
+        assert prompt_of(pipe, tgt_lang=code) == TURN.format(INDEX.format("", name))
+    assert prompt_of(pipe, prompt="{target_language}? {text}") == TURN.format("German? Hi.")
+
+
+def test_each_language_of_the_best_models_gets_a_prompt_of_its_own(named):
+    for candidate, languages in _best_translators().items():
+        pipe = named(candidate.model, src_lang=None)
+        assert len({prompt_of(pipe, tgt_lang=each) for each in languages}) == len(languages)
+
+
 def test_a_translator_has_its_own_languages_and_names(named):
     pipe = named("MiLMMT-46-4B-v0.1")
     assert prompt_of(pipe, tgt_lang="zh").endswith("\nChinese (Simplified):")
@@ -91,7 +123,8 @@ def test_a_translator_has_its_own_languages_and_names(named):
         pipe("Hi.", tgt_lang="sw")
     assert prompt_of(pipe, tgt_lang="sw", prompt="{target_language}? {text}") == "Swahili? Hi."
     for own in TRANSLATORS.values():
-        assert all(name_of(tag, "zh") != name_of(tag) for tag in own.languages.split())
+        unnamed = set(own.languages.split()) - (set() if own.for_chinese else own.names.keys())
+        assert all(name_of(tag, "zh") != name_of(tag) for tag in unnamed)
 
 
 def test_translate_gemma_is_known_by_its_template(named):

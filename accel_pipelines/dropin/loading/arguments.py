@@ -9,9 +9,11 @@ from typing import Any, Literal
 import torch
 import transformers
 
-from accel_pipelines.common.tasks import Task
+from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.dropin.hf.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.errors import warn
+from accel_pipelines.languages.defaults import check_quality, described, sole_hop
+from accel_pipelines.weights.hub import local_folder
 
 _PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")
 _HUB = ("revision", "token", "trust_remote_code", "local_files_only", "code_revision")
@@ -107,11 +109,30 @@ class PipelineArguments:
     def with_default_model(self, task: Task) -> "PipelineArguments":
         if self.model is not None:
             return self
+        name, revision = task.default_model(*map(self.options.get, ("src_lang", "tgt_lang")))
+        chosen = self._with_chosen(name, revision)
+        warn(f"No model was given, so {task.name} uses {name}.")
+        return chosen
+
+    def with_model_of(self, quality: str | None, task: str | None) -> "PipelineArguments":
+        """The one that a job of that quality takes for the pair. A download is announced."""
+        check_quality(quality, has_model=self.model is not None)
+        if quality is None:
+            return self
+        if not (task or "").startswith(TRANSLATION):
+            raise ValueError("quality is for translation, as in 'translation_en_to_de'.")
+        named, given = Task.parse(str(task)), self.options.get
+        pair = given("src_lang") or named.source, given("tgt_lang") or named.target
+        hop = sole_hop(*pair, quality)
+        chosen = self._with_chosen(hop.model, hop.revision)
+        if local_folder(hop.model, chosen.hub) is None:
+            warn(f"quality={quality!r} takes {described(hop.model)}.")
+        return chosen
+
+    def _with_chosen(self, name: str, revision: str | None) -> "PipelineArguments":
         if "tokenizer" in self.preprocessors:
             raise ValueError("A tokenizer was given without a model. Pass the model it belongs to.")
-        name, revision = task.default_model(*map(self.options.get, ("src_lang", "tgt_lang")))
-        warn(f"No model was given, so {task.name} uses {name}.")
-        pinned = {} if "revision" in self.hub else {"revision": revision}
+        pinned = {"revision": revision} if revision and "revision" not in self.hub else {}
         return replace(self, model=name, hub_keywords={**self.hub_keywords, **pinned})
 
     def with_model(self, task: Task, model: Any) -> "PipelineArguments":

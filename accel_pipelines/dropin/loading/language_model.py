@@ -48,9 +48,13 @@ def is_seq2seq(config: Any) -> bool:
 
 
 def is_decoder_only(config: Any) -> bool:
-    """Encoders such as BERT have a causal class too, so the checkpoint must name it."""
-    name = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
-    return not config.is_encoder_decoder and name in (config.architectures or ())
+    """Encoders such as BERT have a causal class too, so the checkpoint must name it, or a
+    multimodal class whose text part that loads, as Qwen3.5's do."""
+    name = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type, "")
+    names = {name}
+    if hasattr(config, "text_config"):
+        names.add(name.replace("ForCausalLM", "ForConditionalGeneration"))
+    return not config.is_encoder_decoder and not names.isdisjoint(config.architectures or ())
 
 
 def load(

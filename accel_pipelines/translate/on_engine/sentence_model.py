@@ -292,8 +292,9 @@ class PromptedSentenceModel(SentenceModel):
         unknown = self._tokenizer.unk_token_id
         if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
             unknown = None
+        written = self._conversion or str
         return [
-            [Output(model.text_of(each), cut, unknown in each.tokens) for each, cut in own]
+            [Output(written(model.text_of(each)), cut, unknown in each.tokens) for each, cut in own]
             for own in found
         ]
 
