@@ -1,6 +1,7 @@
 """Each contender as a function from work to new tokens, run in a process of its own.
 
 Loading is timed for none of them. We and stock also tokenize, and the peers are given tokens.
+Where outputs are forced, the result is the best token after each of their prefixes.
 """
 
 import json
@@ -18,6 +19,7 @@ from benchmarks.contenders import megabytes
 from benchmarks.decoders.work import Work
 
 Generate = Callable[[Work], list[list[int]]]
+_SCORED_AT_ONCE, _WARMING_TOKENS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def accel_pipelines(setup: Setup) -> Generate:
     assert pipe.acceleration.used == "engine"
 
     def generate(work: Work) -> list[list[int]]:
+        if work.forced:
+            return _best_tokens(pipe._runner.serving({}).engine, work)
         most = max(work.new_tokens)
         lengths = {"max_new_tokens": most, "min_new_tokens": 0 if work.may_end else most}
         found = pipe(work.texts, do_sample=False, return_tensors=True, **lengths)
@@ -63,6 +67,28 @@ def accel_pipelines(setup: Setup) -> Generate:
         return [record["generated_token_ids"][len(prompt) :] for [record], prompt in pairs]
 
     return generate
+
+
+def _best_tokens(engine: Any, work: Work) -> list[list[int]]:
+    import numpy as np
+
+    from accel_pipelines.engine.decode_state import DecodeState
+    from accel_pipelines.engine.kv_cache import KVCache
+    from accel_pipelines.engine.request import Prompt
+
+    def best(first: int) -> list[list[int]]:
+        rows = slice(first, first + _SCORED_AT_ONCE)
+        pairs = list(zip(work.prompts[rows], work.forced[rows], strict=True))
+        slots = sum(len(prompt) + len(forced) + 32 for prompt, forced in pairs)
+        state = DecodeState(engine.model, KVCache(engine.model, slots), rows=1)
+        state.add([Prompt(0, (), 0, prompt_tokens=prompt) for prompt, _ in pairs])
+        tokens = np.concatenate([[prompt[-1], *forced[:-1]] for prompt, forced in pairs])
+        counts = np.array([len(own) for _, own in pairs])
+        found = np.split(state.forward(tokens, counts).argmax(), counts.cumsum()[:-1])
+        return [own.tolist() for own in found]
+
+    firsts = range(0, len(work.prompts), _SCORED_AT_ONCE)
+    return engine.run_in_team(lambda: [row for first in firsts for row in best(first)])
 
 
 def stock(setup: Setup) -> Generate:
@@ -75,7 +101,14 @@ def stock(setup: Setup) -> Generate:
     model = transformers.AutoModelForCausalLM.from_pretrained(setup.model, dtype=setup.precision)
     size, end = setup.settings["batch_size"], tokenizer.eos_token_id
 
+    @torch.no_grad()
+    def best(prompt: list[int], forced: list[int]) -> list[int]:
+        logits = model(torch.tensor([prompt + forced[:-1]]), logits_to_keep=len(forced)).logits
+        return logits[0].argmax(-1).tolist()
+
     def generate(work: Work) -> list[list[int]]:
+        if work.forced:
+            return list(map(best, work.prompts, work.forced))
         order, found = sorted(range(len(work.texts)), key=lambda n: -len(work.prompts[n])), {}
         for batch in (order[first : first + size] for first in range(0, len(order), size)):
             inputs = tokenizer([work.texts[n] for n in batch], padding=True, return_tensors="pt")
@@ -144,6 +177,8 @@ def main() -> None:
     makers = {make.__name__: make for make in (accel_pipelines, stock, ctranslate2, llama_cpp)}
     generate = makers[setup.contender](setup)
     few = work.only(slice(max(setup.cores, 2)))
+    if setup.contender == "llama_cpp":  # It compiles nothing, and reads prompts slowly.
+        few = replace(few, prompts=[prompt[-_WARMING_TOKENS:] for prompt in few.prompts])
     generate(replace(few, new_tokens=[2] * len(few.texts), forced=[]))
     calls = [work.only(slice(n, n + 1)) for n in range(len(work.texts))] if work.alone else [work]
     start = time.perf_counter()

@@ -16,7 +16,7 @@ Entry = tuple[int, int, int, bool]  # token, position, sequence, whether its log
 
 
 class _Context:
-    """The sequence after the last row holds the prefix."""
+    """The sequence after the last row holds the prefix, and a recurrent model's state after it."""
 
     def __init__(self, model: object, threads: int, rows: int, flash: bool, unified: bool) -> None:
         options = llama.llama_context_default_params()
@@ -75,7 +75,10 @@ def generator(
     file: str, cores: int, workers: int, batch_size: int, flash: bool, unified: bool
 ) -> Callable[[Work], list[list[int]]]:
     llama.llama_backend_init()
-    model = llama.llama_model_load_from_file(file.encode(), llama.llama_model_default_params())
+    options = llama.llama_model_default_params()
+    options.use_extra_bufts = True  # It repacks Q4_0 for this CPU.
+    if not (model := llama.llama_model_load_from_file(file.encode(), options)):
+        raise RuntimeError(f"{file} could not be loaded.")
     contexts = [
         _Context(model, cores // workers, batch_size, flash, unified) for _ in range(workers)
     ]
@@ -93,5 +96,6 @@ def generator(
 def quantize(source: str, target: str, kind: str) -> None:
     options = llama.llama_model_quantize_default_params()
     options.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}")
+    options.max_buf_size = 2**28
     if llama.llama_model_quantize(source.encode(), target.encode(), ctypes.byref(options)):
         raise RuntimeError(f"{source} could not be quantised.")

@@ -1,73 +1,111 @@
-"""The default against stock `generate`, and what int8 and Q8_0 lose against it."""
+"""The default against stock `generate`, and what int8 and Q8_0 lose against float32."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
 
-from accel_pipelines import pipeline
-from accel_pipelines.engine.decode_state import DecodeState
-from accel_pipelines.engine.kv_cache import KVCache
-from accel_pipelines.engine.request import Prompt
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import chrf, read_lines
-from benchmarks.decoders.contenders import Run, Setup, run
-from benchmarks.decoders.peers import peer, tuned
-from benchmarks.decoders.work import Work, argument_parser, translations
+from benchmarks.decoders.contenders import Setup, run
+from benchmarks.decoders.peers import converted
+from benchmarks.decoders.work import Work, argument_parser, passages, translations
+from benchmarks.kept import file_for, remembered
 from benchmarks.quality import bootstrap_interval
 
-_SCORED_AT_ONCE = 8
+Outputs = list[list[int]]
+
 _LLAMA_SETTINGS = {"workers": 1, "batch_size": 8, "flash": False, "unified": False}
+_STOCK_SETTINGS = {"batch_size": 50}
+_SHORT_PROMPT, _SHORT_OUTPUT, _SCORED_PASSAGE = 12, 24, 128
+_NEAR_TIE = 1e-3  # between two logits
 
 
-def against_stock(work: Work, exact: Run, arguments: Namespace) -> None:
-    setup = Setup("stock", arguments.model, "float32", usable_cores())
-    setup = tuned(setup, "translate", work.only(slice(None, None, 3)), arguments.keep)
-    stock = run(setup, work)
-    differing = [n for n, own in enumerate(exact.outputs) if own != stock.outputs[n]]
+def _ours(work: Work, precision: str | None, arguments: Namespace) -> Outputs:
+    return run(Setup("accel_pipelines", arguments.model, precision, usable_cores()), work).outputs
+
+
+def _reference(setup: Setup, work: Work, keep: Path) -> Outputs:
+    file = file_for(keep, "references", setup.contender, setup.model, work)
+    return remembered(file, lambda: run(setup, work).outputs)
+
+
+def _stock(work: Work, arguments: Namespace) -> Outputs:
+    setup = Setup("stock", arguments.model, "float32", usable_cores(), _STOCK_SETTINGS)
+    return _reference(setup, work, arguments.keep)
+
+
+def _q8_0(work: Work, arguments: Namespace) -> Outputs:
+    [setup] = converted(["Q8_0"], arguments, usable_cores())
+    return _reference(replace(setup, settings=_LLAMA_SETTINGS), work, arguments.keep)
+
+
+def against_stock(work: Work, arguments: Namespace) -> None:
+    expected = _stock(work, arguments)
+    if arguments.only_references:
+        return
+    pairs = zip(work.prompts, _ours(work, None, arguments), expected, strict=True)
+    differing = [(prompt, ours, theirs) for prompt, ours, theirs in pairs if ours != theirs]
     print(
-        f"{len(work.texts) - len(differing)} of {len(work.texts)} outputs are stock's, at "
-        f"{stock.seconds / exact.seconds:.2f} times its speed with {setup.settings} "
-        f"({exact.seconds:.0f} s), in {exact.megabytes:.0f} MB to its {stock.megabytes:.0f}"
+        f"{len(expected) - len(differing)} of {len(expected)} outputs are stock's, which have "
+        f"{sum(map(len, expected))} tokens",
+        flush=True,
     )
-    model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
-    for index in differing:
-        ours, theirs = exact.outputs[index], stock.outputs[index]
-        fork = next(
-            at for at, pair in enumerate(zip(ours, theirs, strict=False)) if len({*pair}) > 1
-        )
-        with torch.no_grad():
-            logits = model(torch.tensor([work.prompts[index] + ours[:fork]])).logits[0, -1]
-        print(
-            f"  line {index}: the logits differ by {logits[ours[fork]] - logits[theirs[fork]]:.1e}"
-        )
+    if differing:
+        model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model, dtype="float32")
+        for each in differing:
+            print(f"  prompt {work.prompts.index(each[0])}: {_fork(model, *each)}", flush=True)
 
 
-def best_in_int8(work: Work, model: str) -> list[int]:
-    """The best token after each prefix of the forced outputs."""
-    engine = pipeline("text-generation", model, precision="int8")._runner.serving({}).engine
-
-    def best(first: int) -> list[int]:
-        rows = slice(first, first + _SCORED_AT_ONCE)
-        pairs = list(zip(work.prompts[rows], work.forced[rows], strict=True))
-        slots = sum(len(prompt) + len(forced) + 16 for prompt, forced in pairs)
-        state = DecodeState(engine.model, KVCache(engine.model, slots), rows=1)
-        state.add([Prompt(0, (), 0, prompt_tokens=prompt) for prompt, _ in pairs])
-        tokens = np.concatenate([[prompt[-1], *forced[:-1]] for prompt, forced in pairs])
-        return state.forward(tokens, np.array([len(own) for _, own in pairs])).argmax().tolist()
-
-    firsts = range(0, len(work.prompts), _SCORED_AT_ONCE)
-    return engine.run_in_team(lambda: [token for first in firsts for token in best(first)])
+@torch.no_grad()
+def _fork(model: Any, prompt: list[int], ours: list[int], theirs: list[int]) -> str:
+    forks = (at for at, pair in enumerate(zip(ours, theirs, strict=False)) if len({*pair}) > 1)
+    if (at := next(forks, None)) is None:
+        return f"no near-tie: it ends after {len(ours)} tokens, and stock's after {len(theirs)}"
+    logits = model(torch.tensor([prompt + ours[:at]])).logits[0, -1]
+    gap = abs(logits[ours[at]] - logits[theirs[at]])
+    return f"{'a' if gap < _NEAR_TIE else 'no'} near-tie: token {at}'s logits differ by {gap:.1e}"
 
 
-def in_int8(work: Work, exact: Run, tokenizer: Any, arguments: Namespace) -> None:
-    lowered = run(Setup("accel_pipelines", arguments.model, "int8", usable_cores()), work)
+def top_1(work: Work, expected: Outputs, arguments: Namespace) -> None:
+    """`expected` is float32's best token after each prefix of the forced outputs."""
+
+    def hits(found: Outputs) -> Any:
+        return (np.concatenate(found) == np.concatenate(expected)).astype(float)
+
+    theirs = hits(_q8_0(work, arguments)) if arguments.converter else None
+    print(f"Top-1 agreement with float32, on {sum(map(len, expected))} tokens:")
+    if theirs is not None:
+        print(f"  {theirs.mean():.2%} in Q8_0", flush=True)
+    if arguments.only_references:
+        return
+    ours = hits(_ours(work, "int8", arguments))
+    print(f"  {ours.mean():.2%} in int8")
+    if theirs is not None:
+        points = 100 * (ours - theirs)
+        margin = 1.96 * points.std() / len(points) ** 0.5
+        print(f"  int8 is {points.mean():+.2f} points from Q8_0, give or take {margin:.2f} at 95%")
+
+
+def _forcing(work: Work, outputs: Sequence[list[int]]) -> Work:
+    return replace(work, forced=list(outputs), new_tokens=list(map(len, outputs)))
+
+
+def on_translations(tokenizer: Any, arguments: Namespace) -> None:
+    work = translations(tokenizer, arguments.data, arguments.lines)
+    if "stock" in arguments.parts:
+        against_stock(work, arguments)
+    if "int8" not in arguments.parts or arguments.only_references:
+        return
+    exact, lowered = _ours(work, None, arguments), _ours(work, "int8", arguments)
     references = read_lines(arguments.data / "fr.txt", arguments.lines)
     baseline, texts = (
-        tokenizer.batch_decode(each.outputs, skip_special_tokens=True) for each in (exact, lowered)
+        tokenizer.batch_decode(each, skip_special_tokens=True) for each in (exact, lowered)
     )
     low, high = bootstrap_interval(texts, baseline, references)
     score = chrf(baseline, references)
@@ -76,27 +114,34 @@ def in_int8(work: Work, exact: Run, tokenizer: Any, arguments: Namespace) -> Non
         f"({low:+.2f} to {high:+.2f})",
         flush=True,
     )
-    forced = replace(work, forced=exact.outputs, new_tokens=list(map(len, exact.outputs)))
-    expected = np.concatenate(exact.outputs)
-    agreement = np.mean(best_in_int8(forced, arguments.model) == expected)
-    print(f"Top-1 agreement on {len(expected)} tokens: {agreement:.2%} in int8", flush=True)
-    if arguments.converter:
-        setup = replace(peer("Q8_0", arguments, usable_cores()), settings=_LLAMA_SETTINGS)
-        print(f"and {np.mean(np.concatenate(run(setup, forced).outputs) == expected):.2%} in Q8_0")
+    top_1(_forcing(work, exact), exact, arguments)
+
+
+def on_news(tokenizer: Any, arguments: Namespace) -> None:
+    """It costs much less: prompts are short, and every token that is read is scored too."""
+    if "stock" in arguments.parts:
+        work = passages(tokenizer, arguments.data, arguments.lines, _SHORT_PROMPT, _SHORT_OUTPUT)
+        against_stock(replace(work, may_end=True), arguments)
+    if "int8" in arguments.parts:
+        count = max(arguments.tokens // _SCORED_PASSAGE, 1)
+        whole = passages(tokenizer, arguments.data, count, _SCORED_PASSAGE + 1)
+        starts = replace(whole, prompts=[own[:1] for own in whole.prompts])
+        work = _forcing(starts, [own[1:] for own in whole.prompts])
+        top_1(work, _stock(work, arguments), arguments)
 
 
 def main() -> None:
     parser, parts = argument_parser(__doc__), ["stock", "int8"]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    works = {"translate": on_translations, "news": on_news}
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=parts, default=parts)
+    add("--work", choices=works, default="translate")
+    add("--tokens", type=int, default=2560, help="of news, for the top-1 agreement")
+    add("--only-references", action="store_true", help="keep stock's and Q8_0's tokens, and stop")
     arguments = parser.parse_args()
+    transformers.utils.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
-    work = translations(tokenizer, arguments.data, arguments.lines)
-    exact = run(Setup("accel_pipelines", arguments.model, None, usable_cores()), work)
-    if "stock" in arguments.parts:
-        against_stock(work, exact, arguments)
-    if "int8" in arguments.parts:
-        in_int8(work, exact, tokenizer, arguments)
+    works[arguments.work](transformers.AutoTokenizer.from_pretrained(arguments.model), arguments)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
 """int8 against llama.cpp and CTranslate2, which write as many tokens for each prompt as we do."""
 
+import json
 import statistics
+import sys
 from argparse import Namespace
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,11 +15,13 @@ import transformers
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import spread_of
 from benchmarks.decoders.contenders import Run, Setup, run
-from benchmarks.decoders.peers import PEERS, peer, tuned
+from benchmarks.decoders.peers import PEERS, converted, in_the_running, tuned
 from benchmarks.decoders.work import Work, argument_parser, passages, translations
+from benchmarks.kept import file_for
 from benchmarks.limit import best_rate, memory_bandwidth
+from benchmarks.sized import DECODER_SIZES, OUTPUT_TOKENS, saved_model
 
-_EVERY_TUNED_LINE = 3
+_MOST_TUNED_LINES, _TRIALS_SHORTER = 64, 4
 
 
 def limit_of(work: Work, model: str, cores: int) -> float:
@@ -25,6 +31,9 @@ def limit_of(work: Work, model: str, cores: int) -> float:
         built = transformers.AutoModelForCausalLM.from_config(config)
     linears = [each for each in built.modules() if isinstance(each, torch.nn.Linear)]
     output, every = built.lm_head.weight.numel(), sum(each.weight.numel() for each in linears)
+    if chosen := getattr(config, "num_experts_per_tok", 0):
+        experts = (own for name, own in built.named_parameters() if "conv" not in name)
+        every += sum(chosen * own[0].numel() for own in experts if own.ndim == 3)
     count, rate = len(work.prompts), best_rate("int8", cores) / 2
     read = sum(map(len, work.prompts)) - (count - 1) * len(work.prefix)
     steps = sum(work.new_tokens) - count
@@ -32,33 +41,52 @@ def limit_of(work: Work, model: str, cores: int) -> float:
     return prefill + steps * every / (memory_bandwidth(cores) if work.alone else rate)
 
 
-def compare(name: str, work: Work, arguments: Namespace) -> None:
+def _earlier_runs(file: Path) -> tuple[dict[str, Any], dict[str, list[Run]]]:
+    if not file.exists():
+        sys.exit("These peers have not run on these token counts, so leave out --only-ours.")
+    settings, runs = json.loads(file.read_text())
+    return settings, {label: [Run(**each) for each in own] for label, own in runs.items()}
+
+
+def _at_their_best(setups: Sequence[Setup], work: Work, arguments: Namespace) -> dict[str, Setup]:
+    every = max(len(work.prompts) // _MOST_TUNED_LINES, 1)
+    sample = work.only(slice(None, None, every)).shortened(_TRIALS_SHORTER)
+    if arguments.fastest:
+        setups = in_the_running(setups, sample, arguments.keep)
+    return {PEERS[str(each.precision)]: tuned(each, sample, arguments.keep) for each in setups}
+
+
+def compare(name: str, work: Work, setups: Sequence[Setup], arguments: Namespace) -> None:
     cores = usable_cores()
     ours = Setup("accel_pipelines", arguments.model, "int8", cores)
-    runs: dict[str, list[Run]] = {"ours": [run(ours, work)]}
-    counted = replace(work, new_tokens=list(map(len, runs["ours"][0].outputs)))
-    sample = counted.only(slice(None, None, _EVERY_TUNED_LINE if work.may_end else 1))
-    peers = {
-        label: tuned(peer(precision, arguments, cores), name, sample, arguments.keep)
-        for label, precision in PEERS.items()
-    }
-    for round_ in range(arguments.rounds):
-        runs["ours"] += [run(ours, work)] if round_ else []
-        for label, setup in peers.items():
-            runs.setdefault(label, []).append(result := run(setup, counted))
-            assert list(map(len, result.outputs)) == counted.new_tokens, label
+    our_runs = [run(ours, work)]
+    counted = replace(work, new_tokens=list(map(len, our_runs[0].outputs)))
+    assert work.may_end or counted == work
+    file = file_for(arguments.keep, "times", setups, counted)
+    if arguments.only_ours:
+        settings, runs = _earlier_runs(file)
+        our_runs += [run(ours, work) for _ in range(1, arguments.rounds)]
+    else:
+        peers = _at_their_best(setups, counted, arguments)
+        settings, runs = {label: setup.settings for label, setup in peers.items()}, {}
+        for round_ in range(arguments.rounds):
+            our_runs += [run(ours, work)] if round_ else []
+            for label, setup in peers.items():
+                runs.setdefault(label, []).append(result := run(setup, counted))
+                assert list(map(len, result.outputs)) == counted.new_tokens, label
+        file.write_text(json.dumps([settings, runs], default=asdict))
 
     limit = limit_of(counted, arguments.model, cores)
-    for label, own in runs.items():
-        seconds = statistics.median(each.seconds for each in own)
-        ratios = [
-            theirs.seconds / our.seconds for theirs, our in zip(own, runs["ours"], strict=True)
-        ]
+    for label, own in ({"ours": our_runs} | runs).items():
+        seconds = statistics.median(times := [each.seconds for each in own])
+        is_earlier = arguments.only_ours and label in runs
+        times = [seconds] * len(our_runs) if is_earlier else times
+        ratios = [theirs / our.seconds for theirs, our in zip(times, our_runs, strict=True)]
         cells = (
-            name, label, f"{seconds:.1f}", f"{sum(counted.new_tokens) / seconds:.1f}",
-            spread_of(ratios) if label in peers else "", f"{limit / seconds:.0%}",
-            f"{max(each.megabytes for each in own) * 2**20 / 1e9:.2f}",
-            peers[label].settings if label in peers else f"{len(work.prefix)} tokens shared",
+            name, label + ", from an earlier run" * is_earlier, f"{seconds:.1f}",
+            f"{sum(counted.new_tokens) / seconds:.1f}", spread_of(ratios) if label in runs else "",
+            f"{limit / seconds:.0%}", f"{max(each.megabytes for each in own) * 2**20 / 1e9:.2f}",
+            settings.get(label, f"{len(work.prefix)} tokens shared"),
         )  # fmt: skip
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
@@ -66,20 +94,33 @@ def compare(name: str, work: Work, arguments: Namespace) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     names = ["batch", "translate", "alone"]
-    parser.add_argument("--work", nargs="+", choices=names, default=names)
-    parser.add_argument("--rounds", type=int, default=3)
+    add = parser.add_argument
+    add("--work", nargs="*", choices=names, default=names, help="with none, it only converts")
+    add("--rounds", type=int, default=3)
+    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="int8 is CTranslate2")
+    add("--fastest", action="store_true", help="drop a peer that is far behind in a short trial")
+    add("--only-ours", action="store_true", help="take the peers' times from their last run")
     arguments = parser.parse_args()
+    is_random = arguments.model in DECODER_SIZES
+    arguments.model = saved_model(arguments.model, arguments.keep)
+    setups = converted(arguments.peers, arguments, usable_cores())
+    if not arguments.work:
+        return
+    transformers.utils.logging.set_verbosity_error()
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(arguments.model)
+    lines = translations(tokenizer, arguments.data, arguments.lines)
+    if is_random:
+        lines = replace(lines, new_tokens=[OUTPUT_TOKENS] * len(lines.texts), may_end=False)
     works = {
-        "batch": passages(tokenizer, arguments.data, 16, alone=False),
-        "translate": translations(tokenizer, arguments.data, arguments.lines),
-        "alone": passages(tokenizer, arguments.data, 3, alone=True),
+        "batch": passages(tokenizer, arguments.data, 16),
+        "translate": lines,
+        "alone": replace(passages(tokenizer, arguments.data, 3), alone=True),
     }
     print(f"{arguments.model}, {usable_cores()} cores, median of {arguments.rounds} rounds\n")
     print("| Work | | Seconds | New tokens/s | Ours to it | Of the limit | Peak GB | |")
     print("|---" * 8 + "|")
     for name in arguments.work:
-        compare(name, works[name], arguments)
+        compare(name, works[name], setups, arguments)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The prompts that every contender gets."""
 
 import argparse
+import math
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -28,12 +29,20 @@ class Work:
 
     @property
     def prefix(self) -> list[int]:
-        columns = takewhile(lambda tokens: len({*tokens}) == 1, zip(*self.prompts, strict=False))
+        heads = zip(*(prompt[:-1] for prompt in self.prompts), strict=False)
+        columns = takewhile(lambda tokens: len({*tokens}) == 1, heads)
         return [tokens[0] for tokens in columns] if len(self.prompts) > 1 else []
 
     def only(self, rows: slice) -> "Work":
         texts, prompts, new_tokens = self.texts[rows], self.prompts[rows], self.new_tokens[rows]
         return replace(self, texts=texts, prompts=prompts, new_tokens=new_tokens)
+
+    def shortened(self, times: int) -> "Work":
+        """For a peer's trial: batches as large, with the same share of reading and of writing."""
+        shared = len(self.prefix)
+        prompts = [own[: shared + math.ceil((len(own) - shared) / times)] for own in self.prompts]
+        new_tokens = [math.ceil(count / times) for count in self.new_tokens]
+        return replace(self, prompts=prompts, new_tokens=new_tokens)
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
@@ -43,22 +52,22 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     add("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     add("--lines", type=int, default=200)
     add("--converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
-    add("--keep", type=Path, required=True, help="a folder for converted models and tuning")
+    add("--keep", type=Path, required=True, help="a folder for models, trials and references")
     return parser
 
 
-def passages(tokenizer: Any, data: Path, count: int, alone: bool) -> Work:
+def passages(
+    tokenizer: Any, data: Path, count: int, length: int = _PROMPT_TOKENS, new: int = _NEW_TOKENS
+) -> Work:
     """Running text, with no prefix in common."""
-    lines, found = read_lines(data / "en.txt"), {}
-    for first in range(0, len(lines), 10):
-        tokens = tokenizer(" ".join(lines[first : first + 10])).input_ids[:_PROMPT_TOKENS]
-        if (
-            len(tokens) == _PROMPT_TOKENS
-            and tokenizer(tokenizer.decode(tokens)).input_ids == tokens
-        ):
-            found[tokens[0]] = tokens
-    prompts = list(found.values())[:count]
-    return Work(tokenizer.batch_decode(prompts), prompts, [_NEW_TOKENS] * count, alone=alone)
+    lines, found = read_lines(data / "en.txt"), dict[int, list[int]]()
+    for first in sorted(range(len(lines)), key=lambda index: index % 10):
+        tokens = tokenizer(" ".join(lines[first : first + 10])).input_ids[:length]
+        if len(tokens) == length and tokenizer(tokenizer.decode(tokens)).input_ids == tokens:
+            found.setdefault(tokens[0], tokens)
+        if len(prompts := list(found.values())) == count:
+            return Work(tokenizer.batch_decode(prompts), prompts, [new] * count)
+    raise ValueError(f"{data} has no {count} passages of {length} tokens that begin differently.")
 
 
 def translations(tokenizer: Any, data: Path, count: int) -> Work:
