@@ -6,6 +6,7 @@ import tokenizers
 import torch
 import transformers
 
+from accel_pipelines.common.imports import is_transformers_4
 from tests.tiny import sentences
 
 START, TURN, END, PAD = SPECIAL = "<s>", "<|im_start|>", "<|im_end|>", "<pad>"
@@ -24,6 +25,21 @@ _LLAMA3 = {
     "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
     "original_max_position_embeddings": 32,
 }  # fmt: skip
+_GRANITE = {
+    "embedding_multiplier": 3.0, "residual_multiplier": 0.6, "attention_multiplier": 0.3,
+    "logits_scaling": 0.8, "attention_bias": True, "tie_word_embeddings": True,
+}  # fmt: skip
+_EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+_DELTA_NET = {
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "num_hidden_layers": 3, "partial_rotary_factor": 0.4, "linear_key_head_dim": 10,
+    "linear_num_key_heads": 2, "linear_value_head_dim": 12, "linear_num_value_heads": 4,
+}  # fmt: skip
+_GEMMA4 = _WINDOWS | {"global_head_dim": 72, "final_logit_softcapping": 9.0}
+_GROWING = {
+    "rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0, "llama_4_scaling_beta": 0.4,
+    "original_max_position_embeddings": 75, "mscale": 1.0, "mscale_all_dim": 0.5,
+}  # fmt: skip
 # Each differs from the plain Llama in all that its family can.
 CONFIGS = {
     "llama": ("Llama", {"rope_scaling": _LLAMA3, "attention_bias": True, "mlp_bias": True}),
@@ -36,8 +52,44 @@ CONFIGS = {
     ),
     "gemma2": ("Gemma2", _GEMMA | {"attn_logit_softcapping": 2.0}),
     "gemma3": ("Gemma3Text", _GEMMA | {"rope_scaling": {"rope_type": "linear", "factor": 3.0}}),
-}
+    "smollm3": ("SmolLM3", _WINDOWS | {"no_rope_layers": [1, 0], "use_sliding_window": True}),
+    "granite": ("Granite", _GRANITE | {"mlp_bias": True}),
+    "granite_moe": (
+        "GraniteMoe", _GRANITE | _EXPERTS | {"intermediate_size": 24, "num_local_experts": 5}
+    ),
+    "qwen3_moe": ("Qwen3Moe", _EXPERTS | {"mlp_only_layers": [0]}),
+}  # fmt: skip
+_ONLY_IN_5 = {
+    "ministral3": ("Ministral3", {"rope_parameters": _GROWING}),
+    "hy3": ("HYV3", _EXPERTS | {"num_shared_experts": 2, "mlp_bias": True}),
+    "qwen35": ("Qwen3_5Text", _DELTA_NET | {"attention_bias": True}),
+    "qwen35_moe": (
+        "Qwen3_5MoeText", _DELTA_NET | _EXPERTS | {"shared_expert_intermediate_size": 30}
+    ),
+    "gemma4": (
+        "Gemma4Text",
+        _GEMMA4 | {
+            "num_hidden_layers": 4, "layer_types": _WINDOWS["layer_types"] * 2,
+            "num_kv_shared_layers": 2, "use_double_wide_mlp": True,
+            "hidden_size_per_layer_input": 10, "vocab_size_per_layer_input": 360,
+        },
+    ),
+    "gemma4_moe": (
+        "Gemma4Text",
+        _GEMMA4 | {
+            "hidden_size_per_layer_input": 0, "attention_k_eq_v": True,
+            "num_global_key_value_heads": 1, "enable_moe_block": True, "num_experts": 5,
+            "top_k_experts": 2, "moe_intermediate_size": 24,
+        },
+    ),
+}  # fmt: skip
+CONFIGS |= {} if is_transformers_4() else _ONLY_IN_5
 FAMILIES = [*CONFIGS, "gemma3_multimodal", "gpt2"]
+
+
+def those_installed(*families):
+    """transformers 4.57 lacks the newest."""
+    return [each for each in families if not (is_transformers_4() and each in _ONLY_IN_5)]
 
 
 def prompts(count, seed=0, longest=9):
@@ -79,9 +131,11 @@ def _config(family, tokenizer):
 def _train(model, tokenizer):
     """To repeat the prompt and end. It learns that only in part, so beams and options matter."""
     with torch.no_grad():  # So that a forgotten gain or bias shows.
-        for name, tensor in model.named_parameters():
-            if any(part in name for part in ("norm", "ln_", "bias")):
+        for name, tensor in model.state_dict().items():
+            if any(part in name for part in ("norm", "ln_", "bias", "scal")):
                 tensor.add_(0.2 * torch.randn_like(tensor))
+            elif name.endswith("A_log"):  # So that a state lasts for many tokens.
+                tensor.sub_(5)
     optimizer = torch.optim.Adam(model.parameters(), 5e-3)
     for step in range(120):
         texts = [f"{each}: {each}{END}" for each in sentences(16, step + 100, longest=6)]

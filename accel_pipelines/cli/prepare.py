@@ -9,7 +9,6 @@ from accel_pipelines.common.tasks import ANY_PAIR, Task
 from accel_pipelines.dropin.accelerators.runner import Runner
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.pipelines.translation import TranslationPipeline
-from accel_pipelines.engine.kv_cache import cache_shape
 from accel_pipelines.kernels.cpu.ahead_of_time import compile_kernels
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.code_cache import is_cached
@@ -49,7 +48,7 @@ def _compile(arguments: argparse.Namespace) -> tuple[str, bool]:
     if accelerated.engine is None:
         compile_kernels(CpuKernels(pipe.acceleration.precision), False)
     elif isinstance(accelerated.kernels, CpuKernels):
-        compile_kernels(accelerated.kernels, cache_shape(accelerated.engine.model).has_outliers)
+        compile_kernels(accelerated.kernels, accelerated.engine.model.cache_shape.has_outliers)
         runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.
     for note in accelerated.notes:
         print(f"Note: {note}.")

@@ -9,6 +9,7 @@ class EngineConfig:
     # A decoder-only model's weights leave less memory, and its slots are larger.
     decoder_cache_bytes: int = 2**29
     fewest_decoder_slots: int = 3072
+    state_bytes: int = 2**30  # for one worker's recurrent states
     # Its steps wait for the weights, so this many cores share one batch and one reading of them.
     decoder_team: int = 8
     # A step holds the GIL for about as long in any batch, so further cores share larger ones.

@@ -11,6 +11,7 @@ from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widene
 from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.prefix_cache import PrefixCache
+from accel_pipelines.engine.recurrent_states import RecurrentStates
 from accel_pipelines.engine.request import Hypothesis, Prompt
 from accel_pipelines.kernels.batch import Batch, source_batch
 from accel_pipelines.kernels.output import Logits
@@ -21,6 +22,7 @@ from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 # On a CPU, about this many tokens' activations stay in the cache from layer to layer.
 _ENCODER_TOKENS, _ENCODER_TOKENS_ELSEWHERE = 384, 4096
 _NO_ROWS = np.empty(0, np.int64)
+_NO_STATES: Array = np.empty((0, 0), np.int64)
 
 
 class DecodeState:
@@ -38,7 +40,8 @@ class DecodeState:
         self._model, self.cache, self._rows = model, cache, rows
         self._prefill_tokens = config.prefill_tokens
         self.prefixes = PrefixCache(cache, are_shared=model.is_decoder_only)
-        # Entries have five rows: `Batch`'s tokens, positions, write_slots, sequence_ids, is_prompt.
+        self.states = RecurrentStates(model) if model.state_shape[0] else None
+        # In rows: `Batch`'s tokens, positions, write_slots, sequence_ids, is_prompt and state_ids.
         self._unread: list[Array] = []
         self._cross_queries: Values = None  # for the next step to fill
         # By prompt. All tables are padded with -1.
@@ -70,13 +73,16 @@ class DecodeState:
         self._blocks = np.concatenate([self._blocks, no_blocks])
 
         rows: list[Array] = []
-        for prompt_tokens in prompts:
-            tokens = np.array(prompt_tokens[:-1], np.int64)
-            own, known = self.prefixes.add(tokens)
+        unread = [np.array(prompt_tokens[:-1], np.int64) for prompt_tokens in prompts]
+        for index, tokens in enumerate(unread):
+            (own, known), state_ids = self.prefixes.add(tokens), _NO_STATES
+            if self.states is not None:  # After its snapshot, shared slots get the same keys again.
+                state_ids = self.states.add(tokens, known, unread[index + 1 :], sequences_each)
+                known = len(tokens) - state_ids.shape[1]
             if len(positions := np.arange(known, len(tokens))):
                 sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
                 entries = tokens[known:], positions, own[known:], sequence_ids
-                self._unread.append(np.array([*entries, np.ones_like(positions)]))
+                self._unread.append(np.array([*entries, np.ones_like(positions), *state_ids]))
             rows += [own] * sequences_each
         lengths = np.array([len(row) for row in rows], np.int64)
         self._slot_table = with_rows(self._slot_table, rows, -1)
@@ -102,7 +108,10 @@ class DecodeState:
         self._lengths = self._lengths + (1 if counts is None else counts)
         write_slots = self._reserve(sequence_ids, positions)
         tokens = self._model_tokens(tokens, sequence_ids)
-        entries = np.array([tokens, positions, write_slots, sequence_ids, np.zeros_like(positions)])
+        state_ids = () if self.states is None else self.states.step(counts)
+        entries = np.array(
+            [tokens, positions, write_slots, sequence_ids, np.zeros_like(positions), *state_ids]
+        )
         owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
         if (rest := self._prefill()) is not None:
             wanted = np.arange(len(tokens)) if output_rows is None else output_rows
@@ -127,7 +136,7 @@ class DecodeState:
     def _decode(self, entries: Array, output_rows: Array | None) -> Values:
         check_stop()
         lend_team_to_torch()
-        tokens, positions, write_slots, sequence_ids, is_prompt = entries
+        tokens, positions, write_slots, sequence_ids, is_prompt = entries[:5]
         starts, most = self._starts, self._most_sequences
         if output_rows is not None or len(tokens) != len(self._lengths):
             counts = np.bincount(self._prompts[sequence_ids], minlength=len(self._source_lengths))
@@ -135,12 +144,18 @@ class DecodeState:
         batch = Batch(
             tokens, positions, starts, np.arange(most), write_slots, sequence_ids,
             self._slot_table, self._source_slots, self._source_lengths, is_prompt,
+            np.ascontiguousarray(entries[5:]),
         )  # fmt: skip
-        return self._model.decoder(batch, self.cache.values, output_rows, self._cross_queries)
+        states = None if self.states is None else self.states.values
+        return self._model.decoder(
+            batch, self.cache.values, output_rows, self._cross_queries, states
+        )
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
         self._lengths, self._slot_table = self._lengths[parents], self._slot_table[parents]
+        if self.states is not None:
+            self.states.select(parents)
         counts = np.bincount(self._prompts[parents], minlength=len(self._source_lengths))
         if not (going := counts > 0).all():
             self.cache.free(self._source_slots[~going, ::BLOCK])
@@ -212,5 +227,5 @@ class DecodeState:
         return prompts
 
     def _write_source(self, slots: Array, source: Values) -> None:
-        heads = self._model.spec.decoder.stack.layer.heads
+        _, heads = self._model.cross_attention
         self._model.runtime.write_cache(self.cache.values, heads, slots, source)

@@ -59,6 +59,12 @@ class Engine:
         )
         self._dispatcher = Dispatcher(self._threads)
 
+    @property
+    def most_rows(self) -> int:
+        """Of the sequences in one batch."""
+        config, state_bytes = self.config, 4 * math.prod(self.model.state_shape)
+        return max(min(config.most_rows, config.state_bytes // max(state_bytes, 1)), 1)
+
     def warm_up(self) -> None:
         """Compile or load the kernels now, in the calling thread, where Ctrl-C reaches them."""
         options = SearchOptions(start_token=0, max_length=2, num_beams=2)
@@ -163,7 +169,7 @@ class Engine:
         most = min(config.scored_tokens, config.logits_bytes // (4 * vocabulary))
         tokens = most
         for index, output in enumerate(outputs):
-            if (tokens := tokens + len(output)) > most:
+            if (tokens := tokens + len(output)) > most or len(batches[-1]) == self.most_rows:
                 batches.append([])
                 tokens = len(output)
             batches[-1].append(index)
@@ -205,7 +211,7 @@ class Engine:
     def _most_prompts(self, request: GenerationRequest, options: SearchOptions) -> int:
         listed = self.model.shortlist
         scored = len(listed.tokens) if listed else self.model.spec.decoder.vocabulary
-        rows = min(self.config.most_rows, self.config.logits_bytes // (4 * scored))
+        rows = min(self.most_rows, self.config.logits_bytes // (4 * scored))
         most = (
             self.config.most_windows
             if request.audio and self.model.is_on_cpu

@@ -3,19 +3,13 @@
 import numpy as np
 
 from accel_pipelines.common.arrays import Array, widened
-from accel_pipelines.kernels.descriptions import CacheShape
 from accel_pipelines.models.model import Model
 
 BLOCK = 8  # Slots that lie side by side, which reads faster.
 
 
-def cache_shape(model: Model) -> CacheShape:
-    stack = model.spec.decoder.stack
-    return CacheShape(stack.layers, stack.layer.heads, stack.layer.massive_activations)
-
-
 def slot_bytes(model: Model) -> int:
-    return model.runtime.slot_bytes(cache_shape(model))
+    return model.runtime.slot_bytes(model.cache_shape)
 
 
 class KVCache:
@@ -23,7 +17,7 @@ class KVCache:
 
     def __init__(self, model: Model, slots: int) -> None:
         """It begins with room for `slots`, and grows by need."""
-        self._runtime, self._shape = model.runtime, cache_shape(model)
+        self._runtime, self._shape = model.runtime, model.cache_shape
         self.values = self._runtime.empty_cache(self._shape, slots)
         self._holders: Array = np.zeros(self.values.shape[2] // BLOCK, np.int32)  # by block
         self.slots_in_use = 0
@@ -52,5 +46,7 @@ class KVCache:
 
     def _grow(self, slots: int) -> None:
         larger = self._runtime.empty_cache(self._shape, slots)
-        larger[:, :, : self.values.shape[2]] = self.values
+        for planes in self._runtime.planes(self._shape):
+            new, count = larger[planes].reshape(2, larger.shape[2], -1), self.values.shape[2]
+            new[:, :count] = self.values[planes].reshape(2, count, new.shape[2])
         self.values, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)

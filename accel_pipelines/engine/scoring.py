@@ -40,7 +40,7 @@ class ScoringState(DecodeState):
         self._own_prompts, self._outputs = prompts, outputs
 
     def scores(self) -> Iterator[Scores]:
-        prompts, outputs, stack = self._own_prompts, self._outputs, self._model.spec.decoder.stack
+        prompts, outputs = self._own_prompts, self._outputs
         self.add(prompts)
         pairs = zip(prompts, outputs, strict=True)
         read = np.concatenate(
@@ -49,16 +49,16 @@ class ScoringState(DecodeState):
         counts = np.array(list(map(len, outputs)))
         if self._source_keys:
             self._prefill()
-            shape = stack.layers, len(read), stack.layer.heads.inner
-            self._cross_queries = self._model.runtime.empty(*shape)
+            layers, heads = self._model.cross_attention
+            self._cross_queries = self._model.runtime.empty(layers, len(read), heads.inner)
         logits = self.forward(read.astype(np.int64), counts)
         chosen = logits.take(np.arange(len(read)) * logits.width + np.concatenate(outputs))
         each = np.split(chosen - logits.log_sum_exp(), starts_of(counts)[1:-1])
         return map(Scores, each, self._attention(counts))
 
     def _write_source(self, slots: Array, source: Values) -> None:
-        stack = self._model.spec.decoder.stack
-        by_head = source.reshape(len(slots), stack.layers, 2, *stack.layer.heads[:2])
+        layers, heads = self._model.cross_attention
+        by_head = source.reshape(len(slots), layers, 2, *heads[:2])
         self._source_keys.append(self._model.runtime.fetch(by_head[:, :, 0]).copy())
         super()._write_source(slots, source)
 
@@ -66,7 +66,7 @@ class ScoringState(DecodeState):
         if self._cross_queries is None:
             return [None] * len(counts)
         queries = self._model.runtime.fetch(self._cross_queries)
-        heads = self._model.spec.decoder.stack.layer.heads[:2]
+        heads = self._model.cross_attention[1][:2]
         queries = queries.reshape(*queries.shape[:2], *heads).transpose(0, 2, 1, 3)
         keys = np.concatenate(self._source_keys).transpose(1, 2, 3, 0)
         lengths = [len(prompt.source) for prompt in self._own_prompts]

@@ -79,7 +79,7 @@ class SpeechDecodeState(DecodeState):
             rows = slice(first, first + _ROWS_AT_ONCE)
             source = model.to_cross_kv(hidden[rows])
             if self._speech.alignment:  # The cache may hold them in fewer bits.
-                by_layer = source.unflatten(1, [model.spec.decoder.stack.layers, 2, -1])[:, :, 0]
+                by_layer = source.unflatten(1, [model.cross_attention[0], 2, -1])[:, :, 0]
                 keys.append(self._of_alignment_heads(by_layer.transpose(0, 1)))
             self._write_source(slots[rows], source)
         return HeldWindow(slots, torch.cat(keys, 1)) if keys else None
@@ -87,7 +87,7 @@ class SpeechDecodeState(DecodeState):
     def _of_alignment_heads(self, values: Tensor) -> Tensor:
         """From [layers, rows, all heads' values] to [those heads, rows, head size]."""
         assert self._speech.alignment is not None
-        by_head = values.unflatten(2, self._model.spec.decoder.stack.layer.heads[:2])
+        by_head = values.unflatten(2, self._model.cross_attention[1][:2])
         own = [by_head[layer, :, head] for layer, head in self._speech.alignment.heads]
         return torch.stack(own).float()
 
@@ -98,11 +98,10 @@ class SpeechDecodeState(DecodeState):
         found, alignment = replace(found, signs=prompt.signs), self._speech.alignment
         if alignment is None or prompt.held is None or prompt.audio is None:
             return found
-        stack, tokens = self._model.spec.decoder.stack, np.array(found.new_tokens, np.int64)
+        (layers, heads), tokens = self._model.cross_attention, np.array(found.new_tokens, np.int64)
         aside = self._aside([found.tokens[: found.prompt_length]], [prompt.held.slots])
         aside._prefill()
-        shape = stack.layers, len(tokens), stack.layer.heads.inner
-        aside._cross_queries = self._model.runtime.empty(*shape)
+        aside._cross_queries = self._model.runtime.empty(layers, len(tokens), heads.inner)
         queries = on_device(aside._cross_queries, self._device)
         rows = np.arange(len(tokens) if alignment.with_probabilities else 1)
         read = np.array(found.tokens[found.prompt_length - 1 : -1], np.int64)

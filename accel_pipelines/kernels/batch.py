@@ -27,6 +27,9 @@ class Batch(NamedTuple):
     source_slots: Any  # [prompts, positions]: where the encoded source lies in the cache
     source_lengths: Any  # [prompts]
     is_prompt: Any  # [entries], or empty: 1 for a prompt's tokens, bar its last
+    # [2 or 0, entries]: the recurrent state that an entry continues, and the one that it leaves.
+    # Entries take effect in their order.
+    state_ids: Any
 
 
 Batch.__annotations__.clear()  # TorchScript takes a field without a type for a tensor.
@@ -40,5 +43,5 @@ def source_batch(lengths: Array, tokens: Array = NO_ENTRIES, unpositioned_token:
         positions -= skipped[:-1] - skipped[starts[:-1]].repeat(lengths)
     return Batch(
         tokens, positions, starts, np.arange(lengths.max()), NO_ENTRIES, NO_ENTRIES, _NO_TABLE,
-        _NO_TABLE, NO_ENTRIES, NO_ENTRIES,
+        _NO_TABLE, NO_ENTRIES, NO_ENTRIES, _NO_TABLE,
     )  # fmt: skip

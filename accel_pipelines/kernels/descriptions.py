@@ -1,12 +1,14 @@
 """What a back end makes its layers from. A description reads none of its weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+STATE_COLUMNS = 32  # of a delta net's matrix, which lie together
 
 
 class Weight(Protocol):
@@ -32,11 +34,10 @@ class Prologue(IntEnum):
 
 @dataclass(frozen=True)
 class Norm:
-    """Layer norm, or root-mean-square norm when there is no bias."""
-
     weight: Weight
     bias: Weight | None
     epsilon: float
+    is_centered: bool  # Layer norm is, and root-mean-square norm is not.
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,14 @@ class Activation:
 
 @dataclass(frozen=True)
 class Linear:
-    """weight @ prologue(x) + bias"""
+    """scale * (weight @ prologue(x) + bias)"""
 
     weight: Weight  # [outputs, inputs]
     bias: Weight | None = None
     prologue: Norm | Activation | None = None
     has_massive_inputs: bool = False  # as decoder-only models do: a few, far above the rest
+    precision: Literal["float32"] | None = None  # of its weights, in place of the model's
+    scale: float = 1.0  # It is kept apart, since bfloat16 weights would round it.
 
 
 @dataclass(frozen=True)
@@ -81,23 +84,24 @@ class Heads(NamedTuple):
 
 
 class CacheShape(NamedTuple):
-    layers: int
-    heads: Heads
+    layers: tuple[Heads, ...]  # those that have keys and values of their own
     has_outliers: bool = False  # as decoder-only models' keys do, which then suit no int8
 
 
-class Mixer(IntEnum):
-    """What a block does between its two linear layers."""
+class AttentionKind(IntEnum):
+    VARLEN = 0  # [queries | keys | values]: each entry sees all of its prompt's entries.
+    PAGED = 1  # The same, written to the cache: an entry sees its sequence up to itself.
+    SHARED = 2  # [queries]: as paged, on the keys and values that an earlier layer wrote.
+    CROSS = 3  # [queries]: each entry sees its prompt's encoded source.
 
-    FEED_FORWARD = 0  # Nothing: the activation is the second layer's prologue.
-    VARLEN_ATTENTION = 1  # [queries | keys | values]: each entry sees all of its prompt's entries.
-    PAGED_ATTENTION = 2  # The same, written to the cache: an entry sees its sequence up to itself.
-    CROSS_ATTENTION = 3  # [queries]: each entry sees its prompt's encoded source.
+    @property
+    def has_keys(self) -> bool:
+        return self <= AttentionKind.PAGED
 
 
 @dataclass(frozen=True, eq=False)
 class Rotary:
-    """Rotary positions. Features i and i + head_dim / 2 turn by position * frequencies[i]."""
+    """Of n frequencies. Features i and n + i turn by position * frequencies[i]. The rest stay."""
 
     frequencies: "Tensor"  # float32
     scale: float = 1.0  # of the cosines and sines
@@ -105,38 +109,169 @@ class Rotary:
 
 @dataclass(frozen=True)
 class Attention:
-    """What only paged attention has. The other kinds take their queries already scaled."""
+    """Cross-attention has only the first three, and takes its queries already scaled."""
 
+    kind: AttentionKind
+    heads: Heads
+    layer: int = 0  # its place in the KV cache
     query_scale: float = 1.0
+    # Queries grow by 1 + rate * log(1 + position // span).
+    query_growth: tuple[float, int] = (0.0, 1)
     rotary: Rotary | None = None
-    head_norms: tuple[Norm, Norm] | None = None  # RMS norms of each query head, and each key head
+    head_norms: tuple[Norm, ...] = ()  # RMS norms of each head: of the queries, keys and values
     norms_first: bool = True  # whether those come before the rotation
+    is_gated: bool = False  # If so [gates] follow the rest, and their sigmoids scale the result.
+    # Over the cache only.
     window: int = 0  # An entry sees this many positions, its own among them. 0 is all.
     soft_cap: float = 0.0  # A score becomes cap * tanh(score / cap), unless this is 0.
 
 
+class DeltaSizes(NamedTuple):
+    key_heads: int
+    key_dim: int
+    value_heads: int  # Those side by side share a head of queries and keys.
+    value_dim: int
+    taps: int  # of the convolution
+
+    @property
+    def channels(self) -> int:
+        """Of the queries, keys and values."""
+        return 2 * self.key_heads * self.key_dim + self.inner
+
+    @property
+    def inner(self) -> int:
+        return self.value_heads * self.value_dim
+
+    @property
+    def state_floats(self) -> int:
+        """The heads' matrices and the latest inputs, with room to fill whole blocks."""
+        columns = -(-self.value_dim // STATE_COLUMNS) * STATE_COLUMNS
+        history = -(-(self.taps - 1) * self.channels // STATE_COLUMNS) * STATE_COLUMNS
+        return self.value_heads * self.key_dim * columns + history
+
+
+@dataclass(frozen=True)
+class DeltaNet:
+    """The gated delta rule, on [queries | keys | values | gates | strengths | steps].
+
+    The first three pass through a causal convolution and `activation`. Each head has a matrix S,
+    which first decays by exp(-rate * softplus(step + bias)). With q and k of unit length,
+
+        S += k * sigmoid(strength) * (v - k @ S)
+        result = norm(q @ S / sqrt(key_dim)) * silu(gate)
+    """
+
+    sizes: DeltaSizes
+    layer: int  # its place in a sequence's state
+    convolution: "Tensor"  # [taps, channels], the latest last
+    activation: Activation
+    rates: "Tensor"  # [value heads]
+    step_biases: "Tensor"
+    norm: Norm
+
+
+@dataclass(frozen=True)
+class LayerEmbeddings:
+    """Each layer's own values for a token: norm(projection(first x)) + scale * table[token]."""
+
+    projection: Linear  # to all layers' values, end to end
+    norm: Norm
+    table: Weight  # [tokens, all layers' values]
+    scale: float
+
+
+@dataclass(frozen=True)
+class EmbeddingGate:
+    """activation(projected) * this layer's values of the stack's `LayerEmbeddings`"""
+
+    layer: int
+    activation: Activation
+
+
+Mixer = Attention | DeltaNet | EmbeddingGate
+
+
+@dataclass(frozen=True)
+class Branch:
+    """output(mixer(inputs(x))). A feed-forward one has only the second layer's prologue."""
+
+    inputs: Linear
+    mixer: Mixer | None
+    output: Linear
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Each entry takes the experts of the best scores. The lower one wins a tie."""
+
+    per_entry: int
+    scales: "Tensor"  # [experts], of their weights
+    sigmoid_biases: "Tensor | None" = None  # for the choice alone. Without them it is a softmax.
+    renormalizes: bool = True  # whether the chosen weights then add up to one
+
+
+@dataclass(frozen=True)
+class Experts:
+    """norms[0](the chosen experts' weighted sum) + gate * norms[1](shared(x))"""
+
+    router: Linear  # A further output is the gate, before its sigmoid.
+    routing: Routing
+    experts: Sequence[Branch]  # feed-forward, and alike but for their matrices
+    shared: Branch | None = None
+    norms: tuple[Norm, Norm] | None = None
+
+    @property
+    def is_gated(self) -> bool:
+        return self.router.weight.shape[0] > len(self.experts)
+
+
 @dataclass(frozen=True)
 class Block:
-    """norm_after(x + output_norm(output(mixer(inputs(x)))))"""
+    """scale_after * norm_after(x + output_norm(branch(x)))"""
 
-    mixer: Mixer
-    layer: int  # its place in the KV cache
-    inputs: Linear
-    output: Linear
+    branch: Branch | Experts
     norm_after: Norm | None = None
     output_norm: Norm | None = None
-    attention: Attention = Attention()
+    scale_after: float = 1.0
+
+    @property
+    def mixer(self) -> Mixer | None:
+        return self.branch.mixer if isinstance(self.branch, Branch) else None
 
 
 @dataclass(frozen=True)
 class Stack:
     blocks: Sequence[Block]
-    heads: Heads
     # [heads, 2 * reach + 1], by key minus query position. Cross-attention has none.
     relative_position_bias: "Tensor | None" = None
+    layer_embeddings: LayerEmbeddings | None = None
 
     @property
-    def last_attention(self) -> int:
-        """From this block's mixer on, no entry depends on another."""
-        mixing = (i for i, block in enumerate(self.blocks) if block.mixer != Mixer.FEED_FORWARD)
+    def last_mixing(self) -> int:
+        """After this block's mixer, no entry gives anything to another."""
+        mixing = (
+            index
+            for index, block in enumerate(self.blocks)
+            if isinstance(own := block.mixer, DeltaNet)
+            or (isinstance(own, Attention) and own.kind != AttentionKind.SHARED)
+        )
         return max(mixing, default=-1)
+
+    @property
+    def cache_shape(self) -> CacheShape:
+        heads, has_outliers = {}, False
+        for branch in self._mixing_branches():
+            if isinstance(own := branch.mixer, Attention) and own.kind != AttentionKind.VARLEN:
+                heads[own.layer] = own.heads
+                has_outliers |= branch.inputs.has_massive_inputs
+        return CacheShape(tuple(heads[layer] for layer in range(len(heads))), has_outliers)
+
+    @property
+    def state_shape(self) -> tuple[int, int]:
+        """A sequence's recurrent state: (layers, floats in each)."""
+        mixers = (branch.mixer for branch in self._mixing_branches())
+        sizes = [each.sizes.state_floats for each in mixers if isinstance(each, DeltaNet)]
+        return len(sizes), max(sizes, default=0)
+
+    def _mixing_branches(self) -> Iterator[Branch]:
+        return (own for block in self.blocks if isinstance(own := block.branch, Branch))

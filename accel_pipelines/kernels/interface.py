@@ -40,10 +40,10 @@ class Kernels(Protocol):
     def output_layer(self, linear: Linear) -> OutputLayer: ...
 
     def stack(self, stack: Stack) -> nn.Module:
-        """(x, batch, self_kv, cross_kv, output_rows, cross_queries), the last four optional.
+        """(x, batch), and optionally (self_kv, cross_kv, output_rows, cross_queries, states).
 
         `output_rows` are the entries whose results are wanted, if not all. `cross_queries`,
-        [layers, entries, inner], is to be filled.
+        [layers, entries, inner], is to be filled. `states` is [count, *`Stack.state_shape`].
         """
 
     def on_host(

@@ -23,14 +23,15 @@ class IpexNorm(nn.Module):
     def __init__(self, norm: Norm) -> None:
         super().__init__()
         (self.gain, self.shift), self.epsilon = affine_of(norm), norm.epsilon
-        self.centered = norm.bias is not None
+        self.centered, self.has_bias = norm.is_centered, norm.bias is not None
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[0] == 0:  # A prefill leaves no rows, and IPEX's layer_norm fails on that.
             return x
         if self.centered:
             return torch.layer_norm(x, [x.shape[1]], self.gain, self.shift, self.epsilon)
-        return torch.ops.torch_ipex.rmsnorm(x, self.gain, self.epsilon)
+        x = torch.ops.torch_ipex.rmsnorm(x, self.gain, self.epsilon)
+        return x + self.shift if self.has_bias else x
 
 
 class _Product(nn.Module):
@@ -55,7 +56,7 @@ class IpexLinear(nn.Module):
 
     def __init__(self, linear: Linear, prologue: nn.Module, dtype: torch.dtype) -> None:
         super().__init__()
-        self.prologue = prologue
+        self.prologue, self.scale = prologue, linear.scale
         weight, bias = linear.weight[:], None if linear.bias is None else linear.bias[:]
         self.width = _MOST_INPUTS if dtype == torch.float32 else weight.shape[1]
         first, *others = weight.split(self.width, dim=1)
@@ -64,10 +65,12 @@ class IpexLinear(nn.Module):
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         parts = self.prologue(x).split(self.width, dim=1)
-        y: Tensor = self.first(parts[0].contiguous(), residual)
+        y: Tensor = self.first(parts[0].contiguous(), residual if self.scale == 1.0 else None)
         for index, product in enumerate(self.others):
             y = product(parts[index + 1].contiguous(), y)
-        return y
+        if self.scale == 1.0:
+            return y
+        return y * self.scale if residual is None else residual.add_(y, alpha=self.scale)
 
 
 class IpexKernels(CpuKernels):
@@ -90,7 +93,9 @@ class IpexKernels(CpuKernels):
             prologue = nn.ReLU(inplace=True)
         elif linear.prologue is not None:
             prologue = self.activation(linear.prologue)
-        return IpexLinear(linear, prologue, self._float_dtype)
+        return IpexLinear(
+            linear, prologue, torch.float32 if linear.precision else self._float_dtype
+        )
 
     def output_layer(self, linear: Linear) -> OutputLayer:
         module = self.linear(linear)
@@ -104,4 +109,4 @@ class IpexKernels(CpuKernels):
         return CpuOutputLayer(projection, own.weights, pruned_argmax_of(own))
 
     def stack(self, stack: Stack) -> nn.Module:
-        return UnfusedStack(stack, self, self.attention)
+        return UnfusedStack(stack, self, self.mixer)

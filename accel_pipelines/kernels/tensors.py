@@ -36,9 +36,10 @@ class ModuleForward:
         cache: Values = None,
         output_rows: Array | None = None,
         cross_queries: Values = None,
+        states: Values = None,
     ) -> Tensor:
-        cache, rows, queries = (
+        cache, rows, queries, states = (
             None if each is None else on_device(each, self.device)
-            for each in (cache, output_rows, cross_queries)
+            for each in (cache, output_rows, cross_queries, states)
         )
-        return self.module(device_batch(batch, self.device), cache, cache, rows, queries)
+        return self.module(device_batch(batch, self.device), cache, cache, rows, queries, states)

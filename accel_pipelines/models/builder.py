@@ -38,9 +38,12 @@ class Transformer(nn.Module):
         cross_kv: Tensor | None = None,
         output_rows: Tensor | None = None,
         cross_queries: Tensor | None = None,
+        states: Tensor | None = None,
     ) -> Tensor:
         x = self.embedding_norm(self.embedding(batch.tokens, batch.positions))
-        return self.head(self.stack(x, batch, self_kv, cross_kv, output_rows, cross_queries))
+        return self.head(
+            self.stack(x, batch, self_kv, cross_kv, output_rows, cross_queries, states)
+        )
 
 
 def scripted(model: Model) -> Model:
@@ -120,6 +123,8 @@ def build_model(bound: BoundModel, kernels: Kernels, shortlist: Sequence[int] = 
         encoder,
         decoder,
         output_layer,
+        bound.decoder.stack.cache_shape,
+        bound.decoder.stack.state_shape,
         min((each.table.shape[0] - each.first for each in positions), default=None),
         listed,
         audio_encoder,

@@ -1,76 +1,18 @@
 """One typed description for encoders and decoders: their structure, and their weights' names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from accel_pipelines.errors import UnsupportedError
-from accel_pipelines.kernels.descriptions import Activation, Heads, Mixer, Prologue
+from accel_pipelines.models.blocks import AttentionSpec, BlockSpec, MatrixSpec, NormSpec
+from accel_pipelines.models.kinds import Kind
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 TAPS, STRIDE = 3, 2  # of both of an audio encoder's convolutions, and of the second
-_ACTIVATIONS = {
-    "relu": Prologue.RELU,
-    "gelu": Prologue.GELU,
-    "gelu_python": Prologue.GELU,
-    "gelu_new": Prologue.GELU_TANH,
-    "gelu_fast": Prologue.GELU_TANH,
-    "gelu_pytorch_tanh": Prologue.GELU_TANH,
-    "silu": Prologue.SILU,
-    "swish": Prologue.SILU,
-}
-
-
-@dataclass(frozen=True)
-class BlockSpec:
-    """Modules' names within a layer. `inputs` are joined into one matrix, in this order."""
-
-    mixer: Mixer
-    norm: str
-    inputs: tuple[str, ...]
-    output: str
-    source_inputs: tuple[str, ...] = ()  # cross-attention's keys and values
-    input_bias: bool = True
-    output_bias: bool = True
-    output_norm: str | None = None  # before the residual is added
-    head_norms: tuple[str, str] | None = None  # of the queries and the keys
-
-
-@dataclass(frozen=True)
-class LayerSpec:
-    blocks: tuple[BlockSpec, ...]
-    width: int
-    heads: Heads
-    feed_forward_width: int
-    activation: Activation
-    norm_first: bool
-    epsilon: float
-    centered_norm: bool = True
-    scaled_queries: bool = True  # whether 1 / sqrt(head_dim) is folded into their weights
-    gain_offset: float = 0.0  # A norm's gain is its weight and this.
-    transposed: bool = False  # whether matrices are stored as [inputs, outputs]
-    massive_activations: bool = False
-
-
-@dataclass(frozen=True)
-class RotarySpec:
-    frequencies: tuple[float, ...]
-    scale: float
-    name: str | None  # of the buffer in which a module holds the frequencies
-    reach: int | None  # In a longer sequence they change with its length.
-
-
-@dataclass(frozen=True)
-class AttentionSpec:
-    """One layer's, in the terms of `kernels.descriptions.Attention`."""
-
-    query_scale: float
-    rotary: RotarySpec | None = None
-    norms_first: bool = True
-    window: int = 0
-    soft_cap: float = 0.0
+Layer = tuple[BlockSpec, ...]
 
 
 @dataclass(frozen=True)
@@ -84,13 +26,29 @@ class RelativeBiasSpec:
 
 
 @dataclass(frozen=True)
+class LayerEmbeddingsSpec:
+    """scale * (norm(projection(first hidden state)) + table_scale * table[token]), by layer."""
+
+    width: int  # for each layer
+    projection: MatrixSpec
+    norm: NormSpec
+    table: str
+    tokens: int
+    table_scale: float
+    scale: float
+
+
+@dataclass(frozen=True)
 class StackSpec:
     prefix: str  # of a layer's names, with {} for its number
-    layers: int
-    layer: LayerSpec
+    width: int
+    layers: tuple[Layer, ...]
     relative_bias: RelativeBiasSpec | None = None
-    attentions: tuple[AttentionSpec, ...] = ()  # by layer, in a decoder-only model
-    unbiased: tuple[str, ...] = ()  # endings of the modules that lack their block's bias
+    layer_embeddings: LayerEmbeddingsSpec | None = None
+
+    @property
+    def attentions(self) -> list[AttentionSpec]:
+        return [own for layer in self.layers for own in layer if isinstance(own, AttentionSpec)]
 
 
 @dataclass(frozen=True)
@@ -117,8 +75,8 @@ class TransformerSpec:
     stack: StackSpec
     embedding_scale: float = 1.0
     positions: PositionsSpec | None = None
-    embedding_norm: str | None = None
-    final_norm: str | None = None
+    embedding_norm: NormSpec | None = None
+    final_norm: NormSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +85,7 @@ class AudioEncoderSpec:
     mel_bins: int
     positions: PositionsSpec
     stack: StackSpec
-    final_norm: str
+    final_norm: NormSpec
 
 
 @dataclass(frozen=True)
@@ -141,18 +99,19 @@ class ModelSpec:
     soft_cap: float = 0.0  # of the logits
     may_untie_output: bool = False  # whether a config that unties it leaves the embeddings tied
     base_prefix: str = ""  # A checkpoint of the model without its head lacks it.
-    renamed: tuple[tuple[str, str], ...] = ()  # prefixes in a checkpoint, and in the model
+    renamed: tuple[tuple[str, str], ...] = ()  # as for `re.sub`, from other layouts to this one
     # Patterns of names, as in a shell.
     ignored: tuple[str, ...] = ()  # what is no part of the model's state
     unused: tuple[str, ...] = ()  # what is, though text never meets it
     never_float16: tuple[str, ...] = ()  # endings of the names that load as float32 instead
+    always_float32: tuple[str, ...] = ()
     audio_encoder: AudioEncoderSpec | None = None
 
     @property
     def sides(self) -> list[TransformerSpec]:
         return [side for side in (self.encoder, self.decoder) if side is not None]
 
-    @property
+    @cached_property
     def rotary_reach(self) -> int | None:
         rotaries = [each.rotary for each in self.decoder.stack.attentions if each.rotary]
         return min((each.reach for each in rotaries if each.reach), default=None)
@@ -174,11 +133,7 @@ class EncoderSpec:
         return self.stack.prefix.removesuffix(".{}.")
 
 
-def activation_named(name: str, gated: bool = False) -> Activation:
-    if name not in _ACTIVATIONS:
-        raise UnsupportedError(f"the kernels have no {name!r} activation")
-    return Activation(_ACTIVATIONS[name], gated)
-
-
-def even_heads(num_heads: int, width: int) -> Heads:
-    return Heads(num_heads, width // num_heads)
+class Family(NamedTuple):
+    title: str
+    kind: Kind
+    classes: Mapping[str, Callable[[Any], Any]]  # transformers' name, and from a config to its spec

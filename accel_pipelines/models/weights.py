@@ -1,6 +1,7 @@
 """A model's weights by name, handed out so that a missing, odd or left-over one is noticed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -57,19 +58,31 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def weights_of(module: nn.Module, prefix: str = "", unused: Sequence[str] = ()) -> Weights:
+def renamed(name: str, renamings: Sequence[tuple[str, str]]) -> str:
+    for pattern, replacement in renamings:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def weights_of(
+    module: nn.Module,
+    prefix: str = "",
+    unused: Sequence[str] = (),
+    renamings: Sequence[tuple[str, str]] = (),
+) -> Weights:
     """Those that are `unused` may be of any kind."""
     by_name: dict[str, Weight] = {}
     by_memory: dict[object, Tensor] = {}
-    for name, tensor in chain(
+    for own_name, tensor in chain(
         module.named_parameters(prefix, remove_duplicate=False),
         module.named_buffers(prefix, remove_duplicate=False),
     ):
+        name = renamed(own_name, renamings)
         ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.is_floating_point()
         if not ordinary or tensor.is_meta:
             if matches(name, unused):
                 continue
-            raise UnsupportedError(f"the weight {name} is quantised or offloaded")
+            raise UnsupportedError(f"the weight {own_name} is quantised or offloaded")
         memory = tensor.data_ptr(), tensor.shape, tensor.stride()
         by_name[name] = by_memory.setdefault(memory, tensor.detach())
     return Weights(by_name)
@@ -119,20 +132,25 @@ class Offset:
 
 
 @dataclass
-class Transposed:
-    """Any of its rows needs the whole weight, which is kept until the last row is read."""
+class ReadWhole:
+    """Any of its rows needs all of it, which is kept until the last row is read."""
 
-    weight: Weight
+    read: Callable[[], Tensor]
+    shape: Sequence[int]
     _whole: Tensor | None = None
 
-    @property
-    def shape(self) -> Sequence[int]:
-        return self.weight.shape[::-1]
-
     def __getitem__(self, rows: slice) -> Tensor:
-        whole = self.weight[:].T if self._whole is None else self._whole
+        whole = self.read() if self._whole is None else self._whole
         self._whole = whole if rows.indices(len(whole))[1] < len(whole) else None
         return whole[rows].contiguous()
+
+
+def transposed(weight: Weight) -> Weight:
+    return ReadWhole(lambda: weight[:].T, weight.shape[::-1])
+
+
+def one_of_stacked(weight: Weight, index: int) -> Weight:
+    return ReadWhole(lambda: weight[index : index + 1][0], weight.shape[1:])
 
 
 @dataclass(frozen=True)

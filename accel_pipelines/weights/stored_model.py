@@ -1,7 +1,6 @@
 """A checkpoint as `from_pretrained` would load it, with no module built and no matrix in memory."""
 
 import hashlib
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from accel_pipelines.models.binding import BoundModel, bind_model
 from accel_pipelines.models.kinds import is_whisper
 from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.spec import ModelSpec
-from accel_pipelines.models.weights import Weights, in_pieces, matches
+from accel_pipelines.models.weights import Weights, in_pieces, matches, renamed
 from accel_pipelines.weights.digests import state_digest
 from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file, weights_changed
 from accel_pipelines.weights.weight_files import (
@@ -103,7 +102,9 @@ def stored_model(
 
     weights: dict[str, Weight] = {}
     for own, tensor in stored.items():
-        is_kept_whole = loaded_as == torch.float16 and own.endswith(spec.never_float16)
+        is_kept_whole = own.endswith(spec.always_float32) or (
+            loaded_as == torch.float16 and own.endswith(spec.never_float16)
+        )
         weights[own] = replace(tensor, dtype=torch.float32 if is_kept_whole else loaded_as)
     weights |= _tied(spec, config, weights, key=(list(stamps.values()), loaded_as))
     _add_generated(spec, weights, loaded_as)
@@ -116,8 +117,7 @@ def _named_as_in_the_model(
     stored = {name: tensor for shard in shards for name, tensor in shard.items()}
     if len(stored) != sum(map(len, shards)):
         raise UnsupportedError("a weight is in several shards")
-    for old, new in spec.renamed:
-        stored = {re.sub(f"^{re.escape(old)}", new, name): own for name, own in stored.items()}
+    stored = {renamed(name, spec.renamed): tensor for name, tensor in stored.items()}
     if not any(name.startswith(spec.base_prefix) for name in stored):
         stored = {spec.base_prefix + name: tensor for name, tensor in stored.items()}
     return {name: tensor for name, tensor in stored.items() if not matches(name, spec.ignored)}
@@ -172,5 +172,5 @@ def _add_generated(spec: ModelSpec, weights: dict[str, Weight], dtype: torch.dty
             continue
         if not own.is_state and own.name in weights:
             raise UnsupportedError(f"the checkpoint holds {own.name}")
-        shape = own.rows, side.stack.layer.width
+        shape = own.rows, side.stack.width
         weights.setdefault(own.name, _Generated(own.generate, shape, dtype))

@@ -26,7 +26,7 @@ from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from tests import tiny_decoders
 from tests.engine.test_engine import built
 from tests.engine.test_generate import random_options
-from tests.tiny_decoders import FAMILIES, prompts
+from tests.tiny_decoders import FAMILIES, prompts, those_installed
 
 TASK, GREEDY = "text-generation", {"do_sample": False, "max_new_tokens": 24}
 TEXTS = [*prompts(7), prompts(1, 5, longest=60)[0] * 3, "far"]
@@ -89,7 +89,7 @@ def test_each_steps_logits_on_both_back_ends(family, load, monkeypatch):
         assert not fast.acceleration.notes
 
 
-@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt2"])
+@pytest.mark.parametrize("family", those_installed("llama", "gemma2", "qwen35", "gpt2"))
 def test_random_mixes_of_options(family, folder_of, load):
     pipe, (model, tokenizer) = pipeline(TASK, folder_of(family)), load(family)
     choose = random.Random(family)
@@ -111,7 +111,9 @@ def stops(tokenizer):
     return {"stop_strings": ["ll", "e b"], "tokenizer": tokenizer}
 
 
-@pytest.mark.parametrize("family", ["qwen3", "gemma3_multimodal", "gpt2"])
+@pytest.mark.parametrize(
+    "family", those_installed("granite_moe", "gemma3_multimodal", "gemma4", "gpt2")
+)
 def test_bfloat16_weights_give_float32s_very_bits(family, load, tmp_path):
     model, tokenizer = load(family)
     model.to(torch.bfloat16).save_pretrained(tmp_path)
@@ -123,9 +125,9 @@ def test_bfloat16_weights_give_float32s_very_bits(family, load, tmp_path):
     exact = tiny_decoders.load(tmp_path, dtype=torch.float32)
     assert tokens_from(kept, TEXTS, **GREEDY) == generated(*exact, TEXTS, **GREEDY)
     halved, whole = (
-        pipe._runner.serving({}).engine.model.decoder.stack.weights for pipe in (kept, widened)
+        pipe._runner.serving({}).engine.model.decoder.stack for pipe in (kept, widened)
     )
-    assert 2 * halved.nbytes == whole.nbytes
+    assert 2 * halved.weights.nbytes == whole.vectors.nbytes - halved.vectors.nbytes > 0
     assert optimize(model).acceleration.precision == "float32"
 
 
@@ -158,7 +160,7 @@ def job_of(sources, **settings):
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-@pytest.mark.parametrize("family", ["mistral", "gemma3", "gpt2"])
+@pytest.mark.parametrize("family", those_installed("mistral", "gemma4", "qwen35_moe", "gpt2"))
 def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
     family, precision, load, entries, monkeypatch
 ):
@@ -193,14 +195,18 @@ def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
     assert preempted
 
 
+@pytest.mark.parametrize("family", those_installed("llama", "qwen35"))
 @pytest.mark.parametrize("batch_size", [None, 1, 4])
-def test_a_shared_prefix_is_read_once_and_a_long_prompt_in_chunks(batch_size, load, entries):
-    model = built(load("llama")[0])
+def test_a_shared_prefix_is_read_once_and_a_long_prompt_in_chunks(
+    batch_size, family, load, entries
+):
+    model = built(load(family)[0])
     prefix = [5 + n % 300 for n in range(1001)]
     sources = [[*prefix, 10 + n, 7, 8] for n in range(10)]
     job = replace(job_of(sources, max_new_tokens=1), batch_size=batch_size)
     engine.Engine(model, 2).generate(job)
-    assert sum(count for count, _, _ in entries) == len(prefix) + 3 * len(sources)
+    times = 1 + (family == "qwen35" and batch_size == 1)  # Only the second shows where it ends.
+    assert sum(count for count, _, _ in entries) == times * len(prefix) + 3 * len(sources)
     assert max(count for count, _, _ in entries) <= 384 + len(sources)
 
 

@@ -7,10 +7,9 @@ import pytest
 import torch
 
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.descriptions import CacheShape, Mixer
 from accel_pipelines.parallel.team import team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
-from tests.kernels.test_stacks import random_heads, random_stack
+from tests.kernels.random_stacks import PAGED, VARLEN, random_stack
 
 pytestmark = [
     pytest.mark.version_independent,
@@ -24,45 +23,47 @@ def batch_of(lengths, slots=None, entries=slice(None)):
     if slots is None:
         none, table = positions[:0], positions[:0, None]
         ranks = torch.arange(max(lengths))
-        return Batch(positions, positions, starts, ranks, none, none, table, table, none, none)
+        return Batch(
+            positions, positions, starts, ranks, none, none, table, table, none, none, table
+        )
     zeros = torch.zeros_like(positions)
     return Batch(
         positions, positions, torch.tensor([0, len(positions)]), torch.arange(len(positions)),
-        slots[positions], zeros, slots[None], slots[None], zeros[:1], zeros + 1,
+        slots[positions], zeros, slots[None], slots[None], zeros[:1], zeros + 1, zeros[None],
     )  # fmt: skip
 
 
-def random_case(choose, mixer, count):
-    heads = random_heads(choose, [mixer], [6, 24, 64, 80])
-    stack = random_stack(choose, [mixer], 1, 8, heads)
-    projected = torch.randn(count, stack.blocks[0].inputs.weight.shape[0])
+def random_case(choose, kind, count):
+    stack = random_stack(choose, [[kind]], 8, [6, 24, 64, 80])
+    heads = stack.blocks[0].mixer.heads
+    projected = torch.randn(count, stack.blocks[0].branch.inputs.weight.shape[0])
     return stack, projected * heads.head_dim**-0.25 * choose.choice([0.1, 1, 1.5])
 
 
 def test_long_sentences(precision):
     for choose in cases(20):
         lengths = [choose.choice([5, 191, 192, 256, 257, 273, 700]) for _ in range(3)]
-        stack, projected = random_case(choose, Mixer.VARLEN_ATTENTION, sum(lengths))
-        fused, reference = (each.attention(stack.blocks[0], stack) for each in back_ends(precision))
+        stack, projected = random_case(choose, VARLEN, sum(lengths))
+        fused, reference = (
+            each.mixer(stack.blocks[0].mixer, stack) for each in back_ends(precision)
+        )
         with team(lambda: 3, threading.Event()) if choose.random() < 0.5 else nullcontext():
-            found = fused(projected, batch_of(lengths), None)
+            found = fused(projected.clone(), batch_of(lengths), None)
         assert_near(found, reference(projected, batch_of(lengths), None), precision)
-        alone = fused(projected[-lengths[-1] :], batch_of(lengths[-1:]), None)
+        alone = fused(projected[-lengths[-1] :].clone(), batch_of(lengths[-1:]), None)
         assert torch.equal(alone, found[-lengths[-1] :])
 
 
 def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
     for choose in cases(16):
         count = choose.choice([193, 290, 530])
-        stack, projected = random_case(choose, Mixer.PAGED_ATTENTION, count)
+        stack, projected = random_case(choose, PAGED, count)
         slots = torch.randperm(count)
 
         def prefill(kernels, step, case=(stack, projected, slots)):
             stack, projected, slots = case
-            attend = kernels.attention(stack.blocks[0], stack)
-            cache = torch.as_tensor(
-                kernels.runtime.empty_cache(CacheShape(1, stack.heads), len(slots))[0]
-            )
+            attend = kernels.mixer(stack.blocks[0].mixer, stack)
+            cache = torch.as_tensor(kernels.runtime.empty_cache(stack.cache_shape, len(slots)))
             chunks = (slice(first, first + step) for first in range(0, len(slots), step))
             return torch.cat(
                 [
@@ -79,7 +80,7 @@ def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
 
 def test_a_value_that_is_not_finite_shows(precision):
     for choose in cases(6):
-        stack, projected = random_case(choose, Mixer.VARLEN_ATTENTION, 300)
+        stack, projected = random_case(choose, VARLEN, 300)
         projected[choose.randrange(300)] = torch.nan
-        attend = back_ends(precision)[0].attention(stack.blocks[0], stack)
+        attend = back_ends(precision)[0].mixer(stack.blocks[0].mixer, stack)
         assert attend(projected, batch_of([300]), None).isnan().all()

@@ -26,8 +26,9 @@ def random_prologue(choose, width):
     return choose.choice(
         [
             None,
-            Norm(torch.randn(width), None, 1e-6),
-            Norm(torch.randn(width), torch.randn(width), 1e-5),
+            Norm(torch.randn(width), None, 1e-6, False),
+            Norm(torch.randn(width), torch.randn(width), 1e-5, True),
+            Norm(torch.randn(width), None, 1e-5, True),
             Activation(choose.choice(functions), gated=False),
             Activation(choose.choice(functions), gated=True),
         ]
@@ -122,7 +123,12 @@ def test_activations_over_their_whole_range(function):
 def test_norm():
     for choose in cases(20):
         width = choose.randint(2, 100)
-        norm = Norm(torch.randn(width), choose.choice([None, torch.randn(width)]), 1e-5)
+        norm = Norm(
+            torch.randn(width),
+            choose.choice([None, torch.randn(width)]),
+            1e-5,
+            choose.random() < 0.5,
+        )
         x = torch.randn(7, width) + 1
         assert_near(*(kernels.norm(norm)(x) for kernels in back_ends("float32")), "float32")
 
@@ -159,7 +165,7 @@ def test_bfloat16_weights_give_float32s_bits():
     for choose in cases(40):
         inputs, rows = choose.choice([17, 64, 131]), choose.choice([1, 5, 7, 50])
         weight, x = torch.randn(70, inputs).bfloat16(), torch.randn(rows, inputs)
-        linear = Linear(weight, torch.randn(70), Norm(torch.randn(inputs), None, 1e-6))
+        linear = Linear(weight, torch.randn(70), Norm(torch.randn(inputs), None, 1e-6, False))
         kept, widened = CpuKernels("float32", bfloat16_weights=True), CpuKernels("float32")
         assert torch.equal(kept.linear(linear)(x), widened.linear(linear)(x))
         output = kept.output_layer(Linear(weight, None))

@@ -17,7 +17,7 @@ from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.selection import kernels_for
 from accel_pipelines.models.kinds import is_stock
-from accel_pipelines.models.registry import ENCODER_NAMES, encoders_in
+from accel_pipelines.models.registry import encoders_in, family_names
 
 _DECODERS = (
     "bart", "falcon", "gemma", "gpt2", "gpt_bigcode", "gpt_neox", "llama", "mistral", "opt", "phi",
@@ -39,9 +39,9 @@ def decoders_in(model: Any) -> list[Any]:
 
 def unsupported_model(model: Any) -> str:
     return (
-        f"{type(model).__name__} has no fused path. The encoders of {ENCODER_NAMES} have one, "
-        f"and so have decoders of the types {', '.join(_DECODERS)}, with the usual scaling of "
-        "attention"
+        f"{type(model).__name__} has no fused path. The encoders of {family_names('encoder')} "
+        f"have one, and so have decoders of the types {', '.join(_DECODERS)}, with the usual "
+        "scaling of attention"
     )
 
 

@@ -15,8 +15,8 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.batch import source_batch
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.tensors import device_batch
-from accel_pipelines.models.binding import bind_stack
 from accel_pipelines.models.spec import EncoderSpec
+from accel_pipelines.models.stack_binding import bind_stack
 from accel_pipelines.models.weights import weights_of
 from accel_pipelines.parallel.cores import allowed_torch_threads
 from accel_pipelines.parallel.pool import parallel_map
@@ -34,7 +34,8 @@ class EncoderStack:
             raise UnsupportedError("the model has pruned heads")
         layers = encoder.get_submodule(spec.layers)
         weights = weights_of(layers, spec.layers)
-        stack = bind_stack(replace(spec.stack, layers=len(layers)), weights)  # Some may be cut off.
+        kept = spec.stack.layers[: len(layers)]  # Some may be cut off.
+        stack = bind_stack(replace(spec.stack, layers=kept), weights)
         weights.refuse_left_overs()
         self._stack = kernels.stack(stack)
 

@@ -23,7 +23,7 @@ class Encoder(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         assert isinstance(model.encoder, ModuleForward) and model.spec.encoder is not None
-        self.encoder, self.layers = model.encoder.module, model.spec.decoder.stack.layers
+        self.encoder, self.layers = model.encoder.module, model.cross_attention[0]
         positions = model.spec.encoder.positions
         self.unpositioned_token = positions.unpositioned_token if positions else -1
 
@@ -33,7 +33,7 @@ class Encoder(nn.Module):
         before = counted.cumsum(0) - counted
         positions = before - before[starts[prompt_of_each_entry(starts, tokens.shape[0])]]
         none, ranks = tokens[:0], torch.arange(int(lengths.max()), device=tokens.device)
-        batch = Batch(tokens, positions, starts, ranks, none, none, none, none, none, none)
+        batch = Batch(tokens, positions, starts, ranks, none, none, none, none, none, none, none)
         return self.encoder(batch).unflatten(1, [self.layers, 2, -1]).permute(1, 2, 0, 3)
 
 
@@ -59,6 +59,7 @@ class Decoder(nn.Module):
             slots,
             spans[:, :1] + torch.arange(int(spans[:, 1].max()), device=tokens.device),
             spans[:, 1],
+            rows[:0],
             rows[:0],
         )
         return self.output(self.decoder(batch, cache, memory))

@@ -12,7 +12,7 @@ from typing import Any
 import transformers
 from transformers import GenerationConfig
 
-from accel_pipelines.models.t5 import t5_scales_output
+from accel_pipelines.models.families.t5 import t5_scales_output
 from accel_pipelines.weights.configs import generation_defaults, stated_options
 
 _VERSION_4 = transformers.__version__.startswith("4.")

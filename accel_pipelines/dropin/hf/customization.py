@@ -23,7 +23,7 @@ def bind_module(model: Any) -> BoundModel:
     """A transformers model's weights. It raises `UnsupportedError` as `bind_model` does."""
     spec = model_spec(type(model), model.config)
     refuse_customized(model)
-    return bind_model(spec, weights_of(model, unused=spec.ignored + spec.unused))
+    return bind_model(spec, weights_of(model, "", spec.ignored + spec.unused, spec.renamed))
 
 
 def refuse_customized(model: Any, within: str = "") -> None:

@@ -7,11 +7,13 @@ from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.descriptions import (
+    Attention,
+    AttentionKind,
     Block,
+    Branch,
     CacheShape,
     Heads,
     Linear,
-    Mixer,
     Norm,
     Stack,
 )
@@ -23,7 +25,7 @@ _HEADS = Heads(1, _WIDTH)
 
 def compile_kernels(kernels: CpuKernels, has_outliers: bool) -> None:
     """`has_outliers` is as in the model's `CacheShape`."""
-    kernels.norm(Norm(torch.ones(_WIDTH), None, 1.0))(torch.ones(1, _WIDTH))
+    kernels.norm(Norm(torch.ones(_WIDTH), None, 1.0, False))(torch.ones(1, _WIDTH))
     _compile_search(kernels)
     _compile_attention(kernels, has_outliers)
 
@@ -48,14 +50,10 @@ def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
     positions, zeros = torch.arange(count), torch.zeros(count, dtype=torch.int64)
     batch = Batch(
         positions, positions, torch.tensor([0, count]), positions, positions, zeros,
-        positions[None], positions[None], zeros[:1], zeros + 1,
+        positions[None], positions[None], zeros[:1], zeros + 1, zeros[None],
     )  # fmt: skip
-    cache = torch.from_numpy(
-        kernels.runtime.empty_cache(CacheShape(1, _HEADS, has_outliers), count)[0]
-    )
+    cache = kernels.runtime.empty_cache(CacheShape((_HEADS,), has_outliers), count)
     projection = Linear(torch.zeros(3 * _WIDTH, _WIDTH))
-    for mixer in [Mixer.PAGED_ATTENTION] + ([] if has_outliers else [Mixer.VARLEN_ATTENTION]):
-        block = Block(mixer, 0, projection, projection)
-        kernels.attention(block, Stack([block], _HEADS))(
-            torch.zeros(count, 3 * _WIDTH), batch, cache
-        )
+    for kind in [AttentionKind.PAGED] + ([] if has_outliers else [AttentionKind.VARLEN]):
+        stack = Stack([Block(Branch(projection, own := Attention(kind, _HEADS), projection))])
+        kernels.mixer(own, stack)(torch.zeros(count, 3 * _WIDTH), batch, torch.from_numpy(cache))

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.fused_stack import FusedAttention, FusedStack, packed_stack
+from accel_pipelines.kernels.cpu.fused_stack import FusedMixer, FusedStack, packed_stack
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
+from accel_pipelines.kernels.cpu.launch import PackedStack
 from accel_pipelines.kernels.cpu.layers import (
     FusedEmbedding,
     FusedLinear,
@@ -23,7 +23,6 @@ from accel_pipelines.kernels.cpu.on_arrays import (
     PackedEmbedding,
     PackedLinear,
     PackedPrologue,
-    PackedStack,
     PackedTransformer,
 )
 from accel_pipelines.kernels.cpu.output_layer import (
@@ -35,8 +34,8 @@ from accel_pipelines.kernels.cpu.runtime import CpuRuntime
 from accel_pipelines.kernels.cpu.workspace import allocate
 from accel_pipelines.kernels.descriptions import (
     Activation,
-    Block,
-    CacheShape,
+    Attention,
+    DeltaNet,
     Linear,
     Norm,
     Positions,
@@ -67,7 +66,7 @@ class CpuKernels:
         return FusedPrologue(packed_prologue(activation))
 
     def linear(self, linear: Linear) -> nn.Module:
-        return FusedLinear(packed_linear(linear, self._format))
+        return FusedLinear(packed_linear(linear, self.runtime.format_for(linear)))
 
     def table(self, weight: Weight) -> Array:
         own = BFLOAT16 if self._format is INT8 else self._format
@@ -87,10 +86,10 @@ class CpuKernels:
         return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
-        return FusedStack(packed_stack(stack, self._format, self._no_cache(stack)))
+        return FusedStack(packed_stack(stack, self.runtime))
 
-    def attention(self, block: Block, stack: Stack) -> nn.Module:
-        return FusedAttention(packed_stack(stack, self._format, self._no_cache(stack), block))
+    def mixer(self, own: Attention | DeltaNet, stack: Stack) -> nn.Module:
+        return FusedMixer(packed_stack(stack, self.runtime, own))
 
     def on_host(
         self, embedding: nn.Module, first: nn.Module, stack: nn.Module, last: nn.Module
@@ -100,10 +99,6 @@ class CpuKernels:
         modules = embedding, first, stack, last  # One that is not ours stands for no norm.
         parts: list[Any] = [m.packed() if isinstance(m, FusedModule) else None for m in modules]
         return PackedTransformer(*parts)
-
-    def _no_cache(self, stack: Stack) -> Array:
-        shape = CacheShape(stack.blocks[-1].layer + 1, stack.heads)
-        return np.empty((shape.layers, 2, 0, 0), self.runtime.slot_layout(shape)[0])
 
 
 def modules_of(forward: Any) -> list[nn.Module]:

@@ -1,9 +1,8 @@
-"""A stack as one module: its schedule, and all of its weights in two flat arrays."""
+"""A stack as one module: its schedule, and all of its weights in a few flat arrays."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,111 +10,124 @@ from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.cpu.attention.rotary import NO_NORMS, NORMS_FIRST, NORMS_LAST
-from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
-from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
-from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
+from accel_pipelines.kernels.cpu.attention.kv_layout import vec4s_in_a_slot
+from accel_pipelines.kernels.cpu.gates import pack_embeddings
+from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, BFLOAT16_WEIGHTS, FLOAT32
+from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
+from accel_pipelines.kernels.cpu.launch import PackedStack
 from accel_pipelines.kernels.cpu.layers import FusedModule
-from accel_pipelines.kernels.cpu.on_arrays import PackedStack
-from accel_pipelines.kernels.cpu.schedule import PHASE, Operation
+from accel_pipelines.kernels.cpu.phases import PHASE, Operation, X
+from accel_pipelines.kernels.cpu.planning import Buffer, Operand, Step, mixer_steps, stack_steps
+from accel_pipelines.kernels.cpu.runtime import CpuRuntime
 from accel_pipelines.kernels.cpu.simd.vec import LANES
 from accel_pipelines.kernels.cpu.workspace import allocate
-from accel_pipelines.kernels.descriptions import (
-    Activation,
-    Block,
-    Linear,
-    Mixer,
-    Norm,
-    Rotary,
-    Stack,
-)
+from accel_pipelines.kernels.descriptions import Attention, DeltaNet, Heads, LayerEmbeddings, Stack
 
-
-class _Phase(NamedTuple):
-    block: Block
-    operation: Operation
-    linear: Linear | None = None
-    prologues: Sequence[Norm | Activation | None] = ()
-
-
-def _mixer_steps(block: Block) -> Iterator[_Phase]:
-    if block.mixer == Mixer.PAGED_ATTENTION:
-        yield _Phase(block, Operation.WRITE_KV, prologues=block.attention.head_norms or ())
-    if block.mixer != Mixer.FEED_FORWARD:
-        yield _Phase(block, Operation[block.mixer.name])
-
-
-def _steps(block: Block) -> Iterator[_Phase]:
-    inputs, output, attends = block.inputs, block.output, block.mixer != Mixer.FEED_FORWARD
-    yield _Phase(block, Operation.PREPARE_X, inputs, [inputs.prologue])
-    yield _Phase(block, Operation.PROJECT, inputs)
-    yield from _mixer_steps(block)
-    preparing = Operation.PREPARE_ATTENDED if attends else Operation.PREPARE_PROJECTED
-    yield _Phase(block, preparing, output, [output.prologue])
-    if block.output_norm is None:
-        yield _Phase(block, Operation.ADD, output)
-    else:
-        yield _Phase(block, Operation.PROJECT, output)
-        yield _Phase(block, Operation.ADD_NORMED, prologues=[block.output_norm])
-    if block.norm_after is not None:
-        yield _Phase(block, Operation.NORM, prologues=[block.norm_after])
+_TOKENS_AT_ONCE = 256
 
 
 def packed_stack(
-    stack: Stack, weight_format: WeightFormat, no_cache: Array, mixer_of: Block | None = None
+    stack: Stack, runtime: CpuRuntime, mixer: Attention | DeltaNet | None = None
 ) -> PackedStack:
-    """All of it, or one block's mixer alone, on one layer's cache."""
-    steps = [step for block in stack.blocks for step in _steps(block)]
-    if mixer_of is not None:
-        steps = list(_mixer_steps(replace(mixer_of, layer=0)))
-    rotaries = list(dict.fromkeys(filter(None, (s.block.attention.rotary for s in steps))))
-    first = steps[0].block.inputs.weight
-    projected, affine_size = first.shape[0], 2 * max(first.shape[1], 2 * stack.heads.head_dim)
-    phases, weights_at, vectors_at = np.zeros(len(steps), PHASE), 0, 0
+    """All of it, or one of its mixers alone, which then reads `x` and fills the scratch buffer."""
+    planes = runtime.planes(stack.cache_shape)
+    if mixer is None:
+        steps = list(stack_steps(stack, planes))
+    else:
+        steps = list(mixer_steps(mixer, Operand(Buffer.X), planes))
+    phases = _phases_of(steps)
+    rotaries = list(dict.fromkeys(filter(None, (step.rotary for step in steps))))
+    firsts = list(accumulate((len(each.frequencies) for each in rotaries), initial=0))
     for phase, step in zip(phases, steps, strict=True):
-        _describe(phase, step, rotaries)
-        phase["weights_at"], phase["vectors_at"] = weights_at, vectors_at
-        vectors_at += affine_size if step.prologues else 0
-        if step.linear is not None and not step.prologues:
-            panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
-            phase["panels"] = panels
-            weights_at += math.prod(shape)
-            vectors_at += 3 * panels * panel_width
-            if step.operation == Operation.PROJECT:
-                projected = step.linear.weight.shape[0]
-        phase["projected"] = projected
-    weights, vectors = allocate(weight_format.storage, weights_at), allocate(np.float32, vectors_at)
-    vectors.fill(0.0)
-    for phase, step in zip(phases, steps, strict=True):
-        _fill(step, weight_format, weights[phase["weights_at"] :], vectors[phase["vectors_at"] :])
-    rows = [[*each.frequencies.tolist(), each.scale] for each in rotaries]
+        if step.rotary is not None:
+            phase["rotary_at"] = firsts[rotaries.index(step.rotary)]
+            phase["frequencies"] = len(step.rotary.frequencies)
+    turns = [(value, each.scale) for each in rotaries for value in each.frequencies.tolist()]
     return PackedStack(
-        phases.view(np.uint8), weights, vectors, list(stack.heads), _padded_bias(stack).numpy(),
-        np.array(rows, np.float32), no_cache,
-    )  # fmt: skip
+        phases.view(np.uint8),
+        *_packed_weights(steps, phases, runtime),
+        _padded_bias(stack).numpy(),
+        _embeddings_table(None if mixer else stack.layer_embeddings, runtime),
+        np.array(turns, np.float32).reshape(-1, 2).T.copy(),
+        np.empty((0, 2, 0, 0), runtime.vec4_layout(has_outliers=False)[0]),
+    )
 
 
-def _describe(phase: Any, step: _Phase, rotaries: list[Rotary]) -> None:
-    phase["operation"], phase["layer"] = step.operation, step.block.layer
-    phase["prologue"], phase["epsilon"] = prologue_code(next(iter(step.prologues), None))
-    if step.linear is not None:
-        phase["inputs"], phase["rotation"] = step.linear.weight.shape[1], rotation_of(step.linear)
-    own = step.block.attention
-    phase["query_scale"], phase["window"] = own.query_scale, own.window
-    phase["soft_cap"] = own.soft_cap
-    phase["rotary"] = rotaries.index(own.rotary) if own.rotary else -1
-    order = NORMS_FIRST if own.norms_first else NORMS_LAST
-    phase["head_norms"] = order if own.head_norms else NO_NORMS
+def _in_lines(floats: int) -> int:
+    return (floats + LANES - 1) // LANES * LANES
 
 
-def _fill(step: _Phase, weight_format: WeightFormat, weights: Array, vectors: Array) -> None:
-    if step.prologues:
-        affines = torch.cat([affine_of(each).flatten() for each in step.prologues])
-        vectors[: len(affines)] = affines.numpy()
-    elif step.linear is not None:
-        panels, _, panel_width, _ = shape = packed_shape(step.linear.weight, weight_format)
-        epilogue = _first(vectors, (3, panels * panel_width))
-        pack(step.linear, weight_format, _first(weights, shape), epilogue)
+def _phases_of(steps: Sequence[Step]) -> Array:
+    """Each buffer gets the room of its largest operand."""
+    sizes = dict.fromkeys((each for each in Buffer if each != Buffer.X), 0)
+    for step in steps:
+        if step.target.buffer in sizes:
+            sizes[step.target.buffer] = max(
+                sizes[step.target.buffer], _in_lines(step.target.floats)
+            )
+    offsets = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False)) | {Buffer.X: X}
+    phases = np.zeros(len(steps), PHASE)
+    for phase, step in zip(phases, steps, strict=True):
+        for name, value in {"operation": step.operation, "rows_each": 1, **step.fields}.items():
+            phase[name] = value
+        for name in "source", "target", "side":
+            if (operand := getattr(step, name)) is not None:
+                phase[f"{name}_at"], phase[f"{name}_floats"] = (
+                    offsets[operand.buffer],
+                    operand.floats,
+                )
+    return phases
+
+
+def _packed_weights(
+    steps: Sequence[Step], phases: Array, runtime: CpuRuntime
+) -> tuple[Array, Array]:
+    """`StackArrays`' weights and vectors. It notes in the phases where each part lies."""
+    weights_at = vectors_at = 0
+    for phase, step in zip(phases, steps, strict=True):
+        phase["vectors_at"] = vectors_at
+        vectors_at += _in_lines(sum(each.numel() for each in step.vectors))
+        if step.matrices:
+            phase["is_float32"] = (own := runtime.format_for(step.matrices[0])) is FLOAT32
+        if step.operation == Operation.MULTIPLY:
+            panels, _, panel_width, _ = shape = packed_shape(step.matrices[0].weight, own)
+            size, phase["panels"] = len(step.matrices) * math.prod(shape), panels
+            vectors_at += len(step.matrices) * 3 * panels * panel_width
+            if phase["is_float32"]:
+                phase["weights_at"], vectors_at = vectors_at, vectors_at + size
+            else:
+                phase["weights_at"], weights_at = weights_at, weights_at + size
+
+    weights = allocate(runtime.format.storage, weights_at)
+    vectors = allocate(np.float32, vectors_at + 2 * int(phases["inputs"].max()))  # for any affine
+    vectors[vectors_at:] = 0.0
+    for phase, step in zip(phases, steps, strict=True):
+        room = vectors[phase["vectors_at"] :]
+        if step.operation == Operation.MULTIPLY:
+            own, count = runtime.format_for(step.matrices[0]), len(step.matrices)
+            panels, _, panel_width, _ = shape = packed_shape(step.matrices[0].weight, own)
+            packed = (vectors if phase["is_float32"] else weights)[phase["weights_at"] :]
+            epilogues = _first(room, (count, 3, panels * panel_width))
+            parts = zip(step.matrices, _first(packed, (count, *shape)), epilogues, strict=True)
+            for linear, own_panels, epilogue in parts:
+                pack(linear, own, own_panels, epilogue)
+        elif step.vectors:
+            values = torch.cat([each.flatten().cpu() for each in step.vectors]).numpy()
+            room[: _in_lines(len(values))] = np.pad(values, (0, -len(values) % LANES))
+    return weights, vectors
+
+
+def _embeddings_table(own: LayerEmbeddings | None, runtime: CpuRuntime) -> Array:
+    dtype, length = runtime.vec4_layout(has_outliers=False)
+    dtype = BFLOAT16.storage if runtime.format is BFLOAT16_WEIGHTS else dtype
+    if own is None:
+        return np.empty((0, 0), dtype)
+    (tokens, total), width = own.table.shape, own.norm.weight.shape[0]
+    table = allocate(dtype, tokens, vec4s_in_a_slot(Heads(total // width, width)) * length)
+    for first in range(0, tokens, _TOKENS_AT_ONCE):
+        rows = own.table[first : first + _TOKENS_AT_ONCE].to("cpu", torch.float32)
+        pack_embeddings(rows.contiguous().numpy(), width, table[first:])
+    return table
 
 
 class FusedStack(FusedModule):
@@ -127,22 +139,27 @@ class FusedStack(FusedModule):
         cross_kv: Tensor | None = None,
         output_rows: Tensor | None = None,
         cross_queries: Tensor | None = None,
+        states: Tensor | None = None,
     ) -> Tensor:
         return torch.ops.accel_pipelines.layers(
-            x, list(batch), output_rows, cross_queries,
-            self.no_cache if self_kv is None else self_kv,
-            self.no_cache if cross_kv is None else cross_kv,
-            self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
+            x, list(batch), output_rows, cross_queries, self_kv, cross_kv, states,
+            [
+                self.schedule, self.weights, self.vectors, self.bias, self.layer_embeddings,
+                self.rotaries, self.no_cache,
+            ],
         )  # fmt: skip
 
 
-class FusedAttention(FusedModule):
-    """One block's mixer alone, on one layer's cache, for an `UnfusedStack`."""
+class FusedMixer(FusedModule):
+    """One block's mixer alone, for an `UnfusedStack`."""
 
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
-        return torch.ops.accel_pipelines.attention(
-            projected, list(batch), self.no_cache if cache is None else cache[None],
-            self.schedule, self.weights, self.vectors, self.heads, self.bias, self.rotaries,
+        return torch.ops.accel_pipelines.mixer(
+            projected, list(batch), cache,
+            [
+                self.schedule, self.weights, self.vectors, self.bias, self.layer_embeddings,
+                self.rotaries, self.no_cache,
+            ],
         )  # fmt: skip
 
 

@@ -1,5 +1,7 @@
 """Calls the large kernels on NumPy arrays, with their buffers, in the thread's team."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
@@ -11,17 +13,17 @@ from accel_pipelines.kernels.cpu.attention.long_inputs import (
 )
 from accel_pipelines.kernels.cpu.attention.rotary import rotations_for
 from accel_pipelines.kernels.cpu.gemm.linear import input_floats, linear
-from accel_pipelines.kernels.cpu.schedule import (
-    PHASE,
-    Activations,
-    Operation,
-    StackArrays,
-    run_stack,
-)
+from accel_pipelines.kernels.cpu.phases import PHASE, Operation, X
+from accel_pipelines.kernels.cpu.schedule import Activations, Memories, StackArrays, run_stack
 from accel_pipelines.kernels.cpu.workspace import reuse_array
+from accel_pipelines.kernels.descriptions import Heads
 from accel_pipelines.parallel.team import run_in_team
 
 NO_RESIDUAL = np.empty((0, 0), np.float32)
+_NO_STATES = np.empty((0, 0, 0), np.float32)
+_READ = "tokens", "positions", "sequence_ids", "is_prompt"  # by layers that write to no cache
+_STATE_PER_INPUT = 32  # about how much larger a delta net's state is than an entry's inputs
+_FIRST_MIXERS = Operation.VARLEN_ATTENTION, Operation.PAGED_ATTENTION, Operation.DELTA_NET
 _WORK_AT_ONCE = 2 * 10**9  # A fraction of a second, after which Ctrl-C has its turn.
 
 
@@ -49,12 +51,34 @@ def launch_linear(
     run_in_team(linear, work, x, prologue, affine, weights, epilogue, residual, out, buffer)
 
 
+class PackedStack(NamedTuple):
+    schedule: Array  # the bytes of its phases
+    weights: Array
+    vectors: Array
+    bias: Array
+    layer_embeddings: Array
+    rotaries: Array
+    no_cache: Array  # It stands in for a cache of the same type, so that one kernel serves all.
+
+
+def _rows_of(own: Activations, at: int, floats: int) -> Array:
+    """An operand, as the kernel finds it."""
+    entries = len(own.x)
+    return own.x if at == X else own.scratch[entries * at :][: entries * floats].reshape(-1, floats)
+
+
 class StackLauncher:
-    def __init__(self, schedule: Array, stack: StackArrays, rotaries: Array) -> None:
-        self._phases = phases = schedule.view(PHASE)
-        self._stack, self._rotaries, self._layers = stack, rotaries, int(phases["layer"][-1]) + 1
-        self._inputs, self._projected = int(phases["inputs"].max()), int(phases["projected"].max())
-        self._is_varlen = Operation.VARLEN_ATTENTION in phases["operation"]
+    def __init__(self, packed: PackedStack) -> None:
+        self._phases = phases = packed.schedule.view(PHASE)
+        self._stack = StackArrays(
+            packed.weights, packed.vectors, packed.bias, packed.layer_embeddings
+        )
+        self._rotaries, self._no_cache = packed.rotaries, packed.no_cache
+        self._floats = int((phases["target_at"] + phases["target_floats"]).max())  # for each entry
+        self._bytes = packed.weights.nbytes + packed.vectors.nbytes
+        operations = phases["operation"]
+        self._is_varlen = Operation.VARLEN_ATTENTION in operations
+        self._layers = max(int(np.isin(operations, _FIRST_MIXERS).sum()), 1)
 
     def layers(
         self,
@@ -62,76 +86,84 @@ class StackLauncher:
         batch: Batch,
         output_rows: Array | None,
         cross_queries: Array | None,
-        self_kv: Array,
-        cross_kv: Array,
+        self_kv: Array | None,
+        cross_kv: Array | None,
+        states: Array | None,
     ) -> Array:
         """It overwrites `x`."""
-        phases, stack, entries = self._phases, self._stack, len(x)
-        own = Activations(
-            x,
-            reuse_array("inputs", input_floats(entries, self._inputs)),
-            reuse_array("projected", entries * self._projected),
-            reuse_array("attended", entries * stack.heads.inner).reshape(entries, -1),
-            rotations_for(batch.positions, self._rotaries),
-        )
+        phases, memories = self._phases, self._memories(self_kv, cross_kv, states)
+        scratch = reuse_array("scratch", len(x) * self._floats)
+        own = Activations(x, scratch, rotations_for(batch.positions, self._rotaries))
 
-        def run(some: Array, own: Activations) -> None:
-            work = _work(stack.weights.nbytes, len(own.x))
+        def run(some: Array, batch: Batch, own: Activations) -> None:
+            work = _work(self._bytes, len(own.x))
             at_once = max(len(self._phases) * _WORK_AT_ONCE // work, 1)
             for first in range(0, len(some) if len(own.x) else 0, at_once):
-                part = some[first : first + at_once]
-                self._run(part, work // self._layers, batch, self_kv, cross_kv, own)
+                self._run(some[first : first + at_once], work // self._layers, batch, memories, own)
 
         if cross_queries is not None:
             cuts = np.flatnonzero(phases["operation"] == Operation.CROSS_ATTENTION)
-            *parts, phases = np.split(phases, cuts)
-            for part, queries in zip(parts, cross_queries, strict=True):
-                run(part, own)
-                queries[:] = own.projected[: queries.size].reshape(queries.shape)
-        if output_rows is not None:  # After the last attention, only those rows need go on.
-            cut = np.flatnonzero(phases["operation"] == Operation.PREPARE_ATTENDED)[-1]
-            run(phases[:cut], own)
-            own = own._replace(x=own.x[output_rows], attended=own.attended[output_rows])
-            run(phases[cut:], own)
-        else:
-            run(phases, own)
+            crosses, (*parts, phases) = phases[cuts], np.split(phases, cuts)
+            for part, cross, queries in zip(parts, crosses, cross_queries, strict=True):
+                run(part, batch, own)
+                queries[:] = _rows_of(own, cross["source_at"], cross["source_floats"])
+        if output_rows is not None:
+            cut = phases["narrows"].argmax()
+            run(phases[:cut], batch, own)
+            phases, fields = phases[cut:], batch._asdict().items()
+            batch = batch._replace(
+                **{name: own[output_rows] for name, own in fields if name in _READ and len(own)}
+            )
+            own = _narrowed(own, phases, output_rows)
+        run(phases, batch, own)
         return own.x
 
-    def attention(self, projected: Array, batch: Batch, cache: Array, out: Array) -> None:
-        """For a schedule of one mixer. It may overwrite `projected`."""
-        phases, source = self._phases, projected.reshape(-1)
-        # A decoding step's attention is over before a helper has a core back from torch's threads.
-        work = source.nbytes * int(batch.prompt_starts[1]) // 8 if self._is_varlen else 0
-        rotations = rotations_for(batch.positions, self._rotaries)
-        own = Activations(out, source[:0], source, out, rotations)
-        self._run(phases, work, batch, cache, cache, own)
+    def mixer(self, projected: Array, batch: Batch, cache: Array | None) -> Array:
+        """For a schedule of one mixer. The `cache` may be states. It overwrites `projected`."""
+        out = np.empty((len(projected), self._floats), np.float32)
+        if self._phases[0]["operation"] == Operation.DELTA_NET:
+            memories, work = self._memories(None, None, cache), projected.nbytes * _STATE_PER_INPUT
+        else:
+            # A decoding step's attention is over before a helper has a core back from torch's.
+            memories = self._memories(cache, cache, None)
+            work = projected.nbytes * int(batch.prompt_starts[1]) // 8 if self._is_varlen else 0
+        own = Activations(
+            projected, out.reshape(-1), rotations_for(batch.positions, self._rotaries)
+        )
+        self._run(self._phases, work, batch, memories, own)
+        return out
+
+    def _memories(
+        self, self_kv: Array | None, cross_kv: Array | None, states: Array | None
+    ) -> Memories:
+        return Memories(
+            self._no_cache if self_kv is None else self_kv,
+            self._no_cache if cross_kv is None else cross_kv,
+            _NO_STATES if states is None else states,
+        )
 
     def _run(
-        self,
-        phases: Array,
-        work: int,
-        batch: Batch,
-        self_kv: Array,
-        cross_kv: Array,
-        own: Activations,
+        self, phases: Array, work: int, batch: Batch, memories: Memories, own: Activations
     ) -> None:
-        stack, first = self._stack, 0
+        stack, first, kv = self._stack, 0, memories.self_kv
         for last in self._with_long_inputs(phases, batch):
-            run_in_team(
-                run_stack, work, phases[first : last + 1], stack, batch, self_kv, cross_kv, own
-            )
-            phase, entries, first = phases[last], len(own.x), last + 1
-            projected = own.projected[: entries * phase["projected"]].reshape(entries, -1)
-            given, rest = (projected, self_kv[phase["layer"]]), (stack.bias, own.attended)
+            run_in_team(run_stack, work, phases[first : last + 1], stack, batch, memories, own)
+            phase, first = phases[last], last + 1
+            heads = Heads(*(int(phase[name]) for name in Heads._fields))
+            planes = kv[phase["layer"] :][: phase["planes"]]
+            cache = planes.reshape(2, kv.shape[2], len(planes) * kv.shape[3])
+            given = _rows_of(own, phase["source_at"], phase["source_floats"]), cache
+            rest = stack.bias, _rows_of(own, phase["target_at"], phase["target_floats"])
             if self._is_varlen:
-                arguments = *given, batch.prompt_starts, stack.heads, *rest
-                run_in_team(attend_in_long_sentences, work, *arguments)
+                run_in_team(
+                    attend_in_long_sentences, work, *given, batch.prompt_starts, heads, *rest
+                )
             else:
                 run_in_team(
-                    attend_in_long_prompts, work, *given, batch, stack.heads, phases[last:], *rest
+                    attend_in_long_prompts, work, *given, batch, heads, phases[last:], *rest
                 )
         if first < len(phases):
-            run_in_team(run_stack, work, phases[first:], stack, batch, self_kv, cross_kv, own)
+            run_in_team(run_stack, work, phases[first:], stack, batch, memories, own)
 
     def _with_long_inputs(self, phases: Array, batch: Batch) -> list[int]:
         """The phases that leave entries to blocked attention."""
@@ -143,3 +175,14 @@ class StackLauncher:
         if reach.max(initial=0) < BLOCKED_FROM:
             return []
         return list(np.flatnonzero(phases["operation"] == operation))
+
+
+def _narrowed(own: Activations, rest: Array, rows: Array) -> Activations:
+    """Some rows of all that the `rest` of the phases read."""
+    gates = rest[rest["operation"] == Operation.GATE_EMBEDDINGS][:1]
+    places = [rest[0][["source_at", "source_floats"]], *gates[["side_at", "side_floats"]]]
+    kept = [_rows_of(own, *place)[rows] for place in places]
+    own = Activations(own.x[rows], own.scratch, own.rotations.take(rows, axis=1))
+    for place, values in zip(places, kept, strict=True):
+        _rows_of(own, *place)[:] = values
+    return own

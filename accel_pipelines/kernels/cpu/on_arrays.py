@@ -12,12 +12,11 @@ from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu import rowwise
 from accel_pipelines.kernels.cpu.launch import (
     NO_RESIDUAL,
+    PackedStack,
     StackLauncher,
     launch_linear,
     logits_buffer,
 )
-from accel_pipelines.kernels.cpu.schedule import StackArrays
-from accel_pipelines.kernels.descriptions import Heads
 from accel_pipelines.kernels.runtime import Values
 
 
@@ -59,16 +58,6 @@ class PackedEmbedding(NamedTuple):
     unpositioned_token: int
 
 
-class PackedStack(NamedTuple):
-    schedule: Array  # the bytes of its phases
-    weights: Array
-    vectors: Array
-    heads: list[int]
-    bias: Array
-    rotaries: Array
-    no_cache: Array  # It stands in for a cache of the same type, so that one kernel serves all.
-
-
 class PackedTransformer:
     """Implements `Forward`."""
 
@@ -80,8 +69,7 @@ class PackedTransformer:
         last: PackedPrologue | PackedLinear | None,
     ) -> None:
         self.embedding, self.first, self.stack, self.last = embedding, first, stack, last
-        arrays = StackArrays(stack.weights, stack.vectors, Heads(*stack.heads), stack.bias)
-        self._launcher = StackLauncher(stack.schedule, arrays, stack.rotaries)
+        self._launcher = StackLauncher(stack)
 
     def __call__(
         self,
@@ -89,9 +77,10 @@ class PackedTransformer:
         cache: Values = None,
         output_rows: Array | None = None,
         cross_queries: Values = None,
+        states: Values = None,
     ) -> Array:
         x = np.empty((len(batch.tokens), self.embedding.by_position.shape[1]), np.float32)
         rowwise.embed(batch.tokens, batch.positions, *self.embedding, x)
-        x, kv = self.first(x) if self.first else x, self.stack.no_cache if cache is None else cache
-        x = self._launcher.layers(x, batch, output_rows, cross_queries, kv, kv)
+        x = self.first(x) if self.first else x
+        x = self._launcher.layers(x, batch, output_rows, cross_queries, cache, cache, states)
         return self.last(x) if self.last else x

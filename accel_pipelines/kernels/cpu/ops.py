@@ -9,9 +9,12 @@ from torch import Tensor
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu import rowwise
-from accel_pipelines.kernels.cpu.launch import NO_RESIDUAL, StackLauncher, launch_linear
-from accel_pipelines.kernels.cpu.schedule import StackArrays
-from accel_pipelines.kernels.descriptions import Heads
+from accel_pipelines.kernels.cpu.launch import (
+    NO_RESIDUAL,
+    PackedStack,
+    StackLauncher,
+    launch_linear,
+)
 
 # Library.impl holds the GIL for half as long as torch.library.custom_op does.
 _library = torch.library.Library("accel_pipelines", "DEF")
@@ -29,51 +32,31 @@ def _result(height: int, width: int) -> tuple[Tensor, Array]:
     return tensor, tensor.numpy()
 
 
-_STACK = (
-    "Tensor schedule, Tensor weights, Tensor vectors, int[] heads, Tensor bias, Tensor rotaries"
-)
+def _launcher_of(stack: list[Tensor]) -> StackLauncher:
+    return StackLauncher(PackedStack(*map(Tensor.numpy, stack)))
 
 
-def _launcher_of(
-    schedule: Tensor,
-    weights: Tensor,
-    vectors: Tensor,
-    heads: list[int],
-    bias: Tensor,
-    rotaries: Tensor,
-) -> StackLauncher:
-    stack = StackArrays(weights.numpy(), vectors.numpy(), Heads(*heads), bias.numpy())
-    return StackLauncher(schedule.numpy(), stack, rotaries.numpy())
+def _optional(tensor: Tensor | None) -> Array | None:
+    return None if tensor is None else tensor.numpy()
 
 
 @_operator(
     "layers(Tensor x, Tensor[] batch, Tensor? output_rows, Tensor(b!)? cross_queries,"
-    f" Tensor(a!) self_kv, Tensor cross_kv, {_STACK}) -> Tensor"
+    " Tensor(a!)? self_kv, Tensor? cross_kv, Tensor(c!)? states, Tensor[] stack) -> Tensor"
 )
-def _layers(
-    x: Tensor,
-    batch: list[Tensor],
-    output_rows: Tensor | None,
-    cross_queries: Tensor | None,
-    self_kv: Tensor,
-    cross_kv: Tensor,
-    *described: Any,
+def _layers(x: Tensor, batch: list[Tensor], *others: Any) -> Tensor:
+    *given, stack = others
+    arrays = x.numpy().copy(), Batch(*map(Tensor.numpy, batch))
+    return torch.from_numpy(_launcher_of(stack).layers(*arrays, *map(_optional, given)))
+
+
+@_operator("mixer(Tensor projected, Tensor[] batch, Tensor(a!)? cache, Tensor[] stack) -> Tensor")
+def _mixer(
+    projected: Tensor, batch: list[Tensor], cache: Tensor | None, stack: list[Tensor]
 ) -> Tensor:
-    arrays = Batch(*map(Tensor.numpy, batch))
-    rows, queries = (
-        None if each is None else each.numpy() for each in (output_rows, cross_queries)
-    )
-    arguments = x.numpy().copy(), arrays, rows, queries, self_kv.numpy(), cross_kv.numpy()
-    return torch.from_numpy(_launcher_of(*described).layers(*arguments))
-
-
-@_operator(f"attention(Tensor projected, Tensor[] batch, Tensor(a!) cache, {_STACK}) -> Tensor")
-def _attention(projected: Tensor, batch: list[Tensor], cache: Tensor, *described: Any) -> Tensor:
     """It may overwrite `projected`."""
-    result, out = _result(len(projected), Heads(*described[3]).inner)
-    arrays = Batch(*map(Tensor.numpy, batch))
-    _launcher_of(*described).attention(projected.numpy(), arrays, cache.numpy(), out)
-    return result
+    arrays = projected.numpy(), Batch(*map(Tensor.numpy, batch)), _optional(cache)
+    return torch.from_numpy(_launcher_of(stack).mixer(*arrays))
 
 
 @_operator(

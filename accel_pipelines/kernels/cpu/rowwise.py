@@ -40,6 +40,12 @@ def add_row(source: Array, target: Array) -> None:
 
 
 @helper
+def scale_row(row: Array, scale: float) -> None:
+    for at in range(0, len(row), LANES):
+        store(row, at, len(row), load(row, at, len(row)) * scale)
+
+
+@helper
 def row_maximum(row: Array, width: int) -> float:
     best = splat(-np.inf)
     for at in range(0, width, LANES):

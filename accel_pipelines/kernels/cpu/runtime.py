@@ -1,5 +1,6 @@
 """The formats of a precision, and its KV cache."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +17,9 @@ from accel_pipelines.kernels.cpu.gemm.formats import (
     WeightFormat,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import SCALED_VEC4, VEC4
-from accel_pipelines.kernels.cpu.workspace import lease
-from accel_pipelines.kernels.descriptions import CacheShape, Heads
-from accel_pipelines.kernels.runtime import Values
+from accel_pipelines.kernels.cpu.workspace import allocate, lease
+from accel_pipelines.kernels.descriptions import CacheShape, Heads, Linear
+from accel_pipelines.kernels.runtime import Values, planes_for
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class CpuRuntime:
         keeps_weights = self.bfloat16_weights and self.precision == "float32"
         return BFLOAT16_WEIGHTS if keeps_weights else FORMATS[self.precision]
 
+    def format_for(self, linear: Linear) -> WeightFormat:
+        return FORMATS[linear.precision] if linear.precision else self.format
+
     @property
     def cautions(self) -> tuple[str, ...]:
         if not self.format.tile.emulated:
@@ -44,26 +48,29 @@ class CpuRuntime:
             f"kernels use; precision={faster!r} is faster",
         )
 
-    def slot_layout(self, shape: CacheShape) -> tuple[np.dtype[Any], int]:
-        """What is not int8 is bfloat16 in both of the lower precisions."""
-        if self.precision == "int8" and not shape.has_outliers:
-            return INT8.storage, vec4s_in_a_slot(shape.heads) * SCALED_VEC4
-        floats = FLOAT32 if self.precision == "float32" else BFLOAT16
-        return floats.storage, vec4s_in_a_slot(shape.heads) * VEC4
+    def vec4_layout(self, has_outliers: bool) -> tuple[np.dtype[Any], int]:
+        """A Vec4's type and length. What is not int8 is bfloat16 in both lower precisions."""
+        if self.precision == "int8" and not has_outliers:
+            return INT8.storage, SCALED_VEC4
+        return (FLOAT32 if self.precision == "float32" else BFLOAT16).storage, VEC4
 
     def slot_bytes(self, shape: CacheShape) -> int:
-        dtype, width = self.slot_layout(shape)
-        return shape.layers * 2 * width * dtype.itemsize
+        dtype, length = self.vec4_layout(shape.has_outliers)
+        return 2 * sum(map(vec4s_in_a_slot, shape.layers)) * length * dtype.itemsize
+
+    def planes(self, shape: CacheShape) -> list[slice]:
+        return planes_for(list(map(vec4s_in_a_slot, shape.layers)))
 
     def empty_cache(self, shape: CacheShape, slots: int) -> Array:
-        dtype, width = self.slot_layout(shape)
-        return lease(dtype, shape.layers, slots, width)
+        dtype, length = self.vec4_layout(shape.has_outliers)
+        width = math.gcd(*map(vec4s_in_a_slot, shape.layers)) * length
+        return lease(dtype, self.planes(shape)[-1].stop, slots, width)
 
     def write_cache(self, cache: Array, heads: Heads, slots: Array, source: Values) -> None:
         write_layers(np.asarray(source), heads, cache, slots)
 
     def empty(self, *shape: int) -> Array:
-        return np.empty(shape, np.float32)
+        return allocate(np.float32, *shape)
 
     def fetch(self, values: Values) -> Array:
         return np.asarray(values)

@@ -24,9 +24,9 @@ def reuse_array(purpose: str, count: int) -> Array:
     return np.ndarray(count, np.float32, _kept_block(purpose, 4 * count, may_grow=True))
 
 
-def lease(dtype: DTypeLike, layers: int, rows: int, width: int) -> Array:
-    """[layers, 2, `rows` or more, width]: the thread's last lease again, once nothing holds it."""
-    row_bytes = layers * 2 * width * np.dtype(dtype).itemsize
+def lease(dtype: DTypeLike, planes: int, rows: int, width: int) -> Array:
+    """[planes, 2, `rows` or more, width]: the thread's last lease again, once nothing holds it."""
+    row_bytes = planes * 2 * width * np.dtype(dtype).itemsize
     last = getattr(thread_buffers, "last_lease", None)
     if last is not None and last() is not None:
         vars(thread_buffers).pop("leased", None)
@@ -35,7 +35,7 @@ def lease(dtype: DTypeLike, layers: int, rows: int, width: int) -> Array:
     rows = len(block) // row_bytes
     array = np.frombuffer(block[: rows * row_bytes].data, dtype)  # Its views keep it alive.
     thread_buffers.last_lease = weakref.ref(array)
-    return array.reshape(layers, 2, rows, width)
+    return array.reshape(planes, 2, rows, width)
 
 
 def _kept_block(purpose: str, size: int, may_grow: bool = False) -> Array:

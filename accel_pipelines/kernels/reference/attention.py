@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.descriptions import Attention, Heads
+from accel_pipelines.kernels.descriptions import Attention, Heads, Rotary
 
 
 def prompt_of_each_entry(prompt_starts: Tensor, entries: int) -> Tensor:
@@ -22,6 +22,11 @@ def _by_entry(x: Tensor, batch: Batch) -> Tensor:
     prompts = prompt_of_each_entry(batch.prompt_starts, batch.positions.shape[0])
     ranks = torch.arange(prompts.shape[0], device=x.device) - batch.prompt_starts[prompts]
     return x[prompts, ranks]
+
+
+def _layer_of(cache: Tensor | None, planes: tuple[int, int]) -> Tensor:
+    assert cache is not None
+    return cache[planes[0] : planes[1]].view(2, cache.shape[2], -1)
 
 
 def _cached(cache: Tensor, slots: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,23 +67,14 @@ class _SplitHeads(nn.Module):
         return mixed.permute(0, 3, 1, 2, 4).flatten(2)
 
 
-class VarlenAttention(_SplitHeads):
-    def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
-        queries, keys, values = _by_prompt(projected, batch).split(self.inner, dim=2)
-        attended = self._attend(
-            queries, keys, values, batch.prompt_starts.diff(), batch.ranks[None]
-        )
-        return _by_entry(attended, batch)
-
-
 class HeadTransform(nn.Module):
-    """What happens to each head of the queries, or of the keys: a norm and a rotation."""
+    """What happens to each head of the queries, the keys or the values: a norm and a rotation."""
 
     def __init__(
-        self, head_dim: int, attention: Attention, norm: nn.Module, device: torch.device
+        self, attention: Attention, norm: nn.Module, rotary: Rotary | None, device: torch.device
     ) -> None:
         super().__init__()
-        self.head_dim, rotary = head_dim, attention.rotary
+        self.head_dim = attention.heads.head_dim
         self.before = norm if attention.norms_first else nn.Identity()
         self.after = nn.Identity() if attention.norms_first else norm
         self.frequencies = None if rotary is None else nn.Buffer(rotary.frequencies.to(device))
@@ -87,37 +83,75 @@ class HeadTransform(nn.Module):
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
         x = self.before(x.unflatten(1, [-1, self.head_dim]))
         if self.frequencies is not None:
-            angles = positions[:, None, None].float() * self.frequencies
+            angles, half = (
+                positions[:, None, None].float() * self.frequencies,
+                len(self.frequencies),
+            )
             cos, sin = angles.cos() * self.scale, angles.sin() * self.scale
-            low, high = x.chunk(2, dim=2)
-            x = torch.cat([low * cos - high * sin, high * cos + low * sin], dim=2)
+            low, high, rest = x[:, :, :half], x[:, :, half : 2 * half], x[:, :, 2 * half :]
+            x = torch.cat([low * cos - high * sin, high * cos + low * sin, rest], dim=2)
         return self.after(x).flatten(1)
 
 
-class PagedAttention(_SplitHeads):
+class _SelfAttention(_SplitHeads):
+    def __init__(self, own: Attention, bias: Tensor | None, transforms: list[nn.Module]) -> None:
+        super().__init__(own.heads, bias)
+        self.kv_inner, self.is_gated = own.heads.kv_inner, own.is_gated
+        self.to_queries, self.to_keys, self.to_values = transforms
+        self.query_scale, (self.growth_rate, self.growth_span) = own.query_scale, own.query_growth
+
+    def _queries(self, projected: Tensor, positions: Tensor) -> Tensor:
+        queries = self.to_queries(projected[:, : self.inner], positions) * self.query_scale
+        if self.growth_rate != 0.0:
+            queries *= 1 + self.growth_rate * (positions[:, None] // self.growth_span).log1p()
+        return queries
+
+    def _keys_and_values(self, projected: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        keys, values = projected[:, self.inner :][:, : 2 * self.kv_inner].chunk(2, dim=1)
+        return self.to_keys(keys, positions), self.to_values(values, positions)
+
+    def _gated(self, attended: Tensor, projected: Tensor) -> Tensor:
+        return attended * projected[:, -self.inner :].sigmoid() if self.is_gated else attended
+
+
+class VarlenAttention(_SelfAttention):
+    def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
+        keys, values = self._keys_and_values(projected, batch.positions)
+        attended = self._attend(
+            _by_prompt(self._queries(projected, batch.positions), batch),
+            _by_prompt(keys, batch),
+            _by_prompt(values, batch),
+            batch.prompt_starts.diff(),
+            batch.ranks[None],
+        )
+        return self._gated(_by_entry(attended, batch), projected)
+
+
+class PagedAttention(_SelfAttention):
     def __init__(
-        self, heads: Heads, bias: Tensor | None, attention: Attention, transforms: list[nn.Module]
+        self, own: Attention, bias: Tensor | None, transforms: list[nn.Module], planes: slice
     ) -> None:
-        super().__init__(heads, bias)
-        self.widths = [heads.inner, heads.kv_inner, heads.kv_inner]
-        self.to_queries, self.to_keys = transforms
-        self.query_scale = attention.query_scale
-        self.window, self.soft_cap = attention.window, attention.soft_cap
+        super().__init__(own, bias, transforms)
+        self.planes, self.writes = (planes.start, planes.stop), own.kind.has_keys
+        self.window, self.soft_cap = own.window, own.soft_cap
 
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
-        assert cache is not None
-        query, key, value = projected.split(self.widths, dim=1)
-        query = self.to_queries(query, batch.positions) * self.query_scale
-        key = self.to_keys(key, batch.positions)
-        cache.index_copy_(1, batch.write_slots, torch.stack([key, value]).to(cache.dtype))
-        lengths = batch.positions + 1
-        keys, values = _cached(cache, batch.slot_table[batch.sequence_ids], lengths)
-        return self._attend(query[:, None], keys, values, lengths, batch.positions[:, None])[:, 0]
+        layer, positions = _layer_of(cache, self.planes), batch.positions
+        if self.writes:
+            key, value = self._keys_and_values(projected, positions)
+            layer.index_copy_(1, batch.write_slots, torch.stack([key, value]).to(layer.dtype))
+        query = self._queries(projected, positions)
+        keys, values = _cached(layer, batch.slot_table[batch.sequence_ids], positions + 1)
+        attended = self._attend(query[:, None], keys, values, positions + 1, positions[:, None])
+        return self._gated(attended[:, 0], projected)
 
 
 class CrossAttention(_SplitHeads):
+    def __init__(self, heads: Heads, planes: slice) -> None:
+        super().__init__(heads, None)
+        self.planes = planes.start, planes.stop
+
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
-        assert cache is not None
         queries, lengths = _by_prompt(projected, batch), batch.source_lengths
-        keys, values = _cached(cache, batch.source_slots, lengths)
+        keys, values = _cached(_layer_of(cache, self.planes), batch.source_slots, lengths)
         return _by_entry(self._attend(queries, keys, values, lengths, lengths[:, None]), batch)

@@ -1,16 +1,19 @@
 """Makes the reference modules from their descriptions."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.descriptions import (
     Activation,
-    Block,
+    Attention,
+    AttentionKind,
     CacheShape,
+    DeltaNet,
     Heads,
     Linear,
-    Mixer,
     Norm,
     Positions,
     Stack,
@@ -22,6 +25,7 @@ from accel_pipelines.kernels.reference.attention import (
     PagedAttention,
     VarlenAttention,
 )
+from accel_pipelines.kernels.reference.delta_net import ReferenceDeltaNet
 from accel_pipelines.kernels.reference.layers import (
     ReferenceActivation,
     ReferenceEmbedding,
@@ -29,6 +33,7 @@ from accel_pipelines.kernels.reference.layers import (
     ReferenceNorm,
 )
 from accel_pipelines.kernels.reference.logits import ReferenceOutputLayer
+from accel_pipelines.kernels.runtime import planes_for
 from accel_pipelines.kernels.tensors import on_device
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
 
@@ -47,13 +52,14 @@ class ReferenceKernels:
         return self
 
     def norm(self, norm: Norm) -> nn.Module:
-        return ReferenceNorm(self._copy(norm.weight), self._optional(norm.bias), norm.epsilon)
+        weight, bias = self._copy(norm.weight), self._optional(norm.bias)
+        return ReferenceNorm(weight, bias, norm.epsilon, norm.is_centered)
 
     def activation(self, activation: Activation) -> nn.Module:
         return ReferenceActivation(activation)
 
     def linear(self, linear: Linear) -> ReferenceLinear:
-        dtype = self._dtype
+        dtype = torch.float32 if linear.precision else self._dtype
         prologue: nn.Module = nn.Identity()
         if isinstance(linear.prologue, Norm):
             prologue = self.norm(linear.prologue)
@@ -62,7 +68,7 @@ class ReferenceKernels:
             if dtype == torch.float16:  # T5's feed-forward outputs overflow it.
                 dtype = torch.float32
         weight, bias = self._copy(linear.weight, dtype), self._optional(linear.bias, dtype)
-        return ReferenceLinear(weight, bias, prologue)
+        return ReferenceLinear(weight, bias, prologue, linear.scale)
 
     def table(self, weight: Weight) -> Tensor:
         return self._copy(weight, self._dtype)
@@ -84,29 +90,33 @@ class ReferenceKernels:
         return None
 
     def stack(self, stack: Stack) -> nn.Module:
-        return UnfusedStack(stack, self, self.attention)
+        return UnfusedStack(stack, self, self.mixer)
 
-    def attention(self, block: Block, stack: Stack) -> nn.Module:
-        heads, bias, own = (
-            stack.heads,
-            self._optional(stack.relative_position_bias),
-            block.attention,
-        )
-        if block.mixer == Mixer.CROSS_ATTENTION:
-            return CrossAttention(heads, None)
-        if block.mixer == Mixer.VARLEN_ATTENTION:
-            return VarlenAttention(heads, bias)
-        norms = map(self.norm, own.head_norms) if own.head_norms else [nn.Identity()] * 2
+    def mixer(self, own: Attention | DeltaNet, stack: Stack) -> nn.Module:
+        if isinstance(own, DeltaNet):
+            return ReferenceDeltaNet(own, self.norm(own.norm), self.device)
+        norms = [*map(self.norm, own.head_norms), *[nn.Identity()] * 3]
         transforms: list[nn.Module] = [
-            HeadTransform(heads.head_dim, own, norm, self.device) for norm in norms
+            HeadTransform(own, norm, rotary, self.device)
+            for norm, rotary in zip(norms, (own.rotary, own.rotary, None), strict=False)
         ]
-        return PagedAttention(heads, bias, own, transforms)
+        bias = self._optional(stack.relative_position_bias)
+        if own.kind == AttentionKind.VARLEN:
+            return VarlenAttention(own, bias, transforms)
+        planes = self.planes(stack.cache_shape)[own.layer]
+        if own.kind == AttentionKind.CROSS:
+            return CrossAttention(own.heads, planes)
+        return PagedAttention(own, bias, transforms, planes)
 
     def slot_bytes(self, shape: CacheShape) -> int:
-        return shape.layers * 2 * shape.heads.kv_inner * self._dtype.itemsize
+        return 2 * sum(heads.kv_inner for heads in shape.layers) * self._dtype.itemsize
+
+    def planes(self, shape: CacheShape) -> list[slice]:
+        return planes_for([heads.kv_inner for heads in shape.layers])
 
     def empty_cache(self, shape: CacheShape, slots: int) -> Tensor:
-        sizes = shape.layers, 2, slots, shape.heads.kv_inner
+        width = math.gcd(*(heads.kv_inner for heads in shape.layers))
+        sizes = self.planes(shape)[-1].stop, 2, slots, width
         return torch.empty(sizes, dtype=self._dtype, device=self.device)
 
     def write_cache(self, cache: Tensor, heads: Heads, slots: Array, source: Tensor) -> None:

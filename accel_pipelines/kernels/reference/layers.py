@@ -8,16 +8,19 @@ from accel_pipelines.kernels.descriptions import Activation, Prologue
 
 
 class ReferenceNorm(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None, epsilon: float) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, epsilon: float, is_centered: bool
+    ) -> None:
         super().__init__()
         self.weight = nn.Buffer(weight)
         self.bias = None if bias is None else nn.Buffer(bias)
-        self.epsilon = epsilon
+        self.epsilon, self.is_centered = epsilon, is_centered
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.bias is None:
-            return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.epsilon) * self.weight
-        return F.layer_norm(x, [x.shape[1]], self.weight, self.bias, self.epsilon)
+        if self.is_centered:
+            return F.layer_norm(x, [x.shape[-1]], self.weight, self.bias, self.epsilon)
+        x = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.epsilon) * self.weight
+        return x if self.bias is None else x + self.bias
 
 
 class ReferenceActivation(nn.Module):
@@ -39,14 +42,18 @@ class ReferenceActivation(nn.Module):
 
 
 class ReferenceLinear(nn.Module):
-    def __init__(self, weight: Tensor, bias: Tensor | None, prologue: nn.Module) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, prologue: nn.Module, scale: float
+    ) -> None:
         super().__init__()
         self.weight = nn.Buffer(weight)
         self.bias = None if bias is None else nn.Buffer(bias)
-        self.prologue = prologue
+        self.prologue, self.scale = prologue, scale
 
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         y = F.linear(self.prologue(x).to(self.weight.dtype), self.weight, self.bias).float()
+        if self.scale != 1.0:
+            y = y * self.scale
         return y if residual is None else residual + y
 
 

@@ -19,7 +19,7 @@ from accel_pipelines.kernels.cpu.attention.blocked import (
     pack_keys,
 )
 from accel_pipelines.kernels.cpu.attention.kv_layout import head_stride
-from accel_pipelines.kernels.cpu.attention.paged import is_blocked
+from accel_pipelines.kernels.cpu.attention.paged import follows, is_blocked
 from accel_pipelines.kernels.cpu.gemm.formats import attention_type
 from accel_pipelines.kernels.cpu.jit import large_kernel, routine
 from accel_pipelines.kernels.cpu.simd.vec4 import (
@@ -70,7 +70,9 @@ def _attend_to_slots(
     first, sequences = 0, batch.sequence_ids
     while first < len(out):
         stop = first
-        while stop < len(out) and is_blocked(batch, stop) and sequences[stop] == sequences[first]:
+        while (
+            stop < len(out) and is_blocked(batch, stop) and (stop == first or follows(batch, stop))
+        ):
             stop += 1
         if stop > first:
             earliest = max(batch.positions[first] + 1 - view.window, 0) if view.window else 0

@@ -56,6 +56,13 @@ def is_blocked(batch: Batch, entry: int) -> bool:
 
 
 @helper
+def follows(batch: Batch, entry: int) -> bool:
+    """Whether it is the next token after the entry before."""
+    is_same = batch.sequence_ids[entry] == batch.sequence_ids[entry - 1]
+    return is_same and batch.positions[entry] == batch.positions[entry - 1] + 1
+
+
+@helper
 def _add_weighted(sums: Vec4, values: Vec4, weight: Vec) -> Vec4:
     return (
         multiply_add(values[0], weight, sums[0]), multiply_add(values[1], weight, sums[1]),
@@ -239,7 +246,7 @@ def paged_attention(
 ) -> None:
     """Each of a range of entries attends to its sequence's slots, up to its own.
 
-    A sequence's entries follow each other, and a few of them share one reading of its slots.
+    A few entries that follow each other share one reading of its slots.
     """
     (first, end), sequences, view = (
         entries,
@@ -252,7 +259,7 @@ def paged_attention(
             first = stop
             continue
         last = min(first + _ENTRIES_AT_ONCE, end)
-        while stop < last and sequences[stop] == sequences[first] and not is_blocked(batch, stop):
+        while stop < last and follows(batch, stop) and not is_blocked(batch, stop):
             stop += 1
         earliest = max(batch.positions[first] + 1 - view.window, 0) if view.window else 0
         slots = batch.slot_table[sequences[first], earliest : batch.positions[stop - 1] + 1]

@@ -1,34 +1,31 @@
 """What happens to queries and keys before they meet: QK-norm, rotary positions and the scale."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper
-from accel_pipelines.kernels.cpu.rowwise import normalize
+from accel_pipelines.kernels.cpu.rowwise import normalize, scale_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, store
 from accel_pipelines.kernels.descriptions import Heads
 
-NO_NORMS, NORMS_FIRST, NORMS_LAST = range(3)
-
 
 def rotations_for(positions: Array, rotaries: Array) -> Array:
-    """[rotaries, entries, cosines | sines]. A rotary's row is its frequencies, then its scale."""
-    if not len(rotaries):
-        return np.empty((0, 0, 0), np.float32)
+    """[cosines | sines, entries, frequencies], for `rotaries` of [frequencies | their scales]."""
+    if not rotaries.size:
+        return np.empty((2, len(positions), 0), np.float32)
     # The angle is rounded to float32, as in transformers.
-    angles = (positions[:, None].astype(np.float32) * rotaries[:, None, :-1]).astype(np.float64)
-    waves = np.concatenate([np.cos(angles), np.sin(angles)], axis=2).astype(np.float32)
-    return waves * rotaries[:, None, -1:]
+    angles = (positions[:, None].astype(np.float32) * rotaries[0]).astype(np.float64)
+    return np.array([np.cos(angles), np.sin(angles)], np.float32) * rotaries[1]
 
 
 @helper
-def _rotate(head: Array, rotation: Array) -> None:
-    half = len(head) // 2
+def _rotate(head: Array, cosines: Array, sines: Array, half: int) -> None:
     for at in range(0, half, LANES):
         low, high = load(head, at, half), load(head, half + at, 2 * half)
-        cos, sin = load(rotation, at, half), load(rotation, half + at, 2 * half)
+        cos, sin = load(cosines, at, half), load(sines, at, half)
         store(head, at, half, low * cos - high * sin)
         store(head, half + at, 2 * half, high * cos + low * sin)
 
@@ -37,25 +34,25 @@ def _rotate(head: Array, rotation: Array) -> None:
 def transform_heads(
     projected: Array,
     entries: tuple[int, int],
+    positions: Array,
     heads: Heads,
     phase: Any,
     norms: Array,
     rotations: Array,
 ) -> None:
-    """In place. `norms` is empty, or has the [gain, shift] of the queries' and of the keys'."""
+    """In place. `norms` has a [gain, shift] for the first few of the queries, keys and values."""
     num_heads, head_dim, group = heads
-    if not len(norms) and phase.rotary < 0 and phase.query_scale == 1.0:
-        return
+    key_heads = num_heads // group if phase.has_keys else 0
     for entry in range(*entries):
-        row = projected[entry]
-        for index in range(num_heads + num_heads // group):
-            head, is_key = row[index * head_dim : (index + 1) * head_dim], int(index >= num_heads)
-            if phase.rotary >= 0 and phase.head_norms == NORMS_LAST:
-                _rotate(head, rotations[phase.rotary, entry])
-            if len(norms):
-                normalize(head, head, False, norms[is_key], phase.epsilon)
-            if phase.rotary >= 0 and phase.head_norms != NORMS_LAST:
-                _rotate(head, rotations[phase.rotary, entry])
-        inner = num_heads * head_dim
-        for at in range(0, inner, LANES):
-            store(row, at, inner, load(row, at, inner) * phase.query_scale)
+        row, first = projected[entry], phase.rotary_at
+        cosines, sines = rotations[0, entry, first:], rotations[1, entry, first:]
+        for index in range(num_heads + key_heads * (2 if len(norms) > 2 else 1)):
+            head = row[index * head_dim : (index + 1) * head_dim]
+            part = int(index >= num_heads) + int(index >= num_heads + key_heads)
+            half = phase.frequencies if part < 2 else 0
+            _rotate(head, cosines, sines, 0 if phase.norms_first else half)
+            if part < len(norms):
+                normalize(head, head, False, norms[part], phase.epsilon)
+            _rotate(head, cosines, sines, half if phase.norms_first else 0)
+        growth = phase.growth_rate * math.log1p(positions[entry] // phase.growth_span)
+        scale_row(row[: num_heads * head_dim], phase.scale * (1 + growth))

@@ -55,7 +55,7 @@ def _finish_tile(
             store(out, at, at + width - column, values)
 
 
-class _PreparedRows(NamedTuple):
+class PreparedRows(NamedTuple):
     """A layer's prepared rows."""
 
     values: Array
@@ -64,16 +64,16 @@ class _PreparedRows(NamedTuple):
 
 
 def input_floats(rows: int, width: int) -> int:
-    """The float32 values that `_inputs_in` needs, in any format."""
+    """The float32 values that `prepared_rows` needs, in any format."""
     return rows * (2 * width + VEC4 + _SPARE_WORDS + 4)
 
 
 @routine
-def _inputs_in(buffer: Array, rows: int, width: int, weights: Array) -> _PreparedRows:
+def prepared_rows(buffer: Array, rows: int, width: int, weights: Array) -> PreparedRows:
     typed = buffer.view(input_type(weights))
     stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
     rest, listed = buffer[rows * stride * typed.itemsize // 4 :], _depth(width, weights) + 2
-    return _PreparedRows(
+    return PreparedRows(
         typed[: rows * stride].reshape(rows, stride),
         rest[: 2 * rows].reshape(rows, 2),
         rest[2 * rows :][: rows * listed].view(np.int32).reshape(rows, listed),
@@ -97,7 +97,7 @@ def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> N
 
 @helper
 def _multiply_panels(
-    inputs: _PreparedRows,
+    inputs: PreparedRows,
     rows: tuple[int, int],
     method: int,
     weights: Array,
@@ -152,7 +152,7 @@ def _prepare_rows(
     affine: Array,
     weights: Array,
     padded_row: Array,
-    inputs: _PreparedRows,
+    inputs: PreparedRows,
 ) -> None:
     (kind, width, epsilon, rotation), (values, quantization, nonzero) = prologue, inputs
     transformed = padded_row[:width]
@@ -187,41 +187,39 @@ def prepare_chunk(
     `prologue` is (`Prologue`, width after it, epsilon, int8's rotation).
     """
     width, rows = prologue[1], chunk_range(len(x), chunk, chunks)
-    inputs = _inputs_in(buffer, len(x), width, weights)
+    inputs = prepared_rows(buffer, len(x), width, weights)
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
     _prepare_rows(x, rows, prologue, affine, weights, padded_row, inputs)
 
 
 @routine
-def multiply_chunk(
-    buffer: Array,
+def multiply_rows(
+    inputs: PreparedRows,
+    rows: tuple[int, int],
     prologue: tuple[int, int, float, int],
     weights: Array,
+    panels: tuple[int, int],
     epilogue: Array,
     residual: Array,
     out: Array,
-    chunk: int,
-    chunks: int,
 ) -> None:
-    """Fill a range of `out`'s columns from the prepared rows.
+    """Fill a range of `out`'s rows, in the columns of a range of the panels.
 
-    `epilogue` holds each output's bias, and for int8 its scale and the sum of its weights.
-    `residual` may be empty.
+    `epilogue` holds each output's bias and scale, and for int8 the sum of its weights. `residual`
+    may be empty.
     """
-    _, width, _, rotation = prologue
-    inputs = _inputs_in(buffer, len(out), width, weights)
+    (_, width, _, rotation), (start, stop) = prologue, rows
     height, panel_width = tile_rows(weights), weights.shape[2]
-    tiles = (len(out) + height - 1) // height
+    tiles = (stop - start + height - 1) // height
     blocks = (tiles * height * width * inputs.values.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
     block = (tiles + blocks - 1) // blocks * height
     sums = np.empty((height, panel_width), np.float32)
     offsets = np.empty((weights.shape[1] // BLOCK_DEPTH + 1, panel_width), np.int32)
-    for first in range(0, len(out), block):
-        rows = first, min(first + block, len(out))
-        method = _quickest_method(inputs.nonzero[first : rows[1]], rotation, weights)
-        panels = chunk_range(len(weights), chunk, chunks)
+    for first in range(start, stop, block):
+        some = first, min(first + block, stop)
+        method = _quickest_method(inputs.nonzero[first : some[1]], rotation, weights)
         _multiply_panels(
-            inputs, rows, method, weights, panels, epilogue, offsets, sums, residual, out
+            inputs, some, method, weights, panels, epilogue, offsets, sums, residual, out
         )
 
 
@@ -244,5 +242,7 @@ def linear(
         if phase == 0:
             prepare_chunk(x, prologue, affine, weights, buffer, chunk, chunks)
         else:
-            multiply_chunk(buffer, prologue, weights, epilogue, residual, out, chunk, chunks)
+            inputs = prepared_rows(buffer, len(x), prologue[1], weights)
+            rows, panels = chunk_range(len(x), 0, 1), chunk_range(len(weights), chunk, chunks)
+            multiply_rows(inputs, rows, prologue, weights, panels, epilogue, residual, out)
         phase, chunk = next_work(thread, 2)

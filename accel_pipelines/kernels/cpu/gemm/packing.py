@@ -26,7 +26,7 @@ def prologue_code(prologue: Norm | Activation | None) -> tuple[int, float]:
     """As the kernels take it: (`Prologue`, epsilon)."""
     if not isinstance(prologue, Norm):
         return int(prologue.function if prologue else Prologue.NONE), 0.0
-    kind = Prologue.RMS_NORM if prologue.bias is None else Prologue.LAYER_NORM
+    kind = Prologue.LAYER_NORM if prologue.is_centered else Prologue.RMS_NORM
     return int(kind), prologue.epsilon
 
 
@@ -73,7 +73,7 @@ def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
 def pack(
     linear: Linear, weight_format: WeightFormat, packed: Array, epilogue: Array | None = None
 ) -> None:
-    """Fill `packed`, and the [3, padded outputs] `epilogue` that `multiply_chunk` describes."""
+    """Fill `packed`, and the [3, padded outputs] `epilogue` that `multiply_rows` describes."""
     (outputs, inputs), (_, depth, panel_width, group) = linear.weight.shape, packed.shape
     if epilogue is not None:
         epilogue[:], epilogue[1] = 0.0, 1.0
@@ -98,6 +98,8 @@ def pack(
         start = first // panel_width
         panels = torch.from_numpy(packed[start : start + len(words)])
         panels.view(torch.int32)[..., 0] = words.transpose(1, 2)
+    if epilogue is not None:
+        epilogue[:2] *= linear.scale
 
 
 def unpacked(packed: Array) -> Tensor:

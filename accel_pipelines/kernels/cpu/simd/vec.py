@@ -336,3 +336,8 @@ def rough_exp2(x: Vec, whole: float) -> Vec:
 def soft_cap(x: Vec, cap: float) -> Vec:
     """cap * tanh(x / cap)"""
     return cap - 2.0 * cap / (exp(x * (2.0 / cap)) + 1.0)
+
+
+@helper
+def sigmoid(x: Vec) -> Vec:
+    return 1.0 / (exp(0.0 - x) + 1.0)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_pipelines.models.bart import bart_like
-from accel_pipelines.models.spec import ModelSpec, PositionsSpec
+from accel_pipelines.models.families.bart import bart_like
+from accel_pipelines.models.spec import Family, ModelSpec, PositionsSpec
 
 
 def _sinusoids(rows: int, width: int, padding: int) -> Tensor:
@@ -33,3 +33,6 @@ def m2m100(config: Any) -> ModelSpec:
         is_state=False,
     )
     return replace(bart_like(config, positions, norm_first=True), output_bias=None)
+
+
+FAMILY = Family("M2M100, NLLB", "seq2seq", {"M2M100ForConditionalGeneration": m2m100})

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from accel_pipelines.models.bart import bart_like
-from accel_pipelines.models.spec import ModelSpec, PositionsSpec
+from accel_pipelines.models.families.bart import bart_like
+from accel_pipelines.models.spec import Family, ModelSpec, PositionsSpec
 
 
 def _sinusoids(rows: int, width: int) -> Tensor:
@@ -35,3 +35,10 @@ def marian(config: Any) -> ModelSpec:
 
 def pegasus(config: Any) -> ModelSpec:
     return bart_like(config, _positions(config), norm_first=True)
+
+
+FAMILY = Family(
+    "Marian, Pegasus",
+    "seq2seq",
+    {"MarianMTModel": marian, "PegasusForConditionalGeneration": pegasus},
+)

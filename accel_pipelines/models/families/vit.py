@@ -5,9 +5,9 @@ from typing import Any
 from torch import Tensor
 
 from accel_pipelines.common.imports import is_transformers_4
-from accel_pipelines.kernels.descriptions import Mixer
-from accel_pipelines.models.bert import layer_of
-from accel_pipelines.models.spec import BlockSpec, EncoderSpec, StackSpec
+from accel_pipelines.models.blocks import matrix
+from accel_pipelines.models.families.bert import stack_of
+from accel_pipelines.models.spec import EncoderSpec, Family
 
 
 def _embed(model: Any, pixel_values: Tensor, **options: Any) -> Tensor:
@@ -22,16 +22,15 @@ def vit(config: Any) -> EncoderSpec:
         prefix, expand, contract = "encoder.layer.{}.", "intermediate.dense", "output.dense"
         qkv = tuple(f"attention.attention.{name}" for name in ("query", "key", "value"))
         output = "attention.output.dense"
-    biased = config.qkv_bias
-    blocks = (
-        BlockSpec(Mixer.VARLEN_ATTENTION, "layernorm_before", qkv, output, input_bias=biased),
-        BlockSpec(Mixer.FEED_FORWARD, "layernorm_after", (expand,), contract),
-    )
-    layer = layer_of(config, blocks, norm_first=True)
+    attention = "layernorm_before", matrix(*qkv, has_bias=config.qkv_bias), output
+    feed_forward = "layernorm_after", matrix(expand), contract
     return EncoderSpec(
-        StackSpec(prefix, config.num_hidden_layers, layer),
+        stack_of(config, prefix, attention, feed_forward, norm_first=True),
         ("pixel_values", "bool_masked_pos", "interpolate_pos_encoding"),
         _embed,
         "BaseModelOutputWithPooling",
         final_norm="layernorm",
     )
+
+
+FAMILY = Family("ViT", "encoder", {"ViTModel": vit})

@@ -1,11 +1,11 @@
 """Whisper, with turbo and distil: a pre-norm BART whose encoder reads a log-mel spectrogram."""
 
-from dataclasses import replace
 from typing import Any
 
-from accel_pipelines.models.bart import stack_of
+from accel_pipelines.models.families.bart import norm, stack_of
 from accel_pipelines.models.spec import (
     AudioEncoderSpec,
+    Family,
     ModelSpec,
     PositionsSpec,
     StackSpec,
@@ -14,8 +14,7 @@ from accel_pipelines.models.spec import (
 
 
 def _stack(config: Any, side: str) -> StackSpec:
-    stack = stack_of(config, side, f"model.{side}.", norm_first=True)
-    return replace(stack, unbiased=("k_proj",))
+    return stack_of(config, side, f"model.{side}.", norm_first=True, keys_have_bias=False)
 
 
 def whisper(config: Any) -> ModelSpec:
@@ -24,7 +23,7 @@ def whisper(config: Any) -> ModelSpec:
         config.num_mel_bins,
         PositionsSpec("model.encoder.embed_positions.weight", config.max_source_positions),
         _stack(config, "encoder"),
-        "model.encoder.layer_norm",
+        norm("model.encoder.layer_norm"),
     )
     decoder = TransformerSpec(  # transformers' Whisper never applies `scale_embedding`.
         "model.decoder.embed_tokens.weight",
@@ -33,8 +32,11 @@ def whisper(config: Any) -> ModelSpec:
         positions=PositionsSpec(
             "model.decoder.embed_positions.weight", config.max_target_positions
         ),
-        final_norm="model.decoder.layer_norm",
+        final_norm=norm("model.decoder.layer_norm"),
     )
     return ModelSpec(
         None, decoder, None, "proj_out.weight", base_prefix="model.", audio_encoder=encoder
     )
+
+
+FAMILY = Family("Whisper", "seq2seq", {"WhisperForConditionalGeneration": whisper})

@@ -1,0 +1,1 @@
+"""One file of data for each family: its layers, and the names of its weights."""
