@@ -107,8 +107,10 @@ def exported(name: str, keep: Path) -> Path:
     )  # fmt: skip
     fused = optimize_model(str(whole), "bert", config.num_attention_heads, config.hidden_size)
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}  # Fused operators have no known type.
+    # Without VNNI its sums of 8-bit products saturate, which turns MPNet's output into noise.
+    ranges = {"per_channel": True, "reduce_range": "vnni" not in Path("/proc/cpuinfo").read_text()}
     for graph, source in zip(_GRAPHS, (fused.model, whole), strict=True):
-        quantize_dynamic(source, draft / f"{graph}.onnx", per_channel=True, extra_options=options)
+        quantize_dynamic(source, draft / f"{graph}.onnx", **ranges, extra_options=options)
     whole.unlink()
     return draft.rename(folder)
 
