@@ -26,7 +26,12 @@ from accel_pipelines.dropin.hf.copies import (
     shared_copy,
 )
 from accel_pipelines.dropin.hf.customization import refuse_hooked
-from accel_pipelines.dropin.hf.patching import MethodPatch, is_within_a_patch, patches_in
+from accel_pipelines.dropin.hf.patching import (
+    MethodPatch,
+    is_within_a_patch,
+    patches_in,
+    within_a_patch,
+)
 from accel_pipelines.dropin.hf.repairs import repaired_copy
 from accel_pipelines.dropin.hf.watch import one_call
 from accel_pipelines.dropin.loading.arguments import PipelineArguments, dtype_name
@@ -49,7 +54,8 @@ def optimize(
     threads: int | None = None,
     fallback: bool = True,
 ) -> Any:
-    """Return a model of the same class, whose `generate`, or else its `forward`, is accelerated.
+    """Return a model of the same class, whose `generate` is accelerated, and its `forward` too
+    unless it is an encoder-decoder.
 
     Given an optimizer, return the model and the optimizer, ready to train. Use the returned ones.
     The keywords are those of `pipeline`, and the model's `acceleration` says how it runs. A module
@@ -117,7 +123,9 @@ def optimized(model: Any, accel_config: AcceleratorConfig, notes: tuple[str, ...
 def patch_model(runner: Runner, model: Any, notes: tuple[str, ...] = ()) -> "_AcceleratedMethod":
     """`model` is the runner's own."""
     patch = (_PatchedForward if runner.kind == "encoder" else _Generate)(model, runner, notes)
-    if patch.method != "forward":
+    if runner.kind == "decoder":
+        _ForwardOfADecoder(model, runner, notes)
+    elif patch.method != "forward":
         _ForwardBesideGenerate(patch)
     patch.report()
     return patch
@@ -150,12 +158,8 @@ class _AcceleratedMethod(MethodPatch):
         self.reporters = [model]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        earlier = is_within_a_patch.set(True)
-        try:
-            with one_call():
-                return self._call(*args, **kwargs)
-        finally:
-            is_within_a_patch.reset(earlier)
+        with within_a_patch(), one_call():
+            return self._call(*args, **kwargs)
 
     def _call(self, *args: Any, **kwargs: Any) -> Any:
         if torch.jit.is_tracing():  # type: ignore[attr-defined]
@@ -177,6 +181,14 @@ class _AcceleratedMethod(MethodPatch):
         for reporter in self.reporters:
             reporter.acceleration = replace(report, notes=report.notes + self._notes)
 
+    def note_own_forward(self) -> None:
+        if not self.module.training:
+            self.runner.note_slow_path(
+                "only generate is accelerated, and forward is the model's own"
+            )
+        self.runner.note_bypass()
+        self.report()
+
     def _reason_to_bypass(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
         if self.module.training:
             return f"in training mode, {self.method} runs on the model's own modules; call eval()"
@@ -195,13 +207,7 @@ class _ForwardBesideGenerate(MethodPatch):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not torch.compiler.is_compiling() and not is_within_a_patch.get():
-            runner = self._generate.runner
-            if not self.module.training:
-                runner.note_slow_path(
-                    "only generate is accelerated, and forward is the model's own"
-                )
-            runner.note_bypass()
-            self._generate.report()
+            self._generate.note_own_forward()
         return self.original(*args, **kwargs)
 
 
@@ -216,6 +222,26 @@ class _PatchedForward(_AcceleratedMethod):
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         return self.runner.forward(self.by_name(args, kwargs), self.original)
+
+
+class _ForwardOfADecoder(_PatchedForward):
+    """Beside its `generate`. Only the engine serves it."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or is_within_a_patch.get():
+            return self.original(*args, **kwargs)
+        if not self.module.training:
+            return super().__call__(*args, **kwargs)
+        self.note_own_forward()
+        return self.original(*args, **kwargs)
+
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
+        # Asking packs a changed model again, which a call that passes it by can do without.
+        passes_by = torch.jit.is_tracing() or self._reason_to_bypass(args, kwargs)  # type: ignore[attr-defined]
+        if passes_by or self.runner.serves_forward():
+            return super()._call(*args, **kwargs)
+        self.note_own_forward()
+        return self.original(*args, **kwargs)
 
 
 class _Generate(_AcceleratedMethod):

@@ -132,6 +132,23 @@ def test_a_cross_encoder(head_of):
     assert fast.acceleration.used == "bettertransformer"
 
 
+def test_a_decoder_in_sentence_transformers(folder_of, tmp_path):
+    from sentence_transformers import CrossEncoder, SentenceTransformer
+
+    model = SentenceTransformer(folder_of("llama"))
+    fast = optimize(model, fallback=False)
+    np.testing.assert_allclose(fast.encode(TEXTS), model.encode(TEXTS), atol=1e-4)
+    assert (fast.acceleration.used, fast.acceleration.notes) == ("engine", ())
+
+    head = transformers.AutoModelForSequenceClassification
+    head.from_pretrained(folder_of("llama"), num_labels=1).save_pretrained(tmp_path)
+    model.tokenizer.save_pretrained(tmp_path)
+    model = CrossEncoder(str(tmp_path))
+    fast, pairs = optimize(model, fallback=False), [TEXTS[:2], TEXTS[2:]]
+    np.testing.assert_allclose(fast.predict(pairs), model.predict(pairs), atol=1e-4)
+    assert (fast.acceleration.used, fast.acceleration.notes) == ("engine", ())
+
+
 def test_mlflow_and_langchain_look_tasks_up_by_name(model_for, run_python):
     code = """
         import sys, mlflow, accel_pipelines

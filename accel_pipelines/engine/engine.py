@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.imports import in_use
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
 from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.dispatcher import Batching, Dispatcher, run_here
+from accel_pipelines.engine.hidden_states import read_hidden_states
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
 from accel_pipelines.engine.options import SearchOptions, for_a_decoder
 from accel_pipelines.engine.prompts import check_scored, prompts_of, with_shared_prefixes
@@ -181,6 +183,12 @@ class Engine:
 
         found = parallel_map(run, batches, self._threads, self._torch_cap or 1)
         return [result for own in found for result in own]
+
+    def hidden_states(self, sequences: Sequence[Sequence[int]]) -> list[Array]:
+        """A decoder-only model's last ones, for each token. It runs in the caller's team."""
+        rows, slots = self.most_rows, self._most_slots()
+        with _unoptimized():
+            return read_hidden_states(self.model, sequences, rows, slots, self.config)
 
     def run_in_team(self, function: Callable[[], _Result]) -> _Result:
         """For code that steps the model itself. torch's threads would fight the team's."""

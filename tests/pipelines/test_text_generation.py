@@ -151,3 +151,46 @@ def test_a_length_that_is_ignored_gets_stock_s_warning(
         ours("far" if way == "text" else TEXTS, **options)
     told = [each for each in logged if "will take precedence" in each]
     assert [re.search(r"m.._length", each)[0] for each in told] == ignored
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"repetition_penalty": 1.3},
+        {"num_beams": 3, "num_return_sequences": 2, "length_penalty": 0.5},
+        {"stopping_criteria": [lambda tokens, _: tokens[:, -1] < 0]},
+        {"encoder_repetition_penalty": 1.2},
+    ],
+    ids=lambda options: ",".join(options),
+)
+@pytest.mark.filterwarnings("ignore:.*encoder_repetition_penalty")
+def test_scores_are_generates(options, pipes, folder_of):
+    ours, stock = pipeline(TASK, folder_of("llama"), **GREEDY), pipes[1]
+    found = ours(TEXTS, return_scores=True, **options)
+    assert ours.acceleration.used == ("none" if "encoder" in str(options) else "engine")
+    for text, records, plain in zip(TEXTS, found, stock(TEXTS, **options), strict=True):
+        output = stock.model.generate(
+            **stock.tokenizer(text, return_tensors="pt"), **GREEDY, **options,
+            return_dict_in_generate=True, output_scores=True,
+        )  # fmt: skip
+        scores = output.get("sequences_scores")
+        if scores is None:
+            steps = stock.model.compute_transition_scores(output[0], output.scores, None, True)
+            scores = steps.mean(dim=1)
+        scores = [pytest.approx(score, abs=1e-4) for score in scores.tolist()]
+        assert records == [r | {"score": score} for r, score in zip(plain, scores, strict=True)]
+    assert ours(TEXTS[1], return_scores=True, **options) == found[1]
+
+
+def test_scores_in_each_shape_of_a_result(pipes, load):
+    model, tokenizer = load("llama")
+    scored = pipeline(TASK, model, tokenizer=tokenizer, return_scores=True, **GREEDY)
+    scores = [record["score"] for [record] in scored(TEXTS)]
+    for options in {"return_tensors": True}, {"padding": True, "batch_size": 2}:
+        assert [record["score"] for [record] in scored(TEXTS, **options)] == scores
+    for inputs in "", CHAT:
+        [record], [plain] = scored(inputs), pipes[1](inputs)
+        assert record.pop("score") < 0 and record == plain
+    assert scored(TEXTS, return_scores=False) == pipes[1](TEXTS)
+    with pytest.raises(ValueError, match="return_dict_in_generate"):
+        scored(TEXTS, return_dict_in_generate=True)

@@ -1,6 +1,5 @@
 """The "bettertransformer" accelerator: fused layers that spend nothing on padding."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +7,10 @@ from accel_pipelines.dropin.accelerators.encoder_forward import FusedForward
 from accel_pipelines.dropin.accelerators.engine import on_engine
 from accel_pipelines.dropin.accelerators.linears import KernelLinears, put_linears_on
 from accel_pipelines.dropin.accelerators.protocol import (
-    READS_PADDING,
     Accelerated,
     Accelerator,
     Plan,
+    values_for_padding,
 )
 from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.errors import UnsupportedError
@@ -45,10 +44,6 @@ def unsupported_model(model: Any) -> str:
     )
 
 
-def _values_for_padding(arguments: Mapping[str, Any]) -> list[str]:
-    return ["values for padded positions"] if arguments.get(READS_PADDING) else []
-
-
 class BetterTransformerAccelerator(Accelerator):
     title = "the fused path"
     reads_stored_models = True
@@ -67,7 +62,7 @@ class BetterTransformerAccelerator(Accelerator):
             FusedForward(encoder, kernels, first_only and encoder is twin.base_model)
         on_cpu = plan.device.type == "cpu"
         interleaved = on_cpu and twin.config.is_encoder_decoder and put_linears_on(kernels, twin)
-        return Accelerated(twin, (), cautions, _values_for_padding, on_cpu, bool(interleaved))
+        return Accelerated(twin, (), cautions, values_for_padding, on_cpu, bool(interleaved))
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
         if not decoders_in(model):

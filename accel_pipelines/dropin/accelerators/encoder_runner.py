@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
 from accel_pipelines.common.batching import BatchLimits
 from accel_pipelines.dropin.accelerators.encoder_stack import GROUP_TOKENS
 from accel_pipelines.dropin.accelerators.examples import gives_tuples, tensors_of
+from accel_pipelines.dropin.accelerators.forward_runner import ForwardRunner
 from accel_pipelines.dropin.accelerators.padding import Padder, split
 from accel_pipelines.dropin.accelerators.protocol import READS_PADDING, Accelerated
-from accel_pipelines.dropin.accelerators.runner import Runner
-from accel_pipelines.errors import UnsupportedError
 
-_Batch = TypeVar("_Batch")
 _ASKED_IN_CONFIGS = ("output_attentions", "output_hidden_states")
 _TOKENS_ON_TORCH = 1024
 _TOKENS_ON_A_GPU = 8192
@@ -31,19 +28,13 @@ class ForwardRequest:
     reads_padding: bool = False
 
 
-class EncoderRunner(Runner):
+class EncoderRunner(ForwardRunner):
     kind = "encoder"
 
-    def forward(self, inputs: Mapping[str, Any], original: Callable[..., Any] | None = None) -> Any:
-        """`original` is the model's own `forward`, if a patch has taken its place."""
-
-        def run(model: Any, batch: Mapping[str, Any]) -> Any:
-            own = original is not None and model is self._checkpoint.model
-            return (original if own else model)(**batch)  # type: ignore[misc]
-
+    def _serving_forward(self, inputs: Mapping[str, Any]) -> Accelerated | None:
         config = self._checkpoint.config
         asked = {name: True for name in _ASKED_IN_CONFIGS if getattr(config, name, False)}
-        return self._run_or_fall_back(self.serving({**asked, **inputs}), run, [inputs])[0]
+        return self.serving({**asked, **inputs})
 
     def forward_each(self, job: ForwardRequest) -> None:
         """Each item gets the outputs that it would get alone."""
@@ -66,26 +57,3 @@ class EncoderRunner(Runner):
 
         limits = BatchLimits(job.batch_size or tokens, tokens)
         self._run_or_fall_back(accelerated, run, padder.batches(job.items, limits))
-
-    def _run_or_fall_back(
-        self,
-        accelerated: Accelerated | None,
-        run: Callable[[Any, _Batch], Any],
-        batches: list[_Batch],
-    ) -> list[Any]:
-        """Some batches show only on their way through the model that they cannot be served."""
-        if accelerated is None:
-            return self._run_each(None, partial(run, self.slow_model()), batches)
-
-        def attempt(batch: _Batch) -> Any:
-            try:
-                return run(accelerated.run, batch)
-            except UnsupportedError as error:
-                return error
-
-        results = self._run_each(accelerated, attempt, batches)
-        for index, result in enumerate(results):
-            if isinstance(result, UnsupportedError):
-                self.fall_back(str(result))
-                [results[index]] = self._run_or_fall_back(None, run, [batches[index]])
-        return results

@@ -7,7 +7,15 @@ from typing import Any
 
 import torch
 
-from accel_pipelines.dropin.accelerators.protocol import Accelerated, Accelerator, Plan
+from accel_pipelines.dropin.accelerators.decoder_forward import DecoderForward
+from accel_pipelines.dropin.accelerators.protocol import (
+    Accelerated,
+    Accelerator,
+    Plan,
+    values_for_padding,
+)
+from accel_pipelines.dropin.hf.backbone import backbone_of, bind_backbone, has_backbone
+from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.dropin.hf.lora import with_adapters_merged
 from accel_pipelines.engine.engine import Engine
@@ -39,8 +47,18 @@ class EngineAccelerator(Accelerator):
     def seq2seq(self, model: Any, plan: Plan) -> Accelerated:
         return self._on_engine(model, plan, *kernels_for(plan.precision, plan.device))
 
+    def encoder(self, model: Any, plan: Plan) -> Accelerated:
+        """A decoder that is bare, or has a classifier's head."""
+        if not has_backbone(model) or plan.device.type != "cpu":
+            return super().encoder(model, plan)
+        weights = backbone_of(model)[0].parameters()
+        is_bfloat16 = all(each.dtype == torch.bfloat16 for each in weights)
+        accelerated = self._decoder(bind_backbone(model), plan, is_bfloat16)
+        assert accelerated.engine is not None
+        run = DecoderForward(shared_copy(model).eval(), accelerated.engine)
+        return replace(accelerated, run=run, unsupported=values_for_padding)
+
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
-        """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
         if isinstance(model, BoundModel):
             is_bfloat16 = model.dtype == torch.bfloat16
         elif model.config.is_encoder_decoder:
@@ -48,6 +66,10 @@ class EngineAccelerator(Accelerator):
         else:
             model = with_adapters_merged(model, torch.float32)  # bfloat16 would round them away.
             is_bfloat16 = all(each.dtype == torch.bfloat16 for each in model.parameters())
+        return self._decoder(model, plan, is_bfloat16)
+
+    def _decoder(self, model: Any, plan: Plan, is_bfloat16: bool) -> Accelerated:
+        """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
         if (
             plan.precision == "bfloat16"
             and not plan.precision_by_name
@@ -99,7 +121,7 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
         with files_unchanged(model):
             return builder.build_model(model, kernels, plan.shortlist)
 
-    if not kernels.is_cacheable:
+    if not kernels.is_cacheable or not model.weights.stamps:  # A module has no files to key it by.
         return build(), ()
     from accel_pipelines.weights.packed_cache import cached_model, through_cache  # with Numba
 

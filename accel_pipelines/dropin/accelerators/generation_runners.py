@@ -8,12 +8,15 @@ from typing import Any, ClassVar, TypeVar
 
 from accel_pipelines.dropin.accelerators import stock
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
+from accel_pipelines.dropin.accelerators.decoder_forward import DecoderForward
+from accel_pipelines.dropin.accelerators.forward_runner import ForwardRunner
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE, EngineModel
 from accel_pipelines.dropin.accelerators.names import AUTO, NONE, ONNX_RUNTIME, XLA
 from accel_pipelines.dropin.accelerators.protocol import Accelerated, Plan
 from accel_pipelines.dropin.accelerators.runner import Runner
 from accel_pipelines.dropin.accelerators.scripted_modules import write_modules
-from accel_pipelines.dropin.hf.patching import unpatched
+from accel_pipelines.dropin.hf.backbone import without_peft
+from accel_pipelines.dropin.hf.patching import unpatched, within_a_patch
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import CALLBACKS, active_options, needs_generates_loop
@@ -123,7 +126,7 @@ class Seq2SeqRunner(Runner):
     ) -> Any:
         """`generate` itself, on a decoder's accelerated modules or else on the model's own."""
         model = self._with_own_options(accelerated)
-        generate = unpatched(model, "generate")
+        generate = within_a_patch()(unpatched(model, "generate"))
         return self._run_each(accelerated, lambda _: generate(*args, **keywords), [None])[0]
 
     def write_modules(self, folder: Path) -> None:
@@ -154,8 +157,18 @@ class Seq2SeqRunner(Runner):
         return model
 
 
-class DecoderRunner(Seq2SeqRunner):
+class DecoderRunner(Seq2SeqRunner, ForwardRunner):
     kind = "decoder"
+
+    def serves_forward(self) -> bool:
+        return self._serving_forward({}) is not None
+
+    def _serving_forward(self, inputs: Mapping[str, Any]) -> Accelerated | None:
+        accelerated = self.serving({})
+        if accelerated is None or accelerated.engine is None or self.device_type != "cpu":
+            return None
+        model = without_peft(self._checkpoint.model)
+        return replace(accelerated, run=DecoderForward(model, accelerated.engine))
 
     def _off_engine(self, accelerated: Accelerated | None, job: GenerationRequest) -> _Found:
         generate = partial(_by_limit, partial(stock.generate, self._with_own_options(accelerated)))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.batching import BatchLimits, padded_batches
+from accel_pipelines.dropin.hf.backbone import has_backbone
 from accel_pipelines.models.kinds import is_stock
 
 _Item = Mapping[str, Tensor]
@@ -26,7 +27,8 @@ class Padder:
         config = model.config
         known = is_stock(model) or not isinstance(model, torch.nn.Module)
         self._pad: int | None = getattr(config, "pad_token_id", None)
-        self._may_pad = known and config.model_type in BLIND_TO_PADDING
+        is_blind = config.model_type in BLIND_TO_PADDING or has_backbone(model)
+        self._may_pad = known and is_blind and (self._pad or 0) >= 0  # Early Llamas have -1.
         # Classifiers of these models need equally many end tokens in each row.
         self._end = config.eos_token_id if config.is_encoder_decoder else None
 

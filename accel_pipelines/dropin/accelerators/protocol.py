@@ -47,6 +47,11 @@ class Plan:
         return getattr(torch, self.precision)
 
 
+def values_for_padding(arguments: Mapping[str, Any]) -> list[str]:
+    """`unsupported`, for an accelerator that skips padding."""
+    return ["values for padded positions"] if arguments.get(READS_PADDING) else []
+
+
 def _nothing(arguments: Mapping[str, Any]) -> list[str]:
     return []
 

@@ -20,6 +20,7 @@ from accel_pipelines.dropin.accelerators.onnx.accelerator import OnnxRuntime
 from accel_pipelines.dropin.accelerators.protocol import Accelerator, Plan
 from accel_pipelines.dropin.accelerators.torchscript import TorchScript
 from accel_pipelines.dropin.accelerators.xla.accelerator import Xla
+from accel_pipelines.dropin.hf.backbone import has_backbone
 from accel_pipelines.models.binding import BoundModel
 from accel_pipelines.models.kinds import Kind
 from accel_pipelines.models.registry import encoders_in
@@ -51,6 +52,8 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
     lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
     if kind == "decoder":
         return [*[ENGINE] * on_cpu, *[KERNELS] * (lowered and plan.precision_by_name)]
+    if on_cpu and has_backbone(model):
+        return [ENGINE, *[KERNELS] * lowered]
     fused = on_cpu and encoders_in(model)
     return [*["bettertransformer"] * bool(fused), *[KERNELS] * lowered]
 

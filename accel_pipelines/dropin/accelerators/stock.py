@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from accel_pipelines.common.batching import BatchLimits, padded_batches
 from accel_pipelines.dropin.hf.compat import generate_arguments
-from accel_pipelines.dropin.hf.patching import unpatched
+from accel_pipelines.dropin.hf.patching import unpatched, within_a_patch
 from accel_pipelines.engine.request import (
     FORCED_TOKENS,
     GenerationRequest,
@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_TOKENS = 32, 4096
 def generate(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
     is_seeded = bool(job.seeds and job.settings.get("do_sample"))
     size, found = 1 if is_seeded else job.batch_size or 1, []
-    with torch.no_grad(), _without_dropout(model), torch.random.fork_rng(enabled=is_seeded):
+    with torch.no_grad(), without_dropout(model), torch.random.fork_rng(enabled=is_seeded):
         for first in range(0, len(job.sources), size):
             check_stop()
             if job.seeds and is_seeded:
@@ -74,14 +74,14 @@ def score(model: Any, prompt: Prompt, output: Sequence[int]) -> Scores:
     inputs = {"input_ids": read}
     if model.config.is_encoder_decoder:
         inputs = {"input_ids": row([prompt.source]), "decoder_input_ids": read}
-    with torch.no_grad(), _without_dropout(model):
+    with torch.no_grad(), without_dropout(model):
         mask = torch.ones_like(inputs["input_ids"])
         logits = model(**inputs, attention_mask=mask).logits[0, -len(output) :].float()
     return Scores(logits.log_softmax(1).gather(1, row(output)[:, None])[:, 0].cpu().numpy())
 
 
 @contextmanager
-def _without_dropout(model: Any) -> Iterator[None]:
+def without_dropout(model: Any) -> Iterator[None]:
     modules = model.modules() if isinstance(model, torch.nn.Module) else ()
     training = [module for module in modules if module.training]
     try:
@@ -112,7 +112,8 @@ def _generate_batch(
             decoder_inputs(settings["decoder_input_ids"], start, len(rows)), device=model.device
         )
         settings["decoder_input_ids"], given = starts, starts.shape[1]
-    output = unpatched(model, "generate")(
+    own_generate = within_a_patch()(unpatched(model, "generate"))
+    output = own_generate(
         input_ids=inputs,
         attention_mask=padded([torch.ones_like(row) for row in rows]),
         **generate_arguments(model, settings),

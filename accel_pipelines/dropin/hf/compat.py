@@ -5,12 +5,14 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import transformers
 from transformers import GenerationConfig
+from transformers.modeling_outputs import BaseModelOutputWithPast
 
 from accel_pipelines.models.families.t5 import t5_scales_output
 from accel_pipelines.weights.configs import generation_defaults, stated_options
@@ -21,6 +23,7 @@ _ALSO_ON_MODELS = "(pad|bos|eos|decoder_start)_token_id|use_cache|output_(attent
 
 # In 4.57 the padding before a batch's shorter prompts takes positions of its own.
 WHISPER_POSITIONS_SKIP_PADDING = not _VERSION_4
+CACHE_FIELD = fields(BaseModelOutputWithPast)[1].name  # `past_key_values`, and later `cache`
 HAS_SLOW_TOKENIZERS = _VERSION_4
 DROPPED_IMAGE_TASKS = (
     () if _VERSION_4 else ("image-to-text", "image-to-image", "visual-question-answering", "vqa")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from accel_pipelines.dropin.hf.patching import MethodPatch
+from accel_pipelines.dropin.hf.patching import MethodPatch, replacement
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.binding import BoundModel, bind_model
 from accel_pipelines.models.registry import model_spec
@@ -46,8 +46,8 @@ def refuse_hooked(model: object) -> None:
 
 
 def _interference(module: nn.Module) -> str | None:
-    methods = [vars(module)[name] for name in ("forward", "generate") if name in vars(module)]
-    if not all(isinstance(method, MethodPatch) for method in methods):
+    methods = [replacement(module, name) for name in ("forward", "generate")]
+    if not all(isinstance(method, MethodPatch | None) for method in methods):
         return "has a replaced method"
     hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
     # transformers leaves hooks of its own, which only record outputs.

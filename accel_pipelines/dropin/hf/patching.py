@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
@@ -9,6 +10,16 @@ from torch import nn
 
 PATCHED_METHODS = "forward", "generate", "_apply"
 is_within_a_patch = ContextVar("is_within_a_patch", default=False)
+
+
+@contextmanager
+def within_a_patch() -> Iterator[None]:
+    """Here a model's own `generate` meets its own `forward`."""
+    earlier = is_within_a_patch.set(True)
+    try:
+        yield
+    finally:
+        is_within_a_patch.reset(earlier)
 
 
 class MethodPatch:
@@ -43,6 +54,15 @@ class MethodPatch:
                 ).parameters
             named = dict(zip(names, args, strict=False))
         return {name: value for name, value in (named | kwargs).items() if value is not None}
+
+
+def replacement(module: nn.Module, method: str) -> Any:
+    """What is set in the method's place, if anything. Once 4.57 has recorded a module's outputs,
+    it leaves the module's own method there."""
+    own = vars(module).get(method)
+    if inspect.ismethod(own) and own.__self__ is module:
+        return None if own.__func__ is getattr(type(module), method, None) else own
+    return own
 
 
 def patches_in(model: nn.Module) -> Iterator[MethodPatch]:

@@ -8,6 +8,7 @@ from itertools import chain
 from torch import Tensor, nn
 
 from accel_pipelines.dropin.hf.checksums import Checksums
+from accel_pipelines.dropin.hf.patching import replacement
 from accel_pipelines.models.kinds import kind_of
 
 _call = threading.local()  # `read` has the watches that have read their values in this one.
@@ -76,7 +77,7 @@ def _structure(module: nn.Module) -> object:
     members = chain(module._modules.values(), module._parameters.values(), module._buffers.values())
     return (
         *map(id, members), *module._forward_hooks, *module._forward_pre_hooks,
-        "forward" in own, "generate" in own,
+        "forward" in own and replacement(module, "forward") is not None, "generate" in own,
         # How peft switches and weighs adapters.
         own.get("_active_adapter"), own.get("_disable_adapters"), str(own.get("scaling")),
     )  # fmt: skip

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
@@ -44,6 +44,11 @@ _SWITCHED_OFF: dict[str, Callable[[float], bool]] = {
 }
 
 
+class Continuation(NamedTuple):
+    sequences: Tensor  # as `generate` returns them
+    scores: list[float]  # by sequence, if they were asked for
+
+
 def runs_own_generate(runner: Seq2SeqRunner) -> bool:
     """Whether `generate` itself runs, on the model's modules or on a decoder's accelerated ones."""
     accelerated = runner.serving({})
@@ -69,7 +74,7 @@ def call_generate(runner: Seq2SeqRunner, /, **keywords: Any) -> Any:
         model = runner.engine_model(engine)
         return model.generate(tokens, mask, **generate_arguments(model, settings | WITHOUT_CACHE))
     if continues:
-        return continued(runner, [(tokens, mask)], settings)[0]
+        return continued(runner, [(tokens, mask)], settings)[0].sequences
     found = runner.generate(GenerationRequest(unpadded(tokens, mask), settings))
     return padded([each.tokens for own in found for each in own], settings).to(tokens.device)
 
@@ -129,10 +134,11 @@ def looks_into_the_loop(
 
 def continued(
     runner: Seq2SeqRunner,
-    batches: Sequence[tuple[Tensor, Tensor]],
+    batches: Sequence[tuple[Tensor, Tensor | None]],
     settings: Options,
     batch_size: int | None = None,
-) -> list[Tensor]:
+    with_scores: bool = False,
+) -> list[Continuation]:
     """What a decoder's `generate` gives for each (tokens, mask), from one search of them all."""
     filled = [(ids, mask) if ids.shape[1] else (_start_of(settings), None) for ids, mask in batches]
     sources = [source for ids, mask in filled for source in unpadded(ids, mask)]
@@ -140,12 +146,14 @@ def continued(
     limits = [length_limit(settings, width) - width for width in widths]
     if len(batches) == 1:
         settings = after_padded_rows(settings, widths[0])
-    found = runner.generate(GenerationRequest(sources, settings, False, batch_size, limits))
+    found = runner.generate(GenerationRequest(sources, settings, with_scores, batch_size, limits))
     _warn_if_out_of_positions(runner, found, limits, settings)
     results, each = [], iter(found)
     for ids, _ in filled:
-        new = padded([own.new_tokens for _ in ids for own in next(each)], settings).to(ids.device)
-        results.append(torch.cat([ids.repeat_interleave(len(new) // len(ids), dim=0), new], dim=1))
+        hypotheses = [own for _ in ids for own in next(each)]
+        new = padded([own.new_tokens for own in hypotheses], settings).to(ids.device)
+        sequences = torch.cat([ids.repeat_interleave(len(new) // len(ids), dim=0), new], dim=1)
+        results.append(Continuation(sequences, [own.score for own in hypotheses]))
     return results
 
 
