@@ -92,6 +92,13 @@ def test_each_task_has_stocks_answers(task, accelerator, head_of):
     assert pipe.acceleration.used == accelerator.replace("auto", "none")
 
 
+@pytest.mark.parametrize("kind", ["modernbert", "mpnet", "deberta-v2"])
+def test_fused_layers_with_relative_positions(kind, head_of):
+    folder = head_of(task := "feature-extraction", kind)
+    pipe = on_gpu(task, folder, accelerator="bettertransformer")
+    assert_stock_answers(pipe, stock_pipeline(task, folder, device="cpu"), task)
+
+
 def test_an_optimized_model_generates_on_its_device(load):
     model, tokenizer = load("marian")
     inputs = tokenizer(sentences(5), padding=True, return_tensors="pt").to(GPU)

@@ -10,7 +10,16 @@ from PIL import Image
 
 from tests.tiny import sentences
 
-ENCODERS = ["bert", "distilbert", "roberta", "camembert", "xlm-roberta", "electra", "bart"]
+ENCODERS = [
+    "bert", "distilbert", "roberta", "camembert", "xlm-roberta", "electra", "bart", "modernbert",
+    "mpnet", "deberta-v2",
+]  # fmt: skip
+# What DeBERTa-v3's and mDeBERTa's checkpoints set.
+DEBERTA_V3 = {
+    "relative_attention": True, "position_buckets": 256, "max_relative_positions": -1,
+    "norm_rel_ebd": "layer_norm", "share_att_key": True, "pos_att_type": "p2c|c2p",
+    "position_biased_input": False, "type_vocab_size": 0, "layer_norm_eps": 1e-7,
+}  # fmt: skip
 AUTO_CLASSES = {
     "text-classification": "AutoModelForSequenceClassification",
     "zero-shot-classification": "AutoModelForSequenceClassification",
@@ -77,6 +86,8 @@ def _config(model_type, task, folder):
         "roberta": {"intermediate_size": 40, "type_vocab_size": 1},
         "distilbert": {"hidden_dim": 40},
         "electra": {"intermediate_size": 40, "embedding_size": 16},
+        "modernbert": {"intermediate_size": 40, "local_attention": 8},
+        "deberta-v2": {"intermediate_size": 40, **DEBERTA_V3, "position_buckets": 8},
         "gpt2": {"bos_token_id": 0},
         "opt": {"ffn_dim": 40, "word_embed_proj_dim": 32},
         "bart": {

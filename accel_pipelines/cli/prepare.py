@@ -46,7 +46,7 @@ def _compile(arguments: argparse.Namespace) -> tuple[str, bool]:
         nothing = "This model does not run on the kernels, so there was nothing to compile."
         return f"Ready. {nothing}", False
     if accelerated.engine is None:
-        compile_kernels(CpuKernels(pipe.acceleration.precision), False)
+        compile_kernels(CpuKernels(pipe.acceleration.precision), False, is_disentangled=True)
     elif isinstance(accelerated.kernels, CpuKernels):
         compile_kernels(accelerated.kernels, accelerated.engine.model.cache_shape.has_outliers)
         runner.checkpoint.digest()  # A job asks for it, and the cache remembers it.

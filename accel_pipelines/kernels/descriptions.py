@@ -107,6 +107,14 @@ class Rotary:
     scale: float = 1.0  # of the cosines and sines
 
 
+class Distances(NamedTuple):
+    """Disentangled attention: a score gains query @ keys[bucket] + key @ queries[bucket]."""
+
+    keys: "Tensor"  # float32 [buckets, inner]
+    queries: "Tensor"
+    buckets: "Tensor"  # [2 * reach + 1], by key minus query position. They never fall.
+
+
 @dataclass(frozen=True)
 class Attention:
     """Cross-attention has only the first three, and takes its queries already scaled."""
@@ -121,9 +129,9 @@ class Attention:
     head_norms: tuple[Norm, ...] = ()  # RMS norms of each head: of the queries, keys and values
     norms_first: bool = True  # whether those come before the rotation
     is_gated: bool = False  # If so [gates] follow the rest, and their sigmoids scale the result.
-    # Over the cache only.
-    window: int = 0  # An entry sees this many positions, its own among them. 0 is all.
-    soft_cap: float = 0.0  # A score becomes cap * tanh(score / cap), unless this is 0.
+    window: int = 0  # An entry sees only those that are fewer positions away. 0 is all.
+    soft_cap: float = 0.0  # Over the cache, a score becomes cap * tanh(score / cap), if not 0.
+    distances: Distances | None = None  # for varlen attention without a window or a bias
 
 
 class DeltaSizes(NamedTuple):

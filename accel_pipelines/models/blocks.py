@@ -56,6 +56,21 @@ class RotarySpec:
 
 
 @dataclass(frozen=True)
+class DistancesSpec:
+    """DeBERTa's embeddings of distances, which each layer projects to keys and queries.
+
+    Their names are the model's, and the matrices' the layer's.
+    """
+
+    name: str
+    norm: NormSpec | None
+    keys: MatrixSpec | None
+    queries: MatrixSpec | None
+    reach: int  # All distances from this one on are alike.
+    buckets: int  # on each side, of which half are exact. With 0 every distance has its own.
+
+
+@dataclass(frozen=True)
 class BlockSpec:
     """It adds to the hidden state what its `output` makes of its `inputs`."""
 
@@ -87,6 +102,7 @@ class AttentionSpec(BlockSpec):
     is_gated: bool = False  # In the queries' module, each head is then followed by its gates.
     window: int = 0
     soft_cap: float = 0.0
+    distances: DistancesSpec | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.models.families import (
     bart,
     bert,
+    deberta,
     gemma,
     gemma4,
     gpt2,
@@ -15,6 +16,8 @@ from accel_pipelines.models.families import (
     m2m100,
     marian,
     mistral,
+    modernbert,
+    mpnet,
     qwen,
     qwen35,
     smollm3,
@@ -29,9 +32,10 @@ _FAMILIES = (
     t5.FAMILY, bart.FAMILY, marian.FAMILY, m2m100.FAMILY, whisper.FAMILY,
     llama.FAMILY, mistral.FAMILY, qwen.FAMILY, qwen35.FAMILY, hunyuan.FAMILY, gemma.FAMILY,
     gemma4.FAMILY, granite.FAMILY, smollm3.FAMILY, gpt2.FAMILY,
-    bert.FAMILY, vit.FAMILY, bart.ENCODER,
+    bert.FAMILY, modernbert.FAMILY, mpnet.FAMILY, deberta.FAMILY, vit.FAMILY, bart.ENCODER,
 )  # fmt: skip
 _SPECS = {(own.kind, name): spec for own in _FAMILIES for name, spec in own.classes.items()}
+PADDED_TYPES = {name: limit for own in _FAMILIES for name, limit in own.padded_types.items()}
 
 
 def family_names(kind: Kind) -> str:

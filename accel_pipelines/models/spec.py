@@ -50,6 +50,12 @@ class StackSpec:
     def attentions(self) -> list[AttentionSpec]:
         return [own for layer in self.layers for own in layer if isinstance(own, AttentionSpec)]
 
+    @property
+    def knows_distances(self) -> bool:
+        """Whether it matters to the layers how far apart two tokens are."""
+        by_layer = (own.rotary or own.window or own.distances for own in self.attentions)
+        return self.relative_bias is not None or any(by_layer)
+
 
 @dataclass(frozen=True)
 class PositionsSpec:
@@ -126,14 +132,25 @@ class EncoderSpec:
     embed: Callable[..., "Tensor"]
     output: str = "BaseModelOutput"  # the class in `transformers.modeling_outputs`
     final_norm: str | None = None
+    beside: tuple[str, ...] = ()  # further modules whose work the stack does
+    unused: tuple[str, ...] = ()  # patterns of the weights that it may leave over
+    classifies_first: bool = True  # whether a classifier of sequences reads only the first token
 
     @property
     def layers(self) -> str:
         """The name of their list."""
         return self.stack.prefix.removesuffix(".{}.")
 
+    @property
+    def replaced(self) -> tuple[str, ...]:
+        """The modules that never run."""
+        return self.layers.partition(".")[0], *self.beside
+
 
 class Family(NamedTuple):
     title: str
     kind: Kind
     classes: Mapping[str, Callable[[Any], Any]]  # transformers' name, and from a config to its spec
+    # The model types on whose answers masked padding has no effect, even without fused layers. Each
+    # has a function from a config to the most tokens in an input, or None if positions never end.
+    padded_types: Mapping[str, Callable[[Any], int | None]] = {}

@@ -15,6 +15,7 @@ from accel_pipelines.kernels.descriptions import (
     Block,
     Branch,
     DeltaNet,
+    Distances,
     EmbeddingGate,
     Experts,
     LayerEmbeddings,
@@ -29,6 +30,7 @@ from accel_pipelines.models.blocks import (
     AttentionSpec,
     BlockSpec,
     DeltaNetSpec,
+    DistancesSpec,
     EmbeddingGateSpec,
     ExpertsSpec,
     FeedForwardSpec,
@@ -118,7 +120,7 @@ class _StackBinder:
         self._prefix, self._width, self._weights = spec.prefix, spec.width, weights
         self._cached: dict[int, Attention] = {}  # by layer
         self._recurrent = 0
-        self._rotaries: dict[RotarySpec, Rotary] = {}
+        self._rotaries: dict[tuple[float, ...], Rotary] = {}
 
     def block(self, spec: BlockSpec, index: int) -> Block:
         scope, width = Scope(self._weights, self._prefix.format(index)), self._width
@@ -164,6 +166,7 @@ class _StackBinder:
             self._rotary(spec.rotary) if spec.rotary else None,
             tuple(scope.norm(each, heads.head_dim) for each in spec.head_norms),
             spec.norms_first, spec.is_gated, spec.window, spec.soft_cap,
+            self._distances(spec.distances, spec, scope) if spec.distances else None,
         )  # fmt: skip
         if spec.kind == AttentionKind.PAGED:
             self._cached[index] = own
@@ -177,12 +180,29 @@ class _StackBinder:
 
     def _rotary(self, spec: RotarySpec) -> Rotary:
         """Converting a module may have rounded the frequencies that it holds."""
-        if spec not in self._rotaries:
-            held = self._weights.take_if_there(spec.name, len(spec.frequencies))
-            values = spec.frequencies if held is None else held[:].tolist()
-            frequencies = torch.tensor(values, dtype=torch.float32, device="cpu")
-            self._rotaries[spec] = Rotary(frequencies, spec.scale)
-        return self._rotaries[spec]
+        held = self._weights.take_if_there(spec.name, len(spec.frequencies))
+        values = spec.frequencies if held is None else held[:].tolist()
+        own = Rotary(torch.tensor(values, dtype=torch.float32, device="cpu"), spec.scale)
+        return self._rotaries.setdefault((*values, spec.scale), own)
+
+    def _distances(self, spec: DistancesSpec, attention: AttentionSpec, scope: Scope) -> Distances:
+        """They depend on weights alone."""
+        model, width, inner = Scope(self._weights), self._width, attention.heads.inner
+        table = model.values(spec.name, 2 * (spec.buckets or spec.reach), width).flip(0)
+        if norm := model.optional_norm(spec.norm, width):
+            table = torch.layer_norm(table, [width], *_read(norm), norm.epsilon)
+        keys, queries = (
+            table.new_zeros(len(table), inner)
+            if own is None
+            else torch.nn.functional.linear(table, *_read(scope.linear(own, [inner], width)))
+            for own in (spec.keys, spec.queries)
+        )
+        return Distances(keys, queries * attention.query_scale, _log_buckets(spec))
+
+
+def _read(own: Norm | Linear) -> tuple[Tensor, Tensor | None]:
+    bias = None if own.bias is None else own.bias[:].to("cpu", torch.float32)
+    return own.weight[:].to("cpu", torch.float32), bias
 
 
 def _normed(branch: Branch, norm: Norm | None) -> Branch:
@@ -264,6 +284,17 @@ def _layer_embeddings(
         weights.take(spec.table, spec.tokens, total),
         spec.table_scale * spec.scale,
     )
+
+
+def _log_buckets(spec: DistancesSpec) -> Tensor:
+    """DeBERTa's row for each key position minus query position, counted from the table's end."""
+    distances, span = torch.arange(-spec.reach, spec.reach + 1, device="cpu"), spec.reach
+    if spec.buckets:
+        sizes, exact, span = distances.abs(), spec.buckets // 2, spec.buckets
+        whole = torch.tensor((spec.reach - 1) / exact, dtype=torch.float32, device="cpu").log()
+        growth = (sizes.clamp(min=exact).float() / exact).log() / whole
+        distances = distances.sign() * (sizes.clamp(max=exact) + (growth * (exact - 1)).ceil())
+    return (distances.long() + span - 1).clamp(0, 2 * span - 1)
 
 
 def _distance_buckets(spec: RelativeBiasSpec) -> Tensor:

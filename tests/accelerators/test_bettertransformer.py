@@ -118,5 +118,5 @@ def test_other_calls_copies_and_pickles_get_the_models_answers(head_of):
 
 
 def test_an_unsupported_model_gets_the_list(head_of):
-    with pytest.raises(UnsupportedError, match=r"MPNet.*DistilBERT.*gpt2"):
-        BetterTransformer.transform(load(head_of(CLASSIFY, "mpnet"), CLASSIFY))
+    with pytest.raises(UnsupportedError, match=r"Albert.*DistilBERT.*gpt2"):
+        BetterTransformer.transform(load(head_of(CLASSIFY, "albert"), CLASSIFY))

@@ -55,7 +55,7 @@ def test_generate_in_training_mode_says_that_it_is_slow(load):
     assert (fast.acceleration.used, fast.acceleration.precision) == ("engine", "int8")
 
 
-@pytest.mark.parametrize("model_type", ["mpnet", "deberta-v2"])
+@pytest.mark.parametrize("model_type", ["albert", "deberta"])
 def test_an_encoder_without_fused_layers_says_so(model_type, head_of):
     tokenizer = transformers.AutoTokenizer.from_pretrained(head_of(CLASSIFY, "bert"))
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}

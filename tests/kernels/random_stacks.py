@@ -15,6 +15,7 @@ from accel_pipelines.kernels.descriptions import (
     Branch,
     DeltaNet,
     DeltaSizes,
+    Distances,
     EmbeddingGate,
     Experts,
     Heads,
@@ -92,8 +93,15 @@ def _attention(choose, kind, heads, layer):
         choose.choice([None, rotary]), norms, choose.random() < 0.5, choose.random() < 0.3,
     )  # fmt: skip
     if kind == VARLEN:
-        return own
+        return replace(own, window=choose.choice([0, 1, 4, 18, 65, 300]))
     return replace(own, window=choose.choice([0, 1, 4, 18]), soft_cap=choose.choice([0.0, 2.0]))
+
+
+def _disentangled(choose, own):
+    count, reach = choose.choice([1, 8, 70, 150]), choose.choice([1, 9, 80])
+    tables = torch.randn(2, count, own.heads.inner) * own.heads.head_dim**-0.25
+    buckets = torch.randint(count, [2 * reach + 1]).sort().values
+    return replace(own, window=0, distances=Distances(*tables, buckets))
 
 
 def _delta_net(choose, layer):
@@ -168,7 +176,9 @@ def random_stack(choose, layers, width, sizes):
             layer = choose.randrange(len(cached)) if kind == SHARED else len(cached) - 1
             return _attention(choose, kind, cached[layer], layer)
         cached.append(common if has_bias else random_heads(choose, kinds, sizes))
-        return _attention(choose, kind, cached[-1], len(cached) - 1)
+        own = _attention(choose, kind, cached[-1], len(cached) - 1)
+        is_disentangled = kind == VARLEN and not has_bias and choose.random() < 0.4
+        return _disentangled(choose, own) if is_disentangled else own
 
     def block(kind, index):
         norm, output = (

@@ -11,7 +11,7 @@ import transformers
 
 from accel_pipelines import AccelerationWarning, LengthLimitWarning, UnsupportedError, pipeline
 from accel_pipelines.common.batching import BatchLimits, padded_batches
-from accel_pipelines.dropin.accelerators.padding import BLIND_TO_PADDING
+from accel_pipelines.models.registry import PADDED_TYPES
 from tests.answers import TEXTS, assert_same, assert_stock_answers, inputs_for, stock_pipeline
 from tests.tiny import sentences
 from tests.tiny_heads import ENCODERS
@@ -42,7 +42,7 @@ def test_the_fused_path_does_the_work_in_every_family(task, model_type, head_of,
     assert_same(pipe(TEXTS), expected)
 
 
-@pytest.mark.parametrize("model_type", [*BLIND_TO_PADDING, "convbert", "fnet"])
+@pytest.mark.parametrize("model_type", [*PADDED_TYPES, "convbert", "fnet"])
 def test_padding_never_shows(model_type, head_of):
     folder = head_of(FEATURES, model_type)
     pipe = pipeline(FEATURES, folder, accelerator="none")
@@ -95,7 +95,9 @@ def test_lazy_and_empty_inputs(task, head_of):
     [
         ("distilbert", "auto", "bettertransformer"),
         ("bart", "auto", "bettertransformer"),
-        ("mpnet", "auto", "kernels"),
+        ("modernbert", "auto", "bettertransformer"),
+        ("deberta-v2", "auto", "bettertransformer"),
+        ("albert", "auto", "kernels"),
         ("distilbert", "torchscript", "torchscript"),
     ],
 )

@@ -14,9 +14,11 @@ from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.selection import kernels_for
 from accel_pipelines.models.registry import encoder_spec
 
-# Version 5 hands token types also to models that have none.
+# Version 5 hands token types also to models that have none. In version 4, ModernBERT's classifier
+# repeats its input's shape.
 _ALWAYS_SERVED = {
     "attention_mask", "return_dict", "use_cache", "num_items_in_batch", "token_type_ids",
+    "batch_size", "seq_len",
 }  # fmt: skip
 
 _SET_ON_CONFIG = ("output_hidden_states", "output_attentions")
@@ -30,10 +32,10 @@ class FusedForward(MethodPatch):
     """Padded positions come out as zeros. A call that it cannot serve raises `UnsupportedError`."""
 
     def __init__(self, encoder: Any, kernels: Kernels, first_only: bool = False) -> None:
-        """With `first_only`, the result holds only each sentence's first position."""
+        """`first_only` is for a classifier of sequences, which may need only first positions."""
         self._spec = encoder_spec(encoder)
         self._stack: EncoderStack | None = EncoderStack(encoder, self._spec, kernels)
-        self._first_only = first_only
+        self._first_only = first_only and self._spec.classifies_first
         super().__init__(encoder)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -49,8 +51,6 @@ class FusedForward(MethodPatch):
         hidden = self._through(
             stack, spec.embed(encoder, **inputs), arguments.get("attention_mask")
         )
-        if spec.final_norm:
-            hidden = encoder.get_submodule(spec.final_norm)(hidden)
         pooler = getattr(encoder, "pooler", None)
         pooled = {} if pooler is None else {"pooler_output": pooler(hidden)}
         output = getattr(modeling_outputs, spec.output)(last_hidden_state=hidden, **pooled)
@@ -70,7 +70,10 @@ class FusedForward(MethodPatch):
             return None
         if mask.shape != main.shape or not mask.equal(mask.bool().to(mask.dtype)):
             return "masks other than of padding"
-        return None if mask[:, 0].all() else "padding on the left"  # Heads read that position.
+        if not mask[:, 0].all():  # Heads read that position.
+            return "padding on the left"
+        has_gaps = self._spec.stack.knows_distances and (mask[:, 1:] > mask[:, :-1]).any()
+        return "padding between tokens" if has_gaps else None
 
     def _through(self, stack: EncoderStack, embedded: Tensor, mask: Tensor | None) -> Tensor:
         if mask is None:
@@ -78,6 +81,8 @@ class FusedForward(MethodPatch):
         real = mask.bool()
         lengths = real.sum(dim=1).cpu().numpy()
         rows = stack(embedded[real].float(), lengths, self._first_only).to(embedded.dtype)
+        if self._spec.final_norm:
+            rows = self.module.get_submodule(self._spec.final_norm)(rows)
         if self._first_only:
             return rows[:, None]
         return torch.zeros_like(embedded).index_put_((real,), rows)

@@ -13,11 +13,12 @@ from accel_pipelines.common.arrays import Array, starts_of
 from accel_pipelines.dropin.hf.customization import refuse_customized
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.batch import source_batch
+from accel_pipelines.kernels.descriptions import Weight
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.tensors import device_batch
 from accel_pipelines.models.spec import EncoderSpec
 from accel_pipelines.models.stack_binding import bind_stack
-from accel_pipelines.models.weights import weights_of
+from accel_pipelines.models.weights import Weights, weights_of
 from accel_pipelines.parallel.cores import allowed_torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 from accel_pipelines.parallel.team import team_size
@@ -29,14 +30,16 @@ _FEWEST_TOKENS = 48  # With fewer for each core, reading the weights is the cost
 class EncoderStack:
     def __init__(self, encoder: Any, spec: EncoderSpec, kernels: Kernels) -> None:
         """Copy the encoder's weights, or raise `UnsupportedError`."""
-        refuse_customized(encoder, within=spec.layers.partition(".")[0])
+        by_name: dict[str, Weight] = {}
+        for name in spec.replaced:
+            refuse_customized(encoder, within=name)
+            by_name |= weights_of(encoder.get_submodule(name), name).by_name
         if getattr(encoder.config, "pruned_heads", None):
             raise UnsupportedError("the model has pruned heads")
-        layers = encoder.get_submodule(spec.layers)
-        weights = weights_of(layers, spec.layers)
+        layers, weights = encoder.get_submodule(spec.layers), Weights(by_name)
         kept = spec.stack.layers[: len(layers)]  # Some may be cut off.
         stack = bind_stack(replace(spec.stack, layers=kept), weights)
-        weights.refuse_left_overs()
+        weights.refuse_left_overs(spec.unused)
         self._stack = kernels.stack(stack)
 
     def __call__(self, x: Tensor, lengths: Array, first_only: bool) -> Tensor:

@@ -11,14 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from accel_pipelines.common.batching import BatchLimits, padded_batches
 from accel_pipelines.dropin.hf.backbone import has_backbone
 from accel_pipelines.models.kinds import is_stock
+from accel_pipelines.models.registry import PADDED_TYPES
 
 _Item = Mapping[str, Tensor]
 
-# Other models may convolve or pool over padding, so their batches hold equal lengths.
-BLIND_TO_PADDING = (
-    "albert", "bart", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gpt2",
-    "modernbert", "mpnet", "roberta", "xlm-roberta",
-)  # fmt: skip
 BY_POSITION = ("start_logits", "end_logits")
 
 
@@ -27,7 +23,8 @@ class Padder:
         config = model.config
         known = is_stock(model) or not isinstance(model, torch.nn.Module)
         self._pad: int | None = getattr(config, "pad_token_id", None)
-        is_blind = config.model_type in BLIND_TO_PADDING or has_backbone(model)
+        # Other models may convolve or pool over padding, so their batches hold equal lengths.
+        is_blind = config.model_type in PADDED_TYPES or has_backbone(model)
         self._may_pad = known and is_blind and (self._pad or 0) >= 0  # Early Llamas have -1.
         # Classifiers of these models need equally many end tokens in each row.
         self._end = config.eos_token_id if config.is_encoder_decoder else None

@@ -12,6 +12,7 @@ from accel_pipelines.dropin.accelerators.encoder_runner import EncoderRunner, Fo
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.pipelines.base import FORWARD_STEPS, Pipeline
 from accel_pipelines.errors import LengthLimitWarning, warn
+from accel_pipelines.models.registry import PADDED_TYPES
 from accel_pipelines.translate.on_engine.inputs import (
     LARGEST_WINDOW,
     TOKEN_INPUTS,
@@ -24,12 +25,6 @@ from accel_pipelines.translate.on_engine.inputs import (
     windows,
 )
 from accel_pipelines.translate.on_engine.options import Options
-
-# Models whose positions end, by how many of them no token can have.
-_UNUSED_POSITIONS = {
-    "albert": 0, "bart": 0, "bert": 0, "distilbert": 0, "electra": 0, "gpt2": 0,
-    "camembert": 2, "mpnet": 2, "roberta": 2, "xlm-roberta": 2,
-}  # fmt: skip
 
 
 class AcceleratedPipeline(Pipeline):
@@ -122,10 +117,9 @@ class Batched(AcceleratedPipeline):
 
     def _position_limit(self) -> int | None:
         config = self.model.config
-        relative = getattr(config, "position_embedding_type", None) not in (None, "absolute")
-        if relative or config.model_type not in _UNUSED_POSITIONS:
-            return None
-        return int(config.max_position_embeddings) - _UNUSED_POSITIONS[config.model_type]
+        return (
+            PADDED_TYPES[config.model_type](config) if config.model_type in PADDED_TYPES else None
+        )
 
     def _answer(
         self, inputs: Sequence[list[Mapping[str, Any]]], batch_size: int | None, after: Options

@@ -1,5 +1,7 @@
 """Compiles the kernels that a model may come to need, by calling them on tiny arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -12,6 +14,7 @@ from accel_pipelines.kernels.descriptions import (
     Block,
     Branch,
     CacheShape,
+    Distances,
     Heads,
     Linear,
     Norm,
@@ -23,11 +26,11 @@ _WIDTH = 8
 _HEADS = Heads(1, _WIDTH)
 
 
-def compile_kernels(kernels: CpuKernels, has_outliers: bool) -> None:
+def compile_kernels(kernels: CpuKernels, has_outliers: bool, is_disentangled: bool = False) -> None:
     """`has_outliers` is as in the model's `CacheShape`."""
     kernels.norm(Norm(torch.ones(_WIDTH), None, 1.0, False))(torch.ones(1, _WIDTH))
     _compile_search(kernels)
-    _compile_attention(kernels, has_outliers)
+    _compile_attention(kernels, has_outliers, is_disentangled)
 
 
 def _compile_search(kernels: CpuKernels) -> None:
@@ -45,7 +48,7 @@ def _compile_search(kernels: CpuKernels) -> None:
     logits.draw(np.zeros((1, 1), np.float32), np.zeros((1, 1)))
 
 
-def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
+def _compile_attention(kernels: CpuKernels, has_outliers: bool, is_disentangled: bool) -> None:
     count = BLOCKED_FROM + 1
     positions, zeros = torch.arange(count), torch.zeros(count, dtype=torch.int64)
     batch = Batch(
@@ -54,6 +57,11 @@ def _compile_attention(kernels: CpuKernels, has_outliers: bool) -> None:
     )  # fmt: skip
     cache = kernels.runtime.empty_cache(CacheShape((_HEADS,), has_outliers), count)
     projection = Linear(torch.zeros(3 * _WIDTH, _WIDTH))
-    for kind in [AttentionKind.PAGED] + ([] if has_outliers else [AttentionKind.VARLEN]):
-        stack = Stack([Block(Branch(projection, own := Attention(kind, _HEADS), projection))])
+    varlen = Attention(AttentionKind.VARLEN, _HEADS)
+    mixers = [Attention(AttentionKind.PAGED, _HEADS)] + [varlen] * (not has_outliers)
+    if is_disentangled:
+        table = torch.zeros(1, _WIDTH)
+        mixers.append(replace(varlen, distances=Distances(table, table, zeros[:3])))
+    for own in mixers:
+        stack = Stack([Block(Branch(projection, own, projection))])
         kernels.mixer(own, stack)(torch.zeros(count, 3 * _WIDTH), batch, torch.from_numpy(cache))

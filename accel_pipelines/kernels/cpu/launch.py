@@ -7,6 +7,7 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.batch import Batch
 from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
+from accel_pipelines.kernels.cpu.attention.disentangled import disentangled_attention
 from accel_pipelines.kernels.cpu.attention.long_inputs import (
     attend_in_long_prompts,
     attend_in_long_sentences,
@@ -146,34 +147,34 @@ class StackLauncher:
         self, phases: Array, work: int, batch: Batch, memories: Memories, own: Activations
     ) -> None:
         stack, first, kv = self._stack, 0, memories.self_kv
-        for last in self._with_long_inputs(phases, batch):
+        for last in self._left_to_others(phases, batch):
             run_in_team(run_stack, work, phases[first : last + 1], stack, batch, memories, own)
             phase, first = phases[last], last + 1
             heads = Heads(*(int(phase[name]) for name in Heads._fields))
             planes = kv[phase["layer"] :][: phase["planes"]]
             cache = planes.reshape(2, kv.shape[2], len(planes) * kv.shape[3])
-            given = _rows_of(own, phase["source_at"], phase["source_floats"]), cache
-            rest = stack.bias, _rows_of(own, phase["target_at"], phase["target_floats"])
-            if self._is_varlen:
-                run_in_team(
-                    attend_in_long_sentences, work, *given, batch.prompt_starts, heads, *rest
-                )
+            source = _rows_of(own, phase["source_at"], phase["source_floats"])
+            out = _rows_of(own, phase["target_at"], phase["target_floats"])
+            starts, rest = batch.prompt_starts, (heads, phases[last:], stack.bias, out)
+            if phase["reach"]:
+                rest = heads, phases[last:], stack.vectors, out
+                run_in_team(disentangled_attention, work, source, starts, *rest)
+            elif self._is_varlen:
+                run_in_team(attend_in_long_sentences, work, source, cache, starts, *rest)
             else:
-                run_in_team(
-                    attend_in_long_prompts, work, *given, batch, heads, phases[last:], *rest
-                )
+                run_in_team(attend_in_long_prompts, work, source, cache, batch, *rest)
         if first < len(phases):
             run_in_team(run_stack, work, phases[first:], stack, batch, memories, own)
 
-    def _with_long_inputs(self, phases: Array, batch: Batch) -> list[int]:
-        """The phases that leave entries to blocked attention."""
+    def _left_to_others(self, phases: Array, batch: Batch) -> list[int]:
+        """The phases that leave entries to blocked or disentangled attention."""
         if self._is_varlen:
             operation, reach = Operation.VARLEN_ATTENTION, np.diff(batch.prompt_starts)
         else:
             operation = Operation.PAGED_ATTENTION
             reach = batch.positions[: len(batch.is_prompt)] * batch.is_prompt
         if reach.max(initial=0) < BLOCKED_FROM:
-            return []
+            return list(np.flatnonzero(phases["reach"])) if self._is_varlen else []
         return list(np.flatnonzero(phases["operation"] == operation))
 
 

@@ -39,6 +39,7 @@ _INTEGERS = (
     "experts", "per_entry", "is_sigmoid", "renormalizes",
     # Mixers.
     "layer", "planes", "num_heads", "head_dim", "group", "key_dim", "taps", "window",
+    "reach",  # of disentangled attention's buckets, and otherwise 0
     "has_keys", "head_norms", "norms_first", "rotary_at", "frequencies", "growth_span",
 )  # fmt: skip
 _FLOATS = "epsilon", "scale", "soft_cap", "growth_rate"

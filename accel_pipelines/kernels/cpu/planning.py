@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from accel_pipelines.kernels.cpu.attention.disentangled import packed_tables
 from accel_pipelines.kernels.cpu.experts import route_floats
 from accel_pipelines.kernels.cpu.gemm.linear import input_floats
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, prologue_code
@@ -102,7 +103,13 @@ def mixer_steps(
         norms = list(map(affine_of, own.head_norms))
         yield Step(Operation.TRANSFORM_HEADS, source, target, changes, None, norms, (), own.rotary)
     seen = {"window": own.window, "soft_cap": own.soft_cap}
-    yield Step(_ATTENDING[own.kind], source, target, fields | cached | seen)
+    vectors: Sequence[Tensor] = ()
+    if own.distances is not None:
+        keys, queries, buckets = own.distances
+        tables = torch.from_numpy(packed_tables(keys.numpy(), queries.numpy(), own.heads))
+        seen |= {"reach": len(buckets) // 2, "panels": tables.shape[2]}
+        vectors = tables, buckets.float()
+    yield Step(_ATTENDING[own.kind], source, target, fields | cached | seen, vectors=vectors)
     if own.is_gated:
         yield Step(Operation.GATE, source, target, {"inputs": target.floats})
 

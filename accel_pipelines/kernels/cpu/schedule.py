@@ -155,9 +155,9 @@ def _mixer_chunk(
         if count < _FEWEST_ENTRIES * chunks and count % chunks:
             prompts, key_heads = (0, count), some_key_heads
         cross_attention(projected, cache, batch, prompts, heads, key_heads, out)
-    else:
+    elif not phase.reach:
         some_heads = chunk_range(heads.num_heads, chunk, chunks)
-        varlen_attention(projected, batch.prompt_starts, heads, some_heads, bias, out)
+        varlen_attention(projected, batch.prompt_starts, heads, some_heads, phase.window, bias, out)
 
 
 @routine

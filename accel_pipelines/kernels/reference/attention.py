@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from accel_pipelines.kernels.batch import Batch
-from accel_pipelines.kernels.descriptions import Attention, Heads, Rotary
+from accel_pipelines.kernels.descriptions import Attention, Distances, Heads, Rotary
 
 
 def prompt_of_each_entry(prompt_starts: Tensor, entries: int) -> Tensor:
@@ -48,11 +48,14 @@ class _SplitHeads(nn.Module):
         return x.float().unflatten(2, [-1, group, self.head_dim]).permute(0, 2, 3, 1, 4)
 
     def _attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, positions: Tensor
-    ) -> Tensor:
+        self, queries: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, positions: Tensor,
+        added: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
         """The first three are [groups, n, width]. The queries' `positions` are [groups or 1, n]."""
         scores = (self._split(queries, self.group) @ self._split(keys, 1).mT).flatten(1, 2)
         key_positions = torch.arange(keys.shape[1], device=keys.device)
+        if added is not None:
+            scores = scores + added
         if self.soft_cap > 0:
             scores = (scores / self.soft_cap).tanh() * self.soft_cap
         if self.bias is not None:
@@ -61,7 +64,7 @@ class _SplitHeads(nn.Module):
             scores = scores + self.bias[:, distances + reach].transpose(0, 1)
         unseen = key_positions >= lengths[:, None, None, None]
         if self.window > 0:
-            unseen = unseen | (key_positions < lengths[:, None, None, None] - self.window)
+            unseen = unseen | ((key_positions - positions[:, None, :, None]).abs() >= self.window)
         weights = scores.masked_fill(unseen, float("-inf")).softmax(dim=-1)
         mixed = weights.unflatten(1, [-1, self.group]) @ self._split(values, 1)
         return mixed.permute(0, 3, 1, 2, 4).flatten(2)
@@ -98,6 +101,7 @@ class _SelfAttention(_SplitHeads):
         super().__init__(own.heads, bias)
         self.kv_inner, self.is_gated = own.heads.kv_inner, own.is_gated
         self.to_queries, self.to_keys, self.to_values = transforms
+        self.window = own.window
         self.query_scale, (self.growth_rate, self.growth_span) = own.query_scale, own.query_growth
 
     def _queries(self, projected: Tensor, positions: Tensor) -> Tensor:
@@ -114,16 +118,40 @@ class _SelfAttention(_SplitHeads):
         return attended * projected[:, -self.inner :].sigmoid() if self.is_gated else attended
 
 
+class _DistanceTerms(nn.Module):
+    def __init__(self, own: Distances, heads: Heads, device: torch.device) -> None:
+        super().__init__()
+        self.keys, self.queries = (
+            nn.Buffer(each.unflatten(1, heads[:2]).permute(1, 2, 0).to(device)) for each in own[:2]
+        )
+        self.buckets = nn.Buffer(own.buckets.to(device))
+
+    def forward(self, queries: Tensor, keys: Tensor, ranks: Tensor) -> Tensor:
+        """From [groups, heads, n, head_dim] each, to [groups, heads, n, n]."""
+        reach = len(self.buckets) // 2
+        buckets = self.buckets[(ranks - ranks[:, None]).clamp(-reach, reach) + reach]
+        by_query = (queries @ self.keys)[:, :, ranks[:, None], buckets]
+        return by_query + (keys @ self.queries)[:, :, ranks[None], buckets]
+
+
 class VarlenAttention(_SelfAttention):
+    def __init__(
+        self, own: Attention, bias: Tensor | None, transforms: list[nn.Module], device: torch.device
+    ) -> None:
+        super().__init__(own, bias, transforms)
+        self.terms = own.distances and _DistanceTerms(own.distances, own.heads, device)
+
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         keys, values = self._keys_and_values(projected, batch.positions)
-        attended = self._attend(
-            _by_prompt(self._queries(projected, batch.positions), batch),
-            _by_prompt(keys, batch),
-            _by_prompt(values, batch),
-            batch.prompt_starts.diff(),
-            batch.ranks[None],
-        )
+        queries = _by_prompt(self._queries(projected, batch.positions), batch)
+        keys, values = _by_prompt(keys, batch), _by_prompt(values, batch)
+        added: Tensor | None = None
+        if self.terms is not None:
+            added = self.terms(
+                self._split(queries, 1)[:, :, 0], self._split(keys, 1)[:, :, 0], batch.ranks
+            )
+        lengths = batch.prompt_starts.diff()
+        attended = self._attend(queries, keys, values, lengths, batch.ranks[None], added)
         return self._gated(_by_entry(attended, batch), projected)
 
 
@@ -133,7 +161,7 @@ class PagedAttention(_SelfAttention):
     ) -> None:
         super().__init__(own, bias, transforms)
         self.planes, self.writes = (planes.start, planes.stop), own.kind.has_keys
-        self.window, self.soft_cap = own.window, own.soft_cap
+        self.soft_cap = own.soft_cap
 
     def forward(self, projected: Tensor, batch: Batch, cache: Tensor | None) -> Tensor:
         layer, positions = _layer_of(cache, self.planes), batch.positions

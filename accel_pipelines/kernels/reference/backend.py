@@ -102,7 +102,7 @@ class ReferenceKernels:
         ]
         bias = self._optional(stack.relative_position_bias)
         if own.kind == AttentionKind.VARLEN:
-            return VarlenAttention(own, bias, transforms)
+            return VarlenAttention(own, bias, transforms, self.device)
         planes = self.planes(stack.cache_shape)[own.layer]
         if own.kind == AttentionKind.CROSS:
             return CrossAttention(own.heads, planes)

@@ -115,4 +115,9 @@ FAMILY = Family(
     "seq2seq",
     {"BartForConditionalGeneration": bart, "MBartForConditionalGeneration": mbart},
 )
-ENCODER = Family("BART", "encoder", {"BartEncoder": bart_encoder})
+ENCODER = Family(
+    "BART",
+    "encoder",
+    {"BartEncoder": bart_encoder},
+    {"bart": lambda own: own.max_position_embeddings},
+)

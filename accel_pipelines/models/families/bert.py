@@ -20,12 +20,23 @@ from accel_pipelines.models.blocks import (
 from accel_pipelines.models.spec import EncoderSpec, Family, StackSpec
 
 _Names = tuple[str, MatrixSpec, str]  # of a block's norm, inputs and output
+FEED_FORWARD = "output.LayerNorm", matrix("intermediate.dense"), "output.dense"
 
 
-def _embed(model: Any, **inputs: Any) -> Tensor:
+def embed(model: Any, **inputs: Any) -> Tensor:
     """ELECTRA may widen its embeddings."""
     embedded: Tensor = model.embeddings(**inputs)
     return model.embeddings_project(embedded) if hasattr(model, "embeddings_project") else embedded
+
+
+def learned_positions(config: Any, unused: int = 0) -> int | None:
+    is_absolute = getattr(config, "position_embedding_type", None) in (None, "absolute")
+    return config.max_position_embeddings - unused if is_absolute else None
+
+
+def after_padding(config: Any) -> int | None:
+    """RoBERTa's positions begin after its pad token's number."""
+    return learned_positions(config, unused=2)
 
 
 def stack_of(
@@ -50,15 +61,14 @@ def stack_of(
 def bert(config: Any) -> EncoderSpec:
     if getattr(config, "is_decoder", False):
         raise UnsupportedError("the model is set up as a decoder")
-    if getattr(config, "position_embedding_type", None) not in (None, "absolute"):
+    if learned_positions(config) is None:
         raise UnsupportedError("the model has relative positions")
     qkv = matrix(*(f"attention.self.{name}" for name in ("query", "key", "value")))
     attention = "attention.output.LayerNorm", qkv, "attention.output.dense"
-    feed_forward = "output.LayerNorm", matrix("intermediate.dense"), "output.dense"
     return EncoderSpec(
-        stack_of(config, "encoder.layer.{}.", attention, feed_forward),
+        stack_of(config, "encoder.layer.{}.", attention, FEED_FORWARD),
         ("input_ids", "token_type_ids", "position_ids"),
-        _embed,
+        embed,
         "BaseModelOutputWithPoolingAndCrossAttentions",
     )
 
@@ -77,7 +87,7 @@ def distilbert(config: Any) -> EncoderSpec:
     attention = "sa_layer_norm", qkv, "attention.out_lin"
     feed_forward = "output_layer_norm", matrix("ffn.lin1"), "ffn.lin2"
     stack = stack_of(as_bert, "transformer.layer.{}.", attention, feed_forward)
-    return EncoderSpec(stack, ("input_ids",), _embed)
+    return EncoderSpec(stack, ("input_ids",), embed)
 
 
 FAMILY = Family(
@@ -85,4 +95,6 @@ FAMILY = Family(
     "encoder",
     dict.fromkeys(("BertModel", "RobertaModel", "CamembertModel", "XLMRobertaModel"), bert)
     | {"ElectraModel": electra, "DistilBertModel": distilbert},
+    dict.fromkeys(("albert", "bert", "distilbert", "electra"), learned_positions)
+    | dict.fromkeys(("camembert", "roberta", "xlm-roberta"), after_padding),
 )

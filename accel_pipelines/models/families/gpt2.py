@@ -49,4 +49,6 @@ def gpt2(config: Any) -> ModelSpec:
     return ModelSpec(None, decoder, None, base_prefix="transformer.", ignored=masks)
 
 
-FAMILY = Family("GPT-2", "decoder", {"GPT2LMHeadModel": gpt2})
+FAMILY = Family(
+    "GPT-2", "decoder", {"GPT2LMHeadModel": gpt2}, {"gpt2": lambda own: own.n_positions}
+)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from accel_pipelines.dropin.accelerators.examples import examples_for, ignores_types, tensors_of
-from accel_pipelines.dropin.accelerators.padding import BLIND_TO_PADDING, BY_POSITION
+from accel_pipelines.dropin.accelerators.padding import BY_POSITION
 from accel_pipelines.dropin.accelerators.tracing import beyond, completed
 from accel_pipelines.dropin.accelerators.xla.compiled import (
     XlaFunction,
@@ -15,6 +15,7 @@ from accel_pipelines.dropin.accelerators.xla.compiled import (
     length_bucket,
 )
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.registry import PADDED_TYPES
 
 _TOKENS, _IMAGES = 512, 4  # in a batch
 _UNUSED_POSITIONS = 2  # RoBERTa's
@@ -24,7 +25,7 @@ class XlaForward:
     def __init__(self, model: Any, converted: Any, strategy: Any) -> None:
         self._config, self._example = model.config, examples_for(model)[-1]
         self._inputs = {**self._example, **dict.fromkeys(["token_type_ids"] * ignores_types(model))}
-        if "input_ids" in self._example and model.config.model_type not in BLIND_TO_PADDING:
+        if "input_ids" in self._example and model.config.model_type not in PADDED_TYPES:
             raise UnsupportedError(
                 f"padding may change a {model.config.model_type} model's answers"
             )

@@ -51,7 +51,7 @@ class View(NamedTuple):
     """What the rows see of their keys."""
 
     is_causal: int  # If so the last row sees them all, and each earlier row one fewer.
-    window: int
+    window: int  # as in `Attention`
     soft_cap: float
 
 
@@ -204,8 +204,8 @@ def _merge(found: Array, mixed: Array, running: Array, sums: Array) -> None:
 
 @helper
 def _seen(row: int, rows: int, count: int, view: View) -> tuple[int, int]:
-    stop = count - (rows - 1 - row) * view.is_causal
-    return max(stop - view.window, 0) if view.window else 0, stop
+    position, reach = count - rows + row, view.window - 1 if view.window else count
+    return max(position - reach, 0), min(position + 1 + reach * (1 - view.is_causal), count)
 
 
 @routine
@@ -272,9 +272,10 @@ def _attend_block(
     (keys, values, scales), (scores, found, weights, mixed) = head, buffers
     (top, rows, count, start), width = place, panel_width_of(keys)
     reach = min(_seen(top + len(words) - 1, rows, count, view)[1] - start, BLOCK)
-    if reach <= 0 or _seen(top, rows, count, view)[0] >= start + BLOCK:
+    unseen = max(_seen(top, rows, count, view)[0] - start, 0)
+    if reach <= unseen:
         return
-    for at in range(0, reach, width):
+    for at in range(unseen // width * width, reach, width):
         _multiply(words, keys[(start + at) // width], scores[:, at:])
     for row in range(len(words)):
         first, stop = _seen(top + row, rows, count, view)
@@ -290,9 +291,10 @@ def _attend_block(
                 scores[row], found[row, 0], own_scales, weights[row]
             )
     depth = (reach + PAIRED - 1) // PAIRED * PAIRED * values.shape[2] // BLOCK
+    skipped = unseen // PAIRED * PAIRED * values.shape[2] // BLOCK
     for panel in range(values.shape[1]):
-        own = values[start // BLOCK, panel, :depth]
-        _multiply(weights[: len(words)], own, mixed[:, panel * width :])
+        own = values[start // BLOCK, panel, skipped:depth]
+        _multiply(weights[: len(words), skipped:], own, mixed[:, panel * width :])
     for row in range(len(words)):
         if found[row, 0] != -np.inf:
             _merge(found[row], mixed[row], running[row], sums[row])

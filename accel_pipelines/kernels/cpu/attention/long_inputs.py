@@ -111,14 +111,15 @@ def attend_in_long_prompts(
 
 @routine
 def _attend_in_sentence(
-    qkv: Array, heads: Heads, some_heads: tuple[int, int], bias: Array, word: Array, out: Array
-) -> None:
+    qkv: Array, heads: Heads, some_heads: tuple[int, int], view: View, bias: Array, word: Array,
+    out: Array,
+) -> None:  # fmt: skip
     head_dim, inner = heads.head_dim, out.shape[1]
     packed = empty_head(len(qkv), head_dim, word)
     for head in range(*some_heads):
         own, own_bias = slice(head * head_dim, (head + 1) * head_dim), bias[head : head + 1].ravel()
         pack_keys(qkv[:, inner:][:, own], qkv[:, 2 * inner :][:, own], 0, packed)
-        blocked_attention(qkv[:, own], packed, len(qkv), View(0, 0, 0.0), own_bias, out[:, own])
+        blocked_attention(qkv[:, own], packed, len(qkv), view, own_bias, out[:, own])
 
 
 @large_kernel
@@ -127,16 +128,17 @@ def attend_in_long_sentences(
     cache: Array,
     starts: Array,
     heads: Heads,
+    phases: Array,
     bias: Array,
     out: Array,
     thread: ThreadContext,
 ) -> None:
     """`cache` only tells the precision."""
-    word = np.empty(0, attention_type(cache))
+    word, view = np.empty(0, attention_type(cache)), View(0, phases[0].window, 0.0)
     some_heads = next_range(thread, heads.num_heads, True)
     while some_heads[0] >= 0:
         for sentence in range(len(starts) - 1):
             rows = slice(starts[sentence], starts[sentence + 1])
             if rows.stop - rows.start >= BLOCKED_FROM:
-                _attend_in_sentence(qkv[rows], heads, some_heads, bias, word, out[rows])
+                _attend_in_sentence(qkv[rows], heads, some_heads, view, bias, word, out[rows])
         some_heads = next_range(thread, heads.num_heads, False)

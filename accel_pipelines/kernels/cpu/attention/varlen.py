@@ -4,6 +4,8 @@ Queries arrive already scaled. `bias` is empty, or by head and distance, with LA
 furthest at both ends.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
@@ -25,7 +27,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 )
 from accel_pipelines.kernels.descriptions import Heads
 
-_PANEL_WIDTH, _TILE_ROWS = FLOAT32_TILE.width, FLOAT32_TILE.rows
+PANEL_WIDTH, TILE_ROWS = FLOAT32_TILE.width, FLOAT32_TILE.rows
 
 
 @helper
@@ -51,18 +53,78 @@ def biased_softmax(scores: Array, count: int, bias: Array, head: int, query_posi
         store(scores, at, at + LANES, load(scores, at, at + LANES) * inverse)
 
 
+class HeadBuffers(NamedTuple):
+    """One head of one sentence, and a tile of its queries."""
+
+    keys: Array  # [panels of positions, head_dim, panel width]
+    values: Array  # [panels of features, positions, panel width]
+    scores: Array
+    mixed: Array
+
+
+@routine
+def head_buffers(longest: int, head_dim: int) -> HeadBuffers:
+    key_panels = (longest + PANEL_WIDTH - 1) // PANEL_WIDTH
+    value_panels = (head_dim + PANEL_WIDTH - 1) // PANEL_WIDTH
+    return HeadBuffers(
+        np.zeros((key_panels, head_dim, PANEL_WIDTH), np.float32),
+        np.zeros((value_panels, longest, PANEL_WIDTH), np.float32),
+        np.empty((TILE_ROWS, key_panels * PANEL_WIDTH + LANES), np.float32),
+        np.empty((TILE_ROWS, value_panels * PANEL_WIDTH), np.float32),
+    )
+
+
 @helper
-def _pack_head(qkv: Array, start: int, heads: Heads, keys: Array, values: Array) -> None:
+def pack_head(qkv: Array, start: int, heads: Heads, own: HeadBuffers) -> None:
     head_dim, inner = heads.head_dim, heads.num_heads * heads.head_dim
     for position in range(len(qkv)):
         row = qkv[position]
-        panel, column = position // _PANEL_WIDTH, position % _PANEL_WIDTH
+        panel, column = position // PANEL_WIDTH, position % PANEL_WIDTH
         for feature in range(head_dim):
-            keys[panel, feature, column] = row[inner + start + feature]
-        for panel in range(len(values)):
-            done = panel * _PANEL_WIDTH
-            count = min(_PANEL_WIDTH, head_dim - done)
-            copy_row(row[2 * inner + start + done :], values[panel, position], count)
+            own.keys[panel, feature, column] = row[inner + start + feature]
+        for panel in range(len(own.values)):
+            done = panel * PANEL_WIDTH
+            count = min(PANEL_WIDTH, head_dim - done)
+            copy_row(row[2 * inner + start + done :], own.values[panel, position], count)
+
+
+@helper
+def multiply_panels(rows: Array, panels: Array, columns: tuple[int, int], out: Array) -> None:
+    """A tile of rows, by the panels that hold a range of the columns."""
+    for panel in range(columns[0] // PANEL_WIDTH, (columns[1] + PANEL_WIDTH - 1) // PANEL_WIDTH):
+        multiply_tile(rows, panels[panel], out[:, panel * PANEL_WIDTH :], 0, 64)
+
+
+@helper
+def mix_values(own: HeadBuffers, seen: tuple[int, int], head_dim: int, out: Array) -> None:
+    """By the weights in `own.scores`, of a range of the positions."""
+    weights = own.scores[: len(out), seen[0] :]
+    for panel in range(len(own.values)):
+        values = own.values[panel, seen[0] : seen[1]]
+        multiply_tile(weights, values, own.mixed[:, panel * PANEL_WIDTH :], 0, 64)
+    for row in range(len(out)):
+        copy_row(own.mixed[row], out[row], head_dim)
+
+
+@helper
+def _attend_head(
+    qkv: Array, head: int, heads: Heads, window: int, bias: Array, own: HeadBuffers, out: Array
+) -> None:
+    length, start = len(qkv), head * heads.head_dim
+    reach = window - 1 if window else length
+    pack_head(qkv, start, heads, own)
+    for top in range(0, length, TILE_ROWS):
+        queries = qkv[top : top + TILE_ROWS, start:]
+        first, stop = max(top - reach, 0), min(top + len(queries) + reach, length)
+        multiply_panels(queries, own.keys, (first, stop), own.scores)
+        for row in range(len(queries)):
+            scores, position = own.scores[row], top + row
+            for key in range(first, position - reach):
+                scores[key] = -np.inf
+            for key in range(position + reach + 1, stop):
+                scores[key] = -np.inf
+            biased_softmax(scores[first:], stop - first, bias, head, position - first)
+        mix_values(own, (first, stop), heads.head_dim, out[top : top + TILE_ROWS, start:])
 
 
 @routine
@@ -71,6 +133,7 @@ def varlen_attention(
     starts: Array,
     heads: Heads,
     some_heads: tuple[int, int],
+    window: int,
     bias: Array,
     out: Array,
 ) -> None:
@@ -78,35 +141,12 @@ def varlen_attention(
 
     qkv: [tokens, 3 * inner]. starts: [sentences + 1]. out: [tokens, inner].
     """
-    head_dim, longest = heads.head_dim, 0
+    longest = 0
     for index in range(len(starts) - 1):
         longest = max(longest, min(starts[index + 1] - starts[index], BLOCKED_FROM))
-    key_panels, value_panels = (
-        (longest + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
-        (head_dim + _PANEL_WIDTH - 1) // _PANEL_WIDTH,
-    )
-    keys = np.zeros((key_panels, head_dim, _PANEL_WIDTH), np.float32)
-    values = np.zeros((value_panels, longest, _PANEL_WIDTH), np.float32)
-    scores = np.empty((_TILE_ROWS, key_panels * _PANEL_WIDTH), np.float32)
-    mixed = np.empty((_TILE_ROWS, value_panels * _PANEL_WIDTH), np.float32)
-
+    own = head_buffers(longest, heads.head_dim)
     for index in range(len(starts) - 1):
-        first, length = starts[index], starts[index + 1] - starts[index]
-        sentence = qkv[first : first + length]
-        if length >= BLOCKED_FROM:
-            continue
-        for head in range(*some_heads):
-            start = head * head_dim
-            _pack_head(sentence, start, heads, keys, values)
-            for top in range(0, length, _TILE_ROWS):
-                queries = sentence[top : top + _TILE_ROWS, start:]
-                rows = len(queries)
-                for panel in range((length + _PANEL_WIDTH - 1) // _PANEL_WIDTH):
-                    multiply_tile(queries, keys[panel], scores[:, panel * _PANEL_WIDTH :], 0, 64)
-                for row in range(rows):
-                    biased_softmax(scores[row], length, bias, head, top + row)
-                for panel in range(value_panels):
-                    target = mixed[:, panel * _PANEL_WIDTH :]
-                    multiply_tile(scores[:rows], values[panel, :length], target, 0, 64)
-                for row in range(rows):
-                    copy_row(mixed[row], out[first + top + row, start:], head_dim)
+        first, stop = starts[index], starts[index + 1]
+        if stop - first < BLOCKED_FROM:
+            for head in range(*some_heads):
+                _attend_head(qkv[first:stop], head, heads, window, bias, own, out[first:stop])
