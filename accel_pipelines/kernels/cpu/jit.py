@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding
 from numba.core import event
+from numba.extending import intrinsic
 
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.common.simd import simd_extensions
@@ -107,3 +108,25 @@ def helper(function: _Function) -> _Function:
     Counting is atomic and slow, so a loop that slices arrays belongs in one.
     """
     return cast(_Function, _compile_part(forceinline=True, _nrt=False)(function))
+
+
+@intrinsic
+def borrowed(typing: Any, arguments: Any) -> Any:
+    """A kernel's arrays, in any tuples, as ones whose views count no references.
+
+    Its caller holds them, and a team's threads would fight over their counts.
+    """
+
+    def without_owner(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+            return array._getvalue()
+        for index, own in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+            member = without_owner(context, builder, own, builder.extract_value(value, index))
+            value = builder.insert_value(value, member, index)
+        return value
+
+    return arguments(arguments), lambda context, builder, _, given: without_owner(
+        context, builder, arguments, given[0]
+    )

@@ -24,7 +24,7 @@ from accel_pipelines.kernels.cpu.experts import (
 from accel_pipelines.kernels.cpu.gates import apply_gates, gate_embeddings
 from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
 from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows, prepare_chunk, prepared_rows
-from accel_pipelines.kernels.cpu.jit import large_kernel, routine
+from accel_pipelines.kernels.cpu.jit import borrowed, large_kernel, routine
 from accel_pipelines.kernels.cpu.phases import Operation, X
 from accel_pipelines.kernels.cpu.rowwise import add_row, apply_prologue, scale_row
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
@@ -178,6 +178,7 @@ def run_stack(
     own: Activations,
     thread: ThreadContext,
 ) -> None:
+    stack, batch, memories, own = borrowed((stack, batch, memories, own))
     index, chunk = take_work(thread, len(phases))
     while index >= 0:
         phase, entries = phases[index], len(own.x)
