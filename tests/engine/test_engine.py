@@ -28,6 +28,7 @@ def job_for(model, tokenizer, **settings):
     return GenerationRequest(tokenizer(sentences(8)).input_ids, settings, with_scores=True)
 
 
+@pytest.mark.version_independent
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_reference_kernels_give_the_fused_ones_results(family, load):
     model, tokenizer = load(family)
