@@ -64,7 +64,7 @@ def folder_of(tmp_path_factory):
     def folder_of(family):
         folder = tmp_path_factory.mktemp(family)
         with torch_threads(1):  # Such small steps only wait for a second one.
-            (tiny_decoders if family in tiny_decoders.FAMILIES else tiny).build(family, folder)
+            (tiny_decoders if family in tiny_decoders.NAMES else tiny).build(family, folder)
         return str(folder)
 
     return folder_of
@@ -104,7 +104,7 @@ def load(folder_of):
 
     def load(family):
         folder = folder_of(family)
-        if family in tiny_decoders.FAMILIES:
+        if family in tiny_decoders.NAMES:
             return tiny_decoders.load(folder)
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
         return model, transformers.AutoTokenizer.from_pretrained(folder)

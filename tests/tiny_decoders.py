@@ -1,6 +1,9 @@
 """Small decoder-only checkpoints of the real classes, trained until outputs depend on prompts."""
 
 import copy
+import functools
+import sys
+from unittest import mock
 
 import tokenizers
 import torch
@@ -55,7 +58,8 @@ CONFIGS = {
     "smollm3": ("SmolLM3", _WINDOWS | {"no_rope_layers": [1, 0], "use_sliding_window": True}),
     "granite": ("Granite", _GRANITE | {"mlp_bias": True}),
     "granite_moe": (
-        "GraniteMoe", _GRANITE | _EXPERTS | {"intermediate_size": 24, "num_local_experts": 5}
+        "GraniteMoe",  # In 4.57 its heads divide its width.
+        _GRANITE | _EXPERTS | {"intermediate_size": 24, "num_local_experts": 5, "head_dim": 12},
     ),
     "qwen3_moe": ("Qwen3Moe", _EXPERTS | {"mlp_only_layers": [0]}),
 }  # fmt: skip
@@ -84,12 +88,40 @@ _ONLY_IN_5 = {
     ),
 }  # fmt: skip
 CONFIGS |= {} if is_transformers_4() else _ONLY_IN_5
+_TOWER = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+}
+_PATCHES = _TOWER | {"image_size": 8, "patch_size": 4}
+_QWEN_VISION = {
+    "vision_config": {
+        "hidden_size": 8, "intermediate_size": 8, "depth": 1, "num_heads": 1, "patch_size": 2,
+        "out_hidden_size": 48, "num_position_embeddings": 4,
+    }
+}  # fmt: skip
+_GEMMA4_TOWERS = {
+    "vision_config": _TOWER
+    | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4},
+    "audio_config": _TOWER | {"subsampling_conv_channels": [8, 4], "output_proj_dims": 8},
+}
+# Each is also there as "..._multimodal", which takes no further training.
+MULTIMODAL = {
+    "gemma3": ("Gemma3", {"vision_config": _PATCHES, "mm_tokens_per_image": 4}),
+    "ministral3": ("Mistral3", {"vision_config": _PATCHES | {"image_size": 16}}),
+    "qwen35": ("Qwen3_5", _QWEN_VISION),
+    "qwen35_moe": ("Qwen3_5Moe", _QWEN_VISION),
+    "gemma4": ("Gemma4", _GEMMA4_TOWERS),
+}
 FAMILIES = [*CONFIGS, "gemma3_multimodal", "gpt2"]
+NAMES = {*FAMILIES, *(f"{each}_multimodal" for each in MULTIMODAL)}
 
 
 def those_installed(*families):
     """transformers 4.57 lacks the newest."""
-    return [each for each in families if not (is_transformers_4() and each in _ONLY_IN_5)]
+    lacking = _ONLY_IN_5 if is_transformers_4() else ()
+    return [each for each in families if each.removesuffix("_multimodal") not in lacking]
 
 
 def prompts(count, seed=0, longest=9):
@@ -114,18 +146,9 @@ def _config(family, tokenizer):
             vocab_size=len(tokenizer), n_embd=48, n_head=3, n_layer=2, n_positions=300,
             resid_pdrop=0, embd_pdrop=0, attn_pdrop=0, initializer_range=0.1, **tokens,
         )  # fmt: skip
-    name, own = CONFIGS[family.removesuffix("_multimodal")]
+    name, own = CONFIGS[family]
     options = copy.deepcopy(_COMMON | own) | tokens
-    config = getattr(transformers, f"{name}Config")(vocab_size=len(tokenizer), **options)
-    if family != "gemma3_multimodal":
-        return config
-    vision = transformers.SiglipVisionConfig(
-        hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1,
-        image_size=8, patch_size=4,
-    )  # fmt: skip
-    return transformers.Gemma3Config(
-        text_config=config, vision_config=vision, mm_tokens_per_image=4, **tokens
-    )
+    return getattr(transformers, f"{name}Config")(vocab_size=len(tokenizer), **options)
 
 
 def _train(model, tokenizer):
@@ -146,17 +169,48 @@ def _train(model, tokenizer):
         optimizer.step()
 
 
-def build(family, folder):
+@functools.cache
+def _trained(family):
     torch.manual_seed(0)
     tokenizer = _tokenizer()
     model = transformers.AutoModelForCausalLM.from_config(_config(family, tokenizer))
-    _train(model, tokenizer)
+    source = vars(sys.modules[type(model).__module__])
+    # A delta net pads each short text to a whole chunk, which would be most of the work.
+    rules = source.keys() & {"torch_chunk_gated_delta_rule"}
+    with mock.patch.dict(source, {n: functools.partial(source[n], chunk_size=8) for n in rules}):
+        _train(model, tokenizer)
+    return model, tokenizer
+
+
+def _with_other_parts(family, text, tokenizer):
+    """The trained model as a multimodal one's text part. Common tokens are its placeholders."""
+    name, parts = MULTIMODAL[family]
+    ids = tokenizer.convert_tokens_to_ids([TURN, "Ġfar", "Ġblue"])
+    kinds = ["image", "video", "audio"][: 3 if family == "gemma4" else 1]
+    own = {f"{kind}_token_id": token for kind, token in zip(kinds, ids, strict=False)}
+    for shared in "bos_token_id", "eos_token_id", "pad_token_id", "tie_word_embeddings":
+        own[shared] = getattr(text.config, shared)
+    config = getattr(transformers, f"{name}Config")(
+        text_config=text.config.to_dict(), **copy.deepcopy(parts), **own
+    )
+    torch.manual_seed(0)
+    model = getattr(transformers, f"{name}ForConditionalGeneration")(config)
+    model.model.language_model.load_state_dict(text.model.state_dict())
+    model.lm_head.load_state_dict(text.lm_head.state_dict())
+    return model
+
+
+def build(name, folder):
+    model, tokenizer = _trained(family := name.removesuffix("_multimodal"))
+    if family != name:
+        model = _with_other_parts(family, model, tokenizer)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 
 def load(folder, **options):
-    """With the attention that has soft caps."""
+    """In the class that it was saved from, and with the attention that has soft caps."""
+    [name] = transformers.AutoConfig.from_pretrained(folder).architectures
     options = {"attn_implementation": "eager", **options}
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    model = getattr(transformers, name).from_pretrained(folder, **options)
     return model, transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")

@@ -137,6 +137,8 @@ class DecodeState:
         check_stop()
         lend_team_to_torch()
         tokens, positions, write_slots, sequence_ids, is_prompt = entries[:5]
+        for token, other in self._model.spec.read_as:
+            tokens = np.where(tokens == token, other, tokens)
         starts, most = self._starts, self._most_sequences
         if output_rows is not None or len(tokens) != len(self._lengths):
             counts = np.bincount(self._prompts[sequence_ids], minlength=len(self._source_lengths))

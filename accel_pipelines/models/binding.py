@@ -1,5 +1,6 @@
 """Binds a spec to its weights. The result is what a back end builds from, with no matrix read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -13,7 +14,7 @@ from accel_pipelines.kernels.descriptions import (
     Weight,
 )
 from accel_pipelines.models.audio_encoder import BoundAudioEncoder
-from accel_pipelines.models.blocks import AttentionSpec
+from accel_pipelines.models.blocks import AttentionSpec, DeltaNetSpec, ExpertsSpec
 from accel_pipelines.models.spec import (
     TAPS,
     AudioEncoderSpec,
@@ -22,7 +23,7 @@ from accel_pipelines.models.spec import (
     TransformerSpec,
 )
 from accel_pipelines.models.stack_binding import Scope, bind_stack, joined
-from accel_pipelines.models.weights import FirstRow, Joined, Unrolled, Weights
+from accel_pipelines.models.weights import FirstRow, Joined, Unrolled, Weights, matches
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,31 @@ class BoundModel:
     @property
     def dtype(self) -> torch.dtype:
         return self.decoder.embedding[:1].dtype
+
+    @property
+    def is_bfloat16(self) -> bool:
+        """Whether packing its matrices in bfloat16 loses nothing. A checkpoint's have one dtype."""
+        if self.weights.stamps:
+            return self.dtype == torch.bfloat16
+        matrices = packed_matrices(self.spec, self.weights.by_name).values()
+        return all(each[:1].dtype == torch.bfloat16 for each in matrices)
+
+
+def packed_matrices(spec: ModelSpec, by_name: Mapping[str, Weight]) -> dict[str, Weight]:
+    """The weights that take the model's precision. The kernels keep the others in float32."""
+    small = set()
+    for prefix, own in spec.blocks:
+        if isinstance(own, ExpertsSpec):
+            small |= {f"{prefix}{module}.weight" for module in own.router.modules}
+        elif isinstance(own, DeltaNetSpec):
+            small.add(prefix + own.convolution)
+    return {
+        name: weight
+        for name, weight in by_name.items()
+        if len(weight.shape) > 1
+        and name not in small
+        and not matches(name, spec.ignored + spec.unused)
+    }
 
 
 def bind_model(spec: ModelSpec, weights: Weights) -> BoundModel:

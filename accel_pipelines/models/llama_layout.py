@@ -35,6 +35,12 @@ class LlamaLayout:
     config: Any
     gain_offset: float = 0.0  # of all its norms
     activation: str | None = None  # in place of `hidden_act`
+    by_layer: tuple[str, ...] = ()  # the fields that its `per_layer_config` may set
+
+    def __post_init__(self) -> None:
+        varying = getattr(self.config, "per_layer_attributes", None) or ()
+        if others := sorted({*varying} - {*self.by_layer}):
+            raise UnsupportedError(f"the engine has no {others[0]} by layer for this family")
 
     @property
     def heads(self) -> Heads:
@@ -66,7 +72,7 @@ class LlamaLayout:
     def attention(self, layer_type: str, has_bias: bool = False, **fields: Any) -> AttentionSpec:
         if layer_type not in (FULL, SLIDING):
             raise UnsupportedError(f"the engine has no layer type {layer_type!r}")
-        if layer_type == SLIDING and not self.config.sliding_window:
+        if layer_type == SLIDING and not getattr(self.config, "sliding_window", None):
             raise UnsupportedError("the config has sliding layers, but no sliding_window")
         heads = self.heads
         if "rotary" not in fields:
@@ -112,14 +118,6 @@ class LlamaLayout:
         self, layers: Iterable[Layer], embedding_scale: float = 1.0, **fields: Any
     ) -> ModelSpec:
         config = self.config
-        # Only an image's tokens see each other under "vision".
-        both_ways = getattr(config, "use_bidirectional_attention", None) not in (
-            None,
-            False,
-            "vision",
-        )
-        if both_ways or not getattr(config, "is_causal", True):
-            raise UnsupportedError("the engine has no bidirectional attention in a decoder")
         own = tuple(layers)[: config.num_hidden_layers]
         decoder = TransformerSpec(
             "model.embed_tokens.weight",

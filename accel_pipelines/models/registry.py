@@ -49,7 +49,19 @@ def model_spec(model_class: type, config: Any) -> ModelSpec:
         raise UnsupportedError(
             f"the engine does not run {name} (it runs transformers' {family_names(kind)})"
         )
+    if kind == "decoder" and any(map(_looks_both_ways, [config, config.get_text_config()])):
+        raise UnsupportedError("the engine has no bidirectional attention in a decoder")
     return _SPECS[kind, name](config)
+
+
+def _looks_both_ways(config: Any) -> bool:
+    """Under "vision", only an image's tokens do."""
+    both_ways = getattr(config, "use_bidirectional_attention", None) not in (None, False, "vision")
+    return both_ways or getattr(config, "is_causal", None) is False
+
+
+def is_known_decoder(class_name: str) -> bool:
+    return ("decoder", class_name) in _SPECS
 
 
 def encoders_in(model: Any) -> list[Any]:

@@ -103,6 +103,7 @@ class ModelSpec:
     output_bias: str | None = None  # [1, vocabulary], and zeros if a checkpoint leaves it out
     output_scale: float = 1.0
     soft_cap: float = 0.0  # of the logits
+    read_as: tuple[tuple[int, int], ...] = ()  # pairs of a token and what is read in its place
     may_untie_output: bool = False  # whether a config that unties it leaves the embeddings tied
     base_prefix: str = ""  # A checkpoint of the model without its head lacks it.
     renamed: tuple[tuple[str, str], ...] = ()  # as for `re.sub`, from other layouts to this one
@@ -116,6 +117,14 @@ class ModelSpec:
     @property
     def sides(self) -> list[TransformerSpec]:
         return [side for side in (self.encoder, self.decoder) if side is not None]
+
+    @property
+    def blocks(self) -> list[tuple[str, BlockSpec]]:
+        """The decoder's, each with the prefix of its weights' names."""
+        stack = self.decoder.stack
+        return [
+            (stack.prefix.format(n), own) for n, each in enumerate(stack.layers) for own in each
+        ]
 
     @cached_property
     def rotary_reach(self) -> int | None:

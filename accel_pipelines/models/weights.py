@@ -1,9 +1,11 @@
 """A model's weights by name, handed out so that a missing, odd or left-over one is noticed."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -55,7 +57,12 @@ class Weights:
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return bool(patterns) and _any_of(tuple(patterns)).match(name) is not None
+
+
+@lru_cache(64)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
 
 
 def renamed(name: str, renamings: Sequence[tuple[str, str]]) -> str:
@@ -89,8 +96,9 @@ def weights_of(
 
 
 def in_pieces(weight: Weight) -> Iterator[Tensor]:
-    for first in range(0, weight.shape[0], _ROWS_AT_ONCE):
-        yield weight[first : first + _ROWS_AT_ONCE]
+    step = max(_ROWS_AT_ONCE // math.prod(weight.shape[1:-1]), 1)  # Experts may be stacked.
+    for first in range(0, weight.shape[0], step):
+        yield weight[first : first + step]
 
 
 @dataclass(frozen=True)

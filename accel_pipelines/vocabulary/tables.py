@@ -41,7 +41,10 @@ class Tables:
         sizes = self._model.config.to_dict().items()
         by_chance = any(size == self.size and "vocab" not in name for name, size in sizes)
         for name, tensor in self._everything.items():
-            if self.size in tensor.shape and name not in self._tensors and not by_chance:
+            # Gemma's table for each layer may have any number of rows.
+            is_table = "embed_tokens_per_layer.weight" in name
+            is_table |= self.size in tensor.shape and not by_chance
+            if is_table and name not in self._tensors:
                 raise UnsupportedError(f"The model has a further table of tokens, {name}.")
         states = [
             state for each in self._tensors.values() for state in self._companions(each, optimizer)

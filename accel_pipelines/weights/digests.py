@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,10 @@ def tensor_digests(model: Any) -> dict[str, str]:
     return {name: _tensor_digest(each.shape, [each]) for name, each in model.state_dict().items()}
 
 
-def state_digest(weights: Iterable[Weight]) -> str:
-    """The `weights_digest` of a model with this state."""
-    return digest_of(sorted({_tensor_digest(each.shape, in_pieces(each)) for each in weights}))
+def state_digest(tensors: Iterable[tuple[Sequence[int], Sequence[Weight]]]) -> str:
+    """The `weights_digest` of a model with this state: each tensor's shape, and its parts."""
+    pieces = ((shape, chain.from_iterable(map(in_pieces, parts))) for shape, parts in tensors)
+    return digest_of(sorted({_tensor_digest(*each) for each in pieces}))
 
 
 def weights_digest(model: Any) -> str:

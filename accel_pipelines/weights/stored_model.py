@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor
 
 from accel_pipelines.common.cache_folder import remembered, stamp_of
 from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.descriptions import Weight
-from accel_pipelines.models.binding import BoundModel, bind_model
-from accel_pipelines.models.kinds import is_whisper
+from accel_pipelines.models.binding import BoundModel, bind_model, packed_matrices
+from accel_pipelines.models.blocks import ExpertsSpec
 from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.spec import ModelSpec
 from accel_pipelines.models.weights import Weights, in_pieces, matches, renamed
+from accel_pipelines.weights.auto_classes import model_class_for
 from accel_pipelines.weights.digests import state_digest
 from accel_pipelines.weights.hub import ADAPTER_CONFIG, model_file, weights_changed
 from accel_pipelines.weights.weight_files import (
@@ -58,16 +58,48 @@ def packing_key(stored: BoundModel, runtime: object, shortlist: Sequence[int]) -
 
 def rounds_matrices(stored: BoundModel) -> bool:
     """Whether the config names a smaller dtype than the files have."""
-    in_files = (each for each in stored.weights.by_name.values() if isinstance(each, StoredTensor))
-    return any(len(w.shape) > 1 and w.stored_dtype.itemsize > w.dtype.itemsize for w in in_files)
+    matrices = packed_matrices(stored.spec, stored.weights.by_name).values()
+    in_files = (each for each in matrices if isinstance(each, StoredTensor))
+    return any(each.stored_dtype.itemsize > each.dtype.itemsize for each in in_files)
 
 
 def stored_digest(stored: BoundModel) -> str:
     """Of what the model's `state_dict` would hold."""
-    tables = filter(None, (side.positions for side in stored.spec.sides))
-    left_out, weights = {each.name for each in tables if not each.is_state}, stored.weights.by_name
+    spec, loaded_as = stored.spec, stored.dtype
+    tables = filter(None, (side.positions for side in spec.sides))
+    left_out = {each.name for each in tables if not each.is_state}
+    once = {id(w): (n, w) for n, w in stored.weights.by_name.items() if n not in left_out}
+    state = {
+        name: replace(own, dtype=_dtype_of(name, spec, loaded_as))
+        if isinstance(own, _InFile)
+        else own
+        for name, own in once.values()
+    }
+    tensors = [] if is_transformers_4() else list(_taking_experts(spec, state))
     with files_unchanged(stored):
-        return state_digest({id(w): w for n, w in weights.items() if n not in left_out}.values())
+        return state_digest([*tensors, *((own.shape, [_with_rows(own)]) for own in state.values())])
+
+
+def _taking_experts(
+    spec: ModelSpec, state: dict[str, Weight]
+) -> Iterator[tuple[Sequence[int], Sequence[Weight]]]:
+    """transformers 5 stacks the experts that a checkpoint holds one by one."""
+    for prefix, own in spec.blocks:
+        if isinstance(own, ExpertsSpec) and prefix + own.stacked[0] not in state:
+            for modules in own.inputs.modules, own.output.modules:
+                names = (f"{prefix}{m.format(n)}.weight" for n in range(own.count) for m in modules)
+                parts = list(map(state.pop, names))
+                yield (own.count, len(modules) * parts[0].shape[0], parts[0].shape[1]), parts
+
+
+def _with_rows(weight: Weight) -> Weight:
+    """A part that text never meets may have scalars."""
+    if weight.shape:
+        return weight
+    if isinstance(weight, StoredTensor):
+        return replace(weight, shape=(1,))
+    assert isinstance(weight, PickledTensor)
+    return replace(weight, values=weight.values[None])
 
 
 @contextmanager
@@ -82,17 +114,17 @@ def stored_model(
     name: str, config: Any, dtype: object, hub: Mapping[str, Any], only_safetensors: bool
 ) -> BoundModel:
     """Raises `UnsupportedError` for anything unusual. `dtype` is as `from_pretrained` takes it."""
-    classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    if config.is_encoder_decoder:
-        classes = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
-    if is_whisper(config):
-        classes = transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
+    if (model_class := model_class_for(config)) is None:
+        raise UnsupportedError("the config is unknown")
+    text = config.get_text_config()
+    if any(getattr(own, setting, None) for own in (config, text) for setting in _UNUSUAL_SETTINGS):
+        raise UnsupportedError("the config asks for more than plain loading")
+    if model_class.config_class is type(text):  # It loads only the text part.
+        config = text
     try:
-        spec = model_spec(classes[type(config)], config)
+        spec = model_spec(model_class, config)
     except (ArithmeticError, LookupError, TypeError) as error:  # transformers says which value.
         raise UnsupportedError(f"the config is unknown or wrong: {error}") from error
-    if any(getattr(config, setting, None) for setting in _UNUSUAL_SETTINGS):
-        raise UnsupportedError("the config asks for more than plain loading")
     if model_file(name, ADAPTER_CONFIG, hub):
         raise UnsupportedError("the checkpoint has an adapter")
     files = weight_files_of(name, hub, only_safetensors)
@@ -100,15 +132,26 @@ def stored_model(
     stored = _named_as_in_the_model(spec, [tensors_in(file) for file in stamps])
     loaded_as = _loading_dtype(dtype, config, stored)
 
-    weights: dict[str, Weight] = {}
-    for own, tensor in stored.items():
-        is_kept_whole = own.endswith(spec.always_float32) or (
-            loaded_as == torch.float16 and own.endswith(spec.never_float16)
-        )
-        weights[own] = replace(tensor, dtype=torch.float32 if is_kept_whole else loaded_as)
+    # By default a decoder's arithmetic is float32's, so only its large matrices are ever rounded.
+    is_exact = dtype == "auto" and not config.is_encoder_decoder
+    rounded = packed_matrices(spec, stored) if is_exact else stored
+    weights: dict[str, Weight] = {
+        own: replace(tensor, dtype=_dtype_of(own, spec, loaded_as))
+        if own in rounded or tensor.dtype != torch.float32
+        else tensor
+        for own, tensor in stored.items()
+    }
     weights |= _tied(spec, config, weights, key=(list(stamps.values()), loaded_as))
     _add_generated(spec, weights, loaded_as)
     return bind_model(spec, Weights(weights, name, stamps))
+
+
+def _dtype_of(name: str, spec: ModelSpec, loaded_as: torch.dtype) -> torch.dtype:
+    """In transformers' model."""
+    is_kept_whole = name.endswith(spec.always_float32) or (
+        loaded_as == torch.float16 and name.endswith(spec.never_float16)
+    )
+    return torch.float32 if is_kept_whole else loaded_as
 
 
 def _named_as_in_the_model(
@@ -136,13 +179,12 @@ def _tied(
     spec: ModelSpec, config: Any, weights: Mapping[str, Weight], key: object
 ) -> dict[str, Weight]:
     """One table under all of its names. A checkpoint may hold it under any, or under several."""
-    names, is_tied = [side.embedding for side in spec.sides], config.tie_word_embeddings
+    names = [side.embedding for side in spec.sides]
+    is_tied = (config.get_text_config() if is_transformers_4() else config).tie_word_embeddings
     if spec.shared_embedding is not None and (is_tied or spec.may_untie_output):
         names.insert(0, spec.shared_embedding)
     elif spec.encoder is not None:
         raise UnsupportedError("the embeddings are not tied")
-    elif getattr(config.get_text_config(), "tie_word_embeddings", is_tied) != is_tied:
-        raise UnsupportedError("the config and its text part differ on tying the embeddings")
     if is_tied:
         names.append(spec.output)
     if not (present := [name for name in names if name in weights]):

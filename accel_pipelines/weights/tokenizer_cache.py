@@ -21,7 +21,7 @@ from accel_pipelines.weights.tokenizer import (
 TESTED_CLASSES = {
     "BartTokenizer", "GPT2Tokenizer", "GemmaTokenizer", "LlamaTokenizer", "M2M100Tokenizer",
     "MBart50Tokenizer", "MBartTokenizer", "MarianTokenizer", "NllbTokenizer", "PreTrainedTokenizer",
-    "Qwen2Tokenizer", "RobertaTokenizer", "T5Tokenizer", "TokenizersBackend",
+    "Qwen2Tokenizer", "Qwen3_5Tokenizer", "RobertaTokenizer", "T5Tokenizer", "TokenizersBackend",
 }  # fmt: skip
 _ON_SENTENCEPIECE = "M2M100Tokenizer", "MarianTokenizer"
 _ATTRIBUTES = (

@@ -14,7 +14,7 @@ from accel_pipelines.providers.opening import NamedModel, OwnPipeline
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from accel_pipelines.weights import tokenizer_cache
-from tests import hub_layouts, tiny
+from tests import hub_layouts, tiny, tiny_decoders
 from tests.prompted import copy_of, edit
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -81,6 +81,16 @@ def decoder(folder_of, chats):
 @pytest.mark.parametrize("chats", [True, False])
 def test_so_does_a_decoder(chats, folder_of):
     assert_as_a_pipeline(decoder(folder_of, chats), "en", "de", max_new_tokens=4)
+
+
+@pytest.mark.parametrize(
+    "family",
+    tiny_decoders.those_installed(
+        "granite_moe", "qwen35_multimodal", "gemma4_multimodal", "ministral3_multimodal"
+    ),
+)
+def test_so_do_experts_and_a_multimodal_models_text_part(family, folder_of):
+    assert_as_a_pipeline(folder_of(family), "en", "de", max_new_tokens=4, prompt="{text}:")
 
 
 def test_so_does_an_export_with_a_prefix_and_a_shortlist(folder_of, load):

@@ -16,6 +16,7 @@ import tokenizers
 import transformers
 
 from accel_pipelines.common import cache_folder
+from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.dropin.loading.tokenizer import load_tokenizer
 from accel_pipelines.engine.options import StopStrings
 from accel_pipelines.translate.prompts.chat import GEMMA_TEMPLATE, user_turn
@@ -49,7 +50,7 @@ REAL = [
 ]
 TRAINED = [
     "marian", "marian_apart", "m2m100", "mbart", "mbart50", "nllb", "nllb_legacy", "madlad",
-    "llama", "gemma", "qwen2", "bart", "generic",
+    "llama", "gemma", "qwen2", "bart", "generic", *["qwen3_5"] * (not is_transformers_4()),
 ]  # fmt: skip
 
 
@@ -117,7 +118,7 @@ def write_tokenizer(family, folder, lines=None):
         )
         pairs.save_model(str(folder))
         kind, options = family.title(), {"chat_template": CHAT_TEMPLATE}
-        if family == "generic":
+        if family in ("generic", "qwen3_5"):
             pairs.save(str(folder / "tokenizer.json"))
     name = "PreTrainedTokenizerFast" if family == "generic" else f"{kind}Tokenizer"
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": name, **options}))
@@ -217,6 +218,7 @@ def test_a_reply_stops_at_the_same_line_breaks(name, both):
 def test_each_class_that_may_be_light_is_tested_here(both):
     owns = (both(name)[1] for name in [*REAL[:3], *TRAINED])
     seen = {type(own).__name__.removesuffix("Fast") for own in owns}
+    seen |= {"Qwen3_5Tokenizer"} if is_transformers_4() else set()
     only_in_4 = {"BartTokenizer", "PreTrainedTokenizer"}
     assert TESTED_CLASSES - seen in (only_in_4, {"RobertaTokenizer", "TokenizersBackend"})
 

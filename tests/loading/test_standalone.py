@@ -25,6 +25,11 @@ LIMIT = "ACCEL_PIPELINES_CACHE_GB"
 SOURCES = [[5, 6, 7, 8, 2], [9, 2], [11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 2]]
 SETTINGS = {"decoder_start_token_id": 0, "eos_token_id": 2, "max_new_tokens": 6}
 REQUEST = GenerationRequest(SOURCES, SETTINGS, with_scores=True)
+# Among them they have every kind of block.
+DECODERS = tiny_decoders.those_installed(
+    "hunyuan", "gemma3_multimodal", "granite_moe", "gpt2", "qwen35_moe_multimodal",
+    "gemma4_multimodal",
+)  # fmt: skip
 WARM = """
     import pickle, sys
     from accel_pipelines.standalone import load_engine
@@ -66,7 +71,7 @@ def flat(_, scores):
 
 def through_pipeline(family, folder, precision, shortlist=None):
     """A case for `WARM`, from a pipeline that has packed the weights itself."""
-    is_decoder = family in tiny_decoders.FAMILIES
+    is_decoder = family in tiny_decoders.NAMES
     pipe = pipeline(
         "text-generation" if is_decoder else "text2text-generation", folder,
         precision=precision, shortlist=shortlist, device="cpu", fallback=False,
@@ -100,7 +105,7 @@ def test_a_warm_start_imports_no_torch_and_gives_pipelines_bits(
         patch.setenv(LIMIT, "0")
         cases = [
             *(through_pipeline(f, folder_of(f), None) for f in tiny.FAMILIES),
-            *(through_pipeline(f, folder_of(f), "int8") for f in tiny_decoders.FAMILIES),
+            *(through_pipeline(f, folder_of(f), "int8") for f in DECODERS),
             *(through_pipeline(f, folder_of(f), "bfloat16") for f in ("t5", "llama")),
             through_pipeline("marian", folder_of("marian"), "int8"),
             through_pipeline("gpt2", folder_of("gpt2"), "float32"),

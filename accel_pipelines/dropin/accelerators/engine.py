@@ -14,7 +14,7 @@ from accel_pipelines.dropin.accelerators.protocol import (
     Plan,
     values_for_padding,
 )
-from accel_pipelines.dropin.hf.backbone import backbone_of, bind_backbone, has_backbone
+from accel_pipelines.dropin.hf.backbone import bind_backbone, has_backbone
 from accel_pipelines.dropin.hf.copies import shared_copy
 from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.dropin.hf.lora import with_adapters_merged
@@ -51,32 +51,25 @@ class EngineAccelerator(Accelerator):
         """A decoder that is bare, or has a classifier's head."""
         if not has_backbone(model) or plan.device.type != "cpu":
             return super().encoder(model, plan)
-        weights = backbone_of(model)[0].parameters()
-        is_bfloat16 = all(each.dtype == torch.bfloat16 for each in weights)
-        accelerated = self._decoder(bind_backbone(model), plan, is_bfloat16)
+        accelerated = self.decoder(bind_backbone(model), plan)
         assert accelerated.engine is not None
         run = DecoderForward(shared_copy(model).eval(), accelerated.engine)
         return replace(accelerated, run=run, unsupported=values_for_padding)
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
-        if isinstance(model, BoundModel):
-            is_bfloat16 = model.dtype == torch.bfloat16
-        elif model.config.is_encoder_decoder:
-            raise UnsupportedError("its text generation needs a model without an encoder")
-        else:
-            model = with_adapters_merged(model, torch.float32)  # bfloat16 would round them away.
-            is_bfloat16 = all(each.dtype == torch.bfloat16 for each in model.parameters())
-        return self._decoder(model, plan, is_bfloat16)
-
-    def _decoder(self, model: Any, plan: Plan, is_bfloat16: bool) -> Accelerated:
         """bfloat16 weights stay as they are, and by default the arithmetic is float32's."""
+        if not isinstance(model, BoundModel):
+            if model.config.is_encoder_decoder:
+                raise UnsupportedError("its text generation needs a model without an encoder")
+            # bfloat16 would round the adapters away.
+            model = bind_module(with_adapters_merged(model, torch.float32))
         if (
             plan.precision == "bfloat16"
             and not plan.precision_by_name
             and plan.device.type == "cpu"
         ):
             plan = replace(plan, precision="float32")
-        kernels = kernels_for(plan.precision, plan.device, is_bfloat16)
+        kernels = kernels_for(plan.precision, plan.device, model.is_bfloat16)
         return replace(self._on_engine(model, plan, *kernels), precision=plan.precision)
 
     def _on_engine(

@@ -12,11 +12,15 @@ from accel_pipelines.models.binding import BoundModel, bind_model
 from accel_pipelines.models.registry import model_spec
 from accel_pipelines.models.weights import weights_of
 
-# Numbers that a module reads when it runs, and that the engine takes from the config.
-_SETTINGS = (
+# Values that a module reads when it runs, and that the engine takes from the config.
+SETTINGS = frozenset([
     "eps", "variance_epsilon", "scaling", "embed_scale", "num_heads", "n_heads", "sliding_window",
-    "attn_logit_softcapping",
-)  # fmt: skip
+    "attn_logit_softcapping", "is_causal", "use_rope", "attention_scaling",
+    "full_attention_attention_scaling", "sliding_attention_attention_scaling",
+    "embedding_multiplier", "residual_multiplier", "per_layer_input_scale",
+    "per_layer_model_projection_scale",
+    "top_k", "norm_topk_prob", "router_scaling_factor", "scalar_root_size",
+])  # fmt: skip
 
 
 def bind_module(model: Any) -> BoundModel:
@@ -62,7 +66,7 @@ def _change(module: nn.Module, expected: nn.Module | None) -> str | None:
     for name, tensor in module.named_parameters(recurse=False):
         if tensor.shape != getattr(getattr(expected, name, None), "shape", tensor.shape):
             return f"has a {name} of another shape than its config gives"
-    for setting in _SETTINGS:
+    for setting in sorted(SETTINGS & (vars(module).keys() | vars(expected).keys())):
         own = getattr(module, setting, None)
         if not isinstance(own, torch.Tensor) and own != getattr(expected, setting, None):
             return f"has a changed {setting}"

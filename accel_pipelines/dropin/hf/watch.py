@@ -8,6 +8,7 @@ from itertools import chain
 from torch import Tensor, nn
 
 from accel_pipelines.dropin.hf.checksums import Checksums
+from accel_pipelines.dropin.hf.customization import SETTINGS
 from accel_pipelines.dropin.hf.patching import replacement
 from accel_pipelines.models.kinds import kind_of
 
@@ -32,7 +33,11 @@ class ModelWatch:
         config = getattr(model, "config", None)
         # The engine's options are read on each call, and those of a twin only when it is made.
         has_twin = self._modules and hasattr(model, "can_generate") and kind_of(model) != "seq2seq"
-        self._settings = vars(config) if has_twin else {}
+        parts = (config, getattr(config, "text_config", None)) if has_twin else ()
+        self._configs = [vars(each) for each in parts if each is not None]
+        self._settings = [
+            (own, name) for own in map(vars, self._modules) for name in SETTINGS & own.keys()
+        ]
         self._tensors = [
             tensor
             for module in self._modules
@@ -58,8 +63,12 @@ class ModelWatch:
         return self._values(self._checksums, threads) != self._first_values
 
     def _read(self) -> object:
+        values = chain(
+            *(each.items() for each in self._configs),
+            ((name, own.get(name)) for own, name in self._settings),
+        )
         return (
-            [each for each in self._settings.items() if isinstance(each[1], int | float | str)],
+            [each for each in values if isinstance(each[1], int | float | str)],
             [_structure(module) for module in self._modules],
             [(each.data_ptr(), each.is_inference() or each._version) for each in self._tensors],
         )

@@ -49,6 +49,18 @@ def _read_config(file: Path) -> None:
         transformers.CONFIG_MAPPING[content["model_type"]].from_dict(content)
 
 
+def _unknown_text_part(folder: Path) -> str | None:
+    """transformers explains an unknown model, but not a known one on an unknown decoder."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        content = _read_object(folder / "config.json")
+        outer, text = content["model_type"], content["text_config"]["model_type"]
+        try:
+            transformers.CONFIG_MAPPING[outer].from_dict(content)
+        except (KeyError, ValueError) as error:
+            return text if text not in transformers.CONFIG_MAPPING and text in str(error) else None
+    return None
+
+
 # The first pattern that matches a file's name holds.
 _READERS: dict[str, Callable[[Path], object]] = {
     "config.json": _read_config,
@@ -86,6 +98,11 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
             ) from error
         if not comes_of_reading(error):
             raise
+        if kind := _unknown_text_part(folder):
+            raise _UnreadableModelError(
+                f"{name} is built on {kind}, which transformers {transformers.__version__} does "
+                "not have. Upgrade transformers."
+            ) from error
         is_export, damage = (folder / MANIFEST).exists(), next(_damage_in(folder), None)
         if (
             damage is None

@@ -24,13 +24,14 @@ from accel_pipelines.dropin.loading.checkpoint import Checkpoint
 from accel_pipelines.dropin.loading.source import (
     FINDING_FILES,
     ModelSource,
-    auto_class,
     files_identity,
     weights_stamp,
 )
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
 from accel_pipelines.errors import UnsupportedError
+from accel_pipelines.models.registry import is_known_decoder
 from accel_pipelines.translate.prompts.schemes import chosen_on
+from accel_pipelines.weights.auto_classes import CAUSAL, SEQ2SEQ, auto_class_for
 from accel_pipelines.weights.hub import local_folder, revision_of
 from accel_pipelines.weights.manifest import Manifest
 from accel_pipelines.weights.stored_model import rounds_matrices
@@ -49,12 +50,14 @@ def is_seq2seq(config: Any) -> bool:
 
 def is_decoder_only(config: Any) -> bool:
     """Encoders such as BERT have a causal class too, so the checkpoint must name it, or a
-    multimodal class whose text part that loads, as Qwen3.5's do."""
+    multimodal class whose text part that loads or the engine runs."""
     name = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type, "")
     names = {name}
     if hasattr(config, "text_config"):
         names.add(name.replace("ForCausalLM", "ForConditionalGeneration"))
-    return not config.is_encoder_decoder and not names.isdisjoint(config.architectures or ())
+    stored = config.architectures or ()
+    is_named = any(each in names or is_known_decoder(each) for each in stored)
+    return is_named and not config.is_encoder_decoder
 
 
 def load(
@@ -166,7 +169,8 @@ def _load_model(
     is_plain = config is not None and _asks_for_plain_loading(arguments)
     if lazily and is_plain and (checkpoint := _left_in_its_files(name, options, arguments)):
         return checkpoint
-    model, report = auto_class(is_decoder).from_pretrained(
+    auto_class = SEQ2SEQ if not is_decoder else CAUSAL if config is None else auto_class_for(config)
+    model, report = getattr(transformers, auto_class).from_pretrained(
         name, output_loading_info=True, **options
     )
     if missing := sorted(name for name in report["missing_keys"] if not _is_generated(model, name)):
@@ -177,7 +181,7 @@ def _load_model(
     again = {**options, **_pinned_revision(name, hub), "force_download": False}
     if "config" in again:
         again["config"] = copy.deepcopy(again["config"])
-    source = ModelSource(name, again, stamp, is_decoder_only=is_decoder)
+    source = ModelSource(name, again, stamp, auto_class=auto_class)
     return Checkpoint(
         repair_embeddings(model),
         replace(source, identity=files_identity(source)) if is_plain else source,
@@ -207,8 +211,8 @@ def _left_in_its_files(
         pinned = {**options, **_pinned_revision(name, arguments.hub)}
         source = ModelSource(name, pinned, weights_stamp(name, options), is_direct=True)
         config = transformers.AutoConfig.from_pretrained(name, **source.hub)
-        is_decoder = not config.is_encoder_decoder
-        source = replace(source, arguments=pinned | {"config": config}, is_decoder_only=is_decoder)
+        is_decoder, auto_class = not config.is_encoder_decoder, auto_class_for(config)
+        source = replace(source, arguments=pinned | {"config": config}, auto_class=auto_class)
         stored = source.stored()
         if is_decoder and options["dtype"] == "auto" and rounds_matrices(stored):
             source = replace(source, arguments={**source.arguments, "dtype": torch.float32})

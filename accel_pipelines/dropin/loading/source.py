@@ -13,7 +13,7 @@ import transformers
 
 from accel_pipelines.dropin.hf.repairs import repair_embeddings
 from accel_pipelines.models.binding import BoundModel
-from accel_pipelines.models.kinds import is_whisper
+from accel_pipelines.weights.auto_classes import SEQ2SEQ
 from accel_pipelines.weights.hub import (
     ADAPTER_CONFIG,
     WEIGHT_SUFFIXES,
@@ -36,7 +36,7 @@ class ModelSource:
     stamp: object  # from `weights_stamp`
     identity: object = None  # from `files_identity`, if it has one
     is_direct: bool = False  # whether `stored` serves. The arguments then hold the config.
-    is_decoder_only: bool = False
+    auto_class: str = SEQ2SEQ
 
     @property
     def hub(self) -> dict[str, Any]:
@@ -44,10 +44,7 @@ class ModelSource:
 
     def load(self) -> Any:
         self._check()
-        loader = auto_class(self.is_decoder_only)
-        if is_whisper(self.arguments.get("config")):
-            loader = transformers.AutoModelForSpeechSeq2Seq
-        load = partial(loader.from_pretrained, **self.arguments)
+        load = partial(getattr(transformers, self.auto_class).from_pretrained, **self.arguments)
         model = from_cache_if_offline(partial(load, self.name), [self.name], self.hub)
         return repair_embeddings(model)
 
@@ -61,10 +58,6 @@ class ModelSource:
     def _check(self) -> None:
         if weights_stamp(self.name, self.arguments) != self.stamp:
             raise weights_changed(self.name)
-
-
-def auto_class(is_decoder_only: bool) -> Any:
-    return getattr(transformers, f"AutoModelFor{'CausalLM' if is_decoder_only else 'Seq2SeqLM'}")
 
 
 def files_identity(source: ModelSource) -> object:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-import transformers
 from torch import Tensor
 from transformers.utils.generic import TransformersKwargs
 
@@ -32,6 +31,7 @@ from accel_pipelines.translate.on_engine.options import (
     overlay,
 )
 from accel_pipelines.translate.on_engine.settings import after_padded_rows, call_settings
+from accel_pipelines.weights.auto_classes import model_class_for
 from accel_pipelines.weights.configs import generation_defaults
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
@@ -89,7 +89,7 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
         return call_settings(
             checkpoint, None, {}, [overlay({"generation_config": config}, options)]
         )
-    for name in _TOKEN_TYPES if checkpoint.config.model_type == "gemma3" else ():
+    for name in _TOKEN_TYPES if hasattr(checkpoint.config, "text_config") else ():
         if options.get(name) is not None and not options[name].any():  # It marks no image.
             del options[name]
     _check_decoders_keywords(checkpoint, options)
@@ -112,7 +112,7 @@ def _check_decoders_keywords(checkpoint: Checkpoint, keywords: Options) -> None:
     unknown = [name for name, value in keywords.items() if name not in known and value is not None]
     if not unknown or keywords.get("custom_generate") is not None:
         return
-    if (own := transformers.MODEL_FOR_CAUSAL_LM_MAPPING.get(type(checkpoint.config), None)) is None:
+    if (own := model_class_for(checkpoint.config)) is None:
         return
     for method in own.generate, own.prepare_inputs_for_generation, own.forward:
         known |= inspect.signature(method).parameters.keys()

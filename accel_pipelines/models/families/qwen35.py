@@ -42,23 +42,24 @@ def _mixer(layout: LlamaLayout, kind: str) -> BlockSpec:
     )
 
 
-def _model(layout: LlamaLayout, feed_forward: FeedForwardSpec) -> ModelSpec:
-    """transformers' class for text loads a multimodal checkpoint too."""
+def _model(config: Any, layout: LlamaLayout, feed_forward: FeedForwardSpec) -> ModelSpec:
+    """transformers' class for text loads a multimodal checkpoint too, without its other parts."""
     layers = ((_mixer(layout, kind), feed_forward) for kind in layout.config.layer_types)
-    return text_part(layout.model(layers, ignored=["mtp.*"]), "visual")
+    ignored = ["mtp.*", *["model.visual.*"] * (config is layout.config)]
+    return text_part(layout.model(layers, ignored=ignored), "visual")
 
 
 def dense(config: Any) -> ModelSpec:
     layout = LlamaLayout(config.get_text_config(), gain_offset=1.0)
-    return _model(layout, layout.feed_forward())
+    return _model(config, layout, layout.feed_forward())
 
 
 def with_experts(config: Any) -> ModelSpec:
-    layout = LlamaLayout(config := config.get_text_config(), gain_offset=1.0)
-    sizes = config.moe_intermediate_size, config.num_experts, config.num_experts_per_tok
-    shared = layout.feed_forward("mlp.shared_expert", config.shared_expert_intermediate_size)
+    layout = LlamaLayout(text := config.get_text_config(), gain_offset=1.0)
+    sizes = text.moe_intermediate_size, text.num_experts, text.num_experts_per_tok
+    shared = layout.feed_forward("mlp.shared_expert", text.shared_expert_intermediate_size)
     router = "mlp.gate", "mlp.shared_expert_gate"
-    return _model(layout, layout.experts("mlp.experts", *sizes, *router, shared=shared))
+    return _model(config, layout, layout.experts("mlp.experts", *sizes, *router, shared=shared))
 
 
 FAMILY = Family(
