@@ -87,8 +87,11 @@ def test_a_copy_is_tried_in_another_way(fake, answer_with):
         ("Go on. Go on. GO ON.", ["Go on."]),
         ("It\u2019s \u2018so\u2019\u00a0far", ["It\u2019s \u2018so\u2019\u00a0far"]),
         ("From 1\u20102 caf\u00e9 na\u00efve", ["From 1\u20132 caf\u00e9 naive"]),
+        ("Add `%s' to group `%s' now", ["Add '[1]' to group '[2]' now"]),
+        ("Say ``far'' and not ``near'' to `ls`", ["Say ''far'' and not ''near'' to [1]"]),
+        ("Use `f(' ')` or `x'`, as in the users' `ls`", ["Use [1] or [2], as in the users' [3]"]),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_what_the_model_is_asked(fake, answer_with, text, sentences):
     asked = answer_with(enciphered)

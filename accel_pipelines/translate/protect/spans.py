@@ -94,6 +94,9 @@ _TEX_ARGUMENT = r"\{(?:[^{}]|\{[^{}]*+\})*+\}"
 _TEX_COMMAND = r"\\(?:[a-mo-qsu-z][a-z]++|text[a-z]*+|ref|tag)"  # and no "\n" before a word
 _CASE = r"[=\w]{1,30}\s*\{"
 _EMPHASIZED = r"[^\s*_~][^\n*_~]{0,200}?(?<!\s)"
+_INLINE_CODE = r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"
+# GNU's and TeX's, as in "`this' or ``that''". The second backtick opens, and closes no code.
+_TWO_QUOTATIONS = r"``?[^`'\s][^`'\n]{0,200}+'(?!\w)[^`\n]*+(?<=[\s(\[/])`++\S"
 # In a row that starts with one, or within 30 rows of a table's rule, or just above that.
 _TABLE_RULE = r"(?m:^)[ |:-]{0,9}-[ :]*+\|[ |:-]{2,999}+\r?(?m:$)"
 _TABLE_BAR = (
@@ -145,7 +148,7 @@ RULES: Rules = {
     "lone_fence": (_BREAK, r"```[\w+#-]*+(?=\r?\n|$)"),
     "raw_html": (_BREAK, r"(?si:<(?P<raw>pre|script|style)\b(?:(?!</?(?P=raw)\b).)*+</(?P=raw)>)"),
     "html_code": (_WORD, r"(?si:<(?P<code>code|kbd|samp)\b(?:(?!</?(?P=code)\b).)*+</(?P=code)>)"),
-    "inline_code": (_WORD, r"``[^\n]{1,500}?``|(?<!\p{Latin})`[^`\n]++`_{0,2}"),
+    "inline_code": (_WORD, rf"(?!{_TWO_QUOTATIONS})(?:{_INLINE_CODE})"),
     "dollar_maths": (_WORD, _DOLLAR_MATHS),
     "bracket_maths": (_WORD, r"(?s:\\\((?:(?!\\[()]).)++\\\)|\\\[(?:(?!\\[\[\]]).)++\\\])"),
     "equation": (_BREAK, r"(?s:\\begin\{(?P<maths>(?:equation|align|gather|math)\*?)\}"
