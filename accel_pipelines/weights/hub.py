@@ -15,6 +15,7 @@ from urllib.parse import quote
 
 import huggingface_hub
 from huggingface_hub import constants
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from accel_pipelines.common.cache_folder import stamp_of
 from accel_pipelines.common.imports import in_use
@@ -91,6 +92,7 @@ def from_cache_if_offline(
     load: Callable[[], _Result], names: Iterable[object], hub: Mapping[str, Any]
 ) -> _Result:
     """The hub's client would retry each file for long. A name of None is a default model's."""
+    names = list(names)
     cached = [n for n in names if n is None or (isinstance(n, str) and _is_cached(n, hub))]
     would_ask = not (constants.HF_HUB_OFFLINE or hub.get("local_files_only"))
     has_own_way = hub.get("force_download") or hub.get("proxies")
@@ -101,7 +103,18 @@ def from_cache_if_offline(
         except Exception as error:  # If a file is missing, the hub may be merely slow.
             if not comes_of_reading(error):
                 raise
-    return load()
+    try:
+        return load()
+    except OSError as error:
+        if would_ask or not isinstance(error.__cause__, LocalEntryNotFoundError):
+            raise
+        # transformers would blame the connection, though none was tried.
+        named = [n for n in names if isinstance(n, str) and not os.path.isdir(n)]
+        absent = [n for n in named if n not in cached] or named or ["The default model"]
+        raise OSError(
+            f"{' or '.join(absent)} is not in Hugging Face's cache, or not all of it. To download "
+            "it, run once without --offline, HF_HUB_OFFLINE and local_files_only."
+        ) from error
 
 
 def comes_of_reading(error: Exception) -> bool:

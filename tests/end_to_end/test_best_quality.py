@@ -156,7 +156,7 @@ def test_index_translates_own_class_loads(load, tmp_path, monkeypatch):
         ("prepare translation_en_to_de --model any", "none may be named beside it"),
         ("translate a.txt -o b.txt --to qu", "--quality best has no model for en to qu. Name a"),
         ("serve --port 0 --to qu", "No model translates to 'qu'"),
-        ("translate a.txt -o b.txt --from en --to de", f"{INDEX} (about 4.6 GB, Apache 2.0). "),
+        ("translate a.txt -o b.txt --from en --to de", f"4.6 GB, Apache 2.0). {INDEX} is not in"),
         ("prepare translation_en_to_de", f"takes {INDEX} (about 4.6 GB, Apache 2.0)."),
         ("prepare translation", "chooses for a pair"),
         ("prepare summarization", "quality is for translation"),

@@ -134,6 +134,14 @@ def test_offline_asks_nothing(run, server):
     assert not server.asked
 
 
+def test_offline_a_missing_model_is_not_blamed_on_the_connection():
+    message = "^tiny/absent is not in Hugging Face's cache"
+    with hub.offline(), pytest.raises(OSError, match=message):
+        pipeline("translation_en_to_de", "tiny/absent")
+    with hub.offline(), pytest.raises(OSError, match=message):
+        load_engine("tiny/absent")
+
+
 @pytest.mark.parametrize("task", ["translation", "text-classification"])
 def test_a_slow_hub_is_still_asked_for_a_missing_file(
     task, folder_of, head_of, tmp_path, monkeypatch
