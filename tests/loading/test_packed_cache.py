@@ -61,6 +61,14 @@ def test_a_second_start_maps_what_the_first_packed(family, start, cache):
     assert start(family, precision="float32")[1] and len(list(cache.rglob("*.packed"))) == 1
 
 
+def test_a_long_packing_is_announced(start, caplog, monkeypatch):
+    start("flan")
+    assert "is packing" not in caplog.text
+    monkeypatch.setattr("accel_pipelines.dropin.accelerators.engine._WEIGHTS_THAT_TAKE_LONG", 1000)
+    assert [start()[1], start()[1]] == [True, False]
+    assert caplog.text.count("is packing") == 1
+
+
 def test_whispers_modules_are_cached_too(whisper_of, monkeypatch):
     def transcribe():
         pipe = pipeline("automatic-speech-recognition", whisper_of("turbo"), precision="int8")

@@ -1,5 +1,7 @@
 """The "engine" accelerator, which several others build on."""
 
+import logging
+import math
 import sys
 from dataclasses import replace
 from functools import partial
@@ -27,6 +29,8 @@ from accel_pipelines.models import builder
 from accel_pipelines.models.binding import BoundModel
 from accel_pipelines.models.model import Model
 from accel_pipelines.weights.stored_model import files_unchanged, packing_key
+
+_WEIGHTS_THAT_TAKE_LONG = 10**9
 
 
 def without_torchscript(plan: Plan) -> tuple[str, ...]:
@@ -111,6 +115,12 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
         return builder.build_model(bind_module(model), kernels, plan.shortlist), ()
 
     def build() -> Model:
+        count = sum(math.prod(each.shape) for each in model.weights.by_name.values())
+        if model.weights.stamps and count >= _WEIGHTS_THAT_TAKE_LONG:
+            logging.getLogger("accel_pipelines").warning(
+                "accel_pipelines is packing %s for this CPU. That can take a minute or more.",
+                model.weights.origin,
+            )
         with files_unchanged(model):
             return builder.build_model(model, kernels, plan.shortlist)
 
