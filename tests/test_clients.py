@@ -123,10 +123,11 @@ def test_sentence_transformers(monkeypatch):
     assert (model.encode(TEXTS) == expected).all()
 
 
-def test_a_cross_encoder(head_of):
+@pytest.mark.parametrize("model_type", ["bert", "modernbert", "deberta-v2"])
+def test_a_cross_encoder(model_type, head_of):
     from sentence_transformers import CrossEncoder
 
-    model, pairs = CrossEncoder(head_of("text-classification", "bert")), [TEXTS[:2], TEXTS[2:]]
+    model, pairs = CrossEncoder(head_of("text-classification", model_type)), [TEXTS[:2], TEXTS[2:]]
     fast = optimize(model, fallback=False)
     np.testing.assert_allclose(fast.predict(pairs), model.predict(pairs), atol=1e-5)
     assert fast.acceleration.used == "bettertransformer"

@@ -22,6 +22,8 @@ def cpu_quotas(membership: Path, root: Path) -> Iterator[float]:
     """The quotas, in cores, of this process's control groups and of those above them."""
     for line in _read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
         group = Path(path.lstrip("/"))
         for level in (group, *group.parents):
             folder = root / controllers / level

@@ -78,14 +78,15 @@ class FusedForward(MethodPatch):
     def _through(self, stack: EncoderStack, embedded: Tensor, mask: Tensor | None) -> Tensor:
         if mask is None:
             mask = torch.ones(embedded.shape[:2], dtype=torch.bool, device=embedded.device)
-        real = mask.bool()
-        lengths = real.sum(dim=1).cpu().numpy()
-        rows = stack(embedded[real].float(), lengths, self._first_only).to(embedded.dtype)
+        # By their numbers, torch copies whole rows. Under a mask it would copy each value.
+        real, flat = mask.flatten().nonzero()[:, 0], embedded.flatten(0, 1)
+        lengths = mask.bool().sum(dim=1).cpu().numpy()
+        rows = stack(flat.index_select(0, real).float(), lengths, self._first_only).to(flat.dtype)
         if self._spec.final_norm:
             rows = self.module.get_submodule(self._spec.final_norm)(rows)
         if self._first_only:
             return rows[:, None]
-        return torch.zeros_like(embedded).index_put_((real,), rows)
+        return flat.new_zeros(flat.shape).index_copy_(0, real, rows).view(embedded.shape)
 
 
 class FollowingForward(FusedForward):

@@ -135,11 +135,15 @@ def apply_prologue(row: Array, out: Array, kind: int, affine: Array, epsilon: fl
 def apply_prologue_for_int8(
     row: Array, out: Array, kind: int, affine: Array, epsilon: float
 ) -> None:
-    if kind != _GELU or len(row) > len(out):
+    if kind != _GELU:
         apply_prologue(row, out, kind, affine, epsilon)
         return
-    for at in range(0, len(out), LANES):
-        store(out, at, len(out), _rough_gelu(load(row, at, len(out))))
+    width = len(out)
+    for at in range(0, width, LANES):
+        values = _rough_gelu(load(row, at, width))
+        if len(row) > width:
+            values = values * load(row, width + at, 2 * width)
+        store(out, at, width, values)
 
 
 @kernel

@@ -46,15 +46,16 @@ def _layer(config: Any, index: int) -> Layer:
     heads = even_heads(config.num_attention_heads, config.hidden_size)
     norm = partial(layer_norm, epsilon=config.norm_eps, has_bias=config.norm_bias)
     attending = partial(matrix, has_bias=config.attention_bias)
-    feeding = partial(matrix, has_bias=config.mlp_bias, has_massive_inputs=True)
+    feeding = partial(matrix, has_bias=config.mlp_bias)
     attention = AttentionSpec(
         norm("attn_norm") if index else None, attending("attn.Wqkv"), attending("attn.Wo"),
         AttentionKind.VARLEN, heads, query_scale=heads.head_dim**-0.5,
         rotary=_rotary(config, index, kind, heads.head_dim),
         window=config.local_attention // 2 + 1 if kind == "sliding_attention" else 0,
     )  # fmt: skip
+    output = feeding("mlp.Wo", has_massive_inputs=True)  # The other three gain little by it.
     return attention, FeedForwardSpec(
-        norm("mlp_norm"), feeding("mlp.Wi"), feeding("mlp.Wo"), int(config.intermediate_size),
+        norm("mlp_norm"), feeding("mlp.Wi"), output, int(config.intermediate_size),
         activation_named(config.hidden_activation, gated=True),
     )  # fmt: skip
 

@@ -85,9 +85,9 @@ def disentangled_attention(
     terms = np.empty((TILE_ROWS + longest, phase.panels * PANEL_WIDTH + LANES), np.float32)
     some_heads = next_range(thread, heads.num_heads, True)
     while some_heads[0] >= 0:
-        for head in range(*some_heads):
-            for index in range(len(starts) - 1):
-                first, stop = starts[index], starts[index + 1]
+        for index in range(len(starts) - 1):
+            first, stop = starts[index], starts[index + 1]
+            for head in range(*some_heads):
                 _attend_head(
                     qkv[first:stop], head * heads.head_dim, heads, tables[head],
                     buckets[longest - stop + first :], own, terms[:TILE_ROWS], terms[TILE_ROWS:],

@@ -20,6 +20,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     keep_first,
     load,
     maximum,
+    prefetch,
     reduce_max,
     reduce_sum,
     splat,
@@ -76,12 +77,17 @@ def head_buffers(longest: int, head_dim: int) -> HeadBuffers:
 
 @helper
 def pack_head(qkv: Array, start: int, heads: Heads, own: HeadBuffers) -> None:
+    """It also prefetches the next head, whose rows lie too far apart for the CPU to foresee."""
     head_dim, inner = heads.head_dim, heads.num_heads * heads.head_dim
+    upcoming = start + head_dim if start + head_dim < inner else qkv.size
     for position in range(len(qkv)):
         row = qkv[position]
         panel, column = position // PANEL_WIDTH, position % PANEL_WIDTH
+        for at in range(upcoming, upcoming + head_dim, LANES):
+            for part in range(3):
+                prefetch(row, part * inner + at)
         for feature in range(head_dim):
-            own.keys[panel, feature, column] = row[inner + start + feature]
+            own.keys[panel, feature, column] = row[np.uintp(inner + start + feature)]
         for panel in range(len(own.values)):
             done = panel * PANEL_WIDTH
             count = min(PANEL_WIDTH, head_dim - done)
@@ -104,6 +110,8 @@ def mix_values(own: HeadBuffers, seen: tuple[int, int], head_dim: int, out: Arra
         multiply_tile(weights, values, own.mixed[:, panel * PANEL_WIDTH :], 0, 64)
     for row in range(len(out)):
         copy_row(own.mixed[row], out[row], head_dim)
+        for at in range(head_dim, 2 * head_dim, LANES):
+            prefetch(out[row], at)
 
 
 @helper

@@ -49,6 +49,12 @@ def _in_order(builder: Any, sums: Any) -> Any:
     return builder.asm(ir.FunctionType(_SHORTS, [_SHORTS]), "", constraints, [sums], True)
 
 
+def _add_products(builder: Any, sums: list[Any], word: Any, weights: list[Any]) -> list[Any]:
+    """The products come first. Zen 3 is slower if they alternate with their sums."""
+    products = [_in_order(builder, int8_pairs(builder, word, each)) for each in weights]
+    return [_in_order(builder, builder.add(*pair)) for pair in zip(sums, products, strict=True)]
+
+
 def _depth(builder: Any, block: Any, step: int, steps: int = BLOCK_DEPTH) -> Any:
     return builder.add(builder.mul(block, INDEX(steps)), INDEX(step))
 
@@ -97,21 +103,17 @@ def multiply_tile_acc16(
         for row in tile_rows:  # The registers have no room for the 32-bit sums.
             out.store(row, starts.load(blocks))
         with cgutils.for_range(builder, blocks) as loop:
-            sums: dict[int, list[Any]] = {}
+            first = [builder.bitcast(each, _SHORTS) for each in starts.load(loop.index)]
+            sums = [list(first) for _ in tile_rows]
             for step in range(BLOCK_DEPTH):
                 if step % 2 == 0:
                     upcoming.prefetch(_depth(builder, loop.index, step // 2, _PREFETCHES))
                 packed = weights.load(depth := _depth(builder, loop.index, step))
                 for row in tile_rows:
-                    if step == 0:
-                        sums[row] = [
-                            builder.bitcast(each, _SHORTS) for each in starts.load(loop.index)
-                        ]
                     word = rows.broadcast(row, depth)
-                    sums[row] = [
-                        _in_order(builder, builder.add(own, int8_pairs(builder, word, each)))
-                        for own, each in zip(sums[row], packed, strict=True)
-                    ]
+                    for at in range(0, len(packed), 2):
+                        two = slice(at, at + 2)
+                        sums[row][two] = _add_products(builder, sums[row][two], word, packed[two])
             for row in tile_rows:
                 both = zip(out.load(row), sums[row], strict=True)
                 out.store(row, [int16_in_pairs(builder, *each, _SHORTS(1)) for each in both])
