@@ -115,6 +115,8 @@ MULTIMODAL = {
     "gemma4": ("Gemma4", _GEMMA4_TOWERS),
 }
 FAMILIES = [*CONFIGS, "gemma3_multimodal", "gpt2"]
+# For what differs little between the versions of transformers.
+EACH_ONCE = ["granite_moe", "gemma3_multimodal", "gpt2"] if is_transformers_4() else FAMILIES
 NAMES = {*FAMILIES, *(f"{each}_multimodal" for each in MULTIMODAL)}
 
 

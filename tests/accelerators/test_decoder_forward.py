@@ -15,7 +15,7 @@ from accel_pipelines import AccelerationWarning, UnsupportedError, optimize, pip
 from accel_pipelines.dropin.hf.compat import CACHE_FIELD
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.engine import Engine
-from tests.tiny_decoders import FAMILIES, prompts, those_installed
+from tests.tiny_decoders import EACH_ONCE, FAMILIES, prompts, those_installed
 
 TEXTS = prompts(5)
 pytestmark = pytest.mark.filterwarnings("error::accel_pipelines.AccelerationWarning")
@@ -260,7 +260,7 @@ def test_adapters(task, frozen):
     assert fast.acceleration.used == "engine"
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EACH_ONCE)
 def test_the_bare_decoder(family, frozen):
     model, tokenizer = frozen(family)
     bare, batch = with_head(model, "Model"), batch_of(tokenizer, "right")

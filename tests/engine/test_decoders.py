@@ -26,7 +26,7 @@ from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from tests import tiny_decoders
 from tests.engine.test_engine import built
 from tests.engine.test_generate import random_options
-from tests.tiny_decoders import FAMILIES, prompts, those_installed
+from tests.tiny_decoders import EACH_ONCE, FAMILIES, prompts, those_installed
 
 TASK, GREEDY = "text-generation", {"do_sample": False, "max_new_tokens": 24}
 TEXTS = [*prompts(7), prompts(1, 5, longest=60)[0] * 3, "far"]
@@ -71,7 +71,7 @@ def test_family(family, folder_of, load):
     assert pipe._runner.checkpoint._model is None and not pipe.acceleration.notes
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", EACH_ONCE)
 def test_each_steps_logits_on_both_back_ends(family, load, monkeypatch):
     model, tokenizer = load(family)
     inputs = tokenizer(TEXTS, padding=True, return_tensors="pt")

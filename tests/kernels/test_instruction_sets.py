@@ -51,10 +51,15 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_the_kernels_on_each_target_that_this_cpu_can_run(target):
+@pytest.mark.parametrize(
+    "modules",
+    [[test_linear], pytest.param([test_blocked, test_logits, test_stacks], marks=pytest.mark.full)],
+    ids=["products", "the rest"],
+)
+def test_the_kernels_on_each_target_that_this_cpu_can_run(modules, target):
     if lacking := set(TARGETS[target][0].split()) - CPU_FEATURES:
         pytest.skip(f"this CPU has no {', '.join(sorted(lacking))}")
-    files = [module.__file__ for module in (test_blocked, test_linear, test_logits, test_stacks)]
+    files = [module.__file__ for module in modules]
     command = [sys.executable, "-m", "pytest", "-q", *files]
     done = subprocess.run(command, env=compiling_for(target), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
