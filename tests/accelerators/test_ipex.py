@@ -14,6 +14,7 @@ from accel_pipelines import UnsupportedError, optimize, pipeline
 from tests.answers import TEXTS, assert_same, assert_stock_answers
 from tests.reference import assert_matches_generate, texts_of
 from tests.tiny import FAMILIES
+from tests.tiny_decoders import prompts, those_installed
 
 pytestmark = pytest.mark.ipex
 CLASSIFY, TEXT_TO_TEXT = "text-classification", "text2text-generation"
@@ -57,6 +58,15 @@ def test_t5_small_translates_on_ipexs_operators():
 def test_families_match_generate_whatever_the_batch(family, folder_of, load):
     pipe = pipeline(TEXT_TO_TEXT, folder_of(family), accelerator="ipex", fallback=False)
     assert_matches_generate(pipe, load(family)[0], TEXTS, num_beams=3, max_length=12)
+
+
+@pytest.mark.parametrize("family", those_installed("granite_moe", "qwen35", "gemma4"))
+def test_decoders_with_experts_states_or_shared_keys(family, folder_of):
+    pipe = pipeline("text-generation", folder_of(family), accelerator="ipex", fallback=False)
+    stock, texts = transformers.pipeline("text-generation", folder_of(family)), prompts(4)
+    options = {"do_sample": False, "num_beams": 2, "max_new_tokens": 8}
+    assert pipe(texts, **options) == stock(texts, **options)
+    assert ipex_products(operators_in(lambda: pipe(texts[0], **options)))
 
 
 def test_the_thread_count_changes_no_bit():

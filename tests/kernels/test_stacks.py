@@ -8,7 +8,16 @@ import pytest
 import torch
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.kernels.descriptions import CacheShape, Heads, Linear
+from accel_pipelines.kernels.cpu.gemm.balancing import balanced
+from accel_pipelines.kernels.descriptions import (
+    Attention,
+    Block,
+    Branch,
+    CacheShape,
+    Heads,
+    Linear,
+    Norm,
+)
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
 from accel_pipelines.parallel.team import team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
@@ -129,6 +138,23 @@ def test_experts_show_a_nan_and_break_a_tie_alike_on_both_back_ends():
         found, expected = (each.stack(stack)(x, batch) for each in back_ends("float32"))
         assert found[0].isnan().any()
         assert_near(found[1:], expected[1:], "float32")
+
+
+def test_balancing_keeps_attentions_projection_and_lowers_its_error_in_int8():
+    for choose in cases(6):
+        sizes, heads = torch.ones(256), Heads(4, 32, 2)
+        sizes[torch.randperm(256)[:4]] = 20.0  # of the features, which the values weigh less
+        weight, x = torch.randn(256, 256), torch.randn(30, 256) * sizes
+        weight[-64:] /= sizes
+        weight[-64:, 0] *= choose.choice([0, 1])
+        norm = Norm(torch.rand(256) + 1, choose.choice([None, torch.randn(256)]), 1e-5, False)
+        inputs = Linear(weight, torch.randn(256), norm, has_massive_inputs=True)
+        evened = balanced(Block(Branch(inputs, Attention(PAGED, heads), inputs))).branch.inputs
+        int8, reference = back_ends("int8")
+        expected = reference.linear(inputs)(x)
+        assert_near(reference.linear(evened)(x), expected, "float32")
+        before, after = ((int8.linear(own)(x) - expected)[:, -64:] for own in (inputs, evened))
+        assert after.norm() < 0.7 * before.norm()
 
 
 def test_two_caches_in_one_thread_are_apart_and_a_dropped_one_is_reused():

@@ -1,5 +1,6 @@
 """The CPU back end: makes the fused modules from their descriptions."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import nn
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.fused_stack import FusedMixer, FusedStack, packed_stack
+from accel_pipelines.kernels.cpu.gemm.balancing import balanced
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.launch import PackedStack
@@ -86,6 +88,8 @@ class CpuKernels:
         return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
 
     def stack(self, stack: Stack) -> nn.Module:
+        if self._format is INT8:
+            stack = replace(stack, blocks=list(map(balanced, stack.blocks)))
         return FusedStack(packed_stack(stack, self.runtime))
 
     def mixer(self, own: Attention | DeltaNet, stack: Stack) -> nn.Module:
