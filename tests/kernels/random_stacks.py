@@ -186,6 +186,7 @@ def random_stack(choose, layers, width, sizes):
             partial(_linear, scale=choose.choice([1.0, 0.4])),
         )
         first = norm if norm_first else None
+        output = partial(output, has_massive_inputs=choose.random() < 0.5)
 
         def feed_forward(inner):
             return Branch(

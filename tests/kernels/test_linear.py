@@ -196,8 +196,8 @@ def test_the_wide_rotation_loses_little_to_the_limit_on_pairs():
     assert (found - x @ weight.T).std() < 0.4  # Without room made in each pair, 0.41.
 
 
-@pytest.mark.parametrize("relu", [False, True])
-def test_int8_in_whole_tiles_never_overflows_16_bits(relu):
+@pytest.mark.parametrize(("relu", "massive"), [(False, False), (True, False), (False, True)])
+def test_int8_in_whole_tiles_never_overflows_16_bits(relu, massive):
     """A row alone is summed in 32 bits. Inputs that equal the weights give the largest sums."""
     prologue = Activation(Prologue.RELU) if relu else None
     for choose in cases(30):
@@ -205,7 +205,7 @@ def test_int8_in_whole_tiles_never_overflows_16_bits(relu):
         weight = choose.choice([torch.randn, torch.rand, torch.ones])(40, inputs)
         weight = weight ** choose.choice([1, 3]) * choose.choice([1, -1])
         x = torch.cat([weight[:20], -weight[20:27]]) * scale
-        layer = CpuKernels("int8").linear(Linear(weight, None, prologue))
+        layer = CpuKernels("int8").linear(Linear(weight, None, prologue, massive))
         found = layer(x)
         assert torch.equal(found, torch.cat([layer(row[None]) for row in x]))
         assert_near(found / scale, (x.relu() if relu else x) / scale @ weight.T, "int8")
@@ -225,6 +225,23 @@ def test_skipping_a_relus_zeros_changes_no_bit(precision):
         assert_near(found, sparse.relu() @ weight.T, "int8")
         sparse[0, choose.randrange(inputs)] = torch.nan
         assert layer(sparse)[0].isnan().all()
+
+
+def test_int8_in_groups_is_finer_and_shows_a_nan():
+    for choose in cases(12):
+        inputs = choose.choice([1024, 1030, 2560])
+        weight, x = torch.randn(choose.randint(30, 90), inputs), torch.randn(9, inputs)
+        weight[1], x[1] = 0.0, 0.0
+        whole, grouped = (
+            CpuKernels("int8").linear(Linear(weight, has_massive_inputs=own))(x) - x @ weight.T
+            for own in (False, True)
+        )
+        assert grouped.norm() < 0.87 * whole.norm() and not (
+            grouped[1].any() or grouped[:, 1].any()
+        )
+        x[0, choose.randrange(inputs)] = weight[2, choose.randrange(inputs)] = torch.nan
+        spoilt = CpuKernels("int8").linear(Linear(weight, has_massive_inputs=True))(x).isnan()
+        assert spoilt[0].all() and spoilt[:, 2].all() and spoilt.sum() == len(x) + len(weight) - 1
 
 
 def test_a_relus_zeros_are_skipped():

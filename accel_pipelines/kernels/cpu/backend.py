@@ -72,7 +72,7 @@ class CpuKernels:
 
     def table(self, weight: Weight) -> Array:
         own = BFLOAT16 if self._format is INT8 else self._format
-        table = allocate(own.storage, *packed_shape(weight, own, panel_width=1))
+        table = allocate(own.storage, *packed_shape(Linear(weight), own, panel_width=1))
         pack(Linear(weight), own, table)
         return table
 

@@ -101,10 +101,10 @@ def gather(
 ) -> None:
     """An entry is prepared once, for all its experts."""
     for entry in range(*entries):
-        words = by_entry.values[entry].view(np.float32)
+        words, scales = by_entry.values[entry].view(np.float32), by_entry.quantization[entry]
         for place in places[entry]:
             copy_row(words, by_pair.values[place].view(np.float32), len(words))
-            copy_row(by_entry.quantization[entry], by_pair.quantization[place], 2)
+            copy_row(scales, by_pair.quantization[place], len(scales))
 
 
 @helper

@@ -90,7 +90,7 @@ def _packed_weights(
         if step.matrices:
             phase["is_float32"] = (own := runtime.format_for(step.matrices[0])) is FLOAT32
         if step.operation == Operation.MULTIPLY:
-            panels, _, panel_width, _ = shape = packed_shape(step.matrices[0].weight, own)
+            panels, phase["depth"], panel_width, _ = shape = packed_shape(step.matrices[0], own)
             size, phase["panels"] = len(step.matrices) * math.prod(shape), panels
             vectors_at += len(step.matrices) * 3 * panels * panel_width
             if phase["is_float32"]:
@@ -105,7 +105,7 @@ def _packed_weights(
         room = vectors[phase["vectors_at"] :]
         if step.operation == Operation.MULTIPLY:
             own, count = runtime.format_for(step.matrices[0]), len(step.matrices)
-            panels, _, panel_width, _ = shape = packed_shape(step.matrices[0].weight, own)
+            panels, _, panel_width, _ = shape = packed_shape(step.matrices[0], own)
             packed = (vectors if phase["is_float32"] else weights)[phase["weights_at"] :]
             epilogues = _first(room, (count, 3, panels * panel_width))
             parts = zip(step.matrices, _first(packed, (count, *shape)), epilogues, strict=True)

@@ -22,7 +22,7 @@ def packed_prologue(prologue: Norm | Activation) -> PackedPrologue:
 
 
 def packed_linear(linear: Linear, weight_format: WeightFormat) -> PackedLinear:
-    panels, _, panel_width, _ = shape = packed_shape(linear.weight, weight_format)
+    panels, _, panel_width, _ = shape = packed_shape(linear, weight_format)
     weights = allocate(weight_format.storage, *shape)
     pack(linear, weight_format, weights, epilogue := allocate(np.float32, 3, panels * panel_width))
     (outputs, inputs), affine = linear.weight.shape, affine_of(linear.prologue).numpy()

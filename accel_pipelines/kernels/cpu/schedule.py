@@ -72,7 +72,7 @@ def _product_chunk(phase: Any, weights: Array, work: _Work) -> None:
     source, target, side, vectors, entries, chunk, chunks = work
     prologue, rows = (phase.prologue, phase.inputs, phase.epsilon, phase.rotation), len(target)
     panel_width, group = panel_width_of(weights), group_of(weights)
-    depth, outputs = (phase.inputs + group - 1) // group, phase.panels * panel_width
+    depth, outputs = phase.depth, phase.panels * panel_width
     count = max(phase.experts, 1)
     packed = weights[phase.weights_at :][: count * outputs * depth * group]
     packed = packed.reshape(count, phase.panels, depth, panel_width, group)

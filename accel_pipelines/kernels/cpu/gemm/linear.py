@@ -13,13 +13,19 @@ from accel_pipelines.kernels.cpu.gemm.formats import (
     is_quantized,
     tile_rows,
 )
-from accel_pipelines.kernels.cpu.gemm.instructions import BLOCK_DEPTH
-from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_sparse_row, multiply_tile
+from accel_pipelines.kernels.cpu.gemm.instructions import BLOCK_DEPTH, INT8_PAIRS_CAN_SATURATE
+from accel_pipelines.kernels.cpu.gemm.microkernel import (
+    multiply_grouped_tile,
+    multiply_sparse_row,
+    multiply_tile,
+)
 from accel_pipelines.kernels.cpu.gemm.quantization import (
+    GROUP_VALUES,
     UNROTATED,
+    WIDE,
+    quantize_groups,
     quantize_row,
     rotate,
-    suits_acc16,
 )
 from accel_pipelines.kernels.cpu.jit import helper, large_kernel, routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, apply_prologue_for_int8, copy_row
@@ -30,7 +36,7 @@ from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
-_DENSE, _ACC16, _SPARSE = range(3)
+_DENSE, _ACC16, _SPARSE, _GROUPED = range(4)
 _SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
 
@@ -59,7 +65,7 @@ class PreparedRows(NamedTuple):
     """A layer's prepared rows."""
 
     values: Array
-    quantization: Array  # [rows, 2]: the scale and the zero point
+    quantization: Array  # by row: the scale and the zero point, and in int8 the groups' scales
     nonzero: Array  # after a ReLU: each row's number of depths that are not zero, and then those
 
 
@@ -73,10 +79,11 @@ def prepared_rows(buffer: Array, rows: int, width: int, weights: Array) -> Prepa
     typed = buffer.view(input_type(weights))
     stride = (width + VEC4 - 1) // VEC4 * VEC4 + _SPARE_WORDS * 4 // typed.itemsize
     rest, listed = buffer[rows * stride * typed.itemsize // 4 :], _depth(width, weights) + 2
+    scales = 2 + is_quantized(weights) * ((width + GROUP_VALUES - 1) // GROUP_VALUES)
     return PreparedRows(
         typed[: rows * stride].reshape(rows, stride),
-        rest[: 2 * rows].reshape(rows, 2),
-        rest[2 * rows :][: rows * listed].view(np.int32).reshape(rows, listed),
+        rest[: scales * rows].reshape(rows, scales),
+        rest[scales * rows :][: rows * listed].view(np.int32).reshape(rows, listed),
     )
 
 
@@ -123,6 +130,9 @@ def _multiply_panels(
                 for row in range(top, bottom):
                     depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
                     multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
+            elif method == _GROUPED:
+                scales = quantization[top:, 2:]
+                multiply_grouped_tile(values[top:bottom], panel, sums, scales, turn, turns)
             elif method == _ACC16 and bottom - top == height:
                 multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
             else:
@@ -132,7 +142,9 @@ def _multiply_panels(
 
 @helper
 def _quickest_method(nonzero: Array, rotation: int, weights: Array) -> int:
-    """All give the same bits."""
+    """All that a matrix may take give the same bits."""
+    if is_quantized(weights) and rotation == WIDE:
+        return _GROUPED
     rows, depth = len(nonzero), weights.shape[1]
     if rotation == UNROTATED:
         listed = 0
@@ -141,7 +153,7 @@ def _quickest_method(nonzero: Array, rotation: int, weights: Array) -> int:
         if listed < _SPARSE_BELOW * rows * depth:
             return _SPARSE
     fills_tiles = rows >= 2 * tile_rows(weights) and depth % BLOCK_DEPTH == 0
-    return _ACC16 if is_quantized(weights) and suits_acc16(rotation) and fills_tiles else _DENSE
+    return _ACC16 if is_quantized(weights) and INT8_PAIRS_CAN_SATURATE and fills_tiles else _DENSE
 
 
 @helper
@@ -157,16 +169,18 @@ def _prepare_rows(
     (kind, width, epsilon, rotation), (values, quantization, nonzero) = prologue, inputs
     transformed = padded_row[:width]
     for row in range(*rows):
+        quantization[row, 0], quantization[row, 1] = 1.0, 0.0
         if is_quantized(weights):
             apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
             rotate(transformed, rotation, False)
-            quantization[row, 0], quantization[row, 1] = quantize_row(
-                padded_row, rotation, values[row]
-            )
+            if rotation == WIDE:
+                quantize_groups(padded_row, values[row], quantization[row, 2:])
+            else:
+                scale, zero = quantize_row(padded_row, rotation, values[row])
+                quantization[row, 0], quantization[row, 1] = scale, zero
         else:
             apply_prologue(x[row], transformed, kind, affine, epsilon)
             copy_row(padded_row, values[row], len(padded_row))
-            quantization[row, 0], quantization[row, 1] = 1.0, 0.0
         if rotation == UNROTATED:
             words = values[row].view(np.int32)
             _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])

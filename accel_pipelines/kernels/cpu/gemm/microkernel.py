@@ -5,6 +5,8 @@ bits: one float32, two bfloat16 or four int8. One loop then serves every precisi
 multiply-add differs. Each result is summed in depth order, whatever the number of rows.
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat, format_of
+from accel_pipelines.kernels.cpu.gemm.formats import INT8, WeightFormat, format_of
 from accel_pipelines.kernels.cpu.gemm.operands import (
     INDEX,
     WORD,
@@ -21,22 +23,37 @@ from accel_pipelines.kernels.cpu.gemm.operands import (
     panel_of,
     words_of,
 )
+from accel_pipelines.kernels.cpu.gemm.quantization import GROUP_DEPTH, GROUPS_ZERO
+from accel_pipelines.kernels.cpu.simd.vec import call
+
+
+def _cells(builder: Any, rows: int, starts: Sequence[Any]) -> list[list[Any]]:
+    return [[cgutils.alloca_once_value(builder, each) for each in starts] for _ in range(rows)]
+
+
+def _add_depth(sums: list[list[Any]], inputs: WordView, depth: Any, packed: list[Any]) -> None:
+    builder, tile = inputs.builder, inputs.tile
+    for place, unpack in enumerate(tile.parts):
+        weights = [unpack(builder, each) for each in packed]
+        at = builder.add(builder.mul(depth, INDEX(len(tile.parts))), INDEX(place))
+        for row, cells in enumerate(sums):
+            word = inputs.broadcast(row, at)
+            for cell, own in zip(cells, weights, strict=True):
+                builder.store(tile.multiply_add(builder, builder.load(cell), word, own), cell)
 
 
 def _emit_tile(
     weight_format: WeightFormat,
-    rows: int,
     operands: tuple[WordView, WordView, WordView],
     upcoming: NextPanel,
+    rows: int,
     depths: WordView | None = None,
 ) -> None:
     """Over all the panel's depths, or over those listed."""
     (inputs, panel, results), tile = operands, weight_format.tile
     builder, floats = panel.builder, ir.VectorType(ir.FloatType(), tile.lanes)
     zero = (ir.VectorType(WORD, tile.lanes) if weight_format.quantized else floats)(None)
-    sums = [
-        [cgutils.alloca_once_value(builder, zero) for _ in range(tile.vectors)] for _ in range(rows)
-    ]
+    sums = _cells(builder, rows, [zero] * tile.vectors)
     with cgutils.for_range(builder, (depths or panel).rows) as loop:
         depth = (
             builder.zext(builder.load(depths.address(0, loop.index)), INDEX)
@@ -44,20 +61,54 @@ def _emit_tile(
             else loop.index
         )
         upcoming.prefetch(loop.index)
-        packed = panel.load(depth)
-        for place, unpack in enumerate(tile.parts):
-            weights = [unpack(builder, each) for each in packed]
-            at = builder.add(builder.mul(depth, INDEX(len(tile.parts))), INDEX(place))
-            for row in range(rows):
-                word = inputs.broadcast(row, at)
-                for cell, own in zip(sums[row], weights, strict=True):
-                    builder.store(tile.multiply_add(builder, builder.load(cell), word, own), cell)
+        _add_depth(sums, inputs, depth, panel.load(depth))
 
     for row in range(rows):
         found = [builder.load(cell) for cell in sums[row]]
         if weight_format.quantized:
             found = [builder.sitofp(each, floats) for each in found]
         results.store(row, found)
+
+
+def _emit_grouped_tile(
+    operands: tuple[WordView, WordView, WordView], scales: WordView, upcoming: NextPanel, rows: int
+) -> None:
+    (inputs, panel, results), builder, tile = operands, scales.builder, scales.tile
+    words, floats = (ir.VectorType(each, tile.lanes) for each in (WORD, ir.FloatType()))
+    for row in range(rows):
+        results.store(row, [floats(None)] * tile.vectors)
+    length = INDEX(GROUP_DEPTH + 1)
+    with cgutils.for_range_slice(builder, INDEX(0), panel.rows, length) as (header, group):
+        upcoming.prefetch(header)
+        totals = (builder.ashr(builder.shl(w, words(16)), words(16)) for w in panel.load(header))
+        sums = _cells(builder, rows, [builder.mul(each, words(-GROUPS_ZERO)) for each in totals])
+        first, stop = builder.add(header, INDEX(1)), builder.add(header, length)
+        stop = builder.select(builder.icmp_signed("<", stop, panel.rows), stop, panel.rows)
+        with cgutils.for_range(builder, stop, first) as loop:
+            upcoming.prefetch(loop.index)
+            depth = builder.sub(loop.index, builder.add(group, INDEX(1)))
+            _add_depth(sums, inputs, depth, panel.load(loop.index))
+        by_output = [builder.and_(each, words(-0x10000)) for each in panel.load(header)]
+        for row, cells in enumerate(sums):
+            by_row, found = builder.bitcast(scales.broadcast(row, group), floats), []
+            for cell, own, before in zip(cells, by_output, results.load(row), strict=True):
+                scaled = builder.sitofp(builder.load(cell), floats)
+                scaled = builder.fmul(scaled, builder.bitcast(own, floats))
+                terms = [scaled, by_row, builder.bitcast(before, floats)]
+                found.append(call(builder, f"llvm.fmuladd.v{tile.lanes}f32", floats, terms))
+            results.store(row, found)
+
+
+def _for_any_height(inputs: WordView, emit: Callable[[int], None]) -> None:
+    builder = inputs.builder
+    done = builder.append_basic_block()
+    switch = builder.switch(inputs.rows, done)
+    for rows in range(1, inputs.tile.rows + 1):
+        switch.add_case(rows, block := builder.append_basic_block())
+        builder.position_at_end(block)
+        emit(rows)
+        builder.branch(done)
+    builder.position_at_end(done)
 
 
 def tile_operands(
@@ -85,17 +136,25 @@ def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any,
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = tile_operands(context, builder, signature, arguments)
         upcoming = NextPanel(operands[1], operands[1].rows, *arguments[3:])
-        done = builder.append_basic_block()
-        switch = builder.switch(operands[0].rows, done)
-        for rows in range(1, weight_format.tile.rows + 1):
-            block = builder.append_basic_block()
-            switch.add_case(rows, block)
-            builder.position_at_end(block)
-            _emit_tile(weight_format, rows, operands, upcoming)
-            builder.branch(done)
-        builder.position_at_end(done)
+        _for_any_height(operands[0], partial(_emit_tile, weight_format, operands, upcoming))
 
     return types.void(inputs, panel, results, types.intp, types.intp), lower
+
+
+@intrinsic
+def multiply_grouped_tile(
+    typing: Any, inputs: Any, panel: Any, results: Any, scales: Any, turn: Any, turns: Any
+) -> Any:
+    """The same for int8 in groups, whose results come out scaled. `scales` is [rows, groups]."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if format_of(panel) is INT8:  # The other formats share the callers' code.
+            operands = tile_operands(context, builder, signature, arguments)
+            by_row = words_of(context, builder, INT8.tile, scales, arguments[3])
+            upcoming = NextPanel(operands[1], operands[1].rows, *arguments[4:])
+            _for_any_height(operands[0], partial(_emit_grouped_tile, operands, by_row, upcoming))
+
+    return types.void(inputs, panel, results, scales, types.intp, types.intp), lower
 
 
 @intrinsic
@@ -109,6 +168,6 @@ def multiply_sparse_row(
         operands = tile_operands(context, builder, signature, arguments)
         listed = words_of(context, builder, weight_format.tile, depths, arguments[3])
         upcoming = NextPanel(operands[1], listed.rows, *arguments[4:])
-        _emit_tile(weight_format, 1, operands, upcoming, listed)
+        _emit_tile(weight_format, operands, upcoming, 1, listed)
 
     return types.void(inputs, panel, results, depths, types.intp, types.intp), lower

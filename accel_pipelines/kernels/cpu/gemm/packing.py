@@ -1,5 +1,7 @@
 """Weight packing into GEMM panels, a few rows at a time."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -11,14 +13,16 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     WEIGHT_NORM,
 )
 from accel_pipelines.kernels.cpu.gemm.quantization import (
+    GROUP_VALUES,
     ROUNDING,
     WIDE,
     rotate_weights,
     rotation_of,
 )
-from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Weight
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue
 
 _VALUES_AT_ONCE = 2**19  # Bounds the temporary copies.
+_NAN_BITS = 0x7FC00000
 _ROWS = 64  # a multiple of every panel width
 
 
@@ -39,35 +43,58 @@ def affine_of(prologue: Norm | Activation | None) -> Tensor:
     return torch.stack([gain, shift]).cpu()
 
 
+def _is_grouped(linear: Linear, weight_format: WeightFormat) -> bool:
+    return weight_format.quantized and rotation_of(linear) == WIDE
+
+
 def packed_shape(
-    weight: Weight, weight_format: WeightFormat, panel_width: int | None = None
+    linear: Linear, weight_format: WeightFormat, panel_width: int | None = None
 ) -> tuple[int, int, int, int]:
-    """[outputs, inputs] becomes [panels, depth, panel width, group]."""
-    (outputs, inputs), group = weight.shape, weight_format.group
+    """[outputs, inputs] becomes [panels, depth, panel width, the values in a word]."""
+    (outputs, inputs), group = linear.weight.shape, weight_format.group
     panel_width = panel_width or weight_format.tile.width
-    return (
-        (outputs + panel_width - 1) // panel_width,
-        (inputs + group - 1) // group,
-        panel_width,
-        group,
-    )
+    headers = math.ceil(inputs / GROUP_VALUES) if _is_grouped(linear, weight_format) else 0
+    return math.ceil(outputs / panel_width), math.ceil(inputs / group) + headers, panel_width, group
 
 
-def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
-    """[outputs, inputs] to whole numbers within 127 of zero, and a scale for each output."""
+def _rotated(rows: Tensor, rotation: int) -> Tensor:
     rows = rows.clone(memory_format=torch.contiguous_format)
     rotate_weights(rows.numpy(), rotation)
+    return rows
+
+
+def _least_scales(rows: Tensor) -> Tensor:
+    """Those that bring each row within 127 of zero."""
     scales = (rows.abs().amax(dim=1) / 127).clamp(min=1e-30)
     if INT8_PAIRS_CAN_SATURATE and rows.shape[1] > 1:
         # Rounded, a pair adds up to 129 at most, and 129 times an input's 254 fits in 16 bits.
         pairs = rows[:, :-1:2] + rows[:, 1::2]
         scales = torch.maximum(scales, pairs.abs_().amax(dim=1) / 128)
-    if INT8_PAIRS_CAN_SATURATE and rotation != WIDE:
+    return scales
+
+
+def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
+    """[outputs, inputs] to whole numbers, and a scale for each output."""
+    scales = _least_scales(rows := _rotated(rows, rotation))
+    if INT8_PAIRS_CAN_SATURATE:
         squares = torch.nn.functional.pad(rows.square(), (0, -rows.shape[1] % (4 * BLOCK_DEPTH)))
         sums = squares.view(len(rows), -1, BLOCK_DEPTH, 4).sum(dim=2)
         norms = (sums[..., ::2] + sums[..., 1::2]).amax(dim=(1, 2)).sqrt()
         scales = torch.maximum(scales, norms / (WEIGHT_NORM - ROUNDING))
     return rows.div_(scales[:, None]).round_(), scales
+
+
+def _in_groups(rows: Tensor, depth: int) -> Tensor:
+    """[outputs, inputs] to the bytes of each output's `depth` words, with the groups' headers."""
+    padded = torch.nn.functional.pad(_rotated(rows, WIDE), (0, -rows.shape[1] % GROUP_VALUES))
+    groups = padded.view(-1, GROUP_VALUES)
+    scales = _least_scales(groups)
+    bits = (scales.view(torch.int32) + 0xFFFF) & -0x10000  # rounded up to bfloat16
+    bits = bits.where(scales.isfinite(), _NAN_BITS)[:, None]
+    groups.div_(bits.view(torch.float32)).round_().nan_to_num_()
+    headers = bits | (groups.sum(dim=1, keepdim=True).int() & 0xFFFF)
+    stored = torch.cat([headers.view(torch.int8), groups.to(torch.int8)], dim=1)
+    return stored.view(len(rows), -1)[:, : 4 * depth]
 
 
 def pack(
@@ -83,13 +110,15 @@ def pack(
     at_once = max(_VALUES_AT_ONCE // inputs // _ROWS, 1) * _ROWS
     for first in range(0, outputs, at_once):
         rows = linear.weight[first : first + at_once].to("cpu", torch.float32)
-        if weight_format.quantized:
+        if _is_grouped(linear, weight_format):
+            rows = _in_groups(rows, depth)
+        elif weight_format.quantized:
             rows, scales = _quantized(rows, rotation_of(linear))
             if epilogue is not None:
                 epilogue[1:, first : first + len(rows)] = scales.numpy(), rows.sum(dim=1).numpy()
         elif weight_format is not FLOAT32:
             rows = rows.bfloat16().view(torch.int16)
-        padding = (0, -inputs % group, 0, -len(rows) % panel_width)
+        padding = (0, -rows.shape[1] % group, 0, -len(rows) % panel_width)
         if any(padding):
             rows = torch.nn.functional.pad(rows, padding)
         # A group moves as one 32-bit word, which is far quicker than value by value.

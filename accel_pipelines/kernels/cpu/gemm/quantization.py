@@ -4,6 +4,10 @@ inputs, each with a scale for every row.
 A few outliers would leave the rest of a row with few quantised values. So inputs and weights are
 first rotated alike, which keeps their product. The narrow rotation spreads each value over sixteen
 others, and the wide one over hundreds.
+
+After the wide one, both have a symmetric scale for each group of 256 values, which takes a third
+off the squared error. In a panel, each group's depths follow a word for each output: its scale as
+bfloat16 in the upper half, and the sum of its weights in the lower.
 """
 
 from typing import Any
@@ -39,6 +43,8 @@ from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_bytes
 from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
 
 UNROTATED, NARROW, WIDE = range(3)
+GROUP_DEPTH, GROUP_VALUES = 64, 256
+GROUPS_ZERO = 127 if INT8_INPUTS_ARE_UNSIGNED else 0
 _STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
 _VECTORS = 16
 ROUNDING = 2  # the most that it adds to the norm of 16 values
@@ -117,12 +123,6 @@ def rotate_weights(rows: Array, rotation: int) -> None:
         rotate(rows[row], rotation, True)
 
 
-@helper
-def suits_acc16(rotation: int) -> bool:
-    """Its bound on the norms adds a tenth to the error, which massive activations cannot spare."""
-    return INT8_PAIRS_CAN_SATURATE and rotation != WIDE
-
-
 @intrinsic
 def _sums_by_half_word(typing: Any, vector: Any) -> Any:
     """Each lane becomes the sum of those whose bytes would lie in the same half of a word."""
@@ -145,11 +145,11 @@ def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
         high = maximum(high, maximum(maximum(a, b), maximum(c, d)))
         low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
         spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)
-        if suits_acc16(rotation):
+        if INT8_PAIRS_CAN_SATURATE:
             squares = maximum(squares, _sums_by_half_word(multiply_add(a, a, b * b)))
             squares = maximum(squares, _sums_by_half_word(multiply_add(c, c, d * d)))
     above, below = max(reduce_max(high), np.float32(1e-30)), reduce_max(0.0 - low)
-    if not suits_acc16(rotation):
+    if not INT8_PAIRS_CAN_SATURATE:
         scale = (above + below) / _STEPS
         return scale + reduce_sum(spoilt), np.ceil(below / scale) + _LOWEST_VALUE
     # All rows have one zero point, so that they can share their offsets.
@@ -162,9 +162,7 @@ def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
 
 
 @helper
-def quantize_row(row: Array, rotation: int, quantized: Array) -> tuple[float, float]:
-    """Returns its `quantization_of`."""
-    scale, zero = quantization_of(row, rotation)
+def _store_quantized(row: Array, scale: float, zero: float, quantized: Array) -> None:
     inverse = np.float32(1) / scale
     for at in range(0, len(row), VEC4):
         a, b, c, d = load_vec4(row, at)
@@ -173,4 +171,27 @@ def quantize_row(row: Array, rotation: int, quantized: Array) -> tuple[float, fl
             multiply_add(c, inverse, zero), multiply_add(d, inverse, zero),
         )  # fmt: skip
         store_bytes(quantized, at, scaled)
+
+
+@helper
+def quantize_row(row: Array, rotation: int, quantized: Array) -> tuple[float, float]:
+    """Returns its `quantization_of`."""
+    scale, zero = quantization_of(row, rotation)
+    _store_quantized(row, scale, zero, quantized)
     return scale, zero
+
+
+@helper
+def quantize_groups(row: Array, quantized: Array, scales: Array) -> None:
+    """A rotated row of whole Vec4s. A NaN in a group spoils its scale."""
+    for group in range(len(scales)):
+        first, stop = group * GROUP_VALUES, min((group + 1) * GROUP_VALUES, len(row))
+        high = low = spoilt = splat(0.0)
+        for at in range(first, stop, VEC4):
+            a, b, c, d = load_vec4(row, at)
+            high = maximum(high, maximum(maximum(a, b), maximum(c, d)))
+            low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
+            spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)
+        size = max(reduce_max(maximum(high, 0.0 - low)), np.float32(1e-30))
+        scales[group] = size / np.float32(127) + reduce_sum(spoilt)
+        _store_quantized(row[first:stop], scales[group], GROUPS_ZERO, quantized[first:])
