@@ -81,6 +81,8 @@ def test_a_prefill_gives_the_same_bits_in_any_chunks(precision):
 def test_a_value_that_is_not_finite_shows(precision):
     for choose in cases(6):
         stack, projected = random_case(choose, VARLEN, 300)
-        projected[choose.randrange(300)] = torch.nan
-        attend = back_ends(precision)[0].mixer(stack.blocks[0].mixer, stack)
-        assert attend(projected, batch_of([300]), None).isnan().all()
+        mixer, spoilt = stack.blocks[0].mixer, choose.randrange(300)
+        projected[spoilt] = torch.nan
+        sees_it = (torch.arange(300) - spoilt).abs() < (mixer.window or 300)
+        attend = back_ends(precision)[0].mixer(mixer, stack)
+        assert attend(projected, batch_of([300]), None)[sees_it].isnan().all()

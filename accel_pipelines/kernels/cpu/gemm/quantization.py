@@ -5,9 +5,9 @@ A few outliers would leave the rest of a row with few quantised values. So input
 first rotated alike, which keeps their product. The narrow rotation spreads each value over sixteen
 others, and the wide one over hundreds.
 
-After the wide one, both have a symmetric scale for each group of 256 values, which takes a third
-off the squared error. In a panel, each group's depths follow a word for each output: its scale as
-bfloat16 in the upper half, and the sum of its weights in the lower.
+After the wide one, both have a symmetric scale for each group of 256 values, which takes a sixth
+off the squared error, or a third where pairs can saturate. In a panel, each group's depths follow a
+word for each output: its scale as bfloat16 in the upper half, and its weights' sum in the lower.
 """
 
 from typing import Any
