@@ -9,7 +9,7 @@ import transformers
 from accel_pipelines import BetterTransformer, optimize, pipeline
 from accel_pipelines.dropin.hf import checksums
 from accel_pipelines.dropin.hf.checksums import Checksums, weighted_sums
-from accel_pipelines.dropin.hf.watch import ModelWatch
+from accel_pipelines.dropin.hf.watch import ModelWatch, one_call
 from tests.speech import sounds
 
 FEATURES, TEXT = "feature-extraction", "far blue river"
@@ -84,8 +84,22 @@ def test_one_embedding_row_reaches_the_engine(way, folder_of, load):
     assert pipe("far") == expected("far") != before
 
 
+def test_a_shared_tensor_is_passed_over_only_for_who_shares_it():
+    layer = torch.nn.Linear(8, 8)
+    watch, shared = ModelWatch(layer), frozenset([id(layer.weight)])
+    watch.include_values(1)
+    layer.weight.data[0, 0] += 1
+    with one_call():
+        assert not watch.values_changed(1, shared) and watch.values_changed(1)
+    layer.bias.data[0] += 1
+    assert watch.values_changed(1, shared)
+
+
 @pytest.mark.parametrize("way", ["by name", "optimize", "BetterTransformer"])
-def test_one_value_reaches_an_encoder(way, head_of):
+@pytest.mark.parametrize(
+    "part", ["encoder.layer.0.attention.output.dense", "embeddings.word_embeddings"]
+)
+def test_one_value_reaches_an_encoder(part, way, head_of):
     folder = head_of(FEATURES, "bert")
     stock = transformers.pipeline(FEATURES, folder)
     inputs, before = stock.tokenizer(TEXT, return_tensors="pt"), torch.tensor(stock(TEXT))
@@ -97,7 +111,7 @@ def test_one_value_reaches_an_encoder(way, head_of):
         model = make(copy.deepcopy(stock.model))
         run = torch.no_grad()(lambda: model(**inputs)[0])
     for each in model, stock.model:
-        each.encoder.layer[0].attention.output.dense.weight.data.numpy()[0, 1] += 9
+        each.get_submodule(part).weight.data.numpy()[inputs.input_ids[0, 0], 1] += 9
     torch.testing.assert_close(run(), torch.tensor(stock(TEXT)), atol=1e-4, rtol=1e-4)
     assert not torch.allclose(run(), before, atol=1e-2)
 

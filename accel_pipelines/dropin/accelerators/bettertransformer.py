@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from accel_pipelines.dropin.accelerators.encoder_forward import FusedForward
+from accel_pipelines.dropin.accelerators.encoder_forward import FusedForward, token_tables_of
 from accel_pipelines.dropin.accelerators.engine import on_engine
 from accel_pipelines.dropin.accelerators.linears import KernelLinears, put_linears_on
 from accel_pipelines.dropin.accelerators.protocol import (
@@ -62,7 +62,10 @@ class BetterTransformerAccelerator(Accelerator):
             FusedForward(encoder, kernels, first_only and encoder is twin.base_model)
         on_cpu = plan.device.type == "cpu"
         interleaved = on_cpu and twin.config.is_encoder_decoder and put_linears_on(kernels, twin)
-        return Accelerated(twin, (), cautions, values_for_padding, on_cpu, bool(interleaved))
+        shared = frozenset[int]() if interleaved else token_tables_of(encoders_in(twin))
+        return Accelerated(
+            twin, (), cautions, values_for_padding, on_cpu, bool(interleaved), shared=shared
+        )
 
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
         if not decoders_in(model):

@@ -1,9 +1,10 @@
 """An encoder's `forward` on the fused path."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import modeling_outputs
 
 from accel_pipelines.dropin.accelerators.encoder_stack import EncoderStack
@@ -26,6 +27,12 @@ _SET_ON_CONFIG = ("output_hidden_states", "output_attentions")
 
 def needs_gradients(model: Any) -> bool:
     return torch.is_grad_enabled() and any(weight.requires_grad for weight in model.parameters())
+
+
+def token_tables_of(encoders: Sequence[Any]) -> frozenset[int]:
+    """Their identities. The fused path reads them in place, and they can be most of a model."""
+    tables = (each.get_input_embeddings() for each in encoders)
+    return frozenset(id(each.weight) for each in tables if isinstance(each, nn.Embedding))
 
 
 class FusedForward(MethodPatch):
@@ -110,8 +117,9 @@ class FollowingForward(FusedForward):
         return {**vars(self), "_stack": None, "_watch": None}
 
     def _current_stack(self) -> EncoderStack | None:
-        watch = self._watch
-        if watch is None or watch.changed() or watch.values_changed(torch.get_num_threads()):
+        watch, threads = self._watch, torch.get_num_threads()
+        shared = token_tables_of([self.module])
+        if watch is None or watch.changed() or watch.values_changed(threads, shared):
             served, self._stack = self._stack is not None or watch is None, None
             try:
                 self._stack = EncoderStack(self.module, self._spec, _own_kernels(self.module))

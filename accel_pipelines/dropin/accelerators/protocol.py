@@ -76,6 +76,7 @@ class Accelerated:
     engine: Engine | None = None
     kernels: Kernels | None = None  # that made its model
     used: str | None = None  # where the accelerator's own name would not be true
+    shared: frozenset[int] = frozenset()  # the identities of tensors that it reads in place
 
 
 class Accelerator:

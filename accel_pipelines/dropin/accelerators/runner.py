@@ -157,7 +157,9 @@ class Runner:
     def _follow_model(self) -> None:
         accel_config, held = self._accel_config, self._accelerated
         has_copies = held is not None or accel_config.float_dtype is not None
-        revision = self._checkpoint.revision(accel_config.threads, reads_values=has_copies)
+        converts = accel_config.float_dtype not in (None, self._checkpoint.dtype)
+        shared = frozenset[int]() if held is None or converts else held.shared
+        revision = self._checkpoint.revision(accel_config.threads, has_copies, shared)
         if held is not None and not held.survives_fork and self._process != os.getpid():
             _inherited.append(held)
         elif revision == self._revision:

@@ -1,6 +1,6 @@
 """Checksums of tensors' memory, since torch counts no write through `.data` or a NumPy view."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache
 
 import torch
@@ -12,27 +12,31 @@ from accel_pipelines.parallel.pool import parallel_map
 
 _PIECE = 2**22  # bytes
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
+_Key = tuple[int, int]  # a tensor's identity, and the number of a piece of it
 
 
 class Checksums:
     def __init__(self, tensors: Iterable[Tensor]) -> None:
-        spans = [_span_of(each) for each in dict.fromkeys(tensors) if _has_memory(each)]
-        pieces = [piece for span in spans for piece in span.split(_PIECE // span.itemsize)]
-        self._on_cpu = [each.numpy() for each in pieces if each.is_cpu]
-        self._on_devices = [each for each in pieces if not each.is_cpu]
-        self._size = sum(each.nbytes for each in self._on_cpu)
+        spans = {id(each): _span_of(each) for each in tensors if _has_memory(each)}
+        pieces = {
+            (owner, index): piece
+            for owner, span in spans.items()
+            for index, piece in enumerate(span.split(_PIECE // span.itemsize))
+        }
+        self._on_cpu = {key: each.numpy() for key, each in pieces.items() if each.is_cpu}
+        self._on_devices = {key: each for key, each in pieces.items() if not each.is_cpu}
 
-    def read(self, threads: int) -> list[int]:
-        threads = min(threads, self._size // _PIECE)
+    def read(self, threads: int, skipped: Container[int] = ()) -> dict[_Key, int]:
+        """`skipped` has the identities of tensors."""
+        pieces = [(key, each) for key, each in self._on_cpu.items() if key[0] not in skipped]
+        threads = min(threads, sum(each.nbytes for _, each in pieces) // _PIECE)
         if threads < 2:
-            found = _hashed(self._on_cpu)
+            found = _hashed(pieces)
         else:
-            shares = [self._on_cpu[first::threads] for first in range(threads)]
-            # Each share's order is undone, so that the result does not depend on the threads.
-            found = [0] * len(self._on_cpu)
-            for first, own in enumerate(parallel_map(_hashed, shares, threads)):
-                found[first::threads] = own
-        return found + weighted_sums(self._on_devices)
+            shares = [pieces[first::threads] for first in range(threads)]
+            found = [each for own in parallel_map(_hashed, shares, threads) for each in own]
+        sums = weighted_sums(list(self._on_devices.values()))
+        return dict(found) | dict(zip(self._on_devices, sums, strict=True))
 
 
 def _has_memory(tensor: Tensor) -> bool:
@@ -47,8 +51,8 @@ def _span_of(tensor: Tensor) -> Tensor:
     return tensor.detach().as_strided([length], [1]).view(_BITS.get(tensor.itemsize, torch.int32))
 
 
-def _hashed(pieces: Sequence[Array]) -> list[int]:
-    return [xxh3_64(piece.data).intdigest() for piece in pieces]
+def _hashed(pieces: Sequence[tuple[_Key, Array]]) -> list[tuple[_Key, int]]:
+    return [(key, xxh3_64(piece.data).intdigest()) for key, piece in pieces]
 
 
 def weighted_sums(pieces: Sequence[Tensor]) -> list[int]:

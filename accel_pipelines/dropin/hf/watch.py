@@ -12,7 +12,7 @@ from accel_pipelines.dropin.hf.customization import SETTINGS
 from accel_pipelines.dropin.hf.patching import replacement
 from accel_pipelines.models.kinds import kind_of
 
-_call = threading.local()  # `read` has the watches that have read their values in this one.
+_call = threading.local()  # `read` has each watch that has read in this one, with what it skipped.
 
 
 @contextmanager
@@ -51,16 +51,19 @@ class ModelWatch:
         """From now on."""
         if self._checksums is None:
             checksums = Checksums(self._tensors)
-            self._first_values = self._values(checksums, threads)
+            self._first_views, self._first_sums = self._views(), checksums.read(threads)
+            _is_first_in_call(self, frozenset())
             self._checksums = checksums
 
     def changed(self) -> bool:
         return self._read() != self._first
 
-    def values_changed(self, threads: int) -> bool:
-        if self._checksums is None or self in (getattr(_call, "read", None) or ()):
+    def values_changed(self, threads: int, shared: frozenset[int] = frozenset()) -> bool:
+        """`shared` has the identities of tensors of which the asker holds no copy."""
+        if self._checksums is None or not _is_first_in_call(self, shared):
             return False
-        return self._values(self._checksums, threads) != self._first_values
+        sums = self._checksums.read(threads, shared)
+        return self._views() != self._first_views or not sums.items() <= self._first_sums.items()
 
     def _read(self) -> object:
         values = chain(
@@ -73,12 +76,17 @@ class ModelWatch:
             [(each.data_ptr(), each.is_inference() or each._version) for each in self._tensors],
         )
 
-    def _values(self, checksums: Checksums, threads: int) -> object:
+    def _views(self) -> object:
         """Assigning a view to `.data` changes neither the address nor the memory."""
-        if (read := getattr(_call, "read", None)) is not None:
-            read.add(self)
-        views = [(each.shape, each.stride(), each.dtype) for each in self._tensors]
-        return views, checksums.read(threads)
+        return [(each.shape, each.stride(), each.dtype) for each in self._tensors]
+
+
+def _is_first_in_call(watch: ModelWatch, skipped: frozenset[int]) -> bool:
+    if (read := getattr(_call, "read", None)) is None:
+        return True
+    is_first = read.isdisjoint({(watch, skipped), (watch, frozenset())})
+    read.add((watch, skipped))
+    return bool(is_first)
 
 
 def _structure(module: nn.Module) -> object:

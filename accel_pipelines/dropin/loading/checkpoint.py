@@ -138,15 +138,24 @@ class Checkpoint:
         """False for an ONNX export."""
         return self._model is None or isinstance(self._model, torch.nn.Module)
 
-    def revision(self, threads: int | None = None, reads_values: bool = True) -> int:
+    def revision(
+        self,
+        threads: int | None = None,
+        reads_values: bool = True,
+        shared: frozenset[int] = frozenset(),
+    ) -> int:
         """A number that grows when the model is replaced, edited, adapted or converted. Without
-        `reads_values`, it misses a write that torch does not count."""
+        `reads_values`, it misses a write that torch does not count, as it does in `shared`."""
         if self._model is None:
             return self._revision
         reads_values = reads_values and self._is_callers
         threads = (threads or usable_cores()) if reads_values else 1
         watch = self._watch
-        if watch is None or watch.changed() or (reads_values and watch.values_changed(threads)):
+        if (
+            watch is None
+            or watch.changed()
+            or (reads_values and watch.values_changed(threads, shared))
+        ):
             self._revision += watch is not None
             watch = self._watch = ModelWatch(self._model)
         if reads_values:
