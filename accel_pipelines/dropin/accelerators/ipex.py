@@ -67,10 +67,17 @@ def import_ipex(plan: Plan) -> Any:
     return intel_extension_for_pytorch
 
 
+class _UnpackedConv1d(torch.nn.Conv1d):
+    """IPEX passes over a subclass. Recurrent layers read their short convolution's weights."""
+
+
 def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
     ipex = import_ipex(plan)
     # IPEX rewrites weights in place, so it gets its own.
     own = copy.deepcopy(shared_copy(model)).to(plan.float_dtype).eval()
+    for module in own.modules():
+        if type(module) is torch.nn.Conv1d and module.groups == module.in_channels:
+            module.__class__ = _UnpackedConv1d
     with failing_as_unsupported("ipex.optimize"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # oneDNN is at least as quick as the default, MKL, and alone has the fusions.
