@@ -73,8 +73,8 @@ def pipeline(
         accelerator: "auto", "none", "engine", "torchscript", "bettertransformer", "ipex",
             "compile", "onnxruntime" ("ort"), or "xla".
         accelerator_options: The chosen accelerator's own settings.
-        precision: "float32", "bfloat16", "int8", or "float16" on a GPU. It follows `dtype` by
-            default.
+        precision: "float32", "bfloat16", "int8", "int4", or "float16" on a GPU. It follows
+            `dtype` by default.
         threads: By default, the cores that this process may use.
         fallback: Whether to warn and run another way when the accelerator cannot serve a model
             or an option. If false, `UnsupportedError` is raised.

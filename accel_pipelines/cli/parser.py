@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.cli import values
+from accel_pipelines.common.precisions import PRECISIONS
 from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
@@ -16,7 +17,6 @@ from accel_pipelines.languages.defaults import QUALITIES
 from accel_pipelines.server.limits import Limits
 from accel_pipelines.shortlist import DEFAULT_SIZE
 from accel_pipelines.speech.paths import SUFFIXES
-from accel_pipelines.weights.manifest import PRECISIONS
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -296,6 +296,6 @@ def _bench(parser: argparse.ArgumentParser) -> None:
 
 
 def _cache(parser: argparse.ArgumentParser) -> None:
-    """List the cached int8 weights, or clear them."""
+    """List the cached weights, or clear them."""
     parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

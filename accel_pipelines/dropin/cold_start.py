@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.config import AcceleratorConfig
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.checkpoint import Checkpoint
@@ -84,7 +85,7 @@ def _start(
 
     packed, report = accelerated.engine.model, runner.acceleration
     key, notes = packing_key(stored, packed.runtime, choice.shortlist), list(report.notes)
-    if report.precision != "int8":  # `pipeline` itself caches only that.
+    if report.precision not in QUANTIZED:  # `pipeline` itself caches only those.
         with torch_threads(None):
             notes += through_cache(key, choice.name, lambda: packed)[1]
     stored_generation_defaults()

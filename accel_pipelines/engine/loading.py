@@ -16,6 +16,7 @@ from accel_pipelines.common.imports import (
     sources_digest,
     transformers_version,
 )
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import unsupported_options
@@ -52,7 +53,7 @@ class ModelChoice:
     def key(self, identity: str) -> object:
         """Only torch can say whether it has a GPU, so it is asked again when that may differ."""
         signs = []
-        if self.device is None and self.precision != "int8":
+        if self.device is None and self.precision not in QUANTIZED:
             signs = [*map(os.path.exists, _GPU_DEVICES), *map(os.getenv, _GPU_VARIABLES)]
         code = sources_digest("common", "dropin", "engine", "models", "weights")
         return "start", identity, self.precision, self.shortlist, signs, code

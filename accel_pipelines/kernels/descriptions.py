@@ -56,7 +56,7 @@ class Linear:
     bias: Weight | None = None
     prologue: Norm | Activation | None = None
     has_massive_inputs: bool = False  # as decoder-only models do: a few, far above the rest
-    precision: Literal["float32"] | None = None  # of its weights, in place of the model's
+    precision: Literal["float32", "int4"] | None = None  # of its weights, in place of the model's
     scale: float = 1.0  # It is kept apart, since bfloat16 weights would round it.
 
 

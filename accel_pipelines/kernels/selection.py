@@ -5,6 +5,7 @@ import warnings
 import torch
 
 from accel_pipelines.common.imports import installed_version
+from accel_pipelines.common.precisions import ON_CPU
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
@@ -16,7 +17,7 @@ def kernels_for(
     """The kernels, and what to warn of."""
     if device.type == "cuda" and precision in ("float32", "bfloat16", "float16"):
         return ReferenceKernels(getattr(torch, precision), device), ()
-    if device.type != "cpu" or precision not in ("float32", "bfloat16", "int8"):
+    if device.type != "cpu" or precision not in ON_CPU:
         raise UnsupportedError(f"there are no {precision} kernels for the device {device.type!r}")
     try:
         with warnings.catch_warnings():  # Numba adds filters when it is imported.

@@ -12,6 +12,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
+from accel_pipelines.common.precisions import ON_CPU
 from accel_pipelines.common.tasks import Task
 from accel_pipelines.dropin.accelerators.names import AUTO, ENGINE
 from accel_pipelines.engine.loading import LoadedEngine
@@ -50,7 +51,7 @@ _SERVED: dict[str, Callable[[Any], bool]] = {
     "accelerator": lambda name: name in (None, AUTO, ENGINE),
     "device": lambda device: device in (None, "cpu", -1),
     "fallback": lambda value: isinstance(value, bool),
-    "precision": lambda name: name in (None, "float32", "bfloat16", "int8"),
+    "precision": lambda name: name in (None, *ON_CPU),
     "threads": lambda count: count is None or (isinstance(count, int) and count > 0),
     **dict.fromkeys(("shortlist", *_HUB), lambda _: True),
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 from accel_pipelines.common.cache_folder import known_checksum
 from accel_pipelines.common.digests import checksum_of
+from accel_pipelines.common.precisions import PRECISIONS
 from accel_pipelines.common.tasks import SEQ2SEQ_TASKS
 from accel_pipelines.errors import ExportError, newer_format
 
@@ -18,7 +19,6 @@ SHORTLIST = "shortlist.json"
 _MODULES = ("encoder.pt", "decoder.pt")
 FORMAT_VERSION = 1
 _TASKS = "|".join([*SEQ2SEQ_TASKS, "translation_.+_to_.+"])
-PRECISIONS = ("float32", "bfloat16", "int8", "float16")
 
 
 @dataclass(frozen=True)

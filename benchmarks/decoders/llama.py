@@ -2,13 +2,14 @@
 
 import ctypes
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import llama_cpp as llama
 import numpy as np
 
+from accel_pipelines.common.arrays import Array
 from benchmarks.decoders.work import Work
 
 _ENTRIES, _SLOTS_EACH = 2048, 384
@@ -28,7 +29,15 @@ class _Context:
         self._vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
 
     def best_tokens(self, entries: Sequence[Entry]) -> list[int]:
-        batch, best = self._batch, []
+        return [int(row.argmax()) for row in self._logits(entries)]
+
+    def logits_alone(self, prompt: list[int]) -> Array:
+        llama.llama_memory_clear(self._memory, False)
+        entries = [(token, at, 0, True) for at, token in enumerate(prompt)]
+        return np.stack([row.copy() for row in self._logits(entries)])
+
+    def _logits(self, entries: Sequence[Entry]) -> Iterator[Array]:
+        batch = self._batch
         for first in range(0, len(entries), _ENTRIES):
             some = entries[first : first + _ENTRIES]
             batch.n_tokens = len(some)
@@ -39,8 +48,7 @@ class _Context:
                 raise RuntimeError("llama_decode failed.")
             for at in (at for at, entry in enumerate(some) if entry[3]):
                 logits = llama.llama_get_logits_ith(self._context, at)
-                best.append(int(np.ctypeslib.as_array(logits, [self._vocabulary]).argmax()))
-        return best
+                yield np.ctypeslib.as_array(logits, [self._vocabulary])
 
     def work_on(self, work: Work, waiting: deque[int], outputs: list[list[int]]) -> None:
         prefix, running = work.prefix, dict[int, int]()  # prompts, by their sequence
@@ -71,14 +79,23 @@ def _new_batch() -> "llama.llama_batch":
     return llama.llama_batch_init(_ENTRIES, 0, 1)
 
 
+def _loaded(file: str) -> object:
+    llama.llama_backend_init()
+    options = llama.llama_model_default_params()
+    options.use_extra_bufts = True  # It repacks four-bit weights for this CPU.
+    if not (model := llama.llama_model_load_from_file(file.encode(), options)):
+        raise RuntimeError(f"{file} could not be loaded.")
+    return model
+
+
+def logits_of(file: str, cores: int, prompts: list[list[int]]) -> Iterator[Array]:
+    return map(_Context(_loaded(file), cores, 1, False, False).logits_alone, prompts)
+
+
 def generator(
     file: str, cores: int, workers: int, batch_size: int, flash: bool, unified: bool
 ) -> Callable[[Work], list[list[int]]]:
-    llama.llama_backend_init()
-    options = llama.llama_model_default_params()
-    options.use_extra_bufts = True  # It repacks Q4_0 for this CPU.
-    if not (model := llama.llama_model_load_from_file(file.encode(), options)):
-        raise RuntimeError(f"{file} could not be loaded.")
+    model = _loaded(file)
     contexts = [
         _Context(model, cores // workers, batch_size, flash, unified) for _ in range(workers)
     ]

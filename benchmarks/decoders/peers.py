@@ -15,7 +15,7 @@ from benchmarks.decoders.contenders import Setup, run
 from benchmarks.decoders.work import Work
 from benchmarks.kept import best_settings, trial
 
-PEERS = {"int8": "CTranslate2 int8", "Q8_0": "llama.cpp Q8_0", "Q4_0": "llama.cpp Q4_0"}
+PEERS = {"int8": "CTranslate2 int8"} | {n: f"llama.cpp {n}" for n in ("Q8_0", "Q4_0", "Q4_K_M")}
 _HOPELESS = 1.4  # times the fastest peer's time, which is more than settings make up for
 
 

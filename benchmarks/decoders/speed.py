@@ -1,4 +1,4 @@
-"""int8 against llama.cpp and CTranslate2, which write as many tokens for each prompt as we do."""
+"""int8 or int4 against llama.cpp and CTranslate2, which write as many tokens as we do."""
 
 import json
 import statistics
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import spread_of
 from benchmarks.decoders.contenders import Run, Setup, run
@@ -22,9 +23,10 @@ from benchmarks.limit import best_rate, memory_bandwidth
 from benchmarks.sized import DECODER_SIZES, OUTPUT_TOKENS, saved_model
 
 _MOST_TUNED_LINES, _TRIALS_SHORTER = 64, 4
+_BYTES = {"int8": 1, "int4": 4.375 / 8}  # for each weight
 
 
-def limit_of(work: Work, model: str, cores: int) -> float:
+def limit_of(work: Work, model: str, precision: str, cores: int) -> float:
     """The products' time, but for one prompt's steps that of reading the weights."""
     with torch.device("meta"):
         config = transformers.AutoConfig.from_pretrained(model)
@@ -38,7 +40,8 @@ def limit_of(work: Work, model: str, cores: int) -> float:
     read = sum(map(len, work.prompts)) - (count - 1) * len(work.prefix)
     steps = sum(work.new_tokens) - count
     prefill = (read * (every - output) + count * output) / rate
-    return prefill + steps * every / (memory_bandwidth(cores) if work.alone else rate)
+    stored = (every - output) * _BYTES[precision] + output
+    return prefill + steps * (stored / memory_bandwidth(cores) if work.alone else every / rate)
 
 
 def _earlier_runs(file: Path) -> tuple[dict[str, Any], dict[str, list[Run]]]:
@@ -58,7 +61,7 @@ def _at_their_best(setups: Sequence[Setup], work: Work, arguments: Namespace) ->
 
 def compare(name: str, work: Work, setups: Sequence[Setup], arguments: Namespace) -> None:
     cores = usable_cores()
-    ours = Setup("accel_pipelines", arguments.model, "int8", cores)
+    ours = Setup("accel_pipelines", arguments.model, arguments.precision, cores)
     our_runs = [run(ours, work)]
     counted = replace(work, new_tokens=list(map(len, our_runs[0].outputs)))
     assert work.may_end or counted == work
@@ -76,7 +79,7 @@ def compare(name: str, work: Work, setups: Sequence[Setup], arguments: Namespace
                 assert list(map(len, result.outputs)) == counted.new_tokens, label
         file.write_text(json.dumps([settings, runs], default=asdict))
 
-    limit = limit_of(counted, arguments.model, cores)
+    limit = limit_of(counted, arguments.model, arguments.precision, cores)
     for label, own in ({"ours": our_runs} | runs).items():
         seconds = statistics.median(times := [each.seconds for each in own])
         is_earlier = arguments.only_ours and label in runs
@@ -96,6 +99,7 @@ def main() -> None:
     names = ["batch", "translate", "alone"]
     add = parser.add_argument
     add("--work", nargs="*", choices=names, default=names, help="with none, it only converts")
+    add("--precision", choices=QUANTIZED, default="int8", help="ours")
     add("--rounds", type=int, default=3)
     add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="int8 is CTranslate2")
     add("--fastest", action="store_true", help="drop a peer that is far behind in a short trial")

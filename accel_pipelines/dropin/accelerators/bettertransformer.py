@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.encoder_forward import FusedForward, token_tables_of
 from accel_pipelines.dropin.accelerators.engine import on_engine
 from accel_pipelines.dropin.accelerators.linears import KernelLinears, put_linears_on
@@ -70,7 +71,7 @@ class BetterTransformerAccelerator(Accelerator):
     def decoder(self, model: Any, plan: Plan) -> Accelerated:
         if not decoders_in(model):
             raise UnsupportedError(unsupported_model(model))
-        if plan.precision == "int8":
+        if plan.precision in QUANTIZED:
             accelerated = KernelLinears().decoder(model, plan)
         else:
             accelerated = Accelerated(shared_copy(model, plan.float_dtype).eval())

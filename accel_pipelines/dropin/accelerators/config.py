@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 
+from accel_pipelines.common.precisions import PRECISIONS, QUANTIZED
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE, TORCHSCRIPT
 from accel_pipelines.dropin.accelerators.registry import ACCELERATORS, accelerator_named
 from accel_pipelines.dropin.loading.arguments import PipelineArguments, dtype_name
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, suggestion, warn
 from accel_pipelines.shortlist import Shortlist
-from accel_pipelines.weights.manifest import PRECISIONS, Manifest
+from accel_pipelines.weights.manifest import Manifest
 
 _KEYWORDS = ("accelerator", "accelerator_options", "precision", "threads", "fallback", "shortlist")
 
@@ -85,13 +86,15 @@ class AcceleratorConfig:
     @property
     def float_dtype(self) -> torch.dtype | None:
         """What a transformers model must be converted to, to run in the precision asked for."""
-        return None if self.precision in (None, "int8") else getattr(torch, str(self.precision))
+        is_float = self.precision not in (None, *QUANTIZED)
+        return getattr(torch, str(self.precision)) if is_float else None
 
     def applied_to(self, arguments: PipelineArguments) -> PipelineArguments:
         """The dtype and the device to load with. Accelerators start from the stored dtype."""
         if self.accelerator == NONE:  # transformers takes any GPU that it finds.
             return replace(arguments, dtype=self.float_dtype or arguments.dtype).with_device(None)
-        on_gpu = torch.cuda.is_available() and (self.precision or self.exported_precision) != "int8"
+        precision = self.precision or self.exported_precision
+        on_gpu = torch.cuda.is_available() and precision not in QUANTIZED
         return arguments.with_device(None if on_gpu else "cpu")
 
     def fall_back(self, reason: str, instead: str = NONE) -> None:
@@ -129,8 +132,10 @@ def _check_precision(precision: str, dtype: str | None, accelerator: str, device
     _choose("precision", precision, PRECISIONS)
     if dtype not in (None, precision):
         raise ValueError(f"precision={precision!r} conflicts with dtype={dtype}. Pass only one.")
-    if precision == "int8" and accelerator == NONE:
-        raise ValueError("precision='int8' needs an accelerator, and accelerator='none' has none.")
+    if precision in QUANTIZED and accelerator == NONE:
+        raise ValueError(
+            f"precision={precision!r} needs an accelerator, and accelerator='none' has none."
+        )
     by_number = device is None or isinstance(device, int)
     on_cpu = str(device) in ("cpu", "-1") or (by_number and not torch.accelerator.is_available())
     if precision == "float16" and on_cpu:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.decoder_forward import DecoderForward
 from accel_pipelines.dropin.accelerators.protocol import (
     Accelerated,
@@ -109,8 +110,8 @@ def on_engine(
 
 
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
-    """Only int8 is written to the cache, since the others are little more than a copy of the
-    checkpoint. One that a command has written is used all the same."""
+    """Only int8 and int4 are written to the cache, since the others are little more than a copy of
+    the checkpoint. One that a command has written is used all the same."""
     if not isinstance(model, BoundModel):
         return builder.build_model(bind_module(model), kernels, plan.shortlist), ()
 
@@ -129,6 +130,6 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
     from accel_pipelines.weights.packed_cache import cached_model, through_cache  # with Numba
 
     key = packing_key(model, kernels.runtime, plan.shortlist)
-    if plan.precision == "int8":
+    if plan.precision in QUANTIZED:
         return through_cache(key, model.weights.origin, build)
     return cached_model(key) or build(), ()

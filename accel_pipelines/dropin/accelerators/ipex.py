@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 
 from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.engine import on_engine, without_torchscript
 from accel_pipelines.dropin.accelerators.examples import failing_as_unsupported
 from accel_pipelines.dropin.accelerators.protocol import Accelerated, Accelerator, Deferred, Plan
@@ -55,8 +56,8 @@ def _in_a_precision_that_runs(accelerate: _Accelerate) -> _Accelerate:
 def import_ipex(plan: Plan) -> Any:
     if obstacle := _ipex_obstacle():
         raise UnsupportedError(obstacle)
-    if plan.precision == "int8":
-        raise Deferred("int8 runs on our own kernels, and not on IPEX")
+    if plan.precision in QUANTIZED:
+        raise Deferred(f"{plan.precision} runs on our own kernels, and not on IPEX")
     if plan.device.type != "cpu" or plan.precision == "float16":
         raise UnsupportedError("IPEX runs float32 and bfloat16 on a CPU only")
     if plan.precision == "bfloat16" and not _has_bfloat16():

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import torch
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.kernels.interface import Kernels
@@ -42,8 +43,8 @@ class Plan:
 
     @property
     def float_dtype(self) -> torch.dtype:
-        if self.precision == "int8":
-            raise UnsupportedError("it has no int8")
+        if self.precision in QUANTIZED:
+            raise UnsupportedError(f"it has no {self.precision}")
         return getattr(torch, self.precision)
 
 

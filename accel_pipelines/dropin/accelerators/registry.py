@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import nn
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.bettertransformer import BetterTransformerAccelerator
 from accel_pipelines.dropin.accelerators.compile import Compile
 from accel_pipelines.dropin.accelerators.engine import EngineAccelerator
@@ -49,7 +50,7 @@ def automatic(kind: Kind, model: Any, plan: Plan) -> list[str]:
         return [ENGINE]
     # On a GPU, and for plain float32 layers, torch's own operators are as good as ours.
     on_cpu = plan.device.type == "cpu"
-    lowered = plan.precision == "int8" or (on_cpu and plan.precision == "bfloat16")
+    lowered = plan.precision in QUANTIZED or (on_cpu and plan.precision == "bfloat16")
     if kind == "decoder":
         return [*[ENGINE] * on_cpu, *[KERNELS] * (lowered and plan.precision_by_name)]
     if on_cpu and has_backbone(model):

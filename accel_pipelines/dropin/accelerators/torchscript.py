@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.dropin.accelerators.engine import (
     EngineAccelerator,
     on_engine,
@@ -29,7 +30,7 @@ class TorchScript(EngineAccelerator):
 
     def encoder(self, model: Any, plan: Plan) -> Accelerated:
         lowered = plan.precision != "float32" and plan.device.type == "cpu"
-        if lowered or plan.precision == "int8":
+        if lowered or plan.precision in QUANTIZED:
             eager = KernelLinears().encoder(model, plan)
         else:
             eager = Accelerated(shared_copy(model, plan.float_dtype).eval())

@@ -10,6 +10,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.fused_stack import FusedMixer, FusedStack, packed_stack
 from accel_pipelines.kernels.cpu.gemm.balancing import balanced
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
+from accel_pipelines.kernels.cpu.gemm.four_bits import in_four_bits, mostly_in_four_bits
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
 from accel_pipelines.kernels.cpu.launch import PackedStack
 from accel_pipelines.kernels.cpu.layers import (
@@ -68,6 +69,7 @@ class CpuKernels:
         return FusedPrologue(packed_prologue(activation))
 
     def linear(self, linear: Linear) -> nn.Module:
+        linear = in_four_bits(linear) if self.runtime.precision == "int4" else linear
         return FusedLinear(packed_linear(linear, self.runtime.format_for(linear)))
 
     def table(self, weight: Weight) -> Array:
@@ -90,6 +92,10 @@ class CpuKernels:
     def stack(self, stack: Stack) -> nn.Module:
         if self._format is INT8:
             stack = replace(stack, blocks=list(map(balanced, stack.blocks)))
+        if self.runtime.precision == "int4":
+            count = len(stack.blocks)
+            blocks = [mostly_in_four_bits(each, n / count) for n, each in enumerate(stack.blocks)]
+            stack = replace(stack, blocks=blocks)
         return FusedStack(packed_stack(stack, self.runtime))
 
     def mixer(self, own: Attention | DeltaNet, stack: Stack) -> nn.Module:

@@ -10,7 +10,7 @@ import accel_pipelines.kernels.cpu.ops  # noqa: F401 - registers the operators
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import WeightFormat
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, pack, packed_shape, prologue_code
-from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
+from accel_pipelines.kernels.cpu.gemm.quantization import scheme_of
 from accel_pipelines.kernels.cpu.on_arrays import PackedEmbedding, PackedLinear, PackedPrologue
 from accel_pipelines.kernels.cpu.workspace import allocate
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Positions
@@ -28,7 +28,7 @@ def packed_linear(linear: Linear, weight_format: WeightFormat) -> PackedLinear:
     (outputs, inputs), affine = linear.weight.shape, affine_of(linear.prologue).numpy()
     kind, epsilon = prologue_code(linear.prologue)
     return PackedLinear(
-        weights, epilogue, affine, kind, epsilon, rotation_of(linear), inputs, outputs
+        weights, epilogue, affine, kind, epsilon, scheme_of(linear), inputs, outputs
     )
 
 
@@ -72,7 +72,7 @@ class FusedLinear(FusedModule):
     def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         return torch.ops.accel_pipelines.linear(
             x, residual, self.weights, self.epilogue, self.affine,
-            self.prologue, self.epsilon, self.rotation, self.inputs, self.outputs,
+            self.prologue, self.epsilon, self.scheme, self.inputs, self.outputs,
         )  # fmt: skip
 
 

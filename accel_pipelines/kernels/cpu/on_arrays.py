@@ -38,14 +38,14 @@ class PackedLinear(NamedTuple):
     affine: Array
     prologue: int
     epsilon: float
-    rotation: int
+    scheme: int
     inputs: int
     outputs: int
 
     def __call__(self, x: Array) -> Array:
         """The result lies in a buffer that the thread reuses."""
         out = logits_buffer(len(x), self.outputs)
-        prologue = self.prologue, self.inputs, self.epsilon, self.rotation
+        prologue = self.prologue, self.inputs, self.epsilon, self.scheme
         launch_linear(x, prologue, self.affine, self.weights, self.epilogue, NO_RESIDUAL, out)
         return out
 

@@ -61,7 +61,7 @@ def _mixer(
 
 @_operator(
     "linear(Tensor x, Tensor? residual, Tensor weights, Tensor epilogue, Tensor affine,"
-    " int prologue, float epsilon, int rotation, int inputs, int outputs) -> Tensor"
+    " int prologue, float epsilon, int scheme, int inputs, int outputs) -> Tensor"
 )
 def _linear(
     x: Tensor,
@@ -71,13 +71,13 @@ def _linear(
     affine: Tensor,
     prologue: int,
     epsilon: float,
-    rotation: int,
+    scheme: int,
     inputs: int,
     outputs: int,
 ) -> Tensor:
     result, out = _result(len(x), outputs)
     launch_linear(
-        x.numpy(), (prologue, inputs, epsilon, rotation), affine.numpy(), weights.numpy(),
+        x.numpy(), (prologue, inputs, epsilon, scheme), affine.numpy(), weights.numpy(),
         epilogue.numpy(), NO_RESIDUAL if residual is None else residual.numpy(), out,
     )  # fmt: skip
     return result

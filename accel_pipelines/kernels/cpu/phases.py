@@ -35,7 +35,7 @@ _INTEGERS = (
     "vectors_at",  # of a norm's [gain, shift], a product's epilogue, or a mixer's own values
     "prologue",
     # Products.
-    "is_float32", "weights_at", "inputs", "panels", "depth", "rotation",
+    "is_float32", "weights_at", "inputs", "panels", "depth", "scheme",
     "experts", "per_entry", "is_sigmoid", "renormalizes",
     # Mixers.
     "layer", "planes", "num_heads", "head_dim", "group", "key_dim", "taps", "window",

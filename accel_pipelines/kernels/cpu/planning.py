@@ -11,7 +11,7 @@ from accel_pipelines.kernels.cpu.attention.disentangled import packed_tables
 from accel_pipelines.kernels.cpu.experts import route_floats
 from accel_pipelines.kernels.cpu.gemm.linear import input_floats
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, prologue_code
-from accel_pipelines.kernels.cpu.gemm.quantization import rotation_of
+from accel_pipelines.kernels.cpu.gemm.quantization import scheme_of
 from accel_pipelines.kernels.cpu.phases import Operation
 from accel_pipelines.kernels.descriptions import (
     Activation,
@@ -161,7 +161,7 @@ def _linear(
     """One matrix, or one for each expert."""
     linear = alike[0]
     outputs, inputs = linear.weight.shape
-    fields = {"inputs": inputs, "rotation": rotation_of(linear), "rows_each": rows_each}
+    fields = {"inputs": inputs, "scheme": scheme_of(linear), "rows_each": rows_each}
     prepared = Operand(Buffer.PREPARED, input_floats(rows_each, inputs))
     preparing, affine = _prologue(linear.prologue) | fields, [affine_of(linear.prologue)]
     result = Operand(target, rows_each * outputs)

@@ -50,7 +50,7 @@ class CpuRuntime:
 
     def vec4_layout(self, has_outliers: bool) -> tuple[np.dtype[Any], int]:
         """A Vec4's type and length. What is not int8 is bfloat16 in both lower precisions."""
-        if self.precision == "int8" and not has_outliers:
+        if self.format is INT8 and not has_outliers:
             return INT8.storage, SCALED_VEC4
         return (FLOAT32 if self.precision == "float32" else BFLOAT16).storage, VEC4
 

@@ -70,7 +70,7 @@ class _Work(NamedTuple):
 @routine
 def _product_chunk(phase: Any, weights: Array, work: _Work) -> None:
     source, target, side, vectors, entries, chunk, chunks = work
-    prologue, rows = (phase.prologue, phase.inputs, phase.epsilon, phase.rotation), len(target)
+    prologue, rows = (phase.prologue, phase.inputs, phase.epsilon, phase.scheme), len(target)
     panel_width, group = panel_width_of(weights), group_of(weights)
     depth, outputs = phase.depth, phase.panels * panel_width
     count = max(phase.experts, 1)

@@ -19,10 +19,18 @@ from accel_pipelines.kernels.cpu.gemm.microkernel import (
     multiply_sparse_row,
     multiply_tile,
 )
+from accel_pipelines.kernels.cpu.gemm.nibbles import (
+    FUSED_ROWS,
+    multiply_nibbles_tile,
+    unpack_panel,
+    unpacked_depth,
+)
 from accel_pipelines.kernels.cpu.gemm.quantization import (
     GROUP_VALUES,
+    NIBBLES,
     UNROTATED,
     WIDE,
+    groups_range,
     quantize_groups,
     quantize_row,
     rotate,
@@ -32,11 +40,12 @@ from accel_pipelines.kernels.cpu.rowwise import apply_prologue, apply_prologue_f
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.kernels.cpu.workspace import CACHE_LINE
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
-_DENSE, _ACC16, _SPARSE, _GROUPED = range(4)
+_DENSE, _ACC16, _SPARSE, _GROUPED, _UNPACKED, _NIBBLES = range(6)
 _SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
 
@@ -111,6 +120,7 @@ def _multiply_panels(
     panels: tuple[int, int],
     epilogue: Array,
     offsets: Array,
+    unpacked: Array,
     sums: Array,
     residual: Array,
     out: Array,
@@ -121,6 +131,8 @@ def _multiply_panels(
         panel, start = weights[index], index * weights.shape[2]
         if method == _ACC16:
             fill_offsets(panel, np.int16(quantization[first, 1]), offsets)
+        elif method == _UNPACKED:
+            unpack_panel(panel, unpacked)
         for turn in range(turns):
             top, bottom = first + turn * height, min(first + (turn + 1) * height, stop)
             for row in range(top, bottom):
@@ -130,9 +142,15 @@ def _multiply_panels(
                 for row in range(top, bottom):
                     depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
                     multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
-            elif method == _GROUPED:
-                scales = quantization[top:, 2:]
-                multiply_grouped_tile(values[top:bottom], panel, sums, scales, turn, turns)
+            elif is_quantized(weights) and method == _NIBBLES:
+                multiply_nibbles_tile(values[top:bottom], panel, sums, quantization[top:, 2:])
+            elif is_quantized(weights) and method >= _GROUPED:
+                grouped = unpacked if method == _UNPACKED else panel
+                zero, _ = groups_range(NIBBLES if method == _UNPACKED else WIDE)
+                multiply_grouped_tile(
+                    values[top:bottom], grouped, sums, quantization[top:, 2:], zero, panel,
+                    turn, turns,
+                )  # fmt: skip
             elif method == _ACC16 and bottom - top == height:
                 multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
             else:
@@ -141,12 +159,14 @@ def _multiply_panels(
 
 
 @helper
-def _quickest_method(nonzero: Array, rotation: int, weights: Array) -> int:
+def _quickest_method(nonzero: Array, scheme: int, weights: Array) -> int:
     """All that a matrix may take give the same bits."""
-    if is_quantized(weights) and rotation == WIDE:
-        return _GROUPED
     rows, depth = len(nonzero), weights.shape[1]
-    if rotation == UNROTATED:
+    if is_quantized(weights) and scheme == WIDE:
+        return _GROUPED
+    if is_quantized(weights) and scheme == NIBBLES:
+        return _UNPACKED if rows > FUSED_ROWS else _NIBBLES
+    if scheme == UNROTATED:
         listed = 0
         for row in range(rows):
             listed += nonzero[row, 0]
@@ -166,22 +186,22 @@ def _prepare_rows(
     padded_row: Array,
     inputs: PreparedRows,
 ) -> None:
-    (kind, width, epsilon, rotation), (values, quantization, nonzero) = prologue, inputs
+    (kind, width, epsilon, scheme), (values, quantization, nonzero) = prologue, inputs
     transformed = padded_row[:width]
     for row in range(*rows):
         quantization[row, 0], quantization[row, 1] = 1.0, 0.0
         if is_quantized(weights):
             apply_prologue_for_int8(x[row], transformed, kind, affine, epsilon)
-            rotate(transformed, rotation, False)
-            if rotation == WIDE:
-                quantize_groups(padded_row, values[row], quantization[row, 2:])
+            rotate(transformed, scheme, False)
+            if scheme >= WIDE:
+                quantize_groups(padded_row, scheme, values[row], quantization[row, 2:])
             else:
-                scale, zero = quantize_row(padded_row, rotation, values[row])
+                scale, zero = quantize_row(padded_row, scheme, values[row])
                 quantization[row, 0], quantization[row, 1] = scale, zero
         else:
             apply_prologue(x[row], transformed, kind, affine, epsilon)
             copy_row(padded_row, values[row], len(padded_row))
-        if rotation == UNROTATED:
+        if scheme == UNROTATED:
             words = values[row].view(np.int32)
             _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])
 
@@ -198,12 +218,20 @@ def prepare_chunk(
 ) -> None:
     """Turn a range of the rows into what meets the weights.
 
-    `prologue` is (`Prologue`, width after it, epsilon, int8's rotation).
+    `prologue` is (`Prologue`, width after it, epsilon, int8's scheme).
     """
     width, rows = prologue[1], chunk_range(len(x), chunk, chunks)
     inputs = prepared_rows(buffer, len(x), width, weights)
     padded_row = np.zeros((width + VEC4 - 1) // VEC4 * VEC4, np.float32)
     _prepare_rows(x, rows, prologue, affine, weights, padded_row, inputs)
+
+
+@routine
+def _aligned_panel(depth: int, weights: Array) -> Array:
+    size = depth * weights.shape[2] * weights.shape[3]
+    room = np.empty(size + CACHE_LINE, weights.dtype)
+    start = -np.intp(room.ctypes.data) % CACHE_LINE // room.itemsize
+    return room[start : start + size].reshape(depth, weights.shape[2], weights.shape[3])
 
 
 @routine
@@ -222,18 +250,20 @@ def multiply_rows(
     `epilogue` holds each output's bias and scale, and for int8 the sum of its weights. `residual`
     may be empty.
     """
-    (_, width, _, rotation), (start, stop) = prologue, rows
+    (_, width, _, scheme), (start, stop) = prologue, rows
     height, panel_width = tile_rows(weights), weights.shape[2]
     tiles = (stop - start + height - 1) // height
     blocks = (tiles * height * width * inputs.values.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
     block = (tiles + blocks - 1) // blocks * height
     sums = np.empty((height, panel_width), np.float32)
     offsets = np.empty((weights.shape[1] // BLOCK_DEPTH + 1, panel_width), np.int32)
+    unpacks = scheme == NIBBLES and stop - start > FUSED_ROWS
+    unpacked = _aligned_panel(unpacked_depth(width) * unpacks, weights)
     for first in range(start, stop, block):
         some = first, min(first + block, stop)
-        method = _quickest_method(inputs.nonzero[first : some[1]], rotation, weights)
+        method = _quickest_method(inputs.nonzero[first : some[1]], scheme, weights)
         _multiply_panels(
-            inputs, some, method, weights, panels, epilogue, offsets, sums, residual, out
+            inputs, some, method, weights, panels, epilogue, offsets, unpacked, sums, residual, out
         )
 
 

@@ -5,7 +5,8 @@ bits: one float32, two bfloat16 or four int8. One loop then serves every precisi
 multiply-add differs. Each result is summed in depth order, whatever the number of rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -23,15 +24,15 @@ from accel_pipelines.kernels.cpu.gemm.operands import (
     panel_of,
     words_of,
 )
-from accel_pipelines.kernels.cpu.gemm.quantization import GROUP_DEPTH, GROUPS_ZERO
-from accel_pipelines.kernels.cpu.simd.vec import call
+from accel_pipelines.kernels.cpu.gemm.quantization import GROUP_DEPTH
+from accel_pipelines.kernels.cpu.simd.vec import broadcast, call
 
 
 def _cells(builder: Any, rows: int, starts: Sequence[Any]) -> list[list[Any]]:
     return [[cgutils.alloca_once_value(builder, each) for each in starts] for _ in range(rows)]
 
 
-def _add_depth(sums: list[list[Any]], inputs: WordView, depth: Any, packed: list[Any]) -> None:
+def add_depth(sums: list[list[Any]], inputs: WordView, depth: Any, packed: list[Any]) -> None:
     builder, tile = inputs.builder, inputs.tile
     for place, unpack in enumerate(tile.parts):
         weights = [unpack(builder, each) for each in packed]
@@ -61,7 +62,7 @@ def _emit_tile(
             else loop.index
         )
         upcoming.prefetch(loop.index)
-        _add_depth(sums, inputs, depth, panel.load(depth))
+        add_depth(sums, inputs, depth, panel.load(depth))
 
     for row in range(rows):
         found = [builder.load(cell) for cell in sums[row]]
@@ -70,24 +71,34 @@ def _emit_tile(
         results.store(row, found)
 
 
-def _emit_grouped_tile(
-    operands: tuple[WordView, WordView, WordView], scales: WordView, upcoming: NextPanel, rows: int
+@contextmanager
+def for_each_group(panel: WordView, words: int) -> Iterator[tuple[Any, Any, Any]]:
+    """A loop over groups of this many words for each output: (its first, its stop, its number)."""
+    builder = panel.builder
+    with cgutils.for_range_slice(builder, INDEX(0), panel.rows, INDEX(words)) as (header, group):
+        stop = builder.add(header, INDEX(words))
+        is_whole = builder.icmp_signed("<", stop, panel.rows)
+        yield header, builder.select(is_whole, stop, panel.rows), group
+
+
+def emit_grouped_tile(
+    operands: tuple[WordView, WordView, WordView],
+    scales: WordView,
+    zero: Any,
+    group_words: int,
+    add_group: Callable[..., None],
+    rows: int,
 ) -> None:
-    (inputs, panel, results), builder, tile = operands, scales.builder, scales.tile
+    """`add_group` gets the sums, and what `for_each_group` gives. `zero` is that of the inputs."""
+    (_, panel, results), builder, tile = operands, scales.builder, scales.tile
     words, floats = (ir.VectorType(each, tile.lanes) for each in (WORD, ir.FloatType()))
     for row in range(rows):
         results.store(row, [floats(None)] * tile.vectors)
-    length = INDEX(GROUP_DEPTH + 1)
-    with cgutils.for_range_slice(builder, INDEX(0), panel.rows, length) as (header, group):
-        upcoming.prefetch(header)
+    with for_each_group(panel, group_words) as (header, stop, group):
         totals = (builder.ashr(builder.shl(w, words(16)), words(16)) for w in panel.load(header))
-        sums = _cells(builder, rows, [builder.mul(each, words(-GROUPS_ZERO)) for each in totals])
-        first, stop = builder.add(header, INDEX(1)), builder.add(header, length)
-        stop = builder.select(builder.icmp_signed("<", stop, panel.rows), stop, panel.rows)
-        with cgutils.for_range(builder, stop, first) as loop:
-            upcoming.prefetch(loop.index)
-            depth = builder.sub(loop.index, builder.add(group, INDEX(1)))
-            _add_depth(sums, inputs, depth, panel.load(loop.index))
+        negated = broadcast(builder, builder.neg(zero), tile.lanes)
+        sums = _cells(builder, rows, [builder.mul(each, negated) for each in totals])
+        add_group(sums, header, stop, group)
         by_output = [builder.and_(each, words(-0x10000)) for each in panel.load(header)]
         for row, cells in enumerate(sums):
             by_row, found = builder.bitcast(scales.broadcast(row, group), floats), []
@@ -99,11 +110,11 @@ def _emit_grouped_tile(
             results.store(row, found)
 
 
-def _for_any_height(inputs: WordView, emit: Callable[[int], None]) -> None:
+def for_any_height(inputs: WordView, emit: Callable[[int], None], most: int = 0) -> None:
     builder = inputs.builder
     done = builder.append_basic_block()
     switch = builder.switch(inputs.rows, done)
-    for rows in range(1, inputs.tile.rows + 1):
+    for rows in range(1, (most or inputs.tile.rows) + 1):
         switch.add_case(rows, block := builder.append_basic_block())
         builder.position_at_end(block)
         emit(rows)
@@ -136,25 +147,41 @@ def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any,
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = tile_operands(context, builder, signature, arguments)
         upcoming = NextPanel(operands[1], operands[1].rows, *arguments[3:])
-        _for_any_height(operands[0], partial(_emit_tile, weight_format, operands, upcoming))
+        for_any_height(operands[0], partial(_emit_tile, weight_format, operands, upcoming))
 
     return types.void(inputs, panel, results, types.intp, types.intp), lower
 
 
 @intrinsic
 def multiply_grouped_tile(
-    typing: Any, inputs: Any, panel: Any, results: Any, scales: Any, turn: Any, turns: Any
-) -> Any:
-    """The same for int8 in groups, whose results come out scaled. `scales` is [rows, groups]."""
+    typing: Any, inputs: Any, panel: Any, results: Any, scales: Any, zero: Any, stored: Any,
+    turn: Any, turns: Any,
+) -> Any:  # fmt: skip
+    """The same for int8 in groups, whose results come out scaled. `scales` is [rows, groups].
+
+    `stored` is the panel, or what it was unpacked from.
+    """
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if format_of(panel) is INT8:  # The other formats share the callers' code.
-            operands = tile_operands(context, builder, signature, arguments)
-            by_row = words_of(context, builder, INT8.tile, scales, arguments[3])
-            upcoming = NextPanel(operands[1], operands[1].rows, *arguments[4:])
-            _for_any_height(operands[0], partial(_emit_grouped_tile, operands, by_row, upcoming))
+        if format_of(panel) is not INT8:  # The other formats share the callers' code.
+            return
+        rows, weights, _ = operands = tile_operands(context, builder, signature, arguments)
+        by_row = words_of(context, builder, INT8.tile, scales, arguments[3])
+        source = panel_of(context, builder, INT8.tile, stored, arguments[5])
+        upcoming = NextPanel(source, weights.rows, *arguments[6:])
 
-    return types.void(inputs, panel, results, scales, types.intp, types.intp), lower
+        def add_group(sums: list[list[Any]], header: Any, stop: Any, group: Any) -> None:
+            upcoming.prefetch(header)
+            with cgutils.for_range(builder, stop, builder.add(header, INDEX(1))) as loop:
+                upcoming.prefetch(loop.index)
+                depth = builder.sub(loop.index, builder.add(group, INDEX(1)))
+                add_depth(sums, rows, depth, weights.load(loop.index))
+
+        given = operands, by_row, arguments[4], GROUP_DEPTH + 1, add_group
+        for_any_height(rows, partial(emit_grouped_tile, *given))
+
+    taken = inputs, panel, results, scales, types.int32, stored, types.intp, types.intp
+    return types.void(*taken), lower
 
 
 @intrinsic

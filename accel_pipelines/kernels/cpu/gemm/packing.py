@@ -12,12 +12,14 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     INT8_PAIRS_CAN_SATURATE,
     WEIGHT_NORM,
 )
+from accel_pipelines.kernels.cpu.gemm.nibbles import nibbles_depth, quantize_nibbles
 from accel_pipelines.kernels.cpu.gemm.quantization import (
     GROUP_VALUES,
+    NIBBLES,
     ROUNDING,
     WIDE,
     rotate_weights,
-    rotation_of,
+    scheme_of,
 )
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue
 
@@ -44,7 +46,7 @@ def affine_of(prologue: Norm | Activation | None) -> Tensor:
 
 
 def _is_grouped(linear: Linear, weight_format: WeightFormat) -> bool:
-    return weight_format.quantized and rotation_of(linear) == WIDE
+    return weight_format.quantized and scheme_of(linear) == WIDE
 
 
 def packed_shape(
@@ -53,13 +55,15 @@ def packed_shape(
     """[outputs, inputs] becomes [panels, depth, panel width, the values in a word]."""
     (outputs, inputs), group = linear.weight.shape, weight_format.group
     panel_width = panel_width or weight_format.tile.width
+    if scheme_of(linear) == NIBBLES:
+        return math.ceil(outputs / panel_width), nibbles_depth(inputs), panel_width, group
     headers = math.ceil(inputs / GROUP_VALUES) if _is_grouped(linear, weight_format) else 0
     return math.ceil(outputs / panel_width), math.ceil(inputs / group) + headers, panel_width, group
 
 
-def _rotated(rows: Tensor, rotation: int) -> Tensor:
+def _rotated(rows: Tensor, scheme: int) -> Tensor:
     rows = rows.clone(memory_format=torch.contiguous_format)
-    rotate_weights(rows.numpy(), rotation)
+    rotate_weights(rows.numpy(), scheme)
     return rows
 
 
@@ -73,9 +77,9 @@ def _least_scales(rows: Tensor) -> Tensor:
     return scales
 
 
-def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
+def _quantized(rows: Tensor, scheme: int) -> tuple[Tensor, Tensor]:
     """[outputs, inputs] to whole numbers, and a scale for each output."""
-    scales = _least_scales(rows := _rotated(rows, rotation))
+    scales = _least_scales(rows := _rotated(rows, scheme))
     if INT8_PAIRS_CAN_SATURATE:
         squares = torch.nn.functional.pad(rows.square(), (0, -rows.shape[1] % (4 * BLOCK_DEPTH)))
         sums = squares.view(len(rows), -1, BLOCK_DEPTH, 4).sum(dim=2)
@@ -84,17 +88,33 @@ def _quantized(rows: Tensor, rotation: int) -> tuple[Tensor, Tensor]:
     return rows.div_(scales[:, None]).round_(), scales
 
 
+def _as_bfloat16(scales: Tensor) -> Tensor:
+    """The bits of float32, rounded up."""
+    return ((scales.view(torch.int32) + 0xFFFF) & -0x10000).where(scales.isfinite(), _NAN_BITS)
+
+
 def _in_groups(rows: Tensor, depth: int) -> Tensor:
     """[outputs, inputs] to the bytes of each output's `depth` words, with the groups' headers."""
     padded = torch.nn.functional.pad(_rotated(rows, WIDE), (0, -rows.shape[1] % GROUP_VALUES))
     groups = padded.view(-1, GROUP_VALUES)
-    scales = _least_scales(groups)
-    bits = (scales.view(torch.int32) + 0xFFFF) & -0x10000  # rounded up to bfloat16
-    bits = bits.where(scales.isfinite(), _NAN_BITS)[:, None]
+    bits = _as_bfloat16(_least_scales(groups))[:, None]
     groups.div_(bits.view(torch.float32)).round_().nan_to_num_()
     headers = bits | (groups.sum(dim=1, keepdim=True).int() & 0xFFFF)
     stored = torch.cat([headers.view(torch.int8), groups.to(torch.int8)], dim=1)
     return stored.view(len(rows), -1)[:, : 4 * depth]
+
+
+def _in_nibbles(rows: Tensor, depth: int) -> Tensor:
+    """The same, in four bits."""
+    rows = _rotated(rows, NIBBLES)
+    padded = torch.nn.functional.pad(rows.abs(), (0, -rows.shape[1] % GROUP_VALUES))
+    bits = _as_bfloat16(padded.view(len(rows), -1, GROUP_VALUES).amax(dim=2) / 127)
+    scales = bits.view(torch.float32).nan_to_num(1.0).clamp(min=1e-30)
+    stored, sums = bits.new_zeros(len(rows), depth), torch.empty_like(bits)
+    arrays = rows.nan_to_num_(0.0, 0.0, 0.0), scales, stored.view(torch.int8), sums
+    quantize_nibbles(*(each.numpy() for each in arrays))
+    stored[:, :: nibbles_depth(GROUP_VALUES)] = bits | (sums & 0xFFFF)
+    return stored.view(torch.int8)
 
 
 def pack(
@@ -110,10 +130,12 @@ def pack(
     at_once = max(_VALUES_AT_ONCE // inputs // _ROWS, 1) * _ROWS
     for first in range(0, outputs, at_once):
         rows = linear.weight[first : first + at_once].to("cpu", torch.float32)
-        if _is_grouped(linear, weight_format):
+        if scheme_of(linear) == NIBBLES:
+            rows = _in_nibbles(rows, depth)
+        elif _is_grouped(linear, weight_format):
             rows = _in_groups(rows, depth)
         elif weight_format.quantized:
-            rows, scales = _quantized(rows, rotation_of(linear))
+            rows, scales = _quantized(rows, scheme_of(linear))
             if epilogue is not None:
                 epilogue[1:, first : first + len(rows)] = scales.numpy(), rows.sum(dim=1).numpy()
         elif weight_format is not FLOAT32:

@@ -42,9 +42,12 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4, store_bytes
 from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
 
-UNROTATED, NARROW, WIDE = range(3)
+# A matrix's scheme: its rotation, or the wide one with weights in four bits.
+UNROTATED, NARROW, WIDE, NIBBLES = range(4)
 GROUP_DEPTH, GROUP_VALUES = 64, 256
-GROUPS_ZERO = 127 if INT8_INPUTS_ARE_UNSIGNED else 0
+# Unpacked nibbles fill all of int8, so where pairs can saturate, their inputs give up a bit.
+_NIBBLE_INPUTS_REACH = 63 if INT8_PAIRS_CAN_SATURATE else 127
+NIBBLE_INPUTS_ZERO = _NIBBLE_INPUTS_REACH * INT8_INPUTS_ARE_UNSIGNED
 _STEPS = np.float32(253)  # Rounding both a value and the zero point then stays within 254.
 _VECTORS = 16
 ROUNDING = 2  # the most that it adds to the norm of 16 values
@@ -54,7 +57,9 @@ _EVEN_WEIGHTS = 0.7 if INT8_PAIRS_CAN_SATURATE else 1.0
 _LOWEST_VALUE = np.float32(0 if INT8_INPUTS_ARE_UNSIGNED else -127)
 
 
-def rotation_of(linear: Linear) -> int:
+def scheme_of(linear: Linear) -> int:
+    if linear.precision == "int4":
+        return NIBBLES
     if linear.prologue == Activation(Prologue.RELU):
         return UNROTATED  # Its results are mostly zeros, which have no error and can be skipped.
     return WIDE if linear.has_massive_inputs else NARROW
@@ -84,43 +89,45 @@ def _partners(builder: Any, vector: Any, bit: int) -> Any:
 
 
 @intrinsic
-def _hadamard_of_lanes(typing: Any, vector: Any, is_weight: Any) -> Any:
+def _hadamard_of_lanes(typing: Any, vector: Any, is_uneven: Any, is_weight: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scales = (
+        plain, *uneven = (
             FLOATS([even * LANES**-0.5, LANES**-0.5] * (LANES // 2))
-            for even in (_EVEN_WEIGHTS, 1 / _EVEN_WEIGHTS)
+            for even in (1, _EVEN_WEIGHTS, 1 / _EVEN_WEIGHTS)
         )
-        vector = builder.fmul(arguments[0], builder.select(arguments[1], *scales))
+        scales = builder.select(arguments[1], builder.select(arguments[2], *uneven), plain)
+        vector = builder.fmul(arguments[0], scales)
         for bit in 1, 2, 4, 8:
             partners = _partners(builder, vector, bit)
             signs = FLOATS([-1.0 if lane & bit else 1.0 for lane in range(LANES)])
             vector = call(builder, "llvm.fmuladd.v16f32", FLOATS, [vector, signs, partners])
         return vector
 
-    return VEC_TYPE(vector, types.boolean), lower
+    return VEC_TYPE(vector, types.boolean, types.boolean), lower
 
 
 @helper
-def rotate(row: Array, rotation: int, is_weight: bool) -> None:
+def rotate(row: Array, scheme: int, is_weight: bool) -> None:
     """Under the narrow one, what is left after the whole blocks stays as it is."""
     vectors = len(row) // LANES
-    blocks = 0 if rotation == UNROTATED else vectors // _VECTORS
+    blocks = 0 if scheme == UNROTATED else vectors // _VECTORS
     # The wide one adds a last block, which may overlap, and then mixes the blocks with each other.
-    last = int(rotation == WIDE and blocks > 0 and vectors % _VECTORS > 0)
-    for turn in range(blocks + last + (blocks if rotation == WIDE and blocks > 1 else 0)):
+    last = int(scheme >= WIDE and blocks > 0 and vectors % _VECTORS > 0)
+    for turn in range(blocks + last + (blocks if scheme >= WIDE and blocks > 1 else 0)):
         if turn < blocks + last:
             first, step = min(turn * _VECTORS, vectors - _VECTORS), 1
         else:
             first, step = turn - blocks - last, blocks
         _hadamard(row, first * LANES, step)
-    for at in range(0, vectors * LANES if rotation == WIDE else 0, LANES):
-        store(row, at, at + LANES, _hadamard_of_lanes(load(row, at, at + LANES), is_weight))
+    for at in range(0, vectors * LANES if scheme >= WIDE else 0, LANES):
+        mixed = _hadamard_of_lanes(load(row, at, at + LANES), scheme == WIDE, is_weight)
+        store(row, at, at + LANES, mixed)
 
 
 @kernel
-def rotate_weights(rows: Array, rotation: int) -> None:
+def rotate_weights(rows: Array, scheme: int) -> None:
     for row in range(len(rows)):
-        rotate(rows[row], rotation, True)
+        rotate(rows[row], scheme, True)
 
 
 @intrinsic
@@ -137,7 +144,7 @@ def _sums_by_half_word(typing: Any, vector: Any) -> Any:
 
 
 @helper
-def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
+def quantization_of(row: Array, scheme: int) -> tuple[float, float]:
     """(scale, zero point) of a rotated row of whole Vec4s. A NaN in it spoils the scale."""
     high = low = spoilt = squares = splat(0.0)
     for at in range(0, len(row), VEC4):
@@ -153,7 +160,7 @@ def quantization_of(row: Array, rotation: int) -> tuple[float, float]:
         scale = (above + below) / _STEPS
         return scale + reduce_sum(spoilt), np.ceil(below / scale) + _LOWEST_VALUE
     # All rows have one zero point, so that they can share their offsets.
-    zero: Any = np.float32(0 if rotation == UNROTATED else 127)
+    zero: Any = np.float32(0 if scheme == UNROTATED else 127)
     size = max(above, below)
     squares_fit = 1e-15 < size < 1e15
     norm = np.sqrt(reduce_max(squares)) if squares_fit else np.float32(4) * size
@@ -174,16 +181,24 @@ def _store_quantized(row: Array, scale: float, zero: float, quantized: Array) ->
 
 
 @helper
-def quantize_row(row: Array, rotation: int, quantized: Array) -> tuple[float, float]:
+def quantize_row(row: Array, scheme: int, quantized: Array) -> tuple[float, float]:
     """Returns its `quantization_of`."""
-    scale, zero = quantization_of(row, rotation)
+    scale, zero = quantization_of(row, scheme)
     _store_quantized(row, scale, zero, quantized)
     return scale, zero
 
 
 @helper
-def quantize_groups(row: Array, quantized: Array, scales: Array) -> None:
+def groups_range(scheme: int) -> tuple[int, int]:
+    """The inputs' zero point, and how far they reach to either side."""
+    reach = _NIBBLE_INPUTS_REACH if scheme == NIBBLES else 127
+    return reach * INT8_INPUTS_ARE_UNSIGNED, reach
+
+
+@helper
+def quantize_groups(row: Array, scheme: int, quantized: Array, scales: Array) -> None:
     """A rotated row of whole Vec4s. A NaN in a group spoils its scale."""
+    zero, reach = groups_range(scheme)
     for group in range(len(scales)):
         first, stop = group * GROUP_VALUES, min((group + 1) * GROUP_VALUES, len(row))
         high = low = spoilt = splat(0.0)
@@ -193,5 +208,5 @@ def quantize_groups(row: Array, quantized: Array, scales: Array) -> None:
             low = minimum(low, minimum(minimum(a, b), minimum(c, d)))
             spoilt = multiply_add((a + b) + (c + d), 0.0, spoilt)
         size = max(reduce_max(maximum(high, 0.0 - low)), np.float32(1e-30))
-        scales[group] = size / np.float32(127) + reduce_sum(spoilt)
-        _store_quantized(row[first:stop], scales[group], GROUPS_ZERO, quantized[first:])
+        scales[group] = size / np.float32(reach) + reduce_sum(spoilt)
+        _store_quantized(row[first:stop], scales[group], zero, quantized[first:])
