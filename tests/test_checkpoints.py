@@ -44,7 +44,7 @@ def test_translation(name, beams):
     check_against_generate(name, "translation_en_to_de", prefix, TEXTS, **options)
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["bfloat16", "int8", "int4"])
 def test_lower_precisions_translate(precision):
     pipe = pipeline("translation_en_to_de", T5_SMALL, precision=precision, fallback=False)
     assert texts_of(pipe(["Good morning.", "The house is wonderful."])) == [

@@ -36,7 +36,7 @@ def packed_bytes(model: Any) -> int:
     packed = model.forward.runner.serving({}).engine.model
     arrays = *packed.decoder.stack, packed.decoder.embedding.table, packed.output_layer.table
     output = packed.output_layer._project.weights
-    return sum({id(each): each.nbytes for each in (*arrays, output)}.values())
+    return sum({each.ctypes.data: each.nbytes for each in (*arrays, output) if each.size}.values())
 
 
 def report(label: str, found: Iterable[Array], expected: Array, size: int) -> None:

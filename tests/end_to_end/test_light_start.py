@@ -57,6 +57,7 @@ def assert_as_a_pipeline(folder, source, target, light=True, **keywords):
     ("family", "source", "target", "keywords"),
     [
         ("t5", "en", "fr", {"precision": "int8"}),
+        ("t5", "en", "fr", {"precision": "int4"}),
         ("t5", "en", "de", {"prompt": "far {text} blue", "do_sample": True, "num_beams": 1}),
         ("marian", None, None, {"accelerator": "engine", "device": "cpu", "threads": 2}),
         ("mbart", "ro", "de", {}),

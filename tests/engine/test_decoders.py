@@ -159,7 +159,7 @@ def job_of(sources, **settings):
     return GenerationRequest(sources, settings, with_scores=True, seeds=range(len(sources)))
 
 
-@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "int8", "int4"])
 @pytest.mark.parametrize("family", those_installed("mistral", "gemma4", "qwen35_moe", "gpt2"))
 def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
     family, precision, load, entries, monkeypatch

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES
-from tests.kernels import test_blocked, test_linear, test_logits, test_stacks
+from tests.kernels import test_blocked, test_linear, test_logits, test_nibbles, test_stacks
 
 pytestmark = pytest.mark.version_independent
 AVX2 = "sse2 avx avx2 fma"
@@ -53,7 +53,10 @@ def test_each_target_compiles_to_its_own_instructions(target, run_python):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     "modules",
-    [[test_linear], pytest.param([test_blocked, test_logits, test_stacks], marks=pytest.mark.full)],
+    [
+        [test_linear, test_nibbles],
+        pytest.param([test_blocked, test_logits, test_stacks], marks=pytest.mark.full),
+    ],
     ids=["products", "the rest"],
 )
 def test_the_kernels_on_each_target_that_this_cpu_can_run(modules, target):

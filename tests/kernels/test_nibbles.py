@@ -6,7 +6,8 @@ import torch
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.quantization import NIBBLES, rotate_weights
-from accel_pipelines.kernels.descriptions import Activation, Linear, Prologue
+from accel_pipelines.kernels.cpu.gemm.sensitivity import mostly_in_four_bits
+from accel_pipelines.kernels.descriptions import Activation, Block, Branch, Linear, Norm, Prologue
 from tests.kernels.cases import cases
 
 pytestmark = pytest.mark.version_independent
@@ -93,3 +94,18 @@ def test_zeros_stay_and_what_is_not_finite_shows():
         weight[2, choose.randrange(inputs)] = choose.choice([torch.nan, torch.inf])
         spoilt = in_int4(weight)(x).isnan()
         assert spoilt[0].all() and spoilt[:, 2].all() and spoilt.sum() == len(x) + len(weight) - 1
+
+
+def test_the_matrix_that_meets_a_massive_feature_stays_in_int8():
+    def precisions(weight, gain):
+        inputs = Linear(weight, None, Norm(gain, None, 1e-6, False))
+        output = Linear(torch.randn(64, 300), None, Activation(Prologue.SILU, gated=True))
+        branch = mostly_in_four_bits(Block(Branch(inputs, None, output))).branch
+        return branch.inputs.precision, branch.output.precision
+
+    for choose in cases(8):
+        weight, gain, feature = torch.randn(600, 64), torch.ones(64), choose.randrange(300)
+        weight[:, 0], weight[[feature, 300 + feature], 0] = 0.0, 8.0
+        assert precisions(weight, gain) == ("int4", "int4")
+        gain[0] = 4.0
+        assert precisions(weight, gain) == ("int4", None)

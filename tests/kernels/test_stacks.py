@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from accel_pipelines.common.precisions import ON_CPU
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.balancing import balanced
 from accel_pipelines.kernels.descriptions import (
@@ -95,7 +96,7 @@ def run(module, kernels, stack, x, batch, rows=None):
     return found, [each.numpy().tobytes() for each in (cache, states) if each is not None]
 
 
-@each_precision
+@pytest.mark.parametrize("precision", ON_CPU)
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_fused_stack_gives_the_bits_of_its_parts(precision, threads, monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)

@@ -57,11 +57,12 @@ def test_every_family_loads_again_and_runs_in_bare_torch(folder_of, tmp_path, ru
     assert run_python(code, example, json.dumps(cases)).split() == FAMILIES
 
 
-def test_precision_languages_and_settings_are_kept(folder_of, tmp_path):
-    pipe = pipeline("translation_fr_to_de", folder_of("nllb"), precision="int8", num_beams=2)
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_precision_languages_and_settings_are_kept(precision, folder_of, tmp_path):
+    pipe = pipeline("translation_fr_to_de", folder_of("nllb"), precision=precision, num_beams=2)
     pipe.export(tmp_path)
     again = pipeline("translation", tmp_path)
-    assert again.acceleration.precision == "int8"
+    assert again.acceleration.precision == precision
     assert again(TEXTS, **OPTIONS) == pipe(TEXTS, **OPTIONS)
     other = pipeline("translation_fr_to_ro", tmp_path)
     assert other(TEXTS, **OPTIONS) == pipe(TEXTS, tgt_lang="ro", **OPTIONS)

@@ -10,8 +10,8 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.fused_stack import FusedMixer, FusedStack, packed_stack
 from accel_pipelines.kernels.cpu.gemm.balancing import balanced
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
-from accel_pipelines.kernels.cpu.gemm.four_bits import in_four_bits, mostly_in_four_bits
 from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
+from accel_pipelines.kernels.cpu.gemm.sensitivity import in_four_bits, mostly_in_four_bits
 from accel_pipelines.kernels.cpu.launch import PackedStack
 from accel_pipelines.kernels.cpu.layers import (
     FusedEmbedding,
@@ -93,9 +93,7 @@ class CpuKernels:
         if self._format is INT8:
             stack = replace(stack, blocks=list(map(balanced, stack.blocks)))
         if self.runtime.precision == "int4":
-            count = len(stack.blocks)
-            blocks = [mostly_in_four_bits(each, n / count) for n, each in enumerate(stack.blocks)]
-            stack = replace(stack, blocks=blocks)
+            stack = replace(stack, blocks=list(map(mostly_in_four_bits, stack.blocks)))
         return FusedStack(packed_stack(stack, self.runtime))
 
     def mixer(self, own: Attention | DeltaNet, stack: Stack) -> nn.Module:
