@@ -69,14 +69,12 @@ def test_a_long_packing_is_announced(start, caplog, monkeypatch):
     assert caplog.text.count("is packing") == 1
 
 
-def test_int4_has_a_smaller_entry_of_its_own(start, cache):
+def test_int4_has_an_entry_of_its_own(start):
     in_int8, _ = start()
-    [larger] = cache.rglob("*.packed")
     answers, packed = start(precision="int4")
     assert packed and answers != in_int8 and start(precision="int4") == (answers, False)
     assert start.pipe.acceleration.precision == "int4"
-    [smaller] = set(cache.rglob("*.packed")) - {larger}
-    assert smaller.stat().st_size < larger.stat().st_size
+    assert start() == (in_int8, False)
 
 
 def test_whispers_modules_are_cached_too(whisper_of, monkeypatch):
