@@ -101,7 +101,8 @@ def main() -> None:
     add("--work", nargs="*", choices=names, default=names, help="with none, it only converts")
     add("--precision", choices=QUANTIZED, default="int8", help="ours")
     add("--rounds", type=int, default=3)
-    add("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="int8 is CTranslate2")
+    usual = ["int8", "Q8_0", "Q4_0"]
+    add("--peers", nargs="+", choices=PEERS, default=usual, help="int8 is CTranslate2")
     add("--fastest", action="store_true", help="drop a peer that is far behind in a short trial")
     add("--only-ours", action="store_true", help="take the peers' times from their last run")
     arguments = parser.parse_args()
