@@ -24,6 +24,7 @@ class EngineConfig:
     logits_bytes: int = 2**27  # in one step
     scored_tokens: int = 256  # in one batch
     prefill_tokens: int = 384  # in one chunk
+    most_steps: int = 64  # in one call of the compiled loop. With 0, Python steps the search.
     first_guess: int = 256  # of an output's tokens, with no source and no other output to go by
 
 

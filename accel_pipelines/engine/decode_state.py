@@ -1,31 +1,23 @@
 """The sequences that a worker is decoding, and their slot table. It is all that search sees."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of, widened, with_rows
 from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
-from accel_pipelines.engine.prefix_cache import PrefixCache
-from accel_pipelines.engine.recurrent_states import RecurrentStates
+from accel_pipelines.engine.prompt_reader import PromptReader
 from accel_pipelines.engine.request import Hypothesis, Prompt
-from accel_pipelines.kernels.batch import Batch, source_batch
 from accel_pipelines.kernels.output import Logits
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.models.model import Model
-from accel_pipelines.parallel.team import check_stop, lend_team_to_torch
 
-# On a CPU, about this many tokens' activations stay in the cache from layer to layer.
-_ENCODER_TOKENS, _ENCODER_TOKENS_ELSEWHERE = 384, 4096
 _NO_ROWS = np.empty(0, np.int64)
-_NO_STATES: Array = np.empty((0, 0), np.int64)
 
 
-class DecodeState:
+class DecodeState(PromptReader):
     """Keys and values never move. Each sequence lists the slots of its ancestors, so that
     reordering beams, or adding and dropping prompts, touches only that table.
 
@@ -37,13 +29,8 @@ class DecodeState:
         self, model: Model, cache: KVCache, rows: int, config: EngineConfig = DEFAULT_CONFIG
     ) -> None:
         """`rows` is the most sequences that a prompt has."""
-        self._model, self.cache, self._rows = model, cache, rows
-        self._prefill_tokens = config.prefill_tokens
-        self.prefixes = PrefixCache(cache, are_shared=model.is_decoder_only)
-        self.states = RecurrentStates(model) if model.state_shape[0] else None
-        # In rows: `Batch`'s tokens, positions, write_slots, sequence_ids, is_prompt and state_ids.
-        self._unread: list[Array] = []
-        self._cross_queries: Values = None  # for the next step to fill
+        super().__init__(model, cache, config)
+        self._rows = rows
         # By prompt. All tables are padded with -1.
         self._source_slots: Array = np.empty((0, 0), np.int64)
         self._source_lengths = self._prefix_lengths = _NO_ROWS
@@ -56,9 +43,7 @@ class DecodeState:
     def add(self, prompts: Sequence[Prompt], sequences_each: int = 1) -> Sequence[Prompt]:
         """Further prompts, whose sequences come last. Call `forward` next, with the last of their
         prompt tokens: it reads the others first. They come back with what encoding has found."""
-        slots = [self.cache.allocate_slots(len(prompt.source)) for prompt in prompts]
-        if not self._model.is_decoder_only:
-            prompts = self._encode(prompts, slots)
+        prompts, slots = self._with_sources(prompts)
         self._add_encoded([prompt.prompt_tokens for prompt in prompts], slots, sequences_each)
         return prompts
 
@@ -72,18 +57,9 @@ class DecodeState:
         no_blocks = np.full((len(prompts), *self._blocks.shape[1:]), -1)
         self._blocks = np.concatenate([self._blocks, no_blocks])
 
-        rows: list[Array] = []
-        unread = [np.array(prompt_tokens[:-1], np.int64) for prompt_tokens in prompts]
-        for index, tokens in enumerate(unread):
-            (own, known), state_ids = self.prefixes.add(tokens), _NO_STATES
-            if self.states is not None:  # After its snapshot, shared slots get the same keys again.
-                state_ids = self.states.add(tokens, known, unread[index + 1 :], sequences_each)
-                known = len(tokens) - state_ids.shape[1]
-            if len(positions := np.arange(known, len(tokens))):
-                sequence_ids = np.full_like(positions, len(self._lengths) + len(rows))
-                entries = tokens[known:], positions, own[known:], sequence_ids
-                self._unread.append(np.array([*entries, np.ones_like(positions), *state_ids]))
-            rows += [own] * sequences_each
+        firsts = len(self._lengths) + sequences_each * np.arange(len(prompts))
+        known = self._note_unread(prompts, firsts.tolist(), sequences_each)
+        rows = [own for own in known for _ in range(sequences_each)]
         lengths = np.array([len(row) for row in rows], np.int64)
         self._slot_table = with_rows(self._slot_table, rows, -1)
         self._lengths = np.concatenate([self._lengths, lengths])
@@ -113,45 +89,14 @@ class DecodeState:
             [tokens, positions, write_slots, sequence_ids, np.zeros_like(positions), *state_ids]
         )
         owners = sequence_ids if output_rows is None else sequence_ids[output_rows]
-        if (rest := self._prefill()) is not None:
-            wanted = np.arange(len(tokens)) if output_rows is None else output_rows
-            entries, output_rows = np.hstack([rest, entries]), wanted + rest.shape[1]
-        logits = self._logits(self._decode(entries, output_rows), owners, argmax_only)
+        logits = self._logits(self._read(entries, output_rows), owners, argmax_only)
         if self._model.spec.soft_cap and not argmax_only:  # It keeps their order.
             logits.soft_cap(self._model.spec.soft_cap)
         return logits
 
-    def _prefill(self) -> Array | None:
-        """Read the prompt tokens in chunks. The last chunk is returned, to share the next step's
-        reading of the weights, unless cross-attention needs each prompt's entries together."""
-        if not self._unread:
-            return None
-        unread, self._unread = np.hstack(self._unread), []
-        chunks = np.array_split(unread, math.ceil(unread.shape[1] / self._prefill_tokens), axis=1)
-        rest = chunks.pop() if self._model.is_decoder_only else None
-        for chunk in chunks:
-            self._decode(chunk, _NO_ROWS)
-        return rest
-
-    def _decode(self, entries: Array, output_rows: Array | None) -> Values:
-        check_stop()
-        lend_team_to_torch()
-        tokens, positions, write_slots, sequence_ids, is_prompt = entries[:5]
-        for token, other in self._model.spec.read_as:
-            tokens = np.where(tokens == token, other, tokens)
-        starts, most = self._starts, self._most_sequences
-        if output_rows is not None or len(tokens) != len(self._lengths):
-            counts = np.bincount(self._prompts[sequence_ids], minlength=len(self._source_lengths))
-            starts, most = starts_of(counts), int(counts.max())
-        batch = Batch(
-            tokens, positions, starts, np.arange(most), write_slots, sequence_ids,
-            self._slot_table, self._source_slots, self._source_lengths, is_prompt,
-            np.ascontiguousarray(entries[5:]),
-        )  # fmt: skip
-        states = None if self.states is None else self.states.values
-        return self._model.decoder(
-            batch, self.cache.values, output_rows, self._cross_queries, states
-        )
+    def _tables_for(self, sequence_ids: Array) -> tuple[Array, Array, Array, Array]:
+        counts = np.bincount(self._prompts[sequence_ids], minlength=len(self._source_lengths))
+        return counts, self._slot_table, self._source_slots, self._source_lengths
 
     def select(self, parents: Array) -> None:
         """Sequence i now continues `parents[i]`. A prompt with none left gives its slots back."""
@@ -212,22 +157,3 @@ class DecodeState:
         slots: Array = self._blocks.take(cells) + offsets
         self._slot_table[sequence_ids, positions] = slots
         return slots
-
-    def _encode(self, prompts: Sequence[Prompt], slots: Sequence[Array]) -> Sequence[Prompt]:
-        model, sources = self._model, [prompt.source for prompt in prompts]
-        starts = starts_of(lengths := np.array(list(map(len, sources)), np.int64))
-        assert model.encoder is not None and model.spec.encoder is not None
-        tokens = np.fromiter(chain.from_iterable(sources), np.int64)
-        positions = model.spec.encoder.positions
-        unpositioned = positions.unpositioned_token if positions else -1
-        at_once = _ENCODER_TOKENS if model.is_on_cpu else _ENCODER_TOKENS_ELSEWHERE
-        cuts = np.flatnonzero(np.diff(starts[:-1] // at_once)) + 1
-        for first, last in pairwise([0, *cuts, len(sources)]):
-            entries = slice(starts[first], starts[last])
-            batch = source_batch(lengths[first:last], tokens[entries], unpositioned)
-            self._write_source(np.concatenate(slots[first:last]), model.encoder(batch))
-        return prompts
-
-    def _write_source(self, slots: Array, source: Values) -> None:
-        _, heads = self._model.cross_attention
-        self._model.runtime.write_cache(self.cache.values, heads, slots, source)

@@ -8,8 +8,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from accel_pipelines.engine.decoding import Finished
 from accel_pipelines.engine.request import Hypothesis, Prompt
-from accel_pipelines.engine.scheduler import Finished, PromptSource
+from accel_pipelines.engine.scheduler import PromptSource
 from accel_pipelines.parallel.cores import ProcessLock
 from accel_pipelines.parallel.pool import WorkerGroup
 from accel_pipelines.parallel.signals import Latch
@@ -46,6 +49,7 @@ class _Queue:
         self.requests: dict[_Submission, None] = {}
         self.turns: deque[_Submission] = deque()  # those with waiting prompts
         self.load = self.working = 0
+        self.bell = np.zeros(1, np.int64)
 
     def join(self, request: _Submission) -> None:
         with self.lock:
@@ -53,6 +57,7 @@ class _Queue:
                 self.requests[request] = None
                 self.turns.append(request)
                 self.load += request.size
+                self.bell += 1
                 useful = max(len(request.waiting), math.ceil(self.load / _LOAD_PER_WORKER))
                 more = max(min(useful, self.batching.most_workers) - self.working, 0)
                 self.working += more
@@ -71,6 +76,7 @@ class _Queue:
                 return
             del self.requests[request]
             self.load -= request.size
+            self.bell += 1
             if request in self.turns:
                 self.turns.remove(request)
             request.error, request.may_be_blameless = error, among_others
@@ -90,6 +96,7 @@ class _Queue:
     def _stays(self) -> bool:
         with self.lock:
             self.working -= not self.turns
+            self.bell += not self.turns  # Its core may now join the others' teams.
             return bool(self.turns)
 
 
@@ -97,7 +104,7 @@ class _WorkersSource:
     """Implements `PromptSource`. It knows whose prompts an error in this worker may be due to."""
 
     def __init__(self, queue: _Queue) -> None:
-        self._queue = queue
+        self._queue, self.bell = queue, queue.bell
         self.held: Counter[_Submission] = Counter()
 
     def __bool__(self) -> bool:
@@ -106,6 +113,10 @@ class _WorkersSource:
     @property
     def fair_share(self) -> float:
         return self._queue.load / max(self._queue.working, 1)
+
+    @property
+    def fewest_missing(self) -> int:
+        return min(request.missing for request in self.held)
 
     def take(self) -> Prompt | None:
         with self._queue.lock:

@@ -14,6 +14,7 @@ from accel_pipelines.common.imports import in_use
 from accel_pipelines.engine.audio import AudioWindow, SpeechOptions, TimestampRule
 from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.decoding import Decoding, Finished, StepwiseDecoding
 from accel_pipelines.engine.dispatcher import Batching, Dispatcher, run_here
 from accel_pipelines.engine.hidden_states import read_hidden_states
 from accel_pipelines.engine.kv_cache import KVCache, slot_bytes
@@ -22,7 +23,6 @@ from accel_pipelines.engine.prompts import check_scored, prompts_of, with_shared
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt, token_list
 from accel_pipelines.engine.scheduler import (
     Budget,
-    Finished,
     PromptSource,
     Scheduler,
     expected_slots,
@@ -202,7 +202,17 @@ class Engine:
     def _work(
         self, options: SearchOptions, budget: Budget, slots: int, waiting: PromptSource
     ) -> Iterator[Finished]:
-        cache = KVCache(self.model, slots)
+        decoding = self._decoding(options, KVCache(self.model, slots))
+        scheduler = Scheduler(decoding, options.rows, waiting, budget, self.config.first_guess)
+        with _unoptimized():
+            yield from scheduler.results()
+
+    def _decoding(self, options: SearchOptions, cache: KVCache) -> Decoding:
+        if self.config.most_steps and hasattr(self.model.decoder, "for_steps"):
+            from accel_pipelines.engine import compiled_decoding  # It imports Numba.
+
+            if compiled_decoding.has_compiled_loop(self.model, options):
+                return compiled_decoding.CompiledDecoding(self.model, cache, options, self.config)
         if self.model.spec.audio_encoder is not None:
             from accel_pipelines.engine.speech_state import SpeechDecodeState  # It imports torch.
 
@@ -213,8 +223,7 @@ class Engine:
             state = listed = ShortlistDecodeState(self.model, cache, options, self.config)
             options = listed.options
         search = BeamSearch(options) if options.num_beams > 1 else SinglePathSearch(options)
-        with _unoptimized():
-            yield from Scheduler(state, search, waiting, budget, self.config.first_guess).results()
+        return StepwiseDecoding(state, search)
 
     def _most_prompts(self, request: GenerationRequest, options: SearchOptions) -> int:
         listed = self.model.shortlist

@@ -1,5 +1,8 @@
 """The KV cache: one pool of slots, for sources and outputs alike, lent out in blocks."""
 
+from collections.abc import Sequence
+from itertools import accumulate
+
 import numpy as np
 
 from accel_pipelines.common.arrays import Array, widened
@@ -19,34 +22,40 @@ class KVCache:
         """It begins with room for `slots`, and grows by need."""
         self._runtime, self._shape = model.runtime, model.cache_shape
         self.values = self._runtime.empty_cache(self._shape, slots)
-        self._holders: Array = np.zeros(self.values.shape[2] // BLOCK, np.int32)  # by block
+        self.holders: Array = np.zeros(self.values.shape[2] // BLOCK, np.int32)  # by block
         self.slots_in_use = 0
 
+    def make_room(self, slots: int) -> None:
+        """For so many more."""
+        if self.slots_in_use + slots > len(self.holders) * BLOCK:
+            self._grow(2 * (self.slots_in_use + slots))
+
     def allocate(self, blocks: int) -> Array:
+        self.make_room(blocks * BLOCK)
         self.slots_in_use += blocks * BLOCK
-        if self.slots_in_use > len(self._holders) * BLOCK:
-            self._grow(2 * self.slots_in_use)
-        taken = np.flatnonzero(self._holders == 0)[:blocks]
-        self._holders[taken] = 1
+        taken = np.flatnonzero(self.holders == 0)[:blocks]
+        self.holders[taken] = 1
         return taken * BLOCK
 
-    def allocate_slots(self, count: int) -> Array:
-        blocks = self.allocate((count + BLOCK - 1) // BLOCK)
-        return (blocks[:, None] + np.arange(BLOCK)).ravel()[:count]
+    def allocate_slots(self, counts: Sequence[int]) -> list[Array]:
+        """Each run of them begins a block."""
+        starts = list(accumulate(((n + BLOCK - 1) // BLOCK * BLOCK for n in counts), initial=0))
+        slots = (self.allocate(starts[-1] // BLOCK)[:, None] + np.arange(BLOCK)).ravel()
+        return [slots[start : start + n] for start, n in zip(starts, counts, strict=False)]
 
     def share(self, first_slots: Array) -> None:
         """Blocks in use get one more holder."""
-        self._holders[first_slots // BLOCK] += 1
+        self.holders[first_slots // BLOCK] += 1
 
     def free(self, first_slots: Array) -> None:
         """Each block loses a holder. Negative ones are padding."""
         blocks = first_slots[first_slots >= 0] // BLOCK
-        self._holders[blocks] -= 1
-        self.slots_in_use -= int(np.count_nonzero(self._holders[blocks] == 0)) * BLOCK
+        self.holders[blocks] -= 1
+        self.slots_in_use -= int(np.count_nonzero(self.holders[blocks] == 0)) * BLOCK
 
     def _grow(self, slots: int) -> None:
         larger = self._runtime.empty_cache(self._shape, slots)
         for planes in self._runtime.planes(self._shape):
             new, count = larger[planes].reshape(2, larger.shape[2], -1), self.values.shape[2]
             new[:, :count] = self.values[planes].reshape(2, count, new.shape[2])
-        self.values, self._holders = larger, widened(self._holders, larger.shape[2] // BLOCK, 0)
+        self.values, self.holders = larger, widened(self.holders, larger.shape[2] // BLOCK, 0)

@@ -11,7 +11,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.engine.audio import SpeechOptions
 from accel_pipelines.engine.request import length_limit, token_list
-from accel_pipelines.kernels.output import Truncation
+from accel_pipelines.kernels.output import Query, Truncation
 from accel_pipelines.weights.configs import generation_defaults
 
 _PLAIN = {
@@ -92,10 +92,10 @@ class StopStrings:
     """transformers' criterion, on arrays. Calls with equal ones share their batches."""
 
     def __init__(self, strings: str | Sequence[str], tokenizer: Any) -> None:
-        self.key, self._last_tokens = (repr(strings), tokenizer), None
+        self.key, self.last_tokens = (repr(strings), tokenizer), None
         if hasattr(tokenizer, "line_breaks"):  # A light one stops at nothing else.
             assert strings == ["\n"]
-            self._last_tokens = tokenizer.line_breaks
+            self.last_tokens = tokenizer.line_breaks
         else:
             from transformers import StopStringCriteria
 
@@ -103,8 +103,8 @@ class StopStrings:
 
     def end(self, rows: Array) -> Array:
         """Whether each ends with one. They are padded with -1."""
-        if self._last_tokens is not None:
-            return np.isin(rows[:, -1], self._last_tokens)
+        if self.last_tokens is not None:
+            return np.isin(rows[:, -1], self.last_tokens)
         import torch
 
         tokens = torch.from_numpy(np.where(rows < 0, _UNKNOWN_TOKEN, rows))
@@ -184,12 +184,16 @@ class SearchOptions:
         return Truncation(float(self.temperature), top_k, top_p, min_p, fewest)
 
     @property
-    def edits_scores(self) -> bool:
-        """Beyond banning tokens, and forcing one."""
-        forces_several = max(len(self.forced_bos_token_id), len(self.forced_eos_token_id)) > 1
-        penalizes = self.repetition_penalty != 1.0 or self.sequence_bias
+    def reads_whole_rows(self) -> bool:
+        """Whether a step needs more of the scores than a `Query` gives."""
         for_speech = self.speech and (self.speech.timestamps or self.speech.with_confidence)
-        return bool(self.processors or self.do_sample or penalizes or forces_several or for_speech)
+        return bool(self.processors or self.do_sample or for_speech)
+
+    @property
+    def query(self) -> Query:
+        if self.num_beams > 1:
+            return Query(self.candidates, True, bool(self.renormalize_logits))
+        return Query(1, False, bool(self.with_scores))
 
     @property
     def with_confidence(self) -> bool:
@@ -198,7 +202,8 @@ class SearchOptions:
     @property
     def argmax_only(self) -> bool:
         """Whether search needs only each row's best token, and no score."""
-        return self.num_beams == 1 and not self.with_scores and not self.edits_scores
+        reweights = self.repetition_penalty != 1.0 or self.sequence_bias
+        return self.num_beams == 1 and not (self.with_scores or reweights or self.reads_whole_rows)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], vocabulary: int) -> "SearchOptions":

@@ -49,7 +49,7 @@ class PrefixCache:
         shared = _Held(tokens[:count], others[lengths.index(count)].slots[:count])
         self._cache.share(shared.blocks)
         self.forget_latest()
-        own = self._cache.allocate_slots(len(tokens) - count)
+        [own] = self._cache.allocate_slots([len(tokens) - count])
         self._running.append(held := _Held(tokens, np.concatenate([shared.slots, own])))
         if self._are_shared:
             self._latest = held

@@ -1,5 +1,6 @@
 """Continuous batching for one worker: prompts join as others end, within a budget."""
 
+import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
-from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.common.arrays import Array
+from accel_pipelines.engine.decoding import Decoding, Finished, Pause
 from accel_pipelines.engine.kv_cache import BLOCK
-from accel_pipelines.engine.request import Hypothesis, Prompt
-from accel_pipelines.engine.search.base import Search
+from accel_pipelines.engine.request import Prompt
 
 _REFILL_BELOW = 3 / 4  # Prompts join in groups, which are read more quickly.
 _MARGIN = 1.25  # of an output's expected length, over its source's or over recent outputs'
@@ -29,11 +30,10 @@ class Budget:
     enough: tuple[int, int] | None = None
 
 
-Finished = tuple[Prompt, list[Hypothesis]]  # An abandoned prompt has no hypotheses.
-
-
 class PromptSource(Protocol):
     """Other workers take from it too."""
+
+    bell: Array  # It counts up when a request or a worker comes or goes.
 
     def __bool__(self) -> bool:
         """Whether a prompt is waiting."""
@@ -41,6 +41,10 @@ class PromptSource(Protocol):
     @property
     def fair_share(self) -> float:
         """One worker's part of the requests' tokens."""
+
+    @property
+    def fewest_missing(self) -> int:
+        """The least number of prompts that must end for a request to be complete."""
 
     def take(self) -> Prompt | None: ...
 
@@ -64,53 +68,45 @@ class Scheduler:
     """
 
     def __init__(
-        self,
-        state: DecodeState,
-        search: Search,
-        waiting: PromptSource,
-        budget: Budget,
-        first_guess: int,
+        self, decoding: Decoding, rows: int, waiting: PromptSource, budget: Budget, first_guess: int
     ) -> None:
-        self._state, self._search, self._waiting, self._budget = state, search, waiting, budget
+        """`rows` is the most sequences that a prompt has."""
+        self._decoding, self._rows, self._waiting, self._budget = decoding, rows, waiting, budget
         self._recent_outputs = deque([first_guess], _RECENT)
         self._full_batch = budget.prompts
 
     def results(self) -> Iterator[Finished]:
-        state, search, argmax_only = self._state, self._search, self._search.options.argmax_only
+        decoding, waiting = self._decoding, self._waiting
+        rings = int(waiting.bell[0])
         self._admit()
-        while search.running:
-            tokens = search.sequences.tokens[:, -1]
-            parents, done = search.step(state.forward(tokens, argmax_only=argmax_only))
-            finished = [
-                (each.prompt, [state.completed(each.prompt, own) for own in each.hypotheses])
-                for each in done
-            ]
-            if parents is not None:
-                state.select(parents)
+        while decoding.rows:
+            finished = decoding.advance(self._pause(rings))
             self._recent_outputs.extend(len(found[0].new_tokens) for _, found in finished)
             yield from finished
-            if abandoned := self._waiting.abandoned():
-                before = [each.prompt for each in search.running]
-                state.select(
-                    search.keep(np.array([p.request not in abandoned for p in before], bool))
-                )
+            rings = int(waiting.bell[0])
+            if abandoned := waiting.abandoned():
+                before = decoding.running
+                decoding.keep(np.array([each.request not in abandoned for each in before], bool))
                 yield from ((prompt, []) for prompt in before if prompt.request in abandoned)
-            if not self._preempt() and self._waiting:
+            if not self._preempt() and waiting:
                 self._admit()
-        state.prefixes.forget_latest()
+        decoding.prefixes.forget_latest()
+
+    def _pause(self, rings: int) -> Pause:
+        waiting, count = self._waiting, len(self._decoding.running)
+        until_refill = count - int(_REFILL_BELOW * self._full_batch) if waiting else count
+        ended = max(min(until_refill, waiting.fewest_missing), 1)
+        return Pause(ended, self._budget.slots if count > 1 else sys.maxsize, waiting.bell, rings)
 
     def _slots_after_a_step(self) -> int:
         """At most, since each sequence may begin a block."""
-        return self._state.cache.slots_in_use + len(self._search.sequences.lengths) * BLOCK
+        return self._decoding.cache.slots_in_use + self._decoding.rows * BLOCK
 
     def _admit(self) -> None:
         budget, new, recent = self._budget, [], self._recent_outputs
-        if len(self._search.running) > _REFILL_BELOW * self._full_batch:
+        if len(running := self._decoding.running) > _REFILL_BELOW * self._full_batch:
             return
-        expected = partial(
-            expected_slots, rows=self._search.options.rows, typical_output=fmean(recent)
-        )
-        running = [each.prompt for each in self._search.running]
+        expected = partial(expected_slots, rows=self._rows, typical_output=fmean(recent))
         count, tokens = len(running), sum(prompt.size for prompt in running)
         prefix = max((prompt.shared for prompt in running), default=0)
         slots = max(
@@ -134,14 +130,15 @@ class Scheduler:
             if count >= self._full_batch or tokens >= self._waiting.fair_share:
                 break
         if new:
-            self._search.add(self._state.add(new, self._search.rows_at_start))
+            self._decoding.add(new)
 
     def _preempt(self) -> bool:
         """Leave room for the next step. Returns whether a prompt had to give way."""
-        search, count = self._search, len(self._search.running)
-        while len(search.running) > 1 and self._slots_after_a_step() > self._budget.slots:
-            self._state.prefixes.forget_latest()
+        decoding, gave_way = self._decoding, False
+        while self._slots_after_a_step() > self._budget.slots and len(decoding.running) > 1:
+            decoding.prefixes.forget_latest()
             if self._slots_after_a_step() > self._budget.slots:
-                self._waiting.put_back(replace(search.running[-1].prompt, was_preempted=True))
-                self._state.select(search.keep(np.arange(len(search.running))[::-1] > 0))
-        return len(search.running) < count
+                running, gave_way = decoding.running, True
+                self._waiting.put_back(replace(running[-1], was_preempted=True))
+                decoding.keep(np.arange(len(running))[::-1] > 0)
+        return gave_way

@@ -10,7 +10,8 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of
 from accel_pipelines.kernels.cpu.layers import packed_linear
-from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, pruned_argmax_of
+from accel_pipelines.kernels.cpu.logits.best_tokens import PackedOutput
+from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer, ProjectingOutputLayer
 from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Stack
 from accel_pipelines.kernels.output import OutputLayer
 from accel_pipelines.kernels.unfused_stack import UnfusedStack
@@ -104,9 +105,9 @@ class IpexKernels(CpuKernels):
             return module(torch.from_numpy(hidden)).numpy()
 
         if self._format is not FLOAT32:
-            return CpuOutputLayer(projection, None)
+            return ProjectingOutputLayer(projection, None)
         own = packed_linear(linear, FLOAT32)
-        return CpuOutputLayer(projection, own.weights, pruned_argmax_of(own))
+        return ProjectingOutputLayer(projection, CpuOutputLayer(PackedOutput(own), own.weights))
 
     def stack(self, stack: Stack) -> nn.Module:
         return UnfusedStack(stack, self, self.mixer)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
+
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.runtime import Values
 
@@ -17,6 +19,32 @@ class Truncation(NamedTuple):
     top_p: float
     min_p: float
     fewest: int  # At least this many tokens stay.
+
+
+class Query(NamedTuple):
+    """What most searches ask of a step's scores: each row's `count` best, once they are edited."""
+
+    count: int  # type: ignore[assignment]
+    normalizes_before: bool = False  # whether a log-softmax comes before the edits
+    normalizes_after: bool = False
+    soft_cap: float = 0.0  # of the scores, ahead of all else
+
+
+class Edits(NamedTuple):
+    """What logits processors do to some tokens of each row: a bias, and then a penalty."""
+
+    starts: Array  # [rows + 1]: where each row's lie in the next three
+    tokens: Array  # rising within a row
+    biases: Array  # float32, and -inf for a ban
+    penalties: Array  # float32. A negative score is multiplied by it, and any other is divided.
+    is_forced: Array  # [rows]: if so the row's tokens score 0, and all others are banned
+
+
+def no_edits(rows: int) -> Edits:
+    none = np.empty(0, np.float32)
+    return Edits(
+        np.zeros(rows + 1, np.int64), np.empty(0, np.int64), none, none, np.zeros(rows, bool)
+    )
 
 
 class Logits(Protocol):
@@ -60,10 +88,8 @@ class Logits(Protocol):
     def top_k(self, k: int) -> tuple[Array, Array]:
         """(values, tokens), best first."""
 
-    def top_log_probabilities(
-        self, k: int, banned: Array, renormalize: bool
-    ) -> tuple[Array, Array]:
-        """`log_softmax`, bans at rising indices, and `top_k`. To `renormalize` is to ban first."""
+    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+        """(values, tokens), best first. It spoils the scores, or does without making them all."""
 
     def soft_cap(self, cap: float) -> None:
         """Each score becomes cap * tanh(score / cap)."""
@@ -90,9 +116,37 @@ class OutputLayer(Protocol):
     def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
         """The result holds until the thread's next one.
 
-        With `argmax_only` the scores may be approximate. They can be banned, and their `argmax` is
-        still the whole layer's.
+        `argmax_only` promises that only the `best` token is asked for, after no edits but bans.
         """
+
+
+def apply_edits(logits: Logits, edits: Edits) -> None:
+    rows = np.arange(len(edits.is_forced)).repeat(np.diff(edits.starts))
+    indices, is_forced = rows * logits.width + edits.tokens, edits.is_forced[rows]
+    scores = np.where(is_forced, np.float32(0), edits.biases)
+    if (~is_forced & (scores > -np.inf)).any():  # Bans alone need nothing from a GPU.
+        own = logits.take(indices) + edits.biases
+        own = np.where(own < 0, own * edits.penalties, own / edits.penalties)
+        scores = np.where(is_forced, scores, own)
+    if edits.is_forced.any():
+        logits.ban_rows(np.flatnonzero(edits.is_forced))
+    if len(indices):
+        logits.put(indices, scores)
+
+
+def best_of_whole_rows(logits: Logits, query: Query, edits: Edits) -> tuple[Array, Array]:
+    """`Logits.best`, by its definition."""
+    if query.soft_cap:
+        logits.soft_cap(query.soft_cap)
+    if query.normalizes_before:
+        logits.log_softmax()
+    apply_edits(logits, edits)
+    if query.normalizes_after:
+        logits.log_softmax()
+    if query.count > 1:
+        return logits.top_k(query.count)
+    tokens = logits.argmax()[:, None]  # On a GPU, only it keeps to the lowest of equals.
+    return logits.take(np.arange(len(tokens))[:, None] * logits.width + tokens), tokens
 
 
 def not_finite() -> FloatingPointError:

@@ -19,10 +19,10 @@ from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.workers import Worker
 
 _BYTES_PER_CHUNK = 500_000  # Less work than this is done before another thread has woken.
-_MOST_CHUNKS = 16  # With more, a small matrix's chunks are over before all have met.
+MOST_CHUNKS = 16  # With more, a small matrix's chunks are over before all have met.
 
 # The counters in a kernel call's sync state, which `kernels.cpu.sync` reads.
-CHUNKS, CALL, TAKEN, DONE, FAILED = range(5)
+CHUNKS, CALL, TAKEN, DONE, LAST_TURN, FAILED = range(6)
 
 
 class ThreadContext(NamedTuple):
@@ -31,6 +31,8 @@ class ThreadContext(NamedTuple):
     sync: NDArray[np.int64]
     epoch: NDArray[np.int64]  # the number of the team's latest call that has begun
     is_leader: bool
+    passed: NDArray[np.int64]  # this thread's own count of the phases of kernels that it has left
+    is_outermost: bool = True  # or else another kernel has called this one
 
 
 class _Team(threading.local):
@@ -99,18 +101,18 @@ def run_in_team(kernel: Callable[..., None], work: int, *arguments: object) -> N
     chunks are done, and does those itself that no helper wakes in time for.
     """
     check_stop()
-    chunks = max(min(team_size(), work // _BYTES_PER_CHUNK, _MOST_CHUNKS), 1)
+    chunks = max(min(team_size(), work // _BYTES_PER_CHUNK, MOST_CHUNKS), 1)
     sync, epoch = np.zeros(FAILED + 1, np.int64), _team.epoch
     sync[CHUNKS] = chunks
     if chunks == 1:
-        kernel(*arguments, ThreadContext(sync, epoch, True))
+        kernel(*arguments, ThreadContext(sync, epoch, True, np.zeros(1, np.int64)))
         return
     sync[CALL] = epoch[0] + 1
     errors: list[BaseException] = []
 
     def take_work(is_leader: bool) -> None:
         try:
-            kernel(*arguments, ThreadContext(sync, epoch, is_leader))
+            kernel(*arguments, ThreadContext(sync, epoch, is_leader, np.zeros(1, np.int64)))
         except BaseException as error:
             errors.append(error)
             sync[FAILED] = 1

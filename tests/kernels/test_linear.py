@@ -60,9 +60,9 @@ def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
     layer, x = CpuKernels(precision).linear(Linear(torch.randn(960, 900))), torch.randn(400, 900)
     alone, states = layer(x), []
 
-    def thread(sync, epoch, is_leader):
+    def thread(sync, *others):
         states.append(sync)
-        return ThreadContext(sync, epoch, is_leader)
+        return ThreadContext(sync, *others)
 
     monkeypatch.setattr("accel_pipelines.parallel.team.ThreadContext", thread)
     with team(lambda: 3, threading.Event()):

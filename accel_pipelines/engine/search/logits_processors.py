@@ -11,7 +11,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.audio import TimestampRule
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.search.sequences import Sequences
-from accel_pipelines.kernels.output import Logits
+from accel_pipelines.kernels.output import Edits, Logits, apply_edits, no_edits
 
 
 def apply_timestamp_rule(logits: Logits, sequences: Sequences, rule: TimestampRule) -> None:
@@ -48,44 +48,62 @@ class LogitsProcessors:
 
     def apply(self, logits: Logits, sequences: Sequences) -> None:
         options = self._options
-        if self._biased:
-            self._add_biases(logits, sequences)
-        if options.repetition_penalty != 1.0:
-            _penalize_repeats(logits, sequences, options.repetition_penalty)
-        if len(banned := self.force_and_find_bans(logits, sequences)):
-            logits.put(banned, -np.inf)
+        apply_edits(logits, self.edits(sequences, logits.width))
         if options.speech and options.speech.timestamps:
             apply_timestamp_rule(logits, sequences, options.speech.timestamps)
         if options.processors:
             _apply_callers(logits, sequences, options)
         if options.do_sample:
             logits.truncate(options.truncation)
-        if options.renormalize_logits and not options.argmax_only:
+        if options.renormalize_logits:
             logits.log_softmax()
 
-    def force_and_find_bans(self, logits: Logits, sequences: Sequences) -> Array:
-        """Fill the rows that have a forced token. Returns rising indices of the others' bans."""
-        is_forced = self._force(logits, sequences)
-        found = [(rows * logits.width + tokens).ravel() for rows, tokens in self._bans(sequences)]
-        if not found:
-            return _NO_BANS
-        banned = np.sort(np.concatenate(found))
-        return banned if is_forced is None else banned[~is_forced[banned // logits.width]]
+    def edits(self, sequences: Sequences, width: int) -> Edits:
+        """Of all the processors that name their tokens."""
 
-    def _force(self, logits: Logits, sequences: Sequences) -> Array | None:
-        options, is_forced = self._options, None
-        for forced, length in (
-            (sequences.forced_first, 1),
-            (self._forced_last, sequences.limits - 1),
-        ):
-            if forced.size and (due := sequences.lengths == length).any():
-                rows = np.flatnonzero(due)
-                tokens = np.broadcast_to(forced, (len(due), forced.shape[-1]))[rows]
-                allowed = ~np.isin(tokens, options.suppress_tokens)
-                logits.ban_rows(rows)
-                logits.put((rows[:, None] * logits.width + tokens)[allowed], 0.0)
-                is_forced = due if is_forced is None else is_forced | due
-        return is_forced
+        def flat(pairs: Iterable[tuple[Array, Array]]) -> Array:
+            return np.concatenate([_NO_BANS, *((r * width + t).ravel() for r, t in pairs)])
+
+        count, penalty = len(sequences.lengths), self._options.repetition_penalty
+        (is_forced, forced), biased = self._forced(sequences), list(self._biases(sequences))
+        banned, lifted, repeated = (
+            flat(self._bans(sequences)),
+            flat(b[:2] for b in biased),
+            _NO_BANS,
+        )
+        if penalty != 1.0:
+            rows, places = np.nonzero(sequences.tokens >= 0)
+            repeated = flat([(rows, sequences.tokens[rows, places])])
+        named = np.concatenate([banned, lifted, repeated])
+        if not len(named) and not is_forced.any():
+            return no_edits(count)
+        indices = np.unique(named)
+        values = np.concatenate([_NO_BANS, *(own for *_, own in biased)])
+        biases = np.bincount(indices.searchsorted(lifted), values, len(indices)).astype(np.float32)
+        biases[indices.searchsorted(banned)] = -np.inf
+        penalties = np.ones_like(biases)
+        penalties[indices.searchsorted(repeated)] = penalty
+        if is_forced.any():
+            free = ~is_forced[indices // width]
+            before, indices = indices[free], np.union1d(indices[free], flat([forced]))
+            kept, places = (biases[free], penalties[free]), indices.searchsorted(before)
+            biases, penalties = np.ones((2, len(indices)), np.float32)
+            biases[places], penalties[places] = kept
+        starts = indices.searchsorted(np.arange(count + 1) * width)
+        return Edits(starts, indices % width, biases, penalties, is_forced)
+
+    def _forced(self, sequences: Sequences) -> tuple[Array, tuple[Array, Array]]:
+        """Whether each row is, and (rows, tokens) of what those may have."""
+        first, last, lengths = sequences.forced_first, self._forced_last, sequences.lengths
+        is_last = (lengths == sequences.limits - 1) & bool(last.size)
+        is_first = (lengths == 1) & bool(first.size) & ~is_last
+        if not (is_forced := is_first | is_last).any():
+            return is_forced, (_NO_BANS, _NO_BANS)
+        tokens = np.hstack(
+            [np.where(is_first[:, None], first, -1), np.where(is_last[:, None], last, -1)]
+        )
+        rows, places = np.nonzero((tokens >= 0) & ~np.isin(tokens, self._options.suppress_tokens))
+        return is_forced, (rows, tokens[rows, places])
 
     def _bans(self, sequences: Sequences) -> Iterator[tuple[Array, Array]]:
         """(rows, tokens), which broadcast."""
@@ -111,15 +129,11 @@ class LogitsProcessors:
                 is_real = ngrams[rows, matches].min(axis=1) >= 0
                 yield rows[is_real], ngrams[rows, matches, -1][is_real]
 
-    def _add_biases(self, logits: Logits, sequences: Sequences) -> None:
-        indices, biases = [], []
-        for phrases, own in self._biased:
+    def _biases(self, sequences: Sequences) -> Iterator[tuple[Array, Array, Array]]:
+        """(rows, tokens, values)"""
+        for phrases, values in self._biased:
             rows, matches = _begun_phrases(sequences, phrases, self._options)
-            indices.append(rows * logits.width + phrases[matches, -1])
-            biases.append(own[matches])
-        unique, places = np.unique(np.concatenate(indices), return_inverse=True)
-        sums = np.bincount(places, np.concatenate(biases)).astype(np.float32)
-        logits.put(unique, logits.take(unique) + sums)
+            yield rows, phrases[matches, -1], values[matches]
 
 
 def _by_length(phrases: Sequence[tuple[Sequence[int], float]]) -> list[tuple[Array, Array]]:
@@ -148,13 +162,6 @@ def _completions(tokens: Array, phrases: Array) -> tuple[Array, ...]:
     """(rows, indices) of the `phrases`, [rows or 1, count, n], whose first tokens end the row."""
     tails = tokens[:, None, tokens.shape[1] - phrases.shape[2] + 1 :]
     return np.nonzero((phrases[:, :, :-1] == tails).all(axis=2))
-
-
-def _penalize_repeats(logits: Logits, sequences: Sequences, penalty: float) -> None:
-    tokens = sequences.tokens
-    indices = (np.arange(len(tokens))[:, None] * logits.width + tokens)[tokens >= 0]
-    seen = logits.take(indices)
-    logits.put(indices, np.where(seen < 0, seen * penalty, seen / penalty))
 
 
 class AllowedOutputs:

@@ -17,9 +17,12 @@ class Sampler:
 
     def tokens(self, logits: Logits, sequences: Sequences) -> tuple[Array, Array | float]:
         """Each row's next token, and its log-probability if scores are asked for."""
-        self._processors.apply(logits, sequences)
         options, starts = self._options, np.arange(len(sequences.lengths)) * logits.width
         with_scores = options.with_scores or options.with_confidence
+        if not options.reads_whole_rows:
+            values, tokens = self._queried(logits, sequences)
+            return tokens[:, 0], values[:, 0] if with_scores else 0.0
+        self._processors.apply(logits, sequences)
         if options.do_sample:
             untempered = None
             if options.with_confidence:
@@ -45,9 +48,8 @@ class Sampler:
         `rows` and `totals` are [prompts, beams]. A new prompt's beams all have one row.
         """
         options, count = self._options, self._options.candidates
-        if not options.edits_scores:
-            banned = self._processors.force_and_find_bans(logits, sequences)
-            best = logits.top_log_probabilities(count, banned, bool(options.renormalize_logits))
+        if not options.reads_whole_rows:
+            best = self._queried(logits, sequences)
             return self._best(best[0][rows], best[1][rows], rows, totals)
 
         logits.log_softmax()
@@ -61,6 +63,9 @@ class Sampler:
             return self._drawn(logits, sequences, rows, totals)
         values, tokens = (each.reshape(*rows.shape, -1) for each in logits.top_k(count))
         return self._best(values, tokens, rows, totals)
+
+    def _queried(self, logits: Logits, sequences: Sequences) -> tuple[Array, Array]:
+        return logits.best(self._options.query, self._processors.edits(sequences, logits.width))
 
     def _best(
         self, values: Array, tokens: Array, rows: Array, totals: Array

@@ -22,17 +22,14 @@ from accel_pipelines.kernels.cpu.layers import (
     packed_linear,
     packed_prologue,
 )
+from accel_pipelines.kernels.cpu.logits.best_tokens import PackedOutput
 from accel_pipelines.kernels.cpu.on_arrays import (
     PackedEmbedding,
     PackedLinear,
     PackedPrologue,
     PackedTransformer,
 )
-from accel_pipelines.kernels.cpu.output_layer import (
-    CpuOutputLayer,
-    Int8OutputLayer,
-    pruned_argmax_of,
-)
+from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
 from accel_pipelines.kernels.cpu.runtime import CpuRuntime
 from accel_pipelines.kernels.cpu.workspace import allocate
 from accel_pipelines.kernels.descriptions import (
@@ -85,9 +82,10 @@ class CpuKernels:
 
     def output_layer(self, linear: Linear) -> OutputLayer:
         layer = packed_linear(linear, self._format)
-        if self._format is INT8:
-            return Int8OutputLayer(layer, self.table(linear.weight))
-        return CpuOutputLayer(layer, layer.weights, pruned_argmax_of(layer))
+        if self._format is not INT8:
+            return CpuOutputLayer(PackedOutput(layer), layer.weights)
+        table = self.table(linear.weight)
+        return CpuOutputLayer(PackedOutput(layer, table.reshape(len(table), -1)), table)
 
     def stack(self, stack: Stack) -> nn.Module:
         if self._format is INT8:

@@ -43,7 +43,7 @@ class _CompactLowering(NativeLowering):
     lowering_class = _CompactLower
 
     def run_pass(self, state: Any) -> Any:
-        if state.library is None and state.flags.no_cpython_wrapper:
+        if state.library is None and state.flags.no_cpython_wrapper and not state.flags.release_gil:
             state.library = _PartLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
         return super().run_pass(state)
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.jit import helper
+from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, normalize, scale_row
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -126,7 +127,7 @@ def _step(
         _gate(row[gates_at + head * value_dim :], own)
 
 
-@routine
+@shared_routine
 def delta_net(
     projected: Array,
     states: Array,

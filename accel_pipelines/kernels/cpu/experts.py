@@ -135,7 +135,7 @@ def multiply_by_expert(
         if cost and panels[0] < panels[1]:
             rows = starts[expert] + np.intp(0), starts[expert + 1] + np.intp(0)
             own = weights[expert]
-            multiply_rows(inputs, rows, prologue, own, panels, epilogues[expert], out[:0], out)
+            multiply_rows(inputs, rows, prologue, own, panels, epilogues[expert], out[:0], out, 0)
         low, high = low - cost * count, high - cost * count
 
 

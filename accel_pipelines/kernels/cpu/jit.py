@@ -1,6 +1,8 @@
 """How the kernels are compiled, and for which instructions."""
 
+import ctypes
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -21,6 +23,7 @@ NOTICE = (
 )
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}
+_REQUEST_FOR_TILES = 158, 0x1023, 18  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
 
 
 class Compilations(event.Listener):
@@ -65,6 +68,11 @@ def _arm_features() -> set[str]:
     return {ours for ours, numpys in _ARM_FEATURES.items() if numpys in found}
 
 
+def _may_use_amx() -> bool:
+    """Linux lends the tile registers to a process that asks, and to its forks."""
+    return sys.platform == "linux" and ctypes.CDLL(None).syscall(*_REQUEST_FOR_TILES) == 0
+
+
 def _compiler() -> dict[str, type]:
     """Numba's own makes the same kernels, in twice the time."""
     with suppress(*LACKING_INTERNALS):
@@ -78,15 +86,17 @@ CPU_NAME, _FEATURES = _target()
 CPU_FEATURES = frozenset(
     {name[1:] for name in _FEATURES.split(",") if name.startswith("+")} | _arm_features()
 )
+if "amx-int8" in CPU_FEATURES and not _may_use_amx():
+    CPU_FEATURES -= {"amx-int8"}
 
 _compilations = Compilations()
 _compile = partial(numba.njit, error_model="numpy", **_compiler())
 _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def kernel(function: _Function, takes_long: bool = False) -> _Function:
+def kernel(function: _Function, takes_long: bool = False, is_for_python: bool = True) -> _Function:
     """Compile an entry point that runs without the GIL and is cached on disk."""
-    compile_ = partial(_compile, function, nogil=True, no_cfunc_wrapper=True)
+    compile_ = partial(_compile_part, function, nogil=True, no_cpython_wrapper=not is_for_python)
     dispatcher = with_caching(compile_, sorted(CPU_FEATURES))
     _compilations.kernels[dispatcher] = takes_long
     return cast(_Function, dispatcher)

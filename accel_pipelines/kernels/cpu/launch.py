@@ -25,10 +25,10 @@ _NO_STATES = np.empty((0, 0, 0), np.float32)
 _READ = "tokens", "positions", "sequence_ids", "is_prompt"  # by layers that write to no cache
 _STATE_PER_INPUT = 32  # about how much larger a delta net's state is than an entry's inputs
 _FIRST_MIXERS = Operation.VARLEN_ATTENTION, Operation.PAGED_ATTENTION, Operation.DELTA_NET
-_WORK_AT_ONCE = 2 * 10**9  # A fraction of a second, after which Ctrl-C has its turn.
+WORK_AT_ONCE = 2 * 10**9  # A fraction of a second, after which Ctrl-C has its turn.
 
 
-def _work(weight_bytes: int, rows: int) -> int:
+def work_of(weight_bytes: int, rows: int) -> int:
     """Multiplying a few rows takes as long as reading the weights."""
     return weight_bytes * (1 + rows // 8)
 
@@ -48,7 +48,7 @@ def launch_linear(
     out: Array,
 ) -> None:
     buffer = reuse_array("inputs", input_floats(len(x), prologue[1]))
-    work = _work(weights.nbytes, len(x))
+    work = work_of(weights.nbytes, len(x))
     run_in_team(linear, work, x, prologue, affine, weights, epilogue, residual, out, buffer)
 
 
@@ -70,16 +70,19 @@ def _rows_of(own: Activations, at: int, floats: int) -> Array:
 
 class StackLauncher:
     def __init__(self, packed: PackedStack) -> None:
-        self._phases = phases = packed.schedule.view(PHASE)
-        self._stack = StackArrays(
+        self.phases = phases = packed.schedule.view(PHASE)
+        self.stack = StackArrays(
             packed.weights, packed.vectors, packed.bias, packed.layer_embeddings
         )
         self._rotaries, self._no_cache = packed.rotaries, packed.no_cache
-        self._floats = int((phases["target_at"] + phases["target_floats"]).max())  # for each entry
+        self.floats = int((phases["target_at"] + phases["target_floats"]).max())  # for each entry
         self._bytes = packed.weights.nbytes + packed.vectors.nbytes
         operations = phases["operation"]
         self._is_varlen = Operation.VARLEN_ATTENTION in operations
-        self._layers = max(int(np.isin(operations, _FIRST_MIXERS).sum()), 1)
+        self.depth = max(int(np.isin(operations, _FIRST_MIXERS).sum()), 1)
+
+    def work_for(self, entries: int) -> int:
+        return work_of(self._bytes, entries)
 
     def layers(
         self,
@@ -92,15 +95,15 @@ class StackLauncher:
         states: Array | None,
     ) -> Array:
         """It overwrites `x`."""
-        phases, memories = self._phases, self._memories(self_kv, cross_kv, states)
-        scratch = reuse_array("scratch", len(x) * self._floats)
+        phases, memories = self.phases, self.memories(self_kv, cross_kv, states)
+        scratch = reuse_array("scratch", len(x) * self.floats)
         own = Activations(x, scratch, rotations_for(batch.positions, self._rotaries))
 
         def run(some: Array, batch: Batch, own: Activations) -> None:
-            work = _work(self._bytes, len(own.x))
-            at_once = max(len(self._phases) * _WORK_AT_ONCE // work, 1)
+            work = self.work_for(len(own.x))
+            at_once = max(len(self.phases) * WORK_AT_ONCE // work, 1)
             for first in range(0, len(some) if len(own.x) else 0, at_once):
-                self._run(some[first : first + at_once], work // self._layers, batch, memories, own)
+                self._run(some[first : first + at_once], work // self.depth, batch, memories, own)
 
         if cross_queries is not None:
             cuts = np.flatnonzero(phases["operation"] == Operation.CROSS_ATTENTION)
@@ -121,21 +124,21 @@ class StackLauncher:
 
     def mixer(self, projected: Array, batch: Batch, cache: Array | None) -> Array:
         """For a schedule of one mixer. The `cache` may be states. It overwrites `projected`."""
-        out = np.empty((len(projected), self._floats), np.float32)
-        if self._phases[0]["operation"] == Operation.DELTA_NET:
-            memories, work = self._memories(None, None, cache), projected.nbytes * _STATE_PER_INPUT
+        out = np.empty((len(projected), self.floats), np.float32)
+        if self.phases[0]["operation"] == Operation.DELTA_NET:
+            memories, work = self.memories(None, None, cache), projected.nbytes * _STATE_PER_INPUT
         else:
             # A decoding step's attention is over before a helper has a core back from torch's.
-            memories = self._memories(cache, cache, None)
+            memories = self.memories(cache, cache, None)
             work = projected.nbytes * int(batch.prompt_starts[1]) // 8 if self._is_varlen else 0
         own = Activations(
             projected, out.reshape(-1), rotations_for(batch.positions, self._rotaries)
         )
-        self._run(self._phases, work, batch, memories, own)
+        self._run(self.phases, work, batch, memories, own)
         return out
 
-    def _memories(
-        self, self_kv: Array | None, cross_kv: Array | None, states: Array | None
+    def memories(
+        self, self_kv: Array | None, cross_kv: Array | None, states: Array | None = None
     ) -> Memories:
         return Memories(
             self._no_cache if self_kv is None else self_kv,
@@ -146,7 +149,7 @@ class StackLauncher:
     def _run(
         self, phases: Array, work: int, batch: Batch, memories: Memories, own: Activations
     ) -> None:
-        stack, first, kv = self._stack, 0, memories.self_kv
+        stack, first, kv = self.stack, 0, memories.self_kv
         for last in self._left_to_others(phases, batch):
             run_in_team(run_stack, work, phases[first : last + 1], stack, batch, memories, own)
             phase, first = phases[last], last + 1

@@ -17,6 +17,7 @@ from accel_pipelines.kernels.cpu.launch import (
     launch_linear,
     logits_buffer,
 )
+from accel_pipelines.kernels.cpu.schedule import StackArrays
 from accel_pipelines.kernels.runtime import Values
 
 
@@ -58,6 +59,20 @@ class PackedEmbedding(NamedTuple):
     unpositioned_token: int
 
 
+class PackedDecoder(NamedTuple):
+    """As the decoding loop takes it."""
+
+    embedding: PackedEmbedding
+    first: PackedPrologue
+    phases: Array
+    stack: StackArrays
+    rotaries: Array
+    last: PackedPrologue
+
+
+_NO_NORM = PackedPrologue(0, 0.0, np.empty((0, 0), np.float32), 1)
+
+
 class PackedTransformer:
     """Implements `Forward`."""
 
@@ -69,7 +84,14 @@ class PackedTransformer:
         last: PackedPrologue | PackedLinear | None,
     ) -> None:
         self.embedding, self.first, self.stack, self.last = embedding, first, stack, last
-        self._launcher = StackLauncher(stack)
+        self.launcher = StackLauncher(stack)
+
+    def for_steps(self) -> PackedDecoder:
+        assert not isinstance(self.last, PackedLinear)
+        first, last, launcher = self.first or _NO_NORM, self.last or _NO_NORM, self.launcher
+        return PackedDecoder(
+            self.embedding, first, launcher.phases, launcher.stack, self.stack.rotaries, last
+        )
 
     def __call__(
         self,
@@ -82,5 +104,5 @@ class PackedTransformer:
         x = np.empty((len(batch.tokens), self.embedding.by_position.shape[1]), np.float32)
         rowwise.embed(batch.tokens, batch.positions, *self.embedding, x)
         x = self.first(x) if self.first else x
-        x = self._launcher.layers(x, batch, output_rows, cross_queries, cache, cache, states)
+        x = self.launcher.layers(x, batch, output_rows, cross_queries, cache, cache, states)
         return self.last(x) if self.last else x

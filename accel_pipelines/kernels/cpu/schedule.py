@@ -93,7 +93,7 @@ def _product_chunk(phase: Any, weights: Array, work: _Work) -> None:
     else:
         own, panels = chunk_range(rows, 0, 1), chunk_range(phase.panels, chunk, chunks)
         residual = target if phase.target_at == X else target[:0]
-        multiply_rows(inputs, own, prologue, packed[0], panels, epilogues[0], residual, target)
+        multiply_rows(inputs, own, prologue, packed[0], panels, epilogues[0], residual, target, 0)
 
 
 @routine

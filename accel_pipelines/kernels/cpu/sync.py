@@ -2,6 +2,9 @@
 
 The work is a row of phases, each in `sync[CHUNKS]` chunks. A work item is one chunk of one phase,
 handed out only when the phase before is done. So no thread waits for one that holds no work.
+
+A kernel may call several others in turn, whose phases then follow each other. Every thread must
+make the same calls, and one that is late passes through those that are done.
 """
 
 import os
@@ -13,7 +16,15 @@ from numba.extending import intrinsic
 
 from accel_pipelines.kernels.cpu.jit import CPU_FEATURES, helper
 from accel_pipelines.kernels.cpu.simd.vec import call, element_pointer
-from accel_pipelines.parallel.team import CALL, CHUNKS, DONE, FAILED, TAKEN, ThreadContext
+from accel_pipelines.parallel.team import (
+    CALL,
+    CHUNKS,
+    DONE,
+    FAILED,
+    LAST_TURN,
+    TAKEN,
+    ThreadContext,
+)
 
 _SPINS_BEFORE_YIELD = 200
 _WAITS_FOR_NEXT_CALL = 8000  # a few milliseconds
@@ -71,22 +82,25 @@ def _wait(waits: int) -> int:
 @helper
 def take_work(thread: ThreadContext, phases: int) -> tuple[int, int]:
     """The next (phase, chunk), or a phase of -1 at the end."""
-    sync, epoch, is_leader = thread
+    sync, epoch, is_leader, passed, is_outermost = thread
     chunks, waits = sync[CHUNKS], 0
     if is_leader and epoch[0] < sync[CALL]:
         _count_up(epoch, 0, epoch[0])
     while not _read(sync, FAILED):
         item = _read(sync, TAKEN)
         phase, chunk = divmod(item, chunks)
-        if _read(sync, DONE) >= phase * chunks:
-            if phase == phases:
-                break
-            if _count_up(sync, TAKEN, item):
-                return phase, chunk
+        done = _read(sync, DONE)
+        if done >= (passed[0] + phases) * chunks:
+            break
+        is_due = done >= phase * chunks and phase < passed[0] + phases
+        if is_due and _count_up(sync, TAKEN, item):
+            return phase - passed[0], chunk
         waits = _wait(waits)
+    passed[0] += phases
     # A helper stays until its leader is in the next kernel, and so the GIL is free. Had it to
     # sleep for the GIL or for work, it would wake late, and often on the leader's core.
-    while not is_leader and _read(epoch, 0) <= sync[CALL] and waits < _WAITS_FOR_NEXT_CALL:
+    stays = is_outermost and not is_leader
+    while stays and _read(epoch, 0) <= sync[CALL] and waits < _WAITS_FOR_NEXT_CALL:
         waits = _wait(waits)
     return -1, 0
 
@@ -110,3 +124,25 @@ def next_range(thread: ThreadContext, count: int, is_first: bool) -> tuple[int, 
     """For work in one phase: this thread's next range of the items, or (-1, -1) at the end."""
     phase, chunk = take_work(thread, 1) if is_first else next_work(thread, 1)
     return chunk_range(count, chunk, thread.sync[CHUNKS]) if phase >= 0 else (-1, -1)
+
+
+@helper
+def within(thread: ThreadContext) -> ThreadContext:
+    """For the kernels that this one calls. It must then end with `leave`."""
+    return ThreadContext(thread.sync, thread.epoch, thread.is_leader, thread.passed, False)
+
+
+@helper
+def leave(thread: ThreadContext) -> None:
+    take_work(thread, 0)
+
+
+@helper
+def end_loop(thread: ThreadContext, turn: int) -> None:
+    """From within the last phase of a loop's turn, which counts from one."""
+    thread.sync[LAST_TURN] = turn
+
+
+@helper
+def has_ended(thread: ThreadContext, turn: int) -> bool:
+    return 0 < _read(thread.sync, LAST_TURN) <= turn or _read(thread.sync, FAILED) > 0

@@ -5,7 +5,15 @@ import torch
 from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.output import Logits, Truncation, not_finite, nothing_to_sample
+from accel_pipelines.kernels.output import (
+    Edits,
+    Logits,
+    Query,
+    Truncation,
+    best_of_whole_rows,
+    not_finite,
+    nothing_to_sample,
+)
 from accel_pipelines.kernels.reference.layers import ReferenceLinear
 
 _IMPOSSIBLE = -1e300  # Below every float32, and above a pick that was already made.
@@ -62,14 +70,8 @@ class ReferenceLogits:
         values, tokens = self._scores.topk(min(k, self.width))
         return _fetch(values), _fetch(tokens)
 
-    def top_log_probabilities(
-        self, k: int, banned: Array, renormalize: bool
-    ) -> tuple[Array, Array]:
-        self.log_softmax()
-        self.put(banned, -np.inf)
-        if renormalize:
-            self.log_softmax()
-        return self.top_k(k)
+    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+        return best_of_whole_rows(self, query, edits)
 
     def soft_cap(self, cap: float) -> None:
         self._scores.div_(cap).tanh_().mul_(cap)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.jit import helper
+from accel_pipelines.kernels.cpu.jit import helper, kernel
 from accel_pipelines.kernels.cpu.rowwise import normalize, scale_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, store
 from accel_pipelines.kernels.descriptions import Heads
@@ -14,11 +14,20 @@ from accel_pipelines.kernels.descriptions import Heads
 
 def rotations_for(positions: Array, rotaries: Array) -> Array:
     """[cosines | sines, entries, frequencies], for `rotaries` of [frequencies | their scales]."""
-    if not rotaries.size:
-        return np.empty((2, len(positions), 0), np.float32)
-    # The angle is rounded to float32, as in transformers.
-    angles = (positions[:, None].astype(np.float32) * rotaries[0]).astype(np.float64)
-    return np.array([np.cos(angles), np.sin(angles)], np.float32) * rotaries[1]
+    rotations = np.empty((2, len(positions), rotaries.shape[1]), np.float32)
+    if rotaries.size:
+        fill_rotations(positions, rotaries, rotations[0], rotations[1])
+    return rotations
+
+
+@kernel
+def fill_rotations(positions: Array, rotaries: Array, cosines: Array, sines: Array) -> None:
+    for entry in range(len(positions)):
+        for at in range(rotaries.shape[1]):
+            # The angle is rounded to float32, as in transformers.
+            angle = np.float64(np.float32(positions[entry]) * rotaries[0, at])
+            cosines[entry, at] = np.float32(math.cos(angle)) * rotaries[1, at]
+            sines[entry, at] = np.float32(math.sin(angle)) * rotaries[1, at]
 
 
 @helper

@@ -13,6 +13,7 @@ from accel_pipelines.kernels.cpu.attention.blocked import BLOCKED_FROM
 from accel_pipelines.kernels.cpu.gemm.instructions import FLOAT32_TILE
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.jit import helper, routine
+from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.rowwise import copy_row
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -135,7 +136,7 @@ def _attend_head(
         mix_values(own, (first, stop), heads.head_dim, out[top : top + TILE_ROWS, start:])
 
 
-@routine
+@shared_routine
 def varlen_attention(
     qkv: Array,
     starts: Array,

@@ -44,12 +44,8 @@ INT8 = WeightFormat(_BYTE, _BYTE, INT8_TILE, quantized=True)
 INT16 = FLOAT32
 if INT16_TILE is not None:
     INT16 = replace(INT8, storage=_WORD, input_type=_WORD, tile=INT16_TILE)
-FORMATS = {
-    "float32": FLOAT32,
-    "bfloat16": BFLOAT16,
-    "int8": INT8,
-    "int4": INT8,
-}  # See `nibbles.py`.
+# int4 lies in int8's panels, as `nibbles.py` describes.
+FORMATS = {"float32": FLOAT32, "bfloat16": BFLOAT16, "int8": INT8, "int4": INT8}
 
 
 def format_of(packed: Any) -> WeightFormat:

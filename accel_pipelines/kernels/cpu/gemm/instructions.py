@@ -182,5 +182,6 @@ BFLOAT16_WEIGHTS_TILE = replace(FLOAT32_TILE, rows=5, parts=(_low_half, _high_ha
 BFLOAT16_TILE, INT8_TILE, INT16_TILE = _bfloat16_tile(), _int8_tile(), _int16_tile()
 INT8_INPUTS_ARE_UNSIGNED = INT8_TILE.multiply_add in (_int8_vnni, _int8_in_pairs)
 INT8_PAIRS_CAN_SATURATE = INT8_TILE.multiply_add is _int8_in_pairs
+HAS_AMX = {"amx-int8", "avx512vnni"} <= CPU_FEATURES  # It takes the panels of that tile.
 # For `acc16.py`: the depths in a block, and the bounds on each half of its values.
 BLOCK_DEPTH, INPUT_NORM, WEIGHT_NORM = 8, 204, 160

@@ -6,6 +6,14 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.acc16 import fill_offsets, multiply_tile_acc16
+from accel_pipelines.kernels.cpu.gemm.amx import (
+    AMX_ROWS,
+    SIDE,
+    configure_tiles,
+    multiply_amx_tile,
+    multiply_grouped_amx_tile,
+    release_tiles,
+)
 from accel_pipelines.kernels.cpu.gemm.formats import (
     group_of,
     input_type,
@@ -13,7 +21,11 @@ from accel_pipelines.kernels.cpu.gemm.formats import (
     is_quantized,
     tile_rows,
 )
-from accel_pipelines.kernels.cpu.gemm.instructions import BLOCK_DEPTH, INT8_PAIRS_CAN_SATURATE
+from accel_pipelines.kernels.cpu.gemm.instructions import (
+    BLOCK_DEPTH,
+    HAS_AMX,
+    INT8_PAIRS_CAN_SATURATE,
+)
 from accel_pipelines.kernels.cpu.gemm.microkernel import (
     multiply_grouped_tile,
     multiply_sparse_row,
@@ -36,6 +48,7 @@ from accel_pipelines.kernels.cpu.gemm.quantization import (
     rotate,
 )
 from accel_pipelines.kernels.cpu.jit import helper, large_kernel, routine
+from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.rowwise import apply_prologue, apply_prologue_for_int8, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, prefetch, store
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4
@@ -46,20 +59,27 @@ from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
 _DENSE, _ACC16, _SPARSE, _GROUPED, _UNPACKED, _NIBBLES = range(6)
+_AMX_FROM = 7  # rows
 _SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
 
 @helper
 def _finish_tile(
-    sums: Array, quantization: Array, epilogue: Array, residual: Array, out: Array, start: int
+    sums: Array,
+    quantization: Array,
+    epilogue: Array,
+    residual: Array,
+    out: Array,
+    start: int,
+    origin: int,
 ) -> None:
-    """Columns from `start` on, for all the rows of `out`."""
+    """`out`'s columns from `start` on, in all its rows. Its first column is the output `origin`."""
     width, panel_width = out.shape[1], sums.shape[1]
     for lane in range(0, min(panel_width, width - start), LANES):
-        column = start + lane
-        bias = load(epilogue[0], column, column + LANES)
-        scale = load(epilogue[1], column, column + LANES)
-        weight_sum = load(epilogue[2], column, column + LANES)
+        column, output = start + lane, origin + start + lane
+        bias = load(epilogue[0], output, output + LANES)
+        scale = load(epilogue[1], output, output + LANES)
+        weight_sum = load(epilogue[2], output, output + LANES)
         for row in range(len(out)):
             at = row * panel_width + lane
             values = multiply_add(weight_sum, -quantization[row, 1], load(sums, at, at + LANES))
@@ -78,8 +98,17 @@ class PreparedRows(NamedTuple):
     nonzero: Array  # after a ReLU: each row's number of depths that are not zero, and then those
 
 
+class _Room(NamedTuple):
+    sums: Array  # of one tile
+    offsets: Array  # for 16-bit sums
+    unpacked: Array  # one panel of int4
+
+
 def input_floats(rows: int, width: int) -> int:
-    """The float32 values that `prepared_rows` needs, in any format."""
+    """The float32 values that `prepared_rows` needs, in any format.
+
+    In int8 the values take under a third of that, so AMX may read the rest of its last tile.
+    """
     return rows * (2 * width + VEC4 + _SPARE_WORDS + 4)
 
 
@@ -115,65 +144,72 @@ def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> N
 def _multiply_panels(
     inputs: PreparedRows,
     rows: tuple[int, int],
-    method: int,
+    method: tuple[int, bool],
     weights: Array,
     panels: tuple[int, int],
     epilogue: Array,
-    offsets: Array,
-    unpacked: Array,
-    sums: Array,
+    room: _Room,
     residual: Array,
     out: Array,
+    origin: int,
 ) -> None:
-    (values, quantization, nonzero), (first, stop), height = inputs, rows, tile_rows(weights)
+    (values, quantization, nonzero), (first, stop), (loop, on_amx) = inputs, rows, method
+    (sums, offsets, unpacked), height = room, AMX_ROWS if HAS_AMX and on_amx else tile_rows(weights)
     turns = (stop - first + height - 1) // height
     for index in range(*panels):
-        panel, start = weights[index], index * weights.shape[2]
-        if method == _ACC16:
+        panel, start = weights[index], index * weights.shape[2] - origin
+        if loop == _ACC16:
             fill_offsets(panel, np.int16(quantization[first, 1]), offsets)
-        elif method == _UNPACKED:
+        elif loop == _UNPACKED:
             unpack_panel(panel, unpacked)
         for turn in range(turns):
             top, bottom = first + turn * height, min(first + (turn + 1) * height, stop)
+            tile = values[top:bottom]
             for row in range(top, bottom):
                 for lane in range(0, sums.shape[1], LANES):
                     prefetch(out, row * out.shape[1] + start + lane)
-            if method == _SPARSE:
+            if loop == _SPARSE:
                 for row in range(top, bottom):
                     depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
                     multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
-            elif is_quantized(weights) and method == _NIBBLES:
-                multiply_nibbles_tile(values[top:bottom], panel, sums, quantization[top:, 2:])
-            elif is_quantized(weights) and method >= _GROUPED:
-                grouped = unpacked if method == _UNPACKED else panel
-                zero, _ = groups_range(NIBBLES if method == _UNPACKED else WIDE)
-                multiply_grouped_tile(
-                    values[top:bottom], grouped, sums, quantization[top:, 2:], zero, panel,
-                    turn, turns,
-                )  # fmt: skip
-            elif method == _ACC16 and bottom - top == height:
-                multiply_tile_acc16(values[top:], panel, sums, offsets, turn, turns)
+            elif is_quantized(weights) and loop == _NIBBLES:
+                multiply_nibbles_tile(tile, panel, sums, quantization[top:, 2:])
+            elif is_quantized(weights) and loop >= _GROUPED:
+                grouped, scales = unpacked if loop == _UNPACKED else panel, quantization[top:, 2:]
+                zero, _ = groups_range(NIBBLES if loop == _UNPACKED else WIDE)
+                if HAS_AMX and on_amx:
+                    multiply_grouped_amx_tile(tile, grouped, sums, scales, zero, panel, turn, turns)
+                else:
+                    multiply_grouped_tile(tile, grouped, sums, scales, zero, panel, turn, turns)
+            elif HAS_AMX and on_amx:
+                multiply_amx_tile(tile, panel, sums, turn, turns)
+            elif loop == _ACC16 and bottom - top == height:
+                multiply_tile_acc16(tile, panel, sums, offsets, turn, turns)
             else:
-                multiply_tile(values[top:bottom], panel, sums, turn, turns)
-            _finish_tile(sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start)
+                multiply_tile(tile, panel, sums, turn, turns)
+            _finish_tile(
+                sums, quantization[top:], epilogue, residual[top:], out[top:bottom], start, origin
+            )
 
 
 @helper
-def _quickest_method(nonzero: Array, scheme: int, weights: Array) -> int:
-    """All that a matrix may take give the same bits."""
+def _quickest_method(nonzero: Array, width: int, scheme: int, weights: Array) -> tuple[int, bool]:
+    """The loop, and whether it runs on AMX. All that a matrix may take give the same bits."""
     rows, depth = len(nonzero), weights.shape[1]
+    on_amx = HAS_AMX and is_quantized(weights) and rows >= _AMX_FROM and width % (4 * SIDE) == 0
     if is_quantized(weights) and scheme == WIDE:
-        return _GROUPED
+        return _GROUPED, on_amx
     if is_quantized(weights) and scheme == NIBBLES:
-        return _UNPACKED if rows > FUSED_ROWS else _NIBBLES
-    if scheme == UNROTATED:
+        return _UNPACKED if rows > FUSED_ROWS else _NIBBLES, on_amx
+    if scheme == UNROTATED and not on_amx:
         listed = 0
         for row in range(rows):
             listed += nonzero[row, 0]
         if listed < _SPARSE_BELOW * rows * depth:
-            return _SPARSE
+            return _SPARSE, False
     fills_tiles = rows >= 2 * tile_rows(weights) and depth % BLOCK_DEPTH == 0
-    return _ACC16 if is_quantized(weights) and INT8_PAIRS_CAN_SATURATE and fills_tiles else _DENSE
+    is_acc16 = is_quantized(weights) and INT8_PAIRS_CAN_SATURATE and fills_tiles
+    return _ACC16 if is_acc16 else _DENSE, on_amx
 
 
 @helper
@@ -206,7 +242,7 @@ def _prepare_rows(
             _list_nonzero(words, _depth(width, weights), input_words_of(weights), nonzero[row])
 
 
-@routine
+@shared_routine
 def prepare_chunk(
     x: Array,
     prologue: tuple[int, int, float, int],
@@ -227,14 +263,21 @@ def prepare_chunk(
 
 
 @routine
-def _aligned_panel(depth: int, weights: Array) -> Array:
-    size = depth * weights.shape[2] * weights.shape[3]
-    room = np.empty(size + CACHE_LINE, weights.dtype)
-    start = -np.intp(room.ctypes.data) % CACHE_LINE // room.itemsize
-    return room[start : start + size].reshape(depth, weights.shape[2], weights.shape[3])
+def _room_for(weights: Array, unpacked_depth: int) -> _Room:
+    """In one block, and each part on a cache line."""
+    _, depth, width, group = weights.shape
+    tallest, blocks = AMX_ROWS if HAS_AMX else tile_rows(weights), depth // BLOCK_DEPTH + 1
+    block = np.empty((tallest + blocks + unpacked_depth) * width + CACHE_LINE // 4, np.int32)
+    words = block[-np.intp(block.ctypes.data) % CACHE_LINE // 4 :]
+    offsets, rest = words[tallest * width :], words[(tallest + blocks) * width :]
+    return _Room(
+        words[: tallest * width].view(np.float32).reshape(tallest, width),
+        offsets[: blocks * width].reshape(blocks, width),
+        rest[: unpacked_depth * width].view(weights.dtype).reshape(unpacked_depth, width, group),
+    )
 
 
-@routine
+@shared_routine
 def multiply_rows(
     inputs: PreparedRows,
     rows: tuple[int, int],
@@ -244,27 +287,30 @@ def multiply_rows(
     epilogue: Array,
     residual: Array,
     out: Array,
+    origin: int,
 ) -> None:
     """Fill a range of `out`'s rows, in the columns of a range of the panels.
 
     `epilogue` holds each output's bias and scale, and for int8 the sum of its weights. `residual`
-    may be empty.
+    may be empty. `origin` is the output in `out`'s first column.
     """
     (_, width, _, scheme), (start, stop) = prologue, rows
-    height, panel_width = tile_rows(weights), weights.shape[2]
+    height = AMX_ROWS if HAS_AMX and is_quantized(weights) else tile_rows(weights)
     tiles = (stop - start + height - 1) // height
     blocks = (tiles * height * width * inputs.values.itemsize + _BLOCK_BYTES - 1) // _BLOCK_BYTES
     block = (tiles + blocks - 1) // blocks * height
-    sums = np.empty((height, panel_width), np.float32)
-    offsets = np.empty((weights.shape[1] // BLOCK_DEPTH + 1, panel_width), np.int32)
     unpacks = scheme == NIBBLES and stop - start > FUSED_ROWS
-    unpacked = _aligned_panel(unpacked_depth(width) * unpacks, weights)
+    room = _room_for(weights, unpacked_depth(width) * unpacks)
     for first in range(start, stop, block):
         some = first, min(first + block, stop)
-        method = _quickest_method(inputs.nonzero[first : some[1]], scheme, weights)
+        method = _quickest_method(inputs.nonzero[first : some[1]], width, scheme, weights)
+        if method[1]:
+            configure_tiles()
         _multiply_panels(
-            inputs, some, method, weights, panels, epilogue, offsets, unpacked, sums, residual, out
+            inputs, some, method, weights, panels, epilogue, room, residual, out, origin
         )
+        if method[1]:
+            release_tiles()
 
 
 @large_kernel
@@ -288,5 +334,5 @@ def linear(
         else:
             inputs = prepared_rows(buffer, len(x), prologue[1], weights)
             rows, panels = chunk_range(len(x), 0, 1), chunk_range(len(weights), chunk, chunks)
-            multiply_rows(inputs, rows, prologue, weights, panels, epilogue, residual, out)
+            multiply_rows(inputs, rows, prologue, weights, panels, epilogue, residual, out, 0)
         phase, chunk = next_work(thread, 2)

@@ -91,23 +91,35 @@ def emit_grouped_tile(
 ) -> None:
     """`add_group` gets the sums, and what `for_each_group` gives. `zero` is that of the inputs."""
     (_, panel, results), builder, tile = operands, scales.builder, scales.tile
-    words, floats = (ir.VectorType(each, tile.lanes) for each in (WORD, ir.FloatType()))
     for row in range(rows):
-        results.store(row, [floats(None)] * tile.vectors)
+        results.store(row, [ir.VectorType(ir.FloatType(), tile.lanes)(None)] * tile.vectors)
     with for_each_group(panel, group_words) as (header, stop, group):
-        totals = (builder.ashr(builder.shl(w, words(16)), words(16)) for w in panel.load(header))
-        negated = broadcast(builder, builder.neg(zero), tile.lanes)
-        sums = _cells(builder, rows, [builder.mul(each, negated) for each in totals])
+        sums = _cells(builder, rows, group_offsets(builder, panel.load(header), zero))
         add_group(sums, header, stop, group)
-        by_output = [builder.and_(each, words(-0x10000)) for each in panel.load(header)]
+        headers = panel.load(header)
         for row, cells in enumerate(sums):
-            by_row, found = builder.bitcast(scales.broadcast(row, group), floats), []
-            for cell, own, before in zip(cells, by_output, results.load(row), strict=True):
-                scaled = builder.sitofp(builder.load(cell), floats)
-                scaled = builder.fmul(scaled, builder.bitcast(own, floats))
-                terms = [scaled, by_row, builder.bitcast(before, floats)]
-                found.append(call(builder, f"llvm.fmuladd.v{tile.lanes}f32", floats, terms))
-            results.store(row, found)
+            own = list(map(builder.load, cells))
+            add_scaled_group(results, row, own, headers, scales.broadcast(row, group))
+
+
+def group_offsets(builder: Any, headers: list[Any], zero: Any) -> list[Any]:
+    """What takes the products of the inputs' zero point out of a group's sums."""
+    sixteen, lanes = headers[0].type(16), headers[0].type.count
+    negated = broadcast(builder, builder.neg(zero), lanes)
+    return [builder.mul(builder.ashr(builder.shl(w, sixteen), sixteen), negated) for w in headers]
+
+
+def add_scaled_group(
+    results: WordView, row: Any, sums: list[Any], headers: list[Any], row_scale: Any
+) -> None:
+    builder, lanes, found = results.builder, results.tile.lanes, []
+    floats = ir.VectorType(ir.FloatType(), lanes)
+    for own, header, before in zip(sums, headers, results.load(row), strict=True):
+        by_output = builder.bitcast(builder.and_(header, header.type(-0x10000)), floats)
+        scaled = builder.fmul(builder.sitofp(own, floats), by_output)
+        terms = [scaled, builder.bitcast(row_scale, floats), builder.bitcast(before, floats)]
+        found.append(call(builder, f"llvm.fmuladd.v{lanes}f32", floats, terms))
+    results.store(row, found)
 
 
 def for_any_height(inputs: WordView, emit: Callable[[int], None], most: int = 0) -> None:

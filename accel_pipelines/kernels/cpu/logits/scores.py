@@ -1,39 +1,35 @@
 """Scores in the CPU's memory, behind the interface that search uses."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.logits import sampling, top_k
-from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
-from accel_pipelines.kernels.output import Logits, Truncation, nothing_to_sample
+from accel_pipelines.kernels.output import (
+    Edits,
+    Logits,
+    Query,
+    Truncation,
+    best_of_whole_rows,
+    nothing_to_sample,
+)
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.parallel.team import run_in_team
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_NOTHING = np.empty((0, 0), np.float32)
-_NO_RESCORING = top_k.Rescoring(_NOTHING, np.empty((0, 0), np.int16), _NOTHING.ravel(), 0)
-
 
 class CpuLogits:
-    """Implements `Logits`. Rescoring waits for the first use, to share its reading of the rows."""
+    """Implements `Logits`, on scores that are written out whole."""
 
-    def __init__(self, scores: Array, rescoring: top_k.Rescoring = _NO_RESCORING) -> None:
-        self._stored, self._rescoring = scores, rescoring
-
-    @property
-    def _scores(self) -> Array:
-        if self._rescoring.candidates:
-            self.top_k(1)
-        return self._stored
+    def __init__(self, scores: Array) -> None:
+        self._scores = scores
 
     @property
     def width(self) -> int:
-        return int(self._stored.shape[1])
+        return int(self._scores.shape[1])
 
     def tensor(self) -> "Tensor":
         import torch
@@ -74,20 +70,14 @@ class CpuLogits:
         return self.top_k(1)[1][:, 0]
 
     def top_k(self, k: int) -> tuple[Array, Array]:
-        return self._best(top_k.top_k, k)
-
-    def top_log_probabilities(
-        self, k: int, banned: Array, renormalize: bool
-    ) -> tuple[Array, Array]:
-        first_bans = banned.searchsorted(np.arange(0, self._stored.size + 1, self.width))
-        return self._best(top_k.top_log_probabilities, k, banned, first_bans, renormalize)
-
-    def _best(self, kernel: Callable[..., None], k: int, *arguments: object) -> tuple[Array, Array]:
-        scores, rescoring, self._rescoring = self._stored, self._rescoring, _NO_RESCORING
+        scores = self._scores
         shape, work = (len(scores), min(k, self.width)), scores[1:].nbytes  # A row is not shared.
         values, tokens = np.empty(shape, np.float32), np.zeros(shape, np.int64)
-        run_in_team(kernel, work, scores, rescoring, *arguments, values, tokens)
+        run_in_team(top_k.top_k, work, scores, values, tokens)
         return values, tokens
+
+    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+        return best_of_whole_rows(self, query, edits)
 
     def soft_cap(self, cap: float) -> None:
         top_k.cap_softly(self._scores, float(cap))
@@ -100,14 +90,3 @@ class CpuLogits:
         if picks.min() < 0:
             raise nothing_to_sample()
         return values, picks
-
-
-class PrunedLogits(CpuLogits):
-    """Approximate scores, with the exact argmax."""
-
-    def __init__(self, scores: Array, hidden: Array, pruned: PrunedArgmax) -> None:
-        super().__init__(scores)
-        self._hidden, self._pruned = hidden, pruned
-
-    def argmax(self) -> Array:
-        return self._pruned.best(self._hidden, self._scores)

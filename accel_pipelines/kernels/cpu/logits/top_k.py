@@ -1,11 +1,12 @@
 """Top-k and log-softmax over a vocabulary's scores, [rows, vocabulary]."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
+from accel_pipelines.kernels.cpu.logits.choosing import dot, rescore
 from accel_pipelines.kernels.cpu.rowwise import copy_row, row_maximum
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -15,7 +16,6 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     load,
     lowest_lane,
     maximum,
-    multiply_add,
     prefetch,
     reduce_max,
     reduce_sum,
@@ -31,15 +31,6 @@ _ZERO: Any = np.float32(0.0)
 _NEGLIGIBLE = 17.0  # The exponential of minus this is below float32's precision.
 
 
-class Rescoring(NamedTuple):
-    """Each row's best `candidates` are still to become products of the unquantised `hidden`."""
-
-    hidden: Array
-    table: Array  # bfloat16's bits
-    bias: Array
-    candidates: int
-
-
 @helper
 def block_maxima(row: Array, maxima: Array) -> None:
     whole = len(row) // BLOCK
@@ -52,12 +43,6 @@ def block_maxima(row: Array, maxima: Array) -> None:
         maxima[block] = reduce_max(best)
     if whole < len(maxima):
         maxima[whole] = row_maximum(row[whole * BLOCK :], len(row) - whole * BLOCK)
-
-
-@helper
-def _set_score(row: Array, maxima: Array, token: int | np.integer, score: float) -> None:
-    row[token], block = score, token // BLOCK
-    block_maxima(row[block * BLOCK : (block + 1) * BLOCK], maxima[block : block + 1])
 
 
 @helper
@@ -111,73 +96,26 @@ def _normalizer(row: Array, maxima: Array) -> tuple[float, float]:
     return peak, np.log(reduce_sum(sums + rest))
 
 
-@helper
-def _dot(left: Array, right: Array, width: int) -> float:
-    sums = splat(0.0)
-    for at in range(0, width, LANES):
-        sums = multiply_add(load(left, at, width), load(right, at, width), sums)
-    return reduce_sum(sums)
-
-
-@routine
-def _rescored_maxima(scores: Array, index: int, rescoring: Rescoring) -> Array:
-    """Rescore a row, which then is in the cache for what follows. Returns its blocks' maxima."""
-    row, (hidden, table, bias, count) = scores[index], rescoring
-    maxima = np.empty((len(row) + BLOCK - 1) // BLOCK, np.float32)
-    block_maxima(row, maxima)
-    if count:
-        best, width = np.zeros(min(count, len(row)), np.int64), hidden.shape[1]
-        _top_of_row(row, maxima, np.empty(len(best), np.float32), best)
-        for token in best:
-            for at in range(0, width, 2 * LANES):
-                prefetch(table, token * table.shape[1] + at)
-        for token in best:
-            _set_score(row, maxima, token, _dot(hidden[index], table[token], width) + bias[token])
-    return maxima
-
-
 @kernel
-def top_k(
-    scores: Array, rescoring: Rescoring, values: Array, indices: Array, thread: ThreadContext
-) -> None:
+def top_k(scores: Array, values: Array, indices: Array, thread: ThreadContext) -> None:
     """Each row's best values and their indices, best first. The lower index wins a tie."""
+    maxima = np.empty((scores.shape[1] + BLOCK - 1) // BLOCK, np.float32)
     first, stop = next_range(thread, len(scores), True)
     while first >= 0:
         for row in range(first, stop):
-            maxima = _rescored_maxima(scores, row, rescoring)
+            block_maxima(scores[row], maxima)
             _top_of_row(scores[row], maxima, values[row], indices[row])
         first, stop = next_range(thread, len(scores), False)
 
 
 @kernel
-def top_log_probabilities(
-    logits: Array,
-    rescoring: Rescoring,
-    banned: Array,
-    first_bans: Array,
-    renormalize: bool,
-    values: Array,
-    indices: Array,
-    thread: ThreadContext,
-) -> None:
-    """Rescoring, `log_softmax`, bans and `top_k`, for one reading of each row from memory.
-
-    `banned` has indices into the flattened `logits`, which become -inf there, and `first_bans` says
-    where each row's begin. To `renormalize` is to ban first.
-    """
-    first, stop = next_range(thread, len(logits), True)
-    while first >= 0:
-        for index in range(first, stop):
-            row, maxima = logits[index], _rescored_maxima(logits, index, rescoring)
-            peak, log_total = _normalizer(row, maxima) if not renormalize else (_ZERO, _ZERO)
-            for each in banned[first_bans[index] : first_bans[index + 1]]:
-                _set_score(row, maxima, each - index * len(row), -np.inf)
-            if renormalize:
-                peak, log_total = _normalizer(row, maxima)
-            _top_of_row(row, maxima, values[index], indices[index])
-            for place in range(values.shape[1]):
-                values[index, place] = values[index, place] - peak - log_total
-        first, stop = next_range(thread, len(logits), False)
+def rescore_best(scores: Array, hidden: Array, table: Array, bias: Array, best: Array) -> None:
+    """Each row's `best` tokens, [rows, n], get the scores of the unquantised `hidden`."""
+    exact = np.empty(best.shape[1], np.float32)
+    for row in range(len(scores)):
+        rescore(hidden[row], table, bias, best[row], exact)
+        for place in range(len(exact)):
+            scores[row, best[row, place]] = exact[place]
 
 
 @routine
@@ -231,6 +169,6 @@ def append_scores(
     for row in range(len(shared)):
         copy_row(shared[row], scores[row], first)
         for column in range(tokens.shape[1]):
-            product = _dot(hidden[row], table[tokens[row, column]], width)
+            product = dot(hidden[row], table[tokens[row, column]], width)
             scores[row, first + column] = product + biases[row, column]
     return scores

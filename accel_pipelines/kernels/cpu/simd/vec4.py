@@ -32,7 +32,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 VEC4 = 4 * LANES
 Vec4 = tuple[Vec, Vec, Vec, Vec]
 SCALED_VEC4 = VEC4 + 4  # bytes
-_TOP_BYTE = 2.0**24  # what a value counts for, once it is shifted there
+TOP_BYTE = 2.0**24  # what a value counts for, once it is shifted there
 _VEC4_TYPE = types.UniTuple(VEC_TYPE, 4)
 
 
@@ -107,10 +107,10 @@ def _scaled_bytes(builder: Any, vectors: list[Any]) -> tuple[Any, Any]:
     inverse, words = broadcast(builder, builder.fdiv(largest.type(127), largest)), INTS(0)
     for vector in vectors:
         lower = builder.lshr(words, INTS(8))
-        fraction = builder.fmul(builder.sitofp(lower, FLOATS), FLOATS(1 / _TOP_BYTE))
+        fraction = builder.fmul(builder.sitofp(lower, FLOATS), FLOATS(1 / TOP_BYTE))
         rest = builder.fsub(builder.fmul(vector, inverse), fraction)
         words = builder.or_(lower, builder.shl(_nearest(builder, rest), INTS(24)))
-    return words, builder.fmul(largest, largest.type(1 / 127 / _TOP_BYTE))
+    return words, builder.fmul(largest, largest.type(1 / 127 / TOP_BYTE))
 
 
 def _nearest(builder: Any, vector: Any) -> Any:
