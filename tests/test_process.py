@@ -13,9 +13,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 import accel_pipelines
 from accel_pipelines import pipeline
-from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.parallel.team import stop_signal
-from tests.steps import until
+from tests.steps import until, watch_steps
 from tests.tiny import sentences
 
 TEXTS = sentences(20)
@@ -36,20 +35,19 @@ def test_threads_share_a_pipeline_and_keep_their_languages(folder_of):
 def test_ctrl_c_stops_the_workers_at_their_next_step(folder_of, monkeypatch, request):
     pipe = pipeline("text2text-generation", folder_of("t5"), threads=2)
     expected, threads = pipe(TEXTS), threading.active_count()
-    steps, step = [], DecodeState.forward
+    steps = []
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
 
-    def interrupting(self, tokens, **options):
+    def interrupting(decoding):
         steps.append(None)
         if len(steps) == 5:
             os.kill(os.getpid(), signal.SIGINT)
         if len(steps) >= 5:
             until(stop_signal().is_set)
-        return step(self, tokens, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(DecodeState, "forward", interrupting)
+        watch_steps(patch, interrupting)
         pipe(TEXTS * 50, min_length=200)
     assert len(steps) <= 6
     assert threading.active_count() <= threads

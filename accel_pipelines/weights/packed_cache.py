@@ -33,7 +33,7 @@ _READ_AT_ONCE = 2**22
 _LAYOUT = (
     [(each.tile.width, each.tile.emulated) for each in (*FORMATS.values(), BFLOAT16_WEIGHTS)],
     INT8_PAIRS_CAN_SATURATE,
-    sources_digest("kernels", "models", "weights"),
+    sources_digest("engine", "kernels", "models", "weights"),
 )
 _OTHER_CLASSES = ("numpy", "dtype"), ("collections", "OrderedDict")
 _OWN_MODULES = tuple(

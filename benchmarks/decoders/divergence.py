@@ -35,7 +35,7 @@ def reference(name: str, prompts: list[list[int]], keep: Path) -> Array:
 def packed_bytes(model: Any) -> int:
     packed = model.forward.runner.serving({}).engine.model
     arrays = *packed.decoder.stack, packed.decoder.embedding.table, packed.output_layer.table
-    output = packed.output_layer._project.weights
+    output = packed.output_layer.packed.layer.weights
     return sum({each.ctypes.data: each.nbytes for each in (*arrays, output) if each.size}.values())
 
 

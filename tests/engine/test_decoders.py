@@ -19,13 +19,14 @@ from accel_pipelines import (
 )
 from accel_pipelines.engine import engine
 from accel_pipelines.engine.config import EngineConfig
-from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.prompt_reader import PromptReader
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from tests import tiny_decoders
 from tests.engine.test_engine import built
 from tests.engine.test_generate import random_options
+from tests.steps import watch_slots, watch_steps
 from tests.tiny_decoders import EACH_ONCE, FAMILIES, prompts, those_installed
 
 TASK, GREEDY = "text-generation", {"do_sample": False, "max_new_tokens": 24}
@@ -143,15 +144,20 @@ def test_a_named_bfloat16_keeps_its_meaning(named, folder_of):
 
 @pytest.fixture
 def entries(monkeypatch):
-    """(tokens read, slots in use, sequences) of each call of the decoder."""
-    calls, decode = [], DecodeState._decode
-
-    def noting(state, own, rows):
-        calls.append((own.shape[1], state.cache.slots_in_use, len(state._lengths)))
-        return decode(state, own, rows)
-
-    monkeypatch.setattr(DecodeState, "_decode", noting)
+    """The tokens that each prefill reads, with those of a step that it shares."""
+    calls, decode = [], PromptReader._decode
+    monkeypatch.setattr(
+        PromptReader, "_decode", lambda *call: calls.append(call[1].shape[1]) or decode(*call)
+    )
     return calls
+
+
+@pytest.fixture
+def rows(monkeypatch):
+    """Of each step."""
+    rows = []
+    watch_steps(monkeypatch, lambda decoding: rows.append(decoding.rows))
+    return rows
 
 
 def job_of(sources, **settings):
@@ -162,10 +168,10 @@ def job_of(sources, **settings):
 @pytest.mark.parametrize("precision", ["float32", "int8", "int4"])
 @pytest.mark.parametrize("family", those_installed("mistral", "gemma4", "qwen35_moe", "gpt2"))
 def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
-    family, precision, load, entries, monkeypatch
+    family, precision, load, rows, monkeypatch
 ):
     model, tokenizer = load(family)
-    model, preempted = built(model, CpuKernels(precision)), 0
+    model, preempted, used = built(model, CpuKernels(precision)), 0, watch_slots(monkeypatch)
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
     for seed in range(8):
         choose = random.Random(seed)
@@ -181,7 +187,8 @@ def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
             sources, max_new_tokens=choose.choice([3, 50]), min_new_tokens=seed * 7, **options
         )
         alone = [engine.Engine(model, 1).generate(job.part([n]))[0] for n in range(len(sources))]
-        entries.clear()
+        rows.clear()
+        used.clear()
         config = EngineConfig(
             decoder_cache_bytes=0,
             fewest_decoder_slots=(budget := choose.choice([260, 10_000])),
@@ -190,8 +197,8 @@ def test_no_bit_depends_on_the_batch_the_chunks_a_prefix_or_the_budget(
             prefill_tokens=choose.choice([5, 384]),
         )
         assert engine.Engine(model, choose.randint(1, 3), config=config).generate(job) == alone
-        assert max(used for _, used, _ in entries) <= budget
-        preempted += budget == 260 and max(count for _, _, count in entries) > 2
+        assert max(used) <= budget
+        preempted += budget == 260 and max(rows) > 2
     assert preempted
 
 
@@ -206,14 +213,14 @@ def test_a_shared_prefix_is_read_once_and_a_long_prompt_in_chunks(
     job = replace(job_of(sources, max_new_tokens=1), batch_size=batch_size)
     engine.Engine(model, 2).generate(job)
     times = 1 + (family == "qwen35" and batch_size == 1)  # Only the second shows where it ends.
-    assert sum(count for count, _, _ in entries) == times * len(prefix) + 3 * len(sources)
-    assert max(count for count, _, _ in entries) <= 384 + len(sources)
+    assert sum(entries) == times * len(prefix) + 3 * len(sources)
+    assert max(entries) <= 384 + len(sources)
 
 
-def test_a_finished_rows_place_goes_to_the_next_prompt(load, entries):
+def test_a_finished_rows_place_goes_to_the_next_prompt(load, rows):
     job = replace(job_of([[5 + n] for n in range(9)], eos_token_id=None), batch_size=2)
     engine.Engine(built(load("llama")[0]), 1).generate(replace(job, new_tokens=[16, *[2] * 8]))
-    assert [count for _, _, count in entries] == [2] * 16
+    assert rows == [2] * 16
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The engine's parts that the pipelines' results do not show."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,7 +13,6 @@ from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
 from accel_pipelines.models.builder import build_model, scripted
 from tests.reference import assert_matches_generate
@@ -66,9 +67,11 @@ def test_the_gpu_precisions_on_a_cpu(dtype, load):
 def test_only_greedy_search_without_scores_is_pruned(settings, scored, pruned, load):
     model, tokenizer = load("t5")
     job = replace(job_for(model, tokenizer, **settings), with_scores=scored)
-    with patch.object(PrunedArgmax, "best", autospec=True, side_effect=PrunedArgmax.best) as best:
-        Engine(built(model), 1).generate(job)
-    assert best.call_count > 1 if pruned else not best.called
+    runner = Engine(built(model), 1)
+    runner.model.output_layer.prepare_argmax()
+    runner.model.output_layer.packed.pruned.spread[:] = np.nan
+    with pytest.raises(FloatingPointError) if pruned else nullcontext():
+        runner.generate(job)
 
 
 @pytest.mark.parametrize("token", [1, 70])

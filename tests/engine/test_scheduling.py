@@ -15,6 +15,7 @@ from accel_pipelines.engine.request import Prompt, with_limit
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from tests.engine.test_engine import built, job_for
 from tests.engine.test_generate import random_options
+from tests.steps import lengths_in, watch_slots, watch_steps
 from tests.tiny import sentences
 
 
@@ -39,10 +40,13 @@ def test_scoring_and_prefill_give_decodings_bits(family, precision, load):
 
     logits = state_for(model, job.sources).forward(inputs, counts)
     last = logits.tensor()[counts.cumsum() - 1].clone()
-    logits.log_softmax()
-    for output, own in zip(outputs, logits.tensor().split(counts.tolist()), strict=True):
-        scores = own[range(len(own)), output.tokens[1:]].tolist()
-        assert sum(scores) / len(scores) == output.score
+    ends, scored = counts.cumsum(), logits.tensor().clone()
+    for output, source, end in zip(outputs, job.sources, ends, strict=True):
+        state, own = state_for(model, [source]), scored[end - len(output.tokens) + 1 : end]
+        for token, expected in zip(output.tokens, own, strict=False):
+            assert torch.equal(state.forward(np.array([token])).tensor()[0], expected)
+        scores = own.log_softmax(1)[range(len(own)), output.tokens[1:]]
+        assert float(scores.mean()) == pytest.approx(output.score, abs=1e-5)
 
     prefilled = state_for(model, job.sources).forward(inputs, counts, counts.cumsum() - 1)
     assert torch.equal(prefilled.tensor(), last)
@@ -50,15 +54,9 @@ def test_scoring_and_prefill_give_decodings_bits(family, precision, load):
 
 @pytest.fixture
 def steps(monkeypatch):
-    """(cache, slots in use, sequences' lengths) after each step."""
-    steps, forward = [], DecodeState.forward
-
-    def noting(state, *args, **kwargs):
-        logits = forward(state, *args, **kwargs)
-        steps.append((state.cache, state.cache.slots_in_use, state._lengths.tolist()))
-        return logits
-
-    monkeypatch.setattr(DecodeState, "forward", noting)
+    """(cache, slots in use, sequences' lengths) before each step."""
+    steps = []
+    watch_steps(monkeypatch, lambda d: steps.append((d.cache, d.cache.slots_in_use, lengths_in(d))))
     return steps
 
 
@@ -75,7 +73,8 @@ def test_the_limit_reserves_nothing(load, steps):
     assert runs[0] == runs[1]
 
 
-def test_a_tight_budget_changes_no_result_and_is_kept(load, steps):
+def test_a_tight_budget_changes_no_result_and_is_kept(load, steps, monkeypatch):
+    used = watch_slots(monkeypatch)
     module, tokenizer = load("bart")
     model, mixed, preempted = built(module), 0, 0
     sources = tokenizer(sentences(12, longest=6)).input_ids
@@ -98,12 +97,13 @@ def test_a_tight_budget_changes_no_result_and_is_kept(load, steps):
             for source, n in zip(sources, limits, strict=True)
         ]
         steps.clear()
+        used.clear()
         budget = 90 * max(settings["num_beams"], settings.get("num_return_sequences", 1))
         config = EngineConfig(cache_bytes=budget * slot_bytes(model))
         torch.manual_seed(seed)
         found = engine.Engine(model, choose.randint(1, 2), config=config).generate(job)
         assert found == expected, settings
-        assert all(used <= budget and cache.slots_in_use == 0 for cache, used, _ in steps)
+        assert max(used) <= budget and all(cache.slots_in_use == 0 for cache, _, _ in steps)
         mixed += any(len(set(lengths)) > 1 for _, _, lengths in steps)
         copies = settings.get("num_return_sequences", 1) if settings["num_beams"] == 1 else 1
         preempted += sum(lengths.count(1) for _, _, lengths in steps) > len(sources) * copies

@@ -129,7 +129,7 @@ def test_a_caller_with_a_processor_runs_alone(pipe, steps, threads):
 
 def test_a_short_call_passes_a_long_one(pipe, steps, threads):
     expected, passed = pipe("far"), threading.Event()
-    steps.before = lambda state: len(state._source_lengths) == 1 or passed.wait(PATIENCE)
+    steps.before = lambda decoding: len(decoding.running) == 1 or passed.wait(PATIENCE)
     steps.sizes.clear()
     long = threads.submit(pipe, TEXTS * 40)
     until(lambda: steps.sizes)

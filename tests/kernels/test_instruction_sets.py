@@ -88,3 +88,26 @@ def test_16_bit_sums_stay_in_registers(target, run_python):
     """
     per_widening, spills = map(float, run_python(code, env=compiling_for(target)).split())
     assert per_widening == 8 and spills < 0.1
+
+
+@pytest.mark.skipif("sse2" not in CPU_FEATURES, reason="these are x86's instructions")
+@pytest.mark.parametrize("is_granted", [True, False])
+def test_amx_is_compiled_only_where_the_system_grants_it(is_granted, run_python):
+    code = """
+        import ctypes, sys
+        import numba
+        ctypes.CDLL.syscall = lambda *_: 0 if sys.argv[1] == "True" else -1
+        from accel_pipelines.kernels.cpu.gemm import amx
+
+        @numba.njit("void(int8[:, ::1], int8[:, :, ::1], float32[:, ::1])")
+        def tile(inputs, panel, sums):
+            amx.configure_tiles()
+            amx.multiply_amx_tile(inputs, panel, sums, 0, 1)
+            amx.multiply_grouped_amx_tile(inputs, panel, sums, sums, 127, panel, 0, 1)
+            amx.release_tiles()
+
+        print(sum(text.count("tdpbusd\\t") for text in tile.inspect_asm().values()))
+    """
+    environment = compiling_for("avx512_vnni")
+    environment["NUMBA_CPU_FEATURES"] += ",+amx-tile,+amx-int8"
+    assert (int(run_python(code, str(is_granted), env=environment)) >= 24) == is_granted

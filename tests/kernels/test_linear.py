@@ -70,6 +70,19 @@ def test_spreading_over_threads_changes_no_bit(precision, monkeypatch):
     assert states[0][DONE] == 2 * 3
 
 
+@pytest.mark.parametrize("kind", ["narrow", "sparse", "grouped", "int4"])
+def test_every_int8_loop_gives_one_rows_bits(kind):
+    """The number of rows chooses among the plain loop, the sparse one, 16-bit sums and AMX."""
+    for choose in cases(25):
+        rows, inputs = choose.randint(2, 70), choose.choice([64, 96, 128, 320, 512, 960])
+        prologue = Activation(Prologue.RELU) if kind == "sparse" else None
+        weight, x = torch.randn(choose.randint(30, 200), inputs), torch.randn(rows, inputs)
+        x -= choose.choice([0.0, 1.8]) * (kind == "sparse")
+        linear = Linear(weight, None, prologue, kind == "grouped")
+        layer = CpuKernels("int4" if kind == "int4" else "int8").linear(linear)
+        assert torch.equal(layer(x), torch.cat([layer(row) for row in x.split(1)]))
+
+
 def test_int8s_products_are_exact():
     @numba.njit
     def tile(inputs, panel, sums):

@@ -9,11 +9,10 @@ import torch
 import transformers
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax
-from accel_pipelines.kernels.cpu.logits.scores import CpuLogits, PrunedLogits
+from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
 from accel_pipelines.kernels.cpu.logits.top_k import log_softmax
 from accel_pipelines.kernels.descriptions import Linear
-from accel_pipelines.kernels.output import Truncation
+from accel_pipelines.kernels.output import Edits, Query, Truncation
 from accel_pipelines.kernels.reference.logits import ReferenceLogits
 from accel_pipelines.parallel.team import team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
@@ -99,21 +98,60 @@ def any_work_is_shared(monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
 
 
-def test_top_log_probabilities(any_work_is_shared):
-    for choose in cases(60):
-        logits = torch.randn(4, choose.choice([1, 5, 128, 129, 3000])) * 4
-        k, renormalize = choose.randint(1, 12), choose.random() < 0.5
-        banned = (torch.rand_like(logits) < choose.choice([0, 0.1])) | (logits > 9)
-        banned[3] = True
-        expected = logits.log_softmax(1).masked_fill(banned, -torch.inf)
-        if renormalize:
-            expected = expected.log_softmax(1).masked_fill(banned, -torch.inf)
-        expected = expected.sort(descending=True, stable=True)
-        flat = np.flatnonzero(banned.numpy()).repeat(2)
+def edits_of(is_edited, biases=-torch.inf, penalties=1.0, is_forced=None):
+    """From tensors with a value for each score."""
+    own = (torch.as_tensor(each).expand(is_edited.shape)[is_edited] for each in (biases, penalties))
+    return Edits(
+        np.r_[0, is_edited.sum(1).cumsum(0)],
+        is_edited.nonzero()[:, 1].numpy().copy(),
+        *(each.float().numpy().copy() for each in own),
+        np.zeros(len(is_edited), bool) if is_forced is None else is_forced.numpy(),
+    )
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+def test_the_best_tokens_are_those_of_the_edited_scores(precision, any_work_is_shared):
+    for choose in cases(120):
+        tokens, rows = choose.choice([1, 5, 255, 256, 257, 3000]), choose.choice([1, 4, 19])
+        x, weight = torch.randn(rows, 64), (torch.randn(tokens, 64) / 2).bfloat16().float()
+        output = CpuKernels(precision).output_layer(Linear(weight, torch.randn(tokens)))
+        flags = (choose.random() < 0.5 for _ in range(2))
+        query = Query(choose.choice([1, 2, 12]), *flags, choose.choice([0.0, 0.0, 9.0]))
+        scores = output(x).tensor().clone()
+        is_edited = (torch.rand_like(scores) < choose.choice([0, 0.01, 0.3, 1])) | (scores > 11)
+        biases = torch.tensor([0, -2.0, 6.0, -torch.inf])[torch.randint(4, scores.shape)]
+        penalties = torch.tensor([1, 0.7, 1.6])[torch.randint(3, scores.shape)]
+        edits = edits_of(is_edited, biases, penalties, is_forced := torch.rand(rows) < 0.2)
+
+        scores = (scores / 9).tanh() * 9 if query.soft_cap else scores
+        scores = scores.log_softmax(1) if query.normalizes_before else scores
+        own = scores + biases
+        scores = torch.where(own < 0, own * penalties, own / penalties).where(is_edited, scores)
+        scores[is_forced] = torch.where(is_edited, 0, -torch.inf)[is_forced]
+        if query.normalizes_after:
+            scores = scores.log_softmax(1).nan_to_num(-torch.inf, None, -torch.inf)
+        expected = scores.sort(descending=True, stable=True)
         with team(partial(choose.randint, 1, 5), threading.Event()):
-            values, indices = CpuLogits(logits.numpy()).top_log_probabilities(k, flat, renormalize)
-        assert np.array_equal(indices, expected.indices[:, :k])
-        np.testing.assert_allclose(values, expected.values[:, :k], atol=1e-5)
+            values, picks = output(x).best(query, edits)
+        tolerance = 0.4 if precision == "int8" else 2e-5  # It rescores further edited tokens.
+        written = output(x).tensor()
+        for found in (values, picks), ReferenceLogits(written.clone()).best(query, edits):
+            np.testing.assert_allclose(found[0], expected.values[:, : query.count], atol=tolerance)
+            np.testing.assert_allclose(
+                found[0], scores.gather(1, torch.tensor(found[1])), atol=tolerance
+            )
+        assert all(len({*row}) == len(row) for row in picks)
+
+        row = slice(start := choose.randrange(rows), start + 1)
+        alone = edits_of(is_edited[row], biases[row], penalties[row], is_forced[row])
+        assert np.array_equal(output(x[row]).best(query, alone), (values[row], picks[row]))
+
+
+def test_the_lower_token_wins_a_tie_in_any_segment(any_work_is_shared):
+    output = CpuKernels("float32").output_layer(Linear(torch.eye(8).repeat(200, 1)))
+    with team(lambda: 3, threading.Event()):
+        _, picks = output(torch.eye(8)).best(Query(70), edits_of(torch.zeros(8, 1600).bool()))
+    assert np.array_equal(picks, np.arange(8)[:, None] + 8 * np.arange(70))
 
 
 def test_scores(any_work_is_shared):
@@ -135,7 +173,7 @@ def test_scores(any_work_is_shared):
 
 
 @pytest.mark.parametrize("kind", ["plain", "twins", "shared", "outliers", "biased", "zeros"])
-def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
+def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind, any_work_is_shared):
     for choose in cases(25):
         tokens, width = choose.choice([3, 64, 131, 2500]), choose.choice([5, 64, 300, 512])
         weight, hidden, bias = torch.randn(tokens, width), torch.randn(40, width), None
@@ -152,14 +190,12 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind):
             weight[:, ::2], hidden[::2] = 0.0, 0.0
         output = CpuKernels("float32").output_layer(Linear(weight, bias))
         output.prepare_argmax()
-        assert isinstance(output(hidden, True), PrunedLogits) != CpuKernels("int8").emulated
-        exact = output(hidden).tensor().numpy().copy()
-        pruned = PrunedArgmax(output.table, (torch.zeros(tokens) if bias is None else bias).numpy())
-        pruned.prepare()
-        approximate = pruned.approximate_logits(hidden.numpy())
-        banned = (torch.rand(exact.shape) < choose.choice([0, 0.5, 1])).numpy()
-        exact[banned] = approximate[banned] = -np.inf
-        assert pruned.best(hidden.numpy(), approximate).tolist() == exact.argmax(axis=1).tolist()
+        assert (len(output.packed.pruned.spread) > 0) != CpuKernels("int8").emulated
+        exact = output(hidden).tensor().clone()
+        banned = torch.rand(exact.shape) < choose.choice([0, 0.5, 1])
+        with team(partial(choose.randint, 1, 4), threading.Event()):
+            _, found = output(hidden, True).best(Query(1), edits_of(banned))
+        assert found[:, 0].tolist() == exact.masked_fill(banned, -torch.inf).argmax(1).tolist()
 
 
 def test_ranges_of_tokens():
@@ -175,20 +211,13 @@ def test_ranges_of_tokens():
         np.testing.assert_allclose(*(each.log_sum_exp(at) for each in both), 1e-5, 1e-5)
 
 
-def test_rescoring_gives_the_same_bits_with_search_as_before_it(any_work_is_shared):
+def test_the_best_tokens_are_rescored_as_in_the_whole_rows():
     for choose in cases(30):
         tokens = choose.choice([5, 129, 3000])
         output = CpuKernels("int8").output_layer(Linear(torch.randn(tokens, 64) * 3))
-        x, k, renormalize = torch.randn(4, 64), choose.randint(1, 20), choose.random() < 0.5
-        rescored = output(x).tensor().numpy().copy()
-        banned = np.arange(4) * tokens + rescored.argmax(axis=1)
-        with team(partial(choose.randint, 1, 4), threading.Event()):
-            assert np.array_equal(output(x).top_k(k), CpuLogits(rescored).top_k(k))
-            found, expected = (
-                logits.top_log_probabilities(k, banned, renormalize)
-                for logits in (output(x), CpuLogits(rescored))
-            )
-        assert np.array_equal(found, expected)
+        x, k = torch.randn(4, 64), choose.randint(1, 8)
+        found = output(x).best(Query(k), edits_of(torch.zeros(4, tokens).bool()))
+        assert np.array_equal(found, output(x).top_k(k))
 
 
 def test_many_unlikely_tokens_count_in_the_softmax():

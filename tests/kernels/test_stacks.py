@@ -100,7 +100,7 @@ def run(module, kernels, stack, x, batch, rows=None):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_fused_stack_gives_the_bits_of_its_parts(precision, threads, monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
-    monkeypatch.setattr("accel_pipelines.kernels.cpu.launch._WORK_AT_ONCE", 10**7)
+    monkeypatch.setattr("accel_pipelines.kernels.cpu.launch.WORK_AT_ONCE", 10**7)
     kernels = CpuKernels(precision)
     for stack, *given in random_runs(15, PLAIN):
         expected, theirs = run(UnfusedStack(stack, kernels, kernels.mixer), kernels, stack, *given)

@@ -109,11 +109,20 @@ def on_engine(
     )
 
 
+def _packed(model: BoundModel, plan: Plan, kernels: Kernels) -> Model:
+    built = builder.build_model(model, kernels, plan.shortlist)
+    if plan.precision not in QUANTIZED:
+        return built
+    from accel_pipelines.engine.first_pass_fitting import with_first_pass  # It imports Numba.
+
+    return with_first_pass(built, plan.threads)
+
+
 def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, ...]]:
     """Only int8 and int4 are written to the cache, since the others are little more than a copy of
     the checkpoint. One that a command has written is used all the same."""
     if not isinstance(model, BoundModel):
-        return builder.build_model(bind_module(model), kernels, plan.shortlist), ()
+        return _packed(bind_module(model), plan, kernels), ()
 
     def build() -> Model:
         count = sum(math.prod(each.shape) for each in model.weights.by_name.values())
@@ -123,7 +132,7 @@ def _built(model: Any, plan: Plan, kernels: Kernels) -> tuple[Model, tuple[str, 
                 model.weights.origin,
             )
         with files_unchanged(model):
-            return builder.build_model(model, kernels, plan.shortlist)
+            return _packed(model, plan, kernels)
 
     if not kernels.is_cacheable or not model.weights.stamps:  # A module has no files to key it by.
         return build(), ()

@@ -37,6 +37,7 @@ def _compile_search(kernels: CpuKernels) -> None:
     hidden, rows = torch.eye(_WIDTH)[:1].clone(), np.zeros(1, np.int64)
     output = kernels.output_layer(Linear(torch.eye(_WIDTH)))
     output.prepare_argmax()
+    output(hidden).argmax()
     logits, table = output(hidden), kernels.table(torch.eye(_WIDTH))
     logits.extended(hidden, table, rows[None], np.zeros((1, 1), np.float32))
     logits.argmax()

@@ -17,7 +17,7 @@ from accel_pipelines.kernels.cpu.logits.best_tokens import (
 )
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import pruned_argmax_of
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
-from accel_pipelines.kernels.cpu.logits.sweep import Found
+from accel_pipelines.kernels.cpu.logits.sweep import Found, Room
 from accel_pipelines.kernels.cpu.logits.top_k import cap_softly, rescore_best
 from accel_pipelines.kernels.cpu.logits.whole_layer import RESCORED
 from accel_pipelines.kernels.output import Edits, Logits, Query, no_edits, not_finite
@@ -48,6 +48,11 @@ class CpuOutputLayer:
             return self.packed
         first_pass = NO_FIRST_PASS if is_capped else self.packed.first_pass
         return self.packed._replace(first_pass=first_pass, pruned=NOT_PRUNED)
+
+    def first_pass_of(self, hidden: Array) -> tuple[Array, Array]:
+        """Each row's best token, and whether it was left to the whole layer."""
+        found, room = _best(self.packed, hidden, Query(1), no_edits(len(hidden)))
+        return found.tokens[:, 0], room.open_rows > 0
 
     def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
         return LazyLogits(self, np.asarray(hidden), argmax_only)
@@ -107,16 +112,20 @@ class LazyLogits(CpuLogits):
     def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
         if self._is_written or (self._cap and query.soft_cap):
             return super().best(query, edits)
-        rows, cap = len(self._hidden), self._cap or query.soft_cap
+        cap = self._cap or query.soft_cap
         query = query._replace(count=min(query.count, self.width), soft_cap=cap)
-        output, shape = self._output.packed_for(self._argmax_only, cap > 0), (rows, query.count)
-        found = Found(np.empty(shape, np.float32), np.empty(shape, np.int64))
-        room = room_for(output, rows, query, len(edits.tokens))
-        work = work_of(output.layer.weights.nbytes, rows)
-        run_in_team(best_tokens, work, output, self._hidden, query, edits, found, room)
-        if np.isnan(found.values[:, 0]).any():
-            raise not_finite()
-        return found
+        output = self._output.packed_for(self._argmax_only, cap > 0)
+        return _best(output, self._hidden, query, edits)[0]
+
+
+def _best(output: PackedOutput, hidden: Array, query: Query, edits: Edits) -> tuple[Found, Room]:
+    rows, shape = len(hidden), (len(hidden), query.count)
+    found = Found(np.empty(shape, np.float32), np.empty(shape, np.int64))
+    room, work = room_for(output, rows, query, len(edits.tokens)), output.layer.weights.nbytes
+    run_in_team(best_tokens, work_of(work, rows), output, hidden, query, edits, found, room)
+    if np.isnan(found.values[:, 0]).any():
+        raise not_finite()
+    return found, room
 
 
 def _checked(scores: Array) -> Array:

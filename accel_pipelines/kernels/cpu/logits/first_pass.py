@@ -47,6 +47,7 @@ from accel_pipelines.kernels.output import Edits, Query
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 LOWEST_LEVEL, HIGHEST_LEVEL = -128, 127
+BENEFIT = 3.0  # An estimate is raised by so many of its typical errors.
 
 
 class FirstPass(NamedTuple):
@@ -177,7 +178,8 @@ def _conclude(
         rescore(hidden, table, bias, named[scored:size], scores[scored:])
     rest = -np.inf
     if query.normalizes_before or query.normalizes_after:
-        rest = mean + _mass_of_rest(levels, cut, own.step)
+        # Normal errors add half of their variance to the logarithm of a mass.
+        rest = mean + _mass_of_rest(levels, cut, own.step) + (error / 2 - BENEFIT) * error
     choose(
         scores[:size], named[:size], rest, query, edits, row, found.values[row], found.tokens[row]
     )
