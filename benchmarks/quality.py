@@ -12,6 +12,7 @@ import transformers
 from accel_pipelines import pipeline
 from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.first_pass_fitting import with_first_pass
 from accel_pipelines.engine.kv_cache import KVCache
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.kernels.cpu.backend import CpuKernels
@@ -50,7 +51,7 @@ def _agreeing_steps(model: Model, pairs: Sequence[Pair]) -> int:
 
 def top_1_agreement(model: Any, precision: str, pairs: Sequence[Pair]) -> float:
     """The share of float32's greedy tokens that are also the best here, after the same prefix."""
-    built = build_model(bind_module(model), CpuKernels(precision))
+    built = with_first_pass(build_model(bind_module(model), CpuKernels(precision)), usable_cores())
     batches = [pairs[first : first + 8] for first in range(0, len(pairs), 8)]
     with ThreadPoolExecutor(usable_cores()) as pool:
         agreeing = sum(pool.map(partial(_agreeing_steps, built), batches))

@@ -5,92 +5,116 @@ The model makes the hidden states for both, by sampling from random tokens with 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import torch
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.engine.audio import AudioWindow
 from accel_pipelines.engine.config import DEFAULT_CONFIG
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.engine.search.single import SinglePathSearch
+from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.kernels.cpu.logits.low_rank import fitted_first_pass
+from accel_pipelines.kernels.cpu.on_arrays import PackedTransformer
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
-from accel_pipelines.kernels.output import Logits
+from accel_pipelines.kernels.output import Logits, OutputLayer
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.models.model import Model
+from accel_pipelines.models.spec import STRIDE
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
-_SMALLEST_LAYER = 2**22  # bytes
-_LEAST_SHARE = 1 / 8  # of the bytes that a step reads
+_SMALLEST_LAYER, _LEAST_WIDTH = 2**22, 256  # bytes, and inputs
+_LEAST_SHARE = 1 / 6  # of the bytes that a step reads
 _SOURCE_TOKENS, _STEPS = 12, 20
-_BATCHES, _PROMPTS = 4, 20  # The last batch is for the check.
+_BATCHES, _SEQUENCES = 4, 20  # The last batch is for the check.
 _COMMON_TOKENS = 10
-_MOST_OPEN = 0.1  # of the rows. Real text leaves several times as many to the whole layer.
+_MOST_OPEN = 0.05  # of the rows. Real text may leave several times as many to the whole layer.
 
 
-class _RecordingState(DecodeState):
-    hidden_states: list[Array]
+class RecordingOutputLayer:
+    """Implements `OutputLayer` by another, and keeps the hidden states."""
 
-    def _logits(self, hidden: Values, sequence_ids: Array, argmax_only: bool) -> Logits:
-        self.hidden_states.append(hidden.copy())
-        return super()._logits(hidden, sequence_ids, argmax_only)
+    def __init__(self, output: OutputLayer) -> None:
+        self._output, self.table = output, output.table
+        self.hidden_states: list[Array] = []
+
+    def prepare_argmax(self) -> None:
+        self._output.prepare_argmax()
+
+    def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
+        self.hidden_states.append(np.array(hidden))
+        return self._output(hidden, argmax_only)
 
 
 def with_first_pass(model: Model, threads: int) -> Model:
-    """The same for any number of `threads`."""
-    output = model.output_layer
-    if not isinstance(output, CpuOutputLayer) or not _would_pay(model, output):
+    if not would_pay(model):
         return model
-    layer, table, *_ = output.packed
     try:
-        *seen, unseen = parallel_map(lambda n: _own_states(model, n), range(_BATCHES), threads, 1)
+        fitted, holds = fitted_output_layer(model, threads)
     except FloatingPointError:  # Its first use will say so.
         return model
-    with torch_threads(1):
-        first_pass = fitted_first_pass(table, layer.epilogue[0], np.concatenate(seen))
-    fitted = CpuOutputLayer(output.packed._replace(first_pass=first_pass), output.table)
-    expected, (found, is_open) = output(unseen).argmax(), fitted.first_pass_of(unseen)
-    holds = is_open.mean() <= _MOST_OPEN and np.array_equal(found[~is_open], expected[~is_open])
     return replace(model, output_layer=fitted) if holds else model
 
 
-def _would_pay(model: Model, output: CpuOutputLayer) -> bool:
-    """Whisper's own states would need speech."""
-    size, decoder = output.packed.layer.weights.nbytes, getattr(model.decoder, "launcher", None)
-    if not len(output.packed.table) or model.shortlist or model.audio_encoder or decoder is None:
+def fitted_output_layer(model: Model, threads: int) -> tuple[CpuOutputLayer, bool]:
+    """With a first pass, and whether that passed the check. `threads` change no bit."""
+    output = model.output_layer
+    assert isinstance(output, CpuOutputLayer)
+    layer, table, *_ = output.packed
+    *seen, unseen = parallel_map(partial(_own_states, model), range(_BATCHES), threads, 1)
+    with torch_threads(1):
+        first_pass = fitted_first_pass(table, layer.epilogue[0], np.concatenate(seen))
+    fitted = CpuOutputLayer(output.packed._replace(first_pass=first_pass), output.table)
+    found, is_open = fitted.first_pass_of(unseen)
+    is_right = found == output(unseen).tensor().numpy().argmax(axis=1)
+    return fitted, bool(is_open.mean() <= _MOST_OPEN and is_right.all())
+
+
+def would_pay(model: Model) -> bool:
+    output, decoder = model.output_layer, model.decoder
+    if not (isinstance(output, CpuOutputLayer) and isinstance(decoder, PackedTransformer)):
         return False
-    return bool(size >= max(_SMALLEST_LAYER, _LEAST_SHARE * (size + decoder.work_for(0))))
+    layer, table, *_ = output.packed
+    size, others = layer.weights.nbytes, decoder.launcher.work_for(0)
+    is_large = size >= max(_SMALLEST_LAYER, _LEAST_SHARE * (size + others))
+    return is_large and layer.inputs >= _LEAST_WIDTH and len(table) > 0 and not model.shortlist
 
 
 def _own_states(model: Model, seed: int) -> Array:
-    spec, choose = model.spec, np.random.default_rng(seed)
-    longest = (model.positions or _STEPS + 1) - 1
+    spec, choose, longest = model.spec, np.random.default_rng(seed), model.positions or _STEPS
 
     def common_tokens(vocabulary: int, count: int) -> Sequence[int]:
         """By Zipf's law, since the lower ids are the more frequent in most vocabularies."""
-        ranks = (vocabulary / _COMMON_TOKENS) ** choose.random(count) * _COMMON_TOKENS
-        return (ranks - _COMMON_TOKENS).astype(int).tolist()
+        ranks = (vocabulary / _COMMON_TOKENS) ** choose.random(min(count, longest))
+        return ((ranks - 1) * _COMMON_TOKENS).astype(int).tolist()
 
-    prompts = [
-        Prompt(
-            index,
-            common_tokens(spec.encoder.vocabulary, min(_SOURCE_TOKENS, longest))
-            if spec.encoder
-            else (),
-            min(_STEPS, longest) + 1,
-            seed * _PROMPTS + index,
-            common_tokens(spec.decoder.vocabulary, 1),
-        )
-        for index in range(_PROMPTS)
-    ]
-    cache = KVCache(model, _PROMPTS * (_SOURCE_TOKENS + _STEPS + 2 * BLOCK))
-    state = _RecordingState(model, cache, 1, DEFAULT_CONFIG)
-    state.hidden_states = []
-    search = SinglePathSearch(SearchOptions(0, 0, do_sample=True, top_k=0))
-    search.add(state.add(prompts))
+    def prompt(index: int) -> Prompt:
+        source = common_tokens(spec.encoder.vocabulary, _SOURCE_TOKENS) if spec.encoder else ()
+        first = common_tokens(spec.decoder.vocabulary, 1)
+        return Prompt(index, source, min(_STEPS, longest) + 1, seed * _SEQUENCES + index, first)
+
+    prompts, options = (
+        list(map(prompt, range(_SEQUENCES))),
+        SearchOptions(0, 0, do_sample=True, top_k=0),
+    )
+    recording = RecordingOutputLayer(model.output_layer)
+    model = replace(model, output_layer=recording)
+    cache = KVCache(model, _SEQUENCES * (_SOURCE_TOKENS + _STEPS + 2 * BLOCK))
+    state = DecodeState(model, cache, 1)
+    if (audio := spec.audio_encoder) is not None:  # All sequences listen to one window of noise.
+        noise = choose.normal(0, 0.3, (audio.mel_bins, STRIDE * audio.positions.rows))
+        window = AudioWindow(torch.from_numpy(noise))
+        prompts = [replace(prompts[0], source=range(audio.positions.rows), audio=window)]
+        options = replace(options, num_return_sequences=_SEQUENCES)
+        state = SpeechDecodeState(model, cache, options, DEFAULT_CONFIG)
+    search = SinglePathSearch(options)
+    search.add(state.add(prompts, search.rows_at_start))
     while search.running:
         search.step(state.forward(search.sequences.tokens[:, -1]))
-    return np.concatenate(state.hidden_states)
+    return np.concatenate(recording.hidden_states)

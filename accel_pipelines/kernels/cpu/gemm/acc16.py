@@ -24,8 +24,13 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
     int8_pairs,
     int16_in_pairs,
 )
-from accel_pipelines.kernels.cpu.gemm.microkernel import tile_operands
-from accel_pipelines.kernels.cpu.gemm.operands import INDEX, WORD, NextPanel, panel_of
+from accel_pipelines.kernels.cpu.gemm.microkernel import (
+    Operands,
+    for_each_tile,
+    steps_in_all,
+    tile_operands,
+)
+from accel_pipelines.kernels.cpu.gemm.operands import INDEX, WORD, NextPanel, WordView, panel_of
 from accel_pipelines.kernels.cpu.simd.vec import broadcast
 
 _PREFETCHES = BLOCK_DEPTH // 2  # in a block
@@ -55,8 +60,8 @@ def _add_products(builder: Any, sums: list[Any], word: Any, weights: list[Any]) 
     return [_in_order(builder, builder.add(*pair)) for pair in zip(sums, products, strict=True)]
 
 
-def _depth(builder: Any, block: Any, step: int, steps: int = BLOCK_DEPTH) -> Any:
-    return builder.add(builder.mul(block, INDEX(steps)), INDEX(step))
+def _depth(builder: Any, block: Any, step: int) -> Any:
+    return builder.add(builder.mul(block, INDEX(BLOCK_DEPTH)), INDEX(step))
 
 
 @intrinsic
@@ -89,36 +94,43 @@ def fill_offsets(typing: Any, panel: Any, zero_point: Any, offsets: Any) -> Any:
     return types.void(panel, types.int16, offsets), lower if _applies_to(panel) else _nothing
 
 
+def _emit_tile(operands: Operands, starts: WordView, upcoming: NextPanel) -> None:
+    (rows, weights, out), builder = operands, starts.builder
+    blocks, tile_rows = builder.sub(starts.rows, INDEX(1)), range(INT8_TILE.rows)
+    for row in tile_rows:  # The registers have no room for the 32-bit sums.
+        out.store(row, starts.load(blocks))
+    with cgutils.for_range(builder, blocks) as loop:
+        first = [builder.bitcast(each, _SHORTS) for each in starts.load(loop.index)]
+        sums = [list(first) for _ in tile_rows]
+        for step in range(BLOCK_DEPTH):
+            if step % (BLOCK_DEPTH // _PREFETCHES) == 0:
+                upcoming.prefetch()
+            packed = weights.load(depth := _depth(builder, loop.index, step))
+            for row in tile_rows:
+                word = rows.broadcast(row, depth)
+                for at in range(0, len(packed), 2):
+                    two = slice(at, at + 2)
+                    sums[row][two] = _add_products(builder, sums[row][two], word, packed[two])
+        for row in tile_rows:
+            both = zip(out.load(row), sums[row], strict=True)
+            out.store(row, [int16_in_pairs(builder, *each, _SHORTS(1)) for each in both])
+    for row in tile_rows:
+        out.store(row, [builder.sitofp(each, _FLOATS) for each in out.load(row)])
+
+
 @intrinsic
 def multiply_tile_acc16(
     typing: Any, inputs: Any, panel: Any, results: Any, offsets: Any, turn: Any, turns: Any
 ) -> Any:
-    """As `multiply_tile`, for a whole tile and whole blocks."""
+    """As `multiply_tile`, for whole blocks. It reads and writes whole tiles of rows."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rows, weights, out = tile_operands(context, builder, signature, arguments)
+        operands = tile_operands(context, builder, signature, arguments)
         starts = panel_of(context, builder, INT8_TILE, offsets, arguments[3])
-        blocks, tile_rows = builder.sub(starts.rows, INDEX(1)), range(INT8_TILE.rows)
-        upcoming = NextPanel(weights, builder.mul(blocks, INDEX(_PREFETCHES)), *arguments[4:])
-        for row in tile_rows:  # The registers have no room for the 32-bit sums.
-            out.store(row, starts.load(blocks))
-        with cgutils.for_range(builder, blocks) as loop:
-            first = [builder.bitcast(each, _SHORTS) for each in starts.load(loop.index)]
-            sums = [list(first) for _ in tile_rows]
-            for step in range(BLOCK_DEPTH):
-                if step % 2 == 0:
-                    upcoming.prefetch(_depth(builder, loop.index, step // 2, _PREFETCHES))
-                packed = weights.load(depth := _depth(builder, loop.index, step))
-                for row in tile_rows:
-                    word = rows.broadcast(row, depth)
-                    for at in range(0, len(packed), 2):
-                        two = slice(at, at + 2)
-                        sums[row][two] = _add_products(builder, sums[row][two], word, packed[two])
-            for row in tile_rows:
-                both = zip(out.load(row), sums[row], strict=True)
-                out.store(row, [int16_in_pairs(builder, *each, _SHORTS(1)) for each in both])
-        for row in tile_rows:
-            out.store(row, [builder.sitofp(each, _FLOATS) for each in out.load(row)])
+        steps = builder.mul(builder.sub(starts.rows, INDEX(1)), INDEX(_PREFETCHES))
+        upcoming = NextPanel(operands[1], steps_in_all(operands[0], steps), *arguments[4:])
+        with for_each_tile(operands) as (own, _):
+            _emit_tile(own, starts, upcoming)
 
     signature = types.void(inputs, panel, results, offsets, types.intp, types.intp)
     return signature, lower if _applies_to(panel) else _nothing

@@ -84,14 +84,14 @@ def _emit_sums(
     (inputs, panel, results), builder = operands, operands[0].builder
 
     def emit(heights: range) -> None:
-        for half, first in enumerate(range(0, INT8.tile.width, 2 * SIDE)):
+        for first in range(0, INT8.tile.width, 2 * SIDE):
             cells = [(down, across) for down in heights for across in range(2)]
             for down, across in cells:
                 _run(builder, "tilezero", _SUMS[down][across])
             with cgutils.for_range_slice(builder, *depths, INDEX(SIDE)) as (at, _):
                 depth = builder.sub(at, skipped)
-                for step in range(half * _PREFETCHES, (half + 1) * _PREFETCHES):
-                    upcoming.prefetch(builder.add(depth, INDEX(step)))
+                for _ in range(_PREFETCHES):
+                    upcoming.prefetch()
                 for down, across in cells:
                     if across == 0:
                         _move("tileloadd64", _ROWS[down], inputs, down * SIDE, depth)

@@ -19,6 +19,7 @@ from accel_pipelines.kernels.cpu.gemm.formats import (
     input_type,
     input_words_of,
     is_quantized,
+    panel_width_of,
     tile_rows,
 )
 from accel_pipelines.kernels.cpu.gemm.instructions import (
@@ -28,7 +29,7 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
 )
 from accel_pipelines.kernels.cpu.gemm.microkernel import (
     multiply_grouped_tile,
-    multiply_sparse_row,
+    multiply_sparse_rows,
     multiply_tile,
 )
 from accel_pipelines.kernels.cpu.gemm.nibbles import (
@@ -59,6 +60,7 @@ from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the panels pass.
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
 _DENSE, _ACC16, _SPARSE, _GROUPED, _UNPACKED, _NIBBLES = range(6)
+_STRIP_SUMS = 512
 _AMX_FROM = 7  # rows
 _SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
@@ -79,10 +81,10 @@ def _finish_tile(
         column, output = start + lane, origin + start + lane
         bias = load(epilogue[0], output, output + LANES)
         scale = load(epilogue[1], output, output + LANES)
-        weight_sum = load(epilogue[2], output, output + LANES)
+        weight_sum = 0.0 - load(epilogue[2], output, output + LANES)
         for row in range(len(out)):
             at = row * panel_width + lane
-            values = multiply_add(weight_sum, -quantization[row, 1], load(sums, at, at + LANES))
+            values = multiply_add(weight_sum, quantization[row, 1], load(sums, at, at + LANES))
             values = multiply_add(values * scale, quantization[row, 0], bias)
             at = row * width + column
             if len(residual):
@@ -141,6 +143,12 @@ def _list_nonzero(words: Array, depth: int, per_depth: int, nonzero: Array) -> N
 
 
 @helper
+def _strip_rows(weights: Array) -> int:
+    """Whole tiles, whose sums are finished together."""
+    return max(_STRIP_SUMS // panel_width_of(weights) // tile_rows(weights), 1) * tile_rows(weights)
+
+
+@helper
 def _multiply_panels(
     inputs: PreparedRows,
     rows: tuple[int, int],
@@ -154,7 +162,7 @@ def _multiply_panels(
     origin: int,
 ) -> None:
     (values, quantization, nonzero), (first, stop), (loop, on_amx) = inputs, rows, method
-    (sums, offsets, unpacked), height = room, AMX_ROWS if HAS_AMX and on_amx else tile_rows(weights)
+    (sums, offsets, unpacked), height = room, AMX_ROWS if on_amx else _strip_rows(weights)
     turns = (stop - first + height - 1) // height
     for index in range(*panels):
         panel, start = weights[index], index * weights.shape[2] - origin
@@ -169,9 +177,7 @@ def _multiply_panels(
                 for lane in range(0, sums.shape[1], LANES):
                     prefetch(out, row * out.shape[1] + start + lane)
             if loop == _SPARSE:
-                for row in range(top, bottom):
-                    depths, own = nonzero[row, 1 : 1 + nonzero[row, 0]], sums[row - top :]
-                    multiply_sparse_row(values[row:], panel, own, depths, row - first, stop - first)
+                multiply_sparse_rows(tile, panel, sums, nonzero[top:], turn, turns)
             elif is_quantized(weights) and loop == _NIBBLES:
                 multiply_nibbles_tile(tile, panel, sums, quantization[top:, 2:])
             elif is_quantized(weights) and loop >= _GROUPED:
@@ -183,7 +189,7 @@ def _multiply_panels(
                     multiply_grouped_tile(tile, grouped, sums, scales, zero, panel, turn, turns)
             elif HAS_AMX and on_amx:
                 multiply_amx_tile(tile, panel, sums, turn, turns)
-            elif loop == _ACC16 and bottom - top == height:
+            elif loop == _ACC16:
                 multiply_tile_acc16(tile, panel, sums, offsets, turn, turns)
             else:
                 multiply_tile(tile, panel, sums, turn, turns)
@@ -266,7 +272,7 @@ def prepare_chunk(
 def _room_for(weights: Array, unpacked_depth: int) -> _Room:
     """In one block, and each part on a cache line."""
     _, depth, width, group = weights.shape
-    tallest, blocks = AMX_ROWS if HAS_AMX else tile_rows(weights), depth // BLOCK_DEPTH + 1
+    tallest, blocks = max(AMX_ROWS, _strip_rows(weights)), depth // BLOCK_DEPTH + 1
     block = np.empty((tallest + blocks + unpacked_depth) * width + CACHE_LINE // 4, np.int32)
     words = block[-np.intp(block.ctypes.data) % CACHE_LINE // 4 :]
     offsets, rest = words[tallest * width :], words[(tallest + blocks) * width :]

@@ -21,11 +21,15 @@ from accel_pipelines.kernels.cpu.gemm.operands import (
     WORD,
     NextPanel,
     WordView,
+    divided_up,
     panel_of,
+    pick,
     words_of,
 )
 from accel_pipelines.kernels.cpu.gemm.quantization import GROUP_DEPTH
 from accel_pipelines.kernels.cpu.simd.vec import broadcast, call
+
+_SPARSE_UNROLLING = 2
 
 
 def _cells(builder: Any, rows: int, starts: Sequence[Any]) -> list[list[Any]]:
@@ -43,32 +47,48 @@ def add_depth(sums: list[list[Any]], inputs: WordView, depth: Any, packed: list[
                 builder.store(tile.multiply_add(builder, builder.load(cell), word, own), cell)
 
 
-def _emit_tile(
-    weight_format: WeightFormat,
-    operands: tuple[WordView, WordView, WordView],
-    upcoming: NextPanel,
-    rows: int,
-    depths: WordView | None = None,
-) -> None:
-    """Over all the panel's depths, or over those listed."""
-    (inputs, panel, results), tile = operands, weight_format.tile
-    builder, floats = panel.builder, ir.VectorType(ir.FloatType(), tile.lanes)
-    zero = (ir.VectorType(WORD, tile.lanes) if weight_format.quantized else floats)(None)
-    sums = _cells(builder, rows, [zero] * tile.vectors)
-    with cgutils.for_range(builder, (depths or panel).rows) as loop:
-        depth = (
-            builder.zext(builder.load(depths.address(0, loop.index)), INDEX)
-            if depths
-            else loop.index
-        )
-        upcoming.prefetch(loop.index)
-        add_depth(sums, inputs, depth, panel.load(depth))
+Operands = tuple[WordView, WordView, WordView]  # the inputs, the panel and the results
 
+
+@contextmanager
+def _summing(weight_format: WeightFormat, results: WordView, rows: int) -> Iterator[Any]:
+    """The cells of a tile's sums, which then go to the `results`."""
+    builder, tile = results.builder, weight_format.tile
+    floats = ir.VectorType(ir.FloatType(), tile.lanes)
+    zero = (ir.VectorType(WORD, tile.lanes) if weight_format.quantized else floats)(None)
+    yield (sums := _cells(builder, rows, [zero] * tile.vectors))
     for row in range(rows):
         found = [builder.load(cell) for cell in sums[row]]
         if weight_format.quantized:
             found = [builder.sitofp(each, floats) for each in found]
         results.store(row, found)
+
+
+def _emit_tile(
+    weight_format: WeightFormat, operands: Operands, upcoming: NextPanel, rows: int
+) -> None:
+    inputs, panel, results = operands
+    with (
+        _summing(weight_format, results, rows) as sums,
+        cgutils.for_range(panel.builder, panel.rows) as loop,
+    ):
+        upcoming.prefetch()
+        add_depth(sums, inputs, loop.index, panel.load(loop.index))
+
+
+def steps_in_all(inputs: WordView, each: Any) -> Any:
+    """For so many in each tile of the rows."""
+    return inputs.builder.mul(
+        each, divided_up(inputs.builder, inputs.rows, INDEX(inputs.tile.rows))
+    )
+
+
+@contextmanager
+def for_each_tile(operands: Operands, height: int = 0) -> Iterator[tuple[Operands, Any]]:
+    """A loop over the inputs' rows: (one tile's operands, its first row)."""
+    (inputs, panel, results), height = operands, height or operands[0].tile.rows
+    with cgutils.for_range_slice(inputs.builder, INDEX(0), inputs.rows, INDEX(height)) as (top, _):
+        yield (inputs.rows_from(top, height), panel, results.rows_from(top, height)), top
 
 
 @contextmanager
@@ -82,7 +102,7 @@ def for_each_group(panel: WordView, words: int) -> Iterator[tuple[Any, Any, Any]
 
 
 def emit_grouped_tile(
-    operands: tuple[WordView, WordView, WordView],
+    operands: Operands,
     scales: WordView,
     zero: Any,
     group_words: int,
@@ -134,9 +154,7 @@ def for_any_height(inputs: WordView, emit: Callable[[int], None], most: int = 0)
     builder.position_at_end(done)
 
 
-def tile_operands(
-    context: Any, builder: Any, signature: Any, arguments: Any
-) -> tuple[WordView, WordView, WordView]:
+def tile_operands(context: Any, builder: Any, signature: Any, arguments: Any) -> Operands:
     tile, typed = (
         format_of(signature.args[1]).tile,
         list(zip(signature.args, arguments, strict=True)),
@@ -150,7 +168,7 @@ def tile_operands(
 
 @intrinsic
 def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any, turns: Any) -> Any:
-    """results[:rows, :width] = inputs @ panel, for `tile_rows` rows at most.
+    """results[:rows, :width] = inputs @ panel, a tile of rows at a time.
 
     `turn` and `turns` are for a `NextPanel`.
     """
@@ -158,8 +176,10 @@ def multiply_tile(typing: Any, inputs: Any, panel: Any, results: Any, turn: Any,
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = tile_operands(context, builder, signature, arguments)
-        upcoming = NextPanel(operands[1], operands[1].rows, *arguments[3:])
-        for_any_height(operands[0], partial(_emit_tile, weight_format, operands, upcoming))
+        steps = steps_in_all(operands[0], operands[1].rows)
+        upcoming = NextPanel(operands[1], steps, *arguments[3:])
+        with for_each_tile(operands) as (own, _):
+            for_any_height(own[0], partial(_emit_tile, weight_format, own, upcoming))
 
     return types.void(inputs, panel, results, types.intp, types.intp), lower
 
@@ -180,33 +200,50 @@ def multiply_grouped_tile(
         rows, weights, _ = operands = tile_operands(context, builder, signature, arguments)
         by_row = words_of(context, builder, INT8.tile, scales, arguments[3])
         source = panel_of(context, builder, INT8.tile, stored, arguments[5])
-        upcoming = NextPanel(source, weights.rows, *arguments[6:])
+        upcoming = NextPanel(source, steps_in_all(rows, weights.rows), *arguments[6:])
+        with for_each_tile(operands) as (own, top):
 
-        def add_group(sums: list[list[Any]], header: Any, stop: Any, group: Any) -> None:
-            upcoming.prefetch(header)
-            with cgutils.for_range(builder, stop, builder.add(header, INDEX(1))) as loop:
-                upcoming.prefetch(loop.index)
-                depth = builder.sub(loop.index, builder.add(group, INDEX(1)))
-                add_depth(sums, rows, depth, weights.load(loop.index))
+            def add_group(sums: list[list[Any]], header: Any, stop: Any, group: Any) -> None:
+                upcoming.prefetch()
+                with cgutils.for_range(builder, stop, builder.add(header, INDEX(1))) as loop:
+                    upcoming.prefetch()
+                    depth = builder.sub(loop.index, builder.add(group, INDEX(1)))
+                    add_depth(sums, own[0], depth, weights.load(loop.index))
 
-        given = operands, by_row, arguments[4], GROUP_DEPTH + 1, add_group
-        for_any_height(rows, partial(emit_grouped_tile, *given))
+            given = own, by_row.rows_from(top, 0), arguments[4], GROUP_DEPTH + 1, add_group
+            for_any_height(own[0], partial(emit_grouped_tile, *given))
 
     taken = inputs, panel, results, scales, types.int32, stored, types.intp, types.intp
     return types.void(*taken), lower
 
 
 @intrinsic
-def multiply_sparse_row(
-    typing: Any, inputs: Any, panel: Any, results: Any, depths: Any, turn: Any, turns: Any
+def multiply_sparse_rows(
+    typing: Any, inputs: Any, panel: Any, results: Any, nonzero: Any, turn: Any, turns: Any
 ) -> Any:
-    """The same bits for one row, whose words are zero except at the rising int32 `depths`."""
+    """The same bits. Each row of the int32 `nonzero` has a count, and then so many rising depths,
+    outside which that row's words are zero."""
     weight_format = format_of(panel)
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = tile_operands(context, builder, signature, arguments)
-        listed = words_of(context, builder, weight_format.tile, depths, arguments[3])
-        upcoming = NextPanel(operands[1], listed.rows, *arguments[4:])
-        _emit_tile(weight_format, operands, upcoming, 1, listed)
+        listed = words_of(context, builder, weight_format.tile, nonzero, arguments[3])
+        upcoming = NextPanel(operands[1], None, *arguments[4:])
+        lines = divided_up(builder, upcoming.lines, operands[0].rows)
 
-    return types.void(inputs, panel, results, depths, types.intp, types.intp), lower
+        def number(row: Any, place: Any) -> Any:
+            return builder.zext(builder.load(listed.address(row, place)), INDEX)
+
+        with for_each_tile(operands, 1) as ((own, weights, out), row):
+            count = number(row, 0)
+            with cgutils.for_range(builder, pick(builder, "<", lines, count)):
+                upcoming.prefetch()
+            with _summing(weight_format, out, 1) as sums:
+                whole = builder.and_(count, INDEX(-_SPARSE_UNROLLING))
+                for first, stop, step in (INDEX(0), whole, _SPARSE_UNROLLING), (whole, count, 1):
+                    with cgutils.for_range_slice(builder, first, stop, INDEX(step)) as (place, _):
+                        for further in range(1, step + 1):
+                            depth = number(row, builder.add(place, INDEX(further)))
+                            add_depth(sums, own, depth, weights.load(depth))
+
+    return types.void(inputs, panel, results, nonzero, types.intp, types.intp), lower

@@ -149,7 +149,7 @@ def _unpack_group(
     def prefetch(start: Any, count: int) -> None:
         if upcoming is not None:
             for at in range(count):
-                upcoming.prefetch(builder.add(start, INDEX(at)))
+                upcoming.prefetch()
 
     prefetch(header, _LEADING_WORDS)
     first = builder.add(header, INDEX(_LEADING_WORDS))

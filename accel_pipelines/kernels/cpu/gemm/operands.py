@@ -1,9 +1,10 @@
 """What the microkernels share: arrays seen as 32-bit words, and prefetching the next panel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
 from accel_pipelines.kernels.cpu.gemm.instructions import Tile
 from accel_pipelines.kernels.cpu.simd.vec import broadcast, data_pointer, emit_prefetch
@@ -28,6 +29,12 @@ class WordView:
         row, column = (INDEX(each) if isinstance(each, int) else each for each in (row, column))
         offset = self.builder.add(self.builder.mul(row, self.stride), column)
         return self.builder.bitcast(self.builder.gep(self.data, [offset]), pointee.as_pointer())
+
+    def rows_from(self, top: Any, most: int) -> "WordView":
+        rows = self.builder.sub(self.rows, top)
+        return replace(
+            self, data=self.address(top, 0), rows=pick(self.builder, "<", rows, INDEX(most))
+        )
 
     def broadcast(self, row: Any, column: Any) -> Any:
         word = self.builder.load(self.address(row, column), align=1)
@@ -57,27 +64,32 @@ def panel_of(context: Any, builder: Any, tile: Tile, kind: Any, value: Any) -> W
     return WordView(builder, tile, own.data, own.rows, INDEX(tile.width))
 
 
+def pick(builder: Any, comparison: str, left: Any, right: Any) -> Any:
+    """The lesser, or the greater."""
+    return builder.select(builder.icmp_signed(comparison, left, right), left, right)
+
+
+def divided_up(builder: Any, number: Any, divisor: Any) -> Any:
+    """In 32 bits, which older CPUs divide several times as fast."""
+    raised = builder.add(number, builder.sub(divisor, INDEX(1)))
+    return builder.zext(builder.udiv(*(builder.trunc(n, WORD) for n in (raised, divisor))), INDEX)
+
+
 class NextPanel:
     """A panel is used `turns` times in a row, and each turn prefetches its share of the next."""
 
     def __init__(self, panel: WordView, steps: Any, turn: Any, turns: Any) -> None:
-        """`steps` is the number of this turn's calls of `prefetch`."""
+        """`steps` is the number of this turn's calls of `prefetch`, or None for its `lines`."""
         self._builder = builder = panel.builder
         size = builder.mul(panel.rows, INDEX(panel.tile.width))
-        share = self._divide(size, turns)
-        stride = self._divide(builder.add(share, steps), builder.add(steps, INDEX(1)))
-        self._stride = self._pick("<", stride, INDEX(_LINE))
-        ahead = self._pick(">", size, INDEX(_WORDS_AHEAD))
-        self._start = builder.gep(panel.data, [builder.add(ahead, builder.mul(turn, share))])
+        share = divided_up(builder, size, turns)
+        self.lines = divided_up(builder, share, INDEX(_LINE))
+        stride = divided_up(builder, share, pick(builder, ">", steps or self.lines, INDEX(1)))
+        self._stride = pick(builder, "<", stride, INDEX(_LINE))
+        ahead = pick(builder, ">", size, INDEX(_WORDS_AHEAD))
+        start = builder.gep(panel.data, [builder.add(ahead, builder.mul(turn, share))])
+        self._next = cgutils.alloca_once_value(builder, start)
 
-    def prefetch(self, step: Any) -> None:
-        offset = self._builder.mul(step, self._stride)
-        emit_prefetch(self._builder, self._builder.gep(self._start, [offset]))
-
-    def _pick(self, comparison: str, left: Any, right: Any) -> Any:
-        return self._builder.select(self._builder.icmp_signed(comparison, left, right), left, right)
-
-    def _divide(self, *numbers: Any) -> Any:
-        """In 32 bits, which older CPUs divide several times as fast."""
-        words = (self._builder.trunc(each, WORD) for each in numbers)
-        return self._builder.zext(self._builder.udiv(*words), INDEX)
+    def prefetch(self) -> None:
+        emit_prefetch(self._builder, address := self._builder.load(self._next))
+        self._builder.store(self._builder.gep(address, [self._stride]), self._next)

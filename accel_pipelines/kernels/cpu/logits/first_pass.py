@@ -1,7 +1,7 @@
 """A low-rank first pass, which finds the few tokens that are worth scoring (SVD-softmax, by Shim
 et al., 2017).
 
-Each token gets an estimate from a quarter as many products, which is kept in one byte: its level.
+Each token gets an estimate from a third as many products, which is kept in one byte: its level.
 The best estimates are scored in full. The part of the hidden state that the estimates do not see
 gives each row its own typical error, and every token within `doubt` such errors of the best score
 is scored too. Where that would be too many, the row stays open for the whole layer.

@@ -20,8 +20,9 @@ _ERROR_SAMPLES = 64  # They give a row's typical error to about a tenth.
 _SAMPLED_TOKENS, _TOKENS_AT_ONCE = 16_384, 2048
 _SHRINKAGE = 0.2  # of the covariance towards its diagonal, for states unlike those that were seen
 _SPREADS = 7  # of the estimates, up to the highest level
-_FEWEST, _MOST = 1 / 128, 1 / 16  # of the tokens. With more, the whole layer is quicker.
-_DOUBT = 3.5
+_FEWEST, _MOST = 1 / 256, 1 / 16  # of the tokens. With more, the whole layer is quicker.
+# The best token's error, in typical ones, was seen to reach this. It grows with what is unseen.
+_WORST_ERROR, _AT_UNSEEN = 7.0, 320
 
 
 def _rows_of(table: Array) -> Tensor:
@@ -31,7 +32,7 @@ def _rows_of(table: Array) -> Tensor:
 def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
     """`table` has bfloat16's bits. Its result depends on torch's number of threads."""
     (tokens, _), width, hidden = table.shape, states.shape[1], torch.from_numpy(states).double()
-    rank, mean_state = math.ceil(width / 4 / _RANK_STEP) * _RANK_STEP, hidden.mean(dim=0)
+    rank, mean_state = math.ceil(width / 3 / _RANK_STEP) * _RANK_STEP, hidden.mean(dim=0)
     sample = _rows_of(table[:: math.ceil(tokens / _SAMPLED_TOKENS), :width].copy())
     centre = sample.mean(dim=0)
     gram = ((sample - centre).T @ (sample - centre)).double() / len(sample)
@@ -79,5 +80,5 @@ def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
         step,
         math.ceil(tokens * _FEWEST),
         math.ceil(tokens * _MOST),
-        _DOUBT,
+        _WORST_ERROR * ((width - rank) / _AT_UNSEEN) ** 0.25 - BENEFIT,
     )
