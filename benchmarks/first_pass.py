@@ -8,10 +8,12 @@ import argparse
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import transformers
 
 from accel_pipelines.common.arrays import Array
@@ -21,14 +23,21 @@ from accel_pipelines.engine.audio import AudioWindow
 from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.first_pass_fitting import (
+    SAMPLING,
+    SEQUENCES,
     RecordingOutputLayer,
     fitted_output_layer,
+    own_states,
+    sampled_states,
     would_pay,
 )
-from accel_pipelines.engine.request import GenerationRequest
+from accel_pipelines.engine.request import GenerationRequest, Prompt
+from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.output import OutputLayer, Query, no_edits
 from accel_pipelines.models.builder import build_model
+from accel_pipelines.models.model import Model
+from accel_pipelines.models.spec import STRIDE
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import read_articles, read_lines
 
@@ -74,6 +83,17 @@ def _requests(model: Any, data: Path, count: int) -> Iterator[tuple[str, Generat
             yield language, GenerationRequest(tokenizer(lines).input_ids, settings)
 
 
+def _states_from_noise(model: Model, seed: int) -> Array:
+    """Whisper's: many samples for one window."""
+    assert (encoder := model.spec.audio_encoder) is not None
+    frames = encoder.positions.rows
+    noise = np.random.default_rng(seed).normal(0, 0.3, (encoder.mel_bins, STRIDE * frames))
+    prompt = Prompt(0, range(frames), 21, seed, [seed], audio=AudioWindow(torch.from_numpy(noise)))
+    options = replace(SAMPLING, num_return_sequences=SEQUENCES)
+    state_for = partial(SpeechDecodeState, options=options, config=EngineConfig())
+    return sampled_states(model, [prompt], options, state_for)
+
+
 def _best(output: OutputLayer, states: Array, query: Query) -> tuple[Array, Array, float]:
     """(values, tokens, seconds on one core)"""
     batches, start = np.array_split(states, max(len(states) // _ROWS, 1)), time.perf_counter()
@@ -87,8 +107,9 @@ def measure(name: str, data: Path, count: int) -> None:
     kind = getattr(transformers, transformers.AutoConfig.from_pretrained(name).architectures[0])
     module = kind.from_pretrained(name)
     model = build_model(bind_module(module), CpuKernels("int8"))
-    fitted, holds = fitted_output_layer(model, usable_cores())
-    use = "too small a share" if not would_pay(model) else "yes" if holds else "fails the check"
+    states_for = partial(_states_from_noise if model.audio_encoder else own_states, model)
+    fitted, holds = fitted_output_layer(model, usable_cores(), states_for)
+    use = ("yes" if holds else "fails the check") if would_pay(model) else "not tried"
     for language, request in _requests(module, data, count):
         recording = RecordingOutputLayer(model.output_layer)
         stepwise = EngineConfig(most_steps=0)

@@ -66,7 +66,7 @@ def _facts() -> dict[str, Any]:
         "instructions": {name: own.tile.instructions for name, own in FORMATS.items()},
         "slow_precisions": {
             precision: next(iter(kernels_for(precision, torch.device("cpu"))[1]), None)
-            for precision in ("float32", "bfloat16", "int8")
+            for precision in FORMATS
         },
         "accelerators": {
             name: {"usable": reason is None, "reason": reason} for name, reason in obstacles.items()

@@ -3,38 +3,34 @@
 The model makes the hidden states for both, by sampling from random tokens with fixed seeds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import torch
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.engine.audio import AudioWindow
-from accel_pipelines.engine.config import DEFAULT_CONFIG
 from accel_pipelines.engine.decode_state import DecodeState
 from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.engine.search.single import SinglePathSearch
-from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.kernels.cpu.logits.low_rank import fitted_first_pass
 from accel_pipelines.kernels.cpu.on_arrays import PackedTransformer
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
 from accel_pipelines.kernels.output import Logits, OutputLayer
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.models.model import Model
-from accel_pipelines.models.spec import STRIDE
 from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
 _SMALLEST_LAYER, _LEAST_WIDTH = 2**22, 256  # bytes, and inputs
 _LEAST_SHARE = 1 / 6  # of the bytes that a step reads
 _SOURCE_TOKENS, _STEPS = 12, 20
-_BATCHES, _SEQUENCES = 4, 20  # The last batch is for the check.
+_BATCHES, SEQUENCES = 4, 20  # The last batch is for the check.
 _COMMON_TOKENS = 10
 _MOST_OPEN = 0.05  # of the rows. Real text may leave several times as many to the whole layer.
+SAMPLING = SearchOptions(start_token=0, max_length=0, do_sample=True, top_k=0)
 
 
 class RecordingOutputLayer:
@@ -56,18 +52,21 @@ def with_first_pass(model: Model, threads: int) -> Model:
     if not would_pay(model):
         return model
     try:
-        fitted, holds = fitted_output_layer(model, threads)
+        fitted, holds = fitted_output_layer(model, threads, partial(own_states, model))
     except FloatingPointError:  # Its first use will say so.
         return model
     return replace(model, output_layer=fitted) if holds else model
 
 
-def fitted_output_layer(model: Model, threads: int) -> tuple[CpuOutputLayer, bool]:
-    """With a first pass, and whether that passed the check. `threads` change no bit."""
+def fitted_output_layer(
+    model: Model, threads: int, states_for: Callable[[int], Array]
+) -> tuple[CpuOutputLayer, bool]:
+    """With a first pass, and whether that passed the check. `states_for` takes a seed, and
+    `threads` change no bit."""
     output = model.output_layer
     assert isinstance(output, CpuOutputLayer)
     layer, table, *_ = output.packed
-    *seen, unseen = parallel_map(partial(_own_states, model), range(_BATCHES), threads, 1)
+    *seen, unseen = parallel_map(states_for, range(_BATCHES), threads, 1)
     with torch_threads(1):
         first_pass = fitted_first_pass(table, layer.epilogue[0], np.concatenate(seen))
     fitted = CpuOutputLayer(output.packed._replace(first_pass=first_pass), output.table)
@@ -77,16 +76,19 @@ def fitted_output_layer(model: Model, threads: int) -> tuple[CpuOutputLayer, boo
 
 
 def would_pay(model: Model) -> bool:
+    """Whisper cannot make states like those of speech."""
     output, decoder = model.output_layer, model.decoder
+    if model.shortlist or model.audio_encoder:
+        return False
     if not (isinstance(output, CpuOutputLayer) and isinstance(decoder, PackedTransformer)):
         return False
     layer, table, *_ = output.packed
     size, others = layer.weights.nbytes, decoder.launcher.work_for(0)
     is_large = size >= max(_SMALLEST_LAYER, _LEAST_SHARE * (size + others))
-    return is_large and layer.inputs >= _LEAST_WIDTH and len(table) > 0 and not model.shortlist
+    return is_large and layer.inputs >= _LEAST_WIDTH and len(table) > 0
 
 
-def _own_states(model: Model, seed: int) -> Array:
+def own_states(model: Model, seed: int) -> Array:
     spec, choose, longest = model.spec, np.random.default_rng(seed), model.positions or _STEPS
 
     def common_tokens(vocabulary: int, count: int) -> Sequence[int]:
@@ -97,23 +99,20 @@ def _own_states(model: Model, seed: int) -> Array:
     def prompt(index: int) -> Prompt:
         source = common_tokens(spec.encoder.vocabulary, _SOURCE_TOKENS) if spec.encoder else ()
         first = common_tokens(spec.decoder.vocabulary, 1)
-        return Prompt(index, source, min(_STEPS, longest) + 1, seed * _SEQUENCES + index, first)
+        return Prompt(index, source, min(_STEPS, longest) + 1, seed * SEQUENCES + index, first)
 
-    prompts, options = (
-        list(map(prompt, range(_SEQUENCES))),
-        SearchOptions(0, 0, do_sample=True, top_k=0),
-    )
-    recording = RecordingOutputLayer(model.output_layer)
-    model = replace(model, output_layer=recording)
-    cache = KVCache(model, _SEQUENCES * (_SOURCE_TOKENS + _STEPS + 2 * BLOCK))
-    state = DecodeState(model, cache, 1)
-    if (audio := spec.audio_encoder) is not None:  # All sequences listen to one window of noise.
-        noise = choose.normal(0, 0.3, (audio.mel_bins, STRIDE * audio.positions.rows))
-        window = AudioWindow(torch.from_numpy(noise))
-        prompts = [replace(prompts[0], source=range(audio.positions.rows), audio=window)]
-        options = replace(options, num_return_sequences=_SEQUENCES)
-        state = SpeechDecodeState(model, cache, options, DEFAULT_CONFIG)
-    search = SinglePathSearch(options)
+    return sampled_states(model, list(map(prompt, range(SEQUENCES))))
+
+
+def sampled_states(
+    model: Model,
+    prompts: Sequence[Prompt],
+    options: SearchOptions = SAMPLING,
+    state_for: Callable[[Model, KVCache], DecodeState] = partial(DecodeState, rows=1),
+) -> Array:
+    recording, search = RecordingOutputLayer(model.output_layer), SinglePathSearch(options)
+    cache = KVCache(model, SEQUENCES * (_SOURCE_TOKENS + _STEPS + 2 * BLOCK))
+    state = state_for(replace(model, output_layer=recording), cache)
     search.add(state.add(prompts, search.rows_at_start))
     while search.running:
         search.step(state.forward(search.sequences.tokens[:, -1]))

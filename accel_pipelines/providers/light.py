@@ -40,7 +40,7 @@ from accel_pipelines.translate.on_engine.resolver import (
 from accel_pipelines.translate.on_engine.sentence_model import sentence_model_on
 from accel_pipelines.translate.prompts.schemes import mark_unchosen_source
 from accel_pipelines.weights.configs import generation_defaults
-from accel_pipelines.weights.hub import local_folder, weights_changed
+from accel_pipelines.weights.hub import is_gguf, local_folder, weights_changed
 from accel_pipelines.weights.tokenizer import LightTokenizer
 from accel_pipelines.weights.tokenizer_cache import UnfitTokenizerError, recalled_tokenizer
 
@@ -171,7 +171,8 @@ class LightModel:
         own = self._keywords.keys() & _SERVED.keys()
         options = {*self._options, *(self._export.options if self._export else ())}
         plain = {*generation_defaults(), *DIRECTION_KEYWORDS, "batch_size"}
-        return all(_SERVED[key](self._keywords[key]) for key in own) and options <= plain
+        is_plain = options <= plain and not is_gguf(self._name)
+        return is_plain and all(_SERVED[key](self._keywords[key]) for key in own)
 
     @cached_property
     def _shortlist(self) -> Shortlist | None:

@@ -26,6 +26,10 @@ _PATIENCE_SECONDS, _REMEMBERED_SECONDS = 2, 60
 _Result = TypeVar("_Result")
 
 
+def is_gguf(model: object) -> bool:
+    return isinstance(model, str) and model.lower().endswith(".gguf") and not os.path.isdir(model)
+
+
 def model_file(name: str, file: str, hub: Mapping[str, Any]) -> Path | None:
     """From a folder or the hub, as transformers would find it."""
     from transformers.utils import cached_file

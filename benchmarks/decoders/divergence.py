@@ -35,8 +35,10 @@ def reference(name: str, prompts: list[list[int]], keep: Path) -> Array:
 def packed_bytes(model: Any) -> int:
     packed = model.forward.runner.serving({}).engine.model
     arrays = *packed.decoder.stack, packed.decoder.embedding.table, packed.output_layer.table
-    output = packed.output_layer.packed.layer.weights
-    return sum({each.ctypes.data: each.nbytes for each in (*arrays, output) if each.size}.values())
+    output = packed.output_layer.packed
+    layers = output.layer, output.first_pass.projection, output.first_pass.estimates
+    arrays += tuple(each for layer in layers for each in (layer.weights, layer.epilogue))
+    return sum({each.ctypes.data: each.nbytes for each in arrays if each.size}.values())
 
 
 def report(label: str, found: Iterable[Array], expected: Array, size: int) -> None:

@@ -13,11 +13,11 @@ from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.dropin.hf.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.defaults import check_quality, described, sole_hop
-from accel_pipelines.weights.hub import local_folder
+from accel_pipelines.weights.hub import is_gguf, local_folder
 
 _PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")
 _HUB = ("revision", "token", "trust_remote_code", "local_files_only", "code_revision")
-_HUB_IN_MODEL_KWARGS = (*_HUB, "cache_dir", "subfolder", "proxies", "force_download")
+_HUB_IN_MODEL_KWARGS = (*_HUB, "cache_dir", "subfolder", "proxies", "force_download", "gguf_file")
 _AS_GIVEN = ("model", "config", "use_fast", "device", "device_map", "framework", "pipeline_class")
 
 
@@ -63,6 +63,13 @@ class PipelineArguments:
             return {name: value for name in names if (value := given.pop(name, None)) is not None}
 
         model_kwargs = dict(given.pop("model_kwargs", None) or {})
+        if is_gguf(model := given.get("model")):
+            if not os.path.isfile(model):
+                raise FileNotFoundError(
+                    f"There is no file {model}. For one on the hub, pass its repository as the "
+                    'model, with model_kwargs={"gguf_file": NAME}.'
+                )
+            given["model"], model_kwargs["gguf_file"] = os.path.split(os.path.abspath(model))
         return cls(
             **take(_AS_GIVEN),
             preprocessors=take(_PREPROCESSORS),

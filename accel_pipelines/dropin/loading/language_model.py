@@ -60,6 +60,13 @@ def is_decoder_only(config: Any) -> bool:
     return is_named and not config.is_encoder_decoder
 
 
+def with_its_class(config: Any, hub: Mapping[str, Any]) -> Any:
+    """A GGUF file names none, and transformers reads only language models from one."""
+    if hub.get("gguf_file") and not config.architectures and not config.is_encoder_decoder:
+        config.architectures = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type, "")]
+    return config
+
+
 def load(
     task: Task, arguments: PipelineArguments, export: Manifest | None, lazily: bool
 ) -> tuple[Checkpoint, dict[str, Any]]:
@@ -140,7 +147,8 @@ def _known_config(name: str, arguments: PipelineArguments) -> Any:
     """None for remote code, which has a config that only it can read."""
     stored = _stored_config(name, arguments)
     if stored.get("model_type") in transformers.CONFIG_MAPPING and "auto_map" not in stored:
-        return transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
+        config = transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(stored)
+        return with_its_class(config, arguments.hub)
     return None
 
 
@@ -155,6 +163,7 @@ def _load_model(
     task: Task, arguments: PipelineArguments, is_export: bool, lazily: bool
 ) -> Checkpoint:
     name, hub, options = _full_name(arguments), arguments.hub, arguments.from_pretrained()
+    shown = os.path.join(name, hub["gguf_file"]) if "gguf_file" in hub else name
     if is_export:
         options["use_safetensors"] = True
     if (config := options.get("config")) is None:
@@ -163,7 +172,7 @@ def _load_model(
         _has_remote_decoder(name, arguments) if config is None else is_decoder_only(config)
     )
     if not (config is None or is_decoder or is_seq2seq(config) or hasattr(config, "auto_map")):
-        raise _wrong_kind(task, f"{name} is a {(config.architectures or [config.model_type])[0]}")
+        raise _wrong_kind(task, f"{shown} is a {(config.architectures or [config.model_type])[0]}")
 
     stamp = weights_stamp(name, options)
     is_plain = config is not None and _asks_for_plain_loading(arguments)
@@ -175,9 +184,11 @@ def _load_model(
     )
     if missing := sorted(name for name in report["missing_keys"] if not _is_generated(model, name)):
         raise ValueError(
-            f"{name} lacks {len(missing)} of the weights that {type(model).__name__} needs, such "
+            f"{shown} lacks {len(missing)} of the weights that {type(model).__name__} needs, such "
             f"as {missing[0]}. With random ones in their place it would write nonsense."
         )
+    if shown != name:  # A translator is known by its name.
+        model.config.name_or_path = shown
     again = {**options, **_pinned_revision(name, hub), "force_download": False}
     if "config" in again:
         again["config"] = copy.deepcopy(again["config"])

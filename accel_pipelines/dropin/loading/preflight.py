@@ -11,7 +11,7 @@ import transformers
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
-from accel_pipelines.dropin.loading.language_model import is_decoder_only
+from accel_pipelines.dropin.loading.language_model import is_decoder_only, with_its_class
 from accel_pipelines.dropin.loading.source import FINDING_FILES
 from accel_pipelines.dropin.loading.tokenizer import tokenizer_of
 from accel_pipelines.translate.on_engine.resolver import checked_target
@@ -30,7 +30,7 @@ def preflight_target(
 
 def names_a_decoder(model: str) -> bool:
     """Whether the checkpoint is decoder-only, by its config alone."""
-    arguments = PipelineArguments(model)
+    arguments = PipelineArguments.parse(None, model)
     config = guarded(partial(_config, arguments), arguments)
     return config is not None and is_decoder_only(config)
 
@@ -38,7 +38,9 @@ def names_a_decoder(model: str) -> bool:
 def _config(arguments: PipelineArguments) -> Any:
     holder, hub = location_of("config.json", arguments.model, arguments.hub)
     with suppress(OSError, ValueError):  # Loading will tell what is wrong.
-        return transformers.AutoConfig.from_pretrained(holder, **hub | _NO_CODE)
+        return with_its_class(
+            transformers.AutoConfig.from_pretrained(holder, **hub | _NO_CODE), hub
+        )
     return None
 
 

@@ -80,5 +80,8 @@ def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
     if not os.path.isabs(name):
         return None
     files = Path(name, arguments.get("subfolder") or "").glob("*")
-    found = {file.name: file.stat() for file in files if file.suffix in WEIGHT_SUFFIXES}
+    if gguf := arguments.get("gguf_file"):
+        found = {file.name: file.stat() for file in files if file.name == gguf}
+    else:
+        found = {file.name: file.stat() for file in files if file.suffix in WEIGHT_SUFFIXES}
     return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}

@@ -22,7 +22,11 @@ from accel_pipelines.common.tasks import (
 from accel_pipelines.dropin.hf.compat import DROPPED_IMAGE_TASKS
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
-from accel_pipelines.dropin.loading.language_model import is_decoder_only, is_seq2seq
+from accel_pipelines.dropin.loading.language_model import (
+    is_decoder_only,
+    is_seq2seq,
+    with_its_class,
+)
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.models.kinds import is_whisper
 
@@ -138,5 +142,5 @@ def _config(model: Any, arguments: PipelineArguments) -> Any:
     hub = {**arguments.hub, "trust_remote_code": False}
     with suppress(OSError, ValueError):  # transformers then says what is wrong.
         holder, hub = location_of("config.json", model, hub)
-        return transformers.AutoConfig.from_pretrained(holder, **hub)
+        return with_its_class(transformers.AutoConfig.from_pretrained(holder, **hub), hub)
     return None

@@ -10,7 +10,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.fused_stack import FusedMixer, FusedStack, packed_stack
 from accel_pipelines.kernels.cpu.gemm.balancing import balanced
 from accel_pipelines.kernels.cpu.gemm.formats import BFLOAT16, INT8
-from accel_pipelines.kernels.cpu.gemm.packing import pack, packed_shape
+from accel_pipelines.kernels.cpu.gemm.packing import int8_table, pack, packed_shape
 from accel_pipelines.kernels.cpu.gemm.sensitivity import in_four_bits, mostly_in_four_bits
 from accel_pipelines.kernels.cpu.launch import PackedStack
 from accel_pipelines.kernels.cpu.layers import (
@@ -70,6 +70,8 @@ class CpuKernels:
         return FusedLinear(packed_linear(linear, self.runtime.format_for(linear)))
 
     def table(self, weight: Weight) -> Array:
+        if self.runtime.precision == "int4":
+            return int8_table(weight)
         own = BFLOAT16 if self._format is INT8 else self._format
         table = allocate(own.storage, *packed_shape(Linear(weight), own, panel_width=1))
         pack(Linear(weight), own, table)
@@ -81,6 +83,7 @@ class CpuKernels:
         return FusedEmbedding(packed_embedding(table, width, scale, positions))
 
     def output_layer(self, linear: Linear) -> OutputLayer:
+        linear = in_four_bits(linear) if self.runtime.precision == "int4" else linear
         layer = packed_linear(linear, self._format)
         if self._format is not INT8:
             return CpuOutputLayer(PackedOutput(layer), layer.weights)

@@ -19,7 +19,7 @@ from accel_pipelines.kernels.cpu.logits.pruned_argmax import pruned_argmax_of
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
 from accel_pipelines.kernels.cpu.logits.sweep import Found, Room
 from accel_pipelines.kernels.cpu.logits.top_k import cap_softly, rescore_best
-from accel_pipelines.kernels.cpu.logits.whole_layer import RESCORED
+from accel_pipelines.kernels.cpu.logits.whole_layer import rescored_in
 from accel_pipelines.kernels.output import Edits, Logits, Query, no_edits, not_finite
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.parallel.cores import ProcessLock
@@ -87,7 +87,7 @@ class LazyLogits(CpuLogits):
         layer, table, *_ = self._output.packed
         scores = _checked(layer(self._hidden))
         if len(table):
-            best = CpuLogits(scores).top_k(RESCORED)[1]
+            best = CpuLogits(scores).top_k(rescored_in(layer))[1]
             rescore_best(scores, self._hidden, table, layer.epilogue[0], best)
         if self._cap:
             cap_softly(scores, self._cap)

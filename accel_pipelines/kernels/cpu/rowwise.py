@@ -19,6 +19,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     store,
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_padded_vec4, load_vec4
+from accel_pipelines.kernels.cpu.token_tables import load_weights
 from accel_pipelines.kernels.descriptions import Prologue
 
 _NONE, _LAYER_NORM = int(Prologue.NONE), int(Prologue.LAYER_NORM)
@@ -175,7 +176,7 @@ def embed(
             for member in range(group):
                 gathered[step * group + member] = table[panel, step, column, member]
         for at in range(0, width, LANES):
-            values = load(gathered, at, width) * scale
+            values = load_weights(gathered, at, width) * scale
             if len(by_position):
                 values = values + load(by_position[position], at, width)
             store(out[row], at, width, values)

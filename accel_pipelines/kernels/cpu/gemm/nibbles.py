@@ -146,17 +146,17 @@ def _unpack_group(
     words, shorts, bytes_ = (ir.VectorType(ir.IntType(n), 32 * lanes // n) for n in (32, 16, 8))
     low_bytes = ir.VectorType(WORD, 4 * lanes)([at // 4 * 4 for at in range(4 * lanes)])
 
-    def prefetch(start: Any, count: int) -> None:
+    def prefetch(count: int) -> None:
         if upcoming is not None:
-            for at in range(count):
+            for _ in range(count):
                 upcoming.prefetch()
 
-    prefetch(header, _LEADING_WORDS)
+    prefetch(_LEADING_WORDS)
     first = builder.add(header, INDEX(_LEADING_WORDS))
     with cgutils.for_range_slice(builder, first, stop, INDEX(_BLOCK_WORDS)) as (start, block):
         word = builder.add(header, builder.add(builder.lshr(block, INDEX(2)), INDEX(1)))
         shift = builder.trunc(builder.shl(builder.and_(block, INDEX(3)), INDEX(3)), WORD)
-        prefetch(start, _BLOCK_WORDS)
+        prefetch(_BLOCK_WORDS)
         grids = []
         for each in panel.load(word):
             codes = builder.bitcast(builder.lshr(each, broadcast(builder, shift, lanes)), bytes_)

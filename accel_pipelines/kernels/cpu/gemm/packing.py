@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,7 +22,9 @@ from accel_pipelines.kernels.cpu.gemm.quantization import (
     rotate_weights,
     scheme_of,
 )
-from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue
+from accel_pipelines.kernels.cpu.simd.vec4 import SCALED_VEC4, VEC4
+from accel_pipelines.kernels.cpu.workspace import allocate
+from accel_pipelines.kernels.descriptions import Activation, Linear, Norm, Prologue, Weight
 
 _VALUES_AT_ONCE = 2**19  # Bounds the temporary copies.
 _NAN_BITS = 0x7FC00000
@@ -158,3 +161,26 @@ def unpacked(packed: Array) -> Tensor:
     panels = torch.from_numpy(packed)
     values = panels if panels.is_floating_point() else panels.view(torch.bfloat16)
     return values.transpose(1, 2).flatten(2).flatten(0, 1).float()
+
+
+def int8_table(weight: Weight) -> Array:
+    """As `token_tables.py` describes it, in the shape of panels of one token."""
+    (tokens, width), vec4s = weight.shape, math.ceil(weight.shape[1] / VEC4)
+    table = allocate(np.int8, tokens, vec4s * SCALED_VEC4 // 4, 1, 4)
+    stored, at_once = torch.from_numpy(table).view(tokens, vec4s, -1), _VALUES_AT_ONCE // width + 1
+    for first in range(0, tokens, at_once):
+        rows = weight[first : first + at_once].to("cpu", torch.float32)
+        groups = torch.nn.functional.pad(rows, (0, -width % VEC4)).reshape(len(rows), vec4s, VEC4)
+        scales = (groups.abs().amax(dim=2, keepdim=True) / 127).clamp(min=1e-30)
+        whole = (groups / scales).round_().nan_to_num_().to(torch.int8)
+        stored[first : first + at_once] = torch.cat([whole, scales.view(torch.int8)], dim=2)
+    return table
+
+
+def table_rows(table: Array, width: int) -> Tensor:
+    """In float32, from some rows of a table in int8 or bfloat16."""
+    rows = torch.from_numpy(np.ascontiguousarray(table))
+    if rows.dtype != torch.int8:
+        return rows.view(torch.bfloat16)[:, :width].float()
+    whole, scales = rows.view(len(rows), -1, SCALED_VEC4).split([VEC4, 4], dim=2)
+    return (whole * scales.contiguous().view(torch.float32)).flatten(1)[:, :width]

@@ -191,8 +191,9 @@ def quantize_row(row: Array, scheme: int, quantized: Array) -> tuple[float, floa
 @helper
 def groups_range(scheme: int) -> tuple[int, int]:
     """The inputs' zero point, and how far they reach to either side."""
-    reach = _NIBBLE_INPUTS_REACH if scheme == NIBBLES else 127
-    return reach * INT8_INPUTS_ARE_UNSIGNED, reach
+    if scheme == NIBBLES:
+        return NIBBLE_INPUTS_ZERO, _NIBBLE_INPUTS_REACH
+    return 127 * INT8_INPUTS_ARE_UNSIGNED, 127
 
 
 @helper

@@ -11,7 +11,7 @@ from accel_pipelines.kernels.cpu.jit import borrowed, kernel
 from accel_pipelines.kernels.cpu.logits.first_pass import FirstPass, from_first_pass
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax, from_pruned_argmax
 from accel_pipelines.kernels.cpu.logits.sweep import SEGMENT, Found, Room
-from accel_pipelines.kernels.cpu.logits.whole_layer import RESCORED, from_whole_layer
+from accel_pipelines.kernels.cpu.logits.whole_layer import MOST_RESCORED, from_whole_layer
 from accel_pipelines.kernels.cpu.on_arrays import PackedLinear
 from accel_pipelines.kernels.cpu.sync import leave, next_range, within
 from accel_pipelines.kernels.cpu.workspace import reuse_array
@@ -35,14 +35,14 @@ class PackedOutput(NamedTuple):
     """What a layer lacks is empty, so that one kernel serves all."""
 
     layer: PackedLinear
-    table: Array = NO_TABLE  # bfloat16's bits, from which int8's best tokens are scored again
+    table: Array = NO_TABLE  # from which a quantised layer's best tokens are scored again
     first_pass: FirstPass = NO_FIRST_PASS
     pruned: PrunedArgmax = NOT_PRUNED
 
 
 def room_for(output: PackedOutput, rows: int, query: Query, edits: int) -> Room:
     """It holds until the thread's next one."""
-    layer, kept = output.layer, MOST_CHUNKS * rows * (query.count + RESCORED)
+    layer, kept = output.layer, MOST_CHUNKS * rows * (query.count + MOST_RESCORED)
     width = max(layer.inputs, output.first_pass.projection.outputs)
     summaries = (layer.outputs // SEGMENT + 2) * SEGMENT // 4  # The first pass's are the largest.
     sizes = input_floats(rows, width), rows * width, rows * summaries, kept, 2 * kept, edits, rows

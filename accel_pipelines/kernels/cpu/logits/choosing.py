@@ -13,7 +13,6 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     exp,
     keep_first,
     load,
-    multiply_add,
     prefetch,
     reduce_max,
     reduce_sum,
@@ -21,6 +20,8 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     splat,
     store,
 )
+from accel_pipelines.kernels.cpu.token_tables import dot
+from accel_pipelines.kernels.cpu.workspace import CACHE_LINE
 from accel_pipelines.kernels.output import Edits, Query
 
 NO_TOKEN = 2**31 - 1
@@ -58,21 +59,12 @@ def capped(score: float, cap: float) -> float:
     return reduce_max(soft_cap(splat(score), cap)) if cap and score > -np.inf else score
 
 
-@helper
-def dot(left: Array, right: Array, width: int) -> float:
-    even = odd = splat(0.0)
-    for at in range(0, width, 2 * LANES):
-        even = multiply_add(load(left, at, width), load(right, at, width), even)
-        odd = multiply_add(load(left, at + LANES, width), load(right, at + LANES, width), odd)
-    return reduce_sum(even + odd)
-
-
 @shared_routine
 def rescore(hidden: Array, table: Array, bias: Array, tokens: Array, scores: Array) -> None:
-    """From the unquantised `hidden`, and a `table` of bfloat16's bits."""
+    """From the unquantised `hidden`."""
     for place in range(-_AHEAD, len(tokens)):
         if place + _AHEAD < len(tokens):
-            for at in range(0, len(hidden), 2 * LANES):
+            for at in range(0, table.shape[1], CACHE_LINE // table.itemsize):
                 prefetch(table, tokens[place + _AHEAD] * table.shape[1] + at)
         if place >= 0:
             scores[place] = dot(hidden, table[tokens[place]], len(hidden)) + bias[tokens[place]]

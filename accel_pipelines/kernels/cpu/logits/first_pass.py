@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.linking import shared_routine
-from accel_pipelines.kernels.cpu.logits.choosing import choose, dot, edited, rescore
+from accel_pipelines.kernels.cpu.logits.choosing import choose, edited, rescore
 from accel_pipelines.kernels.cpu.logits.sweep import (
     SEGMENT,
     Found,
@@ -43,6 +43,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import TOP_BYTE, VEC4, load_vec4, store_bytes
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
+from accel_pipelines.kernels.cpu.token_tables import dot
 from accel_pipelines.kernels.output import Edits, Query
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 

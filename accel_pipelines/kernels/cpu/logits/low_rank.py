@@ -7,10 +7,10 @@ directions in which the scores vary most.
 import math
 
 import torch
-from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
+from accel_pipelines.kernels.cpu.gemm.packing import table_rows
 from accel_pipelines.kernels.cpu.layers import packed_linear
 from accel_pipelines.kernels.cpu.logits.first_pass import BENEFIT, HIGHEST_LEVEL, FirstPass
 from accel_pipelines.kernels.descriptions import Linear
@@ -25,15 +25,11 @@ _FEWEST, _MOST = 1 / 256, 1 / 16  # of the tokens. With more, the whole layer is
 _WORST_ERROR, _AT_UNSEEN = 7.0, 320
 
 
-def _rows_of(table: Array) -> Tensor:
-    return torch.from_numpy(table).view(torch.bfloat16).float()
-
-
 def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
-    """`table` has bfloat16's bits. Its result depends on torch's number of threads."""
+    """Its result depends on torch's number of threads."""
     (tokens, _), width, hidden = table.shape, states.shape[1], torch.from_numpy(states).double()
     rank, mean_state = math.ceil(width / 3 / _RANK_STEP) * _RANK_STEP, hidden.mean(dim=0)
-    sample = _rows_of(table[:: math.ceil(tokens / _SAMPLED_TOKENS), :width].copy())
+    sample = table_rows(table[:: math.ceil(tokens / _SAMPLED_TOKENS)], width)
     centre = sample.mean(dim=0)
     gram = ((sample - centre).T @ (sample - centre)).double() / len(sample)
     covariance = (1 - _SHRINKAGE) * hidden.T.cov()
@@ -66,7 +62,7 @@ def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
     weights, offsets = sample.new_empty(tokens, rank), torch.from_numpy(bias[:tokens].copy())
     for first in range(0, tokens, _TOKENS_AT_ONCE):
         some = slice(first, first + _TOKENS_AT_ONCE)
-        own = (_rows_of(table[some])[:, :width] - centre) @ to_weights
+        own = (table_rows(table[some], width) - centre) @ to_weights
         weights[some] = own[:, :rank]
         offsets[some] += own[:, rank - 1]
         # A token that is seen less gets more of the benefit of the doubt.

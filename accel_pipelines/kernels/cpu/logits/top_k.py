@@ -6,7 +6,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper, kernel, routine
-from accel_pipelines.kernels.cpu.logits.choosing import dot, rescore
+from accel_pipelines.kernels.cpu.logits.choosing import rescore
 from accel_pipelines.kernels.cpu.rowwise import copy_row, row_maximum
 from accel_pipelines.kernels.cpu.simd.vec import (
     LANES,
@@ -24,6 +24,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
     store,
 )
 from accel_pipelines.kernels.cpu.sync import next_range
+from accel_pipelines.kernels.cpu.token_tables import dot
 from accel_pipelines.parallel.team import ThreadContext
 
 BLOCK = 8 * LANES

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.kernels.cpu.gemm.quantization import NIBBLES
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.logits.choosing import (
@@ -49,7 +50,7 @@ from accel_pipelines.kernels.output import Edits, Query
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 # Most of int8's error is in the output layer, so its best candidates are scored again.
-RESCORED = 16
+_RESCORED, MOST_RESCORED = 16, 64  # The second is for int4.
 _LOWEST = float(np.finfo(np.float32).min)
 
 
@@ -179,10 +180,11 @@ def _rows_to_score(open_rows: Array, is_forced: Array) -> Array:
     return rows[:count]
 
 
-@helper
-def kept_for(count: int, is_rescored: bool) -> int:
-    """How many of a row's best tokens the sweep keeps, for a query's `count`."""
-    return max(RESCORED, count + RESCORED // 2) if is_rescored else count
+def rescored_in(layer: PackedLinear) -> int:
+    return MOST_RESCORED if layer.scheme == NIBBLES else _RESCORED
+
+
+_rescored_in = helper(rescored_in)
 
 
 @shared_routine
@@ -200,7 +202,9 @@ def from_whole_layer(
     phase, chunk = take_work(thread, 3)
     while phase >= 0:
         chunks, rows = thread.sync[CHUNKS], _rows_to_score(room.open_rows, edits.is_forced)
-        count, segments, kept = len(rows), segments_of(layer), kept_for(query.count, len(table) > 0)
+        count, segments, kept = len(rows), segments_of(layer), query.count
+        if len(table):
+            kept = max(_rescored_in(layer), kept + _RESCORED // 2)
         masses = room.summaries[: count * (segments + 1) * 2].reshape(count, segments + 1, 2)
         values = room.values[: chunks * count * kept].reshape(chunks, count, kept)
         tokens = room.tokens[: chunks * count * kept].reshape(chunks, count, kept)

@@ -252,7 +252,7 @@ def load(typing: Any, array: Any, start: Any, stop: Any) -> Any:
         vector = builder.load(result)
         if array.dtype.bitwidth == 16:
             return builder.bitcast(builder.shl(builder.zext(vector, INTS), INTS(16)), FLOATS)
-        return vector
+        return builder.sitofp(vector, FLOATS) if array.dtype == types.int8 else vector
 
     return VEC_TYPE(array, types.intp, types.intp), lower
 
