@@ -1,7 +1,6 @@
 """The time that a job's matrix products alone would take, at the best rates of this CPU."""
 
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,7 +10,9 @@ import torch
 import transformers
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.engine.decode_state import DecodeState
+from accel_pipelines.engine.compiled_decoding import CompiledDecoding
+from accel_pipelines.engine.decoding import StepwiseDecoding
+from accel_pipelines.engine.prompt_reader import PromptReader
 from accel_pipelines.kernels.cpu.gemm.formats import FORMATS
 from accel_pipelines.kernels.cpu.gemm.microkernel import multiply_tile
 from accel_pipelines.kernels.cpu.workspace import allocate
@@ -26,12 +27,30 @@ class Products:
         self._model = model
         self._tokens: list[int] = []
         self._rows: list[int] = []
-        counters = {
-            "add": (self._tokens, lambda prompts: sum(each.size for each in prompts)),
-            "forward": (self._rows, len),
-        }
-        for name, (counts, count) in counters.items():
-            setattr(DecodeState, name, _counting(getattr(DecodeState, name), counts, count))
+        read, advance = PromptReader._with_sources, CompiledDecoding.advance
+
+        def reading(reader: Any, prompts: Any) -> Any:
+            self._tokens.append(sum(each.size for each in prompts))
+            return read(reader, prompts)
+
+        def advancing(decoding: Any, pause: Any) -> Any:
+            before, finished = decoding._tables.places.copy(), advance(decoding, pause)
+            steps = decoding._tables.places["length"] - before["length"]
+            self._rows.append(
+                int(before["rows"].sum() + (steps - 1).clip(0).sum() * decoding._rules.beams)
+            )
+            return finished
+
+        def stepping(decoding: Any, pause: Any, step: Any = StepwiseDecoding.advance) -> Any:
+            self._rows.append(decoding.rows)
+            return step(decoding, pause)
+
+        for kind, name, counting in (
+            (PromptReader, "_with_sources", reading),
+            (CompiledDecoding, "advance", advancing),
+            (StepwiseDecoding, "advance", stepping),
+        ):
+            setattr(kind, name, counting)
 
     def seconds(self, precision: str, cores: int) -> float:
         config = transformers.AutoConfig.from_pretrained(self._model)
@@ -46,14 +65,6 @@ class Products:
                     2 * layer.weight.numel() * sum(self._tokens if per_token else self._rows)
                 )
         return operations / best_rate(precision, cores)
-
-
-def _counting(method: Any, counts: list[int], count: Any) -> Callable[..., Any]:
-    def counted(self: Any, first: Any, *args: Any, **kwargs: Any) -> Any:
-        counts.append(count(first))
-        return method(self, first, *args, **kwargs)
-
-    return counted
 
 
 @numba.njit(nogil=True)

@@ -40,7 +40,7 @@ def limit_of(work: Work, model: str, precision: str, cores: int) -> float:
     read = sum(map(len, work.prompts)) - (count - 1) * len(work.prefix)
     steps = sum(work.new_tokens) - count
     prefill = (read * (every - output) + count * output) / rate
-    stored = (every - output) * _BYTES[precision] + output
+    stored = every * _BYTES[precision]
     return prefill + steps * (stored / memory_bandwidth(cores) if work.alone else every / rate)
 
 

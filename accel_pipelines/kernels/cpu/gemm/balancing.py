@@ -15,6 +15,7 @@ from torch import Tensor
 from accel_pipelines.kernels.descriptions import Attention, Block, Branch, Norm, Weight
 
 _STRENGTH = 0.75  # At 1, the values' columns would all be of one size.
+_ROWS_AT_ONCE = 64  # Larger copies would leave the heap in pieces.
 _SIZES = 1 / 16, 4  # to the median. A column may be small though its feature is not large.
 
 
@@ -41,10 +42,13 @@ def balanced(block: Block) -> Block:
     inputs, heads = branch.inputs, mixer.heads
     if not (inputs.has_massive_inputs and isinstance(norm := inputs.prologue, Norm)):
         return block
-    first = heads.inner + heads.kv_inner
-    # NumPy's sums do not depend on the threads.
-    squares = inputs.weight[first : first + heads.kv_inner].to("cpu", torch.float64).numpy() ** 2
-    sizes = (squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0) ** 0.5 + 1e-15
+    first, stop, shares = heads.inner + heads.kv_inner, heads.inner + 2 * heads.kv_inner, 0.0
+    for at in range(first, stop, _ROWS_AT_ONCE):  # NumPy's sums do not depend on the threads.
+        squares = (
+            inputs.weight[at : min(at + _ROWS_AT_ONCE, stop)].to("cpu", torch.float64).numpy() ** 2
+        )
+        shares += (squares / (squares.sum(axis=1, keepdims=True) + 1e-30)).sum(axis=0)
+    sizes = np.sqrt(shares) + 1e-15
     scales = torch.from_numpy((sizes / np.median(sizes)).clip(*_SIZES) ** -_STRENGTH).float()
     shift = None if norm.bias is None else _ScaledColumns(norm.bias, 1 / scales)[:]
     norm = replace(norm, weight=_ScaledColumns(norm.weight, 1 / scales)[:], bias=shift)

@@ -61,7 +61,7 @@ _BLOCK_BYTES = 400_000  # Inputs that stay in the second-level cache while the p
 _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's cache sets.
 _DENSE, _ACC16, _SPARSE, _GROUPED, _UNPACKED, _NIBBLES = range(6)
 _STRIP_SUMS = 512
-_AMX_FROM = 7  # rows
+_AMX_FROM = 8  # rows
 _SPARSE_BELOW = 0.3  # of the words. A sparse row loads its own weights, where a tile shares them.
 
 

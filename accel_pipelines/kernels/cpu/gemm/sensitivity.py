@@ -12,7 +12,7 @@ import torch
 from accel_pipelines.kernels.descriptions import Activation, Block, Branch, Linear, Norm
 
 _MASSIVE = 8  # times the median feature's reach. Other layers' largest is 2 to 7.
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 64
 
 
 def in_four_bits(linear: Linear) -> Linear:
