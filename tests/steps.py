@@ -24,7 +24,7 @@ def watch_steps(monkeypatch, before):
 
         def one_step(decoding, pause, advance=kind.advance):
             before(decoding)
-            return advance(decoding, pause._replace(rings=-1))
+            return advance(decoding, pause._replace(fewest_steps=1, rings=-1))
 
         monkeypatch.setattr(kind, "advance", one_step)
 

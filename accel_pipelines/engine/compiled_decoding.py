@@ -23,9 +23,11 @@ from accel_pipelines.kernels.cpu.decoding.entries import open_step
 from accel_pipelines.kernels.cpu.decoding.loop import Limits, run_steps
 from accel_pipelines.kernels.cpu.decoding.tables import (
     DEAD,
+    ENDED,
     ENTRIES,
     IS_NOT_FINITE,
     SLOTS_IN_USE,
+    STEPS,
     Blocks,
 )
 from accel_pipelines.kernels.cpu.launch import WORK_AT_ONCE, work_of
@@ -34,6 +36,8 @@ from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
 from accel_pipelines.kernels.output import not_finite
 from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.team import run_in_team
+
+_WORK_IN_A_CALL = 3 * WORK_AT_ONCE  # A caller's stop signal waits for its end.
 
 
 def has_compiled_loop(model: Model, options: SearchOptions) -> bool:
@@ -61,7 +65,8 @@ class CompiledDecoding(PromptReader):
         self._tables = empty_tables(len(options.forced_bos_token_id))
         self._places: dict[int, Prompt] = {}  # the oldest first
         self._block_places: Array = np.empty(0, np.int32)
-        self.rows = 0
+        self._served = self._tables  # those that the step's arrays were made for
+        self.rows = self._longest = 0  # No row is longer than the second.
 
     @property
     def running(self) -> list[Prompt]:
@@ -76,7 +81,9 @@ class CompiledDecoding(PromptReader):
         is_read = options.encoder_no_repeat_ngram_size
         texts = [(each.source or each.prompt_tokens) if is_read else () for each in prompts]
         widest = max(map(len, [*source_slots, *texts]))
-        self._tables = tables = with_room(self._tables, count, beams, max(map(len, starts)), widest)
+        self._tables = tables = with_room(
+            self._tables, count, beams, max(map(len, starts)) + self._most_steps, widest
+        )
         each = zip(places, prompts, starts, known, source_slots, texts, strict=True)
         for place, prompt, tokens, slots, source, text in each:
             self._places[place], length = prompt, len(tokens)
@@ -91,49 +98,55 @@ class CompiledDecoding(PromptReader):
                 tables.forced_first[place] = prompt.forced_first or options.forced_bos_token_id
         tables.open_blocks.reshape(-1, beams)[places] = -1
         tables.totals.reshape(-1, beams)[places] = [0.0, *[DEAD] * (beams - 1)]
-        self.rows += len(prompts)
+        self.rows, self._longest = self.rows + len(prompts), max(self._longest, *map(len, starts))
 
     def advance(self, pause: Pause) -> list[Finished]:
         rules, cache, launcher = self._rules, self.cache, self._launcher
         most_rows = len(self._places) * rules.beams
         work = launcher.work_for(most_rows) + work_of(self._output.layer.weights.nbytes, most_rows)
-        steps = min(max(WORK_AT_ONCE // work, 1), self._most_steps)
-        places = self._tables.places
-        length = int((places["length"] * (places["rows"] > 0)).max()) + steps
-        self._tables = tables = with_room(self._tables, 0, rules.beams, length, 0)
-        cache.make_room(self.rows * BLOCK)
-        self._block_places = widened(self._block_places, len(cache.holders), -1)
+        steps = min(max(_WORK_IN_A_CALL // work, 1), self._most_steps)
+        self._make_room(steps)
+        tables, step, buffers = self._tables, self._step, self._buffers
         blocks = Blocks(cache.holders, self._block_places, BLOCK)
-        step = step_arrays_for(rules, tables, most_rows, length, self._output.layer.outputs)
-        step.counters[SLOTS_IN_USE] = cache.slots_in_use
+        step.counters[:], step.counters[SLOTS_IN_USE] = 0, cache.slots_in_use
         # A step that takes long runs the decoder in parts, between which Ctrl-C has its turn.
-        hidden = None
         if is_begun := bool(self._unread) or work > WORK_AT_ONCE:
             open_step(rules, tables, blocks, step)
-            cache.slots_in_use = int(step.counters[SLOTS_IN_USE])
             entries = step.entries[:, : self.rows]
-            hidden = self._read(np.vstack([entries, np.zeros_like(entries[:1])]), None)
-        buffers = buffers_for(self._decoder, launcher.floats, self._output, rules, step)
-        if hidden is not None:
-            buffers.x[: len(hidden)] = hidden
-        memories = launcher.memories(cache.values, cache.values)
+            entries = np.vstack([entries, np.zeros_like(entries[:1])])
+            buffers.x[: self.rows] = self._read(entries, None)
         slots = min(pause.slots, len(cache.holders) * BLOCK)
         run_in_team(
-            run_steps, work // launcher.depth, self._decoder, memories,
-            self._output, rules, tables, blocks, step, buffers,
-            Limits(steps, pause.ended, slots, pause.bell, pause.rings), is_begun,
+            run_steps, work // launcher.depth, self._decoder,
+            launcher.memories(cache.values, cache.values), self._output, rules, tables, blocks,
+            step, buffers, Limits(steps, slots, *pause[1:]), is_begun,
         )  # fmt: skip
-        cache.slots_in_use, self.rows = (
-            int(step.counters[SLOTS_IN_USE]),
-            int(step.counters[ENTRIES]),
-        )
-        if step.counters[IS_NOT_FINITE]:
+        counters = step.counters.tolist()
+        cache.slots_in_use, self.rows = counters[SLOTS_IN_USE], counters[ENTRIES]
+        if counters[IS_NOT_FINITE]:
             raise not_finite()
+        self._longest += counters[STEPS]
+        if not counters[ENDED]:
+            return []
         going = tables.places["rows"][list(self._places)] > 0
         finished = [self._finished(place) for place in compress(self._places, ~going)]
-        if finished:
-            self.keep(going)
+        self.keep(going)
         return finished
+
+    def _make_room(self, steps: int) -> None:
+        """In the tables for so many steps, and in the cache for one."""
+        rules, places = self._rules, self._tables.places
+        if self._longest + steps > self._tables.tokens.shape[1]:
+            self._longest = int((places["length"] * (places["rows"] > 0)).max())
+            self._tables = with_room(self._tables, 0, rules.beams, self._longest + steps, 0)
+        if self._tables is not self._served:
+            self._served, output = self._tables, self._output
+            self._step = step_arrays_for(rules, self._tables, output.layer.outputs)
+            self._buffers = buffers_for(
+                self._decoder, self._launcher.floats, output, rules, self._step
+            )
+        self.cache.make_room(self.rows * BLOCK)
+        self._block_places = widened(self._block_places, len(self.cache.holders), -1)
 
     def keep(self, going: Array) -> None:
         tables, gone = self._tables, list(compress(self._places, ~going))

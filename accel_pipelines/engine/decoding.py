@@ -16,8 +16,9 @@ Finished = tuple[Prompt, list[Hypothesis]]  # An abandoned prompt has no hypothe
 class Pause(NamedTuple):
     """When the scheduler next has something to do."""
 
-    ended: int  # once this many prompts have
     slots: int  # once a further step might bring more into use
+    fewest_steps: int  # before the next two count
+    ended: int  # once this many prompts have
     bell: Array
     rings: int  # once the bell's count is another
 

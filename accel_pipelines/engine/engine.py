@@ -116,7 +116,8 @@ class Engine:
             with torch_threads(min(self._threads, torch_thread_count())):
                 model.output_layer.prepare_argmax()
 
-        if model.shortlist is None:  # So that one batch can have several target languages.
+        if options.forced_bos_token_id and model.shortlist is None:
+            # So that one batch can have several target languages.
             prompts = [replace(each, forced_first=options.forced_bos_token_id) for each in prompts]
         is_private = options.processors or options.streamer is not None
         if not is_private:

@@ -18,6 +18,8 @@ from accel_pipelines.engine.request import Prompt
 _REFILL_BELOW = 3 / 4  # Prompts join in groups, which are read more quickly.
 _MARGIN = 1.25  # of an output's expected length, over its source's or over recent outputs'
 _RECENT = 32
+# Among so many prompts one ends at most steps, so they leave and join a few steps' worth at once.
+_BUSY, _STEPS_WHEN_BUSY = 8, 3
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ class Scheduler:
         waiting, count = self._waiting, len(self._decoding.running)
         until_refill = count - int(_REFILL_BELOW * self._full_batch) if waiting else count
         ended = max(min(until_refill, waiting.fewest_missing), 1)
-        return Pause(ended, self._budget.slots if count > 1 else sys.maxsize, waiting.bell, rings)
+        slots = self._budget.slots if count > 1 else sys.maxsize
+        fewest_steps = _STEPS_WHEN_BUSY if count >= _BUSY else 1
+        return Pause(slots, fewest_steps, ended, waiting.bell, rings)
 
     def _slots_after_a_step(self) -> int:
         """At most, since each sequence may begin a block."""

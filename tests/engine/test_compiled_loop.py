@@ -89,19 +89,27 @@ def test_a_step_that_takes_long_runs_in_parts(load, monkeypatch, calls):
     expected = Engine(model, 1).generate(job)
     assert len(calls) == 1
     monkeypatch.setattr("accel_pipelines.engine.compiled_decoding.WORK_AT_ONCE", 1)
+    monkeypatch.setattr("accel_pipelines.engine.compiled_decoding._WORK_IN_A_CALL", 1)
     assert Engine(model, 1).generate(job) == expected
     assert len(calls) == 1 + 8
 
 
 @pytest.mark.parametrize(
-    ("changes", "steps"), [({}, 29), ({"ended": 2}, 9), ({"rings": 1}, 1), ({"slots": 60}, 1)]
+    ("changes", "steps"),
+    [
+        ({}, 29),
+        ({"ended": 2}, 9),
+        ({"rings": 1}, 1),
+        ({"rings": 1, "fewest_steps": 5}, 5),
+        ({"slots": 60}, 1),
+    ],
 )
 def test_it_returns_when_the_scheduler_has_work(changes, steps, load):
     model = built(load("t5")[0])
     cache, options = KVCache(model, 1000), SearchOptions(start_token=0, max_length=0)
     decoding = CompiledDecoding(model, cache, options, EngineConfig())
     decoding.add([Prompt(index, [5, 6, 1], limit) for index, limit in enumerate([4, 10, 30])])
-    finished = decoding.advance(Pause(3, 1000, np.zeros(1, np.int64), 0)._replace(**changes))
+    finished = decoding.advance(Pause(1000, 1, 3, np.zeros(1, np.int64), 0)._replace(**changes))
     assert decoding._tables.places["length"].max() == 1 + steps
     assert len(finished) == sum(limit <= 1 + steps for limit in (4, 10, 30))
     decoding.keep(np.zeros(len(decoding.running), bool))

@@ -52,10 +52,8 @@ def _enlarged(table: Array, shape: tuple[int, ...]) -> Array:
     return larger
 
 
-def step_arrays_for(
-    rules: Rules, tables: Tables, rows: int, length: int, vocabulary: int
-) -> StepArrays:
-    """For outputs of up to `length` tokens."""
+def step_arrays_for(rules: Rules, tables: Tables, vocabulary: int) -> StepArrays:
+    rows, length = tables.tokens.shape
     named = rules.phrases, rules.never, rules.never_first, rules.end_tokens, rules.forced_last
     each = sum(map(len, named)) + tables.forced_first.shape[1]
     each += length * (rules.repetition_penalty != 1.0 or rules.ngram_size > 0)

@@ -14,6 +14,7 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
     IS_NOT_FINITE,
     PROMPTS,
     SLOTS_IN_USE,
+    STEPS,
     Blocks,
     Rules,
     StepArrays,
@@ -39,8 +40,9 @@ class Limits(NamedTuple):
     """The loop ends after the step that reaches one of them."""
 
     steps: int
-    ended: int  # prompts
     slots: int  # that the next step might bring into use
+    fewest_steps: int  # before the next two count
+    ended: int  # prompts
     bell: Array  # another thread's counter
     rings: int  # its value, until something has happened
 
@@ -105,6 +107,7 @@ def _run_decoder(
 def _must_return(limits: Limits, counters: Array, block: int) -> bool:
     is_full = counters[SLOTS_IN_USE] + counters[ENTRIES] * block > limits.slots
     is_due = counters[ENDED] >= limits.ended or limits.bell[0] != limits.rings
+    is_due &= counters[STEPS] >= limits.fewest_steps
     return is_full or is_due or counters[ENTRIES] == 0 or counters[IS_NOT_FINITE] > 0
 
 
@@ -148,6 +151,7 @@ def run_steps(
         while first >= 0:
             if first < stop:
                 close_step(rules, tables, step)
+                counters[STEPS] = turn
                 if _must_return(limits, counters, blocks.size):
                     end_loop(inner, turn)
             first, stop = next_range(inner, 1, False)

@@ -28,7 +28,7 @@ PLACE = np.dtype(
 )
 HYPOTHESIS = np.dtype([("length", np.int64), ("score", np.float64), ("confidence", np.float64)])
 # The counters.
-PROMPTS, ENTRIES, ENDED, SLOTS_IN_USE, NEXT_BLOCK, IS_NOT_FINITE, COUNTERS = range(7)
+PROMPTS, ENTRIES, ENDED, SLOTS_IN_USE, NEXT_BLOCK, STEPS, IS_NOT_FINITE, COUNTERS = range(8)
 
 
 class Tables(NamedTuple):

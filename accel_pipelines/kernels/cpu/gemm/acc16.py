@@ -9,6 +9,7 @@ the way, so only its total has to fit. By Cauchy and Schwarz it does, as quantis
 over those 16 values. Each sum starts at an offset, which takes the zero point's products out again.
 """
 
+from functools import partial
 from typing import Any
 
 import llvmlite.binding
@@ -26,6 +27,7 @@ from accel_pipelines.kernels.cpu.gemm.instructions import (
 )
 from accel_pipelines.kernels.cpu.gemm.microkernel import (
     Operands,
+    for_any_height,
     for_each_tile,
     steps_in_all,
     tile_operands,
@@ -94,9 +96,9 @@ def fill_offsets(typing: Any, panel: Any, zero_point: Any, offsets: Any) -> Any:
     return types.void(panel, types.int16, offsets), lower if _applies_to(panel) else _nothing
 
 
-def _emit_tile(operands: Operands, starts: WordView, upcoming: NextPanel) -> None:
+def _emit_tile(operands: Operands, starts: WordView, upcoming: NextPanel, height: int) -> None:
     (rows, weights, out), builder = operands, starts.builder
-    blocks, tile_rows = builder.sub(starts.rows, INDEX(1)), range(INT8_TILE.rows)
+    blocks, tile_rows = builder.sub(starts.rows, INDEX(1)), range(height)
     for row in tile_rows:  # The registers have no room for the 32-bit sums.
         out.store(row, starts.load(blocks))
     with cgutils.for_range(builder, blocks) as loop:
@@ -122,7 +124,7 @@ def _emit_tile(operands: Operands, starts: WordView, upcoming: NextPanel) -> Non
 def multiply_tile_acc16(
     typing: Any, inputs: Any, panel: Any, results: Any, offsets: Any, turn: Any, turns: Any
 ) -> Any:
-    """As `multiply_tile`, for whole blocks. It reads and writes whole tiles of rows."""
+    """As `multiply_tile`, for whole blocks."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = tile_operands(context, builder, signature, arguments)
@@ -130,7 +132,7 @@ def multiply_tile_acc16(
         steps = builder.mul(builder.sub(starts.rows, INDEX(1)), INDEX(_PREFETCHES))
         upcoming = NextPanel(operands[1], steps_in_all(operands[0], steps), *arguments[4:])
         with for_each_tile(operands) as (own, _):
-            _emit_tile(own, starts, upcoming)
+            for_any_height(own[0], partial(_emit_tile, own, starts, upcoming))
 
     signature = types.void(inputs, panel, results, offsets, types.intp, types.intp)
     return signature, lower if _applies_to(panel) else _nothing

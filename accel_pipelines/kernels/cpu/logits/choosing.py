@@ -25,7 +25,7 @@ from accel_pipelines.kernels.cpu.workspace import CACHE_LINE
 from accel_pipelines.kernels.output import Edits, Query
 
 NO_TOKEN = 2**31 - 1
-_AHEAD = 4  # tokens whose weights are fetched before their turn
+_AHEAD = 6  # tokens whose weights are fetched before their turn
 
 
 @helper
