@@ -85,7 +85,8 @@ def _requests(model: Any, data: Path, count: int) -> Iterator[tuple[str, Generat
 
 def _states_from_noise(model: Model, seed: int) -> Array:
     """Whisper's: many samples for one window."""
-    assert (encoder := model.spec.audio_encoder) is not None
+    encoder = model.spec.audio_encoder
+    assert encoder is not None
     frames = encoder.positions.rows
     noise = np.random.default_rng(seed).normal(0, 0.3, (encoder.mel_bins, STRIDE * frames))
     prompt = Prompt(0, range(frames), 21, seed, [seed], audio=AudioWindow(torch.from_numpy(noise)))

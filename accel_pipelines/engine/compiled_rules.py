@@ -24,7 +24,7 @@ def rules_of(options: SearchOptions, spec: ModelSpec) -> Rules:
     phrases = [*biased, *((word, -np.inf) for word in options.bad_words_ids if word)]
     longest = max((len(phrase) for phrase, _ in phrases), default=1)
     padded = ([-1] * (longest - len(phrase)) + [*phrase] for phrase, _ in phrases)
-    stops = options.stop_strings and options.stop_strings.last_tokens
+    stops = options.stop_strings.last_tokens if options.stop_strings else None
     query, cap = options.query, 0.0 if options.argmax_only else float(spec.soft_cap)
     return Rules(
         query._replace(count=min(query.count, spec.decoder.vocabulary), soft_cap=cap),

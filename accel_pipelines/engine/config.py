@@ -12,7 +12,7 @@ class EngineConfig:
     state_bytes: int = 2**30  # for one worker's recurrent states
     # Its steps wait for the weights, so this many cores share one batch and one reading of them.
     decoder_team: int = 8
-    # A step holds the GIL for about as long in any batch, so further cores share larger ones.
+    # Python's part of a step is about the same in any batch, so further cores share larger ones.
     most_batches: int = 24
     most_rows: int = 256  # More would take memory, and save little.
     enough_rows: int = 48  # for each core

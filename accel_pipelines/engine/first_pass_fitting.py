@@ -101,14 +101,15 @@ def own_states(model: Model, seed: int) -> Array:
         first = common_tokens(spec.decoder.vocabulary, 1)
         return Prompt(index, source, min(_STEPS, longest) + 1, seed * SEQUENCES + index, first)
 
-    return sampled_states(model, list(map(prompt, range(SEQUENCES))))
+    prompts = list(map(prompt, range(SEQUENCES)))
+    return sampled_states(model, prompts, SAMPLING, partial(DecodeState, rows=1))
 
 
 def sampled_states(
     model: Model,
     prompts: Sequence[Prompt],
-    options: SearchOptions = SAMPLING,
-    state_for: Callable[[Model, KVCache], DecodeState] = partial(DecodeState, rows=1),
+    options: SearchOptions,
+    state_for: Callable[[Model, KVCache], DecodeState],
 ) -> Array:
     recording, search = RecordingOutputLayer(model.output_layer), SinglePathSearch(options)
     cache = KVCache(model, SEQUENCES * (_SOURCE_TOKENS + _STEPS + 2 * BLOCK))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 from urllib.parse import quote
 
 import huggingface_hub
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS, _REMEMBERED_SECONDS = 2, 60
 _Result = TypeVar("_Result")
 
 
-def is_gguf(model: object) -> bool:
+def is_gguf(model: object) -> TypeGuard[str]:
     return isinstance(model, str) and model.lower().endswith(".gguf") and not os.path.isdir(model)
 
 

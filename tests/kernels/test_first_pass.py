@@ -50,8 +50,8 @@ def test_usual_rows_keep_their_best_tokens_and_scores(layers):
 
 def test_the_unscored_tokens_mass_counts(layers):
     torch.manual_seed(1)
-    flat = (usual_states(50) - 0.3) * 0.3
-    assert not layers[1].first_pass_of((flat := flat + 0.3).numpy())[1].any()
+    flat = (usual_states(50) - 0.3) * 0.3 + 0.3
+    assert not layers[1].first_pass_of(flat.numpy())[1].any()
     expected, found = (layer(flat).best(Query(1, True), no_edits(50))[0] for layer in layers)
     assert layers[0](flat).tensor().softmax(1).topk(100).values.sum(1).mean() < 0.9
     np.testing.assert_allclose(found, expected, atol=0.06)

@@ -5,9 +5,11 @@ import pytest
 import torch
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.gemm.packing import table_rows
 from accel_pipelines.kernels.cpu.gemm.quantization import NIBBLES, rotate_weights
 from accel_pipelines.kernels.cpu.gemm.sensitivity import mostly_in_four_bits
 from accel_pipelines.kernels.descriptions import Activation, Block, Branch, Linear, Norm, Prologue
+from accel_pipelines.kernels.output import Query, no_edits
 from tests.kernels.cases import cases
 
 pytestmark = pytest.mark.version_independent
@@ -109,3 +111,20 @@ def test_the_matrix_that_meets_a_massive_feature_stays_in_int8():
         assert precisions(weight, gain) == ("int4", "int4")
         gain[0] = 4.0
         assert precisions(weight, gain) == ("int4", None)
+
+
+def test_embeddings_and_the_best_scores_come_from_a_table_in_int8():
+    for choose in cases(20):
+        width, count = choose.choice([17, 64, 100, 320]), choose.choice([70, 900])
+        weight, hidden = torch.randn(count, width), torch.randn(5, width)
+        kernels, tokens = CpuKernels("int4"), torch.randint(count, [9])
+        output = kernels.output_layer(Linear(weight))
+        rows = table_rows(output.table.reshape(count, -1), width)
+        assert output.table.nbytes == count * 68 * -(-width // 64)
+        assert (rows - weight).abs().max() <= weight.abs().max() / 250
+        embedding = kernels.embedding(output.table, width, 2.0, None)
+        assert torch.equal(embedding(tokens, tokens), 2 * rows[tokens])
+        values, picks = output(hidden).best(Query(8), no_edits(5))
+        expected = (hidden @ rows.T).topk(8)
+        assert torch.equal(torch.from_numpy(picks), expected.indices)
+        torch.testing.assert_close(torch.from_numpy(values), expected.values, atol=1e-4, rtol=0)

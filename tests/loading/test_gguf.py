@@ -27,7 +27,7 @@ def write_llama(file, tokenizer, seed):
         "layer_norm_rms_eps": 1e-5, "rope_dimension_count": 32, "tokenizer_model": "gpt2",
         "tokenizer_pre": "smollm", "token_list": tokens, "bos_token_id": 1, "eos_token_id": 2,
         "token_merges": [" ".join(pair) for pair in stored["merges"] if "".join(pair) in tokens],
-        "token_types": [3 if n in tokenizer.added_tokens_decoder else 1 for n in range(len(tokens))],
+        "token_types": [3 if n in tokenizer.added_tokens_decoder else 1 for n in range(600)],
         "chat_template": tokenizer.chat_template,
     }.items():  # fmt: skip
         getattr(writer, f"add_{name}")(value)

@@ -89,7 +89,7 @@ def ipex_optimized(model: Any, plan: Plan, **options: Any) -> Any:
 
 def _with_a_word_on_speed(accelerated: Accelerated, plan: Plan) -> Accelerated:
     if plan.precision == "bfloat16" and torch.cpu._is_amx_tile_supported():
-        return accelerated  # IPEX may win there, since our kernels do not use AMX.
+        return accelerated  # IPEX may win there, since only our int8 uses AMX.
     return replace(accelerated, notes=(*accelerated.notes, _SLOWER))
 
 

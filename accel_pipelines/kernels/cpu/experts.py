@@ -9,7 +9,8 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.attention.varlen import biased_softmax
-from accel_pipelines.kernels.cpu.gemm.linear import PreparedRows, multiply_rows
+from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows
+from accel_pipelines.kernels.cpu.gemm.preparing import PreparedRows
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.rowwise import add_row, copy_row
 from accel_pipelines.kernels.cpu.simd.vec import LANES, load, multiply_add, sigmoid, splat, store

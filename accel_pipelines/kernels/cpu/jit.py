@@ -18,7 +18,7 @@ from accel_pipelines.common.simd import simd_extensions
 from accel_pipelines.kernels.cpu.code_cache import LACKING_INTERNALS, with_caching
 
 NOTICE = (
-    "accel_pipelines is compiling its kernels for this CPU. That can take half a minute, and "
+    "accel_pipelines is compiling its kernels for this CPU. That can take up to a minute, and "
     "later runs reuse them."
 )
 _Function = TypeVar("_Function", bound=Callable[..., Any])

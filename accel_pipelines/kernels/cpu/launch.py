@@ -13,7 +13,8 @@ from accel_pipelines.kernels.cpu.attention.long_inputs import (
     attend_in_long_sentences,
 )
 from accel_pipelines.kernels.cpu.attention.rotary import rotations_for
-from accel_pipelines.kernels.cpu.gemm.linear import input_floats, linear
+from accel_pipelines.kernels.cpu.gemm.linear import linear
+from accel_pipelines.kernels.cpu.gemm.preparing import input_floats
 from accel_pipelines.kernels.cpu.phases import PHASE, Operation, X
 from accel_pipelines.kernels.cpu.schedule import Activations, Memories, StackArrays, run_stack
 from accel_pipelines.kernels.cpu.workspace import reuse_array

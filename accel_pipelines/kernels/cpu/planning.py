@@ -9,8 +9,8 @@ from torch import Tensor
 
 from accel_pipelines.kernels.cpu.attention.disentangled import packed_tables
 from accel_pipelines.kernels.cpu.experts import route_floats
-from accel_pipelines.kernels.cpu.gemm.linear import input_floats
 from accel_pipelines.kernels.cpu.gemm.packing import affine_of, prologue_code
+from accel_pipelines.kernels.cpu.gemm.preparing import input_floats
 from accel_pipelines.kernels.cpu.gemm.quantization import scheme_of
 from accel_pipelines.kernels.cpu.phases import Operation
 from accel_pipelines.kernels.descriptions import (

@@ -23,7 +23,8 @@ from accel_pipelines.kernels.cpu.experts import (
 )
 from accel_pipelines.kernels.cpu.gates import apply_gates, gate_embeddings
 from accel_pipelines.kernels.cpu.gemm.formats import group_of, panel_width_of
-from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows, prepare_chunk, prepared_rows
+from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows
+from accel_pipelines.kernels.cpu.gemm.preparing import prepare_chunk, prepared_rows
 from accel_pipelines.kernels.cpu.jit import borrowed, large_kernel, routine
 from accel_pipelines.kernels.cpu.phases import Operation, X
 from accel_pipelines.kernels.cpu.rowwise import add_row, apply_prologue, scale_row

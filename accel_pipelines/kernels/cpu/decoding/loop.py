@@ -30,10 +30,9 @@ from accel_pipelines.kernels.cpu.sync import end_loop, has_ended, leave, next_ra
 from accel_pipelines.kernels.output import Edits
 from accel_pipelines.parallel.team import ThreadContext
 
-_open_step, _embed, _norm, _rotations, _run_stack, _best_tokens = map(
-    linked,
-    (open_step, rowwise.embed, rowwise.prologue_rows, fill_rotations, run_stack, best_tokens),
-)
+_open_step, _run_stack, _best_tokens = linked(open_step), linked(run_stack), linked(best_tokens)
+_embed, _norm = linked(rowwise.embed), linked(rowwise.prologue_rows)
+_rotations = linked(fill_rotations)
 
 
 class Limits(NamedTuple):

@@ -80,7 +80,7 @@ def _can_improve(rules: Rules, tables: Tables, place: int, best: float) -> bool:
     horizon = prompt.limit if rules.hopes_until_the_limit else prompt.length + 1
     penalty = np.float32(float(horizon - prompt.prompt_length) ** rules.length_penalty)
     is_hopeful = best / penalty > to_beat and best > DEAD
-    return is_hopeful and not (rules.stops_early and to_beat != DEAD)
+    return bool(is_hopeful and not (rules.stops_early and to_beat != DEAD))
 
 
 @routine

@@ -134,7 +134,7 @@ class Tile:
     @property
     def instructions(self) -> str:
         kind = "emulated" if self.emulated else _NAMES[self.multiply_add]
-        return f"{kind}, on {32 * self.lanes} bits"
+        return f"{kind}, on {32 * self.lanes} bits" + ", and AMX" * (HAS_AMX and self is INT8_TILE)
 
     @property
     def emulated(self) -> bool:

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
-from accel_pipelines.kernels.cpu.gemm.linear import input_floats
+from accel_pipelines.kernels.cpu.gemm.preparing import input_floats
 from accel_pipelines.kernels.cpu.jit import borrowed, kernel
 from accel_pipelines.kernels.cpu.logits.first_pass import FirstPass, from_first_pass
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax, from_pruned_argmax
@@ -19,7 +20,7 @@ from accel_pipelines.kernels.output import Edits, Query
 from accel_pipelines.parallel.team import MOST_CHUNKS, ThreadContext
 
 
-def _no_layer(storage: np.dtype) -> PackedLinear:  # type: ignore[type-arg]
+def _no_layer(storage: DTypeLike) -> PackedLinear:
     nothing = np.empty((0, 0), np.float32)
     return PackedLinear(np.empty((0, 0, 0, 0), storage), nothing, nothing, 0, 0.0, 0, 0, 0)
 
@@ -44,8 +45,8 @@ def room_for(output: PackedOutput, rows: int, query: Query, edits: int) -> Room:
     """It holds until the thread's next one."""
     layer, kept = output.layer, MOST_CHUNKS * rows * (query.count + MOST_RESCORED)
     width = max(layer.inputs, output.first_pass.projection.outputs)
-    summaries = (layer.outputs // SEGMENT + 2) * SEGMENT // 4  # The first pass's are the largest.
-    sizes = input_floats(rows, width), rows * width, rows * summaries, kept, 2 * kept, edits, rows
+    summary = (layer.outputs // SEGMENT + 2) * SEGMENT // 4  # The first pass's is the largest.
+    sizes = input_floats(rows, width), rows * width, rows * summary, kept, 2 * kept, edits, rows
     prepared, inputs, summaries, values, tokens, edited, open_rows = (
         reuse_array(name, size) for name, size in zip(Room._fields, sizes, strict=True)
     )

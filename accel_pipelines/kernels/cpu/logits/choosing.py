@@ -1,6 +1,7 @@
 """From a row's few named tokens and the mass of all the others to the answer to a `Query`."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,8 @@ def rescore(hidden: Array, table: Array, bias: Array, tokens: Array, scores: Arr
 def _normalize(scores: Array, rest: float) -> float:
     """`rest` is the logarithm of the other tokens' mass, before and after."""
     count, sums = len(scores), splat(0.0)
-    peak = max(row_maximum(scores, count), np.float32(rest))
+    others: Any = np.float32(rest)
+    peak = max(row_maximum(scores, count), others)
     if peak == -np.inf:
         return rest
     for at in range(0, count, LANES):

@@ -129,7 +129,8 @@ def _mass_of_rest(levels: Array, cut: int, step: float) -> float:
     """Its logarithm, over the mean score. A loaded level also has its word's lower bytes, which
     add half a level on average."""
     scale, sums = step / math.log(2), splat(0.0)
-    whole, to_exponent = np.float32(math.ceil(cut * scale)), np.float32(scale / TOP_BYTE)
+    whole: Any = np.float32(math.ceil(cut * scale))
+    to_exponent = np.float32(scale / TOP_BYTE)
     for at in range(0, len(levels), VEC4):
         for own in load_vec4(levels, at):
             mass = rough_exp2(own * to_exponent, whole)

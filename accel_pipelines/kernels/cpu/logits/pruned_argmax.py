@@ -116,7 +116,7 @@ def _spread_row(hidden: Array, spread: Array, out: Array, facts: Array) -> None:
 def _bound_segment(
     block: Array, first: int, bounds: Array, edits: Edits, summaries: Array, floors: Array
 ) -> None:
-    """Notes the most that each panel's best can score, and the least that a row's very best does."""
+    """Notes the most that each panel's best can score, and the least that a row's best does."""
     for row in range(len(block)):
         scores, facts, stop, lower = (
             block[row],

@@ -1,11 +1,12 @@
-"""A pass over an output layer, a segment of tokens at a time, whose scores never leave the cache."""
+"""A pass over an output layer, a segment of tokens at a time, whose scores stay in the cache."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows, prepare_chunk, prepared_rows
+from accel_pipelines.kernels.cpu.gemm.linear import multiply_rows
+from accel_pipelines.kernels.cpu.gemm.preparing import prepare_chunk, prepared_rows
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.on_arrays import PackedLinear
 

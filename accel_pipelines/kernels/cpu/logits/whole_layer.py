@@ -198,7 +198,7 @@ def from_whole_layer(
     room: Room,
     thread: ThreadContext,
 ) -> None:
-    """For the open rows. A team shares them to prepare and to conclude, and the segments between."""
+    """For the open rows. A team shares those in its first and last phase, and else the segments."""
     phase, chunk = take_work(thread, 3)
     while phase >= 0:
         chunks, rows = thread.sync[CHUNKS], _rows_to_score(room.open_rows, edits.is_forced)

@@ -1,0 +1,62 @@
+"""Which models get a first pass when they are packed, and what it leaves of their answers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from accel_pipelines.engine.config import EngineConfig
+from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.first_pass_fitting import with_first_pass, would_pay
+from accel_pipelines.engine.request import GenerationRequest
+from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.standalone import load_engine
+from tests.engine.test_engine import built
+
+pytestmark = pytest.mark.version_independent
+NAME = "google-t5/t5-small"
+TEXTS = [
+    "translate English to German: The committee met on Tuesday, and put off its vote until spring.",
+    "translate English to French: Please keep the receipt, in case the kettle stops working.",
+    "translate English to Romanian: The last train leaves at a quarter past eleven.",
+    "summarize: qzx 7 ## ζω ;; 0x1F http://a.b/c",
+]
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return built(transformers.AutoModelForSeq2SeqLM.from_pretrained(NAME), CpuKernels("int8"))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return load_engine(NAME, "int8", 2).engine.model
+
+
+def test_a_real_model_gets_the_same_one_on_any_threads(plain, fitted):
+    ours, again = (m.output_layer.packed.first_pass for m in (fitted, with_first_pass(plain, 1)))
+    assert ours.fewest > 0
+    np.testing.assert_equal(ours, again)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_beams": 4}, {"repetition_penalty": 1.3}])
+def test_it_keeps_the_answers_in_any_batch_and_either_loop(options, plain, fitted):
+    settings = {"decoder_start_token_id": 0, "eos_token_id": 1, "max_length": 30, **options}
+    sources = transformers.AutoTokenizer.from_pretrained(NAME)(TEXTS).input_ids
+    found = Engine(fitted, 2).generate(job := GenerationRequest(sources, settings, True))
+    stepwise = Engine(fitted, 1, config=EngineConfig(most_steps=0))
+    assert found == [stepwise.generate(job.part([n]))[0] for n in range(len(sources))]
+    for [ours], [whole] in zip(found[:3], Engine(plain, 2).generate(job), strict=False):
+        assert ours.tokens == whole.tokens
+        assert 0 < abs(ours.score - whole.score) < 0.02
+
+
+def test_weights_of_full_rank_fail_the_check(plain):
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(vocab_size=17_000, n_embd=256, n_layer=1, n_head=4)
+    config.tie_word_embeddings = False
+    model = built(transformers.GPT2LMHeadModel(config).eval(), CpuKernels("int8"))
+    assert would_pay(model) and with_first_pass(model, 2) is model
+    assert not would_pay(replace(plain, shortlist=object()))
