@@ -34,7 +34,7 @@ from accel_pipelines.engine.first_pass_fitting import (
 from accel_pipelines.engine.request import GenerationRequest, Prompt
 from accel_pipelines.engine.speech_state import SpeechDecodeState
 from accel_pipelines.kernels.cpu.backend import CpuKernels
-from accel_pipelines.kernels.output import OutputLayer, Query, no_edits
+from accel_pipelines.kernels.output import OutputLayer, TokenQuery, no_edits
 from accel_pipelines.models.builder import build_model
 from accel_pipelines.models.model import Model
 from accel_pipelines.models.spec import STRIDE
@@ -95,7 +95,7 @@ def _states_from_noise(model: Model, seed: int) -> Array:
     return sampled_states(model, [prompt], options, state_for)
 
 
-def _best(output: OutputLayer, states: Array, query: Query) -> tuple[Array, Array, float]:
+def _best(output: OutputLayer, states: Array, query: TokenQuery) -> tuple[Array, Array, float]:
     """(values, tokens, seconds on one core)"""
     batches, start = np.array_split(states, max(len(states) // _ROWS, 1)), time.perf_counter()
     values, tokens = zip(
@@ -121,8 +121,10 @@ def measure(name: str, data: Path, count: int) -> None:
         is_open = np.concatenate(
             [fitted.first_pass_of(own)[1] for own in np.array_split(states, 20)]
         )
-        whole, quick = (_best(each, states, Query(1)) for each in both)
-        (values, tokens, _), (_, picked, _) = (_best(each, states, Query(8, True)) for each in both)
+        whole, quick = (_best(each, states, TokenQuery(1)) for each in both)
+        (values, tokens, _), (_, picked, _) = (
+            _best(each, states, TokenQuery(8, True)) for each in both
+        )
         lost = (np.exp(values) * (tokens[:, :, None] != picked[:, None]).all(axis=2)).sum(axis=1)
         print(
             f"| {name} | {use} | {language} | {(whole[1] != quick[1]).sum()} of {len(states):,} "

@@ -20,7 +20,7 @@ from accel_pipelines.kernels.cpu.decoding.buffers import (
     with_room,
 )
 from accel_pipelines.kernels.cpu.decoding.entries import open_step
-from accel_pipelines.kernels.cpu.decoding.loop import Limits, run_steps
+from accel_pipelines.kernels.cpu.decoding.loop import LoopLimits, run_steps
 from accel_pipelines.kernels.cpu.decoding.tables import (
     DEAD,
     ENDED,
@@ -28,7 +28,7 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
     IS_NOT_FINITE,
     SLOTS_IN_USE,
     STEPS,
-    Blocks,
+    CacheBlocks,
 )
 from accel_pipelines.kernels.cpu.launch import WORK_AT_ONCE, work_of
 from accel_pipelines.kernels.cpu.on_arrays import PackedTransformer
@@ -107,7 +107,7 @@ class CompiledDecoding(PromptReader):
         steps = min(max(_WORK_IN_A_CALL // work, 1), self._most_steps)
         self._make_room(steps)
         tables, step, buffers = self._tables, self._step, self._buffers
-        blocks = Blocks(cache.holders, self._block_places, BLOCK)
+        blocks = CacheBlocks(cache.holders, self._block_places, BLOCK)
         step.counters[:], step.counters[SLOTS_IN_USE] = 0, cache.slots_in_use
         # A step that takes long runs the decoder in parts, between which Ctrl-C has its turn.
         if is_begun := bool(self._unread) or work > WORK_AT_ONCE:
@@ -119,7 +119,7 @@ class CompiledDecoding(PromptReader):
         run_in_team(
             run_steps, work // launcher.depth, self._decoder,
             launcher.memories(cache.values, cache.values), self._output, rules, tables, blocks,
-            step, buffers, Limits(steps, slots, *pause[1:]), is_begun,
+            step, buffers, LoopLimits(steps, slots, *pause[1:]), is_begun,
         )  # fmt: skip
         counters = step.counters.tolist()
         cache.slots_in_use, self.rows = counters[SLOTS_IN_USE], counters[ENTRIES]

@@ -4,7 +4,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.engine.options import SearchOptions
-from accel_pipelines.kernels.cpu.decoding.tables import Rules
+from accel_pipelines.kernels.cpu.decoding.tables import SearchRules
 from accel_pipelines.models.spec import ModelSpec
 
 
@@ -15,7 +15,7 @@ def are_compiled(options: SearchOptions) -> bool:
     return not (options.reads_whole_rows or calls_python or options.rows > options.num_beams)
 
 
-def rules_of(options: SearchOptions, spec: ModelSpec) -> Rules:
+def rules_of(options: SearchOptions, spec: ModelSpec) -> SearchRules:
     def tokens(*own: object) -> Array:
         return np.array(own, np.int64)
 
@@ -26,7 +26,7 @@ def rules_of(options: SearchOptions, spec: ModelSpec) -> Rules:
     padded = ([-1] * (longest - len(phrase)) + [*phrase] for phrase, _ in phrases)
     stops = options.stop_strings.last_tokens if options.stop_strings else None
     query, cap = options.query, 0.0 if options.argmax_only else float(spec.soft_cap)
-    return Rules(
+    return SearchRules(
         query._replace(count=min(query.count, spec.decoder.vocabulary), soft_cap=cap),
         int(options.num_beams),
         int(options.candidates),

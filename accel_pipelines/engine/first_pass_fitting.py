@@ -30,6 +30,7 @@ _SOURCE_TOKENS, _STEPS = 12, 20
 _BATCHES, SEQUENCES = 4, 20  # The last batch is for the check.
 _COMMON_TOKENS = 10
 _MOST_OPEN = 0.05  # of the rows. Real text may leave several times as many to the whole layer.
+_LEAST_VARIETY = 0.1  # of the best tokens
 SAMPLING = SearchOptions(start_token=0, max_length=0, do_sample=True, top_k=0)
 
 
@@ -72,7 +73,8 @@ def fitted_output_layer(
     fitted = CpuOutputLayer(output.packed._replace(first_pass=first_pass), output.table)
     found, is_open = fitted.first_pass_of(unseen)
     is_right = found == output(unseen).tensor().numpy().argmax(axis=1)
-    return fitted, bool(is_open.mean() <= _MOST_OPEN and is_right.all())
+    is_varied = len(set(found)) >= _LEAST_VARIETY * len(found)  # or else it shows nothing
+    return fitted, bool(is_varied and is_open.mean() <= _MOST_OPEN and is_right.all())
 
 
 def would_pay(model: Model) -> bool:

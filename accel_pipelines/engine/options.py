@@ -11,7 +11,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.imports import is_transformers_4
 from accel_pipelines.engine.audio import SpeechOptions
 from accel_pipelines.engine.request import length_limit, token_list
-from accel_pipelines.kernels.output import Query, Truncation
+from accel_pipelines.kernels.output import TokenQuery, Truncation
 from accel_pipelines.weights.configs import generation_defaults
 
 _PLAIN = {
@@ -185,15 +185,15 @@ class SearchOptions:
 
     @property
     def reads_whole_rows(self) -> bool:
-        """Whether a step needs more of the scores than a `Query` gives."""
+        """Whether a step needs more of the scores than a `TokenQuery` gives."""
         for_speech = self.speech and (self.speech.timestamps or self.speech.with_confidence)
         return bool(self.processors or self.do_sample or for_speech)
 
     @property
-    def query(self) -> Query:
+    def query(self) -> TokenQuery:
         if self.num_beams > 1:
-            return Query(self.candidates, True, bool(self.renormalize_logits))
-        return Query(1, False, bool(self.with_scores))
+            return TokenQuery(self.candidates, True, bool(self.renormalize_logits))
+        return TokenQuery(1, False, bool(self.with_scores))
 
     @property
     def with_confidence(self) -> bool:

@@ -21,7 +21,7 @@ class Truncation(NamedTuple):
     fewest: int  # At least this many tokens stay.
 
 
-class Query(NamedTuple):
+class TokenQuery(NamedTuple):
     """What most searches ask of a step's scores: each row's `count` best, once they are edited."""
 
     count: int  # type: ignore[assignment]
@@ -88,7 +88,7 @@ class Logits(Protocol):
     def top_k(self, k: int) -> tuple[Array, Array]:
         """(values, tokens), best first."""
 
-    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+    def best(self, query: TokenQuery, edits: Edits) -> tuple[Array, Array]:
         """(values, tokens), best first. It spoils the scores, or does without making them all."""
 
     def soft_cap(self, cap: float) -> None:
@@ -134,7 +134,7 @@ def apply_edits(logits: Logits, edits: Edits) -> None:
         logits.put(indices, scores)
 
 
-def best_of_whole_rows(logits: Logits, query: Query, edits: Edits) -> tuple[Array, Array]:
+def best_of_whole_rows(logits: Logits, query: TokenQuery, edits: Edits) -> tuple[Array, Array]:
     """`Logits.best`, by its definition."""
     if query.soft_cap:
         logits.soft_cap(query.soft_cap)

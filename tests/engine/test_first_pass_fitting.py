@@ -1,7 +1,5 @@
 """Which models get a first pass when they are packed, and what it leaves of their answers."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -53,10 +51,15 @@ def test_it_keeps_the_answers_in_any_batch_and_either_loop(options, plain, fitte
         assert 0 < abs(ours.score - whole.score) < 0.02
 
 
-def test_weights_of_full_rank_fail_the_check(plain):
+@pytest.mark.parametrize("always_ends", [False, True])
+def test_random_weights_fail_the_check(always_ends):
     torch.manual_seed(0)
-    config = transformers.GPT2Config(vocab_size=17_000, n_embd=256, n_layer=1, n_head=4)
-    config.tie_word_embeddings = False
-    model = built(transformers.GPT2LMHeadModel(config).eval(), CpuKernels("int8"))
+    config = transformers.MarianConfig(
+        vocab_size=11_000, d_model=384, encoder_layers=1, decoder_layers=1, encoder_ffn_dim=8,
+        decoder_ffn_dim=8, scale_embedding=True, init_std=0.2, pad_token_id=0,
+        decoder_start_token_id=0,
+    )  # fmt: skip
+    module = transformers.MarianMTModel(config).eval()
+    module.final_logits_bias[0, 1] = 500.0 * always_ends
+    model = built(module, CpuKernels("int8"))
     assert would_pay(model) and with_first_pass(model, 2) is model
-    assert not would_pay(replace(plain, shortlist=object()))

@@ -18,7 +18,7 @@ from accel_pipelines.parallel.team import stopping_on
 from tests.engine.test_engine import built, job_for
 from tests.engine.test_generate import random_options
 from tests.speech import ASR, sounds
-from tests.steps import PATIENCE, Steps, until
+from tests.steps import PATIENCE, Steps, lengths_in, until
 from tests.tiny import sentences
 
 pytestmark = pytest.mark.version_independent
@@ -110,8 +110,11 @@ def test_one_callers_error_reaches_no_other(pipe, steps, threads):
     calls = [partial(pipe, text, max_new_tokens=20) for text in texts]
     alone, longest = [call() for call in calls], len(pipe.tokenizer(texts[0]).input_ids)
 
-    def fail(state):
-        if longest in state._source_lengths and state._lengths.max() > 1:
+    def fail(decoding):
+        if (
+            longest in [len(each.source) for each in decoding.running]
+            and max(lengths_in(decoding)) > 2
+        ):
             raise FloatingPointError
 
     steps.before = fail

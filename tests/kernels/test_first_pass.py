@@ -11,7 +11,7 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.low_rank import fitted_first_pass
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
 from accel_pipelines.kernels.descriptions import Linear
-from accel_pipelines.kernels.output import Query, no_edits
+from accel_pipelines.kernels.output import TokenQuery, no_edits
 from accel_pipelines.parallel.team import team
 from tests.kernels.cases import cases
 from tests.kernels.test_logits import edits_of
@@ -37,7 +37,10 @@ def layers():
 
 def test_usual_rows_keep_their_best_tokens_and_scores(layers):
     for choose in cases(20):
-        hidden, query = usual_states(30), Query(choose.choice([1, 8]), *[choose.random() < 0.5] * 2)
+        hidden, query = (
+            usual_states(30),
+            TokenQuery(choose.choice([1, 8]), *[choose.random() < 0.5] * 2),
+        )
         scores = layers[0](hidden).tensor()
         is_edited = (scores == scores.amax(1, True)) | (torch.rand_like(scores) < 0.002)
         biases = torch.tensor([0, 20.0, -torch.inf])[torch.randint(3, scores.shape)]
@@ -52,7 +55,7 @@ def test_the_unscored_tokens_mass_counts(layers):
     torch.manual_seed(1)
     flat = (usual_states(50) - 0.3) * 0.3 + 0.3
     assert not layers[1].first_pass_of(flat.numpy())[1].any()
-    expected, found = (layer(flat).best(Query(1, True), no_edits(50))[0] for layer in layers)
+    expected, found = (layer(flat).best(TokenQuery(1, True), no_edits(50))[0] for layer in layers)
     assert layers[0](flat).tensor().softmax(1).topk(100).values.sum(1).mean() < 0.9
     np.testing.assert_allclose(found, expected, atol=0.06)
 
@@ -60,7 +63,7 @@ def test_the_unscored_tokens_mass_counts(layers):
 def test_a_row_unlike_those_that_it_was_fitted_to_gets_the_whole_layer(layers, monkeypatch):
     monkeypatch.setattr("accel_pipelines.parallel.team._BYTES_PER_CHUNK", 1)
     for choose in cases(10):
-        is_odd, query = torch.rand(20) < 0.3, Query(8, True)
+        is_odd, query = torch.rand(20) < 0.3, TokenQuery(8, True)
         hidden = torch.randn(20, WIDTH).where(is_odd[:, None], usual_states(20))
         assert layers[1].first_pass_of(hidden.numpy())[1].tolist() == is_odd.tolist()
         with team(partial(choose.randint, 1, 4), threading.Event()):

@@ -12,7 +12,7 @@ from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
 from accel_pipelines.kernels.cpu.logits.top_k import log_softmax
 from accel_pipelines.kernels.descriptions import Linear
-from accel_pipelines.kernels.output import Edits, Query, Truncation
+from accel_pipelines.kernels.output import Edits, TokenQuery, Truncation
 from accel_pipelines.kernels.reference.logits import ReferenceLogits
 from accel_pipelines.parallel.team import team
 from tests.kernels.cases import assert_near, back_ends, cases, each_precision
@@ -116,7 +116,7 @@ def test_the_best_tokens_are_those_of_the_edited_scores(precision, any_work_is_s
         x, weight = torch.randn(rows, 64), (torch.randn(tokens, 64) / 2).bfloat16().float()
         output = CpuKernels(precision).output_layer(Linear(weight, torch.randn(tokens)))
         flags = (choose.random() < 0.5 for _ in range(2))
-        query = Query(choose.choice([1, 2, 12]), *flags, choose.choice([0.0, 0.0, 9.0]))
+        query = TokenQuery(choose.choice([1, 2, 12]), *flags, choose.choice([0.0, 0.0, 9.0]))
         scores = output(x).tensor().clone()
         is_edited = (torch.rand_like(scores) < choose.choice([0, 0.01, 0.3, 1])) | (scores > 11)
         biases = torch.tensor([0, -2.0, 6.0, -torch.inf])[torch.randint(4, scores.shape)]
@@ -150,7 +150,7 @@ def test_the_best_tokens_are_those_of_the_edited_scores(precision, any_work_is_s
 def test_the_lower_token_wins_a_tie_in_any_segment(any_work_is_shared):
     output = CpuKernels("float32").output_layer(Linear(torch.eye(8).repeat(200, 1)))
     with team(lambda: 3, threading.Event()):
-        _, picks = output(torch.eye(8)).best(Query(70), edits_of(torch.zeros(8, 1600).bool()))
+        _, picks = output(torch.eye(8)).best(TokenQuery(70), edits_of(torch.zeros(8, 1600).bool()))
     assert np.array_equal(picks, np.arange(8)[:, None] + 8 * np.arange(70))
 
 
@@ -194,7 +194,7 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind, any_work_is_sha
         exact = output(hidden).tensor().clone()
         banned = torch.rand(exact.shape) < choose.choice([0, 0.5, 1])
         with team(partial(choose.randint, 1, 4), threading.Event()):
-            _, found = output(hidden, True).best(Query(1), edits_of(banned))
+            _, found = output(hidden, True).best(TokenQuery(1), edits_of(banned))
         assert found[:, 0].tolist() == exact.masked_fill(banned, -torch.inf).argmax(1).tolist()
 
 
@@ -216,7 +216,7 @@ def test_the_best_tokens_are_rescored_as_in_the_whole_rows():
         tokens = choose.choice([5, 129, 3000])
         output = CpuKernels("int8").output_layer(Linear(torch.randn(tokens, 64) * 3))
         x, k = torch.randn(4, 64), choose.randint(1, 8)
-        found = output(x).best(Query(k), edits_of(torch.zeros(4, tokens).bool()))
+        found = output(x).best(TokenQuery(k), edits_of(torch.zeros(4, tokens).bool()))
         assert np.array_equal(found, output(x).top_k(k))
 
 

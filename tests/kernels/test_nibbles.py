@@ -9,7 +9,7 @@ from accel_pipelines.kernels.cpu.gemm.packing import table_rows
 from accel_pipelines.kernels.cpu.gemm.quantization import NIBBLES, rotate_weights
 from accel_pipelines.kernels.cpu.gemm.sensitivity import mostly_in_four_bits
 from accel_pipelines.kernels.descriptions import Activation, Block, Branch, Linear, Norm, Prologue
-from accel_pipelines.kernels.output import Query, no_edits
+from accel_pipelines.kernels.output import TokenQuery, no_edits
 from tests.kernels.cases import cases
 
 pytestmark = pytest.mark.version_independent
@@ -124,7 +124,7 @@ def test_embeddings_and_the_best_scores_come_from_a_table_in_int8():
         assert (rows - weight).abs().max() <= weight.abs().max() / 250
         embedding = kernels.embedding(output.table, width, 2.0, None)
         assert torch.equal(embedding(tokens, tokens), 2 * rows[tokens])
-        values, picks = output(hidden).best(Query(8), no_edits(5))
+        values, picks = output(hidden).best(TokenQuery(8), no_edits(5))
         expected = (hidden @ rows.T).topk(8)
         assert torch.equal(torch.from_numpy(picks), expected.indices)
         torch.testing.assert_close(torch.from_numpy(values), expected.values, atol=1e-4, rtol=0)

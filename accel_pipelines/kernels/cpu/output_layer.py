@@ -17,10 +17,10 @@ from accel_pipelines.kernels.cpu.logits.best_tokens import (
 )
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import pruned_argmax_of
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
-from accel_pipelines.kernels.cpu.logits.sweep import Found, Room
+from accel_pipelines.kernels.cpu.logits.sweep import BestTokens, SweepRoom
 from accel_pipelines.kernels.cpu.logits.top_k import cap_softly, rescore_best
 from accel_pipelines.kernels.cpu.logits.whole_layer import rescored_in
-from accel_pipelines.kernels.output import Edits, Logits, Query, no_edits, not_finite
+from accel_pipelines.kernels.output import Edits, Logits, TokenQuery, no_edits, not_finite
 from accel_pipelines.kernels.runtime import Values
 from accel_pipelines.parallel.cores import ProcessLock
 from accel_pipelines.parallel.team import run_in_team
@@ -51,7 +51,7 @@ class CpuOutputLayer:
 
     def first_pass_of(self, hidden: Array) -> tuple[Array, Array]:
         """Each row's best token, and whether it was left to the whole layer."""
-        found, room = _best(self.packed, hidden, Query(1), no_edits(len(hidden)))
+        found, room = _best(self.packed, hidden, TokenQuery(1), no_edits(len(hidden)))
         return found.tokens[:, 0], room.open_rows > 0
 
     def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
@@ -107,20 +107,24 @@ class LazyLogits(CpuLogits):
         self._cap = float(cap)
 
     def argmax(self) -> Array:
-        return self.best(Query(1), no_edits(len(self._hidden)))[1][:, 0]
+        if self._is_written:
+            return super().argmax()
+        return self.best(TokenQuery(1), no_edits(len(self._hidden)))[1][:, 0]
 
-    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+    def best(self, query: TokenQuery, edits: Edits) -> tuple[Array, Array]:
         if self._is_written or (self._cap and query.soft_cap):
-            return super().best(query, edits)
+            return CpuLogits(self._scores).best(query, edits)
         cap = self._cap or query.soft_cap
         query = query._replace(count=min(query.count, self.width), soft_cap=cap)
         output = self._output.packed_for(self._argmax_only, cap > 0)
         return _best(output, self._hidden, query, edits)[0]
 
 
-def _best(output: PackedOutput, hidden: Array, query: Query, edits: Edits) -> tuple[Found, Room]:
+def _best(
+    output: PackedOutput, hidden: Array, query: TokenQuery, edits: Edits
+) -> tuple[BestTokens, SweepRoom]:
     rows, shape = len(hidden), (len(hidden), query.count)
-    found = Found(np.empty(shape, np.float32), np.empty(shape, np.int64))
+    found = BestTokens(np.empty(shape, np.float32), np.empty(shape, np.int64))
     room, work = room_for(output, rows, query, len(edits.tokens)), output.layer.weights.nbytes
     run_in_team(best_tokens, work_of(work, rows), output, hidden, query, edits, found, room)
     if np.isnan(found.values[:, 0]).any():

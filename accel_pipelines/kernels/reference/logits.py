@@ -8,7 +8,7 @@ from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.output import (
     Edits,
     Logits,
-    Query,
+    TokenQuery,
     Truncation,
     best_of_whole_rows,
     not_finite,
@@ -70,7 +70,7 @@ class ReferenceLogits:
         values, tokens = self._scores.topk(min(k, self.width))
         return _fetch(values), _fetch(tokens)
 
-    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+    def best(self, query: TokenQuery, edits: Edits) -> tuple[Array, Array]:
         return best_of_whole_rows(self, query, edits)
 
     def soft_cap(self, cap: float) -> None:

@@ -1,33 +1,35 @@
-"""Room for the decoding loop, which checks no bounds."""
+"""SweepRoom for the decoding loop, which checks no bounds."""
 
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.decoding.loop import Buffers
+from accel_pipelines.kernels.cpu.decoding.loop import LoopBuffers
 from accel_pipelines.kernels.cpu.decoding.tables import (
     COUNTERS,
     HYPOTHESIS,
     PLACE,
-    Rules,
+    LoopTables,
+    SearchRules,
     StepArrays,
-    Tables,
 )
 from accel_pipelines.kernels.cpu.logits.best_tokens import PackedOutput, room_for
-from accel_pipelines.kernels.cpu.logits.sweep import Found
+from accel_pipelines.kernels.cpu.logits.sweep import BestTokens
 from accel_pipelines.kernels.cpu.on_arrays import PackedDecoder
 from accel_pipelines.kernels.cpu.workspace import reuse_array
 from accel_pipelines.kernels.output import Edits
 
 
-def empty_tables(forced_first: int) -> Tables:
+def empty_tables(forced_first: int) -> LoopTables:
     table, column = np.empty((0, 0), np.int64), np.empty(0, np.int64)
-    return Tables(
+    return LoopTables(
         np.empty(0, PLACE), table, table, np.empty((0, forced_first), np.int64), table, table,
         np.empty(0, np.float32), column, np.empty(0, HYPOTHESIS), table,
     )  # fmt: skip
 
 
-def with_room(tables: Tables, places: int, beams: int, length: int, source_length: int) -> Tables:
+def with_room(
+    tables: LoopTables, places: int, beams: int, length: int, source_length: int
+) -> LoopTables:
     """For at least so many places, and so many tokens in each."""
     needed = places, length, source_length
     had = len(tables.places), tables.tokens.shape[1], tables.source_slots.shape[1]
@@ -41,7 +43,7 @@ def with_room(tables: Tables, places: int, beams: int, length: int, source_lengt
         (places,), by_place, by_place, (places, tables.forced_first.shape[1]), by_row, by_row,
         by_row[:1], by_row[:1], by_row[:1], by_row,
     )  # fmt: skip
-    return Tables(*map(_enlarged, tables, shapes))
+    return LoopTables(*map(_enlarged, tables, shapes))
 
 
 def _enlarged(table: Array, shape: tuple[int, ...]) -> Array:
@@ -52,7 +54,7 @@ def _enlarged(table: Array, shape: tuple[int, ...]) -> Array:
     return larger
 
 
-def step_arrays_for(rules: Rules, tables: Tables, vocabulary: int) -> StepArrays:
+def step_arrays_for(rules: SearchRules, tables: LoopTables, vocabulary: int) -> StepArrays:
     rows, length = tables.tokens.shape
     named = rules.phrases, rules.never, rules.never_first, rules.end_tokens, rules.forced_last
     each = sum(map(len, named)) + tables.forced_first.shape[1]
@@ -76,7 +78,7 @@ def step_arrays_for(rules: Rules, tables: Tables, vocabulary: int) -> StepArrays
             np.empty(edits, np.float32),
             np.empty(rows, bool),
         ),
-        Found(np.empty(shape, np.float32), np.empty(shape, np.int64)),
+        BestTokens(np.empty(shape, np.float32), np.empty(shape, np.int64)),
         np.zeros((vocabulary + 63) // 64, np.int64),
         np.zeros((vocabulary + 63) // 64, np.int64),
         reuse_array("biases", 2 * vocabulary).view(np.float64),
@@ -84,11 +86,11 @@ def step_arrays_for(rules: Rules, tables: Tables, vocabulary: int) -> StepArrays
 
 
 def buffers_for(
-    decoder: PackedDecoder, floats: int, output: PackedOutput, rules: Rules, step: StepArrays
-) -> Buffers:
+    decoder: PackedDecoder, floats: int, output: PackedOutput, rules: SearchRules, step: StepArrays
+) -> LoopBuffers:
     """`floats` are an entry's in the scratch buffer."""
     rows, width = step.entries.shape[1], decoder.embedding.by_position.shape[1]
-    return Buffers(
+    return LoopBuffers(
         reuse_array("hidden", rows * width).reshape(rows, width),
         reuse_array("scratch", rows * floats),
         reuse_array("rotations", 2 * rows * decoder.rotaries.shape[1]),

@@ -7,17 +7,17 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
     NEXT_BLOCK,
     PROMPTS,
     SLOTS_IN_USE,
-    Blocks,
-    Rules,
+    CacheBlocks,
+    LoopTables,
+    SearchRules,
     StepArrays,
-    Tables,
     copy_values,
 )
 from accel_pipelines.kernels.cpu.jit import borrowed, helper, kernel
 
 
 @helper
-def _take_block(blocks: Blocks, place: int, counters: Array) -> int:
+def _take_block(blocks: CacheBlocks, place: int, counters: Array) -> int:
     """None is freed within a call, so the search for the lowest goes on where it stopped."""
     block = counters[NEXT_BLOCK]
     while blocks.holders[block]:
@@ -29,7 +29,9 @@ def _take_block(blocks: Blocks, place: int, counters: Array) -> int:
 
 
 @kernel
-def open_step(rules: Rules, tables: Tables, blocks: Blocks, step: StepArrays) -> None:
+def open_step(
+    rules: SearchRules, tables: LoopTables, blocks: CacheBlocks, step: StepArrays
+) -> None:
     """The cache must have a free block for each row."""
     rules, tables, blocks, step = borrowed((rules, tables, blocks, step))
     prompts = entry = 0

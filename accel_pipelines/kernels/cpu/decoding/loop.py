@@ -15,15 +15,15 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
     PROMPTS,
     SLOTS_IN_USE,
     STEPS,
-    Blocks,
-    Rules,
+    CacheBlocks,
+    LoopTables,
+    SearchRules,
     StepArrays,
-    Tables,
 )
 from accel_pipelines.kernels.cpu.jit import borrowed, helper, large_kernel, routine
 from accel_pipelines.kernels.cpu.linking import linked
 from accel_pipelines.kernels.cpu.logits.best_tokens import PackedOutput, best_tokens
-from accel_pipelines.kernels.cpu.logits.sweep import Found, Room
+from accel_pipelines.kernels.cpu.logits.sweep import BestTokens, SweepRoom
 from accel_pipelines.kernels.cpu.on_arrays import PackedDecoder, PackedPrologue
 from accel_pipelines.kernels.cpu.schedule import Activations, Memories, run_stack
 from accel_pipelines.kernels.cpu.sync import end_loop, has_ended, leave, next_range, within
@@ -35,7 +35,7 @@ _embed, _norm = linked(rowwise.embed), linked(rowwise.prologue_rows)
 _rotations = linked(fill_rotations)
 
 
-class Limits(NamedTuple):
+class LoopLimits(NamedTuple):
     """The loop ends after the step that reaches one of them."""
 
     steps: int
@@ -46,11 +46,11 @@ class Limits(NamedTuple):
     rings: int  # its value, until something has happened
 
 
-class Buffers(NamedTuple):
+class LoopBuffers(NamedTuple):
     x: Array
     scratch: Array
     rotations: Array  # flat
-    output: Room
+    output: SweepRoom
 
 
 @helper
@@ -67,7 +67,7 @@ def _run_decoder(
     slot_table: Array,
     step: StepArrays,
     x: Array,
-    buffers: Buffers,
+    buffers: LoopBuffers,
     thread: ThreadContext,
 ) -> None:
     count, prompts, frequencies = len(x), step.counters[PROMPTS], decoder.rotaries.shape[1]
@@ -103,7 +103,7 @@ def _run_decoder(
 
 
 @helper
-def _must_return(limits: Limits, counters: Array, block: int) -> bool:
+def _must_return(limits: LoopLimits, counters: Array, block: int) -> bool:
     is_full = counters[SLOTS_IN_USE] + counters[ENTRIES] * block > limits.slots
     is_due = counters[ENDED] >= limits.ended or limits.bell[0] != limits.rings
     is_due &= counters[STEPS] >= limits.fewest_steps
@@ -115,12 +115,12 @@ def run_steps(
     decoder: PackedDecoder,
     memories: Memories,
     output: PackedOutput,
-    rules: Rules,
-    tables: Tables,
-    blocks: Blocks,
+    rules: SearchRules,
+    tables: LoopTables,
+    blocks: CacheBlocks,
     step: StepArrays,
-    buffers: Buffers,
-    limits: Limits,
+    buffers: LoopBuffers,
+    limits: LoopLimits,
     is_begun: bool,
     thread: ThreadContext,
 ) -> None:
@@ -144,7 +144,7 @@ def run_steps(
         own = Edits(
             edits.starts, edits.tokens, edits.biases, edits.penalties, edits.is_forced[: len(x)]
         )
-        found = Found(step.found.values[: len(x)], step.found.tokens[: len(x)])
+        found = BestTokens(step.found.values[: len(x)], step.found.tokens[: len(x)])
         _best_tokens(output, x, rules.query, own, found, buffers.output, inner)
         first, stop = next_range(inner, 1, True)
         while first >= 0:

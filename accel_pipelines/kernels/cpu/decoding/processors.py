@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.kernels.cpu.decoding.tables import Rules, StepArrays, Tables
+from accel_pipelines.kernels.cpu.decoding.tables import LoopTables, SearchRules, StepArrays
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.simd.vec import lowest_lane
 
@@ -48,7 +48,7 @@ def _ban_ngrams(marks: Array, biases: Array, tokens: Array, text: Array, size: i
 
 
 @routine
-def _mark(rules: Rules, prompt: Any, tokens: Array, source: Array, step: StepArrays) -> None:
+def _mark(rules: SearchRules, prompt: Any, tokens: Array, source: Array, step: StepArrays) -> None:
     marks, biases, length = step.marks, step.biases, len(tokens)
     for index in range(len(rules.phrases)):
         phrase = rules.phrases[index]
@@ -70,7 +70,7 @@ def _mark(rules: Rules, prompt: Any, tokens: Array, source: Array, step: StepArr
 
 @routine
 def note_edits(
-    rules: Rules, tables: Tables, place: int, row: int, step: StepArrays, entry: int
+    rules: SearchRules, tables: LoopTables, place: int, row: int, step: StepArrays, entry: int
 ) -> None:
     """Of one row, after those of the entry before."""
     prompt, edits, marks, biases = tables.places[place], step.edits, step.marks, step.biases

@@ -11,18 +11,18 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
     ENDED,
     ENTRIES,
     IS_NOT_FINITE,
-    Rules,
+    LoopTables,
+    SearchRules,
     StepArrays,
-    Tables,
     copy_values,
 )
 from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.logits.choosing import clear, offer
-from accel_pipelines.kernels.cpu.logits.sweep import Found
+from accel_pipelines.kernels.cpu.logits.sweep import BestTokens
 
 
-class _Room(NamedTuple):
+class _Candidates(NamedTuple):
     """A prompt's candidates, and then those of them that become its beams. The best come first."""
 
     values: Array
@@ -34,7 +34,13 @@ class _Room(NamedTuple):
 
 @routine
 def _finish(
-    tables: Tables, place: int, beams: int, row: int, token: int, score: float, confidence: float
+    tables: LoopTables,
+    place: int,
+    beams: int,
+    row: int,
+    token: int,
+    score: float,
+    confidence: float,
 ) -> None:
     """The hypothesis goes behind its equals, and the worst of too many is dropped."""
     prompt, first, kept = tables.places[place], place * beams, tables.hypotheses
@@ -53,7 +59,9 @@ def _finish(
 
 
 @routine
-def _go_on_greedily(rules: Rules, tables: Tables, place: int, score: float, token: int) -> bool:
+def _go_on_greedily(
+    rules: SearchRules, tables: LoopTables, place: int, score: float, token: int
+) -> bool:
     prompt = tables.places[place]
     prompt.total += score if rules.query.normalizes_after else 0.0
     if has(rules.last_tokens, token) or prompt.length + 1 >= prompt.limit:
@@ -65,7 +73,7 @@ def _go_on_greedily(rules: Rules, tables: Tables, place: int, score: float, toke
 
 
 @helper
-def _parent_and_token(best: Found, pick: int) -> tuple[int, int]:
+def _parent_and_token(best: BestTokens, pick: int) -> tuple[int, int]:
     """At first, one row stands for all of a prompt's beams."""
     beam, rank = divmod(pick, best.tokens.shape[1])
     parent = min(beam, len(best.tokens) - 1)
@@ -73,7 +81,7 @@ def _parent_and_token(best: Found, pick: int) -> tuple[int, int]:
 
 
 @helper
-def _can_improve(rules: Rules, tables: Tables, place: int, best: float) -> bool:
+def _can_improve(rules: SearchRules, tables: LoopTables, place: int, best: float) -> bool:
     prompt, to_beat = tables.places[place], DEAD
     if prompt.finished == rules.beams:
         to_beat = max(np.float32(tables.hypotheses[(place + 1) * rules.beams - 1].score), DEAD)
@@ -84,7 +92,9 @@ def _can_improve(rules: Rules, tables: Tables, place: int, best: float) -> bool:
 
 
 @routine
-def _follow_parents(table: Array, best: Found, span: tuple[int, int], room: _Room) -> None:
+def _follow_parents(
+    table: Array, best: BestTokens, span: tuple[int, int], room: _Candidates
+) -> None:
     """In a `span` of the positions of one prompt's rows."""
     for beam in range(len(best.tokens)):
         copy_values(table[beam], room.copies[beam], *span)
@@ -95,7 +105,9 @@ def _follow_parents(table: Array, best: Found, span: tuple[int, int], room: _Roo
 
 
 @routine
-def _go_on_with_beams(rules: Rules, tables: Tables, place: int, best: Found, room: _Room) -> bool:
+def _go_on_with_beams(
+    rules: SearchRules, tables: LoopTables, place: int, best: BestTokens, room: _Candidates
+) -> bool:
     prompt, beams, first = tables.places[place], rules.beams, place * rules.beams
     (values, picks, totals, kept, _), count = room, best.values.shape[1]
     clear(values, picks)
@@ -130,7 +142,7 @@ def _go_on_with_beams(rules: Rules, tables: Tables, place: int, best: Found, roo
 
 
 @shared_routine
-def close_step(rules: Rules, tables: Tables, step: StepArrays) -> None:
+def close_step(rules: SearchRules, tables: LoopTables, step: StepArrays) -> None:
     """It leaves the number of the next step's entries in their counter."""
     beams, counters, (values, tokens) = rules.beams, step.counters, step.found
     for entry in range(counters[ENTRIES]):
@@ -138,7 +150,7 @@ def close_step(rules: Rules, tables: Tables, step: StepArrays) -> None:
     if counters[IS_NOT_FINITE]:
         return
     count = min(rules.candidates, beams * values.shape[1])
-    room = _Room(
+    room = _Candidates(
         np.empty(count, np.float32), np.empty(count, np.int64), np.empty(beams, np.float32),
         np.empty(beams, np.int64), np.empty((beams, tables.tokens.shape[1]), np.int64),
     )  # fmt: skip
@@ -147,7 +159,7 @@ def close_step(rules: Rules, tables: Tables, step: StepArrays) -> None:
         prompt = tables.places[place]
         if not prompt.rows:
             continue
-        best = Found(values[entry : entry + prompt.rows], tokens[entry : entry + prompt.rows])
+        best = BestTokens(values[entry : entry + prompt.rows], tokens[entry : entry + prompt.rows])
         if beams == 1:
             goes_on = _go_on_greedily(rules, tables, place, values[entry, 0], tokens[entry, 0])
         else:

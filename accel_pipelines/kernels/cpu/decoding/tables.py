@@ -10,8 +10,8 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.jit import helper
-from accel_pipelines.kernels.cpu.logits.sweep import Found
-from accel_pipelines.kernels.output import Edits, Query
+from accel_pipelines.kernels.cpu.logits.sweep import BestTokens
+from accel_pipelines.kernels.output import Edits, TokenQuery
 
 DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
 PLACE = np.dtype(
@@ -31,7 +31,7 @@ HYPOTHESIS = np.dtype([("length", np.int64), ("score", np.float64), ("confidence
 PROMPTS, ENTRIES, ENDED, SLOTS_IN_USE, NEXT_BLOCK, STEPS, IS_NOT_FINITE, COUNTERS = range(8)
 
 
-class Tables(NamedTuple):
+class LoopTables(NamedTuple):
     places: Array
     # By place.
     source_tokens: Array
@@ -46,7 +46,7 @@ class Tables(NamedTuple):
     hypothesis_tokens: Array
 
 
-class Blocks(NamedTuple):
+class CacheBlocks(NamedTuple):
     """The KV cache's."""
 
     holders: Array
@@ -54,10 +54,10 @@ class Blocks(NamedTuple):
     size: int
 
 
-class Rules(NamedTuple):
+class SearchRules(NamedTuple):
     """`SearchOptions`, as arrays."""
 
-    query: Query
+    query: TokenQuery
     beams: int
     candidates: int
     length_penalty: float
@@ -89,7 +89,7 @@ class StepArrays(NamedTuple):
     source_slots: Array
     source_lengths: Array
     edits: Edits
-    found: Found
+    found: BestTokens
     # For each token of the vocabulary, while one row's edits are gathered.
     marks: Array  # a bit: whether it has one
     repeats: Array  # a bit: whether it is penalised

@@ -83,7 +83,7 @@ def _finish_tile(
             store(out, at, at + width - column, values)
 
 
-class _Room(NamedTuple):
+class _PanelRoom(NamedTuple):
     sums: Array  # of one tile
     offsets: Array  # for 16-bit sums
     unpacked: Array  # one panel of int4
@@ -103,7 +103,7 @@ def _multiply_panels(
     weights: Array,
     panels: tuple[int, int],
     epilogue: Array,
-    room: _Room,
+    room: _PanelRoom,
     residual: Array,
     out: Array,
     origin: int,
@@ -166,14 +166,14 @@ def _quickest_method(nonzero: Array, width: int, scheme: int, weights: Array) ->
 
 
 @routine
-def _room_for(weights: Array, unpacked_depth: int) -> _Room:
+def _room_for(weights: Array, unpacked_depth: int) -> _PanelRoom:
     """In one block, and each part on a cache line."""
     _, depth, width, group = weights.shape
     tallest, blocks = max(AMX_ROWS, _strip_rows(weights)), depth // BLOCK_DEPTH + 1
     block = np.empty((tallest + blocks + unpacked_depth) * width + CACHE_LINE // 4, np.int32)
     words = block[-np.intp(block.ctypes.data) % CACHE_LINE // 4 :]
     offsets, rest = words[tallest * width :], words[(tallest + blocks) * width :]
-    return _Room(
+    return _PanelRoom(
         words[: tallest * width].view(np.float32).reshape(tallest, width),
         offsets[: blocks * width].reshape(blocks, width),
         rest[: unpacked_depth * width].view(weights.dtype).reshape(unpacked_depth, width, group),

@@ -1,4 +1,4 @@
-"""The answer to a `Query`, by the quickest way that the output layer has for each row."""
+"""The answer to a `TokenQuery`, by the quickest way that the output layer has for each row."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ from accel_pipelines.kernels.cpu.gemm.preparing import input_floats
 from accel_pipelines.kernels.cpu.jit import borrowed, kernel
 from accel_pipelines.kernels.cpu.logits.first_pass import FirstPass, from_first_pass
 from accel_pipelines.kernels.cpu.logits.pruned_argmax import PrunedArgmax, from_pruned_argmax
-from accel_pipelines.kernels.cpu.logits.sweep import SEGMENT, Found, Room
+from accel_pipelines.kernels.cpu.logits.sweep import SEGMENT, BestTokens, SweepRoom
 from accel_pipelines.kernels.cpu.logits.whole_layer import MOST_RESCORED, from_whole_layer
 from accel_pipelines.kernels.cpu.on_arrays import PackedLinear
 from accel_pipelines.kernels.cpu.sync import leave, next_range, within
 from accel_pipelines.kernels.cpu.workspace import reuse_array
-from accel_pipelines.kernels.output import Edits, Query
+from accel_pipelines.kernels.output import Edits, TokenQuery
 from accel_pipelines.parallel.team import MOST_CHUNKS, ThreadContext
 
 
@@ -41,16 +41,16 @@ class PackedOutput(NamedTuple):
     pruned: PrunedArgmax = NOT_PRUNED
 
 
-def room_for(output: PackedOutput, rows: int, query: Query, edits: int) -> Room:
+def room_for(output: PackedOutput, rows: int, query: TokenQuery, edits: int) -> SweepRoom:
     """It holds until the thread's next one."""
     layer, kept = output.layer, MOST_CHUNKS * rows * (query.count + MOST_RESCORED)
     width = max(layer.inputs, output.first_pass.projection.outputs)
     summary = (layer.outputs // SEGMENT + 2) * SEGMENT // 4  # The first pass's is the largest.
     sizes = input_floats(rows, width), rows * width, rows * summary, kept, 2 * kept, edits, rows
     prepared, inputs, summaries, values, tokens, edited, open_rows = (
-        reuse_array(name, size) for name, size in zip(Room._fields, sizes, strict=True)
+        reuse_array(name, size) for name, size in zip(SweepRoom._fields, sizes, strict=True)
     )
-    return Room(
+    return SweepRoom(
         prepared, inputs, summaries, values, tokens.view(np.int64), edited, open_rows.view(np.int32)
     )
 
@@ -59,10 +59,10 @@ def room_for(output: PackedOutput, rows: int, query: Query, edits: int) -> Room:
 def best_tokens(
     output: PackedOutput,
     hidden: Array,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
-    found: Found,
-    room: Room,
+    found: BestTokens,
+    room: SweepRoom,
     thread: ThreadContext,
 ) -> None:
     """With a pruned argmax, the `query` must be for one token and no score, after bans alone."""

@@ -1,4 +1,4 @@
-"""From a row's few named tokens and the mass of all the others to the answer to a `Query`."""
+"""From a row's few named tokens and the mass of all the others to the answer to a `TokenQuery`."""
 
 import math
 from typing import Any
@@ -23,7 +23,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 )
 from accel_pipelines.kernels.cpu.token_tables import dot
 from accel_pipelines.kernels.cpu.workspace import CACHE_LINE
-from accel_pipelines.kernels.output import Edits, Query
+from accel_pipelines.kernels.output import Edits, TokenQuery
 
 NO_TOKEN = 2**31 - 1
 _AHEAD = 6  # tokens whose weights are fetched before their turn
@@ -92,7 +92,7 @@ def choose(
     scores: Array,
     named: Array,
     rest: float,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
     row: int,
     values: Array,

@@ -21,8 +21,8 @@ from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.logits.choosing import choose, edited, rescore
 from accel_pipelines.kernels.cpu.logits.sweep import (
     SEGMENT,
-    Found,
-    Room,
+    BestTokens,
+    SweepRoom,
     multiply,
     prepare,
     segments_of,
@@ -44,7 +44,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 from accel_pipelines.kernels.cpu.simd.vec4 import TOP_BYTE, VEC4, load_vec4, store_bytes
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
 from accel_pipelines.kernels.cpu.token_tables import dot
-from accel_pipelines.kernels.output import Edits, Query
+from accel_pipelines.kernels.output import Edits, TokenQuery
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 LOWEST_LEVEL, HIGHEST_LEVEL = -128, 127
@@ -147,10 +147,10 @@ def _conclude(
     levels: Array,
     mean: float,
     error: float,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
     row: int,
-    found: Found,
+    found: BestTokens,
 ) -> bool:
     """Whether the row has its result."""
     first, count = edits.starts[row], edits.starts[row + 1] - edits.starts[row]
@@ -194,10 +194,10 @@ def from_first_pass(
     table: Array,
     bias: Array,
     hidden: Array,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
-    found: Found,
-    room: Room,
+    found: BestTokens,
+    room: SweepRoom,
     thread: ThreadContext,
 ) -> None:
     """It closes the rows that it is sure of."""

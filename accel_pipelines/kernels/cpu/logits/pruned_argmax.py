@@ -21,8 +21,8 @@ from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.logits.sweep import (
     SEGMENT,
-    Found,
-    Room,
+    BestTokens,
+    SweepRoom,
     first_from,
     multiply,
     prepare,
@@ -150,7 +150,7 @@ def _choose_exactly(
     summaries: Array,
     floors: Array,
     edits: Edits,
-    found: Found,
+    found: BestTokens,
 ) -> None:
     """The lower token wins a tie. A panel is read from memory once, for all the rows."""
     sums, weights = np.empty((1, _PANEL), np.float32), layer.weights
@@ -176,8 +176,8 @@ def from_pruned_argmax(
     layer: PackedLinear,
     hidden: Array,
     edits: Edits,
-    found: Found,
-    room: Room,
+    found: BestTokens,
+    room: SweepRoom,
     thread: ThreadContext,
 ) -> None:
     """It closes all rows but the forced ones. Every edit counts as a ban."""

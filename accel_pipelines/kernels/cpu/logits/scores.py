@@ -9,7 +9,7 @@ from accel_pipelines.kernels.cpu.logits import sampling, top_k
 from accel_pipelines.kernels.output import (
     Edits,
     Logits,
-    Query,
+    TokenQuery,
     Truncation,
     best_of_whole_rows,
     nothing_to_sample,
@@ -76,7 +76,7 @@ class CpuLogits:
         run_in_team(top_k.top_k, work, scores, values, tokens)
         return values, tokens
 
-    def best(self, query: Query, edits: Edits) -> tuple[Array, Array]:
+    def best(self, query: TokenQuery, edits: Edits) -> tuple[Array, Array]:
         return best_of_whole_rows(self, query, edits)
 
     def soft_cap(self, cap: float) -> None:

@@ -13,7 +13,7 @@ from accel_pipelines.kernels.cpu.on_arrays import PackedLinear
 SEGMENT = 256  # tokens, and a multiple of every panel's width
 
 
-class Room(NamedTuple):
+class SweepRoom(NamedTuple):
     """What the phases of one search for the best tokens hand on. All are flat."""
 
     prepared: Array
@@ -25,7 +25,7 @@ class Room(NamedTuple):
     open_rows: Array  # for each row: 1 until it has its result
 
 
-class Found(NamedTuple):
+class BestTokens(NamedTuple):
     """[rows, count], best first. A row whose scores are not finite begins with a NaN."""
 
     values: Array

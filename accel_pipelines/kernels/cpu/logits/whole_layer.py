@@ -22,8 +22,8 @@ from accel_pipelines.kernels.cpu.logits.choosing import (
 )
 from accel_pipelines.kernels.cpu.logits.sweep import (
     SEGMENT,
-    Found,
-    Room,
+    BestTokens,
+    SweepRoom,
     first_from,
     multiply,
     prepare,
@@ -46,7 +46,7 @@ from accel_pipelines.kernels.cpu.simd.vec import (
 )
 from accel_pipelines.kernels.cpu.simd.vec4 import VEC4, load_vec4
 from accel_pipelines.kernels.cpu.sync import chunk_range, next_work, take_work
-from accel_pipelines.kernels.output import Edits, Query
+from accel_pipelines.kernels.output import Edits, TokenQuery
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
 # Most of int8's error is in the output layer, so its best candidates are scored again.
@@ -89,11 +89,11 @@ def _reduce(
     block: Array,
     segment: int,
     rows: Array,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
     edited: Array,
     masses: Array,
-    best: Found,
+    best: BestTokens,
 ) -> None:
     first = segment * SEGMENT
     for place in range(len(rows)):
@@ -133,13 +133,13 @@ def _conclude(
     table: Array,
     bias: Array,
     masses: Array,
-    best: Found,
+    best: BestTokens,
     place: int,
     edited: Array,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
     row: int,
-    found: Found,
+    found: BestTokens,
 ) -> None:
     """`best` is [chunks, rows, kept], and `place` is the row's there."""
     first, count = edits.starts[row], edits.starts[row + 1] - edits.starts[row]
@@ -192,10 +192,10 @@ def from_whole_layer(
     layer: PackedLinear,
     table: Array,
     hidden: Array,
-    query: Query,
+    query: TokenQuery,
     edits: Edits,
-    found: Found,
-    room: Room,
+    found: BestTokens,
+    room: SweepRoom,
     thread: ThreadContext,
 ) -> None:
     """For the open rows. A team shares those in its first and last phase, and else the segments."""
@@ -214,7 +214,10 @@ def from_whole_layer(
                 copy_row(hidden[rows[place]], inputs[place], layer.inputs)
             prepare(layer, inputs, room.prepared, chunk, chunks)
         elif phase == 1 and count:
-            block, own = np.empty((count, SEGMENT), np.float32), Found(values[chunk], tokens[chunk])
+            block, own = (
+                np.empty((count, SEGMENT), np.float32),
+                BestTokens(values[chunk], tokens[chunk]),
+            )
             clear(own.values.reshape(-1), own.tokens.reshape(-1))
             for segment in range(*chunk_range(segments, chunk, chunks)):
                 multiply(layer, room.prepared, chunk_range(count, 0, 1), segment * SEGMENT, block)
@@ -223,8 +226,9 @@ def from_whole_layer(
             for row in range(*chunk_range(len(hidden), chunk, chunks)):
                 if room.open_rows[row]:
                     place = -1 if edits.is_forced[row] else first_from(rows, 0, count, row)
+                    bias, best = layer.epilogue[0], BestTokens(values, tokens)
                     _conclude(
-                        hidden[row], table, layer.epilogue[0], masses, Found(values, tokens), place,
-                        room.edited, query, edits, row, found,
+                        hidden[row], table, bias, masses, best, place, room.edited, query, edits,
+                        row, found,
                     )  # fmt: skip
         phase, chunk = next_work(thread, 3)
