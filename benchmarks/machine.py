@@ -1,9 +1,10 @@
-"""What a large machine gives: its GPU, and scaling over its cores. It downloads nothing.
+"""What a large machine gives: its GPU, AMX, and scaling over its cores. It downloads nothing.
 
 The model has OPUS-MT's size and random weights, and each word of the texts is one token.
 """
 
 import argparse
+import operator
 import random
 import re
 import statistics
@@ -13,10 +14,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import llvmlite.binding
 import tokenizers
 import torch
 import transformers
 
+from accel_pipelines.kernels.cpu.gemm.instructions import HAS_AMX
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks import contenders
 from benchmarks.contenders import Setup, Translate
@@ -70,17 +73,34 @@ def gpu(model: str, rounds: int) -> None:
     if not torch.cuda.is_available():
         return print("There is no GPU.")
     print(f"{torch.cuda.get_device_name()}, to `generate` on sorted batches of the best size\n")
-    print("| Precision | Beams | To stock | Lines/s | Stock's batch |\n|---|---|---|---|---|")
+    print("| Precision | Beams | To stock | Lines/s | Stock's batch | Same text |")
+    print("|---" * 6 + "|")
     for precision in "float32", "float16":
         for beams, count in _LINES_FOR_A_GPU.items():
             setup, texts = setup_for(model, beams, precision, usable_cores(), "cuda"), lines(count)
             ours = contenders.accel_pipelines(setup)
             stocks = {n: contenders.stock(replace(setup, batch_size=n)) for n in _STOCK_BATCHES}
-            for translate in ours, *stocks.values():
-                translate(texts[:64])
+            found, expected, *_ = [translate(texts[:64]) for translate in (ours, *stocks.values())]
+            same = statistics.fmean(map(operator.eq, found, expected))
             best = max(stocks, key=lambda size: speed_of(stocks[size], texts))
             pairs = [(speed_of(ours, texts), speed_of(stocks[best], texts)) for _ in range(rounds)]
-            print(f"| {precision} | {beams} | {_compared(pairs)} | {best} |", flush=True)
+            print(
+                f"| {precision} | {beams} | {_compared(pairs)} | {best} | {same:.0%} |", flush=True
+            )
+
+
+def amx(model: str, rounds: int) -> None:
+    if not HAS_AMX:
+        return print("The kernels have no AMX here.")
+    features = llvmlite.binding.get_host_cpu_features().flatten().replace("+amx", "-amx")
+    print("| Beams | With AMX to without, on two cores | Lines/s | Same text |\n|---|---|---|---|")
+    for beams, share in _LINES_FOR_A_CORE.items():
+        setup, texts = setup_for(model, beams, "int8", 2), lines(2 * share)
+        both = setup, replace(setup, environment={"NUMBA_CPU_FEATURES": features})
+        runs = [[contenders.run(each, texts) for each in both] for _ in range(rounds)]
+        same = statistics.fmean(map(operator.eq, *(each.outputs for each in runs[0])))
+        speeds = _compared([(own.speed, other.speed) for own, other in runs])
+        print(f"| {beams} | {speeds} | {same:.0%} |", flush=True)
 
 
 def cores(model: str, rounds: int) -> None:
@@ -118,16 +138,16 @@ def _compared(pairs: Sequence[tuple[float, float]]) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (gpu, cores, peer)}
+    parts = {part.__name__: part for part in (gpu, amx, cores, peer)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])
+    parser.add_argument("--parts", nargs="+", choices=parts, default=["gpu", "amx", "cores"])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     transformers.utils.logging.disable_progress_bar()
     cpu = Path("/proc/cpuinfo").read_text()
     name = re.search(r"model name\s*: (.*)", cpu)
-    amx = "with" if "amx_int8" in cpu else "without"
-    print(f"{name[1] if name else 'A CPU'}, {usable_cores()} usable cores, {amx} AMX")
+    having = "with" if "amx_int8" in cpu else "without"
+    print(f"{name[1] if name else 'A CPU'}, {usable_cores()} usable cores, {having} AMX")
     with tempfile.TemporaryDirectory() as folder:
         model = saved_model(Path(folder))
         for part in arguments.parts:
