@@ -29,7 +29,7 @@ from benchmarks.sized import MAX_LENGTHS, OUTPUT_TOKENS, opus_mt_size
 _WORDS = [f"w{number}" for number in range(30_000)]
 _LINES_FOR_A_CORE = {1: 192, 4: 64}  # by beams: a few seconds' work
 _LINES_FOR_A_GPU = {1: 4096, 4: 2048}
-_STOCK_BATCHES = 128, 512, 2048
+_STOCK_BATCHES = 512, 2048
 
 
 def saved_model(folder: Path) -> str:
@@ -93,14 +93,12 @@ def amx(model: str, rounds: int) -> None:
     if not HAS_AMX:
         return print("The kernels have no AMX here.")
     features = llvmlite.binding.get_host_cpu_features().flatten().replace("+amx", "-amx")
-    print("| Beams | With AMX to without, on two cores | Lines/s | Same text |\n|---|---|---|---|")
-    for beams, share in _LINES_FOR_A_CORE.items():
-        setup, texts = setup_for(model, beams, "int8", 2), lines(2 * share)
-        both = setup, replace(setup, environment={"NUMBA_CPU_FEATURES": features})
-        runs = [[contenders.run(each, texts) for each in both] for _ in range(rounds)]
-        same = statistics.fmean(map(operator.eq, *(each.outputs for each in runs[0])))
-        speeds = _compared([(own.speed, other.speed) for own, other in runs])
-        print(f"| {beams} | {speeds} | {same:.0%} |", flush=True)
+    setup, texts = setup_for(model, 4, "int8", 2), lines(2 * _LINES_FOR_A_CORE[4])
+    both = setup, replace(setup, environment={"NUMBA_CPU_FEATURES": features})
+    runs = [[contenders.run(each, texts) for each in both] for _ in range(rounds)]
+    same = statistics.fmean(map(operator.eq, *(each.outputs for each in runs[0])))
+    print("| With AMX to without, 4 beams on two cores | Lines/s | Same text |\n|---|---|---|")
+    print(f"| {_compared([(a.speed, b.speed) for a, b in runs])} | {same:.0%} |", flush=True)
 
 
 def cores(model: str, rounds: int) -> None:
@@ -140,8 +138,8 @@ def _compared(pairs: Sequence[tuple[float, float]]) -> str:
 def main() -> None:
     parts = {part.__name__: part for part in (gpu, amx, cores, peer)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=["gpu", "amx", "cores"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=["cores", "gpu", "amx"])
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     transformers.utils.logging.disable_progress_bar()
     cpu = Path("/proc/cpuinfo").read_text()

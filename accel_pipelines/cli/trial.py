@@ -21,6 +21,7 @@ from accel_pipelines.dropin.loading.guard import guarded
 from accel_pipelines.dropin.loading.preflight import names_a_decoder
 from accel_pipelines.dropin.loading.task_inference import in_transformers
 from accel_pipelines.factory import pipeline
+from accel_pipelines.weights.hub import is_gguf
 
 _WARM_UP_INPUTS = 4
 
@@ -109,7 +110,7 @@ def _build(trial: Trial) -> Any:
     is_prompted = trial.task.startswith(TRANSLATION) and (
         "prompt" in arguments or names_a_decoder(trial.model)
     )
-    if is_prompted or not in_transformers(trial.task):
+    if is_prompted or is_gguf(trial.model) or not in_transformers(trial.task):
         return pipeline(trial.task, trial.model, accelerator="none", batch_size=1, **arguments)
     torch.set_num_threads(arguments.pop("threads", torch.get_num_threads()))
     stock = partial(transformers.pipeline, trial.task, trial.model, **arguments)

@@ -5,6 +5,7 @@ It loads with the package, before the command can catch Ctrl-C, so its slow impo
 
 import gc
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ def installed_version(*distributions: str) -> str | None:
 @cache
 def transformers_version() -> str:
     return installed_version("transformers") or ""
+
+
+def is_transformers_from(*release: int) -> bool:
+    return tuple(map(int, re.findall(r"\d+", transformers_version())[:2])) >= release
 
 
 def is_transformers_4() -> bool:

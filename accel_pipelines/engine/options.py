@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from accel_pipelines.common.arrays import Array
-from accel_pipelines.common.imports import is_transformers_4
+from accel_pipelines.common.imports import is_transformers_from
 from accel_pipelines.engine.audio import SpeechOptions
 from accel_pipelines.engine.request import length_limit, token_list
 from accel_pipelines.kernels.output import TokenQuery, Truncation
@@ -146,8 +146,8 @@ class SearchOptions:
     streamer: Any = None
     with_scores: bool = False
     speech: SpeechOptions | None = None
-    # transformers 4.57 leaves sampled beams as they were drawn, and lets no banned or biased phrase
-    # begin with the start token.
+    # Before 5.24, transformers leaves sampled beams as they were drawn. Before 5.18, it lets no
+    # banned or biased phrase begin with the start token.
     sorts_sampled_beams: bool = True
     phrases_see_start_token: bool = True
 
@@ -233,8 +233,8 @@ class SearchOptions:
             max_length=length_limit(settings),
             bad_words_ids=[word for word in words if word not in ends],
             processors=list(given.get("logits_processor", ())),
-            sorts_sampled_beams=not is_transformers_4(),
-            phrases_see_start_token=not is_transformers_4(),
+            sorts_sampled_beams=is_transformers_from(5, 24),
+            phrases_see_start_token=is_transformers_from(5, 18),
             **values,
         )
         options.check_tokens(vocabulary)

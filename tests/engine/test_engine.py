@@ -11,6 +11,7 @@ import torch
 from accel_pipelines import UnsupportedError, pipeline
 from accel_pipelines.dropin.hf.customization import bind_module
 from accel_pipelines.engine.engine import Engine
+from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import GenerationRequest
 from accel_pipelines.kernels.cpu.backend import CpuKernels
 from accel_pipelines.kernels.reference.backend import ReferenceKernels
@@ -132,3 +133,13 @@ def test_running_on_arrays_calls_no_module_and_gives_the_modules_bits(load):
     expected = Engine(scripted(model), 1).generate(job)
     with patch.object(torch.nn.Module, "__call__", side_effect=AssertionError):
         assert Engine(model, 1).generate(job) == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [("4.57.6", [0, 0]), ("5.9.0", [0, 0]), ("5.18.0", [1, 0]), ("5.24.0.dev0", [1, 1])],
+)
+def test_search_follows_the_installed_transformers(version, expected, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.common.imports.transformers_version", lambda: version)
+    options = SearchOptions.from_settings({"decoder_start_token_id": 0, "max_length": 5}, 9)
+    assert [options.phrases_see_start_token, options.sorts_sampled_beams] == expected

@@ -27,7 +27,9 @@ def test_the_inner_loop_keeps_its_sums_in_registers(own, product):
     assert counts[product] >= 24 and not counts["str"] + counts["stp"] and "[sp" not in loop
 
 
-def test_a_translation_in_int8():
+def test_a_translation_in_int8(monkeypatch):
+    # Its states would take half an hour here. The first pass has tests of its own.
+    monkeypatch.setattr("accel_pipelines.engine.first_pass_fitting.would_pay", lambda _: False)
     pipe = pipeline("translation_en_to_de", "google-t5/t5-small", precision="int8", fallback=False)
     assert pipe("Good morning.") == [{"translation_text": "Guten Morgen."}]
     assert not any("slow" in note for note in pipe.acceleration.notes)

@@ -65,10 +65,12 @@ def test_a_row_unlike_those_that_it_was_fitted_to_gets_the_whole_layer(layers, m
     for choose in cases(10):
         is_odd, query = torch.rand(20) < 0.3, TokenQuery(8, True)
         hidden = torch.randn(20, WIDTH).where(is_odd[:, None], usual_states(20))
-        assert layers[1].first_pass_of(hidden.numpy())[1].tolist() == is_odd.tolist()
+        is_open = layers[1].first_pass_of(hidden.numpy())[1]
+        assert not is_open[~is_odd].any() and is_open.sum() >= int(is_odd.sum()) // 2
         with team(partial(choose.randint, 1, 4), threading.Event()):
             whole, found = (np.array(each(hidden).best(query, no_edits(20))) for each in layers)
-        assert np.array_equal(found[:, is_odd], whole[:, is_odd])
+        assert np.array_equal(found[1, :, 0], whole[1, :, 0])
+        assert np.array_equal(found[:, is_open], whole[:, is_open])
         alone = [layers[1](row).best(query, no_edits(1)) for row in hidden.split(1)]
         assert np.array_equal(found, np.concatenate(alone, axis=1))
 

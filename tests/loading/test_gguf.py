@@ -1,6 +1,7 @@
 """A path to a GGUF file loads as transformers' `gguf_file=` does."""
 
 import json
+import shutil
 
 import gguf
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import transformers
 
 from accel_pipelines import pipeline, translate_file
+from accel_pipelines.cli.trial import Trial, _build
 from accel_pipelines.translate.prompts.known_translators import translator_name
 
 GREEDY = {"max_new_tokens": 6, "do_sample": False}
@@ -75,3 +77,21 @@ def test_a_job_takes_one(files, tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"no file .*gone\.gguf"):
         pipeline("text-generation", tmp_path / "gone.gguf")
+
+
+def test_another_models_files_beside_it_change_nothing(files, folder_of, tmp_path):
+    beside = shutil.copy(files[0], shutil.copytree(folder_of("gpt2"), tmp_path / "mixed"))
+    found, expected = (pipeline("text-generation", file) for file in (beside, files[0]))
+    assert found(TEXTS, **GREEDY) == expected(TEXTS, **GREEDY)
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.1, 0.9])
+def test_a_cut_file_is_named(kept, files, tmp_path):
+    whole = files[0].read_bytes()
+    (cut := tmp_path / "cut.gguf").write_bytes(whole[: int(kept * len(whole))])
+    with pytest.raises(OSError, match=r"cut\.gguf is cut short"):
+        pipeline("text-generation", cut)
+
+
+def test_bench_has_a_stock_pipeline_for_it(files):
+    assert _build(Trial("text-generation", str(files[0]), {}, stock=True))(TEXTS[0], **GREEDY)

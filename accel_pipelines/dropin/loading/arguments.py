@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 import transformers
 
+import accel_pipelines.common
 from accel_pipelines.common.tasks import TRANSLATION, Task
 from accel_pipelines.dropin.hf.compat import HAS_SLOW_TOKENIZERS, refused_by_models
 from accel_pipelines.errors import warn
@@ -18,6 +19,8 @@ from accel_pipelines.weights.hub import is_gguf, local_folder
 _PREPROCESSORS = ("tokenizer", "image_processor", "feature_extractor", "processor")
 _HUB = ("revision", "token", "trust_remote_code", "local_files_only", "code_revision")
 _HUB_IN_MODEL_KWARGS = (*_HUB, "cache_dir", "subfolder", "proxies", "force_download", "gguf_file")
+# transformers wants a folder beside a GGUF file, and would prefer any tokenizer that lies in it.
+_NO_MODELS_FOLDER = os.path.dirname(os.path.abspath(accel_pipelines.common.__file__))
 _AS_GIVEN = ("model", "config", "use_fast", "device", "device_map", "framework", "pipeline_class")
 
 
@@ -69,7 +72,7 @@ class PipelineArguments:
                     f"There is no file {model}. For one on the hub, pass its repository as the "
                     'model, with model_kwargs={"gguf_file": NAME}.'
                 )
-            given["model"], model_kwargs["gguf_file"] = os.path.split(os.path.abspath(model))
+            given["model"], model_kwargs["gguf_file"] = _NO_MODELS_FOLDER, os.path.abspath(model)
         return cls(
             **take(_AS_GIVEN),
             preprocessors=take(_PREPROCESSORS),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,10 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
             ) from error
         if not comes_of_reading(error):
             raise
+        if (gguf := folder / hub.get("gguf_file", "")).is_file() and (why := _damage_in_gguf(gguf)):
+            raise _UnreadableModelError(
+                f"{gguf} is cut short or malformed ({why}). Copy or download it again."
+            ) from error
         if kind := _unknown_text_part(folder):
             raise _UnreadableModelError(
                 f"{name} is built on {kind}, which transformers {transformers.__version__} does "
@@ -132,6 +137,14 @@ def _damage_in(folder: Path) -> Iterator[str]:
                 read(file)
             except Exception as error:
                 yield f"{file.name} is cut short or malformed ({_brief(error)})"
+
+
+def _damage_in_gguf(file: Path) -> str | None:
+    try:
+        import_module("gguf").GGUFReader(file)
+    except Exception as error:
+        return None if isinstance(error, ImportError) else _brief(error)
+    return None
 
 
 def _brief(error: BaseException) -> str:

@@ -80,8 +80,7 @@ def weights_stamp(name: str, arguments: Mapping[str, Any]) -> object:
     if not os.path.isabs(name):
         return None
     files = Path(name, arguments.get("subfolder") or "").glob("*")
-    if gguf := arguments.get("gguf_file"):
-        found = {file.name: file.stat() for file in files if file.name == gguf}
-    else:
-        found = {file.name: file.stat() for file in files if file.suffix in WEIGHT_SUFFIXES}
+    found = {file.name: file.stat() for file in files if file.suffix in WEIGHT_SUFFIXES}
+    if (gguf := Path(name, arguments.get("gguf_file") or "")).is_file():
+        found = {gguf.name: gguf.stat()}
     return {file: (status.st_size, status.st_mtime_ns) for file, status in found.items()}
