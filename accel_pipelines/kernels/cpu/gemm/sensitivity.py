@@ -38,14 +38,15 @@ def _has_massive_feature(branch: Branch) -> bool:
     if not (isinstance(activation, Activation) and activation.gated):
         return False
     gain = norm.weight[:].to("cpu", torch.float32) if isinstance(norm, Norm) else 1.0
-    width, lengths, overlaps = weight.shape[0] // 2, [], []
+    width = weight.shape[0] // 2
+    # Small tensors that outlive each turn would keep its large ones' memory from being used again.
+    lengths, overlaps = torch.empty(2, width, dtype=torch.float32, device="cpu")
     for first in range(0, width, _ROWS_AT_ONCE):
         stop = min(first + _ROWS_AT_ONCE, width)
         gates, values = (
             weight[at + first : at + stop].to("cpu", torch.float32) * gain for at in (0, width)
         )
-        lengths.append(gates.norm(dim=1) * values.norm(dim=1))
-        overlaps.append((gates * values).sum(dim=1).abs())
+        lengths[first:stop] = gates.norm(dim=1) * values.norm(dim=1)
+        overlaps[first:stop] = (gates * values).sum(dim=1).abs()
     # Their sum is twice the most that the product can be, on an input of unit length.
-    reaches = torch.cat(lengths) + torch.cat(overlaps)
-    return bool(reaches.max() > _MASSIVE * torch.cat(lengths).median())
+    return bool((lengths + overlaps).max() > _MASSIVE * lengths.median())
