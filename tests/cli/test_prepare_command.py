@@ -42,7 +42,8 @@ def test_a_first_run_compiles_what_it_needs_and_prepare_all_the_rest(tmp_path):
         return done.stderr.count(NOTICE), sorted(file.name for file in tmp_path.rglob("*.nbc"))
 
     notices, first = python("-c", FIRST_RUN)
-    assert notices == 1 and not any(name.startswith(("attend_in_long", "draw")) for name in first)
+    unneeded = "attend_in_long", "append_scores", "delta_net"
+    assert notices == 1 and not any(name.startswith(unneeded) for name in first)
     command = "prepare", "translation_en_to_de", "--model", T5, "--precision=int8"
     _, prepared = python("-m", "accel_pipelines", *command)
     assert {*prepared} > {*first} and len([*tmp_path.rglob("*.packed")]) == 1

@@ -96,7 +96,10 @@ def test_a_helpers_error_reaches_the_leader():
 
 @pytest.mark.parametrize("cap", [1, 2])
 def test_the_last_batch_lends_idle_cores_to_torch_up_to_its_cap(cap):
+    both = threading.Barrier(2)  # Until the second has begun, the first is the last too.
+
     def run(last):
+        both.wait()
         while last and team_size() < 2:
             time.sleep(0.01)
         lend_team_to_torch()
