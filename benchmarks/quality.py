@@ -59,7 +59,9 @@ def top_1_agreement(model: Any, precision: str, pairs: Sequence[Pair]) -> float:
 
 
 def main() -> None:
-    arguments = argument_parser(__doc__, "google-t5/t5-small").parse_args()
+    parser = argument_parser(__doc__, "google-t5/t5-small")
+    parser.add_argument("--precisions", nargs="+", default=["bfloat16", "int8"])
+    arguments = parser.parse_args()
     transformers.utils.logging.disable_progress_bar()
     texts, references = (read_lines(arguments.data / name) for name in ("en.txt", "de.txt"))
     exact = pipeline(TASK, arguments.model, precision="float32", fallback=False)
@@ -76,7 +78,7 @@ def main() -> None:
         )
         base_score = chrf(baseline, references)
         print(f"| {beams} | float32 | {base_score:.2f} | | |", flush=True)
-        for precision in "bfloat16", "int8":
+        for precision in arguments.precisions:
             pipe = pipeline(TASK, arguments.model, precision=precision, fallback=False)
             outputs = [record["translation_text"] for record in pipe(texts, **decoding(beams))]
             score = chrf(outputs, references)
