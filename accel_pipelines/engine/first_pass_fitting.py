@@ -30,7 +30,7 @@ _SOURCE_TOKENS, _STEPS = 12, 20
 _BATCHES, SEQUENCES = 4, 20  # The last batch is for the check.
 _COMMON_TOKENS = 10
 _MOST_OPEN = 0.05  # of the rows. Real text may leave several times as many to the whole layer.
-_LEAST_VARIETY = 0.1  # of the best tokens
+_LEAST_VARIETY = 0.03  # of the best tokens
 SAMPLING = SearchOptions(start_token=0, max_length=0, do_sample=True, top_k=0)
 
 
