@@ -24,6 +24,7 @@ DECODER_SIZES: dict[str, dict[str, Any]] = {
         "linear_num_value_heads": 16, "tie_word_embeddings": True,
         "rope_parameters": {"rope_type": "default", "rope_theta": 1e7},
     },
+    "qwen3.5-9b-size": {"model_type": "qwen3_5_text"},
     "gemma-4-e2b-size": {
         "model_type": "gemma4_text", "hidden_size": 1536, "intermediate_size": 6144,
         "num_hidden_layers": 35, "num_key_value_heads": 1, "num_kv_shared_layers": 20,
@@ -79,7 +80,8 @@ def _save_decoder(name: str, folder: Path) -> None:
     for part in (config, model.generation_config, tokenizer):
         part.save_pretrained(folder)
     shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
-    del shapes["lm_head.weight"]  # It is tied.
+    if config.tie_word_embeddings:
+        del shapes["lm_head.weight"]
     _write_random(shapes, len(tokenizer), folder / "model.safetensors")
 
 

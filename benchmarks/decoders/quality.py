@@ -1,4 +1,4 @@
-"""The default against stock `generate`, and what int8 and Q8_0 lose against float32."""
+"""The default against stock `generate`, and what int8, int4 and Q8_0 lose against float32."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 
+from accel_pipelines.common.precisions import QUANTIZED
 from accel_pipelines.parallel.cores import usable_cores
 from benchmarks.corpus import chrf, read_lines
 from benchmarks.decoders.contenders import Setup, run
@@ -100,21 +101,20 @@ def on_translations(tokenizer: Any, arguments: Namespace) -> None:
     work = translations(tokenizer, arguments.data, arguments.lines)
     if "stock" in arguments.parts:
         against_stock(work, arguments)
-    if "int8" not in arguments.parts or arguments.only_references:
+    precisions = [each for each in arguments.parts if each in QUANTIZED]
+    if not precisions or arguments.only_references:
         return
-    exact, lowered = _ours(work, None, arguments), _ours(work, "int8", arguments)
+    exact = _ours(work, None, arguments)
     references = read_lines(arguments.data / "fr.txt", arguments.lines)
-    baseline, texts = (
-        tokenizer.batch_decode(each, skip_special_tokens=True) for each in (exact, lowered)
-    )
-    low, high = bootstrap_interval(texts, baseline, references)
-    score = chrf(baseline, references)
-    print(
-        f"chrF is {score:.2f}, and in int8 {chrf(texts, references) - score:+.2f} "
-        f"({low:+.2f} to {high:+.2f})",
-        flush=True,
-    )
-    top_1(_forcing(work, exact), exact, arguments)
+    baseline = tokenizer.batch_decode(exact, skip_special_tokens=True)
+    print(f"chrF is {(score := chrf(baseline, references)):.2f}")
+    for precision in precisions:
+        texts = tokenizer.batch_decode(_ours(work, precision, arguments), skip_special_tokens=True)
+        low, high = bootstrap_interval(texts, baseline, references)
+        change = chrf(texts, references) - score
+        print(f"  {change:+.2f} ({low:+.2f} to {high:+.2f}) in {precision}", flush=True)
+    if "int8" in precisions:
+        top_1(_forcing(work, exact), exact, arguments)
 
 
 def on_news(tokenizer: Any, arguments: Namespace) -> None:
@@ -134,7 +134,7 @@ def main() -> None:
     parser, parts = argument_parser(__doc__), ["stock", "int8"]
     works = {"translate": on_translations, "news": on_news}
     add = parser.add_argument
-    add("--parts", nargs="+", choices=parts, default=parts)
+    add("--parts", nargs="+", choices=[*parts, "int4"], default=parts, help="int4 is for chrF")
     add("--work", choices=works, default="translate")
     add("--tokens", type=int, default=2560, help="of news, for the top-1 agreement")
     add("--only-references", action="store_true", help="keep stock's and Q8_0's tokens, and stop")
