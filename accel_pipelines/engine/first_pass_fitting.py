@@ -15,6 +15,7 @@ from accel_pipelines.engine.kv_cache import BLOCK, KVCache
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.engine.search.single import SinglePathSearch
+from accel_pipelines.kernels.cpu.gemm.quantization import NIBBLES
 from accel_pipelines.kernels.cpu.logits.low_rank import fitted_first_pass
 from accel_pipelines.kernels.cpu.on_arrays import PackedTransformer
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
@@ -25,6 +26,7 @@ from accel_pipelines.parallel.cores import torch_threads
 from accel_pipelines.parallel.pool import parallel_map
 
 _SMALLEST_LAYER, _LEAST_WIDTH = 2**22, 256  # bytes, and inputs
+_WIDEST_IN_INT4 = 1024  # That is chosen for its memory, and the fit's grows with the width squared.
 _LEAST_SHARE = 1 / 6  # of the bytes that a step reads
 _SOURCE_TOKENS, _STEPS = 12, 20
 _BATCHES, SEQUENCES = 4, 20  # The last batch is for the check.
@@ -72,7 +74,8 @@ def fitted_output_layer(
         first_pass = fitted_first_pass(table, layer.epilogue[0], np.concatenate(seen))
     fitted = CpuOutputLayer(output.packed._replace(first_pass=first_pass), output.table)
     found, is_open = fitted.first_pass_of(unseen)
-    is_right = found == output(unseen).tensor().numpy().argmax(axis=1)
+    steps = np.array_split(unseen, _STEPS)  # All their scores at once may take 400 MB.
+    is_right = found == np.concatenate([output(x).tensor().numpy().argmax(axis=1) for x in steps])
     is_varied = len(set(found)) >= _LEAST_VARIETY * len(found)  # or else it shows nothing
     return fitted, bool(is_varied and is_open.mean() <= _MOST_OPEN and is_right.all())
 
@@ -87,7 +90,8 @@ def would_pay(model: Model) -> bool:
     layer, table, *_ = output.packed
     size, others = layer.weights.nbytes, decoder.launcher.work_for(0)
     is_large = size >= max(_SMALLEST_LAYER, _LEAST_SHARE * (size + others))
-    return is_large and layer.inputs >= _LEAST_WIDTH and len(table) > 0
+    is_too_wide = layer.scheme == NIBBLES and layer.inputs > _WIDEST_IN_INT4
+    return is_large and layer.inputs >= _LEAST_WIDTH and len(table) > 0 and not is_too_wide
 
 
 def own_states(model: Model, seed: int) -> Array:

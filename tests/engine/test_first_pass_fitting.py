@@ -82,3 +82,13 @@ def test_random_weights_fail_the_check(always_ends):
     module.final_logits_bias[0, 1] = 500.0 * always_ends
     model = built(module, CpuKernels("int8"))
     assert would_pay(model) and with_first_pass(model, 2) is model
+
+
+@pytest.mark.parametrize(("width", "in_int4"), [(1024, True), (1152, False)])
+def test_a_wide_model_in_int4_is_spared_the_memory_of_fitting(width, in_int4):
+    config = transformers.LlamaConfig(
+        vocab_size=8000, hidden_size=width, num_hidden_layers=1, intermediate_size=8,
+        num_attention_heads=1, head_dim=32,
+    )  # fmt: skip
+    module = transformers.LlamaForCausalLM(config).eval()
+    assert [would_pay(built(module, CpuKernels(x))) for x in ("int8", "int4")] == [True, in_int4]

@@ -5,8 +5,10 @@ directions in which the scores vary most.
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.gemm.formats import FLOAT32, INT8
@@ -25,13 +27,39 @@ _FEWEST, _MOST = 1 / 256, 1 / 16  # of the tokens. With more, the whole layer is
 _WORST_ERROR, _AT_UNSEEN = 7.0, 320
 
 
+@dataclass(frozen=True)
+class _LowRankWeights:
+    """Implements `Weight`. Whole, those of a large vocabulary would take a gigabyte."""
+
+    table: Array
+    centre: Tensor
+    to_weights: Tensor
+    benefit: float
+    step: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.table), self.to_weights.shape[1] - _ERROR_SAMPLES
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        own = (table_rows(self.table[rows], len(self.centre)) - self.centre) @ self.to_weights
+        weights, errors = own.split([self.shape[1], _ERROR_SAMPLES], dim=1)
+        # A token that is seen less gets more of the benefit of the doubt.
+        weights[:, -1] = errors.norm(dim=1) * self.benefit
+        return weights / self.step
+
+
+def _centre_and_gram(table: Array, width: int) -> tuple[Tensor, Tensor]:
+    sample = table_rows(table[:: math.ceil(len(table) / _SAMPLED_TOKENS)], width)
+    sample -= (centre := sample.mean(dim=0))
+    return centre, (sample.T @ sample).double() / len(sample)
+
+
 def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
     """Its result depends on torch's number of threads."""
     (tokens, _), width, hidden = table.shape, states.shape[1], torch.from_numpy(states).double()
     rank, mean_state = math.ceil(width / 3 / _RANK_STEP) * _RANK_STEP, hidden.mean(dim=0)
-    sample = table_rows(table[:: math.ceil(tokens / _SAMPLED_TOKENS)], width)
-    centre = sample.mean(dim=0)
-    gram = ((sample - centre).T @ (sample - centre)).double() / len(sample)
+    centre, gram = _centre_and_gram(table, width)
     covariance = (1 - _SHRINKAGE) * hidden.T.cov()
     variances = hidden.var(dim=0)
     covariance += (_SHRINKAGE * variances + 1e-6 * variances.mean() + 1e-30).diag()
@@ -59,20 +87,19 @@ def fitted_first_pass(table: Array, bias: Array, states: Array) -> FirstPass:
     to_weights = torch.cat(
         [colouring[:, kept] / balance, mean_state[:, None], colouring[:, unseen] @ signs.T], dim=1
     ).float()
-    weights, offsets = sample.new_empty(tokens, rank), torch.from_numpy(bias[:tokens].copy())
+    offsets = torch.from_numpy(bias[:tokens].copy())
     for first in range(0, tokens, _TOKENS_AT_ONCE):
         some = slice(first, first + _TOKENS_AT_ONCE)
-        own = (table_rows(table[some], width) - centre) @ to_weights
-        weights[some] = own[:, :rank]
-        offsets[some] += own[:, rank - 1]
-        # A token that is seen less gets more of the benefit of the doubt.
-        weights[some, -1] = own[:, rank:].norm(dim=1) * (BENEFIT / float(sizes[unseen].norm()))
+        offsets[some] += (table_rows(table[some], width) - centre) @ to_weights[:, rank - 1]
 
     variance = float(shares[kept].sum()) + float(offsets[offsets.isfinite()].square().mean())
     step = _SPREADS * math.sqrt(variance) / HIGHEST_LEVEL
+    weights = _LowRankWeights(
+        table, centre, to_weights, BENEFIT / float(sizes[unseen].norm()), step
+    )
     return FirstPass(
         packed_linear(Linear(features.float(), shifts.float()), FLOAT32),
-        packed_linear(Linear(weights / step, offsets / step), INT8),
+        packed_linear(Linear(weights, offsets / step), INT8),
         step,
         math.ceil(tokens * _FEWEST),
         math.ceil(tokens * _MOST),
