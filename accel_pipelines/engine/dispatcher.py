@@ -7,11 +7,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from accel_pipelines.engine.decoding import Finished
-from accel_pipelines.engine.request import Hypothesis, Prompt
+from accel_pipelines.engine.request import Hypothesis, OnFinished, Prompt
 from accel_pipelines.engine.scheduler import PromptSource
 from accel_pipelines.parallel.cores import ProcessLock
 from accel_pipelines.parallel.pool import WorkerGroup
@@ -168,10 +169,12 @@ class Dispatcher:
         self._queues: dict[Hashable, _Queue] = {}
         self._busy: dict[int, list[None]] = {}  # by process
 
-    def run(self, prompts: Sequence[Prompt], batching: Batching) -> dict[int, list[Hypothesis]]:
+    def run(
+        self, prompts: Sequence[Prompt], batching: Batching, on_finished: OnFinished | None = None
+    ) -> dict[int, list[Hypothesis]]:
         """The results, by each prompt's index."""
         results: dict[int, list[Hypothesis]] = {}
-        self._run(request := _Submission(prompts, results), batching)
+        self._run(request := _Submission(prompts, results), batching, on_finished)
         if request.may_be_blameless:  # Alone, it shows whether the error was its own.
             rest = [prompt for prompt in prompts if prompt.index not in results]
             self._run(request := _Submission(rest, results), replace(batching, kind=object()))
@@ -179,9 +182,19 @@ class Dispatcher:
             raise request.error
         return results
 
-    def _run(self, request: _Submission, batching: Batching) -> None:
+    def _run(
+        self, request: _Submission, batching: Batching, on_finished: OnFinished | None = None
+    ) -> None:
         key = os.getpid(), batching.kind
-        queue = None
+        queue, handed_over = None, 0
+
+        def hand_over() -> None:
+            nonlocal handed_over
+            if on_finished is not None:
+                for index, hypotheses in islice(request.results.copy().items(), handed_over, None):
+                    on_finished(index, hypotheses)
+                    handed_over += 1
+
         try:
             with self._lock:
                 if (queue := self._queues.get(key)) is None or queue.workers.stop.is_set():
@@ -189,7 +202,7 @@ class Dispatcher:
                     workers = WorkerGroup(self._threads, batching.torch_cap, busy=busy)
                     queue = self._queues[key] = _Queue(batching, workers)
                 queue.join(request)
-            request.ended.wait()
+            request.ended.wait(hand_over)
         finally:
             if queue is not None:
                 self._leave(key, queue, request)

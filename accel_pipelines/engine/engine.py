@@ -146,7 +146,7 @@ class Engine:
             )
             teams = max(self._threads // self._team_size, 1)
             batching = Batching((is_long, budget, self._kind_of(options)), work, teams, cap)
-        results = self._dispatcher.run(prompts, batching)
+        results = self._dispatcher.run(prompts, batching, request.on_finished)
         return [results[index] for index in range(len(prompts))]
 
     def _kind_of(self, options: SearchOptions) -> Hashable:

@@ -1,6 +1,6 @@
 """A generation request, and its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from accel_pipelines.engine.audio import AudioWindow, HeldWindow, SpeechOptions,
 # The options whose tokens an output may have, whatever a shortlist says.
 FORCED_TOKENS = ("eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 _NO_SIGNS = SpeechSigns()
+OnFinished = Callable[[int, list["Hypothesis"]], object]  # takes an input's index
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,17 @@ class GenerationRequest:
     seeds: Sequence[int] | None = None  # for sampling, below 2**62, in place of torch's own draws
     audio: Sequence[AudioWindow] = ()  # one for each input, if that is what the encoder reads
     speech: SpeechOptions | None = None
+    # While the caller's thread waits, the engine hands it the results that are there so far.
+    on_finished: OnFinished | None = None
 
     def part(self, indices: Sequence[int]) -> "GenerationRequest":
         def picked(values: Sequence[Any] | None) -> Any:
             return values and [values[index] for index in indices]
 
         sources, limits, seeds = map(picked, (self.sources, self.new_tokens, self.seeds))
-        return replace(self, sources=sources, new_tokens=limits, seeds=seeds)
+        whole = self.on_finished
+        own = whole and (lambda index, found: whole(indices[index], found))
+        return replace(self, sources=sources, new_tokens=limits, seeds=seeds, on_finished=own)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Signals between threads. Ctrl-C within a `threading.Event` can leave it locked for ever."""
 
 import threading
+from collections.abc import Callable
 
 
 class Latch:
@@ -15,9 +16,10 @@ class Latch:
         self.is_open = True
         self._lock.release()
 
-    def wait(self) -> None:
+    def wait(self, meanwhile: Callable[[], object] = lambda: None) -> None:
         while not self.is_open:
-            self._lock.acquire(timeout=0.5)  # Windows delivers Ctrl-C only between waits.
+            if not self._lock.acquire(timeout=0.5):  # Windows delivers Ctrl-C only between waits.
+                meanwhile()
 
 
 class StopSignal:

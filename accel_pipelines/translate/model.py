@@ -1,12 +1,15 @@
 """The interface between a translation model and all that uses one. It needs no torch."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 # For each `ALIGNED_WORD` of a translation, its link to each of the source's, in thousandths.
 Links = list[list[int]]
 # Stored descriptions have the engine's earlier name. Scripting it changes no output.
 STORED_NAMES = {"engine": "torchscript"}
+REMOTE = "remote"  # the device of a model on a server
 
 
 class Query(NamedTuple):
@@ -22,11 +25,21 @@ class Query(NamedTuple):
         more = [word for pair in self.terms for word in pair]
         return "\x1f".join([self.text, *more, *(["!"] if self.insists else [])])
 
+    @property
+    def seed(self) -> int:
+        """So that neither its place, its batch nor its worker changes what a sentence samples."""
+        return int.from_bytes(hashlib.sha256(self.key.encode()).digest()[:7], "big")
+
 
 class Output(NamedTuple):
     text: str
     cut: bool = False
     has_unknown: bool = False
+
+
+OnOutput = Callable[[Query, Output], object]
+# A long call of `translate` may give it each output as that is finished, from any thread.
+early_outputs: ContextVar[OnOutput | None] = ContextVar("early_outputs", default=None)
 
 
 class QualitySignals(NamedTuple):

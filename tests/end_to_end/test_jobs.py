@@ -1,16 +1,18 @@
 """What a job learns from a real model: its settings, its scores and its attention."""
 
+import threading
 from pathlib import Path
 
 import pytest
 
 from accel_pipelines import BadRowError, ResumeError, pipeline, translate_file
 from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.translate.model import Query
+from accel_pipelines.translate.model import Query, early_outputs
 from tests import tiny
 from tests.cipher import enciphered
 from tests.memory.test_entries import sheet_rows, translated
 from tests.memory.test_update import read, write
+from tests.steps import PATIENCE, lengths_in, watch_steps
 
 pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("here")]
 
@@ -96,3 +98,27 @@ def test_a_models_name_in_a_pipelines_place(folder_of, name):
     assert read("b.txt") == expected
     with pytest.raises((TypeError, ValueError), match="num_beam"):
         translated(folder, *texts, memory=None, src_lang="en", tgt_lang="fr", num_beam=2)
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_a_short_sentence_is_handed_over_while_a_long_one_runs(name, monkeypatch):
+    model = sentence_model(pipeline("translation_en_to_fr", name, num_beams=1, threads=1), {})
+    queries = [Query("We waited all week for the parcel that you sent."), Query("Good morning.")]
+    early, has_come, most_rows = {}, threading.Event(), [0]
+
+    def hold_the_last_row(decoding):
+        most_rows.append(len(lengths_in(decoding)))
+        assert most_rows[-1] >= max(most_rows) or has_come.wait(PATIENCE)
+
+    def on_output(query, output):
+        early[query] = output
+        has_come.set()
+
+    expected = model.translate(queries)
+    watch_steps(monkeypatch, hold_the_last_row)
+    token = early_outputs.set(on_output)
+    try:
+        assert model.translate(queries) == expected
+    finally:
+        early_outputs.reset(token)
+    assert early[queries[1]] == expected[1]

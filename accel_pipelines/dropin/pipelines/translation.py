@@ -19,11 +19,7 @@ from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
 from accel_pipelines.translate.on_engine.options import LANGUAGE_KEYWORDS, Options
 from accel_pipelines.translate.on_engine.resolved_options import ResolvedOptions
 from accel_pipelines.translate.on_engine.resolver import PairResolver
-from accel_pipelines.translate.on_engine.sentence_model import (
-    SentenceModel,
-    seed_of,
-    sentence_model_on,
-)
+from accel_pipelines.translate.on_engine.sentence_model import SentenceModel, sentence_model_on
 from accel_pipelines.translate.prompts.schemes import chosen_on
 
 
@@ -128,7 +124,7 @@ class _ThroughTheCallersSteps(SentenceModel):
             results = []
             with torch.random.fork_rng():  # The steps have no place for a seed.
                 for query in queries:
-                    torch.manual_seed(seed_of(query))
+                    torch.manual_seed(query.seed)
                     results += self._call_pipeline([query.text])
         else:
             results = self._call_pipeline([each.text for each in queries])

@@ -1,22 +1,31 @@
-"""What runs the models, in batches that take about as long as may be lost to a crash."""
+"""What runs the models, in batches that take about as long as may be lost to a crash.
+
+A model that hands its outputs over as they are finished loses only those of the last second.
+"""
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, stopping_on
-from accel_pipelines.translate.model import Output, Query, TranslationModel
+from accel_pipelines.translate.model import Output, Query, TranslationModel, early_outputs
 from accel_pipelines.translate.tasks import Answer, Request
+
+OnAnswer = Callable[[tuple[Request, Answer]], object]
 
 
 class Models(dict[str, TranslationModel]):
     """By `Request.pair`."""
 
-    def answers(self, requests: Sequence[Request]) -> list[Answer]:
+    def answers(
+        self, requests: Sequence[Request], on_early: OnAnswer | None = None
+    ) -> list[Answer]:
         groups: dict[tuple[str, str], list[Request]] = {}
         for request in requests:
             groups.setdefault((request.pair, request.task), []).append(request)
@@ -24,7 +33,11 @@ class Models(dict[str, TranslationModel]):
         for (pair, task), own in groups.items():
             model, found = self[pair], list[Answer]()
             if task == "translate":
-                found += self._outputs(model, [each.query for each in own])
+                token = early_outputs.set(on_early and partial(_as_answer, on_early, pair))
+                try:
+                    found += self._outputs(model, [each.query for each in own])
+                finally:
+                    early_outputs.reset(token)
             else:
                 pairs = [(each.query, each.translation) for each in own]
                 found += model.score(pairs) if task == "score" else model.align(pairs)
@@ -33,6 +46,10 @@ class Models(dict[str, TranslationModel]):
 
     def _outputs(self, model: TranslationModel, queries: Sequence[Query]) -> list[Output]:
         return model.translate(queries)
+
+
+def _as_answer(on_early: OnAnswer, pair: str, query: Query, output: Output) -> None:
+    on_early((Request(pair, "translate", query), output))
 
 
 _SECONDS = 22
@@ -45,7 +62,7 @@ Done = tuple[list[Request], list[Answer]]
 
 class Executor(Protocol):
     def run(self, take: Take) -> Done | None:
-        """Give each idle worker a batch, and wait for one. None if there is none to wait for."""
+        """Give each idle worker a batch, and wait for answers. None if there are none to come."""
 
     def close(self) -> None:
         """Stops what still runs."""
@@ -64,9 +81,11 @@ class BatchSizer:
         self.characters = min(fitting, _GROWTH * self.characters, _MOST_CHARACTERS) or 1
 
 
-def timed(models: Models, batch: list[Request]) -> tuple[list[Answer], float]:
+def timed(
+    models: Models, batch: list[Request], on_early: OnAnswer | None = None
+) -> tuple[list[Answer], float]:
     start = time.monotonic()
-    return models.answers(batch), time.monotonic() - start
+    return models.answers(batch, on_early), time.monotonic() - start
 
 
 class InlineExecutor(Executor):
@@ -84,6 +103,7 @@ class InlineExecutor(Executor):
 # While one batch is tokenized, drains or is detokenized, the other keeps the cores busy.
 _BATCHES_AT_ONCE = 2
 _CHECK_EVERY = 0.2  # seconds. Windows delivers Ctrl-C only between waits.
+_HAND_OVER_EVERY = 0.8
 
 _Outcome = tuple[list[Answer], float] | BaseException
 
@@ -97,11 +117,14 @@ class ThreadedExecutor(Executor):
         self._ended: SimpleQueue[tuple[threading.Thread, _Outcome]] = SimpleQueue()
         self._errors: dict[threading.Thread, BaseException] = {}
         self._postponed: list[Request] = []
+        self._early: deque[tuple[Request, Answer]] = deque()
+        self._unanswered: set[Request] = set()
 
     def run(self, take: Take) -> Done | None:
         while not (self._postponed or self._errors) and len(self._running) < _BATCHES_AT_ONCE:
             if not (batch := take(self._pace.characters)):
                 break
+            self._unanswered.update(batch)
             if self._may_use_a_thread():
                 self._start(batch)
             else:
@@ -125,7 +148,7 @@ class ThreadedExecutor(Executor):
         def work() -> None:
             try:
                 with stopping_on(self._stop):
-                    self._ended.put((thread, timed(self._models, batch)))
+                    self._ended.put((thread, timed(self._models, batch, self._early.append)))
             except BaseException as error:
                 self._ended.put((thread, error))
 
@@ -134,16 +157,28 @@ class ThreadedExecutor(Executor):
         thread.start()
 
     def _next_done(self) -> Done:
-        """An error waits for the batches before its own, so that their work is kept."""
-        while (error := self._errors.get(next(iter(self._running)))) is None:
+        """An error waits for the answers and the batches before it, so that their work is kept."""
+        due = time.monotonic() + _HAND_OVER_EVERY
+        while True:
+            error = self._errors.get(next(iter(self._running)))
+            if self._early and (error is not None or time.monotonic() >= due):
+                return self._new_answers()
+            if error is not None:
+                raise error
             check_stop()
             with suppress(Empty):
                 thread, outcome = self._ended.get(timeout=_CHECK_EVERY)
                 if not isinstance(outcome, BaseException):
                     return self._done(self._running.pop(thread), outcome)
                 self._errors[thread] = outcome
-        raise error
 
     def _done(self, batch: list[Request], outcome: tuple[list[Answer], float]) -> Done:
         self._pace.note(batch, outcome[1])
-        return batch, outcome[0]
+        return self._new_answers(zip(batch, outcome[0], strict=True))
+
+    def _new_answers(self, of_a_batch: Iterable[tuple[Request, Answer]] = ()) -> Done:
+        """With the early ones. Each is given once."""
+        found = [*(self._early.popleft() for _ in range(len(self._early))), *of_a_batch]
+        new = {request: answer for request, answer in found if request in self._unanswered}
+        self._unanswered.difference_update(new)
+        return list(new), list(new.values())

@@ -1,6 +1,6 @@
 """A decoder-only model's translations: whole prompts in, and only what follows them out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,7 @@ class PromptedModel:
         limits: Sequence[int],
         seeds: Sequence[int] | None = None,
         single_lines: Sequence[bool] | None = None,
+        on_reply: Callable[[int, Hypothesis, bool], object] | None = None,
     ) -> list[list[tuple[Hypothesis, bool]]]:
         """Each with whether it reached its limit, which the model's positions may lower."""
         options, positions = self._call.options, self.encoder.positions
@@ -49,11 +50,18 @@ class PromptedModel:
             min(n, positions - len(prompt)) for n, prompt in zip(limits, prompts, strict=True)
         ]
         with_scores, size = bool(options.get("return_scores")), options.get("batch_size")
-        whole = GenerationRequest(prompts, self._call.settings, with_scores, size, limits, seeds)
         stopping = [
             self.instruction.stops_at_line_end and is_single
             for is_single in single_lines or [True] * len(prompts)
         ]
+
+        def on_finished(index: int, hypotheses: list[Hypothesis]) -> None:
+            if on_reply:
+                on_reply(index, *self._reply(hypotheses[0], limits[index], stopping[index]))
+
+        whole = GenerationRequest(
+            prompts, self._call.settings, with_scores, size, limits, seeds, on_finished=on_finished
+        )
         found: dict[int, list[tuple[Hypothesis, bool]]] = {}
         for stops in dict.fromkeys(stopping):
             indices = [index for index, own in enumerate(stopping) if own == stops]

@@ -1,6 +1,5 @@
 """Sets texts into a prompt, in which they stay text."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,9 +14,8 @@ from accel_pipelines.translate.on_engine.inputs import (
     token_limit,
     too_long,
 )
-from accel_pipelines.translate.prompts.direction import TERMS, TEXT, Instruction
+from accel_pipelines.translate.prompts.direction import Instruction
 
-_FIELD = re.compile(f"({TEXT}|{TERMS})")
 _ANCHOR = "0"  # It joins no token after it, and takes the space that starts a text.
 
 
@@ -57,14 +55,11 @@ class PromptEncoder(TextEncoder):
 
     def tokens(self, query: Query) -> list[int]:
         """Those of the whole prompt, which is cut only within a text's own control tokens."""
-        own = self._instruction
-        frame = own.with_terms if query.terms else own.insisting if query.insists else own.prompt
-        terms = own.between_terms.join(own.term.format(*pair) for pair in query.terms)
         prompt, cuts = "", []
-        for part in _FIELD.split(frame or own.prompt):
-            if (given := {TEXT: query.text, TERMS: terms}.get(part)) is not None:
-                cuts += [len(prompt) + cut for cut in own.controls.cuts(given)]
-            prompt += part if given is None else given
+        for part, is_given in self._instruction.parts(query):
+            if is_given:
+                cuts += [len(prompt) + cut for cut in self._instruction.controls.cuts(part)]
+            prompt += part
         return [*self._first, *self._in_pieces(prompt, cuts), *self._last]
 
     def text_tokens(self, text: str) -> list[int]:

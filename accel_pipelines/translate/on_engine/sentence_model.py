@@ -1,6 +1,5 @@
 """A model for one pair: sentences in, and text with its warning signs out."""
 
-import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,7 +20,15 @@ from accel_pipelines.engine.request import (
 )
 from accel_pipelines.engine.scoring import Scores
 from accel_pipelines.languages.conversion import Conversion
-from accel_pipelines.translate.model import STORED_NAMES, Links, Output, QualitySignals, Query
+from accel_pipelines.translate.model import (
+    STORED_NAMES,
+    Links,
+    OnOutput,
+    Output,
+    QualitySignals,
+    Query,
+    early_outputs,
+)
 from accel_pipelines.translate.on_engine.alignment import PROBES, Forced, aligning_heads, links_of
 from accel_pipelines.translate.on_engine.decoder_only import PromptedModel
 from accel_pipelines.translate.on_engine.inputs import (
@@ -120,7 +127,7 @@ class SentenceModel:
         return self._tokenizer.unk_token_id not in self.tokens(text)
 
     def translate(self, queries: Sequence[Query]) -> list[Output]:
-        return [best for best, *_ in self._outputs(queries)]
+        return [best for best, *_ in self._outputs(queries, early_outputs.get())]
 
     def alternatives(self, queries: Sequence[Query], count: int) -> list[list[Output]]:
         settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
@@ -128,26 +135,34 @@ class SentenceModel:
         call = replace(self._call, settings=settings)
         model = type(self)(self._runner, self._tokenizer, call)
         model._conversion = self._conversion
-        return model._outputs(queries)
+        return model._outputs(queries, None)
 
-    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
+    def _outputs(self, queries: Sequence[Query], on_output: OnOutput | None) -> list[list[Output]]:
         """A sentence's length limit follows from its own length, and not from its neighbours'."""
         call, tokenizer = self._call, self._tokenizer
         sources, unknown = self._encode([each.text for each in queries]), tokenizer.unk_token_id
         limits = [self._room_for(len(source)) for source in sources]
         size, seeds = call.options.get("batch_size"), self._seeds(queries)
-        job = GenerationRequest(sources, call.settings, False, size, limits, seeds)
+        early: dict[int, list[Output]] = {}
 
-        def output(source: list[int], found: Hypothesis, limit: int) -> Output:
+        def output(index: int, found: Hypothesis) -> Output:
             if unknown in found.tokens[1:]:
-                text, has_unknown = self._capitals.restored(source, found)
+                text, has_unknown = self._capitals.restored(sources[index], found)
             else:
                 text, has_unknown = text_of(found, tokenizer, call.options), False
-            text = self._conversion(text) if self._conversion else text
-            return Output(text, is_cut(found, with_limit(call.settings, limit)), has_unknown)
+            cut = is_cut(found, with_limit(call.settings, limits[index]))
+            return Output(self._conversion(text) if self._conversion else text, cut, has_unknown)
 
-        results = zip(sources, self._runner.generate(job), limits, strict=True)
-        return [[output(source, each, limit) for each in own] for source, own, limit in results]
+        def on_finished(index: int, found: list[Hypothesis]) -> None:
+            if on_output and unknown not in found[0].tokens[1:]:  # That would need the model again.
+                early[index] = [output(index, found[0])]
+                on_output(queries[index], early[index][0])
+
+        job = GenerationRequest(
+            sources, call.settings, False, size, limits, seeds, on_finished=on_finished
+        )
+        results = enumerate(self._runner.generate(job))
+        return [early.get(at) or [output(at, each) for each in own] for at, own in results]
 
     @property
     def can_score(self) -> bool:
@@ -222,7 +237,7 @@ class SentenceModel:
         return found["input_ids"]
 
     def _seeds(self, queries: Sequence[Query]) -> list[int] | None:
-        return list(map(seed_of, queries)) if self._call.settings.get("do_sample") else None
+        return [each.seed for each in queries] if self._call.settings.get("do_sample") else None
 
     def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
         return self._call.encode(sentences, self._tokenizer, self._runner.config, 0)
@@ -278,25 +293,30 @@ class PromptedSentenceModel(SentenceModel):
         return PromptedModel(self._runner, self._tokenizer, self._call)
 
     def takes(self, query: Query) -> bool:
-        own, encoder = self._model.instruction, self._model.encoder
-        if (query.terms and not own.with_terms) or (query.insists and not own.insisting):
+        if not self._model.instruction.has_a_form_for(query):
             return False
-        room = encoder.positions - len(self._prompt(query))
+        room = self._model.encoder.positions - len(self._prompt(query))
         return room >= 2 * len(self.tokens(query.text)) + _SPARE_TOKENS
 
-    def _outputs(self, queries: Sequence[Query]) -> list[list[Output]]:
+    def _outputs(self, queries: Sequence[Query], on_output: OnOutput | None) -> list[list[Output]]:
         model = self._model
         # Its tokenizer may need many more tokens for another script than for English.
         limits = [self._room_for(2 * len(self.tokens(each.text))) for each in queries]
-        found = model.replies(list(map(self._prompt, queries)), limits, self._seeds(queries))
         unknown = self._tokenizer.unk_token_id
         if unknown in self._call.settings["eos_token_id"]:  # GPT-2 has one token for both.
             unknown = None
         written = self._conversion or str
-        return [
-            [Output(written(model.text_of(each)), cut, unknown in each.tokens) for each, cut in own]
-            for own in found
-        ]
+
+        def output(reply: Hypothesis, cut: bool) -> Output:
+            return Output(written(model.text_of(reply)), cut, unknown in reply.tokens)
+
+        found = model.replies(
+            list(map(self._prompt, queries)),
+            limits,
+            self._seeds(queries),
+            on_reply=on_output and (lambda at, *reply: on_output(queries[at], output(*reply))),
+        )
+        return [[output(*each) for each in own] for own in found]
 
     def score(self, pairs: Sequence[tuple[Query, str]]) -> list[QualitySignals]:
         encoder, prompts, outputs = self._model.encoder, [], []
@@ -317,11 +337,6 @@ def sentence_model_on(
 ) -> SentenceModel:
     kind = SentenceModel if runner.config.is_encoder_decoder else PromptedSentenceModel
     return kind(runner, tokenizer, call)
-
-
-def seed_of(query: Query) -> int:
-    """So that neither its place, its batch nor its worker changes what a sentence samples."""
-    return int.from_bytes(hashlib.sha256(query.key.encode()).digest()[:7], "big")
 
 
 def _described(value: Any) -> Any:

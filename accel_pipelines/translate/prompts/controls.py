@@ -1,6 +1,6 @@
 """A tokenizer's control tokens, which a user's text must never become."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import regex
@@ -14,18 +14,22 @@ _HTML = regex.compile(
 
 
 class ControlTokens:
-    """The special ones, and added ones such as Qwen's `<think>`. An added word is none."""
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self.ids = ids
+        self._pattern = regex.compile(r"\L<tokens>", tokens=[*filter(None, ids), "\0\0"])
 
-    def __init__(self, tokenizer: Any) -> None:
+    @classmethod
+    def of(cls, tokenizer: Any) -> "ControlTokens":
+        """The special ones, and added ones such as Qwen's `<think>`. An added word is none."""
         template = str(getattr(tokenizer, "chat_template", None) or "")
-        self.ids = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=False))
+        ids = dict(zip(tokenizer.all_special_tokens, tokenizer.all_special_ids, strict=False))
         for index, token in tokenizer.added_tokens_decoder.items():
             text = token.content
             is_markup = _BRACKETED.fullmatch(text) and not _HTML.fullmatch(text)
             in_template = text in template and regex.search(r"[^\w\s▁]", text)
             if token.special or is_markup or in_template:
-                self.ids[text] = index
-        self._pattern = regex.compile(r"\L<tokens>", tokens=[*filter(None, self.ids), "\0\0"])
+                ids[text] = index
+        return cls(ids)
 
     def first_in(self, text: str) -> str | None:
         found = self._pattern.search(text)

@@ -1,15 +1,17 @@
 """What makes a model translate one way, and how that reaches each text."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from accel_pipelines.errors import warn
+from accel_pipelines.translate.model import Query
 from accel_pipelines.translate.prompts.controls import ControlTokens
 
 # Their places in a rendered prompt. No chat template changes these.
 TEXT, TERMS = "@@accel-text@@", "@@accel-terms@@"
+_FIELD = re.compile(f"({TEXT}|{TERMS})")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,16 @@ class Instruction:
     end_tokens: tuple[int, ...] = ()
     stops_at_line_end: bool = False
     between_terms: str = "\n"
+
+    def has_a_form_for(self, query: Query) -> bool:
+        return not ((query.terms and not self.with_terms) or (query.insists and not self.insisting))
+
+    def parts(self, query: Query) -> Iterator[tuple[str, bool]]:
+        """Those of its prompt, each with whether it is the user's text."""
+        frame = self.with_terms if query.terms else self.insisting if query.insists else None
+        terms = self.between_terms.join(self.term.format(*pair) for pair in query.terms)
+        given = {TEXT: query.text, TERMS: terms}
+        return ((given.get(x, x), x in given) for x in _FIELD.split(frame or self.prompt))
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def interface_of(config: Any, tokenizer: Any) -> Interface:
     chat_template = str(getattr(tokenizer, "chat_template", None) or "")
     if "source_lang_code" in chat_template:
         return TRANSLATE_GEMMA
-    known = _known(translator_name(config) or "")
+    known = known_interface(translator_name(config) or "")
     if known is not None and known.is_chat and not chat_template:
         raise ValueError(
             f"{translator_name(config)} needs its chat template, which this tokenizer lacks. Load "
@@ -174,10 +174,12 @@ def interface_of(config: Any, tokenizer: Any) -> Interface:
 
 def translator_name(config: Any) -> str | None:
     """The first of the checkpoint's names that is a known translator's."""
-    return None if config.is_encoder_decoder else next(filter(_known, _names(config)), None)
+    return (
+        None if config.is_encoder_decoder else next(filter(known_interface, _names(config)), None)
+    )
 
 
-def _known(name: str) -> Interface | None:
+def known_interface(name: str) -> Interface | None:
     plain = re.sub("[_ ]", "-", name.lower().replace("+", "-plus"))
     fits = (each for key, each in TRANSLATORS.items() if re.search(f"(?<![a-z]){key}", plain))
     return next(fits, None)

@@ -1,6 +1,7 @@
 """Tells a model its languages in a prompt: any decoder-only model, and others on request."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -19,9 +20,11 @@ from accel_pipelines.translate.prompts.direction import (
     Offer,
 )
 from accel_pipelines.translate.prompts.known_translators import (
+    CHAT,
     TRANSLATE_GEMMA,
     Interface,
     interface_of,
+    known_interface,
 )
 from accel_pipelines.translate.prompts.templates import fields_of
 
@@ -29,26 +32,22 @@ _KEYWORDS = {"source": "src_lang", "target": "tgt_lang"}
 _MOST_KEPT = 256
 
 
-class Prompting:
-    """Implements `Languages` for a decoder-only model."""
+class PromptScheme(ABC):
+    """Implements `Languages`, with the templates of an `Interface`."""
 
     forces_target = False
 
-    def __init__(self, config: Any, tokenizer: Any) -> None:
-        self._config, self._tokenizer = config, tokenizer
+    def __init__(self) -> None:
         self._directions: dict[str, Direction] = {}
 
-    @cached_property
-    def _controls(self) -> ControlTokens:
-        return ControlTokens(self._tokenizer)
+    @property
+    @abstractmethod
+    def interface(self) -> Interface: ...
 
-    @cached_property
-    def _interface(self) -> Interface:
-        interface = interface_of(self._config, self._tokenizer)
-        if interface is not TRANSLATE_GEMMA:
-            return interface
-        tags = re.findall(r'"([a-z]{2,3}(?:-\w+)*)": *"[A-Z]', str(self._tokenizer.chat_template))
-        return replace(interface, languages=" ".join(tags))
+    @abstractmethod
+    def _instruction(
+        self, own: Interface, fields: Mapping[str, str], takes_codes: bool, chat: str | None
+    ) -> Instruction: ...
 
     def direct(self, request: LanguageRequest, complete: bool) -> Direction:
         key = repr((request.source, request.target, request.prompt, complete))
@@ -60,18 +59,11 @@ class Prompting:
 
     def offers(self, request: LanguageRequest) -> list[Offer]:
         """A general model would try any language, and says nothing of which it knows."""
-        languages = self._interface.languages.split() or COMMON
+        languages = self.interface.languages.split() or COMMON
         return [Offer(languages, languages)]
 
-    def for_encoder(self, direction: Direction, prompt: str, complete: bool) -> Direction:
-        """An encoder-decoder's direction, with the caller's prompt in its prefix's place."""
-        fields = _fields(Interface(prompt), _needed(prompt), direction.pair, complete)
-        params = {name: own for name, own in direction.task_params.items() if name != "prefix"}
-        instruction = Instruction(prompt.format_map(fields), self._controls) if fields else None
-        return replace(direction, task_params=params, instruction=instruction)
-
     def _direction(self, request: LanguageRequest, complete: bool) -> Direction:
-        own, pair = self._interface, (request.source, request.target)
+        own, pair = self.interface, (request.source, request.target)
         takes_codes = own.template == TRANSLATE_GEMMA.template
         chat_template = None
         if request.prompt is not None:
@@ -92,6 +84,33 @@ class Prompting:
         instruction = self._instruction(own, fields, takes_codes, chat_template)
         source, target = (tag or code for tag, code in zip(tags, pair, strict=True))
         return Direction(own.settings, pair=(source, target), instruction=instruction)
+
+
+class Prompting(PromptScheme):
+    """For a model here, whose tokenizer has the chat template."""
+
+    def __init__(self, config: Any, tokenizer: Any) -> None:
+        super().__init__()
+        self._config, self._tokenizer = config, tokenizer
+
+    @cached_property
+    def _controls(self) -> ControlTokens:
+        return ControlTokens.of(self._tokenizer)
+
+    @cached_property
+    def interface(self) -> Interface:
+        interface = interface_of(self._config, self._tokenizer)
+        if interface is not TRANSLATE_GEMMA:
+            return interface
+        tags = re.findall(r'"([a-z]{2,3}(?:-\w+)*)": *"[A-Z]', str(self._tokenizer.chat_template))
+        return replace(interface, languages=" ".join(tags))
+
+    def for_encoder(self, direction: Direction, prompt: str, complete: bool) -> Direction:
+        """An encoder-decoder's direction, with the caller's prompt in its prefix's place."""
+        fields = _fields(Interface(prompt), _needed(prompt), direction.pair, complete)
+        params = {name: own for name, own in direction.task_params.items() if name != "prefix"}
+        instruction = Instruction(prompt.format_map(fields), self._controls) if fields else None
+        return replace(direction, task_params=params, instruction=instruction)
 
     def _instruction(
         self, own: Interface, fields: Mapping[str, str], takes_codes: bool, chat: str | None
@@ -123,6 +142,34 @@ class Prompting:
             tuple(ends),
             own.stops_at_line_end,
             own.between_terms,
+        )
+
+
+class RemotePrompting(PromptScheme):
+    """For a model that is known only by its name, and whose server applies the chat template."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    @cached_property
+    def interface(self) -> Interface:
+        return known_interface(self._name) or CHAT
+
+    def _instruction(
+        self, own: Interface, fields: Mapping[str, str], takes_codes: bool, chat: str | None
+    ) -> Instruction:
+        def whole(template: str) -> str:
+            """Servers share no way to start a reply, so that start ends the user's turn."""
+            return "\n".join(filter(None, [template, own.reply_start])).format_map(fields)
+
+        return Instruction(
+            whole(own.template),
+            ControlTokens({}),
+            with_terms=own.with_terms and whole(own.with_terms),
+            term=own.term,
+            insisting=own.insisting and whole(own.insisting),
+            between_terms=own.between_terms,
         )
 
 
