@@ -9,6 +9,7 @@ from accel_pipelines.common.imports import making_lasting_objects as _making_las
 from accel_pipelines.errors import (
     AccelerationWarning,
     BadRowError,
+    EndpointError,
     ExportError,
     LengthLimitWarning,
     ResumeError,
@@ -77,6 +78,7 @@ __all__ = [
     "AccelerationWarning",
     "BadRowError",
     "BetterTransformer",
+    "EndpointError",
     "ExportError",
     "LengthLimitWarning",
     "QuestionAnsweringPipeline",

@@ -24,6 +24,10 @@ class ResumeError(ValueError):
     """An unfinished job stands in the way: it is still running, or it is not this job."""
 
 
+class EndpointError(ConnectionError):
+    """A remote model's server does not answer. The work so far is kept."""
+
+
 class AccelerationWarning(UserWarning):
     """The answers are right, but come more slowly or in another way than was asked for."""
 

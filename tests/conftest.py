@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from contextlib import closing
 from importlib.machinery import PathFinder
 
 import pytest
@@ -196,3 +197,16 @@ def run_python(tmp_path):
 def plain_note(monkeypatch):
     """Leaves the checksum out of a PO entry's note, so that a test can spell out whole files."""
     monkeypatch.setattr(po, "note_for", lambda _: "Machine translation")
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    """A mock of a model's server. The waits between tries are short."""
+    from accel_pipelines.translate.on_endpoint import client, connection
+    from tests.endpoint import MockEndpoint
+
+    monkeypatch.delenv(connection.KEY_VARIABLE, raising=False)
+    monkeypatch.setattr(client, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(client, "_LONGEST_WAIT", 0.01)
+    with closing(MockEndpoint()) as server:
+        yield server

@@ -13,7 +13,7 @@ from typing import Any
 
 from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
-from accel_pipelines.errors import BadRowError, ResumeError
+from accel_pipelines.errors import BadRowError, EndpointError, ResumeError
 
 _FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN = 1, 2, 3, 4, 5
 _CLOSED_PIPE = 141  # as a shell reports that signal
@@ -91,5 +91,7 @@ def _exit_code(error: Exception) -> int:
     if isinstance(error, ResumeError):
         return _CANNOT_RESUME
     of_the_disk = getattr(error, "errno", None) in _FAULTS_OF_THE_DISK
-    failed = of_the_disk or isinstance(error, ChildProcessError | FloatingPointError)
+    failed = of_the_disk or isinstance(
+        error, ChildProcessError | EndpointError | FloatingPointError
+    )
     return _FAILED if failed else _WRONG_INPUT

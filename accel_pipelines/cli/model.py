@@ -12,6 +12,7 @@ _KEYWORDS = (
     "src_lang",
     "tgt_lang",
     "quality",
+    "endpoint",
     "prompt",
     "precision",
     "num_beams",

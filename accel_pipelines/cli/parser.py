@@ -44,6 +44,11 @@ def _quality(add: Callable[..., object], of: str = "--model", dest: str = "quali
         help=f"in {of}'s place; best takes a translator of about 2B parameters")  # fmt: skip
 
 
+def _endpoint(add: Callable[..., object]) -> None:
+    add("--endpoint", metavar="URL",
+        help="an OpenAI-compatible server that runs --model, such as vLLM or Ollama")  # fmt: skip
+
+
 def _hardware(add: Callable[..., object]) -> None:
     add("--threads", metavar="N", type=values.count, help="all usable cores by default")
     add("--device", type=values.device, help="such as cpu, cuda or 0")
@@ -96,6 +101,7 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--model", help="a hub id, a folder or an export; by default, one for each pair")
     _quality(add)
+    _endpoint(add)
     add("--from", dest="source", metavar="LANGUAGE", help="such as en, or auto for each text's")
     add("--to", dest="targets", action="append", metavar="LANGUAGES",
         help="such as de, or de,fr; repeatable")  # fmt: skip
@@ -135,6 +141,9 @@ def _translate(parser: argparse.ArgumentParser) -> None:
         help="leave new cells that a spreadsheet would run as they are")  # fmt: skip
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS",
         help="spread the job over a Ray cluster, or over a local Ray")  # fmt: skip
+    add("--shard", metavar="I/N", help="do only part I of N, counted from 0, for a later --merge")
+    add("--merge", action="store_true", help="write the output from all the shards' parts")
+    add("--dry-run", action="store_true", help="count and estimate the work, and write nothing")
     add("--quiet", dest="progress", action="store_false", help="show no progress")
     _json_summary(add)
 
@@ -191,6 +200,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     add("--model", dest="models", action="append", metavar="MODEL",
         help="a hub id, a folder or an export; repeatable; or the default models")  # fmt: skip
     _quality(add)
+    _endpoint(add)
     for option, name in ("--from", "sources"), ("--to", "targets"):
         add(option, dest=name, action="append", metavar="LANGUAGES",
             help="such as de, or de,fr; by default, all that the model declares")  # fmt: skip

@@ -35,6 +35,8 @@ class DefaultModels:
         if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
             raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
         self._keywords, self._announces = dict(keywords), announces
+        if self._keywords.pop("endpoint", None) is not None:
+            raise ValueError("--endpoint needs --model, with the name that the server has for it.")
         check_quality(quality := self._keywords.pop("quality", None), has_model=False)
         self.quality: str = quality or STANDARD_QUALITY
         self._loaded: dict[tuple[str, str | None], NamedModel] = {}  # by name and revision

@@ -1,5 +1,6 @@
 """The provider for a call: its one model for every pair, or else the default models."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,8 +20,8 @@ class OneModel:
 
     chooses = False
 
-    def __init__(self, model: ModelWithPairs) -> None:
-        self._model, self._opened = model, dict[Hop, TranslationModel]()
+    def __init__(self, model: ModelWithPairs, name: str = "the one that was passed") -> None:
+        self._model, self.name, self._opened = model, name, dict[Hop, TranslationModel]()
 
     def check(self, languages: LanguageChoice) -> str | None:
         found: list[str | None] = []
@@ -49,7 +50,10 @@ class OneModel:
 def provider_for(model: Any, keywords: Mapping[str, Any], announces: bool) -> Provider:
     if model is None:
         return DefaultModels(keywords, announces)
-    return OneModel(model_from(model, keywords))
+    own = model_from(model, keywords)
+    return (
+        OneModel(own, os.fspath(model)) if isinstance(model, str | os.PathLike) else OneModel(own)
+    )
 
 
 def from_call(

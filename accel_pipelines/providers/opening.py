@@ -15,6 +15,10 @@ def model_from(given: Any, keywords: Mapping[str, Any]) -> ModelWithPairs:
     """For a public function's first argument."""
     keywords = dict(keywords)
     check_quality(keywords.pop("quality", None), has_model=True)
+    if (endpoint := keywords.pop("endpoint", None)) is not None:
+        from accel_pipelines.translate.on_endpoint.remote_model import RemoteModel  # with urllib3
+
+        return RemoteModel(endpoint, given, keywords)
     if isinstance(given, str | os.PathLike):
         return NamedModel(os.fspath(given), keywords)
     if not isinstance(given, ModelWithPairs):

@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from accel_pipelines.errors import EndpointError
 from accel_pipelines.server.access import Access
 from accel_pipelines.server.admission import Ticket
 from accel_pipelines.server.endpoints import DOWNLOAD, Endpoints
@@ -73,6 +74,9 @@ class _Responder:
             self._metrics.seconds.labels(path).observe(time.monotonic() - start)
         except Refusal as refusal:
             response = _Refused(refusal, request)
+        except EndpointError as error:  # Its message has the address, and none of the text.
+            print(f"accel-pipelines: {error}", file=sys.stderr, flush=True)
+            response = _Refused(Refusal(502, "The model's server does not answer."), request)
         except ClientDisconnect:
             response = Response(status_code=_HUNG_UP)
         except Exception as error:

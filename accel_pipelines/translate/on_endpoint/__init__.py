@@ -1,0 +1,1 @@
+"""A `TranslationModel` on an OpenAI-compatible server."""
