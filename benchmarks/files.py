@@ -12,7 +12,7 @@ import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -96,6 +96,26 @@ def stub(pipe: Any, arguments: Namespace, beams: int) -> None:
     print(f"Lines a second, with a stub: {statistics.median(speeds[1:]):,.0f}")
 
 
+def dry_run(pipe: Any, arguments: Namespace, beams: int) -> None:
+    """On `--rows` lines of news, of which every fifth is a repeat."""
+    texts = [each.split() for each in read_lines(arguments.data / "en.txt")]
+    lines = (" ".join(words[:at] + words[at + 1 :]) for at in count(1) for words in texts)
+    rows = list(islice(lines, arguments.rows * 4 // 5))
+    rows += random.Random(0).choices(rows, k=arguments.rows - len(rows))
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "lines.txt"), Path(folder, "lines.de.txt")
+        source.write_text("".join(f"{text}\n" for text in rows), encoding="utf-8")
+        print(report := translate_file(pipe, source, target, dry_run=True, num_beams=beams))
+        job, estimate = translate_file(pipe, source, target, num_beams=beams), report.estimate
+        assert estimate
+        print(
+            f"The job took {job.seconds:,.0f} s. Estimated, to what it was: time "
+            f"{estimate.seconds / job.seconds:.2f}, sentences "
+            f"{(estimate.sentences - estimate.repeats) / job.sentences:.2f}, output "
+            f"{estimate.output_bytes / target.stat().st_size:.2f}"
+        )
+
+
 def articles(pipe: Any, arguments: Namespace, beams: int) -> None:
     names = read_lines(arguments.data / "documents.txt")
 
@@ -126,7 +146,7 @@ def spans(pipe: Any, arguments: Namespace, beams: int) -> None:
     plain = [each["translation_text"] for each in pipe(texts, num_beams=beams)]
     for name, outputs in ("pipe(lines)", plain), ("translate_texts", ours):
         kept = sum(
-            all(output.count(span) >= count for span, count in own.items())
+            all(output.count(span) >= least for span, least in own.items())
             for own, output in zip(wanted, outputs, strict=True)
         )
         print(f"Strings with every span, {name}: {kept} of {len(texts)}")
@@ -144,8 +164,10 @@ def _report(flags: Sequence[dict[str, Any]], total: int) -> None:
 def main() -> None:
     parser = argument_parser(__doc__, "google-t5/t5-small")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--rows", type=int, default=10_000, help="of the smaller file, in scaling")
-    run_parts(parser, [speed, scaling, stub, articles, spans], "float32")
+    parser.add_argument(
+        "--rows", type=int, default=10_000, help="in dry_run, and the fewer in scaling"
+    )
+    run_parts(parser, [speed, scaling, stub, dry_run, articles, spans], "float32")
 
 
 if __name__ == "__main__":

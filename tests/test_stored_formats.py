@@ -231,7 +231,7 @@ def test_a_copied_asset_is_known_as_ours(enter, update):
     assert update("site") == [] and read("site.de/logo.png") == ["the second logo"]
 
 
-@pytest.mark.filterwarnings("ignore:This pipeline cannot score")
+@pytest.mark.filterwarnings("ignore:This model cannot score")
 @pytest.mark.version_independent  # The sentences were stored under transformers 5.
 def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     enter("project")

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from typing import Any
 import torch
 import transformers
 
+from accel_pipelines.common.resources import peak_megabytes
 from accel_pipelines.common.tasks import TRANSLATION
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
@@ -100,7 +100,7 @@ def _measure(trial: Trial, samples: list[Any]) -> Measurement:
     used = report.used if report else "none"
     precision = report.precision if report else str(pipe.model.dtype).removeprefix("torch.")
     answers = [answer_in(result, trial.task) for result in results]
-    return Measurement(used, precision, speed, started - start, _peak_megabytes(), answers)
+    return Measurement(used, precision, speed, started - start, peak_megabytes(), answers)
 
 
 def _build(trial: Trial) -> Any:
@@ -127,12 +127,3 @@ def answer_in(result: Any, task: str) -> Any:
     if isinstance(result, list | tuple):
         return [answer_in(each, task) for each in result]
     return result.tolist() if hasattr(result, "tolist") else result
-
-
-def _peak_megabytes() -> float | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -6,11 +6,14 @@ from contextlib import ExitStack
 from typing import Any
 
 from accel_pipelines.common.publishing import File
+from accel_pipelines.jobs.dry_run import dry_run_of
 from accel_pipelines.jobs.plan import plan_job
 from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.publish import publish
 from accel_pipelines.jobs.report import Report
 from accel_pipelines.jobs.run import run_plan
+from accel_pipelines.jobs.shards import all_parts, merged, remove_parts, run_shard
+from accel_pipelines.jobs.survey import Survey
 from accel_pipelines.providers.named import from_call
 from accel_pipelines.translate.interfaces import LanguageChoice, Provider
 
@@ -46,6 +49,9 @@ def translate_file(
     rebuild_memory: bool = False,
     protect: _Names = None,
     flagged: str = "keep",
+    shard: str | tuple[int, int] | None = None,
+    merge: bool = False,
+    dry_run: bool = False,
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.
@@ -54,7 +60,7 @@ def translate_file(
     options are those of `accel-pipelines translate`, which docs/files.md describes. Further
     keywords, such as `num_beams`, are as for `pipeline`, or for a call of the one that is given.
     But `tgt_lang` may be a list, and `src_lang` may be "auto". Without a model, `quality="best"`
-    chooses among larger ones.
+    chooses among larger ones. With `endpoint`, the name is that of a model on that server.
     """
     options = JobOptions.among(locals())
     provider, languages = from_call(pipe, keywords, announces=progress, names=os.fspath(target))
@@ -66,4 +72,14 @@ def run_job(
 ) -> Report:
     with ExitStack() as stack:
         plan = plan_job(source, target, provider, languages, options, stack)
-        return publish(plan, run_plan(plan, provider, stack))
+        survey = Survey(plan)
+        if options.dry_run:
+            return dry_run_of(plan, survey, provider)
+        if options.own_shard:
+            return run_shard(plan, survey, provider, stack)
+        if not options.merge:
+            return publish(plan, run_plan(plan, survey, provider, stack))
+        parts = all_parts(plan)
+        report = publish(plan, merged(parts, plan, survey, provider, stack))
+    remove_parts(parts)  # Only now has the merge's own folder left theirs.
+    return report

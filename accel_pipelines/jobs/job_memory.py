@@ -21,6 +21,7 @@ from accel_pipelines.memory.exchange.sheets import units_in
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
 from accel_pipelines.memory.lookup import MemoryLookup
 from accel_pipelines.memory.store import TranslationMemory
+from accel_pipelines.memory.update.carrying import Anew
 from accel_pipelines.memory.update.edits import DetectedEdits
 from accel_pipelines.memory.update.output_rows import way_to_read
 from accel_pipelines.memory.update.output_version import OutputVersion, forget_unpublished
@@ -29,6 +30,8 @@ from accel_pipelines.memory.update.recorder import Recorder
 from accel_pipelines.memory.update.update import REBUILD, Update
 from accel_pipelines.migrations import READERS
 from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.tasks import TranslationTask
+from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation
 
 
@@ -42,8 +45,10 @@ class JobMemory:
         read_options: ReadOptions,
         settings: Mapping[str, Any],
         place: WorkDirectory | None,
+        copy_in: Path | None,
     ) -> None:
-        """It reads an update's outputs and review sheet, and changes none of them."""
+        """It reads an update's outputs and review sheet, and changes none of them. With a folder
+        to `copy_in`, it never changes the memory either."""
         self._options, self._paths, self._read_options = options, paths, read_options
         self._settings, self._place = settings, place
         self._recorders: dict[Document, Recorder] = {}
@@ -60,14 +65,14 @@ class JobMemory:
         self.backups: list[Path] = []
         try:
             if options.memory is not None:
-                self._open(Path(options.memory))
+                self._open(Path(options.memory), copy_in)
             if options.update or options.rebuild_memory:
                 self._read_what_is_replaced()
         except BaseException:
             self.close()
             raise
 
-    def _open(self, file: Path) -> None:
+    def _open(self, file: Path, copy_in: Path | None) -> None:
         options, documents = self._options, self._paths.documents
         if None in self._read_options.targets:
             raise ValueError("A memory needs the target language. Name it with --to.")
@@ -78,7 +83,7 @@ class JobMemory:
                 f"The memory {file} does not exist, so it has no record of the output. Nothing "
                 f"was changed. Pass the --memory of the run that wrote it. {REBUILD}"
             )
-        self._memory = TranslationMemory(file)
+        self._memory = TranslationMemory(file, copy_in=copy_in)
         self._memory.check_indexes()
         self._forget_unpublished()
         languages = {each: options_for(each, self._read_options).targets for each in documents}
@@ -182,6 +187,14 @@ class JobMemory:
         """The settings that decide a translation."""
         names = "--glossary", "--protect", "--no-split", "--from"
         return {name: self._settings.get(name) for name in names} | router.scopes()
+
+    def tasks(
+        self, entry: Entry, translator: Translator, anew: Anew
+    ) -> list[TranslationTask[Translation]]:
+        """One for each unit. An update carries over what it can."""
+        if self.update:
+            return self.update.tasks(entry, translator, anew)
+        return list(map(anew, entry.record.units))
 
     def record(self, entry: Entry, translations: Sequence[Translation]) -> None:
         if recorder := self._recorder(entry.document):

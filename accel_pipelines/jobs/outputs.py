@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from accel_pipelines.formats.base.json_text import on_one_line
 from accel_pipelines.formats.base.records import DROP, FLAGS_COLUMN, MARK, Record, Writer
@@ -16,11 +16,22 @@ from accel_pipelines.formats.registry import FORMATS, is_gzipped
 from accel_pipelines.jobs.annotations import annotation_values
 from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.report import Tally
+from accel_pipelines.jobs.review import ReviewSheet
 from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.translate.checks.registry import BAD_ROW, SOURCE_CHANGED
-from accel_pipelines.translate.units import INPUT, MODEL, Flag, Translation, texts_to_render
+from accel_pipelines.translate.units import MODEL, Flag, Translation, texts_to_render
 
 Listener = Callable[[Entry, Sequence[Translation]], None]
+
+
+class Destination(Protocol):
+    """Takes a run's translations, in the input's order."""
+
+    rows: int
+
+    def write(self, entry: Entry, translations: Sequence[Translation]) -> None: ...
+
+    def flush(self) -> None: ...
 
 
 class Outputs:
@@ -33,10 +44,10 @@ class Outputs:
         place: WorkDirectory | None,
         flagged: str,
         on_written: Listener,
-        on_translated: Listener | None,
+        review: ReviewSheet | None,
     ) -> None:
         self._documents, self._place, self._flagged = iter(documents), place, flagged
-        self._on_written, self._on_translated = on_written, on_translated
+        self._on_written, self.review = on_written, review
         self._flags_in_files = paths.resumable
         self._files = ExitStack()
         self._document: Document | None = None
@@ -56,15 +67,10 @@ class Outputs:
             self._writer.write(self._rendered(record, translations, flags))
             self._tally.rows += record.rows
             self._on_written(entry, translations)
-        if self._on_translated:
-            self._on_translated(entry, translations)
-        for unit, translation in zip(record.units, translations, strict=True):
-            self._tally.count_text(unit.text, translation)
-            self._tally.drafts += unit.is_draft and translation.origin == INPUT
-            if translation.language and entry.target_of(unit) == entry.target:
-                self._tally.languages[translation.language] += 1
+        if self.review:
+            self.review.add(entry, translations)
+        self._tally.count(entry, translations, flags)
         for flag in flags:
-            self._tally.flags[flag["reason"]] += 1
             stream = self._flag_stream()
             # What Python writes for a character that an encoding lacks is no JSON.
             is_utf_8 = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"

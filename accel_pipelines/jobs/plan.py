@@ -6,6 +6,7 @@ No model is packed, though a cached one may be mapped, and no output changes.
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.formats.base.records import KEEP, ReadOptions
@@ -41,6 +42,12 @@ class JobPlan:
     memory: JobMemory
     inputs: Inputs  # without those whose outputs are up to date
 
+    @property
+    def record_settings(self) -> dict[str, object]:
+        """Those that a record's stored translations depend on."""
+        review = {"--review": True} if self.options.review else {}
+        return self.settings | review | self.memory.description()
+
 
 def plan_job(
     source: str,
@@ -71,15 +78,23 @@ def plan_job(
     if isinstance(provider, DefaultsProvider) and provider.quality != STANDARD_QUALITY:
         settings["--quality"] = provider.quality
 
-    place = None
+    place = scratch = None
+    if options.dry_run or (options.own_shard and options.memory):
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="accel-pipelines-")))
     if paths.target:
-        place = stack.enter_context(work_directory(paths, options.overwrite, options.restart))
+        own = (
+            replace(paths, own_work_folder=scratch / "job")
+            if scratch and options.dry_run
+            else paths
+        )
+        place = stack.enter_context(work_directory(own, options.overwrite, options.restart))
     # A stopped job keeps its default models, even for a pair that is refused by now.
     has_chosen = provider.chooses and place and place.state and place.state.routes
     own_target = targets[0] if has_chosen and not options.restart else provider.check(languages)
     read_options = options.read_options(targets or [own_target], paths.is_folder)
     read_options = replace(read_options, is_live=not paths.rereadable and paths.target is None)
-    memory = stack.enter_context(closing(JobMemory(options, paths, read_options, settings, place)))
+    memory = JobMemory(options, paths, read_options, settings, place, scratch)
+    stack.enter_context(closing(memory))
     if place is not None:
         place.expect(memory.replaceable)
         paths = paths.without(_in_the_way(paths, place) | memory.refusals)

@@ -1,6 +1,5 @@
 """A job's last step gives the drafts their names, once the memory knows them."""
 
-import time
 from pathlib import Path
 
 from accel_pipelines.formats.tabular.tables import FORMULAS
@@ -15,24 +14,20 @@ def publish(plan: JobPlan, drafts: Drafts) -> Report:
     options, paths, place, memory = plan.options, plan.paths, plan.place, plan.memory
     assets: set[Path] = set()
     if place is not None and place.state is not None and options.rebuild_memory:
-        memory.finish(drafts.outputs.tallies, drafts.router)
+        memory.finish(drafts.outputs.tallies, drafts.work.router)
         paths = paths.without(memory.rebuild(plan.inputs.documents))
         place.state.discard()
     elif place is not None:
         if paths.is_folder:
             assets = copy_assets(plan)
-        if drafts.review is not None and paths.review:
-            drafts.review.write(place.draft_of(paths.review))
+        if drafts.outputs.review is not None and paths.review:
+            drafts.outputs.review.write(place.draft_of(paths.review))
         place.check_unchanged()
-        memory.finish(drafts.outputs.tallies, drafts.router)
+        memory.finish(drafts.outputs.tallies, drafts.work.router)
         place.publish()
     tallies = {**memory.done, **drafts.outputs.tallies}
-    terms, used_terms = drafts.router.glossary_use()
     return Report.of(
         {str(each.target or STANDARD): tallies[each] for each in paths.documents},
-        resumed_rows=drafts.resumed_rows,
-        sentences=drafts.sentences,
-        seconds=time.monotonic() - drafts.start,
         guarded_formulas=plan.read_options.tally[FORMULAS],
         passed_over=[str(each) for each in paths.passed_over if each not in assets],
         assets=sorted(map(str, assets)),
@@ -40,9 +35,6 @@ def publish(plan: JobPlan, drafts: Drafts) -> Report:
         rebuilt=options.rebuild_memory,
         edits=memory.edits,
         backups=list(map(str, memory.backups)),
-        models=drafts.router.chosen,
         review=options.review and str(options.review),
-        glossary_terms=terms,
-        glossary_terms_used=used_terms,
-        unmatched_patterns=plan.text_options.protection.unmatched,
+        **drafts.work.for_the_report(),
     )

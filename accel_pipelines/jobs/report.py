@@ -1,14 +1,16 @@
 """What a finished job tells its caller."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.formats.entries import Entry
+from accel_pipelines.jobs.estimate import Estimate
 from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.translate.checks.registry import BROKEN
-from accel_pipelines.translate.units import MODEL, Translation
+from accel_pipelines.translate.units import INPUT, MODEL, Translation
 
 _FEWEST_TO_JUDGE = 20
 
@@ -28,10 +30,19 @@ class Tally:
     texts: int = 0
     broken_texts: int = 0
 
-    def count_text(self, source: str, translation: Translation) -> None:
-        if translation.origin == MODEL and LETTER.search(source):
-            self.texts += 1
-            self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
+    def count(
+        self, entry: Entry, translations: Sequence[Translation], flags: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """All but its rows."""
+        for unit, translation in zip(entry.record.units, translations, strict=True):
+            if translation.origin == MODEL and LETTER.search(unit.text):
+                self.texts += 1
+                self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
+            self.drafts += unit.is_draft and translation.origin == INPUT
+            if translation.language and entry.target_of(unit) == entry.target:
+                self.languages[translation.language] += 1
+        for flag in flags:
+            self.flags[flag["reason"]] += 1
 
     def counts(self) -> dict[str, Any]:
         """What the memory stores of it."""
@@ -44,13 +55,13 @@ class Report:
 
     outputs: list[str]
     rows: int
-    resumed_rows: int
-    sentences: int
-    seconds: float
-    flags: dict[str, int]
-    flag_files: list[str]
-    guarded_formulas: int
-    passed_over: list[str]
+    resumed_rows: int = 0
+    sentences: int = 0
+    seconds: float = 0.0
+    flags: dict[str, int] = field(default_factory=dict)
+    flag_files: list[str] = field(default_factory=list)
+    guarded_formulas: int = 0
+    passed_over: list[str] = field(default_factory=list)
     languages: dict[str, int] = field(default_factory=dict)
     models: dict[str, list[str]] = field(default_factory=dict)
     edits: int = 0
@@ -67,6 +78,8 @@ class Report:
     glossary_terms: int = 0
     glossary_terms_used: int = 0
     unmatched_patterns: list[str] = field(default_factory=list)
+    shard: str | None = None
+    estimate: Estimate | None = None
 
     @property
     def is_mostly_broken(self) -> bool:
@@ -95,6 +108,13 @@ class Report:
         )
 
     def __str__(self) -> str:
+        models = [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
+        others = [f"Passed over, and not translated: {some_of(self.passed_over)}."]
+        others *= bool(self.passed_over)
+        if self.estimate:
+            whose = f"Shard {self.shard} has" if self.shard else "There are"
+            counts = f"Nothing was written. {whose} {self.estimate.counts_in_words(self.rows)}."
+            return "\n".join([counts, *models, *others, self.estimate.needs_in_words()])
         where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
         rows, verb = ("1 row", "is") if self.rows == 1 else (f"{self.rows:,} rows", "are")
@@ -117,7 +137,7 @@ class Report:
             lines.append(f"Stale keys in {output}, which no longer match the input: {shown}.")
         if len(self.languages) > 1:
             lines.append(f"Texts by language: {counted(self.languages)}.")
-        lines += [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
+        lines += models
         if self.glossary_terms:
             lines.append(
                 f"Glossary terms: {self.glossary_terms:,} loaded, and "
@@ -130,6 +150,9 @@ class Report:
         if self.dropped_rows:
             lines.append(f"Rows that were left out for their flags: {self.dropped_rows:,}.")
         lines.append(flags_in_words(self.flags, self.flag_files))
+        if self.shard:
+            last = "Once all are, run the same command with --merge in the place of --shard."
+            return "\n".join([*lines, f"Shard {self.shard} is done. {last}"])
         lines.append(
             "Flags catch broken output, changed numbers and other languages. They miss a fluent "
             "sentence with the wrong meaning. "
@@ -146,9 +169,7 @@ class Report:
             )
         if self.assets:
             lines.append(f"Copied, since documents link to them: {some_of(self.assets)}.")
-        if self.passed_over:
-            lines.append(f"Passed over, and not translated: {some_of(self.passed_over)}.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *others])
 
 
 def flags_in_words(flags: Mapping[str, int], files: list[str]) -> str:

@@ -10,7 +10,7 @@ from accel_pipelines import migrations
 from accel_pipelines.common.digests import checksum_of
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.entries import Entry
-from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.outputs import Destination
 from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.state import START_AGAIN, State
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
@@ -62,7 +62,7 @@ class Resumption:
         self._is_as_before = self._stored == fingerprint.as_fact()
         self._change: str | None = None
 
-    def replay(self, remaining: Iterator[Entry], outputs: Outputs) -> int:
+    def replay(self, remaining: Iterator[Entry], outputs: Destination) -> int:
         """Writes the stored records, if they serve. Returns the rows that are known to be done."""
         rows, entries = 0, remaining if self._is_as_before else self._read()
         for number in range(1, self._state.stored_records + 1):

@@ -2,99 +2,110 @@
 
 import sys
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from accel_pipelines.errors import BadRowError, warn
-from accel_pipelines.formats.datasets.key_paths import with_wildcards
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.annotations import with_annotations
-from accel_pipelines.jobs.outputs import Outputs
+from accel_pipelines.jobs.outputs import Destination, Outputs
 from accel_pipelines.jobs.plan import JobPlan
-from accel_pipelines.jobs.progress import Progress
+from accel_pipelines.jobs.progress import Progress, int8_advice
 from accel_pipelines.jobs.ray.session import ray_session
 from accel_pipelines.jobs.ray.workers import RayExecutor
-from accel_pipelines.jobs.resuming import Fingerprint, Resumption
+from accel_pipelines.jobs.resuming import Resumption
 from accel_pipelines.jobs.review import ReviewSheet
+from accel_pipelines.jobs.survey import FileLanguages, Survey
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
-from accel_pipelines.translate.detection import READ_AHEAD, Sample
+from accel_pipelines.translate.detection import READ_AHEAD
 from accel_pipelines.translate.interfaces import Provider
-from accel_pipelines.translate.routing import Router
+from accel_pipelines.translate.routing import Router, TargetTerm
 from accel_pipelines.translate.tasks import TranslationTask, together
 from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation, Unit
 
 
-class FileLanguages:
-    """Those of each file and column, from an even sample of its texts."""
+@dataclass(frozen=True)
+class WorkDone:
+    router: Router
+    resumed_rows: int
+    sentences: int  # that a model ran on
+    start: float  # by the monotonic clock, once the models were open
+    used_terms: set[TargetTerm]
+    unmatched_patterns: list[str]
 
-    def __init__(self) -> None:
-        self._samples: dict[Hashable, Sample] = defaultdict(Sample)
-
-    def note(self, entry: Entry) -> None:
-        for unit in {unit[:2]: unit for unit in entry.record.units}.values():
-            self._sample(entry, unit).add(unit.text)
-
-    def shares(self, entry: Entry, unit: Unit) -> Mapping[str, float]:
-        return self._sample(entry, unit).shares()
-
-    def _sample(self, entry: Entry, unit: Unit) -> Sample:
-        column = unit.shared_column
-        return self._samples[entry.document, column and with_wildcards(column)]
+    def for_the_report(self) -> dict[str, Any]:
+        return {
+            "resumed_rows": self.resumed_rows,
+            "sentences": self.sentences,
+            "seconds": time.monotonic() - self.start,
+            "models": self.router.chosen,
+            "glossary_terms": len(self.router.glossary_use()[0]),
+            "glossary_terms_used": len(self.used_terms),
+            "unmatched_patterns": self.unmatched_patterns,
+        }
 
 
 @dataclass(frozen=True)
 class Drafts:
     outputs: Outputs
-    review: ReviewSheet | None
-    router: Router
-    resumed_rows: int
-    sentences: int  # that a model ran on
-    start: float  # by the monotonic clock, once the models were open
+    work: WorkDone
 
 
-def run_plan(plan: JobPlan, provider: Provider, stack: ExitStack) -> Drafts:
-    """The input is read once before any model is opened."""
-    options, paths, inputs, memory = plan.options, plan.paths, plan.inputs, plan.memory
-    state, review = plan.place.state if plan.place else None, None
+def run_plan(plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStack) -> Drafts:
+    outputs = open_outputs(plan, stack)
+    work = translate_into(outputs, plan, survey, provider, stack)
+    outputs.finish()
+    return Drafts(outputs, work)
+
+
+def open_outputs(plan: JobPlan, stack: ExitStack) -> Outputs:
+    options, documents, review = plan.options, plan.inputs.documents, None
     if options.review:
         review = stack.enter_context(closing(ReviewSheet(Path(options.review))))
-    on_row = review.add if review else None
-    outputs = Outputs(paths, inputs.documents, plan.place, options.flagged, memory.record, on_row)
-    stack.enter_context(closing(outputs))
+    outputs = Outputs(
+        plan.paths, documents, plan.place, options.flagged, plan.memory.record, review
+    )
+    return stack.enter_context(closing(outputs))
 
+
+def open_translator(plan: JobPlan, survey: Survey, provider: Provider) -> Translator:
+    state = plan.place.state if plan.place else None
+    translator = Translator(provider, plan.languages, plan.text_options, state)
+    if plan.paths.rereadable and not plan.options.update:  # That may need no model at all.
+        translator.router.settle(survey.languages.all_shares(), plan.languages.targets)
+    return translator.using(plan.memory.lookup)
+
+
+def translate_into(
+    outputs: Destination, plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStack
+) -> WorkDone:
+    options, memory, languages = plan.options, plan.memory, survey.languages
+    state = plan.place.state if plan.place else None
     # An update has the memory in the place of stored records.
     records = None if options.update or options.rebuild_memory else state
-    settings = plan.settings | ({"--review": True} if review else {}) | memory.description()
-    fingerprint, languages = Fingerprint(plan.source, paths, settings), FileLanguages()
-    total = _survey(plan, fingerprint, languages) if paths.rereadable else None
-    remaining = inputs.entries(options.skip_bad)
-    resumption = Resumption(records, fingerprint, inputs.entries) if records else None
+    remaining = survey.entries(options.skip_bad)
+    resumption = Resumption(records, survey.fingerprint, survey.entries) if records else None
     resumed = resumption.replay(remaining, outputs) if resumption else 0
     is_live = plan.read_options.is_live
     coming = _as_they_come(plan, languages) if is_live else _read_ahead(plan, remaining, languages)
 
-    translator = Translator(provider, plan.languages, plan.text_options, state).using(memory.lookup)
+    router = (translator := open_translator(plan, survey, provider)).router
     if resumption:
-        resumption.settle(translator.router.sole)
+        resumption.settle(router.sole)
     elif state is not None:
-        state.start_records(fingerprint.as_fact())
-    memory.compare_models(translator.router)
+        state.start_records(survey.fingerprint.as_fact())
+    memory.compare_models(router)
 
     def task(entry: Entry) -> TranslationTask[tuple[Entry, list[Translation]]]:
         def anew(unit: Unit) -> TranslationTask[Translation]:
-            shares = languages.shares(entry, unit) if plan.languages.detects else {}
-            return translator.unit(unit, entry.target, shares)
+            return translator.unit(unit, entry.target, survey.shares(entry, unit))
 
-        if memory.update:
-            translations = yield from together(memory.update.tasks(entry, translator, anew))
-        else:
-            translations = yield from together(list(map(anew, entry.record.units)))
+        translations = yield from together(memory.tasks(entry, translator, anew))
         if entry.record.annotations:
             translations = yield from with_annotations(entry, translations, translator)
         return entry, translations
@@ -106,15 +117,16 @@ def run_plan(plan: JobPlan, provider: Provider, stack: ExitStack) -> Drafts:
     work = (None if each is None else (task(each), each.size) for each in coming)
     scheduler = stack.enter_context(translator.run(work, _executor(options.ray, stack)))
     start, is_shown = time.monotonic(), options.progress and not (is_live and sys.stdout.isatty())
-    with closing(Progress(total, resumed, is_shown)) as progress:
+    advice = None if is_live else partial(int8_advice, router.models.values())
+    with closing(Progress(survey.rows, resumed, is_shown, advice=advice)) as progress:
         for entry, translations in scheduler.results(before_batch):
             if records is not None:
                 records.add(entry.content, translations)
             outputs.write(entry, translations)
         progress.reach(outputs.rows)
-    outputs.finish()
-    inputs.warn_of_changes()
-    return Drafts(outputs, review, translator.router, resumed, scheduler.translated, start)
+    plan.inputs.warn_of_changes()
+    used, unmatched = router.glossary_use()[1], plan.text_options.protection.unmatched
+    return WorkDone(router, resumed, scheduler.translated, start, used, unmatched)
 
 
 def _executor(ray: bool | str, stack: ExitStack) -> Callable[[Models], Executor]:
@@ -122,24 +134,6 @@ def _executor(ray: bool | str, stack: ExitStack) -> Callable[[Models], Executor]
         return ThreadedExecutor
     address = ray if isinstance(ray, str) else None
     return partial(RayExecutor, stack.enter_context(ray_session(address)))
-
-
-def _survey(plan: JobPlan, fingerprint: Fingerprint, languages: FileLanguages) -> int:
-    """Counts the rows. This first reading also finds what would stop the job in the night."""
-    rows, has_text, entries = 0, False, plan.inputs.entries()
-    stop: BadRowError | None = None
-    for entry in entries if plan.options.update else fingerprint.taking_in(entries):
-        rows, has_text = rows + entry.record.rows, has_text or bool(entry.record.units)
-        if plan.memory.update:
-            plan.memory.update.note(entry)
-        if plan.languages.detects:
-            languages.note(entry)
-        if entry.record.problem and not plan.options.skip_bad and stop is None:
-            if not has_text:
-                raise entry.error()
-            stop = entry.error()
-            warn(f"The job will stop early, with its work kept. {stop}")
-    return rows
 
 
 def _read_ahead(plan: JobPlan, rest: Iterator[Entry], languages: FileLanguages) -> Iterator[Entry]:

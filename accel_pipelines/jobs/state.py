@@ -14,7 +14,7 @@ from accel_pipelines.common.digests import digest
 from accel_pipelines.common.imports import installed_version
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.translate.batching import sentence_cache
-from accel_pipelines.translate.model import STORED_NAMES
+from accel_pipelines.translate.model import REMOTE, STORED_NAMES
 from accel_pipelines.translate.units import Translation
 
 FORMAT_VERSION = 2  # Version 1 has fewer facts and fewer fields in a record, and is read as it is.
@@ -123,9 +123,9 @@ class State:
 
     def agree(self, group: str, settings: Mapping[str, Any]) -> None:
         """Record the settings, unless work was done under others."""
-        changes = _changes(before := self.fact(group), settings)
+        changes = changes_between(before := self.fact(group), settings)
         if changes and self.has_work and not self.restarts:
-            if _changes(migrations.model_settings(before, settings), settings):
+            if changes_between(migrations.model_settings(before, settings), settings):
                 raise ResumeError(
                     f"The unfinished job in {self._file.parent} cannot resume, as {changes}. "
                     f"Change that back, or {START_AGAIN}."
@@ -137,8 +137,8 @@ class State:
 
     def note_model(self, pair: str, description: Mapping[str, Any], device_type: str) -> None:
         self.agree(f"model for {pair}" if pair else "model", description)
-        now = _environment(device_type)
-        if self.has_work and (changes := _changes(self.fact("surroundings"), now)):
+        now = surroundings(device_type)
+        if self.has_work and (changes := changes_between(self.fact("surroundings"), now)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
         self.set_fact("surroundings", now)
 
@@ -219,7 +219,7 @@ def _as_damage() -> Iterator[None]:
         raise sqlite3.DatabaseError(error) from None
 
 
-def _changes(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
+def changes_between(before: Mapping[str, Any] | None, now: Mapping[str, Any]) -> str:
     if before is None:
         return ""
     return ", and ".join(
@@ -239,8 +239,10 @@ def _shown(name: str, settings: Mapping[str, Any]) -> str:
 _LIBRARIES = ("accel-pipelines", "torch", "transformers", "tokenizers", "numba", "sentencex")
 
 
-def _environment(device_type: str) -> dict[str, str | None]:
-    """What may change a result's last bits, though no setting did."""
+def surroundings(device_type: str) -> dict[str, str | None]:
+    """What may change a result's last bits, though no setting did. A server's are not known."""
+    if device_type == REMOTE:
+        return {}
     from accel_pipelines.kernels.cpu.jit import CPU_NAME  # It imports Numba.
 
     versions = {f"the version of {name}": installed_version(name) for name in _LIBRARIES}

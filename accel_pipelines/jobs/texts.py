@@ -47,6 +47,7 @@ def translate_texts(
         keywords: As for `pipeline`, such as `num_beams`, or for a call of the one that is given.
             `src_lang` may be "auto". If `tgt_lang` names several languages or is a list, each
             result is a dict by language. Without a model, `quality="best"` takes larger ones.
+            With `endpoint`, the name is that of a model on that server.
     """
     if isinstance(texts, str):
         raise TypeError("translate_texts takes several texts. Put a single one in a list.")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sqlite3
 import time
 import zlib
@@ -11,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.errors import newer_format, warn
+from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.migrations import memory_row
 
 FORMAT_VERSION = 2
@@ -72,20 +73,42 @@ class DamagedMemoryError(ValueError):
         )
 
 
+def _copied(file: Path, folder: Path) -> Path:
+    """With the journals that a killed job has left, which SQLite then applies to the copy."""
+    real = file.resolve()
+    parts = {real.with_name(real.name + end): f"memory{end}" for end in ("", "-journal", "-wal")}
+
+    def stamps() -> dict[Path, tuple[int, int]]:
+        found = {each: each.stat() for each in parts if each.exists()}
+        return {each: (own.st_size, own.st_mtime_ns) for each, own in found.items()}
+
+    for each in (before := stamps()):
+        shutil.copyfile(each, folder / parts[each])
+    if stamps() != before:
+        raise ResumeError(f"Another job is writing to the memory {file}. Try again after that.")
+    return folder / parts[real]
+
+
 class TranslationMemory:
     """Readers and writers take turns, so each keeps its turn short."""
 
     def __init__(
-        self, file: str | os.PathLike[str], creates: bool = True, salvages: bool = False
+        self,
+        file: str | os.PathLike[str],
+        creates: bool = True,
+        salvages: bool = False,
+        copy_in: Path | None = None,
     ) -> None:
-        """With `salvages`, a damaged row draws a warning and is left out."""
+        """With `salvages`, a damaged row draws a warning and is left out. With a folder to
+        `copy_in`, the file is neither locked nor changed."""
         self.file, self._salvages = Path(file), salvages
         if not (self.file.is_file() or (creates and self.file.resolve().parent.is_dir())):
             missing = f"memory's folder, {self.file.parent}" if creates else f"memory, {self.file}"
             raise FileNotFoundError(f"The {missing}, does not exist.")
+        self._opened = _copied(self.file, copy_in) if copy_in else self.file
         with self.as_our_errors():
             self._database = sqlite3.connect(
-                self.file, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
+                self._opened, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
             )
         self._database.text_factory = lambda data: data.decode(errors="replace")
         try:
@@ -144,7 +167,7 @@ class TranslationMemory:
 
     def check_indexes(self) -> None:
         """A damaged one hides entries, which no checksum shows. A large file takes too long."""
-        if self.file.stat().st_size > _LARGEST_CHECKED:
+        if self._opened.stat().st_size > _LARGEST_CHECKED:
             return
         if (finding := self.one("PRAGMA integrity_check(1)")) != "ok":
             raise DamagedMemoryError(self.file, " ".join(finding.split()))

@@ -161,7 +161,10 @@ class Service:
 
         def run(models: Models, is_best: bool) -> _Found:
             tasks, executor = map(work, records), InlineExecutor(models)
-            with translator.run(tasks, lambda _: executor, keeps_answers=is_best) as scheduler:
+            with (
+                translator.cache(keeps_answers=is_best) as cache,
+                translator.run(tasks, lambda _: executor, cache) as scheduler,
+            ):
                 return list(scheduler.results())
 
         with opened_memory(self._memory) as memory:

@@ -40,7 +40,10 @@ def translated(
             result.utterances += own
             continue
         work = [(translator.translate(each.text, target, {}), len(each.text)) for each in own]
-        with translator.run(work, InlineExecutor, database) as scheduler:
+        with (
+            translator.cache(database) as cache,
+            translator.run(work, InlineExecutor, cache) as scheduler,
+        ):
             for source, found in zip(own, scheduler.results(), strict=True):
                 words = _laid_over(found.text.strip() or source.text, source.words)
                 result.utterances.append(source._replace(words=words, language=target))

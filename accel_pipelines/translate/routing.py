@@ -1,7 +1,8 @@
 """A translator for each pair of languages that a job meets."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 
 from accel_pipelines.common.digests import digest_of
 from accel_pipelines.errors import warn
@@ -23,6 +24,7 @@ from accel_pipelines.translate.text_translator import TextTranslator
 
 # A detected language that is not its file's main one gets a default model only within these.
 _MOST_SOURCES, _LEAST_SHARE = 6, 0.05
+TargetTerm = tuple[str | None, str | None]  # a target, and a term of its glossary
 
 
 class Router:
@@ -47,7 +49,7 @@ class Router:
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
         self._readers: dict[tuple[str, str], Reader] = {}  # of the pairs that are converted
         self._scopes: dict[str, str] = {}
-        self._lock = threading.Lock()
+        self._lock, self._is_settled = threading.Lock(), False
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
         stored = journal.routes if journal and not self._is_sole else {}
         self._hops = {name: [Hop(*hop) for hop in hops] for name, hops in stored.items()}
@@ -59,6 +61,21 @@ class Router:
             if not self.is_copied(self.source, target):
                 self._translators[self.source, target] = self._translator(self.source, target)
 
+    def settle(self, sampled: Iterable[Mapping[str, float]], targets: Sequence[str]) -> None:
+        """Opens the default models for the languages of all files and columns, and none after that.
+
+        So whether a stray language gets a model does not depend on which texts came before it.
+        """
+        if self._defaults is None or not self.detects:
+            return
+        for shares in sampled:
+            for source, target in product(shares, targets):
+                if shares[source] >= _LEAST_SHARE and base_language(source) != base_language(
+                    target
+                ):
+                    self.between(source, target, shares)
+        self._is_settled = True
+
     def between(
         self, source: str | None, target: str | None, shares: Mapping[str, float] | None = None
     ) -> TextTranslator | None:
@@ -67,7 +84,7 @@ class Router:
             return self.sole
         with self._lock:
             if (source, target) not in self._translators:
-                is_new = _name_of(source, target) not in self._hops
+                is_new = pair_name(source, target) not in self._hops
                 if is_new and not self._finds_models(source, target, shares or {}):
                     return None
                 self._translators[source, target] = self._translator(source, target)
@@ -93,7 +110,8 @@ class Router:
         is_rare = bool(shares) and shares.get(str(source), 0) < _LEAST_SHARE
         is_full = len({own[0].source for own in self._hops.values()} - {source}) >= _MOST_SOURCES
         is_full = is_full and defaults.is_for_one_job
-        if (is_rare or is_full) and not is_main and not all(map(defaults.is_loaded, hops)):
+        may_load = not self._is_settled and (is_main or not (is_rare or is_full))
+        if not may_load and not all(map(defaults.is_loaded, hops)):
             self._warn_once(
                 "Texts in a file's rarer languages are copied and flagged, since each would need "
                 "another model. Name one model for them all with --model."
@@ -180,12 +198,12 @@ class Router:
 
     def scopes(self) -> dict[str, str]:
         return {
-            f"the model for {_name_of(model.source, model.target_name)}": self.scope_of(pair)
+            f"the model for {pair_name(model.source, model.target_name)}": self.scope_of(pair)
             for pair, model in self.models.items()
         }
 
     def _translator(self, source: str | None, target: str | None) -> TextTranslator:
-        name = _name_of(source, target)
+        name = pair_name(source, target)
         choose = self._defaults.working_hops if self._defaults else self._provider.hops
         first, *others = map(self._open, self._hops.get(name) or choose(source, target))
         # A half that a stopped job had opened keeps its model, whatever is chosen now.
@@ -199,18 +217,18 @@ class Router:
             onward = TextTranslator(self.models[last], last, kept, self._options, None)
         return TextTranslator(self.models[first], first, glossary, self._options, onward)
 
-    def glossary_use(self) -> tuple[int, int]:
-        """The terms that were loaded, and those that a text has had. Each target's count."""
-        loaded, used = set(), set()
+    def glossary_use(self) -> tuple[set[TargetTerm], set[TargetTerm]]:
+        """The terms that were loaded, and those that a text has had."""
+        loaded, used = set[TargetTerm](), set[TargetTerm]()
         for (_, target), translator in {**self._translators, (None, None): self.sole}.items():
             if translator is not None:
                 loaded |= {(target, term) for term in translator.terms}
                 used |= {(target, term) for term in translator.used_terms}
-        return len(loaded), len(used)
+        return loaded, used
 
     def _open(self, hop: Hop) -> str:
         """Returns the pair by which requests name its model."""
-        pair = "" if self._is_sole else _name_of(hop.source, hop.target)
+        pair = "" if self._is_sole else pair_name(hop.source, hop.target)
         if pair in self.models:
             return pair
         model = self._provider.open(hop)
@@ -221,7 +239,7 @@ class Router:
                     "so both would get one language. A prompt needs {target_language} for that."
                 )
         if self._options.assesses and not model.can_score and not self.models:
-            warn("This pipeline cannot score translations, so the review ranks by flags alone.")
+            warn("This model cannot score translations, so the review ranks by flags alone.")
         if self._journal is not None:
             self._journal.note_model(pair, description := model.description(), model.device_type)
             self._scopes[pair] = digest_of(sorted(description.items()))
@@ -229,5 +247,5 @@ class Router:
         return pair
 
 
-def _name_of(source: str | None, target: str | None) -> str:
+def pair_name(source: str | None, target: str | None) -> str:
     return f"{source or 'its source'} to {target or 'its target'}"

@@ -94,9 +94,17 @@ class Translator:
         self,
         work: Work[_Result],
         executor: Callable[[Models], Executor] = ThreadedExecutor,
-        database: Connection | None = None,
-        keeps_answers: bool = True,
+        cache: SentenceCache | None = None,
     ) -> Iterator[TaskScheduler[_Result]]:
+        with ExitStack() as stack:
+            cache = cache or stack.enter_context(self.cache())
+            own = stack.enter_context(closing(executor(self.router.models)))
+            yield TaskScheduler(work, own, cache)
+
+    @contextmanager
+    def cache(
+        self, database: Connection | None = None, keeps_answers: bool = True
+    ) -> Iterator[SentenceCache]:
         """A `database` keeps the sole model's answers beside those of others."""
         with ExitStack() as stack:
             if database is not None and self.router.sole is not None:
@@ -105,11 +113,10 @@ class Translator:
                 table = StoredOutputs(self._journal.database)
             else:
                 table = StoredOutputs(stack.enter_context(closing(temporary_database())))
-            cache = SentenceCache(table)
             if self._memory is not None and keeps_answers:
-                cache = self._memory.cache(table, self.router.scope_of)
-            own = stack.enter_context(closing(executor(self.router.models)))
-            yield TaskScheduler(work, own, cache)
+                yield self._memory.cache(table, self.router.scope_of)
+            else:
+                yield SentenceCache(table)
 
     def translate(
         self,

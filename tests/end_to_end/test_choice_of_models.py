@@ -157,3 +157,21 @@ def test_a_stray_language_is_flagged(own_defaults, marking, monkeypatch, cause, 
 def test_offline_the_main_language_s_missing_model_ends_the_job(capsys):
     assert main(["translate", write("a.txt", ENGLISH), "-o", "b.txt", "--to=ga", "--offline"]) == 2
     assert "default model for en to ga: Helsinki-NLP/opus-mt-en-ga" in capsys.readouterr().err
+
+
+def test_a_stray_language_fares_alike_wherever_it_stands(own_defaults, marking):
+    """Its model is another language's, which comes only after it, and in another shard."""
+    own_defaults["it", "en"] = own_defaults["fr", "en"]
+    stray = "Abbiamo aspettato il pacco per tutta la settimana, ma non è mai arrivato."
+    write(
+        "a.txt",
+        stray,
+        *["We waited for the parcel all through the week."] * 30,
+        *[STRAY] * 9,
+        stray,
+    )
+    assert not translate_file(None, "a.txt", "b.txt", tgt_lang="de").flags
+    for shard in "0/2", "1/2":
+        translate_file(None, "a.txt", "c.txt", tgt_lang="de", shard=shard)
+    assert "it to de" in translate_file(None, "a.txt", "c.txt", tgt_lang="de", merge=True).models
+    assert lines_of("c.txt") == lines_of("b.txt") and lines_of("b.txt")[0] == lines_of("b.txt")[-1]

@@ -55,7 +55,10 @@ def test_models_that_share_a_database_get_only_their_own_answers(has_memory, tmp
             languages, options = LanguageChoice("en", [target]), TextOptions({None: Glossary({})})
             translator = Translator(OneModel(FakeModel()), languages, options).using(memory)
             work = [(translator.translate("The cat sleeps.", target, {}), 1)]
-            with translator.run(work, database=database) as scheduler:
+            with (
+                translator.cache(database) as cache,
+                translator.run(work, cache=cache) as scheduler,
+            ):
                 list(scheduler.results())
             assert scheduler.translated == 1
 

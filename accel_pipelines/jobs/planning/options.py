@@ -1,13 +1,36 @@
 """A file job's options, checked before anything is read."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 from accel_pipelines.common.publishing import File
 from accel_pipelines.formats.base.lines import is_encoding
 from accel_pipelines.formats.base.records import FLAGGED, ReadOptions
+
+_MOST_SHARDS = 100_000
+
+
+class Shard(NamedTuple):
+    number: int  # from 0
+    total: int
+
+    @classmethod
+    def parse(cls, given: object) -> "Shard":
+        """From "2/8" or (2, 8)."""
+        text = "/".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+        found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+        if not found or not int(found[1]) < int(found[2]) <= _MOST_SHARDS:
+            raise ValueError(
+                f"--shard is I/N, with I from 0 to N - 1 and N up to {_MOST_SHARDS:,}, such as "
+                f"0/4 for the first of four. It cannot be {text!r}."
+            )
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,9 @@ class JobOptions:
     rebuild_memory: bool
     protect: Sequence[str]
     flagged: str
+    shard: Shard | None
+    merge: bool
+    dry_run: bool
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "JobOptions":
@@ -45,7 +71,13 @@ class JobOptions:
         own = {field.name: arguments[field.name] for field in fields(cls)}
         for name in "columns", "include", "exclude", "protect":
             own[name] = [own[name]] if isinstance(own[name], str) else list(own[name] or ())
+        own["shard"] = None if own["shard"] is None else Shard.parse(own["shard"])
         return cls(**own)
+
+    @property
+    def own_shard(self) -> Shard | None:
+        """The one to translate. With `merge`, `shard` only says how many there are."""
+        return None if self.merge else self.shard
 
     def __post_init__(self) -> None:
         if not all(isinstance(column, str) for column in self.columns):
@@ -59,6 +91,13 @@ class JobOptions:
             raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
         if self.rebuild_memory and (self.memory is None or self.update or self.review):
             raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
+        if (self.shard or self.merge) and (self.update or self.rebuild_memory):
+            raise ValueError(
+                "Shards write a new output, so they take no --update or --rebuild-memory. Run an "
+                "update as one job, which translates only what is new."
+            )
+        if self.dry_run and (self.merge or self.rebuild_memory):
+            raise ValueError("--dry-run takes no --merge or --rebuild-memory.")
         if self.flagged not in FLAGGED:
             raise ValueError(f"flagged is one of {', '.join(FLAGGED)}, not {self.flagged!r}.")
         if not is_encoding(self.encoding):

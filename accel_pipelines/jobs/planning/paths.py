@@ -17,14 +17,14 @@ from accel_pipelines.formats.entries import Document
 from accel_pipelines.formats.registry import FORMATS, format_of
 from accel_pipelines.formats.sniffing import format_in, is_corpus
 from accel_pipelines.jobs.planning.folders import chosen_files
-from accel_pipelines.jobs.planning.options import JobOptions
+from accel_pipelines.jobs.planning.options import JobOptions, Shard
 from accel_pipelines.jobs.planning.output_names import NEWER, check_output_name, file_in, path_for
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
 from accel_pipelines.memory.update.update import REBUILD
 
 STANDARD = "-"
-WORK_SUFFIX = ".partial"
-_NOTES_SUFFIX = ".notes"
+WORK_SUFFIX, PART_SUFFIX = ".partial", ".zip"
+_NOTES_SUFFIX, _SHARDS_SUFFIX = ".notes", ".shards"
 _LONGEST_LIST = 24  # characters, of the languages in a work folder's name
 
 
@@ -35,6 +35,7 @@ class Paths:
     rereadable: bool  # False for a pipe
     passed_over: list[Path] = field(default_factory=list)
     review: Path | None = None
+    own_work_folder: Path | None = None  # in the place of the output's
 
     @property
     def resumable(self) -> bool:
@@ -42,10 +43,21 @@ class Paths:
 
     @property
     def work_folder(self) -> Path | None:
-        if self.target is None:
-            return None
+        return self.own_work_folder or (
+            self._beside_the_output(WORK_SUFFIX) if self.target else None
+        )
+
+    @property
+    def shards_folder(self) -> Path:
+        return self._beside_the_output(_SHARDS_SUFFIX)
+
+    def _beside_the_output(self, suffix: str) -> Path:
+        assert self.target
         real = self.target.resolve()
-        return real.with_name(real.name + WORK_SUFFIX)
+        return real.with_name(real.name + suffix)
+
+    def part_of(self, shard: Shard) -> Path:
+        return self.shards_folder / f"{shard.number}-of-{shard.total}{PART_SUFFIX}"
 
     @property
     def is_folder(self) -> bool:
@@ -104,6 +116,14 @@ def plan_paths(
         paths = Paths(documents, written, read is not None and read.is_file())
     paths = replace(paths, review=None if options.review is None else Path(options.review))
     _check_options(paths, targets, options)
+    if options.merge and not paths.shards_folder.is_dir():
+        raise FileNotFoundError(
+            f"There is nothing to merge, as {paths.shards_folder} does not exist. Run each "
+            "--shard first, with the same output."
+        )
+    if options.merge or options.shard:
+        part = paths.part_of(options.own_shard).stem if options.own_shard else "merge"
+        paths = replace(paths, own_work_folder=paths.shards_folder / f"{part}{WORK_SUFFIX}")
     kept = [*glossaries, *filter(None, [options.memory])]
     return checked(paths, [*map(Path, kept)], fills_in_place=options.update)
 
@@ -139,9 +159,12 @@ def _check_options(paths: Paths, targets: Sequence[str], options: JobOptions) ->
         )
     if len(documents) > 1 and not paths.rereadable:
         raise ValueError("A pipe can be read only once, and not for each language. Name a file.")
-    if (options.update or options.rebuild_memory) and not paths.resumable:
-        option = "--update" if options.update else "--rebuild-memory"
-        raise ValueError(f"{option} needs files, and not standard input or output.")
+    for name in "update", "rebuild_memory", "merge", "shard":
+        if getattr(options, name) and not paths.resumable:
+            option = name.replace("_", "-")
+            raise ValueError(f"--{option} needs files, and not standard input or output.")
+    if options.dry_run and not paths.rereadable:
+        raise ValueError("--dry-run needs the input to be a file, since it would use a pipe up.")
     if options.max_line_length and not formats & {"ass", "srt", "vtt"}:
         raise ValueError("--max-line-length is for subtitles.")
     needed = [each for each in documents if not each.is_optional] or documents
