@@ -12,7 +12,7 @@ from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.publish import publish
 from accel_pipelines.jobs.report import Report
 from accel_pipelines.jobs.run import run_plan
-from accel_pipelines.jobs.shards import all_parts, merged, remove_parts, run_shard
+from accel_pipelines.jobs.shards import all_parts, merged, run_shard
 from accel_pipelines.jobs.survey import Survey
 from accel_pipelines.providers.named import from_call
 from accel_pipelines.translate.interfaces import LanguageChoice, Provider
@@ -81,5 +81,6 @@ def run_job(
             return publish(plan, run_plan(plan, survey, provider, stack))
         parts = all_parts(plan)
         report = publish(plan, merged(parts, plan, survey, provider, stack))
-    remove_parts(parts)  # Only now has the merge's own folder left theirs.
-    return report
+        for part in parts:
+            part.file.unlink(missing_ok=True)
+        return report

@@ -3,7 +3,7 @@
 No model is packed, though a cached one may be mapped, and no output changes.
 """
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -81,6 +81,8 @@ def plan_job(
     place = scratch = None
     if options.dry_run or (options.own_shard and options.memory):
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="accel-pipelines-")))
+    if (options.shard or options.merge) and not options.dry_run:
+        stack.callback(_remove_if_empty, paths.shards_folder)
     if paths.target:
         own = (
             replace(paths, own_work_folder=scratch / "job")
@@ -107,6 +109,11 @@ def plan_job(
         Path(source), languages, options, text_options, read_options, settings, paths, place,
         memory, inputs,
     )  # fmt: skip
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _check_flagged(flagged: str, documents: list[Document]) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import Any
 
 from accel_pipelines.errors import ResumeError, warn
@@ -100,13 +100,6 @@ def merged(
     outputs.finish()
     plan.inputs.warn_of_changes()
     return Drafts(outputs, work)
-
-
-def remove_parts(parts: Sequence[Part]) -> None:
-    with suppress(OSError):
-        for part in parts:
-            part.file.unlink()
-        parts[0].file.parent.rmdir()
 
 
 def _checked(parts: Sequence[Part], plan: JobPlan, survey: Survey, provider: Provider) -> Router:

@@ -225,6 +225,7 @@ def test_what_is_refused(options, message):
     write("a.txt", *ROWS[:9]), write("taken.txt", "Mine")
     with pytest.raises((ValueError, OSError), match=message):
         run(**options)
+    assert sorted(os.listdir()) == ["a.txt", "taken.txt"]
 
 
 def test_the_commands_with_a_server_for_each_shard(endpoint, capsys):
