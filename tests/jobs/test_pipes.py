@@ -79,7 +79,7 @@ def test_jsonl_is_answered_up_to_a_bad_row(converse):
 
 def test_lines_that_come_fast_share_batches(converse, monkeypatch):
     batches, answers = [], Models.answers
-    monkeypatch.setattr(Models, "answers", lambda m, own: batches.append(own) or answers(m, own))
+    monkeypatch.setattr(Models, "answers", lambda *call: batches.append(call) or answers(*call))
     monkeypatch.setattr(prefetching, "_PAUSE", 1.0)  # for a busy machine
     text = "".join(f"We have {count} horses.\n" for count in range(500))
     assert converse().ask(text) == enciphered(text) and len(batches) < 5
