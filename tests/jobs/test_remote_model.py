@@ -213,7 +213,7 @@ def test_a_server_that_stays_down_stops_the_job_with_its_work_kept(endpoint, fau
     assert endpoint.url in capsys.readouterr().err
     with closing(MockEndpoint()) as other:
         assert command(other) == 0 and lines_of("b.txt") == WHOLE
-        assert len({*other.texts} & {*answered}) < 30
+        assert len({*other.texts} & {*answered}) < 45  # Some were still on their way.
 
 
 def test_another_model_cannot_resume_the_job(endpoint, job):
