@@ -135,19 +135,20 @@ def _counted(
     sample: _TextSample, translator: Translator, cache: SentenceCache
 ) -> tuple[_Counts, list[_SampledText]]:
     """With the texts that need the model."""
-    texts_with: Counter[Request] = Counter()
+    texts_with, new_requests = Counter[Request](), set[Request]()
     sentences, characters, new_texts = 0, 0, []
     for text in sample.shuffled():
         texts_with.update(set(requests := text.requests(translator)))
         sentences += text.count * len(requests)
         characters += text.count * len(text.unit.text)
-        if any(cache.get(each) is None for each in requests):
+        if unknown := [each for each in requests if cache.get(each) is None]:
+            new_requests.update(unknown)
             new_texts.append(text)
     # A sentence that several of the sample's texts have is a common one, and stands for no others.
     weights = {each: sample.scale if count == 1 else 1 for each, count in texts_with.items()}
     sentences = round(sentences * sample.characters / (characters or 1))
     distinct = sum(weights.values())
-    new = sum(weight * each.size for each, weight in weights.items() if cache.get(each) is None)
+    new = sum(weights[each] * each.size for each in new_requests)
     most = min(distinct, sentences)
     return _Counts(sentences, most, new * most / (distinct or 1)), new_texts
 

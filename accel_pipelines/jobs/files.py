@@ -72,6 +72,7 @@ def run_job(
 ) -> Report:
     with ExitStack() as stack:
         plan = plan_job(source, target, provider, languages, options, stack)
+        parts = all_parts(plan) if options.merge else []  # before the input's long reading
         survey = Survey(plan)
         if options.dry_run:
             return dry_run_of(plan, survey, provider)
@@ -79,7 +80,6 @@ def run_job(
             return run_shard(plan, survey, provider, stack)
         if not options.merge:
             return publish(plan, run_plan(plan, survey, provider, stack))
-        parts = all_parts(plan)
         report = publish(plan, merged(parts, plan, survey, provider, stack))
         for part in parts:
             part.file.unlink(missing_ok=True)

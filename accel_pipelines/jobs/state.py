@@ -137,7 +137,7 @@ class State:
 
     def note_model(self, pair: str, description: Mapping[str, Any], device_type: str) -> None:
         self.agree(f"model for {pair}" if pair else "model", description)
-        now = surroundings(device_type)
+        now = _environment(device_type)
         if self.has_work and (changes := changes_between(self.fact("surroundings"), now)):
             warn(f"The job resumes, but {changes}. Near-ties may now fall the other way.")
         self.set_fact("surroundings", now)
@@ -239,7 +239,7 @@ def _shown(name: str, settings: Mapping[str, Any]) -> str:
 _LIBRARIES = ("accel-pipelines", "torch", "transformers", "tokenizers", "numba", "sentencex")
 
 
-def surroundings(device_type: str) -> dict[str, str | None]:
+def _environment(device_type: str) -> dict[str, str | None]:
     """What may change a result's last bits, though no setting did. A server's are not known."""
     if device_type == REMOTE:
         return {}
