@@ -29,7 +29,7 @@ def int8_advice(models: Iterable[TranslationModel]) -> str | None:
         speed = f"about {1.5 if is_slowed else 2.5} times as fast"
     return (
         f"This job runs in float32. On this CPU, --precision int8 would be {speed}, and would "
-        "word a few sentences differently."
+        "word some sentences differently."
     )
 
 
