@@ -1,6 +1,7 @@
 """A fixture imports torch and transformers itself, since many tests run without them."""
 
 import functools
+import math
 import os
 import subprocess
 import sys
@@ -11,7 +12,9 @@ from importlib.machinery import PathFinder
 import pytest
 
 from accel_pipelines.formats.software import po
+from accel_pipelines.jobs.workers import pool
 from accel_pipelines.translate.model import Output
+from tests import workers
 from tests.fake import FakeModel, FakePair
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -32,6 +35,11 @@ def pytest_addoption(parser):
         "--without-torch",
         action="store_true",
         help="Importing torch or transformers fails, and so does a download from the hub.",
+    )
+    parser.addoption(
+        "--text-workers",
+        action="store_true",
+        help="Every job sends its records through text workers, which run in the same process.",
     )
 
 
@@ -54,6 +62,15 @@ def own_cache(tmp_path_factory):
         patch.setenv("ACCEL_PIPELINES_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("ACCEL_PIPELINES_CACHE_GB", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def text_workers(request, monkeypatch):
+    """They would start by the clock, and miss a test's patches."""
+    if request.config.getoption("--text-workers"):
+        workers.run_in_this_process(monkeypatch)
+    else:
+        monkeypatch.setattr(pool, "_SECONDS_WORTH_A_START", math.inf)
 
 
 @pytest.fixture(scope="session")

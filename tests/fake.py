@@ -113,8 +113,11 @@ class FakePair:
     def convert_outputs(self, conversion, target_name):
         raise NotImplementedError("Only default models are told to convert.")
 
-    def load_weights(self):
-        pass
+    def heavy_parts(self):
+        return ()
+
+    def without_weights(self):
+        return self
 
 
 def mark_pairs(monkeypatch, model=FakePair):

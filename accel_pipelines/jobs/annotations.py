@@ -7,7 +7,6 @@ from accel_pipelines.formats.base.records import Annotation, Keys, Record
 from accel_pipelines.formats.datasets.offset_units import UNKNOWN, values_of
 from accel_pipelines.formats.datasets.packed import repacked
 from accel_pipelines.formats.datasets.standoff import nearest
-from accel_pipelines.formats.entries import Entry
 from accel_pipelines.translate.checks.registry import LOST_SPAN
 from accel_pipelines.translate.protect.tags import without_tags
 from accel_pipelines.translate.tasks import TranslationTask, together
@@ -16,17 +15,21 @@ from accel_pipelines.translate.units import MODEL, Flag, Translation, Unit
 
 
 def with_annotations(
-    entry: Entry, translations: Sequence[Translation], translator: Translator
+    units: Sequence[Unit],
+    annotations: Sequence[Annotation],
+    target: str | None,
+    translations: Sequence[Translation],
+    translator: Translator,
 ) -> TranslationTask[list[Translation]]:
     """They are placed after the translation, so they may overlap, and do not change it."""
-    done, by_unit = list(translations), _by_unit(entry.record)
-    yield from together([_place(entry, own, done, translator) for own in by_unit.values()])
+    done, groups = list(translations), _by_unit(annotations).items()
+    yield from together([_place(units[at], target, own, done, translator) for at, own in groups])
     return done
 
 
-def _by_unit(record: Record) -> dict[int, list[Annotation]]:
+def _by_unit(annotations: Sequence[Annotation]) -> dict[int, list[Annotation]]:
     found: dict[int, list[Annotation]] = {}
-    for each in record.annotations:
+    for each in annotations:
         found.setdefault(each.cell, []).append(each)
     return found
 
@@ -37,11 +40,15 @@ def _plain(unit: Unit, text: str) -> str:
 
 
 def _place(
-    entry: Entry, own: Sequence[Annotation], done: list[Translation], translator: Translator
+    unit: Unit,
+    target: str | None,
+    own: Sequence[Annotation],
+    done: list[Translation],
+    translator: Translator,
 ) -> TranslationTask[None]:
-    unit, whole = entry.record.units[own[0].cell], done[own[0].cell]
+    whole = done[own[0].cell]
     source, text = _plain(unit, unit.text), _plain(unit, whole.text)
-    target, shares = entry.target_of(unit), {whole.language: 1.0} if whole.language else {}
+    target, shares = unit.target or target, {whole.language: 1.0} if whole.language else {}
     ranges = {(each.start, each.start + len(each.text)) for each in own if each.start >= 0}
     carried = yield from translator.carried(
         source, whole._replace(text=text), target, sorted(ranges)
@@ -76,7 +83,7 @@ def _place(
 
 def annotation_values(record: Record, translations: Sequence[Translation]) -> dict[Keys, Any]:
     values: dict[Keys, Any] = {}
-    for at, own in _by_unit(record).items():
+    for at, own in _by_unit(record.annotations).items():
         unit, text = record.units[at], _plain(record.units[at], translations[at].text)
         for each, (start, words) in zip(own, translations[at].annotations, strict=True):
             for keys, value in values_of(each, text, start, words).items():

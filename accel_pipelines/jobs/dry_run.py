@@ -99,7 +99,8 @@ def dry_run_of(plan: JobPlan, survey: Survey, provider: Provider) -> Report:
     translator, sample, content = open_translator(plan, survey, provider), _TextSample(), 0
     for entry in survey.entries():
         content += len(entry.record.content) + 1
-        for task in plan.memory.tasks(entry, translator, partial(sample.add, survey, entry)):
+        carry, anew = plan.memory.carrying(entry, translator), partial(sample.add, survey, entry)
+        for task in carry(anew) if carry else map(anew, entry.record.units):
             next(task, None)
     with translator.cache() as cache:
         counts, new_texts = _counted(sample, translator, cache)
@@ -141,7 +142,7 @@ def _counted(
         texts_with.update(set(requests := text.requests(translator)))
         sentences += text.count * len(requests)
         characters += text.count * len(text.unit.text)
-        if unknown := [each for each in requests if cache.get(each) is None]:
+        if unknown := {*requests} - cache.known(requests).keys():
             new_requests.update(unknown)
             new_texts.append(text)
     # A sentence that several of the sample's texts have is a common one, and stands for no others.
@@ -158,7 +159,7 @@ def _timed(texts: Sequence[_SampledText], translator: Translator, cache: Sentenc
     timing, first, count = _Timing(), 0, _FIRST_TEXTS
     while own := list(map(_shortened, texts[first : first + count])):
         requests = {each for text in own for each in text.requests(translator)}
-        new = sum(each.size for each in requests if cache.get(each) is None)
+        new = sum(each.size for each in requests - cache.known([*requests]).keys())
         (seconds, written), (again, _) = (_translated(own, translator, cache) for _ in range(2))
         sources = "".join(each.unit.text for each in own)
         if new and len(own) >= timing.texts:
@@ -186,7 +187,7 @@ def _translated(
 ) -> tuple[float, int]:
     """The seconds, and the translations' bytes."""
     start = time.monotonic()
-    work = ((each.task(translator), len(each.unit.text)) for each in texts)
+    work = ((each.task(translator), len(each.unit.text), 1) for each in texts)
     with translator.run(work, cache=cache) as scheduler:
         written = sum(len(each.text.encode(errors="replace")) for each in scheduler.results())
     return time.monotonic() - start, written

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,13 @@ from accel_pipelines.formats.registry import FORMATS, open_file
 from accel_pipelines.jobs.inputs import Inputs
 from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.planning.paths import Paths
+from accel_pipelines.jobs.record_texts import Carry
 from accel_pipelines.jobs.report import Tally
 from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.memory.exchange.sheets import units_in
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit
 from accel_pipelines.memory.lookup import MemoryLookup
 from accel_pipelines.memory.store import TranslationMemory
-from accel_pipelines.memory.update.carrying import Anew
 from accel_pipelines.memory.update.edits import DetectedEdits
 from accel_pipelines.memory.update.output_rows import way_to_read
 from accel_pipelines.memory.update.output_version import OutputVersion, forget_unpublished
@@ -30,7 +31,6 @@ from accel_pipelines.memory.update.recorder import Recorder
 from accel_pipelines.memory.update.update import REBUILD, Update
 from accel_pipelines.migrations import READERS
 from accel_pipelines.translate.routing import Router
-from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation
 
@@ -188,13 +188,14 @@ class JobMemory:
         names = "--glossary", "--protect", "--no-split", "--from"
         return {name: self._settings.get(name) for name in names} | router.scopes()
 
-    def tasks(
-        self, entry: Entry, translator: Translator, anew: Anew
-    ) -> list[TranslationTask[Translation]]:
-        """One for each unit. An update carries over what it can."""
-        if self.update:
-            return self.update.tasks(entry, translator, anew)
-        return list(map(anew, entry.record.units))
+    def carries(self, entry: Entry) -> bool:
+        """Whether an update has an earlier output for it."""
+        return self.update is not None and entry.document in self.update.versions
+
+    def carrying(self, entry: Entry, translator: Translator) -> Carry | None:
+        if self.update is None or not self.carries(entry):
+            return None
+        return partial(self.update.tasks, entry, translator)
 
     def record(self, entry: Entry, translations: Sequence[Translation]) -> None:
         if recorder := self._recorder(entry.document):

@@ -27,7 +27,8 @@ Listener = Callable[[Entry, Sequence[Translation]], None]
 class Destination(Protocol):
     """Takes a run's translations, in the input's order."""
 
-    rows: int
+    @property
+    def rows(self) -> int: ...
 
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None: ...
 

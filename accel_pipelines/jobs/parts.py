@@ -42,14 +42,18 @@ class PartWriter:
     """Implements `Destination`."""
 
     def __init__(self, draft: Path) -> None:
-        self._files, self.tally, self.rows = ExitStack(), Tally(), 0
+        self._files, self.tally = ExitStack(), Tally()
         self._zip = self._files.enter_context(ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1))
         member = self._zip.open(_RECORDS, "w", force_zip64=True)
         self._records = self._files.enter_context(io.TextIOWrapper(member, "ascii", newline="\n"))
 
+    @property
+    def rows(self) -> int:
+        return self.tally.rows
+
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
         self._records.write(json.dumps([each.as_json() for each in translations]) + "\n")
-        self.rows = self.tally.rows = self.rows + entry.record.rows
+        self.tally.rows += entry.record.rows
         self.tally.count(entry, translations, list(flags_of(entry.record, translations)))
 
     def flush(self) -> None:

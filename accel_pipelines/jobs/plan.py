@@ -20,6 +20,7 @@ from accel_pipelines.jobs.planning.paths import Paths, plan_paths
 from accel_pipelines.jobs.ray.session import check_ray
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.defaults import STANDARD_QUALITY
+from accel_pipelines.providers.named import OneModel
 from accel_pipelines.translate.interfaces import (
     DefaultsProvider,
     LanguageChoice,
@@ -70,7 +71,9 @@ def plan_job(
     )
     _check_flagged(options.flagged, paths.documents)
     if options.ray:
-        check_ray()
+        if isinstance(provider, OneModel) and provider.is_remote:
+            raise ValueError("With --endpoint the server runs the model, so leave out --ray.")
+        check_ray(options.ray)
     terms = [each.description() for each in text_options.glossaries.values()]
     glossary = digest_of(terms if len(terms) > 1 else terms[0]) if any(terms) else None
     settings = options.description() | {"--glossary": glossary}

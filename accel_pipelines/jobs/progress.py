@@ -47,6 +47,7 @@ class Progress:
         """`advice` is asked for once, when the job proves to be long."""
         self._unit, self._advice = unit, advice if shown else None
         self._total, self._resumed, self._done = total, resumed, resumed
+        self.seconds_left = 0.0  # Without a total, as many as have passed.
         self._start = self._last_line = time.monotonic()
         self._in_log = shown and not sys.stderr.isatty()
         hidden = not shown or self._in_log
@@ -69,6 +70,7 @@ class Progress:
             return
         rate = (done - self._resumed) / seconds
         left = (self._total - done) / rate if self._total else 0
+        self.seconds_left = left if self._total else seconds
         first, most = _SECONDS_BETWEEN_LINES
         if self._in_log and now > self._last_line + min(max(first, seconds / 10), most):
             self._last_line = now

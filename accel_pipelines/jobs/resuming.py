@@ -96,7 +96,7 @@ class Resumption:
             return False
         cache = SentenceCache(StoredOutputs(self._state.database))
         texts = (unit.text for entry in self._read() for unit in entry.record.units)
-        return any(cache.get(s) for text in texts for s in next(translator.translate(text), ()))
+        return any(cache.known(next(translator.translate(text), [])) for text in texts)
 
     def _refusal(self) -> ResumeError:
         return ResumeError(

@@ -11,22 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.formats.entries import Entry
-from accel_pipelines.jobs.annotations import with_annotations
 from accel_pipelines.jobs.outputs import Destination, Outputs
 from accel_pipelines.jobs.plan import JobPlan
 from accel_pipelines.jobs.progress import Progress, int8_advice
+from accel_pipelines.jobs.ray.executor import RayExecutor
+from accel_pipelines.jobs.ray.hosts import RayHosts
+from accel_pipelines.jobs.ray.nodes import Nodes
 from accel_pipelines.jobs.ray.session import ray_session
-from accel_pipelines.jobs.ray.workers import RayExecutor
 from accel_pipelines.jobs.resuming import Resumption
 from accel_pipelines.jobs.review import ReviewSheet
 from accel_pipelines.jobs.survey import FileLanguages, Survey
+from accel_pipelines.jobs.workers.chunks import STEPS_FOR_EACH_WORKER, RecordTasks
+from accel_pipelines.jobs.workers.hosts import Hosts, LocalHosts
+from accel_pipelines.jobs.workers.pool import WorkerPool
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
 from accel_pipelines.translate.detection import READ_AHEAD
 from accel_pipelines.translate.interfaces import Provider
 from accel_pipelines.translate.routing import Router, TargetTerm
-from accel_pipelines.translate.tasks import TranslationTask, together
 from accel_pipelines.translate.translator import Translator
-from accel_pipelines.translate.units import Translation, Unit
+from accel_pipelines.translate.units import as_stored
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class WorkDone:
             "sentences": self.sentences,
             "seconds": time.monotonic() - self.start,
             "models": self.router.chosen,
-            "glossary_terms": len(self.router.glossary_use()[0]),
+            "glossary_terms": len(self.router.loaded_terms()),
             "glossary_terms_used": len(self.used_terms),
             "unmatched_patterns": self.unmatched_patterns,
         }
@@ -101,39 +104,41 @@ def translate_into(
         state.start_records(survey.fingerprint.as_fact())
     memory.compare_models(router)
 
-    def task(entry: Entry) -> TranslationTask[tuple[Entry, list[Translation]]]:
-        def anew(unit: Unit) -> TranslationTask[Translation]:
-            return translator.unit(unit, entry.target, survey.shares(entry, unit))
-
-        translations = yield from together(memory.tasks(entry, translator, anew))
-        if entry.record.annotations:
-            translations = yield from with_annotations(entry, translations, translator)
-        return entry, translations
-
     def before_batch() -> None:
         outputs.flush()
-        progress.reach(outputs.rows + scheduler.finished_early)
+        progress.reach(outputs.rows + scheduler.rows_ahead)
+        pool.adjust(scheduler.task_seconds, progress.seconds_left)
+        scheduler.most_away = STEPS_FOR_EACH_WORKER * len(pool.ready) or 1
 
-    work = (None if each is None else (task(each), each.size) for each in coming)
-    scheduler = stack.enter_context(translator.run(work, _executor(options.ray, stack)))
+    executor, hosts = _places(options.ray, lambda: progress.seconds_left, stack)
+    pool = stack.enter_context(closing(WorkerPool(hosts, translator)))
+    tasks = RecordTasks(translator, memory, survey, pool)
+    scheduler = stack.enter_context(translator.run(tasks.of(coming), executor))
     start, is_shown = time.monotonic(), options.progress and not (is_live and sys.stdout.isatty())
     advice = None if is_live else partial(int8_advice, router.models.values())
     with closing(Progress(survey.rows, resumed, is_shown, advice=advice)) as progress:
-        for entry, translations in scheduler.results(before_batch):
+        for entries, translations, stored in scheduler.results(before_batch):
             if records is not None:
-                records.add(entry.content, translations)
-            outputs.write(entry, translations)
+                pairs = zip(stored, translations, strict=True)
+                contents = [entry.content for entry in entries]
+                records.add(contents, [text or as_stored(own) for text, own in pairs])
+            for entry, own in zip(entries, translations, strict=True):
+                outputs.write(entry, own)
         progress.reach(outputs.rows)
     plan.inputs.warn_of_changes()
-    used, unmatched = router.glossary_use()[1], plan.text_options.protection.unmatched
+    used = tasks.used_terms | router.take_used_terms()
+    unmatched = plan.text_options.protection.unmatched
     return WorkDone(router, resumed, scheduler.translated, start, used, unmatched)
 
 
-def _executor(ray: bool | str, stack: ExitStack) -> Callable[[Models], Executor]:
+def _places(
+    ray: bool | str, seconds_left: Callable[[], float], stack: ExitStack
+) -> tuple[Callable[[Models], Executor], Hosts]:
+    """Where the model runs, and where the text workers do."""
     if not ray:
-        return ThreadedExecutor
-    address = ray if isinstance(ray, str) else None
-    return partial(RayExecutor, stack.enter_context(ray_session(address)))
+        return ThreadedExecutor, LocalHosts()
+    nodes = Nodes(stack.enter_context(ray_session(ray if isinstance(ray, str) else None)))
+    return partial(RayExecutor, nodes, seconds_left), RayHosts(nodes)
 
 
 def _read_ahead(plan: JobPlan, rest: Iterator[Entry], languages: FileLanguages) -> Iterator[Entry]:

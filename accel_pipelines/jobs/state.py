@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -150,11 +150,10 @@ class State:
     def note_routes(self, routes: Mapping[str, object]) -> None:
         self.set_fact("routes", routes)
 
-    def add(self, content: str, translations: Sequence[Translation]) -> None:
-        """It is saved by the next commit."""
-        stored = json.dumps([each.as_json() for each in translations], ensure_ascii=False)
-        row = digest(content, size=_DIGEST_BYTES), stored
-        self.database.execute("INSERT INTO records (digest, translations) VALUES (?, ?)", row)
+    def add(self, contents: Iterable[str], stored: Iterable[str]) -> None:
+        """Records, with their translations. They are saved by the next commit."""
+        rows = zip([digest(each, size=_DIGEST_BYTES) for each in contents], stored, strict=True)
+        self.database.executemany("INSERT INTO records (digest, translations) VALUES (?, ?)", rows)
 
     def stored(self, number: int, content: str) -> list[Translation] | None:
         """A record's translations, or None if it has changed. `number` counts from 1."""

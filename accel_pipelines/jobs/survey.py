@@ -6,7 +6,7 @@ It also finds what would stop the job in the night.
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ class Survey:
     def __init__(self, plan: JobPlan) -> None:
         self._plan, start = plan, time.monotonic()
         self.fingerprint = Fingerprint(plan.source, plan.paths, plan.record_settings)
-        self.languages = FileLanguages()
+        self.languages, self._detects = FileLanguages(), plan.languages.detects
         self.rows: int | None = None  # A pipe's are not known.
         self.records = range(0)
         if plan.paths.rereadable:
@@ -94,7 +94,11 @@ class Survey:
         return islice(entries, own.start, own.stop) if self._plan.options.own_shard else entries
 
     def shares(self, entry: Entry, unit: Unit) -> Mapping[str, float]:
-        return self.languages.shares(entry, unit) if self._plan.languages.detects else {}
+        return self.languages.shares(entry, unit) if self._detects else {}
+
+    def all_shares(self, entry: Entry) -> Sequence[Mapping[str, float]]:
+        """For each of its units, if languages are detected."""
+        return [self.shares(entry, unit) for unit in entry.record.units] if self._detects else ()
 
     def _read(self) -> None:
         plan, options = self._plan, self._plan.options
@@ -108,7 +112,7 @@ class Survey:
                 cuts.note(entry)
             if plan.memory.update:
                 plan.memory.update.note(entry)
-            if plan.languages.detects:
+            if self._detects:
                 self.languages.note(entry)
             if entry.record.problem and not options.skip_bad and not has_warned:
                 # Mending the row later would outdate every shard's part.

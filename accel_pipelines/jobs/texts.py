@@ -67,12 +67,12 @@ def translate_texts(
 def _translations(
     texts: Iterable[Any], translator: Translator, targets: Sequence[str | None], file: File | None
 ) -> Iterator[list[Translation]]:
-    def work(index: int, value: Any) -> tuple[TranslationTask[list[Translation]], int]:
+    def work(index: int, value: Any) -> tuple[TranslationTask[list[Translation]], int, int]:
         if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>"):
-            return together([ready(Translation(value)) for _ in targets]), 1
+            return together([ready(Translation(value)) for _ in targets]), 1, 1
         text = _checked(value, index)
         tasks = [translator.translate(text, target, sample.shares()) for target in targets]
-        return together(tasks), len(text) * len(targets)
+        return together(tasks), len(text) * len(targets), 1
 
     with opened_memory(file) as memory:
         translator, rest, sample = translator.using(memory), iter(texts), Sample()

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 
 from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import File
-from accel_pipelines.memory.human_entries import HumanEntries
+from accel_pipelines.memory.human_entries import EntriesOutline, HumanEntries
 from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs, key_of
 from accel_pipelines.translate.model import Output
@@ -19,6 +20,7 @@ class MemoryLookup:
         self._memory, entries = memory, HumanEntries(memory)
         self.revision = entries.revision
         self.translation, self.has_changed = entries.translation, entries.has_changed
+        self.outline = partial(EntriesOutline, memory)
 
     def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
         return LastingCache(table, self._memory, scope_of)
@@ -37,11 +39,15 @@ class LastingCache(SentenceCache):
         super().__init__(table)
         self._memory, self._scope_of = memory, scope_of
 
-    def _read(self, request: Request) -> Output | None:
+    def _read(self, requests: Sequence[Request]) -> list[Output | None]:
+        pairs = zip(requests, super()._read(requests), strict=True)
+        return [self._lasting(request) or own for request, own in pairs]
+
+    def _lasting(self, request: Request) -> Output | None:
         key = self._lasting_key(request)
         for _, text, cut, has_unknown in self._memory.select("sentences", "key = ?", key):
             return Output(text, bool(cut), bool(has_unknown))
-        return super()._read(request)
+        return None
 
     def _write(self, requests: Sequence[Request], outputs: Sequence[Output]) -> None:
         keys = map(self._lasting_key, requests)

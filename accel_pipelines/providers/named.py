@@ -20,7 +20,10 @@ class OneModel:
 
     chooses = False
 
-    def __init__(self, model: ModelWithPairs, name: str = "the one that was passed") -> None:
+    def __init__(
+        self, model: ModelWithPairs, name: str = "the one that was passed", is_remote: bool = False
+    ) -> None:
+        self.is_remote = is_remote
         self._model, self.name, self._opened = model, name, dict[Hop, TranslationModel]()
 
     def check(self, languages: LanguageChoice) -> str | None:
@@ -51,9 +54,9 @@ def provider_for(model: Any, keywords: Mapping[str, Any], announces: bool) -> Pr
     if model is None:
         return DefaultModels(keywords, announces)
     own = model_from(model, keywords)
-    return (
-        OneModel(own, os.fspath(model)) if isinstance(model, str | os.PathLike) else OneModel(own)
-    )
+    if not isinstance(model, str | os.PathLike):
+        return OneModel(own)
+    return OneModel(own, os.fspath(model), is_remote=keywords.get("endpoint") is not None)
 
 
 def from_call(

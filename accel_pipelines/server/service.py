@@ -155,9 +155,9 @@ class Service:
         except ValueError as error:  # as when each of the pair's default models is broken
             raise Refusal(400, str(error)) from None
 
-        def work(record: Record) -> tuple[TranslationTask[list[Translation]], int]:
+        def work(record: Record) -> tuple[TranslationTask[list[Translation]], int, int]:
             tasks = [translator.unit(each, target, shares) for each in record.units]
-            return together(tasks), len(record.content)
+            return together(tasks), len(record.content), record.rows
 
         def run(models: Models, is_best: bool) -> _Found:
             tasks, executor = map(work, records), InlineExecutor(models)

@@ -39,7 +39,7 @@ def translated(
         if translator is None:
             result.utterances += own
             continue
-        work = [(translator.translate(each.text, target, {}), len(each.text)) for each in own]
+        work = [(translator.translate(each.text, target, {}), len(each.text), 1) for each in own]
         with (
             translator.cache(database) as cache,
             translator.run(work, InlineExecutor, cache) as scheduler,

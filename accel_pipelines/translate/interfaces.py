@@ -72,10 +72,10 @@ class DefaultsProvider(Provider, Protocol):
     def is_loaded(self, hop: Hop) -> bool: ...
 
 
-class Memory(Protocol):
-    """A translation memory, as it was when a run began."""
+class People(Protocol):
+    """People's translations, as they were when a run began."""
 
-    revision: int  # of people's entries, and 0 if there are none
+    revision: int  # 0 if there are none
 
     def translation(
         self, text: str, source: str | None, target: str, context: str | None
@@ -84,6 +84,13 @@ class Memory(Protocol):
     def has_changed(
         self, text: str, source: str | None, target: str, context: str | None, revision: int
     ) -> bool: ...
+
+    def outline(self) -> "People":
+        """One that can be pickled, and raises `LookupError` for a text that may have an entry."""
+
+
+class Memory(People, Protocol):
+    """A translation memory, which has the models' answers too."""
 
     def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
         """One that keeps its answers here too. `scope_of` gives the digest of a pair's model."""

@@ -22,6 +22,8 @@ class Query(NamedTuple):
     @property
     def key(self) -> str:
         """Stored keys and seeds come from it, so it never changes. No text has such a character."""
+        if not (self.terms or self.insists):
+            return self.text
         more = [word for pair in self.terms for word in pair]
         return "\x1f".join([self.text, *more, *(["!"] if self.insists else [])])
 
@@ -110,8 +112,11 @@ class TranslationModel(Protocol):
     def convert_outputs(self, conversion: Any | None, target_name: str) -> None:
         """For a target whose script the model is not told."""
 
-    def load_weights(self) -> None:
-        """So that a pickle has them."""
+    def heavy_parts(self) -> Sequence[object]:
+        """What its pickle shares with those of the model's other pairs, with the weights read."""
+
+    def without_weights(self) -> "TranslationModel":
+        """One that says what it can read and do, and can be pickled. It gives no answers."""
 
 
 @runtime_checkable

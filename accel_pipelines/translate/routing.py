@@ -1,7 +1,7 @@
 """A translator for each pair of languages that a job meets."""
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from itertools import product
 
 from accel_pipelines.common.digests import digest_of
@@ -9,6 +9,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language, same_variety, written_form
 from accel_pipelines.languages.conversion import as_written_in, conversion_between
 from accel_pipelines.languages.defaults import Hop
+from accel_pipelines.parallel.cores import ProcessLock
 from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.interfaces import (
@@ -49,7 +50,8 @@ class Router:
         self._translators: dict[tuple[str | None, str | None], TextTranslator | None] = {}
         self._readers: dict[tuple[str, str], Reader] = {}  # of the pairs that are converted
         self._scopes: dict[str, str] = {}
-        self._lock, self._is_settled = threading.Lock(), False
+        self._lock, self._is_settled = ProcessLock(), False
+        self._has_defaults, self._is_snapshot = self._defaults is not None, False
         # By the pair's name. Those of earlier runs keep their models, which must be unchanged.
         stored = journal.routes if journal and not self._is_sole else {}
         self._hops = {name: [Hop(*hop) for hop in hops] for name, hops in stored.items()}
@@ -76,6 +78,22 @@ class Router:
                     self.between(source, target, shares)
         self._is_settled = True
 
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether the texts that come first decide which languages get a model."""
+        return self._has_defaults and self.detects and not self._is_settled
+
+    @property
+    def pairs_met(self) -> int:
+        return len(self._translators)
+
+    def snapshot(self) -> "Router":
+        """One that knows the pairs so far, and opens no model."""
+        other = copy(self)
+        del other._provider
+        other._defaults, other._journal, other._readers, other._is_snapshot = None, None, {}, True
+        return other
+
     def between(
         self, source: str | None, target: str | None, shares: Mapping[str, float] | None = None
     ) -> TextTranslator | None:
@@ -84,6 +102,8 @@ class Router:
             return self.sole
         with self._lock:
             if (source, target) not in self._translators:
+                if self._is_snapshot:
+                    raise LookupError(f"The job must open {pair_name(source, target)}.")
                 is_new = pair_name(source, target) not in self._hops
                 if is_new and not self._finds_models(source, target, shares or {}):
                     return None
@@ -144,7 +164,7 @@ class Router:
         if same_variety(source, target):
             return True
         # Going through English would reword the text, and still not give the variety.
-        if self._defaults is None or base_language(source) != base_language(target):
+        if not self._has_defaults or base_language(source) != base_language(target):
             return False
         if conversion_between(source, target):
             self._warn_once(f"From {source} to {target} only the script is converted.")
@@ -158,7 +178,7 @@ class Router:
 
     def variety_of(self, text: str, detected: str, target: str | None) -> str:
         """The script matters only where it is all that may have to change."""
-        is_same = self._defaults and base_language(detected) == base_language(target or "")
+        is_same = self._has_defaults and base_language(detected) == base_language(target or "")
         return as_written_in(prose_of(text), detected) if is_same else detected
 
     def converted(
@@ -217,14 +237,21 @@ class Router:
             onward = TextTranslator(self.models[last], last, kept, self._options, None)
         return TextTranslator(self.models[first], first, glossary, self._options, onward)
 
-    def glossary_use(self) -> tuple[set[TargetTerm], set[TargetTerm]]:
-        """The terms that were loaded, and those that a text has had."""
-        loaded, used = set[TargetTerm](), set[TargetTerm]()
-        for (_, target), translator in {**self._translators, (None, None): self.sole}.items():
-            if translator is not None:
-                loaded |= {(target, term) for term in translator.terms}
-                used |= {(target, term) for term in translator.used_terms}
-        return loaded, used
+    def translators(self) -> dict[tuple[str | None, str | None], TextTranslator]:
+        """By source and target."""
+        pairs = {**self._translators, (None, None): self.sole}.items()
+        return {pair: translator for pair, translator in pairs if translator is not None}
+
+    def loaded_terms(self) -> set[TargetTerm]:
+        return {(pair[1], term) for pair, own in self.translators().items() for term in own.terms}
+
+    def take_used_terms(self) -> set[TargetTerm]:
+        """Those that texts have had since the last call."""
+        used = set[TargetTerm]()
+        for (_, target), translator in self.translators().items():
+            used |= {(target, term) for term in translator.used_terms}
+            translator.used_terms.clear()
+        return used
 
     def _open(self, hop: Hop) -> str:
         """Returns the pair by which requests name its model."""

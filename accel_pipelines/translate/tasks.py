@@ -19,6 +19,15 @@ class Request(NamedTuple):
         """In characters."""
         return len(self.query.text) + len(self.translation) + 1
 
+    def packed(self) -> tuple[Any, ...]:
+        """As plain tuples, which pickle several times as fast."""
+        return self.pair, self.task, self.query[:], self.translation
+
+    @classmethod
+    def unpacked(cls, packed: tuple[Any, ...]) -> "Request":
+        pair, task, query, translation = packed
+        return cls._make((pair, task, Query._make(query), translation))
+
 
 _Result = TypeVar("_Result")
 # Yields the requests that it needs, and is sent their answers.
@@ -48,6 +57,8 @@ def ready(result: _Result) -> TranslationTask[_Result]:
 
 
 def together(parts: Sequence[TranslationTask[_Result]]) -> TranslationTask[list[_Result]]:
+    if len(parts) == 1:
+        return [(yield from parts[0])]
     results: dict[int, _Result] = {}
     outputs: Any = None
     waiting = list(range(len(parts)))

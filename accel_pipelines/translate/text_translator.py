@@ -47,7 +47,7 @@ class TextTranslator:
     ) -> None:
         """`pair` names the model in requests. `onward` translates each of its results again."""
         self._model, self._split, self._pair = model, options.split, pair
-        self.onward = onward
+        self.onward, self._made_from = onward, (model, pair, glossary, options, onward)
         self.source = model.source
         self._target: str | None = onward._target if onward else model.target
         # The name has the region, by which a termbase may differ.
@@ -62,6 +62,9 @@ class TextTranslator:
         )
         self.terms, self.used_terms = self._glossary.terms.keys(), set[str | None]()
         self._one_sentence = SentenceTranslator(model, pair, self._reader, options)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return TextTranslator, self._made_from
 
     def translate(
         self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED

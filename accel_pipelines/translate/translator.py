@@ -27,6 +27,7 @@ from accel_pipelines.translate.interfaces import (
     Journal,
     LanguageChoice,
     Memory,
+    People,
     Provider,
     TextOptions,
 )
@@ -81,12 +82,18 @@ class Translator:
         self.router = Router(provider, languages, options, journal)
         self.options, self._journal = options, journal
         self._memory: Memory | None = None
-        self._people: Memory | None = None  # the same, if it has any of their entries
+        self.people: People | None = None  # the same, if it has any of their entries
 
     def using(self, memory: Memory | None) -> "Translator":
         """One with the same models. Each thread has a connection of its own to a memory."""
         other = copy(self)
-        other._memory, other._people = memory, memory if memory and memory.revision else None
+        other._memory, other.people = memory, memory if memory and memory.revision else None
+        return other
+
+    def snapshot(self) -> "Translator":
+        """For another process. Its tasks raise `LookupError` where they need more than it has."""
+        other = copy(self)
+        other.router, other._journal, other._memory = self.router.snapshot(), None, None
         return other
 
     @contextmanager
@@ -161,9 +168,9 @@ class Translator:
             return Translation(text, [flag], language=language)
 
         known = None
-        if self._people and target:
+        if self.people and target:
             known = partial(
-                self._people.translation, source=language, target=target, context=context
+                self.people.translation, source=language, target=target, context=context
             )
         is_checked = self.options.checks_language and not router.detects
         other = _other_language(text, language) if language and is_checked else None
@@ -185,10 +192,10 @@ class Translator:
     def _by_person(
         self, unit: Unit, language: str | None, target: str, shares: Mapping[str, float]
     ) -> str | None:
-        if self._people is None:
+        if self.people is None:
             return None
         text = unit.text
-        from_language = partial(self._people.translation, text, target=target, context=unit.context)
+        from_language = partial(self.people.translation, text, target=target, context=unit.context)
         if not (own := from_language(language)):
             return None
         if not self.router.detects or len(text) > _SHORT or not (evidence := evidence_in(text)):
@@ -199,7 +206,7 @@ class Translator:
 
     def is_corrected(self, unit: Unit, language: str | None, target: str, after: int) -> bool:
         """Whether people's translation of it, or of a sentence, is not that of revision `after`."""
-        if (people := self._people) is None or people.revision <= after:
+        if (people := self.people) is None or people.revision <= after:
             return False
 
         def known(text: str) -> str | None:

@@ -1,5 +1,6 @@
 """A unit to translate, and its translation with what is known about it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -48,9 +49,23 @@ class Translation(NamedTuple):
     @classmethod
     def from_json(cls, stored: Sequence[Any]) -> "Translation":
         """Earlier releases stored only the first fields."""
-        whole = cls(*stored)
+        if not (whole := cls(*stored)).flags and not whole.doubt:
+            return whole
         flags = [Flag(*flag) for flag in stored[1]]
         return whole._replace(flags=flags, doubt=whole.doubt and QualityEstimate(*whole.doubt))
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+def as_stored(translations: Sequence[Translation]) -> str:
+    """A record's."""
+    return _ENCODER.encode([each.as_json() for each in translations])
+
+
+def all_from_stored(stored: Sequence[str]) -> list[list[Translation]]:
+    """Of several records."""
+    return [list(map(Translation.from_json, own)) for own in json.loads(f"[{','.join(stored)}]")]
 
 
 def worst(translations: Sequence[Translation]) -> QualityEstimate | None:

@@ -1,20 +1,17 @@
 """A model that is given by its name: no torch once it is warm, and a pipeline's answers."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
 import pytest
 
 from accel_pipelines import build_shortlist, pipeline, translate_file, translate_texts
-from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.providers.light import LightRunner
 from accel_pipelines.providers.opening import NamedModel, OwnPipeline
-from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
 from accel_pipelines.weights import tokenizer_cache
-from tests import hub_layouts, tiny, tiny_decoders
+from tests import hub_layouts, shipped, tiny, tiny_decoders
 from tests.prompted import copy_of, edit
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -200,9 +197,9 @@ def test_an_edit_of_the_tokenizer_counts(folder_of):
 def test_a_worker_needs_no_files(folder_of):
     folder = str(shutil.copytree(folder_of("marian"), "new"))
     model = NamedModel(folder, SHORT).for_pair(None, None)
-    expected, sent = answers(model), pickled(Models({"": model}))
+    expected, sent = answers(model), shipped.sent(model)
     shutil.rmtree(folder)
-    (arrived := pickle.loads(sent)[""]).use_threads(1)
+    (arrived := sent()).use_threads(1)
     assert is_light(model) and answers(arrived) == expected
 
 

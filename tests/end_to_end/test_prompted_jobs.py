@@ -1,7 +1,6 @@
 """Jobs on decoder-only models, and jobs with a prompt."""
 
 import json
-import pickle
 from functools import partial
 from pathlib import Path
 
@@ -18,12 +17,10 @@ from accel_pipelines import (
 )
 from accel_pipelines.cli.main import main
 from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.jobs.ray.workers import pickled
-from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.glossary import uses_all
 from accel_pipelines.translate.model import Query
 from accel_pipelines.translate.prompts.known_translators import TRANSLATORS
-from tests import tiny
+from tests import shipped, tiny
 from tests.prompted import SMOL, copy_of, script
 
 INSISTING = "You are a translation engine"
@@ -195,7 +192,7 @@ def test_the_prompt_is_part_of_a_jobs_state(folder_of, family, tmp_path, monkeyp
 
 def test_a_worker_gets_all_that_it_needs(chat):
     model = sentence_model(chat, {"do_sample": True, "max_new_tokens": 8})
-    sent = pickle.loads(pickled(Models({"": model})))[""]
+    sent = shipped.sent(model)()
     assert model.translate([Query("the cat")]) == sent.translate([Query("the cat")])
 
 

@@ -1,6 +1,5 @@
 """`translate_texts` on a real model."""
 
-import pickle
 import re
 from pathlib import Path
 
@@ -10,10 +9,8 @@ import pytest
 
 from accel_pipelines import build_shortlist, pipeline, translate_texts
 from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.jobs.ray.workers import pickled
-from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Output, Query
-from tests import tiny
+from tests import shipped, tiny
 
 STRINGS = Path(__file__).parents[2] / "benchmarks" / "interface_strings.txt"
 
@@ -65,7 +62,7 @@ def test_a_capital_that_the_model_cannot_write_is_restored(t5_small):
 
 def test_capitals_are_restored_in_a_pickled_model_outside_the_engine():
     stock = pipeline("translation_en_to_de", "google-t5/t5-small", accelerator="none")
-    model = pickle.loads(pickled(Models({"": sentence_model(stock, {})})))[""]
+    model = shipped.sent(sentence_model(stock, {}))()
     assert model.translate([Query("We need more oil.")]) == [Output("Wir brauchen mehr Öl.")]
 
 

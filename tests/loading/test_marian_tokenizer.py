@@ -2,7 +2,8 @@ import pickle
 import sys
 import warnings
 
-from accel_pipelines.dropin.loading.tokenizer import load_tokenizer, pickled_without_files
+from accel_pipelines.dropin.loading.tokenizer import load_tokenizer
+from accel_pipelines.jobs.workers.shipping import Shipper
 
 
 def test_it_needs_no_sacremoses_and_asks_for_none(folder_of, monkeypatch):
@@ -13,6 +14,6 @@ def test_it_needs_no_sacremoses_and_asks_for_none(folder_of, monkeypatch):
         warnings.simplefilter("always")
         tokenizer = load_tokenizer(folder, {})
         warnings.simplefilter("always")
-        copy = pickle.loads(pickled_without_files(tokenizer))
+        copy = pickle.loads(Shipper().pickled(tokenizer))
     assert [each for each in seen if "sacremoses" in str(each.message)] == []
     assert tokenizer(text) == copy(text) == expected

@@ -1,7 +1,6 @@
 """Checkpoints as the hub stores them, as people adapt them, and as downloads damage them."""
 
 import json
-import pickle
 import re
 import shutil
 from pathlib import Path
@@ -14,11 +13,9 @@ import transformers
 from accel_pipelines import AccelerationWarning, ExportError, optimize, pipeline
 from accel_pipelines.dropin.loading.preflight import preflight_target
 from accel_pipelines.dropin.pipelines.translation import sentence_model
-from accel_pipelines.jobs.ray.workers import pickled
 from accel_pipelines.providers.opening import NamedModel
-from accel_pipelines.translate.batching.executors import Models
 from accel_pipelines.translate.model import Query
-from tests import hub_layouts
+from tests import hub_layouts, shipped
 from tests.reference import generated_text, texts_of
 from tests.tiny import sentences
 
@@ -223,9 +220,9 @@ def test_a_jobs_model_travels_without_its_files(family, folder_of, tmp_path):
     folder = shutil.copytree(folder_of(family), tmp_path / "model")
     model = sentence_model(pipeline("translation_en_to_de", folder, use_fast=family != "t5"), SHORT)
     queries = list(map(Query, TEXTS))
-    expected, sent = model.translate(queries), pickled(Models({"": model}))
+    expected, sent = model.translate(queries), shipped.sent(model)
     shutil.rmtree(folder)
-    assert pickle.loads(sent)[""].translate(queries) == expected
+    assert sent().translate(queries) == expected
 
 
 def test_a_folder_without_a_tokenizer_is_refused(load, tmp_path):

@@ -39,10 +39,10 @@ CASES = [
 def test_an_answer_is_stored_as_before_and_comes_back_typed(request_, answer, key, text):
     with closing(temporary_database()) as database:
         cache = SentenceCache(StoredOutputs(database))
-        assert cache.get(request_) is None
+        assert cache.known([request_]) == {}
         cache.add([request_], [answer])
         assert StoredOutputs(database).get(key) == Output(text)
-        found = cache.get(request_)
+        found = cache.known([request_])[request_]
     assert found == answer and type(found) is type(answer)
 
 
@@ -54,7 +54,7 @@ def test_models_that_share_a_database_get_only_their_own_answers(has_memory, tmp
         for target in "de", "fr":
             languages, options = LanguageChoice("en", [target]), TextOptions({None: Glossary({})})
             translator = Translator(OneModel(FakeModel()), languages, options).using(memory)
-            work = [(translator.translate("The cat sleeps.", target, {}), 1)]
+            work = [(translator.translate("The cat sleeps.", target, {}), 1, 1)]
             with (
                 translator.cache(database) as cache,
                 translator.run(work, cache=cache) as scheduler,

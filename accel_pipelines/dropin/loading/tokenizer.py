@@ -1,7 +1,5 @@
 """Loads a model's tokenizer, and pickles one so that it needs no files."""
 
-import io
-import pickle
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -59,20 +57,13 @@ def load_tokenizer(name: str, options: Mapping[str, Any]) -> Any:
     return tokenizer
 
 
-def pickled_without_files(value: object) -> bytes:
-    """The usual pickle of a tokenizer on SentencePiece holds only its files' paths."""
-    stream = io.BytesIO()
-    _Pickler(stream).dump(value)
-    return stream.getvalue()
-
-
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, transformers.PreTrainedTokenizerBase):
-            return NotImplemented
-        state = {name: own for name, own in vars(value).items() if name != _NORMALIZER}
-        has_pieces = any(isinstance(own, SentencePieceProcessor) for own in state.values())
-        return (_rebuilt, (type(value), state)) if has_pieces else NotImplemented
+def reduced_without_files(value: object) -> Any:
+    """For `Pickler.reducer_override`. One on SentencePiece would pickle only its files' paths."""
+    if not isinstance(value, transformers.PreTrainedTokenizerBase):
+        return NotImplemented
+    state = {name: own for name, own in vars(value).items() if name != _NORMALIZER}
+    has_pieces = any(isinstance(own, SentencePieceProcessor) for own in state.values())
+    return (_rebuilt, (type(value), state)) if has_pieces else NotImplemented
 
 
 def _rebuilt(kind: type, state: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from accel_pipelines.common.imports import install_command, installed_version
 from accel_pipelines.errors import warn
 from accel_pipelines.parallel.cores import usable_cores
 
+_CLIENT = "ray://"
 _ON_LOOPBACK = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 # Ray has no public way to these. Each has what to put in its place, and what happens without it.
 _INTERNALS = {
@@ -22,9 +23,11 @@ _INTERNALS = {
 }
 
 
-def check_ray() -> None:
+def check_ray(address: bool | str) -> None:
     if installed_version("ray") is None:
         raise ValueError(f"--ray needs Ray. Run: {install_command('ray')}")
+    if str(address).startswith(_CLIENT) and installed_version("grpcio") is None:
+        raise ValueError(f"A {_CLIENT} address needs grpcio. Run: {install_command('ray')}")
 
 
 @contextmanager

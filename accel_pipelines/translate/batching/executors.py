@@ -61,6 +61,8 @@ Done = tuple[list[Request], list[Answer]]
 
 
 class Executor(Protocol):
+    machines: int = 1  # that run its batches
+
     def run(self, take: Take) -> Done | None:
         """Give each idle worker a batch, and wait for answers. None if there are none to come."""
 
@@ -102,7 +104,7 @@ class InlineExecutor(Executor):
 
 # While one batch is tokenized, drains or is detokenized, the other keeps the cores busy.
 _BATCHES_AT_ONCE = 2
-_CHECK_EVERY = 0.2  # seconds. Windows delivers Ctrl-C only between waits.
+CHECK_EVERY = 0.2  # seconds. Windows delivers Ctrl-C only between waits.
 _HAND_OVER_EVERY = 0.8
 
 _Outcome = tuple[list[Answer], float] | BaseException
@@ -121,9 +123,7 @@ class ThreadedExecutor(Executor):
         self._unanswered: set[Request] = set()
 
     def run(self, take: Take) -> Done | None:
-        while not (self._postponed or self._errors) and len(self._running) < _BATCHES_AT_ONCE:
-            if not (batch := take(self._pace.characters)):
-                break
+        while self.room and (batch := take(self.room)):
             self._unanswered.update(batch)
             if self._may_use_a_thread():
                 self._start(batch)
@@ -138,6 +138,12 @@ class ThreadedExecutor(Executor):
         self._stop.set()
         for thread in filter(threading.Thread.is_alive, self._running):
             thread.join()
+
+    @property
+    def room(self) -> int:
+        """The characters of the batch that it would start now."""
+        is_full = self._postponed or self._errors or len(self._running) >= _BATCHES_AT_ONCE
+        return 0 if is_full else self._pace.characters
 
     def _may_use_a_thread(self) -> bool:
         """None can start while the interpreter exits."""
@@ -167,7 +173,7 @@ class ThreadedExecutor(Executor):
                 raise error
             check_stop()
             with suppress(Empty):
-                thread, outcome = self._ended.get(timeout=_CHECK_EVERY)
+                thread, outcome = self._ended.get(timeout=CHECK_EVERY)
                 if not isinstance(outcome, BaseException):
                     return self._done(self._running.pop(thread), outcome)
                 self._errors[thread] = outcome

@@ -1,6 +1,7 @@
 """A model on the user's server, of which only the name is known: no tokenizer, and no scores."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import regex
@@ -187,5 +188,11 @@ class RemotePair:
     def convert_outputs(self, conversion: Any | None, target_name: str) -> None:
         raise TypeError("A remote model is told its target's script.")
 
-    def load_weights(self) -> None:
-        raise ValueError("With --endpoint the server runs the model, so leave out --ray.")
+    def heavy_parts(self) -> Sequence[object]:
+        return ()
+
+    def without_weights(self) -> "RemotePair":
+        """Without the client, and so without the key."""
+        other = copy(self)
+        del other._model, other.conditioning
+        return other

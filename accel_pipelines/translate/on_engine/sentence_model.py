@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -51,6 +51,17 @@ _SPARE_TOKENS = 10  # An output may have twice its source's tokens, and these.
 _MOST_SCORED = 1024  # tokens of an output
 _START_AND_END = "decoder_start_token_id", "eos_token_id"
 _WITH_CAPITAL_NOUNS = ("de", "lb")
+
+
+@dataclass(frozen=True)
+class _ConfigAlone:
+    """The part of a runner that a model needs until it is asked for answers."""
+
+    config: Any
+    can_score: bool
+
+    def load_weights(self) -> None:
+        """It has none."""
 
 
 class SentenceModel:
@@ -105,8 +116,17 @@ class SentenceModel:
     def use_threads(self, threads: int) -> None:
         self._runner.use_threads(threads)
 
-    def load_weights(self) -> None:
+    def heavy_parts(self) -> Sequence[object]:
         self._runner.load_weights()
+        return self._tokenizer, self._runner
+
+    def without_weights(self) -> "SentenceModel":
+        """A call's callbacks and tensors stay behind too."""
+        given = self._call.options.items()
+        options = {name: own for name, own in given if isinstance(own, str | int)}
+        call = replace(self._call, options=options, settings={})
+        runner = cast(GenerationRunner, _ConfigAlone(self._runner.config, self.can_score))
+        return type(self)(runner, self._tokenizer, call)
 
     @property
     def conditioning(self) -> object:
