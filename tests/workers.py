@@ -33,8 +33,8 @@ def start_at_once(monkeypatch, records=7):
     monkeypatch.setattr(pool.WorkerPool, "adjust", adjust_and_wait)
     monkeypatch.setattr(pool, "_SECONDS_TO_JUDGE", 1e-9)
     monkeypatch.setattr(LocalHosts, "limits", lambda *_: (2, 2))
-    monkeypatch.setattr(chunks, "_CHUNK_SIZE", records * chunks.TASK_SIZE)
-    monkeypatch.setattr(chunks, "_FEWEST_CHARACTERS", 0)
+    monkeypatch.setattr(chunks, "_WORKERS_CHUNK", records * chunks.TASK_SIZE)
+    monkeypatch.setattr(chunks, "_OWN_CHUNK", 0)
 
 
 def run_in_this_process(monkeypatch, records=7):

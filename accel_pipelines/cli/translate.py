@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from accel_pipelines.cli.main import MOSTLY_BROKEN
 from accel_pipelines.cli.model import model_keywords
+from accel_pipelines.common.resources import collecting_seldom
 from accel_pipelines.jobs.files import run_job
 from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.jobs.planning.paths import STANDARD
@@ -18,7 +19,8 @@ def run(arguments: argparse.Namespace) -> int:
     options = JobOptions.among(vars(arguments))
     languages = LanguageChoice.of(arguments.source, arguments.targets, bool(arguments.model))
     provider = provider_for(arguments.model or None, model_keywords(arguments), arguments.progress)
-    report = run_job(arguments.input, arguments.output, provider, languages, options)
+    with collecting_seldom():
+        report = run_job(arguments.input, arguments.output, provider, languages, options)
     summary = json.dumps(asdict(report)) if arguments.json else report
     print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
     if report.is_mostly_broken:

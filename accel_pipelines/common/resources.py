@@ -1,6 +1,9 @@
-"""What this process has used."""
+"""What this process has used, and how often it collects garbage."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def peak_megabytes() -> float | None:
@@ -10,3 +13,15 @@ def peak_megabytes() -> float | None:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Only for a process of our own. A job's open tasks hold many objects, and few are in cycles,
+    so looking for those would take a fifth of its time on texts."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

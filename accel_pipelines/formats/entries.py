@@ -49,7 +49,7 @@ class Document:
 FLAGS_SUFFIX = ".flags.jsonl"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     document: Document
     record: Record

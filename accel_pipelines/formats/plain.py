@@ -50,4 +50,5 @@ def _unchanged(line: str, _: Sequence[str]) -> str:
 
 def _render(ending: str, translations: Sequence[str]) -> str:
     """A person's translation may have a line break."""
-    return _LINE_BREAK.sub(" ", translations[0]) + ending
+    text = translations[0]
+    return (_LINE_BREAK.sub(" ", text) if "\n" in text else text) + ending

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from operator import attrgetter
 from typing import IO, Any, Protocol
 
 from accel_pipelines.formats.base.json_text import on_one_line
@@ -21,6 +22,7 @@ from accel_pipelines.jobs.work_directory import WorkDirectory
 from accel_pipelines.translate.checks.registry import BAD_ROW, SOURCE_CHANGED
 from accel_pipelines.translate.units import MODEL, Flag, Translation, texts_to_render
 
+_FLAGS = attrgetter("flags")
 Listener = Callable[[Entry, Sequence[Translation]], None]
 
 
@@ -59,7 +61,7 @@ class Outputs:
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
         while self._document is not entry.document:
             self._turn_to(next(self._documents))
-        record, flags = entry.record, list(flags_of(entry.record, translations))
+        record, flags = entry.record, flags_of(entry.record, translations)
         self.rows += record.rows
         if self._flagged == DROP and any(each["reason"] != SOURCE_CHANGED for each in flags):
             self._writer.write(record.dropped)
@@ -136,7 +138,13 @@ class Outputs:
         return self._flags
 
 
-def flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[dict[str, Any]]:
+def flags_of(record: Record, translations: Sequence[Translation]) -> list[dict[str, Any]]:
+    may_have_some = record.problem or record.oddities or record.check
+    has_some = may_have_some or any(map(_FLAGS, translations))
+    return list(_flags_of(record, translations)) if has_some else []
+
+
+def _flags_of(record: Record, translations: Sequence[Translation]) -> Iterator[dict[str, Any]]:
     def flag(column: str | None, source: str, output: str | None, reason: str) -> dict[str, Any]:
         where = {"row": record.row, "line": record.line, "column": column}
         return {**where, "source": source, "output": output, "reason": reason}

@@ -54,7 +54,7 @@ class PartWriter:
     def write(self, entry: Entry, translations: Sequence[Translation]) -> None:
         self._records.write(json.dumps([each.as_json() for each in translations]) + "\n")
         self.tally.rows += entry.record.rows
-        self.tally.count(entry, translations, list(flags_of(entry.record, translations)))
+        self.tally.count(entry, translations, flags_of(entry.record, translations))
 
     def flush(self) -> None:
         """Nobody reads it before it is whole."""

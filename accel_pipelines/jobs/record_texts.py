@@ -22,10 +22,6 @@ class RecordTexts(NamedTuple):
     target: str | None  # the language, where a unit names none
     shares: Shares
 
-    @classmethod
-    def of(cls, entry: Entry, shares: Shares) -> "RecordTexts":
-        return cls(entry.record.units, entry.record.annotations, entry.target, shares)
-
     @staticmethod
     def packed(entry: Entry, shares: Shares) -> tuple[Any, ...]:
         """As a plain tuple, without the functions that only writing needs."""
@@ -48,7 +44,10 @@ def record_task(
     else:
         own = {unit.shared_column: each for unit, each in zip(units, shares, strict=False)}
         tasks = carry(lambda unit: translator.unit(unit, target, own.get(unit.shared_column, {})))
-    translations = yield from together(tasks)
-    if annotations:
-        return (yield from with_annotations(units, annotations, target, translations, translator))
-    return translations
+    return _annotated(texts, together(tasks), translator) if annotations else together(tasks)
+
+
+def _annotated(
+    texts: RecordTexts, task: TranslationTask[list[Translation]], translator: Translator
+) -> TranslationTask[list[Translation]]:
+    return (yield from with_annotations(*texts[:3], (yield from task), translator))

@@ -8,7 +8,7 @@ from typing import Any
 
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.estimate import Estimate
-from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.languages.scripts import has_letters
 from accel_pipelines.translate.checks.registry import BROKEN
 from accel_pipelines.translate.units import INPUT, MODEL, Translation
 
@@ -35,9 +35,10 @@ class Tally:
     ) -> None:
         """All but its rows."""
         for unit, translation in zip(entry.record.units, translations, strict=True):
-            if translation.origin == MODEL and LETTER.search(unit.text):
+            if translation.origin == MODEL and has_letters(unit.text):
                 self.texts += 1
-                self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
+                if translation.flags:
+                    self.broken_texts += any(flag.reason in BROKEN for flag in translation.flags)
             self.drafts += unit.is_draft and translation.origin == INPUT
             if translation.language and entry.target_of(unit) == entry.target:
                 self.languages[translation.language] += 1

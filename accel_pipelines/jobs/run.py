@@ -29,7 +29,6 @@ from accel_pipelines.translate.detection import READ_AHEAD
 from accel_pipelines.translate.interfaces import Provider
 from accel_pipelines.translate.routing import Router, TargetTerm
 from accel_pipelines.translate.translator import Translator
-from accel_pipelines.translate.units import as_stored
 
 
 @dataclass(frozen=True)
@@ -119,9 +118,7 @@ def translate_into(
     with closing(Progress(survey.rows, resumed, is_shown, advice=advice)) as progress:
         for entries, translations, stored in scheduler.results(before_batch):
             if records is not None:
-                pairs = zip(stored, translations, strict=True)
-                contents = [entry.content for entry in entries]
-                records.add(contents, [text or as_stored(own) for text, own in pairs])
+                records.add([entry.content for entry in entries], stored)
             for entry, own in zip(entries, translations, strict=True):
                 outputs.write(entry, own)
         progress.reach(outputs.rows)

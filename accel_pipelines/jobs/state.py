@@ -26,6 +26,7 @@ CREATE TABLE records (number INTEGER PRIMARY KEY, digest BLOB, translations TEXT
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_CACHE_KILOBYTES = 64_000  # A batch's sentences change a page each, which must not spill.
 _DIGEST_BYTES = 12  # of a record's content
 START_AGAIN = "pass --restart to start from the first row"
 # SQLite gives one class to these, and to a missing table or a text that is not UTF-8.
@@ -53,6 +54,7 @@ class State:
     def _open(self) -> None:
         # The job has a lock already, and network drives are slow to give SQLite its own.
         self.database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self.database.execute(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         version = self._one("PRAGMA user_version")
         if version > FORMAT_VERSION:
             newer = newer_format(self._file, version, FORMAT_VERSION)

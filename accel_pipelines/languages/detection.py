@@ -90,7 +90,7 @@ def _telling_part(text: str) -> str:
 
 def other_language(text: str, language: str) -> str | None:
     """As `Evidence.clearly_not`. Most texts are in the one expected, which needs no ranking."""
-    if _identifier().classify(_telling_part(text))[0] in labels_of(language):
+    if _identifier().best(_telling_part(text)) in labels_of(language):
         return None
     # A word or two in ASCII is often a name or a term, which looks like any language.
     words = [word for word in _WORD.findall(text) if len(word) > 3 or not word.isupper()]
@@ -99,7 +99,7 @@ def other_language(text: str, language: str) -> str | None:
 
 
 def evidence_of(text: str) -> Evidence:
-    scores = dict(_identifier().rank(part := _telling_part(text)))
+    scores = _identifier().rank(part := _telling_part(text))
     del scores[_NO_LANGUAGE]
     return Evidence(scores, len(part.encode(errors="replace")))
 

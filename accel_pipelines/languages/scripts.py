@@ -1,5 +1,7 @@
 """What depends on a script or a language: spaces between words, and capitals."""
 
+from string import ascii_uppercase
+
 import regex
 
 # The inside of a character class, for scripts that put no spaces between words.
@@ -16,8 +18,13 @@ ABBREVIATION = regex.compile(rf"{TITLE.pattern}|\b\p{{L}}\.(?:\p{{L}}\.)?$|\b(?:
 _WITHOUT_SPACES_BETWEEN_SENTENCES = ("zh", "ja", "yue")
 _SHOUTED = regex.compile(r"\b(?=[\p{Lu} ']{0,12}\p{Lu}{4})\p{Lu}++(?:[ ']\p{Lu}++){2,}+\b")
 _FOUR_CAPITALS = regex.compile(r"\p{Lu}{4}")  # far quicker to look for
+_CAPITALS_AS_A = bytes.maketrans(ascii_uppercase.encode(), b"A" * len(ascii_uppercase))
 _DOTTED_I = ("tr", "az")
 _NO_SPACE = regex.compile(rf"[{UNSPACED}\u3001\u3002\uff0c]{{2}}")
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
 
 
 def space_between(last: str, first: str) -> str:
@@ -33,9 +40,20 @@ def sentence_gap(own: str, before: str, target: str | None) -> str:
     return " " if unspaced else own
 
 
+def _has_four_capitals(text: str) -> bool:
+    if text.isascii():
+        return b"AAAA" in text.encode().translate(_CAPITALS_AS_A)
+    return bool(_FOUR_CAPITALS.search(text))
+
+
+def has_shouting(text: str) -> bool:
+    """Whether a model would read any of it in lower case."""
+    return in_capitals(text) or without_shouting(text, None) != text
+
+
 def in_capitals(text: str) -> bool:
     """Wholly, or but for a word."""
-    if not _FOUR_CAPITALS.search(text) and any(map(str.islower, text)):
+    if not _has_four_capitals(text) and any(map(str.islower, text)):
         return False
     capitals, small = sum(map(str.isupper, text)), sum(map(str.islower, text))
     return capitals > 1 and (not small or (capitals > 4 * small and bool(_SHOUTED.search(text))))
@@ -43,7 +61,7 @@ def in_capitals(text: str) -> bool:
 
 def without_shouting(text: str, language: str | None) -> str:
     """Several words in capitals are lowered, unless all may be abbreviations."""
-    if not _FOUR_CAPITALS.search(text):
+    if not _has_four_capitals(text):
         return text
     return _SHOUTED.sub(lambda run: lowered(run[0], language), text)
 

@@ -1,7 +1,7 @@
 """Translates one sentence: its spans hidden from the model and put back, and its output checked."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import regex
@@ -39,7 +39,8 @@ from accel_pipelines.translate.tasks import (
 from accel_pipelines.translate.units import Flag, QualityEstimate, Translation
 
 _LONGEST_SENTENCE = 160  # In tokens. Models that learnt from sentences drop parts of longer ones.
-_CHARACTERS_PER_TOKEN = 20
+_CHARACTERS_PER_TOKEN, _LONGEST_BY_WORDS = 20, 2
+_MOST_WORDS = 30_000  # whose tokens are remembered
 _HELPED_BY_ANOTHER_STYLE = frozenset([COPY, EMPTY, LOOP])
 _NOT_HELPED_BY_INSISTING = frozenset([CHANGED_NUMBER, CHANGED_SYMBOL, UNKNOWN_TOKEN])
 _BREAKS = regex.compile(f"[{scripts.LINE_BREAKS}]+")
@@ -67,18 +68,32 @@ class SentenceTranslator:
             options.assesses,
         )
         self._glossary, self._alphabet = reader.glossary, reader.alphabet
+        self._tokens_in = lru_cache(_MOST_WORDS)(model.count_tokens)
         self._styles = [each for each in STYLES if self._alphabet.has(each.placeholder(1234567889))]
         self._longest = min(model.longest, _LONGEST_SENTENCE) if options.split else model.longest
 
     def fits(self, layout: Layout, start: int, end: int) -> bool:
-        masked = Masked(layout.plain, start, end, layout.spans_in(start, end))
+        spans, text = layout.spans_in(start, end), layout.text[start:end]
+        if not spans and text.isascii() and self._alphabet.has(text) and self._surely_fits(text):
+            return True
+        masked = Masked(layout.plain, start, end, spans)
         if sum(map(len, masked.stretches)) > self._longest * _CHARACTERS_PER_TOKEN:
             return False
         stretches = self._as_read(masked.stretches)
         prompts = {masked.prompt(stretches, style) for style in self._styles or STYLES}
-        # ASCII takes a token for each character at most, and one for the leading space.
         unsure = (each for each in prompts if len(each) >= self._longest or not each.isascii())
         return all(self._model.count_tokens(prompt) <= self._longest for prompt in unsure)
+
+    def _surely_fits(self, text: str) -> bool:
+        """ASCII takes a token for each character at most, and one for the leading space. A word
+        takes fewer, and most words have come before."""
+        if (surplus := len(text) - self._longest) < 0:
+            return True
+        if len(text) < _LONGEST_BY_WORDS * self._longest and not scripts.has_shouting(text):
+            for word in text.split():
+                if (surplus := surplus - len(word) + self._tokens_in(word)) < 0:
+                    return True
+        return False
 
     def _as_read(self, stretches: Sequence[str]) -> list[str]:
         """Models know little of text in capitals."""
@@ -86,14 +101,14 @@ class SentenceTranslator:
             lower = [scripts.lowered(stretch, self._model.source) for stretch in stretches]
             first = partial(scripts.raised, language=self._model.source)
             stretches = [scripts.LETTER.sub(lambda each: first(each[0]), lower[0], 1), *lower[1:]]
-        calm = (scripts.without_shouting(stretch, self._model.source) for stretch in stretches)
-        return [self._alphabet.readable(stretch) for stretch in calm]
+        language, readable = self._model.source, self._alphabet.readable
+        return [readable(scripts.without_shouting(stretch, language)) for stretch in stretches]
 
     def translate(self, layout: Layout, start: int, end: int) -> TranslationTask[Part]:
         """A parser's tags are placed by attention. Guessed ones may be no pairs at all, so they
         first get placeholders, which keep their order."""
-        ways = [self._with_placeholders, self._aligned]
-        if any(TAG.fullmatch(span.output) for span in placeable(layout.spans_in(start, end))):
+        ways, spans = [self._with_placeholders, self._aligned], layout.spans_in(start, end)
+        if spans and any(TAG.fullmatch(span.output) for span in placeable(spans)):
             ways.reverse()
         for way in ways:
             if (translation := (yield from way(layout, start, end))) is not None:
@@ -131,7 +146,7 @@ class SentenceTranslator:
         self, layout: Layout, start: int, end: int
     ) -> TranslationTask[Translation | None]:
         plain, (masked, capitals) = layout.plain, self._masked(layout, start, end)
-        tries = yield from self._with_terms(layout, start, end, capitals)
+        tries = (yield from self._with_terms(layout, start, end, capitals)) if masked.holes else []
         stretches = self._as_read(masked.stretches)
 
         for style in self._styles if masked.holes else STYLES[:1]:
@@ -144,7 +159,7 @@ class SentenceTranslator:
                     break
         if not tries:
             return None
-        best = min(tries, key=lambda each: len(each.reasons))
+        best = min(tries, key=lambda each: len(each.reasons)) if tries[1:] else tries[0]
         return (yield from self._judged(layout, start, end, best))
 
     def _judged(
@@ -246,7 +261,8 @@ class SentenceTranslator:
         return _Try(masked.joined(written, range(len(masked.holes))), list(dict.fromkeys(reasons)))
 
     def _as_written(self, output: Output, capitals: bool) -> str:
-        text = as_text(_BREAKS.sub(" ", output.text).strip())
+        text = output.text if output.text.isprintable() else _BREAKS.sub(" ", output.text)
+        text = as_text(text.strip())
         return scripts.raised(text, self._model.target) if capitals else text
 
     def _in_capitals(self, span: Span) -> Span:

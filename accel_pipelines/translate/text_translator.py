@@ -69,10 +69,17 @@ class TextTranslator:
     def translate(
         self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED
     ) -> TranslationTask[Translation]:
-        if syntax is not Syntax.GUESSED and (whole := widened(text)) != text:
+        if syntax is Syntax.GUESSED:
+            return self._translate(text, known, syntax)
+        return self._with_tags(text, known, syntax)
+
+    def _with_tags(
+        self, text: str, known: Known | None, syntax: Syntax
+    ) -> TranslationTask[Translation]:
+        if (whole := widened(text)) != text:
             is_known = known and self.has_known_sentence(text, known, syntax)
             text = text if is_known or self._model.can_align else whole
-        if syntax is not Syntax.GUESSED and (counted := with_count_shown(text)):
+        if counted := with_count_shown(text):
             found = yield from self._translate(counted[0], known, syntax)
             if (restored := counted[1](found.text)) is not None:
                 return found._replace(text=restored)
@@ -91,19 +98,23 @@ class TextTranslator:
                 parts.append(ready(part))
             else:
                 sentences.append(sentence)
-                parts += (self._passed_on(each, syntax) for each in self._parts(layout, *sentence))
+                own = self._parts(layout, *sentence)
+                parts += (self._passed_on(each, syntax) for each in own) if self.onward else own
         done = yield from together(parts)
         if syntax is Syntax.MESSAGE:
             done = [
                 (own, each._replace(text=rewrapped(layout.plain.as_written(*own), each.text)))
                 for own, each in done
             ]
-        whole = "".join(self._pieces(layout, done))
+        if len(done) == 1 and done[0][0] == (0, len(layout.text)):
+            whole = done[0][1].text
+        else:
+            whole = "".join(self._pieces(layout, done))
         if syntax is not Syntax.GUESSED and all(layout.copied(*own) == t.text for own, t in done):
             whole = layout.copied(0, len(layout.text))
         flags = [flag for _, translation in done for flag in translation.flags]
-        is_flagged = any(flag.reason == COPY for flag in flags)
-        if not is_flagged and any(self._lacks_script(layout, *each) for each in sentences):
+        may_lack = not layout.text.isascii() and all(flag.reason != COPY for flag in flags)
+        if may_lack and any(self._lacks_script(layout, *each) for each in sentences):
             flags.append(Flag(COPY, text, whole))
         return Translation(whole, flags, worst([translation for _, translation in done]))
 
@@ -177,7 +188,7 @@ class TextTranslator:
             partial(self._one_sentence.fits, layout),
             layout.after_label(start, end, self._language),
         )
-        initials = INITIALS.match(layout.text, start, body)
+        initials = body > start and INITIALS.match(layout.text, start, body)
         for part in layout.fitting(body, end, fits):
             if is_acronym(layout.stretches(*part), self._language, self._is_word):
                 continue

@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import TypeVar
 
 from accel_pipelines.languages.detection import other_language
-from accel_pipelines.languages.scripts import LETTER
+from accel_pipelines.languages.scripts import has_letters
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
 from accel_pipelines.translate.batching.scheduler import TaskScheduler, Work
 from accel_pipelines.translate.batching.sentence_cache import (
@@ -36,7 +36,7 @@ from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repa
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.segment.layout import prose_of
 from accel_pipelines.translate.segment.sentences import Range
-from accel_pipelines.translate.tasks import TranslationTask
+from accel_pipelines.translate.tasks import TranslationTask, ready
 from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
 
 _SHORT, _USUAL_SHARE = 40, 0.1
@@ -46,7 +46,7 @@ _Result = TypeVar("_Result")
 @lru_cache(16)
 def _other_language(text: str, language: str) -> str | None:
     prose = prose_of(text)
-    return other_language(prose, language) if LETTER.search(prose) else None
+    return other_language(prose, language) if has_letters(prose) else None
 
 
 def by_person(text: str, translation: str, language: str | None) -> Translation:
@@ -64,6 +64,10 @@ def mended(found: Translation, text: str, syntax: Syntax) -> Translation:
     if not names_in(found.text, may_lack) == names_in(whole, may_lack) == names_in(text, may_lack):
         flags.append(Flag(LOST_TAGS, text, whole))
     return found._replace(text=whole, flags=flags)
+
+
+def _with_all_tags(task: TranslationTask[Translation], unit: Unit) -> TranslationTask[Translation]:
+    return mended((yield from task), unit.text, unit.syntax)
 
 
 class Translator:
@@ -139,9 +143,9 @@ class Translator:
     ) -> TranslationTask[Translation]:
         """`target` is for a unit that names none. `shares` are the languages' in its file."""
         if unit.existing is not None:
-            return Translation(unit.existing, origin=INPUT)
-        found = yield from self._translate(unit, unit.target or target, shares)
-        return mended(found, unit.text, unit.syntax)
+            return ready(Translation(unit.existing, origin=INPUT))
+        task = self._translate(unit, unit.target or target, shares)
+        return task if unit.syntax is Syntax.GUESSED else _with_all_tags(task, unit)
 
     def _translate(
         self, unit: Unit, target: str | None, shares: Mapping[str, float]
@@ -160,7 +164,7 @@ class Translator:
         if router.is_copied(source, target):
             if (converted := router.converted(text, syntax, source, target)) is not None:
                 return Translation(converted, language=language)
-            if router.lacks_script(source, target) and LETTER.search(text):
+            if router.lacks_script(source, target) and has_letters(text):
                 flags.append(Flag(OTHER_SCRIPT, text, text))
             return Translation(text, flags, language=language)
         if (translator := router.between(source, target, shares)) is None:
@@ -177,7 +181,9 @@ class Translator:
         translation = yield from translator.translate(text, known, syntax)
         if other:
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
-        return translation._replace(flags=[*translation.flags, *flags], language=language)
+        return Translation(
+            translation.text, [*translation.flags, *flags], translation.doubt, language
+        )
 
     def carried(
         self, text: str, translation: Translation, target: str | None, ranges: Sequence[Range]

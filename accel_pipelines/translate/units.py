@@ -43,7 +43,7 @@ class Translation(NamedTuple):
     stands: str | None = None  # as an existing target has it, whose bytes stay. It is not stored.
 
     def as_json(self) -> list[Any]:
-        flags = [[*flag[:3], dict(flag.details)] for flag in self.flags]
+        flags = [[*flag[:3], dict(flag.details)] for flag in self.flags] if self.flags else []
         return [self.text, flags, *self[2 : -1 if self.annotations else -2]]
 
     @classmethod
@@ -55,7 +55,7 @@ class Translation(NamedTuple):
         return whole._replace(flags=flags, doubt=whole.doubt and QualityEstimate(*whole.doubt))
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 
 
 def as_stored(translations: Sequence[Translation]) -> str:

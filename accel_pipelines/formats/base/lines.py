@@ -93,7 +93,7 @@ class Lines:
         return f"Line {number} of {self.name}"
 
     def problem_in(self, text: str) -> str | None:
-        return self.not_text if _UNDECODED.search(text) else None
+        return self.not_text if not text.isascii() and _UNDECODED.search(text) else None
 
     @property
     def _used(self) -> webencodings.Encoding:

@@ -184,7 +184,7 @@ class Annotation(NamedTuple):
         return bool(self.text or self.tokens)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # A frozen one takes six times as long to make.
 class Record:
     """A line, a table's row, a run of cues, or a part with nothing to translate."""
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import regex
@@ -65,7 +65,13 @@ def judged(
 
 
 def judged_records(records: Iterable[Record]) -> Iterator[Record]:
-    for record, found in judged(records, lambda record: record.annotations):
+    for first in (rest := iter(records)):
+        if first.annotations:
+            break
+        yield first
+    else:
+        return
+    for record, found in judged(chain([first], rest), lambda record: record.annotations):
         yield replace(record, annotations=found) if record.annotations else record
 
 

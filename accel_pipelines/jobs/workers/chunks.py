@@ -1,4 +1,4 @@
-"""A job's records as tasks: one by one in its own process, or in chunks on its text workers."""
+"""A job's records in chunks, each of which is a task: in its own process, or on a text worker."""
 
 import pickle
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.job_memory import JobMemory
-from accel_pipelines.jobs.record_texts import RecordTexts, record_task
+from accel_pipelines.jobs.record_texts import RecordTexts, Shares, record_task
 from accel_pipelines.jobs.survey import Survey
 from accel_pipelines.jobs.workers.pool import Worker, WorkerPool
 from accel_pipelines.jobs.workers.worker import Reply
@@ -17,17 +17,22 @@ from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.routing import TargetTerm
 from accel_pipelines.translate.tasks import Request, TranslationTask, together
 from accel_pipelines.translate.translator import Translator
-from accel_pipelines.translate.units import Translation, all_from_stored
+from accel_pipelines.translate.units import Translation, all_from_stored, as_stored
 
-_CHUNK_SIZE = 400 * TASK_SIZE  # in characters. A step then takes about a twentieth of a second.
-_FEWEST_CHARACTERS = 10 * TASK_SIZE  # The rest before a pipe's pause is done here.
+# In characters. A worker's step then takes about a twentieth of a second.
+_OWN_CHUNK, _WORKERS_CHUNK = 24 * TASK_SIZE, 400 * TASK_SIZE
 STEPS_FOR_EACH_WORKER = 4  # so that it has work while the job writes
 
 
 class Done(NamedTuple):
     entries: Sequence[Entry]
     translations: Sequence[Sequence[Translation]]
-    stored: Sequence[str | None]  # where a worker has written them so already
+    stored: Iterable[str]  # the same, as the job's state has them
+
+
+class _Records(NamedTuple):
+    entries: list[Entry]
+    shares: list[Shares]
 
 
 _Task = tuple[Steps[Done], int, int]
@@ -43,56 +48,52 @@ class RecordTasks:
 
     def of(self, entries: Iterable[Entry | None]) -> Iterator[_Task | None]:
         """None is a pipe's pause. What came before an error is still handed on."""
-        chunk: list[Entry] = []
-        texts: list[tuple[Any, ...]] = []  # taken now, since a pipe's languages change as it goes
-        size = 0
+        chunk, size = _Records([], []), 0
         try:
             for entry in entries:
-                is_for_a_worker = entry and self._pool.ready and not self._memory.carries(entry)
-                if entry and is_for_a_worker:
-                    chunk.append(entry)
-                    texts.append(RecordTexts.packed(entry, self._survey.all_shares(entry)))
-                    if (size := size + entry.size + TASK_SIZE) < _CHUNK_SIZE:
+                if entry is not None:
+                    chunk.entries.append(entry)
+                    # They are taken now, since a pipe's change as it goes.
+                    chunk.shares.append(self._survey.all_shares(entry))
+                    size += entry.size + TASK_SIZE
+                    if size < (_WORKERS_CHUNK if self._pool.ready else _OWN_CHUNK):
                         continue
-                if chunk:
-                    yield self._chunk(chunk, texts, size)
-                    chunk, texts, size = [], [], 0
-                if not is_for_a_worker:
-                    yield entry and (self._alone(entry), entry.size, entry.record.rows)
+                if size:
+                    yield self._task(chunk, size)
+                    chunk, size = _Records([], []), 0
+                if entry is None:
+                    yield None
         except Exception:
-            if chunk:
-                yield self._chunk(chunk, texts, size)
+            if size:
+                yield self._task(chunk, size)
             raise
-        if chunk:
-            yield self._chunk(chunk, texts, size)
+        if size:
+            yield self._task(chunk, size)
 
-    def _alone(self, entry: Entry) -> TranslationTask[Done]:
-        texts = RecordTexts.of(entry, self._survey.all_shares(entry))
-        carry = self._memory.carrying(entry, self._translator)
-        return Done([entry], [(yield from record_task(texts, self._translator, carry))], [None])
+    def _task(self, chunk: _Records, size: int) -> _Task:
+        """An update's earlier outputs are known only here."""
+        stays = size < _OWN_CHUNK or self._memory.carries(chunk.entries)
+        steps = self._steps(chunk, None if stays else self._pool.least_busy())
+        return steps, size, sum([entry.record.rows for entry in chunk.entries])
 
-    def _chunk(self, entries: list[Entry], texts: list[tuple[Any, ...]], size: int) -> _Task:
-        worker = self._pool.least_busy() if size >= _FEWEST_CHARACTERS else None
-        rows = sum([entry.record.rows for entry in entries])
-        return self._steps(entries, texts, worker), size, rows
-
-    def _steps(
-        self, entries: list[Entry], texts: list[tuple[Any, ...]], worker: Worker | None
-    ) -> Steps[Done]:
-        stored = worker and (yield from self._on_worker(worker, texts))
-        stored = stored or [None] * len(entries)
-        translations = all_from_stored([each or "[]" for each in stored])
+    def _steps(self, chunk: _Records, worker: Worker | None) -> Steps[Done]:
+        if worker is None or (stored := (yield from self._on_worker(worker, chunk))) is None:
+            found = yield from together(list(map(self._here, *chunk)))
+            return Done(chunk.entries, found, map(as_stored, found))
+        found = all_from_stored([each or "[]" for each in stored])
         left = [at for at, each in enumerate(stored) if each is None]
-        tasks = [record_task(RecordTexts.unpacked(texts[at]), self._translator) for at in left]
+        tasks = [self._here(chunk.entries[at], chunk.shares[at]) for at in left]
         for at, own in zip(left, (yield from together(tasks)), strict=True):
-            translations[at] = own
-        return Done(entries, translations, stored)
+            found[at], stored[at] = own, as_stored(own)
+        return Done(chunk.entries, found, filter(None, stored))
 
-    def _on_worker(
-        self, worker: Worker, texts: list[tuple[Any, ...]]
-    ) -> Steps[list[str | None] | None]:
+    def _here(self, entry: Entry, shares: Shares) -> TranslationTask[list[Translation]]:
+        texts = RecordTexts(entry.record.units, entry.record.annotations, entry.target, shares)
+        return record_task(texts, self._translator, self._memory.carrying(entry, self._translator))
+
+    def _on_worker(self, worker: Worker, chunk: _Records) -> Steps[list[str | None] | None]:
         """None if the worker is lost."""
-        number = next(self._numbers)
+        number, texts = next(self._numbers), list(map(RecordTexts.packed, *chunk))
         reply = yield from self._reply(worker, "begin", number, texts)
         while reply and reply.stored is None:
             requests = list(map(Request.unpacked, reply.requests))

@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Protocol
 
+from accel_pipelines.common.resources import collecting_seldom
 from accel_pipelines.jobs.workers.worker import TextWorker
 from accel_pipelines.parallel.cores import usable_cores
 
@@ -73,7 +74,7 @@ class ProcessChannel:
 def serve() -> None:
     replies, worker = os.fdopen(os.dup(1), "wb"), TextWorker()
     os.dup2(2, 1)  # A library may print.
-    with suppress(EOFError):
+    with collecting_seldom(), suppress(EOFError):
         while True:
             _write(replies, worker.answer(_read(sys.stdin.buffer)))
 

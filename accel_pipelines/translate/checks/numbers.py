@@ -11,6 +11,7 @@ from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import RbnfError
 
 _DIGITS = regex.compile(r"\d+")
+_AS_WRITTEN = regex.compile(r"[-\u2212]?\d(?:[.,:'\u2019\s\u066c]{0,2}\d)*+")
 _THOUSANDS = regex.compile(r"(?<=\d)[.,'\u2019\s\u066c] ?(?=\d{3}(?!\d))")
 _NO_FRACTION = regex.compile(r"(?<=\d)[:.,]00(?!\d)")
 _CLOCK = regex.compile(r"(?i)(?<![\d:.])(\d{1,2})(?:[:.]\d\d)? ?(?:[ap]\.? ?m\b|o'clock|Uhr|h\b)")
@@ -36,7 +37,9 @@ _ENGLISH = [
 
 def changes_a_number(source: str, text: str, language: str | None) -> bool:
     """Separators, the order, a clock of 24 hours and numbers in words are no change."""
-    if not _DIGITS.search(source + text):
+    if not _DIGITS.search(source + text) or _AS_WRITTEN.findall(source) == _AS_WRITTEN.findall(
+        text
+    ):
         return False
     ours, theirs = _numbers(source), _numbers(text)
     lost, new = ours - theirs, theirs - ours

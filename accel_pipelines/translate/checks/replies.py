@@ -4,6 +4,7 @@ Each sign counts only if the source lacks it, since a text may itself be an apol
 """
 
 import math
+import re
 from typing import NamedTuple
 
 import regex
@@ -12,6 +13,7 @@ from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.translate.checks.registry import ANSWER, EXPLANATION, PREAMBLE, REFUSAL
 
 DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_MAY_BE_DENSE = re.compile("[^\0-\u10ff\u1200-\u2e7f]")
 _DENSE_WEIGHT = 2.5  # the Latin letters that say as much as one of those
 _USUAL_GROWTH, _SHORTEST = 1.15, 0.5  # a translation's length to its source's
 
@@ -61,7 +63,9 @@ class Reply(NamedTuple):
 
 
 def weighted_length(text: str) -> float:
-    return len(text) + (0 if text.isascii() else (_DENSE_WEIGHT - 1) * len(DENSE.findall(text)))
+    if text.isascii() or not _MAY_BE_DENSE.search(text):
+        return len(text)
+    return len(text) + (_DENSE_WEIGHT - 1) * len(DENSE.findall(text))
 
 
 def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]) -> Reply:

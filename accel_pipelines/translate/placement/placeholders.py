@@ -76,8 +76,13 @@ def _spacing(
 class Masked:
     """A sentence as stretches of text, with a hole between each two."""
 
+    holes: Sequence[Hole] = ()
+
     def __init__(self, plain: PlainText, start: int, end: int, spans: Sequence[Span]) -> None:
         text, self._escaped = plain.text, plain.escaped
+        self.stretches = [text[start:end]]
+        if not spans:
+            return
         groups: list[list[Span]] = []
         for span in spans:
             if groups and not text[groups[-1][-1].end : span.start].strip():

@@ -1,5 +1,6 @@
 """Tells a word in capitals that is a name, such as `JAWS`, from a label, such as `SAVE`."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import regex
@@ -11,6 +12,7 @@ _WORD = regex.compile(r"[\p{L}\p{M}]++(?:[\d&./-]++[\p{L}\p{M}]++)*+")
 _LETTERS = regex.compile(r"[\p{L}\p{M}]++")
 _SPOKEN = regex.compile(r"[!?…]|\p{L}{2}\.(?!\w)|\d \p{L}")
 _SPELT = regex.compile(r"\p{L}[\w./-]*+")
+_STARTS_WITH_A_WORD = re.compile(r"[ \"]?(?:[AI] )?[A-Za-z][a-z]+[ ,']")
 _UNSPEAKABLE = regex.compile(r"\b[B-DF-HJ-NP-TV-XZ]{3}\b")
 _SHORT, _LONGEST = 5, 7  # in letters
 _LABELS = {
@@ -61,7 +63,8 @@ _USUAL = {language: frozenset(words.split()) for language, words in _LABELS.item
 
 def is_acronym(stretches: Sequence[str], language: str, is_word: Callable[[str], bool]) -> bool:
     """Whether a sentence is one, or a list of such names. Lowered, it would be read as a word."""
-    text = " ".join(stretches)
+    if _STARTS_WITH_A_WORD.match(text := " ".join(stretches)):
+        return False
     if not text.isupper():
         return _has_only_names(text, language, is_word)
     if _is_a_run_of_initials(text, language, is_word):
@@ -73,6 +76,8 @@ def is_acronym(stretches: Sequence[str], language: str, is_word: Callable[[str],
 
 def is_acronym_anywhere(text: str) -> bool:
     """Whatever its language, and with no vocabulary to ask."""
+    if _STARTS_WITH_A_WORD.match(text):
+        return False
     return all(is_acronym([text], language, lambda _: True) for language in _USUAL)
 
 

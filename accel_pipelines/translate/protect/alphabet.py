@@ -1,8 +1,9 @@
 """Characters that the model's vocabulary lacks: each gets a likeness, or is kept from the model."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import regex
 
@@ -24,13 +25,21 @@ class Alphabet:
     def __init__(self, can_read: Callable[[str], bool], special_tokens: Sequence[str]) -> None:
         self._can_read = cache(lambda sign: not _SURROGATE.match(sign) and can_read(sign))
         self._readable: set[str] = set()
-        self._special = regex.compile(r"\L<tokens>", tokens=[*filter(None, special_tokens), "\0\0"])
+        tokens = [*filter(None, special_tokens), "\0\0"]
+        self._special = regex.compile(r"\L<tokens>", tokens=tokens)
+        self._special_start = re.compile(f"[{re.escape(''.join({each[0] for each in tokens}))}]")
 
     def has(self, text: str) -> bool:
+        if text.isascii():  # several times as fast as the set
+            return not text.encode().translate(None, self._readable_ascii)
         if self._readable.issuperset(text):
             return True
         self._readable.update(filter(self._can_read, set(text)))
         return self._readable.issuperset(text)
+
+    @cached_property
+    def _readable_ascii(self) -> bytes:
+        return bytes(code for code in range(128) if self._can_read(chr(code)))
 
     def readable(self, text: str) -> str:
         """The text in the vocabulary's own quotes and dashes."""
@@ -47,6 +56,8 @@ class Alphabet:
         return len(unreadable) > 1 and 4 * len(unreadable) > len(LETTER.findall(text))
 
     def special_tokens(self, text: str, start: int, end: int) -> Iterator[Span]:
+        if not self._special_start.search(text, start, end):
+            return
         for token in self._special.finditer(text, start, end):
             yield Span(token.start(), token.end(), Role.WORD, token[0])
 

@@ -1,5 +1,6 @@
 """Finds code that neither a fence nor an indent marks, perhaps with prose around it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 
@@ -15,7 +16,8 @@ from accel_pipelines.translate.protect.statements import (
     without_texts,
 )
 
-_MAY_HAVE_SOME = regex.compile(r"[\r\n(=;{*_$#]|^\s*+[a-z>]|[A-Z]{4} |: [a-z]")
+_MAY_START_SOME = re.compile(r"\s*[a-z>]")
+_MAY_HAVE_SOME = re.compile(r"[\r\n(=;{*_$#:A-Z](?:(?<=[^:A-Z])|(?<=:) [a-z]|(?<=[A-Z]{4}) )")
 _LEAD_IN = regex.compile(r"\p{Lu}[^:\"`<{]{0,300}+: ++")  # as in "Fix this: print(x)"
 _NEXT_BRANCH = regex.compile(r"[)\]}]|(?:else|elif|except|finally|if|for|while|try|with)\b.*:$")
 _LONG_TEXTS = {'"""': '"""', "'''": "'''", "/*": "*/"}
@@ -31,6 +33,8 @@ _OF_A_CALL = regex.compile(r"[^(]*?(?:\w\w\.\w|_|\b[a-z]{2,}+[A-Z])|\w++\([)\"']
 
 def with_bare_code(blocks: Sequence[Span], text: str) -> list[Span]:
     """An indented block may be the body of more code, and a fenced one is whole."""
+    if not blocks and not _may_have_some(text):
+        return []
     fenced = [block for block in blocks if "```" in block.output or "~~~" in block.output]
     found = [span for gap in gaps(fenced, 0, len(text)) for span in _bare_code(text, *gap)]
     ranges: list[list[int]] = []
@@ -42,9 +46,13 @@ def with_bare_code(blocks: Sequence[Span], text: str) -> list[Span]:
     return [Span(start, end, Role.BREAK, text[start:end]) for start, end in ranges]
 
 
+def _may_have_some(text: str) -> bool:
+    return bool(_MAY_START_SOME.match(text) or _MAY_HAVE_SOME.search(text))
+
+
 def _bare_code(text: str, start: int, end: int) -> Iterator[Span]:
     """Each run of lines of code, without its last line break."""
-    if not _MAY_HAVE_SOME.search(text[start:end]):
+    if not _may_have_some(text[start:end]):
         return
     lines = LINE.findall(text, start, end)
     places = list(accumulate(map(len, lines), initial=start))
@@ -58,7 +66,7 @@ def _bare_code(text: str, start: int, end: int) -> Iterator[Span]:
 
 def calls(text: str, start: int, end: int) -> Iterator[Span]:
     """Within a sentence: `os.getcwd()` or `print("a")`, and not `item(s)` or `weight(kg)`."""
-    for call in _CALL.finditer(text, start, end) if text.find("(", start, end) >= 0 else ():
+    for call in _CALL.finditer(text, start, end):
         if _OF_A_CALL.match(call[0]) and call["arguments"] != "(s)":
             yield Span(call.start(), call.end(), Role.WORD, call[0])
 

@@ -28,8 +28,9 @@ _PROSE = regex.compile(
 
 def code_spans(text: str) -> list[Span]:
     """Each run of lines of code, without its last line break."""
-    lines = LINE.findall(text) if "\n" in text or "\r" in text else []
-    spans, start = [], 0
+    if "\n" not in text and "\r" not in text:
+        return []
+    lines, spans, start = LINE.findall(text), [], 0
     for is_code, run in groupby(zip(lines, which_are_code(lines), strict=True), lambda x: x[1]):
         block = "".join(line for line, _ in run)
         if is_code and (code := block.rstrip()):
@@ -43,7 +44,9 @@ def which_are_code(lines: Iterable[str]) -> Iterator[bool]:
     line = next(rest, None)
     while line is not None:
         following = None
-        if _FENCE.match(line) or line.count(_BACKTICKS) % 2:
+        if line[:1].isalpha() and _BACKTICKS not in line:
+            yield False
+        elif _FENCE.match(line) or line.count(_BACKTICKS) % 2:
             yield from _fenced(line, rest)
             line = ""
         elif _INDENTED.match(line) and (previous or "").rstrip()[-1:] in ("", ":"):

@@ -3,9 +3,10 @@
 import html
 import json
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html.entities import html5
 from itertools import accumulate
+from types import MappingProxyType
 from typing import NamedTuple
 
 import regex
@@ -33,6 +34,8 @@ class Replacement(NamedTuple):
 
 def escapes(text: str, spans: Iterable[Span]) -> Iterator[Replacement]:
     """Within a tag, code or a path, an escape is part of the syntax."""
+    if "&" not in text and "\\" not in text and "''" not in text:
+        return
     markup = [span for span in spans if span.role is Role.BREAK or _MARKUP.match(span.output)]
     for start, end in gaps(markup, 0, len(text)):
         while match := _ESCAPE.search(text, start, end):
@@ -59,24 +62,28 @@ def _replacement(match: regex.Match) -> Replacement | None:
 class PlainText:
     """A text as its reader sees it, and the way back to how it was written."""
 
-    def __init__(self, written: str, replacements: Iterable[Replacement]) -> None:
-        self._written = written
-        self._starts: list[int] = []  # of the replacements, in the plain text
-        growth: list[int] = []
-        self._spellings: dict[int, str] = {}
+    _starts: Sequence[int] = ()  # of the replacements, in the plain text
+    _shifts: Sequence[int] = (0,)
+    _spellings: Mapping[int, str] = MappingProxyType({})
+
+    def __init__(self, written: str, replacements: Sequence[Replacement]) -> None:
+        self._written = self.text = written
+        if not replacements:
+            return
+        starts, growth, spellings = list[int](), list[int](), dict[int, str]()
         parts, place, length = [], 0, 0
         for start, end, text in sorted(replacements):
             if start < place:
                 continue
-            self._starts.append(length := length + start - place)
+            starts.append(length := length + start - place)
             growth.append(end - start - len(text))
             parts += [written[place:start], text]
             place, length = end, length + len(text)
             # Letters need no escape, and a wrapped line's break is no spelling of a space.
             if len(text) == 1 and text != " " and not text.isalnum():
-                self._spellings.setdefault(ord(text), written[start:end])
+                spellings.setdefault(ord(text), written[start:end])
         self.text = "".join([*parts, written[place:]])
-        self._shifts = [0, *accumulate(growth)]
+        self._starts, self._shifts, self._spellings = starts, [0, *accumulate(growth)], spellings
 
     def written_place(self, place: int) -> int:
         return place + self._shifts[bisect_left(self._starts, place)]
@@ -85,6 +92,8 @@ class PlainText:
         return bisect_left(range(len(self.text)), written_place, key=self.written_place)
 
     def as_written(self, start: int, end: int) -> str:
+        if not self._starts:
+            return self._written[start:end]
         return self._written[self.written_place(start) : self.written_place(end)]
 
     def output_of(self, span: Span) -> str:

@@ -1,5 +1,6 @@
 """Finds maths that no dollar signs mark: operands that operators and brackets join."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import attrgetter
@@ -46,7 +47,9 @@ _TOKEN = regex.compile(
     r"|(?P<opening>[(\[])|(?P<closing>[)\]])|(?P<comma>,)|(?P<other>\w[\w'\u2019]*+|[^ \xa0])"
 )
 _UNKNOWN = regex.compile(r"\d*+[xyzn]")
-_MAY_HAVE_ONE = regex.compile(rf"[{regex.escape(_SURE)}]|[-/\u2212] ?[\d(xyzn]|\(\d[\d.]*+, ")
+_MAY_HAVE_ONE = re.compile(
+    rf"[-/\u2212({re.escape(_SURE)}](?:(?<![-/\u2212(])|(?<!\() ?[\d(xyzn]|(?<=\()\d[\d.]*, )"
+)
 _STAR = regex.compile(r"(?<=[\w)])[*]{1,2}(?=[\w(.])")
 
 

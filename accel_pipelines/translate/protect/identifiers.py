@@ -1,5 +1,6 @@
 """Finds names that no markup sets off, such as `max_length`, `--help`, `src/app.py` or `:dog:`."""
 
+import re
 from collections.abc import Iterator
 
 import regex
@@ -11,7 +12,9 @@ _SUFFIX = (
     "|mdx?|pdf|php|png|py|rb|rs|rst|scss|sh|sql|svg|toml|ts|txt|vue|xml|ya?ml|zip"
 )
 _RUN = regex.compile(r"[\p{Latin}\p{M}\d_@~./-]++")  # Each is looked at once.
-_MAY_HAVE_ONE = regex.compile(r"[_/]|--|\.\w|[a-z][A-Z]")
+_MAY_HAVE_ONE = re.compile(
+    r"[-_/.A-Z](?:(?<=[_/])|(?<=--)|(?<=\.)[a-z]|(?<=[a-z][A-Z])|(?<=\w\w\.)[A-Z])"
+)
 _IDENTIFIER = regex.compile(
     r"[\w./-]*[A-Za-z\d]_[A-Za-z\d][\w./-]*"  # max_length
     r"|--[a-z][a-z\d]++(?:-[a-z\d]++)*+"  # --dry-run

@@ -184,9 +184,12 @@ RULES: Rules = {
 _DEFINITION = regex.compile(rf" *({_LINK_NAME}): ")
 _BRACKETS = regex.compile(_LINK_NAME)
 # Every rule needs one of these, and most sentences have none.
-_ASCII_SIGNS = r"[`<{}\\\[\]*_~|@%$&#]|:[/\w]|\.(?<=\w\.)\w|[XQxq]\d"
-_SIGN = regex.compile(rf"{_ASCII_SIGNS}|[♪♫\p{{ExtPict}}\p{{Regional_Indicator}}\u20e3]")
-_SIGN_IN_ASCII = re.compile(_ASCII_SIGNS)  # `re` looks several times as fast.
+# `re` passes over text quickly where a pattern starts with a set of characters.
+_SIGN = re.compile(
+    r"[`<{}\\\[\]*_~|@%$&#:.\d](?:(?<=[^%$&:.\d])|(?<=[%&])\S|(?<=\$)(?:[A-Za-z_(]|[^$]*\$)"
+    r"|(?<=:)/|(?<=[aoO]:)\S|(?<=\S\.)[a-z]{2}|(?<=[wW]{3}\.)|(?<=[XQxq]\d))"
+)
+_PICTURE_SIGN = regex.compile(r"[♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]")
 # Its sign comes before its first space, so none starts in these, and the search passes over them.
 _PLAIN_WORDS = r"(?:[A-Za-z,]{1,30}+ (?=[A-Za-z]))++"
 
@@ -205,8 +208,8 @@ def finder(rules: Rules, skipped: str = "(?!)") -> Finder:
 
 
 def _if_it_has_a_sign(find: Finder, text: str, start: int, end: int) -> Iterable[Span]:
-    has_sign = (_SIGN_IN_ASCII if text.isascii() else _SIGN).search(text, start, end)
-    return find(text, start, end) if has_sign else ()
+    has_a_picture = not text.isascii() and _PICTURE_SIGN.search(text, start, end)
+    return find(text, start, end) if has_a_picture or _SIGN.search(text, start, end) else ()
 
 
 _all_spans = partial(_if_it_has_a_sign, finder(RULES, _PLAIN_WORDS))
@@ -232,16 +235,21 @@ def marked_spans(text: str) -> list[Span]:
 
 def with_more(spans: Sequence[Span], find: Finder, text: str) -> list[Span]:
     """The spans, and those that `find` gives between them."""
+    if not spans:
+        found = list(find(text, 0, len(text)))
+        return sorted(found, key=attrgetter("start")) if found else found
     found = [span for gap in gaps(spans, 0, len(text)) for span in find(text, *gap)]
     return sorted([*spans, *found], key=attrgetter("start"))
 
 
-def gaps(spans: Sequence[Span], start: int, end: int) -> Iterator[tuple[int, int]]:
+def gaps(spans: Sequence[Span], start: int, end: int) -> list[tuple[int, int]]:
     """The stretches before, between and after the spans, empty ones included."""
+    found = []
     for span in spans:
-        yield start, span.start
+        found.append((start, span.start))
         start = span.end
-    yield start, end
+    found.append((start, end))
+    return found
 
 
 def partners(spans: Sequence[Span]) -> dict[Span, Span]:

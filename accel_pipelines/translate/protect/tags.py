@@ -55,7 +55,7 @@ def span_of(tag: re.Match[str], offset: int = 0) -> Span:
 
 def as_text(text: str) -> str:
     """What only looks like a tag gets a space, by which it is none."""
-    return TAG.sub(lambda tag: "< " + tag[0][1:], text)
+    return TAG.sub(lambda tag: "< " + tag[0][1:], text) if "<" in text else text
 
 
 def repaired(translation: str, source: str, may_lack: Collection[str] = ()) -> str:

@@ -46,12 +46,13 @@ class Reader:
             spans = [span_of(tag, span.start) if tag else span for span, tag in tags]
         if syntax is Syntax.MESSAGE:
             spans = with_message_syntax(spans, plain.text)
-        spans = with_formulas(with_more(spans, short_codes, plain.text), plain.text)
-        spans = [self._term_for(plain.text, span) for span in spans]
+        spans = with_more(spans, short_codes, plain.text) if ":" in plain.text else spans
+        if spans := with_formulas(spans, plain.text):
+            spans = [self._term_for(plain.text, span) for span in spans]
         spans = self.protection.added_to(spans, plain, syntax)
         names = [] if syntax is Syntax.MESSAGE else [identifiers]  # There, `E_xit` is a word.
-        alphabet = self.alphabet
-        for find in self.glossary.spans, alphabet.special_tokens, *names, alphabet.foreign_spans:
+        terms, alphabet = [self.glossary.spans] if self.glossary.terms else [], self.alphabet
+        for find in *terms, alphabet.special_tokens, *names, alphabet.foreign_spans:
             spans = with_more(spans, find, plain.text)
         return Layout(plain, spans, syntax)
 
@@ -82,7 +83,8 @@ class Reader:
 
 def prose_of(text: str) -> str:
     """Without code, addresses and markup. An acronym is in no language."""
-    prose = " ".join(text[start:end] for start, end in gaps(_markup(text, True), 0, len(text)))
+    spans = _markup(text, True)
+    prose = " ".join(text[a:b] for a, b in gaps(spans, 0, len(text))) if spans else text
     return "" if is_acronym_anywhere(prose) else prose
 
 
@@ -91,7 +93,8 @@ def _markup(text: str, may_be_code: bool) -> Sequence[Span]:
     """A parser's tags must stay spans of their own, so no code is sought around them."""
     if not may_be_code:
         return _around(code_spans(text), text)
-    return with_more(_around(with_bare_code(code_spans(text), text), text), calls, text)
+    spans = _around(with_bare_code(code_spans(text), text), text)
+    return with_more(spans, calls, text) if "(" in text else spans
 
 
 def _around(blocks: Sequence[Span], text: str) -> Sequence[Span]:

@@ -1,15 +1,17 @@
 """Where a text's sentences are. What lies between them is copied, as are bullets and numbers."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise, starmap
 
 import regex
 import sentencex
 
 from accel_pipelines.common.splicing import spliced
+from accel_pipelines.languages import scripts
 from accel_pipelines.languages.conversion import Conversion
-from accel_pipelines.languages.scripts import LETTER, LINE_BREAKS
+from accel_pipelines.languages.scripts import LINE_BREAKS
 from accel_pipelines.translate.protect.escapes import PlainText
 from accel_pipelines.translate.protect.spans import WORDS, Role, Span, gaps, partners
 from accel_pipelines.translate.protect.tags import Syntax
@@ -31,6 +33,7 @@ SENTENCE_START = regex.compile(rf"\s*+(?:(?:{_LABEL})\s++){{0,3}}+")
 # Of all labels, only this may as well be a name's initial.
 INITIALS = regex.compile(r"(?r)(?<![\w.])(?:\p{Lu}\.\s++){1,3}")
 MONSIEUR = regex.compile(r"\s*+M\.\s")
+_NO_LABEL = re.compile("[A-Z][a-z ]")
 _USUAL_LETTERS = "ABCDEFGHIVX"
 
 
@@ -46,12 +49,14 @@ _LINE = regex.compile(rf"[^{LINE_BREAKS}]+")
 _ENCLOSING = regex.compile(
     r"(?<!\p{L})['\u2019]|['\u2019](?!\p{L})|[[\p{QMark}()]--['\u2019]]", regex.V1
 )
+_INNER_STOP = re.compile("[.!?:;](?!$)")  # in ASCII, and in any language
+_ENCLOSES = re.compile("['\"()]")  # in ASCII
 _WIDE_SPACE = regex.compile(r"[^\S ]")  # The splitter panics at one between a capital and a stop.
 _OPENS_NEXT = regex.compile(r"""(?r)(?<=\s)(?:«\s|[\p{QMark}(])+|[\p{Ps}\p{Pi}]+""")
 # As in: "Why?" she asked. Or in: Yahoo! is a firm, and: wait... what.
 _GOES_ON = regex.compile(r"(?<=(?:[\p{QMark})]|\.\.|…)\s*)\p{Ll}")
 _BLANK = regex.compile(" *")
-_DOUBLE_QUOTE = regex.compile(r'["“”„«»]')
+_DOUBLE_QUOTE = re.compile(r'["“”„«»]')
 _CUTS = [
     regex.compile(pattern)
     for pattern in (
@@ -64,21 +69,27 @@ _CUTS = [
 
 
 class Layout:
+    shadow: str  # the text with a plain word, spaces or line breaks in each span's place
+    _starts: Sequence[int] = ()
+
     def __init__(
         self, plain: PlainText, spans: Sequence[Span], syntax: Syntax = Syntax.GUESSED
     ) -> None:
         self.plain, self._spans, self.syntax = plain, spans, syntax
-        self.text = text = plain.text
-        self._starts = [span.start for span in spans]
-        self._partners = partners(spans)
-        # The text with a plain word, spaces or line breaks in each span's place.
-        self.shadow = spliced(text, ((span.start, span.end, _filler(span)) for span in spans))
+        self.text = self.shadow = text = plain.text
+        if spans:
+            self._starts, self._partners = [span.start for span in spans], partners(spans)
+            self.shadow = spliced(text, ((span.start, span.end, _filler(span)) for span in spans))
 
     def spans_in(self, start: int, end: int) -> Sequence[Span]:
+        if not self._spans:
+            return ()
         return self._spans[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
 
     def stretches(self, start: int, end: int) -> list[str]:
         """The text around the spans."""
+        if not self._spans:
+            return [self.text[start:end]]
         return [self.text[a:b] for a, b in gaps(self.spans_in(start, end), start, end)]
 
     def copied(self, start: int, end: int) -> str:
@@ -95,27 +106,36 @@ class Layout:
         return self._with_spans(prose, 0, len(self.text))
 
     def _with_spans(self, between: Callable[[int, int], str], start: int, end: int) -> str:
-        spans = self.spans_in(start, end)
+        if not (spans := self.spans_in(start, end)):
+            return between(start, end)
         stretches = starmap(between, gaps(spans, start, end))
         return "".join(map(str.__add__, stretches, [*map(self.plain.output_of, spans), ""]))
 
     def has_words(self, start: int, end: int) -> bool:
         """Whether there is anything to translate."""
-        stretches = gaps(self.spans_in(start, end), start, end)
-        return any(LETTER.search(self.text, *stretch) for stretch in stretches)
+        return any(map(scripts.has_letters, self.stretches(start, end)))
 
     def lines(self) -> Iterator[Range]:
+        if self.shadow[:1].isalpha() and self.shadow.isprintable():
+            yield 0, len(self.shadow)
+            return
         for line in _LINE.finditer(self.shadow):
             yield LINE_START.match(self.shadow, *line.span()).end(), line.end()
 
     def after_label(self, start: int, end: int, language: str) -> int:
+        if _NO_LABEL.match(self.shadow, start, end):
+            return start
         if language == "fr" and MONSIEUR.match(self.shadow, start, end):
             return start
         return int(SENTENCE_START.match(self.shadow, start, end).end())
 
-    def sentences(self, start: int, end: int, language: str) -> Iterator[Range]:
-        line = self.shadow[start:end]
-        pieces = sentencex.segment(language, _WIDE_SPACE.sub(" ", _ENCLOSING.sub(" ", line)))
+    def sentences(self, start: int, end: int, language: str) -> Iterable[Range]:
+        if (line := self.shadow[start:end]).isascii() and not _INNER_STOP.search(line):
+            return [(start, end)]
+        bare = _ENCLOSING.sub(" ", line) if not line.isascii() or _ENCLOSES.search(line) else line
+        bare = bare if bare.isprintable() else _WIDE_SPACE.sub(" ", bare)
+        if len(pieces := sentencex.segment(language, bare)) == 1:
+            return [(start, end)]
         cuts = [
             opening.start() if (opening := _OPENS_NEXT.match(line, 0, cut)) else cut
             for cut in accumulate(map(len, pieces[:-1]))
