@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
-from io import StringIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from runpy import run_module
 from tempfile import TemporaryDirectory
@@ -41,7 +41,8 @@ def main() -> None:
     def job(file: object) -> float:
         """Its seconds after start-up."""
         sys.argv[1:] = "translate", str(file), "-o", f"{file}.de", *_OPTIONS
-        with redirect_stdout(report := StringIO()), suppress(SystemExit):
+        printed = TextIOWrapper(report := BytesIO(), write_through=True)
+        with redirect_stdout(printed), suppress(SystemExit):
             run_module("accel_pipelines", run_name="__main__")
         return float(json.loads(report.getvalue())["seconds"])
 

@@ -2,7 +2,8 @@
 
 from concurrent.futures import Future, wait
 
-from accel_pipelines.jobs.workers import chunks, pool
+from accel_pipelines.jobs import chunks
+from accel_pipelines.jobs.workers import pool
 from accel_pipelines.jobs.workers.hosts import LocalHosts
 from accel_pipelines.jobs.workers.worker import TextWorker
 

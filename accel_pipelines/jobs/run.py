@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.formats.entries import Entry
+from accel_pipelines.jobs.chunks import STEPS_FOR_EACH_WORKER, RecordTasks
 from accel_pipelines.jobs.outputs import Destination, Outputs
 from accel_pipelines.jobs.plan import JobPlan
 from accel_pipelines.jobs.progress import Progress, int8_advice
@@ -21,7 +22,6 @@ from accel_pipelines.jobs.ray.session import ray_session
 from accel_pipelines.jobs.resuming import Resumption
 from accel_pipelines.jobs.review import ReviewSheet
 from accel_pipelines.jobs.survey import FileLanguages, Survey
-from accel_pipelines.jobs.workers.chunks import STEPS_FOR_EACH_WORKER, RecordTasks
 from accel_pipelines.jobs.workers.hosts import Hosts, LocalHosts
 from accel_pipelines.jobs.workers.pool import WorkerPool
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor

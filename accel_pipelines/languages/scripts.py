@@ -24,7 +24,7 @@ _NO_SPACE = regex.compile(rf"[{UNSPACED}\u3001\u3002\uff0c]{{2}}")
 
 
 def has_letters(text: str) -> bool:
-    return any(map(str.isalpha, text))
+    return text[:1].isalpha() or bool(LETTER.search(text))
 
 
 def space_between(last: str, first: str) -> str:

@@ -13,7 +13,8 @@ import pytest
 
 from accel_pipelines import AccelerationWarning, BadRowError, translate_file
 from accel_pipelines.cli.main import main
-from accel_pipelines.jobs.workers import chunks, hosts, pool
+from accel_pipelines.jobs import chunks
+from accel_pipelines.jobs.workers import hosts, pool
 from accel_pipelines.translate.translator import Translator
 from tests import workers
 from tests.fake import FakeModel, FakePair
@@ -135,7 +136,9 @@ def test_only_texts_that_people_have_translated_go_back(monkeypatch, done_here):
     Path("in.txt").write_text("A cat.\nWe saw it. A <b>dog</b>.\nA bird.\nA fish.\n")
     Path("own.csv").write_text("en,de\nA cat.,Eine Katze.\nWe saw it.,Wir sahen es.\n")
     for name in "ab":
-        assert not main(["memory", "import", f"{name}.tm", "own.csv", "--from=en", "--to=de"])
+        assert not main(
+            ["memory", "import", "own.csv", f"--memory={name}.tm", "--from=en", "--to=de"]
+        )
     alone = job("alone", memory="a.tm")
     assert alone[0]["in.txt"].startswith(b"Eine Katze.\nWir sahen es.")
     done_here.clear()

@@ -2,11 +2,17 @@
 
 import os
 import random
+import re
 
 import pytest
 
-from accel_pipelines.translate.checks import faults
-from accel_pipelines.translate.protect import spans
+from accel_pipelines import translate_texts
+from accel_pipelines.translate.checks import faults, replies
+from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.protect import acronyms, bare_code, formulas, identifiers, spans
+from accel_pipelines.translate.segment import sentences
+from accel_pipelines.translate.sentence_translator import SentenceTranslator
+from tests.fake import FakeModel
 
 pytestmark = pytest.mark.version_independent
 COUNT = int(os.environ.get("FUZZED_TEXTS", 1800))
@@ -42,6 +48,45 @@ def test_the_shortcuts_in_the_search_for_spans_lose_none():
         assert ours == [span[:2] for span in plain(text, 0, len(text))], text
         found += len(ours)
     assert found > COUNT / 10
+
+
+NEVER, ALWAYS = re.compile("(?!)"), re.compile("")
+SHORTCUTS = [
+    (acronyms, "_STARTS_WITH_A_WORD", NEVER),
+    (bare_code, "_MAY_START_SOME", re.compile(r"\s*[a-z>]|(?s:.)*?(?:[A-Z]{4} |: [a-z])")),
+    (formulas, "_MAY_HAVE_ONE", ALWAYS),
+    (identifiers, "_MAY_HAVE_ONE", ALWAYS),
+    (sentences, "_NO_LABEL", NEVER),
+    (sentences, "_INNER_STOP", ALWAYS),
+    (sentences, "_ENCLOSES", ALWAYS),
+    (faults, "_BEYOND_LATIN", ALWAYS),
+    (faults, "_MAY_BE_A_SYMBOL", ALWAYS),
+    (faults, "_lacks_many_words", lambda *_: False),
+    (replies, "_MAY_BE_DENSE", ALWAYS),
+    (SentenceTranslator, "_surely_fits", lambda *_: False),
+]
+
+
+def test_the_shortcuts_for_plain_sentences_change_nothing(monkeypatch):
+    generator = random.Random(0)
+    texts = [random_text(generator, 0xD7FF) for _ in range(COUNT)]
+    texts = [generator.choice([each, each.encode("ascii", "ignore").decode()]) for each in texts]
+
+    def near(text):
+        words = [each if generator.random() < 0.85 else "zz" for each in text.split()]
+        return " ".join(words + words[-3:] * generator.choice([0, 0, 3]))
+
+    def results():
+        flags = []
+        reasons = [[*faults.flag_reasons(source, own, "en")] for source, own in outputs]
+        return [*translate_texts(FakeModel(), texts, on_flag=flags.append)], flags, reasons
+
+    outputs = [(each, Output(near(each))) for each in texts]
+    quick = results()
+    for shortcut in SHORTCUTS:
+        monkeypatch.setattr(*shortcut)
+    assert results() == quick
+    assert {"copy", "loop", "changed_symbol"} <= {each for own in quick[2] for each in own}
 
 
 def test_the_shortcuts_in_the_search_for_loops_lose_none():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from accel_pipelines.errors import warn
-from accel_pipelines.jobs.ray.nodes import Node, Nodes
+from accel_pipelines.jobs.ray.nodes import Nodes, NodeSize
 from accel_pipelines.jobs.workers.shipping import Receiver, Shipper
 from accel_pipelines.parallel.team import check_stop
 from accel_pipelines.translate.batching.executors import (
@@ -61,7 +61,7 @@ class ModelWorker:
 class _RayWorker:
     actor: Any
     node: str
-    size: Node
+    size: NodeSize
     deaths: int
     pairs: int = 0  # that it has been sent
     pieces: int = 0
@@ -98,7 +98,7 @@ class RayExecutor(Executor):
                 self._mind_the_wait()
 
     def close(self) -> None:
-        self._nodes.demand(0, Node(0, 0))
+        self._nodes.demand(0, NodeSize(0, 0))
         for worker in self._workers:
             self._ray.kill(worker.actor)
 
@@ -145,7 +145,7 @@ class RayExecutor(Executor):
                 cores = min(model.threads or gpus or node.cores, node.cores)
                 count = node.cores // cores
                 for _ in range(min(count, node.gpus) if gpus else count):
-                    self._start(name, Node(cores, gpus), deaths=0)
+                    self._start(name, NodeSize(cores, gpus), deaths=0)
         workers = self._workers
         self.machines = len(workers) or 1
         self._most_workers = max(self._most_workers, len(workers))
@@ -153,9 +153,9 @@ class RayExecutor(Executor):
             is_long = self._seconds_left() > _SECONDS_WORTH_A_NODE
             self._nodes.demand(len(workers) * is_long, workers[0].size)
         else:
-            self._nodes.demand(1, Node(model.threads or 1, gpus))
+            self._nodes.demand(1, NodeSize(model.threads or 1, gpus))
 
-    def _start(self, node: str, size: Node, deaths: int) -> None:
+    def _start(self, node: str, size: NodeSize, deaths: int) -> None:
         worker = _RayWorker(self._nodes.start(ModelWorker, node, *size), node, size, deaths)
         self._busy[self._load(worker)] = worker
 

@@ -7,7 +7,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_BETWEEN_DEMANDS = 10
 
 
-class Node(NamedTuple):
+class NodeSize(NamedTuple):
     cores: int
     gpus: int
 
@@ -19,15 +19,17 @@ def _nothing() -> None:
 class Nodes:
     def __init__(self, ray: Any) -> None:
         self.ray = ray
-        self._alive: dict[str, Node] = {}
+        self._alive: dict[str, NodeSize] = {}
         self._looked = self._demanded = float("-inf")
         self._demand: list[Any] = []
 
-    def alive(self, is_urgent: bool = False) -> dict[str, Node]:
+    def alive(self, is_urgent: bool = False) -> dict[str, NodeSize]:
         """By their ids."""
         if is_urgent or time.monotonic() > self._looked + _SECONDS_BETWEEN_LOOKS:
             nodes = {
-                each["NodeID"]: Node(*(int(each["Resources"].get(x, 0)) for x in ("CPU", "GPU")))
+                each["NodeID"]: NodeSize(
+                    *(int(each["Resources"].get(x, 0)) for x in ("CPU", "GPU"))
+                )
                 for each in self.ray.nodes()
                 if each["Alive"]
             }
@@ -43,7 +45,7 @@ class Nodes:
         options = {"num_cpus": cores, "num_gpus": gpus, "scheduling_strategy": there}
         return self.ray.remote(kind).options(**options).remote()
 
-    def demand(self, count: int, size: Node) -> None:
+    def demand(self, count: int, size: NodeSize) -> None:
         """For that many further workers. `request_resources` would overwrite other jobs' wishes."""
         is_due = time.monotonic() > self._demanded + _SECONDS_BETWEEN_DEMANDS
         if count and not is_due:

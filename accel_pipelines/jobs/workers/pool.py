@@ -19,7 +19,7 @@ _MOST_FAILED_STARTS = 3
 
 
 @dataclass(eq=False)
-class Worker:
+class WorkerHandle:
     channel: Channel
     started: Future[bytes] | None = None
     pieces: int = 0  # that it has been sent
@@ -36,11 +36,11 @@ class WorkerPool:
         self._hosts, self._translator = hosts, translator
         self._shipper, self._pieces = Shipper(), list[bytes]()
         self._snapshot, self._pairs = b"", -1
-        self._starting: list[Worker] = []
+        self._starting: list[WorkerHandle] = []
         self._failed_starts = _MOST_FAILED_STARTS * translator.router.depends_on_order
         self._judged, self._own_seconds = time.monotonic(), 0.0
         self._has_lost_one = False
-        self.ready: list[Worker] = []
+        self.ready: list[WorkerHandle] = []
         self.busy_seconds = 0.0  # the workers', since they were last judged
 
     def adjust(self, own_seconds: float, seconds_left: float) -> None:
@@ -60,12 +60,12 @@ class WorkerPool:
         try:
             for _ in range(min(max(wanted, fewest), most) - count):
                 self._update_snapshot()
-                self._starting.append(worker := Worker(self._hosts.start()))
+                self._starting.append(worker := WorkerHandle(self._hosts.start()))
                 worker.started = self._load(worker)
         except Exception as error:  # Pickling a caller's own tokenizer may raise anything.
             self._note_failed_starts(_MOST_FAILED_STARTS, error)
 
-    def least_busy(self) -> Worker | None:
+    def least_busy(self) -> WorkerHandle | None:
         """It knows all the pairs that the job has met."""
         if (worker := min(self.ready, key=lambda each: each.steps, default=None)) is not None:
             try:
@@ -76,7 +76,7 @@ class WorkerPool:
                 self._load(worker)
         return worker
 
-    def lose(self, worker: Worker, error: BaseException) -> None:
+    def lose(self, worker: WorkerHandle, error: BaseException) -> None:
         if not worker.is_lost:
             worker.is_lost = True
             self.ready.remove(worker)
@@ -108,7 +108,7 @@ class WorkerPool:
             )
         self._failed_starts += count
 
-    def _load(self, worker: Worker) -> Future[bytes]:
+    def _load(self, worker: WorkerHandle) -> Future[bytes]:
         pieces, worker.pieces = self._pieces[worker.pieces :], len(self._pieces)
         worker.translator = self._snapshot
         return worker.ask("load", pieces, self._snapshot)

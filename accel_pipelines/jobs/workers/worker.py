@@ -18,7 +18,7 @@ from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import as_stored
 
 
-class Reply(NamedTuple):
+class StepResult(NamedTuple):
     seconds: float  # of the worker's CPU
     requests: list[tuple[Any, ...]]  # packed
     # At the chunk's end:
@@ -50,17 +50,17 @@ class TextWorker:
         self._receiver.add(pieces)
         self._translator = self._receiver.unpickled(translator)
 
-    def begin(self, number: int, records: Sequence[tuple[Any, ...]]) -> Reply:
+    def begin(self, number: int, records: Sequence[tuple[Any, ...]]) -> StepResult:
         tasks = [_stored(self._translator, RecordTexts.unpacked(each)) for each in records]
         return self._step(number, _Chunk(self._translator, together(tasks), []), None)
 
-    def go_on(self, number: int, answers: Sequence[Any]) -> Reply:
+    def go_on(self, number: int, answers: Sequence[Any]) -> StepResult:
         chunk = self._chunks.pop(number)
         pairs = zip(chunk.requests, answers, strict=True)
         found = {own: Output(*each) if own.task == "translate" else each for own, each in pairs}
         return self._step(number, chunk, found)
 
-    def _step(self, number: int, chunk: _Chunk, answers: Any) -> Reply:
+    def _step(self, number: int, chunk: _Chunk, answers: Any) -> StepResult:
         start = time.thread_time()
         try:
             with warnings.catch_warnings():
@@ -69,9 +69,9 @@ class TextWorker:
         except StopIteration as stop:
             terms = chunk.translator.router.take_used_terms()
             patterns = chunk.translator.options.protection.matched
-            return Reply(time.thread_time() - start, [], stop.value, [*terms], [*patterns])
+            return StepResult(time.thread_time() - start, [], stop.value, [*terms], [*patterns])
         self._chunks[number] = chunk._replace(requests=requests)
-        return Reply(time.thread_time() - start, [each.packed() for each in requests])
+        return StepResult(time.thread_time() - start, [each.packed() for each in requests])
 
 
 def _stored(translator: Translator, texts: RecordTexts) -> TranslationTask[str | None]:

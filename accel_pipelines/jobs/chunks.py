@@ -10,8 +10,8 @@ from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.job_memory import JobMemory
 from accel_pipelines.jobs.record_texts import RecordTexts, Shares, record_task
 from accel_pipelines.jobs.survey import Survey
-from accel_pipelines.jobs.workers.pool import Worker, WorkerPool
-from accel_pipelines.jobs.workers.worker import Reply
+from accel_pipelines.jobs.workers.pool import WorkerHandle, WorkerPool
+from accel_pipelines.jobs.workers.worker import StepResult
 from accel_pipelines.translate.batching.scheduler import TASK_SIZE, Steps
 from accel_pipelines.translate.model import Output
 from accel_pipelines.translate.routing import TargetTerm
@@ -76,7 +76,7 @@ class RecordTasks:
         steps = self._steps(chunk, None if stays else self._pool.least_busy())
         return steps, size, sum([entry.record.rows for entry in chunk.entries])
 
-    def _steps(self, chunk: _Records, worker: Worker | None) -> Steps[Done]:
+    def _steps(self, chunk: _Records, worker: WorkerHandle | None) -> Steps[Done]:
         if worker is None or (stored := (yield from self._on_worker(worker, chunk))) is None:
             found = yield from together(list(map(self._here, *chunk)))
             return Done(chunk.entries, found, map(as_stored, found))
@@ -91,7 +91,7 @@ class RecordTasks:
         texts = RecordTexts(entry.record.units, entry.record.annotations, entry.target, shares)
         return record_task(texts, self._translator, self._memory.carrying(entry, self._translator))
 
-    def _on_worker(self, worker: Worker, chunk: _Records) -> Steps[list[str | None] | None]:
+    def _on_worker(self, worker: WorkerHandle, chunk: _Records) -> Steps[list[str | None] | None]:
         """None if the worker is lost."""
         number, texts = next(self._numbers), list(map(RecordTexts.packed, *chunk))
         reply = yield from self._reply(worker, "begin", number, texts)
@@ -106,7 +106,9 @@ class RecordTasks:
         self._translator.options.protection.matched.update(reply.matched_patterns)
         return reply.stored
 
-    def _reply(self, worker: Worker, *message: object) -> Generator[Future[Any], Any, Reply | None]:
+    def _reply(
+        self, worker: WorkerHandle, *message: object
+    ) -> Generator[Future[Any], Any, StepResult | None]:
         if worker.is_lost:
             return None
         worker.steps += 1
@@ -117,6 +119,6 @@ class RecordTasks:
         if (error := step.exception()) is not None:
             self._pool.lose(worker, error)
             return None
-        reply: Reply = pickle.loads(step.result())
+        reply: StepResult = pickle.loads(step.result())
         self._pool.busy_seconds += reply.seconds
         return reply
