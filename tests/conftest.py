@@ -14,7 +14,6 @@ import pytest
 from accel_pipelines.formats.software import po
 from accel_pipelines.jobs.workers import pool
 from accel_pipelines.translate.model import Output
-from tests import workers
 from tests.fake import FakeModel, FakePair
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -35,11 +34,6 @@ def pytest_addoption(parser):
         "--without-torch",
         action="store_true",
         help="Importing torch or transformers fails, and so does a download from the hub.",
-    )
-    parser.addoption(
-        "--text-workers",
-        action="store_true",
-        help="Every job sends its records through text workers, which run in the same process.",
     )
 
 
@@ -65,12 +59,9 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def text_workers(request, monkeypatch):
+def no_text_workers(monkeypatch):
     """They would start by the clock, and miss a test's patches."""
-    if request.config.getoption("--text-workers"):
-        workers.run_in_this_process(monkeypatch)
-    else:
-        monkeypatch.setattr(pool, "_SECONDS_WORTH_A_START", math.inf)
+    monkeypatch.setattr(pool, "_SECONDS_WORTH_A_START", math.inf)
 
 
 @pytest.fixture(scope="session")

@@ -1,35 +1,31 @@
 """Jobs on the real Ray, on loopback."""
 
 import itertools
+import math
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from accel_pipelines import pipeline, translate_file
 from accel_pipelines.cli.main import MOSTLY_BROKEN, main
-from accel_pipelines.jobs.ray import workers as ray_workers
-from accel_pipelines.jobs.ray.session import on_loopback, ray_session
+from accel_pipelines.jobs.ray import executor as ray_executor
+from accel_pipelines.jobs.ray.executor import RayExecutor
+from accel_pipelines.jobs.ray.session import ray_session
+from accel_pipelines.jobs.workers.pool import WorkerPool
 from accel_pipelines.translate.batching import executors
-from tests import tiny
+from tests import clusters, tiny
 
 pytestmark = pytest.mark.version_independent
 
 
 @pytest.fixture
 def cluster():
-    from ray.cluster_utils import Cluster
-
-    with on_loopback():
-        cluster = Cluster(enable_token_auth=False)
-        try:
-            for _ in range(2):
-                cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1", include_dashboard=False)
-            yield cluster
-        finally:
-            cluster.shutdown()
+    with clusters.two_nodes() as cluster:
+        yield cluster
 
 
 @pytest.fixture
@@ -44,35 +40,88 @@ def written(name):
     return [Path(each).read_bytes() for each in (name, f"{name}.flags.jsonl")]
 
 
-def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of, monkeypatch):
-    pipe = pipeline("translation", folder_of("marian"))
-    translate_file(pipe, source, "alone.txt")
-    run, calls, nodes = ray_workers.RayExecutor.run, itertools.count(1), set()
+def with_events(monkeypatch, *events):
+    """Each is called with the executor until it returns true. Batches are short meanwhile."""
+    run, left = RayExecutor.run, list(events)
 
-    def eventful(pool, take):
-        """Batches are short, and the job goes on only once both workers have loaded."""
-        call = next(calls)
-        pool._staff_new_nodes()
-        if call < 3:
-            pool._ray.wait(list(pool._busy), num_returns=len(pool._busy))
-        done = run(pool, take)
-        nodes.update(worker.node for worker in pool._busy.values() if worker.batch)
-        if call == 5:
-            actor = pool._idle[-1].actor  # The next batch goes to it.
-            process = pool._ray.get(actor.__ray_call__.remote(lambda _: os.getpid()))
-            os.kill(process, signal.SIGKILL)
-        if call == 10:
-            cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
-        if call == 15:
-            raise KeyboardInterrupt
+    def eventful(executor, take):
+        done = run(executor, lambda _: take(300 if left else 30_000))
+        if left and done and done[0] and left[0](executor):
+            del left[0]
         return done
 
-    monkeypatch.setattr(executors, "_MOST_CHARACTERS", 3000)
-    monkeypatch.setattr(ray_workers.RayExecutor, "run", eventful)
-    with pytest.warns(UserWarning, match="worker died"), pytest.raises(KeyboardInterrupt):
-        translate_file(pipe, source, "ray.txt", ray=cluster.address)
-    assert len(nodes) == 2
+    monkeypatch.setattr(RayExecutor, "run", eventful)
+    return left
+
+
+def wait_until(condition):
+    end = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < end
+        time.sleep(0.2)
+    return True
+
+
+def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of, monkeypatch):
+    pipe, nodes = pipeline("translation", folder_of("marian")), set()
+    translate_file(pipe, source, "alone.txt")
+
+    def both_work(executor):
+        executor._ray.wait(list(executor._busy), num_returns=len(executor._busy))
+        nodes.add(executor._idle[-1].node)
+        return len(nodes) == 2
+
+    def kill_a_worker(executor):
+        process = executor._idle[-1].actor.__ray_call__.remote(lambda _: os.getpid())
+        os.kill(executor._ray.get(process), signal.SIGKILL)
+        return True
+
+    def remove_a_node(executor):
+        if not any(worker.deaths for worker in executor._workers):
+            return False
+        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+        return wait_until(lambda: len(executor._nodes.alive()) == 1)
+
+    def stop(executor):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        with_events(patch, both_work, kill_a_worker, remove_a_node, stop)
+        with pytest.warns(UserWarning, match="worker died"), pytest.raises(KeyboardInterrupt):
+            translate_file(pipe, source, "ray.txt", ray=cluster.address)
     assert translate_file(pipe, source, "ray.txt", ray=cluster.address).resumed_rows > 0
+    assert written("ray.txt") == written("alone.txt")
+
+
+def test_a_job_starts_from_no_node_grows_and_loses_one(source, folder_of, tmp_path, monkeypatch):
+    pipe, workers = pipeline("translation", folder_of("marian")), []
+    translate_file(pipe, source, "alone.txt")
+    adjust = WorkerPool.adjust
+    monkeypatch.setattr(
+        WorkerPool, "adjust", lambda x, *a: adjust(x, *a) or workers.extend(x.ready)
+    )
+
+    def a_short_job_keeps_its_node(executor):
+        assert len(clusters.raylets(cluster)) == 1 and not executor._nodes._demand
+        monkeypatch.setattr(ray_executor, "_SECONDS_WORTH_A_NODE", -1)
+        return True
+
+    def a_long_one_gets_another(executor):
+        wait_until(lambda: executor._staff() or len(executor._workers) == 2)
+        monkeypatch.setattr(ray_executor, "_SECONDS_WORTH_A_NODE", math.inf)
+        return True
+
+    def the_first_is_lost(executor):
+        if workers:
+            clusters.kill(min(clusters.raylets(cluster), key=lambda each: each.create_time()))
+        return workers
+
+    events = a_short_job_keeps_its_node, a_long_one_gets_another, the_first_is_lost
+    left = with_events(monkeypatch, *events)
+    with clusters.autoscaling(tmp_path) as cluster, pytest.warns(UserWarning) as caught:
+        assert not clusters.raylets(cluster)
+        translate_file(pipe, source, "ray.txt", ray=cluster.address)
+    assert not left and any("worker died" in str(each.message) for each in caught)
     assert written("ray.txt") == written("alone.txt")
 
 
@@ -104,12 +153,21 @@ def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):
 
 
 def test_languages_the_memory_and_the_review_on_ray(cluster, folder_of, tmp_path, monkeypatch):
-    """French comes so late that the workers already have their models."""
+    """Through Ray's client. French comes so late that the workers already have their models."""
+    sent, load = [], RayExecutor._load
+
+    def noting(executor, worker):
+        reference = load(executor, worker)
+        sent.append((worker.pairs, worker.pieces))
+        return reference
+
+    monkeypatch.setattr(RayExecutor, "_load", noting)
+    monkeypatch.setattr(executors, "_FIRST_CHARACTERS", 300)
     monkeypatch.chdir(tmp_path)
     pipe = pipeline("translation", folder_of("m2m100"), src_lang="en", tgt_lang="de")
     lines = [f"We saw the {text} there." for text in tiny.sentences(150, longest=3)]
     Path("in.txt").write_text("\n".join([*lines, "Le colis est arrivé en retard."]))
-    for name, ray in ("alone", False), ("ray", cluster.address):
+    for name, ray in ("alone", False), ("ray", cluster.client_address):
         options = {"memory": f"{name}.tm", "review": f"{name}.csv", "update": True, "ray": ray}
         report = translate_file(
             pipe, "in.txt", name + ".{lang}.txt", src_lang="auto", tgt_lang="de,en", **options
@@ -117,3 +175,5 @@ def test_languages_the_memory_and_the_review_on_ray(cluster, folder_of, tmp_path
         assert report.languages["fr"] == 2
     for suffix in ".de.txt", ".en.txt", ".csv":
         assert Path(f"ray{suffix}").read_bytes() == Path(f"alone{suffix}").read_bytes()
+    pairs, pieces = map(set, zip(*sent, strict=True))
+    assert len(pairs) > 1 and len(pieces) == 1

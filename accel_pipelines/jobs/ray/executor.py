@@ -79,7 +79,8 @@ class RayExecutor(Executor):
         self._busy: dict[Any, _RayWorker] = {}  # by the reference to its call
         self._unsent: deque[list[Request]] = deque()
         self._sent = self._most_workers = self._losses = 0
-        self._last_result = time.monotonic()
+        self._began = self._last_result = time.monotonic()
+        self._first_answer = 0.0
 
     def run(self, take: Take) -> Done | None:
         """A job that needs no model waits for no node."""
@@ -150,10 +151,15 @@ class RayExecutor(Executor):
         self.machines = len(workers) or 1
         self._most_workers = max(self._most_workers, len(workers))
         if workers:
-            is_long = self._seconds_left() > _SECONDS_WORTH_A_NODE
+            is_long = self._seconds_left() * self._share_at_work() > _SECONDS_WORTH_A_NODE
             self._nodes.demand(len(workers) * is_long, workers[0].size)
         else:
             self._nodes.demand(1, NodeSize(model.threads or 1, gpus))
+
+    def _share_at_work(self) -> float:
+        """Of the job's time. The wait for its first answer says nothing of its pace."""
+        now = time.monotonic()
+        return (now - self._first_answer) / (now - self._began) if self._first_answer else 0
 
     def _start(self, node: str, size: NodeSize, deaths: int) -> None:
         worker = _RayWorker(self._nodes.start(ModelWorker, node, *size), node, size, deaths)
@@ -175,6 +181,7 @@ class RayExecutor(Executor):
         numbers, answers, worker.room = result
         if numbers:
             worker.deaths = self._losses = 0
+            self._first_answer = self._first_answer or self._last_result
         return list(map(worker.unanswered.pop, numbers)), answers
 
     def _replace(self, worker: _RayWorker, error: Exception) -> None:
