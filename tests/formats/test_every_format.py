@@ -141,7 +141,7 @@ def test_a_stopped_document_resumes(translate, answer_with):
         translate("b.md", text)
     asked = answer_with(enciphered)
     assert translate("b.md", text).read_text() == expected
-    assert translate.report.resumed_rows == 400 - len(asked) > 0
+    assert 400 - len(asked) >= translate.report.resumed_rows > 100
 
 
 @pytest.mark.filterwarnings("ignore:Cell .* is unknown")

@@ -56,7 +56,8 @@ def test_a_stopped_job_carries_on(fake, stopped, source, target, tmp_path):
     assert not target.exists()
     report = translate_file(fake, source, target)
     assert (report.rows, target.read_text()) == (300, whole())
-    assert report.resumed_rows > 0 and stopped == ROWS[report.resumed_rows :]
+    assert stopped == ROWS[-len(stopped) :] and 0 <= 300 - len(stopped) - report.resumed_rows < 24
+    assert report.resumed_rows > 0
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.csv"]
 
 

@@ -16,6 +16,7 @@ from accel_pipelines.cli.main import main
 from accel_pipelines.translate.on_endpoint import connection
 from accel_pipelines.translate.on_endpoint.connection import KEY_VARIABLE
 from accel_pipelines.translate.on_endpoint.window import FIRST_REQUESTS
+from tests import workers
 from tests.cipher import enciphered
 from tests.endpoint import HANG_UP, PROBE, MockEndpoint, completion, error
 from tests.jobs.test_languages_of_jobs import lines_of, write
@@ -260,6 +261,26 @@ def test_a_field_that_the_server_refuses_is_left_out(endpoint, job, unknown):
     job(LINES[:3])
     assert lines_of("b.txt") == WHOLE[:3] and len(endpoint.texts) == 3
     assert ("chat_template_kwargs" in endpoint.asked[-1].body) == (unknown == "reasoning_effort")
+
+
+@pytest.mark.parametrize("again", [{"overwrite": True}, {"update": True}], ids=str)
+def test_a_refused_text_is_asked_for_again_by_a_later_job(endpoint, job, again):
+    endpoint.answer = lambda asked: asked.text == LINES[1] and error(400)
+    with pytest.warns(UserWarning, match="left empty"):
+        assert job(LINES[:3], memory="tm").flags == {"empty": 1}
+    endpoint.answer, endpoint.asked = lambda _: None, []
+    assert not job(LINES[:3], memory="tm", **again).flags
+    assert lines_of("b.txt") == WHOLE[:3] and endpoint.texts == [LINES[1]]
+
+
+def test_text_workers_get_no_key(endpoint, job, monkeypatch):
+    messages, ask = [], workers.InlineChannel.ask
+    monkeypatch.setenv(KEY_VARIABLE, KEY)
+    workers.run_in_this_process(monkeypatch)
+    monkeypatch.setattr(workers.InlineChannel, "ask", lambda x, m: messages.append(m) or ask(x, m))
+    job(LINES[:9])
+    assert lines_of("b.txt") == WHOLE[:9]
+    assert LINES[8].encode() in b"".join(messages) and KEY.encode() not in b"".join(messages)
 
 
 def test_an_unknown_model_shows_before_any_text_is_sent(endpoint, capsys):

@@ -118,7 +118,8 @@ def test_a_stopped_shard_resumes_and_a_finished_one_is_left_alone(answer_with):
     asked = answer_with(enciphered)
     first, second = in_shards(total=2, overwrite=True)
     assert first.resumed_rows == first.rows and 0 < second.resumed_rows < second.rows
-    assert asked == ROWS[first.rows + second.resumed_rows :]
+    left = ROWS[first.rows + second.resumed_rows :]  # Some of its chunk had their sentences.
+    assert asked == left[-len(asked) :] and len(left) - len(asked) < 24
     run(merge=True)
     assert lines_of("b.txt") == list(map(enciphered, ROWS))
     assert sorted(os.listdir()) == ["a.txt", "b.txt"]

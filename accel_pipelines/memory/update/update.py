@@ -32,6 +32,7 @@ from accel_pipelines.memory.update.output_version import (
 )
 from accel_pipelines.memory.update.previous_output import KeyedPreviousOutput, PreviousOutput
 from accel_pipelines.migrations import predates_strings, recut_strings
+from accel_pipelines.translate.checks.registry import EMPTY
 from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import INPUT, MODEL, PERSON, Translation
@@ -137,7 +138,7 @@ class Update:
         if found is None or not found.version.is_as_written(found.checksum):
             return False
         stored = found.version.facts
-        if self._overwrite or found.is_older_copy:
+        if self._overwrite or found.is_older_copy or EMPTY in stored["tally"]["flags"]:
             return False
         if any(stored.get(name) != value for name, value in facts.items() if name != "revision"):
             return False
