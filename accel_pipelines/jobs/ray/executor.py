@@ -92,11 +92,10 @@ class RayExecutor(Executor):
                     return None
                 self._unsent.append(batch)
             self._staff()
-            ready, _ = self._ray.wait(list(self._busy), timeout=1) if self._busy else ([], [])
-            if ready and (done := self._collect(ready[0])):
-                return done
-            if not ready:
+            if not (ready := self._ready()):
                 self._mind_the_wait()
+            elif found := [each for reference in ready for each in self._collect(reference)]:
+                return [request for request, _ in found], [answer for _, answer in found]
 
     def close(self) -> None:
         self._nodes.demand(0, NodeSize(0, 0))
@@ -107,6 +106,12 @@ class RayExecutor(Executor):
     def _workers(self) -> list[_RayWorker]:
         return [*self._idle, *self._busy.values()]
 
+    def _ready(self) -> list[Any]:
+        """All that are, since the job saves its work after each return."""
+        if not (calls := list(self._busy)) or not self._ray.wait(calls, timeout=1)[0]:
+            return []
+        return list(self._ray.wait(calls, num_returns=len(calls), timeout=0)[0])
+
     def _hand_out(self, take: Take) -> None:
         for worker in list(self._idle):
             batch: list[Request] = []
@@ -115,7 +120,7 @@ class RayExecutor(Executor):
             if batch and worker.pairs < len(self._models):
                 self._unsent.appendleft(batch)
                 self._busy[self._load(worker)] = worker
-            elif batch or worker.unanswered:
+            elif batch or worker.unanswered or not worker.room:
                 worker.unanswered.update(enumerate(batch, self._sent))
                 packed = [each.packed() for each in batch]
                 self._busy[worker.actor.exchange.remote(self._sent, packed)] = worker
@@ -165,7 +170,7 @@ class RayExecutor(Executor):
         worker = _RayWorker(self._nodes.start(ModelWorker, node, *size), node, size, deaths)
         self._busy[self._load(worker)] = worker
 
-    def _collect(self, reference: Any) -> Done | None:
+    def _collect(self, reference: Any) -> list[tuple[Request, Answer]]:
         worker, errors = self._busy[reference], self._ray.exceptions
         self._last_result = time.monotonic()
         try:
@@ -174,15 +179,15 @@ class RayExecutor(Executor):
             raise error.cause from error
         except errors.RayError as error:
             self._replace(self._busy.pop(reference), error)
-            return None
+            return []
         self._idle.append(self._busy.pop(reference))
         if result is None:  # It has loaded.
-            return None
+            return []
         numbers, answers, worker.room = result
         if numbers:
             worker.deaths = self._losses = 0
             self._first_answer = self._first_answer or self._last_result
-        return list(map(worker.unanswered.pop, numbers)), answers
+        return list(zip(map(worker.unanswered.pop, numbers), answers, strict=True))
 
     def _replace(self, worker: _RayWorker, error: Exception) -> None:
         self._ray.kill(worker.actor)

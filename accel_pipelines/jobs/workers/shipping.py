@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from accel_pipelines.common.imports import in_use
@@ -36,11 +36,14 @@ class Shipper:
 
 class Receiver:
     def __init__(self) -> None:
-        self._parts: list[object] = []
+        self._parts: dict[int, object] = {}
+        self._sent = 0
 
-    def add(self, pieces: Iterable[bytes]) -> None:
-        for piece in pieces:
-            self._parts.append(self.unpickled(piece))
+    def add(self, pieces: Sequence[bytes]) -> None:
+        """One that fails leaves a gap, so that no later one is taken for it."""
+        first, self._sent = self._sent, self._sent + len(pieces)
+        for number, piece in enumerate(pieces, first):
+            self._parts[number] = self.unpickled(piece)
 
     def unpickled(self, data: bytes) -> Any:
         return _Unpickler(io.BytesIO(data), self._parts).load()
@@ -63,7 +66,7 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, parts: list[object]) -> None:
+    def __init__(self, stream: io.BytesIO, parts: dict[int, object]) -> None:
         super().__init__(stream)
         self._parts = parts
 
