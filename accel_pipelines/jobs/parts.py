@@ -82,6 +82,11 @@ class Part:
         if self.facts.shard != str(shard):
             raise ResumeError(f"{file} holds shard {self.facts.shard}, and not {shard}. Delete it.")
 
+    def verify(self) -> None:
+        with self._opened() as archive:
+            if name := archive.testzip():
+                raise BadZipFile(f"{name} fails its checksum")
+
     def translations(self) -> Generator[list[Translation], None, None]:
         """Each record's. The checksum is known only at the end."""
         with self._opened() as archive, archive.open(_RECORDS) as member:

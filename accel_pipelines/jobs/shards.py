@@ -30,7 +30,7 @@ def run_shard(plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStac
     shard, place = plan.options.own_shard, plan.place
     assert shard and place and place.state
     if (file := plan.paths.part_of(shard)).exists() and not plan.options.restart:
-        part = Part(file, shard)
+        (part := Part(file, shard)).verify()
         router = _checked([part], plan, survey, provider)
         if part.records != survey.records:
             raise _misfit([shard], "this release cuts the input at other places")
@@ -113,6 +113,9 @@ def _checked(parts: Sequence[Part], plan: JobPlan, survey: Survey, provider: Pro
     if routes := {pair: hops for x in parts[::-1] for pair, hops in x.facts.routes.items()}:
         plan.place.state.note_routes(routes)
     router = open_translator(plan, survey, provider).router
+    for pair in routes if router.detects else ():  # The report counts each pair's terms.
+        source, _, target = pair.partition(" to ")
+        router.between(source, target)
     models = _as_stored(_models_of(router))
 
     def changes(facts: PartFacts) -> str:

@@ -267,10 +267,11 @@ def test_a_field_that_the_server_refuses_is_left_out(endpoint, job, unknown):
 def test_a_refused_text_is_asked_for_again_by_a_later_job(endpoint, job, again):
     endpoint.answer = lambda asked: asked.text == LINES[1] and error(400)
     with pytest.warns(UserWarning, match="left empty"):
-        assert job(LINES[:3], memory="tm").flags == {"empty": 1}
+        assert job(lines := [*LINES, *LINES[:2] * 1000], memory="tm").flags == {"empty": 1001}
+    assert endpoint.texts.count(LINES[1]) == 2 + 2  # with the prompt that insists
     endpoint.answer, endpoint.asked = lambda _: None, []
-    assert not job(LINES[:3], memory="tm", **again).flags
-    assert lines_of("b.txt") == WHOLE[:3] and endpoint.texts == [LINES[1]]
+    assert not job(lines, memory="tm", **again).flags
+    assert lines_of("b.txt") == list(map(enciphered, lines)) and endpoint.texts == [LINES[1]]
 
 
 def test_text_workers_get_no_key(endpoint, job, monkeypatch):

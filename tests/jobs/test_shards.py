@@ -237,3 +237,22 @@ def test_the_commands_with_a_server_for_each_shard(endpoint, capsys):
     endpoint.asked.clear()
     assert main([*command, f"--endpoint={endpoint.url}/other", "--merge"]) == 0
     assert lines_of("b.txt") == list(map(enciphered, ROWS[:9])) and not endpoint.asked
+
+
+def test_a_finished_shard_finds_damage_to_its_records(fake):
+    Path("a.txt").write_text("\n".join(ROWS))
+    part = Path(translate_file(fake, "a.txt", "b.txt", shard="0/2").outputs[0])
+    data = bytearray(part.read_bytes())
+    data[200] ^= 1
+    part.write_bytes(data)
+    with pytest.raises(ResumeError, match=r"0/2.* is damaged"):
+        translate_file(fake, "a.txt", "b.txt", shard="0/2")
+
+
+def test_a_merge_counts_the_terms_of_detected_languages(fake):
+    Path("a.txt").write_text("\n".join(ROWS))
+    options = {"src_lang": "auto", "tgt_lang": "de,fr", "glossary": {"Item": None, "no": None}}
+    for number in range(2):
+        translate_file(fake, "a.txt", "{lang}.txt", shard=(number, 2), **options)
+    report = translate_file(fake, "a.txt", "{lang}.txt", merge=True, **options)
+    assert (report.glossary_terms, report.glossary_terms_used) == (4, 2)

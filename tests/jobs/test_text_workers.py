@@ -192,6 +192,28 @@ def test_without_workers_the_job_goes_on(fault, source, request, monkeypatch):
         assert job("beside") == alone
 
 
+@pytest.mark.parametrize("setting", ["main thread ends", "SIGPIPE ends the process"])
+def test_in_a_script_of_any_habits(setting, run_python):
+    code = """
+        import pickle, signal, sys, threading
+        from accel_pipelines.jobs.workers.hosts import ProcessChannel
+        channel, message = ProcessChannel(), pickle.dumps(("load", [], pickle.dumps(None)))
+        channel.ask(message).result()
+        def later():
+            threading.main_thread().join()
+            print(pickle.loads(channel.ask(message).result()))
+            channel.close()
+        if sys.argv[1] == "main thread ends":
+            threading.Thread(target=later).start()
+        else:
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            channel._process.kill(), channel._process.wait()
+            print(channel.ask(message).exception() and None)
+            channel.close()
+    """
+    assert run_python(code, setting) == "None\n"
+
+
 def test_a_worker_ends_when_its_job_is_killed(run_python):
     code = """
         import os

@@ -1,6 +1,7 @@
 """Where text workers run: the interface, and processes on this machine."""
 
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,10 +55,19 @@ class ProcessChannel:
             env=os.environ | _ONE_THREAD,
             start_new_session=True,  # Ctrl-C is for the job.
         )
-        self._thread = ThreadPoolExecutor(1, "accel_pipelines text worker")
+        self._thread = ThreadPoolExecutor(1, "accel_pipelines text worker", _block_sigpipe)
 
     def ask(self, message: bytes) -> Future[bytes]:
-        return self._thread.submit(self._exchange, message)
+        try:
+            return self._thread.submit(self._exchange, message)
+        except RuntimeError:  # The main thread has ended, and so does ours.
+            self._thread.shutdown()
+        step: Future[bytes] = Future()
+        try:
+            step.set_result(self._exchange(message))
+        except (EOFError, OSError) as error:
+            step.set_exception(error)
+        return step
 
     def close(self) -> None:
         self._process.kill()
@@ -67,8 +77,18 @@ class ProcessChannel:
 
     def _exchange(self, message: bytes) -> bytes:
         assert self._process.stdin and self._process.stdout
-        _write(self._process.stdin, message)
+        try:
+            _write(self._process.stdin, message)
+        except OSError:
+            self._process.stdin.close()  # It tries the rest again, which no other thread should.
+            raise
         return _read(self._process.stdout)
+
+
+def _block_sigpipe() -> None:
+    """A script may have set it to end the process."""
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
 
 
 def serve() -> None:
