@@ -54,6 +54,7 @@ class LastingCache(SentenceCache):
         rows = (
             (key, str(text), int(cut), int(has_unknown))
             for key, (text, cut, has_unknown) in zip(keys, outputs, strict=True)
+            if text  # An empty one may be a server's refusal, so a later job asks again.
         )
         self._memory.put("sentences", sorted(rows))
         super()._write(requests, outputs)

@@ -9,6 +9,7 @@ import pytest
 from accel_pipelines import ResumeError, pipeline
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.formats.subtitles import reader
+from accel_pipelines.jobs import chunks
 from accel_pipelines.jobs.planning import paths
 from accel_pipelines.migrations import model_settings
 from accel_pipelines.translate.batching import executors
@@ -28,6 +29,8 @@ def pipe():
 
 @pytest.fixture(params=["e647cbe", "this release"])
 def half_done(request, pipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "_OWN_CHUNK", 0)  # These files have few records.
+
     def half_done(name):
         job = HalfDone(name, pipe, tmp_path)
         if name == "folder":

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from functools import cache
-from itertools import compress
 from operator import itemgetter
 
 from accel_pipelines.common.digests import digest
@@ -16,7 +15,6 @@ SCHEMA = """CREATE TABLE IF NOT EXISTS sentences (
 ) WITHOUT ROWID"""
 # Stopped jobs and memories hold keys with these, which no text for a model has.
 _END_OF_PAIR, _TASK_MARKS = "\x1e", {"translate": "", "score": "\x1d", "align": "\x1d\x1c"}
-_MOST_EMPTY = 100_000
 _KEYS_AT_ONCE = 64  # sqlite3 keeps 128 statements compiled.
 
 
@@ -65,22 +63,15 @@ class SentenceCache:
     """Scores and links are stored as JSON, in an output's text."""
 
     def __init__(self, table: StoredOutputs) -> None:
-        self._table, self._empty = table, dict[Request, Output]()
+        self._table = table
 
     def known(self, requests: Sequence[Request]) -> dict[Request, Answer]:
-        found = self._read(requests)
-        if self._empty:
-            found = list(map(self._empty.get, requests, found))
-        pairs = zip(requests, found, strict=True)
+        pairs = zip(requests, self._read(requests), strict=True)
         return {each: _as_answer(each, stored) for each, stored in pairs if stored is not None}
 
     def add(self, requests: Sequence[Request], answers: Sequence[Answer]) -> None:
-        """An empty translation may be a server's refusal, so only this run keeps it."""
         outputs = [x if isinstance(x, Output) else Output(json.dumps(x or None)) for x in answers]
-        texts = [each.text for each in outputs]
-        if not all(texts) and len(self._empty) < _MOST_EMPTY:
-            self._empty.update(x for x in zip(requests, outputs, strict=True) if not x[1].text)
-        self._write(list(compress(requests, texts)), list(compress(outputs, texts)))
+        self._write(requests, outputs)
 
     def save(self) -> None:
         self._table.save()
