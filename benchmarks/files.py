@@ -15,11 +15,8 @@ from collections.abc import Sequence
 from itertools import count, groupby, islice
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from accel_pipelines import translate_file, translate_texts
-from accel_pipelines.translate.model import Output, Query
-from accel_pipelines.translate.on_engine.sentence_model import SentenceModel
 from benchmarks.corpus import argument_parser, chrf, read_lines
 from benchmarks.parts import run_parts
 
@@ -67,33 +64,6 @@ def scaling(pipe: Any, arguments: Namespace, beams: int) -> None:
     print(
         f"Ten times as many: {many[0] / few[0]:.2f} times that, {many[1] / few[1]:.2f} times that"
     )
-
-
-def stub(pipe: Any, arguments: Namespace, beams: int) -> None:
-    """With a model that costs nothing: its answers are known. Each line comes five times, less
-    another word, so that few sentences are the same."""
-    texts = [each.split() for each in read_lines(arguments.data / "en.txt")]
-    lines = [" ".join(words[:at] + words[at + 1 :]) for at in range(1, 6) for words in texts]
-    answers: dict[Query, Output] = {}
-    translate = SentenceModel.translate
-
-    def recording(model: SentenceModel, queries: Sequence[Query]) -> list[Output]:
-        answers.update(zip(queries, outputs := translate(model, queries), strict=True))
-        return outputs
-
-    def known(_: SentenceModel, queries: Sequence[Query]) -> list[Output]:
-        return [answers[each] for each in queries]
-
-    with tempfile.TemporaryDirectory() as folder:
-        source, speeds = Path(folder, "lines.txt"), []
-        source.write_text("".join(f"{text}\n" for text in lines), encoding="utf-8")
-        for model in recording, *[known] * (3 * arguments.rounds):
-            with patch.object(SentenceModel, "translate", model):
-                report = translate_file(
-                    pipe, source, f"{source}.de", overwrite=True, progress=False, num_beams=beams
-                )
-            speeds.append(len(lines) / report.seconds)
-    print(f"Lines a second, with a stub: {statistics.median(speeds[1:]):,.0f}")
 
 
 def dry_run(pipe: Any, arguments: Namespace, beams: int) -> None:
@@ -167,7 +137,7 @@ def main() -> None:
     parser.add_argument(
         "--rows", type=int, default=10_000, help="in dry_run, and the fewer in scaling"
     )
-    run_parts(parser, [speed, scaling, stub, dry_run, articles, spans], "float32")
+    run_parts(parser, [speed, scaling, dry_run, articles, spans], "float32")
 
 
 if __name__ == "__main__":
