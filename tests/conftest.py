@@ -13,6 +13,7 @@ import pytest
 
 from accel_pipelines.formats.software import po
 from accel_pipelines.jobs.workers import pool
+from accel_pipelines.translate.batching import scheduler
 from accel_pipelines.translate.model import Output
 from tests.fake import FakeModel, FakePair
 
@@ -59,8 +60,9 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_text_workers(monkeypatch):
-    """They would start by the clock, and miss a test's patches."""
+def nothing_by_the_clock(monkeypatch):
+    """A busy machine would cut batches short, and text workers would miss a test's patches."""
+    monkeypatch.setattr(scheduler, "_SECONDS_TO_FILL", math.inf)
     monkeypatch.setattr(pool, "_SECONDS_WORTH_A_START", math.inf)
 
 

@@ -15,6 +15,7 @@ from accel_pipelines import AccelerationWarning, BadRowError, translate_file
 from accel_pipelines.cli.main import main
 from accel_pipelines.jobs import chunks
 from accel_pipelines.jobs.workers import hosts, pool
+from accel_pipelines.translate.batching import scheduler
 from accel_pipelines.translate.translator import Translator
 from tests import workers
 from tests.fake import FakeModel, FakePair
@@ -116,6 +117,15 @@ def test_any_options_give_the_same(seed, monkeypatch, done_here):
     workers.run_in_this_process(monkeypatch, generator.randint(1, 9))
     assert job("beside", "in.csv", **options) == alone
     assert len(done_here) - count < count * (0.9 if "src_lang" in options else 0.01)
+
+
+@pytest.mark.parametrize("has_workers", [False, True])
+def test_batches_that_the_clock_cuts_short_give_the_same(has_workers, source, monkeypatch):
+    alone = job("alone")
+    monkeypatch.setattr(scheduler, "_SECONDS_TO_FILL", 0)
+    if has_workers:
+        workers.run_in_this_process(monkeypatch)
+    assert job("beside") == alone
 
 
 def test_answers_are_placed_on_the_workers(monkeypatch, done_here):
