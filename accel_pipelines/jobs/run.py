@@ -134,7 +134,7 @@ def _places(
     """Where the model runs, and where the text workers do."""
     if not ray:
         return ThreadedExecutor, LocalHosts()
-    nodes = Nodes(stack.enter_context(ray_session(ray if isinstance(ray, str) else None)))
+    nodes = Nodes(stack.enter_context(ray_session(ray)))
     return partial(RayExecutor, nodes, seconds_left), RayHosts(nodes)
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import signal
+import socket
 import sys
 import time
 from pathlib import Path
@@ -93,8 +94,10 @@ def test_deaths_and_a_stop_on_two_nodes_lose_nothing(cluster, source, folder_of,
     assert written("ray.txt") == written("alone.txt")
 
 
-def test_a_job_starts_from_no_node_grows_and_loses_one(source, folder_of, tmp_path, monkeypatch):
-    pipe, workers = pipeline("translation", folder_of("marian")), []
+def test_a_job_starts_from_no_node_grows_and_loses_one(
+    source, folder_of, tmp_path, monkeypatch, capsys
+):
+    pipe, workers, printed = pipeline("translation", folder_of("marian")), [], []
     translate_file(pipe, source, "alone.txt")
     adjust = WorkerPool.adjust
     monkeypatch.setattr(
@@ -114,6 +117,9 @@ def test_a_job_starts_from_no_node_grows_and_loses_one(source, folder_of, tmp_pa
     def the_first_is_lost(executor):
         if workers:
             clusters.kill(min(clusters.raylets(cluster), key=lambda each: each.create_time()))
+            wait_until(lambda: printed.append(capsys.readouterr()) or "marked dead" in str(printed))
+        else:
+            time.sleep(0.5)  # On a busy machine, the job could end before a text worker starts.
         return workers
 
     events = a_short_job_keeps_its_node, a_long_one_gets_another, the_first_is_lost
@@ -123,6 +129,7 @@ def test_a_job_starts_from_no_node_grows_and_loses_one(source, folder_of, tmp_pa
         translate_file(pipe, source, "ray.txt", ray=cluster.address)
     assert not left and any("worker died" in str(each.message) for each in caught)
     assert written("ray.txt") == written("alone.txt")
+    assert not any(each.out for each in printed)  # It may hold the translation.
 
 
 @pytest.mark.parametrize("gone", ["names", "modules"])
@@ -143,6 +150,41 @@ def test_a_ray_without_the_internals_that_we_set(gone, monkeypatch):
     with pytest.warns(UserWarning, match="This version of Ray has no") as caught, ray_session(None):
         assert started[0]["RAY_USAGE_STATS_ENABLED"] == "0"
     assert len(caught) == 2
+
+
+@pytest.mark.parametrize("given", [True, "local", "auto"])
+def test_every_way_to_a_new_ray_is_on_loopback(given, monkeypatch):
+    """Ray is not started, since a fault here would have it reach beyond this machine."""
+    import ray
+    from ray._private import node, ray_constants
+
+    def init(address, **options):
+        has_no_server = node.Node.start_api_server is not starts_a_server
+        started.append((address, options.get("include_dashboard"), has_no_server))
+        assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0" and not ray_constants.ENABLE_RAY_CLUSTER
+        signal.signal(signal.SIGTERM, print)
+
+    started, starts_a_server = [], node.Node.start_api_server
+    before = signal.getsignal(signal.SIGTERM)
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with ray_session(given):
+        assert signal.getsignal(signal.SIGTERM) is not print
+    assert started == [("local", False, True)] and signal.getsignal(signal.SIGTERM) == before
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [("{}", "No Ray answers"), ("ray://{}", "No Ray answers"), ("http://{}", "HOST:PORT")],
+)
+def test_a_wrong_address_is_named_at_once(form, cause, source, fake, monkeypatch):
+    monkeypatch.setattr("ray.init", None)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = form.format(f"127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(ValueError, match=f"{cause}.* {address}"):
+            translate_file(fake, source, "out.txt", ray=address)
 
 
 def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):

@@ -126,7 +126,8 @@ def test_an_update_keeps_an_edit_with_its_markup(name, translate, answer_with, t
     assert content(output) == kept and not translate.report.edits
 
 
-def test_a_stopped_document_resumes(translate, answer_with):
+def test_a_stopped_document_resumes(translate, answer_with, monkeypatch):
+    monkeypatch.setattr("accel_pipelines.jobs.chunks._OWN_CHUNK", 0)  # Each row is saved alone.
     text = "".join(f"Paragraph {n} has *some* words in it.\n\n" for n in range(400))
     answer_with(enciphered)
     expected = translate("a.md", text).read_text()
@@ -141,7 +142,7 @@ def test_a_stopped_document_resumes(translate, answer_with):
         translate("b.md", text)
     asked = answer_with(enciphered)
     assert translate("b.md", text).read_text() == expected
-    assert 400 - len(asked) >= translate.report.resumed_rows > 100
+    assert 400 - len(asked) == translate.report.resumed_rows > 50
 
 
 @pytest.mark.filterwarnings("ignore:Cell .* is unknown")
