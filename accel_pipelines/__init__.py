@@ -25,7 +25,9 @@ _MODULES_BY_NAME = {
     "SummarizationPipeline": "dropin.pipelines.text2text",
     "Text2TextGenerationPipeline": "dropin.pipelines.text2text",
     "TranslationPipeline": "dropin.pipelines.translation",
+    "adapt": "adaptation.job",
     "build_shortlist": "shortlist",
+    "evaluate": "evaluation.comparison",
     "export_memory": "memory.exchange.transfer",
     "import_memory": "memory.exchange.transfer",
     "list_memory": "memory.exchange.listing",
@@ -40,6 +42,7 @@ _MODULES_BY_NAME = {
 }
 if TYPE_CHECKING:
     from accel_pipelines import xla
+    from accel_pipelines.adaptation.job import adapt
     from accel_pipelines.bettertransformer import BetterTransformer
     from accel_pipelines.dropin.pipelines.question_answering import QuestionAnsweringPipeline
     from accel_pipelines.dropin.pipelines.registry import register_tasks
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
         Text2TextGenerationPipeline,
     )
     from accel_pipelines.dropin.pipelines.translation import TranslationPipeline
+    from accel_pipelines.evaluation.comparison import evaluate
     from accel_pipelines.factory import pipeline
     from accel_pipelines.jobs.files import translate_file
     from accel_pipelines.jobs.texts import translate_texts
@@ -88,7 +92,9 @@ __all__ = [
     "Text2TextGenerationPipeline",
     "TranslationPipeline",
     "UnsupportedError",
+    "adapt",
     "build_shortlist",
+    "evaluate",
     "export_memory",
     "import_memory",
     "list_memory",

@@ -95,7 +95,7 @@ class FakePair:
         return [links(query.text, text) for query, text in pairs]
 
     def takes(self, query):
-        return not (query.terms or query.insists)
+        return query.is_plain
 
     def count_tokens(self, text):
         return len(_TOKEN.findall(text))

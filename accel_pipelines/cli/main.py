@@ -15,7 +15,7 @@ from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
 from accel_pipelines.errors import BadRowError, EndpointError, ResumeError
 
-_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN = 1, 2, 3, 4, 5
+_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN, NO_BETTER = 1, 2, 3, 4, 5, 6
 _CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

@@ -23,7 +23,7 @@ def make_parser() -> argparse.ArgumentParser:
     """A command's name is also that of the module whose `run` does it."""
     parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    work = _translate, _transcribe, _serve, _memory, _export, _shortlist
+    work = _translate, _transcribe, _serve, _memory, _evaluate, _adapt, _export, _shortlist
     for add_options in *work, _prepare, _info, _bench, _cache:
         name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
         add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
@@ -67,11 +67,23 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
+class _InOrder(argparse.Action):
+    """Several options share one list, where each value has its option's name."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: str | None = None) -> None:
+        name = self.option_strings[0].removeprefix("--")
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest), (name, value)])
+
+
+def _prompt(add: Callable[..., object]) -> None:
+    add("--prompt", metavar="TEMPLATE", type=values.prompt,
+        help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
+
+
 def _model_options(add: Callable[..., object], running: bool) -> None:
     """Unless `running`, only those that an export keeps."""
     _offline(add)
-    add("--prompt", metavar="TEMPLATE", type=values.prompt,
-        help="with {text}, and {source_language} and {target_language} if you like")  # fmt: skip
+    _prompt(add)
     _precision(add)
     add(
         "--beams",
@@ -89,6 +101,10 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
 def _text_options(add: Callable[..., object]) -> None:
     add("--no-split", dest="split", action="store_false", help="keep a line's sentences together")
     add("--glossary", metavar="FILE", help="CSV or TBX: terms to translate in one way, or to keep")
+    _protect(add)
+
+
+def _protect(add: Callable[..., object]) -> None:
     add("--protect", action="append", default=[], metavar="REGEX",
         help="keep what matches as it is, such as 'SKU-[0-9]+'; repeatable")  # fmt: skip
 
@@ -128,6 +144,8 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--update", action="store_true", help="keep the output's edits, and translate what is new")
     add("--rebuild-memory", action="store_true",
         help="change no output, but learn its edits into a memory that lacks it")  # fmt: skip
+    add("--near-matches", action="store_true",
+        help="use and flag entries that differ only in case or last punctuation")  # fmt: skip
     add("--review", metavar="SHEET", help="a .csv or .xlsx to write, with the most doubtful first")
 
     add = parser.add_argument_group("the job").add_argument
@@ -242,6 +260,72 @@ def _memory(parser: argparse.ArgumentParser) -> None:
     add("--encoding", type=values.encoding, default="utf-8", help="of a file to import")
     add("--only-people", action="store_true", help="export none of the models' translations")
     add("--overwrite", action="store_true", help="export over an existing file")
+    _json_summary(add)
+
+
+def _references(parser: argparse.ArgumentParser, of_memory: str) -> Callable[..., object]:
+    add = parser.add_argument_group("people's translations").add_argument
+    add("--source", action=_Once, metavar="FILE",
+        help="lines of text, or a file with keys; alone, a table, TMX or PO")  # fmt: skip
+    add("--reference", action=_Once, metavar="FILE", help="the source's translation, in its form")
+    add("--memory", action=_Once, metavar="FILE", help=of_memory)
+    add("--from", dest="src_lang", action=_Once, metavar="LANGUAGE", help="such as en")
+    add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="such as de")
+    add("--encoding", type=values.encoding, default="utf-8", help="of the files")
+    return add
+
+
+def _evaluate(parser: argparse.ArgumentParser) -> None:
+    """Compare the quality and speed of models and their settings on your own translations."""
+    add = _references(parser, "alone, its people's entries; beside --source, as a job uses it")
+    add("--limit", type=values.count, metavar="N", help="only N texts, from all over")
+
+    add = parser.add_argument_group(
+        "the models, each of which is compared with the first"
+    ).add_argument
+    in_order = partial(add, dest="models", action=_InOrder, default=[])
+    in_order("--model", metavar="MODEL", help="a hub id, a folder or an export; repeatable")
+    in_order("--quality", choices=QUALITIES, help="the pair's default model; repeatable")
+    in_order("--endpoint", metavar="URL", help="an OpenAI-compatible server, for the next --model")
+    add("--precision", action="append", choices=PRECISIONS, help="repeatable")
+    add(
+        "--beams",
+        dest="num_beams",
+        action="append",
+        metavar="N",
+        type=values.count,
+        help="repeatable",
+    )
+    add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])
+    for add_option in _prompt, _hardware, _offline:
+        add_option(add)
+    _text_options(parser.add_argument_group("the text").add_argument)
+
+    add = parser.add_argument_group("the results").add_argument
+    add(
+        "--report", metavar="PAGE", help="an .html to write, with a chart and the texts that differ"
+    )
+    add("--outputs", metavar="TABLE", help="a .csv or .xlsx to write, with all translations")
+    add("--overwrite", action="store_true", help="replace those files")
+    add("--quiet", dest="progress", action="store_false", help="show no progress")
+    _json_summary(add)
+
+
+def _adapt(parser: argparse.ArgumentParser) -> None:
+    """Tune a model on people's translations. If it is stopped, the same command carries on."""
+    parser.add_argument("-o", "--output", required=True, metavar="FOLDER", help="for the new model")
+    _protect(_references(parser, "a translation memory, for its people's entries"))
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", action=_Once, help="a hub id or a folder; by default, the pair's own")
+    for add_option in _prompt, _hardware, _offline:
+        add_option(add)
+
+    add = parser.add_argument_group("the run").add_argument
+    add("--minutes", type=values.minutes, metavar="N", help="learn only what fits into this time")
+    add("--overwrite", action="store_true", help="replace a model that adapt wrote there")
+    add("--restart", action="store_true", help="drop an unfinished run")
+    add("--quiet", dest="progress", action="store_false", help="show no progress")
     _json_summary(add)
 
 

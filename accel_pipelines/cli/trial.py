@@ -1,19 +1,15 @@
 """One row of `bench`, in a process of its own, so that its start-up and memory are its own."""
 
-import multiprocessing
-import os
-import signal
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 import transformers
 
+from accel_pipelines.common.processes import in_new_process
 from accel_pipelines.common.resources import peak_megabytes
 from accel_pipelines.common.tasks import TRANSLATION
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
@@ -46,43 +42,19 @@ class Measurement:
 
 def attempt(trial: Trial, samples: Sequence[Any]) -> Measurement | str:
     """The outcome, or why there is none."""
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_report, args=(trial, samples, sender))
-    with _hiding_ctrl_c():
-        process.start()
-    sender.close()
     try:
-        return receiver.recv()
-    except EOFError:
-        process.join()
-        return f"its process ended with code {process.exitcode}, perhaps for lack of memory"
-    finally:
-        process.kill()
-        process.join()
+        return in_new_process(_outcome, trial, samples)
+    except ChildProcessError as error:
+        return str(error)
 
 
-@contextmanager
-def _hiding_ctrl_c() -> Iterator[None]:
-    """A new process inherits that, and so prints no traceback from its imports."""
-    with ExitStack() as stack:
-        with suppress(ValueError):  # Only the main thread may.
-            stack.callback(
-                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
-            )
-        yield
-
-
-def _report(trial: Trial, samples: Sequence[Any], sender: Connection) -> None:
-    os.dup2(2, 1)  # Libraries print, and standard output is the table's.
+def _outcome(trial: Trial, samples: Sequence[Any]) -> Measurement | str:
     transformers.utils.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
     try:
-        sender.send(_measure(trial, list(samples)))
-    except KeyboardInterrupt:
-        pass
+        return _measure(trial, list(samples))
     except Exception as error:
-        sender.send(" ".join(str(error).split())[:500] or type(error).__name__)
+        return " ".join(str(error).split())[:500] or type(error).__name__
 
 
 def _measure(trial: Trial, samples: list[Any]) -> Measurement:

@@ -4,11 +4,14 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 def peak_megabytes() -> float | None:
     if sys.platform == "win32":
         return None
+    if sys.platform == "linux":  # There, getrusage starts from the parent's memory.
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
     import resource
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

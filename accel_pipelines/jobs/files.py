@@ -52,6 +52,7 @@ def translate_file(
     shard: str | tuple[int, int] | None = None,
     merge: bool = False,
     dry_run: bool = False,
+    near_matches: bool = False,
     **keywords: Any,
 ) -> Report:
     """Translate a file or a folder. If it is stopped, the same call carries on.

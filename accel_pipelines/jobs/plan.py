@@ -68,6 +68,7 @@ def plan_job(
         options.split,
         Protection(options.protect),
         assesses=bool(options.review),
+        near_matches=options.near_matches,
     )
     _check_flagged(options.flagged, paths.documents)
     if options.ray:

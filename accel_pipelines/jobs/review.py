@@ -13,19 +13,23 @@ from accel_pipelines.languages.scripts import LETTER
 from accel_pipelines.memory.exchange.row_checks import check_of
 from accel_pipelines.memory.exchange.spreadsheets import MOST_ROWS, is_workbook, write_table
 from accel_pipelines.translate.checks.quality_estimation import doubt_with_flags
+from accel_pipelines.translate.checks.registry import SOURCE_CHANGED
+from accel_pipelines.translate.interfaces import People
+from accel_pipelines.translate.near_matches import LEAST_SCORE, Match, similarity
 from accel_pipelines.translate.units import MODEL, Flag, Translation
 
 _HEADER = (
     "source", "translation", "correction", "reasons", "doubt", "file", "row", "column", "count",
     "source_language", "target_language", "check", "context",
+    "match", "match_source", "match_translation",
 )  # fmt: skip
 
 
 class ReviewSheet:
     """A text that recurs is listed once for each context, at its first place."""
 
-    def __init__(self, sheet: Path) -> None:
-        self._sheet, self._rows = sheet, sqlite3.connect("")
+    def __init__(self, sheet: Path, people: People | None) -> None:
+        self._sheet, self._people, self._rows = sheet, people, sqlite3.connect("")
         self._rows.execute("CREATE TABLE rows (key BLOB UNIQUE, doubt REAL, count INTEGER, cells)")
 
     def close(self) -> None:
@@ -40,17 +44,29 @@ class ReviewSheet:
             if translation.origin != MODEL or is_copied or not LETTER.search(unit.text):
                 continue
             texts, target = self._fitting(unit.text, translation), entry.target_of(unit)
+            key = digest(str(target), unit.context or "", *texts)
+            if self._rows.execute(
+                "UPDATE rows SET count = count + 1 WHERE key = ?", [key]
+            ).rowcount:
+                continue
             score = doubt_with_flags(translation)
             cells = [
                 *texts, "", _reasons(texts[0], translation)[: LONGEST_CELL // 7], round(score, 2),
                 file, record.row, unit.column, 1, translation.language, target, check_of(*texts),
-                unit.context,
+                unit.context, *_match_cells(self._match(texts[0], translation, target)),
             ]  # fmt: skip
             self._rows.execute(
-                "INSERT INTO rows VALUES (?, ?, 1, ?) "
-                "ON CONFLICT (key) DO UPDATE SET count = count + 1",
-                (digest(str(target), unit.context or "", *texts), score, json.dumps(cells)),
+                "INSERT INTO rows VALUES (?, ?, 1, ?)", (key, score, json.dumps(cells))
             )
+
+    def _match(self, source: str, translation: Translation, target: str | None) -> Match | None:
+        """The edit that it replaces, or else the nearest entry."""
+        for old in (flag.details for flag in translation.flags if flag.reason == SOURCE_CHANGED):
+            if (score := similarity(source, old["old_source"])) >= LEAST_SCORE:
+                return Match(old["old_source"], old["old_edit"], score)
+        if not (self._people and target):
+            return None
+        return next(iter(self._people.nearest(source, translation.language, target, 1)), None)
 
     def write(self, draft: Path) -> None:
         [[total]] = self._rows.execute("SELECT count(*) FROM rows")
@@ -71,8 +87,19 @@ class ReviewSheet:
         doubts = [(each.source, each.output) for each in (translation.doubt,) if each]
         choices = [(source, translation.text), *doubts, *(flag[1:3] for flag in translation.flags)]
         fits = (each for each in choices if max(len(in_workbook(t)) for t in each) <= LONGEST_CELL)
-        start = source[: LONGEST_CELL // 8] + "…", translation.text[: LONGEST_CELL // 8] + "…"
-        return next(fits, start)
+        return next(fits, (_start_of(source), _start_of(translation.text)))
+
+
+def _match_cells(match: Match | None) -> list[object]:
+    """The score is in percent, and rounded down, so that only the same text has 100."""
+    if match is None:
+        return [None] * 3
+    texts = (t if len(in_workbook(t)) <= LONGEST_CELL else _start_of(t) for t in match[:2])
+    return [int(100 * match.score), *texts]
+
+
+def _start_of(text: str) -> str:
+    return text[: LONGEST_CELL // 8] + "…"
 
 
 def _reasons(source: str, translation: Translation) -> str:

@@ -68,7 +68,7 @@ def run_plan(plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStack
 def open_outputs(plan: JobPlan, stack: ExitStack) -> Outputs:
     options, documents, review = plan.options, plan.inputs.documents, None
     if options.review:
-        review = stack.enter_context(closing(ReviewSheet(Path(options.review))))
+        review = stack.enter_context(closing(ReviewSheet(Path(options.review), plan.memory.lookup)))
     outputs = Outputs(
         plan.paths, documents, plan.place, options.flagged, plan.memory.record, review
     )

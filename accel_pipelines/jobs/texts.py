@@ -32,6 +32,7 @@ def translate_texts(
     protect: str | Sequence[str] | None = None,
     on_flag: OnFlag | None = None,
     memory: File | None = None,
+    near_matches: bool = False,
     **keywords: Any,
 ) -> Iterator[Any]:
     """Lazily yield each text's translation. A missing value (None, NaN, NA) is yielded as it is.
@@ -44,6 +45,8 @@ def translate_texts(
         on_flag: Called for each doubtful result, with its `index`, `source`, `output` and
             `reason`. Without it, one warning counts them at the end.
         memory: The file of a translation memory.
+        near_matches: Whether to use, and flag, an entry that differs only in letter case or
+            closing punctuation.
         keywords: As for `pipeline`, such as `num_beams`, or for a call of the one that is given.
             `src_lang` may be "auto". If `tgt_lang` names several languages or is a list, each
             result is a dict by language. Without a model, `quality="best"` takes larger ones.
@@ -56,7 +59,10 @@ def translate_texts(
     own = provider.check(languages)
     if memory is not None and own is None:
         raise ValueError("A memory needs the target language. Name it with tgt_lang.")
-    options = TextOptions(glossaries_from(glossary, languages.targets), split, Protection(protect))
+    if near_matches and memory is None:
+        raise ValueError("near_matches needs a memory.")
+    glossaries = glossaries_from(glossary, languages.targets)
+    options = TextOptions(glossaries, split, Protection(protect), near_matches=near_matches)
     targets: list[str | None] = [*languages.targets] or [own]
     is_many = len(targets) > 1 or not isinstance(keywords.get("tgt_lang"), str | None)
     translator = Translator(provider, languages, options)

@@ -4,8 +4,6 @@ import json
 import re
 import time
 import unicodedata
-from array import array
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -174,6 +172,11 @@ class HumanEntries:
         rows = self._memory.select("people", "id = ? AND translation != ''", number)
         return MemoryEntry._make(rows[0]) if rows else None
 
+    def latest_like(self, entry: MemoryEntry) -> MemoryEntry | None:
+        """The one in force for its text and context."""
+        entries = map(MemoryEntry._make, self._memory.select("people", "key = ?", entry.key))
+        return max((e for e in entries if e.slot == entry.slot and e.translation), default=None)
+
     def remove(self, entry: MemoryEntry) -> None:
         """The one that it outdated is in force again. A note tells updates to look again."""
         with self._memory.transaction():
@@ -206,37 +209,6 @@ class HumanEntries:
             if same_variety(entry.target_language, target)
             and may_be_same_language(source, entry.source_language)
         ]
-
-
-class EntriesOutline:
-    """Implements `People` without the memory's file, for the texts that have no entry."""
-
-    def __init__(self, memory: TranslationMemory) -> None:
-        entries = map(MemoryEntry._make, memory.scan("people", "id", "1"))
-        keys = (key for each in entries for key in (each.key, each.shape) if key)
-        self._starts = array("Q", sorted(map(_start_of, keys)))
-        self.revision = HumanEntries(memory).revision
-
-    def translation(
-        self, text: str, source: str | None, target: str, context: str | None = None
-    ) -> str | None:
-        for own in [text, shape_of(text)] if TAG.search(text) else [text]:
-            at = bisect_left(self._starts, start := _start_of(_key(own, target)))
-            if start in self._starts[at : at + 1]:
-                raise LookupError("Only the memory itself has this text's entries.")
-        return None
-
-    def has_changed(
-        self, text: str, source: str | None, target: str, context: str | None, revision: int
-    ) -> bool:
-        return self.translation(text, source, target) is not None
-
-    def outline(self) -> "EntriesOutline":
-        return self
-
-
-def _start_of(key: bytes) -> int:
-    return int.from_bytes(key[:8], "big")
 
 
 def _in_force(history: Sequence[MemoryEntry], context: str | None) -> MemoryEntry | None:

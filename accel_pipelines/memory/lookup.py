@@ -1,15 +1,19 @@
 """The memory as a `Translator` uses it: people's entries, and the models' outputs."""
 
+from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 
 from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import File
-from accel_pipelines.memory.human_entries import EntriesOutline, HumanEntries
+from accel_pipelines.memory.human_entries import HumanEntries, MemoryEntry
+from accel_pipelines.memory.near_index import NearEntries, loose_key, tagged_source
 from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs, key_of
 from accel_pipelines.translate.model import Output
+from accel_pipelines.translate.near_matches import Match
 from accel_pipelines.translate.tasks import Request
 
 
@@ -20,10 +24,52 @@ class MemoryLookup:
         self._memory, entries = memory, HumanEntries(memory)
         self.revision = entries.revision
         self.translation, self.has_changed = entries.translation, entries.has_changed
+        near = NearEntries(memory)
+        self.loose_matches, self.nearest = near.loose_matches, near.nearest
         self.outline = partial(EntriesOutline, memory)
 
     def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
         return LastingCache(table, self._memory, scope_of)
+
+
+class EntriesOutline:
+    """Implements `People` without the memory's file, for the texts that have no entry."""
+
+    def __init__(self, memory: TranslationMemory) -> None:
+        keys = {
+            loose_key(text, entry.target_language)
+            for entry in map(MemoryEntry._make, memory.scan("people", "id", "1"))
+            for text in {entry.source, tagged_source(entry)}
+        }
+        self._keys, self.revision = array("I", sorted(keys)), HumanEntries(memory).revision
+
+    def _check_absent(self, text: str, target: str) -> None:
+        at = bisect_left(self._keys, key := loose_key(text, target))
+        if key in self._keys[at : at + 1]:
+            raise LookupError("Only the memory itself has this text's entries.")
+
+    def translation(
+        self, text: str, source: str | None, target: str, context: str | None = None
+    ) -> None:
+        self._check_absent(text, target)
+
+    def has_changed(
+        self, text: str, source: str | None, target: str, context: str | None, revision: int
+    ) -> bool:
+        self._check_absent(text, target)
+        return False
+
+    def loose_matches(
+        self, text: str, source: str | None, target: str, context: str | None
+    ) -> list[Match]:
+        self._check_absent(text, target)
+        return []
+
+    def nearest(self, text: str, source: str | None, target: str, count: int) -> list[Match]:
+        raise LookupError("Only the memory itself knows what is near a text.")
+
+    def outline(self) -> "EntriesOutline":
+        return self
 
 
 @contextmanager

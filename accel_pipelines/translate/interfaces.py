@@ -10,6 +10,7 @@ from accel_pipelines.languages.defaults import Hop
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.model import TranslationModel
+from accel_pipelines.translate.near_matches import Match
 from accel_pipelines.translate.protect.protection import Protection
 
 AUTO = "auto"
@@ -85,6 +86,13 @@ class People(Protocol):
         self, text: str, source: str | None, target: str, context: str | None, revision: int
     ) -> bool: ...
 
+    def loose_matches(
+        self, text: str, source: str | None, target: str, context: str | None
+    ) -> list[Match]:
+        """Those of its context that differ only in letter case or closing punctuation."""
+
+    def nearest(self, text: str, source: str | None, target: str, count: int) -> list[Match]: ...
+
     def outline(self) -> "People":
         """One that can be pickled, and raises `LookupError` for a text that may have an entry."""
 
@@ -117,6 +125,7 @@ class TextOptions:
     protection: Protection = field(default_factory=Protection)
     assesses: bool = False
     checks_language: bool = True  # of each text, against the source that was named
+    near_matches: bool = False  # whether a loose match is used
 
     def glossary_for(self, target: str | None) -> Glossary:
         return self.glossaries.get(target) or self.glossaries[None]

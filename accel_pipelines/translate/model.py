@@ -11,6 +11,8 @@ Links = list[list[int]]
 STORED_NAMES = {"engine": "torchscript"}
 REMOTE = "remote"  # the device of a model on a server
 
+Example = tuple[str, str]  # a sentence and a person's translation, as a model reads and writes them
+
 
 class Query(NamedTuple):
     """A sentence, with what a prompt may add to it."""
@@ -18,13 +20,19 @@ class Query(NamedTuple):
     text: str
     terms: tuple[tuple[str, str], ...] = ()  # each with its translation
     insists: bool = False  # on a bare translation, at a second try
+    examples: tuple[Example, ...] = ()
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.terms or self.insists or self.examples)
 
     @property
     def key(self) -> str:
         """Stored keys and seeds come from it, so it never changes. No text has such a character."""
-        if not (self.terms or self.insists):
+        if self.is_plain:
             return self.text
         more = [word for pair in self.terms for word in pair]
+        more += ["\x1c".join(pair) for pair in self.examples]
         return "\x1f".join([self.text, *more, *(["!"] if self.insists else [])])
 
     @property
@@ -79,7 +87,7 @@ class TranslationModel(Protocol):
         """The links are empty where the model shows none."""
 
     def takes(self, query: Query) -> bool:
-        """Whether its prompt has a form with terms, or for a second try, and room for that."""
+        """Whether its prompt has a form for what the query adds, and room for that."""
 
     def count_tokens(self, text: str) -> int: ...
 

@@ -22,7 +22,7 @@ from accel_pipelines.translate.checks.registry import (
 from accel_pipelines.translate.checks.replies import read_reply
 from accel_pipelines.translate.glossary import may_inflect, uses_all
 from accel_pipelines.translate.interfaces import TextOptions
-from accel_pipelines.translate.model import Output, Query, TranslationModel
+from accel_pipelines.translate.model import Example, Output, Query, TranslationModel
 from accel_pipelines.translate.placement.placeholders import STYLES, Masked, PlaceholderStyle
 from accel_pipelines.translate.placement.tag_placement import BareSentence, placeable
 from accel_pipelines.translate.protect.escapes import PlainText
@@ -116,6 +116,27 @@ class SentenceTranslator:
         masked, capitals = self._masked(layout, start, end)
         found = yield from self._around(masked, self._as_read(masked.stretches), capitals)
         return (start, end), (yield from self._judged(layout, start, end, found))
+
+    def example(
+        self, layout: Layout, sentence: Range, translation: Layout, answer: Range
+    ) -> Example | None:
+        """The first query that `translate` makes, and the output that would give the answer."""
+        tags = placeable(layout.spans_in(*sentence))
+        if self._model.can_align and any(TAG.fullmatch(span.output) for span in tags):
+            sides = (layout, *sentence), (translation, *answer)
+            read = partial(self._reader.layout, syntax=layout.syntax)
+            layout, translation = (read(BareSentence(*side).text) for side in sides)
+            sentence, answer = (0, len(layout.text)), (0, len(translation.text))
+        masked, capitals = self._masked(layout, *sentence)
+        if capitals or (masked.holes and not self._styles) or not self.fits(layout, *sentence):
+            return None
+        style, written = (self._styles or STYLES)[0], translation.plain.as_written(*answer)
+        if (hidden := masked.hidden_in(written, style)) is None:
+            return None
+        output = self._alphabet.writable(" ".join(self._reader.layout(hidden).text.split()))
+        if output is None or TAG.search(output) or masked.restored(output, style) is None:
+            return None
+        return masked.prompt(self._as_read(masked.stretches), style), output
 
     def _masked(self, layout: Layout, start: int, end: int) -> tuple[Masked, bool]:
         """With whether it is in capitals."""

@@ -1,7 +1,7 @@
 """Translates one text, sentence by sentence."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 
 import regex
@@ -11,15 +11,17 @@ from accel_pipelines.languages.codes import stands_for
 from accel_pipelines.translate.checks.registry import (
     COPY,
 )
+from accel_pipelines.translate.examples import MOST_EXAMPLES, with_examples
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.interfaces import TextOptions
-from accel_pipelines.translate.model import TranslationModel
+from accel_pipelines.translate.model import Example, Query, TranslationModel
+from accel_pipelines.translate.near_matches import Match
 from accel_pipelines.translate.placement.span_transfer import Passage, WordLinks
 from accel_pipelines.translate.placement.tag_placement import aligned
 from accel_pipelines.translate.protect.acronyms import is_acronym
 from accel_pipelines.translate.protect.alphabet import Alphabet
 from accel_pipelines.translate.protect.spans import Role
-from accel_pipelines.translate.protect.tags import Syntax, with_count_shown
+from accel_pipelines.translate.protect.tags import TAG, Syntax, with_count_shown
 from accel_pipelines.translate.protect.word_parts import widened
 from accel_pipelines.translate.segment.layout import Reader
 from accel_pipelines.translate.segment.sentences import INITIALS, Layout, Range, is_likely_a_label
@@ -33,7 +35,13 @@ from accel_pipelines.translate.tasks import (
 from accel_pipelines.translate.units import Flag, Translation, worst
 
 _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
-Known = Callable[[str], str | None]  # gives a person's translation of a sentence
+Known = Callable[[str], Translation | None]  # gives a person's translation of a sentence
+Nearest = Callable[[str, int], Sequence[Match]]  # gives that many entries that are like a text
+_WITH_AN_EXAMPLE = Query("", examples=(("", ""),))
+
+
+def _always(start: int, end: int) -> bool:
+    return True
 
 
 class TextTranslator:
@@ -67,11 +75,58 @@ class TextTranslator:
         return TextTranslator, self._made_from
 
     def translate(
-        self, text: str, known: Known | None = None, syntax: Syntax = Syntax.GUESSED
+        self,
+        text: str,
+        known: Known | None = None,
+        syntax: Syntax = Syntax.GUESSED,
+        nearest: Nearest | None = None,
     ) -> TranslationTask[Translation]:
-        if syntax is Syntax.GUESSED:
-            return self._translate(text, known, syntax)
-        return self._with_tags(text, known, syntax)
+        way = self._translate if syntax is Syntax.GUESSED else self._with_tags
+        if nearest is None or not self._takes_examples:
+            return way(text, known, syntax)
+
+        @cache
+        def examples_near(own: str) -> list[Example]:
+            pairs = (match[:2] for match in nearest(own, MOST_EXAMPLES))
+            return [each for pair in pairs for each in self.examples(*pair, syntax) if each]
+
+        def candidates(sentence: str) -> list[Example]:
+            """An entry may be a sentence, or a whole paragraph."""
+            return examples_near(sentence) + examples_near(text)
+
+        return with_examples(way(text, known, syntax), candidates, self._model.takes)
+
+    @cached_property
+    def _takes_examples(self) -> bool:
+        return self.onward is None and self._model.takes(_WITH_AN_EXAMPLE)
+
+    def examples(self, text: str, translation: str, syntax: Syntax) -> list[Example | None]:
+        """What the model would be asked for the text, with the answers that give the translation.
+
+        That is for each sentence, or for the whole where the two have other numbers of them. None
+        stands for one that no answer would give.
+        """
+        syntax = Syntax.STRING if syntax is Syntax.GUESSED and TAG.search(text) else syntax
+        ours, theirs = (
+            self._reader.layout((with_count_shown(each) or [each])[0], syntax)
+            for each in (text, translation)
+        )
+        asked = self._bodies(ours, self._language)
+        answers = self._bodies(theirs, self._model.target or self._language)
+        if asked and answers and len(asked) != len(answers):
+            asked, answers = ([(own[0][0], own[-1][1])] for own in (asked, answers))
+        return [
+            self._one_sentence.example(ours, own, theirs, answer)
+            for own, answer in zip(asked, answers, strict=False)
+        ]
+
+    def _bodies(self, layout: Layout, language: str) -> list[Range]:
+        """Its sentences without their labels, however long."""
+        return [
+            body
+            for start, end in self._sentences(layout, language)
+            for body in layout.fitting(layout.after_label(start, end, language), end, _always)
+        ]
 
     def _with_tags(
         self, text: str, known: Known | None, syntax: Syntax
@@ -153,12 +208,12 @@ class TextTranslator:
     def _known_part(self, layout: Layout, start: int, end: int, known: Known) -> Part | None:
         """With or without its label and the markup around it, as it is written or as it reads."""
         body, plain = layout.after_label(start, end, self._language), layout.plain
-        ranges = layout.without_spaces(start, end), *layout.fitting(body, end, lambda *_: True)
+        ranges = layout.without_spaces(start, end), *layout.fitting(body, end, _always)
         for own in dict.fromkeys(each for each in ranges if layout.has_words(*each)):
             if (found := known(written := plain.as_written(*own))) is not None:
-                return own, Translation(found)
+                return own, found
             if (read := layout.text[slice(*own)]) != written and (found := known(read)) is not None:
-                return own, Translation(plain.escaped(found))
+                return own, found._replace(text=plain.escaped(found.text))
         return None
 
     def _passed_on(self, task: TranslationTask[Part], syntax: Syntax) -> TranslationTask[Part]:
@@ -168,9 +223,11 @@ class TextTranslator:
         second = yield from self.onward.translate(first.text, syntax=syntax)
         return own, Translation(second.text, [*first.flags, *second.flags], worst([first, second]))
 
-    def _sentences(self, layout: Layout) -> Iterator[Range]:
+    def _sentences(self, layout: Layout, language: str | None = None) -> Iterator[Range]:
         for line in layout.lines():
-            yield from layout.sentences(*line, self._language) if self._split else [line]
+            yield from (
+                layout.sentences(*line, language or self._language) if self._split else [line]
+            )
 
     def _is_word(self, letters: str) -> bool:
         return self._model.count_tokens(letters) == 1

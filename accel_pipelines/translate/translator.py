@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from sqlite3 import Connection
 from typing import TypeVar
 
+from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.detection import other_language
 from accel_pipelines.languages.scripts import has_letters
 from accel_pipelines.translate.batching.executors import Executor, Models, ThreadedExecutor
@@ -18,6 +19,7 @@ from accel_pipelines.translate.batching.sentence_cache import (
 )
 from accel_pipelines.translate.checks.registry import (
     LOST_TAGS,
+    NEAR_MATCH,
     OTHER_LANGUAGE,
     OTHER_SCRIPT,
     UNSUPPORTED,
@@ -31,13 +33,15 @@ from accel_pipelines.translate.interfaces import (
     Provider,
     TextOptions,
 )
+from accel_pipelines.translate.near_matches import Match, fitted
 from accel_pipelines.translate.placement.span_transfer import after_edit, carried
 from accel_pipelines.translate.protect.tags import COUNT, Syntax, names_in, repaired
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.segment.layout import prose_of
 from accel_pipelines.translate.segment.sentences import Range
 from accel_pipelines.translate.tasks import TranslationTask, ready
-from accel_pipelines.translate.units import INPUT, PERSON, Flag, Translation, Unit
+from accel_pipelines.translate.text_translator import Known
+from accel_pipelines.translate.units import INPUT, MODEL, PERSON, Flag, Translation, Unit
 
 _SHORT, _USUAL_SHARE = 40, 0.1
 _Result = TypeVar("_Result")
@@ -150,7 +154,7 @@ class Translator:
     def _translate(
         self, unit: Unit, target: str | None, shares: Mapping[str, float]
     ) -> TranslationTask[Translation]:
-        text, syntax, context = unit.text, unit.syntax, unit.context
+        text, syntax = unit.text, unit.syntax
         router, language = self.router, self.router.language_of_source(target)
         if target and (own := self._by_person(unit, language, target, shares)):
             return by_person(text, own, language)
@@ -171,14 +175,18 @@ class Translator:
             flag = Flag(UNSUPPORTED, text, text, {"language": str(language)})
             return Translation(text, [flag], language=language)
 
-        known = None
-        if self.people and target:
-            known = partial(
-                self.people.translation, source=language, target=target, context=context
-            )
+        known = nearest = None
+        if (people := self.people) and target:
+            if near := self._near_match(unit, language, target, text):
+                return by_person(text, near.text, language)._replace(flags=near.flags, origin=MODEL)
+            known = partial(self._known, unit, language, target)
+
+            def nearest(own: str, count: int) -> list[Match]:
+                return people.nearest(own, language, target, count)
+
         is_checked = self.options.checks_language and not router.detects
         other = _other_language(text, language) if language and is_checked else None
-        translation = yield from translator.translate(text, known, syntax)
+        translation = yield from translator.translate(text, known, syntax, nearest)
         if other:
             flags.append(Flag(OTHER_LANGUAGE, text, translation.text, {"language": other}))
         return Translation(
@@ -210,14 +218,41 @@ class Translator:
         usual = (each for each, share in shares.items() if share >= _USUAL_SHARE)
         return next(filter(None, map(from_language, (evidence.language(shares), *usual))), None)
 
+    def _known(
+        self, unit: Unit, language: str | None, target: str, sentence: str
+    ) -> Translation | None:
+        own = self.people and self.people.translation(sentence, language, target, unit.context)
+        return Translation(own) if own else self._near_match(unit, language, target, sentence)
+
+    def _near_match(
+        self, unit: Unit, language: str | None, target: str, text: str
+    ) -> Translation | None:
+        """Of the unit, or of one of its sentences. It still counts as a machine's work."""
+        if not (self.people and self.options.near_matches):
+            return None
+        for match in self.people.loose_matches(text, language, target, unit.context):
+            protection, written = self.options.protection, base_language(target)
+            if own := fitted(match, text, unit.syntax, protection, written):
+                return Translation(own, [Flag(NEAR_MATCH, text, own, {"entry": match.source})])
+        return None
+
     def is_corrected(self, unit: Unit, language: str | None, target: str, after: int) -> bool:
         """Whether people's translation of it, or of a sentence, is not that of revision `after`."""
         if (people := self.people) is None or people.revision <= after:
             return False
 
-        def known(text: str) -> str | None:
-            return text if people.has_changed(text, language, target, unit.context, after) else None
+        def changed(text: str) -> Translation | None:
+            has_changed = people.has_changed(text, language, target, unit.context, after)
+            return Translation(text) if has_changed else None
 
+        return self._has_any(changed, unit, language, target)
+
+    def has_near_match(self, unit: Unit, language: str | None, target: str) -> bool:
+        near = partial(self._near_match, unit, language, target)
+        return self.options.near_matches and self._has_any(near, unit, language, target)
+
+    def _has_any(self, known: Known, unit: Unit, language: str | None, target: str) -> bool:
+        """For the unit, or for one of its sentences."""
         if known(unit.text) is not None:
             return True
         translator = self.router.used_for(language, target)

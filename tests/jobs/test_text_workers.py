@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -197,7 +198,7 @@ def test_without_workers_the_job_goes_on(fault, source, request, monkeypatch):
     if fault == "no pickle":
         monkeypatch.setattr(FakePair, "__getstate__", lambda _: {"a": lambda: 0}, raising=False)
     else:
-        monkeypatch.setattr(hosts, "_START", "pass")
+        monkeypatch.setattr(hosts, "command_for", lambda _: [sys.executable, "-c", "pass"])
     with pytest.warns(AccelerationWarning, match="No further process starts"):
         assert job("beside") == alone
 

@@ -34,7 +34,7 @@ PARTS = [
 
 
 def write_sheet(name, triples):
-    with closing(ReviewSheet(Path(name))) as review:
+    with closing(ReviewSheet(Path(name), None)) as review:
         for source, translation, context in triples:
             record = Record(1, 1, "", list, [Unit(None, source, context=context)])
             entry = Entry(Document(None, None, None, "text"), record, "de")
@@ -167,7 +167,7 @@ def test_peoples_rows_of_an_export_come_back_as_they_were_written():
 def test_the_sheet_lists_a_text_once_for_each_context(cipher):
     template = "".join(f'msgctxt "{own}"\nmsgid "Open"\nmsgstr ""\n\n' for own in ("door", "state"))
     output_for(cipher, "a.pot", template, review="sheet.csv")
-    assert [row[-1] for row in sheet_rows("sheet.csv")] == ["context", "po:door", "po:state"]
+    assert [row[12] for row in sheet_rows("sheet.csv")] == ["context", "po:door", "po:state"]
     change_sheet("sheet.csv", "Open", "correction", "Öffnen")
     import_memory("tm", "sheet.csv")
     output = output_for(cipher, "a.pot")

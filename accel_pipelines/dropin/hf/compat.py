@@ -114,6 +114,20 @@ def keep_generation_options_out(config: Any) -> None:
             delattr(config, name)
 
 
+@contextmanager
+def recomputing_activations(model: Any) -> Iterator[None]:
+    """If the model can. transformers does so only in training mode, and has renamed the methods."""
+    if not model.supports_gradient_checkpointing:
+        yield
+        return
+    kind = "activation" if hasattr(model, "activation_checkpointing_enable") else "gradient"
+    getattr(model.train(), f"{kind}_checkpointing_enable")({"use_reentrant": False})
+    try:
+        yield
+    finally:
+        getattr(model.eval(), f"{kind}_checkpointing_disable")()
+
+
 def make_portable(folder: Path, model: Any) -> None:
     """Edit what version 5 saved, so that 4.57 reads it too."""
     # Every T5 is saved as tied, which 4.57 would then tie and scale.

@@ -64,6 +64,7 @@ class JobOptions:
     shard: Shard | None
     merge: bool
     dry_run: bool
+    near_matches: bool
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "JobOptions":
@@ -91,6 +92,8 @@ class JobOptions:
             raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
         if self.rebuild_memory and (self.memory is None or self.update or self.review):
             raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
+        if self.near_matches and self.memory is None:
+            raise ValueError("--near-matches needs --memory.")
         if (self.shard or self.merge) and (self.update or self.rebuild_memory):
             raise ValueError(
                 "Shards write a new output, so they take no --update or --rebuild-memory. Run an "
@@ -122,4 +125,5 @@ class JobOptions:
     def description(self) -> dict[str, Any]:
         """Those that decide the stored results. The others act on each run's reading or writing."""
         own = {"--column": list(self.columns), "--no-split": not self.split, "--limit": self.limit}
-        return own | ({"--protect": list(self.protect)} if self.protect else {})
+        later = {"--protect": list(self.protect), "--near-matches": self.near_matches}
+        return own | {name: value for name, value in later.items() if value}

@@ -8,12 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Protocol
 
+from accel_pipelines.common.processes import command_for
 from accel_pipelines.common.resources import collecting_seldom
 from accel_pipelines.jobs.workers.worker import TextWorker
 from accel_pipelines.parallel.cores import usable_cores
 
-# multiprocessing would run the caller's script again, and a fork would copy threads' locks.
-_START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as own; own.serve()"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 _LENGTH_BYTES = 8
 
@@ -48,7 +47,7 @@ class ProcessChannel:
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            command_for(serve),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

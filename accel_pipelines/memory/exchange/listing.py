@@ -52,10 +52,10 @@ def remove_from_memory(
                 languages = " in those languages" if entry else ""
                 raise ValueError(f"{memory} has no entry {number}{languages}. Nothing was removed.")
             entries.append(entry)
-        before = {_latest(opened, entry) for entry in entries}
+        before = {*map(people.latest_like, entries)}
         for entry in entries:
             people.remove(entry)
-        again = filter(None, {_latest(opened, entry) for entry in entries} - before)
+        again = filter(None, {*map(people.latest_like, entries)} - before)
         return {
             "removed": list(map(_listed, entries)),
             "in_force_again": list(map(_listed, sorted(again))),
@@ -65,11 +65,6 @@ def remove_from_memory(
 def _entries(memory: File, source: str | None, target: str | None) -> Iterator[MemoryEntry]:
     with closing(TranslationMemory(memory, creates=False, salvages=True)) as opened:
         yield from (e for e in HumanEntries(opened).entries() if is_between(e.unit, source, target))
-
-
-def _latest(memory: TranslationMemory, like: MemoryEntry) -> MemoryEntry | None:
-    entries = map(MemoryEntry._make, memory.select("people", "key = ?", like.key))
-    return max((e for e in entries if e.slot == like.slot and e.translation), default=None)
 
 
 def _listed(entry: MemoryEntry) -> Listed:

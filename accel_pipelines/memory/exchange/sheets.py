@@ -74,7 +74,10 @@ def units_in(
 def _names_in(header: Sequence[str]) -> list[str]:
     """A spreadsheet that misreads the file takes its byte-order mark for text."""
     names = (repaired(cell).lstrip(BYTE_ORDER_MARK).strip().lower() for cell in header)
-    return [_SYNONYMS.get(own := re.sub(r"[\s-]+", "_", name), own) for name in names]
+    found = [_SYNONYMS.get(own := re.sub(r"[\s-]+", "_", name), own) for name in names]
+    # Beside a translation, a reference is a note.
+    stands_in = "" if {"translation", "correction"} & {*found} else "reference"
+    return ["translation" if name and name == stands_in else name for name in found]
 
 
 def _is_named(names: Sequence[str]) -> bool:

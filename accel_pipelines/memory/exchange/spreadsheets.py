@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.lines import Lines
 from accel_pipelines.formats.office.cells import from_workbook, in_workbook
 from accel_pipelines.formats.registry import open_file, suffix_of
@@ -47,7 +48,7 @@ def _write_workbook(file: Path, header: Sequence[str], rows: Iterable[Sequence[o
     sheet, wrapped = book.create_sheet("Translations"), Alignment(wrap_text=True, vertical="top")
     sheet.freeze_panes = "A2"
     for at, title in enumerate(header):
-        width = 60 if title in ("source", "translation", "correction") else 18
+        width = 60 if title.endswith(("source", "translation", "correction")) else 18
         sheet.column_dimensions[chr(ord("A") + at)].width = width
 
     def cell_of(value: object) -> Any:
@@ -91,6 +92,11 @@ def _read_workbook(file: Path) -> Generator[Row, None, None]:
                 raise ValueError("unpacked, it is past the limit of 2 GB")
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
             sheet = book["Translations"] if "Translations" in book else book.worksheets[0]
+            others = (each for each in book.worksheets if each is not sheet)
+            if unread := [each.title for each in others if any(map(any, each.values))]:
+                warn(
+                    f"Of {file}, only the sheet {sheet.title} is read, and not {', '.join(unread)}."
+                )
             sheet.reset_dimensions()  # Some programs state them wrongly.
             for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
                 texts = ("" if value is None else str(value) for value in row)

@@ -26,6 +26,7 @@ from accel_pipelines.memory.exchange.spreadsheets import SUFFIXES, is_workbook, 
 from accel_pipelines.memory.exchange.tmx import units_in_tmx, write_tmx
 from accel_pipelines.memory.human_entries import HumanEntries, TmUnit, normalized
 from accel_pipelines.memory.inline_codes import InlineCodes, shape_of
+from accel_pipelines.memory.near_index import bring_up_to_date
 from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.output_version import model_units
 
@@ -56,23 +57,34 @@ def import_memory(
     Returns how many were `added`, `known` already, `by_model` and so left out, or `empty`. Where
     others are left out, it also counts those: `for_review`, `no_source` and `other_markup`.
     """
-    files, left_out = (file := Path(file), Path(translated or file)), Counter[str]()
-    if missing := [each for each in files if not each.is_file()]:
-        raise FileNotFoundError(f"{missing[0]} does not exist.")
-    if translated is None and suffix_of(file) == _TMX:
-        units = units_in_tmx(file, src_lang, tgt_lang)
-    elif translated is None and suffix_of(file) in SUFFIXES:
-        units = units_in(file, src_lang, tgt_lang, encoding)
-    else:
-        own = _format_with_keys(*files)
-        units = units_in_catalogue(files, own, (src_lang, tgt_lang), encoding, left_out)
+    left_out = Counter[str]()
+    units = units_from(file, translated, (src_lang, tgt_lang), encoding, left_out)
     with closing(TranslationMemory(memory)) as opened:
         counts = Counter(add_units(opened, units, time.time()))
+        bring_up_to_date(opened)
     counts.update(left_out)
     if not any(counts.values()):
         languages = " in those languages" if src_lang or tgt_lang else ""
         raise ValueError(f"{file} has no translations{languages}.")
     return dict(counts)
+
+
+def units_from(
+    file: File,
+    translated: File | None,
+    languages: tuple[str | None, str | None],
+    encoding: str,
+    left_out: Counter[str],
+) -> Iterator[TmUnit]:
+    """`left_out` counts a catalogue's entries that give none, by the reason."""
+    files = (file := Path(file)), Path(translated or file)
+    if missing := [each for each in files if not each.is_file()]:
+        raise FileNotFoundError(f"{missing[0]} does not exist.")
+    if translated is None and suffix_of(file) == _TMX:
+        return units_in_tmx(file, *languages)
+    if translated is None and suffix_of(file) in SUFFIXES:
+        return units_in(file, *languages, encoding)
+    return units_in_catalogue(files, _format_with_keys(*files), languages, encoding, left_out)
 
 
 def _format_with_keys(source: Path, translated: Path) -> str:

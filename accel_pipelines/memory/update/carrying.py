@@ -7,7 +7,7 @@ from accel_pipelines.memory.human_entries import HumanEntries, TmUnit, normalize
 from accel_pipelines.memory.update.output_version import StoredCell
 from accel_pipelines.memory.update.pairing import leans_to
 from accel_pipelines.memory.update.previous_output import Earlier
-from accel_pipelines.translate.checks.registry import EMPTY, SOURCE_CHANGED, UNSUPPORTED
+from accel_pipelines.translate.checks.registry import EMPTY, NEAR_MATCH, SOURCE_CHANGED, UNSUPPORTED
 from accel_pipelines.translate.protect.tags import names_in, without_tags
 from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.translator import Translator, by_person, mended
@@ -114,8 +114,11 @@ class Carrier:
         return kept._replace(flags=[flag for flag in kept.flags if flag.reason != SOURCE_CHANGED])
 
     def _holds(self, kept: Translation, unit: Unit, target: str) -> bool:
-        lacks_a_part = any(flag.reason in (UNSUPPORTED, EMPTY) for flag in kept.flags)
-        if kept.origin != MODEL or lacks_a_part or not self.keeps_models:
+        # A part was missing, or came from an entry that may have changed.
+        is_open = any(flag.reason in (UNSUPPORTED, EMPTY, NEAR_MATCH) for flag in kept.flags)
+        if kept.origin != MODEL or is_open or not self.keeps_models:
+            return False
+        if self.translator.has_near_match(unit, kept.language, target):
             return False
         return not self.may_be_corrected(unit.text) or not self.translator.is_corrected(
             unit, kept.language, target, self.revision

@@ -144,6 +144,8 @@ class Update:
             return False
         if stored["revision"] == facts["revision"]:
             return True
+        if facts["settings"].get("--near-matches"):
+            return False
         may_be_corrected = self._filter_since(stored["revision"])
         return not any(may_be_corrected(c.source) for c in cells_of(self._memory, found.version))
 

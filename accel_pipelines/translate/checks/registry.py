@@ -38,6 +38,7 @@ UNSUPPORTED = _add("unsupported_language", "Is a copy, since no model reads it",
 OTHER_SCRIPT = _add("other_script", "Is a copy, since we cannot convert into that script", True)
 # Of files:
 SOURCE_CHANGED = _add("source_changed", "Replaces a person's edit", doubt=_GRAVE)
+NEAR_MATCH = _add("near_match", "Is a person's translation of nearly the same text")
 PLURAL_FORMS = _add("plural_forms", "Is a program's string that lacks some of the target's forms")
 CHANGED_BRACKETS = _add("changed_brackets", "Has another word in brackets")
 LOST_TAGS = _add("lost_tags", "Lacked some of a document's tags, or had others")

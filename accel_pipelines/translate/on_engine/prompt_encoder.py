@@ -68,7 +68,7 @@ class PromptEncoder(TextEncoder):
 
     def _in_pieces(self, text: str, cuts: list[int]) -> list[int]:
         first, *later = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
-        return self._plain(first) + [each for piece in later for each in self._continuation(piece)]
+        return self._plain(first) + [each for piece in later for each in self.continuation(piece)]
 
     def _fitted(self, text: str, index: int) -> list[int]:
         """Truncation takes from the text, and never from the instruction."""
@@ -88,7 +88,7 @@ class PromptEncoder(TextEncoder):
     def _plain(self, text: str) -> list[int]:
         return plain_tokens(self._tokenizer, text)
 
-    def _continuation(self, text: str) -> list[int]:
+    def continuation(self, text: str) -> list[int]:
         anchor, tokens = self._plain(_ANCHOR), self._plain(_ANCHOR + text)
         return tokens[len(anchor) :] if tokens[: len(anchor)] == anchor else self._plain(text)
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -53,6 +53,14 @@ _START_AND_END = "decoder_start_token_id", "eos_token_id"
 _WITH_CAPITAL_NOUNS = ("de", "lb")
 
 
+class ForcedTokens(NamedTuple):
+    """Those of a query and of a given translation."""
+
+    source: list[int]  # for an encoder
+    given: list[int]  # to the decoder, before it writes
+    output: list[int]  # with its end
+
+
 @dataclass(frozen=True)
 class _ConfigAlone:
     """The part of a runner that a model needs until it is asked for answers."""
@@ -93,13 +101,23 @@ class SentenceModel:
         return min(limits) - len(self._encode(["."])[0])
 
     def takes(self, query: Query) -> bool:
-        return not (query.terms or query.insists)
+        return query.is_plain
 
     @property
     def special_tokens(self) -> list[str]:
         if instruction := self._call.direction.instruction:
             return list(instruction.controls.ids)
         return [str(token) for token in self._tokenizer.all_special_tokens]
+
+    @property
+    def forced_first_token(self) -> int | None:
+        """The target's, for a model with languages' tokens."""
+        return self._call.direction.forced_token
+
+    @property
+    def tokenizers_source(self) -> str | None:
+        """The source's code in such a model's tokenizer."""
+        return self._call.direction.source
 
     @property
     def device_type(self) -> str:
@@ -231,22 +249,30 @@ class SentenceModel:
         read: Callable[[int, Scores, list[str], int], _Result],
     ) -> list[_Result]:
         """One teacher-forced pass. `read` gets the sentence's own pieces, and where they start."""
-        settings, frame = self._call.settings, self._encode(["."])[0]
+        frame, forced = self._encode(["."])[0], self.forced_tokens(pairs)
+        positions = positions_of(self._runner.config, "decoder") or _MOST_SCORED
+        outputs = [output[: positions - len(given)] or given for _, given, output in forced]
+
+        def reduce(index: int, scores: Scores) -> _Result:
+            own = within_frame(frame, source := forced[index].source)
+            return read(index, scores, self._pieces(source[own]), own.start)
+
+        prompts = [
+            Prompt(index, source, 0, prompt_tokens=given)
+            for index, (source, given, _) in enumerate(forced)
+        ]
+        return self._runner.score(prompts, outputs, reduce)
+
+    def forced_tokens(self, pairs: Sequence[tuple[Query, str]]) -> list[ForcedTokens]:
+        settings = self._call.settings
         start, end = (token_list(settings.get(name))[:1] for name in _START_AND_END)
         given = [*(start or token_list(settings.get("bos_token_id")))]
         given += token_list(settings.get("forced_bos_token_id"))[:1]
-        room = (positions_of(self._runner.config, "decoder") or _MOST_SCORED) - len(given)
         sources = self._encode([query.text for query, _ in pairs])
-        outputs = [[*self._target_tokens(text), *end][:room] or given for _, text in pairs]
-
-        def reduce(index: int, scores: Scores) -> _Result:
-            own = within_frame(frame, sources[index])
-            return read(index, scores, self._pieces(sources[index][own]), own.start)
-
-        prompts = [
-            Prompt(index, source, 0, prompt_tokens=given) for index, source in enumerate(sources)
+        return [
+            ForcedTokens(source, given, [*self._target_tokens(text), *end])
+            for source, (_, text) in zip(sources, pairs, strict=True)
         ]
-        return self._runner.score(prompts, outputs, reduce)
 
     def _target_tokens(self, text: str) -> list[int]:
         """Marian has a vocabulary for each side. One with languages' tokens has only one."""
@@ -347,6 +373,24 @@ class PromptedSentenceModel(SentenceModel):
             )
             outputs.append(tokens[: encoder.positions - len(given)])
         return self._runner.score(prompts, outputs, lambda _, scores: signs_of(scores, (), 0))
+
+    def forced_tokens(self, pairs: Sequence[tuple[Query, str]]) -> list[ForcedTokens]:
+        """A reply that follows a label starts with a space, and ends as the model's turn does."""
+        instruction, encoder = self._model.instruction, self._model.encoder
+        gap = " " * instruction.prompt.endswith(":")
+        if instruction.stops_at_line_end:
+            tail, end = "\n", []
+        else:
+            tail, end = (
+                "",
+                [*token_list(self._call.settings["eos_token_id"]), *instruction.end_tokens],
+            )
+        return [
+            ForcedTokens(
+                [], self._prompt(query), encoder.continuation(gap + text + tail) + end[-1:]
+            )
+            for query, text in pairs
+        ]
 
     def _prompt(self, query: Query) -> list[int]:
         return self._model.encoder.tokens(query._replace(text=self._call.prefix + query.text))

@@ -98,11 +98,21 @@ class Masked:
 
     def prompt(self, stretches: Sequence[str], style: PlaceholderStyle) -> str:
         """`stretches` are the sentence's own, as the model should read them."""
-        text = stretches[0]
-        for index, stretch in enumerate(stretches[1:]):
-            before, after = (" " * bool(_IN_WORD.match(each)) for each in (text[-1:], stretch))
-            text += before + style.placeholder(index) + after + stretch
-        return text
+        return _with_placeholders(stretches, range(len(self.holes)), style)
+
+    def hidden_in(self, translation: str, style: PlaceholderStyle) -> str | None:
+        """A translation with the holes' placeholders, unless it lacks what one stands for."""
+        places, free = dict[tuple[int, int], int](), translation
+        # A short one may be part of a longer one. Equal ones keep their order.
+        for index, hole in sorted(enumerate(self.holes), key=lambda each: -len(each[1].output)):
+            if (start := free.find(hole.output)) < 0:
+                return None
+            end = start + len(hole.output)
+            places[start, end] = index
+            free = free[:start] + "\0" * len(hole.output) + free[end:]
+        edges = [0, *(at for place in sorted(places) for at in place), len(translation)]
+        stretches = [translation[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
+        return _with_placeholders(stretches, [places[each] for each in sorted(places)], style)
 
     def restored(self, output: str, style: PlaceholderStyle) -> str | None:
         """None if the model lost, repeated, invented or disordered a placeholder."""
@@ -139,6 +149,16 @@ class Masked:
             and not between.strip()
             for (left, right), between in zip(pairwise(order), stretches[1:], strict=False)
         )
+
+
+def _with_placeholders(
+    stretches: Sequence[str], order: Sequence[int], style: PlaceholderStyle
+) -> str:
+    text = stretches[0]
+    for index, stretch in zip(order, stretches[1:], strict=True):
+        before, after = (" " * bool(_IN_WORD.match(each)) for each in (text[-1:], stretch))
+        text += before + style.placeholder(index) + after + stretch
+    return text
 
 
 def _output(plain: PlainText, group: Sequence[Span]) -> str:

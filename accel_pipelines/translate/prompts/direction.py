@@ -10,8 +10,8 @@ from accel_pipelines.translate.model import Query
 from accel_pipelines.translate.prompts.controls import ControlTokens
 
 # Their places in a rendered prompt. No chat template changes these.
-TEXT, TERMS = "@@accel-text@@", "@@accel-terms@@"
-_FIELD = re.compile(f"({TEXT}|{TERMS})")
+TEXT, TERMS, EXAMPLES = "@@accel-text@@", "@@accel-terms@@", "@@accel-examples@@"
+_FIELD = re.compile(f"({TEXT}|{TERMS}|{EXAMPLES})")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Tagging:
 
 @dataclass(frozen=True)
 class Instruction:
-    """Whole prompts for one pair, as `Interface` names them, with `TEXT` and `TERMS` in them."""
+    """Whole prompts for one pair, as `Interface` names them, with `TEXT` and the like in them."""
 
     prompt: str
     controls: ControlTokens
@@ -78,15 +78,27 @@ class Instruction:
     end_tokens: tuple[int, ...] = ()
     stops_at_line_end: bool = False
     between_terms: str = "\n"
+    with_examples: str | None = None
+    example: str = ""
 
     def has_a_form_for(self, query: Query) -> bool:
-        return not ((query.terms and not self.with_terms) or (query.insists and not self.insisting))
+        return self._form_for(query) is not None
+
+    def _form_for(self, query: Query) -> str | None:
+        if query.terms:
+            return self.with_terms
+        if query.insists:
+            return self.insisting
+        return self.with_examples if query.examples else self.prompt
 
     def parts(self, query: Query) -> Iterator[tuple[str, bool]]:
         """Those of its prompt, each with whether it is the user's text."""
-        frame = self.with_terms if query.terms else self.insisting if query.insists else None
-        terms = self.between_terms.join(self.term.format(*pair) for pair in query.terms)
-        given = {TEXT: query.text, TERMS: terms}
+        frame = self._form_for(query)
+        given = {
+            TEXT: query.text,
+            TERMS: self.between_terms.join(self.term.format(*pair) for pair in query.terms),
+            EXAMPLES: "".join(self.example.format(*pair) for pair in query.examples),
+        }
         return ((given.get(x, x), x in given) for x in _FIELD.split(frame or self.prompt))
 
 

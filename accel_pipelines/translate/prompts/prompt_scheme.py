@@ -12,6 +12,7 @@ from accel_pipelines.languages.names import name_of, tag_of
 from accel_pipelines.translate.prompts.chat import GEMMA_TEMPLATE, end_of_turn, user_turn
 from accel_pipelines.translate.prompts.controls import ControlTokens
 from accel_pipelines.translate.prompts.direction import (
+    EXAMPLES,
     TERMS,
     TEXT,
     Direction,
@@ -142,6 +143,8 @@ class Prompting(PromptScheme):
             tuple(ends),
             own.stops_at_line_end,
             own.between_terms,
+            own.with_examples and whole(own.with_examples),
+            own.example.format_map(fields),
         )
 
 
@@ -170,6 +173,8 @@ class RemotePrompting(PromptScheme):
             term=own.term,
             insisting=own.insisting and whole(own.insisting),
             between_terms=own.between_terms,
+            with_examples=own.with_examples and whole(own.with_examples),
+            example=own.example.format_map(fields),
         )
 
 
@@ -181,7 +186,7 @@ def _fields(
     own: Interface, needed: set[str], pair: tuple[str | None, str | None], complete: bool
 ) -> dict[str, str] | None:
     """None if a language is missing, which a call may still bring."""
-    fields, missing = {"text": TEXT, "terms": TERMS}, []
+    fields, missing = {"text": TEXT, "terms": TERMS, "examples": EXAMPLES}, []
     for (side, keyword), code in zip(_KEYWORDS.items(), pair, strict=True):
         if code is not None and (side in needed or own.languages):
             tag = fields[f"{side}_code"] = _own_tag(code, own.languages.split(), keyword)

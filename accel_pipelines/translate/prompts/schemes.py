@@ -11,6 +11,7 @@ from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import (
     fitting,
     language_of,
+    may_be_same_language,
     names_one_language,
     resolve_code,
     written_form,
@@ -18,6 +19,7 @@ from accel_pipelines.languages.codes import (
 from accel_pipelines.translate.prompts.direction import Direction, LanguageRequest, Offer, Tagging
 from accel_pipelines.translate.prompts.prompt_scheme import Prompting
 
+ADAPTED_FOR = "adapted_for"  # in a config
 _MARIAN_TAG, _MADLAD_TAG = r">>\w+<<", r"<2[a-z]{2,3}(_\w+)?>"
 _INSTRUCTION = r"(?i)\s*translate\b[^:\n]{1,60}:"
 
@@ -32,10 +34,43 @@ class Languages(Protocol):
 
 
 def languages_of(task: Task, config: Any, tokenizer: Any) -> Languages:
-    prompting = Prompting(config, tokenizer)
-    if not config.is_encoder_decoder:
-        return prompting
-    return _WithAnyPrompt(_scheme_of(task, config, tokenizer), prompting)
+    languages: Languages = (prompting := Prompting(config, tokenizer))
+    if config.is_encoder_decoder:
+        languages = _WithAnyPrompt(_scheme_of(task, config, tokenizer), prompting)
+    learnt = getattr(config, ADAPTED_FOR, None)
+    return _Adapted(languages, learnt) if learnt else languages
+
+
+class _Adapted:
+    """A model that `adapt` wrote has the pair and the prompt that it learnt as defaults."""
+
+    def __init__(self, scheme: Languages, learnt: Mapping[str, str | None]) -> None:
+        self._scheme, self._has_warned = scheme, False
+        self._source, self._target, self._prompt = map(
+            learnt.get, ("src_lang", "tgt_lang", "prompt")
+        )
+        self.forces_target = scheme.forces_target
+
+    def direct(self, request: LanguageRequest, complete: bool) -> Direction:
+        sides = (request.source, self._source), (request.target, self._target)
+        if all(may_be_same_language(*side) for side in sides):
+            target = request.target or (self._target if request.forced_token is None else None)
+            prompt = request.prompt or (None if request.own_prefix else self._prompt)
+            source = request.source or self._source
+            return self._scheme.direct(
+                replace(request, source=source, target=target, prompt=prompt), complete
+            )
+        direction = self._scheme.direct(request, complete)
+        if request.may_guess and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"This model was adapted for {self._source} to {self._target}, so it may be worse "
+                "than its base model at other pairs."
+            )
+        return direction
+
+    def offers(self, request: LanguageRequest) -> list[Offer]:
+        return [Offer(*([code] if code else [] for code in (self._source, self._target)))]
 
 
 class _WithAnyPrompt:
@@ -77,7 +112,7 @@ def _scheme_of(task: Task, config: Any, tokenizer: Any) -> Languages:
         return _Madlad(tags)
     if pairs:
         return _TaskPrefixes(pairs, optional=task.name.lower() == ANY_PAIR)
-    return _Undeclared()
+    return _Undeclared(warns=not hasattr(config, ADAPTED_FOR))
 
 
 class _Unchosen(str):
@@ -329,12 +364,13 @@ class _Undeclared:
 
     forces_target = False
 
-    def __init__(self) -> None:
+    def __init__(self, warns: bool) -> None:
+        self._warns = warns
         self._warned_of: tuple[str | None, str | None] | None = None
 
     def direct(self, request: LanguageRequest, complete: bool) -> Direction:
         pair = request.source, request.target
-        if any(pair) and not request.own_prefix and pair != self._warned_of:
+        if self._warns and any(pair) and not request.own_prefix and pair != self._warned_of:
             self._warned_of = pair
             warn(
                 f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "

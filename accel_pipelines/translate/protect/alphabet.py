@@ -18,6 +18,7 @@ _LIKENESSES = (
 )
 _INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # These only guide line breaking.
 _SURROGATE = regex.compile(r"\p{Cs}")  # No tokenizer takes half an emoji.
+_NO_LETTERS = regex.compile(r"\P{L}+")
 _PIECE = regex.compile(rf"(?P<word>{IN_WORD}+)|\X", regex.V1)
 
 
@@ -46,6 +47,13 @@ class Alphabet:
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).translate(dict.fromkeys(map(ord, _INVISIBLE)))
         return text if self.has(text) else "".join(map(self._likeness, text))
+
+    def writable(self, text: str) -> str | None:
+        """The same for an output, whose letters must stay. A lost capital can be restored."""
+        text = _NO_LETTERS.sub(
+            lambda signs: self.readable(signs[0]), unicodedata.normalize("NFC", text)
+        )
+        return text if all(self.has(each) or self.has(each.lower()) for each in set(text)) else None
 
     def lacks_script_of(self, text: str) -> bool:
         """Whether many of the letters are of a script that the model cannot read.

@@ -1,0 +1,1 @@
+"""Compares models on the user's own reference translations."""

@@ -1,0 +1,1 @@
+"""What `adapt` gains and costs, and what near matches do."""
