@@ -1,4 +1,4 @@
-"""A short list of the target tokens to score. docs/vocabularies.md describes its format."""
+"""A short list of the target tokens to score. docs/stored-formats.md describes its format."""
 
 import hashlib
 import json
@@ -34,6 +34,7 @@ class Shortlist:
     def save(self, file: str | os.PathLike[str]) -> None:
         fields = {"pieces_digest": self.pieces_digest, "tokens": self.tokens}
         text = json.dumps({"format_version": FORMAT_VERSION, **fields}, separators=(",", ":"))
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
         Path(file).write_text(text + "\n", encoding="utf-8")
 
     @classmethod

@@ -9,6 +9,7 @@ import torch
 
 from accel_pipelines.adaptation.learner import check_lora, has_fast_bfloat16, with_lora
 from accel_pipelines.common.simd import has_fast_int8
+from accel_pipelines.common.wording import Option
 from accel_pipelines.dropin.hf.compat import make_portable
 from accel_pipelines.dropin.loading.adapters import base_model_of
 from accel_pipelines.dropin.loading.preflight import names_a_decoder, preflight_target
@@ -38,7 +39,7 @@ class BaseModel:
         self.name = os.fspath(given) if given is not None else _default(languages, own)
         self.target = preflight_target(self.name, *languages, own)
         if self.target is None:
-            raise ValueError("Name the languages with --from and --to.")
+            raise ValueError(f"Name the languages with {Option.FROM} and {Option.TO}.")
         _check_kind(self.name)
         device = torch.device(
             own.setdefault("device", "cuda" if torch.cuda.is_available() else "cpu")
@@ -94,11 +95,14 @@ def _default(languages: tuple[str | None, str | None], keywords: dict[str, Any])
     """It adds the revision to `keywords`."""
     source, target = languages
     if not (source and target):
-        raise ValueError("Name the model with --model, or its languages with --from and --to.")
+        raise ValueError(
+            f"Name the model with {Option.MODEL}, or its languages with {Option.FROM} and "
+            f"{Option.TO}."
+        )
     hop, *others = default_hops(source, target)
     if others or hop.written:
         raise ValueError(
-            f"No one default model goes from {source} to {target}. Name one with --model."
+            f"No one default model goes from {source} to {target}. Name one with {Option.MODEL}."
         )
     keywords |= {"revision": hop.revision} if hop.revision else {}
     return hop.model

@@ -22,6 +22,7 @@ from accel_pipelines.adaptation.training import Training
 from accel_pipelines.adaptation.training_set import epochs_of
 from accel_pipelines.adaptation.work_folder import WorkFolder, work_folder
 from accel_pipelines.common.publishing import File, check_writable, sync
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.evaluation.references import Texts, read_references
 from accel_pipelines.evaluation.scores import Metric
@@ -118,7 +119,7 @@ def _trained(
     if (missing := time.monotonic() - end) > 0 and not training.position.is_finished:
         needed = math.ceil(2 * (deadline + missing - start) / 60)
         raise ValueError(
-            f"Judging this model leaves no time to learn. Pass --minutes {needed} or more."
+            f"Judging this model leaves no time to learn. Pass {Option.MINUTES(needed)} or more."
         )
     training.run(end, progress)
     before, after = chrf.counts(plan.outputs_before), chrf.counts(training.go_to_best())
@@ -159,7 +160,7 @@ def _check_output(folder: Path, model: File | None, overwrite: bool) -> None:
             f"{folder} also holds {others[0]}. Move that, or choose another name."
         )
     if not overwrite:
-        raise FileExistsError(f"{folder} exists. Pass --overwrite to replace it.")
+        raise FileExistsError(f"{folder} exists. Pass {Option.OVERWRITE} to replace it.")
 
 
 def _write(base: BaseModel, result: Adaptation, work: WorkFolder, folder: Path) -> None:

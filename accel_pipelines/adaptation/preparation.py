@@ -60,7 +60,7 @@ def prepared(
         "the model has changed": digest_of(
             [each for each in settings if each[0] not in _INCIDENTAL]
         ),
-        "--protect has changed": digest_of(patterns),
+        "the protected spans have changed": digest_of(patterns),
     }
     if not work.has(STATE):  # Nothing has been learnt, so nothing is lost.
         work.clear()

@@ -32,7 +32,7 @@ class Adaptation:
         learnt = f"Learnt from {self.sentences:,} sentences in {self.seconds / 60:.1f} minutes"
         learnt += " more" * bool(self.resumed_steps)
         lines = [
-            f"{learnt} ({self.epochs:.2g} epochs). {self._left_out()}".strip(),
+            f"{learnt} (epochs: {self.epochs:.2g}). {self._left_out()}".strip(),
             self._scores(),
         ]
         if self.folder is None:

@@ -56,7 +56,7 @@ class Training:
         def share_by_the_clock() -> float:
             return first + (1 - first) * (time.monotonic() - start) / max(deadline - start, 1e-3)
 
-        with closing(Progress(self._steps, own.steps, progress, "steps")) as shown:
+        with closing(Progress(self._steps, own.steps, progress, "step")) as shown:
             before = 0
             for epoch in self._epochs:
                 rest, before = epoch[max(own.steps - before, 0) :], before + len(epoch)

@@ -11,12 +11,12 @@ import torch
 from filelock import FileLock, Timeout
 
 from accel_pipelines.common.publishing import sync
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError, newer_format
 
 FORMAT_VERSION = 1
 PLAN, STATE, BASE, LATEST, BEST = "plan", "state", "base", "latest", "best"  # its files
 _LOCK, _SUFFIX = "lock", ".pt"
-_START_AGAIN = "pass --restart to drop it"
 
 
 class WorkFolder:
@@ -47,7 +47,7 @@ class WorkFolder:
     def refusal(self, cause: str) -> ResumeError:
         return ResumeError(
             f"The unfinished run in {self._folder} cannot carry on, as {cause}. Undo that, or "
-            f"{_START_AGAIN}."
+            f"pass {Option.RESTART} to drop it."
         )
 
     def clear(self) -> None:

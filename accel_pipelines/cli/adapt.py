@@ -1,12 +1,11 @@
 """The `adapt` command."""
 
 import argparse
-import json
-from dataclasses import asdict
 
 from accel_pipelines.adaptation.job import adapt
-from accel_pipelines.cli.main import NO_BETTER
+from accel_pipelines.cli.exit_codes import ExitCode
 from accel_pipelines.cli.model import model_keywords
+from accel_pipelines.cli.summary import print_summary
 
 _OPTIONS = (
     "source", "reference", "memory", "minutes", "protect", "encoding", "overwrite", "restart",
@@ -17,5 +16,5 @@ _OPTIONS = (
 def run(arguments: argparse.Namespace) -> int:
     options = {name: vars(arguments)[name] for name in _OPTIONS}
     result = adapt(arguments.model, arguments.output, **options, **model_keywords(arguments))
-    print(json.dumps(asdict(result)) if arguments.json else result)
-    return 0 if result.folder else NO_BETTER
+    print_summary(result, arguments, is_needed=not result.folder)
+    return 0 if result.folder else ExitCode.NO_BETTER

@@ -6,7 +6,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-INTERRUPTED = 130  # as a shell reports that signal
+from accel_pipelines.cli.exit_codes import ExitCode
+
 MESSAGE = "\naccel-pipelines: interrupted\n"
 
 
@@ -50,4 +51,4 @@ class CtrlC:
 def _exit() -> None:
     with suppress(OSError):
         os.write(2, MESSAGE.encode())
-    os._exit(INTERRUPTED)
+    os._exit(ExitCode.INTERRUPTED)

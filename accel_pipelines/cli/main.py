@@ -3,6 +3,7 @@
 import errno
 import gc
 import io
+import logging
 import os
 import sys
 import warnings
@@ -11,28 +12,28 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from accel_pipelines.cli.interrupts import INTERRUPTED, MESSAGE, CtrlC
+from accel_pipelines.cli.exit_codes import ExitCode
+from accel_pipelines.cli.interrupts import MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
+from accel_pipelines.common.wording import FrontEnd, speaking_as
 from accel_pipelines.errors import BadRowError, EndpointError, ResumeError
 
-_FAILED, _WRONG_INPUT, BAD_ROW, _CANNOT_RESUME, MOSTLY_BROKEN, NO_BETTER = 1, 2, 3, 4, 5, 6
-_CLOSED_PIPE = 141  # as a shell reports that signal
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    with CtrlC(until_exit=argv is None) as ctrl_c:
+    with CtrlC(until_exit=argv is None) as ctrl_c, speaking_as(FrontEnd.COMMAND):
         try:
             return _run(argv, ctrl_c)
         except BaseException as error:
             # Libraries wrap an interrupt in errors of their own.
             if ctrl_c.was_pressed or isinstance(error, KeyboardInterrupt):
                 sys.stderr.write(MESSAGE)
-                return INTERRUPTED
+                return ExitCode.INTERRUPTED
             if isinstance(error, BrokenPipeError):  # As after `| head`. Exiting would report it.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                return _CLOSED_PIPE
+                return ExitCode.CLOSED_PIPE
             if not isinstance(error, OSError | ValueError | FloatingPointError):
                 raise
             print(f"accel-pipelines: {error}", file=sys.stderr)
@@ -50,7 +51,12 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     with making_lasting_objects():
         command = import_module(f"accel_pipelines.cli.{arguments.command}")
     ctrl_c.unwinds = True
-    with warnings.catch_warnings(), _hub_access(arguments), _rare_collections():
+    with (
+        warnings.catch_warnings(),
+        _hub_access(arguments),
+        _rare_collections(),
+        _notices(arguments),
+    ):
         warnings.showwarning = _show_warning
         code = int(command.run(arguments))
     print(end="", flush=True)  # A closed pipe shows here, and not as Python exits.
@@ -66,6 +72,17 @@ def _rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(young, *older)
+
+
+@contextmanager
+def _notices(arguments: object) -> Iterator[None]:
+    """Those of a long wait, as for compiling, are progress too."""
+    logger = logging.getLogger("accel_pipelines")
+    was_disabled, logger.disabled = logger.disabled, not getattr(arguments, "progress", True)
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
 @contextmanager
@@ -87,11 +104,11 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
 
 def _exit_code(error: Exception) -> int:
     if isinstance(error, BadRowError):
-        return BAD_ROW
+        return ExitCode.BAD_ROW
     if isinstance(error, ResumeError):
-        return _CANNOT_RESUME
+        return ExitCode.CANNOT_RESUME
     of_the_disk = getattr(error, "errno", None) in _FAULTS_OF_THE_DISK
     failed = of_the_disk or isinstance(
         error, ChildProcessError | EndpointError | FloatingPointError
     )
-    return _FAILED if failed else _WRONG_INPUT
+    return ExitCode.FAILED if failed else ExitCode.WRONG_INPUT

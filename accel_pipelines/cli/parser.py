@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.cli import values
+from accel_pipelines.cli.usage import PROGRAM, CommandParser, ShowVersion
 from accel_pipelines.common.precisions import PRECISIONS
-from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.formats.base.records import FLAGGED, KEEP
@@ -19,14 +19,20 @@ from accel_pipelines.shortlist import DEFAULT_SIZE
 from accel_pipelines.speech.paths import SUFFIXES
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser() -> CommandParser:
     """A command's name is also that of the module whose `run` does it."""
-    parser = argparse.ArgumentParser(prog="accel-pipelines", allow_abbrev=False)
-    commands = parser.add_subparsers(dest="command", required=True)
-    work = _translate, _transcribe, _serve, _memory, _evaluate, _adapt, _export, _shortlist
-    for add_options in *work, _prepare, _info, _bench, _cache:
-        name, about = add_options.__name__.removeprefix("_"), add_options.__doc__
-        add_options(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+    about = "Translate, transcribe and serve with transformers' models, fast on a CPU."
+    parser = CommandParser(_EXAMPLES[_translate], prog=PROGRAM, description=about)
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True, prog=PROGRAM
+    )
+    for add_options, example in _EXAMPLES.items():
+        name, own = add_options.__name__.removeprefix("_"), add_options.__doc__
+        parser.commands[name] = commands.add_parser(
+            name, help=own, description=own, example=example
+        )
+        add_options(parser.commands[name])
     return parser
 
 
@@ -35,8 +41,7 @@ def _offline(add: Callable[..., object]) -> None:
 
 
 def _precision(add: Callable[..., object]) -> None:
-    fastest = "int8" if has_fast_int8() else "float32"
-    add("--precision", choices=PRECISIONS, help=f"{fastest} is the fastest on this CPU")
+    add("--precision", choices=PRECISIONS, help="int8 is the fastest on most CPUs")
 
 
 def _quality(add: Callable[..., object], of: str = "--model", dest: str = "quality") -> None:
@@ -54,8 +59,18 @@ def _hardware(add: Callable[..., object]) -> None:
     add("--device", type=values.device, help="such as cpu, cuda or 0")
 
 
+def _accelerator(add: Callable[..., object]) -> None:
+    add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES], metavar="NAME",
+        help="one of %(choices)s")  # fmt: skip
+
+
 def _json_summary(add: Callable[..., object]) -> None:
-    add("--json", action="store_true", help="print the summary as one JSON object")
+    add("--json", action="store_true", help="print the result as one JSON object")
+
+
+def _reporting(add: Callable[..., object]) -> None:
+    add("--quiet", dest="progress", action="store_false", help="print only warnings and errors")
+    _json_summary(add)
 
 
 class _Once(argparse.Action):
@@ -90,11 +105,11 @@ def _model_options(add: Callable[..., object], running: bool) -> None:
         dest="num_beams",
         metavar="N",
         type=values.count,
-        help="4 for most encoder-decoders",
+        help="4 for most encoder-decoders; 1 is faster",
     )
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
     if running:
-        add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])
+        _accelerator(add)
         _hardware(add)
 
 
@@ -129,10 +144,14 @@ def _translate(parser: argparse.ArgumentParser) -> None:
     add("--include", action="append", default=[], metavar="PATTERN",
         help="only a folder's files that match, such as '*.json'; repeatable")  # fmt: skip
     add("--exclude", action="append", default=[], metavar="PATTERN", help="all but those")
-    add("--format", choices=FORMATS, help="where the file's name does not say")
+    add("--format", choices=FORMATS, metavar="NAME", help="where the file's name does not say")
     add("--encoding", default="utf-8", help="the input's, if it has no byte-order mark")
-    add("--separator", type=values.character, help="of a CSV file, where it is not found rightly")
-    add("--limit", type=values.count, metavar="N", help="only the first N rows, for a trial")
+    add(
+        "--separator", type=values.character, metavar="SIGN", help="of a CSV file, if it is misread"
+    )
+    add(
+        "--limit", type=values.count, metavar="N", help="only each file's first N rows, for a trial"
+    )
     add("--skip-bad", action="store_true", help="carry bad rows over untranslated, and flag them")
 
     add = parser.add_argument_group("the text").add_argument
@@ -148,22 +167,23 @@ def _translate(parser: argparse.ArgumentParser) -> None:
         help="use and flag entries that differ only in case or last punctuation")  # fmt: skip
     add("--review", metavar="SHEET", help="a .csv or .xlsx to write, with the most doubtful first")
 
-    add = parser.add_argument_group("the job").add_argument
+    add = parser.add_argument_group("the output").add_argument
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--replace-source", action="store_true", help="put each translation in its source's place")
     add("--replace-columns", action="store_true", help="overwrite a column of the new one's name")
     add("--flagged", choices=FLAGGED, default=KEEP,
         help="for a dataset's flagged rows; mark adds the column translation_flags")  # fmt: skip
-    add("--restart", action="store_true", help="start from the first row, and do not resume")
     add("--no-formula-guard", dest="formula_guard", action="store_false",
         help="leave new cells that a spreadsheet would run as they are")  # fmt: skip
+
+    add = parser.add_argument_group("the job").add_argument
+    add("--restart", action="store_true", help="start again, and do not resume")
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS",
         help="spread the job over a Ray cluster, or over a local Ray")  # fmt: skip
     add("--shard", metavar="I/N", help="do only part I of N, counted from 0, for a later --merge")
     add("--merge", action="store_true", help="write the output from all the shards' parts")
     add("--dry-run", action="store_true", help="count and estimate the work, and write nothing")
-    add("--quiet", dest="progress", action="store_false", help="show no progress")
-    _json_summary(add)
+    _reporting(add)
 
 
 def _transcribe(parser: argparse.ArgumentParser) -> None:
@@ -208,8 +228,7 @@ def _transcribe(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=SUFFIXES, help="by the output's name, or srt for a folder")
     add("--overwrite", action="store_true", help="replace an existing output")
     add("--restart", action="store_true", help="drop an unfinished job that had other settings")
-    add("--quiet", dest="progress", action="store_false", help="show no progress")
-    _json_summary(add)
+    _reporting(add)
 
 
 def _serve(parser: argparse.ArgumentParser) -> None:
@@ -249,18 +268,20 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 def _memory(parser: argparse.ArgumentParser) -> None:
     """Import, export, list, search or remove the translations of a translation memory."""
     add = parser.add_argument
-    add("action", choices=["import", "export", "list", "search", "remove"])
+    add("action", choices=["import", "export", "list", "search", "remove"], help="what to do")
     # With `nargs="*"`, argparse would refuse those that come after an option.
     add("operands", nargs="+", metavar="FILE|TEXT|ID",
         help="a file, or one with keys and its translation; a text to search for; ids to remove",
     ).required = False  # fmt: skip
-    add("--memory", required=True, metavar="FILE")
+    add("--memory", required=True, metavar="FILE", help="the translation memory")
+    _json_summary(add)
+    add = parser.add_argument_group("languages").add_argument
     add("--from", dest="src_lang", action=_Once, metavar="LANGUAGE", help="only this source")
     add("--to", dest="tgt_lang", action=_Once, metavar="LANGUAGE", help="only this target")
+    add = parser.add_argument_group("import and export").add_argument
     add("--encoding", type=values.encoding, default="utf-8", help="of a file to import")
     add("--only-people", action="store_true", help="export none of the models' translations")
     add("--overwrite", action="store_true", help="export over an existing file")
-    _json_summary(add)
 
 
 def _references(parser: argparse.ArgumentParser, of_memory: str) -> Callable[..., object]:
@@ -296,7 +317,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         type=values.count,
         help="repeatable",
     )
-    add("--accelerator", choices=[AUTO, NONE, *NAMES, *ALIASES])
+    _accelerator(add)
     for add_option in _prompt, _hardware, _offline:
         add_option(add)
     _text_options(parser.add_argument_group("the text").add_argument)
@@ -307,8 +328,7 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
     )
     add("--outputs", metavar="TABLE", help="a .csv or .xlsx to write, with all translations")
     add("--overwrite", action="store_true", help="replace those files")
-    add("--quiet", dest="progress", action="store_false", help="show no progress")
-    _json_summary(add)
+    _reporting(add)
 
 
 def _adapt(parser: argparse.ArgumentParser) -> None:
@@ -325,15 +345,15 @@ def _adapt(parser: argparse.ArgumentParser) -> None:
     add("--minutes", type=values.minutes, metavar="N", help="learn only what fits into this time")
     add("--overwrite", action="store_true", help="replace a model that adapt wrote there")
     add("--restart", action="store_true", help="drop an unfinished run")
-    add("--quiet", dest="progress", action="store_false", help="show no progress")
-    _json_summary(add)
+    _reporting(add)
 
 
 def _export(parser: argparse.ArgumentParser) -> None:
     """Write a folder with TorchScript modules, which loads without the original checkpoint."""
     add = parser.add_argument
-    add("-o", "--output", required=True, type=Path, metavar="FOLDER")
-    add("--task", choices=[TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT], default=TRANSLATION)
+    add("-o", "--output", required=True, type=Path, metavar="FOLDER", help="for the export")
+    add("--task", choices=[TRANSLATION, SUMMARIZATION, TEXT_TO_TEXT], default=TRANSLATION,
+        help="%(default)s by default")  # fmt: skip
     add("--overwrite", action="store_true", help="write into a folder that is not empty")
     add = parser.add_argument_group("the model").add_argument
     add("--model", required=True, help="a hub id, a folder or an export")
@@ -346,50 +366,72 @@ def _shortlist(parser: argparse.ArgumentParser) -> None:
     """Build a shortlist of target tokens from text in the target language."""
     add = parser.add_argument
     add("input", type=Path, metavar="TEXT", help="a file with a sentence or a text on each line")
-    add("-o", "--output", required=True, type=Path, metavar="FILE")
-    add("--model", required=True, help="a hub id, a folder or an export, for its tokenizer")
-    _offline(add)
+    add("-o", "--output", required=True, type=Path, metavar="FILE", help="a .json to write")
     add("--size", type=values.count, default=DEFAULT_SIZE, help="the most tokens (%(default)s)")
-    add("--encoding", type=values.encoding, default="utf-8")
+    add("--encoding", type=values.encoding, default="utf-8", help="of the text")
     add("--overwrite", action="store_true", help="replace an existing output")
     _json_summary(add)
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", required=True, help="a hub id, a folder or an export, for its tokenizer")
+    _offline(add)
 
 
 def _prepare(parser: argparse.ArgumentParser) -> None:
     """Download a model, pack its weights and compile its kernels, as for a container image."""
     add = parser.add_argument
     add("task", metavar="TASK", help="such as translation_en_to_de or automatic-speech-recognition")
+    add = parser.add_argument_group("the model").add_argument
     add("--model", help="a hub id, a folder or an export; by default, the task's own")
     _quality(add)
     _offline(add)
     _precision(add)
     add("--shortlist", metavar="FILE", type=values.shortlist, help="score only these tokens")
-    add("--accelerator", choices=[AUTO, *NAMES, *ALIASES])
+    _accelerator(add)
 
 
 def _info(parser: argparse.ArgumentParser) -> None:
     """Show the CPU's features, the versions, and which accelerators are usable."""
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    _json_summary(parser.add_argument)
 
 
 def _bench(parser: argparse.ArgumentParser) -> None:
     """Try each usable accelerator and precision on your own text."""
     add = parser.add_argument
     add("task", metavar="TASK", help="such as translation_en_to_de or text-classification")
+    add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
+    add("--limit", type=values.count, default=100, metavar="N", help="of lines (%(default)s)")
+    _json_summary(add)
+    add = parser.add_argument_group("what to try").add_argument
     add("--model", required=True, help="a hub id or a folder")
     _offline(add)
-    add("--input", required=True, type=Path, help="one text on each line, or a .jsonl of inputs")
-    add("--limit", type=values.count, default=100, help="the most lines to read (default: 100)")
-    add("--accelerator", action="append", choices=[AUTO, *NAMES], help="only these")
-    add("--precision", action="append", choices=PRECISIONS, help="only these")
-    add("--threads", type=values.count)
-    add("--device", type=values.device)
+    add("--accelerator", action="append", choices=[AUTO, *NAMES], metavar="NAME",
+        help="only this one; repeatable")  # fmt: skip
+    add("--precision", action="append", choices=PRECISIONS, help="repeatable")
+    _hardware(add)
     add("--set", action="append", type=values.keyword, default=[], metavar="NAME=VALUE",
         help="a further argument of pipeline(), such as num_beams=1")  # fmt: skip
-    add("--json", action="store_true", help="print one JSON object")
 
 
 def _cache(parser: argparse.ArgumentParser) -> None:
     """List the cached weights, or clear them."""
-    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "action", nargs="?", choices=["list", "clear"], default="list", help="list by default"
+    )
+    _json_summary(parser.add_argument)
+
+
+_T5 = "--model google-t5/t5-small"
+_EXAMPLES = {
+    _translate: "translate reviews.csv -o reviews.de.csv --column text --from en --to de",
+    _transcribe: "transcribe talk.mp4 -o talk.srt --model openai/whisper-base --precision int8",
+    _serve: "serve --from en --to de,fr --precision int8",
+    _memory: "memory import agency.tmx --memory shop.tm",
+    _evaluate: f"evaluate --source de.po {_T5} --beams 4 --beams 1",
+    _adapt: f"adapt --memory shop.tm {_T5} --from en --to de -o shop-model",
+    _export: f"export {_T5} --from en --to de -o t5-de",
+    _shortlist: f"shortlist german.txt -o de.json {_T5}",
+    _prepare: f"prepare translation_en_to_de {_T5} --precision int8",
+    _info: "info",
+    _bench: f"bench translation_en_to_de {_T5} --input lines.txt",
+    _cache: "cache clear",
+}

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from accel_pipelines.cli.samples import filled_lines
-from accel_pipelines.common.publishing import check_folder_of, check_writable, free_name_beside
+from accel_pipelines.common.publishing import check_writable, free_name_beside
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
 from accel_pipelines.dropin.loading.preflight import names_a_decoder
@@ -57,7 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_output(output: Path, source: Path, overwrite: bool) -> None:
-    check_folder_of(output)
     if not output.exists():
         check_writable(output)
     elif output.samefile(source):

@@ -1,21 +1,18 @@
 """The `transcribe` command: from recordings to text or subtitles."""
 
 import argparse
-import json
-import sys
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import transformers
 
-from accel_pipelines.cli.main import BAD_ROW
+from accel_pipelines.cli.exit_codes import ExitCode
 from accel_pipelines.cli.model import load_pipeline, model_keywords
+from accel_pipelines.cli.summary import print_summary
 from accel_pipelines.common.tasks import SPEECH_RECOGNITION
 from accel_pipelines.dropin.loading.adapters import location_of
 from accel_pipelines.dropin.loading.arguments import PipelineArguments
 from accel_pipelines.dropin.loading.guard import guarded
-from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.providers.named import provider_for
 from accel_pipelines.speech.job import SpeechJob
 from accel_pipelines.speech.options import SpeechJobOptions
@@ -33,9 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
     job = SpeechJob(arguments.inputs, arguments.output, options)
     whisper = partial(_whisper, arguments, options.whisper_translates)
     report = job.run(whisper, _translator(arguments))
-    summary = json.dumps(asdict(report)) if arguments.json else report
-    print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
-    return BAD_ROW if report.problems else 0
+    print_summary(report, arguments)
+    return ExitCode.BAD_ROW if report.problems else 0
 
 
 def _translator(arguments: argparse.Namespace) -> Provider | None:

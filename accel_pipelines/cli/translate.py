@@ -1,16 +1,14 @@
 """The `translate` command: a file job."""
 
 import argparse
-import json
 import sys
-from dataclasses import asdict
 
-from accel_pipelines.cli.main import MOSTLY_BROKEN
+from accel_pipelines.cli.exit_codes import ExitCode
 from accel_pipelines.cli.model import model_keywords
+from accel_pipelines.cli.summary import print_summary
 from accel_pipelines.common.resources import collecting_seldom
 from accel_pipelines.jobs.files import run_job
 from accel_pipelines.jobs.planning.options import JobOptions
-from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.providers.named import provider_for
 from accel_pipelines.translate.interfaces import LanguageChoice
 
@@ -21,13 +19,12 @@ def run(arguments: argparse.Namespace) -> int:
     provider = provider_for(arguments.model or None, model_keywords(arguments), arguments.progress)
     with collecting_seldom():
         report = run_job(arguments.input, arguments.output, provider, languages, options)
-    summary = json.dumps(asdict(report)) if arguments.json else report
-    print(summary, file=sys.stderr if arguments.output == STANDARD else sys.stdout)
+    print_summary(report, arguments, is_needed=options.dry_run)
     if report.is_mostly_broken:
         print(
             f"accel-pipelines: {report.broken_texts:,} of {report.texts:,} texts are flagged as "
             "broken. The output is kept. Check the languages, or name another model with --model.",
             file=sys.stderr,
         )
-        return MOSTLY_BROKEN
+        return ExitCode.MOSTLY_BROKEN
     return 0

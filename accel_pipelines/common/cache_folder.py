@@ -1,5 +1,7 @@
-"""The cache's folder: where it is, how large it may grow, and what it holds. docs/loading.md has
-the formats. Any of its files may be removed at any time."""
+"""The cache's folder: where it is, how large it may grow, and what it holds.
+
+Any of its files may be removed at any time.
+"""
 
 import hashlib
 import json

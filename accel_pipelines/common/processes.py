@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from accel_pipelines.common.wording import front_end
 from accel_pipelines.errors import warn
 
 _Result = TypeVar("_Result")
@@ -25,7 +26,7 @@ def command_for(main: Callable[[], None]) -> list[str]:
 
 def in_new_process(function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Its error and its warnings come here, and what it prints goes to standard error."""
-    call, pipe = pickle.dumps((function, arguments)), subprocess.PIPE
+    call, pipe = pickle.dumps((function, arguments, front_end.get())), subprocess.PIPE
     # In a session of its own, since Ctrl-C is for this process.
     with subprocess.Popen(
         command_for(_serve), stdin=pipe, stdout=pipe, start_new_session=True
@@ -51,7 +52,8 @@ def in_new_process(function: Callable[..., _Result], *arguments: Any) -> _Result
 def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    function, arguments = pickle.load(sys.stdin.buffer)
+    function, arguments, caller = pickle.load(sys.stdin.buffer)
+    front_end.set(caller)
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
     result = error = None
     with warnings.catch_warnings(record=True) as caught:

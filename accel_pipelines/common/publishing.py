@@ -4,15 +4,24 @@ import errno
 import os
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
 
-def check_folder_of(output: Path) -> None:
-    if not output.resolve().parent.is_dir():
-        raise FileNotFoundError(f"The output's folder, {output.parent}, does not exist.")
+@contextmanager
+def folder_for_work(folder: Path) -> Iterator[None]:
+    """It is made with those above it, which go again if the work leaves them empty."""
+    missing = [each for each in folder.parents if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for each in missing:
+                each.rmdir()
 
 
 def check_writable(*files: Path) -> None:

@@ -1,4 +1,9 @@
-"""Puts the requests of all threads into queues, whose workers run them in shared batches."""
+"""Puts the requests of all threads into queues, whose workers run them in shared batches.
+
+There is one for each set of search options, and another for long requests, so that a short one
+shares only the cores with those. If a step with several requests fails, each runs its rest again
+alone, which shows whose error it was.
+"""
 
 import math
 import os

@@ -1,6 +1,9 @@
 """Gives a quantised model's output layer a first pass, if a check shows that it holds.
 
 The model makes the hidden states for both, by sampling from random tokens with fixed seeds.
+
+Each kind of CPU draws its own, and t5-small fails the check on about one draw in six, which costs
+only speed. Whisper gets none, since its own states are unlike those of speech.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,13 @@
-"""The KV cache: one pool of slots, for sources and outputs alike, lent out in blocks."""
+"""The KV cache: one pool of slots, for sources and outputs alike, lent out in blocks.
+
+This is paged attention with pages of one token. Prompt A has three source tokens, and two beams
+that both continue its second. B has just joined. This step writes the starred slots.
+
+                     position  0    1    2          source_slots
+    slot_table   A, beam 0  [  8   17   10* ]       A  [  0   1   2 ]
+                 A, beam 1  [  8   17   18* ]       B  [ 24  25     ]
+                 B          [ 32*           ]
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate

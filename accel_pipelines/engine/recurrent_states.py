@@ -1,4 +1,8 @@
-"""A recurrent state for each sequence, beside the slot table. It is copied when it is written."""
+"""A recurrent state for each sequence, beside the slot table. It is copied when it is written.
+
+Each entry names the state that it continues and the one that it leaves, so beams share one until
+they go on. A prefill steps token by token, since a chunked one would give other bits.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Continuous batching for one worker: prompts join as others end, within a budget."""
+"""Continuous batching for one worker: prompts join as others end, within a budget.
+
+If the cache runs out, the newest prompt is preempted, and later starts again with room for its
+limit.
+"""
 
 import sys
 from collections import deque

@@ -1,4 +1,7 @@
-"""Teacher forcing: how likely the model finds given outputs, and what it attends to."""
+"""Teacher forcing: how likely the model finds given outputs, and what it attends to.
+
+The kernels keep no attention weights, so each layer's cross-attention queries are copied out.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.common.publishing import File, check_writable, move, new_name_in
+from accel_pipelines.common.wording import Option
 from accel_pipelines.evaluation.contenders import (
     Contender,
     TimedRun,
@@ -72,7 +73,7 @@ def evaluate(
     languages = {"src_lang": references.source_language, "tgt_lang": references.target_language}
     contenders = contenders_from(models, keywords | languages)
     if languages["src_lang"] is None and any(each.model is None for each in contenders):
-        raise ValueError("A default model needs the source language. Name it with --from.")
+        raise ValueError(f"A default model needs the source language. Name it with {Option.FROM}.")
     glossaries = glossaries_from(glossary, [*filter(None, [references.target_language])])
     workload = Workload(
         spread(references.pairs, limit or len(references.pairs)),
@@ -105,7 +106,7 @@ def _check_files(
         if file.resolve() in read:
             raise FileExistsError(f"{file} is an input. Choose another name.")
         if file.exists() and not overwrite:
-            raise FileExistsError(f"{file} exists. Pass --overwrite to replace it.")
+            raise FileExistsError(f"{file} exists. Pass {Option.OVERWRITE} to replace it.")
         check_writable(file)
 
 
@@ -117,7 +118,9 @@ def _scored(
 ) -> Evaluation:
     pairs, languages = workload.pairs, found[0].languages
     if others := {each.languages[1] for each in found} - {languages[1]}:
-        raise ValueError(f"The models write {languages[1]} and {others.pop()}. Name one with --to.")
+        raise ValueError(
+            f"The models write {languages[1]} and {others.pop()}. Name one with {Option.TO}."
+        )
     chrf, bleu = Metric.chrf(pairs), Metric.bleu(pairs, languages[1])
     results, first = [], None
     for contender, run in zip(contenders, found, strict=True):

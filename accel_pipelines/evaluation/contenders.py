@@ -108,7 +108,7 @@ def translations(
     with (
         translator.cache(keeps_answers=False) as cache,
         translator.run(work(), cache=cache) as scheduler,
-        closing(Progress(len(pairs), 0, progress, "texts")) as shown,
+        closing(Progress(len(pairs), 0, progress, "text")) as shown,
     ):
         for each in scheduler.results(lambda: shown.reach(len(found) + scheduler.rows_ahead)):
             found.append(each)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from accel_pipelines.common.publishing import File
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.lines import Lines, is_encoding
 from accel_pipelines.formats.registry import FORMATS, open_file
 from accel_pipelines.formats.sniffing import format_in, is_corpus
@@ -64,8 +65,8 @@ def read_references(
     given = [each for each in (source, reference) if each is not None]
     if not given and memory is None:
         raise ValueError(
-            "Name people's translations: --source with --reference, a file with both languages "
-            "as --source, or --memory."
+            f"Name people's translations: {Option.SOURCE} with {Option.REFERENCE}, a file with "
+            f"both languages as {Option.SOURCE}, or {Option.MEMORY}."
         )
     left_out, pairs, declared = Counter[str](), [], set()
     for unit in _units(given, memory, languages, encoding, left_out):
@@ -113,7 +114,7 @@ def _units(
     if len(given) == 2 and not (len(files) == 2 and _has_keys(files[0])):
         yield from _line_by_line(*given, encoding=encoding)
     elif given and (not files or (len(files) == 1 and is_corpus(files[0]))):
-        raise ValueError("Texts in one language need both --source and --reference.")
+        raise ValueError(f"Texts in one language need both {Option.SOURCE} and {Option.REFERENCE}.")
     elif files:
         translated = files[1] if files[1:] else None
         yield from units_from(files[0], translated, languages, encoding, left_out)
@@ -183,7 +184,10 @@ def _one_pair(
     declared: set[tuple[str | None, str]], named: tuple[str | None, str | None]
 ) -> tuple[str | None, str | None]:
     found = []
-    for side, option, is_same in (0, "--from", may_be_same_language), (1, "--to", same_variety):
+    for side, option, is_same in (
+        (0, Option.FROM, may_be_same_language),
+        (1, Option.TO, same_variety),
+    ):
         codes = sorted({code for pair in declared if (code := pair[side])})
         if not named[side] and not all(is_same(codes[0], each) for each in codes):
             raise ValueError(f"The translations have {', '.join(codes)}. Choose one with {option}.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import BadRowError
 from accel_pipelines.formats.base.records import ReadOptions, Record
 from accel_pipelines.translate.units import Unit
@@ -78,7 +79,7 @@ class Entry:
 
     def error(self) -> BadRowError:
         return BadRowError(
-            f"{self.fault} Mend that, or pass --skip-bad to carry the row over untranslated."
+            f"{self.fault} Mend that, or pass {Option.SKIP_BAD} to carry the row over untranslated."
         )
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.document_reader import parsed_stream
 from accel_pipelines.formats.base.lines import Lines, too_large
 from accel_pipelines.formats.base.records import ReadOptions
@@ -142,7 +143,7 @@ def glossaries_from(source: Any, targets: Sequence[str]) -> dict[str | None, Glo
         return dict(zip(targets, map(glossary_from, glossary_files(source, targets)), strict=True))
     if isinstance(source, Mapping) and any(isinstance(each, Mapping) for each in source.values()):
         if odd := [each for each in source if each not in targets]:
-            raise ValueError(f"The glossary has terms for {odd[0]!r}, which is not in tgt_lang.")
+            raise ValueError(f"The glossary has terms for {odd[0]!r}, which is not in {Option.TO}.")
         return {target: glossary_from(source.get(target)) for target in targets}
     glossary = glossary_from(source)
     if len(targets) > 1 and not glossary.serves_several_targets():

@@ -1,7 +1,7 @@
 """The formats by name, and by a file's suffix."""
 
 import gzip
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -29,6 +29,7 @@ class Format:
     has_keys: bool = False  # An update can fill an existing target.
     is_bilingual: bool = False  # It holds the sources too, so it can be filled in place.
     has_many_languages: bool = False
+    unit: str = "row"  # what messages call a record
 
     @property
     def is_dataset(self) -> bool:
@@ -42,29 +43,37 @@ def on_use(name: str) -> Callable[..., Any]:
 
 
 def _document(
-    suffixes: str, parse: str | Parse, largest: int = LARGEST_DOCUMENT, **others: bool
+    suffixes: str,
+    parse: str | Parse,
+    largest: int = LARGEST_DOCUMENT,
+    unit: str = "text",
+    **others: bool,
 ) -> Format:
     read = partial(read_document, on_use(parse) if isinstance(parse, str) else parse, largest)
-    return Format(tuple(suffixes.split()), read, writer=TextWriter, is_document=True, **others)
+    return Format(
+        tuple(suffixes.split()), read, writer=TextWriter, is_document=True, unit=unit, **others
+    )
 
 
 def _with_keys(suffixes: str, parse: str, outline: str, **kinds: bool) -> Format:
     kind = "bilingual" if kinds.get("is_bilingual") else "monolingual"
     fill = on_use(f"takeover.filling.parse_{kind}")
     filling = partial(fill, on_use(f"software.{parse}"), on_use(f"takeover.{outline}"))
-    return _document(suffixes, filling, LARGEST_DOCUMENT, has_keys=True, **kinds)
+    return _document(suffixes, filling, LARGEST_DOCUMENT, "string", has_keys=True, **kinds)
 
 
 FORMATS = {
-    "text": Format((".txt", ".text"), plain.read),
+    "text": Format((".txt", ".text"), plain.read, unit="line"),
     "jsonl": Format((".jsonl", ".ndjson"), jsonl.read, True),
     "json": Format((".json",), json_file.read, True, is_generic=True),
     "csv": Format((".csv",), tables.read_csv, True),
     "tsv": Format((".tsv", ".tab"), tables.read_tsv, True),
     "parquet": Format((".parquet", ".pq"), parquet.read, True, parquet.ParquetWriter),
-    "srt": Format((".srt",), on_use("subtitles.reader.read_srt")),
-    "vtt": Format((".vtt",), on_use("subtitles.reader.read_webvtt")),
-    "ass": Format((".ass", ".ssa"), on_use("subtitles.reader.read_substation"), is_document=True),
+    "srt": Format((".srt",), on_use("subtitles.reader.read_srt"), unit="cue"),
+    "vtt": Format((".vtt",), on_use("subtitles.reader.read_webvtt"), unit="cue"),
+    "ass": Format(
+        (".ass", ".ssa"), on_use("subtitles.reader.read_substation"), is_document=True, unit="cue"
+    ),
     "markdown": _document(".md .markdown", "markup.mdx.parse_markdown"),
     "mdx": _document(".mdx", "markup.mdx.parse"),
     "ipynb": _document(".ipynb", "markup.notebook.parse"),
@@ -95,6 +104,11 @@ FORMATS = {
     "yaml": _with_keys(".yml .yaml", "yaml_messages.parse", "yaml_outline.of_yaml"),
     "resx": _with_keys(".resx .resw", "resx.parse", "outlines.of_resx"),
 }
+
+
+def unit_of(formats: Iterable[str]) -> str:
+    first, *others = {FORMATS[name].unit for name in formats} or {"row"}
+    return "item" if others else first
 
 
 def is_gzipped(path: PurePath | None) -> bool:

@@ -129,6 +129,7 @@ def dry_run_of(plan: JobPlan, survey: Survey, provider: Provider) -> Report:
         up_to_date=plan.memory.up_to_date(),
         shard=str(plan.options.shard) if plan.options.shard else None,
         estimate=estimate,
+        unit=plan.paths.unit,
     )
 
 

@@ -8,7 +8,7 @@ _BYTES = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
 @dataclass(frozen=True)
 class Estimate:
-    """docs/scaling.md describes the fields."""
+    """docs/reference/jobs.md describes the fields."""
 
     sentences: int
     repeats: int
@@ -20,11 +20,11 @@ class Estimate:
     state_bytes: int
     notes: list[str]
 
-    def counts_in_words(self, rows: int) -> str:
+    def counts_in_words(self, rows: str) -> str:
         if self.is_exact:
-            return f"{rows:,} rows with {self.sentences:,} sentences, and {self.repeats:,} repeats"
+            return f"{rows} with {self.sentences:,} sentences, and {self.repeats:,} repeats"
         share, count = self.repeats / max(self.sentences, 1), _rounded(self.sentences)
-        return f"{rows:,} rows with about {count} sentences, and {share:.0%} repeats"
+        return f"{rows} with about {count} sentences, and {share:.0%} repeats"
 
     def needs_in_words(self) -> str:
         sample = f", going by {self.timed_texts:,} texts" * bool(self.timed_texts)

@@ -58,7 +58,7 @@ def translate_file(
     """Translate a file or a folder. If it is stopped, the same call carries on.
 
     `pipe` is a model's name, a translation pipeline, or None for each pair's default model. The
-    options are those of `accel-pipelines translate`, which docs/files.md describes. Further
+    options are those of `accel-pipelines translate`. Further
     keywords, such as `num_beams`, are as for `pipeline`, or for a call of the one that is given.
     But `tgt_lang` may be a list, and `src_lang` may be "auto". Without a model, `quality="best"`
     chooses among larger ones. With `endpoint`, the name is that of a model on that server.

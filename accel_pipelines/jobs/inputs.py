@@ -84,7 +84,7 @@ class InputFile:
     def _error(self, event: str) -> ResumeError:
         return ResumeError(
             f"The input, {self._document.name}, {event} while the job ran, so the job stopped. "
-            "Once the input is as it should be, run the same command again."
+            "Once the input is as it should be, run the job again."
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from accel_pipelines.common.digests import checksum_of, digest
 from accel_pipelines.common.publishing import free_name_beside, sync
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.records import KEEP, ExistingTarget, ReadOptions
 from accel_pipelines.formats.entries import Document, Entry, options_for
@@ -28,7 +29,7 @@ from accel_pipelines.memory.update.output_rows import way_to_read
 from accel_pipelines.memory.update.output_version import OutputVersion, forget_unpublished
 from accel_pipelines.memory.update.rebuilding import refusals_to_rebuild, take_as_edited
 from accel_pipelines.memory.update.recorder import Recorder
-from accel_pipelines.memory.update.update import REBUILD, Update
+from accel_pipelines.memory.update.update import Update, how_to_rebuild
 from accel_pipelines.migrations import READERS
 from accel_pipelines.translate.routing import Router
 from accel_pipelines.translate.translator import Translator
@@ -75,13 +76,14 @@ class JobMemory:
     def _open(self, file: Path, copy_in: Path | None) -> None:
         options, documents = self._options, self._paths.documents
         if None in self._read_options.targets:
-            raise ValueError("A memory needs the target language. Name it with --to.")
+            raise ValueError(f"A memory needs the target language. Name it with {Option.TO}.")
         old = [each for each in documents if each.target and each.target.exists()]
         needs_record = not all(FORMATS[each.format].has_keys for each in old)
         if options.update and needs_record and not (options.overwrite or file.exists()):
             raise FileNotFoundError(
                 f"The memory {file} does not exist, so it has no record of the output. Nothing "
-                f"was changed. Pass the --memory of the run that wrote it. {REBUILD}"
+                f"was changed. Pass the {Option.MEMORY} of the run that wrote it. "
+                f"{how_to_rebuild()}"
             )
         self._memory = TranslationMemory(file, copy_in=copy_in)
         self._memory.check_indexes()
@@ -121,8 +123,8 @@ class JobMemory:
         earlier = version and version.facts["settings"]["--limit"]
         if (limit := self._options.limit) and not (earlier and earlier <= limit):
             raise ValueError(
-                f"--limit {limit} would cut {target} short, so nothing was changed. Leave it out, "
-                "or give the trial's output another name."
+                f"{Option.LIMIT(limit)} would cut {target} short, so nothing was changed. Leave it "
+                "out, or give the trial's output another name."
             )
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A finished shard's translations, in one ZIP file. docs/scaling.md describes the format."""
+"""A finished shard's translations, in one ZIP file. docs/stored-formats.md describes the format."""
 
 import io
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError, newer_format
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.outputs import flags_of
@@ -106,5 +107,5 @@ class Part:
     def damage(self, cause: object) -> ResumeError:
         return ResumeError(
             f"The part of shard {self.shard}, {self.file}, is damaged ({cause}). Run that shard "
-            "again with --restart."
+            f"again with {Option.RESTART}."
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from accel_pipelines.common.digests import digest_of
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.records import KEEP, ReadOptions
 from accel_pipelines.formats.entries import Document
 from accel_pipelines.formats.glossary import glossaries_from, glossary_files
@@ -61,7 +62,9 @@ def plan_job(
     """`stack` holds what is opened."""
     targets = languages.targets
     if languages.detects and not targets:
-        raise ValueError("--from auto needs the target language. Name it with --to.")
+        raise ValueError(
+            f"{Option.FROM('auto')} needs the target language. Name it with {Option.TO}."
+        )
     paths = plan_paths(source, target, targets, options, glossary_files(options.glossary, targets))
     text_options = TextOptions(
         glossaries_from(options.glossary, targets),
@@ -73,7 +76,9 @@ def plan_job(
     _check_flagged(options.flagged, paths.documents)
     if options.ray:
         if isinstance(provider, OneModel) and provider.is_remote:
-            raise ValueError("With --endpoint the server runs the model, so leave out --ray.")
+            raise ValueError(
+                f"With {Option.ENDPOINT} the server runs the model, so leave out {Option.RAY}."
+            )
         check_ray(options.ray)
     terms = [each.description() for each in text_options.glossaries.values()]
     glossary = digest_of(terms if len(terms) > 1 else terms[0]) if any(terms) else None
@@ -124,14 +129,17 @@ def _check_flagged(flagged: str, documents: list[Document]) -> None:
     others = [each.name for each in documents if not FORMATS[each.format].is_dataset]
     if flagged != KEEP and others:
         raise ValueError(
-            f"--flagged {flagged} is for the rows of CSV, TSV, JSON and Parquet, and {others[0]} "
-            "is none of those."
+            f"{Option.FLAGGED(flagged)} is for the rows of CSV, TSV, JSON and Parquet, and "
+            f"{others[0]} is none of those."
         )
 
 
 def _remedy(documents: list[Document]) -> str:
     has_keys = any(FORMATS[each.format].has_keys for each in documents)
-    return " That discards its translations, which --update keeps as it fills the rest." * has_keys
+    return (
+        f" That discards its translations, which {Option.UPDATE} keeps as it fills the rest."
+        * has_keys
+    )
 
 
 def _in_the_way(paths: Paths, place: WorkDirectory) -> dict[Document, Exception]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from tqdm import tqdm
 
 from accel_pipelines.common.simd import has_fast_int8
+from accel_pipelines.common.wording import Option
 from accel_pipelines.dropin.accelerators.names import ENGINE
 from accel_pipelines.translate.model import STORED_NAMES, TranslationModel
 
@@ -28,8 +29,8 @@ def int8_advice(models: Iterable[TranslationModel]) -> str | None:
         is_slowed = "avx512f" in CPU_FEATURES and "avx512vnni" not in CPU_FEATURES
         speed = f"about {1.5 if is_slowed else 2.5} times as fast"
     return (
-        f"This job runs in float32. On this CPU, --precision int8 would be {speed}, and would "
-        "word some sentences differently."
+        f"This job runs in float32. On this CPU, {Option.PRECISION('int8')} would be {speed}, and "
+        "would word some sentences differently."
     )
 
 
@@ -41,18 +42,18 @@ class Progress:
         total: int | None,
         resumed: int,
         shown: bool,
-        unit: str = "rows",
+        unit: str,
         advice: Callable[[], str | None] | None = None,
     ) -> None:
         """`advice` is asked for once, when the job proves to be long."""
-        self._unit, self._advice = unit, advice if shown else None
+        self._unit, self._advice = f"{unit}s", advice if shown else None
         self._total, self._resumed, self._done = total, resumed, resumed
         self.seconds_left = 0.0  # Without a total, as many as have passed.
         self._start = self._last_line = time.monotonic()
         self._in_log = shown and not sys.stderr.isatty()
         hidden = not shown or self._in_log
         self._bar = tqdm(
-            total=total, initial=resumed, unit=f" {unit}", smoothing=0, miniters=0, disable=hidden
+            total=total, initial=resumed, unit=f" {unit}s", smoothing=0, miniters=0, disable=hidden
         )
         if self._in_log:
             print(

@@ -32,6 +32,7 @@ def publish(plan: JobPlan, drafts: Drafts) -> Report:
         passed_over=[str(each) for each in paths.passed_over if each not in assets],
         assets=sorted(map(str, assets)),
         up_to_date=memory.up_to_date(),
+        unit=paths.unit,
         rebuilt=options.rebuild_memory,
         edits=memory.edits,
         backups=list(map(str, memory.backups)),

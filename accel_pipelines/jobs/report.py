@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.estimate import Estimate
 from accel_pipelines.languages.scripts import has_letters
@@ -52,7 +53,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Report:
-    """docs/files.md describes the fields."""
+    """docs/reference/jobs.md describes the fields."""
 
     outputs: list[str]
     rows: int
@@ -81,6 +82,7 @@ class Report:
     unmatched_patterns: list[str] = field(default_factory=list)
     shard: str | None = None
     estimate: Estimate | None = None
+    unit: str = "row"
 
     @property
     def is_mostly_broken(self) -> bool:
@@ -112,18 +114,19 @@ class Report:
         models = [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
         others = [f"Passed over, and not translated: {some_of(self.passed_over)}."]
         others *= bool(self.passed_over)
+        rows = f"{self.rows:,} {self.unit}{'s' * (self.rows != 1)}"
         if self.estimate:
             whose = f"Shard {self.shard} has" if self.shard else "There are"
-            counts = f"Nothing was written. {whose} {self.estimate.counts_in_words(self.rows)}."
+            counts = f"Nothing was written. {whose} {self.estimate.counts_in_words(rows)}."
             return "\n".join([counts, *models, *others, self.estimate.needs_in_words()])
         where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
-        rows, verb = ("1 row", "is") if self.rows == 1 else (f"{self.rows:,} rows", "are")
+        verb = "is" if self.rows == 1 else "are"
         lines = [f"Wrote {rows} to {where} in {self.seconds:,.1f} s{earlier}."]
         if self.rebuilt:
             return (
                 f"The memory now knows the {rows} of {where}, with people's edits: {self.edits:,}. "
-                "No output was changed. Go on with --update."
+                f"No output was changed. Go on with {Option.UPDATE}."
             )
         if self.up_to_date == self.outputs:
             lines = [f"Nothing to do: the {rows} of {where} {verb} up to date."]
@@ -146,27 +149,23 @@ class Report:
             )
         if self.unmatched_patterns and self.sentences:
             lines.append(
-                f"--protect matched nothing in this run: {some_of(self.unmatched_patterns)}"
+                f"{Option.PROTECT} matched nothing in this run: {some_of(self.unmatched_patterns)}"
             )
         if self.dropped_rows:
             lines.append(f"Rows that were left out for their flags: {self.dropped_rows:,}.")
         lines.append(flags_in_words(self.flags, self.flag_files))
         if self.shard:
-            last = "Once all are, run the same command with --merge in the place of --shard."
-            return "\n".join([*lines, f"Shard {self.shard} is done. {last}"])
-        lines.append(
-            "Flags catch broken output, changed numbers and other languages. They miss a fluent "
-            "sentence with the wrong meaning. "
-            + (
-                f"{self.review} lists the likeliest of those first."
-                if self.review
-                else "--review sheet.csv ranks the texts to read first."
+            last = (
+                f"Once all are, run the same job with {Option.MERGE} in the place of "
+                f"{Option.SHARD}."
             )
-        )
+            return "\n".join([*lines, f"Shard {self.shard} is done. {last}"])
+        if self.review:
+            lines.append(f"Review sheet, with the most doubtful first: {self.review}.")
         if self.guarded_formulas:
             lines.append(
                 f"Cells that a spreadsheet would run as formulas: {self.guarded_formulas:,}. They "
-                "begin with ' now, unless you pass --no-formula-guard."
+                f"begin with ' now, unless you pass {Option.NO_FORMULA_GUARD}."
             )
         if self.assets:
             lines.append(f"Copied, since documents link to them: {some_of(self.assets)}.")

@@ -8,11 +8,12 @@ from typing import Any
 
 from accel_pipelines import migrations
 from accel_pipelines.common.digests import checksum_of
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.outputs import Destination
 from accel_pipelines.jobs.planning.paths import Paths
-from accel_pipelines.jobs.state import START_AGAIN, State
+from accel_pipelines.jobs.state import State
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
 from accel_pipelines.translate.text_translator import TextTranslator
 
@@ -101,5 +102,6 @@ class Resumption:
     def _refusal(self) -> ResumeError:
         return ResumeError(
             f"The unfinished job cannot resume, as the input that it had done {self._change}. "
-            f"Change that back, or {START_AGAIN}, which reuses the sentences done so far."
+            f"Change that back, or pass {Option.RESTART} to start again, which reuses the "
+            "sentences done so far."
         )

@@ -115,7 +115,7 @@ def translate_into(
     scheduler = stack.enter_context(translator.run(tasks.of(coming), executor))
     start, is_shown = time.monotonic(), options.progress and not (is_live and sys.stdout.isatty())
     advice = None if is_live else partial(int8_advice, router.models.values())
-    with closing(Progress(survey.rows, resumed, is_shown, advice=advice)) as progress:
+    with closing(Progress(survey.rows, resumed, is_shown, plan.paths.unit, advice)) as progress:
         for entries, translations, stored in scheduler.results(before_batch):
             if records is not None:
                 records.add([entry.content for entry in entries], stored)

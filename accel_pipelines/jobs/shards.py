@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError, warn
 from accel_pipelines.jobs.parts import Part, PartFacts, PartWriter
 from accel_pipelines.jobs.plan import JobPlan
@@ -51,7 +52,9 @@ def run_shard(plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStac
         )  # fmt: skip
         writer.finish(facts)
         place.publish()
-    return Report.of({str(file): tally}, shard=str(shard), **work.for_the_report())
+    return Report.of(
+        {str(file): tally}, shard=str(shard), unit=plan.paths.unit, **work.for_the_report()
+    )
 
 
 def all_parts(plan: JobPlan) -> list[Part]:
@@ -61,11 +64,13 @@ def all_parts(plan: JobPlan) -> list[Part]:
         [plan.options.shard.total] if plan.options.shard else sorted({int(x[2]) for x in names})
     )
     if not totals:
-        raise FileNotFoundError(f"There is nothing to merge in {folder}. Run each --shard first.")
+        raise FileNotFoundError(
+            f"There is nothing to merge in {folder}. Run each {Option.SHARD} first."
+        )
     if len(totals) > 1:
         raise ResumeError(
             f"{folder} has the work of a job in {totals[0]} shards, and of one in {totals[-1]}. "
-            f"Delete the files of one, or choose one with --merge --shard 0/{totals[-1]}."
+            "Delete the files of one, or choose one with " + Option.SHARD(f"0/{totals[-1]}") + "."
         )
     shards = [Shard(number, totals[0]) for number in range(totals[0])]
     if missing := [each for each in shards if not plan.paths.part_of(each).exists()]:
@@ -85,7 +90,7 @@ def merged(
         raise _misfit(odd, "another release cut the input at other places")
     _warn_of_other_machines(parts)
     outputs, entries = open_outputs(plan, stack), survey.entries(plan.options.skip_bad)
-    with closing(Progress(survey.rows, 0, plan.options.progress)) as progress:
+    with closing(Progress(survey.rows, 0, plan.options.progress, plan.paths.unit)) as progress:
         for part in parts:
             with closing(part.translations()) as stored:
                 for number, (found, entry) in enumerate(zip(stored, entries, strict=False)):
@@ -133,8 +138,8 @@ def _refuse_any(causes: dict[Shard, str]) -> None:
 
 def _misfit(shards: Sequence[Shard], cause: str) -> ResumeError:
     return ResumeError(
-        f"This command does not match the work of {_named(shards)}, as {cause}. Change that back, "
-        "or do the work again with --shard and --restart."
+        f"This job does not match the work of {_named(shards)}, as {cause}. Change that back, "
+        f"or do the work again with {Option.SHARD} and {Option.RESTART}."
     )
 
 

@@ -1,4 +1,4 @@
-"""What a job has done so far, in one SQLite file. docs/files.md describes the format."""
+"""What a job has done so far, in one SQLite file. docs/stored-formats.md describes the format."""
 
 import errno
 import json
@@ -12,6 +12,7 @@ from typing import Any
 from accel_pipelines import migrations
 from accel_pipelines.common.digests import digest
 from accel_pipelines.common.imports import installed_version
+from accel_pipelines.common.wording import Option, worded
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.translate.batching import sentence_cache
 from accel_pipelines.translate.model import REMOTE, STORED_NAMES
@@ -28,7 +29,6 @@ COMMIT;
 """
 _CACHE_KILOBYTES = 64_000  # A batch's sentences change a page each, which must not spill.
 _DIGEST_BYTES = 12  # of a record's content
-START_AGAIN = "pass --restart to start from the first row"
 # SQLite gives one class to these, and to a missing table or a text that is not UTF-8.
 _FAULTS_OF_THE_DISK = ("disk I/O", "is full", "is locked", "unable to open")
 
@@ -130,7 +130,7 @@ class State:
             if changes_between(migrations.model_settings(before, settings), settings):
                 raise ResumeError(
                     f"The unfinished job in {self._file.parent} cannot resume, as {changes}. "
-                    f"Change that back, or {START_AGAIN}."
+                    f"Change that back, or pass {Option.RESTART} to start again."
                 )
             warn(f"The job resumes, but this release stores other settings: {changes}.")
         elif changes:
@@ -186,7 +186,7 @@ def opened_state(file: Path, restart: bool) -> Iterator[State]:
     except sqlite3.DatabaseError as error:
         if _is_damage(error, file):
             raise ResumeError(
-                f"{file} is damaged ({error}). Delete it, or {START_AGAIN}."
+                f"{file} is damaged ({error}). Delete it, or pass {Option.RESTART} to start again."
             ) from None
         number = errno.ENOSPC if "full" in str(error) else errno.EIO
         raise OSError(number, f"Cannot save the job's state in {file}: {error}") from None
@@ -224,7 +224,7 @@ def changes_between(before: Mapping[str, Any] | None, now: Mapping[str, Any]) ->
     if before is None:
         return ""
     return ", and ".join(
-        f"{name} has changed from {_shown(name, before)} to {_shown(name, now)}"
+        f"{worded(name)} has changed from {_shown(name, before)} to {_shown(name, now)}"
         for name in dict.fromkeys([*before, *now])
         if before.get(name) != now.get(name)
     )

@@ -6,6 +6,7 @@ from itertools import chain, islice, starmap
 from typing import Any
 
 from accel_pipelines.common.publishing import File
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.lines import LONGEST_RECORD
 from accel_pipelines.formats.glossary import glossaries_from
@@ -58,7 +59,7 @@ def translate_texts(
     provider, languages = from_call(pipe, keywords, announces=True)
     own = provider.check(languages)
     if memory is not None and own is None:
-        raise ValueError("A memory needs the target language. Name it with tgt_lang.")
+        raise ValueError(f"A memory needs the target language. Name it with {Option.TO}.")
     if near_matches and memory is None:
         raise ValueError("near_matches needs a memory.")
     glossaries = glossaries_from(glossary, languages.targets)

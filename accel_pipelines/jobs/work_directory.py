@@ -10,7 +10,8 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from accel_pipelines.common.digests import checksum_of
-from accel_pipelines.common.publishing import free_name_beside, move, sync
+from accel_pipelines.common.publishing import folder_for_work, free_name_beside, move, sync
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError
 from accel_pipelines.jobs.planning.paths import Paths
 from accel_pipelines.jobs.state import State, opened_state
@@ -51,7 +52,7 @@ class WorkDirectory:
         if checksum and target.exists() and checksum_of(target) != checksum:
             raise ResumeError(
                 f"{self._names[target]} was edited while the job ran, so it stays as it is. Run "
-                "the same command again, which keeps those edits too."
+                "the job again, which keeps those edits too."
             )
 
     def claim(
@@ -78,7 +79,9 @@ class WorkDirectory:
             if target.resolve() in self._expected:
                 continue
             if not (self._own and target.is_file() and checksum_of(target) in self._own):
-                raise FileExistsError(f"{target} exists. Pass --overwrite to replace it.{remedy}")
+                raise FileExistsError(
+                    f"{target} exists. Pass {Option.OVERWRITE} to replace it.{remedy}"
+                )
 
     def publish(self) -> None:
         try:
@@ -123,7 +126,14 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
     """The folder goes when the job is done, or if it holds no work."""
     folder = paths.work_folder
     assert folder is not None
-    folder.mkdir(parents=True, exist_ok=True)
+    with folder_for_work(folder), _locked(folder, paths.resumable, overwrite, restart) as place:
+        yield place
+
+
+@contextmanager
+def _locked(
+    folder: Path, resumable: bool, overwrite: bool, restart: bool
+) -> Iterator[WorkDirectory]:
     if not all(name.startswith((".", _LOCK, _STATE, _OUTPUTS)) for name in os.listdir(folder)):
         raise FileExistsError(f"The job needs {folder}, which has other files. Move them.")
     lock, file = FileLock(folder / _LOCK, timeout=0), folder / _STATE
@@ -133,7 +143,7 @@ def work_directory(paths: Paths, overwrite: bool, restart: bool) -> Iterator[Wor
         raise ResumeError(f"Another run is writing this output, and holds {folder}.") from None
     place = None
     try:
-        if paths.resumable:
+        if resumable:
             with opened_state(file, restart) as state:
                 yield (place := WorkDirectory(folder, state, overwrite))
         else:

@@ -1,4 +1,10 @@
-"""The batch record: one for encoding, prefill, decoding and scoring, on every back end."""
+"""The batch record: one for encoding, prefill, decoding and scoring, on every back end.
+
+Each entry has a token, a position and a cache slot. Decoding gives a sequence one entry, prefill
+many, and scoring asks for the logits of all. The three give the same bits, up to where blocked
+attention begins. New keys are written in a phase of their own, since in a prefill an entry attends
+to others of its batch.
+"""
 
 from typing import Any, NamedTuple
 

@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from accel_pipelines.common.imports import transformers_version
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language, standard_tag, written_form
 from accel_pipelines.languages.conversion import conversion_between
@@ -82,10 +83,12 @@ def check_quality(quality: object, has_model: bool) -> None:
     if quality not in QUALITIES:
         raise ValueError(f"quality must be {' or '.join(map(repr, QUALITIES))}, not {quality!r}.")
     if has_model:
-        raise ValueError(f"--quality {quality} chooses the model, so none may be named beside it.")
+        raise ValueError(
+            f"{Option.QUALITY(quality)} chooses the model, so none may be named beside it."
+        )
     for each in _best_translators() if quality == BEST_QUALITY else ():
         if not each.is_loadable:
-            warn(f"{_too_new(each)}, so --quality best passes over it.")
+            warn(f"{_too_new(each)}, so {Option.QUALITY('best')} passes over it.")
 
 
 def _too_new(candidate: Candidate) -> str:
@@ -97,10 +100,6 @@ _FLOOR = 35  # chrF
 _DENSE_FLOOR, _DENSE = 25, ("ja", "ko", "zh")  # As good a text scores less in these scripts.
 _POINTS_PER_GIGABYTE = 2
 _LARGE = 2000  # megabytes. Such a model is for pairs that no smaller one can do.
-_OTHERS = (
-    "Name a model with --model, such as google/madlad400-3b-mt (Apache 2.0), or "
-    "facebook/nllb-200-distilled-600M (not for commercial use)."
-)
 
 
 class Hop(NamedTuple):
@@ -129,7 +128,7 @@ def default_hops(
             if (hop := _best(one, other, broken, quality)) is None:
                 if quality == BEST_QUALITY:
                     raise ValueError(_none_of_the_best(one, other, broken))
-                raise ValueError(f"{_obstacle(one, other, broken)} {_OTHERS}")
+                raise ValueError(f"{_obstacle(one, other, broken)} {_others()}")
             hops.append(hop)
     if len(hops) == 2 and hops[0].model == hops[1].model:
         return [hops[0]._replace(target=target)]
@@ -184,9 +183,9 @@ def _none_of_the_best(source: str, target: str, broken: Collection[str]) -> str:
         for each in _by_comet(source, target)
     )
     standard = _best(source, target, broken, STANDARD_QUALITY)
-    way_out = f"--quality standard takes {standard.model}." if standard else _OTHERS
+    way_out = f"{Option.QUALITY('standard')} takes {standard.model}." if standard else _others()
     since = f", since {causes}" if causes else ""
-    return f"--quality best has no model for {source} to {target}{since}. {way_out}"
+    return f"{Option.QUALITY('best')} has no model for {source} to {target}{since}. {way_out}"
 
 
 def _obstacle(source: str, target: str, broken: Collection[str]) -> str:
@@ -201,3 +200,10 @@ def _obstacle(source: str, target: str, broken: Collection[str]) -> str:
     if best.chrf is None:
         return f"{best.model} has {source} to {target}, but no published score to trust it by."
     return f"{start}: {best.model} scores {best.chrf:.1f} chrF, and the floor is {_floor(target)}."
+
+
+def _others() -> str:
+    return (
+        f"Name a model with {Option.MODEL}, such as google/madlad400-3b-mt (Apache 2.0), or "
+        "facebook/nllb-200-distilled-600M (not for commercial use)."
+    )

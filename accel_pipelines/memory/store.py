@@ -1,4 +1,7 @@
-"""The memory's SQLite file, which several jobs may use at once. docs/memory.md has the format."""
+"""The memory's SQLite file, which several jobs may use at once.
+
+docs/stored-formats.md has the format.
+"""
 
 import errno
 import os
@@ -12,6 +15,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.migrations import memory_row
 
@@ -68,8 +72,8 @@ class DamagedMemoryError(ValueError):
         super().__init__(
             f"The memory {file} is damaged, or is no memory ({cause}). Your outputs hold people's "
             "edits, so keep them. To rebuild it, run each job on the input that its output was "
-            "made from, with a new --memory, and with --rebuild-memory in the place of --update. "
-            "`memory export` saves the entries that can still be read."
+            f"made from, with a new {Option.MEMORY}, and with {Option.REBUILD_MEMORY} in the place "
+            f"of {Option.UPDATE}. An export saves the entries that can still be read."
         )
 
 

@@ -28,18 +28,18 @@ from accel_pipelines.models.families import (
 from accel_pipelines.models.kinds import Kind, is_stock
 from accel_pipelines.models.spec import EncoderSpec, ModelSpec
 
-_FAMILIES = (
+FAMILIES = (
     t5.FAMILY, bart.FAMILY, marian.FAMILY, m2m100.FAMILY, whisper.FAMILY,
     llama.FAMILY, mistral.FAMILY, qwen.FAMILY, qwen35.FAMILY, hunyuan.FAMILY, gemma.FAMILY,
     gemma4.FAMILY, granite.FAMILY, smollm3.FAMILY, gpt2.FAMILY,
     bert.FAMILY, modernbert.FAMILY, mpnet.FAMILY, deberta.FAMILY, vit.FAMILY, bart.ENCODER,
 )  # fmt: skip
-_SPECS = {(own.kind, name): spec for own in _FAMILIES for name, spec in own.classes.items()}
-PADDED_TYPES = {name: limit for own in _FAMILIES for name, limit in own.padded_types.items()}
+_SPECS = {(own.kind, name): spec for own in FAMILIES for name, spec in own.classes.items()}
+PADDED_TYPES = {name: limit for own in FAMILIES for name, limit in own.padded_types.items()}
 
 
 def family_names(kind: Kind) -> str:
-    *others, last = (family.title for family in _FAMILIES if family.kind == kind)
+    *others, last = (family.title for family in FAMILIES if family.kind == kind)
     return f"{', '.join(others)} and {last}"
 
 

@@ -1,10 +1,11 @@
 """Input that comes in its own time, such as a pipe's."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, Full, Queue
 from typing import Generic, TypeVar
+
+from accel_pipelines.common.wording import thread_for
 
 _Item = TypeVar("_Item")
 _AHEAD = 64
@@ -19,7 +20,7 @@ class Prefetcher(Generic[_Item]):
         self._queue: Queue[tuple[_Item] | BaseException] = Queue(_AHEAD)
         self._end: BaseException | None = None
         self._is_closed = False
-        threading.Thread(target=self._read, args=(items,), daemon=True).start()
+        thread_for(self._read, items, daemon=True).start()
 
     def burst(self, pause: float = _LONG_PAUSE) -> Iterator[_Item]:
         """It waits for the first item, and ends at a pause of that many seconds."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.conversion import conversion_between
@@ -33,10 +34,12 @@ class DefaultModels:
     def __init__(self, keywords: Mapping[str, Any], announces: bool) -> None:
         """`keywords` are `pipeline`'s. A download is announced in any case."""
         if given := [name for name in _FOR_ONE_MODEL if keywords.get(name) is not None]:
-            raise ValueError(f"A {given[0]} suits one model only. Name that with --model.")
+            raise ValueError(f"A {given[0]} suits one model only. Name that with {Option.MODEL}.")
         self._keywords, self._announces = dict(keywords), announces
         if self._keywords.pop("endpoint", None) is not None:
-            raise ValueError("--endpoint needs --model, with the name that the server has for it.")
+            raise ValueError(
+                f"{Option.ENDPOINT} needs {Option.MODEL}, with the name that the server has for it."
+            )
         check_quality(quality := self._keywords.pop("quality", None), has_model=False)
         self.quality: str = quality or STANDARD_QUALITY
         self._loaded: dict[tuple[str, str | None], NamedModel] = {}  # by name and revision

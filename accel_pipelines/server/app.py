@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from accel_pipelines.common.wording import FrontEnd, front_end
 from accel_pipelines.errors import EndpointError
 from accel_pipelines.server.access import Access
 from accel_pipelines.server.admission import Ticket
@@ -94,6 +95,7 @@ class _Responder:
                 self._access.check_key(request, query_fields(request).get("api_key"))
             return endpoint.handle(request)
         seconds = self._admission.limits.seconds * (FILE_FACTOR if endpoint.has_file else 1)
+        front_end.set(FrontEnd.REQUEST)  # in this request's own context
         request_warnings.set(warnings := list[str]())
         work = self._admission.serve(partial(self._work, endpoint, request))
         try:

@@ -8,6 +8,7 @@ from itertools import product
 from string import ascii_lowercase
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.languages.codes import (
     base_language,
     fitting,
@@ -148,7 +149,9 @@ class NamedModels(Pairs):
         own = [pair for pair, hops in self._hops.items() if any(h.model == name for h in hops)]
         if not own:
             cause = "only pairs that an earlier model has" if has_pairs else "no pair to serve"
-            raise ValueError(f"{name} has {cause}. Check --from and --to, or name them.")
+            raise ValueError(
+                f"{name} has {cause}. Check {Option.FROM} and {Option.TO}, or name them."
+            )
         return min(own, key=lambda pair: pair[0] != ENGLISH)
 
     def _hops_of(self, source: str, target: str) -> list[Hop]:

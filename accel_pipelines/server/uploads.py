@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,8 +22,6 @@ from accel_pipelines.translate.units import Translation, texts_to_render
 SUFFIXES = sorted(s for name, each in FORMATS.items() if name != "parquet" for s in each.suffixes)
 _EXPANSION = 2  # of an archive, over the limit of a file
 _LEAST_CHARACTERS = 10  # that a row counts for
-_OPTION = re.compile(r"--(column|encoding)\b")
-_OTHER_OPTION = re.compile(r"(?:, or [^.]*|(?<=\.) [^.]*?) --[a-z][^.]*\.?")
 
 
 class ParsedUpload(NamedTuple):
@@ -41,12 +38,10 @@ class ParsedUpload(NamedTuple):
 
 @contextmanager
 def _as_a_refusal() -> Iterator[None]:
-    """The readers' messages name the command's options."""
     try:
         yield
     except ValueError as error:
-        message = _OTHER_OPTION.sub("", _OPTION.sub(r"the field \1", str(error)))
-        raise Refusal(400, message) from None
+        raise Refusal(400, str(error)) from None
 
 
 def _read_options(target: str, columns: Sequence[str] = (), encoding: str = "utf-8") -> ReadOptions:

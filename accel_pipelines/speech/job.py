@@ -16,6 +16,7 @@ from typing import Any
 
 from accel_pipelines.common.publishing import File
 from accel_pipelines.common.recordings import Recording, UnreadableRecording, import_av
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.json_text import on_one_line
 from accel_pipelines.formats.entries import Document
@@ -59,7 +60,7 @@ _ADVICE = (
 
 @dataclass
 class SpeechReport:
-    """docs/speech.md describes the fields."""
+    """docs/reference/speech.md describes the fields."""
 
     outputs: list[str] = field(default_factory=list)
     languages: list[str | None] = field(default_factory=list)
@@ -118,7 +119,7 @@ class SpeechJob:
             )
 
             start = time.monotonic()
-            progress = stack.enter_context(closing(Progress(total, 0, options.progress, "seconds")))
+            progress = stack.enter_context(closing(Progress(total, 0, options.progress, "second")))
             listener = Listener(recognizer, database, progress, listening)
             for document, heard in zip(paths.documents, listener.recordings(files), strict=True):
                 try:
@@ -154,7 +155,7 @@ class SpeechJob:
         if state.has_work and is_older and not options.restart:
             warn(
                 "The job began without voice detection, and ends so, to keep its work. Pass "
-                "--restart for better times."
+                f"{Option.RESTART} for better times."
             )
             return replace(listening, detects_voice=False, channels=MIX)
         state.set_fact("windows", _WINDOWS_VERSION)
@@ -267,7 +268,7 @@ def transcribe_file(
 
     `pipe` is a speech recognition pipeline with a Whisper, and `translator` a translation pipeline
     or a model's name. In its place, `quality` takes the default models. The options are those of
-    `accel-pipelines transcribe`, which docs/speech.md describes.
+    `accel-pipelines transcribe`.
     """
     sources = [source] if isinstance(source, str | os.PathLike) else source
     options = SpeechJobOptions(

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from accel_pipelines.common.publishing import File
+from accel_pipelines.common.wording import Option
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.speech.audio.channels import check_choice
 
@@ -29,17 +30,22 @@ class SpeechJobOptions:
     def __post_init__(self) -> None:
         check_choice(self.channels)
         if not (isinstance(self.beams, Integral) and self.beams > 0):
-            raise ValueError(f"num_beams must be a whole number from 1 up, not {self.beams!r}.")
+            raise ValueError(
+                f"{Option.BEAMS} must be a whole number from 1 up, not {self.beams!r}."
+            )
         translates = self.has_translator or self.quality is not None
         if translates and self.target is None:
-            option = "--translator" if self.has_translator else "--quality"
-            raise ValueError(f"{option} needs --to, the language to translate to.")
+            option = Option.TRANSLATOR if self.has_translator else Option.QUALITY
+            raise ValueError(f"{option} needs {Option.TO}, the language to translate to.")
         if self.memory is not None and not translates:
-            raise ValueError("--memory is for --translator or --quality, and neither is given.")
+            raise ValueError(
+                f"{Option.MEMORY} is for {Option.TRANSLATOR} or {Option.QUALITY}, and neither is "
+                "given."
+            )
         if self.whisper_translates and short_code(str(self.target)) != "en":
             raise ValueError(
-                f"Whisper translates only to English. --to {self.target} needs --translator, or "
-                "--quality for the default models."
+                f"Whisper translates only to English. {Option.TO(self.target)} needs "
+                f"{Option.TRANSLATOR}, or {Option.QUALITY} for the default models."
             )
 
     @property

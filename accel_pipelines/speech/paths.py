@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_pipelines.common.boundary import files_in
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.entries import Document
 from accel_pipelines.formats.registry import format_of
 from accel_pipelines.jobs.planning.paths import Paths, checked, existing_ends
@@ -35,7 +36,9 @@ def plan_recordings(sources: Sequence[str], target: str, named_format: str | Non
     own = named_format or (format_of(written) if written else "text")
     if own not in SUFFIXES or (written and written.suffix.lower() == ".gz"):
         names = ", ".join(SUFFIXES.values())
-        raise ValueError(f"The output's name must end in one of {names}, or else pass --format.")
+        raise ValueError(
+            f"The output's name must end in one of {names}, or else pass {Option.FORMAT}."
+        )
     return checked(Paths([Document(read, written, own)], written, True))
 
 

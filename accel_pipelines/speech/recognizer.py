@@ -13,6 +13,7 @@ import torch
 from transformers.models.whisper.tokenization_whisper import LANGUAGES, TASK_IDS
 
 from accel_pipelines.common.arrays import Array
+from accel_pipelines.common.wording import Option
 from accel_pipelines.dropin.accelerators.generation_runners import SpeechRunner
 from accel_pipelines.dropin.accelerators.names import NONE
 from accel_pipelines.dropin.hf.weightless import WeightlessModel
@@ -94,7 +95,7 @@ def check_whisper(config: Any, name: str, to_english: bool) -> None:
     if to_english and config.decoder_layers < config.encoder_layers:
         raise ValueError(
             f"{name} was not trained to translate, as no turbo or distil Whisper was. Name a "
-            "translation model with --translator, or take a Whisper of full size."
+            f"translation model with {Option.TRANSLATOR}, or take a Whisper of full size."
         )
 
 
@@ -119,7 +120,7 @@ class Recognizer:
         self.threads, self.device_type = self._runner.plan().threads, pipe.device.type
 
     def language_named(self, code: str) -> str:
-        return resolve_code(code, list(self._languages.values()) or ["en"], "--from")
+        return resolve_code(code, list(self._languages.values()) or ["en"], str(Option.FROM))
 
     def set_prompt(self, text: str, names: Sequence[str]) -> None:
         """Each window is read as if they had just been said."""
@@ -132,7 +133,9 @@ class Recognizer:
             return f"{', '.join(names[:count])}. {text}".strip() if count else text
 
         if text and length(text) > most:
-            raise ValueError(f"--prompt has {length(text)} tokens, and Whisper takes {most}.")
+            raise ValueError(
+                f"{Option.PROMPT} has {length(text)} tokens, and Whisper takes {most}."
+            )
         counts = range(1, min(len(names), most) + 1)
         fitting = bisect_right(counts, most, key=lambda count: length(with_names(count)))
         if fitting < len(names):

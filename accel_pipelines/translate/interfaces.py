@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlite3 import Connection
 from typing import Any, Protocol, runtime_checkable
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.languages.defaults import Hop
 from accel_pipelines.translate.batching.sentence_cache import SentenceCache, StoredOutputs
 from accel_pipelines.translate.glossary import Glossary
@@ -29,7 +30,7 @@ class LanguageChoice:
             raise TypeError(f"Target languages are given as codes, not as {targets!r}.")
         codes = [code.strip() for each in given for code in each.split(",") if code.strip()]
         if not codes and (targets is not None or not has_model):
-            raise ValueError("Name the target language with --to.")
+            raise ValueError(f"Name the target language with {Option.TO}.")
         if odd := [code for code in codes if re.search(r"[/\\\x00-\x1f]|^\.", code)]:
             raise ValueError(f"{odd[0]!r} is no language's code.")
         is_detected = str(source).lower() == AUTO or (source is None and not has_model)

@@ -5,6 +5,7 @@ from copy import copy
 from itertools import product
 
 from accel_pipelines.common.digests import digest_of
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import base_language, same_variety, written_form
 from accel_pipelines.languages.conversion import as_written_in, conversion_between
@@ -134,7 +135,7 @@ class Router:
         if not may_load and not all(map(defaults.is_loaded, hops)):
             self._warn_once(
                 "Texts in a file's rarer languages are copied and flagged, since each would need "
-                "another model. Name one model for them all with --model."
+                f"another model. Name one model for them all with {Option.MODEL}."
             )
             return False  # Not for good, since it may be another file's main language.
         try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 import time
 import traceback
@@ -19,10 +20,12 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from accel_pipelines.common.cache_folder import stamp_of
 from accel_pipelines.common.imports import in_use
+from accel_pipelines.common.wording import Option
 
 ADAPTER_CONFIG = "adapter_config.json"
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _PATIENCE_SECONDS, _REMEMBERED_SECONDS = 2, 60
+_PATH = re.compile(r"\.{0,2}[/\\]")  # No hub id begins so.
 _Result = TypeVar("_Result")
 
 
@@ -97,6 +100,9 @@ def from_cache_if_offline(
 ) -> _Result:
     """The hub's client would retry each file for long. A name of None is a default model's."""
     names = list(names)
+    for name in (each for each in names if isinstance(each, str) and _PATH.match(each)):
+        if not os.path.exists(name):  # The hub's client would blame its spelling.
+            raise FileNotFoundError(f"The model {name} does not exist.")
     cached = [n for n in names if n is None or (isinstance(n, str) and _is_cached(n, hub))]
     would_ask = not (constants.HF_HUB_OFFLINE or hub.get("local_files_only"))
     has_own_way = hub.get("force_download") or hub.get("proxies")
@@ -117,7 +123,7 @@ def from_cache_if_offline(
         absent = [n for n in named if n not in cached] or named or ["The default model"]
         raise OSError(
             f"{' or '.join(absent)} is not in Hugging Face's cache, or not all of it. To download "
-            "it, run once without --offline, HF_HUB_OFFLINE and local_files_only."
+            f"it, run once without {Option.OFFLINE} and HF_HUB_OFFLINE."
         ) from error
 
 

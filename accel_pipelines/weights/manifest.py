@@ -1,4 +1,4 @@
-"""The manifest that makes a folder an export. docs/export.md describes the format."""
+"""The manifest that makes a folder an export. docs/stored-formats.md describes the format."""
 
 import json
 import os

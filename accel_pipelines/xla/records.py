@@ -1,4 +1,4 @@
-"""TFRecord shards of fixed-shape rows. docs/tensorflow.md describes the format."""
+"""TFRecord shards of fixed-shape rows. docs/stored-formats.md describes the format."""
 
 import json
 import os

@@ -118,7 +118,7 @@ def test_a_stopped_run_carries_on_to_the_same_weights(folder_of, tune, monkeypat
         with pytest.raises(KeyboardInterrupt):
             tune(base)
     assert not Path("tuned").exists()
-    with pytest.raises(ResumeError, match=r"the translations have changed.*--restart"):
+    with pytest.raises(ResumeError, match=r"the translations have changed.*restart=True"):
         tune(base, texts=pairs(150))
     with pytest.raises(ResumeError, match="the model has changed"):
         tune(folder_of("t5"))
@@ -180,7 +180,7 @@ def test_only_an_adapted_model_is_ever_replaced(folder_of, tune):
     for output, options, cause in [
         ("base", {"overwrite": True}, "the model itself"),
         ("other", {"overwrite": True}, "no adapted model"),
-        ("tuned", {}, "--overwrite"),
+        ("tuned", {}, "overwrite=True"),
     ]:
         with pytest.raises(FileExistsError, match=cause):
             tune(base, output, **options)

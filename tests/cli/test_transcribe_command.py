@@ -145,7 +145,7 @@ def test_peoples_entries_serve_a_transcripts_sentences(transcribe, answers, fake
     options = {"memory": "m.tm", "vad": False}
     transcribe_file(pipe, "a.wav", "a.txt", tgt_lang="de", translator=fake, **options)
     assert Path("a.txt").read_text().split() == expected
-    with pytest.raises(ValueError, match="--translator"):
+    with pytest.raises(ValueError, match="translator"):
         transcribe_file(pipe, "a.wav", "b.txt", **options)
 
 
@@ -330,7 +330,7 @@ def test_from_python_with_names_to_spell(transcribe, monkeypatch):
         transcribe_file(pipe, "a.wav", "a.txt", overwrite=True, progress=False, **options)
         assert "Kathryn" in Path("a.txt").read_text()
     assert torch.get_num_threads() == threads and "silero_vad" not in sys.modules
-    with pytest.raises(ValueError, match=r"--prompt has 3.. tokens, and Whisper takes 220"):
+    with pytest.raises(ValueError, match=r"prompt has 3.. tokens, and Whisper takes 220"):
         transcribe_file(pipe, "a.wav", "b.txt", prompt="a b c " * 100)
     with pytest.raises(TypeError, match="needs a Whisper"):
         transcribe_file(WHISPER, "a.wav", "b.txt")
@@ -347,7 +347,7 @@ def test_a_stopped_job_carries_on(transcribe, answers):
     transcribe("a.wav -o a.txt", 130)
     done, is_first_run = asked[:6], False
     assert not Path("a.txt").exists()
-    assert "num_beams has changed" in transcribe("a.wav -o a.txt --beams 1", 4).err
+    assert "--beams has changed" in transcribe("a.wav -o a.txt --beams 1", 4).err
     asked.clear()
     report = json.loads(transcribe("a.wav -o a.txt --json").out)
     assert report["resumed_seconds"] == pytest.approx(sum(seconds for seconds, _ in done))

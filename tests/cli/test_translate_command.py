@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import pipeline
-from accel_pipelines.cli.main import MOSTLY_BROKEN, main
+from accel_pipelines.cli.exit_codes import ExitCode
+from accel_pipelines.cli.main import main
 from accel_pipelines.providers.opening import NamedModel
 from tests import tiny
 
@@ -79,7 +80,6 @@ def test_standard_input_and_output(tmp_path):
         (EXAMPLE, ["--column=text", "--review=sheet.pdf"], ".xlsx"),
         (EXAMPLE, ["--column=text", "--encoding=nonsense"], "Unknown encoding"),
         (EXAMPLE, ["--column=text", "--glossary=absent.csv"], "absent.csv"),
-        (EXAMPLE, ["--column=text", "-o", "absent/de.csv"], "does not exist"),
         (EXAMPLE, ["--column=text", "-o", "/proc/de.csv"], "Cannot write /proc/de.csv"),
         (EXAMPLE, ["--column=text", "--device=gpu"], "cannot use --device gpu"),
         (EXAMPLE, ["--column=text", "--device=cuda:99"], "cannot use --device cuda:99"),
@@ -139,7 +139,9 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
     source.write_text("".join(f'{{"a": "{text}{more}"}}\n' for text, more in texts))
     command = ["translate", str(source), "--model", folder_of("marian"), "--threads=1", "-o"]
     unbroken, broken = tmp_path / "unbroken.jsonl", tmp_path / "broken.jsonl"
-    assert start([*command, str(unbroken)])[1]() == MOSTLY_BROKEN  # Its weights are random.
+    assert (
+        start([*command, str(unbroken)])[1]() == ExitCode.MOSTLY_BROKEN
+    )  # Its weights are random.
 
     generator, state = random.Random(0), tmp_path / "broken.jsonl.partial" / "state.sqlite"
     for stop in [signal.SIGKILL] * 5 + [signal.SIGINT, "full disk"] + [signal.SIGKILL] * 5:
@@ -155,6 +157,6 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
         time.sleep(generator.uniform(0, 0.06))
         os.kill(process, stop)
         assert wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[stop] and not broken.exists()
-    assert start([*command, str(broken)])[1]() == MOSTLY_BROKEN
+    assert start([*command, str(broken)])[1]() == ExitCode.MOSTLY_BROKEN
     for suffix in "", ".flags.jsonl":
         assert Path(f"{broken}{suffix}").read_bytes() == Path(f"{unbroken}{suffix}").read_bytes()

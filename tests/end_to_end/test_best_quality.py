@@ -88,7 +88,7 @@ def test_a_stopped_job_keeps_its_quality_and_its_model(hub, monkeypatch):
     with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
         translate_file(None, "a.txt", "b.txt", **BEST)
     for quality in None, "standard":
-        with pytest.raises(ResumeError, match="--quality has changed from 'best' to the default"):
+        with pytest.raises(ResumeError, match="quality has changed from 'best' to the default"):
             translate_file(None, "a.txt", "b.txt", **BEST | {"quality": quality})
     reordered = dict(reversed(defaults._best_translators().items()))
     monkeypatch.setattr(defaults, "_best_translators", lambda: reordered)

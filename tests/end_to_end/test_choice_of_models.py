@@ -126,7 +126,10 @@ def test_a_broken_checkpoint_gives_way_to_the_next_choice(own_defaults, folder_o
         report = translate_file(None, write("a.txt", "Good morning."), "b.txt", **options)
     assert report.models == {"en to de": [T5]} and lines_of("b.txt") == ["Guten Morgen."]
     own_defaults["en", "de"] = [broken]
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match=r"broken output.*--model"):
+    with (
+        pytest.warns(UserWarning),
+        pytest.raises(ValueError, match=r"broken output.*the argument for the model"),
+    ):
         translate_file(None, "a.txt", "c.txt", **options)
 
 

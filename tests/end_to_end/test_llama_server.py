@@ -107,7 +107,7 @@ def test_a_text_past_its_context_is_flagged(url):
 
 
 def test_a_wrong_key_and_another_name(url, monkeypatch):
-    with pytest.warns(UserWarning, match=r"come from .*small\.gguf, though --model is large"):
+    with pytest.warns(UserWarning, match=r"come from .*small\.gguf, and not from large"):
         RemoteModel(url, "large", {"max_new_tokens": 1}).for_pair("en", "de").translate(
             [Query("Good day")]
         )

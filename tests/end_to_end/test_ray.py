@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import pipeline, translate_file
-from accel_pipelines.cli.main import MOSTLY_BROKEN, main
+from accel_pipelines.cli.exit_codes import ExitCode
+from accel_pipelines.cli.main import main
 from accel_pipelines.jobs.ray import executor as ray_executor
 from accel_pipelines.jobs.ray.executor import RayExecutor
 from accel_pipelines.jobs.ray.session import ray_session
@@ -190,7 +191,11 @@ def test_a_wrong_address_is_named_at_once(form, cause, source, fake, monkeypatch
 def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))  # Ray keeps a token there.
     command = ["translate", source, "--model", folder_of("marian"), "--limit=200", "-o"]
-    assert main([*command, "alone.txt"]) == main([*command, "ray.txt", "--ray"]) == MOSTLY_BROKEN
+    assert (
+        main([*command, "alone.txt"])
+        == main([*command, "ray.txt", "--ray"])
+        == ExitCode.MOSTLY_BROKEN
+    )
     assert written("ray.txt") == written("alone.txt")
 
 

@@ -146,7 +146,7 @@ def test_a_memorys_entries_are_not_looked_up_unless_the_references_are_others(fa
     beside = run(fake, ["Open it", "Hi"], ["Auf", "Hallo"], memory="tm")
     assert beside.results[0].outputs == ["Mach es auf", "Uv"] and "served 1" in str(beside.notes())
     assert Path("tm").read_bytes() == before
-    with pytest.raises(ValueError, match=r"de, fr\. Choose one with --to"):
+    with pytest.raises(ValueError, match=r"de, fr\. Choose one with tgt_lang"):
         run(fake, memory="tm")
 
 
@@ -229,7 +229,7 @@ def test_the_page_has_the_chart_and_keeps_texts_as_text(command):
     ("files", "options", "cause"),
     [
         ({"a.en": "One\nTwo\n", "a.de": "Eins\n"}, {}, "2 lines and the reference 1"),
-        ({"a.en": "One\n"}, {}, "both --source and --reference"),
+        ({"a.en": "One\n"}, {}, "both source and reference"),
         ({"a.srt": "1\n", "b.srt": "1\n"}, {}, "read as srt"),
         ({"a.en": "\n", "a.de": "\n"}, {}, "no translations in a.en and a.de"),
         ({"a.csv": "en,de\nHi,Hallo"}, {"tgt_lang": "fr"}, "no translations in those languages"),

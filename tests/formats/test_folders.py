@@ -164,7 +164,7 @@ def test_a_readme_does_not_stop_tables_in_several_languages(run):
 
 def test_a_folder_with_nothing_to_write_is_an_error(run):
     run({"in/a.md": "One"})
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="overwrite=True"):
         run({})
     with pytest.raises(ValueError, match="is not UTF-8"):
         run({"in/a.md": "\0"}, overwrite=True)
@@ -186,7 +186,7 @@ def test_an_update_of_a_folder(run, tmp_path):
 def test_text_may_still_go_to_any_name(cipher, tmp_path, monkeypatch):
     (source := tmp_path / "a.txt").write_text("One\nTwo\n")
     translate_file(cipher, source, tmp_path / "a.html")
-    with source.open("rb") as stream, pytest.warns(UserWarning, match="pass --format markdown"):
+    with source.open("rb") as stream, pytest.warns(UserWarning, match="pass format='markdown'"):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
         translate_file(cipher, "-", tmp_path / "a.md")
     assert (tmp_path / "a.html").read_text() == (tmp_path / "a.md").read_text() == "Bar\nGjb\n"

@@ -143,7 +143,7 @@ def test_a_page_in_the_encoding_that_it_names(translate, cipher):
     assert translate("a.html", page).read_text() == '<meta charset=UTF-8><p>"Pnsé"'.replace(
         '"Pnsé"', "“Pnsé”"
     )
-    with pytest.raises(ValueError, match=r"Line 2 of .*a\.md is not UTF-8 text.*--encoding"):
+    with pytest.raises(ValueError, match=r"Line 2 of .*a\.md is not UTF-8 text.*encoding"):
         translate("a.md", "One\nCafé".encode("cp1252"))
 
 

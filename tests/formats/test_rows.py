@@ -55,14 +55,14 @@ def test_gzip(through):
 
 
 def test_encodings(through):
-    with pytest.raises(BadRowError, match=r"Line 1 of .* is not UTF-8 .* --encoding"):
+    with pytest.raises(BadRowError, match=r"Line 1 of .* is not UTF-8 .* encoding"):
         through("a.txt", "café\n".encode("cp1252"))
     for encoding in "cp1252", "utf-16":
         output = through("a.csv", "a\ncafé\n".encode(encoding), encoding=encoding)
         assert output.decode() == "\ufeffa,a_de\ncafé,pnsé\n"
     for encoding, mark in ("utf-16-le", ""), ("utf-32-le", "\ufeff"), ("utf-32-be", "\ufeff"):
         for text in "far\n", "\r\nfar", "Привет":
-            with pytest.raises(ValueError, match=r"--encoding|save the file again"):
+            with pytest.raises(ValueError, match=r"encoding|save the file again"):
                 through("a.txt", (mark + text).encode(encoding), skip_bad=True)
     for name in "a.txt", "a.md":  # As on the web, iso-8859-1 has cp1252's signs.
         assert through(name, "café €".encode("cp1252"), encoding="iso-8859-1").decode() == "pnsé €"
@@ -191,7 +191,7 @@ def test_a_lone_columns_first_row_is_not_guessed_in_silence(through, content, ex
 def test_a_lone_column_with_a_header(through):
     assert through("a.csv", "Review\nfar") == "Review,Review_de\nfar,sne"
     assert through("a.csv", "text,\nfar,") == "text,,text_de\nfar,,sne"
-    with pytest.raises(BadRowError, match="--separator ';'"):
+    with pytest.raises(BadRowError, match="separator=';'"):
         through("a.csv", "text\nso, far\nso\nfar")
     assert through("a.csv", "Why so.\nfar", columns="why so.") == "Why so.,Why so._de\nfar,sne"
 
@@ -350,15 +350,15 @@ def test_parquet_from_spark_and_pandas(through):
         ("a.csv", "id,text\n1,a, b\n", "Line 2 .* has 3 cells"),
         ("a.csv", 'id,text\n1,"far\n2,so\n', "Line 2 .* quotation mark"),
         ("a.csv", 'id,text\n1,"far\n' + "2,so\n" * 300_000, "Line 2 .* 1,000,000 characters"),
-        ("a.csv", ",kind,body\n0,text,far\n1,a,so\n", "Check --column"),
-        ("a.csv", "kind,body\r\r\ntext,far\r\r\na,so\r\r\n", "Check --column"),
+        ("a.csv", ",kind,body\n0,text,far\n1,a,so\n", "Check columns"),
+        ("a.csv", "kind,body\r\r\ntext,far\r\r\na,so\r\r\n", "Check columns"),
         ("a.jsonl", '{"body": "far"}\n', "no column 'text'. It has: 'body'"),
         ("a.jsonl", '[\n{"text": "far"}\n]', "Line 1 .* not JSON"),
         ("a.jsonl", '{"text": ["far"]}', "Line 1 .* a list"),
         ("a.jsonl", '{"text": "far", "text_de": ""}', "already has"),
         ("a.jsonl", "x" * 3_000_000, "Line 1 .* 1,000,000 characters"),
         ("a.txt", "far", "has no columns"),
-        ("a.xyz", "far", "--format"),
+        ("a.xyz", "far", "format"),
     ],
     ids=range(15),
 )
@@ -382,7 +382,7 @@ def test_the_cause_is_named(through, name, content, message, tmp_path):
     ids=range(7),
 )
 def test_a_program_is_no_corpus(through, name, content):
-    with pytest.raises(ValueError, match="--format"):
+    with pytest.raises(ValueError, match="format"):
         through(name, content)
     assert through(name, content, format="text").count("\n") == content.count("\n")
 

@@ -271,5 +271,5 @@ def test_the_length_of_a_line(translate, answer_with):
         "This is {\\i1}very{\\i0}\\Nimportant."
         in translate("film.ass", max_line_length=15).read_text()
     )
-    with pytest.raises(ValueError, match="--max-line-length is for subtitles"):
+    with pytest.raises(ValueError, match="max_line_length is for subtitles"):
         translate("guide.md", max_line_length=30)

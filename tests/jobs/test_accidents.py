@@ -103,7 +103,7 @@ def test_an_input_that_an_editor_renames_another_over(run):
 def test_a_file_that_appears_at_an_outputs_name_stays(run, file):
     with pytest.raises(FileExistsError, match="appeared while the job ran"):
         run(lambda: file.write_text("mine"), limit=5)
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="overwrite=True"):
         run(limit=5)
     assert file.read_text() == "mine"
     assert run(limit=5, overwrite=True).resumed_rows == 5 and not run.asked

@@ -81,7 +81,7 @@ def test_one_shard_and_standard_output(capsys):
     assert run(shard="1/4", dry_run=True).estimate.sentences == 25
     assert run(target="-", dry_run=True).estimate.state_bytes == 0
     assert not capsys.readouterr().out and list(files_in(".")) == [Path("a.txt")]
-    assert "0 rows with 0 sentences" in str(run(write("a.txt"), dry_run=True))
+    assert "0 lines with 0 sentences" in str(run(write("a.txt"), dry_run=True))
 
 
 def test_it_refuses_what_the_job_would():

@@ -66,9 +66,9 @@ def test_a_stopped_job_carries_on(fake, stopped, source, target, tmp_path):
     [
         ({"pipe": FakeModel(settings={"num_beams": 2})}, "num_beams"),
         ({"tgt_lang": "fr"}, "target language|has changed at line 1"),
-        ({"split": False}, "--no-split"),
-        ({"glossary": {"Item": None}}, "--glossary"),
-        ({"limit": 200}, "--limit"),
+        ({"split": False}, "split=False"),
+        ({"glossary": {"Item": None}}, "glossary"),
+        ({"limit": 200}, "limit"),
     ],
 )
 def test_another_setting_is_refused(fake, stopped, source, target, options, named):
@@ -128,7 +128,7 @@ def test_restart_gets_past_a_damaged_state(fake, stopped, source, target, damage
     else:
         with closing(sqlite3.connect(state)) as database:
             database.executescript(damage)
-    with pytest.raises(ResumeError, match=r"damaged .* --restart"):
+    with pytest.raises(ResumeError, match=r"damaged .* restart=True"):
         translate_file(fake, source, target)
     translate_file(fake, source, target, restart=True)
     assert target.read_text() == whole()
@@ -196,7 +196,7 @@ def test_what_may_be_overwritten(cipher, source, target, tmp_path, monkeypatch):
         monkeypatch.setattr("sys.stdin", stream)
         translate_file(cipher, "-", target, overwrite=True)
     (stale := tmp_path / "out.csv.flags.jsonl").write_text("{}")
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="overwrite=True"):
         translate_file(cipher, source, target)
     translate_file(cipher, source, target, overwrite=True)
     assert target.read_text() == whole() and not stale.exists()

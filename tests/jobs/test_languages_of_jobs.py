@@ -72,7 +72,7 @@ def test_several_targets_resume_and_refuse_other_ones(fake, marking, monkeypatch
         patch.setattr(ThreadedExecutor, "run", stopping)
         translate_file(fake, "a.csv", "b.csv", tgt_lang="de,fr")
     for other in {"tgt_lang": "de"}, {"tgt_lang": "fr,de"}:
-        with pytest.raises(ResumeError, match="--to"):
+        with pytest.raises(ResumeError, match="tgt_lang"):
             translate_file(fake, "a.csv", "b.csv", **other)
     with pytest.raises(ResumeError, match="num_beams"):
         translate_file(FakeModel(settings={"num_beams": 2}), "a.csv", "b.csv", tgt_lang="de,fr")
@@ -185,5 +185,5 @@ def test_a_folder_takes_patterns(cipher, options, written):
     )
     shutil.copy("in/train/c.jsonl", "in/d.json")
     assert translate_file(cipher, "in", "out", **options).outputs == [f"out/{n}" for n in written]
-    with pytest.raises(ValueError, match=r"matches --include \*\.csv"):
+    with pytest.raises(ValueError, match=r"matches include='\*\.csv'"):
         translate_file(cipher, "in", "other", include="*.csv")

@@ -44,7 +44,7 @@ def test_it_moves_and_is_saved_within_a_batch(fake, monkeypatch):
 def log_of(seconds, monkeypatch, capsys, shown=True):
     """Of a job that does a row in each."""
     monkeypatch.setattr(progress, "time", clock := SimpleNamespace(monotonic=lambda: 0))
-    own = Progress(seconds, 0, shown, advice=lambda: "Try this.")
+    own = Progress(seconds, 0, shown, "row", advice=lambda: "Try this.")
     for second in range(1, seconds + 1):
         clock.monotonic = second.__float__
         own.reach(second)
@@ -69,6 +69,6 @@ def test_int8_is_advised_only_for_float32_on_the_engine():
     def advice(**settings):
         return int8_advice([FakeModel(settings=settings).for_pair(None, None)])
 
-    assert "--precision int8 would be" in advice(accelerator="torchscript", precision="float32")
+    assert "precision='int8' would be" in advice(accelerator="torchscript", precision="float32")
     assert not advice(accelerator="torchscript", precision="int8")
     assert not advice(accelerator="onnxruntime", precision="float32")

@@ -292,7 +292,7 @@ def test_an_unknown_model_shows_before_any_text_is_sent(endpoint, capsys):
 
 def test_replies_from_another_model_draw_a_warning(endpoint, job):
     endpoint.answer = lambda asked: completion(asked, enciphered(asked.text), model="large.gguf")
-    with pytest.warns(UserWarning, match="come from large.gguf, though --model is small") as caught:
+    with pytest.warns(UserWarning, match="come from large.gguf, and not from small") as caught:
         job()
     assert len(caught) == 1
 
@@ -310,7 +310,7 @@ def test_sampling_is_seeded_by_the_text(endpoint, job):
         ({"precision": "int8"}, "precision would have no effect"),
         ({"num_beams": 4}, "num_beams would have no effect"),
         ({"temperature": 0.5}, "needs do_sample"),
-        ({"name": None}, "needs --model"),
+        ({"name": None}, "needs the argument for the model"),
         ({"tgt_lang": None}, "needs tgt_lang"),
         ({"endpoint": "127.0.0.1:8000"}, "must be an address"),
         ({"endpoint": "http://me:secret@127.0.0.1:8000"}, KEY_VARIABLE),

@@ -130,8 +130,8 @@ def test_a_stopped_shard_resumes_and_a_finished_one_is_left_alone(answer_with):
     [
         ({"model": FakeModel(settings={"num_beams": 2})}, "num_beams has changed from 2"),
         ({"tgt_lang": "fr"}, "target language has changed"),
-        ({"glossary": {"Item": None}}, "--glossary"),
-        ({"split": False}, "--no-split"),
+        ({"glossary": {"Item": None}}, "glossary"),
+        ({"split": False}, "split=False"),
         ({"source": "other.txt"}, "the input"),
     ],
 )
@@ -217,7 +217,7 @@ def test_a_bad_row_stops_every_shard_before_any_work(answer_with):
         ({"shard": "1"}, "I/N"),
         ({"shard": 0}, "I/N"),
         ({"shard": "0/2", "target": "-"}, "needs files"),
-        ({"shard": "0/2", "update": True}, "no --update"),
+        ({"shard": "0/2", "update": True}, "no update=True"),
         ({"shard": "0/2", "target": "taken.txt"}, "exists"),
         ({"merge": True}, "nothing to merge"),
     ],

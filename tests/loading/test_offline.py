@@ -161,3 +161,9 @@ def test_a_slow_hub_is_still_asked_for_a_missing_file(
         )
 
     assert hub.from_cache_if_offline(load, ["tiny/half"], {}) == "online"
+
+
+@pytest.mark.parametrize("name", ["./nowhere", "../no/where", "/no/such/model"])
+def test_a_path_that_does_not_exist_is_not_taken_for_a_hub_id(name):
+    with pytest.raises(FileNotFoundError, match=f"The model {name} does not exist"):
+        pipeline("translation_en_to_de", name)

@@ -255,7 +255,7 @@ def test_a_limit_cuts_no_output(run):
         run(write("in.txt", LINES), limit=limit)
     before = everything()
     for options in {}, {"overwrite": True}:
-        with pytest.raises(ValueError, match="--limit 3 would cut"):
+        with pytest.raises(ValueError, match="limit=3 would cut"):
             run(limit=3, **options)
     assert everything() == before
 
@@ -328,7 +328,7 @@ def test_a_flipped_bit_is_never_written_out(run, text):
             run()
             assert read() == [*before, enciphered(LINES[3])]
         except ValueError as error:
-            assert "The memory tm is damaged" in str(error) and "--rebuild-memory" in str(error)
+            assert "The memory tm is damaged" in str(error) and "rebuild_memory=True" in str(error)
             assert read() == before
             refusals += 1
     assert refusals
@@ -378,7 +378,7 @@ def test_a_memory_is_rebuilt_from_the_outputs(run):
     Path("tm").write_bytes(Path("tm").read_bytes()[:9000])
     with pytest.raises(ValueError, match=r"The memory tm is damaged.*keep them"):
         run("in")
-    with pytest.raises(FileNotFoundError, match="--rebuild-memory"):
+    with pytest.raises(FileNotFoundError, match="rebuild_memory=True"):
         run("in", memory="new")
     report = run("in", memory="new", update=False, rebuild_memory=True)
     assert report.edits == 3 and "No output was changed" in str(report)

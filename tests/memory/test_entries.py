@@ -175,7 +175,7 @@ def test_an_export_comes_back_whole(cipher, name):
     ("name", "content", "message"),
     [
         ("a.csv", "one,two\na,b\n", "no header"),
-        ("a.csv", "source,target\na,b\n", "--to"),
+        ("a.csv", "source,target\na,b\n", "tgt_lang"),
         ("a.csv", "en,de\na,b\nc,d,e\n", "Line 3 .* more cells"),
         ("a.csv", "en,de\n", "no translations"),
         ("a.tmx", TMX[40:-20], "damaged"),

@@ -155,7 +155,7 @@ def test_an_update_follows_the_option_and_the_entries(run):
 
 def test_the_option_needs_a_memory(run):
     put("in.txt", "Hello.")
-    with pytest.raises(ValueError, match="needs --memory"):
+    with pytest.raises(ValueError, match="needs memory"):
         run(memory=None, update=False, near_matches=True)
 
 

@@ -137,7 +137,7 @@ def test_in_place(run, fake, name, memory):
     entries = persons.format(k="red", s="So red", t="Mein red")
     entries += empty.format(k="blue", s="So blue")
     Path(name).write_text(frame.format(entries))
-    with pytest.raises(ValueError, match="To fill it in place, pass --update"):
+    with pytest.raises(ValueError, match="To fill it in place, pass update=True"):
         translate_file(fake, name, name, overwrite=True)
     for _ in range(2):
         run(name, name, memory=memory)
@@ -357,7 +357,7 @@ def test_equal_sources_that_were_numbered_anew(fill):
 def test_properties_in_latin_1(run, memory):
     Path("out.properties").write_bytes(b"a=Gr\xfc\xdf Gott\n")
     write("in.properties", ["a=Hello", "b=Red"])
-    with pytest.raises(ValueError, match="--encoding holds for a target"):
+    with pytest.raises(ValueError, match="encoding holds for a target"):
         run("in.properties", memory=memory)
     for _ in range(2):
         run("in.properties", memory=memory, encoding="latin-1", answer=lambda _: "Röte")
@@ -372,5 +372,5 @@ def test_a_models_entry_with_a_persons_comment_outlasts_its_source(run):
 
 
 def test_without_an_update_the_refusal_names_it(fill):
-    with pytest.raises(FileExistsError, match="which --update keeps"):
+    with pytest.raises(FileExistsError, match="which update=True keeps"):
         fill("a.json", '{"a": "Red"}', '{"a": "Rot"}', update=False)

@@ -285,7 +285,7 @@ def test_an_output_without_a_record_is_refused(run):
     for memory, message in (
         ("tm", "no record"),
         ("mistyped", "no record"),
-        (None, "needs the --memory"),
+        (None, "needs the memory"),
     ):
         with pytest.raises(OSError, match=message):
             run(memory=memory)
@@ -342,7 +342,7 @@ def test_only_empty_cells_of_the_inputs_own_column_are_filled(run, suffix):
 
     rows = [{"t": "far", "t_de": "=weit"}, {"t": "so", "t_de": None}, {"t": "red", "t_de": " "}]
     source, target = saved(f"in{suffix}", rows), f"out{suffix}"
-    with pytest.raises(ValueError, match="--update to fill"):
+    with pytest.raises(ValueError, match="update=True to fill"):
         run(source, columns="t", update=False)
     run(source, f"other{suffix}", columns="t", memory=None, replace_columns=True)
     assert [row["t_de"] for row in rows_in(f"other{suffix}")] == ["sne", "fb", "erq"]

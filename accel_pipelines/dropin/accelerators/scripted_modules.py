@@ -1,6 +1,6 @@
 """The encoder and decoder as TorchScript files that need nothing but torch.
 
-docs/export.md fixes their signatures, so each makes its batch from those arguments.
+docs/stored-formats.md fixes their signatures, so each makes its batch from those arguments.
 """
 
 from pathlib import Path

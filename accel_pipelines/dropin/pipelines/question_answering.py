@@ -116,7 +116,7 @@ def _checked(given: Any, index: int) -> Any:
 
 
 class QuestionAnsweringPipeline(Batched, dropped_class("QuestionAnsweringPipeline", ChunkPipeline)):  # type: ignore[misc]
-    """docs/reference.md lists the keywords of the constructor and of a call."""
+    """docs/reference/pipeline.md lists the keywords of the constructor and of a call."""
 
     default_input_names = "question,context"
     _load_processor = _load_image_processor = _load_feature_extractor = False

@@ -49,7 +49,7 @@ _FOR_LOADING = ("dtype", "torch_dtype", "framework", "local_files_only", "_commi
 
 
 class Text2TextGenerationPipeline(TextToTextSteps, dropped_class("Text2TextGenerationPipeline")):  # type: ignore[misc]
-    """docs/reference.md lists the keywords of the constructor and of a call."""
+    """docs/reference/pipeline.md lists the keywords of the constructor and of a call."""
 
     return_name = "generated"
     _task_kind = TEXT_TO_TEXT

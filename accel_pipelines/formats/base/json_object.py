@@ -2,6 +2,7 @@
 
 import json
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.json_text import DECODER, skip
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import SourceDocument
@@ -22,6 +23,7 @@ def check_object(document: SourceDocument) -> int:
         ) from None
     if not isinstance(value, dict):
         raise ValueError(
-            f"{document.name} is no JSON object. For a list of rows, pass --format json."
+            f"{document.name} is no JSON object."
+            + Option.FORMAT.advice(f" For a list of rows, pass {Option.FORMAT('json')}.")
         )
     return skip(document.source, 0)

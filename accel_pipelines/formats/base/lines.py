@@ -11,6 +11,8 @@ from typing import IO, NamedTuple
 
 import webencodings
 
+from accel_pipelines.common.wording import Option
+
 LONGEST_RECORD = 1_000_000  # in characters
 BYTE_ORDER_MARK = "\ufeff"
 GZIP_ERRORS = gzip.BadGzipFile, EOFError, zlib.error
@@ -18,7 +20,6 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 # UTF-16 without its mark can pass for UTF-8, with a control character beside each letter.
 _NO_TEXT = re.compile("\0|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
 _FIRST_LINES, _CHUNK = 5, 8192
-_REMEDY = "Name the file's encoding with --encoding, such as cp1252 or utf-16"
 _REMEDY_IF_MARKED = "Its byte-order mark says that it is, so save the file again as UTF-8"
 
 
@@ -53,7 +54,7 @@ class Lines:
     """The one way from bytes to text. Bytes that cannot be decoded show in `problem_in`."""
 
     def __init__(
-        self, stream: IO[bytes], name: str, encoding: str, lone_returns: bool, remedy: str = _REMEDY
+        self, stream: IO[bytes], name: str, encoding: str, lone_returns: bool, remedy: str = ""
     ) -> None:
         """`encoding` is for a file without a byte-order mark. `lone_returns` says whether a
         carriage return ends a line by itself."""
@@ -114,7 +115,8 @@ class Lines:
 
     @property
     def not_text(self) -> str:
-        remedy = _REMEDY_IF_MARKED if self.is_marked else self._remedy
+        usual = f"Name the file's encoding with {Option.ENCODING}, such as cp1252 or utf-16"
+        remedy = _REMEDY_IF_MARKED if self.is_marked else self._remedy or usual
         return f"is not {self._used.name.upper()} text. {remedy}"
 
     def _decoded(self, stream: IO[bytes]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from pathlib import Path, PurePath
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.languages.codes import (
     SCRIPT_MODIFIERS,
@@ -37,7 +38,7 @@ def _tag_of(code: str) -> str | None:
 
 def needed_tag(options: ReadOptions, name: str) -> str:
     if (tag := target_tag(options)) is None:
-        raise ValueError(f"{name} must name the target language. Pass its code with --to.")
+        raise ValueError(f"{name} must name the target language. Pass its code with {Option.TO}.")
     return tag
 
 

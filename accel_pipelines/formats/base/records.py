@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import suggestion, warn
 from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.translate.units import Unit
@@ -87,13 +88,18 @@ class ReadOptions:
 
     def new_name(self, column: str, target: str | None, existing: Sequence[str], place: str) -> str:
         if target is None:
-            raise ValueError("The new column is named after the target language. Pass --to.")
+            raise ValueError(
+                f"The new column is named after the target language. Pass {Option.TO}."
+            )
         name = f"{column.strip()}_{target}"
         taken = matching(name, existing)
         if taken and not (self.replace_columns or self.fills_columns):
             raise ValueError(
-                f"{place} already has the column {existing[taken[0]]!r}. Pass --replace-columns "
-                "to overwrite it in the output, or --update to fill its empty cells."
+                f"{place} already has the column {existing[taken[0]]!r}."
+                + Option.REPLACE_COLUMNS.advice(
+                    f" Pass {Option.REPLACE_COLUMNS} to overwrite it in the output, or "
+                    f"{Option.UPDATE} to fill its empty cells."
+                )
             )
         return existing[taken[0]] if taken else name
 
@@ -111,14 +117,16 @@ class ReadOptions:
     def check_flags_column(self, existing: Container[str], place: str) -> None:
         if FLAGS_COLUMN in existing and not (self.replace_columns or self.fills_columns):
             raise ValueError(
-                f"{place} already has the column {FLAGS_COLUMN!r}, which --flagged mark would "
-                "overwrite. Rename it."
+                f"{place} already has the column {FLAGS_COLUMN!r}, which {Option.FLAGGED('mark')} "
+                "would overwrite. Rename it."
             )
 
     def chosen(self, names: Sequence[str], place: str) -> list[int]:
         """The indices of the columns to translate. A lone column needs no naming."""
         if not self.columns and len(names) != 1:
-            raise ValueError(f"Name the column with --column. {place} has: {_listed(names)}.")
+            raise ValueError(
+                f"Name the column with {Option.COLUMN}. {place} has: {_listed(names)}."
+            )
         indices = []
         for column in self.columns or names:
             found = matching(column, names)

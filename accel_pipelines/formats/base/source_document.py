@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from accel_pipelines.common.splicing import spliced
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.inline import Text
 from accel_pipelines.formats.base.lines import (
     BYTE_ORDER_MARK,
@@ -52,9 +53,12 @@ class SourceDocument:
         self._edits: list[_PendingEdit] = []
         self._sorted, self._running = 0, set[int]()
         self._declaration = declaration
-        remedy = "Name its encoding with --encoding, such as cp1252 or utf-16"
+        remedy = ""
         if options.existing and options.existing.name == name:
-            remedy = "Save it as UTF-8. --encoding holds for a target only if it is a .properties"
+            remedy = (
+                f"Save it as UTF-8. {Option.ENCODING} holds for a target only if it is a "
+                ".properties"
+            )
         lines = Lines(io.BytesIO(data), name, self._named_encoding(data), True, remedy)
         self.source = lines.as_one_text(len(data)) or ""
         if unreadable := _UNREADABLE.search(self.source):

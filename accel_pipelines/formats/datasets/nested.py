@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.lines import LONGEST_RECORD, too_large
 from accel_pipelines.formats.base.records import (
     MARK,
@@ -75,7 +76,9 @@ class NestedRows:
                     plan.units.append(Unit(label, leaf.value, language, existing))
         if self._options.flagged == MARK:
             if not isinstance(row, dict):
-                raise BadRow("is a list, which has no place for the column of --flagged mark")
+                raise BadRow(
+                    f"is a list, which has no place for the column of {Option.FLAGGED('mark')}"
+                )
             self._options.check_flags_column(row, place)
         if (self._options.replace_source or len(groups) > 1) and not self._options.is_output:
             sources = [each.source + keys for each in plan.placements for keys in each.texts]
@@ -95,7 +98,7 @@ class NestedRows:
         if self._paths is None:
             return
         for column in sorted(self._unreached):
-            self._options.warn(f"--column {column!r} reaches nothing in {self._name}.")
+            self._options.warn(f"{Option.COLUMN(column)} reaches nothing in {self._name}.")
         for column in sorted(self._untested - self._unreached):
             self._options.warn(
                 f"No item in {self._name} has {tested_names(column)[0]!r}, so {column!r} leaves "
@@ -142,8 +145,8 @@ class NestedRows:
             return
         if not source:
             raise ValueError(
-                f"The texts of {self._name} have no name for a translation to go beside. Pass "
-                "--replace-source."
+                f"The texts of {self._name} have no name for a translation to go beside."
+                + Option.REPLACE_SOURCE.advice(f" Pass {Option.REPLACE_SOURCE}.")
             )
         siblings = value_at(row, source[:-1])
         for language in self._options.targets:
@@ -184,7 +187,7 @@ def _not_a_text(column: str, leaf: Leaf) -> str:
     stem = with_wildcards(path_of(leaf.keys))
     texts = [path for path, value in leaves_in(leaf.value, ("_",)) if isinstance(value, str)]
     paths = [stem + path[1:] for path in texts] or [f"{stem}[*]"]
-    return f"an object or a list in {column!r}, and not a text. Try --column {_either(paths)}"
+    return f"an object or a list in {column!r}, and not a text. Try {_either(paths)}"
 
 
 def _no_path(column: str, paths: Sequence[str], name: str) -> ValueError:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.records import Annotation, BadRow, Keys
 from accel_pipelines.formats.datasets.guessed_spans import (
     GuessedSpan,
@@ -94,7 +95,7 @@ class Standoff:
             if each.start_at and each.start_at[0] in self._packed and each.start_at[:1] in sources:
                 raise BadRow(
                     f"has offsets in {each.start_at[0]!r}, which follow their text by themselves. "
-                    "Leave that column out of --column"
+                    f"Leave that column out of {Option.COLUMN}"
                 )
         packed = {name: each.with_values for name, each in self._packed.items()}
         return [each._replace(packed=packed) for each in found]
@@ -262,7 +263,7 @@ def _packed_in(row: Mapping[str, Any]) -> dict[str, Packed]:
             if _PACKED_ANSWER.match(text) or "answer_start" in name:
                 raise BadRow(
                     f"has offsets in {name!r} that are not whole JSON or Python. Save the data as "
-                    "JSON lines or Parquet, or leave out --replace-source"
+                    f"JSON lines or Parquet, or leave out {Option.REPLACE_SOURCE}"
                 ) from None
     return found
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.records import BadRow, Keys, Values
 from accel_pipelines.formats.datasets.key_paths import path_of
 from accel_pipelines.formats.datasets.offset_units import (
@@ -42,7 +43,7 @@ class TokenList(NamedTuple):
         if self.labels:
             raise BadRow(
                 f"has {self.labels[0]!r} for the tokens in {path_of(self.keys)!r}, and a "
-                "translation has other tokens. Remove them, or leave out --replace-source"
+                f"translation has other tokens. Remove them, or leave out {Option.REPLACE_SOURCE}"
             )
 
     def values(self, text: str) -> Values:

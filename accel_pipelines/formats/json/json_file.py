@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO, Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.json_text import DECODER, Member, members, skip
 from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK, Lines
 from accel_pipelines.formats.base.records import DROP, BadRow, ReadOptions, Record, copied
@@ -23,7 +24,8 @@ def read(stream: IO[bytes], name: str, options: ReadOptions) -> Iterator[Record]
     if (text := lines.as_one_text(LARGEST_FILE)) is None:
         raise ValueError(
             f"{name} has more than {LARGEST_FILE:,} characters, which is the limit. Save it as "
-            "JSON lines, or if it is so already, pass --format jsonl."
+            "JSON lines."
+            + Option.FORMAT.advice(f" If it is so already, pass {Option.FORMAT('jsonl')}.")
         )
     try:
         yield from _records(text.lstrip(BYTE_ORDER_MARK), lines, options)

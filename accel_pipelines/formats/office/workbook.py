@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.inline import Text, has_words, literal, plain_text, split
 from accel_pipelines.formats.base.locales import target_tag
 from accel_pipelines.formats.base.records import MOST_FIELDS, ReadOptions, matching, no_column
@@ -135,7 +136,9 @@ class _InPlace:
 def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) -> None:
     """Formulas find a table's columns by their names."""
     if len(package.options.targets) > 1:
-        raise ValueError(f"Without --column, {package.name} needs {{lang}} in the output's name.")
+        raise ValueError(
+            f"Without {Option.COLUMN}, {package.name} needs {{lang}} in the output's name."
+        )
     for sheet in sheets:
         tables = in_place.dependents.tables(sheet)
         headers = {position for table in tables for position in _header_of(table)}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.inline import Piece, has_words, plain_text
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import (
@@ -36,8 +37,10 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     document, root = read_xml(data, name, options)
     if root.name != "resources":
         raise ValueError(
-            f"{name} is XML, but starts with <{root.name}>, and not with Android's <resources>. "
-            "For XLIFF, Qt's TS or XHTML, name the format with --format."
+            f"{name} is XML, but starts with <{root.name}>, and not with Android's <resources>."
+            + Option.FORMAT.advice(
+                f" For XLIFF, Qt's TS or XHTML, name the format with {Option.FORMAT}."
+            )
         )
     # In a language's folder, a copy would hide each later change to the default's value.
     keeps_all = options.is_output or (options.output and options.output.parent.name == "values")

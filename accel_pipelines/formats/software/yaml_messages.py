@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.inline import has_words
 from accel_pipelines.formats.base.locales import locale_in, rails_locale, target_tag
 from accel_pipelines.formats.base.records import ReadOptions
@@ -68,7 +69,7 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     if not may_be_same_language(named, tag := target_tag(options)):
         options.warn(
             f"{options.output} is named after {named}, but the target is {tag}. Rename it, or in a "
-            "folder take only the source language's files, as with --include '*en.yml'."
+            f"folder take only the source language's files, as with {Option.INCLUDE('*en.yml')}."
         )
     if not (key := locale_key(document, root)):
         top = root.children[0].key if len(root.children) == 1 else None

@@ -6,6 +6,7 @@ from itertools import islice, pairwise
 from operator import attrgetter
 from statistics import mode
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.lines import Line, Lines
 from accel_pipelines.formats.base.records import ReadOptions, matching
 from accel_pipelines.formats.tabular.rows import Row, Rows
@@ -130,12 +131,13 @@ def _of_lone_column(
     if is_long or name.endswith(_FULL_STOPS):
         options.warn(
             f"{lines.name} seems to have no header, so {name!r:.60} is translated too. If that "
-            "is the column's name, pass it as --column."
+            f"is the column's name, pass it as {Option.COLUMN}."
         )
         return None
     options.warn(
         f"{lines.place(likeliest.line)}, {name!r:.60}, is taken as the header, and only the rows "
-        "below it are translated. If it is text, put a header first. If not, pass it as --column."
+        "below it are translated. If it is text, put a header first. If not, pass it as "
+        f"{Option.COLUMN}."
     )
     return likeliest
 
@@ -206,5 +208,5 @@ def _check_titles(rows: Sequence[Row], header: Row, lines: Lines) -> None:
     if any(row.filled >= header.filled or (last and any(row.cells[last:])) for row in above):
         raise ValueError(
             f"{lines.place(header.line)} has the column's name, but the lines above it look like "
-            "rows. Check --column. If they are a title, put an empty line below them."
+            f"rows. Check {Option.COLUMN}. If they are a title, put an empty line below them."
         )

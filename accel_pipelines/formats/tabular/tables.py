@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain, count, islice
 from typing import IO
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.lines import Line, Lines
 from accel_pipelines.formats.base.records import (
     FLAGS_COLUMN,
@@ -130,7 +131,9 @@ class _DelimitedTable:
                 "quotation marks around it"
             )
             if len(names) == 1 and self._separator == ",":
-                problem += ", unless the file's separator is another: then pass --separator ';'"
+                problem += Option.SEPARATOR.advice(
+                    f", unless the file's separator is another: then pass {Option.SEPARATOR(';')}"
+                )
         if problem:
             return copied(row.text + row.ending, row.line, number, problem)
         texts = [self._unit(cells, column) for column in self._columns]

@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from accel_pipelines.common.boundary import is_stray_link, warn_of_links
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.entries import FLAGS_SUFFIX
 from accel_pipelines.formats.registry import FORMATS, format_of
@@ -35,11 +36,13 @@ def chosen_files(
             passed_over.append(file)
     warn_of_links(folder, links)
     if not chosen and idle & {*options.include}:
-        raise ValueError(f"Nothing in {folder} matches --include {min(idle & {*options.include})}.")
+        raise ValueError(
+            f"Nothing in {folder} matches {Option.INCLUDE(min(idle & {*options.include}))}."
+        )
     if not chosen:
         raise ValueError(
-            f"{folder} has no text in a known format. Name its format with --format, or for JSON "
-            "or XML files, pass --include '*.json' or '*.xml'."
+            f"{folder} has no text in a known format. Name its format with {Option.FORMAT}, or for "
+            f"JSON or XML files, pass {Option.INCLUDE('*.json')} or '*.xml'."
         )
     for pattern in sorted(idle):
         warn(f"Nothing in {folder} matches {pattern!r}.")

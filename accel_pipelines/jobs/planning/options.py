@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from accel_pipelines.common.publishing import File
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.lines import is_encoding
 from accel_pipelines.formats.base.records import FLAGGED, ReadOptions
 
@@ -24,8 +25,8 @@ class Shard(NamedTuple):
         found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
         if not found or not int(found[1]) < int(found[2]) <= _MOST_SHARDS:
             raise ValueError(
-                f"--shard is I/N, with I from 0 to N - 1 and N up to {_MOST_SHARDS:,}, such as "
-                f"0/4 for the first of four. It cannot be {text!r}."
+                f"{Option.SHARD} is I/N, with I from 0 to N - 1 and N up to {_MOST_SHARDS:,}, such "
+                f"as 0/4 for the first of four. It cannot be {text!r}."
             )
         return cls(int(found[1]), int(found[2]))
 
@@ -89,18 +90,26 @@ class JobOptions:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"The separator must be one character, not {self.separator!r}.")
         if self.replace_source and self.replace_columns:
-            raise ValueError("--replace-source adds no column, so leave out --replace-columns.")
+            raise ValueError(
+                f"{Option.REPLACE_SOURCE} adds no column, so leave out {Option.REPLACE_COLUMNS}."
+            )
         if self.rebuild_memory and (self.memory is None or self.update or self.review):
-            raise ValueError("--rebuild-memory needs --memory, and takes no --update or --review.")
+            raise ValueError(
+                f"{Option.REBUILD_MEMORY} needs {Option.MEMORY}, and takes no {Option.UPDATE} or "
+                f"{Option.REVIEW}."
+            )
         if self.near_matches and self.memory is None:
-            raise ValueError("--near-matches needs --memory.")
+            raise ValueError(f"{Option.NEAR_MATCHES} needs {Option.MEMORY}.")
         if (self.shard or self.merge) and (self.update or self.rebuild_memory):
             raise ValueError(
-                "Shards write a new output, so they take no --update or --rebuild-memory. Run an "
-                "update as one job, which translates only what is new."
+                f"Shards write a new output, so they take no {Option.UPDATE} or "
+                f"{Option.REBUILD_MEMORY}. Run an update as one job, which translates only what is "
+                "new."
             )
         if self.dry_run and (self.merge or self.rebuild_memory):
-            raise ValueError("--dry-run takes no --merge or --rebuild-memory.")
+            raise ValueError(
+                f"{Option.DRY_RUN} takes no {Option.MERGE} or {Option.REBUILD_MEMORY}."
+            )
         if self.flagged not in FLAGGED:
             raise ValueError(f"flagged is one of {', '.join(FLAGGED)}, not {self.flagged!r}.")
         if not is_encoding(self.encoding):

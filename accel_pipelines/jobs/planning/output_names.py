@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base import locales
 from accel_pipelines.formats.registry import FORMATS, format_of, suffix_of
@@ -39,7 +40,7 @@ def check_output_name(own: str, source: Path | None, target: Path | None, is_sta
     if is_binary or not is_free:
         remedy = f"End its name in {(FORMATS[own].suffixes or ['.json'])[0]}"
         if source is None and named:
-            remedy += f", or if the input is {named}, pass --format {named}"
+            remedy += f", or if the input is {named}, pass {Option.FORMAT(named)}"
         fault = f"The output keeps the input's format, {own}, but {target} names {suffix[1:]}"
         raise ValueError(f"{fault}. {remedy}.")
 

@@ -10,17 +10,18 @@ from typing import cast
 
 from accel_pipelines.common.boundary import entries_in, strays
 from accel_pipelines.common.digests import digest
-from accel_pipelines.common.publishing import check_folder_of, check_writable
+from accel_pipelines.common.publishing import check_writable
+from accel_pipelines.common.wording import Option, worded
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.document_reader import PDF
 from accel_pipelines.formats.entries import Document
-from accel_pipelines.formats.registry import FORMATS, format_of
+from accel_pipelines.formats.registry import FORMATS, format_of, unit_of
 from accel_pipelines.formats.sniffing import format_in, is_corpus
 from accel_pipelines.jobs.planning.folders import chosen_files
 from accel_pipelines.jobs.planning.options import JobOptions, Shard
 from accel_pipelines.jobs.planning.output_names import NEWER, check_output_name, file_in, path_for
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
-from accel_pipelines.memory.update.update import REBUILD
+from accel_pipelines.memory.update.update import how_to_rebuild
 
 STANDARD = "-"
 WORK_SUFFIX, PART_SUFFIX = ".partial", ".zip"
@@ -64,6 +65,10 @@ class Paths:
         return bool(self.documents[0].key)
 
     @property
+    def unit(self) -> str:
+        return unit_of(each.format for each in self.documents)
+
+    @property
     def written(self) -> list[Path]:
         """A job on a pipe prints its flags."""
         targets = [each.target for each in self.documents]
@@ -92,7 +97,9 @@ def plan_paths(
     outputs: dict[str | None, Path | None] = {None: written}
     if written is not None and LANGUAGE_FIELD in target:
         if not targets:
-            raise ValueError(f"{LANGUAGE_FIELD} stands for a target language. Name it with --to.")
+            raise ValueError(
+                f"{LANGUAGE_FIELD} stands for a target language. Name it with {Option.TO}."
+            )
         outputs = {each: path_for(target, each, read) for each in targets}
         written = _one_name_for(written, targets)
     if read is not None and read.is_dir():
@@ -119,7 +126,7 @@ def plan_paths(
     if options.merge and not paths.shards_folder.is_dir():
         raise FileNotFoundError(
             f"There is nothing to merge, as {paths.shards_folder} does not exist. Run each "
-            "--shard first, with the same output."
+            f"{Option.SHARD} first, with the same output."
         )
     if options.merge or options.shard:
         part = paths.part_of(options.own_shard).stem if options.own_shard else "merge"
@@ -144,13 +151,15 @@ def _check_options(paths: Paths, targets: Sequence[str], options: JobOptions) ->
     flat = sorted(name for name in formats if not FORMATS[name].has_columns)
     if options.columns and len(flat) == len(formats):
         raise ValueError(
-            f"The input is read as {flat[0]}, which has no columns. Leave out --column, or name "
-            "its format with --format."
+            f"The input is read as {flat[0]}, which has no columns. Leave out {Option.COLUMN}, or "
+            f"name its format with {Option.FORMAT}."
         )
     if options.separator and not formats & {"csv", "tsv"}:
-        raise ValueError("--separator is for CSV and TSV. Name the format with --format.")
+        raise ValueError(
+            f"{Option.SEPARATOR} is for CSV and TSV. Name the format with {Option.FORMAT}."
+        )
     if (options.include or options.exclude) and not paths.is_folder:
-        raise ValueError("--include and --exclude choose among a folder's files.")
+        raise ValueError(f"{Option.INCLUDE} and {Option.EXCLUDE} choose among a folder's files.")
     if len(targets) > 1 and documents[0].language is None and (flat or options.replace_source):
         suffix = documents[0].source.suffix if documents[0].source else ""
         raise ValueError(
@@ -161,25 +170,28 @@ def _check_options(paths: Paths, targets: Sequence[str], options: JobOptions) ->
         raise ValueError("A pipe can be read only once, and not for each language. Name a file.")
     for name in "update", "rebuild_memory", "merge", "shard":
         if getattr(options, name) and not paths.resumable:
-            option = name.replace("_", "-")
-            raise ValueError(f"--{option} needs files, and not standard input or output.")
+            raise ValueError(f"{worded(name)} needs files, and not standard input or output.")
     if options.dry_run and not paths.rereadable:
-        raise ValueError("--dry-run needs the input to be a file, since it would use a pipe up.")
+        raise ValueError(
+            f"{Option.DRY_RUN} needs the input to be a file, since it would use a pipe up."
+        )
     if options.max_line_length and not formats & {"ass", "srt", "vtt"}:
-        raise ValueError("--max-line-length is for subtitles.")
+        raise ValueError(f"{Option.MAX_LINE_LENGTH} is for subtitles.")
     needed = [each for each in documents if not each.is_optional] or documents
     keyless = [each.target for each in needed if not FORMATS[each.format].has_keys]
     old = [each for each in keyless if each and each.exists()]
     if old and options.update and options.memory is None and not options.overwrite:
         raise FileExistsError(
-            f"{old[0]} exists, and --update needs the --memory of the run that wrote it, to tell "
-            f"people's edits from the rest. Nothing was changed. {REBUILD}"
+            f"{old[0]} exists, and {Option.UPDATE} needs the {Option.MEMORY} of the run that wrote "
+            f"it, to tell people's edits from the rest. Nothing was changed. {how_to_rebuild()}"
         )
     if paths.review is not None:
         if paths.review.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
             raise ValueError(f"The review sheet, {paths.review}, must end in .csv, .tsv or .xlsx.")
         if paths.target is None:
-            raise ValueError("--review needs the output to be a file, and not standard output.")
+            raise ValueError(
+                f"{Option.REVIEW} needs the output to be a file, and not standard output."
+            )
         existing_ends(STANDARD, str(paths.review))
 
 
@@ -187,8 +199,6 @@ def existing_ends(source: str, target: str) -> tuple[Path | None, Path | None]:
     read, written = (None if each == STANDARD else Path(each) for each in (source, target))
     if read is not None and not read.exists():
         raise FileNotFoundError(f"The input {read} does not exist.")
-    if written is not None and LANGUAGE_FIELD not in target:
-        check_folder_of(written)
     if target.endswith(("/", os.sep)) and not (read is not None and read.is_dir()):
         raise ValueError(f"The input is one file, so the output must be one, and not {target}.")
     return read, written
@@ -230,7 +240,10 @@ def _format_between(source: Path | None, target: Path | None, has_columns: bool)
     if other and FORMATS[other].is_document and not (own and FORMATS[own].is_document):
         if is_pipe and not FORMATS[other].is_generic:
             check_output_name("text", None, target, False)
-            warn(f"The input is read as lines of text. If it is {other}, pass --format {other}.")
+            warn(
+                f"The input is read as lines of text. If it is {other}, pass "
+                f"{Option.FORMAT(other)}."
+            )
         other = None
     if other and FORMATS[other].is_generic and (own or not has_columns):
         other = None
@@ -243,7 +256,7 @@ def _format_between(source: Path | None, target: Path | None, has_columns: bool)
     if own is None and not is_corpus(source):
         raise ValueError(
             f"The format of {source} is not known by its name. If it is one of "
-            f"{', '.join(FORMATS)}, say so with --format."
+            f"{', '.join(FORMATS)}, say so with {Option.FORMAT}."
         )
     if other not in (None, own := own or "text"):
         raise ValueError(f"The output keeps the input's format, {own}, but {target} names {other}.")
@@ -310,7 +323,7 @@ def _check_outputs(paths: Paths, further_inputs: Sequence[Path], fills_in_place:
     for output in filter(None, [*outputs, paths.review]):
         is_input = output.exists() and _identity(output) in identities
         if is_input and not (fills_in_place and output in fillable):
-            remedy = " To fill it in place, pass --update." * (output in fillable)
+            remedy = f" To fill it in place, pass {Option.UPDATE}." * (output in fillable)
             raise ValueError(f"{output} is an input, which is never overwritten.{remedy}")
         if output.exists() and not output.is_file():
             raise ValueError(f"The output {output} is not a file. For standard output, use -.")

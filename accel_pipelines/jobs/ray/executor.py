@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.jobs.ray.nodes import Nodes, NodeSize
 from accel_pipelines.jobs.workers.shipping import Receiver, Shipper
@@ -209,7 +210,8 @@ class RayExecutor(Executor):
         if time.monotonic() > self._last_result + _SECONDS_TO_WARN:
             self._last_result = time.monotonic()
             warn(
-                "Still waiting for Ray. If others use its cores, ask for fewer with --threads."
+                "Still waiting for Ray. If others use its cores, ask for fewer with "
+                f"{Option.THREADS}."
                 if self._busy
                 else "Still waiting for Ray to add a node. Does the cluster have an autoscaler?"
             )

@@ -12,6 +12,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from accel_pipelines.common.imports import install_command, installed_version
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.parallel.cores import usable_cores
 
@@ -30,7 +31,7 @@ _INTERNALS = {
 
 def check_ray(address: bool | str) -> None:
     if installed_version("ray") is None:
-        raise ValueError(f"--ray needs Ray. Run: {install_command('ray')}")
+        raise ValueError(f"{Option.RAY} needs Ray. Run: {install_command('ray')}")
     if str(address).startswith(_CLIENT) and installed_version("grpcio") is None:
         raise ValueError(f"A {_CLIENT} address needs grpcio. Run: {install_command('ray')}")
     if (own := _cluster_at(address)) not in (None, "auto"):

@@ -1,6 +1,9 @@
 """Mixtures of experts: routing, rows grouped by expert, and their sum in a fixed order.
 
 A pair is an entry and one of its experts. Each expert's pairs lie together, in the entries' order.
+
+The router is float32 in every precision. An entry's results are added best first, so neither the
+batch nor the threads change a bit.
 """
 
 from typing import Any, NamedTuple

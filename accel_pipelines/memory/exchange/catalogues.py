@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.document_reader import parsed_stream
 from accel_pipelines.formats.base.json_object import read_object
 from accel_pipelines.formats.base.locales import declared_tag
@@ -44,7 +45,7 @@ def units_in_catalogue(
     read_options = ReadOptions(encoding=encoding)
     source, targets = declared_languages(files[1], format_name, read_options)
     if not (targets := targets or list(filter(None, languages[1:]))):
-        raise ValueError(f"{files[1]} does not name its language. Name it with --to.")
+        raise ValueError(f"{files[1]} does not name its language. Name it with {Option.TO}.")
     for target in targets if may_be_same_language(source, languages[0]) else ():
         if not same_variety(target, languages[1] or target):
             continue

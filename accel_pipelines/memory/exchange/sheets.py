@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.lines import BYTE_ORDER_MARK
 from accel_pipelines.formats.tabular.rows import Row
@@ -151,7 +152,7 @@ def _by_name(
     for place, cells in rows:
         row = dict(zip(names, _padded(place, cells, len(names)), strict=True))
         if not (language := row.get("target_language", "").strip() or target):
-            raise ValueError(f"{place} has no target_language. Name it with --to.")
+            raise ValueError(f"{place} has no target_language. Name it with {Option.TO}.")
         named = row.get("source_language", "").strip() or source
         if not (same_variety(language, target or language) and may_be_same_language(named, source)):
             continue

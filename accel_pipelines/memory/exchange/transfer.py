@@ -11,11 +11,11 @@ from pathlib import Path
 from accel_pipelines.common.digests import digest
 from accel_pipelines.common.publishing import (
     File,
-    check_folder_of,
     check_writable,
     move,
     new_name_in,
 )
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.registry import FORMATS, is_gzipped, suffix_of
 from accel_pipelines.formats.sniffing import format_in
 from accel_pipelines.languages.codes import may_be_same_language, same_variety
@@ -154,8 +154,7 @@ def export_memory(
     if file.resolve() == Path(memory).resolve():
         raise FileExistsError(f"{file} is the memory itself. Export it under another name.")
     if file.exists() and not overwrite:
-        raise FileExistsError(f"{file} exists. Pass --overwrite to replace it.")
-    check_folder_of(file)
+        raise FileExistsError(f"{file} exists. Pass {Option.OVERWRITE} to replace it.")
     check_writable(file)
 
     def chosen(units: Iterable[TmUnit]) -> Iterator[TmUnit]:
@@ -164,6 +163,7 @@ def export_memory(
                 counts["by_model" if unit.is_by_model else "by_people"] += 1
                 yield unit
 
+    file.resolve().parent.mkdir(parents=True, exist_ok=True)
     draft = new_name_in(file.resolve().parent)
     try:
         with closing(TranslationMemory(memory, creates=False, salvages=True)) as opened:

@@ -1,4 +1,7 @@
-"""Matches the rows of an output with those that were written there, though people edited them."""
+"""Matches the rows of an output with those that were written there, though people edited them.
+
+By key, source or times, then by their other values, and then by their place between matched rows.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence

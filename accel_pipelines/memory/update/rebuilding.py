@@ -3,6 +3,7 @@ counts as people's edits."""
 
 from collections.abc import Mapping, Sequence
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.entries import Document
 from accel_pipelines.memory.store import TranslationMemory
 from accel_pipelines.memory.update.edits import find_edits, keep_edits
@@ -22,7 +23,7 @@ def refusals_to_rebuild(
             refusals[document] = FileNotFoundError(f"There is no {document.target} to learn from.")
         elif versions_of(memory, document.target, languages):
             refusals[document] = ValueError(
-                f"{memory.file} has a record of {document.target} already. Use --update."
+                f"{memory.file} has a record of {document.target} already. Use {Option.UPDATE}."
             )
         elif document.source.stat().st_mtime > document.target.stat().st_mtime + _SECONDS_APART:
             refusals[document] = ValueError(

@@ -1,4 +1,8 @@
-"""Records a new version of an output, as a job writes it."""
+"""Records a new version of an output, as a job writes it.
+
+The draft is read back as rows of translations, so that a format's escapes and quirks cancel out. A
+version whose draft still exists was never published, and is dropped.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.common.boundary import files_in
+from accel_pipelines.common.wording import Option, worded
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.records import ExistingTarget
 from accel_pipelines.formats.entries import Document, Entry
@@ -73,13 +74,13 @@ class Update:
             if found.problem and not self._overwrite:
                 self.refusals[document] = ValueError(
                     f"{target} stays as it is, with all its edits, since {found.problem}, and run "
-                    "the same command again."
+                    "the job again."
                 )
         elif not (self._overwrite or FORMATS[document.format].has_keys):
             self.refusals[document] = FileExistsError(
                 f"{memory.file} has no record of {target}, so people's edits cannot be told from "
-                f"the rest, and it stays as it is. Pass the --memory of the run that wrote it. "
-                f"{REBUILD}"
+                f"the rest, and it stays as it is. Pass the {Option.MEMORY} of the run that wrote "
+                f"it. {how_to_rebuild()}"
             )
 
     def takes_over(self, document: Document) -> bool:
@@ -154,9 +155,10 @@ class Update:
         names = {n for own in earlier for n in own.keys() & settings if own[n] != settings[n]}
         if names and not self._overwrite:
             warn(
-                f"The output was written with other settings: {', '.join(sorted(names))}. "
-                "Unchanged texts keep their translations. To translate them again, and keep only "
-                "people's, pass --overwrite too."
+                "The output was written with other settings: "
+                f"{', '.join(map(worded, sorted(names)))}. Unchanged texts keep their "
+                "translations. To translate them again, and keep only people's, pass "
+                f"{Option.OVERWRITE} too."
             )
 
     def note(self, entry: Entry) -> None:
@@ -207,7 +209,8 @@ def _left_behind(
                     yield found
 
 
-REBUILD = (
-    "If that is lost, or people translated the input as it is now, run the command once with "
-    "--rebuild-memory in the place of --update."
-)
+def how_to_rebuild() -> str:
+    return (
+        "If that is lost, or people translated the input as it is now, run the job once with "
+        f"{Option.REBUILD_MEMORY} in the place of {Option.UPDATE}."
+    )

@@ -8,6 +8,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.recordings import Recording, UnreadableRecording
+from accel_pipelines.common.wording import Option
 from accel_pipelines.speech.audio.silero import FRAME
 from accel_pipelines.speech.audio.voicing import BLOCK, ECHO, with_echo
 from accel_pipelines.speech.audio.windows import RATE, SILENT, levels_of
@@ -29,7 +30,9 @@ class Track(NamedTuple):
 
 def check_choice(choice: str | int) -> None:
     if choice not in CHOICES and not (str(choice).isdecimal() and int(choice) > 0):
-        raise ValueError(f"--channels is {', '.join(CHOICES)} or a number from 1, not {choice!r}.")
+        raise ValueError(
+            f"{Option.CHANNELS} is {', '.join(CHOICES)} or a number from 1, not {choice!r}."
+        )
 
 
 def tracks_of(file: Path, choice: str | int) -> list[Track]:

@@ -12,6 +12,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
+from accel_pipelines.common.wording import thread_for
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal, stopping_on
 from accel_pipelines.translate.model import Output, Query, TranslationModel, early_outputs
@@ -158,7 +159,7 @@ class ThreadedExecutor(Executor):
             except BaseException as error:
                 self._ended.put((thread, error))
 
-        thread = threading.Thread(target=work, name="accel_pipelines batch")
+        thread = thread_for(work, name="accel_pipelines batch")
         self._running[thread] = batch
         thread.start()
 

@@ -1,4 +1,9 @@
-"""How doubtful a translation is. docs/review.md says where the weights come from."""
+"""How doubtful a translation is.
+
+The weights are rounded from a least-squares fit to t5-small's chrF on the first 500 lines of NTREX,
+into German, French and Romanian. Those of the flags and of a left-out run are set by how much such
+a fault matters, which chrF does not show.
+"""
 
 import math
 

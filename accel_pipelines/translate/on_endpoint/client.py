@@ -9,6 +9,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from accel_pipelines.common.wording import thread_for
 from accel_pipelines.errors import EndpointError, warn
 from accel_pipelines.parallel.signals import StopSignal
 from accel_pipelines.parallel.team import check_stop, stop_signal
@@ -61,7 +62,7 @@ class EndpointClient:
         try:
             for index in range(len(bodies)):
                 self._window.enter(stop)
-                threading.Thread(target=work, args=[index], daemon=True).start()
+                thread_for(work, index, daemon=True).start()
                 if stop.is_set():
                     break
             for _ in bodies:
@@ -148,7 +149,7 @@ class EndpointClient:
         asked, served = body["model"], completion.model
         if served and asked.rpartition("/")[2].lower() not in served.lower():
             self._cautions.setdefault(
-                served, f"The server's replies come from {served}, though --model is {asked}."
+                served, f"The server's replies come from {served}, and not from {asked}."
             )
         return completion
 

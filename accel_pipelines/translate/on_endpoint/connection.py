@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import urllib3
 from urllib3.exceptions import HTTPError, InvalidHeader, LocationParseError, ReadTimeoutError
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.translate.on_endpoint.window import MOST_REQUESTS
 
 KEY_VARIABLE = "ACCEL_PIPELINES_ENDPOINT_KEY"
@@ -110,9 +111,11 @@ def _parsed(url: object) -> urllib3.util.Url:
     with suppress(LocationParseError):
         address = urllib3.util.parse_url(url.strip()) if isinstance(url, str) else None
     if address is None or address.scheme not in ("http", "https") or not address.host:
-        raise ValueError("--endpoint must be an address such as http://127.0.0.1:8000/v1.")
+        raise ValueError(f"{Option.ENDPOINT} must be an address such as http://127.0.0.1:8000/v1.")
     if address.auth:
-        raise ValueError(f"--endpoint has a user or a password. Put the key in {KEY_VARIABLE}.")
+        raise ValueError(
+            f"{Option.ENDPOINT} has a user or a password. Put the key in {KEY_VARIABLE}."
+        )
     return address
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import regex
 
 from accel_pipelines.common.digests import digest_of
+from accel_pipelines.common.wording import Option, worded
 from accel_pipelines.languages.codes import short_code
 from accel_pipelines.languages.scripts import UNSPACED
 from accel_pipelines.translate.model import (
@@ -84,8 +85,8 @@ def _checked(keywords: Mapping[str, Any]) -> dict[str, Any]:
         del options["num_beams"]
     if others := [name for name in options if name not in _KEYWORDS]:
         raise ValueError(
-            f"With --endpoint the server runs the model, so {others[0]} would have no effect. "
-            "Leave it out."
+            f"With {Option.ENDPOINT} the server runs the model, so {worded(others[0])} would have "
+            "no effect. Leave it out."
         )
     if not options.get("do_sample") and (given := options.keys() & _SAMPLING):
         raise ValueError(f"{min(given)} needs do_sample=True.")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from accel_pipelines.common.tasks import ANY_PAIR, Task
+from accel_pipelines.common.wording import Option, in_python
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import (
     fitting,
@@ -270,7 +271,7 @@ class _Marian:
         else:
             target = None if target and fitting(target, self._targets) == [declared] else target
             allowed = [tag for tag in tags if not target or fitting(target, [tag])]
-        missing = f"This model needs tgt_lang. Choose from: {', '.join(sorted(tags))}."
+        missing = f"This model needs {Option.TO}. Choose from: {', '.join(sorted(tags))}."
         tag = target and resolve_code(target, tags, "tgt_lang")
         return Direction(tagging=Tagging(_MARIAN_TAG, tag, allowed, missing), pair=(source, target))
 
@@ -303,7 +304,7 @@ class _Madlad:
         if request.own_prefix:
             return Direction(pair=pair)
         tag = request.target and resolve_code(request.target, self._tags, "tgt_lang")
-        missing = "This model needs tgt_lang, or a tag such as <2de> before each text."
+        missing = f"This model needs {Option.TO}, or a tag such as <2de> before each text."
         tagging = Tagging(_MADLAD_TAG, tag, [tag] if tag else [], missing, strict=False)
         return Direction(tagging=tagging, pair=pair)
 
@@ -331,10 +332,10 @@ class _TaskPrefixes:
         if not fits:
             return self._unlisted(request, listed)
         if len(fits) > 1 and not request.may_guess:
-            raise ValueError(f"This model needs src_lang and tgt_lang. {listed}")
+            raise ValueError(f"This model needs {Option.FROM} and {Option.TO}. {listed}")
         if len(fits) > 1 and not self._has_warned:
             self._has_warned = True
-            warn(f"Without tgt_lang, this model runs {fits[0].name}. {listed}")
+            warn(f"Without {Option.TO}, this model runs {fits[0].name}. {listed}")
         return Direction(self._pairs[fits[0]], pair=(fits[0].source, fits[0].target))
 
     def offers(self, request: LanguageRequest) -> list[Offer]:
@@ -347,8 +348,8 @@ class _TaskPrefixes:
             return Direction(pair=pair)
         missing = (
             f"This model has no pair from {pair[0] or 'any'} to {pair[1] or 'any'}. {listed} If it "
-            "was tuned for another, give its instruction as the prompt, or set `pipe.prefix` to it "
-            "or to ''."
+            f"was tuned for another, give its instruction as {Option.PROMPT}."
+            + in_python(" Or set `pipe.prefix` to it, or to ''.")
         )
         if not request.may_guess:
             raise ValueError(missing)
@@ -374,7 +375,8 @@ class _Undeclared:
             self._warned_of = pair
             warn(
                 f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
-                "neither checked nor chosen. If it needs an instruction, set `pipe.prefix`."
+                f"neither checked nor chosen. If it needs an instruction, pass {Option.PROMPT}."
+                + in_python(" Or set `pipe.prefix`.")
             )
         return Direction(pair=pair)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import regex
 
+from accel_pipelines.common.wording import Option
 from accel_pipelines.translate.protect.escapes import PlainText
 from accel_pipelines.translate.protect.spans import Role, Span, partners, with_more
 from accel_pipelines.translate.protect.tags import TAG, Syntax
@@ -72,4 +73,4 @@ def _compiled(pattern: str) -> regex.Pattern:
     try:
         return regex.compile(pattern, regex.MULTILINE)
     except regex.error as error:
-        raise ValueError(f"--protect {pattern!r} is no regular expression: {error}.") from None
+        raise ValueError(f"{Option.PROTECT(pattern)} is no regular expression: {error}.") from None

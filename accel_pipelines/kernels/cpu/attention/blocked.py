@@ -3,6 +3,8 @@
 One head's keys and values are packed as weights are, so both products run on the GEMM microkernel.
 The lower precisions pack 16-bit integers, with a scale for each query, key and value. Blocks begin
 at fixed positions, so a query's result depends only on the keys that it sees.
+
+Their error is about 3e-4 of the result, and without VNNI, 8 bits would be little faster.
 """
 
 from typing import Any, NamedTuple

@@ -1,4 +1,8 @@
-"""The decoding loop: the model, its output layer and search, step after step in one team's call."""
+"""The decoding loop: the model, its output layer and search, step after step in one team's call.
+
+The call returns when enough prompts have ended, when a request or a worker comes or goes, when the
+cache needs room, and after a few tenths of a second, for stop signals.
+"""
 
 from typing import NamedTuple
 

@@ -7,6 +7,8 @@ the way, so only its total has to fit. By Cauchy and Schwarz it does, as quantis
     |inputs - zero point| * |weights| <= INPUT_NORM * WEIGHT_NORM < 2**15
 
 over those 16 values. Each sum starts at an offset, which takes the zero point's products out again.
+
+That bound adds a tenth to the error, which decoder-only models cannot spare, so they do without.
 """
 
 from functools import partial

@@ -1,4 +1,9 @@
-"""Fused GEMM: a prologue (norm or activation, quantisation) and an epilogue (bias, residual)."""
+"""Fused GEMM: a prologue (norm or activation, quantisation) and an epilogue (bias, residual).
+
+Each block of rows takes the quickest of four loops, which give the same bits: the plain one, AMX,
+16-bit sums, or a sparse one. That visits only the depths whose word is not zero, as 10% to 25% are
+after T5's ReLU. Arm's int8 has no use of it, since its zero is no zero word.
+"""
 
 from typing import NamedTuple
 

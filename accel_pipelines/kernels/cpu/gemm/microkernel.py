@@ -3,6 +3,14 @@
 Weights are packed as [panels, depth, panel width, group], where a group is the values that fill 32
 bits: one float32, two bfloat16 or four int8. One loop then serves every precision, and only its
 multiply-add differs. Each result is summed in depth order, whatever the number of rows.
+
+In int8 on AVX-512, with o an output and i its inputs:
+
+    panel 0   depth 0 | o0: i0 i1 i2 i3 | o1: i0 i1 i2 i3 | ... | o63: i0 i1 i2 i3 |  four registers
+              depth 1 | o0: i4 i5 i6 i7 | o1: i4 i5 i6 i7 | ... | o63: i4 i5 i6 i7 |
+
+At each depth it loads that line, broadcasts one word of each of six rows, and adds the products to
+24 registers of sums. So it reads the weights once, in order.
 """
 
 from collections.abc import Callable, Iterator, Sequence
