@@ -1,4 +1,4 @@
-"""Draws the chart in docs/performance.md from the table below it."""
+"""Draws the chart in docs/performance.md from its table."""
 
 import re
 from operator import itemgetter

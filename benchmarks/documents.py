@@ -1,4 +1,8 @@
-"""Documents: where their tags land, their links, and how their time scales."""
+"""Documents: where their tags land, their links, and how their time scales.
+
+The sentences in tagged_sentences.tsv are model-written. The attention heads' choice was tuned on
+others.
+"""
 
 import argparse
 import re

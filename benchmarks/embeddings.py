@@ -1,6 +1,9 @@
 """Encoders in int8 against ONNX Runtime's dynamic int8, on lines that are sorted by length.
 
 Both sides go through one loop, which tokenizes, pads and takes each line's mean.
+
+It needs onnx and onnxruntime. That gets the best of its batch size, workers and fusions. Without
+VNNI its weights have seven bits, since its sums saturate with eight.
 """
 
 import argparse

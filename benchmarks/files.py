@@ -1,4 +1,7 @@
-"""`accel-pipelines translate`: its speed, its scaling, whole articles, spans and flags."""
+"""`accel-pipelines translate`: its speed, its scaling, whole articles, spans and flags.
+
+The strings in interface_strings.txt are model-written.
+"""
 
 import json
 import os

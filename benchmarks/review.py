@@ -1,4 +1,8 @@
-"""What the review sheet ranks worst, which inventions are flagged, and detection's accuracy."""
+"""What the review sheet ranks worst, which inventions are flagged, and detection's accuracy.
+
+The ranking was tuned on the first 500 lines, and is measured on the rest. The lines in
+odd_lines.tsv are model-written, and their inventions model-labelled.
+"""
 
 import csv
 import statistics

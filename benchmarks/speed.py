@@ -1,4 +1,10 @@
-"""Stock `generate`, CTranslate2 and accel_pipelines on the same text, in turns. Linux only."""
+"""Stock `generate`, CTranslate2 and accel_pipelines on the same text, in turns. Linux only.
+
+A model named by its size has random weights, and the real one's max_length. It ends at token 32,
+which the scheduler does not know. The limit is the time that all matrix products would take on the
+plain microkernel, if they never waited for memory. Quicker loops and the first pass do less than
+that, so a share can pass 100%.
+"""
 
 import os
 import statistics

@@ -1,4 +1,7 @@
-"""A file job with a model that costs nothing: its speed, and ten million rows with kills."""
+"""A file job with a model that costs nothing: its speed, and ten million rows with kills.
+
+--earlier names a checkout of another release, which gets a tenth of the lines.
+"""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Greedy search over an export's two modules, with nothing but torch. See docs/export.md."""
+"""Greedy search over an export's two modules, with only torch. See docs/stored-formats.md."""
 
 import json
 from pathlib import Path

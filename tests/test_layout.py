@@ -1,4 +1,4 @@
-"""Holds every file's imports to the table in docs/architecture.md."""
+"""Holds every file's imports to the order in layers.txt."""
 
 import ast
 import graphlib
@@ -17,9 +17,8 @@ FILES = [file.relative_to(PACKAGE) for file in sorted(PACKAGE.rglob("*.py"))]
 
 
 def parts_from_the_top():
-    manual = (ROOT / "docs/architecture.md").read_text()
-    rows = manual[manual.index("| Part |") :].split("\n\n")[0].splitlines()[2:]
-    return [Path(name) for row in rows for name in re.findall("`(.+?)`", row.split("|")[1])]
+    lines = (ROOT / "tests/layers.txt").read_text().splitlines()
+    return [Path(name) for line in lines for name in line.partition("#")[0].split()]
 
 
 PARTS = parts_from_the_top()
@@ -48,13 +47,6 @@ def _imported_files(file):
 
 def test_the_table_names_every_part():
     assert sorted(PARTS) == sorted(set(map(part_of, FILES)))
-
-
-def test_the_manual_names_only_files_that_exist():
-    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
-    paths = [*PACKAGE.rglob("*"), *(ROOT / "tests").rglob("*")]
-    assert len(named) > 100
-    assert [name for name in set(named) if not any(path.match(name) for path in paths)] == []
 
 
 def test_imports_point_down_the_table():

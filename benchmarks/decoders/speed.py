@@ -1,4 +1,13 @@
-"""int8 or int4 against llama.cpp and CTranslate2, which write as many tokens as we do."""
+"""int8 or int4 against llama.cpp and CTranslate2, which write as many tokens as we do.
+
+Install llama-cpp-python from its source package, which holds the converter and is built for this
+CPU: conda-forge's llama.cpp has no AVX. The peers' workers, batch size, back end, flash attention
+and unified cache are tuned for each model and work.
+
+The folder of --keep holds the converted models, and in trials, times and references what the peers
+gave. Delete those three for another CPU or another version of a peer. A model named by its size has
+random weights and SmolLM2's tokenizer, and needs transformers 5.
+"""
 
 import json
 import statistics

@@ -1,4 +1,7 @@
-"""Speech with transcripts: the prompts in Debian's asterisk-core-sounds-en and -en-g722."""
+"""Speech with transcripts: the prompts in Debian's asterisk-core-sounds-en and -en-g722.
+
+They are Asterisk's, under CC BY-SA 3.0.
+"""
 
 import gzip
 import random

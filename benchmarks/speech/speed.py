@@ -1,4 +1,8 @@
-"""faster-whisper and accel_pipelines on the same audio, in turns. Linux only."""
+"""faster-whisper and accel_pipelines on the same audio, in turns. Linux only.
+
+Both are told the language, have no voice detection and no temperature fallback, and are timed from
+the samples on. faster-whisper gets the best of its back end, workers and batch size.
+"""
 
 import argparse
 import json

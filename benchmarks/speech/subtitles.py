@@ -1,4 +1,8 @@
-"""`transcribe` and faster-whisper on recordings with known times, in turns. Linux only."""
+"""`transcribe` and faster-whisper on recordings with known times, in turns. Linux only.
+
+faster-whisper has vad_filter and word_timestamps, and its segments count as cues. Our time includes
+reading and writing the files.
+"""
 
 import argparse
 import json

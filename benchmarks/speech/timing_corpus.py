@@ -1,6 +1,8 @@
 """Long recordings whose speech has known times, with pauses, noise and music between and under it.
 
 The music is from Debian's asterisk-moh-opsound-g722.
+
+A prompt's first word is timed by its sound, and the others by wav2vec2 on the clean prompt.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Holds the table of accelerators by task, in docs/accelerators.md, to be true."""
+"""Holds the table of accelerators by task, in docs/reference/accelerators.md, to be true."""
 
 import contextlib
 import functools
@@ -10,11 +10,25 @@ from accel_pipelines import AccelerationWarning, UnsupportedError, pipeline
 from tests.answers import REAL_TEXTS, TEXTS, assert_stock_answers, stock_pipeline
 from tests.tiny_heads import AUTO_CLASSES
 
-MANUAL = (Path(__file__).parents[2] / "docs/accelerators.md").read_text()
-[HEADER, _, *ROWS] = [
+MANUAL = (Path(__file__).parents[2] / "docs/reference/accelerators.md").read_text()
+[HEADER, _, *GROUPS] = [
     [cell.strip() for cell in line.strip("|").split("|")]
     for line in MANUAL[MANUAL.index("| Task |") :].split("\n\n")[0].strip().splitlines()
 ]
+ROWS = [[task, *entries] for tasks, *entries in GROUPS for task in tasks.split(", ")]
+CHECKPOINTS = {
+    "translation_en_to_de": "google-t5/t5-small",
+    "summarization": "google-t5/t5-small",
+    "text2text-generation": "google/flan-t5-small",
+    "text-classification": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "token-classification": "dslim/bert-base-NER",
+    "question-answering": "distilbert/distilbert-base-cased-distilled-squad",
+    "zero-shot-classification": "facebook/bart-large-mnli",
+    "fill-mask": "FacebookAI/roberta-base",
+    "feature-extraction": "sentence-transformers/all-MiniLM-L6-v2",
+    "image-classification": "google/vit-base-patch16-224",
+    "text-generation": "distilbert/distilgpt2",
+}
 MARKS = {
     "ipex": [pytest.mark.ipex],
     "onnxruntime": [pytest.mark.transformers4],
@@ -28,12 +42,12 @@ one_stock_pipeline = functools.lru_cache(1)(stock_pipeline)
 
 
 def cells(real):
-    for task, *entries, checkpoint in ROWS:
-        for accelerator, entry in zip(HEADER[1:-1], entries, strict=True):
+    for task, *entries in ROWS:
+        for accelerator, entry in zip(HEADER[1:], entries, strict=True):
             marks = MARKS.get(accelerator, [])
             if real and task != "text-classification":
                 marks = [*marks, pytest.mark.full]
-            values = task, accelerator, entry, *[checkpoint] * real
+            values = task, accelerator, entry, *[CHECKPOINTS[task]] * real
             yield pytest.param(*values, marks=marks, id=f"{task}-{accelerator}")
 
 
