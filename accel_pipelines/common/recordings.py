@@ -34,11 +34,13 @@ class Recording:
             if not stream.read(1):
                 raise UnreadableRecording(f"{self.name} is empty.")
             self._lacks_its_end = _lacks_its_end(stream)
+        # Before 19, a title that is not UTF-8 would be an error.
+        is_strict = int(self._av.__version__.partition(".")[0]) < 19
         try:
             self._container = self._av.open(
                 io.BytesIO(source) if isinstance(source, bytes) else os.path.abspath(source),
                 options={"protocol_whitelist": "file"},  # A playlist may name any address.
-                metadata_errors="ignore",
+                **({"metadata_errors": "ignore"} if is_strict else {}),
             )
         except self._av.FFmpegError as error:
             raise UnreadableRecording(
