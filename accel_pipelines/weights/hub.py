@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 import huggingface_hub
 from huggingface_hub import constants
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from accel_pipelines.common.cache_folder import stamp_of
 from accel_pipelines.common.imports import in_use
@@ -100,9 +100,6 @@ def from_cache_if_offline(
 ) -> _Result:
     """The hub's client would retry each file for long. A name of None is a default model's."""
     names = list(names)
-    for name in (each for each in names if isinstance(each, str) and _PATH.match(each)):
-        if not os.path.exists(name):  # The hub's client would blame its spelling.
-            raise FileNotFoundError(f"The model {name} does not exist.")
     cached = [n for n in names if n is None or (isinstance(n, str) and _is_cached(n, hub))]
     would_ask = not (constants.HF_HUB_OFFLINE or hub.get("local_files_only"))
     has_own_way = hub.get("force_download") or hub.get("proxies")
@@ -115,11 +112,13 @@ def from_cache_if_offline(
                 raise
     try:
         return load()
-    except OSError as error:
+    except (OSError, HFValidationError) as error:
+        named = [n for n in names if isinstance(n, str) and not os.path.exists(n)]
+        if paths := list(filter(_PATH.match, named)):  # The hub's client would blame its spelling.
+            raise FileNotFoundError(f"The model {paths[0]} does not exist.") from None
         if would_ask or not isinstance(error.__cause__, LocalEntryNotFoundError):
             raise
         # transformers would blame the connection, though none was tried.
-        named = [n for n in names if isinstance(n, str) and not os.path.isdir(n)]
         absent = [n for n in named if n not in cached] or named or ["The default model"]
         raise OSError(
             f"{' or '.join(absent)} is not in Hugging Face's cache, or not all of it. To download "
