@@ -173,3 +173,8 @@ def test_an_edit_may_add_move_and_change_markup(translate, cipher, tmp_path):
 def test_refusals(name, text, cause, translate):
     with pytest.raises(ValueError, match=cause):
         translate(name, text)
+
+
+def test_front_matter_may_escape_an_emoji_as_two_halves(translate):
+    output = translate("a.md", '---\ntitle: "Good day \\uD83D\\uDE00"\n---\n')
+    assert 'title: "Tbbq qnl \N{GRINNING FACE}"' in output.read_text(encoding="utf-8")

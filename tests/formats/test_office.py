@@ -49,6 +49,21 @@ def test_what_a_formula_seeks_by_a_pattern_stays(translate, cipher, tmp_path):
     assert openpyxl.load_workbook(output).active.oddHeader.center.text == "Cntr &P"
 
 
+def test_a_doubled_ampersand_in_a_page_header_starts_no_code(translate, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.oddHeader.center.text = "Our R&&D plan &&&P"
+    book.save(tmp_path / "a.xlsx")
+    sheet = members_of(translate("a.xlsx"))["xl/worksheets/sheet1.xml"].decode()
+    assert ">&CBhe E&&Q cyna &&&P<" in sheet.replace("&amp;", "&")
+
+
+def test_an_emoji_may_be_escaped_as_two_halves(translate, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Good day _xD83D__xDE00_"])
+    book.save(tmp_path / "a.xlsx")
+    assert rows_of(translate("a.xlsx"), "Sheet") == [[enciphered("Good day \N{GRINNING FACE}")]]
+
+
 def test_a_whole_workbook_keeps_what_formulas_need(translate, cipher):
     with pytest.warns(UserWarning, match="Reviews!C4, Prices!A1, Prices!B1"):
         output = translate("reviews.xlsx")

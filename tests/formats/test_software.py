@@ -273,3 +273,8 @@ def test_the_length_of_a_line(translate, answer_with):
     )
     with pytest.raises(ValueError, match="max_line_length is for subtitles"):
         translate("guide.md", max_line_length=30)
+
+
+def test_a_message_with_half_of_an_emoji_is_refused_by_its_line(translate):
+    with pytest.raises(ValueError, match=r"Line 2 of .* has half of a surrogate pair"):
+        translate("a.json", '{\n"a": "Good day \\ud83d"}')

@@ -16,6 +16,7 @@ from accel_pipelines.common.wording import Option
 LONGEST_RECORD = 1_000_000  # in characters
 BYTE_ORDER_MARK = "\ufeff"
 GZIP_ERRORS = gzip.BadGzipFile, EOFError, zlib.error
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # UTF-16 without its mark can pass for UTF-8, with a control character beside each letter.
 _NO_TEXT = re.compile("\0|.?(?:[^\0-\b][\0-\b]){3}", re.DOTALL)
@@ -40,6 +41,15 @@ def is_encoding(name: str) -> bool:
     except (LookupError, ValueError):
         return False
     return True
+
+
+def with_whole_characters(text: str) -> str:
+    """Escapes give an emoji as the two halves that UTF-16 has for it."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def has_half_a_pair(text: str) -> bool:
+    return not text.isascii() and bool(_SURROGATE.search(text))
 
 
 def damaged_gzip(place: str, error: Exception) -> ValueError:

@@ -15,6 +15,7 @@ from accel_pipelines.formats.base.lines import (
     BYTE_ORDER_MARK,
     LONGEST_RECORD,
     Lines,
+    has_half_a_pair,
     is_encoding,
     too_large,
 )
@@ -94,6 +95,8 @@ class SourceDocument:
         text.place, text.line = place, self.line_at(place)
         if len(text.tagged) > LONGEST_RECORD:
             raise too_large(f"A text at line {text.line} of {self.name}")
+        if has_half_a_pair(text.tagged):
+            raise self.error(place, "has half of a surrogate pair")
         self.texts.append(text)
         return text
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from accel_pipelines.common.splicing import Splice, spliced
 from accel_pipelines.formats.base.json_text import Member, members, on_one_line, parsed
+from accel_pipelines.formats.base.lines import has_half_a_pair
 from accel_pipelines.formats.base.records import BadRow, Keys, Record, Values
 from accel_pipelines.formats.datasets.key_paths import leaves_in
 from accel_pipelines.formats.datasets.nested import NestedRows, Placement, frame_of
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ROOT = re.compile(r"[\[{]")
 
 
@@ -27,7 +27,7 @@ class JsonRow(NamedTuple):
 def record_of(row: JsonRow, rows: NestedRows, place: str, is_output: bool) -> Record:
     plan = rows.plan(row.value, place)
     for unit in plan.units:
-        if not unit.text.isascii() and _SURROGATE.search(unit.text):
+        if has_half_a_pair(unit.text):
             raise BadRow(f"has half of a surrogate pair in {unit.column!r}")
     render = partial(_render, row._replace(value=None), plan.placements)
     return Record(

@@ -10,6 +10,7 @@ import yaml
 
 from accel_pipelines.formats.base.inline import Text, has_words
 from accel_pipelines.formats.base.json_text import on_one_line
+from accel_pipelines.formats.base.lines import with_whole_characters
 from accel_pipelines.formats.base.locales import target_tag
 from accel_pipelines.formats.base.source_document import SourceDocument
 
@@ -84,7 +85,8 @@ def _field(document: SourceDocument, key: str, value: str, start: int, end: int)
     if key in _LANGUAGE_KEYS and (tag := target_tag(document.options)) not in (None, value):
         document.replace(start, end, on_one_line(tag))
     elif _FOR_PEOPLE.fullmatch(key) and has_words(value):
-        document.replace(start, end, partial(_written, document.add(Text([value]), start)))
+        text = document.add(Text([with_whole_characters(value)]), start)
+        document.replace(start, end, partial(_written, text))
     elif re.fullmatch(r"\S+\.\w{2,4}", value):  # such as a cover's image
         document.links.append(value)
 

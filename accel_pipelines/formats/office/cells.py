@@ -8,6 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from accel_pipelines.formats.base.inline import Escape, Piece, markup_of, plain_text
+from accel_pipelines.formats.base.lines import with_whole_characters
 from accel_pipelines.formats.base.source_document import SourceDocument
 from accel_pipelines.formats.base.tree import Node, escaped, with_attribute
 from accel_pipelines.formats.office.blanks import BLANKS
@@ -26,7 +27,8 @@ def in_workbook(text: str) -> str:
 
 
 def from_workbook(text: str) -> str:
-    return _ESCAPE.sub(lambda each: chr(int(each[1], 16)), text)
+    new, escapes = _ESCAPE.subn(lambda each: chr(int(each[1], 16)), text)
+    return with_whole_characters(new) if escapes else text
 
 
 def position_of(reference: str) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from accel_pipelines.common.wording import Option
-from accel_pipelines.formats.base.inline import Text, has_words, literal, plain_text, split
+from accel_pipelines.formats.base.inline import Piece, Text, has_words, literal, plain_text, split
 from accel_pipelines.formats.base.locales import target_tag
 from accel_pipelines.formats.base.records import MOST_FIELDS, ReadOptions, matching, no_column
 from accel_pipelines.formats.base.source_document import SourceDocument
@@ -37,7 +37,7 @@ _DRAWINGS = re.compile(DRAWINGS)
 _PAGE_MARGINS = [
     f"{page}{edge}" for page in ("odd", "even", "first") for edge in ("Header", "Footer")
 ]
-_PAGE_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+ ?|[A-Z])')
+_PAGE_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+ ?|[A-Z&])')
 
 
 def parse(data: bytes, name: str, options: ReadOptions) -> Package:
@@ -163,17 +163,17 @@ def _all_cells(package: Package, sheets: Sequence[Sheet], in_place: _InPlace) ->
 
 def _page_margin(sheet: Sheet, node: Node) -> None:
     """As in `&CPage &P of &N`."""
-    pieces = split(
-        [node.text],
-        _PAGE_CODE.finditer,
-        lambda code: literal(WORD if code[0][1] in "PNDTFAZ" else BREAK, escaped(code[0])),
-    )
+    pieces = split([node.text], _PAGE_CODE.finditer, _page_piece)
     if has_words(plain_text(pieces)):
-        text = sheet.document.add(
-            Text([p.replace("&&", "&") if isinstance(p, str) else p for p in pieces]), 0
-        )
+        text = sheet.document.add(Text(pieces), 0)
         write = partial(text.written, lambda own: escaped(own.replace("&", "&&")))
         sheet.document.replace(node.inner_start, node.inner_end, write)
+
+
+def _page_piece(code: re.Match[str]) -> Piece:
+    if code[0] == "&&":
+        return "&"
+    return literal(WORD if code[0][1] in "PNDTFAZ" else BREAK, escaped(code[0]))
 
 
 def _header_of(table: Node) -> Iterator[tuple[int, int]]:

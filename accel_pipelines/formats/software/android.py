@@ -8,6 +8,7 @@ from pathlib import Path
 
 from accel_pipelines.common.wording import Option
 from accel_pipelines.formats.base.inline import Piece, has_words, plain_text
+from accel_pipelines.formats.base.lines import with_whole_characters
 from accel_pipelines.formats.base.records import ReadOptions
 from accel_pipelines.formats.base.source_document import (
     LARGEST_DOCUMENT,
@@ -16,7 +17,6 @@ from accel_pipelines.formats.base.source_document import (
 )
 from accel_pipelines.formats.base.tree import OTHER, TEXT, Node, code_of, escaped, with_attribute
 from accel_pipelines.formats.base.xml_tree import read_xml
-from accel_pipelines.formats.software.backslashes import with_whole_characters
 from accel_pipelines.formats.software.messages.counts import Count, count_in
 from accel_pipelines.formats.software.messages.message import Message
 from accel_pipelines.formats.software.messages.plurals import cases, target_forms

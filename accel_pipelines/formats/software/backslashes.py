@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from accel_pipelines.formats.base.lines import with_whole_characters
+
 
 def escape_table(controls: Mapping[str, str], signs: str) -> dict[int, str]:
     """For `str.translate`. `controls` are by their letters, and `signs` stand for themselves."""
@@ -17,8 +19,3 @@ def unescaped(text: str, escape: re.Pattern[str], controls: Mapping[str, str]) -
         return chr(int(found[1], 16)) if found[1] else controls.get(found[2], found[2] or "")
 
     return with_whole_characters(escape.sub(character, text))
-
-
-def with_whole_characters(text: str) -> str:
-    """Escapes give an emoji as the two halves that UTF-16 has for it."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
