@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from accel_pipelines.languages.codes import base_language
@@ -71,17 +72,14 @@ class Evidence(NamedTuple):
             rarity = lead / 2 if len(language) > 2 else 0
             return self._with_share(language, shares) - rarity
 
-        return {each: weighed(each) for each in [*shares, *self._best(_CANDIDATES)]}
+        return {each: weighed(each) for each in [*shares, *islice(self.scores, _CANDIDATES)]}
 
     def clearly_not(self, language: str, factor: float = 1) -> str | None:
         """The language that it is in instead. None also if that one is unknown to the model."""
         own = max((self.scores[each] for each in labels_of(language)), default=math.inf)
-        [best] = self._best(1)
+        best = next(iter(self.scores))
         is_clear = self.scores[best] - own >= factor * _clear_lead(self.size)
         return self.language({}) if is_clear else None
-
-    def _best(self, count: int) -> list[str]:
-        return [language for language, _ in zip(self.scores, range(count), strict=False)]
 
 
 def _telling_part(text: str) -> str:

@@ -62,6 +62,11 @@ class MemoryEntry(NamedTuple):
         """An entry outdates the earlier ones with the same."""
         return self.key, self.source_language, self.target_language, self.context, self.shape
 
+    def serves(self, source: str | None, target: str) -> bool:
+        """A source language that is not known matches any."""
+        is_from = may_be_same_language(source, self.source_language)
+        return is_from and same_variety(self.target_language, target)
+
     def translation_for(self, text: str) -> str:
         if self.inline and normalized(text) != self.source and (inline := self.unit.inline):
             return inline.translation_for(text)
@@ -199,16 +204,12 @@ class HumanEntries:
         return [each for each in history if each.translation and each.context == unit.context]
 
     def _history(self, text: str, source: str | None, target: str) -> list[MemoryEntry]:
-        """The newest first. A source language that is not known matches any."""
+        """The newest first."""
         rows = self._memory.select("people", "key = ?", _key(text, target))
         if TAG.search(text):
             rows += self._memory.select("people", "shape = ?", _key(shape_of(text), target))
-        return [
-            entry
-            for entry in map(MemoryEntry._make, sorted(set(rows), reverse=True))
-            if same_variety(entry.target_language, target)
-            and may_be_same_language(source, entry.source_language)
-        ]
+        entries = map(MemoryEntry._make, sorted(set(rows), reverse=True))
+        return [entry for entry in entries if entry.serves(source, target)]
 
 
 def _in_force(history: Sequence[MemoryEntry], context: str | None) -> MemoryEntry | None:

@@ -17,7 +17,7 @@ import regex
 
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.digests import digest
-from accel_pipelines.languages.codes import base_language, may_be_same_language, same_variety
+from accel_pipelines.languages.codes import base_language
 from accel_pipelines.languages.scripts import UNSPACED
 from accel_pipelines.memory.human_entries import HumanEntries, MemoryEntry, normalized
 from accel_pipelines.memory.inline_codes import shape_of
@@ -161,10 +161,7 @@ class NearEntries:
         """The newest first."""
         condition = "id IN (SELECT value FROM json_each(?)) ORDER BY id DESC"
         for row in self._memory.select("people", condition, str(ids)) if ids else ():
-            entry = MemoryEntry._make(row)
-            if same_variety(entry.target_language, target) and may_be_same_language(
-                source, entry.source_language
-            ):
+            if (entry := MemoryEntry._make(row)).serves(source, target):
                 yield entry
 
     def _holds(self, entry: MemoryEntry) -> bool:

@@ -105,7 +105,7 @@ class Text:
         self._is_portable = is_portable
         self.codes: dict[str, InlineCode] = {}
         self.tagged = "".join(self._tagged(pieces))
-        self.place = 0  # in its draft
+        self.place = 0  # in its document
         self.line: int | None = None
         self.label: str | None = key or None  # for flags
         self.target: str | None = None  # the language, if the translation goes beside the source

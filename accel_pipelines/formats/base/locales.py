@@ -106,7 +106,12 @@ def android_qualifier(code: str) -> str:
 def locale_in(file: PurePath) -> str | None:
     """That before its suffix, as in `en.yml` and `Resources.pt-BR.resx`."""
     found = _LOCALE.fullmatch(file.name.removesuffix(".gz").rpartition(".")[0].rpartition(".")[2])
-    return found[0] if found and (is_listed(found[1]) or found[1] in ("fil", "gsw")) else None
+    return found[0] if found and _names_locales(found[1]) else None
+
+
+def _names_locales(language: str) -> bool:
+    """Most codes of three letters are likelier to be words, as `app` is."""
+    return is_listed(language) or language in ("fil", "gsw")
 
 
 def rails_locale(options: ReadOptions, name: str) -> str:
@@ -135,8 +140,7 @@ def check_arb_name(options: ReadOptions, source: str) -> None:
     output, tag = options.output, target_tag(options)
     if output is None or tag is None or options.is_output:
         return
-    locales = ((each, language_of(each)) for each in locales_in(output))
-    named = next((each for each, own in locales if is_listed(own) or own in ("fil", "gsw")), None)
+    named = next((each for each in locales_in(output) if _names_locales(language_of(each))), None)
     if named is None or same_variety(named, tag):
         return
     if named == language_of(named) and may_be_same_language(named, tag):

@@ -77,8 +77,8 @@ class ReadOptions:
         return self.fills_columns and not self.replace_columns
 
     def lines(self, stream: IO[bytes], name: str, lone_returns: bool) -> Lines:
-        remedy = ["Save it as UTF-8"] if self.is_output else []
-        return Lines(stream, name, self.encoding, lone_returns, *remedy)
+        remedy = "Save it as UTF-8" if self.is_output else ""
+        return Lines(stream, name, self.encoding, lone_returns, remedy)
 
     def warn(self, message: str) -> None:
         """Once, though a job reads each file several times."""
@@ -182,7 +182,7 @@ class Annotation(NamedTuple):
     end_at: Keys | None = None
     text_at: Keys | None = None
     has_quoted_offsets: bool = False
-    unit: str = "char"  # one of those in `units.py`
+    unit: str = "char"  # one of those in `offset_units.py`
     is_inclusive: bool = False  # of its end
     tokens: Callable[[str], Values] | None = None  # Instead of a span, it is the text's tokens.
     packed: Mapping[str, Callable[[Values], str]] | None = None  # writes values into those cells

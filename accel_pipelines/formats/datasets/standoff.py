@@ -136,8 +136,10 @@ class Standoff:
         if written in (None, "") or (start or 0) < 0:
             return
         for within, text in _texts_in(candidate.chain).items():
+            if within not in cells:
+                continue
             span = None
-            if within in cells and start is not None and not (candidate.end_at and end is None):
+            if start is not None and not (candidate.end_at and end is None):
                 span = _proven(candidate, start, end, {within: text})
                 if (
                     not span
@@ -145,13 +147,12 @@ class Standoff:
                     and _has_whole_words(text, start, end, is_within_a_word)
                 ):
                     span = _FoundSpan(within, start, text[start:end], None)
-            if within in cells:
-                _, first, words, at, is_inclusive, _ = span or _FoundSpan(within, -1, "", None)
-                own = cells.get(at or ())
-                yield GuessedSpan(
-                    cells[within], first, words, own, candidate.start_at, candidate.end_at,
-                    at if own is None else None, isinstance(written, str), CHARACTERS, is_inclusive,
-                )  # fmt: skip
+            _, first, words, at, is_inclusive, _ = span or _FoundSpan(within, -1, "", None)
+            own = cells.get(at or ())
+            yield GuessedSpan(
+                cells[within], first, words, own, candidate.start_at, candidate.end_at,
+                at if own is None else None, isinstance(written, str), CHARACTERS, is_inclusive,
+            )  # fmt: skip
 
     @cached_property
     def _first_places(self) -> dict[tuple[Keys, str], tuple[int, str]]:

@@ -68,7 +68,7 @@ def parse(data: bytes, name: str, options: ReadOptions, is_xml: bool = False) ->
 
 class HtmlTexts:
     def __init__(self, document: SourceDocument, source: str) -> None:
-        """`source` is the draft's, but may have spaces for what is no part of the HTML."""
+        """`source` is the document's, but may have spaces for what is no part of the HTML."""
         self._document, self._source = document, source
         self._language = target_tag(document.options)
         self._is_inline = cache(self._find_whether_inline)

@@ -28,7 +28,7 @@ from accel_pipelines.formats.markup.markdown import Markdown, Range
 from accel_pipelines.formats.markup.markdown_dialects import Dialect
 from accel_pipelines.formats.markup.markdown_inline import NEW_LINE, MarkdownInline
 from accel_pipelines.formats.markup.markdown_parser import block_tokens, inline_tokens
-from accel_pipelines.formats.markup.mdx_parser import part_at
+from accel_pipelines.formats.markup.mdx_parser import MODULE, part_at
 from accel_pipelines.translate.protect.tags import BREAK, MARK, WORD
 
 _PROPS_FOR_PEOPLE = frozenset([
@@ -42,7 +42,6 @@ _NEEDS_ITS_LINES = re.compile(r"(?<!:)//|`")
 _RELATIVE_PATH = re.compile(r"""["'](\.\.?/[^"'\n]{1,500})["']""")
 _IMPLIED_SUFFIXES = "", ".js", ".jsx", ".ts", ".tsx"
 _HEADING_ID = re.compile(r"\s(?:\{/\* *#[^{}]+\}|\[#[\w-]+\]|\\?\{#[^{}]+\})$")
-_AS_IF_A_MODULE = re.compile(r"(?:import|export) ")
 # A template's `{{` and `{%` are no expressions, and `style={{a: 1}}` is one.
 _JSX = re.compile(
     r"""\Aimport [\w{*][^'"]{0,500} from ['"][^'"\n]+['"];?(?:\n|\Z)|(?<!\\)\{/\*"""
@@ -132,7 +131,7 @@ class _Mdx(Markdown):
 class _MdxInline(MarkdownInline):
     def written(self, line_break: str = " ") -> str | None:
         text = super().written(line_break)
-        if text and self._kind == "paragraph" and _AS_IF_A_MODULE.match(text):
+        if text and self._kind == "paragraph" and MODULE.match(text):
             return f"&#{ord(text[0])};{text[1:]}"
         return text
 

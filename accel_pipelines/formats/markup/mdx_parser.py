@@ -20,7 +20,7 @@ from accel_pipelines.formats.markup.markdown_blocks import (
     text_of,
 )
 
-_MODULE = re.compile(r"(?:import|export) ")
+MODULE = re.compile(r"(?:import|export) ")
 _SPACES = re.compile(r"[ \t]*")
 _COMMENT = re.compile(r"<!--(?s:.*?)(?:-->|\Z)")  # Docusaurus and MDX 1 allow it.
 _LONGEST_IN_A_QUOTE = 200  # lines
@@ -65,7 +65,7 @@ def _push(state: StateBlock, kind: str, line: int, count: int) -> None:
 
 def _module(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     start = state.bMarks[line]
-    if state.level or not _MODULE.match(state.src, start):
+    if state.level or not MODULE.match(state.src, start):
         return False
     try:
         stop = end_of_module(state.src, start)

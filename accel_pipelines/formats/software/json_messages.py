@@ -39,11 +39,11 @@ _Write = Callable[[], str | None]
 def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     document, start = read_object(data, name, options)
     found, messages = list(members(document.source, start)), _Messages(document, is_arb=False)
-    for name, dialect in ("message", _EXTENSION), ("defaultMessage", _I18NEXT):
-        if all(isinstance(x.value, dict) and isinstance(x.value.get(name), str) for x in found):
+    for field, dialect in ("message", _EXTENSION), ("defaultMessage", _I18NEXT):
+        if all(isinstance(x.value, dict) and isinstance(x.value.get(field), str) for x in found):
             for entry in found:  # The rest of each is for translators.
                 own = next(
-                    each for each in members(document.source, entry.start) if each.key == name
+                    each for each in members(document.source, entry.start) if each.key == field
                 )
                 messages.in_place(own, str(entry.key), dialect)
             return document

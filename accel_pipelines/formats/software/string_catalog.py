@@ -1,6 +1,5 @@
 """Xcode's `.xcstrings`. Each key gains the target language, marked for review."""
 
-import copy
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -99,7 +98,7 @@ def _with_target_forms(
     document: SourceDocument, node: Any, tag: str, counts: dict[int, Count]
 ) -> Any:
     if not isinstance(node, dict):
-        return copy.copy(node)
+        return node
     new = partial(_with_target_forms, document, tag=tag, counts=counts)
     if not (plural := node.get("plural")):
         return {key: new(value) for key, value in node.items()}

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from accel_pipelines.formats.base.records import ExistingTarget
@@ -77,7 +78,7 @@ class Merge:
                 f"{len(new)}. The last were added. Check that each stands in its place."
             )
         added: dict[Item | None, list[Item]] = {}
-        anchor = next(reversed([*_leading_optional(ours)]), None)
+        anchor = next(reversed([*takewhile(lambda item: item.is_optional, ours.items)]), None)
         for key, item in new.items():
             if key in old:
                 anchor = old[key]
@@ -212,13 +213,6 @@ def _moved(old: dict[Hashable, Item], new: dict[Hashable, Item]) -> Iterator[tup
         for one, other in zip(ones, others, strict=False):
             if one != other and (are_counted or other in old or one in new):
                 yield new[other], old[one]
-
-
-def _leading_optional(group: Group) -> Iterator[Item]:
-    for item in group.items:
-        if not item.is_optional:
-            return
-        yield item
 
 
 def _space_before(text: str, item: Item) -> str:

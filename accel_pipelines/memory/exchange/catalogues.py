@@ -146,8 +146,8 @@ def _in_xml(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
 
 def _in_json(data: bytes, name: str, read_options: ReadOptions) -> _Declared:
     """ARB has one, and a string catalog has them with each key."""
-    draft, start = read_object(data, name, read_options)
-    top, _ = json.JSONDecoder().raw_decode(draft.source, start)
+    document, start = read_object(data, name, read_options)
+    top, _ = json.JSONDecoder().raw_decode(document.source, start)
     source = top.get("sourceLanguage")
     strings = _members(top, "strings").values() if source else ()
     targets = (each for own in strings for each in _members(own, "localizations") if each != source)

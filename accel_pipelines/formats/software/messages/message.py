@@ -28,8 +28,8 @@ class Message:
         target: Content | None = None,
         existing: str | None = None,
     ) -> None:
-        """Adds its texts to the draft. A file with both languages has a `target`, which may be
-        empty. `existing` is that as it is written, if it has markup."""
+        """Adds its texts to the document. A file with both languages has a `target`, which may
+        be empty. `existing` is that as it is written, if it has markup."""
         if isinstance(target, str) and existing is None:
             existing = target
         self.existing = existing = existing or None

@@ -171,7 +171,7 @@ class String:
         self._until_count -= 1
         return None if self._until_count else replace(code, kind=COUNT, sample=self._count.sample)
 
-    def guarded(self, text: str) -> str:
+    def _guarded(self, text: str) -> str:
         """The model's text has only the source's placeholders. A person may write others."""
         dialect = self._dialect
         own = dialect.placeholder.findall(text) if self.text.is_by_person else []
@@ -180,15 +180,15 @@ class String:
         text = dialect.guarded(text, [*self._placeholders, *own])
         return re.sub(r"&(?!\w+;)", "&&", text) if self._doubles_ampersands else text
 
-    def value(self, escape: Escape = str) -> str:
+    def value(self, escape: Escape) -> str:
         """The translation. `escape` is the file's, for all but the source's own markup."""
         if not isinstance(source := self._source, str):
-            return markup_of(self.text.translated(), lambda text: escape(self.guarded(text)))
+            return markup_of(self.text.translated(), lambda text: escape(self._guarded(text)))
         return escape(self._plain(source) if self.text.is_changed or self.has_new_forms else source)
 
     def _plain(self, source: str) -> str:
         pieces = self.text.translated()
-        value = markup_of(pieces, self.guarded)
+        value = markup_of(pieces, self._guarded)
         if not self.text.is_by_person:
             value = self._dialect.mended(value, source)
         if not self._access_key or any(
