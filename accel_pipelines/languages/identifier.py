@@ -19,7 +19,7 @@ _LONGEST_FEATURE = 6  # bytes
 _NO_TEXT = b"\xff" * (_LONGEST_FEATURE - 1)  # UTF-8 lacks it, so the automaton stays at its start.
 
 
-class Identifier:
+class _Identifier:
     """py3langid's scores. That walks its automaton byte by byte, and waits for memory at each.
 
     A state depends only on the last few bytes, so here all places take those few steps together.
@@ -64,18 +64,18 @@ class Identifier:
         return counts @ weights.astype(np.float32) / _SCALE + self._priors
 
 
-def language_identifier() -> Identifier:
+def language_identifier() -> _Identifier:
     if not cache_folder.size_limit():
-        return Identifier(_unpacked())
+        return _Identifier(_unpacked())
     key = installed_version("py3langid"), (MODEL_DIR / MODEL_FILE).stat().st_size, _TABLES, _SCALE
     file = cache_folder.file_for(key, ".npy")
     with suppress(OSError, ValueError, EOFError):
         if cache_folder.known_checksum(file) == cache_folder.recalled(key):
-            return Identifier(np.asarray(np.load(file, mmap_mode="r")))
+            return _Identifier(np.asarray(np.load(file, mmap_mode="r")))
     np.save(stream := io.BytesIO(), tables := _unpacked())
     cache_folder.keep(file, stream.getvalue(), _MOST_KEPT)
     cache_folder.remember(key, hashlib.sha256(stream.getvalue()).hexdigest())
-    return Identifier(tables)
+    return _Identifier(tables)
 
 
 def _unpacked() -> Array:

@@ -26,13 +26,13 @@ class MemoryLookup:
         self.translation, self.has_changed = entries.translation, entries.has_changed
         near = NearEntries(memory)
         self.loose_matches, self.nearest = near.loose_matches, near.nearest
-        self.outline = partial(EntriesOutline, memory)
+        self.outline = partial(_EntriesOutline, memory)
 
     def cache(self, table: StoredOutputs, scope_of: Callable[[str], str]) -> SentenceCache:
         return LastingCache(table, self._memory, scope_of)
 
 
-class EntriesOutline:
+class _EntriesOutline:
     """Implements `People` without the memory's file, for the texts that have no entry."""
 
     def __init__(self, memory: TranslationMemory) -> None:
@@ -68,7 +68,7 @@ class EntriesOutline:
     def nearest(self, text: str, source: str | None, target: str, count: int) -> list[Match]:
         raise LookupError("Only the memory itself knows what is near a text.")
 
-    def outline(self) -> "EntriesOutline":
+    def outline(self) -> "_EntriesOutline":
         return self
 
 

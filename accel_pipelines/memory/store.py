@@ -20,9 +20,9 @@ from accel_pipelines.errors import ResumeError, newer_format, warn
 from accel_pipelines.migrations import memory_row
 
 FORMAT_VERSION = 2
-APPLICATION = int.from_bytes(b"ApTM", "big")
+_APPLICATION = int.from_bytes(b"ApTM", "big")
 # Each row ends with a checksum.
-TABLES = {
+_TABLES = {
     "people": """(
         id INTEGER PRIMARY KEY, key BLOB, source_language TEXT, target_language TEXT, source TEXT,
         translation TEXT, is_imported INTEGER, time REAL, context TEXT, shape BLOB, inline TEXT,
@@ -46,7 +46,7 @@ TABLES = {
     ) WITHOUT ROWID""",
     "assets": "(key BLOB PRIMARY KEY, crc INTEGER) WITHOUT ROWID",
 }
-INDEXES = (
+_INDEXES = (
     "people_by_key ON people (key)",
     "people_by_shape ON people (shape) WHERE shape NOT NULL",
     "outputs_by_path ON outputs (path)",
@@ -55,7 +55,7 @@ INDEXES = (
 )
 
 
-def crc_of(values: Sequence[object]) -> int:
+def _crc_of(values: Sequence[object]) -> int:
     """Of values as SQLite returns them, so with no `bool`."""
     return zlib.crc32(ascii(tuple(values)).encode())
 
@@ -138,7 +138,7 @@ class TranslationMemory:
         """0 for a new file."""
         if not self.one("SELECT count(*) FROM sqlite_master"):
             return 0
-        if self.one("PRAGMA application_id") != APPLICATION:
+        if self.one("PRAGMA application_id") != _APPLICATION:
             raise ValueError(f"{self.file} is another program's database, and no memory.")
         if (version := self.one("PRAGMA user_version")) > FORMAT_VERSION:
             raise ValueError(newer_format(self.file, version, FORMAT_VERSION))
@@ -156,7 +156,7 @@ class TranslationMemory:
                 time.sleep(0.05)
 
     def _make_tables(self, migrates: bool) -> None:
-        for name, columns in TABLES.items():
+        for name, columns in _TABLES.items():
             if migrates:
                 self.run(f"ALTER TABLE {name} RENAME TO old")
             self.run(f"CREATE TABLE {name} {columns}")
@@ -164,9 +164,9 @@ class TranslationMemory:
                 rows = self._database.execute("SELECT * FROM old")
                 self.put(name, (memory_row(name, row) for row in rows))
                 self.run("DROP TABLE old")
-        for index in INDEXES:
+        for index in _INDEXES:
             self.run(f"CREATE INDEX {index}")
-        self.run(f"PRAGMA application_id = {APPLICATION}")
+        self.run(f"PRAGMA application_id = {_APPLICATION}")
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def check_indexes(self) -> None:
@@ -183,7 +183,7 @@ class TranslationMemory:
 
     def put(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         """Whole rows, which replace those with their primary keys."""
-        checked = ((*row, crc_of(row)) for row in rows)
+        checked = ((*row, _crc_of(row)) for row in rows)
         if first := next(checked, None):
             query = f"REPLACE INTO {table} VALUES ({', '.join('?' * len(first))})"
             with self.transaction(), self.as_our_errors():
@@ -205,7 +205,7 @@ class TranslationMemory:
             last = page[-1][0]
 
     def _checked(self, table: str, rows: list[Any]) -> list[Any]:
-        sound = [row[:-1] for row in rows if crc_of(row[:-1]) == row[-1]]
+        sound = [row[:-1] for row in rows if _crc_of(row[:-1]) == row[-1]]
         if len(sound) < len(rows):
             cause = f"an entry in its table `{table}` fails its checksum"
             if not (self._salvages or table == "sentences"):  # The model can make those again.

@@ -13,14 +13,14 @@ _REFERENCE = re.compile(r"[&%](?!#|amp;|lt;|gt;|quot;|apos;)[\w.:-]+;")
 _LONGEST_ENTITY = 1000
 
 
-class _XmlDraft(SourceDocument):
+class _XmlDocument(SourceDocument):
     def encoded(self, text: str) -> bytes:
         """No escape or CDATA section holds these, whichever writer they came from."""
         return super().encoded(NOT_XML.sub("\ufffd", text))
 
 
 def read_xml(data: bytes, name: str, options: ReadOptions) -> tuple[SourceDocument, Node]:
-    document = _XmlDraft(data, name, options, _XML_DECLARATION)
+    document = _XmlDocument(data, name, options, _XML_DECLARATION)
     return document, root_of(document)
 
 

@@ -20,7 +20,7 @@ _UNIT = re.compile("byte|char|token")
 Chain = tuple[tuple[Keys, Any], ...]  # objects with their keys, the outermost first
 
 
-class Offsets(NamedTuple):
+class _Offsets(NamedTuple):
     """The names of an object's members."""
 
     start: str
@@ -56,10 +56,10 @@ class OffsetFields(NamedTuple):
 
 
 @lru_cache(256)
-def offsets_among(names: tuple[str, ...]) -> list[Offsets]:
+def offsets_among(names: tuple[str, ...]) -> list[_Offsets]:
     lower = {name.lower(): name for name in names}
     starts = filter(None, map(_START.fullmatch, names))
-    return [Offsets(each[0], lower.get(f"{each[1]}end{each[2]}".lower())) for each in starts]
+    return [_Offsets(each[0], lower.get(f"{each[1]}end{each[2]}".lower())) for each in starts]
 
 
 def names_an_answer(name: str | int) -> bool:

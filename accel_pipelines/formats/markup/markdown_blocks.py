@@ -12,7 +12,7 @@ from markdown_it.rules_block import StateBlock
 
 from accel_pipelines.formats.markup.markdown_dialects import ATTRIBUTES, LETTERED_ITEM
 
-BlockRule = Callable[[StateBlock, int, int, bool], bool]
+_BlockRule = Callable[[StateBlock, int, int, bool], bool]
 ENDS_OTHERS = ["paragraph", "reference", "blockquote", "list"]
 _INDENT = 4
 _ADMONITION = re.compile(
@@ -79,7 +79,7 @@ def ending_at(state: StateBlock, end: int) -> Iterator[None]:
     state.lineMax = before
 
 
-def _unless_code(rule: BlockRule) -> BlockRule:
+def _unless_code(rule: _BlockRule) -> _BlockRule:
     return lambda state, line, end, silent: (
         not state.is_code_block(line) and rule(state, line, end, silent)
     )

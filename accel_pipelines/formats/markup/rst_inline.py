@@ -42,7 +42,7 @@ class _LabelRole:
 
 @dataclass(frozen=True)
 class _LabelPart:
-    """The writer of an item, or of the arrow before it. `with_whole_labels` joins them."""
+    """The writer of an item, or of the arrow before it. `_with_whole_labels` joins them."""
 
     role: _LabelRole
     index: int
@@ -51,7 +51,7 @@ class _LabelPart:
         return inner
 
 
-def label_pieces(opening: str, body: str, is_menu: bool) -> list[Piece]:
+def _label_pieces(opening: str, body: str, is_menu: bool) -> list[Piece]:
     parts = _ARROW.split(body) if is_menu else [body]
     items, found = parts[::2], [_ACCESS_KEY.search(each) for each in parts[::2]]
     keys = [each.string[each.start() :][:2] if each else "" for each in found]
@@ -63,7 +63,7 @@ def label_pieces(opening: str, body: str, is_menu: bool) -> list[Piece]:
     return pieces
 
 
-def with_whole_labels(pieces: Sequence[Piece]) -> list[Piece]:
+def _with_whole_labels(pieces: Sequence[Piece]) -> list[Piece]:
     """Each role as one code, where its first part stands. The pieces must not nest."""
     found: list[Piece | _LabelRole] = []
     labels: dict[_LabelRole, dict[int, str]] = {}
@@ -129,7 +129,7 @@ def _label(match: regex.Match) -> list[Piece]:
 def label_in(opening: str, role: str, body: str) -> list[Piece]:
     """Empty for a role that shows nothing of a program's interface."""
     is_label = role in ("guilabel", "menuselection") and has_words(body)
-    return label_pieces(opening, _unescaped(body), role == "menuselection") if is_label else []
+    return _label_pieces(opening, _unescaped(body), role == "menuselection") if is_label else []
 
 
 def _piece(match: regex.Match) -> Piece:
@@ -196,7 +196,7 @@ def rst_of(pieces: Sequence[Piece]) -> str:
 
 
 def flattened(pieces: Sequence[Piece]) -> list[Piece]:
-    return with_whole_labels(list(_flat(pieces)))
+    return _with_whole_labels(list(_flat(pieces)))
 
 
 def _flat(pieces: Sequence[Piece]) -> Iterator[Piece]:

@@ -21,7 +21,7 @@ COMPARISONS = {
 _LEVELS = tuple(COMPARISONS), ("&",), ("+", "-"), ("*", "/", "^")  # The loosest is first.
 _SEPARATORS, _CLOSING = (",", ";"), (")", "}", "")
 _SHOWING = {"&", "CONCAT", "CONCATENATE", "IFERROR", "LOWER", "PROPER", "TRIM", "UPPER"}
-ERROR = None  # any, such as #VALUE!
+_ERROR = None  # any, such as #VALUE!
 
 
 class Reference(NamedTuple):
@@ -124,16 +124,16 @@ def _search(part: Any, text: Any, start: float = 1) -> int:
     raise ValueError
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{sign: partial(_compared, test) for sign, test in COMPARISONS.items()},
     "&": lambda *values: "".join(map(_text, values)),
     "+": lambda *values: sum(values),
     "-": operator.neg,
     "EXACT": lambda one, other: _text(one) == _text(other),
     "FIND": lambda part, text, start=1: _text(text).index(_text(part), int(start) - 1) + 1,
-    "IFERROR": lambda value, other: other if value is ERROR else value,
-    "ISERR": lambda value: value is ERROR,
-    "ISERROR": lambda value: value is ERROR,
+    "IFERROR": lambda value, other: other if value is _ERROR else value,
+    "ISERR": lambda value: value is _ERROR,
+    "ISERROR": lambda value: value is _ERROR,
     "ISNUMBER": lambda value: type(value) in (int, float),
     "LEFT": lambda text, count=1: _middle(text, 1, count),
     "LEN": lambda text: len(_text(text)),
@@ -150,7 +150,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def is_known(expression: Expression) -> bool:
     """Whether it is a call that `value_of` computes."""
-    if not isinstance(expression, FunctionCall) or expression.name not in FUNCTIONS:
+    if not isinstance(expression, FunctionCall) or expression.name not in _FUNCTIONS:
         return False
     return expression.name != "SUBSTITUTE" or len(expression.arguments) == 3
 
@@ -198,6 +198,6 @@ def value_of(expression: Expression, unknown: str) -> Any:
     if not (isinstance(expression, FunctionCall) and is_known(expression)):
         return unknown if isinstance(expression, FunctionCall | Reference) else expression
     try:
-        return FUNCTIONS[expression.name](*(value_of(e, unknown) for e in expression.arguments))
+        return _FUNCTIONS[expression.name](*(value_of(e, unknown) for e in expression.arguments))
     except (OverflowError, TypeError, ValueError):
-        return ERROR
+        return _ERROR

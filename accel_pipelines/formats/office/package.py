@@ -29,7 +29,7 @@ class Package:
         self.name, self.options = name, replace(options, encoding="utf-8")
         self.size, self.links = len(data), list[str]()
         self.texts: list[Text] = []
-        self._drafts: dict[str, SourceDocument] = {}
+        self._documents: dict[str, SourceDocument] = {}
         if data.startswith(_COMPOUND_FILE):
             raise ValueError(
                 f"{name} is encrypted, or in the format of Office 2003. Save it without a "
@@ -79,7 +79,7 @@ class Package:
 
     def keep(self, part: str, document: SourceDocument) -> None:
         """Call it once the part has been read."""
-        self._drafts[self._names[part.lower()]] = document
+        self._documents[self._names[part.lower()]] = document
         self.size += document.size
         for text in document.texts:
             text.line, text.label = None, text.label or part
@@ -123,13 +123,13 @@ class Package:
 
     @property
     def rest(self) -> str:
-        return "".join(document.rest for document in self._drafts.values())
+        return "".join(document.rest for document in self._documents.values())
 
     def write(self) -> bytes:
         with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
             archive.comment = self._archive.comment
             for member in self._archive.infolist():
-                document, own = self._drafts.get(member.filename), copy.copy(member)
+                document, own = self._documents.get(member.filename), copy.copy(member)
                 own.extra = b""  # It may hold the old sizes, and EPUB allows its first part none.
                 archive.writestr(own, document.write() if document else self._archive.read(member))
         return stream.getvalue()

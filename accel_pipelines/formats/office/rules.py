@@ -157,7 +157,7 @@ def _as_list(node: Node, changes: Sequence[Rewording], shows: Callable[[str], bo
     return tag + "".join(_filter(prefix, text) for text in shown) + f"</{prefix}filters>"
 
 
-class DropDown(NamedTuple):
+class _DropDown(NamedTuple):
     sheet: Sheet
     reference: str
     formula: Node
@@ -200,16 +200,16 @@ class DropDown(NamedTuple):
         return Outcome(None if new == old else escaped(quoted(",".join(new))), misfits)
 
 
-def drop_downs(sheet: Sheet) -> Iterator[DropDown]:
+def drop_downs(sheet: Sheet) -> Iterator[_DropDown]:
     """Those that spell out their choices. Others take them from cells."""
     for node in (each for own in sheet.root.named("dataValidations") for each in own.elements):
         formula = node.child("formula1")
         is_list = node.attributes.get("type") == "list"
         if is_list and formula and STRING.fullmatch(formula.text) and has_words(formula.text):
-            yield DropDown(sheet, node.attributes.get("sqref", ""), formula)
+            yield _DropDown(sheet, node.attributes.get("sqref", ""), formula)
 
 
-class Condition(NamedTuple):
+class _Condition(NamedTuple):
     """Of a conditional format."""
 
     sheet: Sheet
@@ -237,7 +237,7 @@ class Condition(NamedTuple):
             set_attribute(document, self.rule, "text", new[0])
 
 
-def conditions(sheet: Sheet) -> Iterator[Condition]:
+def conditions(sheet: Sheet) -> Iterator[_Condition]:
     """Those in which each string is compared with a cell."""
     for own in sheet.root.named("conditionalFormatting"):
         areas = sheet.areas(reference := own.attributes.get("sqref", ""))
@@ -245,7 +245,7 @@ def conditions(sheet: Sheet) -> Iterator[Condition]:
             for formula in rule.named("formula"):
                 found = [_criterion(rule, each, areas) for each in STRING.finditer(formula.text)]
                 if found and len(criteria := [each for each in found if each]) == len(found):
-                    yield Condition(sheet, reference, rule, formula, criteria)
+                    yield _Condition(sheet, reference, rule, formula, criteria)
 
 
 def _criterion(rule: Node, string: re.Match[str], areas: Sequence[Area]) -> _Criterion | None:

@@ -37,7 +37,7 @@ _PLAIN = Style("", "", "")
 _WriteRun = Callable[[Style, str], str]
 
 
-def look_of(properties: Node | None) -> str:
+def _look_of(properties: Node | None) -> str:
     if properties is None:
         return ""
     values = sorted(
@@ -48,7 +48,7 @@ def look_of(properties: Node | None) -> str:
     inner = sorted(
         f"{each.name}({own})"
         for each in properties.elements
-        if each.name not in _UNSEEN and ((own := look_of(each)) or each.name != "rFonts")
+        if each.name not in _UNSEEN and ((own := _look_of(each)) or each.name != "rFonts")
     )
     return "".join([*map(str, values), *inner])
 
@@ -57,9 +57,9 @@ def style_of(run: Node, document: SourceDocument, language: str | None = None) -
     own = run.child("rPr")
     markup = document.source[own.start : own.end] if own else ""
     if document.options.is_output:
-        return Style(look := look_of(without_direction(own, language)), markup, look)
-    look, new = look_of(own), for_language(own, language)
-    return Style(look, markup, look if new is own else look_of(new))
+        return Style(look := _look_of(without_direction(own, language)), markup, look)
+    look, new = _look_of(own), for_language(own, language)
+    return Style(look, markup, look if new is own else _look_of(new))
 
 
 def pieces_of(items: Sequence[Run | InlineCode], write: _WriteRun) -> tuple[list[Piece], Escape]:

@@ -40,7 +40,7 @@ _RULES: Rules = {
 }
 
 
-class PluralEntry(NamedTuple):
+class _PluralEntry(NamedTuple):
     """One of a plural's texts in the output."""
 
     key: str
@@ -49,7 +49,7 @@ class PluralEntry(NamedTuple):
     number: Count | None
 
 
-Plurals = dict[str | int, list[PluralEntry]]  # for each form's key, those to write in its place
+Plurals = dict[str | int, list[_PluralEntry]]  # for each form's key, those to write in its place
 
 
 def plurals_in(
@@ -75,7 +75,7 @@ def plurals_in(
         for case in cases(list(own), forms, count, document.options.is_output, exact, is_ordinal):
             key, shown = stem + case.category, count.showing(case.sample, case.is_fixed)
             name = f"{stem[:-1]}[{case.category}]" if is_ordinal else key
-            plurals[stem + case.beside].append(PluralEntry(key, name, own[case.source], shown))
+            plurals[stem + case.beside].append(_PluralEntry(key, name, own[case.source], shown))
     if not document.options.is_output:
         plurals.update(_numbered(document, texts, dialect))
     return plurals
@@ -90,7 +90,7 @@ def _is_plural(forms: Mapping[str, Member]) -> bool:
 
 def _numbered(
     document: SourceDocument, texts: Mapping[str, Member], dialect: StringSyntax
-) -> Iterator[tuple[str, list[PluralEntry]]]:
+) -> Iterator[tuple[str, list[_PluralEntry]]]:
     """`a` stays, for calls without a count. So does an `a_plural` that may be a plain label."""
     forms = library_forms(_RULES, target_tag(document.options) or "", document.name)
     for stem, singular in texts.items() if forms else ():  # Other languages have just those two.
@@ -98,9 +98,9 @@ def _numbered(
         if plural is None or f"{stem}_0" in texts:
             continue
         count = count_in(dialect.placeholder, singular.value, plural.value, is_output=False)
-        entries = [] if _COUNT.search(plural.value) else [PluralEntry(key, key, plural, None)]
+        entries = [] if _COUNT.search(plural.value) else [_PluralEntry(key, key, plural, None)]
         for at, form in enumerate(forms):
             (is_singular, sample), own = form.source(count), f"{stem}_{at}"
             source = singular if is_singular else plural
-            entries.append(PluralEntry(own, own, source, count.showing(sample)))
+            entries.append(_PluralEntry(own, own, source, count.showing(sample)))
         yield key, entries

@@ -26,7 +26,7 @@ _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _WRITTEN = escape_table(_CONTROLS, '"\\')
 
 
-class Field(NamedTuple):
+class _Field(NamedTuple):
     value: str
     start: int
     end: int
@@ -34,13 +34,13 @@ class Field(NamedTuple):
 
 @dataclass
 class PoEntry:
-    fields: dict[str, Field] = field(default_factory=dict)  # by keyword
-    translations: list[Field] = field(default_factory=list)
-    flag_lines: list[Field] = field(default_factory=list)
+    fields: dict[str, _Field] = field(default_factory=dict)  # by keyword
+    translations: list[_Field] = field(default_factory=list)
+    flag_lines: list[_Field] = field(default_factory=list)
     start: int | None = None  # after its comments, where flags go
-    notes: list[Field] = field(default_factory=list)  # the translators' comments
+    notes: list[_Field] = field(default_factory=list)  # the translators' comments
     notes_end: int | None = None  # where another goes
-    previous_lines: list[Field] = field(default_factory=list)  # with `#|`
+    previous_lines: list[_Field] = field(default_factory=list)  # with `#|`
     places: str = ""  # its `#:` lines
 
     def value(self, keyword: str) -> str | None:
@@ -48,7 +48,7 @@ class PoEntry:
 
     @property
     def flags(self) -> list[str]:
-        return [flag for line in self.flag_lines for flag in flags_in(line.value)]
+        return [flag for line in self.flag_lines for flag in _flags_in(line.value)]
 
     @property
     def sources(self) -> list[str]:
@@ -79,7 +79,7 @@ class PoEntry:
         return (old.get("msgid", singular), old.get("msgid_plural")) != (singular, plural)
 
 
-def flags_in(line: str) -> list[str]:
+def _flags_in(line: str) -> list[str]:
     return [flag.strip() for flag in line[2:].split(",") if flag.strip()]
 
 
@@ -99,10 +99,10 @@ def entries(document: SourceDocument) -> Iterator[PoEntry]:
         if comment.startswith("#~"):
             entry = PoEntry()
         elif keyword or comment:
-            _place(entry, Field(comment, start, place))
+            _place(entry, _Field(comment, start, place))
         if not keyword:
             continue
-        own = Field(_value_of(token["strings"]), start, place)
+        own = _Field(_value_of(token["strings"]), start, place)
         if keyword in entry.fields or (
             keyword.startswith("msgstr") and "msgid" not in entry.fields
         ):
@@ -117,7 +117,7 @@ def entries(document: SourceDocument) -> Iterator[PoEntry]:
         raise document.error(entry.start or 0, "starts an entry that has no msgstr")
 
 
-def _place(entry: PoEntry, comment: Field) -> None:
+def _place(entry: PoEntry, comment: _Field) -> None:
     """An empty comment stands for a keyword."""
     kind = comment.value[:2]
     if kind not in ("", "#,", "#|", "#.", "#:"):
@@ -150,7 +150,7 @@ def written(keyword: str, value: str, newline: str) -> str:
     return f"{keyword} " + newline.join(f'"{line.translate(_WRITTEN)}"' for line in lines)
 
 
-def whole_line(document: SourceDocument, comment: Field) -> tuple[int, int]:
+def whole_line(document: SourceDocument, comment: _Field) -> tuple[int, int]:
     return comment.start, document.line_starts[document.line_at(comment.start)]
 
 
@@ -160,9 +160,9 @@ def set_fuzzy(
     """None leaves its flags."""
     lines, newline = entry.flag_lines, document.newline
     line = next(
-        (each for each in lines if "fuzzy" in flags_in(each.value)), lines[-1] if lines else None
+        (each for each in lines if "fuzzy" in _flags_in(each.value)), lines[-1] if lines else None
     )
-    flags = [flag for flag in flags_in(line.value) if flag != "fuzzy"] if line else []
+    flags = [flag for flag in _flags_in(line.value) if flag != "fuzzy"] if line else []
 
     def write() -> str | None:
         if (wanted := is_fuzzy()) in (None, "fuzzy" in entry.flags):

@@ -13,11 +13,11 @@ from accel_pipelines.formats.takeover.outline import Item, Outline, numbered
 from accel_pipelines.translate.protect.edited_tags import with_source_tags
 from accel_pipelines.translate.units import ByPerson
 
-ParseSource = Callable[[bytes, str, ReadOptions], SourceDocument]
+_ParseSource = Callable[[bytes, str, ReadOptions], SourceDocument]
 
 
 def parse_bilingual(
-    parse: ParseSource, outline: Outline, data: bytes, name: str, options: ReadOptions
+    parse: _ParseSource, outline: Outline, data: bytes, name: str, options: ReadOptions
 ) -> Parsed:
     """The source's new entries join the target, which is then filled like any input."""
     source, existing = parse(data, name, options), options.existing
@@ -36,7 +36,7 @@ def parse_bilingual(
 
 
 def parse_monolingual(
-    parse: ParseSource, outline: Outline, data: bytes, name: str, options: ReadOptions
+    parse: _ParseSource, outline: Outline, data: bytes, name: str, options: ReadOptions
 ) -> Parsed:
     source, existing = parse(data, name, options), options.existing
     if existing is None or not existing.data.strip():
@@ -48,7 +48,11 @@ class _Filling:
     """The source is translated as ever, and the target then takes the entries that it needs."""
 
     def __init__(
-        self, source: SourceDocument, existing: ExistingTarget, parse: ParseSource, outline: Outline
+        self,
+        source: SourceDocument,
+        existing: ExistingTarget,
+        parse: _ParseSource,
+        outline: Outline,
     ) -> None:
         self._source, self._existing, self._parse, self._outline = source, existing, parse, outline
         self.texts, self.links, self.size = source.texts, source.links, source.size
@@ -84,7 +88,7 @@ class _Filling:
 
 
 def _read_again(
-    parse: ParseSource, merged: bytes, target: SourceDocument, existing: ExistingTarget
+    parse: _ParseSource, merged: bytes, target: SourceDocument, existing: ExistingTarget
 ) -> SourceDocument:
     """It must have each of people's translations that the target had."""
 

@@ -43,7 +43,7 @@ def units_in_catalogue(
     """`files` are the one with the sources and the one with their translations, which may be the
     same. `left_out` counts the entries that give no unit, by the reason."""
     read_options = ReadOptions(encoding=encoding)
-    source, targets = declared_languages(files[1], format_name, read_options)
+    source, targets = _declared_languages(files[1], format_name, read_options)
     if not (targets := targets or list(filter(None, languages[1:]))):
         raise ValueError(f"{files[1]} does not name its language. Name it with {Option.TO}.")
     for target in targets if may_be_same_language(source, languages[0]) else ():
@@ -109,7 +109,7 @@ def _spelled_out(tag: re.Match[str]) -> str:
     return "" if tag["kind"] == MARK else markup
 
 
-def declared_languages(
+def _declared_languages(
     file: Path, format_name: str, read_options: ReadOptions
 ) -> tuple[str | None, list[str]]:
     """The source's and the targets', as far as it names them. A reader must be told its target."""

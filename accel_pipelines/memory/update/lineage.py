@@ -16,13 +16,15 @@ from accel_pipelines.translate.units import MODEL
 _MOST_PAIRS = 200
 
 
-class Descent(NamedTuple):
+class _Descent(NamedTuple):
     version: OutputVersion
     alignment: Alignment
     has_same_rest: bool = False  # that is in no row
 
 
-def descent_of(memory: TranslationMemory, file: Path, versions: Sequence[OutputVersion]) -> Descent:
+def descent_of(
+    memory: TranslationMemory, file: Path, versions: Sequence[OutputVersion]
+) -> _Descent:
     """`versions` come with the newest first."""
     newest = _compared(memory, file, versions[0])
     for version in versions[1:2]:
@@ -50,10 +52,10 @@ def _pair(source: str | None, output: str) -> str:
     return digest(str(source), output, size=8).hex()
 
 
-def _compared(memory: TranslationMemory, file: Path, version: OutputVersion) -> Descent:
+def _compared(memory: TranslationMemory, file: Path, version: OutputVersion) -> _Descent:
     if version.facts["output"] is None:
         problem = "it did not read back as the rows that the job wrote. Give the output a new name"
-        return Descent(version, Alignment(problem=problem))
+        return _Descent(version, Alignment(problem=problem))
     reader = OutputReader(file, file, version.facts["output"])
     try:
         alignment = (match_by_key if version.has_keys else match)(
@@ -62,13 +64,13 @@ def _compared(memory: TranslationMemory, file: Path, version: OutputVersion) -> 
     except DamagedMemoryError:
         raise
     except ValueError as error:
-        return Descent(version, Alignment(problem=f"it cannot be read. {str(error).rstrip('.')}"))
-    return Descent(version, alignment, reader.rest == version.facts["rest"])
+        return _Descent(version, Alignment(problem=f"it cannot be read. {str(error).rstrip('.')}"))
+    return _Descent(version, alignment, reader.rest == version.facts["rest"])
 
 
 def _older(
-    memory: TranslationMemory, file: Path, newest: Descent, version: OutputVersion
-) -> Descent | None:
+    memory: TranslationMemory, file: Path, newest: _Descent, version: OutputVersion
+) -> _Descent | None:
     """Equal texts are no evidence, as people undo edits and paste old ones back. Rows that fit only
     the older version are, and so is the model's translation of a source that has since changed."""
     own = newest.alignment
@@ -87,7 +89,7 @@ def _older(
     )
 
 
-def _has_outdated_text(memory: TranslationMemory, newest: Descent, older: OutputVersion) -> bool:
+def _has_outdated_text(memory: TranslationMemory, newest: _Descent, older: OutputVersion) -> bool:
     """A person who brings it back a second time means it."""
     shown = {new.texts for _, new in newest.alignment.changed if any(new.texts)}
     if not shown or newest.version.facts.get("after_an_older_copy"):

@@ -15,7 +15,7 @@ _BRACKETED = re.compile(r"(?<![\w\]!])\[[\w.:-]{1,60}\](?![(\[])")
 _OF_PRINTF = re.compile(r"%(?:\d\$|\(\w+\))?(?:[sd]\b|@)|%\d\b")
 
 
-class Habits:
+class _Habits:
     def __init__(self, source: str) -> None:
         self._source = source
 
@@ -39,7 +39,7 @@ class Habits:
         return True if own > others else False if others > 10 * own + 4 else None
 
 
-_KNOWN: WeakKeyDictionary[SourceDocument, Habits] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[SourceDocument, _Habits] = WeakKeyDictionary()
 
 
 def with_bracket_names(pieces: list[Piece], document: SourceDocument) -> list[Piece]:
@@ -62,5 +62,5 @@ def _unclear(text: str) -> list[re.Match[str]]:
     return [found for found, kind in bracket_names(text) if kind is BracketKind.UNCLEAR]
 
 
-def habits_of(document: SourceDocument) -> Habits:
-    return _KNOWN.setdefault(document, Habits(document.source))
+def habits_of(document: SourceDocument) -> _Habits:
+    return _KNOWN.setdefault(document, _Habits(document.source))

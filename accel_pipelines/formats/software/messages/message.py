@@ -13,19 +13,19 @@ from accel_pipelines.formats.software.messages.strings import Key, String
 from accel_pipelines.translate.checks.registry import PLURAL_FORMS
 from accel_pipelines.translate.protect.edited_tags import with_source_tags
 
-Content = str | Sequence[Piece]
+_Content = str | Sequence[Piece]
 
 
 class Message:
     def __init__(
         self,
-        source: Content,
+        source: _Content,
         dialect: StringSyntax,
         document: SourceDocument,
         key: Key,
         place: int,
         count: Count | None = None,
-        target: Content | None = None,
+        target: _Content | None = None,
         existing: str | None = None,
     ) -> None:
         """Adds its texts to the document. A file with both languages has a `target`, which may
@@ -48,7 +48,7 @@ class Message:
         for text in self.texts:
             document.add(text, place)
 
-    def _cases(self, source: Content, target: Content | None, place: int) -> Cases | None:
+    def _cases(self, source: _Content, target: _Content | None, place: int) -> Cases | None:
         """None for one text, which it also is where a person has given the target other cases
         than a job would."""
         document, dialect = self._document, self._dialect
@@ -86,5 +86,5 @@ class Message:
         return self.existing or "" if is_kept else self._write(escape)
 
 
-def _pieces(content: Content) -> Sequence[Piece]:
+def _pieces(content: _Content) -> Sequence[Piece]:
     return [content] if isinstance(content, str) else content

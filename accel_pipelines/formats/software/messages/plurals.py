@@ -13,8 +13,8 @@ from accel_pipelines.formats.software.messages.counts import Count
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 _NUMBERS = (1, 5, 2, 3, *range(4, 200), 0, 1_000_000)  # in the order in which they serve as samples
 _SELDOM_SPELT_OUT = 20
-Rule = tuple[int, str]  # the number of forms, and gettext's expression that chooses one
-Rules = Mapping[str, Rule | str]  # for some languages: their rule, or whose they have in gettext
+_Rule = tuple[int, str]  # the number of forms, and gettext's expression that chooses one
+Rules = Mapping[str, _Rule | str]  # for some languages: their rule, or whose they have in gettext
 
 
 class Form(NamedTuple):
@@ -81,7 +81,7 @@ def gettext_rule(tag: str, name: str) -> str:
     return str(to_gettext(locale.plural_form))
 
 
-def rule_in(header: str) -> Rule | None:
+def rule_in(header: str) -> _Rule | None:
     found = re.search(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)", header)
     return found and (int(found[1]), found[2].strip())
 
@@ -95,7 +95,7 @@ def numbered_forms(count: int, expression: str) -> list[Form]:
         raise ValueError(error) from None
 
 
-def library_forms(rules: Rules, tag: str, name: str, default: Rule | None = None) -> list[Form]:
+def library_forms(rules: Rules, tag: str, name: str, default: _Rule | None = None) -> list[Form]:
     """Those of a library with rules of its own."""
     codes = tag, tag.partition("-")[0]
     own = (rule for code in codes for names, rule in rules.items() if code in names.split())
