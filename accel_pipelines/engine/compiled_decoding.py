@@ -22,7 +22,6 @@ from accel_pipelines.kernels.cpu.decoding.buffers import (
 from accel_pipelines.kernels.cpu.decoding.entries import open_step
 from accel_pipelines.kernels.cpu.decoding.loop import LoopLimits, run_steps
 from accel_pipelines.kernels.cpu.decoding.tables import (
-    DEAD,
     ENDED,
     ENTRIES,
     IS_NOT_FINITE,
@@ -33,7 +32,7 @@ from accel_pipelines.kernels.cpu.decoding.tables import (
 from accel_pipelines.kernels.cpu.launch import WORK_AT_ONCE, work_of
 from accel_pipelines.kernels.cpu.on_arrays import PackedTransformer
 from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
-from accel_pipelines.kernels.output import not_finite
+from accel_pipelines.kernels.output import DEAD, not_finite
 from accel_pipelines.models.model import Model
 from accel_pipelines.parallel.team import run_in_team
 

@@ -84,7 +84,6 @@ def fitted_output_layer(
 
 
 def would_pay(model: Model) -> bool:
-    """Whisper cannot make states like those of speech."""
     output, decoder = model.output_layer, model.decoder
     if model.shortlist or model.audio_encoder:
         return False

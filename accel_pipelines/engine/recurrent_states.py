@@ -35,13 +35,7 @@ class RecurrentStates:
         self._values: Values = None
         self._holders = [1]  # by state
         self._of_sequences: list[int] = []
-        self._snapshots: list[
-            _Snapshot
-        ] = []  # at the ends of shared prefixes, the latest used last
-
-    @property
-    def in_use(self) -> int:
-        return len(self._holders) - self._holders.count(0) - 1
+        self._snapshots: list[_Snapshot] = []  # where shared prefixes end, the latest used last
 
     @property
     def values(self) -> Values:

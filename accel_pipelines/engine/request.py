@@ -32,10 +32,13 @@ class GenerationRequest:
         def picked(values: Sequence[Any] | None) -> Any:
             return values and [values[index] for index in indices]
 
-        sources, limits, seeds = map(picked, (self.sources, self.new_tokens, self.seeds))
+        by_input = self.sources, self.new_tokens, self.seeds, self.audio
+        sources, limits, seeds, audio = map(picked, by_input)
         whole = self.on_finished
         own = whole and (lambda index, found: whole(indices[index], found))
-        return replace(self, sources=sources, new_tokens=limits, seeds=seeds, on_finished=own)
+        return replace(
+            self, sources=sources, new_tokens=limits, seeds=seeds, audio=audio, on_finished=own
+        )
 
 
 @dataclass(frozen=True)

@@ -68,10 +68,7 @@ def expected_slots(prompt: Prompt, rows: int, typical_output: float) -> int:
 
 
 class Scheduler:
-    """If the guesses prove too low, the newest prompt gives way, and later starts again.
-
-    That changes no result, since none depends on its batch.
-    """
+    """Preempting changes no result, since none depends on its batch."""
 
     def __init__(
         self, decoding: Decoding, rows: int, waiting: PromptSource, budget: Budget, first_guess: int

@@ -12,7 +12,7 @@ import numpy as np
 
 from accel_pipelines.common.arrays import Array, ranks_within, starts_of
 
-NO_ENTRIES, _NO_TABLE = np.empty(0, np.int64), np.empty((0, 0), np.int64)
+_NO_ENTRIES, _NO_TABLE = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 
 
 class Batch(NamedTuple):
@@ -41,13 +41,15 @@ class Batch(NamedTuple):
 Batch.__annotations__.clear()  # TorchScript takes a field without a type for a tensor.
 
 
-def source_batch(lengths: Array, tokens: Array = NO_ENTRIES, unpositioned_token: int = -1) -> Batch:
+def source_batch(
+    lengths: Array, tokens: Array = _NO_ENTRIES, unpositioned_token: int = -1
+) -> Batch:
     """Whole prompts, end to end. A stack alone needs no tokens."""
     starts, positions = starts_of(lengths), ranks_within(lengths)
     if unpositioned_token >= 0:
         skipped = starts_of(tokens == unpositioned_token)
         positions -= skipped[:-1] - skipped[starts[:-1]].repeat(lengths)
     return Batch(
-        tokens, positions, starts, np.arange(lengths.max()), NO_ENTRIES, NO_ENTRIES, _NO_TABLE,
-        _NO_TABLE, NO_ENTRIES, NO_ENTRIES, _NO_TABLE,
+        tokens, positions, starts, np.arange(lengths.max()), _NO_ENTRIES, _NO_ENTRIES, _NO_TABLE,
+        _NO_TABLE, _NO_ENTRIES, _NO_ENTRIES, _NO_TABLE,
     )  # fmt: skip

@@ -196,7 +196,7 @@ class EmbeddingGate:
     activation: Activation
 
 
-Mixer = Attention | DeltaNet | EmbeddingGate
+_Mixer = Attention | DeltaNet | EmbeddingGate
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,7 @@ class Branch:
     """output(mixer(inputs(x))). A feed-forward one has only the second layer's prologue."""
 
     inputs: Linear
-    mixer: Mixer | None
+    mixer: _Mixer | None
     output: Linear
 
 
@@ -243,7 +243,7 @@ class Block:
     scale_after: float = 1.0
 
     @property
-    def mixer(self) -> Mixer | None:
+    def mixer(self) -> _Mixer | None:
         return self.branch.mixer if isinstance(self.branch, Branch) else None
 
 

@@ -20,7 +20,7 @@ _TYPICAL_ROWS = 128  # IPEX lays the weights out for this many.
 _MOST_INPUTS = 1024  # It shares a longer float32 sum among threads, which changes its bits.
 
 
-class IpexNorm(nn.Module):
+class _IpexNorm(nn.Module):
     def __init__(self, norm: Norm) -> None:
         super().__init__()
         (self.gain, self.shift), self.epsilon = affine_of(norm), norm.epsilon
@@ -52,7 +52,7 @@ class _Product(nn.Module):
         return torch.ops.ipex_prepack.linear_add_run(x, sums, alpha=1, W_prepack=self.packed)
 
 
-class IpexLinear(nn.Module):
+class _IpexLinear(nn.Module):
     """It may overwrite `x` and `residual`, which a stack has no more use for."""
 
     def __init__(self, linear: Linear, prologue: nn.Module, dtype: torch.dtype) -> None:
@@ -84,7 +84,7 @@ class IpexKernels(CpuKernels):
         self._float_dtype: torch.dtype = getattr(torch, precision)
 
     def norm(self, norm: Norm) -> nn.Module:
-        return IpexNorm(norm)
+        return _IpexNorm(norm)
 
     def linear(self, linear: Linear) -> nn.Module:
         prologue: nn.Module = nn.Identity()
@@ -94,7 +94,7 @@ class IpexKernels(CpuKernels):
             prologue = nn.ReLU(inplace=True)
         elif linear.prologue is not None:
             prologue = self.activation(linear.prologue)
-        return IpexLinear(
+        return _IpexLinear(
             linear, prologue, torch.float32 if linear.precision else self._float_dtype
         )
 

@@ -10,6 +10,8 @@ from accel_pipelines.kernels.runtime import Values
 if TYPE_CHECKING:
     from torch import Tensor
 
+DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
+
 
 class Truncation(NamedTuple):
     """Named as in `GenerationConfig`, and applied in this order."""

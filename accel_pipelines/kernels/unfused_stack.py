@@ -20,13 +20,15 @@ from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.unfused_experts import UnfusedExperts
 
 # It makes a module for (projected, batch, the cache or the states or None).
-MakeMixer = Callable[[Attention | DeltaNet, Stack], nn.Module]
+_MakeMixer = Callable[[Attention | DeltaNet, Stack], nn.Module]
 
 
 class _UnfusedBlock(nn.Module):
     """In two halves, between which the entries may narrow to those that are wanted."""
 
-    def __init__(self, block: Block, stack: Stack, kernels: Kernels, make_mixer: MakeMixer) -> None:
+    def __init__(
+        self, block: Block, stack: Stack, kernels: Kernels, make_mixer: _MakeMixer
+    ) -> None:
         super().__init__()
         branch, own = block.branch, block.mixer
         self.inputs: Any = None
@@ -103,7 +105,7 @@ def _narrowed(batch: Batch, rows: Tensor) -> Batch:
 
 
 class UnfusedStack(nn.Module):
-    def __init__(self, stack: Stack, kernels: Kernels, make_mixer: MakeMixer) -> None:
+    def __init__(self, stack: Stack, kernels: Kernels, make_mixer: _MakeMixer) -> None:
         super().__init__()
         self.blocks: Any = nn.ModuleList(
             _UnfusedBlock(block, stack, kernels, make_mixer) for block in stack.blocks

@@ -140,7 +140,7 @@ class Offset:
 
 
 @dataclass
-class ReadWhole:
+class _ReadWhole:
     """Any of its rows needs all of it, which is kept until the last row is read."""
 
     read: Callable[[], Tensor]
@@ -154,11 +154,11 @@ class ReadWhole:
 
 
 def transposed(weight: Weight) -> Weight:
-    return ReadWhole(lambda: weight[:].T, weight.shape[::-1])
+    return _ReadWhole(lambda: weight[:].T, weight.shape[::-1])
 
 
 def one_of_stacked(weight: Weight, index: int) -> Weight:
-    return ReadWhole(lambda: weight[index : index + 1][0], weight.shape[1:])
+    return _ReadWhole(lambda: weight[index : index + 1][0], weight.shape[1:])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import torch
 
 from accel_pipelines import UnsupportedError, pipeline
 from accel_pipelines.dropin.hf.customization import bind_module
+from accel_pipelines.engine.audio import AudioWindow
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import GenerationRequest
@@ -143,3 +144,10 @@ def test_search_follows_the_installed_transformers(version, expected, monkeypatc
     monkeypatch.setattr("accel_pipelines.common.imports.transformers_version", lambda: version)
     options = SearchOptions.from_settings({"decoder_start_token_id": 0, "max_length": 5}, 9)
     assert [options.phrases_see_start_token, options.sorts_sampled_beams] == expected
+
+
+@pytest.mark.version_independent
+def test_a_part_of_a_request_keeps_each_input_with_its_own_audio():
+    windows = [AudioWindow(torch.zeros(1, 1)) for _ in range(3)]
+    part = GenerationRequest([[1], [2], [3]], audio=windows).part([2, 0])
+    assert (part.sources, part.audio) == ([[3], [1]], [windows[2], windows[0]])

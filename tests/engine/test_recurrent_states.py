@@ -50,4 +50,4 @@ def test_each_entry_continues_its_own_sequence_and_no_state_is_lost(seed):
         states.select(np.array(parents, int))
         sequences = [sequences[each] for each in parents]
     states.select(np.empty(0, int))
-    assert saved and states.in_use <= 4 and len(held) <= 18
+    assert saved and np.count_nonzero(states._holders[1:]) <= 4 and len(held) <= 18

@@ -11,9 +11,7 @@ from accel_pipelines.engine.options import SearchOptions
 from accel_pipelines.engine.request import Prompt
 from accel_pipelines.engine.search.base import Running, Search
 from accel_pipelines.engine.search.sampler import best_first
-from accel_pipelines.kernels.output import Logits
-
-_DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
+from accel_pipelines.kernels.output import DEAD, Logits
 
 
 class BeamSearch(Search):
@@ -28,11 +26,11 @@ class BeamSearch(Search):
         """At first one row stands for all of a prompt's beams."""
         rows = len(self.sequences.lengths) + np.arange(len(prompts))
         super().add(prompts)
-        totals = np.full((len(prompts), self._beams), _DEAD)
+        totals = np.full((len(prompts), self._beams), DEAD)
         totals[:, 0] = 0.0
         self._rows = np.concatenate([self._rows, rows[:, None].repeat(self._beams, axis=1)])
         self._totals = np.concatenate([self._totals, totals])
-        self._to_beat = np.concatenate([self._to_beat, np.full(len(prompts), _DEAD)])
+        self._to_beat = np.concatenate([self._to_beat, np.full(len(prompts), DEAD)])
 
     def step(self, logits: Logits) -> tuple[Array | None, list[Running]]:
         beams, sequences = self._beams, self.sequences
@@ -47,7 +45,7 @@ class BeamSearch(Search):
         last = generated >= limits
         ended = self._would_end(parents, tokens) | last[:, None]
         for place, rank in np.argwhere(ended[:, :beams]).tolist():
-            if last[place] or values[place, rank] > _DEAD:
+            if last[place] or values[place, rank] > DEAD:
                 total, count, parent = (
                     values[place, rank],
                     int(generated[place]),
@@ -57,7 +55,7 @@ class BeamSearch(Search):
                 confidence = float(total - sequences.allowed_mass[parent]) / count
                 self._finish(place, parent, tokens[place, rank], score, confidence)
 
-        values = values + ended * _DEAD
+        values = values + ended * DEAD
         kept = np.arange(len(values))[:, None], best_first(values)[:, :beams]
         self._totals, parents, tokens = values[kept], parents[kept], tokens[kept]
         going, done = self._can_improve(generated, limits) & ~last, []
@@ -65,7 +63,7 @@ class BeamSearch(Search):
             done.append(running := self.running[place])
             # Bans that leave too few ways to end still owe the caller a full list.
             for beam in range(beams - len(running.hypotheses)):
-                self._finish(place, parents[place, beam], tokens[place, beam], _DEAD, float(_DEAD))
+                self._finish(place, parents[place, beam], tokens[place, beam], DEAD, float(DEAD))
             del running.hypotheses[self.options.num_return_sequences :]
         if done:
             self._keep(going)
@@ -95,12 +93,12 @@ class BeamSearch(Search):
         kept.sort(key=lambda other: -other.score)
         del kept[self._beams :]
         if len(kept) == self._beams:
-            self._to_beat[place] = max(kept[-1].score, float(_DEAD))
+            self._to_beat[place] = max(kept[-1].score, float(DEAD))
 
     def _can_improve(self, generated: Array, limits: Array) -> Array:
         options, best = self.options, self._totals[:, 0]
         never = options.early_stopping == "never" and options.length_penalty > 0
         horizons = (limits if never else generated).tolist()
         penalties = np.array([each**options.length_penalty for each in horizons], np.float32)
-        hopeful: Array = (best / penalties > self._to_beat) & (best > _DEAD)
-        return hopeful & (self._to_beat == _DEAD) if options.early_stopping is True else hopeful
+        hopeful: Array = (best / penalties > self._to_beat) & (best > DEAD)
+        return hopeful & (self._to_beat == DEAD) if options.early_stopping is True else hopeful

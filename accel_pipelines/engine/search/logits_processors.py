@@ -14,7 +14,7 @@ from accel_pipelines.engine.search.sequences import Sequences
 from accel_pipelines.kernels.output import Edits, Logits, apply_edits, no_edits
 
 
-def apply_timestamp_rule(logits: Logits, sequences: Sequences, rule: TimestampRule) -> None:
+def _apply_timestamp_rule(logits: Logits, sequences: Sequences, rule: TimestampRule) -> None:
     tokens, new, first = sequences.tokens, sequences.lengths - sequences.prompt_lengths, rule.first
     is_time = (tokens >= first) & (np.arange(tokens.shape[1], 0, -1) <= new[:, None])
     has_opened = is_time[:, -1] & ((new < 2) | is_time[:, -min(2, tokens.shape[1])])
@@ -50,7 +50,7 @@ class LogitsProcessors:
         options = self._options
         apply_edits(logits, self.edits(sequences, logits.width))
         if options.speech and options.speech.timestamps:
-            apply_timestamp_rule(logits, sequences, options.speech.timestamps)
+            _apply_timestamp_rule(logits, sequences, options.speech.timestamps)
         if options.processors:
             _apply_callers(logits, sequences, options)
         if options.do_sample:

@@ -21,10 +21,10 @@ from accel_pipelines.common.imports import sources_digest
 # What a later Numba raises if it has moved or changed the internals that we use.
 LACKING_INTERNALS = ImportError, AttributeError, TypeError, ValueError
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-SOURCES_DIGEST = sources_digest("kernels", "parallel")
+_SOURCES_DIGEST = sources_digest("kernels", "parallel")
 
 
-class CodeFiles:
+class _CodeFiles:
     """A checksummed file for each signature and CPU. A missing or damaged one is compiled again."""
 
     def __init__(self, folder: str, kernel_name: str, features: Sequence[str]) -> None:
@@ -49,14 +49,14 @@ class CodeFiles:
         finally:
             unfinished.unlink(missing_ok=True)
         for file in self._folder.glob(f"{self._name}-*.nbc"):
-            if SOURCES_DIGEST not in file.name:
+            if _SOURCES_DIGEST not in file.name:
                 file.unlink(missing_ok=True)
 
     def _file(self, key: object) -> Path:
         variant = hashlib.sha256(
             repr((key, self._features, numba.__version__, sys.version)).encode()
         )
-        return self._folder / f"{self._name}-{SOURCES_DIGEST}-{variant.hexdigest()[:16]}.nbc"
+        return self._folder / f"{self._name}-{_SOURCES_DIGEST}-{variant.hexdigest()[:16]}.nbc"
 
 
 def with_caching(compile_: Callable[[], Any], features: Sequence[str]) -> Any:
@@ -66,7 +66,7 @@ def with_caching(compile_: Callable[[], Any], features: Sequence[str]) -> Any:
         dispatcher.enable_caching()
         cache = dispatcher._cache
         if {"load", "save"} <= {*dir(cache._cache_file)}:
-            cache._cache_file = CodeFiles(cache.cache_path, dispatcher.__name__, features)
+            cache._cache_file = _CodeFiles(cache.cache_path, dispatcher.__name__, features)
             cache._guard_against_spurious_io_errors = lambda: suppress(OSError, *LACKING_INTERNALS)
             cache.load_overload = partial(_load, cache)
             return dispatcher
@@ -85,4 +85,4 @@ def _load(cache: Any, signature: object, context: object) -> Any:
 
 def is_cached(kernel: Any) -> bool:
     """Whether what it compiles is kept."""
-    return isinstance(getattr(getattr(kernel, "_cache", None), "_cache_file", None), CodeFiles)
+    return isinstance(getattr(getattr(kernel, "_cache", None), "_cache_file", None), _CodeFiles)

@@ -22,7 +22,7 @@ from accel_pipelines.kernels.cpu.sync import chunk_range
 _READING_ROWS = 8  # Reading a panel takes about as long as multiplying it by this many.
 
 
-class Routes(NamedTuple):
+class _Routes(NamedTuple):
     weights: Array  # [entries, experts for each], the best first
     places: Array  # the same: each one's expert, and once they are grouped its pair's row
     starts: Array  # [experts + 1]: each one's first pair, and then their number
@@ -34,9 +34,9 @@ def route_floats(per_entry: int, experts: int) -> int:
 
 
 @routine
-def routes_in(buffer: Array, entries: int, phase: Any) -> Routes:
+def routes_in(buffer: Array, entries: int, phase: Any) -> _Routes:
     pairs, words = entries * phase.per_entry, buffer.view(np.int32)
-    return Routes(
+    return _Routes(
         buffer[:pairs].reshape(entries, phase.per_entry),
         words[pairs : 2 * pairs].reshape(entries, phase.per_entry),
         words[2 * pairs : 2 * pairs + phase.experts + 1],
@@ -58,7 +58,7 @@ def _choose(scores: Array, chosen: Array) -> None:
 
 @routine
 def route(
-    scores: Array, entries: tuple[int, int], phase: Any, vectors: Array, routes: Routes
+    scores: Array, entries: tuple[int, int], phase: Any, vectors: Array, routes: _Routes
 ) -> None:
     """`vectors` has the experts' scales, and then their biases. It overwrites `scores`."""
     count = phase.experts
@@ -83,7 +83,7 @@ def route(
 
 
 @helper
-def group(routes: Routes) -> None:
+def group(routes: _Routes) -> None:
     """A counting sort, which fills each expert's rows from their end."""
     _, places, starts = routes
     for expert in range(len(starts)):
@@ -144,7 +144,7 @@ def multiply_by_expert(
 
 
 @helper
-def combine(results: Array, entries: tuple[int, int], routes: Routes, out: Array) -> None:
+def combine(results: Array, entries: tuple[int, int], routes: _Routes, out: Array) -> None:
     width = out.shape[1]
     for entry in range(*entries):
         for at in range(0, width, LANES):

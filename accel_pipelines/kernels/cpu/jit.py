@@ -26,7 +26,7 @@ _ARM_FEATURES = {"neon": "ASIMD", "dotprod": "ASIMDDP"}
 _REQUEST_FOR_TILES = 158, 0x1023, 18  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
 
 
-class Compilations(event.Listener):
+class _Compilations(event.Listener):
     """Numba compiles one function at a time, and raises no event for cached code."""
 
     def __init__(self) -> None:
@@ -89,7 +89,7 @@ CPU_FEATURES = frozenset(
 if "amx-int8" in CPU_FEATURES and not _may_use_amx():
     CPU_FEATURES -= {"amx-int8"}
 
-_compilations = Compilations()
+_compilations = _Compilations()
 _compile = partial(numba.njit, error_model="numpy", **_compiler())
 _compile_part = partial(_compile, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 

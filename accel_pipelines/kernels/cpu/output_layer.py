@@ -55,7 +55,7 @@ class CpuOutputLayer:
         return found.tokens[:, 0], room.open_rows > 0
 
     def __call__(self, hidden: Values, argmax_only: bool = False) -> Logits:
-        return LazyLogits(self, np.asarray(hidden), argmax_only)
+        return _LazyLogits(self, np.asarray(hidden), argmax_only)
 
 
 class ProjectingOutputLayer:
@@ -75,7 +75,7 @@ class ProjectingOutputLayer:
         return CpuLogits(_checked(self._project(np.asarray(hidden))))
 
 
-class LazyLogits(CpuLogits):
+class _LazyLogits(CpuLogits):
     """The scores are written out only for a use that needs them all."""
 
     def __init__(self, output: CpuOutputLayer, hidden: Array, argmax_only: bool) -> None:

@@ -92,11 +92,11 @@ def _learned_positions(config: Any) -> PositionsSpec:
     return PositionsSpec("embed_positions.weight", rows, _FIRST_POSITION)
 
 
-def bart(config: Any) -> ModelSpec:
+def _bart(config: Any) -> ModelSpec:
     return bart_like(config, _learned_positions(config), norm_first=False, embedding_norm=True)
 
 
-def mbart(config: Any) -> ModelSpec:
+def _mbart(config: Any) -> ModelSpec:
     return bart_like(config, _learned_positions(config), norm_first=True, embedding_norm=True)
 
 
@@ -106,18 +106,18 @@ def _embed(model: Any, input_ids: Tensor) -> Tensor:
     )
 
 
-def bart_encoder(config: Any) -> EncoderSpec:
+def _bart_encoder(config: Any) -> EncoderSpec:
     return EncoderSpec(stack_of(config, "encoder", "", norm_first=False), ("input_ids",), _embed)
 
 
 FAMILY = Family(
     "BART, mBART",
     "seq2seq",
-    {"BartForConditionalGeneration": bart, "MBartForConditionalGeneration": mbart},
+    {"BartForConditionalGeneration": _bart, "MBartForConditionalGeneration": _mbart},
 )
 ENCODER = Family(
     "BART",
     "encoder",
-    {"BartEncoder": bart_encoder},
+    {"BartEncoder": _bart_encoder},
     {"bart": lambda own: own.max_position_embeddings},
 )

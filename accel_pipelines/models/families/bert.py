@@ -29,14 +29,14 @@ def embed(model: Any, **inputs: Any) -> Tensor:
     return model.embeddings_project(embedded) if hasattr(model, "embeddings_project") else embedded
 
 
-def learned_positions(config: Any, unused: int = 0) -> int | None:
+def _learned_positions(config: Any, unused: int = 0) -> int | None:
     is_absolute = getattr(config, "position_embedding_type", None) in (None, "absolute")
     return config.max_position_embeddings - unused if is_absolute else None
 
 
 def after_padding(config: Any) -> int | None:
     """RoBERTa's positions begin after its pad token's number."""
-    return learned_positions(config, unused=2)
+    return _learned_positions(config, unused=2)
 
 
 def stack_of(
@@ -58,10 +58,10 @@ def stack_of(
     return StackSpec(prefix, config.hidden_size, (layer,) * config.num_hidden_layers)
 
 
-def bert(config: Any) -> EncoderSpec:
+def _bert(config: Any) -> EncoderSpec:
     if getattr(config, "is_decoder", False):
         raise UnsupportedError("the model is set up as a decoder")
-    if learned_positions(config) is None:
+    if _learned_positions(config) is None:
         raise UnsupportedError("the model has relative positions")
     qkv = matrix(*(f"attention.self.{name}" for name in ("query", "key", "value")))
     attention = "attention.output.LayerNorm", qkv, "attention.output.dense"
@@ -73,11 +73,11 @@ def bert(config: Any) -> EncoderSpec:
     )
 
 
-def electra(config: Any) -> EncoderSpec:
-    return replace(bert(config), output="BaseModelOutputWithPastAndCrossAttentions")
+def _electra(config: Any) -> EncoderSpec:
+    return replace(_bert(config), output="BaseModelOutputWithPastAndCrossAttentions")
 
 
-def distilbert(config: Any) -> EncoderSpec:
+def _distilbert(config: Any) -> EncoderSpec:
     as_bert = SimpleNamespace(
         hidden_size=config.dim, num_attention_heads=config.n_heads, layer_norm_eps=1e-12,
         intermediate_size=config.hidden_dim, hidden_act=config.activation,
@@ -93,8 +93,8 @@ def distilbert(config: Any) -> EncoderSpec:
 FAMILY = Family(
     "BERT, DistilBERT, RoBERTa, CamemBERT, XLM-R, ELECTRA",
     "encoder",
-    dict.fromkeys(("BertModel", "RobertaModel", "CamembertModel", "XLMRobertaModel"), bert)
-    | {"ElectraModel": electra, "DistilBertModel": distilbert},
-    dict.fromkeys(("albert", "bert", "distilbert", "electra"), learned_positions)
+    dict.fromkeys(("BertModel", "RobertaModel", "CamembertModel", "XLMRobertaModel"), _bert)
+    | {"ElectraModel": _electra, "DistilBertModel": _distilbert},
+    dict.fromkeys(("albert", "bert", "distilbert", "electra"), _learned_positions)
     | dict.fromkeys(("camembert", "roberta", "xlm-roberta"), after_padding),
 )

@@ -30,7 +30,7 @@ def _distances(config: Any, terms: list[str]) -> DistancesSpec:
     )  # fmt: skip
 
 
-def deberta(config: Any) -> EncoderSpec:
+def _deberta(config: Any) -> EncoderSpec:
     if getattr(config, "conv_kernel_size", 0) > 0:
         raise UnsupportedError("the kernels lack DeBERTa-v2's convolution (conv_kernel_size)")
     terms = [term for term in _TERMS if term in (config.pos_att_type or ())]
@@ -59,6 +59,6 @@ def _longest(config: Any) -> int | None:
 FAMILY = Family(
     "DeBERTa-v3",
     "encoder",
-    {"DebertaV2Model": deberta},
+    {"DebertaV2Model": _deberta},
     dict.fromkeys(("deberta", "deberta-v2"), _longest),
 )

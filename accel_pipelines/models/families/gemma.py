@@ -40,23 +40,23 @@ def _gemma(layout: LlamaLayout, attentions: list[dict[str, Any]]) -> ModelSpec:
     )
 
 
-def gemma2(config: Any) -> ModelSpec:
+def _gemma2(config: Any) -> ModelSpec:
     attention = {"soft_cap": config.attn_logit_softcapping or 0.0}
     return _gemma(
         LlamaLayout(config, 1.0, config.hidden_activation), [attention] * len(config.layer_types)
     )
 
 
-def gemma3_text(config: Any) -> ModelSpec:
+def _gemma3_text(config: Any) -> ModelSpec:
     """Its attention never reads the config's soft cap."""
     layout = LlamaLayout(config, 1.0, config.hidden_activation)
     rotaries = (rotary_by_type(layout, kind) for kind in config.layer_types)
     return _gemma(layout, [{"rotary": own, "head_norms": layout.head_norms} for own in rotaries])
 
 
-def gemma3(config: Any) -> ModelSpec:
+def _gemma3(config: Any) -> ModelSpec:
     """The multimodal model does not cap its logits either."""
-    spec = replace(gemma3_text(config.text_config), soft_cap=0.0)
+    spec = replace(_gemma3_text(config.text_config), soft_cap=0.0)
     return text_part(spec, "vision_tower", "multi_modal_projector")
 
 
@@ -64,8 +64,8 @@ FAMILY = Family(
     "Gemma 2 and 3",
     "decoder",
     {
-        "Gemma2ForCausalLM": gemma2,
-        "Gemma3ForCausalLM": gemma3_text,
-        "Gemma3ForConditionalGeneration": gemma3,
+        "Gemma2ForCausalLM": _gemma2,
+        "Gemma3ForCausalLM": _gemma3_text,
+        "Gemma3ForConditionalGeneration": _gemma3,
     },
 )

@@ -60,7 +60,7 @@ def _layer(config: Any, kind: str, keys_from: int | None) -> Layer:
     return *blocks[:-1], replace(blocks[-1], scale_after="layer_scalar")
 
 
-def gemma4_text(config: Any) -> ModelSpec:
+def _gemma4_text(config: Any) -> ModelSpec:
     """A checkpoint may hold keys and values for the layers that share others'."""
     layout, kinds = LlamaLayout(config, by_layer=_BY_LAYER), config.layer_types
     shared = range(max(len(kinds) - config.num_kv_shared_layers, 0), len(kinds))
@@ -91,23 +91,23 @@ def gemma4_text(config: Any) -> ModelSpec:
     return replace(spec, decoder=replace(spec.decoder, stack=stack))
 
 
-def gemma4(config: Any) -> ModelSpec:
+def _gemma4(config: Any) -> ModelSpec:
     """It reads the placeholder of an image, a video or a sound that is not there as padding."""
     text = config.text_config
     if text.pad_token_id is None or not 0 <= text.pad_token_id < text.vocab_size:
         raise UnsupportedError("the config's text part has no pad_token_id among its tokens")
     placeholders = config.image_token_id, config.video_token_id, config.audio_token_id
     read_as = tuple((token, text.pad_token_id) for token in placeholders if token is not None)
-    return replace(text_part(gemma4_text(text), *_OTHER_PARTS), read_as=read_as)
+    return replace(text_part(_gemma4_text(text), *_OTHER_PARTS), read_as=read_as)
 
 
 FAMILY = Family(
     "Gemma 4",
     "decoder",
     {
-        "Gemma4ForCausalLM": gemma4_text,
-        "Gemma4ForConditionalGeneration": gemma4,
-        "Gemma4UnifiedForCausalLM": gemma4_text,
-        "Gemma4UnifiedForConditionalGeneration": gemma4,
+        "Gemma4ForCausalLM": _gemma4_text,
+        "Gemma4ForConditionalGeneration": _gemma4,
+        "Gemma4UnifiedForCausalLM": _gemma4_text,
+        "Gemma4UnifiedForConditionalGeneration": _gemma4,
     },
 )

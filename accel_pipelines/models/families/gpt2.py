@@ -18,7 +18,7 @@ from accel_pipelines.models.spec import Family, ModelSpec, PositionsSpec, StackS
 _matrix = partial(matrix, is_transposed=True, has_massive_inputs=True)
 
 
-def gpt2(config: Any) -> ModelSpec:
+def _gpt2(config: Any) -> ModelSpec:
     # What these two do in transformers depends on its version and its attention.
     if config.scale_attn_by_inverse_layer_idx or not config.scale_attn_weights:
         raise UnsupportedError(
@@ -50,5 +50,5 @@ def gpt2(config: Any) -> ModelSpec:
 
 
 FAMILY = Family(
-    "GPT-2", "decoder", {"GPT2LMHeadModel": gpt2}, {"gpt2": lambda own: own.n_positions}
+    "GPT-2", "decoder", {"GPT2LMHeadModel": _gpt2}, {"gpt2": lambda own: own.n_positions}
 )

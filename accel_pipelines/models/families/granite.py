@@ -14,7 +14,7 @@ _STORED_NAMES = (
 )
 
 
-def _granite(config: Any, feed_forward: FeedForwardSpec) -> ModelSpec:
+def _model(config: Any, feed_forward: FeedForwardSpec) -> ModelSpec:
     layout, scale = LlamaLayout(config), config.residual_multiplier
 
     def layer(kind: str) -> Layer:
@@ -25,18 +25,18 @@ def _granite(config: Any, feed_forward: FeedForwardSpec) -> ModelSpec:
     return layout.model(layers, config.embedding_multiplier, output_scale=1 / config.logits_scaling)
 
 
-def granite(config: Any) -> ModelSpec:
-    return _granite(config, LlamaLayout(config).feed_forward(has_bias=config.mlp_bias))
+def _granite(config: Any) -> ModelSpec:
+    return _model(config, LlamaLayout(config).feed_forward(has_bias=config.mlp_bias))
 
 
-def granite_moe(config: Any) -> ModelSpec:
+def _granite_moe(config: Any) -> ModelSpec:
     sizes = config.intermediate_size, config.num_local_experts, config.num_experts_per_tok
     experts = LlamaLayout(config).experts(
         "block_sparse_moe.experts", *sizes, "block_sparse_moe.router"
     )
-    return replace(_granite(config, experts), renamed=_STORED_NAMES)
+    return replace(_model(config, experts), renamed=_STORED_NAMES)
 
 
 FAMILY = Family(
-    "Granite", "decoder", {"GraniteForCausalLM": granite, "GraniteMoeForCausalLM": granite_moe}
+    "Granite", "decoder", {"GraniteForCausalLM": _granite, "GraniteMoeForCausalLM": _granite_moe}
 )

@@ -15,7 +15,7 @@ _STORED_NAMES = (
 )
 
 
-def dense(config: Any) -> ModelSpec:
+def _dense(config: Any) -> ModelSpec:
     """It norms queries and keys after the rotation, and its "dynamic" scaling is a fixed one."""
     layout, own = LlamaLayout(config), rope_parameters(config)
     size = layout.heads.head_dim
@@ -34,7 +34,7 @@ def dense(config: Any) -> ModelSpec:
     )
 
 
-def hy3(config: Any) -> ModelSpec:
+def _hy3(config: Any) -> ModelSpec:
     """A checkpoint's further layer predicts later tokens, which `generate` does not use."""
     layout, width, has_bias = LlamaLayout(config), config.moe_intermediate_size, config.mlp_bias
     if not config.num_shared_experts:
@@ -60,4 +60,6 @@ def hy3(config: Any) -> ModelSpec:
     )
 
 
-FAMILY = Family("Hunyuan", "decoder", {"HunYuanDenseV1ForCausalLM": dense, "HYV3ForCausalLM": hy3})
+FAMILY = Family(
+    "Hunyuan", "decoder", {"HunYuanDenseV1ForCausalLM": _dense, "HYV3ForCausalLM": _hy3}
+)

@@ -6,7 +6,7 @@ from accel_pipelines.models.llama_layout import LlamaLayout
 from accel_pipelines.models.spec import Family, ModelSpec
 
 
-def llama(config: Any) -> ModelSpec:
+def _llama(config: Any) -> ModelSpec:
     layout = LlamaLayout(config)
     feed_forward = layout.feed_forward(has_bias=config.mlp_bias)
     return layout.model(
@@ -14,4 +14,4 @@ def llama(config: Any) -> ModelSpec:
     )
 
 
-FAMILY = Family("Llama", "decoder", {"LlamaForCausalLM": llama})
+FAMILY = Family("Llama", "decoder", {"LlamaForCausalLM": _llama})

@@ -22,7 +22,7 @@ def _sinusoids(rows: int, width: int, padding: int) -> Tensor:
     return table
 
 
-def m2m100(config: Any) -> ModelSpec:
+def _m2m100(config: Any) -> ModelSpec:
     rows, padding = config.max_position_embeddings + 2, config.pad_token_id
     positions = PositionsSpec(
         "embed_positions.weights",
@@ -35,4 +35,4 @@ def m2m100(config: Any) -> ModelSpec:
     return replace(bart_like(config, positions, norm_first=True), output_bias=None)
 
 
-FAMILY = Family("M2M100, NLLB", "seq2seq", {"M2M100ForConditionalGeneration": m2m100})
+FAMILY = Family("M2M100, NLLB", "seq2seq", {"M2M100ForConditionalGeneration": _m2m100})

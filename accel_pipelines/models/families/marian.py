@@ -25,7 +25,7 @@ def _positions(config: Any) -> PositionsSpec:
     return PositionsSpec("embed_positions.weight", rows, generate=generate)
 
 
-def marian(config: Any) -> ModelSpec:
+def _marian(config: Any) -> ModelSpec:
     spec = bart_like(config, _positions(config), norm_first=False)
     if config.share_encoder_decoder_embeddings:
         return spec
@@ -33,12 +33,12 @@ def marian(config: Any) -> ModelSpec:
     return replace(spec, decoder=decoder, shared_embedding=None)
 
 
-def pegasus(config: Any) -> ModelSpec:
+def _pegasus(config: Any) -> ModelSpec:
     return bart_like(config, _positions(config), norm_first=True)
 
 
 FAMILY = Family(
     "Marian, Pegasus",
     "seq2seq",
-    {"MarianMTModel": marian, "PegasusForConditionalGeneration": pegasus},
+    {"MarianMTModel": _marian, "PegasusForConditionalGeneration": _pegasus},
 )

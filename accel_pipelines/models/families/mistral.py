@@ -8,21 +8,21 @@ from accel_pipelines.models.rotary import rope_parameters
 from accel_pipelines.models.spec import Family, ModelSpec
 
 
-def mistral(config: Any, **attention: Any) -> ModelSpec:
+def _mistral(config: Any, **attention: Any) -> ModelSpec:
     layout = LlamaLayout(config)
     return layout.model(
         (layout.attention(kind, **attention), layout.feed_forward()) for kind in layout.equal_layers
     )
 
 
-def ministral3(config: Any) -> ModelSpec:
+def _ministral3(config: Any) -> ModelSpec:
     own = rope_parameters(config)
     growth = own["llama_4_scaling_beta"], own["original_max_position_embeddings"]
-    return mistral(config, query_growth=growth)
+    return _mistral(config, query_growth=growth)
 
 
-def mistral3(config: Any) -> ModelSpec:
-    texts = {"mistral": mistral, "ministral3": ministral3}
+def _mistral3(config: Any) -> ModelSpec:
+    texts = {"mistral": _mistral, "ministral3": _ministral3}
     if (kind := config.text_config.model_type) not in texts:
         raise UnsupportedError(f"the engine does not run Mistral 3 on {kind}")
     return text_part(texts[kind](config.text_config), "vision_tower", "multi_modal_projector")
@@ -32,8 +32,8 @@ FAMILY = Family(
     "Mistral, Ministral 3",
     "decoder",
     {
-        "MistralForCausalLM": mistral,
-        "Ministral3ForCausalLM": ministral3,
-        "Mistral3ForConditionalGeneration": mistral3,
+        "MistralForCausalLM": _mistral,
+        "Ministral3ForCausalLM": _ministral3,
+        "Mistral3ForConditionalGeneration": _mistral3,
     },
 )

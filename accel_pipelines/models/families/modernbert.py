@@ -60,7 +60,7 @@ def _layer(config: Any, index: int) -> Layer:
     )  # fmt: skip
 
 
-def modernbert(config: Any) -> EncoderSpec:
+def _modernbert(config: Any) -> EncoderSpec:
     if getattr(config, "is_causal", False):
         raise UnsupportedError("the model is set up as a decoder")
     layers = tuple(_layer(config, index) for index in range(config.num_hidden_layers))
@@ -76,5 +76,5 @@ def modernbert(config: Any) -> EncoderSpec:
 
 
 FAMILY = Family(
-    "ModernBERT", "encoder", {"ModernBertModel": modernbert}, {"modernbert": lambda _: None}
+    "ModernBERT", "encoder", {"ModernBertModel": _modernbert}, {"modernbert": lambda _: None}
 )

@@ -12,7 +12,7 @@ from accel_pipelines.models.spec import EncoderSpec, Family, RelativeBiasSpec
 _BIAS = RelativeBiasSpec("encoder.relative_attention_bias.weight", 32, 128, bidirectional=True)
 
 
-def mpnet(config: Any) -> EncoderSpec:
+def _mpnet(config: Any) -> EncoderSpec:
     if config.relative_attention_num_buckets != _BIAS.buckets:
         raise UnsupportedError(f"relative_attention_num_buckets is not {_BIAS.buckets}")
     qkv = matrix(*(f"attention.attn.{name}" for name in "qkv"))
@@ -26,4 +26,4 @@ def mpnet(config: Any) -> EncoderSpec:
     )
 
 
-FAMILY = Family("MPNet", "encoder", {"MPNetModel": mpnet}, {"mpnet": after_padding})
+FAMILY = Family("MPNet", "encoder", {"MPNetModel": _mpnet}, {"mpnet": after_padding})

@@ -6,7 +6,7 @@ from accel_pipelines.models.llama_layout import LlamaLayout, with_output
 from accel_pipelines.models.spec import Family, Layer, ModelSpec
 
 
-def qwen2(config: Any) -> ModelSpec:
+def _qwen2(config: Any) -> ModelSpec:
     layout = LlamaLayout(config)
     return layout.model(
         (with_output(layout.attention(kind, has_bias=True), has_bias=False), layout.feed_forward())
@@ -14,7 +14,7 @@ def qwen2(config: Any) -> ModelSpec:
     )
 
 
-def qwen3(config: Any) -> ModelSpec:
+def _qwen3(config: Any) -> ModelSpec:
     layout, has_bias = LlamaLayout(config), config.attention_bias
     return layout.model(
         (layout.attention(kind, has_bias, head_norms=layout.head_norms), layout.feed_forward())
@@ -22,7 +22,7 @@ def qwen3(config: Any) -> ModelSpec:
     )
 
 
-def qwen3_moe(config: Any) -> ModelSpec:
+def _qwen3_moe(config: Any) -> ModelSpec:
     layout = LlamaLayout(config)
     sizes = config.moe_intermediate_size, config.num_experts, config.num_experts_per_tok
     experts = layout.experts("mlp.experts", *sizes, "mlp.gate", renormalizes=config.norm_topk_prob)
@@ -38,5 +38,5 @@ def qwen3_moe(config: Any) -> ModelSpec:
 FAMILY = Family(
     "Qwen2, Qwen3",
     "decoder",
-    {"Qwen2ForCausalLM": qwen2, "Qwen3ForCausalLM": qwen3, "Qwen3MoeForCausalLM": qwen3_moe},
+    {"Qwen2ForCausalLM": _qwen2, "Qwen3ForCausalLM": _qwen3, "Qwen3MoeForCausalLM": _qwen3_moe},
 )

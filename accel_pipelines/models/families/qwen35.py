@@ -49,12 +49,12 @@ def _model(config: Any, layout: LlamaLayout, feed_forward: FeedForwardSpec) -> M
     return text_part(layout.model(layers, ignored=ignored), "visual")
 
 
-def dense(config: Any) -> ModelSpec:
+def _dense(config: Any) -> ModelSpec:
     layout = LlamaLayout(config.get_text_config(), gain_offset=1.0)
     return _model(config, layout, layout.feed_forward())
 
 
-def with_experts(config: Any) -> ModelSpec:
+def _with_experts(config: Any) -> ModelSpec:
     layout = LlamaLayout(text := config.get_text_config(), gain_offset=1.0)
     sizes = text.moe_intermediate_size, text.num_experts, text.num_experts_per_tok
     shared = layout.feed_forward("mlp.shared_expert", text.shared_expert_intermediate_size)
@@ -66,9 +66,9 @@ FAMILY = Family(
     "Qwen3.5",
     "decoder",
     {
-        "Qwen3_5ForCausalLM": dense,
-        "Qwen3_5ForConditionalGeneration": dense,
-        "Qwen3_5MoeForCausalLM": with_experts,
-        "Qwen3_5MoeForConditionalGeneration": with_experts,
+        "Qwen3_5ForCausalLM": _dense,
+        "Qwen3_5ForConditionalGeneration": _dense,
+        "Qwen3_5MoeForCausalLM": _with_experts,
+        "Qwen3_5MoeForConditionalGeneration": _with_experts,
     },
 )

@@ -7,7 +7,7 @@ from accel_pipelines.models.llama_layout import LlamaLayout
 from accel_pipelines.models.spec import Family, Layer, ModelSpec
 
 
-def smollm3(config: Any) -> ModelSpec:
+def _smollm3(config: Any) -> ModelSpec:
     layout = LlamaLayout(config)
 
     def layer(kind: str, has_positions: int) -> Layer:
@@ -18,4 +18,4 @@ def smollm3(config: Any) -> ModelSpec:
     return layout.model(map(layer, config.layer_types, config.no_rope_layers))
 
 
-FAMILY = Family("SmolLM3", "decoder", {"SmolLM3ForCausalLM": smollm3})
+FAMILY = Family("SmolLM3", "decoder", {"SmolLM3ForCausalLM": _smollm3})

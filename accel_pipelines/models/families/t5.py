@@ -66,7 +66,7 @@ def t5_scales_output(config: Any) -> bool:
     return bool(getattr(config, "scale_decoder_outputs", False))
 
 
-def t5(config: Any) -> ModelSpec:
+def _t5(config: Any) -> ModelSpec:
     decoding = AttentionKind.PAGED, AttentionKind.CROSS
     return ModelSpec(
         _side(config, "encoder", config.num_layers, AttentionKind.VARLEN),
@@ -80,5 +80,5 @@ def t5(config: Any) -> ModelSpec:
 
 
 FAMILY = Family(
-    "T5, mT5", "seq2seq", {"T5ForConditionalGeneration": t5, "MT5ForConditionalGeneration": t5}
+    "T5, mT5", "seq2seq", {"T5ForConditionalGeneration": _t5, "MT5ForConditionalGeneration": _t5}
 )

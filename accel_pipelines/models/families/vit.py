@@ -14,7 +14,7 @@ def _embed(model: Any, pixel_values: Tensor, **options: Any) -> Tensor:
     return model.embeddings(pixel_values.to(model.dtype), **options)
 
 
-def vit(config: Any) -> EncoderSpec:
+def _vit(config: Any) -> EncoderSpec:
     if not is_transformers_4():  # Version 5 renamed ViT's modules after the other models'.
         prefix, expand, contract = "layers.{}.", "mlp.fc1", "mlp.fc2"
         qkv, output = tuple(f"attention.{name}_proj" for name in "qkv"), "attention.o_proj"
@@ -33,4 +33,4 @@ def vit(config: Any) -> EncoderSpec:
     )
 
 
-FAMILY = Family("ViT", "encoder", {"ViTModel": vit})
+FAMILY = Family("ViT", "encoder", {"ViTModel": _vit})

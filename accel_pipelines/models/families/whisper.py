@@ -17,7 +17,7 @@ def _stack(config: Any, side: str) -> StackSpec:
     return stack_of(config, side, f"model.{side}.", norm_first=True, keys_have_bias=False)
 
 
-def whisper(config: Any) -> ModelSpec:
+def _whisper(config: Any) -> ModelSpec:
     encoder = AudioEncoderSpec(
         ("model.encoder.conv1", "model.encoder.conv2"),
         config.num_mel_bins,
@@ -39,4 +39,4 @@ def whisper(config: Any) -> ModelSpec:
     )
 
 
-FAMILY = Family("Whisper", "seq2seq", {"WhisperForConditionalGeneration": whisper})
+FAMILY = Family("Whisper", "seq2seq", {"WhisperForConditionalGeneration": _whisper})

@@ -1,4 +1,4 @@
-"""SweepRoom for the decoding loop, which checks no bounds."""
+"""Room for the decoding loop, which checks no bounds."""
 
 import numpy as np
 

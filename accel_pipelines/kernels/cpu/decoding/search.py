@@ -7,7 +7,6 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.kernels.cpu.decoding.processors import has
 from accel_pipelines.kernels.cpu.decoding.tables import (
-    DEAD,
     ENDED,
     ENTRIES,
     IS_NOT_FINITE,
@@ -20,6 +19,7 @@ from accel_pipelines.kernels.cpu.jit import helper, routine
 from accel_pipelines.kernels.cpu.linking import shared_routine
 from accel_pipelines.kernels.cpu.logits.choosing import clear, offer
 from accel_pipelines.kernels.cpu.logits.sweep import BestTokens
+from accel_pipelines.kernels.output import DEAD
 
 
 class _Candidates(NamedTuple):

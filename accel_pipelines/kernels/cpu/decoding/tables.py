@@ -13,7 +13,6 @@ from accel_pipelines.kernels.cpu.jit import helper
 from accel_pipelines.kernels.cpu.logits.sweep import BestTokens
 from accel_pipelines.kernels.output import Edits, TokenQuery
 
-DEAD = np.float32(-1e9)  # `generate`'s score for a beam that only fills a place
 PLACE = np.dtype(
     [
         ("rows", np.int64),  # 1 at first, then all its beams, and 0 once it has ended

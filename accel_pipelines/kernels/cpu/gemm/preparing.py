@@ -29,8 +29,6 @@ _SPARE_WORDS = 16  # A cache line, which keeps a tile's rows out of each other's
 
 
 class PreparedRows(NamedTuple):
-    """A layer's prepared rows."""
-
     values: Array
     quantization: Array  # by row: the scale and the zero point, and in int8 the groups' scales
     nonzero: Array  # after a ReLU: each row's number of depths that are not zero, and then those

@@ -25,7 +25,7 @@ def _no_layer(storage: DTypeLike) -> PackedLinear:
     return PackedLinear(np.empty((0, 0, 0, 0), storage), nothing, nothing, 0, 0.0, 0, 0, 0)
 
 
-NO_TABLE = np.empty((0, 0), np.int16)
+_NO_TABLE = np.empty((0, 0), np.int16)
 NO_FIRST_PASS = FirstPass(_no_layer(FLOAT32.storage), _no_layer(INT8.storage), 0.0, 0, 0, 0.0)
 NOT_PRUNED = PrunedArgmax(
     np.empty(0, np.float32), _no_layer(INT8.storage), np.empty((0, 0), np.float32)
@@ -36,7 +36,7 @@ class PackedOutput(NamedTuple):
     """What a layer lacks is empty, so that one kernel serves all."""
 
     layer: PackedLinear
-    table: Array = NO_TABLE  # from which a quantised layer's best tokens are scored again
+    table: Array = _NO_TABLE  # from which a quantised layer's best tokens are scored again
     first_pass: FirstPass = NO_FIRST_PASS
     pruned: PrunedArgmax = NOT_PRUNED
 

@@ -47,7 +47,7 @@ from accel_pipelines.kernels.cpu.token_tables import dot
 from accel_pipelines.kernels.output import Edits, TokenQuery
 from accel_pipelines.parallel.team import CHUNKS, ThreadContext
 
-LOWEST_LEVEL, HIGHEST_LEVEL = -128, 127
+_LOWEST_LEVEL, HIGHEST_LEVEL = -128, 127
 BENEFIT = 3.0  # An estimate is raised by so many of its typical errors.
 
 
@@ -81,7 +81,7 @@ def _count_bits(typing: Any, bits: Any) -> Any:
 
 @helper
 def _in_range(levels: Vec) -> Vec:
-    return minimum(maximum(levels, LOWEST_LEVEL), HIGHEST_LEVEL)
+    return minimum(maximum(levels, _LOWEST_LEVEL), HIGHEST_LEVEL)
 
 
 @helper
@@ -104,7 +104,7 @@ def _count_from(levels: Array, least: int) -> int:
 @helper
 def _cut_for(levels: Array, count: int) -> int:
     """The highest level that so many reach, or else the one above the lowest."""
-    low, high = LOWEST_LEVEL + 1, HIGHEST_LEVEL
+    low, high = _LOWEST_LEVEL + 1, HIGHEST_LEVEL
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if _count_from(levels, middle) >= count else (low, middle - 1)
@@ -120,7 +120,7 @@ def _take_from(levels: Array, least: int, named: Array, count: int) -> int:
             if count == len(named):
                 return count + 1
             token, bits = at + lowest_lane(bits), bits & (bits - 1)
-            named[count], levels[token], count = token, LOWEST_LEVEL, count + 1
+            named[count], levels[token], count = token, _LOWEST_LEVEL, count + 1
     return count
 
 
@@ -134,7 +134,7 @@ def _mass_of_rest(levels: Array, cut: int, step: float) -> float:
     for at in range(0, len(levels), VEC4):
         for own in load_vec4(levels, at):
             mass = rough_exp2(own * to_exponent, whole)
-            sums = sums + where_below(own, (LOWEST_LEVEL + 1) * TOP_BYTE, 0.0, mass)
+            sums = sums + where_below(own, (_LOWEST_LEVEL + 1) * TOP_BYTE, 0.0, mass)
     return math.log(reduce_sum(sums)) + whole * math.log(2) - step * 3 / 8
 
 
@@ -159,7 +159,7 @@ def _conclude(
     scores, named = np.empty(own.most, np.float32), np.empty(own.most, np.int64)
     for index in range(count):
         named[index] = edits.tokens[first + index]
-        levels[named[index]] = LOWEST_LEVEL
+        levels[named[index]] = _LOWEST_LEVEL
     # Search cares more for the runners-up, the more of them it asks for.
     cut = _cut_for(levels, own.fewest + own.fewest * (query.count - 1) // 16)
     size = _take_from(levels, cut, named, count)
@@ -170,7 +170,7 @@ def _conclude(
     for index in range(count):
         best = max(best, min(scores[index], edited(scores[index], edits, first + index)))
     needed = (best - mean - own.doubt * error) / own.step
-    if not needed > LOWEST_LEVEL + 1:
+    if not needed > _LOWEST_LEVEL + 1:
         return False
     if needed < cut:
         cut, scored = math.floor(needed), size
