@@ -144,7 +144,14 @@ class SentenceModel:
         options = {name: own for name, own in given if isinstance(own, str | int)}
         call = replace(self._call, options=options, settings={})
         runner = cast(GenerationRunner, _ConfigAlone(self._runner.config, self.can_score))
-        return type(self)(runner, self._tokenizer, call)
+        return self._on(runner, call)
+
+    def _on(self, runner: GenerationRunner, call: ResolvedOptions) -> "SentenceModel":
+        """Never of a caller's own steps, which need the pipeline."""
+        kind = PromptedSentenceModel if self.gives_replies else SentenceModel
+        model = kind(runner, self._tokenizer, call)
+        model.target_name = self.target_name
+        return model
 
     @property
     def conditioning(self) -> object:
@@ -170,8 +177,7 @@ class SentenceModel:
     def alternatives(self, queries: Sequence[Query], count: int) -> list[list[Output]]:
         settings = dict(self._call.settings, num_return_sequences=count, do_sample=False)
         settings["num_beams"] = max(count, settings.get("num_beams") or 1)
-        call = replace(self._call, settings=settings)
-        model = type(self)(self._runner, self._tokenizer, call)
+        model = self._on(self._runner, replace(self._call, settings=settings))
         model._conversion = self._conversion
         return model._outputs(queries, None)
 
