@@ -13,7 +13,9 @@ from typing import Any
 
 from accel_pipelines.errors import newer_format
 
-FORMAT_VERSION = 1
+__all__ = ["Shortlist", "build_shortlist"]
+
+_FORMAT_VERSION = 1
 DEFAULT_SIZE = 32_000
 _BATCH = 1000
 
@@ -33,7 +35,7 @@ class Shortlist:
 
     def save(self, file: str | os.PathLike[str]) -> None:
         fields = {"pieces_digest": self.pieces_digest, "tokens": self.tokens}
-        text = json.dumps({"format_version": FORMAT_VERSION, **fields}, separators=(",", ":"))
+        text = json.dumps({"format_version": _FORMAT_VERSION, **fields}, separators=(",", ":"))
         Path(file).parent.mkdir(parents=True, exist_ok=True)
         Path(file).write_text(text + "\n", encoding="utf-8")
 
@@ -44,8 +46,8 @@ class Shortlist:
         except ValueError as error:
             raise ValueError(f"{file} is not a shortlist, as it is not JSON: {error}") from None
         match record:
-            case {"format_version": int(version)} if version > FORMAT_VERSION:
-                raise ValueError(newer_format(f"The shortlist {file}", version, FORMAT_VERSION))
+            case {"format_version": int(version)} if version > _FORMAT_VERSION:
+                raise ValueError(newer_format(f"The shortlist {file}", version, _FORMAT_VERSION))
             case {"format_version": 1, "pieces_digest": str(digest), "tokens": [_, *_] as tokens}:
                 if all(type(token) is int and 0 <= token < 2**31 for token in tokens):
                     return cls(tuple(sorted(set(tokens))), digest)

@@ -76,7 +76,7 @@ class DefaultModels:
         return self._models[hop]
 
     def _works(self, hop: Hop) -> bool:
-        if hop.model not in self._tried and is_broken(self.open(hop), hop.source):
+        if hop.model not in self._tried and _is_broken(self.open(hop), hop.source):
             warn(f"{hop.model} gives broken output on a short trial, so it is passed over.")
             self._broken.add(hop.model)
             del self._models[hop], self._loaded[hop.model, hop.revision]
@@ -107,7 +107,7 @@ _DATES = date(1987, 3, 24), date(2005, 10, 17), date(2016, 6, 29)
 _LONGEST, _LEEWAY = 4, 40  # times its source's length, and characters beyond that
 
 
-def is_broken(model: TranslationModel, source: str) -> bool:
+def _is_broken(model: TranslationModel, source: str) -> bool:
     """Numbers need no reference translation. One good answer is enough, to spare a weak model."""
     texts = _texts_in(base_language(source))
     outputs = model.translate(list(map(Query, texts))) if texts else []

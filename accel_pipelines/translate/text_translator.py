@@ -8,9 +8,7 @@ import regex
 
 from accel_pipelines.languages import scripts
 from accel_pipelines.languages.codes import stands_for
-from accel_pipelines.translate.checks.registry import (
-    COPY,
-)
+from accel_pipelines.translate.checks.registry import COPY
 from accel_pipelines.translate.examples import MOST_EXAMPLES, with_examples
 from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.interfaces import TextOptions
@@ -27,16 +25,12 @@ from accel_pipelines.translate.segment.layout import Reader
 from accel_pipelines.translate.segment.sentences import INITIALS, Layout, Range, is_likely_a_label
 from accel_pipelines.translate.segment.wrapping import rewrapped, soft_breaks
 from accel_pipelines.translate.sentence_translator import Part, SentenceTranslator
-from accel_pipelines.translate.tasks import (
-    TranslationTask,
-    ready,
-    together,
-)
+from accel_pipelines.translate.tasks import TranslationTask, ready, together
 from accel_pipelines.translate.units import Flag, Translation, worst
 
 _FIRST_WORD = regex.compile(r"\p{L}+|(?s:.)")
 Known = Callable[[str], Translation | None]  # gives a person's translation of a sentence
-Nearest = Callable[[str, int], Sequence[Match]]  # gives that many entries that are like a text
+_Nearest = Callable[[str, int], Sequence[Match]]  # gives that many entries that are like a text
 _WITH_AN_EXAMPLE = Query("", examples=(("", ""),))
 
 
@@ -79,7 +73,7 @@ class TextTranslator:
         text: str,
         known: Known | None = None,
         syntax: Syntax = Syntax.GUESSED,
-        nearest: Nearest | None = None,
+        nearest: _Nearest | None = None,
     ) -> TranslationTask[Translation]:
         way = self._translate if syntax is Syntax.GUESSED else self._with_tags
         if nearest is None or not self._takes_examples:

@@ -13,7 +13,7 @@ from accel_pipelines.xla.batches import BatchLayout
 from accel_pipelines.xla.library import tensorflow
 from accel_pipelines.xla.sources import checked_arrays
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 _INDEX = "records.json"
 
 
@@ -47,7 +47,7 @@ def write_records(
     if not count:
         raise ValueError("There are no rows to write.")
     sizes = [tf.io.gfile.stat(file).length for file in files]
-    index = {"format_version": FORMAT_VERSION, "rows": count, "shards": sizes, "features": layout}
+    index = {"format_version": _FORMAT_VERSION, "rows": count, "shards": sizes, "features": layout}
     with tf.io.gfile.GFile(index_file, "w") as stream:  # Last, so that it vouches for the shards.
         stream.write(json.dumps(index, indent=2) + "\n")
     return count
@@ -102,8 +102,8 @@ def _read_index(tf: Any, folder: str) -> tuple[int, list[str], dict[str, Any]]:
         except ValueError as error:
             raise ValueError(f"{file} is not JSON: {error}") from None
     match index:
-        case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise ValueError(newer_format(file, version, FORMAT_VERSION))
+        case {"format_version": int(version)} if version > _FORMAT_VERSION:
+            raise ValueError(newer_format(file, version, _FORMAT_VERSION))
         case {"format_version": 1, "rows": int(count), "shards": [*sizes], "features": {**own}}:
             if sizes and own and all(map(_is_feature, own.values())):
                 files = _whole_shards(tf, folder, sizes)

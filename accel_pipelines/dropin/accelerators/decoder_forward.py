@@ -22,7 +22,7 @@ _SERVED = {
 }  # fmt: skip
 _SET_ON_CONFIG = ("output_hidden_states", "output_attentions", "output_router_logits")
 _OFF_IF_FALSE = (*_SET_ON_CONFIG, "use_cache")
-_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 _NO_LABEL = -100
 
 
@@ -114,7 +114,7 @@ class DecoderForward:
         return self._lacking_positions(arguments.get("position_ids"), real)
 
     def _matters(self, name: str, value: Any) -> bool:
-        if name in _TOKEN_TYPES and isinstance(value, Tensor):  # Zeros are text. GPT-2 embeds them.
+        if name in TOKEN_TYPES and isinstance(value, Tensor):  # Zeros are text. GPT-2 embeds them.
             return bool(value.any()) or self._model.config.model_type == "gpt2"
         return value is not None and not (name in _OFF_IF_FALSE and value is False)
 

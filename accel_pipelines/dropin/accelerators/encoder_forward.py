@@ -10,6 +10,7 @@ from transformers import modeling_outputs
 from accel_pipelines.dropin.accelerators.encoder_stack import EncoderStack
 from accel_pipelines.dropin.hf.patching import MethodPatch
 from accel_pipelines.dropin.hf.watch import ModelWatch
+from accel_pipelines.dropin.loading.arguments import dtype_name
 from accel_pipelines.errors import AccelerationWarning, UnsupportedError, warn
 from accel_pipelines.kernels.interface import Kernels
 from accel_pipelines.kernels.selection import kernels_for
@@ -22,7 +23,7 @@ _ALWAYS_SERVED = {
     "batch_size", "seq_len",
 }  # fmt: skip
 
-_SET_ON_CONFIG = ("output_hidden_states", "output_attentions")
+SET_ON_CONFIG = ("output_attentions", "output_hidden_states")
 
 
 def needs_gradients(model: Any) -> bool:
@@ -66,7 +67,7 @@ class FusedForward(MethodPatch):
 
     def _lacking(self, arguments: dict[str, Any]) -> str | None:
         config, inputs = self.module.config, self._spec.inputs
-        given = {name: getattr(config, name) for name in _SET_ON_CONFIG} | arguments
+        given = {name: getattr(config, name) for name in SET_ON_CONFIG} | arguments
         asked = {name for name, value in given.items() if value is not False and value is not None}
         if others := asked - _ALWAYS_SERVED - set(inputs):
             return ", ".join(sorted(others))
@@ -137,5 +138,5 @@ def _watch_of(encoder: Any) -> ModelWatch:
 
 
 def _own_kernels(encoder: Any) -> Kernels:
-    kernels, slow = kernels_for(str(encoder.dtype).removeprefix("torch."), encoder.device)
+    kernels, slow = kernels_for(dtype_name(encoder.dtype), encoder.device)
     return kernels_for("float32", encoder.device)[0] if slow else kernels

@@ -7,13 +7,13 @@ from typing import Any
 from torch import Tensor
 
 from accel_pipelines.common.batching import BatchLimits
+from accel_pipelines.dropin.accelerators.encoder_forward import SET_ON_CONFIG
 from accel_pipelines.dropin.accelerators.encoder_stack import GROUP_TOKENS
 from accel_pipelines.dropin.accelerators.examples import gives_tuples, tensors_of
 from accel_pipelines.dropin.accelerators.forward_runner import ForwardRunner
 from accel_pipelines.dropin.accelerators.padding import Padder, split
 from accel_pipelines.dropin.accelerators.protocol import READS_PADDING, Accelerated
 
-_ASKED_IN_CONFIGS = ("output_attentions", "output_hidden_states")
 _TOKENS_ON_TORCH = 1024
 _TOKENS_ON_A_GPU = 8192
 
@@ -33,7 +33,7 @@ class EncoderRunner(ForwardRunner):
 
     def _serving_forward(self, inputs: Mapping[str, Any]) -> Accelerated | None:
         config = self._checkpoint.config
-        asked = {name: True for name in _ASKED_IN_CONFIGS if getattr(config, name, False)}
+        asked = {name: True for name in SET_ON_CONFIG if getattr(config, name, False)}
         return self.serving({**asked, **inputs})
 
     def forward_each(self, job: ForwardRequest) -> None:

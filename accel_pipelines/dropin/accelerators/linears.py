@@ -16,7 +16,7 @@ from accel_pipelines.kernels.selection import kernels_for
 from accel_pipelines.models.registry import encoder_spec
 
 
-class KernelLinear(MethodPatch):
+class _KernelLinear(MethodPatch):
     def __init__(self, module: Any, kernels: Kernels) -> None:
         super().__init__(module)
         weight = module.weight.T if isinstance(module, Conv1D) else module.weight
@@ -45,7 +45,7 @@ def put_linears_on(kernels: Kernels, model: Any) -> int:
         if type(module.weight) is nn.Parameter and "pooler" not in name and "embed" not in name
     ]
     for module in linears:
-        KernelLinear(module, kernels)
+        _KernelLinear(module, kernels)
     return len(linears)
 
 

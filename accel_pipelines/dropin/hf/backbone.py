@@ -27,7 +27,7 @@ def backbone_name(spec: ModelSpec) -> str:
     return spec.decoder.embedding.partition(".")[0]
 
 
-def backbone_of(model: Any) -> tuple[Any, ModelSpec]:
+def _backbone_of(model: Any) -> tuple[Any, ModelSpec]:
     """With the spec of its family's language model. Or it raises `UnsupportedError`."""
     config = model.config
     if is_stock(model) and not config.is_encoder_decoder:
@@ -47,7 +47,7 @@ def backbone_of(model: Any) -> tuple[Any, ModelSpec]:
 
 def has_backbone(model: Any) -> bool:
     try:
-        backbone_of(without_peft(model))
+        _backbone_of(without_peft(model))
     except UnsupportedError:
         return False
     return True
@@ -55,7 +55,7 @@ def has_backbone(model: Any) -> bool:
 
 def bind_backbone(model: Any) -> BoundModel:
     """As a language model whose output layer is its embedding."""
-    backbone, spec = backbone_of(model)
+    backbone, spec = _backbone_of(model)
     refuse_customized(backbone)
     weights = weights_of(backbone, backbone_name(spec), spec.ignored + spec.unused, spec.renamed)
     return bind_model(replace(spec, output=spec.decoder.embedding), weights)

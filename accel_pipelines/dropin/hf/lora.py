@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from accel_pipelines.dropin.hf.backbone import without_peft
 from accel_pipelines.dropin.hf.copies import shared_copy
 
 
@@ -16,7 +17,7 @@ def with_adapters_merged(model: Any, dtype: torch.dtype | None = None) -> Any:
     layers = [module for module in model.modules() if hasattr(module, "lora_A")]
     if not all(map(_is_plain, layers)):
         return model
-    twin = shared_copy(model.get_base_model() if hasattr(model, "get_base_model") else model)
+    twin = shared_copy(without_peft(model))
     for name, module in list(twin.named_modules()):
         if hasattr(module, "lora_A"):
             twin.set_submodule(name, _merged(module, dtype))

@@ -21,7 +21,7 @@ from accel_pipelines.weights.weight_files import read_pickled
 _CTRANSLATE2_KEYS = {"add_source_bos", "multi_query_attention", "suppress_ids_begin"}
 
 
-def is_for_ctranslate2(folder: Path) -> bool:
+def _is_for_ctranslate2(folder: Path) -> bool:
     if any(any(folder.glob(each)) for each in ("*.safetensors", "pytorch_model*.bin")):
         return False
     if (folder / "model.bin").is_file() and any(folder.glob("*vocabulary.*")):
@@ -92,7 +92,7 @@ def naming_damage(name: object, hub: Mapping[str, Any], as_stored: bool) -> Iter
     except Exception as error:
         if not isinstance(name, str) or (folder := local_folder(name, hub)) is None:
             raise
-        if is_for_ctranslate2(folder):
+        if _is_for_ctranslate2(folder):
             raise _UnreadableModelError(
                 f"{name} was converted for CTranslate2, whose format is not read. Name the "
                 "transformers model that it was made from."

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers.utils.generic import TransformersKwargs
 
 from accel_pipelines.common.tasks import TEXT_GENERATION
+from accel_pipelines.dropin.accelerators.decoder_forward import TOKEN_TYPES
 from accel_pipelines.dropin.accelerators.generate_loop import WITHOUT_CACHE
 from accel_pipelines.dropin.accelerators.generation_runners import Seq2SeqRunner
 from accel_pipelines.dropin.hf.compat import (
@@ -35,7 +36,6 @@ from accel_pipelines.weights.auto_classes import model_class_for
 from accel_pipelines.weights.configs import generation_defaults
 
 _INPUTS = "inputs", "input_ids", "attention_mask", "labels"  # `generate` passes over the last.
-_TOKEN_TYPES = "token_type_ids", "mm_token_type_ids"
 # Values out of range that `generate` takes for no option.
 _SWITCHED_OFF: dict[str, Callable[[float], bool]] = {
     "top_p": lambda share: share > 1,
@@ -44,7 +44,7 @@ _SWITCHED_OFF: dict[str, Callable[[float], bool]] = {
 }
 
 
-class Continuation(NamedTuple):
+class _Continuation(NamedTuple):
     sequences: Tensor  # as `generate` returns them
     scores: list[float]  # by sequence, if they were asked for
 
@@ -89,7 +89,7 @@ def settings_of(runner: Seq2SeqRunner, keywords: Options) -> dict[str, Any]:
         return call_settings(
             checkpoint, None, {}, [overlay({"generation_config": config}, options)]
         )
-    for name in _TOKEN_TYPES if hasattr(checkpoint.config, "text_config") else ():
+    for name in TOKEN_TYPES if hasattr(checkpoint.config, "text_config") else ():
         if options.get(name) is not None and not options[name].any():  # It marks no image.
             del options[name]
     _check_decoders_keywords(checkpoint, options)
@@ -138,7 +138,7 @@ def continued(
     settings: Options,
     batch_size: int | None = None,
     with_scores: bool = False,
-) -> list[Continuation]:
+) -> list[_Continuation]:
     """What a decoder's `generate` gives for each (tokens, mask), from one search of them all."""
     filled = [(ids, mask) if ids.shape[1] else (_start_of(settings), None) for ids, mask in batches]
     sources = [source for ids, mask in filled for source in unpadded(ids, mask)]
@@ -153,7 +153,7 @@ def continued(
         hypotheses = [own for _ in ids for own in next(each)]
         new = padded([own.new_tokens for own in hypotheses], settings).to(ids.device)
         sequences = torch.cat([ids.repeat_interleave(len(new) // len(ids), dim=0), new], dim=1)
-        results.append(Continuation(sequences, [own.score for own in hypotheses]))
+        results.append(_Continuation(sequences, [own.score for own in hypotheses]))
     return results
 
 

@@ -18,7 +18,7 @@ from accel_pipelines.translate.on_engine.options import Options, plain_number
 
 
 @dataclass(frozen=True)
-class AnswerSpan:
+class _AnswerSpan:
     first: int  # token positions, both included
     last: int
     score: float
@@ -37,7 +37,7 @@ def best_spans(
     null_position: int | None,
     count: int,
     longest: int,
-) -> tuple[list[AnswerSpan], float]:
+) -> tuple[list[_AnswerSpan], float]:
     """The best spans within the context, best first, and the score of "no answer"."""
     allowed = in_context.copy()
     if null_position is not None:
@@ -52,7 +52,9 @@ def best_spans(
     firsts, lasts = (places[side] for side in np.nonzero((widths >= 0) & (widths < longest)))
     scores = starts[firsts] * ends[lasts]
     order = np.argsort(-scores, kind="stable")[:count]
-    spans = [AnswerSpan(int(firsts[each]), int(lasts[each]), float(scores[each])) for each in order]
+    spans = [
+        _AnswerSpan(int(firsts[each]), int(lasts[each]), float(scores[each])) for each in order
+    ]
     return spans, float(null_score)
 
 

@@ -34,7 +34,7 @@ ENCODER_PIPELINES: dict[str, type[Any]] = {
     "image-classification": encoders.ImageClassificationPipeline,
     QUESTION_ANSWERING: QuestionAnsweringPipeline,
 }
-RESTORED_PIPELINES = {**SEQ2SEQ_PIPELINES, QUESTION_ANSWERING: QuestionAnsweringPipeline}
+_RESTORED_PIPELINES = {**SEQ2SEQ_PIPELINES, QUESTION_ANSWERING: QuestionAnsweringPipeline}
 
 
 def register_tasks() -> None:
@@ -44,7 +44,7 @@ def register_tasks() -> None:
     """
     pipelines = transformers.pipelines
     registry = pipelines.PIPELINE_REGISTRY
-    for task, pipeline_class in RESTORED_PIPELINES.items():
+    for task, pipeline_class in _RESTORED_PIPELINES.items():
         if task in registry.supported_tasks:
             continue
         head = "QuestionAnswering" if task == QUESTION_ANSWERING else "Seq2SeqLM"

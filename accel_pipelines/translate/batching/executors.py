@@ -18,14 +18,14 @@ from accel_pipelines.parallel.team import check_stop, stop_signal, stopping_on
 from accel_pipelines.translate.model import Output, Query, TranslationModel, early_outputs
 from accel_pipelines.translate.tasks import Answer, Request
 
-OnAnswer = Callable[[tuple[Request, Answer]], object]
+_OnAnswer = Callable[[tuple[Request, Answer]], object]
 
 
 class Models(dict[str, TranslationModel]):
     """By `Request.pair`."""
 
     def answers(
-        self, requests: Sequence[Request], on_early: OnAnswer | None = None
+        self, requests: Sequence[Request], on_early: _OnAnswer | None = None
     ) -> list[Answer]:
         groups: dict[tuple[str, str], list[Request]] = {}
         for request in requests:
@@ -49,7 +49,7 @@ class Models(dict[str, TranslationModel]):
         return model.translate(queries)
 
 
-def _as_answer(on_early: OnAnswer, pair: str, query: Query, output: Output) -> None:
+def _as_answer(on_early: _OnAnswer, pair: str, query: Query, output: Output) -> None:
     on_early((Request(pair, "translate", query), output))
 
 
@@ -84,8 +84,8 @@ class BatchSizer:
         self.characters = min(fitting, _GROWTH * self.characters, _MOST_CHARACTERS) or 1
 
 
-def timed(
-    models: Models, batch: list[Request], on_early: OnAnswer | None = None
+def _timed(
+    models: Models, batch: list[Request], on_early: _OnAnswer | None = None
 ) -> tuple[list[Answer], float]:
     start = time.monotonic()
     return models.answers(batch, on_early), time.monotonic() - start
@@ -98,7 +98,7 @@ class InlineExecutor(Executor):
     def run(self, take: Take) -> Done | None:
         if not (batch := take(self._pace.characters)):
             return None
-        answers, seconds = timed(self._models, batch)
+        answers, seconds = _timed(self._models, batch)
         self._pace.note(batch, seconds)
         return batch, answers
 
@@ -133,7 +133,7 @@ class ThreadedExecutor(Executor):
         if self._running:
             return self._next_done()
         batch, self._postponed = self._postponed, []
-        return self._done(batch, timed(self._models, batch)) if batch else None
+        return self._done(batch, _timed(self._models, batch)) if batch else None
 
     def close(self) -> None:
         self._stop.set()
@@ -155,7 +155,7 @@ class ThreadedExecutor(Executor):
         def work() -> None:
             try:
                 with stopping_on(self._stop):
-                    self._ended.put((thread, timed(self._models, batch, self._early.append)))
+                    self._ended.put((thread, _timed(self._models, batch, self._early.append)))
             except BaseException as error:
                 self._ended.put((thread, error))
 

@@ -57,7 +57,7 @@ _QUESTION_MARK = regex.compile(r"[?\uff1f\u061f\u055e\u1367]")
 _WITHOUT_QUESTION_MARKS = ("bo", "el", "ja", "km", "lo", "my", "th")
 
 
-class Reply(NamedTuple):
+class _Reply(NamedTuple):
     translation: str
     reasons: list[str]
 
@@ -68,7 +68,7 @@ def weighted_length(text: str) -> float:
     return len(text) + (_DENSE_WEIGHT - 1) * len(DENSE.findall(text))
 
 
-def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]) -> Reply:
+def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]) -> _Reply:
     """`languages` are the short codes of the source and the target."""
     text = _without_reasoning(source, reply)
     label, _, labelled = text.partition(":")
@@ -86,7 +86,7 @@ def read_reply(source: str, reply: str, languages: tuple[str | None, str | None]
         reasons.append(REFUSAL)
     elif text and _is_answer(source, text, languages[1]):
         reasons.append(ANSWER)
-    return Reply(text, reasons)
+    return _Reply(text, reasons)
 
 
 def _without_reasoning(source: str, text: str) -> str:

@@ -62,9 +62,9 @@ class RemoteModel:
     def check(self, source: str | None, target: str | None) -> str | None:
         return self.for_pair(source, target).target_name
 
-    def for_pair(self, source: str | None, target: str | None) -> "RemotePair":
+    def for_pair(self, source: str | None, target: str | None) -> "_RemotePair":
         direction = self._prompting.direct(self._request(source, target), complete=True)
-        return RemotePair(self, direction, target)
+        return _RemotePair(self, direction, target)
 
     def pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[str, str]]:
         return pairs_among(self._prompting, self._request(None, None), sources, targets)
@@ -103,7 +103,7 @@ def _hints(settings: Mapping[str, Any]) -> list[Body]:
     return [usual | {"reasoning_effort": "none"}, usual, {}]
 
 
-class RemotePair:
+class _RemotePair:
     """Implements `TranslationModel`, though a server's result may depend on its batch."""
 
     longest, device_type, threads = _LONGEST, REMOTE, None
@@ -192,7 +192,7 @@ class RemotePair:
     def heavy_parts(self) -> Sequence[object]:
         return ()
 
-    def without_weights(self) -> "RemotePair":
+    def without_weights(self) -> "_RemotePair":
         """Without the client, and so without the key."""
         other = copy(self)
         del other._model, other.conditioning

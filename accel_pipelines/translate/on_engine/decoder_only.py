@@ -40,7 +40,7 @@ class PromptedModel:
         self,
         prompts: Sequence[Sequence[int]],
         limits: Sequence[int],
-        seeds: Sequence[int] | None = None,
+        seeds: Sequence[int] | None,
         single_lines: Sequence[bool] | None = None,
         on_reply: Callable[[int, Hypothesis, bool], object] | None = None,
     ) -> list[list[tuple[Hypothesis, bool]]]:

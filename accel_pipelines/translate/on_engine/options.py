@@ -97,7 +97,7 @@ _NUMBERS = {*_RANGES, *_SAMPLING_RANGES}
 _LENGTHS = {name for rivals in _RIVALS for name in rivals}
 
 
-def plain_number(value: Any, is_length: bool = False) -> Any:
+def plain_number(value: Any, is_length: bool) -> Any:
     """A tensor's value. A length is rounded up, as `generate` stops once it is reached."""
     if getattr(value, "ndim", None) == 0 or (is_length and getattr(value, "shape", ()) == (1,)):
         value = value.item()

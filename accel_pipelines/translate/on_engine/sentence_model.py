@@ -148,7 +148,7 @@ class SentenceModel:
 
     def _on(self, runner: GenerationRunner, call: ResolvedOptions) -> "SentenceModel":
         """Never of a caller's own steps, which need the pipeline."""
-        kind = PromptedSentenceModel if self.gives_replies else SentenceModel
+        kind = _PromptedSentenceModel if self.gives_replies else SentenceModel
         model = kind(runner, self._tokenizer, call)
         model.target_name = self.target_name
         return model
@@ -159,7 +159,6 @@ class SentenceModel:
         return self._runner, self._encode(["."]), first, self._conversion
 
     def convert_outputs(self, conversion: Conversion | None, target_name: str) -> None:
-        """For a target whose script the model is not told."""
         self._conversion, self.target_name = conversion, target_name
 
     def tokens(self, text: str) -> list[int]:
@@ -335,7 +334,7 @@ class SentenceModel:
         return {"prompt": f"{digest}: {self._call.options.get('prompt') or 'the usual one'}"}
 
 
-class PromptedSentenceModel(SentenceModel):
+class _PromptedSentenceModel(SentenceModel):
     """A decoder-only model."""
 
     gives_replies = True
@@ -405,7 +404,7 @@ class PromptedSentenceModel(SentenceModel):
 def sentence_model_on(
     runner: GenerationRunner, tokenizer: Any, call: ResolvedOptions
 ) -> SentenceModel:
-    kind = SentenceModel if runner.config.is_encoder_decoder else PromptedSentenceModel
+    kind = SentenceModel if runner.config.is_encoder_decoder else _PromptedSentenceModel
     return kind(runner, tokenizer, call)
 
 

@@ -36,7 +36,7 @@ STYLES = (
 
 
 @dataclass(frozen=True)
-class Hole:
+class _Hole:
     """Spans with no words between them, which one placeholder serves."""
 
     output: str
@@ -76,7 +76,7 @@ def _spacing(
 class Masked:
     """A sentence as stretches of text, with a hole between each two."""
 
-    holes: Sequence[Hole] = ()
+    holes: Sequence[_Hole] = ()
 
     def __init__(self, plain: PlainText, start: int, end: int, spans: Sequence[Span]) -> None:
         text, self._escaped = plain.text, plain.escaped
@@ -92,7 +92,7 @@ class Masked:
         edges = [start, *(at for group in groups for at in (group[0].start, group[-1].end)), end]
         self.stretches = [text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True)]
         self.holes = [
-            Hole(_output(plain, group), tuple(span.role for span in group), *around)
+            _Hole(_output(plain, group), tuple(span.role for span in group), *around)
             for group, around in zip(groups, pairwise(self.stretches), strict=True)
         ]
 

@@ -9,8 +9,8 @@ import numpy as np
 from accel_pipelines.common.arrays import Array
 from accel_pipelines.common.splicing import spliced
 from accel_pipelines.translate.protect.spans import Role, Span
+from accel_pipelines.translate.segment.sentences import Range
 
-Range = tuple[int, int]
 _MEMBERSHIP = 0.7  # the share of its own links and of the source's that takes a word into a pair
 _ELSEWHERE = 0.3  # the weight of attention on no word, as that of an added "zu" is
 

@@ -27,9 +27,9 @@ class Passage(NamedTuple):
     halfway: str | None  # a sentence's first translation, which an onward translator then reads
 
 
-class SpanAligner(Protocol):
+class _SpanAligner(Protocol):
     @property
-    def onward(self) -> "SpanAligner | None": ...
+    def onward(self) -> "_SpanAligner | None": ...
 
     def passages(self, text: str) -> TranslationTask[list[Passage]]: ...
 
@@ -37,7 +37,7 @@ class SpanAligner(Protocol):
 
 
 def carried(
-    translator: SpanAligner, text: str, ranges: Sequence[Range]
+    translator: _SpanAligner, text: str, ranges: Sequence[Range]
 ) -> TranslationTask[tuple[str, list[Range | None]]]:
     """The model's translation, and where it has each of those ranges of the text."""
     passages = yield from translator.passages(text)
@@ -46,7 +46,7 @@ def carried(
 
 
 def _transferred(
-    translator: SpanAligner, passages: Sequence[Passage], own: Range
+    translator: _SpanAligner, passages: Sequence[Passage], own: Range
 ) -> TranslationTask[Range | None]:
     """From the range's start in its first passage to its end in its last."""
     tasks, starts, place = [], [], 0
@@ -64,7 +64,9 @@ def _transferred(
     return (start, end) if start < end else None
 
 
-def _within(translator: SpanAligner, passage: Passage, own: Range) -> TranslationTask[Range | None]:
+def _within(
+    translator: _SpanAligner, passage: Passage, own: Range
+) -> TranslationTask[Range | None]:
     _, source, output, halfway = passage
     if source == output:
         return own
@@ -77,7 +79,7 @@ def _within(translator: SpanAligner, passage: Passage, own: Range) -> Translatio
 
 
 def _located(
-    translator: SpanAligner, source: str, output: str, own: Range
+    translator: _SpanAligner, source: str, output: str, own: Range
 ) -> TranslationTask[Range | None]:
     """A name or a number is found by its spelling, and all else by the model's attention."""
     words = regex.escape(source[slice(*own)].strip())

@@ -60,7 +60,7 @@ CHAT = Interface(
 _PLAIN = Interface(
     "Translate this from {source_language} to {target_language}:\n" + _LABELS, is_chat=False
 )
-BASE = replace(_PLAIN, stops_at_line_end=True)
+_BASE = replace(_PLAIN, stops_at_line_end=True)
 
 _HY_REQUEST = "将以下文本翻译为{target_in_chinese}，注意只需要输出翻译后的结果，不要额外解释："  # noqa: RUF001
 _HY_TERMS = "参考下面的翻译：\n{terms}\n"  # noqa: RUF001
@@ -173,7 +173,7 @@ def interface_of(config: Any, tokenizer: Any) -> Interface:
             f"{translator_name(config)} needs its chat template, which this tokenizer lacks. Load "
             "the model's own tokenizer, with its chat_template.jinja if it has one."
         )
-    return known or (CHAT if chat_template else BASE)
+    return known or (CHAT if chat_template else _BASE)
 
 
 def translator_name(config: Any) -> str | None:
@@ -192,19 +192,19 @@ def known_interface(name: str) -> Interface | None:
 def _names(config: Any) -> Iterator[str]:
     """A folder may have been renamed, and its files may still tell."""
     yield getattr(config, "translator_name", "")
-    yield _last_part(place := str(config.name_or_path))
+    yield last_part(place := str(config.name_or_path))
     if not os.path.isdir(place):
         return
-    yield _last_part(os.path.realpath(place))
+    yield last_part(os.path.realpath(place))
     with suppress(OSError, ValueError):
         stored = json.loads(Path(place, "config.json").read_bytes())
-        yield _last_part(str(stored.get("_name_or_path", "")))
+        yield last_part(str(stored.get("_name_or_path", "")))
     with suppress(OSError, ValueError):
         card = Path(place, "README.md").read_text(encoding="utf-8")
         if title := re.search(r"(?m)^# +(?:Model Card for )?(.*)", card):
             yield title[1].strip().partition(" ")[0]
 
 
-def _last_part(place: str) -> str:
+def last_part(place: str) -> str:
     """In the hub's cache, that is `models--owner--name`."""
     return os.path.basename(re.sub(r"[/\\]snapshots[/\\]\w+$", "", place.rstrip("/\\")))

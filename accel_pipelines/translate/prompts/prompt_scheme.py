@@ -33,7 +33,7 @@ _KEYWORDS = {"source": "src_lang", "target": "tgt_lang"}
 _MOST_KEPT = 256
 
 
-class PromptScheme(ABC):
+class _PromptScheme(ABC):
     """Implements `Languages`, with the templates of an `Interface`."""
 
     forces_target = False
@@ -87,7 +87,7 @@ class PromptScheme(ABC):
         return Direction(own.settings, pair=(source, target), instruction=instruction)
 
 
-class Prompting(PromptScheme):
+class Prompting(_PromptScheme):
     """For a model here, whose tokenizer has the chat template."""
 
     def __init__(self, config: Any, tokenizer: Any) -> None:
@@ -148,7 +148,7 @@ class Prompting(PromptScheme):
         )
 
 
-class RemotePrompting(PromptScheme):
+class RemotePrompting(_PromptScheme):
     """For a model that is known only by its name, and whose server applies the chat template."""
 
     def __init__(self, name: str) -> None:

@@ -1,6 +1,5 @@
 """How each kind of model is told which languages to translate between."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +17,7 @@ from accel_pipelines.languages.codes import (
     written_form,
 )
 from accel_pipelines.translate.prompts.direction import Direction, LanguageRequest, Offer, Tagging
+from accel_pipelines.translate.prompts.known_translators import last_part
 from accel_pipelines.translate.prompts.prompt_scheme import Prompting
 
 ADAPTED_FOR = "adapted_for"  # in a config
@@ -386,6 +386,5 @@ class _Undeclared:
 
 def translation_directions(config: Any) -> str | None:
     """Two mBART-50 checkpoints keep all fifty codes, and say only by name which they learnt."""
-    name = re.sub(r"[/\\]snapshots[/\\]\w+$", "", config.name_or_path.rstrip("/\\"))
-    named = re.search("one-to-many|many-to-one", os.path.basename(name))
+    named = re.search("one-to-many|many-to-one", last_part(config.name_or_path))
     return getattr(config, "translation_directions", named and named[0])

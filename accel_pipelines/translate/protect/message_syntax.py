@@ -133,7 +133,7 @@ _PLURAL = regex.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|selectordinal)\s*+,")
 def with_message_syntax(spans: Sequence[Span], text: str) -> Sequence[Span]:
     """`spans` were found by their looks, and give way to one of these that holds them."""
     whole = text.strip()
-    if _VALUE.fullmatch(whole) or is_date_pattern(TAG.sub(" ", whole)):
+    if _VALUE.fullmatch(whole) or _is_date_pattern(TAG.sub(" ", whole)):
         between = gaps(list(map(span_of, TAG.finditer(text))), 0, len(text))
         own = [Span(a, b, Role.WORD, text[a:b]) for a, b in between if a < b]
         tags = (span for span in spans if TAG.fullmatch(span.output))
@@ -192,7 +192,7 @@ def _over(spans: Sequence[Span], found: Sequence[Span]) -> Sequence[Span]:
     return sorted([*kept, *taken], key=attrgetter("start"))
 
 
-def is_date_pattern(text: str) -> bool:
+def _is_date_pattern(text: str) -> bool:
     """Whether all its letters are fields, or quoted between fields. `Add` and `Hmm` are words."""
     if len(text) > _LONGEST_DATE or _ABBREVIATION.search(text):
         return False

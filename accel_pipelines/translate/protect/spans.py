@@ -30,7 +30,7 @@ class Span(NamedTuple):
     output: str
 
 
-Finder = Callable[[str, int, int], Iterable[Span]]  # in a text, from a start to an end
+_Finder = Callable[[str, int, int], Iterable[Span]]  # in a text, from a start to an end
 Rules = Mapping[str, tuple[Role, str]]  # by their names. The first that matches at a place wins.
 WORDS = (Role.WORD, Role.POSITIONAL, Role.FOREIGN, Role.TERM)
 TAGS = (Role.OPENING, Role.CLOSING)
@@ -194,7 +194,7 @@ _PICTURE_SIGN = regex.compile(r"[♪♫\p{ExtPict}\p{Regional_Indicator}\u20e3]"
 _PLAIN_WORDS = r"(?:[A-Za-z,]{1,30}+ (?=[A-Za-z]))++"
 
 
-def finder(rules: Rules, skipped: str = "(?!)") -> Finder:
+def finder(rules: Rules, skipped: str = "(?!)") -> _Finder:
     """One search for all the rules. What `skipped` matches holds no span."""
     source = "|".join([skipped, *(f"(?P<{name}>{own})" for name, (_, own) in rules.items())])
     compiled = cache(partial(regex.compile, source, regex.V1))
@@ -207,7 +207,7 @@ def finder(rules: Rules, skipped: str = "(?!)") -> Finder:
     return find
 
 
-def _if_it_has_a_sign(find: Finder, text: str, start: int, end: int) -> Iterable[Span]:
+def _if_it_has_a_sign(find: _Finder, text: str, start: int, end: int) -> Iterable[Span]:
     has_a_picture = not text.isascii() and _PICTURE_SIGN.search(text, start, end)
     return find(text, start, end) if has_a_picture or _SIGN.search(text, start, end) else ()
 
@@ -233,7 +233,7 @@ def marked_spans(text: str) -> list[Span]:
     return with_more(spans, links, text) if names else spans
 
 
-def with_more(spans: Sequence[Span], find: Finder, text: str) -> list[Span]:
+def with_more(spans: Sequence[Span], find: _Finder, text: str) -> list[Span]:
     """The spans, and those that `find` gives between them."""
     if not spans:
         found = list(find(text, 0, len(text)))

@@ -28,11 +28,11 @@ _LABEL = (
 )
 
 ITEM = regex.compile(rf"(?:{_BULLET}|{_LABEL})\s")
-LINE_START = regex.compile(rf"\s*+(?:(?:{_BULLET}|>++|#{{1,6}})\s++)*+")
-SENTENCE_START = regex.compile(rf"\s*+(?:(?:{_LABEL})\s++){{0,3}}+")
+_LINE_START = regex.compile(rf"\s*+(?:(?:{_BULLET}|>++|#{{1,6}})\s++)*+")
+_SENTENCE_START = regex.compile(rf"\s*+(?:(?:{_LABEL})\s++){{0,3}}+")
 # Of all labels, only this may as well be a name's initial.
 INITIALS = regex.compile(r"(?r)(?<![\w.])(?:\p{Lu}\.\s++){1,3}")
-MONSIEUR = regex.compile(r"\s*+M\.\s")
+_MONSIEUR = regex.compile(r"\s*+M\.\s")
 _NO_LABEL = re.compile("[A-Z][a-z ]")
 _USUAL_LETTERS = "ABCDEFGHIVX"
 
@@ -120,14 +120,14 @@ class Layout:
             yield 0, len(self.shadow)
             return
         for line in _LINE.finditer(self.shadow):
-            yield LINE_START.match(self.shadow, *line.span()).end(), line.end()
+            yield _LINE_START.match(self.shadow, *line.span()).end(), line.end()
 
     def after_label(self, start: int, end: int, language: str) -> int:
         if _NO_LABEL.match(self.shadow, start, end):
             return start
-        if language == "fr" and MONSIEUR.match(self.shadow, start, end):
+        if language == "fr" and _MONSIEUR.match(self.shadow, start, end):
             return start
-        return int(SENTENCE_START.match(self.shadow, start, end).end())
+        return int(_SENTENCE_START.match(self.shadow, start, end).end())
 
     def sentences(self, start: int, end: int, language: str) -> Iterable[Range]:
         if (line := self.shadow[start:end]).isascii() and not _INNER_STOP.search(line):

@@ -9,7 +9,7 @@ import tensorflow as tf
 from accel_pipelines.engine.options import SearchOptions
 
 
-def applied(options: SearchOptions, sequences: Any, length: Any, scores: Any) -> Any:
+def _applied(options: SearchOptions, sequences: Any, length: Any, scores: Any) -> Any:
     """`scores`, [rows, vocabulary], for what follows the first `length` tokens of `sequences`."""
 
     def among(tokens: Sequence[int]) -> Any:
@@ -126,7 +126,7 @@ def _ends(options: SearchOptions, length: Any, tokens: Any) -> Any:
 def _greedy(
     options: SearchOptions, length: Any, state: _State, running: Any, logits: Any
 ) -> _State:
-    scores = applied(options, running, length, logits)
+    scores = _applied(options, running, length, logits)
     tokens, going = tf.argmax(scores, 1, tf.int32)[:, None], state["going"][:, None]
     sequences = _extended(state["running"], length, tokens)
     totals = state["totals"]
@@ -148,7 +148,7 @@ def _beam(
 ) -> tuple[_State, Any]:
     """The new state, and the row that each row continues."""
     sentences, beams = state["totals"].shape
-    scores = applied(options, running, length, tf.nn.log_softmax(logits))
+    scores = _applied(options, running, length, tf.nn.log_softmax(logits))
     joint = tf.reshape(scores + tf.reshape(state["totals"], [-1, 1]), [sentences, -1])
     values, picks = tf.math.top_k(joint, max(2, 1 + len(options.eos_token_id)) * beams)
     parents, tokens = picks // scores.shape[1], picks % scores.shape[1]
