@@ -67,7 +67,9 @@ class Outputs:
             self._writer.write(record.dropped)
             self._tally.dropped_rows += record.rows
         else:
-            self._writer.write(self._rendered(record, translations, flags))
+            reasons = (each["reason"] for each in flags)
+            mark = " ".join(dict.fromkeys(reasons)) if self._flagged == MARK else None
+            self._writer.write(rendered(record, translations, mark))
             self._tally.rows += record.rows
             self._on_written(entry, translations)
         if self.review:
@@ -78,17 +80,6 @@ class Outputs:
             # What Python writes for a character that an encoding lacks is no JSON.
             is_utf_8 = codecs.lookup(getattr(stream, "encoding", None) or "utf-8").name == "utf-8"
             print(on_one_line(flag) if is_utf_8 else json.dumps(flag), file=stream)
-
-    def _rendered(
-        self, record: Record, translations: Sequence[Translation], flags: Sequence[dict[str, Any]]
-    ) -> Any:
-        texts = texts_to_render(translations)
-        values = annotation_values(record, translations) if record.annotations else {}
-        if self._flagged == MARK:
-            values[(FLAGS_COLUMN,)] = " ".join(dict.fromkeys(each["reason"] for each in flags))
-        if values and record.render_with:
-            return record.render_with(texts, values)
-        return record.render(texts)
 
     def flush(self) -> None:
         if self._document is not None and self._document.target is None:
@@ -136,6 +127,17 @@ class Outputs:
                 self._flags_draft.open("w", encoding="utf-8", errors="replace", newline="\n")
             )
         return self._flags
+
+
+def rendered(record: Record, translations: Sequence[Translation], mark: str | None = None) -> Any:
+    """For its format's writer. `mark` goes into the column of flags."""
+    texts = texts_to_render(translations)
+    values = annotation_values(record, translations) if record.annotations else {}
+    if mark is not None:
+        values[(FLAGS_COLUMN,)] = mark
+    if values and record.render_with:
+        return record.render_with(texts, values)
+    return record.render(texts)
 
 
 def flags_of(record: Record, translations: Sequence[Translation]) -> list[dict[str, Any]]:

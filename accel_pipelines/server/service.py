@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from accel_pipelines.formats.base.records import Record
 from accel_pipelines.formats.glossary import glossaries_from, glossary_files
 from accel_pipelines.jobs.outputs import flags_of
+from accel_pipelines.jobs.record_texts import RecordTexts, record_task
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
 from accel_pipelines.languages.detection import labels_of
 from accel_pipelines.memory.lookup import opened_memory
@@ -24,7 +25,7 @@ from accel_pipelines.translate.glossary import Glossary
 from accel_pipelines.translate.interfaces import AUTO, LanguageChoice, TextOptions
 from accel_pipelines.translate.model import Output, Query, TranslationModel
 from accel_pipelines.translate.protect.protection import Protection
-from accel_pipelines.translate.tasks import TranslationTask, together
+from accel_pipelines.translate.tasks import TranslationTask
 from accel_pipelines.translate.translator import Translator
 from accel_pipelines.translate.units import Translation, Unit
 
@@ -156,8 +157,9 @@ class Service:
             raise Refusal(400, str(error)) from None
 
         def work(record: Record) -> tuple[TranslationTask[list[Translation]], int, int]:
-            tasks = [translator.unit(each, target, shares) for each in record.units]
-            return together(tasks), len(record.content), record.rows
+            units = record.units
+            own = RecordTexts(units, record.annotations, target, [shares] * len(units))
+            return record_task(own, translator), len(record.content), record.rows
 
         def run(models: Models, is_best: bool) -> _Found:
             tasks, executor = map(work, records), InlineExecutor(models)

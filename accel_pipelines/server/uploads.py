@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from accel_pipelines.formats.base.lines import is_encoding
 from accel_pipelines.formats.base.records import ReadOptions, Record
+from accel_pipelines.formats.datasets.guessed_spans import judged_records
 from accel_pipelines.formats.entries import Document, Entry
 from accel_pipelines.formats.registry import FORMATS
 from accel_pipelines.formats.sniffing import format_in
+from accel_pipelines.jobs.outputs import rendered
 from accel_pipelines.parallel.team import check_stop
 from accel_pipelines.server.fields import Upload
 from accel_pipelines.server.limits import FILE_FACTOR, Limits, Refusal
-from accel_pipelines.translate.units import Translation, texts_to_render
+from accel_pipelines.translate.units import Translation
 
 # Nothing bounds what a Parquet file unpacks to.
 SUFFIXES = sorted(s for name, each in FORMATS.items() if name != "parquet" for s in each.suffixes)
@@ -32,7 +34,7 @@ class ParsedUpload(NamedTuple):
         writer = FORMATS[self.format].writer(stream := io.BytesIO())
         with _as_a_refusal():
             for record, own in zip(self.records, translations, strict=True):
-                writer.write(record.render(texts_to_render(own)))
+                writer.write(rendered(record, own))
         return stream.getvalue()
 
 
@@ -77,7 +79,8 @@ def parsed_file(
     records, size, most = [], 0, FILE_FACTOR * limits.characters
     read_options = _read_options(target, columns, encoding)
     with _as_a_refusal():
-        for record in FORMATS[kind].read(io.BytesIO(upload.data), str(name), read_options):
+        read = FORMATS[kind].read(io.BytesIO(upload.data), str(name), read_options)
+        for record in judged_records(read):
             check_stop()
             if record.problem:
                 entry = Entry(Document(Path(name), None, kind), record, target)

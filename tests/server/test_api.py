@@ -184,6 +184,14 @@ def test_a_file_comes_out_as_from_a_job(cipher, serve, tmp_path):
     assert client.headers["content-disposition"].endswith("''a.de.srt")
 
 
+def test_a_files_answers_get_offsets_as_in_a_job(cipher, serve, tmp_path):
+    client, file, columns = serve(), tmp_path / "a.jsonl", ["text", "answer"]
+    file.write_bytes(data := b'{"text": "We go far.", "answer": "far", "answer_start": 6}\n')
+    translate_file(cipher, file, output := output_of(file), columns=columns, progress=False)
+    _, answer = client.upload(file.name, data, **{"column[0]": "text", "column[1]": "answer"})
+    assert b"answer_start_de" in output.read_bytes() == client.download(answer)
+
+
 def test_tables_and_files_that_cannot_be_read(cipher, serve):
     client, table = serve(), "id;text\n1;Zoë is here.\n".encode("cp1252")
     _, answer = client.upload("a.csv", table, column="text", encoding="cp1252")
