@@ -6,6 +6,7 @@ import os
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from accel_pipelines import BadRowError, ResumeError, translate_file
@@ -219,6 +220,16 @@ def folder_with(tmp_path, files):
         (file := tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
     return tmp_path / "in"
+
+
+def test_a_folders_file_may_be_named_like_the_memory(cipher, tmp_path):
+    folder = folder_with(tmp_path, {"memory-leaks.txt": "far", "a.txt": "so"})
+    translate_file(cipher, folder, tmp_path / "out", memory=tmp_path / "memory")
+    assert sorted(os.listdir(tmp_path / "out")) == ["a.txt", "memory-leaks.txt"]
+
+
+def test_a_limit_may_be_numpys(cipher, source, target):
+    assert translate_file(cipher, source, target, limit=np.int64(2)).rows == 2
 
 
 def test_a_folders_empty_files_are_copied(cipher, tmp_path):

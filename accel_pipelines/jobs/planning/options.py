@@ -73,6 +73,9 @@ class JobOptions:
         own = {field.name: arguments[field.name] for field in fields(cls)}
         for name in "columns", "include", "exclude", "protect":
             own[name] = [own[name]] if isinstance(own[name], str) else list(own[name] or ())
+        for name in "limit", "max_line_length":
+            if isinstance(own[name], Integral):
+                own[name] = int(own[name])  # They are stored as JSON, which takes none of NumPy's.
         own["shard"] = None if own["shard"] is None else Shard.parse(own["shard"])
         return cls(**own)
 

@@ -26,6 +26,7 @@ from accel_pipelines.memory.update.update import how_to_rebuild
 STANDARD = "-"
 WORK_SUFFIX, PART_SUFFIX = ".partial", ".zip"
 _NOTES_SUFFIX, _SHARDS_SUFFIX = ".notes", ".shards"
+_JOURNALS = "-journal", "-wal", "-shm"
 _LONGEST_LIST = 24  # characters, of the languages in a work folder's name
 
 
@@ -278,8 +279,8 @@ def _folder(
         if target.resolve().is_relative_to(source.resolve()):
             raise ValueError(f"The output {target} is inside the input's folder. Put it elsewhere.")
     # SQLite's journals come and go.
-    journals = f"{Path(options.memory).name}-" if options.memory else "/"
-    files = [file for file in entries_in(source) if not file.name.startswith(journals)]
+    journals = [Path(options.memory).name + end for end in _JOURNALS] if options.memory else []
+    files = [file for file in entries_in(source) if file.name not in journals]
     chosen, passed_over = chosen_files(source, files, options)
     documents, notes = [], {each: _notes_folder(each) for each in outputs.values() if each}
     keys, sole = {file.relative_to(source) for file in chosen}, next(iter(targets), None)
