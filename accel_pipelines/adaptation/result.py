@@ -1,6 +1,5 @@
 """What `adapt` returns, and the folder's model card."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from accel_pipelines.adaptation.cleaning import REASONS
@@ -31,8 +30,9 @@ class Adaptation:
     def __str__(self) -> str:
         learnt = f"Learnt from {self.sentences:,} sentences in {self.seconds / 60:.1f} minutes"
         learnt += " more" * bool(self.resumed_steps)
+        left_out = left_out_in_words(self.left_out, REASONS)
         lines = [
-            f"{learnt} (epochs: {self.epochs:.2g}). {self._left_out()}".strip(),
+            f"{learnt} (epochs: {self.epochs:.2g}). {left_out}".strip(),
             self._scores(),
         ]
         if self.folder is None:
@@ -48,9 +48,6 @@ class Adaptation:
             f"`accel-pipelines adapt` tuned `{self.base_model}` on {self.sentences:,} sentences. "
             f"That model's licence still holds.\n\n{self._scores()}\n\nThis model {MAY_REVEAL}.\n"
         )
-
-    def _left_out(self) -> str:
-        return left_out_in_words(Counter(self.left_out), REASONS)
 
     def _scores(self) -> str:
         return (

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,7 +88,7 @@ def read_references(
     return References(pairs, *_one_pair(declared, languages), +left_out)
 
 
-def left_out_in_words(counts: Counter[str], reasons: dict[str, str] = REASONS) -> str:
+def left_out_in_words(counts: Mapping[str, int], reasons: dict[str, str] = REASONS) -> str:
     listed = ", ".join(f"{count:,} {reasons[name]}" for name, count in counts.items() if count)
     return listed and f"Left out: {listed}."
 

@@ -1,6 +1,5 @@
 """What `evaluate` returns, and its table."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -76,7 +75,7 @@ class Evaluation:
     def notes(self) -> list[str]:
         """What the table comes to, in sentences."""
         size = len(self.sources)
-        notes = [f"Texts: {size:,}. {left_out_in_words(Counter(self.left_out))}".strip()]
+        notes = [f"Texts: {size:,}. {left_out_in_words(self.left_out)}".strip()]
         if size < FEWEST_TEXTS:
             notes.append(f"The sample is too small to tell. Use {FEWEST_TEXTS} texts or more.")
         if served := self.results[0].from_memory:
@@ -85,7 +84,7 @@ class Evaluation:
             if (difference := each.chrf_difference) and size >= FEWEST_TEXTS:
                 notes.append(_conclusion(number, difference, size))
             if each.flags:
-                notes.append(f"Flags of {number}: {counted(Counter(each.flags))}.")
+                notes.append(f"Flags of {number}: {counted(each.flags)}.")
         return notes
 
 

@@ -18,11 +18,11 @@ def with_annotations(
     units: Sequence[Unit],
     annotations: Sequence[Annotation],
     target: str | None,
-    translations: Sequence[Translation],
+    task: TranslationTask[list[Translation]],
     translator: Translator,
 ) -> TranslationTask[list[Translation]]:
     """They are placed after the translation, so they may overlap, and do not change it."""
-    done, groups = list(translations), _by_unit(annotations).items()
+    done, groups = list((yield from task)), _by_unit(annotations).items()
     yield from together([_place(units[at], target, own, done, translator) for at, own in groups])
     return done
 

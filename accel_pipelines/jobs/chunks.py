@@ -72,7 +72,8 @@ class RecordTasks:
 
     def _task(self, chunk: _Records, size: int) -> _Task:
         """An update's earlier outputs are known only here."""
-        stays = size < _OWN_CHUNK or self._memory.carries(chunk.entries)
+        carries = (self._memory.carrying(entry, self._translator) for entry in chunk.entries)
+        stays = size < _OWN_CHUNK or any(carries)
         steps = self._steps(chunk, None if stays else self._pool.least_busy())
         return steps, size, sum([entry.record.rows for entry in chunk.entries])
 

@@ -1,7 +1,7 @@
 """All that one run of a file job does with the memory, and with the outputs that it updates."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -190,12 +190,8 @@ class JobMemory:
         names = "--glossary", "--protect", "--no-split", "--from"
         return {name: self._settings.get(name) for name in names} | router.scopes()
 
-    def carries(self, entries: Iterable[Entry]) -> bool:
-        """Whether an update has an earlier output for any of them."""
-        versions = self.update.versions if self.update else {}
-        return bool(versions) and any(entry.document in versions for entry in entries)
-
     def carrying(self, entry: Entry, translator: Translator) -> Carry | None:
+        """None unless an update has an earlier output for it."""
         if self.update is None or entry.document not in self.update.versions:
             return None
         return partial(self.update.tasks, entry, translator)

@@ -44,10 +44,5 @@ def record_task(
     else:
         own = {unit.shared_column: each for unit, each in zip(units, shares, strict=False)}
         tasks = carry(lambda unit: translator.unit(unit, target, own.get(unit.shared_column, {})))
-    return _annotated(texts, together(tasks), translator) if annotations else together(tasks)
-
-
-def _annotated(
-    texts: RecordTexts, task: TranslationTask[list[Translation]], translator: Translator
-) -> TranslationTask[list[Translation]]:
-    return (yield from with_annotations(*texts[:3], (yield from task), translator))
+    task = together(tasks)
+    return with_annotations(units, annotations, target, task, translator) if annotations else task

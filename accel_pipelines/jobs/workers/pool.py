@@ -77,10 +77,9 @@ class WorkerPool:
         return worker
 
     def lose(self, worker: WorkerHandle, error: BaseException) -> None:
-        if not worker.is_lost:
-            worker.is_lost = True
-            self.ready.remove(worker)
-            worker.channel.close()
+        worker.is_lost = True
+        self.ready.remove(worker)
+        worker.channel.close()
         if not self._has_lost_one:
             self._has_lost_one = True
             warn(f"A text worker stopped ({error!s:.200}). Its rows are done again.")
