@@ -20,7 +20,6 @@ _LONGEST_GRADIENT = 1.0
 _MOST_KEPT_ACTIVATIONS = 1e9  # A model with more parameters computes them again.
 _WORTH_REDUCING = 0.5  # of the vocabulary, at most
 _NO_LABEL = -1
-Weights = dict[str, Tensor]
 
 
 def check_lora() -> None:
@@ -75,7 +74,9 @@ class Learner:
             for module in model.modules():
                 if module is output or isinstance(module, nn.Embedding):
                     module.requires_grad_(False)
-        self.weights: Weights = {n: own for n, own in model.named_parameters() if own.requires_grad}
+        self.weights: dict[str, Tensor] = {
+            name: own for name, own in model.named_parameters() if own.requires_grad
+        }
         groups = [{"params": [own], "rate": self._rate_of(own)} for own in self.weights.values()]
         self.optimizer = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
         self.uses_bfloat16 = has_fast_bfloat16(self._device)

@@ -19,7 +19,7 @@ _SHARE_KEPT = 0.7
 
 
 @dataclass
-class Position:
+class _Position:
     steps: int = 0
     share_done: float = 0  # by the steps, or by the clock if that is ahead
     sentences: int = 0  # each as often as it was seen
@@ -38,11 +38,11 @@ class Training:
     ) -> None:
         """`judge` gives the chrF of the weights as they are, and their translations."""
         self._learner, self._epochs, self._work, self._judge = learner, epochs, work, judge
-        self._steps, self.position = sum(map(len, epochs)), Position()
+        self._steps, self.position = sum(map(len, epochs)), _Position()
         self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
         if work.has(STATE):
             position, weights, optimizer = work.load(STATE)
-            self.position = Position(**position)
+            self.position = _Position(**position)
             if not self.position.is_finished:
                 learner.load(weights)
                 learner.optimizer.load_state_dict(optimizer)

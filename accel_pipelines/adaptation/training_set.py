@@ -20,7 +20,7 @@ _SORTED_TOGETHER = 1024  # examples
 _LEAST_AGREEMENT, _JUDGED_LENGTH = 1 / 3, 40  # to the median chrF; characters
 
 
-class TrainingSet(NamedTuple):
+class _TrainingSet(NamedTuple):
     examples: list[ForcedTokens]
     # The output's tokens, if these are enough: the examples' own, and their rivals.
     vocabulary: list[int] | None
@@ -42,7 +42,7 @@ def training_set(
     model: SentenceModel,
     own_outputs: Sequence[str] | None,
     left_out: Counter[str],
-) -> TrainingSet:
+) -> _TrainingSet:
     """`own_outputs` are the model's for the same sentences.
 
     A softmax over the examples' tokens alone would never unlearn a wrong word that no example has.
@@ -57,10 +57,10 @@ def training_set(
     kept = [own for own in fitting if len(own.output) <= min(_LONGEST, 2 * model.longest)]
     left_out.update(misaligned=len(misaligned), unfit=len(fitting) - len(kept))
     if own_outputs is None:
-        return TrainingSet(kept, None)
+        return _TrainingSet(kept, None)
     rivals = model.forced_tokens(list(zip(queries, own_outputs, strict=True)))
     tokens = {token for own in (*kept, *rivals) for token in own.output}
-    return TrainingSet(kept, sorted(tokens))
+    return _TrainingSet(kept, sorted(tokens))
 
 
 def _misaligned(examples: Sequence[Example], own_outputs: Sequence[str]) -> set[int]:

@@ -12,7 +12,7 @@ from accel_pipelines.evaluation.references import TextPair
 from accel_pipelines.languages.codes import base_language
 from accel_pipelines.translate.protect.tags import Syntax, without_tags
 
-BETTER, WORSE, SAME, UNCLEAR = "better", "worse", "about the same", "too few texts to tell"
+BETTER, _WORSE, _SAME, UNCLEAR = "better", "worse", "about the same", "too few texts to tell"
 FEWEST_TEXTS = 30  # With fewer, a bootstrap's interval is too narrow.
 _RESAMPLES, _SEED = 1000, 0
 _NEGLIGIBLE = 0.5  # points
@@ -85,5 +85,5 @@ class Metric:
 
 def _verdict(low: float, high: float) -> str:
     if low > 0 or high < 0:
-        return BETTER if low > 0 else WORSE
-    return SAME if max(-low, high) <= _NEGLIGIBLE else UNCLEAR
+        return BETTER if low > 0 else _WORSE
+    return _SAME if max(-low, high) <= _NEGLIGIBLE else UNCLEAR

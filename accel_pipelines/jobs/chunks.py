@@ -24,7 +24,7 @@ _OWN_CHUNK, _WORKERS_CHUNK = 24 * TASK_SIZE, 400 * TASK_SIZE
 STEPS_FOR_EACH_WORKER = 4  # so that it has work while the job writes
 
 
-class Done(NamedTuple):
+class _Done(NamedTuple):
     entries: Sequence[Entry]
     translations: Sequence[Sequence[Translation]]
     stored: Iterable[str]  # the same, as the job's state has them
@@ -35,7 +35,7 @@ class _Records(NamedTuple):
     shares: list[Shares]
 
 
-_Task = tuple[Steps[Done], int, int]
+_Task = tuple[Steps[_Done], int, int]
 
 
 class RecordTasks:
@@ -77,16 +77,16 @@ class RecordTasks:
         steps = self._steps(chunk, None if stays else self._pool.least_busy())
         return steps, size, sum([entry.record.rows for entry in chunk.entries])
 
-    def _steps(self, chunk: _Records, worker: WorkerHandle | None) -> Steps[Done]:
+    def _steps(self, chunk: _Records, worker: WorkerHandle | None) -> Steps[_Done]:
         if worker is None or (stored := (yield from self._on_worker(worker, chunk))) is None:
             found = yield from together(list(map(self._here, *chunk)))
-            return Done(chunk.entries, found, map(as_stored, found))
+            return _Done(chunk.entries, found, map(as_stored, found))
         found = all_from_stored([each or "[]" for each in stored])
         left = [at for at, each in enumerate(stored) if each is None]
         tasks = [self._here(chunk.entries[at], chunk.shares[at]) for at in left]
         for at, own in zip(left, (yield from together(tasks)), strict=True):
             found[at], stored[at] = own, as_stored(own)
-        return Done(chunk.entries, found, filter(None, stored))
+        return _Done(chunk.entries, found, filter(None, stored))
 
     def _here(self, entry: Entry, shares: Shares) -> TranslationTask[list[Translation]]:
         texts = RecordTexts(entry.record.units, entry.record.annotations, entry.target, shares)

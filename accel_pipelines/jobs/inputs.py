@@ -23,7 +23,7 @@ from accel_pipelines.parallel.prefetching import Prefetcher
 _BLOCK = 8192
 
 
-class InputFile:
+class _InputFile:
     """Each reading gives the bytes that the first gave, or stops before any that differ.
 
     The file may grow. Times are no guide: a file may be saved unchanged, or keep its time.
@@ -125,7 +125,7 @@ class Inputs:
         existing: Mapping[Document, ExistingTarget] | None = None,
     ) -> None:
         self._existing = existing or {}
-        self._sources = {document: InputFile(document) for document in documents}
+        self._sources = {document: _InputFile(document) for document in documents}
         self._read_options, self._readings = read_options, ExitStack()
 
     @property

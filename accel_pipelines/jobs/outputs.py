@@ -23,7 +23,7 @@ from accel_pipelines.translate.checks.registry import BAD_ROW, SOURCE_CHANGED
 from accel_pipelines.translate.units import MODEL, Flag, Translation, texts_to_render
 
 _FLAGS = attrgetter("flags")
-Listener = Callable[[Entry, Sequence[Translation]], None]
+_Listener = Callable[[Entry, Sequence[Translation]], None]
 
 
 class Destination(Protocol):
@@ -46,7 +46,7 @@ class Outputs:
         documents: Sequence[Document],
         place: WorkDirectory | None,
         flagged: str,
-        on_written: Listener,
+        on_written: _Listener,
         review: ReviewSheet | None,
     ) -> None:
         self._documents, self._place, self._flagged = iter(documents), place, flagged

@@ -43,7 +43,7 @@ class FileLanguages:
         return self._samples[entry.document, column and with_wildcards(column)]
 
 
-class Mark(NamedTuple):
+class _Mark(NamedTuple):
     """A place between two records, by how much comes before it."""
 
     work: int  # characters to translate, and one for each record
@@ -51,25 +51,25 @@ class Mark(NamedTuple):
     rows: int
 
 
-class ShardCuts:
+class _ShardCuts:
     """Cuts the records into runs of equal work. It keeps every n-th place, and n doubles whenever
     there are too many."""
 
     def __init__(self, shard: Shard) -> None:
         self._shard, self._stride = shard, 1
-        self._marks = [end := Mark(0, 0, 0)]
+        self._marks = [end := _Mark(0, 0, 0)]
         self._end = end
 
     def note(self, entry: Entry) -> None:
         record, (work, records, rows) = entry.record, self._end
         work += 1 + sum(len(unit.text) for unit in record.units)
-        self._end = Mark(work, records + 1, rows + record.rows)
+        self._end = _Mark(work, records + 1, rows + record.rows)
         if self._end.records % self._stride == 0:
             self._marks.append(self._end)
             if len(self._marks) > _MARKS_FOR_EACH_SHARD * self._shard.total:
                 self._marks, self._stride = self._marks[::2], 2 * self._stride
 
-    def ends(self) -> tuple[Mark, Mark]:
+    def ends(self) -> tuple[_Mark, _Mark]:
         marks, (number, total) = [*self._marks, self._end], self._shard
         first, last = ((self._end.work * at // total,) for at in (number, number + 1))
         return marks[bisect_left(marks, first)], marks[bisect_left(marks, last)]
@@ -103,7 +103,7 @@ class Survey:
     def _read(self) -> None:
         plan, options = self._plan, self._plan.options
         rows, records, has_text, has_warned = 0, 0, False, False
-        cuts = ShardCuts(options.own_shard) if options.own_shard else None
+        cuts = _ShardCuts(options.own_shard) if options.own_shard else None
         entries = plan.inputs.entries()
         for entry in entries if options.update else self.fingerprint.taking_in(entries):
             rows, records = rows + entry.record.rows, records + 1
@@ -120,5 +120,5 @@ class Survey:
                     raise entry.error()
                 warn(f"The job will stop early, with its work kept. {entry.error()}")
                 has_warned = True
-        first, last = cuts.ends() if cuts else (Mark(0, 0, 0), Mark(0, records, rows))
+        first, last = cuts.ends() if cuts else (_Mark(0, 0, 0), _Mark(0, records, rows))
         self.rows, self.records = last.rows - first.rows, range(first.records, last.records)

@@ -14,7 +14,7 @@ _SECONDS_TO_FETCH = 10  # that a shutdown leaves a client
 
 
 @dataclass
-class Download:
+class _Download:
     name: str
     data: bytes
     made: float = field(default_factory=time.monotonic)
@@ -24,7 +24,7 @@ class Download:
 class Downloads:
     def __init__(self, limits: Limits) -> None:
         self._most_bytes = _LARGEST_FILES * limits.file_bytes
-        self._files: dict[str, Download] = {}
+        self._files: dict[str, _Download] = {}
 
     def make_room(self) -> bool:
         """Returns whether there is room. Only a file that was fetched goes before its time."""
@@ -41,11 +41,11 @@ class Downloads:
     def add(self, name: str, data: bytes) -> str:
         """Returns the last part of its link. Some clients take the format from that."""
         link = secrets.token_urlsafe(24) + PurePath(name).suffix.lower()
-        self._files[link] = Download(name, data)
+        self._files[link] = _Download(name, data)
         asyncio.get_running_loop().call_later(KEPT_SECONDS, self._files.pop, link, None)
         return link
 
-    def fetch(self, link: str) -> Download:
+    def fetch(self, link: str) -> _Download:
         if (download := self._files.get(link)) is None:
             raise Refusal(404, f"No such file. One is kept for {KEPT_SECONDS // 60} minutes.")
         download.was_fetched = True

@@ -49,7 +49,7 @@ class Endpoints:
     def __init__(self, service: Service, limits: Limits, has_keys: bool) -> None:
         self._service, self._limits, self._has_keys = service, limits, has_keys
         self.admission, self.downloads = Admission(limits), Downloads(limits)
-        self.metrics = Metrics(lambda: len(self.admission.places))
+        self.metrics = _Metrics(lambda: len(self.admission.places))
         self.all = [
             Endpoint("/translate", self.translate, TranslateResponse, TranslateRequest),
             Endpoint("/detect", self.detect, list[Detection], DetectRequest),
@@ -173,7 +173,7 @@ def _named(code: str) -> dict[str, Any]:
 _SECONDS = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 600
 
 
-class Metrics:
+class _Metrics:
     """For Prometheus. No label holds anything that a client wrote."""
 
     def __init__(self, queue_length: Callable[[], float]) -> None:

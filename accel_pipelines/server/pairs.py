@@ -23,7 +23,7 @@ from accel_pipelines.server.limits import Refusal
 from accel_pipelines.translate.interfaces import LanguageChoice
 from accel_pipelines.translate.model import ModelWithPairs, TranslationModel
 
-Pair = tuple[str, str]
+_Pair = tuple[str, str]
 _LIBRETRANSLATES_OWN = {"zt": "zh-Hant", "pb": "pt-BR"}
 
 
@@ -34,10 +34,10 @@ class Pairs(ABC):
 
     def __init__(
         self,
-        pairs: Sequence[Pair],
+        pairs: Sequence[_Pair],
         sources: Sequence[str],
         targets: Sequence[str],
-        tried_at_start: Sequence[Pair],
+        tried_at_start: Sequence[_Pair],
     ) -> None:
         """Each of `sources` and `targets` must be in a pair."""
         self._sources: dict[str, dict[str, None]] = {}  # by target
@@ -123,7 +123,7 @@ class NamedModels(Pairs):
     ) -> None:
         """`models` are by name. Without `sources` or `targets`, a model has all of its own."""
         self._models = models
-        self._hops: dict[Pair, list[Hop]] = {}
+        self._hops: dict[_Pair, list[Hop]] = {}
         into_english: dict[str, Hop] = {}
         from_english: dict[str, Hop] = {}
         has_pairs = set()
@@ -145,7 +145,7 @@ class NamedModels(Pairs):
         firsts = [self._first_pair_of(name, name in has_pairs) for name in models]
         super().__init__(list(self._hops), sources, targets, firsts)
 
-    def _first_pair_of(self, name: str, has_pairs: bool) -> Pair:
+    def _first_pair_of(self, name: str, has_pairs: bool) -> _Pair:
         own = [pair for pair, hops in self._hops.items() if any(h.model == name for h in hops)]
         if not own:
             cause = "only pairs that an earlier model has" if has_pairs else "no pair to serve"

@@ -36,7 +36,7 @@ _FEWEST_FOR_A_SAMPLE = 5
 _Found = list[list[Translation]]  # by record, and then by unit
 
 
-class TextResult(NamedTuple):
+class _TextResult(NamedTuple):
     text: str
     flags: list[dict[str, Any]]
     detected: dict[str, Any] | None
@@ -88,9 +88,9 @@ class Service:
         target: str,
         is_html: bool = False,
         alternatives: int = 0,
-    ) -> list[TextResult]:
+    ) -> list[_TextResult]:
         if (pair := self.pairs.resolved(source, target)) is None:
-            return [TextResult(text, [], None, []) for text in texts]
+            return [_TextResult(text, [], None, []) for text in texts]
         parts = [parsed_html(text, pair[1]) if is_html else _as_one_unit(text) for text in texts]
         records = [record for part in parts for record in part.records]
         shares = self._shares(records, *pair)
@@ -111,7 +111,7 @@ class Service:
             }
             words = " ".join(unit.text for record in part.records for unit in record.units)
             detected = None if source else self.detections(words, shares)[0]
-            answers.append(TextResult(text, flags, detected, list(sound)[:alternatives]))
+            answers.append(_TextResult(text, flags, detected, list(sound)[:alternatives]))
         return answers
 
     def file(
@@ -173,7 +173,7 @@ class Service:
             translator = shared.using(memory)
             ranks = [run(translator.router.models, True)]
             _refuse_if_no_model_fits(ranks[0], target)
-            beams = Beams(translator.router.models, alternatives + 1)
+            beams = _Beams(translator.router.models, alternatives + 1)
             for rank in range(alternatives + 1) if alternatives else ():
                 beams.rank = rank
                 ranks.append(run(beams, False))
@@ -204,7 +204,7 @@ def _glossaries(name: str | None, targets: Sequence[str]) -> dict[str | None, Gl
     return {None: Glossary({}), **glossaries_from(name, own or targets)}
 
 
-class Beams(Models):
+class _Beams(Models):
     """For other translations: the outputs of one `rank`, from one search for all ranks."""
 
     def __init__(self, models: Models, count: int) -> None:

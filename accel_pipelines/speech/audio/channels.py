@@ -13,7 +13,7 @@ from accel_pipelines.speech.audio.silero import FRAME
 from accel_pipelines.speech.audio.voicing import BLOCK, ECHO, with_echo
 from accel_pipelines.speech.audio.windows import RATE, SILENT, levels_of
 
-CHOICES = AUTO, MIX, EACH = "auto", "mix", "each"
+_CHOICES = _AUTO, MIX, _EACH = "auto", "mix", "each"
 _PIECE = 8 * FRAME  # samples that are mixed with one sign
 _CANCELS, _SAME_VOICE = -0.7, 0.85  # correlations, of samples and of levels
 # A channel is heard alone where it is so many times as loud. It must be, in that share of its
@@ -29,23 +29,23 @@ class Track(NamedTuple):
 
 
 def check_choice(choice: str | int) -> None:
-    if choice not in CHOICES and not (str(choice).isdecimal() and int(choice) > 0):
+    if choice not in _CHOICES and not (str(choice).isdecimal() and int(choice) > 0):
         raise ValueError(
-            f"{Option.CHANNELS} is {', '.join(CHOICES)} or a number from 1, not {choice!r}."
+            f"{Option.CHANNELS} is {', '.join(_CHOICES)} or a number from 1, not {choice!r}."
         )
 
 
 def tracks_of(file: Path, choice: str | int) -> list[Track]:
     with Recording(file, RATE) as recording:
         count = len(names := recording.channel_names)
-        if choice not in CHOICES and int(choice) > count:
+        if choice not in _CHOICES and int(choice) > count:
             raise UnreadableRecording(f"{file} has no channel {choice}, but only {count}.")
-        if choice == AUTO and count > 2 and "FC" in names:
+        if choice == _AUTO and count > 2 and "FC" in names:
             weights = np.where(np.array(names) == "FC", 1, _BESIDE_THE_CENTRE).astype(np.float32)
             return [Track(mix=lambda block: weights @ block)]
-        if count == 1 or choice == MIX or (choice == AUTO and count > 2):
+        if count == 1 or choice == MIX or (choice == _AUTO and count > 2):
             return [Track()]
-        if choice not in CHOICES:
+        if choice not in _CHOICES:
             return [Track(int(choice) - 1)]
         if count > 2:
             return [Track(at) for at in range(count)]
@@ -56,7 +56,7 @@ def tracks_of(file: Path, choice: str | int) -> list[Track]:
     left, right = np.concatenate(levels, axis=1)
     are_heard = min(left.max(initial=0), right.max(initial=0)) > SILENT
     differ = are_heard and (_is_heard_alone(left, right) or _is_heard_alone(right, left))
-    if choice == EACH or (differ and not _are_one_voice(left, right)):
+    if choice == _EACH or (differ and not _are_one_voice(left, right)):
         return [Track(0, _crosstalk(left, right)), Track(1, _crosstalk(right, left))]
     if differ:  # One is late, so a mix would say it twice.
         return [Track(int(right.sum() > left.sum()))]

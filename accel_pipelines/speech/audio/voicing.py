@@ -21,7 +21,7 @@ _LOWEST, _FALLS_FROM = 150, 600  # hertz, of a voice's usual spectrum
 _LEVEL = 0.02
 
 
-def unmasked(samples: Array) -> Array:
+def _unmasked(samples: Array) -> Array:
     """Without held notes, and with a voice's balance of frequencies, so that no band drowns it."""
     window = torch.hann_window(_SIZE, dtype=torch.float32, device="cpu")
     spectrum = torch.stft(
@@ -104,7 +104,7 @@ def _second_look(sound: Array, plain: Array) -> Array:
     around = sliding_window_view(np.pad(is_voice, _BESIDE_A_VOICE), 2 * _BESIDE_A_VOICE + 1)
     runs = runs_in((levels > softest) & ~around.any(1), _BETWEEN_NOTES)
     if runs := [(first, last) for first, last in runs if last - first >= _BURIED * _A_WORD]:
-        voices = unmasked(sound)
+        voices = _unmasked(sound)
         for first, last in runs:
             found[first:last] = speech_probabilities(voices[first * FRAME : last * FRAME])
     return found

@@ -138,7 +138,7 @@ class Window:
         def best(places: Iterable[tuple[int, float, float]]) -> int | None:
             """Each has its time in the window and its pause."""
             choices = [
-                (cost_of_parting(pause) + abs(time - seconds / 2) / 2, -place)
+                (_cost_of_parting(pause) + abs(time - seconds / 2) / 2, -place)
                 for place, time, pause in places
                 if _SHORTEST_HALF <= time <= seconds - _SHORTEST_HALF
             ]
@@ -173,7 +173,7 @@ def all_sound(pieces: Iterable[Array], longest: int) -> Iterator[Stretch]:
         yield Stretch(first, np.concatenate(held))
 
 
-def cost_of_parting(pause: float) -> float:
+def _cost_of_parting(pause: float) -> float:
     """In seconds of a window's room. It is none at a long pause."""
     return _WORTH_OF_A_PAUSE * max(1 - pause, 0.0)
 
@@ -246,10 +246,10 @@ def _places(held: Sequence[Stretch]) -> Iterator[_CutPoint]:
     edge = 0
     for at, stretch in enumerate(held):
         yield _CutPoint(
-            at, 0, edge, cost_of_parting(stretch.start - held[at - 1].end) if at else 0.0
+            at, 0, edge, _cost_of_parting(stretch.start - held[at - 1].end) if at else 0.0
         )
         for sample, pause in stretch.breaths():
-            yield _CutPoint(at, sample, edge + sample, _FOR_A_CUT + cost_of_parting(pause))
+            yield _CutPoint(at, sample, edge + sample, _FOR_A_CUT + _cost_of_parting(pause))
         edge += len(stretch.samples)
     yield _CutPoint(len(held), 0, edge, 0.0)
 
