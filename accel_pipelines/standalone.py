@@ -11,7 +11,6 @@ from typing import Any
 
 from accel_pipelines.common.cache_folder import NOT_CACHED, remember
 from accel_pipelines.common.imports import making_lasting_objects
-from accel_pipelines.engine.config import DEFAULT_CONFIG, EngineConfig
 from accel_pipelines.engine.loading import LoadedEngine, ModelChoice, warm_start
 from accel_pipelines.weights.hub import current_folder, revision_of, weights_changed
 
@@ -24,7 +23,6 @@ def load_engine(
     device: str | None = None,
     shortlist: Sequence[int] = (),
     hub: Mapping[str, Any] | None = None,
-    config: EngineConfig = DEFAULT_CONFIG,
     warm_only: bool = False,
 ) -> LoadedEngine | None:
     """As `pipeline` would run the model, or None if that is not on the engine and on a CPU.
@@ -59,8 +57,8 @@ def load_engine(
             notes = [note for note in facts.notes if not note.startswith(NOT_CACHED)]
             for own in choice, replace(choice, device="cpu"):  # The second is a worker's.
                 remember(own.key(identity), facts._replace(notes=notes))
-    loaded = LoadedEngine(choice, folder, identity, model, facts, threads, config)
-    loaded.reload = partial(_reload, _pinned(choice, folder), config, facts.digest)
+    loaded = LoadedEngine(choice, folder, identity, model, facts, threads)
+    loaded.reload = partial(_reload, _pinned(choice, folder), facts.digest)
     with making_lasting_objects():
         loaded.engine.warm_up()
     return loaded
@@ -70,13 +68,11 @@ def _pinned(choice: ModelChoice, folder: Path) -> ModelChoice:
     return replace(choice, hub={**choice.hub, **revision_of(choice.name, folder, choice.hub)})
 
 
-def _reload(
-    choice: ModelChoice, config: EngineConfig, digest: str, threads: int | None
-) -> LoadedEngine:
+def _reload(choice: ModelChoice, digest: str, threads: int | None) -> LoadedEngine:
     """On a CPU, whatever else is there, since a GPU would give other bits."""
     loaded = load_engine(
         choice.name, choice.precision, threads, device="cpu", shortlist=choice.shortlist,
-        hub=choice.hub, config=config,
+        hub=choice.hub,
     )  # fmt: skip
     if loaded is None or loaded.digest != digest:
         raise weights_changed(choice.name)

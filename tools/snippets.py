@@ -20,7 +20,10 @@ _SNIPPET = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 # Whether these show depends on the caches, and on the machine's speed.
-_WAITING = re.compile(r"^(accel_pipelines is |[\d,]+ (of [\d,]+ )?\w+s(,|$)).*\n", re.MULTILINE)
+_WAITING = re.compile(
+    r"^(accel_pipelines is |.*Generated new authentication|[\d,]+ (of [\d,]+ )?\w+s(,|$)).*\n",
+    re.MULTILINE,
+)
 
 
 def with_real_output(page: str) -> str:

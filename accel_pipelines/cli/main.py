@@ -1,7 +1,6 @@
 """Chooses the command, and turns errors into messages and exit codes."""
 
 import errno
-import gc
 import io
 import logging
 import os
@@ -19,7 +18,6 @@ from accel_pipelines.common.wording import FrontEnd, speaking_as
 from accel_pipelines.errors import BadRowError, EndpointError, ResumeError
 
 _FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     # Imported only now, when Ctrl-C is taken care of.
     from accel_pipelines.cli.parser import make_parser
+    from accel_pipelines.common.resources import collecting_seldom
 
     for stream in sys.stdout, sys.stderr:  # On Windows, a redirected one has a small code page.
         if isinstance(stream, io.TextIOWrapper):
@@ -54,24 +53,13 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     with (
         warnings.catch_warnings(),
         _hub_access(arguments),
-        _rare_collections(),
+        collecting_seldom(),
         _notices(arguments),
     ):
         warnings.showwarning = _show_warning
         code = int(command.run(arguments))
     print(end="", flush=True)  # A closed pipe shows here, and not as Python exits.
     return code
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """A job's open tasks are no garbage, and scanning them often would slow its reading."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import sys
 from accel_pipelines.cli.exit_codes import ExitCode
 from accel_pipelines.cli.model import model_keywords
 from accel_pipelines.cli.summary import print_summary
-from accel_pipelines.common.resources import collecting_seldom
 from accel_pipelines.jobs.files import run_job
 from accel_pipelines.jobs.planning.options import JobOptions
 from accel_pipelines.providers.named import provider_for
@@ -17,8 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = JobOptions.among(vars(arguments))
     languages = LanguageChoice.of(arguments.source, arguments.targets, bool(arguments.model))
     provider = provider_for(arguments.model or None, model_keywords(arguments), arguments.progress)
-    with collecting_seldom():
-        report = run_job(arguments.input, arguments.output, provider, languages, options)
+    report = run_job(arguments.input, arguments.output, provider, languages, options)
     print_summary(report, arguments, is_needed=options.dry_run)
     if report.is_mostly_broken:
         print(

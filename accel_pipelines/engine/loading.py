@@ -17,7 +17,6 @@ from accel_pipelines.common.imports import (
     transformers_version,
 )
 from accel_pipelines.common.precisions import QUANTIZED
-from accel_pipelines.engine.config import EngineConfig
 from accel_pipelines.engine.engine import Engine
 from accel_pipelines.engine.options import unsupported_options
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis, Prompt
@@ -99,7 +98,6 @@ class LoadedEngine:
         model: Model,
         facts: ModelFacts,
         threads: int | None,
-        limits: EngineConfig,
     ) -> None:
         self.name, self.shortlist = choice.name, choice.shortlist
         self.folder, self.identity, self.threads = folder, identity, threads
@@ -109,7 +107,7 @@ class LoadedEngine:
         self.forced_first_token = facts.forced_first_token
         self.digest, self.precision, self.notes = facts.digest, facts.precision, tuple(facts.notes)
         self.warnings = model.runtime.cautions
-        self.engine = Engine(model, threads or usable_cores(), config=limits)
+        self.engine = Engine(model, threads or usable_cores())
 
     def use_threads(self, threads: int) -> None:
         self.threads = threads

@@ -34,10 +34,21 @@ class GenerationRequest:
 
         by_input = self.sources, self.new_tokens, self.seeds, self.audio
         sources, limits, seeds, audio = map(picked, by_input)
+        settings = dict(self.settings)
+        for name in "decoder_input_ids", "decoder_attention_mask":
+            given: Any = settings.get(name)
+            if len(rows := token_list(given)) == len(self.sources) > 1:
+                settings[name] = given[list(indices)] if hasattr(given, "shape") else picked(rows)
         whole = self.on_finished
         own = whole and (lambda index, found: whole(indices[index], found))
         return replace(
-            self, sources=sources, new_tokens=limits, seeds=seeds, audio=audio, on_finished=own
+            self,
+            sources=sources,
+            settings=settings,
+            new_tokens=limits,
+            seeds=seeds,
+            audio=audio,
+            on_finished=own,
         )
 
 

@@ -63,7 +63,7 @@ class SpeechDecodeState(DecodeState):
         logits = self._after([[self._start_token]] * len(parts), parts)
         scores = torch.from_numpy(_columns(logits, len(parts), self._speech.languages))
         are_rivals = ~np.isin(self._speech.languages, prompt.prompt_tokens)
-        return float(scores.softmax(1).numpy()[:, are_rivals].max())
+        return float(scores.softmax(1).numpy()[:, are_rivals].max(initial=0))
 
     def _encode_window(self, prompt: Prompt, slots: Array) -> HeldWindow | None:
         model, window, device = self._model, prompt.audio, self._device

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
+from os.path import relpath
 from typing import Any
 
 from accel_pipelines.common.wording import Option
@@ -52,9 +53,8 @@ def run_shard(plan: JobPlan, survey: Survey, provider: Provider, stack: ExitStac
         )  # fmt: skip
         writer.finish(facts)
         place.publish()
-    return Report.of(
-        {str(file): tally}, shard=str(shard), unit=plan.paths.unit, **work.for_the_report()
-    )
+    name = str(file) if plan.paths.target and plan.paths.target.is_absolute() else relpath(file)
+    return Report.of({name: tally}, shard=str(shard), unit=plan.paths.unit, **work.for_the_report())
 
 
 def all_parts(plan: JobPlan) -> list[Part]:

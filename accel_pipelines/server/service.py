@@ -1,4 +1,7 @@
-"""Translates a request's texts or its file, as a job would. Each request has a thread."""
+"""Translates a request's texts or its file, as a job would. Each request has a thread.
+
+Those meet in the engine's queues. A hang-up or a deadline sets a thread's stop signal.
+"""
 
 import os
 from collections import defaultdict

@@ -38,7 +38,7 @@ from accel_pipelines.speech.options import SpeechJobOptions
 from accel_pipelines.speech.paths import plan_recordings
 from accel_pipelines.speech.recognizer import Recognizer
 from accel_pipelines.speech.transcript import Transcript, flag
-from accel_pipelines.speech.translation import translated
+from accel_pipelines.speech.translation import conversion_for, translated
 from accel_pipelines.speech.writers import WRITERS
 from accel_pipelines.translate.batching.sentence_cache import temporary_database
 from accel_pipelines.translate.checks.registry import DAMAGED, TOO_FAST
@@ -107,7 +107,7 @@ class SpeechJob:
                 quality = {"--quality": options.quality} if options.quality else {}
                 place.claim(paths.written, {"the command": "transcribe", **quality})
             total, state = self._total_seconds(files), place.state if place else None
-            recognizer = Recognizer(load(), options.beams, options.whisper_translates)
+            recognizer = Recognizer(load(), int(options.beams), options.whisper_translates)
             listening = self._listening(recognizer, state)
             if provider and provider.chooses and not (state and state.routes):
                 provider.check(LanguageChoice(listening.source or AUTO, [str(options.target)]))
@@ -178,7 +178,10 @@ class SpeechJob:
     ) -> Transcript:
         if (target := self._options.target) is None:
             return transcript
-        if {short_code(each.language) for each in transcript.utterances} <= {short_code(target)}:
+        if all(
+            short_code(each.language) == short_code(target) and not conversion_for(each, target)
+            for each in transcript.utterances
+        ):
             return transcript
         if translator_from is not None:
             return translated(transcript, target, translator_from, database)

@@ -8,6 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from accel_pipelines.languages.codes import short_code
+from accel_pipelines.languages.conversion import Conversion, as_written_in, conversion_between
 from accel_pipelines.speech.phrasing import SENTENCE, break_costs
 from accel_pipelines.speech.segments import Word, shared_by_length
 from accel_pipelines.speech.transcript import Transcript, Utterance, between_pauses, flag
@@ -16,6 +17,18 @@ from accel_pipelines.translate.checks.registry import UNSUPPORTED
 from accel_pipelines.translate.translator import Translator
 
 _LONGEST_PAUSE, _MOST_WORDS = 3.0, 60  # within one sentence
+
+
+def conversion_for(spoken: Utterance, target: str) -> Conversion | None:
+    """Whisper writes Chinese in either script, whichever was asked for."""
+    return conversion_between(as_written_in(spoken.text, spoken.language), target)
+
+
+def _converted(sentence: Utterance, target: str) -> Utterance:
+    if (conversion := conversion_for(sentence, target)) is None:
+        return sentence
+    words = _laid_over(conversion(sentence.text), sentence.words)
+    return sentence._replace(words=words, language=target)
 
 
 def translated(
@@ -37,7 +50,7 @@ def translated(
                 raise
             result.flags += (flag(UNSUPPORTED, x.start, x.end, *[x.text] * 2) for x in own)
         if translator is None:
-            result.utterances += own
+            result.utterances += (_converted(each, target) for each in own)
             continue
         work = [(translator.translate(each.text, target, {}), len(each.text), 1) for each in own]
         with (

@@ -85,7 +85,7 @@ def test_standard_input_and_output(tmp_path):
         (EXAMPLE, ["--column=text", "--device=cuda:99"], "cannot use --device cuda:99"),
         ("absent.csv", [], "does not exist"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_mistakes_fail_before_the_model_loads(source, more, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

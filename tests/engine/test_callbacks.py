@@ -138,6 +138,10 @@ def test_decoder_input_ids(family, accelerator, folder_of, load):
         assert tokens_of(pipe(TEXTS, return_tensors=True, **options)) == expected
         inputs = tokenizer(TEXTS, padding=True, return_tensors="pt")
         options["decoder_input_ids"] = torch.randint(5, 40, [len(TEXTS), 3])
+        rows = zip(TEXTS, options["decoder_input_ids"], strict=True)
+        own = [(text, options | {"decoder_input_ids": row[None]}) for text, row in rows]
+        expected = [generated(model, tokenizer, text, **each)[0][0] for text, each in own]
+        assert tokens_of(pipe(TEXTS, return_tensors=True, **options)) == expected
         fast = optimize(model, accelerator, fallback=False)
         assert fast.generate(**inputs, **options).equal(model.generate(**inputs, **options))
 

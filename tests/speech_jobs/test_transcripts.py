@@ -3,16 +3,19 @@
 import io
 import json
 import random
+import struct
 from collections import Counter
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import webvtt
 
+from accel_pipelines.common.recordings import samples_of
 from accel_pipelines.engine.audio import SpeechSigns
 from accel_pipelines.engine.request import GenerationRequest, Hypothesis
 from accel_pipelines.speech.audio import voice_activity, voicing
@@ -20,6 +23,7 @@ from accel_pipelines.speech.audio.silero import FRAME, speech_probabilities
 from accel_pipelines.speech.audio.windows import RATE, Stretch, Window, all_sound, packed
 from accel_pipelines.speech.cues import cues_of
 from accel_pipelines.speech.hallucinations import verdict
+from accel_pipelines.speech.job import SpeechJob
 from accel_pipelines.speech.listener import Heard, _batches
 from accel_pipelines.speech.recognizer import _Tries
 from accel_pipelines.speech.second_hearing import Hearing, SecondHearing
@@ -33,7 +37,7 @@ from accel_pipelines.speech.segments import (
 )
 from accel_pipelines.speech.transcript import Transcript, Utterance
 from accel_pipelines.speech.writers import WRITERS
-from tests.speech import SENTENCES, spoken
+from tests.speech import SENTENCES, encoded, spoken
 
 pytestmark = pytest.mark.version_independent
 SPEECH = " ".join(SENTENCES) + " Quick zebras jump over 1,234 waxy vines, Joe's folks remark."
@@ -350,3 +354,25 @@ def test_each_format_keeps_text_as_text():
     timed = {"start": 3600, "end": 3602.5, "text": text}
     words = [timed | {"probability": 0.5}]
     assert json.loads(written["jsonl"]) == timed | {"language": "en", "words": words}
+
+
+@pytest.mark.parametrize(
+    ("heard", "target", "written"),
+    [
+        ("头发很长。", "zh-TW", "頭髮很長。"),
+        ("頭髮很長。", "zh", "头发很长。"),
+        ("头发。", "zh", "头发。"),
+    ],
+)
+def test_speech_in_the_target_language_gets_its_script(heard, target, written):
+    words = [Word(at, at + 1, sign) for at, sign in enumerate(heard)]
+    spoken = Transcript("zh", [Utterance(words, "zh")], [])
+    job = object.__new__(SpeechJob)
+    job._options = SimpleNamespace(target=target)
+    assert [each.text for each in job._in_target(spoken, pytest.fail, None).utterances] == [written]
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm():
+    wav, title = encoded(np.zeros(RATE, np.float32)), b"INAM\4\0\0\0f\xfcr\0"
+    chunks = wav[8:36] + b"LIST" + struct.pack("<I", 4 + len(title)) + b"INFO" + title + wav[36:]
+    assert len(samples_of(b"RIFF" + struct.pack("<I", len(chunks)) + chunks, RATE)) == RATE

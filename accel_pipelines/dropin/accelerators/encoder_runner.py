@@ -1,4 +1,7 @@
-"""The runner for models that answer in one forward pass."""
+"""The runner for models that answer in one forward pass.
+
+Calls share no batch, since that would change their scores' last digits.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

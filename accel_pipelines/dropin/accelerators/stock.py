@@ -34,7 +34,7 @@ def generate(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
             check_stop()
             if job.seeds and is_seeded:
                 torch.manual_seed(job.seeds[first])
-            found += _generate_batch(model, job, job.sources[first : first + size])
+            found += _generate_batch(model, job.part(range(len(job.sources))[first : first + size]))
     return found
 
 
@@ -93,10 +93,8 @@ def without_dropout(model: Any) -> Iterator[None]:
             module.training = True
 
 
-def _generate_batch(
-    model: Any, job: GenerationRequest, sources: Sequence[Sequence[int]]
-) -> list[list[Hypothesis]]:
-    rows = [torch.tensor(source, device=model.device) for source in sources]
+def _generate_batch(model: Any, job: GenerationRequest) -> list[list[Hypothesis]]:
+    rows = [torch.tensor(source, device=model.device) for source in job.sources]
     with_scores = job.with_scores or bool(job.settings.get("output_scores"))
     settings = {**job.settings, "return_dict_in_generate": True, "output_scores": with_scores}
     continues = not model.config.is_encoder_decoder
@@ -125,9 +123,9 @@ def _generate_batch(
             length = next((at + 1 for at in range(given, len(tokens)) if tokens[at] in ends), None)
             tokens = tokens[:length]
         score = _score(output, row, tokens) if job.with_scores else 0
-        own = len(sources[row * len(sources) // len(output.sequences)]) if continues else given
+        own = len(rows[row * len(rows) // len(output.sequences)]) if continues else given
         hypotheses.append(Hypothesis(tokens[given - own :], score, own))
-    each = len(hypotheses) // len(sources)
+    each = len(hypotheses) // len(rows)
     return [hypotheses[first : first + each] for first in range(0, len(hypotheses), each)]
 
 

@@ -27,7 +27,7 @@ def parse(data: bytes, name: str, options: ReadOptions) -> SourceDocument:
     ):
         raise ValueError(f"{name} is no string catalog: it lacks `sourceLanguage` or `strings`.")
     tag = needed_tag(options, name)
-    tag = tag if "HK" in tag else apple_name(tag)
+    tag = tag if "HK" in tag else apple_name(tag)  # Released catalogs have zh-Hant-HK.
     for entry in members(document.source, top["strings"].start):
         try:
             _entry(document, entry, top["sourceLanguage"].value, tag)
