@@ -4,6 +4,7 @@ use_directory_urls: false
 theme:
   font: false  # The site loads nothing from elsewhere.
   features: [content.code.copy, navigation.sections]
+extra_css: [site.css]
 nav:
   - index.md
   - Guides:
