@@ -69,6 +69,10 @@ def adapt(
     start = time.monotonic()
     if not isinstance(model, str | os.PathLike | None):
         raise TypeError(f"adapt takes a model's name or folder, not a {type(model).__name__}.")
+    if not isinstance(output, str | os.PathLike):
+        raise TypeError(
+            "adapt takes the new model's folder as its second argument, and then texts."
+        )
     if minutes is not None and not (isinstance(minutes, Real) and minutes > 0):
         raise ValueError(f"minutes must be a number above 0, not {minutes!r}.")
     deadline, folder = start + 60 * (minutes or math.inf), Path(output).resolve()

@@ -104,6 +104,5 @@ def worded(name: str) -> str:
     return str(next(known, name))
 
 
-def in_python(words: str) -> str:
-    """Advice on what only a program can do."""
-    return words if front_end.get() is FrontEnd.PYTHON else ""
+def amount(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -83,6 +83,7 @@ class Evaluation:
         for number, each in enumerate(self.results, 1):
             if (difference := each.chrf_difference) and size >= FEWEST_TEXTS:
                 notes.append(_conclusion(number, difference, size))
+        for number, each in enumerate(self.results, 1):
             if each.flags:
                 notes.append(f"Flags of {number}: {counted(each.flags)}.")
         return notes

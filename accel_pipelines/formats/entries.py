@@ -79,7 +79,7 @@ class Entry:
 
     def error(self) -> BadRowError:
         return BadRowError(
-            f"{self.fault} Mend that, or pass {Option.SKIP_BAD} to carry the row over untranslated."
+            f"{self.fault} To carry what is unreadable over as it is, pass {Option.SKIP_BAD}."
         )
 
 

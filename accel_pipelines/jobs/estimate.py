@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from accel_pipelines.common.wording import amount
+
 _SECONDS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
 _BYTES = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
@@ -22,12 +24,13 @@ class Estimate:
 
     def counts_in_words(self, rows: str) -> str:
         if self.is_exact:
-            return f"{rows} with {self.sentences:,} sentences, and {self.repeats:,} repeats"
+            repeats = amount(self.repeats, "repeat")
+            return f"{rows} with {amount(self.sentences, 'sentence')}, and {repeats}"
         share, count = self.repeats / max(self.sentences, 1), _rounded(self.sentences)
         return f"{rows} with about {count} sentences, and {share:.0%} repeats"
 
     def needs_in_words(self) -> str:
-        sample = f", going by {self.timed_texts:,} texts" * bool(self.timed_texts)
+        sample = f", going by {amount(self.timed_texts, 'text')}" * bool(self.timed_texts)
         output, state = (_in_units(each, _BYTES) for each in (self.output_bytes, self.state_bytes))
         lines = [
             f"Time: about {_in_units(self.seconds, _SECONDS)} after start-up{sample}.",

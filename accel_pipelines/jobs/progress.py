@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from tqdm import tqdm
 
 from accel_pipelines.common.simd import has_fast_int8
-from accel_pipelines.common.wording import Option
+from accel_pipelines.common.wording import Option, amount
 from accel_pipelines.dropin.accelerators.names import ENGINE
 from accel_pipelines.translate.model import STORED_NAMES, TranslationModel
 
@@ -46,7 +46,7 @@ class Progress:
         advice: Callable[[], str | None] | None = None,
     ) -> None:
         """`advice` is asked for once, when the job proves to be long."""
-        self._unit, self._advice = f"{unit}s", advice if shown else None
+        self._unit, self._advice = unit, advice if shown else None
         self._total, self._resumed, self._done = total, resumed, resumed
         self.seconds_left = 0.0  # Without a total, as many as have passed.
         self._start = self._last_line = time.monotonic()
@@ -76,7 +76,9 @@ class Progress:
         if self._in_log and now > self._last_line + min(max(first, seconds / 10), most):
             self._last_line = now
             rest = f", {tqdm.format_interval(left)} left" if self._total else ""
-            print(f"{self._count()}, {rate:,.1f} {self._unit}/s{rest}", file=sys.stderr, flush=True)
+            print(
+                f"{self._count()}, {rate:,.1f} {self._unit}s/s{rest}", file=sys.stderr, flush=True
+            )
         if self._advice and seconds > _SECONDS_TO_JUDGE and seconds + left > LONG_JOB:
             advice, self._advice = self._advice(), None
             if advice:
@@ -86,4 +88,5 @@ class Progress:
         self._bar.close()
 
     def _count(self) -> str:
-        return f"{self._done:,}{f' of {self._total:,}' if self._total else ''} {self._unit}"
+        whole = amount(self._total or self._done, self._unit)
+        return f"{self._done:,} of {whole}" if self._total else whole

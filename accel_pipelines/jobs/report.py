@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from accel_pipelines.common.wording import Option
+from accel_pipelines.common.wording import Option, amount
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.estimate import Estimate
 from accel_pipelines.languages.scripts import has_letters
@@ -114,9 +114,9 @@ class Report:
         models = [f"Model for {pair}: {', then '.join(own)}." for pair, own in self.models.items()]
         others = [f"Passed over, and not translated: {some_of(self.passed_over)}."]
         others *= bool(self.passed_over)
-        rows = f"{self.rows:,} {self.unit}{'s' * (self.rows != 1)}"
+        rows = amount(self.rows, self.unit)
         if self.estimate:
-            whose = f"Shard {self.shard} has" if self.shard else "There are"
+            whose = f"Shard {self.shard} has" if self.shard else "The input has"
             counts = f"Nothing was written. {whose} {self.estimate.counts_in_words(rows)}."
             return "\n".join([counts, *models, *others, self.estimate.needs_in_words()])
         where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"

@@ -21,6 +21,8 @@ from accel_pipelines.translate.units import Unit
 
 _MARKS_FOR_EACH_SHARD = 256
 
+_SOON_REACHED = 100  # records
+
 
 class FileLanguages:
     """Those of each file and column, from an even sample of its texts."""
@@ -118,7 +120,8 @@ class Survey:
                 # Mending the row later would outdate every shard's part.
                 if not has_text or options.shard or options.merge or options.dry_run:
                     raise entry.error()
-                warn(f"The job will stop early, with its work kept. {entry.error()}")
+                if records > _SOON_REACHED:  # Or else its error follows at once.
+                    warn(f"The job will stop early, with its work kept. {entry.error()}")
                 has_warned = True
         first, last = cuts.ends() if cuts else (_Mark(0, 0, 0), _Mark(0, records, rows))
         self.rows, self.records = last.rows - first.rows, range(first.records, last.records)

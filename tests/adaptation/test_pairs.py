@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from accel_pipelines import adapt
 from accel_pipelines.adaptation.cleaning import SortedPairs
 from accel_pipelines.adaptation.training_set import epochs_of, training_set
 from accel_pipelines.evaluation.references import TextPair
@@ -74,3 +75,8 @@ def test_an_epoch_has_each_example_once_with_little_padding(count):
         assert sorted(each for batch in epoch for each in batch) == examples
     padded = sum(len(batch) * max(len(each.source) for each in batch) for batch in epochs[0])
     assert count < 3000 or padded < 1.1 * sum(lengths)
+
+
+def test_texts_in_the_folders_place_are_named():
+    with pytest.raises(TypeError, match="folder as its second argument"):
+        adapt("any", ["Hello."], ["Hallo."])

@@ -124,7 +124,7 @@ def test_a_stopped_job_keeps_its_answers(t5_small):
     expected = translated(t5_small, rows, ["context"])
     options = {"columns": "context", "replace_source": True, "progress": False}
     Path("c.jsonl").write_text(json.dumps(rows[0]) + "\n{broken\n")
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match="not JSON"):
+    with pytest.raises(ValueError, match="not JSON"):
         translate_file(t5_small, "c.jsonl", "d.jsonl", **options)
     assert translate_file(t5_small, save("c.jsonl", rows), "d.jsonl", **options).resumed_rows == 1
     assert load("d.jsonl") == expected

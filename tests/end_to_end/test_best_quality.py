@@ -85,7 +85,7 @@ def test_a_broken_model_gives_way_with_a_warning(hub):
 def test_a_stopped_job_keeps_its_quality_and_its_model(hub, monkeypatch):
     asked = hub()
     Path("a.txt").write_bytes(b"It is late.\n\xff\n")
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
+    with pytest.raises(ValueError, match="Line 2"):
         translate_file(None, "a.txt", "b.txt", **BEST)
     for quality in None, "standard":
         with pytest.raises(ResumeError, match="quality has changed from 'best' to the default"):

@@ -96,7 +96,7 @@ def test_a_pair_without_a_model_goes_through_english(own_defaults, marking):
 def test_a_stopped_job_keeps_its_model_when_the_defaults_change(own_defaults, marking, chrf):
     Path("a.txt").write_bytes(b"far\n\xff\n")
     options = {"src_lang": "en", "tgt_lang": "de"}
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
+    with pytest.raises(ValueError, match="Line 2"):
         translate_file(None, "a.txt", "b.txt", **options)
     [state] = Path().rglob("*.sqlite*")
     with closing(sqlite3.connect(state)) as database, database:  # as it was without revisions

@@ -64,7 +64,7 @@ def test_other_weights_or_precision_are_refused(load):
         pipe = pipeline("translation", model, tokenizer=tokenizer, **options)
         translate_file(pipe, source, target, skip_bad=skip_bad)
 
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError):
+    with pytest.raises(BadRowError):
         run(skip_bad=False)
     with pytest.raises(ResumeError, match="precision has changed from 'float32' to 'int8'"):
         run(precision="int8")

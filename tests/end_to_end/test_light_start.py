@@ -204,7 +204,7 @@ def test_a_worker_needs_no_files(folder_of):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-@pytest.mark.filterwarnings("error:The job resumes", "ignore:.*stop early")
+@pytest.mark.filterwarnings("error:The job resumes")
 def test_a_job_resumes_on_the_other_path(first, folder_of):
     models = [folder_of("marian"), pipeline("translation", folder_of("marian"))]
     Path("a.txt").write_bytes(b"blue river\n\xff\n")

@@ -138,7 +138,7 @@ def test_the_commands_and_a_jobs_state(folder_of, tmp_path, monkeypatch, capsys)
     assert main(command) == 2
 
     Path("in.txt").write_bytes(b"blue river\n\xff\n")
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError):
+    with pytest.raises(BadRowError):
         pipe = pipeline("translation", folder_of("marian"), shortlist="list.json")
         translate_file(pipe, "in.txt", "out.txt")
     with pytest.raises(ResumeError, match="shortlist has changed"):

@@ -161,7 +161,7 @@ def test_a_mistyped_condition_draws_a_warning(cipher, suffix, path, message):
 def test_content_that_is_a_text_or_a_list_of_parts(cipher):
     parts = [{"type": "text", "text": "far"}, {"type": "image", "url": "cat"}]
     save("in.jsonl", [{"m": [{"c": "far"}]}, {"m": [{"c": parts}]}])
-    with pytest.warns(UserWarning), pytest.raises(BadRowError, match=r"m\[\*\]\.c\[\*\]\.text"):
+    with pytest.raises(BadRowError, match=r"m\[\*\]\.c\[\*\]\.text"):
         translate_file(cipher, "in.jsonl", "one.jsonl", columns="m[*].c")
     paths = ["m[*].c", "m[*].c[*].text"]
     report = translate_file(cipher, "in.jsonl", "out.jsonl", columns=paths, replace_source=True)

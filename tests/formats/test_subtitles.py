@@ -102,7 +102,7 @@ def test_an_unseen_mark_before_the_times(through, answer_with):
 def test_unreadable_times_are_a_bad_row(through, answer_with, times):
     answer_with(enciphered)
     broken = SRT.replace("00:00:09,000 -->", times)
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError, match="Line 10"):
+    with pytest.raises(BadRowError, match="Line 10"):
         through("a.srt", broken)
     output = through("a.srt", broken, skip_bad=True)
     assert "evire" in output and output.endswith(broken[broken.index("10\n00") :])

@@ -59,7 +59,7 @@ def test_the_room_of_the_state(answer_with):
     answer_with(enciphered)
     found = run(write("a.txt", *ROWS), dry_run=True).estimate
     Path("a.txt").write_bytes(Path("a.txt").read_bytes() + b"\xff\n")
-    with pytest.raises(BadRowError), pytest.warns(UserWarning, match="stop early"):
+    with pytest.raises(BadRowError):
         run()
     size = Path("b.txt.partial/state.sqlite").stat().st_size
     assert found.state_bytes == pytest.approx(size, rel=0.2)

@@ -139,7 +139,6 @@ def test_restart_gets_past_a_damaged_state(fake, stopped, source, target, damage
 def test_a_bad_row_stops_the_job_with_its_work_kept(cipher, source, target, remedy, tmp_path):
     edit(source, "Item 250 ", "Item, 250 ")
     with (
-        pytest.warns(UserWarning, match="stop early"),
         pytest.raises(BadRowError, match="Line 252"),
     ):
         translate_file(cipher, source, target)

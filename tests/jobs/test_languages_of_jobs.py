@@ -162,7 +162,7 @@ def test_a_mostly_broken_job_has_its_own_exit_code(
 def test_a_resumed_job_counts_the_broken_texts_of_its_earlier_run(fake, answer_with):
     answer_with(lambda text: "la la " * 9 if "late" in text else enciphered(text))
     Path("a.txt").write_bytes(f"{ENGLISH}\n".encode() * 20 + b"\xff\nThe room was clean.\n")
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 21"):
+    with pytest.raises(ValueError, match="Line 21"):
         translate_file(fake, "a.txt", "b.txt")
     report = translate_file(fake, "a.txt", "b.txt", skip_bad=True)
     assert (report.resumed_rows, report.broken_texts, report.texts) == (20, 20, 21)

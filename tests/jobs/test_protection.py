@@ -40,7 +40,7 @@ def test_a_wrong_pattern_is_named_before_any_work(cipher):
 
 def test_a_job_does_not_resume_with_other_patterns(cipher):
     Path("a.jsonl").write_text('{"text": "red car"}\n{broken\n')
-    with pytest.warns(UserWarning), pytest.raises(ValueError, match="not JSON"):
+    with pytest.raises(ValueError, match="not JSON"):
         translate_file(cipher, "a.jsonl", "b.jsonl")
     with pytest.raises(ResumeError, match="protect"):
         translate_file(cipher, "a.jsonl", "b.jsonl", protect="red", skip_bad=True)

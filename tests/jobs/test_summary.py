@@ -40,7 +40,9 @@ def test_quiet_prints_only_what_was_asked_for_and_errors(command):
     ],
 )
 def test_each_format_is_counted_in_its_own_unit(name, lines, counted, command):
-    assert f"There are {counted} with" in command(write(name, *lines), f"de-{name}", "--dry-run")
+    assert f"The input has {counted} with" in command(
+        write(name, *lines), f"de-{name}", "--dry-run"
+    )
     summary, flags, progress = command(name, f"de-{name}").splitlines()
     assert progress.startswith(f"0 of {counted}") and summary.startswith(f"Wrote {counted} to")
     assert flags == "Flags: none."
@@ -60,3 +62,9 @@ def test_python_is_told_of_keywords(endpoint):
     own = {"endpoint": endpoint.url, "tgt_lang": "de"}
     with pytest.raises(FileExistsError, match="Pass overwrite=True to"):
         translate_file("small", write("a.txt", "It is late."), write("b.txt", "Old."), **own)
+
+
+@pytest.mark.parametrize(("before", "mentions"), [(1, 1), (150, 2)])
+def test_only_a_distant_bad_row_is_announced_before_it_stops_the_job(before, mentions, command):
+    source = write("a.jsonl", *['{"text": "It is late."}'] * before, "{")
+    assert command(source, "b.jsonl", "--column=text", code=3).count("is not JSON") == mentions

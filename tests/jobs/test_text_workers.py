@@ -162,7 +162,7 @@ def test_a_bad_row_keeps_the_work_before_it(source, monkeypatch):
     alone, lines = job("alone"), Path("in.txt").read_bytes().splitlines(keepends=True)
     Path("in.txt").write_bytes(b"".join([*lines[:200], b"\xff\n"]))
     workers.run_in_this_process(monkeypatch, 30)
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(BadRowError):
+    with pytest.raises(BadRowError):
         job("beside")
     Path("in.txt").write_bytes(b"".join(lines))
     files, facts = job("beside")

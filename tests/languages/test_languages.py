@@ -203,7 +203,7 @@ def test_t5s_pairs(folder_of):
     assert run(build("translation_xx_to_yy"), f"stone {TEXT}") == french
     assert run(build("translation_en_to_de")) != french
     for task in "translation_en_to_es", "translation_de_to_en":
-        with pytest.raises(ValueError, match="translation_en_to_de, translation_en_to_fr"):
+        with pytest.raises(ValueError, match="en to de, en to fr"):
             build(task)(TEXT)
 
 

@@ -81,7 +81,7 @@ def test_a_persons_line_break_adds_no_line_to_a_text_file(cipher):
 
 def test_a_stopped_job_takes_entries_that_came_since(cipher):
     Path("a.txt").write_bytes(b"far\n\xff\n")
-    with pytest.warns(UserWarning, match="stop early"), pytest.raises(ValueError, match="Line 2"):
+    with pytest.raises(ValueError, match="Line 2"):
         translate_file(cipher, "a.txt", "b.txt", memory="tm")
     teach(("far", "weit"))
     translate_file(cipher, "a.txt", "b.txt", memory="tm", skip_bad=True)

@@ -209,7 +209,7 @@ def test_tables_and_files_that_cannot_be_read(cipher, serve):
     ]:
         status, found = client.upload(name, data, **fields)
         assert status == 400 and cause in found["error"] and "--" not in found["error"]
-        assert "Mend" not in found["error"]
+        assert "--" not in found["error"]
 
 
 def test_the_description_is_valid_and_true(cipher, serve):

@@ -109,9 +109,8 @@ def _added(rows: Sequence[OutputRow]) -> str | None:
     last = [row for at, row in enumerate(rows) if row.number == rows[0].number + at][-1]
     where = f"at {last.place}" if last is rows[0] else f"from {rows[0].place} to {last.place}"
     return (
-        f"text was added, joined, split, or both moved and edited {where}. New text can return "
-        "once the input has its source and an update has made room for it. Until then keep it in "
-        "another file, put the rows back as they were"
+        f"text was added, joined, split, or both moved and edited {where}. Undo that, and add any "
+        "new text to the input instead"
     )
 
 

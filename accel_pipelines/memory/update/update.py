@@ -73,7 +73,7 @@ class Update:
                 found.version.facts["takes_over"] = not (found.problem and self._overwrite)
             if found.problem and not self._overwrite:
                 self.refusals[document] = ValueError(
-                    f"{target} stays as it is, with all its edits, since {found.problem}, and run "
+                    f"{target} stays as it is, with all its edits, since {found.problem}. Then run "
                     "the job again."
                 )
         elif not (self._overwrite or FORMATS[document.format].has_keys):

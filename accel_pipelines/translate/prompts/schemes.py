@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from accel_pipelines.common.tasks import ANY_PAIR, Task
-from accel_pipelines.common.wording import Option, in_python
+from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.languages.codes import (
     fitting,
@@ -328,7 +328,8 @@ class _TaskPrefixes:
             for pair in self._pairs
             if _fits(request.source, pair.source) and _fits(request.target, pair.target)
         ]
-        listed = f"It has: {', '.join(pair.name for pair in self._pairs)}."
+        pairs = (f"{pair.source} to {pair.target}" for pair in self._pairs)
+        listed = f"It has: {', '.join(pairs)}."
         if not fits:
             return self._unlisted(request, listed)
         if len(fits) > 1 and not request.may_guess:
@@ -349,7 +350,8 @@ class _TaskPrefixes:
         missing = (
             f"This model has no pair from {pair[0] or 'any'} to {pair[1] or 'any'}. {listed} If it "
             f"was tuned for another, give its instruction as {Option.PROMPT}."
-            + in_python(" Or set `pipe.prefix` to it, or to ''.")
+            + " Or set `pipe.prefix` to it, or to ''."
+            * request.may_guess
         )
         if not request.may_guess:
             raise ValueError(missing)
@@ -376,7 +378,8 @@ class _Undeclared:
             warn(
                 f"This model does not declare its languages, so {pair[0]} to {pair[1]} can be "
                 f"neither checked nor chosen. If it needs an instruction, pass {Option.PROMPT}."
-                + in_python(" Or set `pipe.prefix`.")
+                + " Or set `pipe.prefix`."
+                * request.may_guess
             )
         return Direction(pair=pair)
 
