@@ -9,6 +9,7 @@ from typing import Any
 from accel_pipelines.cli import values
 from accel_pipelines.cli.usage import PROGRAM, CommandParser, ShowVersion
 from accel_pipelines.common.precisions import PRECISIONS
+from accel_pipelines.common.simd import has_fast_int8
 from accel_pipelines.common.tasks import SUMMARIZATION, TEXT_TO_TEXT, TRANSLATION
 from accel_pipelines.dropin.accelerators.names import ALIASES, AUTO, NAMES, NONE
 from accel_pipelines.formats.base.records import FLAGGED, KEEP
@@ -41,7 +42,8 @@ def _offline(add: Callable[..., object]) -> None:
 
 
 def _precision(add: Callable[..., object]) -> None:
-    add("--precision", choices=PRECISIONS, help="int8 is the fastest on most CPUs")
+    here = ", but here float32 is the fastest" * (not has_fast_int8())
+    add("--precision", choices=PRECISIONS, help=f"int8 is the fastest on most CPUs{here}")
 
 
 def _quality(add: Callable[..., object], of: str = "--model", dest: str = "quality") -> None:

@@ -109,7 +109,8 @@ def test_help_recommends_int8_only_where_it_is_faster(found, fastest, monkeypatc
     monkeypatch.setattr(simd, "simd_extensions", lambda: {found})
     with pytest.raises(SystemExit):
         main(["translate", "--help"])
-    assert f"{fastest} is the fastest" in " ".join(capsys.readouterr().out.split())
+    shown = " ".join(capsys.readouterr().out.split())
+    assert ("here float32 is the fastest" in shown) == (fastest == "float32")
 
 
 def test_help_imports_neither_torch_nor_transformers(run_python):

@@ -8,6 +8,7 @@ import pickle
 import random
 import shutil
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
@@ -33,7 +34,6 @@ from accel_pipelines.weights.tokenizer_cache import (
 from tests.tiny import MADLAD_TAGS
 from tests.tiny_decoders import CHAT_TEMPLATE
 
-DOCS = Path(__file__).parents[2] / "docs"
 ODD = [
     " ", "  ", "\t", "\n", "\r\n", "\x00", "\x1f", "\x85", "\u00a0", "\u200b", "\u200d", "\u2028",
     "\u2581", "\u2581\u2581", "\u0120", "\ufeff", "\ufffd", "\U0010ffff", "e\u0301", "\ufb01",
@@ -56,8 +56,8 @@ TRAINED = [
 
 @functools.cache
 def prose():
-    text = "\n".join((DOCS / name).read_text() for name in ("text.md", "files.md"))
-    return [line for line in text.splitlines() if line]
+    """From Python's own help."""
+    return [line for line in "".join(topics.values()).splitlines() if line][:1500]
 
 
 def write_pieces(path, kind="unigram", lines=None, **options):
