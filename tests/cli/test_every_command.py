@@ -76,7 +76,7 @@ def test_translate_under_cp1252(under_cp1252, fake, answer_with, monkeypatch):
     Path("a.txt").write_text("So far, so good 🙂 at the café", encoding="utf-8")
     command = ["translate", "a.txt", "--model", T5, "--from=en", "--to=de", "-o"]
     assert "Wrote 1 line to \\u8a33.txt" in under_cp1252(*command, "訳.txt")[0]
-    flag = json.loads(under_cp1252(*command, "-", "--quiet")[1])
+    flag = json.loads(under_cp1252(*command, "-", "--quiet")[1].splitlines()[0])
     assert "🙂 at the café" in flag["source"]
 
 

@@ -37,7 +37,7 @@ def test_the_sheet_ranks_by_the_models_scores_and_the_flags(t5_small, answer_wit
     assert "other_language (language: it)" in rows[0]["reasons"] and "unsure" in rows[1]["reasons"]
     assert "left out" in rows[2]["reasons"] and "university" in rows[2]["reasons"]
     assert (rows[3]["reasons"], rows[3]["row"], rows[3]["count"]) == ("", "1", "2")
-    assert report.sentences == 4 and "wrong meaning" in str(report)
+    assert report.sentences == 4 and "most doubtful first: s.csv" in str(report)
 
 
 @pytest.mark.parametrize("family", ["t5", "marian", "mbart50", "m2m100", "nllb"])
