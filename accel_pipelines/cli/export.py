@@ -14,9 +14,9 @@ def run(arguments: argparse.Namespace) -> int:
     folder = arguments.output
     if folder.exists() and any(folder.iterdir()) and not arguments.overwrite:
         raise FileExistsError(f"{folder} is not empty. Pass --overwrite to write into it.")
+    check_writable(folder / MANIFEST)
     if names_a_decoder(arguments.model):
         raise UnsupportedError(NO_EXPORT)
-    check_writable(folder / MANIFEST)
     load_pipeline(arguments.task, arguments).export(folder)
     print(f"Wrote {folder}.")
     return 0

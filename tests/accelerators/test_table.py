@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from accel_pipelines import AccelerationWarning, UnsupportedError, pipeline
+from benchmarks.tasks import CHECKPOINTS
 from tests.answers import REAL_TEXTS, TEXTS, assert_stock_answers, stock_pipeline
 from tests.tiny_heads import AUTO_CLASSES
 
@@ -16,19 +17,6 @@ MANUAL = (Path(__file__).parents[2] / "docs/reference/accelerators.md").read_tex
     for line in MANUAL[MANUAL.index("| Task |") :].split("\n\n")[0].strip().splitlines()
 ]
 ROWS = [[task, *entries] for tasks, *entries in GROUPS for task in tasks.split(", ")]
-CHECKPOINTS = {
-    "translation_en_to_de": "google-t5/t5-small",
-    "summarization": "google-t5/t5-small",
-    "text2text-generation": "google/flan-t5-small",
-    "text-classification": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-    "token-classification": "dslim/bert-base-NER",
-    "question-answering": "distilbert/distilbert-base-cased-distilled-squad",
-    "zero-shot-classification": "facebook/bart-large-mnli",
-    "fill-mask": "FacebookAI/roberta-base",
-    "feature-extraction": "sentence-transformers/all-MiniLM-L6-v2",
-    "image-classification": "google/vit-base-patch16-224",
-    "text-generation": "distilbert/distilgpt2",
-}
 MARKS = {
     "ipex": [pytest.mark.ipex],
     "onnxruntime": [pytest.mark.transformers4],

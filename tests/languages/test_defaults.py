@@ -83,7 +83,7 @@ def test_the_best_choice(source, target, models):
 
 
 def test_the_best_never_gives_way_to_a_small_model():
-    with pytest.raises(ValueError, match=r"no model for en to sv, since .* standard takes Hels"):
+    with pytest.raises(ValueError, match=r"no model for en to sv, since .*'standard' takes Hels"):
         best("en", "sv", broken={INDEX})
     with pytest.raises(ValueError, match=r"no model for ln to en\. "):
         best("ln", "de")
