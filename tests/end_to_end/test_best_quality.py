@@ -24,6 +24,12 @@ INDEX, HY = "IndexTeam/Index-Translate-2B", "tencent/Hy-MT2-1.8B"
 BEST = {"src_lang": "en", "tgt_lang": "de", "quality": "best"}
 
 
+@pytest.fixture(autouse=True)
+def new_transformers(monkeypatch):
+    """Index-Translate is chosen only with one, and its real weights are not loaded here."""
+    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.2.0")
+
+
 def upload(folder, cache, name):
     """Only under its pinned revision."""
     snapshot = in_cache(folder, cache, name)

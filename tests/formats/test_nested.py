@@ -67,7 +67,7 @@ def test_translations_replace_their_sources(cipher, suffix):
     report = translate_file(cipher, source, f"out{suffix}", columns=PATHS, replace_source=True)
     expected[0]["messages"][0]["content"] = "sne njnl"
     expected[0]["choices"], expected[0]["translation"]["en"] = ["erq", None, "oyhr"], "tbbq qnl"
-    assert json.dumps(load(f"out{suffix}")) == json.dumps(expected)
+    assert json.dumps(load(f"out{suffix}")) == json.dumps(load(save(f"own{suffix}", expected)))
     assert (report.rows, report.flags) == (2, {})
 
 
@@ -272,7 +272,7 @@ def test_any_nesting_changes_only_its_texts(cipher, seed):
     for suffix in SUFFIXES:
         source = save(f"in{suffix}", rows)
         translate_file(cipher, source, f"out{suffix}", columns=f"v{path}", replace_source=True)
-        expected = json.dumps(rows).replace("far", "sne").replace("so ", "fb ")
+        expected = json.dumps(load(source)).replace("far", "sne").replace("so ", "fb ")
         assert json.dumps(load(f"out{suffix}")) == expected
 
 

@@ -9,6 +9,12 @@ from accel_pipelines.languages.defaults import candidates, check_quality, defaul
 pytestmark = pytest.mark.version_independent
 
 
+@pytest.fixture(autouse=True)
+def new_transformers(monkeypatch):
+    """Index-Translate is chosen only with one, and its real weights are not loaded here."""
+    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.2.0")
+
+
 @pytest.mark.parametrize(
     ("source", "target", "models"),
     [

@@ -179,7 +179,7 @@ def _plan(file: Any, name: str, read_options: ReadOptions) -> _OutputSchema:
     tree = nesting.tree_of(written)
     used += [each.target for each in placements if read_options.keeps_cells]
     needed = [each for each in nesting.tree_of(used) if each in sample]
-    schema = arrow.schema(kind, schema.metadata)
+    schema = arrow.schema(list(kind), schema.metadata)  # Given a struct, 16 drops the metadata.
     codec = file.metadata.row_group(0).column(0).compression if file.num_row_groups else "SNAPPY"
     options = {
         "compression": _CODECS.get(codec, "SNAPPY"),
