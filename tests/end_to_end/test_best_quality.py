@@ -55,6 +55,7 @@ def reply_to(prompt):
 def hub(cache, folder_of, monkeypatch):
     """Puts a function of the prompt in the models' place, and gives the list of the prompts."""
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr(transformers.utils.hub, "TRANSFORMERS_CACHE", str(cache), raising=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder_of("llama"))
     with offline():
         yield lambda function=reply_to: script(monkeypatch, tokenizer, function)
