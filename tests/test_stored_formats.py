@@ -232,7 +232,8 @@ def test_a_copied_asset_is_known_as_ours(enter, update):
 
 
 @pytest.mark.filterwarnings("ignore:This model cannot score")
-@pytest.mark.version_independent  # The sentences were stored under transformers 5.
+@pytest.mark.version_independent
+@pytest.mark.transformers5  # The sentences were stored under it.
 def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     enter("project")
     monkeypatch.setattr(SentenceModel, "can_score", False)
@@ -240,7 +241,8 @@ def test_an_update_takes_the_sheets_correction(enter, update, monkeypatch):
     assert read("news.de.txt") == ["Der Zug ist spät", "gur ohf vf shyy"]
 
 
-@pytest.mark.version_independent  # The sentences were stored under transformers 5.
+@pytest.mark.version_independent
+@pytest.mark.transformers5  # The sentences were stored under it.
 def test_the_models_sentences_serve_another_file(enter, update, pipe):
     assert pipe.acceleration.used == "engine"  # Their keys hold "torchscript".
     enter("project")

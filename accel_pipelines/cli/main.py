@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -64,13 +64,19 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
 
 @contextmanager
 def _notices(arguments: object) -> Iterator[None]:
-    """Those of a long wait, as for compiling, are progress too."""
-    logger = logging.getLogger("accel_pipelines")
-    was_disabled, logger.disabled = logger.disabled, not getattr(arguments, "progress", True)
-    try:
+    """Ours tell of a long wait, as for compiling, and so are progress. transformers 4 names the
+    device of each pipeline, which the user never built."""
+    ours, theirs = map(logging.getLogger, ["accel_pipelines", "transformers.pipelines.base"])
+
+    def is_news(record: logging.LogRecord) -> bool:
+        is_wanted = record.name != ours.name or getattr(arguments, "progress", True)
+        return is_wanted and not record.getMessage().startswith("Device set to use")
+
+    with ExitStack() as stack:
+        for logger in ours, theirs:
+            logger.addFilter(is_news)
+            stack.callback(logger.removeFilter, is_news)
         yield
-    finally:
-        logger.disabled = was_disabled
 
 
 @contextmanager

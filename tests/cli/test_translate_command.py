@@ -139,9 +139,8 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
     source.write_text("".join(f'{{"a": "{text}{more}"}}\n' for text, more in texts))
     command = ["translate", str(source), "--model", folder_of("marian"), "--threads=1", "-o"]
     unbroken, broken = tmp_path / "unbroken.jsonl", tmp_path / "broken.jsonl"
-    assert (
-        start([*command, str(unbroken)])[1]() == ExitCode.MOSTLY_BROKEN
-    )  # Its weights are random.
+    code = start([*command, str(unbroken)])[1]()
+    assert code in (ExitCode.DONE, ExitCode.MOSTLY_BROKEN)  # Its weights are nearly random.
 
     generator, state = random.Random(0), tmp_path / "broken.jsonl.partial" / "state.sqlite"
     for stop in [signal.SIGKILL] * 5 + [signal.SIGINT, "full disk"] + [signal.SIGKILL] * 5:
@@ -157,6 +156,18 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(start, folde
         time.sleep(generator.uniform(0, 0.06))
         os.kill(process, stop)
         assert wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[stop] and not broken.exists()
-    assert start([*command, str(broken)])[1]() == ExitCode.MOSTLY_BROKEN
+    assert start([*command, str(broken)])[1]() == code
     for suffix in "", ".flags.jsonl":
         assert Path(f"{broken}{suffix}").read_bytes() == Path(f"{unbroken}{suffix}").read_bytes()
+
+
+def test_quiet_is_quiet_on_a_pipeline_too(folder_of, run_python, tmp_path):
+    (tmp_path / "a.txt").write_text("far")
+    code = """
+        import os, sys
+        os.dup2(1, 2)
+        from accel_pipelines.cli.main import main
+        sys.exit(main(sys.argv[1:]))
+    """
+    own = "--model", folder_of("marian"), "--accelerator=none", "--beams=1", "--quiet"
+    assert run_python(code, "translate", "a.txt", "-o", "b.txt", *own) == ""

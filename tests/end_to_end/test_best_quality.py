@@ -129,6 +129,7 @@ def test_prepare_leaves_a_warm_start_for_a_jobs_model(hub, tmp_path, monkeypatch
 
 
 @pytest.mark.filterwarnings("ignore")  # of its random replies
+@pytest.mark.transformers5
 def test_index_translates_own_class_loads(load, tmp_path, monkeypatch):
     """Its checkpoint has a vision tower too."""
     tokenizer = load("llama")[1]

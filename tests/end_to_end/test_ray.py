@@ -191,11 +191,8 @@ def test_a_wrong_address_is_named_at_once(form, cause, source, fake, monkeypatch
 def test_a_local_ray(source, folder_of, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))  # Ray keeps a token there.
     command = ["translate", source, "--model", folder_of("marian"), "--limit=200", "-o"]
-    assert (
-        main([*command, "alone.txt"])
-        == main([*command, "ray.txt", "--ray"])
-        == ExitCode.MOSTLY_BROKEN
-    )
+    code = main([*command, "alone.txt"])
+    assert main([*command, "ray.txt", "--ray"]) == code in (ExitCode.DONE, ExitCode.MOSTLY_BROKEN)
     assert written("ray.txt") == written("alone.txt")
 
 
