@@ -119,7 +119,7 @@ class Report:
             whose = f"Shard {self.shard} has" if self.shard else "The input has"
             counts = f"Nothing was written. {whose} {self.estimate.counts_in_words(rows)}."
             return "\n".join([counts, *models, *others, self.estimate.needs_in_words()])
-        where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
+        where = outputs_in_words(self.outputs)
         earlier = f", {self.resumed_rows:,} of them from an earlier run" * bool(self.resumed_rows)
         verb = "is" if self.rows == 1 else "are"
         lines = [f"Wrote {rows} to {where} in {self.seconds:,.1f} s{earlier}."]
@@ -170,6 +170,12 @@ class Report:
         if self.assets:
             lines.append(f"Copied, since documents link to them: {some_of(self.assets)}.")
         return "\n".join([*lines, *others])
+
+
+def outputs_in_words(outputs: Sequence[str]) -> str:
+    if len(outputs) != 1:
+        return f"{len(outputs):,} files"
+    return "standard output" if outputs[0] == "-" else outputs[0]
 
 
 def flags_in_words(flags: Mapping[str, int], files: list[str]) -> str:

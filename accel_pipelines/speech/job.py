@@ -23,7 +23,7 @@ from accel_pipelines.formats.entries import Document
 from accel_pipelines.formats.glossary import glossary_from
 from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.jobs.progress import Progress
-from accel_pipelines.jobs.report import flags_in_words, some_of
+from accel_pipelines.jobs.report import flags_in_words, outputs_in_words, some_of
 from accel_pipelines.jobs.state import State
 from accel_pipelines.jobs.work_directory import WorkDirectory, work_directory
 from accel_pipelines.languages.codes import short_code
@@ -73,7 +73,7 @@ class SpeechReport:
     passed_over: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
-        where = self.outputs[0] if len(self.outputs) == 1 else f"{len(self.outputs):,} files"
+        where = outputs_in_words(self.outputs)
         earlier = f", {self.resumed_seconds:,.0f} s of it as before" * bool(self.resumed_seconds)
         sound = f"{self.audio_seconds:,.0f} s of sound"
         lines = [

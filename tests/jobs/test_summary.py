@@ -26,6 +26,7 @@ def test_quiet_prints_only_what_was_asked_for_and_errors(command):
     assert command(source, "b.txt", "--quiet") == ""
     assert command(source, "c.txt", "--quiet", "--json").startswith('{"outputs": ["c.txt"]')
     assert command(source, "d.txt", "--quiet", "--dry-run").startswith("Nothing was written.")
+    assert "Wrote 1 line to standard output" in command(source, "-")
     assert "Pass --overwrite" in command(source, "b.txt", "--quiet", code=2)
 
 
