@@ -21,7 +21,7 @@ _SNIPPET = re.compile(
 )
 # Whether these show depends on the caches, and on the machine's speed.
 _WAITING = re.compile(
-    r"^(accel_pipelines is |.*Generated new authentication|[\d,]+ (of [\d,]+ )?\w+s(,|$)).*\n",
+    r"^(accel_pipelines is |.*Generated new authentication|[\d,]+ (of [\d,]+ \w+|\w+s)(,|$)).*\n",
     re.MULTILINE,
 )
 
