@@ -1,5 +1,6 @@
 """Real weights, and real sizes."""
 
+import math
 import runpy
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import torch
 import transformers
 
 from accel_pipelines import pipeline
+from accel_pipelines.kernels.cpu.logits.best_tokens import NO_FIRST_PASS
+from accel_pipelines.kernels.cpu.output_layer import CpuOutputLayer
 from tests.reference import generated_text, texts_of
 
 T5_SMALL = "google-t5/t5-small"
@@ -82,7 +85,7 @@ def test_bart_large_cnn():
 
 
 @pytest.mark.full
-def test_a_model_of_mbart_50s_size(load, tmp_path):
+def test_a_model_of_mbart_50s_size(load, tmp_path, monkeypatch):
     _, tokenizer = load("mbart50")
     config = transformers.MBartConfig(
         vocab_size=250054, scale_embedding=True, activation_function="relu", init_std=0.05,
@@ -95,7 +98,9 @@ def test_a_model_of_mbart_50s_size(load, tmp_path):
     german = tokenizer.convert_tokens_to_ids("de_DE")
     inputs = tokenizer("far blue horse", return_tensors="pt")
     [expected] = model.generate(**inputs, forced_bos_token_id=german, num_beams=4, max_length=10)
-    for precision in "float32", "int8":
+
+    def scores_in(precision):
+        """Random weights tie too often for int8 to choose alike, so the model scores its choice."""
         pipe = pipeline(
             "translation", tmp_path, tokenizer=tokenizer, src_lang="en", tgt_lang="de",
             precision=precision, fallback=False,
@@ -103,11 +108,16 @@ def test_a_model_of_mbart_50s_size(load, tmp_path):
         [record] = pipe("far blue horse", max_length=10, return_tensors=True, return_scores=True)
         tokens = record["translation_token_ids"]
         assert tokens[1] == german
-        if precision == "float32":
-            assert tokens.equal(expected)
-        # Random weights tie too often for int8 to choose alike, so the model scores its choice.
+        assert precision != "float32" or tokens.equal(expected)
         with torch.no_grad():
             logits = model(**inputs, decoder_input_ids=tokens[None, :-1]).logits[0]
         free = logits.log_softmax(1)[range(1, 8), tokens[2:-1]]  # The others are forced.
-        tolerance = {"float32": 1e-4, "int8": 0.03}[precision]
-        assert record["score"] == pytest.approx(float(free.sum()) / 9, rel=tolerance)
+        return record["score"], float(free.sum()) / 9
+
+    assert math.isclose(*scores_in("float32"), rel_tol=1e-4)
+    # The first pass estimates the mass of the tokens that it leaves, which here is most of it.
+    assert math.isclose(*scores_in("int8"), abs_tol=0.2)
+    monkeypatch.setattr(
+        CpuOutputLayer, "packed_for", lambda own, *_: own.packed._replace(first_pass=NO_FIRST_PASS)
+    )
+    assert math.isclose(*scores_in("int8"), rel_tol=0.015)

@@ -7,13 +7,14 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from typing import Any
 
 from accel_pipelines.cli.exit_codes import ExitCode
 from accel_pipelines.cli.interrupts import MESSAGE, CtrlC
 from accel_pipelines.common.imports import making_lasting_objects
+from accel_pipelines.common.log_filters import logging_only
 from accel_pipelines.common.wording import FrontEnd, speaking_as
 from accel_pipelines.errors import BadRowError, EndpointError, ResumeError
 
@@ -62,8 +63,7 @@ def _run(argv: Sequence[str] | None, ctrl_c: CtrlC) -> int:
     return code
 
 
-@contextmanager
-def _notices(arguments: object) -> Iterator[None]:
+def _notices(arguments: object) -> AbstractContextManager[None]:
     """Ours tell of a long wait, as for compiling, and so are progress. transformers 4 names the
     device of each pipeline, which the user never built."""
     ours, theirs = map(logging.getLogger, ["accel_pipelines", "transformers.pipelines.base"])
@@ -72,11 +72,7 @@ def _notices(arguments: object) -> Iterator[None]:
         is_wanted = record.name != ours.name or getattr(arguments, "progress", True)
         return is_wanted and not record.getMessage().startswith("Device set to use")
 
-    with ExitStack() as stack:
-        for logger in ours, theirs:
-            logger.addFilter(is_news)
-            stack.callback(logger.removeFilter, is_news)
-        yield
+    return logging_only(is_news, [ours, theirs])
 
 
 @contextmanager

@@ -37,8 +37,10 @@ class GenerationRequest:
         settings = dict(self.settings)
         for name in "decoder_input_ids", "decoder_attention_mask":
             given: Any = settings.get(name)
-            if len(rows := token_list(given)) == len(self.sources) > 1:
-                settings[name] = given[list(indices)] if hasattr(given, "shape") else picked(rows)
+            is_array = hasattr(given, "shape")
+            rows = given if is_array and given.ndim else token_list(given)
+            if len(rows) == len(self.sources) > 1:
+                settings[name] = rows[list(indices)] if is_array else picked(rows)
         whole = self.on_finished
         own = whole and (lambda index, found: whole(indices[index], found))
         return replace(

@@ -9,6 +9,7 @@ from typing import Any
 from accel_pipelines.common.wording import Option, amount
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.estimate import Estimate
+from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.languages.scripts import has_letters
 from accel_pipelines.translate.checks.registry import BROKEN
 from accel_pipelines.translate.units import INPUT, MODEL, Translation
@@ -175,7 +176,7 @@ class Report:
 def outputs_in_words(outputs: Sequence[str]) -> str:
     if len(outputs) != 1:
         return f"{len(outputs):,} files"
-    return "standard output" if outputs[0] == "-" else outputs[0]
+    return "standard output" if outputs[0] == STANDARD else outputs[0]
 
 
 def flags_in_words(flags: Mapping[str, int], files: list[str]) -> str:

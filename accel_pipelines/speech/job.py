@@ -6,14 +6,15 @@ import sqlite3
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.log_filters import logging_only
 from accel_pipelines.common.publishing import File
 from accel_pipelines.common.recordings import Recording, UnreadableRecording, import_av
 from accel_pipelines.common.wording import Option
@@ -200,18 +201,13 @@ class SpeechJob:
         return round(total) or None
 
 
-@contextmanager
-def _without_transformers_advice() -> Iterator[None]:
+def _without_transformers_advice() -> AbstractContextManager[None]:
     """It is about how Whisper's own `generate` and tokenizer are called, which no flag changes."""
 
     def is_news(record: logging.LogRecord) -> bool:
         return not record.getMessage().startswith(_ADVICE)
 
-    with ExitStack() as stack:
-        for handler in logging.getLogger("transformers").handlers:
-            handler.addFilter(is_news)
-            stack.callback(handler.removeFilter, is_news)
-        yield
+    return logging_only(is_news, logging.getLogger("transformers").handlers)
 
 
 def _check(heard: Heard, report: SpeechReport) -> None:

@@ -15,6 +15,7 @@ import torch
 import transformers
 from transformers.utils import cached_file
 
+from accel_pipelines.common.log_filters import logging_only
 from accel_pipelines.errors import UnsupportedError
 from accel_pipelines.xla.library import tensorflow
 
@@ -47,16 +48,10 @@ def quietly() -> Iterator[None]:
     def is_news(record: logging.LogRecord) -> bool:
         return record.name == _LOADER and not _NO_NEWS.match(record.getMessage())
 
-    loggers = [logging.getLogger(name) for name in (_CONVERTER, _LOADER)]
-    for logger in loggers:
-        logger.addFilter(is_news)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"The initializer \w+ is unseeded")
-            yield
-    finally:
-        for logger in loggers:
-            logger.removeFilter(is_news)
+    loggers = map(logging.getLogger, (_CONVERTER, _LOADER))
+    with logging_only(is_news, loggers), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"The initializer \w+ is unseeded")
+        yield
 
 
 def twin_class(name: str) -> Any:

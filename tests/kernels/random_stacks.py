@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from accel_pipelines.kernels.batch import Batch
+from accel_pipelines.kernels.cpu.runtime import CpuRuntime
 from accel_pipelines.kernels.descriptions import (
     Activation,
     Attention,
@@ -67,7 +68,7 @@ def filled_cache(kernels, stack, batch):
         stored = torch.randn(SLOTS + 1, 2 * heads.kv_inner, generator=seeded)
         stored[[*batch.write_slots.tolist(), SLOTS]] = torch.nan
         layer = cache[planes].view(1, 2, SLOTS + 1, -1)
-        layer = layer.numpy() if hasattr(kernels, "emulated") else layer
+        layer = layer.numpy() if isinstance(runtime, CpuRuntime) else layer
         runtime.write_cache(layer, heads, np.arange(SLOTS + 1), stored)
     return cache
 

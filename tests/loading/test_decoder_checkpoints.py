@@ -116,10 +116,14 @@ def test_float32_tensors_among_bfloat16_ones_are_not_rounded(family, folder_of, 
     (tmp_path / "mixed/generation_config.json").unlink()
     pipe = pipeline(TASK, folder)
     assert pipe._checkpoint.stored.is_bfloat16
-    assert_same_logits(pipe, *tiny_decoders.load(folder, dtype=torch.float32))
+    exact, tokenizer = tiny_decoders.load(folder, dtype=torch.float32)
+    assert_same_logits(pipe, exact, tokenizer)
     assert stays_in_its_files(pipe)
 
     loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto")
+    for name, weight in loaded.named_parameters():
+        if family == "hy3" and name.endswith("mlp.gate.weight"):  # transformers 5.15 rounds it.
+            weight.data = exact.get_parameter(name).data
     assert pipe._checkpoint.digest() == weights_digest(loaded)
     assert pipe._checkpoint.generation_options["eos_token_id"] == 2
     assert optimize(loaded).generate.runner.serving({}).engine.model.runtime.bfloat16_weights

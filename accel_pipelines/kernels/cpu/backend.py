@@ -55,10 +55,6 @@ class CpuKernels:
         self.device, self.runtime = torch.device("cpu"), CpuRuntime(precision, bfloat16_weights)
         self._format = self.runtime.format
 
-    @property
-    def emulated(self) -> bool:
-        return self._format.tile.emulated
-
     def norm(self, norm: Norm) -> nn.Module:
         return FusedPrologue(packed_prologue(norm))
 
