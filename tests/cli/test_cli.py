@@ -15,7 +15,7 @@ from accel_pipelines.cli.samples import read_samples
 from accel_pipelines.common import simd
 from accel_pipelines.dropin.accelerators.names import NAMES
 from accel_pipelines.dropin.accelerators.registry import ACCELERATORS
-from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.gemm.formats import INT8
 from tests.answers import TEXTS
 
 pytestmark = pytest.mark.version_independent
@@ -105,7 +105,7 @@ def test_input_files_as_people_save_them(tmp_path):
     [("AVX2", "int8"), ("X86_V3", "int8"), ("ASIMDDP", "int8"), ("ASIMD", "float32")],
 )
 def test_help_recommends_int8_only_where_it_is_faster(found, fastest, monkeypatch, capsys):
-    assert simd.has_fast_int8() != CpuKernels("int8").emulated
+    assert simd.has_fast_int8() != INT8.tile.emulated
     monkeypatch.setattr(simd, "simd_extensions", lambda: {found})
     with pytest.raises(SystemExit):
         main(["translate", "--help"])

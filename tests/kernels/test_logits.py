@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from accel_pipelines.kernels.cpu.backend import CpuKernels
+from accel_pipelines.kernels.cpu.gemm.formats import INT8
 from accel_pipelines.kernels.cpu.logits.scores import CpuLogits
 from accel_pipelines.kernels.cpu.logits.top_k import log_softmax
 from accel_pipelines.kernels.descriptions import Linear
@@ -190,7 +191,7 @@ def test_the_pruned_argmax_chooses_as_the_whole_layer_does(kind, any_work_is_sha
             weight[:, ::2], hidden[::2] = 0.0, 0.0
         output = CpuKernels("float32").output_layer(Linear(weight, bias))
         output.prepare_argmax()
-        assert (len(output.packed.pruned.spread) > 0) != CpuKernels("int8").emulated
+        assert (len(output.packed.pruned.spread) > 0) != INT8.tile.emulated
         exact = output(hidden).tensor().clone()
         banned = torch.rand(exact.shape) < choose.choice([0, 0.5, 1])
         with team(partial(choose.randint, 1, 4), threading.Event()):
