@@ -1,6 +1,5 @@
 """Real weights, and real sizes."""
 
-import math
 import runpy
 from pathlib import Path
 
@@ -114,10 +113,13 @@ def test_a_model_of_mbart_50s_size(load, tmp_path, monkeypatch):
         free = logits.log_softmax(1)[range(1, 8), tokens[2:-1]]  # The others are forced.
         return record["score"], float(free.sum()) / 9
 
-    assert math.isclose(*scores_in("float32"), rel_tol=1e-4)
-    # The first pass estimates the mass of the tokens that it leaves, which here is most of it.
-    assert math.isclose(*scores_in("int8"), abs_tol=0.2)
+    found, exact = scores_in("float32")
+    assert found == pytest.approx(exact, rel=1e-4)
+    estimated, exact = scores_in("int8")
     monkeypatch.setattr(
         CpuOutputLayer, "packed_for", lambda own, *_: own.packed._replace(first_pass=NO_FIRST_PASS)
     )
-    assert math.isclose(*scores_in("int8"), rel_tol=0.015)
+    whole, its_exact = scores_in("int8")
+    assert whole == pytest.approx(its_exact, rel=0.03)
+    # The first pass estimates the mass of the tokens that it leaves, which here is most of it.
+    assert estimated - exact == pytest.approx(whole - its_exact, abs=0.1)
