@@ -38,7 +38,7 @@ class GenerationRequest:
         for name in "decoder_input_ids", "decoder_attention_mask":
             given: Any = settings.get(name)
             is_array = hasattr(given, "shape")
-            rows = given if is_array and given.ndim else token_list(given)
+            rows: Any = given if is_array and given.ndim else token_list(given)
             if len(rows) == len(self.sources) > 1:
                 settings[name] = rows[list(indices)] if is_array else picked(rows)
         whole = self.on_finished

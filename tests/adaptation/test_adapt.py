@@ -191,3 +191,19 @@ def test_only_an_adapted_model_is_ever_replaced(folder_of, tune):
     second = tune(base, texts=pairs(150), overwrite=True)
     stored = json.loads(Path("tuned/adaptation.json").read_text())
     assert stored["sentences"] == second.sentences < first.sentences
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", ["t5", "marian", "mbart50", "llama"])
+@pytest.mark.parametrize("later", ["cuda", "cpu"])
+def test_a_run_takes_the_gpu_and_carries_on_anywhere(family, later, folder_of, tune, monkeypatch):
+    base, prompt, devices = folder_of(family), PROMPT if family == "llama" else None, []
+    base, loss = prompted.copy_of(base, "base") if prompt else base, Learner.loss
+    monkeypatch.setattr(Learner, "loss", lambda *a: devices.append((x := loss(*a)).device) or x)
+    stop_at(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        tune(base, prompt=prompt)
+    assert tune(base, prompt=prompt, device=later).resumed_steps == 3
+    assert (devices[0].type, devices[-1].type) == ("cuda", later)
+    before = chrf_of(base, src_lang="en", tgt_lang="de", prompt=prompt, device="cpu")
+    assert chrf_of("tuned", device="cpu") > before
