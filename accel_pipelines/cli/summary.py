@@ -6,7 +6,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from accel_pipelines.jobs.planning.paths import STANDARD
+from accel_pipelines.common.publishing import STANDARD
 
 
 def print_summary(result: Any, arguments: argparse.Namespace, is_needed: bool = False) -> None:

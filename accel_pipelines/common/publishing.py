@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
+STANDARD = "-"  # as a file's name: standard input or output
+
 
 @contextmanager
 def folder_for_work(folder: Path) -> Iterator[None]:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from accel_pipelines.common.publishing import STANDARD
 from accel_pipelines.formats.tabular.tables import FORMULAS
 from accel_pipelines.jobs.assets import copy_assets
 from accel_pipelines.jobs.plan import JobPlan
-from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.jobs.report import Report
 from accel_pipelines.jobs.run import Drafts
 

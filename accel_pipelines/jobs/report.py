@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from accel_pipelines.common.publishing import STANDARD
 from accel_pipelines.common.wording import Option, amount
 from accel_pipelines.formats.entries import Entry
 from accel_pipelines.jobs.estimate import Estimate
-from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.languages.scripts import has_letters
 from accel_pipelines.translate.checks.registry import BROKEN
 from accel_pipelines.translate.units import INPUT, MODEL, Translation

@@ -15,14 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from accel_pipelines.common.log_filters import logging_only
-from accel_pipelines.common.publishing import File
+from accel_pipelines.common.publishing import STANDARD, File
 from accel_pipelines.common.recordings import Recording, UnreadableRecording, import_av
 from accel_pipelines.common.wording import Option
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.json_text import on_one_line
 from accel_pipelines.formats.entries import Document
 from accel_pipelines.formats.glossary import glossary_from
-from accel_pipelines.jobs.planning.paths import STANDARD
 from accel_pipelines.jobs.progress import Progress
 from accel_pipelines.jobs.report import flags_in_words, outputs_in_words, some_of
 from accel_pipelines.jobs.state import State

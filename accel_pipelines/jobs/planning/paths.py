@@ -10,7 +10,7 @@ from typing import cast
 
 from accel_pipelines.common.boundary import entries_in, strays
 from accel_pipelines.common.digests import digest
-from accel_pipelines.common.publishing import check_writable
+from accel_pipelines.common.publishing import STANDARD, check_writable
 from accel_pipelines.common.wording import Option, worded
 from accel_pipelines.errors import warn
 from accel_pipelines.formats.base.document_reader import PDF
@@ -23,7 +23,6 @@ from accel_pipelines.jobs.planning.output_names import NEWER, check_output_name,
 from accel_pipelines.languages.codes import LANGUAGE_FIELD
 from accel_pipelines.memory.update.update import how_to_rebuild
 
-STANDARD = "-"
 WORK_SUFFIX, PART_SUFFIX = ".partial", ".zip"
 _NOTES_SUFFIX, _SHARDS_SUFFIX = ".notes", ".shards"
 _JOURNALS = "-journal", "-wal", "-shm"
