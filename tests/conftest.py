@@ -13,6 +13,7 @@ import pytest
 
 from accel_pipelines.formats.software import po
 from accel_pipelines.jobs.workers import pool
+from accel_pipelines.languages import defaults
 from accel_pipelines.translate.batching import scheduler
 from accel_pipelines.translate.model import Output
 from tests.fake import FakeModel, FakePair
@@ -220,3 +221,9 @@ def endpoint(monkeypatch):
     monkeypatch.setattr(client, "_LONGEST_WAIT", 0.01)
     with closing(MockEndpoint()) as server:
         yield server
+
+
+@pytest.fixture
+def new_transformers(monkeypatch):
+    """Index-Translate is chosen only with one, and its real weights are not loaded here."""
+    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.2.0")

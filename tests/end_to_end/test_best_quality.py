@@ -19,15 +19,9 @@ from tests.hub_layouts import in_cache
 from tests.jobs.test_languages_of_jobs import lines_of, write
 from tests.prompted import copy_of, prompt_of, script
 
-pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("here")]
+pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("here", "new_transformers")]
 INDEX, HY = "IndexTeam/Index-Translate-2B", "tencent/Hy-MT2-1.8B"
 BEST = {"src_lang": "en", "tgt_lang": "de", "quality": "best"}
-
-
-@pytest.fixture(autouse=True)
-def new_transformers(monkeypatch):
-    """Index-Translate is chosen only with one, and its real weights are not loaded here."""
-    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.2.0")
 
 
 def upload(folder, cache, name):

@@ -6,13 +6,7 @@ from accel_pipelines.languages import defaults
 from accel_pipelines.languages.codes import written_form
 from accel_pipelines.languages.defaults import candidates, check_quality, default_hops
 
-pytestmark = pytest.mark.version_independent
-
-
-@pytest.fixture(autouse=True)
-def new_transformers(monkeypatch):
-    """Index-Translate is chosen only with one, and its real weights are not loaded here."""
-    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.2.0")
+pytestmark = [pytest.mark.version_independent, pytest.mark.usefixtures("new_transformers")]
 
 
 @pytest.mark.parametrize(
