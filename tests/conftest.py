@@ -47,6 +47,12 @@ def pytest_configure(config):
         sys.meta_path[sys.meta_path.index(PathFinder)] = _WithoutTorch
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """More than a small machine's cores, since jobs wait a third of their time for the disk."""
+    return max(4, os.cpu_count())
+
+
 def pytest_collection_finish():
     if transformers := sys.modules.get("transformers"):
         transformers.utils.logging.disable_progress_bar()
