@@ -14,6 +14,7 @@ import pytest
 from accel_pipelines.formats.software import po
 from accel_pipelines.jobs.workers import pool
 from accel_pipelines.languages import defaults
+from accel_pipelines.parallel.cores import torch_threads, usable_cores
 from accel_pipelines.translate.batching import scheduler
 from accel_pipelines.translate.model import Output
 from tests.fake import FakeModel, FakePair
@@ -50,7 +51,7 @@ def pytest_configure(config):
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """More than a small machine's cores, since jobs wait a third of their time for the disk."""
-    return max(4, os.cpu_count())
+    return max(4, usable_cores())
 
 
 def pytest_collection_finish():
@@ -75,7 +76,6 @@ def nothing_by_the_clock(monkeypatch):
 
 @pytest.fixture(scope="session")
 def folder_of(tmp_path_factory):
-    from accel_pipelines.parallel.cores import torch_threads
     from tests import tiny, tiny_decoders
 
     @functools.cache

@@ -149,6 +149,7 @@ def test_peoples_entries_serve_a_transcripts_sentences(transcribe, answers, fake
         transcribe_file(pipe, "a.wav", "b.txt", **options)
 
 
+@pytest.mark.usefixtures("new_transformers")
 def test_a_quality_chooses_the_translator_and_the_job_keeps_it(transcribe, answers, monkeypatch):
     def model_named(name, keywords):
         opened.append(name)
@@ -156,7 +157,6 @@ def test_a_quality_chooses_the_translator_and_the_job_keeps_it(transcribe, answe
 
     opened, index = [], "IndexTeam/Index-Translate-2B"
     monkeypatch.setattr("accel_pipelines.providers.defaults.NamedModel", model_named)
-    monkeypatch.setattr(defaults, "transformers_version", lambda: "5.27.0")  # which can load it
     answers(lambda *_: ("We go.", "en"))
     Path("a.wav").write_bytes(encoded(*sounds(8)))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
